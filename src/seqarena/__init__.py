@@ -1,0 +1,1 @@
+"""Which sequence model is better on this task, at equal cost?"""

@@ -1,0 +1,1 @@
+"""Contracts, settings, the registry and errors: what every other package builds on."""

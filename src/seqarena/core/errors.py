@@ -1,0 +1,47 @@
+"""The errors that users see as one message, without a traceback."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class SeqarenaError(Exception):
+    """A problem whose message names the cause and the fix."""
+
+    exit_status = 1
+
+
+class InputError(SeqarenaError):
+    """A name, setting, file or plug-in that cannot be used."""
+
+    exit_status = 2
+
+
+class CheckFailed(SeqarenaError):
+    """A model has a fault that would make its score meaningless."""
+
+
+class Interrupted(KeyboardInterrupt):
+    """Training stopped on request, after saving a checkpoint."""
+
+
+def unknown_name(kind: str, name: str, known: Iterable[str], hint: str = "") -> InputError:
+    """The error for a misspelt name: it suggests the nearest and lists the rest."""
+    choices = list(known)
+    # Compare last components, or a shared prefix such as "train." would make every field look near.
+    by_leaf = {choice.rpartition(".")[2].lower(): choice for choice in reversed(choices)}
+    nearest = get_close_matches(name.rpartition(".")[2].lower(), by_leaf, n=1, cutoff=0.55)
+    parts = [f"Unknown {kind} '{name}'."]
+    if nearest:
+        parts.append(f"Did you mean '{by_leaf[nearest[0]]}'?")
+    parts.append(f"Choose from: {', '.join(choices)}." if choices else "There are none to choose from.")
+    return InputError(" ".join([*parts, hint]).strip())
+
+
+def missing_extra(extra: str, purpose: str) -> InputError:
+    return InputError(f"{purpose} needs the '{extra}' extra. In seqarena's checkout, run: pip install \".[{extra}]\"")
+
+
+def describe(error: BaseException) -> str:
+    """Somebody else's exception on one line."""
+    lines = str(error).strip().splitlines()
+    return f"{type(error).__name__}: {lines[0].rstrip('.')}" if lines else type(error).__name__

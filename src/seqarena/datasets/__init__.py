@@ -1,0 +1,1 @@
+"""Where data sets come from, and one reader for each file format."""

@@ -1,0 +1,1 @@
+"""Metrics as totals that add up over batches and processes."""

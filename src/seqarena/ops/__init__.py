@@ -1,0 +1,1 @@
+"""Tuned kernels. Each has a plain twin in the tests."""

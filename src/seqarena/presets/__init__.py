@@ -1,0 +1,1 @@
+"""Settings and published results as TOML, and the rules for layering them."""

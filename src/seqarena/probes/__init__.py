@@ -1,0 +1,1 @@
+"""Measurements of a model that need no training."""

@@ -1,0 +1,1 @@
+"""The training loop, evaluation, optimisers and checkpoints. Names no task or model."""
