@@ -1,19 +1,19 @@
 """JSB Chorales and Nottingham as piano rolls (Boulanger-Lewandowski, Bengio and Vincent, 2012)."""
 
+import json
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 import numpy as np
-from jaxtyping import UInt8
+from jaxtyping import Shaped, UInt8
 
+from seqarena.core.errors import describe
 from seqarena.core.provenance import Provenance, fingerprint
+from seqarena.datasets.reading import read_text, reading
 from seqarena.datasets.store import DataStore
 
-_FILES = {"jsb": ("jsb_chorales", "JSB_Chorales.mat"), "nottingham": ("nottingham", "Nottingham.mat")}
-_FRAMES = {
-    "jsb": {"train": 13_807, "valid": 4_602, "test": 4_725},
-    "nottingham": {"train": 176_561, "valid": 45_513, "test": 44_463},
-}
+_PITCHES = range(21, 109)  # the piano's 88 keys, as MIDI numbers
 
 
 @dataclass(frozen=True)
@@ -25,10 +25,38 @@ class PianoRolls:
 def load_piano_rolls(
     store: DataStore, name: Literal["jsb", "nottingham"], split: Literal["train", "valid", "test"]
 ) -> PianoRolls:
+    files = store.locate(name, split)
+    (path,) = files.paths
+    with reading(path):
+        rolls = _read_json(path, split) if path.suffix == ".json" else _read_mat(path, split)
+        if not rolls:
+            raise ValueError(f"it has no {split} pieces")
+        for number, roll in enumerate(rolls, start=1):
+            if roll.shape[1:] != (len(_PITCHES),) or not ((roll == 0) | (roll == 1)).all():
+                raise ValueError(f"{split} piece {number} is not a table of zeros and ones for 88 keys")
+    pieces = [np.ascontiguousarray(roll, np.uint8) for roll in rolls]
+    return PianoRolls(pieces, files.provenance(fingerprint(*pieces), sum(map(len, pieces))))
+
+
+def _read_mat(path: Path, split: str) -> list[Shaped[np.ndarray, "..."]]:
     from scipy.io import loadmat
 
-    folder, file = _FILES[name]
-    cells = loadmat(store.find(folder, [file]))[f"{split}data"]
-    pieces = [np.ascontiguousarray(piece, np.uint8) for piece in cells.ravel()]
-    frames = sum(map(len, pieces))
-    return PianoRolls(pieces, Provenance.counted(fingerprint(*pieces), frames, _FRAMES[name][split], "frames"))
+    try:
+        variables = loadmat(path, variable_names=[f"{split}data"])
+    except Exception as error:  # SciPy raises errors of many kinds on a damaged file
+        raise ValueError(f"it is not a complete MATLAB file ({describe(error)})") from error
+    return [np.asarray(cell) for cell in np.ravel(variables.get(f"{split}data", []))]
+
+
+def _read_json(path: Path, split: str) -> list[UInt8[np.ndarray, "frames 88"]]:
+    rolls = []
+    try:
+        for piece in json.loads(read_text(path)).get(split, []):
+            rolls.append(np.zeros((len(piece), len(_PITCHES)), np.uint8))
+            for frame, pitches in zip(rolls[-1], piece, strict=True):
+                if not all(pitch in _PITCHES for pitch in pitches):
+                    raise ValueError(f"{split} piece {len(rolls)} has a pitch outside 21 to 108")
+                frame[[_PITCHES.index(pitch) for pitch in pitches]] = 1
+    except (AttributeError, TypeError) as error:
+        raise ValueError("it does not map each split to pieces, each a list of frames of MIDI numbers") from error
+    return rolls

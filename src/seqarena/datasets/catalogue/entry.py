@@ -1,0 +1,80 @@
+"""The shape of a catalogue entry."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+Form = tuple[str, ...]
+"""Files that together hold a part. `a|b` gives two spellings of a name, `a/` is a folder, and `*` is a wildcard."""
+
+
+@dataclass(frozen=True)
+class Download:
+    """A published file. A checksum or size that no public source states is left out."""
+
+    file: str
+    urls: tuple[str, ...]
+    """Tried in order. Empty where the file must be fetched by hand."""
+    checksum: str | None = None
+    """MD5 or SHA-256, told apart by their lengths."""
+    size: int | None = None
+    holds: tuple[str, ...] = ()
+    """For an archive: the files to take out of it when they are needed."""
+
+
+@dataclass(frozen=True)
+class Part:
+    """What a task needs at one time, usually a split."""
+
+    forms: tuple[Form, ...]
+    """The ways in which it may lie on disk, best first."""
+    count: int | None = None
+    unit: str = ""
+    fingerprint: str | None = None
+    """Of the official content, as its reader computes it, where that content was at hand."""
+    optional: bool = False
+
+
+@dataclass(frozen=True)
+class DataSet:
+    name: str
+    folder: str
+    licence: str
+    citation: str
+    parts: Mapping[str, Part]
+    downloads: tuple[Download, ...]
+    """Best first."""
+    tasks: Mapping[str, str]
+    """Each task that reads the data set, with the prefix of the parts that it reads."""
+    subfolders: tuple[str, ...] = ()
+    """Where unpacking the archive, or another tool, leaves the files."""
+    samples: tuple[str, ...] = ()
+    """Names of known samples, which serve only until the whole has been fetched."""
+    by_hand: str = ""
+    """How to get the files when they cannot be downloaded."""
+
+    def routes(self, part: str) -> list[tuple[Download, ...]]:
+        """Each set of downloads that provides the part, best first."""
+        published = {download.file: download for download in self.downloads if download.urls}
+        routes: list[tuple[Download, ...]] = []
+        for form in self.parts[part].forms:
+            names = official_names(form)
+            if all(name in published for name in names):
+                routes.append(tuple(published[name] for name in names))
+            routes += [(archive,) for archive in self.archives(form) if archive.urls]
+        return sorted(dict.fromkeys(routes), key=lambda route: self.downloads.index(route[0]))
+
+    def archives(self, form: Form) -> list[Download]:
+        return [download for download in self.downloads if set(official_names(form)) <= set(download.holds)]
+
+
+def official_names(form: Form) -> list[str]:
+    return [spellings.partition("|")[0] for spellings in form]
+
+
+def on_hub(repository: str, file: str, checksum: str | None = None, revision: str = "main") -> Download:
+    return Download(file, (f"https://huggingface.co/datasets/{repository}/resolve/{revision}/{file}",), checksum)
+
+
+def shards(folder: str, split: str, count: int = 1) -> Form:
+    """The names that Hugging Face gives to a split's Parquet files."""
+    return tuple(f"{folder}/{split}-{index:05}-of-{count:05}.parquet" for index in range(count))
