@@ -73,7 +73,7 @@ def _read_idx(path: Path, shape: tuple[int, ...]) -> UInt8[np.ndarray, "items ..
 def _decode_pngs(path: Path) -> UInt8[np.ndarray, "images 28 28"]:
     from PIL import Image
 
-    images = []
+    images: list[UInt8[np.ndarray, "28 28"]] = []
     with reading(path):
         for _, batch in read_column([path], "image"):
             for cell in batch:

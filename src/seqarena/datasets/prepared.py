@@ -15,7 +15,7 @@ from seqarena.core.files import require_writable
 from seqarena.core.provenance import fingerprint
 from seqarena.datasets.reading import checksum_of, reading
 
-_FORMAT = "1"  # Raise it when a reader's output changes.
+_FORMAT = "2"  # Raise it when a reader's output changes.
 _MANIFEST = "manifest.json"
 _SMALL_BYTES = 16 << 20  # Up to here hashing takes milliseconds; beyond, sizes and times stand in for it.
 _CACHE_FIX = "Set SEQARENA_CACHE to a writable folder with enough room."

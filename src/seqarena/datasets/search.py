@@ -20,12 +20,14 @@ def in_data_dir(data_dir: Path, data_set: DataSet, part: str) -> Iterator[Found]
     """Loose files first, then archives."""
     places = [top / sub for top in (data_dir / data_set.folder, data_dir) for sub in ("", *data_set.subfolders)]
     forms = data_set.parts[part].forms
+    # Parquet files have the same bare names everywhere, so those count only in a folder that serves nothing else.
+    own_folder = None if any(data_set.tasks.values()) else data_set.folder
     for form in forms:
-        if paths := _first_match(places, form, data_set.folder):
+        if paths := _first_match(places, form, own_folder):
             yield Found(paths, sample=form[0] in data_set.samples)
     for form in forms:
         for archive in data_set.archives(form):
-            if paths := _first_match(places, (archive.file,), data_set.folder):
+            if paths := _first_match(places, (archive.file,), own_folder):
                 yield Found(paths, tuple(official_names(form)))
 
 
@@ -45,7 +47,7 @@ def in_downloads(folder: Path, data_set: DataSet, part: str) -> Iterator[Found]:
                 yield Found((folder / archive.file,), tuple(names))
 
 
-def _first_match(places: Sequence[Path], form: Form, own_folder: str) -> tuple[Path, ...]:
+def _first_match(places: Sequence[Path], form: Form, own_folder: str | None) -> tuple[Path, ...]:
     for place in places:
         matches = [_matches(place, spellings, own_folder) for spellings in form]
         if all(matches):
@@ -53,9 +55,8 @@ def _first_match(places: Sequence[Path], form: Form, own_folder: str) -> tuple[P
     return ()
 
 
-def _matches(place: Path, spellings: str, own_folder: str) -> list[Path]:
+def _matches(place: Path, spellings: str, own_folder: str | None) -> list[Path]:
     names = spellings.split("|")
-    # Every data set's Parquet files have the same bare names, so those count only in its own folder.
     if is_parquet(spellings) and place.resolve().name == own_folder:
         names.append(PurePosixPath(spellings).name)
     for name in names:

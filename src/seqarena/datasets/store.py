@@ -111,10 +111,9 @@ class DataStore:
         raise self._missing(data_set, part, f"Downloading it failed ({'; '.join(failures)}).")
 
     def _missing(self, data_set: DataSet, part: str, cause: str) -> InputError:
-        form = data_set.parts[part].forms[0]
-        wanted = [" and ".join(official_names(form))]
-        wanted += [archive.file for archive in data_set.archives(form)]
-        wanted += [route[0].file for route in data_set.routes(part)[:1] if len(route) == 1]
+        forms = [form for form in data_set.parts[part].forms if form[0] not in data_set.samples]
+        wanted = [" and ".join(official_names(form)) for form in forms if not is_parquet(form[0])]
+        wanted += [archive.file for form in forms for archive in data_set.archives(form)]
         files = " or ".join(dict.fromkeys(wanted))
         if self.data_dir is None:
             where, fix = "the cache", f"Put {files} in DIR/{data_set.folder}/ and pass --data-dir DIR."

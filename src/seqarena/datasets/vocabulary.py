@@ -37,6 +37,9 @@ class Vocabulary:
     def __len__(self) -> int:
         return len(self.tokens)
 
+    def __contains__(self, token: str) -> bool:
+        return token in self._ids
+
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Vocabulary) and self.fingerprint == other.fingerprint
 
@@ -58,10 +61,6 @@ class Vocabulary:
 
     def encode(self, tokens: Iterable[str]) -> Int64[np.ndarray, " length"]:
         """Unknown words become <unk>; an unknown character is an error."""
-        return self.encode_counting(tokens)[0]
-
-    def encode_counting(self, tokens: Iterable[str]) -> tuple[Int64[np.ndarray, " length"], int]:
-        """As `encode`, with the number of words that were replaced by <unk>."""
         symbols = tokens if isinstance(tokens, list | str) else list(tokens)
         ids = np.fromiter(map(self._ids.get, symbols, repeat(-1)), np.int64, len(symbols))
         outside = np.flatnonzero(ids < 0)
@@ -72,7 +71,7 @@ class Vocabulary:
                 f"The character {symbols[outside[0]]!r} is not in the training text, so the model cannot read it. "
                 f"Use only these: {''.join(sorted(self.tokens))!r}."
             )
-        return ids, len(outside)
+        return ids
 
     def to_json(self) -> dict[str, Any]:
         return {

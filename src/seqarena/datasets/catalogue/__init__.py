@@ -1,9 +1,10 @@
 """Every data set: its files, sources, official counts, licence and citation."""
 
 from seqarena.core.errors import unknown_name
-from seqarena.datasets.catalogue.classification import GLUE, IMDB, LRA
 from seqarena.datasets.catalogue.entry import DataSet
+from seqarena.datasets.catalogue.glue import GLUE
 from seqarena.datasets.catalogue.language import LAMBADA, LAMBADA_OPENAI, PTB, TEXT8, WIKITEXT_103
+from seqarena.datasets.catalogue.long_range import IMDB, LRA
 from seqarena.datasets.catalogue.signals import CIFAR10, IMAGENET, JSB, MNIST, NOTTINGHAM, SPEECH_COMMANDS
 
 CATALOGUE: dict[str, DataSet] = {

@@ -63,6 +63,10 @@ class DataSet:
             routes += [(archive,) for archive in self.archives(form) if archive.urls]
         return sorted(dict.fromkeys(routes), key=lambda route: self.downloads.index(route[0]))
 
+    def needed(self, prefix: str) -> list[str]:
+        """The parts under a task's prefix that the task cannot do without."""
+        return [name for name, part in self.parts.items() if name.startswith(prefix) and not part.optional]
+
     def archives(self, form: Form) -> list[Download]:
         return [download for download in self.downloads if set(official_names(form)) <= set(download.holds)]
 
@@ -71,8 +75,10 @@ def official_names(form: Form) -> list[str]:
     return [spellings.partition("|")[0] for spellings in form]
 
 
-def on_hub(repository: str, file: str, checksum: str | None = None, revision: str = "main") -> Download:
-    return Download(file, (f"https://huggingface.co/datasets/{repository}/resolve/{revision}/{file}",), checksum)
+def on_hub(
+    repository: str, file: str, checksum: str | None = None, size: int | None = None, revision: str = "main"
+) -> Download:
+    return Download(file, (f"https://huggingface.co/datasets/{repository}/resolve/{revision}/{file}",), checksum, size)
 
 
 def shards(folder: str, split: str, count: int = 1) -> Form:

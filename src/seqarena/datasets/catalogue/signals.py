@@ -32,7 +32,7 @@ MNIST = DataSet(
                 ("t10k-labels-idx1-ubyte.gz", "ec29112dd5afa0611ce80d1b7f02629c", 4_542),
             )
         ),
-        *(on_hub("ylecun/mnist", *shards("mnist", split)) for split in ("train", "test")),
+        *(on_hub("ylecun/mnist", shards("mnist", split)[0]) for split in ("train", "test")),
     ),
 )
 
@@ -105,7 +105,7 @@ CIFAR10 = DataSet(
             170_052_171,
             holds=tuple(f"{batch}.bin" for batch in (*_CIFAR_TRAIN, "test_batch")),
         ),
-        *(on_hub("uoft-cs/cifar10", *shards("plain_text", split)) for split in ("train", "test")),
+        *(on_hub("uoft-cs/cifar10", shards("plain_text", split)[0]) for split in ("train", "test")),
         Download(
             "cifar-10-python.tar.gz",
             ("https://www.cs.toronto.edu/~kriz/cifar-10-python.tar.gz",),

@@ -1,0 +1,63 @@
+"""Long Range Arena's archive, and IMDb, which its text task reads."""
+
+from seqarena.datasets.catalogue.entry import DataSet, Download, Part, on_hub, shards
+
+_LISTOPS = {f"listops/{split}": f"listops-1000/basic_{split}.tsv" for split in ("train", "val", "test")}
+_RETRIEVAL = {f"retrieval/{split}": f"tsv_data/new_aan_pairs.{split}.tsv" for split in ("train", "eval", "test")}
+_LRA_TABLES = _LISTOPS | _RETRIEVAL
+_LRA_ROWS = (96_000, 2_000, 2_000, 147_086, 18_090, 17_437)
+LRA = DataSet(
+    name="lra",
+    folder="lra",
+    subfolders=("lra_release", "lra_release/lra_release"),
+    licence="Not stated for the data",
+    citation="Tay et al. (2021), Long Range Arena: a benchmark for efficient Transformers",
+    tasks={
+        "lra-listops": "listops/",
+        "lra-retrieval": "retrieval/",
+        "lra-pathfinder": "pathfinder32",
+        "lra-pathx": "pathfinder128",
+    },
+    parts={
+        **{
+            part: Part(((file,),), rows, "examples")
+            for (part, file), rows in zip(_LRA_TABLES.items(), _LRA_ROWS, strict=True)
+        },
+        **{
+            folder: Part(((f"{folder}/curv_contour_length_14/",), ("lra_release.gz",)), 200_000, "images")
+            for folder in ("pathfinder32", "pathfinder128")
+        },
+    },
+    downloads=(
+        Download(
+            "lra_release.gz",
+            ("https://storage.googleapis.com/long-range-arena/lra_release.gz",),
+            holds=tuple(_LRA_TABLES.values()),
+        ),
+    ),
+)
+
+IMDB = DataSet(
+    name="imdb",
+    folder="imdb",
+    licence="Not stated; citation requested",
+    citation="Maas et al. (2011), Learning word vectors for sentiment analysis",
+    tasks={"lra-text": ""},
+    parts={
+        split: Part(
+            ((f"aclImdb/{split}/",), ("aclImdb_v1.tar.gz",), ("aclImdb_labeled.tar.gz",), shards("plain_text", split)),
+            25_000,
+            "reviews",
+        )
+        for split in ("train", "test")
+    },
+    downloads=(
+        Download(
+            "aclImdb_v1.tar.gz",
+            ("http://ai.stanford.edu/~amaas/data/sentiment/aclImdb_v1.tar.gz",),
+            "c40f74a18d3b61f90feba1e17730e0d38e8b97c05fde7008942e91923d1658fe",
+            84_125_825,
+        ),
+        *(on_hub("stanfordnlp/imdb", shards("plain_text", split)[0]) for split in ("train", "test")),
+    ),
+)

@@ -1,0 +1,84 @@
+"""Reading what is on disk through, and comparing it with the official data."""
+
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from seqarena.core.console import note
+from seqarena.core.errors import InputError
+from seqarena.core.provenance import Provenance
+from seqarena.datasets import archives, prepared
+from seqarena.datasets.catalogue.entry import DataSet
+from seqarena.datasets.corpus_split import CorpusSplit
+from seqarena.datasets.download import flaw
+from seqarena.datasets.inventory import PartReport, damaged_downloads
+from seqarena.datasets.lambada import load_passages
+from seqarena.datasets.mnist import load_mnist
+from seqarena.datasets.music import load_piano_rolls
+from seqarena.datasets.reading import Damaged, reading
+from seqarena.datasets.store import DataStore
+
+# A data set that is not listed has only its checksums and archives checked.
+_READERS: dict[str, Callable[[DataStore, Any], Provenance]] = {
+    "mnist": lambda store, split: load_mnist(store, split).provenance,
+    "jsb": lambda store, split: load_piano_rolls(store, "jsb", split).provenance,
+    "nottingham": lambda store, split: load_piano_rolls(store, "nottingham", split).provenance,
+    "ptb": lambda store, part: CorpusSplit(store, *f"ptb-{part}".split("/")).read(),
+    "wikitext-103": lambda store, split: CorpusSplit(store, "wikitext-103", split).read(),
+    "text8": lambda store, split: CorpusSplit(store, "text8", split).read(),
+    "lambada": lambda store, split: (
+        CorpusSplit(store, "lambada", split).read()
+        if split == "train"
+        else load_passages(store, "lambada", split).provenance
+    ),
+    "lambada-openai": lambda store, split: load_passages(store, "lambada-openai", split).provenance,
+}
+
+
+def verify(store: DataStore, data_set: DataSet, parts: list[str]) -> dict[str, PartReport]:
+    """Each part's origin, or `damaged`, `absent`, `sample`, or `present` where it cannot be counted."""
+    if dropped := prepared.drop_damaged(store.cache, data_set.name):
+        note(f"Deleted {dropped} damaged prepared entries of {data_set.name}; they are built again when needed.")
+    damaged = damaged_downloads(store, data_set, parts)
+    is_published = cache(lambda path: _is_published(data_set, path))  # parts often share one large archive
+
+    def check(part: str) -> PartReport:
+        for download in (download for route in data_set.routes(part) for download in route if download in damaged):
+            path = store.downloads(data_set) / download.file
+            cause = f"{path}: {damaged[download]}. Run: seqarena data fetch {data_set.name}"
+            return PartReport("damaged", [str(path)], cause)
+        copies = store.search(data_set, part)
+        if not copies:
+            return PartReport("absent")
+        try:
+            if data_set.name in _READERS:
+                if store.locate_here(data_set.name, part) is None:
+                    return PartReport.of(copies[0], "absent", "the archive does not hold it")
+                provenance = _READERS[data_set.name](store, part)
+                return PartReport.of(copies[0], provenance.origin, provenance.note)
+            published = [is_published(path) for path in copies[0].paths]
+        except Damaged as error:
+            return PartReport.of(copies[0], "damaged", str(error))
+        except InputError as error:  # such as a missing extra, which says nothing about the file
+            return PartReport.of(copies[0], "unread", str(error))
+        if all(published):
+            return PartReport.of(copies[0], "official")
+        return PartReport.of(copies[0], "sample" if copies[0].sample else "present", "not counted")
+
+    return {part: check(part) for part in parts}
+
+
+def _is_published(data_set: DataSet, path: Path) -> bool:
+    """Whether a checksum vouches for the file. Any other archive must at least be readable to its end."""
+    with reading(path):
+        for download in data_set.downloads:
+            if download.checksum and path.as_posix().endswith(f"/{download.file}") and not flaw(download, path):
+                return True
+        if path.is_file() and not path.stat().st_size:
+            raise ValueError("it is empty")
+    if path.suffix in archives.ARCHIVE_SUFFIXES:
+        for _, content in archives.members(path):
+            for _ in archives.blocks(path, content):
+                pass
+    return False
