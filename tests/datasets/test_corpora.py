@@ -180,7 +180,7 @@ def test_text8_splits_are_contiguous(tmp_path, monkeypatch, packed):
 
 
 def test_text8_has_27_symbols_however_short(tmp_path):
-    write(tmp_path / "text8", "ab " * 6 + "cz\n")
+    write(tmp_path / "text8", "ab " * 6 + "cz\n \n")
     vocabulary = load_vocabulary(DataStore(tmp_path), "text8")
     assert (len(vocabulary), vocabulary.tokens[vocabulary.start]) == (27, " ")
     assert decoded(tmp_path, "text8", "test") == ["z"]

@@ -47,7 +47,7 @@ def text8(paths: Sequence[Path], split: str) -> Iterator[str]:
         text = "".join(row for rows in read_strings(paths) for row in rows)
         start, stop = 0, len(text)
     else:
-        text = read_text(paths[0]).rstrip("\n")
+        text = re.sub(r"\n\s*\Z", "", read_text(paths[0]))  # editors add line ends; the corpus has none
         start, stop = (len(text) * percent // 100 for percent in _TEXT8_PERCENT[split])
     if stray := re.search(f"[^{TEXT8_ALPHABET}]", text):
         cause = f"character {stray.end():,} is {stray.group()!r}, and text8 has only spaces and the letters a to z"
