@@ -1,1 +1,30 @@
-"""Which sequence model is better on this task, at equal cost?"""
+"""Which sequence model is better on this task, at equal cost?
+
+The names here and in `seqarena.nn` are public; every other module is private. Each function returns what its
+command prints under `--json`.
+"""
+
+from seqarena.api.catalogue import info
+from seqarena.api.catalogue import list_names as list
+from seqarena.api.data import data
+from seqarena.api.experiments import compare, run
+from seqarena.api.experiments import evaluate as eval
+from seqarena.api.prediction import predict
+from seqarena.api.reports import report
+from seqarena.core.errors import CheckFailed, InputError, SeqarenaError
+from seqarena.core.version import __version__
+
+__all__ = [
+    "CheckFailed",
+    "InputError",
+    "SeqarenaError",
+    "__version__",
+    "compare",
+    "data",
+    "eval",
+    "info",
+    "list",
+    "predict",
+    "report",
+    "run",
+]

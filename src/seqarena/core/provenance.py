@@ -1,11 +1,10 @@
 """What a split really was, so that generated or partial data never passes for the official set."""
 
-import hashlib
 from typing import Literal
 
-import numpy as np
-from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
+
+from seqarena.core.hashing import fingerprint as fingerprint
 
 Origin = Literal["official", "generated", "subset", "modified"]
 
@@ -26,15 +25,3 @@ class Provenance(BaseModel):
             return cls(origin="official", fingerprint=fingerprint)
         origin: Origin = "subset" if found < official else "modified"
         return cls(origin=origin, fingerprint=fingerprint, note=f"{found:,} {unit}; officially {official:,}")
-
-
-def fingerprint(*parts: str | bytes | NDArray[np.generic]) -> str:
-    digest = hashlib.sha256()
-    for part in parts:
-        if isinstance(part, np.ndarray):
-            digest.update(f"{part.dtype.str}{part.shape}".encode())
-            digest.update(np.ascontiguousarray(part).data)
-        else:
-            content = part.encode() if isinstance(part, str) else part
-            digest.update(f"{len(content)}:".encode() + content)
-    return digest.hexdigest()[:16]

@@ -1,0 +1,3 @@
+from seqarena.cli.main import main
+
+main()

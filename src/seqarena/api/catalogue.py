@@ -1,0 +1,77 @@
+"""`list` and `info`."""
+
+import inspect
+from typing import TYPE_CHECKING, Any
+
+from seqarena.api.documents import Document
+from seqarena.core.errors import unknown_name
+from seqarena.core.plugins import advertised
+from seqarena.core.registry import MODEL_ENTRY_POINTS, MODELS, TASKS
+from seqarena.presets import library
+from seqarena.presets.overrides import merge
+
+if TYPE_CHECKING:
+    from seqarena.core.settings import Settings
+
+
+def list_names(kind: str) -> list[Document]:
+    """The `name` and `summary` of each of the "tasks", "models" or "suites"."""
+    if kind == "tasks":
+        summaries = {name: entry.summary for name, entry in TASKS.items()}
+    elif kind == "models":
+        summaries = {name: entry.summary for name, entry in MODELS.items()}
+        summaries |= {n: f"Plug-in {place}" for n, place in advertised(MODEL_ENTRY_POINTS).items() if n not in MODELS}
+    elif kind == "suites":
+        summaries = {name: suite.summary for name, suite in library.suites().items()}
+    else:
+        raise unknown_name("kind", kind, ("tasks", "models", "suites"))
+    return [{"name": name, "summary": summary} for name, summary in summaries.items()]
+
+
+def info(name: str) -> Document:
+    """Describe a task, a model, a plug-in or a suite: its fields, presets and published results."""
+    suite = library.suites().get(name)
+    as_suite = {"suite": vars(suite)} if suite else {}
+    if name in TASKS:
+        return _task(name)
+    if name in MODELS or ":" in name or name.endswith(".py") or name in advertised(MODEL_ENTRY_POINTS):
+        return _model(name) | as_suite  # "tcn" is both
+    if suite:
+        return {"name": name, "kind": "suite", "summary": suite.summary} | as_suite
+    raise unknown_name("task, model or suite", name, [*TASKS, *MODELS, *library.suites()])
+
+
+def _task(name: str) -> Document:
+    from seqarena.core.recipe import Recipe
+
+    kind = TASKS[name].load()
+    return {
+        "name": name,
+        "kind": "task",
+        "summary": TASKS[name].summary,
+        "description": " ".join((inspect.getdoc(kind) or "").split()),
+        "metrics": [metric.name for metric in kind.metrics],
+        "baseline": kind.baseline,
+        "input": getattr(kind, "input_form", None),
+        "fields": _fields(kind.Fields, "task") | _fields(Recipe, "train"),
+        "presets": {preset: merge(library.preset_layers(name, preset, "")[0]) for preset in library.PRESETS},
+        "published": library.published(name),
+    }
+
+
+def _model(name: str) -> Document:
+    from seqarena.core.signature import Signature, Tokens
+    from seqarena.models.lookup import find_architecture
+
+    architecture = find_architecture(name)
+    # A language task has every field that a model can have.
+    fields = architecture.fields(Signature(Tokens(2), Tokens(2), max_length=1))
+    summary = MODELS[name].summary if name in MODELS else "Pretrained" if architecture.pretrained else "Plug-in"
+    return {"name": architecture.name, "kind": "model", "summary": summary, "fields": _fields(fields, "model")}
+
+
+def _fields(settings: type["Settings"], section: str) -> dict[str, dict[str, Any]]:
+    return {
+        f"{section}.{name}": {"default": None if field.is_required() else field.default, "about": field.description}
+        for name, field in settings.model_fields.items()
+    }

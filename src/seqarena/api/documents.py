@@ -1,0 +1,28 @@
+"""What the public functions return, and `--json` prints."""
+
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from seqarena.runs.folder import StoredRun
+
+Document = dict[str, Any]
+
+
+def run_document(run: "StoredRun") -> Document:
+    record = run.record
+    return {
+        "status": record.status,
+        "message": record.message,
+        "path": str(run.folder.path.absolute()),
+        "id": record.id,
+        "task": record.spec.task.name,
+        "model": record.label,
+        "architecture": record.spec.model.name,
+        "seed": record.spec.seed,
+        "parameters": record.parameters,
+        "selected_step": record.selected_step,
+        "data": {split: provenance.model_dump() for split, provenance in record.spec.data.items()},
+        "context": record.scoring.context,
+        "warnings": record.warnings,
+        "results": {name: result.model_dump() for name, result in record.results.items()},
+    }

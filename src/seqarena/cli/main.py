@@ -1,0 +1,66 @@
+"""The `seqarena` command: gathers the others, and turns errors into one message and an exit status."""
+
+import sys
+from collections.abc import Callable
+from functools import wraps
+from typing import Annotated, Any
+
+from typer import Exit, Option, Typer, echo
+
+from seqarena.cli import catalogue, data, experiments, prediction
+from seqarena.core.allocator import keep_large_blocks
+from seqarena.core.errors import SeqarenaError
+from seqarena.core.version import __version__
+
+INTERRUPTED = 130
+
+app = Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        echo(f"seqarena {__version__}")
+        raise Exit
+
+
+@app.callback(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+def _about(
+    version: Annotated[
+        bool, Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Which sequence model is better on this task, at equal cost? Start with: seqarena compare demo"""
+
+
+def _add(name: str, command: Callable[..., None], resumes: bool = False) -> None:
+    @wraps(command)
+    def guarded(**arguments: Any) -> None:
+        try:
+            command(**arguments)
+        except SeqarenaError as error:
+            echo(f"Error: {error}", err=True)
+            raise Exit(error.exit_status) from None
+        except KeyboardInterrupt as interruption:
+            same = "the same command without --force" if arguments.get("force") else "the same command again"
+            advice = f" Run {same} to resume; finished runs are kept." if resumes else ""
+            echo(f"{str(interruption) or 'Stopped.'}{advice}", err=True)
+            raise Exit(INTERRUPTED) from None
+
+    app.command(name)(guarded)
+
+
+_add("list", catalogue.list_names)
+_add("info", catalogue.info)
+_add("run", experiments.run, resumes=True)
+_add("compare", experiments.compare, resumes=True)
+_add("eval", experiments.evaluate)
+_add("predict", prediction.predict)
+_add("report", experiments.report)
+_add("data", data.data)
+
+
+def main() -> None:
+    keep_large_blocks()
+    if hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(errors="replace")  # a console that lacks "±" must not cost the user a result
+    app(prog_name="seqarena")

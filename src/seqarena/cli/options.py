@@ -1,0 +1,29 @@
+"""The options that several commands share."""
+
+from typing import Annotated
+
+from typer import Option
+
+Preset = Annotated[
+    str | None,
+    Option(metavar="NAME", help="quick (under a minute), cpu (under an hour; the default) or paper (as published)."),
+]
+Params = Annotated[str | None, Option(metavar="SIZE", help="Size each model to this many parameters, such as 70k.")]
+Steps = Annotated[int | None, Option(metavar="N", help="Training steps.")]
+Set = Annotated[
+    list[str] | None,
+    Option("--set", metavar="FIELD=VALUE", help="A field under task., model. or train.; repeatable. See `info`."),
+]
+Config = Annotated[str | None, Option(metavar="FILE", help="The same fields in a TOML file. Flags override it.")]
+DataDir = Annotated[
+    str | None, Option(metavar="DIR", help="Where data sets lie, a folder each. Default: SEQARENA_DATA.")
+]
+Out = Annotated[str, Option(metavar="DIR", help="Where runs and reports go.")]
+Split = Annotated[str, Option(metavar="NAME", help="The split to score: train, valid or test.")]
+Limit = Annotated[
+    int | None, Option(metavar="N", help="Score only the first N examples; the result is marked partial.")
+]
+Device = Annotated[str | None, Option(metavar="NAME", help="cpu, cuda or cuda:N. Default: a GPU if there is one.")]
+Force = Annotated[bool, Option("--force", help="Start again, even if it has finished before.")]
+Json = Annotated[bool, Option("--json", help="Print one JSON document; progress stays on standard error.")]
+MovedModel = Annotated[str | None, Option(metavar="FILE:NAME", help="The run's plug-in, if it has moved.")]

@@ -1,0 +1,18 @@
+"""Keeps large blocks in glibc's allocator, whose page faults can cost more than the arithmetic."""
+
+import ctypes
+import platform
+
+_M_TRIM_THRESHOLD = -1
+_M_MMAP_MAX = -4
+
+
+def keep_large_blocks() -> bool:
+    """Stop glibc from mapping and unmapping each large tensor, and say whether that worked.
+
+    It cannot be undone and the process stops returning memory, so call it only in processes that seqarena owns.
+    """
+    if platform.libc_ver()[0] != "glibc":
+        return False
+    libc = ctypes.CDLL(None)
+    return bool(libc.mallopt(_M_MMAP_MAX, 0) and libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1))

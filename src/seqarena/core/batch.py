@@ -1,0 +1,52 @@
+"""A batch as a task emits it, and a model's verdicts on it as metrics read them. NumPy only."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+from jaxtyping import Bool, Float64, Int64, Shaped
+from numpy import ndarray
+
+
+@dataclass(frozen=True)
+class Batch:
+    inputs: Shaped[ndarray, "batch length ..."]
+    targets: Shaped[ndarray, "target ..."]
+    """Only those that are scored, row by row."""
+    scored: Bool[ndarray, "batch length"] | None = None
+    """The positions that have a target. None means one for each row, read at the row's end."""
+    lengths: Int64[ndarray, " batch"] | None = None
+    """Set when rows are padded, which is always on the right."""
+    continues: Bool[ndarray, " batch"] | None = None
+    """Set when state is carried: the rows that go on from the same row of the batch before."""
+    facts: Mapping[str, Shaped[ndarray, " target"]] = field(default_factory=dict)
+    """What metrics need to know of each target, such as its size in bytes. Models never see it."""
+
+    @cached_property
+    def places(self) -> tuple[Int64[ndarray, " target"], Int64[ndarray, " target"]]:
+        """The row and the position of each target."""
+        if self.scored is not None:
+            rows, positions = np.nonzero(self.scored)
+            return rows, positions
+        size, length = self.inputs.shape[:2]
+        return np.arange(size), (np.full(size, length) if self.lengths is None else self.lengths) - 1
+
+
+@dataclass(frozen=True)
+class Scored:
+    batch: Batch
+    loss: Float64[ndarray, " target"]
+    answers: Shaped[ndarray, "target ..."] | None = None
+    """The model's best guesses, if the task asked for them."""
+
+
+def pad_rows(
+    rows: Sequence[Shaped[ndarray, "_length ..."]],
+) -> tuple[Shaped[ndarray, "batch length ..."], Int64[ndarray, " batch"]]:
+    """Stack rows of unequal length, with zeros on the right, and give their lengths."""
+    lengths = np.array([len(row) for row in rows], dtype=np.int64)
+    padded = np.zeros((len(rows), lengths.max(), *rows[0].shape[1:]), dtype=rows[0].dtype)
+    for index, row in enumerate(rows):
+        padded[index, : len(row)] = row
+    return padded, lengths

@@ -1,0 +1,26 @@
+"""The contract of a metric."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+from jaxtyping import Float64
+from numpy import ndarray
+
+from seqarena.core.batch import Scored
+
+
+@dataclass(frozen=True)
+class Metric(ABC):
+    """Totals that add over batches and processes, and are divided or exponentiated once, at the end."""
+
+    name: str
+    higher_is_better: bool
+    perfect: float
+    """The value of a model that is never wrong."""
+
+    @abstractmethod
+    def totals(self, scored: Scored) -> Float64[ndarray, " total"]: ...
+
+    @abstractmethod
+    def value(self, totals: Float64[ndarray, " total"]) -> float | None:
+        """None where the metric is undefined, as a ratio over nothing is."""

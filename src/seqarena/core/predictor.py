@@ -1,0 +1,116 @@
+"""The contract of a whole model: the only kind that the trainer sees."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from jaxtyping import Bool, Float, Int64, Shaped
+from torch import Tensor, nn
+
+from seqarena.core.batch import Batch
+from seqarena.core.settings import Settings
+from seqarena.core.signature import Signature
+from seqarena.core.task import Tokenizer
+
+State = tuple[Shaped[Tensor, "batch ..."], ...]
+
+
+@dataclass(frozen=True)
+class Query:
+    """A batch on a device, without its targets: the inputs, and the positions whose output is wanted."""
+
+    inputs: Shaped[Tensor, "batch length ..."]
+    lengths: Int64[Tensor, " batch"] | None
+    continues: Bool[Tensor, " batch"] | None
+    keep: int
+    """No position before the last `keep` is read."""
+    index: Int64[Tensor, " target"] | None
+    """Which of those are read, flattened; None if all are."""
+
+    @classmethod
+    def of(cls, batch: Batch, device: torch.device) -> "Query":
+        # Found on the host, since a boolean mask on a GPU would make every step wait for it.
+        rows, positions = batch.places
+        size, length = batch.inputs.shape[:2]
+        first = int(positions.min())
+        keep = length - first
+        index = None if len(rows) == size * keep else rows * keep + positions - first
+        lengths, continues, on_device = (
+            None if array is None else torch.tensor(array, device=device)
+            for array in (batch.lengths, batch.continues, index)
+        )
+        return cls(torch.tensor(batch.inputs, device=device), lengths, continues, keep, on_device)
+
+    def read(self, hidden: Float[Tensor, "batch tail width"]) -> Float[Tensor, "target width"]:
+        flat = hidden[:, -self.keep :].flatten(0, 1)
+        return flat if self.index is None else flat.index_select(0, self.index)
+
+
+@dataclass(frozen=True)
+class Features:
+    hidden: Float[Tensor, "... width"]
+    state: State | None = None
+    penalties: Mapping[str, Float[Tensor, ""]] = field(default_factory=dict)
+
+
+class Head(nn.Module, ABC):
+    """Turns hidden states into answers, and owns the loss."""
+
+    @abstractmethod
+    def forward(self, hidden: Float[Tensor, "target width"]) -> Float[Tensor, "target size"]:
+        """Values for real targets, log-probabilities for labels and tokens, probabilities for bits."""
+
+    @abstractmethod
+    def loss(
+        self, hidden: Float[Tensor, "target width"], targets: Shaped[Tensor, "target ..."]
+    ) -> Float[Tensor, " target"]: ...
+
+    @abstractmethod
+    def answer(self, hidden: Float[Tensor, "target width"]) -> Shaped[Tensor, "target ..."]: ...
+
+
+class Predictor(nn.Module, ABC):
+    head: Head
+    receptive_field: int | None = None
+    """How many positions reach one output; None if there is no bound, or none is declared."""
+
+    @abstractmethod
+    def forward(self, query: Query, state: State | None = None) -> Features:
+        """One hidden state for each target, for `head` to score."""
+
+    def count_parameters(self) -> int:
+        """Tied weights count once, and complex ones twice."""
+        return sum(p.numel() * (2 if p.is_complex() else 1) for p in self.parameters())
+
+
+class Architecture(ABC):
+    """Something that a user can name as a model, before it has settings or a task."""
+
+    name: str
+    version: str
+    """Changes whenever the same settings would give another model."""
+    family: str
+    """The section of a preset that applies to it."""
+    reference: str | None = None
+    """How a later process finds it again; None for an object that lives in this one."""
+    stateful = False
+    pretrained = False
+    foreign = False
+    """True for code that our tests have never seen, which is probed before it trains."""
+
+    @property
+    def tokenizer(self) -> Tokenizer | None:
+        return None
+
+    def defaults(self, task_fields: type[Settings]) -> dict[str, Any]:
+        """Dotted settings that the model itself prefers to a task's defaults, such as its context length."""
+        return {}
+
+    @abstractmethod
+    def fields(self, signature: Signature) -> type[Settings]:
+        """The fields under `model.`. One called `width` is what `--params` adjusts."""
+
+    @abstractmethod
+    def build(self, settings: Settings, signature: Signature) -> Predictor: ...

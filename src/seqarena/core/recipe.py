@@ -1,0 +1,59 @@
+"""How a model is trained: the fields under `train.`."""
+
+from typing import Literal
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+
+from seqarena.core.settings import Fraction, Probability, Settings
+
+# These change when work is saved and never what comes out, so a run's id leaves them out.
+RUNTIME_FIELDS = {"checkpoint_steps", "checkpoint_seconds"}
+
+
+class Recipe(Settings):
+    steps: NonNegativeInt = 1000
+    """Optimiser steps."""
+    batch_size: int = Field(32, ge=1, le=65_536)
+    """Examples in a step."""
+    optimizer: Literal["adamw", "adamax", "rmsprop", "sgd"] = "adamw"
+    """adamw (plain Adam when there is no weight decay), adamax, rmsprop or sgd."""
+    lr: PositiveFloat = 2e-3
+    """The highest learning rate."""
+    weight_decay: NonNegativeFloat = 0.0
+    """Decoupled for adamw, an L2 term for the others."""
+    clip: PositiveFloat | None = 1.0
+    """The largest gradient norm, or none."""
+    reduction: Literal["target", "example"] = "target"
+    """Divide a step's summed loss by its number of targets, or of examples."""
+    schedule: Literal["constant", "cosine", "linear", "step", "plateau"] = "cosine"
+    """How the rate falls: constant, cosine, linear, step (once) or plateau (when validation stalls)."""
+    warmup: Fraction = 0.0
+    """The share of the steps over which the rate rises."""
+    decay_start: Fraction = 0.0
+    """The share of the steps after which a cosine, linear or step schedule lowers the rate."""
+    decay_factor: float = Field(0.1, gt=0, lt=1)
+    """What a step or plateau schedule multiplies the rate by."""
+    patience: PositiveInt = 3
+    """A plateau is a validation loss worse than each of this many before it."""
+    average: Probability = 0.0
+    """The decay of a moving average of the weights, which is then what is scored; 0 for none."""
+    validations: PositiveInt = 20
+    """How many times, evenly spaced, validation is scored. The best of them is kept."""
+    valid_limit: PositiveInt | None = None
+    """Validate on the first examples only. The test split is not affected."""
+    checkpoint_steps: PositiveInt = 5000
+    """Save a checkpoint every so many steps."""
+    checkpoint_seconds: PositiveFloat = 60.0
+    """Save a checkpoint when the last is this old."""
+
+    def inactive(self) -> dict[str, str]:
+        schedules = {
+            "decay_start": ("cosine", "linear", "step"),
+            "decay_factor": ("step", "plateau"),
+            "patience": ("plateau",),
+        }
+        return {
+            field: f"train.schedule={' or '.join(names)}"
+            for field, names in schedules.items()
+            if self.schedule not in names
+        }

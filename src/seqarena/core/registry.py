@@ -1,0 +1,43 @@
+"""The built-in tasks and models. Nothing is imported until it is used, so listing needs no torch."""
+
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Entry:
+    location: str
+    summary: str
+
+    def load(self) -> Any:
+        module, _, attribute = self.location.partition(":")
+        return getattr(import_module(f"seqarena.{module}"), attribute)
+
+
+SPLITS = ("train", "valid", "test")
+
+TASKS = {
+    "adding": Entry("tasks.adding:Adding", "Add the two marked numbers of a long sequence (generated)"),
+    "copy-memory": Entry("tasks.copy_memory:CopyMemory", "Recall ten digits after a long wait (generated)"),
+    "smnist": Entry("tasks.mnist:SequentialMnist", "Classify MNIST digits read one pixel at a time"),
+    "pmnist": Entry("tasks.mnist:PermutedMnist", "Classify MNIST digits read in a fixed random order"),
+    "jsb": Entry("tasks.music:JsbChorales", "Predict the next chord of Bach's chorales"),
+    "nottingham": Entry("tasks.music:Nottingham", "Predict the next frame of British and American folk tunes"),
+    "ptb-word": Entry("tasks.language:PtbWord", "Predict the next word of the Penn Treebank"),
+    "ptb-char": Entry("tasks.language:PtbChar", "Predict the next character of the Penn Treebank"),
+    "wikitext-103": Entry("tasks.language:WikiText103", "Predict the next word of Wikipedia articles"),
+    "lambada": Entry("tasks.lambada:Lambada", "Predict a passage's last word, after training on novels"),
+    "lambada-openai": Entry("tasks.lambada:LambadaOpenAi", "LAMBADA's test passages as plain text, for eval"),
+    "text8": Entry("tasks.language:Text8", "Predict the next character of cleaned Wikipedia text"),
+}
+
+PRETRAINED_PREFIX = "hf:"
+MODEL_ENTRY_POINTS = "seqarena.models"
+MODELS = {
+    "tcn": Entry("models.tcn:TcnBackbone", "Temporal convolutional network (Bai et al. 2018)"),
+    "lstm": Entry("models.recurrent:Lstm", "Long short-term memory (Hochreiter and Schmidhuber 1997)"),
+    "gru": Entry("models.recurrent:Gru", "Gated recurrent unit (Cho et al. 2014)"),
+    "rnn": Entry("models.recurrent:Rnn", "Plain recurrent network with tanh (Elman 1990)"),
+    "transformer": Entry("models.transformer:TransformerBackbone", "Self-attention (Vaswani et al. 2017)"),
+}

@@ -1,0 +1,42 @@
+"""Validated, frozen settings, with errors that name the field and the fix."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from seqarena.core.errors import InputError, unknown_name
+
+Probability = Annotated[float, Field(ge=0, lt=1)]
+Fraction = Annotated[float, Field(ge=0, le=1)]
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True, protected_namespaces=()
+    )
+
+    def inactive(self) -> dict[str, str]:
+        """Fields that the other fields switch off, each with what it would need. Setting one is an error."""
+        return {}
+
+
+S = TypeVar("S", bound=Settings)
+
+
+def parse_settings(kind: type[S], values: Mapping[str, Any], section: str, hint: str = "") -> S:
+    """Validate `values`, which the user knows as `section.FIELD`."""
+    for name in values:
+        if name not in kind.model_fields:
+            raise unknown_name("field", f"{section}.{name}", (f"{section}.{f}" for f in kind.model_fields), hint)
+    try:
+        return kind.model_validate(values)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        reason = problem["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+        if not problem["loc"]:
+            raise InputError(f"{reason}.") from None
+        field = f"{section}.{problem['loc'][0]}"
+        if problem["type"] == "missing":
+            raise InputError(f"{field} has no default. Give it a value with --set {field}=VALUE.") from None
+        raise InputError(f"{field} cannot be {problem['input']!r}: {reason}.") from None

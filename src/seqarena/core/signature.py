@@ -1,0 +1,45 @@
+"""The kinds of input and target. A task states them, and they choose a model's encoder and head."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Vectors:
+    """Real numbers: as a target, scored by squared error."""
+
+    size: int
+
+
+@dataclass(frozen=True)
+class Tokens:
+    """Ids in a vocabulary: as a target, scored by cross-entropy through weights that may be the embedding's."""
+
+    size: int
+
+
+@dataclass(frozen=True)
+class Classes:
+    """One of `size` labels, scored by cross-entropy."""
+
+    size: int
+
+
+@dataclass(frozen=True)
+class Bits:
+    """`size` independent yes-or-no answers, scored by the sum of their cross-entropies."""
+
+    size: int
+    rate: float = 0.5
+    """Roughly the share that are yes."""
+
+
+@dataclass(frozen=True)
+class Signature:
+    inputs: Vectors | Tokens
+    targets: Vectors | Tokens | Classes | Bits
+    max_length: int
+    """The longest sequence that training or evaluation will present."""
+    causal: bool = True
+    """Whether models are built in their causal form."""
+    next_step: bool = False
+    """Whether later inputs give the targets away, so that a model must not see them."""

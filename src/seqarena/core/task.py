@@ -1,0 +1,136 @@
+"""The contract of a task: data, what is scored, and the trivial baseline. NumPy only."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar, Generic, Protocol
+
+from jaxtyping import Int64
+from numpy import ndarray
+
+from seqarena.core.batch import Batch, Scored
+from seqarena.core.metric import Metric
+from seqarena.core.provenance import Provenance
+from seqarena.core.settings import S, Settings
+from seqarena.core.signature import Signature
+
+
+class Tokenizer(Protocol):
+    """A pretrained model's own way of cutting text."""
+
+    size: int
+    start: int
+    """Leads a stream, so that its first token is a target too."""
+    prefix: Sequence[int]
+    """What the tokeniser itself puts before a text; often nothing."""
+
+    def encode(self, text: str) -> tuple[Int64[ndarray, " token"], Int64[ndarray, " token"]]:
+        """The ids, with no special token added, and the offset in `text` at which each ends."""
+
+    def decode(self, ids: Sequence[int]) -> str: ...
+
+
+@dataclass(frozen=True)
+class Resources:
+    """What a task may use besides its settings."""
+
+    data_dir: Path | None = None
+    fitted: Mapping[str, Any] | None = None
+    """What `Task.fitted` gave when the model was trained."""
+    tokenizer: Tokenizer | None = None
+    stateful: bool = False
+    """Whether the model can carry state from one batch to the next."""
+
+
+@dataclass(frozen=True)
+class Draw:
+    """Everything that a step's training data depends on, so that resuming needs no loader state."""
+
+    seed: int
+    step: int
+    size: int
+
+
+class Task(ABC, Generic[S]):
+    """Constructing a task reads nothing; data is opened when a split is first needed."""
+
+    Fields: ClassVar[type[Settings]] = Settings
+    version: ClassVar[int] = 1
+    """Raised whenever the same settings would give other data or another score."""
+    metrics: Sequence[Metric]
+    """The first one selects checkpoints and ranks models."""
+    baseline: str
+    """The trivial predictor that `guess` implements, in words."""
+    reads_answers: ClassVar[bool] = True
+    """False spares the model from finding its best guess when every metric comes from the loss."""
+    takes_tokenizer: ClassVar[bool] = False
+
+    def __init__(self, settings: S, resources: Resources) -> None:
+        self.settings = settings
+        self.resources = resources
+
+    @property
+    @abstractmethod
+    def signature(self) -> Signature: ...
+
+    @property
+    def reach(self) -> int | None:
+        """How many positions a model must see to find the answer; None where more merely helps."""
+        return None
+
+    @abstractmethod
+    def provenance(self, split: str) -> Provenance:
+        """Open a split, so that missing or damaged data fails here, and say what it is."""
+
+    @abstractmethod
+    def train_batches(self, draw: Draw) -> Sequence[Batch]:
+        """The micro-batches of one step."""
+
+    def eval_sets(self, split: str, limit: int | None) -> Sequence[str]:
+        """The sets scored for a split: the split itself, then any named `split/key=value`."""
+        return (split,)
+
+    @abstractmethod
+    def size(self, name: str) -> int:
+        """The number of examples in an evaluation set; `limit` counts the same things."""
+
+    @abstractmethod
+    def eval_batches(self, name: str, batch_size: int, limit: int | None) -> Iterator[Batch]:
+        """Every target of the first `limit` examples, exactly once."""
+
+    def examples_in(self, batch: Batch) -> int:
+        return len(batch.inputs)
+
+    def count(self, batch: Batch) -> int:
+        """What a result's `count` counts."""
+        return len(batch.targets)
+
+    @abstractmethod
+    def guess(self, batch: Batch) -> Scored:
+        """The trivial baseline's losses and answers."""
+
+    def inactive(self) -> dict[str, str]:
+        """As `Settings.inactive`, for this model."""
+        return self.settings.inactive()
+
+    def warnings(self, split: str) -> list[str]:
+        """What a reader of this split's score must be told."""
+        return []
+
+    @classmethod
+    def implied(cls, asked: Mapping[str, Any]) -> dict[str, Any]:
+        """Further settings without which those asked for would not change a trained model's score."""
+        return {}
+
+    def protocol(self) -> dict[str, Any]:
+        """The settings that decide what is scored. Runs that differ here never share a table."""
+        return self.settings.model_dump(mode="json")
+
+    def context(self) -> dict[str, Any]:
+        """How much history a model is given, where that may differ between runs of one table."""
+        return {}
+
+    def fitted(self) -> dict[str, Any]:
+        """What was learnt from the training split, such as a vocabulary. It is stored with the weights."""
+        return {}

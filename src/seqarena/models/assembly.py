@@ -1,0 +1,113 @@
+"""Puts an encoder and a head, chosen by the task's kinds, around a backbone."""
+
+from collections.abc import Callable
+from functools import cache
+from itertools import pairwise
+from typing import Any
+
+import torch
+from pydantic import Field, PositiveInt, create_model, field_validator
+from torch import nn
+
+from seqarena.core.errors import InputError
+from seqarena.core.predictor import Architecture, Features, Head, Predictor, Query, State
+from seqarena.core.settings import Probability, Settings
+from seqarena.core.signature import Bits, Classes, Signature, Tokens, Vectors
+from seqarena.models.backbone import MAX_WIDTH, Backbone, Site
+from seqarena.models.heads import BitsHead, ClassHead, RegressionHead
+from seqarena.models.softmax import TokenHead
+from seqarena.ops.dropout import Dropout
+
+_EMBEDDING_STD = 0.05
+
+
+class TokenInputFields(Settings):
+    embedding: int = Field(128, ge=1, le=MAX_WIDTH)
+    """The embedding's width, which --params leaves alone."""
+    embedding_dropout: Probability = 0.0
+    """Dropout on the embedded input."""
+
+
+class TokenTargetFields(Settings):
+    tied: bool = True
+    """Use the embedding as the softmax's weights, through a projection if the widths differ."""
+    cutoffs: tuple[PositiveInt, ...] = ()
+    """The ids at which the adaptive softmax's clusters start; [] for a full softmax."""
+
+    @field_validator("cutoffs")
+    @classmethod
+    def _rising(cls, cutoffs: tuple[int, ...]) -> tuple[int, ...]:
+        if any(low >= high for low, high in pairwise(cutoffs)):
+            raise ValueError("it should rise, as in [2000, 10000]")
+        return cutoffs
+
+
+class Assembly(Predictor):
+    def __init__(self, encoder: nn.Module, backbone: Backbone, head: Head) -> None:
+        super().__init__()
+        self.encoder = encoder
+        self.backbone = backbone
+        self.head = head
+        self.receptive_field = backbone.receptive_field
+
+    def forward(self, query: Query, state: State | None = None) -> Features:
+        if state is not None and query.continues is not None:
+            state = tuple(torch.where(query.continues.view(-1, *[1] * (s.ndim - 1)), s, 0) for s in state)
+        features = self.backbone(self.encoder(query.inputs), lengths=query.lengths, state=state, keep=query.keep)
+        return Features(query.read(features.hidden), features.state, features.penalties)
+
+
+class Assembled(Architecture):
+    """A backbone as a model for any task."""
+
+    def __init__(self, name: str, backbone: type[Backbone]) -> None:
+        self.name = self.family = self.reference = name
+        self.version = str(backbone.version)
+        self.stateful = backbone.stateful
+        self.backbone_fields: type[Settings] = backbone.Fields
+        self.build_backbone: Callable[[Any, Site], Backbone] = backbone
+
+    def fields(self, signature: Signature) -> type[Settings]:
+        extras: tuple[type[Settings], ...] = (TokenTargetFields,) if isinstance(signature.targets, Tokens) else ()
+        if isinstance(signature.inputs, Tokens):
+            extras += (TokenInputFields,)
+        return _combine(*extras, self.backbone_fields)
+
+    def build(self, settings: Settings, signature: Signature) -> Predictor:
+        encoder, input_width, table = _encoder(settings, signature)
+        backbone = self.build_backbone(settings, Site(input_width, signature.causal, signature.max_length))
+        if signature.next_step and not backbone.causal:
+            raise InputError(
+                f"With these settings {self.name} sees the future, which gives away the targets of a next-step task. "
+                "Use its causal form."
+            )
+        return Assembly(encoder, backbone, _head(settings, signature, backbone.width, table))
+
+
+@cache
+def _combine(*bases: type[Settings]) -> type[Settings]:
+    return create_model("ModelFields", __base__=bases)
+
+
+def _encoder(settings: Settings, signature: Signature) -> tuple[nn.Module, int, nn.Parameter | None]:
+    """The encoder, its output width, and its table of embeddings if it has one."""
+    if not isinstance(settings, TokenInputFields):
+        return nn.Identity(), signature.inputs.size, None
+    embedding = nn.Embedding(signature.inputs.size, settings.embedding)
+    assert isinstance(embedding.weight, nn.Parameter)
+    if isinstance(settings, TokenTargetFields) and settings.tied:
+        nn.init.normal_(embedding.weight, std=_EMBEDDING_STD)  # as softmax weights, N(0, 1) would be far too sharp
+    return nn.Sequential(embedding, Dropout(settings.embedding_dropout)), settings.embedding, embedding.weight
+
+
+def _head(settings: Settings, signature: Signature, width: int, table: nn.Parameter | None) -> Head:
+    match signature.targets:
+        case Vectors(size):
+            return RegressionHead(width, size)
+        case Classes(size):
+            return ClassHead(width, size)
+        case Bits(size, rate):
+            return BitsHead(width, size, rate)
+        case Tokens(size):
+            assert isinstance(settings, TokenTargetFields)
+            return TokenHead(width, size, settings.cutoffs, table if settings.tied else None)

@@ -1,0 +1,55 @@
+"""The heads for real values, labels and bits: one linear map and a loss."""
+
+import math
+
+from jaxtyping import Bool, Float, Int64
+from torch import Tensor, nn
+from torch.nn import functional
+
+from seqarena.core.predictor import Head
+
+Hidden = Float[Tensor, "target width"]
+
+
+class LinearHead(Head):
+    def __init__(self, width: int, size: int) -> None:
+        super().__init__()
+        self.linear = nn.Linear(width, size)
+
+
+class RegressionHead(LinearHead):
+    def forward(self, hidden: Hidden) -> Float[Tensor, "target size"]:
+        return self.linear(hidden)
+
+    def loss(self, hidden: Hidden, targets: Float[Tensor, "target size"]) -> Float[Tensor, " target"]:
+        return (self.linear(hidden) - targets).square().mean(-1)
+
+    def answer(self, hidden: Hidden) -> Float[Tensor, "target size"]:
+        return self.linear(hidden)
+
+
+class ClassHead(LinearHead):
+    def forward(self, hidden: Hidden) -> Float[Tensor, "target size"]:
+        return self.linear(hidden).log_softmax(-1)
+
+    def loss(self, hidden: Hidden, targets: Int64[Tensor, " target"]) -> Float[Tensor, " target"]:
+        return functional.cross_entropy(self.linear(hidden), targets, reduction="none")
+
+    def answer(self, hidden: Hidden) -> Int64[Tensor, " target"]:
+        return self.linear(hidden).argmax(-1)
+
+
+class BitsHead(LinearHead):
+    def __init__(self, width: int, size: int, rate: float) -> None:
+        super().__init__(width, size)
+        # Left to learn that most bits are off, a recurrent model saturates its state to serve as the bias.
+        nn.init.constant_(self.linear.bias, math.log(rate / (1 - rate)))
+
+    def forward(self, hidden: Hidden) -> Float[Tensor, "target size"]:
+        return self.linear(hidden).sigmoid()
+
+    def loss(self, hidden: Hidden, targets: Float[Tensor, "target size"]) -> Float[Tensor, " target"]:
+        return functional.binary_cross_entropy_with_logits(self.linear(hidden), targets, reduction="none").sum(-1)
+
+    def answer(self, hidden: Hidden) -> Bool[Tensor, "target size"]:
+        return self.linear(hidden) > 0

@@ -1,0 +1,146 @@
+"""The temporal convolutional network of Bai, Kolter and Koltun (2018), arXiv:1803.01271.
+
+Level i is ReLU(F(x) + Rx). F is twice (weight-normalised causal convolution with dilation 2^i, ReLU, dropout),
+and R is the identity, or a 1×1 convolution where the width changes.
+
+Departures: every convolution starts from PyTorch's default unless `init_std` is given. The authors' code asks for
+N(0, 0.01), but weight normalisation undoes that for all but the shortcut.
+"""
+
+from collections.abc import Sequence
+
+import torch
+from jaxtyping import Float, Int64
+from pydantic import Field, PositiveFloat
+from torch import Tensor, nn
+
+from seqarena.core.predictor import Features, State
+from seqarena.models.backbone import MAX_WIDTH, Backbone, BackboneFields, Site
+from seqarena.ops.convolution import causal_convolution
+from seqarena.ops.dropout import Dropout
+
+
+class NormalisedConvolution(nn.Module):
+    """Weight = magnitude × direction / ‖direction‖, formed on every call so that the module copies and saves."""
+
+    def __init__(self, inputs: int, channels: int, kernel_size: int, init_std: float | None) -> None:
+        super().__init__()
+        plain = nn.Conv1d(inputs, channels, kernel_size)
+        if init_std is not None:
+            nn.init.normal_(plain.weight, std=init_std)
+        self.direction = plain.weight
+        self.magnitude = nn.Parameter(torch.linalg.vector_norm(plain.weight.detach(), dim=(1, 2)))
+        self.bias = plain.bias
+
+    def weight(self) -> Float[Tensor, "channels inputs tap"]:
+        return self.direction * (self.magnitude / torch.linalg.vector_norm(self.direction, dim=(1, 2)))[:, None, None]
+
+
+class Level(nn.Module):
+    def __init__(self, inputs: int, channels: int, kernel_size: int, dropout: Dropout, init_std: float | None) -> None:
+        super().__init__()
+        self.lag = kernel_size - 1
+        self.conv1 = NormalisedConvolution(inputs, channels, kernel_size, init_std)
+        self.conv2 = NormalisedConvolution(channels, channels, kernel_size, init_std)
+        self.dropout = dropout
+        self.shortcut = nn.Linear(inputs, channels) if inputs != channels else nn.Identity()
+        if init_std is not None and isinstance(self.shortcut, nn.Linear):
+            nn.init.normal_(self.shortcut.weight, std=init_std)
+
+    def forward(
+        self, x: Float[Tensor, "batch length inputs"], dilation: int, stride: int, outputs: int
+    ) -> Float[Tensor, "batch outputs channels"]:
+        span = (outputs - 1) * stride + 1
+        between = min(x.shape[1], span + self.lag * dilation)
+        y = causal_convolution(x, self.conv1.weight(), self.conv1.bias, outputs=between, dilation=dilation)
+        y = self.dropout(y.relu())
+        y = causal_convolution(
+            y, self.conv2.weight(), self.conv2.bias, outputs=outputs, dilation=dilation, stride=stride
+        )
+        return (self.dropout(y.relu()) + self.shortcut(x[:, -span::stride])).relu_()
+
+
+class TCN(nn.Module):
+    """A causal TCN from (batch, length, inputs) to (batch, length, widths[-1]), with one level for each width."""
+
+    def __init__(
+        self,
+        inputs: int,
+        widths: Sequence[int],
+        kernel_size: int = 3,
+        *,
+        dropout: float = 0.0,
+        channel_dropout: bool = False,
+        init_std: float | None = None,
+    ) -> None:
+        super().__init__()
+        self.levels = nn.ModuleList(
+            Level(before, after, kernel_size, Dropout(dropout, channel_dropout), init_std)
+            for before, after in zip([inputs, *widths], widths, strict=False)
+        )
+        self.lag = kernel_size - 1
+        self.receptive_field = 1 + 2 * self.lag * (2 ** len(widths) - 1)
+
+    def forward(
+        self, x: Float[Tensor, "batch length inputs"], keep: int | None = None
+    ) -> Float[Tensor, "batch keep width"]:
+        """With `keep`, compute only the last `keep` outputs and what they depend on. Their values are the same."""
+        for level, step in zip(self.levels, self._plan(x.shape[1], keep or x.shape[1]), strict=True):
+            x = level(x, *step)
+        return x
+
+    def _plan(self, length: int, keep: int) -> list[tuple[int, int, int]]:
+        """Each level's dilation, stride and number of outputs, worked out backwards from the last level.
+
+        The last output alone needs level i only at every 2^i-th position, counted from the end. On those
+        positions the level is undilated, and a stride of 2 leaves just what the next level needs.
+        """
+        plan, outputs = [], min(keep, length)
+        for depth in reversed(range(len(self.levels))):
+            dilation, stride, available = (1, 2, -(-length // 2**depth)) if keep == 1 else (2**depth, 1, length)
+            plan.append((dilation, stride, outputs))
+            outputs = min(available, (outputs - 1) * stride + 1 + 2 * self.lag * dilation)
+        return plan[::-1]
+
+
+class TcnFields(BackboneFields):
+    levels: int = Field(4, ge=1, le=24)
+    """Residual levels. They see 1 + 2(kernel_size − 1)(2^levels − 1) positions."""
+    kernel_size: int = Field(3, ge=2, le=1024)
+    """Taps in each convolution."""
+    last_width: int | None = Field(None, ge=1, le=MAX_WIDTH)
+    """Another width for the last level; the paper's language models use the embedding's."""
+    channel_dropout: bool = False
+    """Drop whole channels, as the paper does, instead of single values."""
+    init_std: PositiveFloat | None = None
+    """Start the weights from a normal distribution with this deviation."""
+
+    def inactive(self) -> dict[str, str]:
+        return super().inactive() | ({} if self.dropout else {"channel_dropout": "model.dropout above 0"})
+
+
+class TcnBackbone(Backbone):
+    Fields = TcnFields
+
+    def __init__(self, settings: TcnFields, site: Site) -> None:
+        super().__init__()
+        self.width = settings.last_width or settings.width
+        self.tcn = TCN(
+            site.input_width,
+            [settings.width] * (settings.levels - 1) + [self.width],
+            settings.kernel_size,
+            dropout=settings.dropout,
+            channel_dropout=settings.channel_dropout,
+            init_std=settings.init_std,
+        )
+        self.receptive_field = self.tcn.receptive_field
+
+    def forward(
+        self,
+        x: Float[Tensor, "batch length input_width"],
+        *,
+        lengths: Int64[Tensor, " batch"] | None,
+        state: State | None,
+        keep: int,
+    ) -> Features:
+        return Features(self.tcn(x, keep))

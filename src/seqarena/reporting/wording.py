@@ -1,0 +1,122 @@
+"""A table's heading, cells and notes as plain text, the same in the terminal and on the page."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from statistics import fmean
+
+from seqarena.core.console import duration
+from seqarena.reporting.summary import Row, Table
+from seqarena.runs.outcome import number
+from seqarena.study.statistics import Estimate
+
+_SIZE_SPREAD = 1.11  # two sizes that are each within 5% of one target
+
+
+@dataclass(frozen=True)
+class Wording:
+    title: str
+    subtitle: str
+    header: list[str]
+    rows: list[list[str]]
+    baseline: list[str] | None
+    notes: list[str]
+
+
+def word(table: Table, most_metrics: int | None = None) -> Wording:
+    scoring, metrics = table.first.scoring, table.metrics[:most_metrics]
+    arrow = "↑" if scoring.higher_is_better else "↓"
+    header = ["model", "parameters", f"{metrics[0]} {arrow}", *metrics[1:], "above chance", "training"]
+    rows = [
+        [row.label, f"{row.first.parameters:,}", *(interval(row.estimate(m)) for m in metrics), _seeds(row), _time(row)]
+        for row in table.rows
+    ]
+    trivial = _shared_baseline(table)
+    baseline = trivial and ["baseline", "", *(number(trivial[m]) if m in trivial else "–" for m in metrics), "", ""]
+    return Wording(_title(table), _subtitle(table), header, rows, baseline or None, list(_notes(table)))
+
+
+def interval(estimate: Estimate | None) -> str:
+    if estimate is None:
+        return "–"
+    if estimate.half_width is None:
+        return number(estimate.mean)
+    half = estimate.half_width
+    return f"{number(estimate.mean)} ± {f'{half:.1e}' if 0 < half < 1e-3 else f'{half:.2g}' if half < 10 else f'{half:,.1f}'}"
+
+
+def _shared_baseline(table: Table) -> dict[str, float] | None:
+    """None where rows have different baselines, as models with their own tokenisers do."""
+    names = {row.first.scoring.baseline for row in table.rows}
+    values = {number(r.baseline[table.metrics[0]]) for row in table.rows for r in row.results}
+    return table.sample.baseline if table.sample and len(names) == len(values) == 1 else None
+
+
+def _title(table: Table) -> str:
+    settings = ", ".join(f"{name}={value}" for name, value in table.first.scoring.protocol.items())
+    return table.first.spec.task.name + (f" ({settings})" if settings else "")
+
+
+def _subtitle(table: Table) -> str:
+    spec, sample = table.first.spec, table.sample
+    parts = [f"{spec.split} split", f"{spec.data[spec.split].origin} data"]
+    if sample is not None:
+        counts = sorted({result.count for row in table.rows for result in row.results})
+        parts.append(f"{' or '.join(f'{count:,}' for count in counts)} targets")
+        if sample.partial:
+            parts.append(f"PARTIAL: the first {spec.limit:,} examples only")
+    return ", ".join(parts)
+
+
+def _seeds(row: Row) -> str:
+    above = sum(not result.at_chance for result in row.results)
+    unfinished = Counter(record.status.replace("_", " ") for record in row.records if record.result is None)
+    return ", ".join([f"{above} of {len(row.records)}", *(f"{count} {name}" for name, count in unfinished.items())])
+
+
+def _time(row: Row) -> str:
+    seconds = [record.cost.train_seconds for record in row.records if record.result and record.history]
+    return duration(fmean(seconds)) if seconds else "–"
+
+
+def _notes(table: Table) -> Iterator[str]:
+    records = [record for row in table.rows for record in row.records]
+    if any(len(row.results) > 1 for row in table.rows):
+        yield "Mean ± 95% interval over the seeds that finished."
+    elif len(table.rows) > 1:
+        yield "One seed each gives no interval, so a difference may be luck."
+    if _shared_baseline(table):
+        yield f"Baseline, on the same targets: {table.first.scoring.baseline}."
+    marked = ((split, data) for r in records for split, data in r.spec.data.items() if data.note)
+    yield from dict.fromkeys(f"The {split} data is marked {data.origin}: {data.note}." for split, data in marked)
+    yield from _inequalities(table)
+    for row in table.rows:
+        yield from (f"{row.label}: {warning}." for warning in row.first.warnings)
+        if row.first.spec.weights_from:
+            yield f"{row.label}: the weights of run {row.first.spec.weights_from}, scored again."
+        for record in row.records:
+            if record.message:
+                yield f"{row.label}, seed {record.spec.seed}, {record.status.replace('_', ' ')}: {record.message.rstrip('.')}."
+
+
+def _inequalities(table: Table) -> Iterator[str]:
+    firsts = [row.first for row in table.rows]
+    sizes = [record.parameters for record in firsts]
+    if max(sizes) > _SIZE_SPREAD * min(sizes):
+        yield f"Sizes are not equal: {min(sizes):,} to {max(sizes):,} parameters. --params makes them so."
+    budgets = {(record.spec.train["steps"], record.spec.train["batch_size"]) for record in firsts}
+    if len(budgets) > 1:
+        listed = (f"{r.label} {r.first.spec.train['steps']:,} × {r.first.spec.train['batch_size']}" for r in table.rows)
+        yield f"Budgets are not equal (steps × batch size): {'; '.join(listed)}."
+    if len({record.spec.data["train"].fingerprint for record in firsts if "train" in record.spec.data}) > 1:
+        yield "These models were not all trained on the same data."
+    contexts: dict[str, list[str]] = {}
+    for row in table.rows:
+        contexts.setdefault(json.dumps(row.first.scoring.context), []).append(row.label)
+    described = {", ".join(f"{k} {v}" for k, v in json.loads(key).items()): rows for key, rows in contexts.items()}
+    if len(described) > 1:
+        listed = (f"{', '.join(labels)}: {text}" for text, labels in described.items())
+        yield f"Contexts differ, which moves the score by itself. {'; '.join(listed)}."
+    elif text := next(iter(described)):
+        yield f"Context: {text}."

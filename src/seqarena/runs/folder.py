@@ -1,0 +1,122 @@
+"""A run's folder, and finding the runs below a folder."""
+
+import json
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+from pydantic import ValidationError
+
+from seqarena.core.console import warn
+from seqarena.core.errors import InputError
+from seqarena.core.files import require_writable, write_text
+from seqarena.runs.record import FORMAT_VERSION, RunRecord, Spec
+
+RECORD = "record.json"
+OUT_FIX = "Choose another with --out."
+
+
+def slug(name: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_]+", "-", name).strip("-")[:60] or "unnamed"
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @classmethod
+    def of(cls, out: Path, spec: Spec) -> "RunFolder":
+        return cls(out / slug(spec.task.name) / f"{slug(spec.model.name)}-seed{spec.seed}-{spec.id}")
+
+    @property
+    def checkpoint(self) -> Path:
+        return self.path / "checkpoint.safetensors"
+
+    @property
+    def weights(self) -> Path:
+        return self.path / "weights.safetensors"
+
+    @property
+    def has_record(self) -> bool:
+        return (self.path / RECORD).is_file()
+
+    @contextmanager
+    def claimed(self) -> Iterator[None]:
+        """Keep other commands out, and clear away what a killed one left half written."""
+        require_writable(self.path, OUT_FIX)
+        lock = FileLock(self.path / ".lock")
+        try:
+            lock.acquire(timeout=0)
+        except Timeout:
+            raise InputError(f"Another command is working in {self.path}. Wait for it, or use another --out.") from None
+        try:
+            for leftover in self.path.glob(".*.tmp"):
+                leftover.unlink()
+            yield
+        finally:
+            lock.release()
+
+    def read(self) -> RunRecord:
+        try:
+            return RunRecord.model_validate(self._read_versioned(RECORD))
+        except ValidationError as error:
+            problem = error.errors()[0]
+            raise self._damaged(RECORD, f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}") from None
+
+    def write(self, record: RunRecord) -> None:
+        write_text(self.path / RECORD, record.model_dump_json(indent=1) + "\n")
+
+    def read_fitted(self) -> dict[str, Any] | None:
+        return self._read_versioned("fitted.json")["fitted"] if (self.path / "fitted.json").exists() else None
+
+    def write_fitted(self, fitted: dict[str, Any]) -> None:
+        if fitted:
+            write_text(self.path / "fitted.json", json.dumps({"format_version": FORMAT_VERSION, "fitted": fitted}))
+
+    def _read_versioned(self, name: str) -> dict[str, Any]:
+        try:
+            content = json.loads((self.path / name).read_bytes())
+            newer = content["format_version"] > FORMAT_VERSION
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise self._damaged(name, str(error)) from None
+        if newer:
+            raise InputError(f"{self.path / name} was written by a newer seqarena. Upgrade seqarena to open it.")
+        return content
+
+    def _damaged(self, name: str, cause: str) -> InputError:
+        return InputError(f"{self.path / name} is damaged ({cause}). Restore it, or train again with --force.")
+
+
+@dataclass(frozen=True)
+class StoredRun:
+    folder: RunFolder
+    record: RunRecord
+
+
+def open_run(path: str | os.PathLike[str]) -> StoredRun:
+    given = Path(path).expanduser()
+    folder = RunFolder(given.parent if given.name == RECORD else given)
+    if not folder.has_record:
+        inside = next(given.rglob(RECORD), None) if given.is_dir() else None
+        fix = f"Name one run in it, such as {inside.parent}" if inside else "Give the path that `seqarena run` printed"
+        raise InputError(f"{given} is not a run's folder: it has no {RECORD}. {fix}.")
+    return StoredRun(folder, folder.read())
+
+
+def find_runs(root: Path) -> list[StoredRun]:
+    """Every run below `root`, once: a copy of a run must not count as another seed."""
+    found: dict[str, StoredRun] = {}
+    for path in sorted(root.rglob(RECORD)):
+        try:
+            run = open_run(path)
+        except InputError as error:
+            warn(f"Left out: {error}")
+            continue
+        if run.record.id not in found or run.record.status == "done":
+            found[run.record.id] = run
+    return list(found.values())

@@ -1,0 +1,19 @@
+"""A run's outcome in words."""
+
+from seqarena.runs.record import RunRecord
+
+
+def number(value: float) -> str:
+    """Four significant digits, and an exponent only where zeros would hide them."""
+    if abs(value) >= 1000:
+        return f"{value:,.0f}" if abs(value) < 1e9 else f"{value:.3e}"
+    return f"{value:.3e}" if 0 < abs(value) < 1e-3 else f"{value:#.4g}".rstrip(".")
+
+
+def outcome(record: RunRecord) -> str:
+    result, metric = record.result, record.scoring.metric
+    if result is None:
+        return record.status.replace("_", " ") + (f" ({record.message})" if record.message else "")
+    return f"{record.spec.split} {metric} {number(result.metrics[metric])}" + (
+        ", at chance" if result.at_chance else ""
+    )

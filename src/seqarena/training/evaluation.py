@@ -1,0 +1,80 @@
+"""Scores a model on one evaluation set, with the trivial baseline beside it."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from seqarena.core.batch import Batch, Scored
+from seqarena.core.console import progress
+from seqarena.core.errors import InputError
+from seqarena.core.metric import Metric
+from seqarena.core.predictor import Predictor, Query, State
+from seqarena.core.task import Task
+from seqarena.metrics.ratios import NLL
+from seqarena.metrics.tally import Tally
+from seqarena.runs.record import Result
+
+# A run is at chance unless it goes this share of the way from the baseline to a perfect score.
+CHANCE_MARGIN = 0.05
+
+
+class Diverged(ArithmeticError):
+    """The loss or a metric is no longer a finite number."""
+
+
+def is_at_chance(metric: Metric, value: float, baseline: float) -> bool:
+    gain = value - baseline if metric.higher_is_better else baseline - value
+    return gain <= CHANCE_MARGIN * abs(metric.perfect - baseline)
+
+
+def _finite(values: dict[str, float]) -> dict[str, float]:
+    """JSON has no infinity, and a perplexity per word can overflow where the loss itself is sound."""
+    return {name: value for name, value in values.items() if math.isfinite(value)}
+
+
+@dataclass(frozen=True)
+class Evaluator:
+    task: Task[Any]
+    predictor: Predictor
+    device: torch.device
+    batch_size: int
+
+    @torch.no_grad()
+    def score(self, name: str, limit: int | None = None, between_batches: Callable[[], None] = lambda: None) -> Result:
+        self.predictor.eval()
+        task, state, count = self.task, None, 0
+        tally, baseline, loss = Tally(task.metrics), Tally(task.metrics), Tally([NLL])
+        size = task.size(name)
+        with progress(f"scoring {name}", min(size, limit or size)) as bar:
+            for batch in task.eval_batches(name, self.batch_size, limit):
+                between_batches()
+                scored, state = self._judge(batch, state)
+                tally.add(scored)
+                loss.add(scored)
+                baseline.add(task.guess(batch))
+                count += task.count(batch)
+                bar.advance(task.examples_in(batch))
+        metrics, trivial, (mean_loss,) = tally.values(), baseline.values(), loss.values().values()
+        primary = task.metrics[0]
+        if primary.name not in metrics:
+            raise InputError(f"{count:,} targets are too few to give {primary.name}. Raise the limit.")
+        if not (math.isfinite(mean_loss) and math.isfinite(metrics[primary.name])):
+            raise Diverged(f"the score on {name} is not finite")
+        return Result(
+            count=count,
+            metrics=_finite(metrics),
+            loss=mean_loss,
+            baseline=_finite(trivial),
+            at_chance=is_at_chance(primary, metrics[primary.name], trivial[primary.name]),
+            partial=limit is not None and limit < size,
+        )
+
+    def _judge(self, batch: Batch, state: State | None) -> tuple[Scored, State | None]:
+        head = self.predictor.head
+        features = self.predictor(Query.of(batch, self.device), None if batch.continues is None else state)
+        loss = head.loss(features.hidden, torch.tensor(batch.targets, device=self.device)).cpu().double().numpy()
+        answers = head.answer(features.hidden).cpu().numpy() if self.task.reads_answers else None
+        return Scored(batch, loss, answers), features.state

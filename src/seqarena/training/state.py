@@ -1,0 +1,69 @@
+"""Everything that training changes, and so everything that a checkpoint holds."""
+
+from collections import defaultdict
+from pathlib import Path
+
+import torch
+from jaxtyping import Float
+from pydantic import BaseModel
+from torch import Tensor
+
+from seqarena.core.predictor import Predictor, State
+from seqarena.core.recipe import Recipe
+from seqarena.runs.record import Validation
+from seqarena.runs.tensors import load_tensors, save_tensors
+from seqarena.training.optimizer import WeightAverage, build_optimizer
+
+
+class Log(BaseModel):
+    step: int = 0
+    history: list[Validation] = []
+    selected: Validation | None = None
+    train_seconds: float = 0.0
+    eval_seconds: float = 0.0
+
+
+class TrainingState:
+    def __init__(self, predictor: Predictor, recipe: Recipe, device: torch.device) -> None:
+        self.predictor = predictor
+        self.parameters = [parameter for parameter in predictor.parameters() if parameter.requires_grad]
+        self.optimizer = build_optimizer(self.parameters, recipe)
+        self.average = WeightAverage(self.parameters, recipe.average)
+        self.carried: State | None = None
+        self.selected_weights: dict[str, Tensor] = {}
+        # Since the last validation. It stays on the device, so that no step waits to read it.
+        self.loss_sum: Float[Tensor, ""] = torch.zeros((), device=device)
+        self.log = Log()
+
+    def save(self, path: Path) -> None:
+        optimizer = self.optimizer.state_dict()["state"]
+        groups = {
+            "model": self.predictor.state_dict(),
+            "selected": self.selected_weights,
+            "optimizer": {f"{index}.{k}": v for index, entry in optimizer.items() for k, v in entry.items()},
+            "average": dict(enumerate(self.average.values)),
+            "carried": dict(enumerate(self.carried or ())),
+            "loss": {"sum": self.loss_sum},
+        }
+        tensors = {f"{group}/{name}": value for group, members in groups.items() for name, value in members.items()}
+        save_tensors(path, tensors, self.log.model_dump(mode="json"))
+
+    def restore(self, path: Path) -> None:
+        tensors, notes = load_tensors(path)
+        groups: dict[str, dict[str, Tensor]] = defaultdict(dict)
+        for key, tensor in tensors.items():
+            group, _, name = key.partition("/")
+            groups[group][name] = tensor
+        optimizer: dict[int, dict[str, Tensor]] = defaultdict(dict)
+        for key, tensor in groups["optimizer"].items():
+            index, _, name = key.partition(".")
+            optimizer[int(index)][name] = tensor
+        self.predictor.load_state_dict(groups["model"])
+        self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": dict(optimizer)})
+        for position, value in enumerate(self.average.values):
+            value.copy_(groups["average"][str(position)])
+        carried = groups["carried"]
+        self.carried = tuple(carried[str(i)].to(self.loss_sum.device) for i in range(len(carried))) or None
+        self.selected_weights = groups["selected"]
+        self.loss_sum.copy_(groups["loss"]["sum"])
+        self.log = Log.model_validate(notes)
