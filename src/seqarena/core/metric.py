@@ -24,3 +24,7 @@ class Metric(ABC):
     @abstractmethod
     def value(self, totals: Float64[ndarray, " total"]) -> float | None:
         """None where the metric is undefined, as a ratio over nothing is."""
+
+    def interval(self, totals: Float64[ndarray, " total"]) -> tuple[float, float] | None:
+        """The 95% interval that follows from the number of examples, for the metrics that have one."""
+        return None

@@ -19,7 +19,7 @@ State = tuple[Shaped[Tensor, "batch ..."], ...]
 
 @dataclass(frozen=True)
 class Query:
-    """A batch on a device, without its targets: the inputs, and the positions whose output is wanted."""
+    """A batch on a device: the inputs, and the positions whose output is wanted."""
 
     inputs: Shaped[Tensor, "batch length ..."]
     lengths: Int64[Tensor, " batch"] | None
@@ -28,9 +28,11 @@ class Query:
     """No position before the last `keep` is read."""
     index: Int64[Tensor, " target"] | None
     """Which of those are read, flattened; None if all are."""
+    teacher: Shaped[Tensor, "target ..."] | None = None
+    """The targets, for a decoder to be fed. Only the training loop sets it."""
 
     @classmethod
-    def of(cls, batch: Batch, device: torch.device) -> "Query":
+    def of(cls, batch: Batch, device: torch.device, teacher: Tensor | None = None) -> "Query":
         # Found on the host, since a boolean mask on a GPU would make every step wait for it.
         rows, positions = batch.places
         size, length = batch.inputs.shape[:2]
@@ -41,7 +43,7 @@ class Query:
             None if array is None else torch.tensor(array, device=device)
             for array in (batch.lengths, batch.continues, index)
         )
-        return cls(torch.tensor(batch.inputs, device=device), lengths, continues, keep, on_device)
+        return cls(torch.tensor(batch.inputs, device=device), lengths, continues, keep, on_device, teacher)
 
     def read(self, hidden: Float[Tensor, "batch tail width"]) -> Float[Tensor, "target width"]:
         flat = hidden[:, -self.keep :].flatten(0, 1)
@@ -80,6 +82,13 @@ class Predictor(nn.Module, ABC):
     def forward(self, query: Query, state: State | None = None) -> Features:
         """One hidden state for each target, for `head` to score."""
 
+    def merge_copies(self) -> None:
+        """Set each relaxed copy of a parameter to the mean of them all. Most models have none."""
+
+    def trace(self, query: Query) -> Float[Tensor, "step length width"] | None:
+        """For a model that works in steps on a whole state: that state over its steps, for the first row."""
+        return None
+
     def count_parameters(self) -> int:
         """Tied weights count once, and complex ones twice."""
         return sum(p.numel() * (2 if p.is_complex() else 1) for p in self.parameters())
@@ -97,6 +106,7 @@ class Architecture(ABC):
     """How a later process finds it again; None for an object that lives in this one."""
     stateful = False
     pretrained = False
+    penalties: tuple[str, ...] = ()
     foreign = False
     """True for code that our tests have never seen, which is probed before it trains."""
 

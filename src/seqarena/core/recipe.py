@@ -19,6 +19,10 @@ class Recipe(Settings):
     """adamw (plain Adam when there is no weight decay), adamax, rmsprop or sgd."""
     lr: PositiveFloat = 2e-3
     """The highest learning rate."""
+    beta2: float = Field(0.999, gt=0, lt=1)
+    """How long adamw and adamax remember a gradient's size."""
+    eps: PositiveFloat = 1e-8
+    """What an adaptive optimiser adds to that size."""
     weight_decay: NonNegativeFloat = 0.0
     """Decoupled for adamw, an L2 term for the others."""
     clip: PositiveFloat | None = 1.0
@@ -37,6 +41,18 @@ class Recipe(Settings):
     """A plateau is a validation loss worse than each of this many before it."""
     average: Probability = 0.0
     """The decay of a moving average of the weights, which is then what is scored; 0 for none."""
+    curriculum: Fraction | None = None
+    """Start short, and move on whenever the share of wrong training examples is below this; none for no curriculum."""
+    gradient_noise: NonNegativeFloat = 0.0
+    """The scale of noise on the gradients, which falls with the step and with that share."""
+    pull: Fraction = 5e-4
+    """The first weight of the penalty that draws a model's relaxed copies together."""
+    pull_growth: float = Field(1.2, ge=1)
+    """What that is multiplied by when the curriculum moves on. From 0.1 on, the copies are averaged too."""
+    saturation: NonNegativeFloat = 1.0
+    """A model's saturation cost is weighted to equal this × the rate × the loss."""
+    feedback_steps: PositiveInt = 200
+    """Steps between adjustments of the curriculum, the noise and the penalties' weights."""
     validations: PositiveInt = 20
     """How many times, evenly spaced, validation is scored. The best of them is kept."""
     valid_limit: PositiveInt | None = None
@@ -52,8 +68,15 @@ class Recipe(Settings):
             "decay_factor": ("step", "plateau"),
             "patience": ("plateau",),
         }
-        return {
+        inactive = {
             field: f"train.schedule={' or '.join(names)}"
             for field, names in schedules.items()
             if self.schedule not in names
         }
+        if self.optimizer not in ("adamw", "adamax"):
+            inactive["beta2"] = "train.optimizer=adamw or adamax"
+        if self.optimizer == "sgd":
+            inactive["eps"] = "another optimiser than sgd"
+        if self.curriculum is None:
+            inactive["pull_growth"] = "train.curriculum"
+        return inactive

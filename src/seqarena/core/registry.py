@@ -30,6 +30,12 @@ TASKS = {
     "lambada": Entry("tasks.lambada:Lambada", "Predict a passage's last word, after training on novels"),
     "lambada-openai": Entry("tasks.lambada:LambadaOpenAi", "LAMBADA's test passages as plain text, for eval"),
     "text8": Entry("tasks.language:Text8", "Predict the next character of cleaned Wikipedia text"),
+    "binary-add": Entry("tasks.algorithmic_suite:BinaryAdd", "Add numbers longer than any in training (generated)"),
+    "binary-mul": Entry("tasks.algorithmic_suite:BinaryMul", "Multiply such numbers (generated)"),
+    "bit-copy": Entry("tasks.algorithmic_suite:BitCopy", "Copy bit strings longer than any in training (generated)"),
+    "bit-reverse": Entry("tasks.algorithmic_suite:BitReverse", "Reverse such strings (generated)"),
+    "bit-duplicate": Entry("tasks.algorithmic_suite:BitDuplicate", "Write such strings twice (generated)"),
+    "bit-sort": Entry("tasks.algorithmic_suite:BitSort", "Sort the bits of such strings (generated)"),
 }
 
 PRETRAINED_PREFIX = "hf:"
@@ -40,4 +46,8 @@ MODELS = {
     "gru": Entry("models.recurrent:Gru", "Gated recurrent unit (Cho et al. 2014)"),
     "rnn": Entry("models.recurrent:Rnn", "Plain recurrent network with tanh (Elman 1990)"),
     "transformer": Entry("models.transformer:TransformerBackbone", "Self-attention (Vaswani et al. 2017)"),
+    "neural-gpu": Entry("models.neural_gpu:NeuralGpu", "Stacked convolutional GRUs (Kaiser and Sutskever 2015)"),
+    "dngpu": Entry("models.dngpu:Dngpu", "The Neural GPU with diagonal gates (Freivalds and Liepins 2017)"),
+    "lstm-attention": Entry("models.lstm_attention:LstmAttention", "LSTM encoder-decoder with attention"),
+    "stack-rnn": Entry("models.stack_rnn:StackRnn", "RNN with differentiable stacks (Joulin and Mikolov 2015)"),
 }

@@ -50,6 +50,8 @@ class Draw:
     seed: int
     step: int
     size: int
+    stage: int | None = None
+    """How far a curriculum has come, if there is one."""
 
 
 class Task(ABC, Generic[S]):
@@ -65,6 +67,7 @@ class Task(ABC, Generic[S]):
     reads_answers: ClassVar[bool] = True
     """False spares the model from finding its best guess when every metric comes from the loss."""
     takes_tokenizer: ClassVar[bool] = False
+    has_curriculum: ClassVar[bool] = False
 
     def __init__(self, settings: S, resources: Resources) -> None:
         self.settings = settings
@@ -130,6 +133,14 @@ class Task(ABC, Generic[S]):
     def context(self) -> dict[str, Any]:
         """How much history a model is given, where that may differ between runs of one table."""
         return {}
+
+    def training_range(self) -> dict[str, int]:
+        """For sets named `split/key=value`: the highest value of each key that training has seen."""
+        return {}
+
+    def selection(self) -> str:
+        """A sentence for the report, where validation is not simply more of what is tested."""
+        return ""
 
     def fitted(self) -> dict[str, Any]:
         """What was learnt from the training split, such as a vocabulary. It is stored with the weights."""

@@ -3,9 +3,8 @@
 import math
 import sys
 
-import numpy as np
-
 from seqarena.core.batch import Scored
+from seqarena.metrics.exact import Proportion, flawless_rows
 from seqarena.metrics.ratios import Amount, Ratio, correct, examples, fact, losses, targets
 
 
@@ -22,9 +21,7 @@ def _bits(name: str, per: Amount) -> Ratio:
 
 
 def _whole_words_right(scored: Scored) -> int:
-    rows, _ = scored.batch.places
-    wrong = ~correct(scored) | scored.batch.facts["unknown"]
-    return examples(scored) - len(np.unique(rows[wrong]))
+    return flawless_rows(scored, ~correct(scored) | scored.batch.facts["unknown"])
 
 
 PERPLEXITY = _perplexity("perplexity", targets)
@@ -35,5 +32,5 @@ UNKNOWN_RATE = Ratio("unknown_rate", False, 0.0, fact("unknown"), targets)
 
 # For batches in which each row's targets are the pieces of one word.
 LAST_WORD_PERPLEXITY = _perplexity("perplexity", examples)
-LAST_WORD_ACCURACY = Ratio("accuracy", True, 1.0, _whole_words_right, examples)
+LAST_WORD_ACCURACY = Proportion("accuracy", True, 1.0, _whole_words_right, examples)
 LAST_WORD_UNKNOWN_RATE = Ratio("unknown_rate", False, 0.0, fact("unknown"), examples)

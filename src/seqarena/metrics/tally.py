@@ -22,3 +22,7 @@ class Tally:
         """Every metric that is defined on what was added."""
         values = {metric.name: metric.value(self._totals[metric.name]) for metric in self._metrics}
         return {name: value for name, value in values.items() if value is not None}
+
+    def intervals(self) -> dict[str, tuple[float, float]]:
+        intervals = {metric.name: metric.interval(self._totals[metric.name]) for metric in self._metrics}
+        return {name: interval for name, interval in intervals.items() if interval is not None}

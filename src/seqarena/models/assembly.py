@@ -6,8 +6,9 @@ from itertools import pairwise
 from typing import Any
 
 import torch
+from jaxtyping import Float
 from pydantic import Field, PositiveInt, create_model, field_validator
-from torch import nn
+from torch import Tensor, nn
 
 from seqarena.core.errors import InputError
 from seqarena.core.predictor import Architecture, Features, Head, Predictor, Query, State
@@ -56,6 +57,12 @@ class Assembly(Predictor):
         features = self.backbone(self.encoder(query.inputs), lengths=query.lengths, state=state, keep=query.keep)
         return Features(query.read(features.hidden), features.state, features.penalties)
 
+    def merge_copies(self) -> None:
+        self.backbone.merge_copies()
+
+    def trace(self, query: Query) -> Float[Tensor, "step length width"] | None:
+        return self.backbone.trace(self.encoder(query.inputs[:1]))
+
 
 class Assembled(Architecture):
     """A backbone as a model for any task."""
@@ -64,6 +71,7 @@ class Assembled(Architecture):
         self.name = self.family = self.reference = name
         self.version = str(backbone.version)
         self.stateful = backbone.stateful
+        self.penalties = backbone.penalties
         self.backbone_fields: type[Settings] = backbone.Fields
         self.build_backbone: Callable[[Any, Site], Backbone] = backbone
 
@@ -76,10 +84,12 @@ class Assembled(Architecture):
     def build(self, settings: Settings, signature: Signature) -> Predictor:
         encoder, input_width, table = _encoder(settings, signature)
         backbone = self.build_backbone(settings, Site(input_width, signature.causal, signature.max_length))
+        if table is not None and backbone.embedding_bound is not None:
+            nn.init.uniform_(table, -backbone.embedding_bound, backbone.embedding_bound)
         if signature.next_step and not backbone.causal:
             raise InputError(
                 f"With these settings {self.name} sees the future, which gives away the targets of a next-step task. "
-                "Use its causal form."
+                "Use its causal form if it has one, or another model."
             )
         return Assembly(encoder, backbone, _head(settings, signature, backbone.width, table))
 

@@ -1,9 +1,11 @@
 """The contract of a backbone: the part of a model that mixes positions, and that a comparison is about."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar
 
+import torch
 from jaxtyping import Float, Int64
 from pydantic import Field
 from torch import Tensor, nn
@@ -36,9 +38,14 @@ class Backbone(nn.Module, ABC):
     Fields: ClassVar[type[BackboneFields]] = BackboneFields
     version: ClassVar[int] = 1
     stateful: ClassVar[bool] = False
+    penalties: ClassVar[tuple[str, ...]] = ()
+    """The names of those that it returns in training."""
+    embedding_bound: ClassVar[float | None] = None
+    """Asks for token embeddings that start uniform within ± this."""
     width: int
     causal: bool = True
     receptive_field: int | None = None
+    """How many positions reach one output, from one side and counting its own."""
 
     @abstractmethod
     def forward(
@@ -50,3 +57,20 @@ class Backbone(nn.Module, ABC):
         keep: int,
     ) -> Features:
         """Hidden states of shape (batch, tail, width) for at least the last `keep` positions."""
+
+    def merge_copies(self) -> None:
+        """See `Predictor.merge_copies`."""
+
+    def trace(self, x: Float[Tensor, "1 length input_width"]) -> Float[Tensor, "step length width"] | None:
+        """See `Predictor.trace`."""
+        return None
+
+
+def each_length(
+    function: Callable[[Tensor], Tensor], x: Float[Tensor, "batch length _in"], lengths: Int64[Tensor, " batch"] | None
+) -> Float[Tensor, "batch length _out"]:
+    """Apply a function that knows nothing of padding to each row without it."""
+    if lengths is None:
+        return function(x)
+    rows = (function(x[row : row + 1, :length]) for row, length in enumerate(lengths.tolist()))
+    return torch.cat([nn.functional.pad(row, (0, 0, 0, x.shape[1] - row.shape[1])) for row in rows])

@@ -18,7 +18,8 @@ def find_architecture(model: str | Callable[..., Any]) -> Architecture:
         name = getattr(model, "__name__", type(model).__name__)
         return UserLayer(Plugin(model, name, None, object_fingerprint(model)))
     if model in MODELS:
-        return Assembled(model, MODELS[model].load())
+        kind = MODELS[model].load()
+        return kind() if issubclass(kind, Architecture) else Assembled(model, kind)
     if model.startswith(PRETRAINED_PREFIX):
         return Pretrained(model)
     if ":" in model or model.endswith(".py"):

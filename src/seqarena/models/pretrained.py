@@ -1,6 +1,7 @@
 """A pretrained causal language model, from the Hugging Face hub or a local folder. It runs no remote code."""
 
 import inspect
+import sys
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -105,6 +106,8 @@ class Pretrained(Architecture):
             import transformers
         except ImportError:
             raise missing_extra("hf", "A pretrained model") from None
+        if not sys.stderr.isatty():
+            transformers.logging.disable_progress_bar()
         try:
             model, report = transformers.AutoModelForCausalLM.from_pretrained(
                 self._source,

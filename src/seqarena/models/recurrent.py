@@ -1,7 +1,8 @@
 """The recurrent baselines, with the equations, parameters and initialisation of PyTorch's own layers.
 
 Recurrent dropout drops hidden-to-hidden weights, the same ones for a whole batch (Merity, Keskar and Socher
-2018, arXiv:1708.02182), which leaves the fused kernels usable.
+2018, arXiv:1708.02182), which leaves the fused kernels usable. The bidirectional form joins two directions
+after each layer.
 """
 
 import warnings
@@ -49,6 +50,14 @@ class Cell(nn.Module):
             self.bias_ih[width : 2 * width] += forget_bias  # the second gate, in the LSTM and the GRU alike
 
 
+def _reverse(steps: Steps, lengths: Int64[Tensor, " batch"] | None) -> Steps:
+    """Turn each row round, leaving its padding at the end."""
+    if lengths is None:
+        return steps.flip(0)
+    sources = (lengths - 1 - torch.arange(len(steps), device=steps.device)[:, None]) % len(steps)
+    return steps.gather(0, sources[..., None].expand_as(steps))
+
+
 class Recurrent(Backbone):
     Fields = RecurrentFields
     stateful = True
@@ -58,12 +67,16 @@ class Recurrent(Backbone):
 
     def __init__(self, settings: RecurrentFields, site: Site) -> None:
         super().__init__()
-        self.width = settings.width
+        self.causal = site.causal
+        self.width = settings.width * (1 if site.causal else 2)
         forget_bias = settings.forget_bias if isinstance(settings, GatedFields) else 0.0
-        self.cells = nn.ModuleList(
-            Cell(self.width if depth else site.input_width, self.width, self.gates, forget_bias)
-            for depth in range(settings.layers)
-        )
+
+        def cells(count: int) -> nn.ModuleList:
+            inputs = [site.input_width, *[self.width] * count][:count]
+            return nn.ModuleList(Cell(each, settings.width, self.gates, forget_bias) for each in inputs)
+
+        self.cells = cells(settings.layers)
+        self.backward_cells = cells(0 if site.causal else settings.layers)
         self.dropout = Dropout(settings.dropout)
         self.weight_dropout = Dropout(settings.recurrent_dropout)
 
@@ -75,18 +88,25 @@ class Recurrent(Backbone):
         state: State | None,
         keep: int,
     ) -> Features:
-        state = state or (x.new_zeros(len(x), self.parts, self.width),) * len(self.cells)
         steps, carried = x.transpose(0, 1), []
-        for depth, (cell, memory) in enumerate(zip(self.cells, state, strict=True)):
-            assert isinstance(cell, Cell)
-            weights = [cell.weight_ih, self.weight_dropout(cell.weight_hh), cell.bias_ih, cell.bias_hh]
-            with warnings.catch_warnings():
-                # cuDNN would like the weights in one block, which dropping some of them rules out.
-                warnings.filterwarnings("ignore", "RNN module weights are not part of single contiguous chunk")
-                steps, memory = self.unroll(steps, memory.transpose(0, 1).contiguous(), weights)
-            steps = self.dropout(steps[-keep:] if depth == len(self.cells) - 1 else steps)
+        for depth, cell in enumerate(self.cells):
+            outputs, memory = self._run(cell, steps, state[depth].transpose(0, 1).contiguous() if state else None)
+            if not self.causal:
+                backwards, _ = self._run(self.backward_cells[depth], _reverse(steps, lengths), None)
+                outputs = torch.cat([outputs, _reverse(backwards, lengths)], dim=2)
+            steps = self.dropout(outputs[-keep:] if depth == len(self.cells) - 1 else outputs)
             carried.append(memory.transpose(0, 1))
-        return Features(steps.transpose(0, 1), tuple(carried))
+        return Features(steps.transpose(0, 1), tuple(carried) if self.causal else None)
+
+    def _run(self, cell: nn.Module, x: Steps, memory: Memory | None) -> tuple[Steps, Memory]:
+        assert isinstance(cell, Cell)
+        if memory is None:
+            memory = cell.weight_hh.new_zeros(self.parts, x.shape[1], cell.weight_hh.shape[1])
+        weights = [cell.weight_ih, self.weight_dropout(cell.weight_hh), cell.bias_ih, cell.bias_hh]
+        with warnings.catch_warnings():
+            # cuDNN would like the weights in one block, which dropping some of them rules out.
+            warnings.filterwarnings("ignore", "RNN module weights are not part of single contiguous chunk")
+            return self.unroll(x, memory, weights)
 
     @abstractmethod
     def unroll(self, x: Steps, memory: Memory, weights: list[Tensor]) -> tuple[Steps, Memory]: ...

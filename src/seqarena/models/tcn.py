@@ -4,19 +4,21 @@ Level i is ReLU(F(x) + Rx). F is twice (weight-normalised causal convolution wit
 and R is the identity, or a 1×1 convolution where the width changes.
 
 Departures: every convolution starts from PyTorch's default unless `init_std` is given. The authors' code asks for
-N(0, 0.01), but weight normalisation undoes that for all but the shortcut.
+N(0, 0.01), but weight normalisation undoes that for all but the shortcut. The bidirectional form centres the
+convolutions.
 """
 
 from collections.abc import Sequence
+from typing import cast
 
 import torch
-from jaxtyping import Float, Int64
+from jaxtyping import Bool, Float, Int64
 from pydantic import Field, PositiveFloat
 from torch import Tensor, nn
 
 from seqarena.core.predictor import Features, State
 from seqarena.models.backbone import MAX_WIDTH, Backbone, BackboneFields, Site
-from seqarena.ops.convolution import causal_convolution
+from seqarena.ops.convolution import causal_convolution, centred_convolution
 from seqarena.ops.dropout import Dropout
 
 
@@ -59,9 +61,20 @@ class Level(nn.Module):
         )
         return (self.dropout(y.relu()) + self.shortcut(x[:, -span::stride])).relu_()
 
+    def both_ways(
+        self, x: Float[Tensor, "batch length inputs"], dilation: int, real: Bool[Tensor, "batch length 1"] | None
+    ) -> Float[Tensor, "batch length channels"]:
+        y = x
+        # An even kernel cannot be centred, so the second convolution leans the other way.
+        for convolution, ahead in ((self.conv1, self.lag // 2), (self.conv2, (self.lag + 1) // 2)):
+            y = y if real is None else y * real
+            y = centred_convolution(y, convolution.weight(), convolution.bias, dilation=dilation, ahead=ahead)
+            y = self.dropout(y.relu())
+        return (y + self.shortcut(x)).relu_()
+
 
 class TCN(nn.Module):
-    """A causal TCN from (batch, length, inputs) to (batch, length, widths[-1]), with one level for each width."""
+    """A TCN from (batch, length, inputs) to (batch, length, widths[-1]), with one level for each width."""
 
     def __init__(
         self,
@@ -69,6 +82,7 @@ class TCN(nn.Module):
         widths: Sequence[int],
         kernel_size: int = 3,
         *,
+        causal: bool = True,
         dropout: float = 0.0,
         channel_dropout: bool = False,
         init_std: float | None = None,
@@ -79,12 +93,26 @@ class TCN(nn.Module):
             for before, after in zip([inputs, *widths], widths, strict=False)
         )
         self.lag = kernel_size - 1
-        self.receptive_field = 1 + 2 * self.lag * (2 ** len(widths) - 1)
+        self.causal = causal
+        self.receptive_field = 1 + (2 if causal else 1) * self.lag * (2 ** len(widths) - 1)  # to one side
 
     def forward(
-        self, x: Float[Tensor, "batch length inputs"], keep: int | None = None
+        self,
+        x: Float[Tensor, "batch length inputs"],
+        lengths: Int64[Tensor, " batch"] | None = None,
+        keep: int | None = None,
     ) -> Float[Tensor, "batch keep width"]:
-        """With `keep`, compute only the last `keep` outputs and what they depend on. Their values are the same."""
+        """Rows are padded on the right to `lengths`. With `keep`, only the last `keep` outputs are returned.
+
+        The causal form then computes only what those depend on, and their values are the same.
+        """
+        if not self.causal:
+            real = (
+                None if lengths is None else (torch.arange(x.shape[1], device=x.device) < lengths[:, None])[..., None]
+            )
+            for depth, level in enumerate(self.levels):
+                x = cast(Level, level).both_ways(x, 2**depth, real)
+            return x[:, -keep:] if keep else x
         for level, step in zip(self.levels, self._plan(x.shape[1], keep or x.shape[1]), strict=True):
             x = level(x, *step)
         return x
@@ -125,10 +153,12 @@ class TcnBackbone(Backbone):
     def __init__(self, settings: TcnFields, site: Site) -> None:
         super().__init__()
         self.width = settings.last_width or settings.width
+        self.causal = site.causal
         self.tcn = TCN(
             site.input_width,
             [settings.width] * (settings.levels - 1) + [self.width],
             settings.kernel_size,
+            causal=site.causal,
             dropout=settings.dropout,
             channel_dropout=settings.channel_dropout,
             init_std=settings.init_std,
@@ -143,4 +173,4 @@ class TcnBackbone(Backbone):
         state: State | None,
         keep: int,
     ) -> Features:
-        return Features(self.tcn(x, keep))
+        return Features(self.tcn(x, lengths, keep))

@@ -1,4 +1,4 @@
-"""Causal convolution with the channels last, computing only the outputs that are wanted."""
+"""Convolution over time with the channels last, computing only the outputs that are wanted."""
 
 from jaxtyping import Float
 from torch import Tensor
@@ -27,3 +27,16 @@ def causal_convolution(
     spacing = dilation if taps > 1 else 1
     y = functional.conv2d(image, weight.unsqueeze(2), bias, stride=(1, stride), dilation=(1, spacing))
     return y.permute(0, 2, 3, 1).squeeze(1)
+
+
+def centred_convolution(
+    x: Float[Tensor, "batch length inputs"],
+    weight: Float[Tensor, "channels inputs tap"],
+    bias: Float[Tensor, " channels"] | None,
+    *,
+    dilation: int,
+    ahead: int,
+) -> Float[Tensor, "batch length channels"]:
+    """The same convolution with its last `ahead` taps in the future."""
+    shifted = functional.pad(x, (0, 0, 0, ahead * dilation))
+    return causal_convolution(shifted, weight, bias, outputs=x.shape[1], dilation=dilation)

@@ -23,7 +23,8 @@ def linear(
     if not x.is_cpu or x.numel() * len(weight) < _SMALLEST_PRODUCT:
         return functional.linear(x, weight, bias)
     image = x.reshape(1, 1, -1, x.shape[-1]).permute(0, 3, 1, 2)
-    y = functional.conv2d(image, weight[:, :, None, None], bias)
+    # The dilation changes nothing, except that without it a single thread is sent back to MKL.
+    y = functional.conv2d(image, weight[:, :, None, None], bias, dilation=(2, 1))
     return y.permute(0, 2, 3, 1).reshape(*x.shape[:-1], len(weight))
 
 

@@ -48,6 +48,8 @@ class Spec(Part):
 class Result(Part):
     count: int
     metrics: dict[str, float]
+    intervals: dict[str, tuple[float, float]]
+    """Wilson's 95% intervals, for shares of whole examples."""
     loss: float
     baseline: dict[str, float]
     """The trivial baseline's metrics on the same targets."""
@@ -61,6 +63,8 @@ class Validation(Part):
     train_loss: float | None
     """The mean since the validation before."""
     result: Result
+    stage: int | None = None
+    """How far the curriculum had come."""
 
 
 class Scoring(Part):
@@ -70,6 +74,18 @@ class Scoring(Part):
     protocol: dict[str, Any]
     context: dict[str, Any]
     max_length: int
+    training_range: dict[str, int]
+    selection: str
+
+
+class Trace(Part):
+    """A few channels of a model's state over its steps, on one test example."""
+
+    channels: list[int]
+    shape: tuple[int, int, int]
+    """Channels, steps, positions."""
+    values: str
+    """Base64 of signed bytes, in which ±127 stands for ±1."""
 
 
 class Cost(Part):
@@ -97,6 +113,7 @@ class RunRecord(Part):
     history: list[Validation] = []
     selected_step: int | None = None
     results: dict[str, Result] = {}
+    trace: Trace | None = None
     cost: Cost = Cost()
     environment: dict[str, str]
 

@@ -10,6 +10,7 @@ from seqarena.core.console import note
 from seqarena.core.errors import InputError, SeqarenaError
 from seqarena.core.plugins import blame
 from seqarena.core.predictor import Predictor
+from seqarena.probes.trace import take_trace
 from seqarena.runs.folder import RunFolder, StoredRun
 from seqarena.runs.record import FINAL, Component, Cost, RunRecord, Scoring, Spec
 from seqarena.runs.tensors import save_tensors
@@ -42,6 +43,8 @@ def new_record(
         protocol=task.protocol(),
         context=task.context(),
         max_length=plan.signature.max_length,
+        training_range=task.training_range(),
+        selection=task.selection(),
     )
     return RunRecord(
         id=spec.id,
@@ -117,9 +120,10 @@ class Job:
         results = {
             name: evaluator.score(name, scope.limit) for name in self.plan.task.eval_sets(scope.split, scope.limit)
         }
+        trace = take_trace(predictor, self.plan.task, scope.split, self.device)
         seconds = self.record.cost.eval_seconds + time.perf_counter() - started
         cost = self.record.cost.model_copy(update={"eval_seconds": seconds})
-        self.record = self.record.updated(results=self.record.results | results, cost=cost)
+        self.record = self.record.updated(results=self.record.results | results, trace=trace, cost=cost)
 
     def _evaluator(self, predictor: Predictor) -> Evaluator:
         return Evaluator(self.plan.task, predictor, self.device, self.plan.recipe.batch_size)

@@ -83,7 +83,7 @@ def plan_run(
         for split in ("train", "valid", scope.split):
             task.provenance(split)
     settings = parse_settings(architecture.fields(task.signature), section(values, "model"), "model", hint)
-    require_active(asked, {"task": task.inactive(), "model": settings.inactive(), "train": recipe.inactive()})
+    require_active(asked, _inactive(task, architecture, settings, recipe))
 
     warnings = []
     with blaming(architecture):
@@ -102,6 +102,21 @@ def plan_run(
         label, preset, task_name, task, architecture, settings, task.signature, recipe, scope,
         parameters, receptive_field, warnings,
     )  # fmt: skip
+
+
+def _inactive(
+    task: Task[Any], architecture: Architecture, settings: Settings, recipe: Recipe
+) -> dict[str, dict[str, str]]:
+    train = recipe.inactive()
+    if not task.has_curriculum:
+        train |= dict.fromkeys(("curriculum", "gradient_noise"), "an algorithmic task")
+    for penalty, fields in (("relaxation", ("pull", "pull_growth")), ("saturation", ("saturation",))):
+        if penalty not in architecture.penalties:
+            train |= dict.fromkeys(fields, f"a model with a {penalty} penalty")
+    if recipe.curriculum is None and not recipe.gradient_noise and "saturation" in train:
+        train["feedback_steps"] = "a curriculum, gradient noise or a saturation penalty"
+    unused_bins = {"bins": "train.curriculum=none"} if recipe.curriculum is not None else {}
+    return {"task": task.inactive() | unused_bins, "model": settings.inactive(), "train": train}
 
 
 def require_active(asked: Flat, inactive: dict[str, dict[str, str]]) -> None:

@@ -66,6 +66,7 @@ class Evaluator:
         return Result(
             count=count,
             metrics=_finite(metrics),
+            intervals=tally.intervals(),
             loss=mean_loss,
             baseline=_finite(trivial),
             at_chance=is_at_chance(primary, metrics[primary.name], trivial[primary.name]),

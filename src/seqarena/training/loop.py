@@ -2,11 +2,12 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import torch
 
+from seqarena.core.batch import Batch
 from seqarena.core.console import note, progress
 from seqarena.core.errors import Interrupted
 from seqarena.core.predictor import Query
@@ -74,28 +75,37 @@ class Trainer:
         if not self.predictor.training:
             self.predictor.train()
         reseed(self.device, self.seed, log.step + 1)  # key 0 initialised the weights
-        batches = self.task.train_batches(Draw(self.seed, log.step, recipe.batch_size))
-        targets = sum(len(batch.targets) for batch in batches)
-        divisor = targets if recipe.reduction == "target" else recipe.batch_size
-        for batch in batches:
-            features = self.predictor(Query.of(batch, self.device), None if batch.continues is None else state.carried)
-            loss = self.predictor.head.loss(features.hidden, torch.tensor(batch.targets, device=self.device)).sum()
-            (loss / divisor).backward()
-            state.loss_sum += loss.detach() / targets
-            if batch.continues is not None and features.state is not None:
-                state.carried = tuple(part.detach() for part in features.state)
+        self._accumulate(self.task.train_batches(Draw(self.seed, log.step, recipe.batch_size, state.feedback.stage)))
         if recipe.clip is not None:
             torch.nn.utils.clip_grad_norm_(state.parameters, recipe.clip, foreach=True)
+        state.feedback.add_noise(state.parameters, log.step)
+        rate = learning_rate(recipe, log.step, [entry.result.loss for entry in log.history])
         for group in state.optimizer.param_groups:
-            group["lr"] = learning_rate(recipe, log.step, [entry.result.loss for entry in log.history])
+            group["lr"] = rate
         state.optimizer.step()
         state.optimizer.zero_grad()
         state.average.update(log.step)
         log.step += 1
+        state.feedback.end_step(log.step, rate)
         due = log.step % _STEPS_BETWEEN_LOSS_CHECKS == 0 or log.step in self._validation_steps
         if due and not state.loss_sum.isfinite():
             raise Diverged("the training loss is not finite")
         log.train_seconds += time.perf_counter() - started
+
+    def _accumulate(self, batches: Sequence[Batch]) -> None:
+        """Sum the micro-batches' gradients, as if they were one batch."""
+        state = self.state
+        count = sum(len(batch.targets) for batch in batches)
+        divisor = count if self.recipe.reduction == "target" else sum(len(batch.inputs) for batch in batches)
+        for batch in batches:
+            targets = torch.tensor(batch.targets, device=self.device)
+            carried = None if batch.continues is None else state.carried
+            features = self.predictor(Query.of(batch, self.device, targets), carried)
+            loss = self.predictor.head.loss(features.hidden, targets).sum()
+            state.feedback.observe(batch, features, targets, loss / divisor, len(targets) / count).backward()
+            state.loss_sum += loss.detach() / count
+            if batch.continues is not None and features.state is not None:
+                state.carried = tuple(part.detach() for part in features.state)
 
     def _validate(self, stop_if_asked: Callable[[], None]) -> str:
         started = time.perf_counter()
@@ -103,9 +113,8 @@ class Trainer:
         steps = log.step - (log.history[-1].step if log.history else 0)
         with state.average.applied():
             result = self.evaluator.score("valid", self.recipe.valid_limit, stop_if_asked)
-            entry = Validation(
-                step=log.step, train_loss=state.loss_sum.item() / steps if steps else None, result=result
-            )
+            train_loss = state.loss_sum.item() / steps if steps else None
+            entry = Validation(step=log.step, train_loss=train_loss, result=result, stage=state.feedback.stage)
             if log.selected is None or self._rank(entry) < self._rank(log.selected):
                 log.selected = entry
                 state.selected_weights = {k: v.detach().clone() for k, v in self.predictor.state_dict().items()}
@@ -113,7 +122,7 @@ class Trainer:
         state.loss_sum.zero_()
         log.eval_seconds += time.perf_counter() - started
         metric = self.task.metrics[0].name
-        return f"valid {metric} {result.metrics[metric]:.4g}"
+        return f"valid {metric} {result.metrics[metric]:.4g}, loss {result.loss:.3g}"
 
     def _rank(self, entry: Validation) -> tuple[float, float]:
         """Lower is better; ties go to the lower loss."""

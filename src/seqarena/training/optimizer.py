@@ -11,11 +11,17 @@ from seqarena.core.recipe import Recipe
 
 
 def build_optimizer(parameters: Sequence[nn.Parameter], recipe: Recipe) -> optim.Optimizer:
-    if recipe.optimizer == "adamw":
-        fused = all(p.is_floating_point() and (p.is_cpu or p.is_cuda) for p in parameters)
-        return optim.AdamW(parameters, recipe.lr, weight_decay=recipe.weight_decay, fused=fused or None)
-    kind = {"adamax": optim.Adamax, "rmsprop": optim.RMSprop, "sgd": optim.SGD}[recipe.optimizer]
-    return kind(parameters, recipe.lr, weight_decay=recipe.weight_decay)
+    rate, decay, betas, eps = recipe.lr, recipe.weight_decay, (0.9, recipe.beta2), recipe.eps
+    match recipe.optimizer:
+        case "adamw":
+            fused = all(p.is_floating_point() and (p.is_cpu or p.is_cuda) for p in parameters)
+            return optim.AdamW(parameters, rate, betas, eps, decay, fused=fused or None)
+        case "adamax":
+            return optim.Adamax(parameters, rate, betas, eps, decay)
+        case "rmsprop":
+            return optim.RMSprop(parameters, rate, eps=eps, weight_decay=decay)
+        case "sgd":
+            return optim.SGD(parameters, rate, weight_decay=decay)
 
 
 def learning_rate(recipe: Recipe, step: int, valid_losses: Sequence[float]) -> float:

@@ -12,6 +12,7 @@ from seqarena.core.predictor import Predictor, State
 from seqarena.core.recipe import Recipe
 from seqarena.runs.record import Validation
 from seqarena.runs.tensors import load_tensors, save_tensors
+from seqarena.training.feedback import Controls, Feedback
 from seqarena.training.optimizer import WeightAverage, build_optimizer
 
 
@@ -29,6 +30,7 @@ class TrainingState:
         self.parameters = [parameter for parameter in predictor.parameters() if parameter.requires_grad]
         self.optimizer = build_optimizer(self.parameters, recipe)
         self.average = WeightAverage(self.parameters, recipe.average)
+        self.feedback = Feedback(predictor, recipe, device)
         self.carried: State | None = None
         self.selected_weights: dict[str, Tensor] = {}
         # Since the last validation. It stays on the device, so that no step waits to read it.
@@ -43,10 +45,12 @@ class TrainingState:
             "optimizer": {f"{index}.{k}": v for index, entry in optimizer.items() for k, v in entry.items()},
             "average": dict(enumerate(self.average.values)),
             "carried": dict(enumerate(self.carried or ())),
-            "loss": {"sum": self.loss_sum},
+            "loss": {"sum": self.loss_sum, "feedback": self.feedback.totals},
         }
         tensors = {f"{group}/{name}": value for group, members in groups.items() for name, value in members.items()}
-        save_tensors(path, tensors, self.log.model_dump(mode="json"))
+        save_tensors(
+            path, tensors, {"log": self.log.model_dump(mode="json"), "controls": self.feedback.controls.model_dump()}
+        )
 
     def restore(self, path: Path) -> None:
         tensors, notes = load_tensors(path)
@@ -66,4 +70,6 @@ class TrainingState:
         self.carried = tuple(carried[str(i)].to(self.loss_sum.device) for i in range(len(carried))) or None
         self.selected_weights = groups["selected"]
         self.loss_sum.copy_(groups["loss"]["sum"])
-        self.log = Log.model_validate(notes)
+        self.feedback.totals.copy_(groups["loss"]["feedback"])
+        self.feedback.controls = Controls.model_validate(notes["controls"])
+        self.log = Log.model_validate(notes["log"])

@@ -1,0 +1,87 @@
+"""The Neural GPU with diagonal gates, of Freivalds and Liepins (2017), arXiv:1702.08727.
+
+One cell of width 3 updates the state once for each input symbol:
+
+    s ← u ⊙ shift(s) + (1 − u) ⊙ dropout(clip(U ∗ (r ⊙ s) + b, −1, 1)),   u, r = clip((U′ ∗ s + b′ + 1) / 2, 0, 1)
+
+The shift moves a third of the channels right and a third left. The penalty `saturation` is the sum of
+max(0, |x| − 0.9) over everything that is clipped, divided by length² × batch.
+Departures from the authors' code: the state is never masked by the target; `extra_steps`.
+"""
+
+from collections.abc import Iterator
+
+import torch
+from jaxtyping import Float
+from pydantic import Field, NonNegativeInt
+from torch import Tensor, nn
+from torch.nn import functional
+
+from seqarena.models.backbone import MAX_WIDTH, BackboneFields, Site
+from seqarena.models.cellular import Cellular, Penalties
+from seqarena.models.residual import Sequences
+from seqarena.ops.diagonal_gru import SATURATION_LIMIT, Unroll, take_step
+from seqarena.ops.dropout import Dropout, dropout_mask
+
+_RESET_BIAS, _UPDATE_BIAS = 0.5, 0.7
+
+
+class DngpuFields(BackboneFields):
+    width: int = Field(48, ge=3, le=MAX_WIDTH, multiple_of=3)
+    """Channels of the state, a multiple of 3; --params sets it."""
+    extra_steps: NonNegativeInt = 0
+    """Train for up to this many further steps, at random, so that a finished answer learns to stay."""
+
+
+class Dngpu(Cellular):
+    Fields = DngpuFields
+    penalties = ("saturation",)
+
+    def __init__(self, settings: DngpuFields, site: Site) -> None:
+        super().__init__()
+        if settings.width % 3:
+            raise ValueError(f"The width must be a multiple of 3, not {settings.width}")
+        self.width = width = settings.width
+        self.extra_steps = settings.extra_steps
+        self.inward = nn.Linear(site.input_width, width)
+        self.gates = nn.Conv1d(width, 2 * width, 3)
+        self.candidate = nn.Conv1d(width, width, 3)
+        self.dropout = Dropout(settings.dropout)
+        with torch.no_grad():
+            for convolution in (self.gates, self.candidate):
+                assert convolution.bias is not None
+                convolution.weight.uniform_(-(width**-0.5), width**-0.5)  # Glorot's, for each gate
+                convolution.bias.zero_()
+        self.offsets: Tensor
+        self.register_buffer("offsets", torch.tensor([_RESET_BIAS, _UPDATE_BIAS]).repeat_interleave(width), False)
+
+    def _weights(self) -> tuple[Tensor, ...]:
+        gates, candidate = (
+            weight.unsqueeze(2).contiguous(memory_format=torch.channels_last)
+            for weight in (self.gates.weight / 2, self.candidate.weight)
+        )
+        assert self.gates.bias is not None
+        assert self.candidate.bias is not None
+        return gates, (self.gates.bias + self.offsets + 1) / 2, candidate, self.candidate.bias
+
+    def evolve(self, x: Float[Tensor, "batch length input_width"], penalties: Penalties) -> Iterator[Sequences]:
+        size, length = x.shape[:2]
+        raw, weights = self.inward(x), self._weights()
+        start = self.dropout(raw.clamp(-1, 1))
+        yield start
+        if self.training or torch.is_grad_enabled():
+            steps = length + (int(torch.randint(self.extra_steps + 1, ())) if self.training else 0)
+            rate = self.dropout.rate if self.training else 0.0
+            masks = dropout_mask(start, (steps, *start.shape), rate) if rate else None
+            final, cost = Unroll.apply(start, masks, steps, *weights)
+            first_cost = length * functional.softshrink(raw, SATURATION_LIMIT).abs().sum()
+            penalties["saturation"] = (first_cost + cost) / (length**2 * size)
+            yield final
+            return
+        # Three buffers serve all the steps, so memory does not grow with their number.
+        state, gated, spare = start.new_zeros(3, size, length + 2, self.width).unbind()
+        state[:, 1:-1] = start
+        for _ in range(length):
+            take_step(state, weights, None, gated, spare)
+            state, spare = spare, state
+            yield state[:, 1:-1]
