@@ -1,10 +1,14 @@
 import os
 from pathlib import Path
 
+import official_files
 import pytest
 from hypothesis import settings
 
 REAL_DATA = os.environ.get("SEQARENA_DATA") and Path(os.environ["SEQARENA_DATA"]).resolve()
+
+# The models here are tiny, so more threads would only wait for one another.
+os.environ["OMP_NUM_THREADS"] = "1"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -23,3 +27,24 @@ def real_data():
     if not REAL_DATA:
         pytest.skip("SEQARENA_DATA does not name a folder of real data sets")
     return REAL_DATA
+
+
+@pytest.fixture(scope="session")
+def tiny_data(tmp_path_factory):
+    """A data folder with a few examples of every data set, each in its official layout."""
+    folder = tmp_path_factory.mktemp("data")
+    official_files.write_mnist(folder)
+    official_files.write_music(folder, "jsb")
+    official_files.write_music(folder, "nottingham")
+    official_files.write_ptb(folder)
+    official_files.write_wikitext(folder, packed=True)
+    official_files.write_text8(folder)
+    official_files.write_lambada(folder, packed=True)
+    return folder
+
+
+@pytest.fixture
+def here(tmp_path, monkeypatch):
+    """An empty working directory."""
+    monkeypatch.chdir(tmp_path)
+    return tmp_path

@@ -118,6 +118,9 @@ class Architecture(ABC):
         """Dotted settings that the model itself prefers to a task's defaults, such as its context length."""
         return {}
 
+    def require_suited_to(self, signature: Signature) -> None:  # noqa: B027
+        """Refuse a task that no settings would make possible."""
+
     @abstractmethod
     def fields(self, signature: Signature) -> type[Settings]:
         """The fields under `model.`. One called `width` is what `--params` adjusts."""

@@ -4,8 +4,6 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from seqarena.core.hashing import fingerprint as fingerprint
-
 Origin = Literal["official", "generated", "subset", "modified"]
 
 
@@ -13,7 +11,7 @@ class Provenance(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     origin: Origin
-    """`official` has the official counts, `subset` falls short of them, and `modified` exceeds them."""
+    """`subset` falls short of the official count; `modified` exceeds it, or has other content."""
     fingerprint: str
     """A hash of the content, whatever the file's name, place or packing."""
     note: str = ""

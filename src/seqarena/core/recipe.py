@@ -27,8 +27,8 @@ class Recipe(Settings):
     """Decoupled for adamw, an L2 term for the others."""
     clip: PositiveFloat | None = 1.0
     """The largest gradient norm, or none."""
-    reduction: Literal["target", "example"] = "target"
-    """Divide a step's summed loss by its number of targets, or of examples."""
+    reduction: Literal["target", "example", "batch"] = "target"
+    """What weighs alike in a step's loss: each target, each example's sum, or each micro-batch's mean."""
     schedule: Literal["constant", "cosine", "linear", "step", "plateau"] = "cosine"
     """How the rate falls: constant, cosine, linear, step (once) or plateau (when validation stalls)."""
     warmup: Fraction = 0.0

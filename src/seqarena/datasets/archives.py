@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 from typing import IO
 
 from seqarena.core.console import progress
-from seqarena.core.provenance import fingerprint
+from seqarena.core.hashing import fingerprint
 from seqarena.datasets.prepared import prepare
 from seqarena.datasets.reading import BLOCK_BYTES, open_bytes, reading
 

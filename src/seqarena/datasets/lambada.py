@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Literal
 
 from seqarena.core.errors import unknown_name
-from seqarena.core.provenance import Provenance, fingerprint
+from seqarena.core.hashing import fingerprint
+from seqarena.core.provenance import Provenance
 from seqarena.datasets.parquet import is_parquet, read_strings
 from seqarena.datasets.reading import Damaged, read_text
 from seqarena.datasets.store import DataStore

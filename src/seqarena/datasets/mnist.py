@@ -11,7 +11,8 @@ from typing import Literal
 import numpy as np
 from jaxtyping import Int64, UInt8
 
-from seqarena.core.provenance import Provenance, fingerprint
+from seqarena.core.hashing import fingerprint
+from seqarena.core.provenance import Provenance
 from seqarena.datasets.parquet import is_parquet, read_column
 from seqarena.datasets.prepared import prepare, read_json, write_json
 from seqarena.datasets.reading import Damaged, open_bytes, reading

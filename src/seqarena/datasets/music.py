@@ -9,7 +9,8 @@ import numpy as np
 from jaxtyping import Shaped, UInt8
 
 from seqarena.core.errors import describe
-from seqarena.core.provenance import Provenance, fingerprint
+from seqarena.core.hashing import fingerprint
+from seqarena.core.provenance import Provenance
 from seqarena.datasets.reading import read_text, reading
 from seqarena.datasets.store import DataStore
 

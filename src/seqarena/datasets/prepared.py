@@ -12,7 +12,7 @@ from filelock import FileLock, Timeout
 from seqarena.core.console import note
 from seqarena.core.errors import InputError
 from seqarena.core.files import require_writable
-from seqarena.core.provenance import fingerprint
+from seqarena.core.hashing import fingerprint
 from seqarena.datasets.reading import checksum_of, reading
 
 _FORMAT = "2"  # Raise it when a reader's output changes.

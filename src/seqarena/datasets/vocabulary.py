@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Int64
 
 from seqarena.core.errors import InputError, describe
-from seqarena.core.provenance import fingerprint
+from seqarena.core.hashing import fingerprint
 
 Unit = Literal["word", "character"]
 END_OF_LINE = "<eos>"

@@ -72,8 +72,16 @@ class Assembled(Architecture):
         self.version = str(backbone.version)
         self.stateful = backbone.stateful
         self.penalties = backbone.penalties
+        self._has_causal_form = backbone.has_causal_form
         self.backbone_fields: type[Settings] = backbone.Fields
         self.build_backbone: Callable[[Any, Site], Backbone] = backbone
+
+    def require_suited_to(self, signature: Signature) -> None:
+        if signature.next_step and not self._has_causal_form:
+            raise self._sees_the_future("Choose a causal model, such as tcn or lstm.")
+
+    def _sees_the_future(self, fix: str) -> InputError:
+        return InputError(f"{self.name} sees the future, which gives away the targets of a next-step task. {fix}")
 
     def fields(self, signature: Signature) -> type[Settings]:
         extras: tuple[type[Settings], ...] = (TokenTargetFields,) if isinstance(signature.targets, Tokens) else ()
@@ -87,10 +95,7 @@ class Assembled(Architecture):
         if table is not None and backbone.embedding_bound is not None:
             nn.init.uniform_(table, -backbone.embedding_bound, backbone.embedding_bound)
         if signature.next_step and not backbone.causal:
-            raise InputError(
-                f"With these settings {self.name} sees the future, which gives away the targets of a next-step task. "
-                "Use its causal form if it has one, or another model."
-            )
+            raise self._sees_the_future("Use its causal form.")
         return Assembly(encoder, backbone, _head(settings, signature, backbone.width, table))
 
 

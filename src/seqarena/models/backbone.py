@@ -38,6 +38,7 @@ class Backbone(nn.Module, ABC):
     Fields: ClassVar[type[BackboneFields]] = BackboneFields
     version: ClassVar[int] = 1
     stateful: ClassVar[bool] = False
+    has_causal_form: ClassVar[bool] = True
     penalties: ClassVar[tuple[str, ...]] = ()
     """The names of those that it returns in training."""
     embedding_bound: ClassVar[float | None] = None

@@ -19,7 +19,7 @@ _POSITIONS_IN_CACHE = 1024  # evaluated at one time on a CPU
 
 
 class Cellular(Backbone):
-    causal = False
+    has_causal_form = causal = False
 
     @abstractmethod
     def evolve(self, x: Float[Tensor, "batch length input_width"], penalties: Penalties) -> Iterator[Sequences]:

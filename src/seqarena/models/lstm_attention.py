@@ -79,14 +79,16 @@ class LstmAttention(Architecture):
     name = family = reference = "lstm-attention"
     version = "1"
 
-    def fields(self, signature: Signature) -> type[Settings]:
-        return EncoderDecoderFields
-
-    def build(self, settings: Settings, signature: Signature) -> Predictor:
-        assert isinstance(settings, EncoderDecoderFields)
+    def require_suited_to(self, signature: Signature) -> None:
         if signature.causal or not (isinstance(signature.inputs, Tokens) and isinstance(signature.targets, Classes)):
             raise InputError(
                 f"{self.name} reads a whole sequence of symbols and writes another, so it runs on the algorithmic "
                 "tasks only. Use lstm here."
             )
+
+    def fields(self, signature: Signature) -> type[Settings]:
+        return EncoderDecoderFields
+
+    def build(self, settings: Settings, signature: Signature) -> Predictor:
+        assert isinstance(settings, EncoderDecoderFields)
         return EncoderDecoder(settings, signature.inputs.size, signature.targets.size)

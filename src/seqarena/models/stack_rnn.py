@@ -31,7 +31,7 @@ class StackRnnFields(BackboneFields):
 
 class StackRnn(Backbone):
     Fields = StackRnnFields
-    causal = False
+    has_causal_form = causal = False
 
     def __init__(self, settings: StackRnnFields, site: Site) -> None:
         super().__init__()

@@ -3,14 +3,16 @@
 from collections.abc import Sequence
 from importlib.resources import files
 from pathlib import Path
+from typing import Any
 
 from jinja2 import Environment, StrictUndefined
 
 from seqarena.core.files import write_text
-from seqarena.core.provenance import fingerprint
+from seqarena.core.hashing import fingerprint
 from seqarena.core.version import __version__
 from seqarena.reporting.figures import figures
 from seqarena.reporting.summary import Table, settings_of, summarise
+from seqarena.reporting.sweeps import Grid, every_set, hard_set_grid, sweep_grids
 from seqarena.reporting.wording import word
 from seqarena.runs.folder import slug
 from seqarena.runs.outcome import outcome
@@ -27,22 +29,40 @@ def comparison_page(out: Path, names: Sequence[str], records: Sequence[RunRecord
 
 def write_page(path: Path, records: Sequence[RunRecord]) -> None:
     tables = summarise(records)
-    labels = list(dict.fromkeys([*(r.label for r in records), *(row.label for t in tables for row in t.rows)]))
-    sections = [
-        {"text": word(table), "figures": list(figures(table, labels)), "rows": table.rows, "settings": _settings(table)}
-        for table in tables
-    ]
-    machines = dict.fromkeys(", ".join(f"{k} {v}" for k, v in record.environment.items()) for record in records)
+    shown = {row.label for table in tables for row in table.rows}
+    labels = list(dict.fromkeys([*(record.label for record in records if record.label in shown), *sorted(shown)]))
     source = files(__package__).joinpath("page.html.jinja").read_text(encoding="utf-8")
     template = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True).from_string(source)
-    tasks = dict.fromkeys(record.spec.task.name for record in records)
-    write_text(
-        path, template.render(sections=sections, tasks=tasks, machines=machines, outcome=outcome, version=__version__)
+    page = template.render(
+        sections=[_section(table, labels) for table in tables],
+        tasks=dict.fromkeys(record.spec.task.name for record in records),
+        machines=dict.fromkeys(", ".join(f"{k} {v}" for k, v in record.environment.items()) for record in records),
+        version=__version__,
     )
+    write_text(path, page)
 
 
-def _settings(table: Table) -> dict[str, list[str]]:
-    """Each field's value in each row."""
+def _section(table: Table, labels: Sequence[str]) -> dict[str, Any]:
+    records = [record.updated(label=row.label) for row in table.rows for record in row.records]
+    return {
+        "text": word(table),
+        "sweeps": list(sweep_grids(table)),
+        "figures": figures(table, labels),
+        "hard_sets": hard_set_grid(table),
+        "details": [_runs(records), every_set(records), _settings(table)],
+    }
+
+
+def _runs(records: Sequence[RunRecord]) -> Grid:
+    rows = [
+        [r.label, str(r.spec.seed), outcome(r), "–" if r.selected_step is None else f"{r.selected_step:,}", r.id]
+        for r in records
+    ]
+    return Grid("Every run", ["model", "seed", "outcome", "selected step", "run"], rows)
+
+
+def _settings(table: Table) -> Grid:
     columns = [settings_of(row.first) | {"preset": row.first.preset} for row in table.rows]
     names = sorted({name for column in columns for name in column})
-    return {name: [str(column.get(name, "")) for column in columns] for name in names}
+    rows = [[name, *(str(column.get(name, "")) for column in columns)] for name in names]
+    return Grid("Settings", ["field", *(row.label for row in table.rows)], rows)

@@ -8,7 +8,7 @@ from statistics import fmean
 
 from seqarena.core.console import duration
 from seqarena.reporting.summary import Row, Table
-from seqarena.runs.outcome import number
+from seqarena.runs.outcome import number, outcome
 from seqarena.study.statistics import Estimate
 
 _SIZE_SPREAD = 1.11  # two sizes that are each within 5% of one target
@@ -43,7 +43,8 @@ def interval(estimate: Estimate | None) -> str:
     if estimate.half_width is None:
         return number(estimate.mean)
     half = estimate.half_width
-    return f"{number(estimate.mean)} ± {f'{half:.1e}' if 0 < half < 1e-3 else f'{half:.2g}' if half < 10 else f'{half:,.1f}'}"
+    width = f"{half:.1e}" if 0 < half < 1e-3 else f"{half:.2g}" if half < 10 else f"{half:,.1f}"
+    return f"{number(estimate.mean)} ± {width}"
 
 
 def _shared_baseline(table: Table) -> dict[str, float] | None:
@@ -54,7 +55,7 @@ def _shared_baseline(table: Table) -> dict[str, float] | None:
 
 
 def _title(table: Table) -> str:
-    settings = ", ".join(f"{name}={value}" for name, value in table.first.scoring.protocol.items())
+    settings = ", ".join(f"{name}={value}" for name, value in table.first.scoring.protocol.items() if value is not None)
     return table.first.spec.task.name + (f" ({settings})" if settings else "")
 
 
@@ -88,6 +89,7 @@ def _notes(table: Table) -> Iterator[str]:
         yield "One seed each gives no interval, so a difference may be luck."
     if _shared_baseline(table):
         yield f"Baseline, on the same targets: {table.first.scoring.baseline}."
+    yield from dict.fromkeys(record.scoring.selection for record in records if record.scoring.selection)
     marked = ((split, data) for r in records for split, data in r.spec.data.items() if data.note)
     yield from dict.fromkeys(f"The {split} data is marked {data.origin}: {data.note}." for split, data in marked)
     yield from _inequalities(table)
@@ -95,9 +97,7 @@ def _notes(table: Table) -> Iterator[str]:
         yield from (f"{row.label}: {warning}." for warning in row.first.warnings)
         if row.first.spec.weights_from:
             yield f"{row.label}: the weights of run {row.first.spec.weights_from}, scored again."
-        for record in row.records:
-            if record.message:
-                yield f"{row.label}, seed {record.spec.seed}, {record.status.replace('_', ' ')}: {record.message.rstrip('.')}."
+        yield from (f"{row.label}, seed {r.spec.seed}: {outcome(r)}." for r in row.records if r.result is None)
 
 
 def _inequalities(table: Table) -> Iterator[str]:

@@ -5,7 +5,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from seqarena.core.provenance import Provenance, fingerprint
+from seqarena.core.hashing import fingerprint
+from seqarena.core.provenance import Provenance
 from seqarena.core.recipe import RUNTIME_FIELDS
 
 FORMAT_VERSION = 1
@@ -38,6 +39,8 @@ class Spec(Part):
     limit: int | None
     weights_from: str | None = None
     """For an evaluation, the id of the run whose weights were scored."""
+    weights_hash: str | None = None
+    """Theirs, since a run that is trained again on another machine keeps its id."""
 
     @property
     def id(self) -> str:

@@ -8,6 +8,7 @@ import torch
 
 from seqarena.core.console import note
 from seqarena.core.errors import InputError, SeqarenaError
+from seqarena.core.hashing import fingerprint
 from seqarena.core.plugins import blame
 from seqarena.core.predictor import Predictor
 from seqarena.probes.trace import take_trace
@@ -21,7 +22,7 @@ from seqarena.training.loop import Trainer
 
 
 def new_record(
-    plan: Plan, seed: int, splits: list[str], device: torch.device, weights_from: str | None = None
+    plan: Plan, seed: int, splits: list[str], device: torch.device, source: StoredRun | None = None
 ) -> RunRecord:
     task, architecture, primary = plan.task, plan.architecture, plan.task.metrics[0]
     spec = Spec(
@@ -34,7 +35,8 @@ def new_record(
         data={split: task.provenance(split) for split in splits},
         split=plan.scope.split,
         limit=plan.scope.limit,
-        weights_from=weights_from,
+        weights_from=source.record.id if source else None,
+        weights_hash=fingerprint(source.folder.weights.read_bytes()) if source else None,
     )
     scoring = Scoring(
         metric=primary.name,

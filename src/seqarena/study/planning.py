@@ -82,6 +82,7 @@ def plan_run(
     if not architecture.pretrained:
         for split in ("train", "valid", scope.split):
             task.provenance(split)
+    architecture.require_suited_to(task.signature)
     settings = parse_settings(architecture.fields(task.signature), section(values, "model"), "model", hint)
     require_active(asked, _inactive(task, architecture, settings, recipe))
 
@@ -94,9 +95,8 @@ def plan_run(
         sizing.require_within_limit(parameters, label)
         receptive_field = screen(architecture, settings, task.signature, task, device)
     if target is not None and abs(parameters - target) > sizing.TOLERANCE * target:
-        warnings.append(
-            f"the nearest size is {parameters:,} parameters, {parameters / target - 1:+.0%} from the {target:,} asked for"
-        )
+        off = f"{parameters / target - 1:+.0%}"
+        warnings.append(f"the nearest size is {parameters:,} parameters, {off} from the {target:,} asked for")
     warnings += reach_warnings(receptive_field, task)
     return Plan(
         label, preset, task_name, task, architecture, settings, task.signature, recipe, scope,
@@ -123,9 +123,7 @@ def require_active(asked: Flat, inactive: dict[str, dict[str, str]]) -> None:
     for name, fields in inactive.items():
         for field, need in fields.items():
             if f"{name}.{field}" in asked:
-                raise InputError(
-                    f"{name}.{field} would have no effect: it needs {need}. Set that too, or leave it out."
-                )
+                raise InputError(f"{name}.{field} would have no effect: it needs {need}. Leave it out.")
 
 
 def reach_warnings(receptive_field: int | None, task: Task[Any]) -> list[str]:

@@ -60,8 +60,7 @@ def open_trained(
 def score(trained: Trained, out: Path | None, force: bool) -> StoredRun:
     """The score gets a record of its own, so the training run's is never touched."""
     plan, source = trained.plan, trained.source
-    seed, origin = (source.record.spec.seed, source.record.id) if source else (0, None)
-    record = new_record(plan, seed, [plan.scope.split], trained.device, origin)
+    record = new_record(plan, source.record.spec.seed if source else 0, [plan.scope.split], trained.device, source)
     folder = RunFolder.of(out or (source.folder.path / "evaluations" if source else Path("runs")), record.spec)
     title = f"{plan.label} on {plan.task_name}"
     for warning in record.warnings:

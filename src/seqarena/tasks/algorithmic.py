@@ -93,7 +93,9 @@ class Algorithmic(Task[AlgorithmicFields]):
     def train_batches(self, draw: Draw) -> Sequence[Batch]:
         generator = np.random.default_rng([0, draw.seed, draw.step])
         if draw.stage is None:
-            edges = np.linspace(self.problem.smallest, self.settings.length + 1, self.settings.bins + 1)
+            # Short examples are cheap and are where an algorithm is first found, so their ranges are narrower.
+            shares = np.linspace(0, 1, self.settings.bins + 1) ** 1.3
+            edges = self.problem.smallest + shares * (self.settings.length + 1 - self.problem.smallest)
             sizes = [int(generator.uniform(low, high)) for low, high in pairwise(edges)]
         else:
             sizes = [self._curriculum_size(generator, draw.stage)]

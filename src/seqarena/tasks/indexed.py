@@ -10,7 +10,8 @@ from numpy import ndarray
 from pydantic import Field
 
 from seqarena.core.batch import Batch
-from seqarena.core.provenance import Provenance, fingerprint
+from seqarena.core.hashing import fingerprint
+from seqarena.core.provenance import Provenance
 from seqarena.core.registry import SPLITS
 from seqarena.core.settings import S, Settings
 from seqarena.core.task import Draw, Task

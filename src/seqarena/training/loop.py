@@ -93,16 +93,18 @@ class Trainer:
         log.train_seconds += time.perf_counter() - started
 
     def _accumulate(self, batches: Sequence[Batch]) -> None:
-        """Sum the micro-batches' gradients, as if they were one batch."""
+        """Sum the micro-batches' gradients."""
         state = self.state
         count = sum(len(batch.targets) for batch in batches)
-        divisor = count if self.recipe.reduction == "target" else sum(len(batch.inputs) for batch in batches)
+        examples = sum(len(batch.inputs) for batch in batches)
         for batch in batches:
+            own = len(batch.targets)
+            divisor = {"target": count, "example": examples, "batch": own * len(batches)}[self.recipe.reduction]
             targets = torch.tensor(batch.targets, device=self.device)
             carried = None if batch.continues is None else state.carried
             features = self.predictor(Query.of(batch, self.device, targets), carried)
             loss = self.predictor.head.loss(features.hidden, targets).sum()
-            state.feedback.observe(batch, features, targets, loss / divisor, len(targets) / count).backward()
+            state.feedback.observe(batch, features, targets, loss / divisor, 1 / len(batches)).backward()
             state.loss_sum += loss.detach() / count
             if batch.continues is not None and features.state is not None:
                 state.carried = tuple(part.detach() for part in features.state)

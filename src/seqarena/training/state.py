@@ -1,7 +1,9 @@
 """Everything that training changes, and so everything that a checkpoint holds."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import torch
 from jaxtyping import Float
@@ -39,7 +41,7 @@ class TrainingState:
 
     def save(self, path: Path) -> None:
         optimizer = self.optimizer.state_dict()["state"]
-        groups = {
+        groups: dict[str, Mapping[Any, Tensor]] = {
             "model": self.predictor.state_dict(),
             "selected": self.selected_weights,
             "optimizer": {f"{index}.{k}": v for index, entry in optimizer.items() for k, v in entry.items()},
