@@ -1,0 +1,82 @@
+import pytest
+import torch
+from support import CPU, EXAMPLE_LAYER, SHORT_ADDING, record_of
+
+import seqarena
+from seqarena.core.registry import MODELS, TASKS
+from seqarena.models.lookup import find_architecture
+from seqarena.presets.library import PRESETS, suites
+from seqarena.presets.overrides import parse_size
+from seqarena.study.planning import plan_run
+from seqarena.study.request import Scope
+
+ALGORITHMIC = suites()["algorithmic"].tasks
+TRAINABLE = [name for name in TASKS if name != "lambada-openai"]
+
+
+def plan(task, model, preset, data_dir, **layer):
+    return plan_run(task, find_architecture(model), model, preset, [layer], Scope(data_dir), CPU)
+
+
+def suits(task, model):
+    if model == "lstm-attention":
+        return task in ALGORITHMIC
+    next_step = task not in (*ALGORITHMIC, "adding", "copy-memory", "smnist", "pmnist")
+    return not (next_step and model in ("neural-gpu", "dngpu", "stack-rnn"))
+
+
+@pytest.mark.parametrize(
+    ("task", "parameters"),
+    [("adding", 70_369), ("copy-memory", 12_530), ("jsb", 269_938), ("smnist", 66_910), ("nottingham", 1_053_238)],
+)
+def test_the_paper_tcns_have_the_authors_sizes(task, parameters, tiny_data):
+    found = plan(task, "tcn", "paper", tiny_data)
+    assert (found.parameters, found.warnings) == (parameters, [])
+
+
+def test_the_paper_lengths():
+    assert [plan(task, "tcn", "paper", None).task.settings.length for task in ("adding", "copy-memory")] == [600, 1000]
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+@pytest.mark.parametrize("task", TRAINABLE)
+def test_every_preset_resolves_for_every_model_or_says_why_not(task, preset, tiny_data):
+    for model in MODELS:
+        if suits(task, model):
+            found = plan(task, model, preset, tiny_data, **{"model.width": 12})
+            assert task in ALGORITHMIC or found.warnings == []
+        else:
+            with pytest.raises(seqarena.InputError, match=r"sees the future|algorithmic tasks only"):
+                plan(task, model, preset, tiny_data)
+
+
+@pytest.mark.parametrize("model", ["tcn", "lstm", "gru", "rnn", "transformer", EXAMPLE_LAYER])
+def test_sizing_finds_the_nearest_width(model, tiny_data):
+    found = plan("jsb", model, "cpu", tiny_data, params="300k")
+    width = found.settings.width
+    neighbours = [plan("jsb", model, "cpu", tiny_data, **{"model.width": width + step}).parameters for step in (-1, 1)]
+    assert abs(found.parameters - 300_000) <= min(15_000, *(abs(count - 300_000) for count in neighbours))
+    built = found.architecture.build(found.settings, found.signature)
+    assert found.parameters == torch.nn.utils.parameters_to_vector(built.parameters()).numel()
+
+
+def test_a_size_out_of_reach_runs_and_is_flagged():
+    (warning,) = plan("adding", "tcn", "cpu", None, params=100).warnings
+    assert "from the 100 asked for" in warning
+
+
+@pytest.mark.parametrize(("text", "count"), [("70k", 70_000), ("1.5M", 1_500_000), ("3e5", 300_000), (1234, 1234)])
+def test_sizes(text, count):
+    assert parse_size(text) == count
+
+
+@pytest.mark.parametrize(
+    ("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n"), ("cp1252", "\r")]
+)
+def test_the_order_is_preset_then_file_then_flags(here, encoding, newline):
+    text = '# réglages\nparams = "3k"\n[train]\nlr = 0.5\nbatch_size = 3\nclip = "none"\n'
+    (here / "own.toml").write_text(text, encoding, newline=newline)
+    fields = SHORT_ADDING | {"train.lr": 0.25, "model.width": 5}
+    spec = record_of(seqarena.run("adding", "tcn", preset="quick", steps=1, config="own.toml", set=fields)).spec
+    assert [spec.train[name] for name in ("warmup", "batch_size", "clip", "lr")] == [0.05, 3, None, 0.25]
+    assert spec.model.settings["width"] == 5
