@@ -1,4 +1,4 @@
-"""Time and memory for preparing and reopening a corpus of WikiText-103's format and size.
+"""Time and memory for preparing, reopening and training on a corpus of WikiText-103's format and size.
 
 The text is generated: only its format, its counts and the Zipf-like spread of its words follow the real corpus.
 
@@ -14,19 +14,23 @@ import resource
 import shutil
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from seqarena.datasets.corpora import load_tokens, load_vocabulary
 from seqarena.datasets.store import GENERATED_MARK, DataStore
+from seqarena.runs.folder import open_run
 
 # Tokens, with one <eos> for each line, and lines.
 SPLITS = {"train": (103_227_021, 1_801_350), "valid": (217_646, 3_760), "test": (245_569, 4_358)}
 VOCABULARY = 267_735  # with <eos> and <unk>
 BLANK_SHARE = 0.35  # of lines, as in the real validation and test files
 LINES_AT_A_TIME = 20_000
+TRAINING_STEPS = 10
 TARGETS = {"preparation_seconds": 180, "preparation_gigabytes": 2, "reopening_seconds": 1}
 
 
@@ -89,11 +93,31 @@ def peak_bytes() -> int:
     return 1024 * int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0])
 
 
-def in_fresh_process(folder: Path, expected: dict[str, int]) -> dict[str, float]:
+def output_of(command: list[str], folder: Path) -> dict[str, Any]:
     environment = {**os.environ, "SEQARENA_CACHE": str(folder / "cache"), "SEQARENA_OFFLINE": "1"}
+    return json.loads(subprocess.run(command, env=environment, stdout=subprocess.PIPE, check=True).stdout)
+
+
+def train_paper_tcn(folder: Path, steps: int) -> dict[str, float]:
+    brief = ["--steps", str(steps), "--limit", "400", "--set", "train.valid_limit=400", "--set", "train.validations=2"]
+    with tempfile.TemporaryDirectory() as out:
+        command = [sys.executable, "-m", "seqarena", "run", "wikitext-103", "tcn", "--preset", "paper", *brief]
+        record = open_run(
+            output_of([*command, "--data-dir", str(folder), "--out", out, "--json"], folder)["path"]
+        ).record
+    return {
+        "parameters": record.parameters,
+        "seconds_a_step": round(record.cost.train_seconds / steps, 2),
+        "gigabytes": round(record.cost.process_peak_bytes / 1e9, 1),
+        "training_loss_first_half": round(record.history[0].train_loss, 2),
+        "training_loss_second_half": round(record.history[1].train_loss, 2),
+    }
+
+
+def in_fresh_process(folder: Path, expected: dict[str, int]) -> dict[str, float]:
     command = [sys.executable, __file__, "--folder", str(folder), "--open"]
     started = time.perf_counter()
-    measured = json.loads(subprocess.run(command, env=environment, stdout=subprocess.PIPE, check=True).stdout)
+    measured = output_of(command, folder)
     if any(measured[name] != count for name, count in expected.items()):
         sys.exit(f"Wrote {expected}, but read {measured}.")
     return {**measured, "process_seconds": time.perf_counter() - started}
@@ -124,6 +148,7 @@ def main() -> None:
         "reopening_seconds": round(second["seconds"], 3),
         "reopening_seconds_with_starting_python": round(second["process_seconds"], 3),
         "targets": TARGETS,
+        "paper_tcn": train_paper_tcn(folder, TRAINING_STEPS),
     }
     print(json.dumps(results, indent=2))
 
