@@ -6,12 +6,13 @@ from pathlib import Path
 
 import pytest
 from scipy import stats
-from support import SHORT_ADDING, cli, record_of
+from support import SHORT_ADDING, SHORT_ALGORITHM, cli, record_of
 
 import seqarena
 from seqarena.metrics.ratios import ACCURACY, MSE, NLL
-from seqarena.reporting.summary import summarise
+from seqarena.reporting.summary import summarise, with_one_label_each
 from seqarena.reporting.wording import word
+from seqarena.runs.outcome import number
 from seqarena.study.statistics import estimate
 from seqarena.training.evaluation import is_at_chance
 
@@ -21,7 +22,7 @@ def run(model="gru", fields=None, **options):
 
 
 def tables(folder="runs"):
-    return [word(table) for table in summarise(map(record_of, seqarena.report(folder)["runs"]))]
+    return [word(table) for table in summarise(with_one_label_each([*map(record_of, seqarena.report(folder)["runs"])]))]
 
 
 def test_the_interval_is_students():
@@ -119,3 +120,34 @@ def test_an_unreadable_record_is_named_and_left_out(here, content, message):
     assert message in result.stderr
     with pytest.raises(seqarena.InputError, match=message):
         run(seed=1)
+
+
+def test_evaluations_pool_over_seeds_and_never_count_a_seed_twice(here):
+    for seed in (0, 1):
+        path = run(seed=seed)["path"]
+        for fields in ({}, {"task.length": 16}, {"task.length": 16, "train.batch_size": 1}):
+            seqarena.eval(path, set=fields)
+    seqarena.compare("adding", "renamed=gru", seeds=3, steps=2, params="2k", set=SHORT_ADDING)
+    rows = {"length=16" in table.title: [(row[0], row[3][-4:]) for row in table.rows] for table in tables()}
+    assert rows == {False: [("renamed", "of 3")], True: [("gru", "of 2")]}
+
+
+def test_an_evaluation_says_how_its_weights_were_trained(here, tiny_data):
+    sums = seqarena.run("binary-add", "tcn", steps=1, set=SHORT_ALGORITHM)
+    record = record_of(seqarena.eval(sums["path"], "binary-mul", set={"task.length": 12, "task.test_lengths": [12]}))
+    assert record.scoring.training_range == {"bits": 6}
+    notes = " ".join(word(summarise([record])[0]).notes)
+    assert "trained on binary-add, length=6" in notes
+    assert "(bits=8)" in notes
+    chorales = seqarena.run("jsb", "rnn", params="2k", steps=1, data_dir=tiny_data)
+    assert seqarena.eval(chorales["path"], data_dir=tiny_data)["data"]["train"]["origin"] == "subset"
+
+
+def test_a_near_miss_never_looks_perfect():
+    assert [number(value) for value in (0.99996, 1 - 1e-9, 1.0, 8.1, 5.8e-5)] == [
+        "0.999960",
+        "0.999999",
+        "1.000",
+        "8.100",
+        "5.800e-05",
+    ]

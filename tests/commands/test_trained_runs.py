@@ -79,6 +79,8 @@ def test_weights_that_were_trained_again_are_scored_again(trained, tmp_path):
         ("lstm", "eval --task adding", "not those of adding"),
         ("lstm", "eval --task text8", "reads by word"),
         ("adding", "eval --set model.width=3", "cannot be changed"),
+        ("sums", "eval --set task.base=4", "change the task's symbols"),
+        ("sums", "eval --set task.bins=1", "no effect"),
         ("adding", "predict --input 1+2", "marked with *"),
         ("adding", "predict --input 0.1*,0.2* --continue 3", "--continue needs"),
         ("copy", "predict --input 1234567890", "ten digits from 1 to 8"),

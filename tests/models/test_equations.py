@@ -135,7 +135,8 @@ def plain_dngpu(model, x, masks):
 def test_the_fused_dngpu_is_its_equations(length, dropped, monkeypatch):
     model, x = backbone("dngpu", dropout=0.5 * dropped), sequences(length, scale=2)
     with torch.no_grad():
-        model.candidate.weight *= 3  # so that some values saturate
+        model.candidate.weight *= 10
+        model.gates.weight *= 5  # so that some values saturate
     masks = 2 * torch.rand(length, 2, length, 12).round().double() if dropped else torch.ones(length)
     monkeypatch.setattr("seqarena.models.dngpu.dropout_mask", lambda *_: masks)
     monkeypatch.setattr(model.dropout, "forward", lambda start: start)

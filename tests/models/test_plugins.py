@@ -1,11 +1,12 @@
 """A user's own layer: how it is found, what it is given, and what counts as the same code."""
 
+import sys
 from functools import partial
 from importlib.metadata import EntryPoint
 from pathlib import Path
 
 import pytest
-from support import SHORT_ADDING, cli, flags, record_of
+from support import SHORT_ADDING, cli, flags, record_of, weights_of
 from torch import nn
 
 import seqarena
@@ -164,3 +165,70 @@ def test_a_layer_built_for_one_length_says_so_instead_of_truncating(here):
     Path("mine.py").write_text(LINEAR.replace("(width):", "(width, max_length):"))
     with pytest.raises(seqarena.InputError, match="max_length of 8 and cannot take 30"):
         seqarena.eval(run("mine.py:build")["path"], set={"task.length": 30})
+
+
+def test_a_leak_that_training_opens_gets_no_score(here, tiny_data):
+    Path("mine.py").write_text(
+        layer("return self.gate * x.roll(-1, 1)", "self.gate = nn.Parameter(torch.zeros(width))")
+    )
+    leaky = seqarena.run("jsb", "mine.py:build", params="5k", steps=20, data_dir=tiny_data)
+    assert (leaky["status"], leaky["results"]) == ("failed", {})
+    assert "sees the future" in leaky["message"]
+    assert seqarena.eval(leaky["path"], data_dir=tiny_data)["results"] == {}
+
+
+@pytest.mark.parametrize(
+    ("forward", "init", "message"),
+    [
+        ("return self.rnn(x)[0]", "self.rnn = nn.GRU(width, width)", "batch_first=True"),
+        ("self.seen = x[0].detach(); return x", "self.register_buffer('seen', torch.zeros(1))", "persistent=False"),
+        ("return torch.fft.irfft(torch.fft.rfft(x, 160, 1), 160, 1).roll(1, 1)[:, :x.shape[1]]", "pass", "the future"),
+    ],
+)
+def test_other_faults_that_would_spoil_a_score_are_found_before_training(here, tiny_data, forward, init, message):
+    Path("mine.py").write_text(layer(forward, init))
+    with pytest.raises(seqarena.SeqarenaError, match=message):
+        seqarena.run("jsb", "mine.py:build", params="5k", steps=1, data_dir=tiny_data)
+
+
+def test_unsaved_random_buffers_are_the_same_in_every_build(here):
+    draws = "torch.randn(width) + torch.tensor(numpy.random.rand(width)).float() + random.random()"
+    Path("mine.py").write_text("import numpy, random\n" + layer("return x * self.fixed", f"self.fixed = {draws}"))
+    trained = run("mine.py:build", seed=3)
+    assert seqarena.eval(trained["path"])["results"]["test"] == trained["results"]["test"]
+    assert run("mine.py:build", seed=3, force=True)["results"] == trained["results"]
+
+
+def test_plug_ins_with_helpers_of_the_same_name_each_get_their_own(here):
+    for folder, bias in (("a", True), ("b", None)):
+        Path(folder).mkdir()
+        Path(folder, "helper.py").write_text(f"BIAS = {bias}\n")
+        Path(folder, "l.py").write_text(
+            LINEAR.replace("    return", "    import helper\n    return").replace("h)\n", "h, helper.BIAS)\n")
+        )
+    models, fields = "a=a/l.py:build,b=b/l.py:build", SHORT_ADDING | {"model.width": 8}
+    first, second = seqarena.compare("adding", models, steps=1, seeds=1, set=fields)["runs"]
+    assert [sum("layer.bias" in name for name in weights_of(each)) for each in (first, second)] == [2, 0]
+
+
+@pytest.mark.parametrize("reference", ["experiment/mine.py:build", "own_library.layers:build"])
+def test_an_edit_to_ones_own_package_is_seen_and_run(here, monkeypatch, reference):
+    for folder in ("experiment", "source/own_library"):
+        Path(folder).mkdir(parents=True)
+    Path("experiment/mine.py").write_text("from own_library.layers import build\n")
+    Path("source/own_library/__init__.py").write_text("")
+    monkeypatch.syspath_prepend(here / "source")
+    sizes = []
+    for text in (LINEAR, LINEAR.replace("width)\n", "width, False)\n")):
+        Path("source/own_library/layers.py").write_text(text)
+        trained = run(reference, {"model.width": 8}, params=None)
+        sizes.append(sum(weight.numel() for weight in weights_of(trained).values()))
+    for name in ("own_library", "own_library.layers"):
+        del sys.modules[name]
+    assert sizes[0] - sizes[1] == 16
+
+
+def test_another_function_of_the_same_file_is_another_model(here):
+    Path("mine.py").write_text(LINEAR + "other = lambda width: nn.Sequential(nn.Linear(width, width))\n")
+    with pytest.raises(seqarena.InputError, match="not the code"):
+        seqarena.eval(run("mine.py:build")["path"], model="mine.py:other")

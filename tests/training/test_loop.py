@@ -106,6 +106,21 @@ def test_a_finished_run_is_skipped_unless_forced(tmp_path, monkeypatch):
     assert (train("epochs", tmp_path, force=True), len(steps)) == (first, 10)
 
 
+def test_another_split_or_limit_scores_the_same_weights_without_training_again(tmp_path, monkeypatch):
+    whole = train("epochs", tmp_path / "whole")
+    train("epochs", tmp_path, split="valid", limit=3)
+    steps = count_steps(monkeypatch)
+    assert (train("epochs", tmp_path)["results"], steps) == (whole["results"], [])
+
+
+def test_weights_outlive_a_failure_in_the_final_scoring(tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("seqarena.study.execution.take_trace", lambda *_: torch.empty(2**55))
+        stranded = train("epochs", tmp_path)
+    assert (stranded["status"], "seqarena eval" in stranded["message"]) == ("out_of_memory", True)
+    assert seqarena.eval(stranded["path"])["status"] == "done"
+
+
 def test_the_best_validation_is_reported_and_the_test_split_scored_once(tmp_path, monkeypatch):
     scores, asked, at, real = {"valid": [3, 1, 2], "test": [1, 5, 2]}, [], [], Evaluator.score
 

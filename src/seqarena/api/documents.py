@@ -21,7 +21,9 @@ def run_document(run: "StoredRun") -> Document:
         "seed": record.spec.seed,
         "parameters": record.parameters,
         "selected_step": record.selected_step,
-        "data": {split: provenance.model_dump() for split, provenance in record.spec.data.items()},
+        "data": {
+            split: provenance.model_dump() for split, provenance in (record.training.data | record.spec.data).items()
+        },
         "context": record.scoring.context,
         "warnings": record.warnings,
         "results": {name: result.model_dump() for name, result in record.results.items()},

@@ -1,7 +1,7 @@
 """`run`, `compare` and `eval`. What needs torch is imported on the first call."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from seqarena.api.documents import Document, run_document
@@ -9,13 +9,14 @@ from seqarena.presets.library import DEFAULT_PRESET
 from seqarena.study.request import (
     MAX_SEED,
     MAX_SEEDS,
+    Contest,
     Entrant,
     Location,
     Model,
+    Models,
     Overrides,
     Scope,
-    expand_suites,
-    parse_entrants,
+    plan_contests,
     require_range,
     user_layers,
 )
@@ -51,8 +52,8 @@ def run(
     from seqarena.reporting.terminal import show_run
     from seqarena.study.comparison import run_all
 
-    tasks = [(task, preset or DEFAULT_PRESET)]
-    (stored,) = run_all(tasks, [Entrant(model)], [seed], layers, scope, Path(out).expanduser(), device, force)
+    contest = Contest(task, preset or DEFAULT_PRESET, [Entrant(model)])
+    (stored,) = run_all([contest], [seed], layers, scope, Path(out).expanduser(), device, force)
     if show:
         show_run(stored)
     return run_document(stored)
@@ -60,7 +61,7 @@ def run(
 
 def compare(
     tasks: str | Sequence[str],
-    models: Model | Sequence[Model] | Mapping[str, Model] | None = None,
+    models: Models | None = None,
     *,
     preset: str | None = None,
     params: int | str | None = None,
@@ -84,8 +85,8 @@ def compare(
     """
     require_range("--seeds", seeds, 1, MAX_SEEDS)
     require_range("--seed", seed, 0, MAX_SEED - seeds + 1)
-    pairs, usual_models = expand_suites([tasks] if isinstance(tasks, str) else tasks, preset)
-    entrants = parse_entrants(usual_models if models is None else models)
+    names = [tasks] if isinstance(tasks, str) else tasks
+    contests = plan_contests(names, models, preset)
     scope, layers = Scope.of(data_dir, split, limit), user_layers(config, set, params, steps)
 
     from seqarena.reporting.page import comparison_page
@@ -93,9 +94,9 @@ def compare(
     from seqarena.study.comparison import run_all
 
     folder = Path(out).expanduser()
-    runs = run_all(pairs, entrants, range(seed, seed + seeds), layers, scope, folder, device, force)
+    runs = run_all(contests, range(seed, seed + seeds), layers, scope, folder, device, force)
     records = [stored.record for stored in runs]
-    page = comparison_page(folder, [tasks] if isinstance(tasks, str) else tasks, records)
+    page = comparison_page(folder, names, records)
     if show:
         show_report(records, page)
     return {"runs": [run_document(stored) for stored in runs], "report": str(page.absolute())}

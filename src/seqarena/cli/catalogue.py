@@ -34,6 +34,8 @@ def info(name: Annotated[str, Argument(help="A task, model, plug-in or suite.")]
     if suite := document.get("suite"):
         say(f"\nThe suite {name} runs {', '.join(suite['tasks'])}.")
         say(f"Unless told otherwise it compares {', '.join(suite['models'])} under the preset {suite['preset']}.")
+        for task, models in suite["models_by_task"].items():
+            say(f"On {task} it compares {', '.join(models)}.")
 
 
 def _show_task(document: Document) -> None:

@@ -2,17 +2,19 @@
 
 import sys
 import traceback
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from functools import reduce
 from importlib import import_module, invalidate_caches
 from importlib.metadata import entry_points
+from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from seqarena.core.errors import InputError, describe, unknown_name
 from seqarena.core.hashing import fingerprint
-from seqarena.core.source_identity import local_sources
+from seqarena.core.source_identity import is_installed, local_sources
 
 
 @dataclass(frozen=True)
@@ -22,7 +24,9 @@ class Plugin:
     reference: str | None
     """Finds it again from any working directory; None for an object that lives only in this process."""
     version: str
-    """A hash of its source and of what that imports from the same place."""
+    """A hash of its source and of the user's files that this imports."""
+    activate: Callable[[], None] = lambda: None
+    """Makes its imports its own again, after another plug-in with files of the same names has run."""
 
 
 def advertised(group: str) -> dict[str, str]:
@@ -39,65 +43,75 @@ def load_plugin(reference: str) -> Plugin:
         path = Path(location).expanduser().resolve()
         if not path.is_file():
             raise InputError(f"The plug-in file {path} does not exist. Check its path, from the folder you run in.")
-        sources = local_sources(path, path.parent)
-        module, name, reference = _import_file(path, sources), f"{path.name}:{attribute}", f"{path}:{attribute}"
+        name, reference, root = f"{path.name}:{attribute}", f"{path}:{attribute}", path.parent
     else:
-        module, name = _import_module(location), reference
-        path = Path(module.__file__ or ".")
-        depth = location.count(".") + (path.name == "__init__.py")
-        sources = local_sources(path, path.parents[depth], location.partition(".")[0]) if module.__file__ else []
+        (path, root), name = _find_module(location), reference
+    sources = local_sources(path, root)
+    _forget(sources, keep=())  # what runs must be what is hashed, even if an older form was imported before
+
+    def activate() -> None:
+        _forget(sources, keep=sources)
+        if not is_installed(str(path)):
+            sys.path[:] = [str(root), *(entry for entry in sys.path if entry != str(root))]
+
+    activate()
+    module = _import(location, path)
     try:
         target = reduce(getattr, attribute.split("."), module)
     except AttributeError:
         own = [k for k, v in vars(module).items() if callable(v) and getattr(v, "__module__", "") == module.__name__]
         raise unknown_name(f"name in {location}:", attribute, own) from None
-    return Plugin(target, name, reference, fingerprint(*(source.read_bytes() for source in sources)))
+    version = fingerprint(attribute, *(source.read_bytes().replace(b"\r\n", b"\n") for source in sources))
+    return Plugin(target, name, reference, version, activate)
 
 
 def blame(error: BaseException) -> str:
     """The error and the deepest line of the user's code that led to it, in place of a traceback."""
-    frames = [
-        frame
-        for frame in traceback.extract_tb(error.__traceback__)
-        if not frame.filename.startswith(("<frozen", str(Path(__file__).parents[1]), sys.prefix, sys.base_prefix))
-    ]
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not is_installed(frame.filename)]
     return describe(error) + (f", at {Path(frames[-1].filename).name} line {frames[-1].lineno}" if frames else "")
 
 
-def _import_file(path: Path, sources: list[Path]) -> ModuleType:
-    # What runs must be what was hashed: forget any earlier import of these neighbours, or of their namesakes.
-    neighbours = {source.relative_to(path.parent).parts[0].removesuffix(".py") for source in sources}
-    for name, loaded in list(sys.modules.items()):
-        origin = getattr(loaded, "__file__", None) if name.partition(".")[0] in neighbours else None
-        if origin and not origin.startswith((sys.prefix, sys.base_prefix, str(Path(__file__).parents[1]))):
+def _forget(sources: Mapping[Path, Path], keep: Collection[Path]) -> None:
+    """Drop the user's loaded modules that have the names of `sources`, unless they come from a file in `keep`."""
+    names = {
+        ".".join(f.relative_to(root).with_suffix("").parts).removesuffix(".__init__") for f, root in sources.items()
+    }
+    for name in names & sys.modules.keys():
+        origin = getattr(sys.modules[name], "__file__", None)
+        if origin and not is_installed(origin) and Path(origin) not in keep:
             del sys.modules[name]
-    _search_first(path.parent)
-    module = ModuleType(f"seqarena_plugin_{fingerprint(str(path))}")
-    module.__file__ = str(path)
-    sys.modules[module.__name__] = module  # dataclasses look their module up
-    writes_bytecode, sys.dont_write_bytecode = sys.dont_write_bytecode, True  # it would miss a quick second edit
-    try:
-        exec(compile(path.read_bytes(), str(path), "exec"), vars(module))
-    except (Exception, SystemExit) as error:
-        raise _import_failure(str(path), error) from error
-    finally:
-        sys.dont_write_bytecode = writes_bytecode
-    return module
+    invalidate_caches()
 
 
-def _import_module(name: str) -> ModuleType:
+def _find_module(name: str) -> tuple[Path, Path]:
+    """A module's file, and the folder that it is imported from."""
     if str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))
     invalidate_caches()
     try:
-        return import_module(name)
+        spec = find_spec(name)
+        if spec is None or not spec.has_location or spec.origin is None:
+            raise ModuleNotFoundError(f"No module file named '{name}'")
     except (Exception, SystemExit) as error:
         raise _import_failure(name, error) from error
+    path = Path(spec.origin)
+    return path, path.parents[name.count(".") + (path.name == "__init__.py")]
 
 
-def _search_first(folder: Path) -> None:
-    sys.path[:] = [str(folder), *(entry for entry in sys.path if entry != str(folder))]
-    invalidate_caches()
+def _import(location: str, path: Path) -> ModuleType:
+    writes_bytecode, sys.dont_write_bytecode = sys.dont_write_bytecode, True  # it would miss a quick second edit
+    try:
+        if not location.endswith(".py"):
+            return import_module(location)
+        module = ModuleType(f"seqarena_plugin_{fingerprint(str(path))}")
+        module.__file__ = str(path)
+        sys.modules[module.__name__] = module  # dataclasses look their module up
+        exec(compile(path.read_bytes(), str(path), "exec"), vars(module))
+        return module
+    except (Exception, SystemExit) as error:
+        raise _import_failure(location, error) from error
+    finally:
+        sys.dont_write_bytecode = writes_bytecode
 
 
 def _import_failure(location: str, error: BaseException) -> InputError:

@@ -17,7 +17,7 @@ class Recipe(Settings):
     """Examples in a step."""
     optimizer: Literal["adamw", "adamax", "rmsprop", "sgd"] = "adamw"
     """adamw (plain Adam when there is no weight decay), adamax, rmsprop or sgd."""
-    lr: PositiveFloat = 2e-3
+    lr: float = Field(2e-3, gt=0, le=1e30)
     """The highest learning rate."""
     beta2: float = Field(0.999, gt=0, lt=1)
     """How long adamw and adamax remember a gradient's size."""

@@ -3,9 +3,11 @@
 import ast
 import dis
 import inspect
-import sys
+import sysconfig
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -13,17 +15,36 @@ from typing import Any
 from seqarena.core.hashing import fingerprint
 
 
-def local_sources(path: Path, root: Path, package: str | None = None) -> list[Path]:
-    """`path` and the files under `root` that it imports, at any depth; only those of `package`, if given."""
-    found = [path]
-    for source in found:
-        for parts in _imported_names(source, root):
+def is_installed(origin: str | None) -> bool:
+    """Whether a module's file is a library's or ours, and so not something that the user edits."""
+    libraries = (*(sysconfig.get_path(name) for name in ("stdlib", "platstdlib")), str(Path(__file__).parents[1]))
+    return origin is None or "-packages" in origin or origin.startswith(libraries) or not origin.endswith(".py")
+
+
+def local_sources(path: Path, root: Path) -> dict[Path, Path]:
+    """`path` and the user's files that it imports at any depth, each with the folder that it is imported from."""
+    found = [(path, root)]
+    own_package = path.relative_to(root).parts[0]
+    for source, source_root in found:
+        for parts in _imported_names(source, source_root):
+            home = _home(parts[0], root)
             for length in range(1, len(parts) + 1):
-                base = root.joinpath(*parts[:length])
-                for candidate in (base.with_name(f"{base.name}.py"), base / "__init__.py"):
-                    if package in (None, parts[0]) and candidate not in found and candidate.is_file():
-                        found.append(candidate)
-    return found
+                base = home.joinpath(*parts[:length])
+                for file in (base.with_name(f"{base.name}.py"), base / "__init__.py"):
+                    wanted = parts[0] == own_package or not is_installed(str(file))
+                    if wanted and (file, home) not in found and file.is_file():
+                        found.append((file, home))
+    return dict(found)
+
+
+def _home(name: str, root: Path) -> Path:
+    """The folder from which a top-level name is imported, given that `root` is searched first."""
+    if not ((root / f"{name}.py").is_file() or (root / name / "__init__.py").is_file()):
+        with suppress(ImportError, ValueError):
+            spec = find_spec(name)
+            if spec is not None and (place := next(iter(spec.submodule_search_locations or ()), spec.origin)):
+                return Path(place).parent
+    return root
 
 
 def _imported_names(source: Path, root: Path) -> Iterator[list[str]]:
@@ -73,10 +94,10 @@ def _parts(value: Any) -> list[Any]:
     if isinstance(value, property):
         return [value.fget]
     if isinstance(value, ModuleType):
-        if _is_installed(value):
+        if _is_library(value):
             return [value.__name__]
         return [{name: member for name, member in vars(value).items() if not name.startswith("__")}]
-    if isinstance(value, FunctionType | type) and _is_installed(inspect.getmodule(value)):
+    if isinstance(value, FunctionType | type) and _is_library(inspect.getmodule(value)):
         return [value.__module__, value.__qualname__, getattr(value, "__wrapped__", None)]
     if isinstance(value, FunctionType):
         used = {name: value.__globals__.get(name) for name in _global_names(value.__code__)}
@@ -97,8 +118,5 @@ def _global_names(code: CodeType) -> Iterator[str]:
             yield from _global_names(constant)
 
 
-def _is_installed(module: ModuleType | None) -> bool:
-    if module is None or module.__name__ == "__main__":
-        return False
-    origin = getattr(module, "__file__", None)
-    return origin is None or origin.startswith((sys.prefix, sys.base_prefix)) or "-packages" in origin
+def _is_library(module: ModuleType | None) -> bool:
+    return module is not None and module.__name__ != "__main__" and is_installed(getattr(module, "__file__", None))

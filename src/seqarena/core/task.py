@@ -117,6 +117,10 @@ class Task(ABC, Generic[S]):
         """As `Settings.inactive`, for this model."""
         return self.settings.inactive()
 
+    def training_only(self, split: str) -> Sequence[str]:
+        """The fields that do not bear on a trained model's score on this split."""
+        return ()
+
     def warnings(self, split: str) -> list[str]:
         """What a reader of this split's score must be told."""
         return []

@@ -19,7 +19,7 @@ LAMBADA_WORDS = 112_745  # the size of the release's word list, by its README
 
 
 @dataclass(frozen=True)
-class Tokens:
+class TokenIds:
     ids: Int[np.ndarray, " targets"]
     """Every target, with <eos> after each line and without the start symbol. Read-only int16 or int32, on disk."""
     replaced: int
@@ -51,7 +51,7 @@ def load_vocabulary(store: DataStore, name: str) -> Vocabulary:
     return Vocabulary.from_json(read_json(folder / "vocabulary.json"))
 
 
-def load_tokens(store: DataStore, name: str, split: str, vocabulary: Vocabulary) -> Tokens:
+def load_tokens(store: DataStore, name: str, split: str, vocabulary: Vocabulary) -> TokenIds:
     """The split in the ids of `vocabulary`, which may come from another corpus."""
     if (unit := corpus_named(name).unit) != vocabulary.unit:
         raise InputError(f"{name} is read by {unit}, but the model reads by {vocabulary.unit}. Choose another task.")
@@ -69,7 +69,7 @@ def load_tokens(store: DataStore, name: str, split: str, vocabulary: Vocabulary)
     folder = prepare(store.cache, f"{source.label}-ids-{vocabulary.fingerprint}", source.files.paths, build)
     facts = read_json(folder / "facts.json")
     provenance = source.files.provenance(*facts["content"])
-    return Tokens(np.memmap(folder / "ids.bin", dtype, mode="r"), facts["replaced"], provenance)
+    return TokenIds(np.memmap(folder / "ids.bin", dtype, mode="r"), facts["replaced"], provenance)
 
 
 def load_text(store: DataStore, name: str, split: str) -> Text:

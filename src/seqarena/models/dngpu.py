@@ -6,7 +6,8 @@ One cell of width 3 updates the state once for each input symbol:
 
 The shift moves a third of the channels right and a third left. The penalty `saturation` is the sum of
 max(0, |x| − 0.9) over everything that is clipped, divided by length² × batch.
-Departures from the authors' code: the state is never masked by the target; `extra_steps`.
+Departures from the authors' code: the state is never masked by the target, the weights start smaller, and
+`extra_steps` is new.
 """
 
 from collections.abc import Iterator
@@ -24,6 +25,7 @@ from seqarena.ops.diagonal_gru import SATURATION_LIMIT, Unroll, take_step
 from seqarena.ops.dropout import Dropout, dropout_mask
 
 _RESET_BIAS, _UPDATE_BIAS = 0.5, 0.7
+_INITIAL_SCALE = 0.3  # of Glorot's; signals then cross the state undisturbed at first, and it learns sooner
 
 
 class DngpuFields(BackboneFields):
@@ -39,8 +41,6 @@ class Dngpu(Cellular):
 
     def __init__(self, settings: DngpuFields, site: Site) -> None:
         super().__init__()
-        if settings.width % 3:
-            raise ValueError(f"The width must be a multiple of 3, not {settings.width}")
         self.width = width = settings.width
         self.extra_steps = settings.extra_steps
         self.inward = nn.Linear(site.input_width, width)
@@ -50,7 +50,7 @@ class Dngpu(Cellular):
         with torch.no_grad():
             for convolution in (self.gates, self.candidate):
                 assert convolution.bias is not None
-                convolution.weight.uniform_(-(width**-0.5), width**-0.5)  # Glorot's, for each gate
+                convolution.weight.uniform_(-_INITIAL_SCALE / width**0.5, _INITIAL_SCALE / width**0.5)
                 convolution.bias.zero_()
         self.offsets: Tensor
         self.register_buffer("offsets", torch.tensor([_RESET_BIAS, _UPDATE_BIAS]).repeat_interleave(width), False)

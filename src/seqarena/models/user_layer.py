@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from seqarena.core.errors import InputError
 from seqarena.core.plugins import Plugin
 from seqarena.core.predictor import Features, State
-from seqarena.core.settings import Probability, Settings
+from seqarena.core.settings import Probability
 from seqarena.models.assembly import Assembled, TokenInputFields, TokenTargetFields
 from seqarena.models.backbone import Backbone, BackboneFields, Site
 from seqarena.models.residual import Lengths, ResidualStack, Sequences
@@ -83,17 +83,13 @@ class UserLayer(Assembled):
         self.family = "plugin"
         self.reference = plugin.reference
         self.version = f"{self.version}-{plugin.version}"
-        self._factory = plugin.target
+        self._factory, self._activate = plugin.target, plugin.activate
         self._width, *rest = self._parameters()
         self._asked = [parameter.name for parameter in rest if parameter.name in _GIVEN]
         self._own = [parameter for parameter in rest if parameter.name not in _GIVEN]
         fields: dict[str, Any] = {parameter.name: self._field(parameter) for parameter in self._own}
         self.backbone_fields = create_model("LayerFields", __base__=WrapperFields, **fields)
         self.build_backbone = lambda settings, site: WrappedLayer(settings, site, lambda: self._mixer(settings, site))
-
-    def defaults(self, task_fields: type[Settings]) -> dict[str, Any]:
-        stated = any(p.name == "dropout" and p.default is not p.empty for p in self._own)
-        return {"model.dropout": self.backbone_fields.model_fields["dropout"].default} if stated else {}
 
     def _parameters(self) -> list[inspect.Parameter]:
         """The factory's named parameters, the width first."""
@@ -122,6 +118,7 @@ class UserLayer(Assembled):
         return Any, None  # a default such as a class cannot be recorded, and stays in force until it is set
 
     def _mixer(self, settings: WrapperFields, site: Site) -> nn.Module:
+        self._activate()
         given = {name: getattr(site, name) for name in self._asked}
         for parameter in self._own:
             if parameter.name in settings.model_fields_set or getattr(settings, parameter.name) is not None:

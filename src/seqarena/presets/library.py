@@ -5,7 +5,7 @@ one model, or a comma-separated group, needs on top of them.
 """
 
 import tomllib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from importlib.resources import files
 from typing import Any
@@ -23,6 +23,8 @@ class Suite:
     tasks: list[str]
     models: list[str]
     """Compared when the user names none."""
+    models_by_task: dict[str, list[str]] = field(default_factory=dict)
+    """Compared instead, on some tasks."""
     preset: str = DEFAULT_PRESET
 
 

@@ -58,7 +58,7 @@ def summarise(records: Iterable[RunRecord]) -> list[Table]:
 def settings_of(record: RunRecord) -> dict[str, Any]:
     """Everything that tells one entrant from another."""
     spec = record.spec
-    sections = {"task": spec.task.settings, "model": spec.model.settings, "train": spec.train}
+    sections = {"task": spec.task.settings, "model": spec.model.settings, "train": record.training.train}
     flat = {f"{s}.{k}": v for s, fields in sections.items() for k, v in fields.items() if k not in RUNTIME_FIELDS}
     return flat | {"code": f"{spec.model.name} {spec.model.version}"}
 
@@ -69,9 +69,21 @@ def _protocol(record: RunRecord) -> Any:
     return [spec.task.name, spec.task.version, record.scoring.protocol, scored, spec.split, spec.limit]
 
 
-def _entrant(record: RunRecord) -> Any:
-    data = {split: provenance.fingerprint for split, provenance in record.spec.data.items()}
-    return [record.label, settings_of(record), data, record.spec.weights_from]
+def with_one_label_each(records: Sequence[RunRecord]) -> list[RunRecord]:
+    """Runs that differ in their seed alone take the label of the latest, so that they form one row."""
+    return [record.updated(label=group[-1].label) for group in _group(records, _configuration) for record in group]
+
+
+def _configuration(record: RunRecord) -> Any:
+    training = record.training
+    data = {split: provenance.fingerprint for split, provenance in training.data.items() if split != "test"}
+    return [record.spec.task.name, settings_of(record), training.task.model_dump(), data]
+
+
+def _one_for_each_seed(records: Sequence[RunRecord]) -> list[RunRecord]:
+    """Scoring the same weights again is no new seed. A finished run's own record wins, and then the latest."""
+    ranked = sorted(records, key=lambda record: (record.status == "done", record.trained_as is None))
+    return sorted({record.spec.seed: record for record in ranked}.values(), key=lambda record: record.spec.seed)
 
 
 def _group(records: Iterable[RunRecord], key: Callable[[RunRecord], Any]) -> list[list[RunRecord]]:
@@ -82,8 +94,8 @@ def _group(records: Iterable[RunRecord], key: Callable[[RunRecord], Any]) -> lis
 
 
 def _table(records: Sequence[RunRecord]) -> Table:
-    groups = _group(records, _entrant)
-    rows = [Row(_distinct_label(group, groups), sorted(group, key=lambda r: r.spec.seed)) for group in groups]
+    groups = _group(records, lambda record: [record.label, _configuration(record)])
+    rows = [Row(_distinct_label(group, groups), _one_for_each_seed(group)) for group in groups]
     scoring = records[0].scoring
 
     def rank(row: Row) -> tuple[bool, float]:

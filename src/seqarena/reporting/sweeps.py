@@ -35,6 +35,8 @@ def sweep_grids(table: Table) -> Iterator[Grid]:
         caption = f"{metric} by {key}"
         if table.first.scoring.training_range:
             caption += ": the mean, and how many seeds are right on every example"
+        elif len({row.first.spec.task.settings.get("window") for row in table.rows}) > 1:
+            caption += ": rows with different windows are measured on different targets"
         yield Grid(caption, ["model", *(f"{value:,}" for value in values)], rows)
 
 
@@ -69,7 +71,7 @@ def _across_seeds(row: Row, key: str, value: int, metric: str) -> str:
         return "–"
     if not row.first.scoring.training_range:
         return number(fmean(scores))
-    return f"{fmean(scores):.3f} ({scores.count(1.0)}/{len(row.records)})"
+    return f"{number(fmean(scores))} ({scores.count(1.0)}/{len(row.records)})"
 
 
 def _tallies(row: Row, name: str, metric: str) -> str:

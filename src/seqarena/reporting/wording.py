@@ -11,7 +11,7 @@ from seqarena.reporting.summary import Row, Table
 from seqarena.runs.outcome import number, outcome
 from seqarena.study.statistics import Estimate
 
-_SIZE_SPREAD = 1.11  # two sizes that are each within 5% of one target
+_SPREAD = 1.11  # two sizes that are each within 5% of one target
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,9 @@ def _title(table: Table) -> str:
 
 def _subtitle(table: Table) -> str:
     spec, sample = table.first.spec, table.sample
-    parts = [f"{spec.split} split", f"{spec.data[spec.split].origin} data"]
+    length = spec.task.settings.get("length")
+    where = "".join(f" at {key}={length}" for key in table.first.scoring.training_range if spec.split == "test")
+    parts = [f"{spec.split} split{where}", f"{spec.data[spec.split].origin} data"]
     if sample is not None:
         counts = sorted({result.count for row in table.rows for result in row.results})
         parts.append(f"{' or '.join(f'{count:,}' for count in counts)} targets")
@@ -90,26 +92,36 @@ def _notes(table: Table) -> Iterator[str]:
     if _shared_baseline(table):
         yield f"Baseline, on the same targets: {table.first.scoring.baseline}."
     yield from dict.fromkeys(record.scoring.selection for record in records if record.scoring.selection)
-    marked = ((split, data) for r in records for split, data in r.spec.data.items() if data.note)
+    marked = ((split, data) for r in records for split, data in (r.training.data | r.spec.data).items() if data.note)
     yield from dict.fromkeys(f"The {split} data is marked {data.origin}: {data.note}." for split, data in marked)
     yield from _inequalities(table)
     for row in table.rows:
         yield from (f"{row.label}: {warning}." for warning in row.first.warnings)
-        if row.first.spec.weights_from:
-            yield f"{row.label}: the weights of run {row.first.spec.weights_from}, scored again."
+        if (trained := row.first.trained_as) is not None:
+            changed = {k: v for k, v in trained.task.settings.items() if row.first.spec.task.settings.get(k, v) != v}
+            how = "".join(f", {name}={value}" for name, value in changed.items())
+            yield f"{row.label}: scored with weights that were trained on {trained.task.name}{how}."
+        if unknown := row.estimate("unknown_rate"):
+            yield f"{row.label}: {unknown.mean:.1%} of the targets are <unk>."
         yield from (f"{row.label}, seed {r.spec.seed}: {outcome(r)}." for r in row.records if r.result is None)
+
+
+def _budget(row: Row) -> tuple[int, int] | None:
+    targets = [record.cost.train_targets for record in row.records if record.selected_step]
+    return (row.first.spec.train["steps"], round(fmean(targets))) if targets else None
 
 
 def _inequalities(table: Table) -> Iterator[str]:
     firsts = [row.first for row in table.rows]
     sizes = [record.parameters for record in firsts]
-    if max(sizes) > _SIZE_SPREAD * min(sizes):
+    if max(sizes) > _SPREAD * min(sizes):
         yield f"Sizes are not equal: {min(sizes):,} to {max(sizes):,} parameters. --params makes them so."
-    budgets = {(record.spec.train["steps"], record.spec.train["batch_size"]) for record in firsts}
-    if len(budgets) > 1:
-        listed = (f"{r.label} {r.first.spec.train['steps']:,} × {r.first.spec.train['batch_size']}" for r in table.rows)
-        yield f"Budgets are not equal (steps × batch size): {'; '.join(listed)}."
-    if len({record.spec.data["train"].fingerprint for record in firsts if "train" in record.spec.data}) > 1:
+    budgets = {row.label: budget for row in table.rows if (budget := _budget(row))}
+    steps, targets = zip(*budgets.values(), strict=True) if budgets else ((0,), (0,))
+    if len(set(steps)) > 1 or max(targets) > _SPREAD * min(targets):
+        listed = (f"{label} {steps:,} steps on {targets:,} targets" for label, (steps, targets) in budgets.items())
+        yield f"Budgets are not equal: {'; '.join(listed)}."
+    if len({record.training.data["train"].fingerprint for record in firsts if "train" in record.training.data}) > 1:
         yield "These models were not all trained on the same data."
     contexts: dict[str, list[str]] = {}
     for row in table.rows:

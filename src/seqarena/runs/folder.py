@@ -4,7 +4,7 @@ import json
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -44,6 +44,15 @@ class RunFolder:
     @property
     def has_record(self) -> bool:
         return (self.path / RECORD).is_file()
+
+    def twin(self, spec: Spec) -> "StoredRun | None":
+        """A finished run beside this one that was trained alike, and scored on another split or limit."""
+        for path in sorted(self.path.parent.glob(f"{self.path.name.rpartition('-')[0]}-*")):
+            with suppress(InputError):
+                run = open_run(path)
+                if run.record.status == "done" and run.folder.weights.exists() and run.record.spec.trains_like(spec):
+                    return run
+        return None
 
     @contextmanager
     def claimed(self) -> Iterator[None]:
@@ -109,9 +118,9 @@ def open_run(path: str | os.PathLike[str]) -> StoredRun:
 
 
 def find_runs(root: Path) -> list[StoredRun]:
-    """Every run below `root`, once: a copy of a run must not count as another seed."""
+    """Every run below `root`, once and oldest first: a copy of a run must not count as another seed."""
     found: dict[str, StoredRun] = {}
-    for path in sorted(root.rglob(RECORD)):
+    for path in sorted(root.rglob(RECORD), key=lambda path: (path.stat().st_mtime, path)):
         try:
             run = open_run(path)
         except InputError as error:

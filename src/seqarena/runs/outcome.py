@@ -5,6 +5,8 @@ from seqarena.runs.record import RunRecord
 
 def number(value: float) -> str:
     """Four significant digits, and an exponent only where zeros would hide them."""
+    if 0.9999 < value < 1:
+        return f"{min(value, 0.999999):.6f}"  # a near miss must not look perfect
     if abs(value) >= 1000:
         return f"{value:,.0f}" if abs(value) < 1e9 else f"{value:.3e}"
     return f"{value:.3e}" if 0 < abs(value) < 1e-3 else f"{value:#.4g}".rstrip(".")

@@ -47,6 +47,13 @@ class Spec(Part):
         content = self.model_dump(mode="json", exclude={"train": RUNTIME_FIELDS})
         return fingerprint(json.dumps(content, sort_keys=True))[:12]
 
+    def trains_like(self, other: "Spec") -> bool:
+        def training(spec: Spec) -> str:
+            data = {split: found for split, found in spec.data.items() if split != "test"}
+            return spec.model_copy(update={"data": data, "split": "valid", "limit": None}).id
+
+        return training(self) == training(other)
+
 
 class Result(Part):
     count: int
@@ -92,6 +99,8 @@ class Trace(Part):
 
 
 class Cost(Part):
+    train_targets: int = 0
+    """How many targets training has scored: a budget that batch sizes and strides cannot disguise."""
     train_seconds: float = 0.0
     """In training steps alone, over all resumptions."""
     eval_seconds: float = 0.0
@@ -108,6 +117,8 @@ class RunRecord(Part):
     label: str
     preset: str
     spec: Spec
+    trained_as: Spec | None = None
+    """For an evaluation, the spec of the run whose weights were scored."""
     model_reference: str | None
     parameters: int
     receptive_field: int | None
@@ -124,6 +135,11 @@ class RunRecord(Part):
     def result(self) -> Result | None:
         """On the split that was asked for."""
         return self.results.get(self.spec.split)
+
+    @property
+    def training(self) -> Spec:
+        """How the weights came about."""
+        return self.trained_as or self.spec
 
     def updated(self, **changes: Any) -> "RunRecord":
         return self.model_copy(update=changes)

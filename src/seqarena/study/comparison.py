@@ -3,22 +3,24 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+import torch
+
 from seqarena.core.console import note, warn
 from seqarena.core.errors import InputError
 from seqarena.core.files import require_writable
+from seqarena.core.predictor import Architecture
 from seqarena.models.lookup import find_architecture
 from seqarena.presets.overrides import Flat
 from seqarena.runs.folder import OUT_FIX, StoredRun
 from seqarena.runs.outcome import outcome
 from seqarena.study.execution import train_run
-from seqarena.study.planning import find_task, plan_run
-from seqarena.study.request import Entrant, Scope, layers_for
+from seqarena.study.planning import Plan, find_task, plan_run
+from seqarena.study.request import Contest, Entrant, Scope, layers_for
 from seqarena.training.machine import choose_device, computing_on
 
 
 def run_all(
-    tasks: Sequence[tuple[str, str]],
-    entrants: Sequence[Entrant],
+    contests: Sequence[Contest],
     seeds: Sequence[int],
     layers: Sequence[Flat],
     scope: Scope,
@@ -26,33 +28,9 @@ def run_all(
     device_name: str | None,
     force: bool,
 ) -> list[StoredRun]:
-    """`tasks` pairs each task's name with its preset."""
-    for name, _ in tasks:
-        find_task(name)
-    architectures = [find_architecture(entrant.model) for entrant in entrants]
-    for architecture in architectures:
-        if architecture.pretrained:
-            raise InputError(f"A pretrained model is scored as it is: seqarena eval {architecture.name} --task TASK")
-    labels = [entrant.label or found.name for entrant, found in zip(entrants, architectures, strict=True)]
-    for label in labels:
-        if labels.count(label) > 1:
-            raise InputError(f"Two entrants are called '{label}'. Name them, as in --models a={label},b={label}.")
     device = choose_device(device_name)
     with computing_on(device):
-        plans = [
-            plan_run(
-                name,
-                architecture,
-                label,
-                preset,
-                layers_for(label, layers, labels),
-                scope,
-                device,
-                _hint(label, labels),
-            )
-            for name, preset in tasks
-            for label, architecture in zip(labels, architectures, strict=True)
-        ]
+        plans = _plan_all(contests, layers, scope, device)
         require_writable(out, OUT_FIX)
         for plan in plans:
             note(f"{plan.label} on {plan.task_name}: {plan.parameters:,} parameters, {plan.recipe.steps:,} steps")
@@ -71,7 +49,37 @@ def run_all(
     return [run for index in range(len(plans)) for run in runs[index :: len(plans)]]
 
 
-def _hint(label: str, labels: Sequence[str]) -> str:
-    return (
-        f"Those are {label}'s; to set a field of one entrant only, write models.NAME.FIELD." if len(labels) > 1 else ""
-    )
+def _plan_all(contests: Sequence[Contest], layers: Sequence[Flat], scope: Scope, device: torch.device) -> list[Plan]:
+    for contest in contests:
+        find_task(contest.task)
+    fields = [_field(contest.entrants) for contest in contests]
+    labels = list(dict.fromkeys(label for field in fields for label in field))
+    hint = "Those are {}'s; to set a field of one entrant only, write models.NAME.FIELD." if len(labels) > 1 else ""
+    return [
+        plan_run(
+            contest.task,
+            architecture,
+            label,
+            contest.preset,
+            layers_for(label, layers, labels),
+            scope,
+            device,
+            hint.format(label),
+        )
+        for contest, field in zip(contests, fields, strict=True)
+        for label, architecture in field.items()
+    ]
+
+
+def _field(entrants: Sequence[Entrant]) -> dict[str, Architecture]:
+    """Each entrant's architecture, by its label."""
+    field: dict[str, Architecture] = {}
+    for entrant in entrants:
+        architecture = find_architecture(entrant.model)
+        label = entrant.label or architecture.name
+        if architecture.pretrained:
+            raise InputError(f"A pretrained model is scored as it is: seqarena eval {architecture.name} --task TASK")
+        if label in field:
+            raise InputError(f"Two entrants are called '{label}'. Name them, as in --models a={label},b={label}.")
+        field[label] = architecture
+    return field

@@ -8,59 +8,18 @@ import torch
 
 from seqarena.core.console import note
 from seqarena.core.errors import InputError, SeqarenaError
-from seqarena.core.hashing import fingerprint
 from seqarena.core.plugins import blame
 from seqarena.core.predictor import Predictor
 from seqarena.probes.trace import take_trace
 from seqarena.runs.folder import RunFolder, StoredRun
-from seqarena.runs.record import FINAL, Component, Cost, RunRecord, Scoring, Spec
-from seqarena.runs.tensors import save_tensors
+from seqarena.runs.record import FINAL, Cost, RunRecord
+from seqarena.runs.tensors import load_tensors, save_tensors
 from seqarena.study.planning import Plan
+from seqarena.study.recording import new_record
+from seqarena.study.vetting import vet_trained
 from seqarena.training import machine
 from seqarena.training.evaluation import Diverged, Evaluator
 from seqarena.training.loop import Trainer
-
-
-def new_record(
-    plan: Plan, seed: int, splits: list[str], device: torch.device, source: StoredRun | None = None
-) -> RunRecord:
-    task, architecture, primary = plan.task, plan.architecture, plan.task.metrics[0]
-    spec = Spec(
-        task=Component(name=plan.task_name, version=str(task.version), settings=task.settings.model_dump(mode="json")),
-        model=Component(
-            name=architecture.name, version=architecture.version, settings=plan.settings.model_dump(mode="json")
-        ),
-        train=plan.recipe.model_dump(mode="json"),
-        seed=seed,
-        data={split: task.provenance(split) for split in splits},
-        split=plan.scope.split,
-        limit=plan.scope.limit,
-        weights_from=source.record.id if source else None,
-        weights_hash=fingerprint(source.folder.weights.read_bytes()) if source else None,
-    )
-    scoring = Scoring(
-        metric=primary.name,
-        higher_is_better=primary.higher_is_better,
-        baseline=task.baseline,
-        protocol=task.protocol(),
-        context=task.context(),
-        max_length=plan.signature.max_length,
-        training_range=task.training_range(),
-        selection=task.selection(),
-    )
-    return RunRecord(
-        id=spec.id,
-        status="running",
-        label=plan.label,
-        preset=plan.preset,
-        spec=spec,
-        model_reference=architecture.reference,
-        parameters=plan.parameters,
-        receptive_field=plan.receptive_field,
-        warnings=plan.warnings + task.warnings(plan.scope.split),
-        scoring=scoring,
-        environment=machine.environment(device),
-    )
 
 
 class Job:
@@ -97,27 +56,42 @@ class Job:
                 self.folder.checkpoint.unlink(missing_ok=True)
         return StoredRun(self.folder, self.record)
 
-    def train(self) -> None:
+    def train(self, twin: StoredRun | None) -> None:
+        """`twin` is a run whose training was the same, so that only the scoring is left to do."""
         plan, seed = self.plan, self.record.spec.seed
         machine.reseed(self.device, seed, 0)
         predictor = plan.architecture.build(plan.settings, plan.signature).to(self.device)
-        trainer = Trainer(self._evaluator(predictor), plan.recipe, seed, self.folder.checkpoint)
+        if twin is None:
+            self._fit(predictor)
+        else:
+            note(f"{self.title}: trained earlier, in {twin.folder.path.name}, so only scored")
+            predictor.load_state_dict(load_tensors(twin.folder.weights)[0])
+            earlier = twin.record
+            self.record = self.record.updated(
+                history=earlier.history, selected_step=earlier.selected_step, cost=earlier.cost
+            )
+        save_tensors(self.folder.weights, predictor.state_dict(), {})
+        self.folder.write_fitted(plan.task.fitted())
+        (selected,) = (entry for entry in self.record.history if entry.step == self.record.selected_step)
+        self.record = self.record.updated(results={"valid": selected.result})
+        self.score(predictor)
+
+    def _fit(self, predictor: Predictor) -> None:
+        trainer = Trainer(self._evaluator(predictor), self.plan.recipe, self.record.spec.seed, self.folder.checkpoint)
         log = trainer.state.log
         try:
             trainer.fit(self.title)
         except Diverged as error:
             raise Diverged(f"{error} at step {log.step:,}") from None
         finally:
-            cost = Cost(train_seconds=log.train_seconds, eval_seconds=log.eval_seconds)
+            cost = Cost(train_targets=log.targets, train_seconds=log.train_seconds, eval_seconds=log.eval_seconds)
             self.record = self.record.updated(history=log.history, cost=cost)
         assert log.selected is not None
-        save_tensors(self.folder.weights, predictor.state_dict(), {"step": log.selected.step})
-        self.folder.write_fitted(plan.task.fitted())
-        self.record = self.record.updated(selected_step=log.selected.step, results={"valid": log.selected.result})
-        self.score(predictor)
+        self.record = self.record.updated(selected_step=log.selected.step)
 
     def score(self, predictor: Predictor) -> None:
         started, evaluator, scope = time.perf_counter(), self._evaluator(predictor), self.plan.scope
+        vet_trained(predictor, self.plan.architecture, self.plan.task, self.device)
         machine.reseed(self.device, self.record.spec.seed, 0)  # for a layer that draws numbers even in evaluation
         results = {
             name: evaluator.score(name, scope.limit) for name in self.plan.task.eval_sets(scope.split, scope.limit)
@@ -132,7 +106,10 @@ class Job:
 
     def _end_in_failure(self, error: Exception) -> None:
         if machine.is_out_of_memory(error):
-            self._end("out_of_memory", "lower train.batch_size or the model's size")
+            advice = "lower train.batch_size or the model's size"
+            if self.record.selected_step is not None:
+                advice = f"training finished; score it with: seqarena eval {self.folder.path} --set train.batch_size=1"
+            self._end("out_of_memory", advice)
             return
         self._end("failed", str(error) if isinstance(error, SeqarenaError) else blame(error))
         # A user's layer that crashes must not cost the other entrants their runs. Our own faults stay loud.
@@ -148,5 +125,6 @@ class Job:
 
 def train_run(plan: Plan, seed: int, out: Path, device: torch.device, force: bool, title: str) -> StoredRun:
     record = new_record(plan, seed, ["train", "valid", plan.scope.split], device)
-    job = Job(plan, record, RunFolder.of(out, record.spec), device, title)
-    return job.run(job.train, force)
+    folder = RunFolder.of(out, record.spec)
+    job = Job(plan, record, folder, device, title)
+    return job.run(lambda: job.train(None if force else folder.twin(record.spec)), force)

@@ -1,14 +1,12 @@
 """Resolves a request into runs that are ready to start. All bad input is found here, before any training."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 
-from seqarena.core.errors import InputError, SeqarenaError, unknown_name
-from seqarena.core.plugins import blame
+from seqarena.core.errors import InputError, unknown_name
 from seqarena.core.predictor import Architecture
 from seqarena.core.recipe import Recipe
 from seqarena.core.registry import TASKS
@@ -17,10 +15,8 @@ from seqarena.core.signature import Signature
 from seqarena.core.task import Resources, Task
 from seqarena.presets.library import preset_layers, suites
 from seqarena.presets.overrides import Flat, merge, parse_size, section
-from seqarena.probes import screening
-from seqarena.study import sizing
-from seqarena.study.request import SECTIONS, Scope
-from seqarena.training.machine import is_out_of_memory
+from seqarena.study import relevance, sizing, vetting
+from seqarena.study.request import Scope
 
 
 @dataclass(frozen=True)
@@ -75,103 +71,34 @@ def plan_run(
     if architecture.pretrained:  # its shape is not ours to choose
         values = {key: value for key, value in values.items() if key != "params" and not key.startswith("model.")}
     values, asked = merge([values, *layers]), merge(layers)
-    _require_sections(asked, kind.Fields)
+    relevance.require_sections(asked, kind.Fields)
 
     recipe = parse_settings(Recipe, section(values, "train"), "train")
     task = make_task(task_name, section(values, "task"), architecture, scope)
     if not architecture.pretrained:
         for split in ("train", "valid", scope.split):
             task.provenance(split)
+        task.size(scope.split)  # a split may exist and yet have nothing to score
     architecture.require_suited_to(task.signature)
     settings = parse_settings(architecture.fields(task.signature), section(values, "model"), "model", hint)
-    require_active(asked, _inactive(task, architecture, settings, recipe))
+    relevance.require_relevant_to_training(asked, task, architecture, settings, recipe)
 
     warnings = []
-    with blaming(architecture):
+    with vetting.blaming(architecture, task.signature):
         target = parse_size(values["params"]) if "params" in values else None
         if target is not None:
             settings = _sized(architecture, settings, task.signature, target)
         parameters = sizing.count_parameters(architecture, settings, task.signature)
         sizing.require_within_limit(parameters, label)
-        receptive_field = screen(architecture, settings, task.signature, task, device)
+        receptive_field = vetting.screen(architecture, settings, task.signature, task, device)
     if target is not None and abs(parameters - target) > sizing.TOLERANCE * target:
         off = f"{parameters / target - 1:+.0%}"
         warnings.append(f"the nearest size is {parameters:,} parameters, {off} from the {target:,} asked for")
-    warnings += reach_warnings(receptive_field, task)
+    warnings += vetting.reach_warnings(receptive_field, task)
     return Plan(
         label, preset, task_name, task, architecture, settings, task.signature, recipe, scope,
         parameters, receptive_field, warnings,
     )  # fmt: skip
-
-
-def _inactive(
-    task: Task[Any], architecture: Architecture, settings: Settings, recipe: Recipe
-) -> dict[str, dict[str, str]]:
-    train = recipe.inactive()
-    if not task.has_curriculum:
-        train |= dict.fromkeys(("curriculum", "gradient_noise"), "an algorithmic task")
-    for penalty, fields in (("relaxation", ("pull", "pull_growth")), ("saturation", ("saturation",))):
-        if penalty not in architecture.penalties:
-            train |= dict.fromkeys(fields, f"a model with a {penalty} penalty")
-    if recipe.curriculum is None and not recipe.gradient_noise and "saturation" in train:
-        train["feedback_steps"] = "a curriculum, gradient noise or a saturation penalty"
-    unused_bins = {"bins": "train.curriculum=none"} if recipe.curriculum is not None else {}
-    return {"task": task.inactive() | unused_bins, "model": settings.inactive(), "train": train}
-
-
-def require_active(asked: Flat, inactive: dict[str, dict[str, str]]) -> None:
-    for name, fields in inactive.items():
-        for field, need in fields.items():
-            if f"{name}.{field}" in asked:
-                raise InputError(f"{name}.{field} would have no effect: it needs {need}. Leave it out.")
-
-
-def reach_warnings(receptive_field: int | None, task: Task[Any]) -> list[str]:
-    if receptive_field is None or task.reach is None or receptive_field >= task.reach:
-        return []
-    return [
-        f"its receptive field is {receptive_field:,} positions, but the task needs {task.reach:,}; "
-        "give it more depth or wider kernels"
-    ]
-
-
-def screen(
-    architecture: Architecture, settings: Settings, built_for: Signature, task: Task[Any], device: torch.device
-) -> int | None:
-    """Try a model out if it is not one of ours, and give its receptive field."""
-    if architecture.pretrained:
-        predictor = architecture.build(settings, built_for).to(device)
-        screening.require_causal(predictor, task.signature, device, architecture.name, modes=(False,))
-        return None
-    if not architecture.foreign:
-        with torch.device("meta"):
-            return architecture.build(settings, built_for).receptive_field
-    torch.manual_seed(0)
-    try:
-        predictor = architecture.build(settings, built_for).to(device)
-        screening.take_a_step(predictor, task.signature, device)
-        if task.signature.next_step:
-            screening.require_causal(predictor, task.signature, device, architecture.name)
-        return screening.measure_receptive_field(predictor, task.signature, device, task.reach) if task.reach else None
-    except Exception as error:
-        # The run will record this outcome. A next-step model must not get past unchecked, though.
-        if is_out_of_memory(error) and not task.signature.next_step:
-            return None
-        raise
-
-
-@contextmanager
-def blaming(architecture: Architecture) -> Iterator[None]:
-    """Report an exception from a user's layer as bad input."""
-    try:
-        yield
-    except Exception as error:
-        if isinstance(error, SeqarenaError) or not architecture.foreign:
-            raise
-        raise InputError(
-            f"{architecture.name} failed on a trial batch ({blame(error)}). "
-            "It should build a module that maps (batch, length, width) to the same shape."
-        ) from error
 
 
 def _sized(architecture: Architecture, settings: Settings, signature: Signature, target: int) -> Settings:
@@ -179,15 +106,7 @@ def _sized(architecture: Architecture, settings: Settings, signature: Signature,
         raise InputError(f"The size of {architecture.name} is fixed. Leave --params out.")
     sizing.require_within_limit(target, architecture.name)
 
-    def count(width: int) -> int:
-        return sizing.count_parameters(architecture, settings.model_copy(update={"width": width}), signature)
+    def at(width: int) -> Settings:
+        return type(settings).model_validate(settings.model_dump(exclude_unset=True) | {"width": width})
 
-    return settings.model_copy(update={"width": sizing.nearest_width(count, target)})
-
-
-def _require_sections(asked: Flat, task_fields: type[Settings]) -> None:
-    for key in asked:
-        if key != "params" and ("." not in key or key.partition(".")[0] not in SECTIONS):
-            known = [*(f"task.{f}" for f in task_fields.model_fields), *(f"train.{f}" for f in Recipe.model_fields)]
-            hint = "A field starts with task., model., train. or models.NAME."
-            raise unknown_name("field", key, [*known, "model.width", "model.dropout", "params"], hint)
+    return at(sizing.nearest_width(lambda width: sizing.count_parameters(architecture, at(width), signature), target))

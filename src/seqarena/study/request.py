@@ -12,6 +12,7 @@ from seqarena.presets.library import DEFAULT_PRESET, suites
 from seqarena.presets.overrides import Flat, flatten, parse_assignments, read_config, section
 
 Model = str | Callable[..., Any]
+Models = Model | Sequence[Model] | Mapping[str, Model]
 Location = str | os.PathLike[str]
 Overrides = Mapping[str, Any] | Sequence[str]
 
@@ -25,6 +26,13 @@ class Entrant:
     model: Model
     label: str | None = None
     """None leaves the model its own name."""
+
+
+@dataclass(frozen=True)
+class Contest:
+    task: str
+    preset: str
+    entrants: Sequence[Entrant]
 
 
 @dataclass(frozen=True)
@@ -50,23 +58,22 @@ def require_range(flag: str, value: int, lowest: int, highest: int) -> None:
         raise InputError(f"{flag} cannot be {value!r}. Give a whole number {bounds}.")
 
 
-def expand_suites(names: Sequence[str], preset: str | None) -> tuple[list[tuple[str, str]], list[str]]:
-    """Each task once with its preset, and the models that the suites usually compare."""
-    pairs, models = [], []
+def plan_contests(names: Sequence[str], models: Models | None, preset: str | None) -> list[Contest]:
+    """Each task once. Without `models`, a suite's tasks take the ones that it usually compares."""
+    tasks: dict[tuple[str, str], list[str]] = {}
     for name in (part.strip() for given in names for part in given.split(",")):
         if suite := suites().get(name):
-            pairs += [(task, preset or suite.preset) for task in suite.tasks]
-            models += suite.models
+            tasks |= {(t, preset or suite.preset): suite.models_by_task.get(t, suite.models) for t in suite.tasks}
         elif name in TASKS:
-            pairs.append((name, preset or DEFAULT_PRESET))
+            tasks.setdefault((name, preset or DEFAULT_PRESET), [])
         else:
             raise unknown_name("task or suite", name, [*TASKS, *suites()])
-    if not pairs:
+    if not tasks:
         raise InputError("No task was named. See: seqarena list tasks")
-    return list(dict.fromkeys(pairs)), list(dict.fromkeys(models))
+    return [Contest(*key, parse_entrants(usual if models is None else models)) for key, usual in tasks.items()]
 
 
-def parse_entrants(models: Model | Sequence[Model] | Mapping[str, Model]) -> list[Entrant]:
+def parse_entrants(models: Models) -> list[Entrant]:
     """Read "a,b", "small=tcn,big=tcn", a list of names and factories, or a map from labels to them."""
     if isinstance(models, Mapping):
         entrants = [Entrant(model, label) for label, model in models.items()]

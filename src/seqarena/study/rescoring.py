@@ -19,13 +19,12 @@ from seqarena.presets.library import DEFAULT_PRESET, preset_layers
 from seqarena.presets.overrides import Flat, merge, section
 from seqarena.runs.folder import RunFolder, StoredRun, open_run
 from seqarena.runs.tensors import load_tensors
-from seqarena.study import planning
-from seqarena.study.execution import Job, new_record
+from seqarena.study import planning, relevance, vetting
+from seqarena.study.execution import Job
 from seqarena.study.planning import Plan
+from seqarena.study.recording import new_record
 from seqarena.study.request import Model, Scope
-from seqarena.training.machine import choose_device, computing_on
-
-_EVALUATION_FIELDS = ("train.batch_size",)
+from seqarena.training.machine import choose_device, computing_on, reseed
 
 
 @dataclass(frozen=True)
@@ -36,6 +35,8 @@ class Trained:
     device: torch.device
 
     def predictor(self) -> Predictor:
+        # As training built it, since a layer may draw buffers that it does not save.
+        reseed(self.device, self.source.record.spec.seed if self.source else 0, 0)
         predictor = self.plan.architecture.build(self.plan.settings, self.plan.signature)
         if self.source is not None:
             predictor.load_state_dict(load_tensors(self.source.folder.weights)[0])
@@ -48,7 +49,7 @@ def open_trained(
 ) -> Iterator[Trained]:
     """`name` is a run's folder or "hf:NAME". Inside the block the machine is set up for computing."""
     asked, device = merge(layers), choose_device(device_name)
-    _require_evaluation_fields(asked)
+    relevance.require_evaluation_fields(asked)
     with computing_on(device):
         if name.startswith(PRETRAINED_PREFIX):
             yield Trained(_plan_pretrained(name, task, asked, scope, model, device), None, device)
@@ -60,6 +61,7 @@ def open_trained(
 def score(trained: Trained, out: Path | None, force: bool) -> StoredRun:
     """The score gets a record of its own, so the training run's is never touched."""
     plan, source = trained.plan, trained.source
+    plan.task.size(plan.scope.split)  # a split may exist and yet have nothing to score
     record = new_record(plan, source.record.spec.seed if source else 0, [plan.scope.split], trained.device, source)
     folder = RunFolder.of(out or (source.folder.path / "evaluations" if source else Path("runs")), record.spec)
     title = f"{plan.label} on {plan.task_name}"
@@ -80,14 +82,16 @@ def _plan_pretrained(
         texts = ", ".join(other for other, entry in TASKS.items() if entry.load().takes_tokenizer)
         raise InputError(f"{name} is read as a language model, and {task_name} is not text. Choose from: {texts}.")
     layers = [{"train.steps": 0}, asked]
-    return planning.plan_run(task_name, find_architecture(name), name, DEFAULT_PRESET, layers, scope, device)
+    plan = planning.plan_run(task_name, find_architecture(name), name, DEFAULT_PRESET, layers, scope, device)
+    relevance.require_relevant_to_scoring(asked, plan.task, scope)
+    return plan
 
 
 def _plan_from_run(
     run: StoredRun, task_name: str | None, asked: Flat, scope: Scope, model: Model | None, device: torch.device
 ) -> Plan:
     record, spec = run.record, run.record.spec
-    if record.status != "done" or not run.folder.weights.exists():
+    if record.selected_step is None or not run.folder.weights.exists():
         state = "holds no weights" if record.status == "done" else f"did not finish ({record.status.replace('_', ' ')})"
         raise InputError(f"The run in {run.folder.path} {state}. Give a finished training run, or repeat its command.")
     architecture = _same_architecture(run, model)
@@ -100,22 +104,24 @@ def _plan_from_run(
     if bool(fitted) != planning.find_task(name).takes_tokenizer:
         raise _mismatch(run, name)
     task = planning.make_task(name, values, architecture, scope, fitted)
-    planning.require_active(asked, {"task": task.inactive()})
+    relevance.require_relevant_to_scoring(asked, task, scope)
     built_for = replace(trained_on.signature, max_length=record.scoring.max_length)
     if (task.signature.inputs, task.signature.targets) != (built_for.inputs, built_for.targets):
         raise _mismatch(run, name)
     settings = parse_settings(architecture.fields(built_for), spec.model.settings, "model")
     recipe = parse_settings(Recipe, spec.train | section(asked, "train"), "train")
-    with planning.blaming(architecture):
-        receptive_field = planning.screen(architecture, settings, built_for, task, device)
+    with vetting.blaming(architecture, task.signature):
+        receptive_field = vetting.screen(architecture, settings, built_for, task, device)
     return Plan(
         record.label, record.preset, name, task, architecture, settings, built_for, recipe, scope,
-        record.parameters, receptive_field, planning.reach_warnings(receptive_field, task),
+        record.parameters, receptive_field, vetting.reach_warnings(receptive_field, task),
     )  # fmt: skip
 
 
 def _mismatch(run: StoredRun, task_name: str) -> InputError:
     spec = run.record.spec
+    if task_name == spec.task.name:
+        return InputError("These settings change the task's symbols, which the weights are tied to. Train a new run.")
     return InputError(
         f"This run was trained on {spec.task.name}, whose inputs or targets are not those of {task_name}. "
         f"Train one with: seqarena run {task_name} {spec.model.name}"
@@ -142,11 +148,3 @@ def _task_defaults(name: str, preset: str, architecture: Architecture) -> dict[s
     fields = planning.find_task(name).Fields
     defaults, needs = preset_layers(name, preset, architecture.family)
     return section(merge([*defaults, architecture.defaults(fields), *needs]), "task")
-
-
-def _require_evaluation_fields(asked: Flat) -> None:
-    for key in asked:
-        if not key.startswith("task.") and key not in _EVALUATION_FIELDS:
-            raise InputError(
-                f"{key} cannot be changed once a model is trained. Set fields under task., or train.batch_size."
-            )

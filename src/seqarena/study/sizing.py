@@ -62,7 +62,7 @@ def nearest_width(count: Callable[[int], int], target: int) -> int:
         low, high = (low, middle) if reaches(middle) else (middle, high)
     usable_from(high)
     if not sizes:
-        raise errors[64]  # an ordinary width, so that the error is the one that matters
+        raise errors[96]  # a width that nearly any model takes, so that the error is the one that matters
     # Where the width equals the input's or the embedding's, a projection drops out and the count dips.
     for neighbour in (max(2, high - 2), high + 1):
         usable_from(neighbour)

@@ -178,6 +178,9 @@ class Algorithmic(Task[AlgorithmicFields]):
         loss = np.full(len(batch.targets), math.log(self.settings.base + 1))
         return Scored(batch, loss, np.full_like(batch.targets, PAD))
 
+    def training_only(self, split: str) -> Sequence[str]:
+        return ("bins", "patterned", "select_length", "valid_size") if split == "test" else ("bins",)
+
     def protocol(self) -> dict[str, Any]:
         return {
             "base": self.settings.base,

@@ -72,6 +72,9 @@ class GeneratedTask(IndexedTask[S]):
         assert isinstance(self.settings, GeneratedFields)
         return self.settings.train_size if name == "train" else self.settings.eval_size
 
+    def training_only(self, split: str) -> Sequence[str]:
+        return () if split == "train" else ("train_size",)
+
     def generators(self, split: str, indices: Indices) -> Iterator[np.random.Generator]:
         return (np.random.default_rng([SPLITS.index(split), index]) for index in indices.tolist())
 

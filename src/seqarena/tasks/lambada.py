@@ -85,8 +85,10 @@ class Lambada(LanguageModelling):
         return len(batch.inputs)
 
     def warnings(self, split: str) -> list[str]:
-        self._passages(split)
         return []
+
+    def training_only(self, split: str) -> Sequence[str]:
+        return ("stride", "history")
 
     def context(self) -> dict[str, Any]:
         return {"history": "each passage alone", "window": self.settings.window}

@@ -96,6 +96,7 @@ class Trainer:
         """Sum the micro-batches' gradients."""
         state = self.state
         count = sum(len(batch.targets) for batch in batches)
+        state.log.targets += count
         examples = sum(len(batch.inputs) for batch in batches)
         for batch in batches:
             own = len(batch.targets)

@@ -1,6 +1,7 @@
 """The device, its random numbers and its memory."""
 
 import platform
+import random
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -29,13 +30,20 @@ def choose_device(name: str | None) -> torch.device:
 @contextmanager
 def computing_on(device: torch.device) -> Iterator[None]:
     """Set the machine up for a run, and afterwards give the caller's random state back."""
-    with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []), flushed_denormals():
-        yield
+    numpy_state, python_state = np.random.get_state(), random.getstate()
+    try:
+        with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []), flushed_denormals():
+            yield
+    finally:
+        np.random.set_state(numpy_state)
+        random.setstate(python_state)
 
 
 def reseed(device: torch.device, *key: int) -> None:
     """Make the next random numbers a function of `key` alone, so that a checkpoint needs no generator state."""
     seed = int(np.random.SeedSequence(key).generate_state(1, np.uint64)[0])
+    random.seed(seed)  # a user's layer may draw from any of the three
+    np.random.seed(seed % 2**32)
     torch.default_generator.manual_seed(seed)
     if device.type == "cuda":
         with torch.cuda.device(device):

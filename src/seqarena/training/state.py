@@ -20,6 +20,7 @@ from seqarena.training.optimizer import WeightAverage, build_optimizer
 
 class Log(BaseModel):
     step: int = 0
+    targets: int = 0
     history: list[Validation] = []
     selected: Validation | None = None
     train_seconds: float = 0.0

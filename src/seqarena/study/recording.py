@@ -1,0 +1,52 @@
+"""The record with which a run or an evaluation starts."""
+
+import torch
+
+from seqarena.core.hashing import fingerprint
+from seqarena.runs.folder import StoredRun
+from seqarena.runs.record import Component, RunRecord, Scoring, Spec
+from seqarena.study.planning import Plan
+from seqarena.training import machine
+
+
+def new_record(
+    plan: Plan, seed: int, splits: list[str], device: torch.device, source: StoredRun | None = None
+) -> RunRecord:
+    task, architecture, primary = plan.task, plan.architecture, plan.task.metrics[0]
+    spec = Spec(
+        task=Component(name=plan.task_name, version=str(task.version), settings=task.settings.model_dump(mode="json")),
+        model=Component(
+            name=architecture.name, version=architecture.version, settings=plan.settings.model_dump(mode="json")
+        ),
+        train=plan.recipe.model_dump(mode="json"),
+        seed=seed,
+        data={split: task.provenance(split) for split in splits},
+        split=plan.scope.split,
+        limit=plan.scope.limit,
+        weights_from=source.record.id if source else None,
+        weights_hash=fingerprint(source.folder.weights.read_bytes()) if source else None,
+    )
+    scoring = Scoring(
+        metric=primary.name,
+        higher_is_better=primary.higher_is_better,
+        baseline=task.baseline,
+        protocol=task.protocol(),
+        context=task.context(),
+        max_length=plan.signature.max_length,
+        training_range=source.record.scoring.training_range if source else task.training_range(),
+        selection=source.record.scoring.selection if source else task.selection(),
+    )
+    return RunRecord(
+        id=spec.id,
+        status="running",
+        label=plan.label,
+        preset=plan.preset,
+        spec=spec,
+        trained_as=source.record.spec if source else None,
+        model_reference=architecture.reference,
+        parameters=plan.parameters,
+        receptive_field=plan.receptive_field,
+        warnings=plan.warnings + task.warnings(plan.scope.split),
+        scoring=scoring,
+        environment=machine.environment(device),
+    )
