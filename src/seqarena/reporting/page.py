@@ -18,6 +18,8 @@ from seqarena.runs.folder import slug
 from seqarena.runs.outcome import outcome
 from seqarena.runs.record import RunRecord
 
+_MOST_METRICS = 3  # in a main table; "Every set" has them all
+
 
 def comparison_page(out: Path, names: Sequence[str], records: Sequence[RunRecord]) -> Path:
     """Write a page whose name follows from its runs, so that another comparison never replaces it."""
@@ -45,7 +47,7 @@ def write_page(path: Path, records: Sequence[RunRecord]) -> None:
 def _section(table: Table, labels: Sequence[str]) -> dict[str, Any]:
     records = [record.updated(label=row.label) for row in table.rows for record in row.records]
     return {
-        "text": word(table),
+        "text": word(table, _MOST_METRICS),
         "sweeps": list(sweep_grids(table)),
         "figures": figures(table, labels),
         "hard_sets": hard_set_grid(table),
