@@ -22,6 +22,8 @@ class Batch:
     """Set when state is carried: the rows that go on from the same row of the batch before."""
     facts: Mapping[str, Shaped[ndarray, " target"]] = field(default_factory=dict)
     """What metrics need to know of each target, such as its size in bytes. Models never see it."""
+    spacing: int = 1
+    """How many of training's time steps lie between two positions: 2 for audio at half the rate."""
 
     @cached_property
     def places(self) -> tuple[Int64[ndarray, " target"], Int64[ndarray, " target"]]:

@@ -30,6 +30,7 @@ class Query:
     """Which of those are read, flattened; None if all are."""
     teacher: Shaped[Tensor, "target ..."] | None = None
     """The targets, for a decoder to be fed. Only the training loop sets it."""
+    spacing: int = 1
 
     @classmethod
     def of(cls, batch: Batch, device: torch.device, teacher: Tensor | None = None) -> "Query":
@@ -43,7 +44,8 @@ class Query:
             None if array is None else torch.tensor(array, device=device)
             for array in (batch.lengths, batch.continues, index)
         )
-        return cls(torch.tensor(batch.inputs, device=device), lengths, continues, keep, on_device, teacher)
+        inputs = torch.tensor(batch.inputs, device=device)
+        return cls(inputs, lengths, continues, keep, on_device, teacher, batch.spacing)
 
     def read(self, hidden: Float[Tensor, "batch tail width"]) -> Float[Tensor, "target width"]:
         flat = hidden[:, -self.keep :].flatten(0, 1)

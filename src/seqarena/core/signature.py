@@ -43,3 +43,7 @@ class Signature:
     """Whether models are built in their causal form."""
     next_step: bool = False
     """Whether later inputs give the targets away, so that a model must not see them."""
+    pooled: bool = False
+    """Whether an example has one target, which is read from a summary of all its positions."""
+    paired: bool = False
+    """For a pooled task: whether an example is two sequences, in consecutive rows of a batch."""

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import cache
 from itertools import pairwise
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from jaxtyping import Float
@@ -15,9 +15,10 @@ from seqarena.core.predictor import Architecture, Features, Head, Predictor, Que
 from seqarena.core.settings import Probability, Settings
 from seqarena.core.signature import Bits, Classes, Signature, Tokens, Vectors
 from seqarena.models.backbone import MAX_WIDTH, Backbone, Site
-from seqarena.models.heads import BitsHead, ClassHead, RegressionHead
+from seqarena.models.heads import BitsHead, ClassHead, PairHead, RegressionHead
 from seqarena.models.softmax import TokenHead
 from seqarena.ops.dropout import Dropout
+from seqarena.ops.padding import mean_over_positions
 
 _EMBEDDING_STD = 0.05
 
@@ -43,9 +44,15 @@ class TokenTargetFields(Settings):
         return cutoffs
 
 
+class PoolingFields(Settings):
+    pooling: Literal["mean", "last"] = "mean"
+    """What a sequence is classified from: the mean over its positions, or the last of them."""
+
+
 class Assembly(Predictor):
-    def __init__(self, encoder: nn.Module, backbone: Backbone, head: Head) -> None:
+    def __init__(self, encoder: nn.Module, backbone: Backbone, head: Head, averaged: bool, paired: bool) -> None:
         super().__init__()
+        self.averaged, self.paired = averaged, paired
         self.encoder = encoder
         self.backbone = backbone
         self.head = head
@@ -54,8 +61,13 @@ class Assembly(Predictor):
     def forward(self, query: Query, state: State | None = None) -> Features:
         if state is not None and query.continues is not None:
             state = tuple(torch.where(query.continues.view(-1, *[1] * (s.ndim - 1)), s, 0) for s in state)
-        features = self.backbone(self.encoder(query.inputs), lengths=query.lengths, state=state, keep=query.keep)
-        return Features(query.read(features.hidden), features.state, features.penalties)
+        self.backbone.resample(query.spacing)
+        keep = query.inputs.shape[1] if self.averaged else query.keep
+        features = self.backbone(self.encoder(query.inputs), lengths=query.lengths, state=state, keep=keep)
+        hidden = mean_over_positions(features.hidden, query.lengths) if self.averaged else query.read(features.hidden)
+        if self.paired:
+            hidden = hidden.unflatten(0, (-1, 2)).flatten(1)
+        return Features(hidden, features.state, features.penalties)
 
     def merge_copies(self) -> None:
         self.backbone.merge_copies()
@@ -87,6 +99,8 @@ class Assembled(Architecture):
         extras: tuple[type[Settings], ...] = (TokenTargetFields,) if isinstance(signature.targets, Tokens) else ()
         if isinstance(signature.inputs, Tokens):
             extras += (TokenInputFields,)
+        if signature.pooled:
+            extras += (PoolingFields,)
         return _combine(*extras, self.backbone_fields)
 
     def build(self, settings: Settings, signature: Signature) -> Predictor:
@@ -96,7 +110,9 @@ class Assembled(Architecture):
             nn.init.uniform_(table, -backbone.embedding_bound, backbone.embedding_bound)
         if signature.next_step and not backbone.causal:
             raise self._sees_the_future("Use its causal form.")
-        return Assembly(encoder, backbone, _head(settings, signature, backbone.width, table))
+        averaged = isinstance(settings, PoolingFields) and settings.pooling == "mean"
+        head = _head(settings, signature, backbone.width, table)
+        return Assembly(encoder, backbone, head, averaged, signature.paired)
 
 
 @cache
@@ -120,7 +136,7 @@ def _head(settings: Settings, signature: Signature, width: int, table: nn.Parame
         case Vectors(size):
             return RegressionHead(width, size)
         case Classes(size):
-            return ClassHead(width, size)
+            return (PairHead if signature.paired else ClassHead)(width, size)
         case Bits(size, rate):
             return BitsHead(width, size, rate)
         case Tokens(size):

@@ -59,6 +59,9 @@ class Backbone(nn.Module, ABC):
     ) -> Features:
         """Hidden states of shape (batch, tail, width) for at least the last `keep` positions."""
 
+    def resample(self, spacing: int) -> None:
+        """Read inputs whose positions lie `spacing` of training's steps apart. Most models cannot adapt."""
+
     def merge_copies(self) -> None:
         """See `Predictor.merge_copies`."""
 

@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from seqarena.core.predictor import Features, State
 from seqarena.models.backbone import Backbone
-from seqarena.models.residual import Sequences
+from seqarena.ops.padding import Sequences
 
 Penalties = dict[str, Float[Tensor, ""]]
 

@@ -20,9 +20,9 @@ from torch.nn import functional
 
 from seqarena.models.backbone import MAX_WIDTH, BackboneFields, Site
 from seqarena.models.cellular import Cellular, Penalties
-from seqarena.models.residual import Sequences
 from seqarena.ops.diagonal_gru import SATURATION_LIMIT, Unroll, take_step
 from seqarena.ops.dropout import Dropout, dropout_mask
+from seqarena.ops.padding import Sequences
 
 _RESET_BIAS, _UPDATE_BIAS = 0.5, 0.7
 _INITIAL_SCALE = 0.3  # of Glorot's; signals then cross the state undisturbed at first, and it learns sooner

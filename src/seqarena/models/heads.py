@@ -2,6 +2,7 @@
 
 import math
 
+import torch
 from jaxtyping import Bool, Float, Int64
 from torch import Tensor, nn
 from torch.nn import functional
@@ -29,14 +30,29 @@ class RegressionHead(LinearHead):
 
 
 class ClassHead(LinearHead):
+    def logits(self, hidden: Hidden) -> Float[Tensor, "target size"]:
+        return self.linear(hidden)
+
     def forward(self, hidden: Hidden) -> Float[Tensor, "target size"]:
-        return self.linear(hidden).log_softmax(-1)
+        return self.logits(hidden).log_softmax(-1)
 
     def loss(self, hidden: Hidden, targets: Int64[Tensor, " target"]) -> Float[Tensor, " target"]:
-        return functional.cross_entropy(self.linear(hidden), targets, reduction="none")
+        return functional.cross_entropy(self.logits(hidden), targets, reduction="none")
 
     def answer(self, hidden: Hidden) -> Int64[Tensor, " target"]:
-        return self.linear(hidden).argmax(-1)
+        return self.logits(hidden).argmax(-1)
+
+
+class PairHead(ClassHead):
+    """Classifies two summaries u and v, given side by side, from u, v, u − v and u ⊙ v."""
+
+    def __init__(self, width: int, size: int) -> None:
+        super().__init__(width, size)
+        self.comparison = nn.Linear(4 * width, width)
+
+    def logits(self, hidden: Hidden) -> Float[Tensor, "target size"]:
+        u, v = hidden.chunk(2, dim=-1)
+        return self.linear(functional.gelu(self.comparison(torch.cat([u, v, u - v, u * v], dim=-1))))
 
 
 class BitsHead(LinearHead):

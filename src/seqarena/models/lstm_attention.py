@@ -17,8 +17,8 @@ from seqarena.core.settings import Settings
 from seqarena.core.signature import Classes, Signature, Tokens
 from seqarena.models.backbone import BackboneFields, each_length
 from seqarena.models.heads import ClassHead
-from seqarena.models.residual import Sequences
 from seqarena.ops.dropout import Dropout
+from seqarena.ops.padding import Sequences
 
 
 class EncoderDecoderFields(BackboneFields):

@@ -19,8 +19,8 @@ from torch.nn import functional
 
 from seqarena.models.backbone import BackboneFields, Site
 from seqarena.models.cellular import Cellular, Penalties
-from seqarena.models.residual import Sequences
 from seqarena.ops.dropout import dropout_mask
+from seqarena.ops.padding import Sequences
 
 Grid = Float[Tensor, "batch width rows length"]
 _DROPOUT_LENGTH = 8

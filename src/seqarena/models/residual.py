@@ -2,15 +2,12 @@
 
 from collections.abc import Callable
 
-import torch
-from jaxtyping import Float, Int64
+from jaxtyping import Float
 from torch import Tensor, nn
 
 from seqarena.ops.dropout import Dropout
 from seqarena.ops.linear import Linear
-
-Sequences = Float[Tensor, "batch length width"]
-Lengths = Int64[Tensor, " batch"] | None
+from seqarena.ops.padding import Lengths, Sequences, zero_padding
 
 
 class Block(nn.Module):
@@ -27,9 +24,7 @@ class Block(nn.Module):
         )
 
     def forward(self, x: Sequences, lengths: Lengths, keep: int | None) -> Float[Tensor, "batch keep width"]:
-        normed = self.norm(x)
-        if lengths is not None:
-            normed = normed * (torch.arange(x.shape[1], device=x.device) < lengths[:, None])[..., None]
+        normed = zero_padding(self.norm(x), lengths)
         tail = slice(-keep if keep else None, None)
         x = x[:, tail] + self.dropout(self.mixer(normed, lengths)[:, tail])
         return x if self.feedforward is None else x + self.dropout(self.feedforward(x))

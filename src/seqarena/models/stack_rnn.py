@@ -15,8 +15,8 @@ from torch.nn import functional
 
 from seqarena.core.predictor import Features, State
 from seqarena.models.backbone import Backbone, BackboneFields, Site, each_length
-from seqarena.models.residual import Sequences
 from seqarena.ops.dropout import Dropout
+from seqarena.ops.padding import Sequences
 
 _EMPTY = -1.0
 _VISIBLE = 2  # elements of each stack that the controller sees

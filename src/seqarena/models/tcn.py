@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from typing import cast
 
 import torch
-from jaxtyping import Bool, Float, Int64
+from jaxtyping import Float, Int64
 from pydantic import Field, PositiveFloat
 from torch import Tensor, nn
 
@@ -20,6 +20,7 @@ from seqarena.core.predictor import Features, State
 from seqarena.models.backbone import MAX_WIDTH, Backbone, BackboneFields, Site
 from seqarena.ops.convolution import causal_convolution, centred_convolution
 from seqarena.ops.dropout import Dropout
+from seqarena.ops.padding import Lengths, zero_padding
 
 
 class NormalisedConvolution(nn.Module):
@@ -62,12 +63,12 @@ class Level(nn.Module):
         return (self.dropout(y.relu()) + self.shortcut(x[:, -span::stride])).relu_()
 
     def both_ways(
-        self, x: Float[Tensor, "batch length inputs"], dilation: int, real: Bool[Tensor, "batch length 1"] | None
+        self, x: Float[Tensor, "batch length inputs"], dilation: int, lengths: Lengths
     ) -> Float[Tensor, "batch length channels"]:
         y = x
         # An even kernel cannot be centred, so the second convolution leans the other way.
         for convolution, ahead in ((self.conv1, self.lag // 2), (self.conv2, (self.lag + 1) // 2)):
-            y = y if real is None else y * real
+            y = zero_padding(y, lengths)
             y = centred_convolution(y, convolution.weight(), convolution.bias, dilation=dilation, ahead=ahead)
             y = self.dropout(y.relu())
         return (y + self.shortcut(x)).relu_()
@@ -107,11 +108,8 @@ class TCN(nn.Module):
         The causal form then computes only what those depend on, and their values are the same.
         """
         if not self.causal:
-            real = (
-                None if lengths is None else (torch.arange(x.shape[1], device=x.device) < lengths[:, None])[..., None]
-            )
             for depth, level in enumerate(self.levels):
-                x = cast(Level, level).both_ways(x, 2**depth, real)
+                x = cast(Level, level).both_ways(x, 2**depth, lengths)
             return x[:, -keep:] if keep else x
         for level, step in zip(self.levels, self._plan(x.shape[1], keep or x.shape[1]), strict=True):
             x = level(x, *step)

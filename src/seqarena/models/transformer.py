@@ -14,8 +14,9 @@ from torch.nn import functional
 
 from seqarena.core.predictor import Features, State
 from seqarena.models.backbone import Backbone, BackboneFields, Site
-from seqarena.models.residual import Lengths, ResidualStack, Sequences
+from seqarena.models.residual import ResidualStack
 from seqarena.ops.linear import Linear
+from seqarena.ops.padding import Lengths, Sequences, real_positions
 
 _LONGEST_PERIOD = 10_000.0
 
@@ -49,7 +50,7 @@ class SelfAttention(nn.Module):
         query, key = rotate(projected[:2])
         mask = None
         if lengths is not None and not self.causal:  # padding is on the right, where a causal layer never looks
-            mask = (torch.arange(x.shape[1], device=x.device) < lengths[:, None])[:, None, None]
+            mask = real_positions(lengths, x.shape[1])[:, None, None]
         mixed = functional.scaled_dot_product_attention(query, key, projected[2], mask, is_causal=self.causal)
         return self.outward(mixed.transpose(1, 2).flatten(2))
 

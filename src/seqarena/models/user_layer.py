@@ -15,7 +15,8 @@ from seqarena.core.predictor import Features, State
 from seqarena.core.settings import Probability
 from seqarena.models.assembly import Assembled, TokenInputFields, TokenTargetFields
 from seqarena.models.backbone import Backbone, BackboneFields, Site
-from seqarena.models.residual import Lengths, ResidualStack, Sequences
+from seqarena.models.residual import ResidualStack
+from seqarena.ops.padding import Lengths, Sequences
 
 _GIVEN = ("causal", "max_length")
 _CONTRACT = "It should be `build(width, causal)`, returning a module that keeps the shape (batch, length, width)."

@@ -97,7 +97,7 @@ class Trainer:
         state = self.state
         count = sum(len(batch.targets) for batch in batches)
         state.log.targets += count
-        examples = sum(len(batch.inputs) for batch in batches)
+        examples = sum(len(batch.targets if batch.scored is None else batch.inputs) for batch in batches)
         for batch in batches:
             own = len(batch.targets)
             divisor = {"target": count, "example": examples, "batch": own * len(batches)}[self.recipe.reduction]

@@ -1,0 +1,23 @@
+"""Rows that are padded on the right."""
+
+import torch
+from jaxtyping import Bool, Float, Int64
+from torch import Tensor
+
+Sequences = Float[Tensor, "batch length width"]
+Lengths = Int64[Tensor, " batch"] | None
+
+
+def real_positions(lengths: Int64[Tensor, " batch"], length: int) -> Bool[Tensor, "batch length"]:
+    return torch.arange(length, device=lengths.device) < lengths[:, None]
+
+
+def zero_padding(x: Sequences, lengths: Lengths) -> Sequences:
+    return x if lengths is None else x * real_positions(lengths, x.shape[1])[..., None].to(x.dtype)
+
+
+def mean_over_positions(x: Sequences, lengths: Lengths) -> Float[Tensor, "batch width"]:
+    if lengths is None:
+        return x.mean(dim=1)
+    weights = real_positions(lengths, x.shape[1]).to(x.dtype) / lengths[:, None]
+    return (weights[:, None] @ x).squeeze(1)
