@@ -30,6 +30,8 @@ TASKS = {
     "lambada": Entry("tasks.lambada:Lambada", "Predict a passage's last word, after training on novels"),
     "lambada-openai": Entry("tasks.lambada:LambadaOpenAi", "LAMBADA's test passages as plain text, for eval"),
     "text8": Entry("tasks.language:Text8", "Predict the next character of cleaned Wikipedia text"),
+    "lra-listops": Entry("tasks.listops:ListOps", "Evaluate nested list operations of up to 2,000 symbols"),
+    "lra-text": Entry("tasks.documents:Reviews", "Tell good from bad IMDb reviews, read as up to 4,096 bytes"),
     "binary-add": Entry("tasks.algorithmic_suite:BinaryAdd", "Add numbers longer than any in training (generated)"),
     "binary-mul": Entry("tasks.algorithmic_suite:BinaryMul", "Multiply such numbers (generated)"),
     "bit-copy": Entry("tasks.algorithmic_suite:BitCopy", "Copy bit strings longer than any in training (generated)"),

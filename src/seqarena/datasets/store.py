@@ -17,6 +17,10 @@ GENERATED_MARK = "GENERATED"
 """A file of this name says that the data beside it is made up, whatever its counts."""
 
 
+class MissingData(InputError):
+    """A part is neither on disk nor to be downloaded."""
+
+
 @dataclass(frozen=True)
 class Files:
     """One part of a data set, ready to read."""
@@ -110,7 +114,7 @@ class DataStore:
                 failures.append(str(failure))
         raise self._missing(data_set, part, f"Downloading it failed ({'; '.join(failures)}).")
 
-    def _missing(self, data_set: DataSet, part: str, cause: str) -> InputError:
+    def _missing(self, data_set: DataSet, part: str, cause: str) -> MissingData:
         forms = [form for form in data_set.parts[part].forms if form[0] not in data_set.samples]
         wanted = [" and ".join(official_names(form)) for form in forms if not is_parquet(form[0])]
         wanted += [archive.file for form in forms for archive in data_set.archives(form)]
@@ -120,7 +124,7 @@ class DataStore:
         else:
             where = f"{self.data_dir} or the cache"
             fix = f"Put {files} in {self.data_dir / data_set.folder}, or name another folder with --data-dir."
-        return InputError(f"The '{part}' data of {data_set.name} is not in {where}. {cause} {fix}")
+        return MissingData(f"The '{part}' data of {data_set.name} is not in {where}. {cause} {fix}")
 
 
 def _part(name: str, split: str) -> tuple[DataSet, str]:

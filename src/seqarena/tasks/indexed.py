@@ -20,14 +20,14 @@ Indices = Int64[ndarray, " batch"]
 
 
 @lru_cache(maxsize=4)
-def _order(seed: int, epoch: int, size: int) -> Int64[ndarray, " size"]:
+def epoch_order(seed: int, epoch: int, size: int) -> Int64[ndarray, " size"]:
     return np.random.default_rng([seed, epoch]).permutation(size)
 
 
 def shuffled(draw: Draw, size: int) -> Indices:
     """A step's share of an endless run of shuffled epochs. A batch may span the end of one."""
     epochs, offsets = np.divmod(draw.step * draw.size + np.arange(draw.size), size)
-    return np.concatenate([_order(draw.seed, int(e), size)[offsets[epochs == e]] for e in np.unique(epochs)])
+    return np.concatenate([epoch_order(draw.seed, int(e), size)[offsets[epochs == e]] for e in np.unique(epochs)])
 
 
 def in_order(size: int, batch_size: int, limit: int | None) -> Iterator[Indices]:

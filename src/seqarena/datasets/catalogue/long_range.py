@@ -48,8 +48,9 @@ IMDB = DataSet(
             ((f"aclImdb/{split}/",), ("aclImdb_v1.tar.gz",), ("aclImdb_labeled.tar.gz",), shards("plain_text", split)),
             25_000,
             "reviews",
+            content,
         )
-        for split in ("train", "test")
+        for split, content in (("train", "c9a276d923a1c96e"), ("test", "37938fa0e599013c"))
     },
     downloads=(
         Download(

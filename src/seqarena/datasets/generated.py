@@ -1,0 +1,54 @@
+"""A split that is drawn a block at a time, when an example of that block is first needed."""
+
+from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import ClassVar, Generic, TypeVar
+
+import numpy as np
+from jaxtyping import Int64
+from numpy import ndarray
+
+from seqarena.core.hashing import fingerprint
+from seqarena.core.provenance import Provenance
+from seqarena.core.registry import SPLITS
+from seqarena.datasets.examples import Indices, Row
+
+Item = TypeVar("Item")
+
+
+class Generated(ABC, Generic[Item]):
+    """Each block has its own seed, made of its split and number, so an example does not depend on a split's size."""
+
+    block_size: ClassVar[int]
+
+    def __init__(self, split: str, size: int) -> None:
+        self._split, self._size = split, size
+        self._blocks: dict[int, list[Item]] = {}
+
+    @abstractmethod
+    def draw(self, generator: np.random.Generator) -> list[Item]:
+        """Some examples, drawn independently of one another. It may be none."""
+
+    @abstractmethod
+    def take(self, indices: Indices) -> tuple[list[Row], Int64[ndarray, " example"]]: ...
+
+    def __len__(self) -> int:
+        return self._size
+
+    def items(self, indices: Indices) -> list[Item]:
+        return [self._block(index // self.block_size)[index % self.block_size] for index in indices.tolist()]
+
+    def _block(self, number: int) -> list[Item]:
+        if number not in self._blocks:
+            generator = np.random.default_rng([SPLITS.index(self._split), number])
+            items: list[Item] = []
+            while len(items) < self.block_size:
+                items += self.draw(generator)
+            self._blocks[number] = items[: self.block_size]
+        return self._blocks[number]
+
+    @cached_property
+    def provenance(self) -> Provenance:
+        # A few examples are enough to notice a NumPy whose generators have changed.
+        rows, labels = self.take(np.arange(4))
+        return Provenance(origin="generated", fingerprint=fingerprint(*rows, labels))

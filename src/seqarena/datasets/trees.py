@@ -1,0 +1,35 @@
+"""Many small files, read alike from a folder and from the archive that it was unpacked from."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from seqarena.datasets.archives import blocks, members
+from seqarena.datasets.reading import reading
+
+
+def matching_files(source: Path, pattern: str) -> Iterator[tuple[re.Match[str], str, bytes]]:
+    """Each file whose path ends in `pattern`: the match, what to call the file in a message, and its content."""
+    # No hidden files: macOS leaves a ._NAME beside each file that it copies or packs.
+    ending = re.compile(rf"(?:^|/)(?!.*/\.[^/]*$){pattern}$")
+    if source.is_dir():
+        for path in _walk(source):
+            if match := ending.search(path.as_posix()):
+                with reading(path):
+                    content = path.read_bytes()
+                yield match, str(path), content
+        return
+    for name, file in members(source):
+        if match := ending.search(name):
+            yield match, f"{name} in {source}", b"".join(blocks(source, file))
+
+
+def _walk(folder: Path) -> Iterator[Path]:
+    """Unlike rglob, it follows links to folders and does not pass over a folder that it may not read."""
+    with reading(folder):
+        entries = sorted(folder.iterdir())
+    for entry in entries:
+        if not entry.is_dir():
+            yield entry
+        elif not (entry.is_symlink() and folder.resolve().is_relative_to(entry.resolve())):
+            yield from _walk(entry)
