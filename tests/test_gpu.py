@@ -9,7 +9,7 @@ from seqarena.core.registry import MODELS
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 
-CAUSAL = ["tcn", "lstm", "gru", "rnn", "transformer", EXAMPLE_LAYER]
+CAUSAL = ["tcn", "lstm", "gru", "rnn", "transformer", "sgconv", "s4", "s4d", EXAMPLE_LAYER]
 PAIRS = [(task, model) for task in ("jsb", "ptb-word", "lambada") for model in CAUSAL]
 
 

@@ -1,6 +1,10 @@
 """seqarena's layers as plain `torch.nn.Module`s. All take and return (batch, length, channels)."""
 
+from seqarena.models.s4 import S4
+from seqarena.models.s4d import S4D
+from seqarena.models.sgconv import SGConv
 from seqarena.models.tcn import TCN
 from seqarena.models.transformer import Transformer
+from seqarena.training.optimizer import parameter_groups
 
-__all__ = ["TCN", "Transformer"]
+__all__ = ["S4", "S4D", "TCN", "SGConv", "Transformer", "parameter_groups"]

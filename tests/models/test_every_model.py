@@ -132,3 +132,24 @@ def test_carried_state_equals_the_whole_sequence_and_resets_by_row(name):
     again = model(query(inputs, continues=np.array([False, True])), state).hidden.view(2, 50, -1)
     assert_close(again[0], whole[0])
     assert not torch.allclose(again[1], whole[1])
+
+
+@pytest.mark.parametrize("size", [1, 7, 90])
+@pytest.mark.parametrize("name", ["tcn", "lstm", "gru", "rnn", "sgconv", "s4", "s4d"])
+def test_stepping_equals_the_parallel_form_past_the_training_length(name, size):
+    model, inputs, state, pieces = make_model(name, NEXT_STEP).double().eval(), tokens(2, 90), None, []
+    assert model.steps
+    for start in range(0, 90, size):
+        features = model.step(query(inputs[:, start : start + size]), state)
+        state = features.state
+        pieces.append(features.hidden.view(2, -1, 12))
+    assert_close(torch.cat(pieces, dim=1), model(query(inputs)).hidden.view(2, 90, -1))
+
+
+@pytest.mark.parametrize("prenorm", [False, True])
+@pytest.mark.parametrize("pooling", ["mean", "last"])
+def test_padding_stays_out_of_batch_statistics(prenorm, pooling):
+    signature, lengths = Signature(Tokens(11), Classes(3), 40, causal=False, pooled=True), np.array([9, 4, 6])
+    model = make_model("sgconv", signature, norm="batch", prenorm=prenorm, pooling=pooling).double()
+    tight, loose = (Batch(tokens(3, 20)[:, :size], np.empty(0), lengths=lengths) for size in (9, 20))
+    assert_close(model(Query.of(tight, CPU)).hidden, model(Query.of(loose, CPU)).hidden)

@@ -64,8 +64,8 @@ def _model(name: str) -> Document:
     from seqarena.models.lookup import find_architecture
 
     architecture = find_architecture(name)
-    # A language task has every field that a model can have.
-    fields = architecture.fields(Signature(Tokens(2), Tokens(2), max_length=1))
+    # Such a task would have every field that a model can have.
+    fields = architecture.fields(Signature(Tokens(2), Tokens(2), max_length=1, pooled=True))
     summary = MODELS[name].summary if name in MODELS else "Pretrained" if architecture.pretrained else "Plug-in"
     return {"name": architecture.name, "kind": "model", "summary": summary, "fields": _fields(fields, "model")}
 

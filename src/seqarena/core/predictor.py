@@ -79,10 +79,16 @@ class Predictor(nn.Module, ABC):
     head: Head
     receptive_field: int | None = None
     """How many positions reach one output; None if there is no bound, or none is declared."""
+    steps = False
+    """Whether it has a `step`."""
 
     @abstractmethod
     def forward(self, query: Query, state: State | None = None) -> Features:
         """One hidden state for each target, for `head` to score."""
+
+    def step(self, query: Query, state: State | None) -> Features:
+        """The same for inputs that follow those that `state` remembers."""
+        raise NotImplementedError(f"{type(self).__name__} cannot step")
 
     def merge_copies(self) -> None:
         """Set each relaxed copy of a parameter to the mean of them all. Most models have none."""

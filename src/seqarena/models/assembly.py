@@ -57,6 +57,7 @@ class Assembly(Predictor):
         self.backbone = backbone
         self.head = head
         self.receptive_field = backbone.receptive_field
+        self.steps = backbone.steps and backbone.causal and not (averaged or paired)
 
     def forward(self, query: Query, state: State | None = None) -> Features:
         if state is not None and query.continues is not None:
@@ -68,6 +69,10 @@ class Assembly(Predictor):
         if self.paired:
             hidden = hidden.unflatten(0, (-1, 2)).flatten(1)
         return Features(hidden, features.state, features.penalties)
+
+    def step(self, query: Query, state: State | None) -> Features:
+        features = self.backbone.step(self.encoder(query.inputs), state)
+        return Features(query.read(features.hidden), features.state)
 
     def merge_copies(self) -> None:
         self.backbone.merge_copies()
@@ -105,7 +110,8 @@ class Assembled(Architecture):
 
     def build(self, settings: Settings, signature: Signature) -> Predictor:
         encoder, input_width, table = _encoder(settings, signature)
-        backbone = self.build_backbone(settings, Site(input_width, signature.causal, signature.max_length))
+        site = Site(input_width, signature.causal, signature.max_length, signature.next_step)
+        backbone = self.build_backbone(settings, site)
         if table is not None and backbone.embedding_bound is not None:
             nn.init.uniform_(table, -backbone.embedding_bound, backbone.embedding_bound)
         if signature.next_step and not backbone.causal:

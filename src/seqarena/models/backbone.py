@@ -30,6 +30,8 @@ class Site:
     input_width: int
     causal: bool
     max_length: int
+    next_step: bool = False
+    """Whether a model that looks ahead is refused."""
 
 
 class Backbone(nn.Module, ABC):
@@ -38,6 +40,9 @@ class Backbone(nn.Module, ABC):
     Fields: ClassVar[type[BackboneFields]] = BackboneFields
     version: ClassVar[int] = 1
     stateful: ClassVar[bool] = False
+    """Whether `forward` takes and returns a state, so that training can carry it from batch to batch."""
+    steps: ClassVar[bool] = False
+    """Whether its causal form has a `step`."""
     has_causal_form: ClassVar[bool] = True
     penalties: ClassVar[tuple[str, ...]] = ()
     """The names of those that it returns in training."""
@@ -58,6 +63,12 @@ class Backbone(nn.Module, ABC):
         keep: int,
     ) -> Features:
         """Hidden states of shape (batch, tail, width) for at least the last `keep` positions."""
+
+    def step(self, x: Float[Tensor, "batch length input_width"], state: State | None) -> Features:
+        """Hidden states for the positions after those that `state` remembers, equal to those of `forward`."""
+        if not self.stateful:
+            raise NotImplementedError(f"{type(self).__name__} cannot step")
+        return self(x, lengths=None, state=state, keep=x.shape[1])
 
     def resample(self, spacing: int) -> None:
         """Read inputs whose positions lie `spacing` of training's steps apart. Most models cannot adapt."""

@@ -60,7 +60,7 @@ def _reverse(steps: Steps, lengths: Int64[Tensor, " batch"] | None) -> Steps:
 
 class Recurrent(Backbone):
     Fields = RecurrentFields
-    stateful = True
+    stateful = steps = True
     gates: ClassVar[int]
     parts: ClassVar[int] = 1
     """How many vectors a layer remembers."""

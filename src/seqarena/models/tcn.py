@@ -62,6 +62,18 @@ class Level(nn.Module):
         )
         return (self.dropout(y.relu()) + self.shortcut(x[:, -span::stride])).relu_()
 
+    def step(
+        self, x: Float[Tensor, "batch length inputs"], dilation: int, earlier: State
+    ) -> tuple[Float[Tensor, "batch length channels"], State]:
+        """`earlier` holds the last inputs of each convolution, or nothing at the start."""
+        y, remembered = x, []
+        for index, convolution in enumerate((self.conv1, self.conv2)):
+            y = torch.cat([earlier[index], y], dim=1) if earlier else y
+            remembered.append(y[:, max(0, y.shape[1] - self.lag * dilation) :])
+            y = causal_convolution(y, convolution.weight(), convolution.bias, outputs=x.shape[1], dilation=dilation)
+            y = self.dropout(y.relu())
+        return (y + self.shortcut(x)).relu_(), tuple(remembered)
+
     def both_ways(
         self, x: Float[Tensor, "batch length inputs"], dilation: int, lengths: Lengths
     ) -> Float[Tensor, "batch length channels"]:
@@ -115,6 +127,18 @@ class TCN(nn.Module):
             x = level(x, *step)
         return x
 
+    def step(
+        self, x: Float[Tensor, "batch length inputs"], state: State | None = None
+    ) -> tuple[Float[Tensor, "batch length width"], State]:
+        """The outputs for one or more further positions, and the state to pass with the next ones."""
+        if not self.causal:
+            raise ValueError("a bidirectional TCN cannot step; build it with causal=True")
+        carried: State = ()
+        for depth, level in enumerate(self.levels):
+            x, remembered = cast(Level, level).step(x, 2**depth, (state or ())[2 * depth : 2 * depth + 2])
+            carried += remembered
+        return x, carried
+
     def _plan(self, length: int, keep: int) -> list[tuple[int, int, int]]:
         """Each level's dilation, stride and number of outputs, worked out backwards from the last level.
 
@@ -147,6 +171,7 @@ class TcnFields(BackboneFields):
 
 class TcnBackbone(Backbone):
     Fields = TcnFields
+    steps = True
 
     def __init__(self, settings: TcnFields, site: Site) -> None:
         super().__init__()
@@ -172,3 +197,6 @@ class TcnBackbone(Backbone):
         keep: int,
     ) -> Features:
         return Features(self.tcn(x, lengths, keep))
+
+    def step(self, x: Float[Tensor, "batch length input_width"], state: State | None) -> Features:
+        return Features(*self.tcn.step(x, state))

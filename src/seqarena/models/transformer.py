@@ -4,6 +4,7 @@ Departures: blocks are pre-norm with GELU, and positions are rotary (Su et al. 2
 parameter depends on the length. Attention weights are not dropped out, which would rule out the fused CPU kernel.
 """
 
+from functools import partial
 from typing import Self
 
 import torch
@@ -15,6 +16,7 @@ from torch.nn import functional
 from seqarena.core.predictor import Features, State
 from seqarena.models.backbone import Backbone, BackboneFields, Site
 from seqarena.models.residual import ResidualStack
+from seqarena.ops.dropout import Dropout
 from seqarena.ops.linear import Linear
 from seqarena.ops.padding import Lengths, Sequences, real_positions
 
@@ -69,7 +71,8 @@ class Transformer(ResidualStack):
         feedforward: int = 4,
         dropout: float = 0.0,
     ) -> None:
-        super().__init__(inputs, width, lambda: SelfAttention(width, heads, causal), layers, feedforward, dropout)
+        attention = partial(SelfAttention, width, heads, causal)
+        super().__init__(inputs, width, attention, layers, feedforward, Dropout(dropout))
 
 
 class TransformerFields(BackboneFields):

@@ -13,10 +13,12 @@ from seqarena.core.errors import InputError
 from seqarena.core.plugins import Plugin
 from seqarena.core.predictor import Features, State
 from seqarena.core.settings import Probability
-from seqarena.models.assembly import Assembled, TokenInputFields, TokenTargetFields
-from seqarena.models.backbone import Backbone, BackboneFields, Site
+from seqarena.models.assembly import Assembled, PoolingFields, TokenInputFields, TokenTargetFields
+from seqarena.models.backbone import Backbone, BackboneFields, Site, each_length
+from seqarena.models.global_convolution import set_spacing
 from seqarena.models.residual import ResidualStack
-from seqarena.ops.padding import Lengths, Sequences
+from seqarena.ops.dropout import Dropout
+from seqarena.ops.padding import Lengths, Sequences, zero_padding
 
 _GIVEN = ("causal", "max_length")
 _CONTRACT = "It should be `build(width, causal)`, returning a module that keeps the shape (batch, length, width)."
@@ -30,12 +32,15 @@ class WrapperFields(BackboneFields):
 
 
 class CheckedMixer(nn.Module):
-    def __init__(self, layer: nn.Module, name: str, max_length: int | None) -> None:
+    def __init__(self, layer: nn.Module, name: str, causal: bool, max_length: int | None) -> None:
         super().__init__()
         self.layer = layer
         self.name = name
+        self.causal = causal
+        """Whether it is checked to be so."""
         self.max_length = max_length
-        self.takes_lengths = "lengths" in inspect.signature(layer.forward).parameters
+        self.spacing = 1
+        self.asked = [name for name in ("lengths", "spacing") if name in inspect.signature(layer.forward).parameters]
 
     def forward(self, x: Sequences, lengths: Lengths) -> Sequences:
         if self.max_length is not None and x.shape[1] > self.max_length:
@@ -43,9 +48,15 @@ class CheckedMixer(nn.Module):
                 f"{self.name} was built for a max_length of {self.max_length:,} and cannot take {x.shape[1]:,} "
                 "positions. Use a shorter length, or train it at this one."
             )
-        if self.takes_lengths and lengths is None:
+        if "lengths" in self.asked or self.causal or self.training:
+            return self._call(zero_padding(x, lengths), lengths)
+        return each_length(self._call, x, lengths)  # it may read the padding, which must not change a score
+
+    def _call(self, x: Sequences, lengths: Lengths = None) -> Sequences:
+        if "lengths" in self.asked and lengths is None:
             lengths = torch.full((len(x),), x.shape[1], device=x.device)
-        y = self.layer(x, lengths=lengths) if self.takes_lengths else self.layer(x)
+        offered = {"lengths": lengths, "spacing": self.spacing}
+        y = self.layer(x, **{name: offered[name] for name in self.asked})
         if not isinstance(y, Tensor) or y.shape != x.shape:
             found = f"shape {tuple(y.shape)}" if isinstance(y, Tensor) else f"a {type(y).__name__}"
             raise InputError(
@@ -62,7 +73,7 @@ class WrappedLayer(Backbone):
         super().__init__()
         self.width = settings.width
         self.stack = ResidualStack(
-            site.input_width, settings.width, mixer, settings.blocks, settings.feedforward, settings.dropout
+            site.input_width, settings.width, mixer, settings.blocks, settings.feedforward, Dropout(settings.dropout)
         )
 
     def forward(
@@ -74,6 +85,12 @@ class WrappedLayer(Backbone):
         keep: int,
     ) -> Features:
         return Features(self.stack(x, lengths, keep))
+
+    def resample(self, spacing: int) -> None:
+        set_spacing(self, spacing)  # for a layer that is built from ours
+        for module in self.modules():
+            if isinstance(module, CheckedMixer):
+                module.spacing = spacing
 
 
 class UserLayer(Assembled):
@@ -107,7 +124,9 @@ class UserLayer(Assembled):
         name, default = parameter.name, parameter.default
         if name == "dropout":  # one rate serves the layer and the blocks around it
             return Probability, default if isinstance(default, float | int) else 0.0
-        taken = {*WrapperFields.model_fields, *TokenInputFields.model_fields, *TokenTargetFields.model_fields}
+        taken = {
+            f for own in (WrapperFields, TokenInputFields, TokenTargetFields, PoolingFields) for f in own.model_fields
+        }
         if name in taken or name.startswith("_") or hasattr(WrapperFields, name):
             raise InputError(f"{self.name} has an argument called '{name}', a name that seqarena uses. Rename it.")
         if default is parameter.empty:
@@ -130,4 +149,4 @@ class UserLayer(Assembled):
             layer = self._factory(**{self._width.name: settings.width}, **given)
         if not isinstance(layer, nn.Module):
             raise InputError(f"{self.name} returned a {type(layer).__name__}, not a torch.nn.Module. {_CONTRACT}")
-        return CheckedMixer(layer, self.name, given.get("max_length"))
+        return CheckedMixer(layer, self.name, site.next_step, given.get("max_length"))

@@ -16,26 +16,34 @@ from seqarena.study.rescoring import Trained
 
 
 class Reader:
-    """Feeds a growing sequence to a model: by carried state if it has one, and otherwise by a sliding window."""
+    """Feeds a growing sequence to a model: by steps where it can, and otherwise by a sliding window."""
 
     def __init__(self, trained: Trained) -> None:
         self.predictor = trained.predictor()
         self.device = trained.device
-        self.stateful = trained.plan.architecture.stateful
-        signature = trained.plan.task.signature
-        self.window = signature.max_length if signature.next_step else None
+        signature, reach = trained.plan.task.signature, self.predictor.receptive_field
+        self.steps = self.predictor.steps and signature.next_step
+        # A model that was trained on windows is never shown more than one, which it would not know how to use.
+        unbounded = trained.plan.architecture.stateful or (self.steps and reach and reach <= signature.max_length)
+        self.window = signature.max_length if signature.next_step and not unbounded else None
         self.state: State | None = None
         self.seen: Shaped[ndarray, "length ..."] | None = None
 
     @torch.no_grad()
     def feed(self, inputs: Shaped[ndarray, "length ..."], read: int = 1) -> Float[ndarray, "read size"]:
-        if not self.stateful:
-            inputs = inputs if self.seen is None else np.concatenate([self.seen, inputs])
-            inputs = self.seen = inputs[-self.window :] if self.window else inputs
-        scored = np.arange(len(inputs)) >= len(inputs) - read
-        features = self.predictor(Query.of(Batch(inputs[None], np.empty(0), scored[None]), self.device), self.state)
-        self.state = features.state
+        seen = inputs if self.seen is None else np.concatenate([self.seen, inputs])
+        self.steps = self.steps and len(seen) <= (self.window or len(seen))
+        self.seen = seen[-self.window :] if self.window else seen
+        if self.steps:
+            features = self.predictor.step(self._query(inputs, read), self.state)
+            self.state = features.state
+        else:
+            features = self.predictor(self._query(self.seen, read))
         return self.predictor.head(features.hidden).cpu().double().numpy()
+
+    def _query(self, inputs: Shaped[ndarray, "length ..."], read: int) -> Query:
+        scored = np.arange(len(inputs)) >= len(inputs) - read
+        return Query.of(Batch(inputs[None], np.empty(0), scored[None]), self.device)
 
 
 def predict(trained: Trained, text: str, count: int, temperature: float, seed: int) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from seqarena.runs.record import Validation
 from seqarena.training.evaluation import Diverged, Evaluator
 from seqarena.training.interruption import deferred_interrupts
 from seqarena.training.machine import reseed
-from seqarena.training.optimizer import learning_rate
+from seqarena.training.optimizer import learning_rate, set_rate
 from seqarena.training.state import TrainingState
 
 _STEPS_BETWEEN_LOSS_CHECKS = 10  # reading the loss makes a GPU wait
@@ -80,8 +80,7 @@ class Trainer:
             torch.nn.utils.clip_grad_norm_(state.parameters, recipe.clip, foreach=True)
         state.feedback.add_noise(state.parameters, log.step)
         rate = learning_rate(recipe, log.step, [entry.result.loss for entry in log.history])
-        for group in state.optimizer.param_groups:
-            group["lr"] = rate
+        set_rate(state.optimizer, rate)
         state.optimizer.step()
         state.optimizer.zero_grad()
         state.average.update(log.step)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 import torch
 from torch import Tensor, nn, optim
@@ -10,18 +11,45 @@ from torch import Tensor, nn, optim
 from seqarena.core.recipe import Recipe
 
 
-def build_optimizer(parameters: Sequence[nn.Parameter], recipe: Recipe) -> optim.Optimizer:
+def parameter_groups(model: nn.Module) -> list[dict[str, Any]]:
+    """The trainable parameters for a PyTorch optimiser, with the `lr` and `weight_decay` that some of them ask for.
+
+    A module asks through `optimizer_settings()`, a map from its parameters' names. A parameter's `_optim`
+    attribute, the convention of the S4 authors' code, counts too.
+    """
+    asked = {
+        module.get_parameter(name): settings
+        for module in model.modules()
+        for name, settings in getattr(module, "optimizer_settings", dict)().items()
+    }
+    groups: dict[tuple[tuple[str, float], ...], list[nn.Parameter]] = {}
+    for parameter in model.parameters():
+        if parameter.requires_grad:
+            own = asked.get(parameter) or getattr(parameter, "_optim", {})
+            key = tuple((name, own[name]) for name in ("lr", "weight_decay") if own.get(name) is not None)
+            groups.setdefault(key, []).append(parameter)
+    return [{"params": members, **dict(key)} for key, members in groups.items()]
+
+
+def build_optimizer(model: nn.Module, recipe: Recipe) -> optim.Optimizer:
+    groups = [group | {"share": group.get("lr", recipe.lr) / recipe.lr} for group in parameter_groups(model)]
     rate, decay, betas, eps = recipe.lr, recipe.weight_decay, (0.9, recipe.beta2), recipe.eps
     match recipe.optimizer:
         case "adamw":
-            fused = all(p.is_floating_point() and (p.is_cpu or p.is_cuda) for p in parameters)
-            return optim.AdamW(parameters, rate, betas, eps, decay, fused=fused or None)
+            fused = all(p.is_floating_point() and (p.is_cpu or p.is_cuda) for p in model.parameters())
+            return optim.AdamW(groups, rate, betas, eps, decay, fused=fused or None)
         case "adamax":
-            return optim.Adamax(parameters, rate, betas, eps, decay)
+            return optim.Adamax(groups, rate, betas, eps, decay)
         case "rmsprop":
-            return optim.RMSprop(parameters, rate, eps=eps, weight_decay=decay)
+            return optim.RMSprop(groups, rate, eps=eps, weight_decay=decay)
         case "sgd":
-            return optim.SGD(parameters, rate, weight_decay=decay)
+            return optim.SGD(groups, rate, weight_decay=decay)
+
+
+def set_rate(optimizer: optim.Optimizer, rate: float) -> None:
+    """A group with a rate of its own follows the schedule in proportion."""
+    for group in optimizer.param_groups:
+        group["lr"] = rate * group["share"]
 
 
 def learning_rate(recipe: Recipe, step: int, valid_losses: Sequence[float]) -> float:

@@ -31,7 +31,7 @@ class TrainingState:
     def __init__(self, predictor: Predictor, recipe: Recipe, device: torch.device) -> None:
         self.predictor = predictor
         self.parameters = [parameter for parameter in predictor.parameters() if parameter.requires_grad]
-        self.optimizer = build_optimizer(self.parameters, recipe)
+        self.optimizer = build_optimizer(predictor, recipe)
         self.average = WeightAverage(self.parameters, recipe.average)
         self.feedback = Feedback(predictor, recipe, device)
         self.carried: State | None = None

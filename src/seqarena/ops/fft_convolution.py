@@ -1,0 +1,104 @@
+"""Convolution with a kernel as long as the sequence, by FFT, in tiles that fit a CPU's cache."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from jaxtyping import Complex, Float
+from scipy.fft import next_fast_len
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+from torch.fft import irfft, rfft
+
+from seqarena.ops.padding import Sequences
+
+Kernel = Float[Tensor, "direction width tap"]
+
+_TILE = 2**18  # values
+_CACHE_LINE = 16  # channels; a narrower tile would read each line of the input several times
+_LARGEST_TILE = 2**23
+_TILE_ON_A_GPU = 2**27
+
+
+def fft_convolution(x: Sequences, kernel: Kernel) -> Sequences:
+    """y[t] = Σⱼ kernel[0, j] · x[t − j] + Σⱼ kernel[1, j] · x[t + 1 + j], for each channel.
+
+    The second direction is optional. The arithmetic is in float32 or better, whatever the types of the arguments.
+    """
+    return _Convolution.apply(x, kernel[..., : x.shape[1]])
+
+
+def fft_size(length: int, taps: int) -> int:
+    """Even, a product of 2, 3 and 5, and long enough that nothing wraps round."""
+    return 2 * next_fast_len((length + taps + 1) // 2, real=True)
+
+
+class _Tiling:
+    def __init__(self, x: Sequences, kernel: Kernel) -> None:
+        self.batch, self.length, self.width = x.shape
+        self.taps = kernel.shape[2]
+        self.size = fft_size(self.length, self.taps)
+        values = _TILE if x.is_cpu else _TILE_ON_A_GPU
+        fewest = max(1, min(_CACHE_LINE, _LARGEST_TILE // self.size))
+        self.tile_width = min(self.width, max(1, values // (self.size * self.batch * fewest)) * fewest)
+        self.tile_rows = min(self.batch, max(1, values // (self.size * self.tile_width)))
+        self.dtype = torch.promote_types(torch.promote_types(x.dtype, kernel.dtype), torch.float32)
+        # Only its start is ever written, so it is zeroed once.
+        self._padded = x.new_zeros(self.tile_rows, self.tile_width, self.size, dtype=self.dtype)
+
+    def channels(self) -> Iterator[slice]:
+        return (slice(start, start + self.tile_width) for start in range(0, self.width, self.tile_width))
+
+    def rows(self) -> Iterator[slice]:
+        return (slice(start, start + self.tile_rows) for start in range(0, self.batch, self.tile_rows))
+
+    def spectrum(self, tile: Sequences) -> Complex[Tensor, "batch width frequency"]:
+        padded = self._padded[: len(tile), : tile.shape[2]]
+        padded[..., : self.length] = tile.mT
+        return rfft(padded)
+
+    def signal(self, spectrum: Complex[Tensor, "batch width frequency"]) -> Sequences:
+        """Without the factor 1 / size, which `response` holds."""
+        return irfft(spectrum, self.size, norm="forward")[..., : self.length].mT
+
+    def response(self, kernel: Kernel) -> Complex[Tensor, "width frequency"]:
+        """The taps that look ahead are negative lags, at the far end of the circle."""
+        circle = kernel.new_zeros(kernel.shape[1], self.size, dtype=self.dtype)
+        circle[:, : self.taps] = kernel[0]
+        if len(kernel) == 2:
+            circle[:, -self.taps :] = kernel[1].flip(-1)
+        return rfft(circle, norm="forward")
+
+    def taps_of(self, response: Complex[Tensor, "width frequency"], directions: int) -> Kernel:
+        circle = irfft(response, self.size)
+        return torch.stack([circle[:, : self.taps], circle[:, -self.taps :].flip(-1)][:directions])
+
+
+class _Convolution(torch.autograd.Function):
+    """Keeps only its arguments for the backward pass, which transforms them again."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Sequences, kernel: Kernel) -> Sequences:
+        ctx.save_for_backward(x, kernel)
+        tiling, y = _Tiling(x, kernel), x.new_empty(x.shape)
+        for channels in tiling.channels():
+            response = tiling.response(kernel[:, channels])
+            for rows in tiling.rows():
+                y[rows, :, channels] = tiling.signal(tiling.spectrum(x[rows, :, channels]).mul_(response))
+        return y
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Sequences) -> tuple[Sequences, Kernel]:
+        x, kernel = ctx.saved_tensors
+        tiling, x_grad, kernel_grad = _Tiling(x, kernel), x.new_empty(x.shape), kernel.new_empty(kernel.shape)
+        for channels in tiling.channels():
+            reverse = tiling.response(kernel[:, channels]).conj_physical_()
+            correlation = torch.zeros_like(reverse)
+            for rows in tiling.rows():
+                spectrum = tiling.spectrum(grad[rows, :, channels])
+                products = tiling.spectrum(x[rows, :, channels]).conj_physical_().mul_(spectrum)
+                correlation += products[0] if len(products) == 1 else products.sum(dim=0)
+                x_grad[rows, :, channels] = tiling.signal(spectrum.mul_(reverse))
+            kernel_grad[:, channels] = tiling.taps_of(correlation, len(kernel))
+        return x_grad, kernel_grad
