@@ -18,6 +18,7 @@ test: $(VENV)/.extras
 
 bench: $(VENV)/.extras
 	$(BIN)/python benchmarks/training_step.py
+	$(BIN)/python benchmarks/long_convolution.py
 
 lock: $(VENV)/.extras
 	$(BIN)/python -m pip freeze --exclude-editable | sed 's/+.*//' > requirements.lock

@@ -5,13 +5,12 @@ median step counts. Run it on an idle machine: python benchmarks/training_step.p
 """
 
 import argparse
-import platform
 import statistics
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import torch
-from torch import Tensor, nn
+from timing import Step, machine, seconds, trainer
+from torch import nn
 
 from seqarena.core.allocator import keep_large_blocks
 from seqarena.models.backbone import Site
@@ -19,19 +18,7 @@ from seqarena.models.recurrent import GatedFields, Gru, RecurrentFields, Rnn
 from seqarena.nn import TCN
 from seqarena.ops.denormals import flushed_denormals
 
-Step = Callable[[], None]
 Contest = tuple[str, str, Step, Step]
-
-
-def trainer(model: nn.Module, forward: Callable[[], Tensor]) -> Step:
-    optimizer = torch.optim.Adam(model.parameters(), 1e-4, fused=True)
-
-    def step() -> None:
-        forward().square().mean().backward()
-        optimizer.step()
-        optimizer.zero_grad()
-
-    return step
 
 
 def tcn(name: str, shape: tuple[int, int, int], width: int, kernel: int, keep: int | None, device: str) -> Contest:
@@ -69,21 +56,13 @@ def contests(device: str) -> Iterator[Contest]:
     yield recurrent(False, 262, device)
 
 
-def seconds(step: Step, device: str) -> float:
-    started = time.perf_counter()
-    step()
-    if device.startswith("cuda"):
-        torch.cuda.synchronize()
-    return time.perf_counter() - started
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--rounds", type=int, default=15)
     options = parser.parse_args()
     keep_large_blocks()
-    print(f"{platform.machine()}, {options.device}, {torch.get_num_threads()} threads, torch {torch.__version__}")
+    print(machine(options.device))
     with flushed_denormals():
         for work, peer_name, *steps in contests(options.device):
             rounds = [[seconds(step, options.device) for step in steps] for _ in range(options.rounds + 2)]

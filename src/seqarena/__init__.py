@@ -10,6 +10,7 @@ from seqarena.api.data import data
 from seqarena.api.experiments import compare, run
 from seqarena.api.experiments import evaluate as eval
 from seqarena.api.prediction import predict
+from seqarena.api.profiling import profile
 from seqarena.api.reports import report
 from seqarena.core.errors import CheckFailed, InputError, SeqarenaError
 from seqarena.core.version import __version__
@@ -25,6 +26,7 @@ __all__ = [
     "info",
     "list",
     "predict",
+    "profile",
     "report",
     "run",
 ]

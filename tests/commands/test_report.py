@@ -10,6 +10,8 @@ from support import SHORT_ADDING, SHORT_ALGORITHM, cli, record_of
 
 import seqarena
 from seqarena.metrics.ratios import ACCURACY, MSE, NLL
+from seqarena.reporting.averages import averages
+from seqarena.reporting.page import write_page
 from seqarena.reporting.summary import summarise, with_one_label_each
 from seqarena.reporting.wording import word
 from seqarena.runs.outcome import number
@@ -151,3 +153,24 @@ def test_a_near_miss_never_looks_perfect():
         "8.100",
         "5.800e-05",
     ]
+
+
+def test_the_lra_average_needs_all_six_tasks_on_one_seed(here):
+    real, names = record_of(run()), seqarena.info("lra")["suite"]["tasks"]
+
+    def scored(label, seed, task, value):
+        spec = real.spec.model_copy(update={"seed": seed, "task": real.spec.task.model_copy(update={"name": task})})
+        return real.updated(
+            label=label, spec=spec, results={"test": real.result.model_copy(update={"metrics": {"mse": value}})}
+        )
+
+    whole = [scored("a", 0, task, index / 10) for index, task in enumerate(names)]
+    others = [scored(label, 1, task, 0.9) for label in "ab" for task in names[:5]]
+    (average,) = averages(summarise(whole + others))
+    assert average.grid.rows == [["a", "0.2500", "1 of 2"]]
+    assert "b has no average" in average.notes[0]
+    assert "Not comparable with published" in average.notes[1]
+    (lacking,) = averages(summarise(others))
+    assert (lacking.grid.rows, lacking.notes) == ([], ["No lra average: it needs lra-pathx too."])
+    write_page(Path("page.html"), whole)
+    assert "0.2500" in Path("page.html").read_text()

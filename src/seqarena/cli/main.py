@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from typer import Exit, Option, Typer, echo
 
-from seqarena.cli import catalogue, data, experiments, prediction
+from seqarena.cli import catalogue, data, experiments, prediction, profiling
 from seqarena.core.allocator import keep_large_blocks
 from seqarena.core.errors import SeqarenaError
 from seqarena.core.version import __version__
@@ -55,6 +55,7 @@ _add("run", experiments.run, resumes=True)
 _add("compare", experiments.compare, resumes=True)
 _add("eval", experiments.evaluate)
 _add("predict", prediction.predict)
+_add("profile", profiling.profile)
 _add("report", experiments.report)
 _add("data", data.data)
 

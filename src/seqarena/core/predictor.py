@@ -112,6 +112,7 @@ class Architecture(ABC):
     """The section of a preset that applies to it."""
     reference: str | None = None
     """How a later process finds it again; None for an object that lives in this one."""
+    has_causal_form = True
     stateful = False
     pretrained = False
     penalties: tuple[str, ...] = ()

@@ -89,12 +89,12 @@ class Assembled(Architecture):
         self.version = str(backbone.version)
         self.stateful = backbone.stateful
         self.penalties = backbone.penalties
-        self._has_causal_form = backbone.has_causal_form
+        self.has_causal_form = backbone.has_causal_form
         self.backbone_fields: type[Settings] = backbone.Fields
         self.build_backbone: Callable[[Any, Site], Backbone] = backbone
 
     def require_suited_to(self, signature: Signature) -> None:
-        if signature.next_step and not self._has_causal_form:
+        if signature.next_step and not self.has_causal_form:
             raise self._sees_the_future("Choose a causal model, such as tcn or lstm.")
 
     def _sees_the_future(self, fix: str) -> InputError:

@@ -78,9 +78,11 @@ class EncoderDecoder(Predictor):
 class LstmAttention(Architecture):
     name = family = reference = "lstm-attention"
     version = "1"
+    has_causal_form = False
 
     def require_suited_to(self, signature: Signature) -> None:
-        if signature.causal or not (isinstance(signature.inputs, Tokens) and isinstance(signature.targets, Classes)):
+        symbols = isinstance(signature.inputs, Tokens) and isinstance(signature.targets, Classes)
+        if signature.causal or signature.pooled or not symbols:
             raise InputError(
                 f"{self.name} reads a whole sequence of symbols and writes another, so it runs on the algorithmic "
                 "tasks only. Use lstm here."

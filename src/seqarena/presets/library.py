@@ -26,6 +26,8 @@ class Suite:
     models_by_task: dict[str, list[str]] = field(default_factory=dict)
     """Compared instead, on some tasks."""
     preset: str = DEFAULT_PRESET
+    averaged: bool = False
+    """Whether its papers report the mean of its tasks' first metrics."""
 
 
 @cache

@@ -1,15 +1,15 @@
 """One self-contained HTML page."""
 
-from collections.abc import Sequence
-from importlib.resources import files
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from seqarena.core.files import write_text
 from seqarena.core.hashing import fingerprint
 from seqarena.core.version import __version__
+from seqarena.reporting.averages import averages
 from seqarena.reporting.figures import figures
 from seqarena.reporting.summary import Table, settings_of, summarise
 from seqarena.reporting.sweeps import Grid, every_set, hard_set_grid, sweep_grids
@@ -33,15 +33,21 @@ def write_page(path: Path, records: Sequence[RunRecord]) -> None:
     tables = summarise(records)
     shown = {row.label for table in tables for row in table.rows}
     labels = list(dict.fromkeys([*(record.label for record in records if record.label in shown), *sorted(shown)]))
-    source = files(__package__).joinpath("page.html.jinja").read_text(encoding="utf-8")
-    template = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True).from_string(source)
-    page = template.render(
+    page = render(
+        "page.html.jinja",
+        [record.environment for record in records],
         sections=[_section(table, labels) for table in tables],
+        averages=list(averages(tables)),
         tasks=dict.fromkeys(record.spec.task.name for record in records),
-        machines=dict.fromkeys(", ".join(f"{k} {v}" for k, v in record.environment.items()) for record in records),
-        version=__version__,
     )
     write_text(path, page)
+
+
+def render(template: str, environments: Sequence[Mapping[str, str]], **content: Any) -> str:
+    loader = PackageLoader("seqarena", "reporting")
+    templates = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
+    machines = dict.fromkeys(", ".join(f"{k} {v}" for k, v in environment.items()) for environment in environments)
+    return templates.get_template(template).render(machines=machines, version=__version__, **content)
 
 
 def _section(table: Table, labels: Sequence[str]) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from seqarena.reporting.averages import averages
 from seqarena.reporting.console import say, show_grid
 from seqarena.reporting.summary import Table, summarise
 from seqarena.reporting.sweeps import Grid, every_set, sweep_grids
@@ -14,10 +15,15 @@ _MOST_METRICS = 2  # in a main table; the page has them all
 
 
 def show_report(records: Sequence[RunRecord], page: Path) -> None:
-    for table in summarise(records):
+    tables = summarise(records)
+    for table in tables:
         _show_table(table)
         for grid in sweep_grids(table):
-            _show(grid)
+            show_captioned(grid)
+    for average in averages(tables):
+        if average.grid.rows:
+            show_captioned(average.grid)
+        say("\n".join(["", *average.notes]))
     say(f"\nReport: {page}")
 
 
@@ -25,7 +31,7 @@ def show_run(run: StoredRun) -> None:
     (table,) = summarise([run.record])
     _show_table(table)
     if run.record.results:
-        _show(every_set([run.record]))
+        show_captioned(every_set([run.record]))
     say(f"\nRun: {run.folder.path}")
 
 
@@ -39,6 +45,6 @@ def _show_table(table: Table) -> None:
         say(note)
 
 
-def _show(grid: Grid) -> None:
+def show_captioned(grid: Grid) -> None:
     say(f"\n{grid.caption}")
     show_grid(grid.header, grid.rows, numeric=True)

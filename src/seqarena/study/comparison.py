@@ -52,7 +52,7 @@ def run_all(
 def _plan_all(contests: Sequence[Contest], layers: Sequence[Flat], scope: Scope, device: torch.device) -> list[Plan]:
     for contest in contests:
         find_task(contest.task)
-    fields = [_field(contest.entrants) for contest in contests]
+    fields = [field_of(contest.entrants) for contest in contests]
     labels = list(dict.fromkeys(label for field in fields for label in field))
     hint = "Those are {}'s; to set a field of one entrant only, write models.NAME.FIELD." if len(labels) > 1 else ""
     return [
@@ -71,7 +71,7 @@ def _plan_all(contests: Sequence[Contest], layers: Sequence[Flat], scope: Scope,
     ]
 
 
-def _field(entrants: Sequence[Entrant]) -> dict[str, Architecture]:
+def field_of(entrants: Sequence[Entrant]) -> dict[str, Architecture]:
     """Each entrant's architecture, by its label."""
     field: dict[str, Architecture] = {}
     for entrant in entrants:

@@ -14,7 +14,7 @@ from seqarena.core.settings import Settings, parse_settings
 from seqarena.core.signature import Signature
 from seqarena.core.task import Resources, Task
 from seqarena.presets.library import preset_layers, suites
-from seqarena.presets.overrides import Flat, merge, parse_size, section
+from seqarena.presets.overrides import Flat, merge, section
 from seqarena.study import relevance, sizing, vetting
 from seqarena.study.request import Scope
 
@@ -83,30 +83,13 @@ def plan_run(
     settings = parse_settings(architecture.fields(task.signature), section(values, "model"), "model", hint)
     relevance.require_relevant_to_training(asked, task, architecture, settings, recipe)
 
-    warnings = []
     with vetting.blaming(architecture, task.signature):
-        target = parse_size(values["params"]) if "params" in values else None
-        if target is not None:
-            settings = _sized(architecture, settings, task.signature, target)
-        parameters = sizing.count_parameters(architecture, settings, task.signature)
-        sizing.require_within_limit(parameters, label)
+        settings, parameters, warnings = sizing.fit_size(
+            architecture, settings, task.signature, values.get("params"), label
+        )
         receptive_field = vetting.screen(architecture, settings, task.signature, task, device)
-    if target is not None and abs(parameters - target) > sizing.TOLERANCE * target:
-        off = f"{parameters / target - 1:+.0%}"
-        warnings.append(f"the nearest size is {parameters:,} parameters, {off} from the {target:,} asked for")
     warnings += vetting.reach_warnings(receptive_field, task)
     return Plan(
         label, preset, task_name, task, architecture, settings, task.signature, recipe, scope,
         parameters, receptive_field, warnings,
     )  # fmt: skip
-
-
-def _sized(architecture: Architecture, settings: Settings, signature: Signature, target: int) -> Settings:
-    if "width" not in type(settings).model_fields:
-        raise InputError(f"The size of {architecture.name} is fixed. Leave --params out.")
-    sizing.require_within_limit(target, architecture.name)
-
-    def at(width: int) -> Settings:
-        return type(settings).model_validate(settings.model_dump(exclude_unset=True) | {"width": width})
-
-    return at(sizing.nearest_width(lambda width: sizing.count_parameters(architecture, at(width), signature), target))

@@ -6,6 +6,7 @@ from seqarena.core.errors import InputError, unknown_name
 from seqarena.core.predictor import Architecture
 from seqarena.core.recipe import Recipe
 from seqarena.core.settings import Settings
+from seqarena.core.signature import Signature
 from seqarena.core.task import Task
 from seqarena.presets.overrides import Flat
 from seqarena.study.request import SECTIONS, Scope
@@ -34,7 +35,11 @@ def require_relevant_to_training(
         train["feedback_steps"] = "a curriculum, gradient noise or a saturation penalty"
     _refuse(asked, "train", train)
     _refuse(asked, "task", task.inactive() | ({} if recipe.curriculum is None else {"bins": "train.curriculum=none"}))
-    always_both_ways = {} if task.signature.causal else {"bidirectional": "a task that builds causal models"}
+    require_relevant_to_model(asked, settings, task.signature)
+
+
+def require_relevant_to_model(asked: Flat, settings: Settings, signature: Signature) -> None:
+    always_both_ways = {} if signature.causal else {"bidirectional": "a task that builds causal models"}
     _refuse(asked, "model", settings.inactive() | always_both_ways)
 
 

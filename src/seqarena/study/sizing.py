@@ -10,10 +10,37 @@ from seqarena.core.predictor import Architecture
 from seqarena.core.settings import Settings
 from seqarena.core.signature import Signature
 from seqarena.models.backbone import MAX_WIDTH
+from seqarena.presets.overrides import parse_size
 
 TOLERANCE = 0.05
 MAX_PARAMETERS = 2_000_000_000
 _WIDEST_GAP = 128  # between widths that a model accepts
+
+
+def fit_size(
+    architecture: Architecture, settings: Settings, signature: Signature, size: int | str | None, label: str
+) -> tuple[Settings, int, list[str]]:
+    """The settings at the width nearest to `size`, if one is given; their number of parameters; and any warning."""
+    target = None if size is None else parse_size(size)
+    if target is not None:
+        settings = _sized(architecture, settings, signature, target)
+    parameters = count_parameters(architecture, settings, signature)
+    require_within_limit(parameters, label)
+    if target is None or abs(parameters - target) <= TOLERANCE * target:
+        return settings, parameters, []
+    off = f"{parameters / target - 1:+.0%}"
+    return settings, parameters, [f"the nearest size is {parameters:,} parameters, {off} from the {target:,} asked for"]
+
+
+def _sized(architecture: Architecture, settings: Settings, signature: Signature, target: int) -> Settings:
+    if "width" not in type(settings).model_fields:
+        raise InputError(f"The size of {architecture.name} is fixed. Leave --params out.")
+    require_within_limit(target, architecture.name)
+
+    def at(width: int) -> Settings:
+        return type(settings).model_validate(settings.model_dump(exclude_unset=True) | {"width": width})
+
+    return at(nearest_width(lambda width: count_parameters(architecture, at(width), signature), target))
 
 
 def count_parameters(architecture: Architecture, settings: Settings, signature: Signature) -> int:

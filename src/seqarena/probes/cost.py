@@ -1,0 +1,83 @@
+"""The time, memory and operations of one model at one length."""
+
+import statistics
+import time
+from collections.abc import Callable
+
+import numpy as np
+import torch
+
+from seqarena.core.batch import Batch
+from seqarena.core.predictor import Predictor, Query
+from seqarena.core.recipe import Recipe
+from seqarena.core.signature import Classes, Signature, Tokens
+from seqarena.probes.flops import count_flops
+from seqarena.probes.memory import limit_growth, watch_growth
+from seqarena.runs.profile import Point
+from seqarena.training.optimizer import build_optimizer
+
+_SYMBOLS = 13
+_WARM_UP_LENGTH = 32
+_REPEATS, _SECONDS = 3, 0.5  # a timing takes at least both
+
+
+def signature(length: int, causal: bool) -> Signature:
+    """Tokens in, and a label at every position, so that no model can skip any."""
+    return Signature(Tokens(_SYMBOLS), Classes(_SYMBOLS), length, causal)
+
+
+class _Workload:
+    def __init__(self, predictor: Predictor, size: int, length: int, device: torch.device) -> None:
+        self.predictor = predictor
+        inputs = np.random.default_rng(0).integers(_SYMBOLS, size=(size, length))
+        self.targets = torch.tensor(inputs.ravel(), device=device)
+        self.query = Query.of(Batch(inputs, inputs.ravel(), np.ones(inputs.shape, dtype=bool)), device, self.targets)
+
+    @torch.no_grad()
+    def forward(self) -> None:
+        self.predictor.head(self.predictor.eval()(self.query).hidden)
+
+    def train(self, optimizer: torch.optim.Optimizer) -> None:
+        features = self.predictor.train()(self.query)
+        self.predictor.head.loss(features.hidden, self.targets).mean().backward()
+        optimizer.step()
+        optimizer.zero_grad()
+
+
+def measure(predictor: Predictor, size: int, length: int, device: torch.device, memory: int | None) -> Point:
+    """`memory` limits the process for good."""
+    optimizer = build_optimizer(predictor, Recipe(lr=1e-6))
+    _Workload(predictor, 1, min(length, _WARM_UP_LENGTH), device).train(optimizer)  # loads the libraries' code
+    if device.type == "cpu":
+        limit_growth(memory)
+    elif device.type == "cuda" and memory:
+        share = memory / torch.cuda.get_device_properties(device).total_memory
+        torch.cuda.set_per_process_memory_fraction(min(1.0, share), device.index)
+    growth, work = watch_growth(device), _Workload(predictor, size, length, device)
+    work.train(optimizer)
+    peak = growth()
+    train_seconds = _seconds(lambda: work.train(optimizer), device)
+    forward_seconds = _seconds(work.forward, device)
+    return Point(
+        length=length,
+        status="done",
+        parameters=predictor.count_parameters(),
+        receptive_field=predictor.receptive_field,
+        forward_seconds=forward_seconds,
+        train_seconds=train_seconds,
+        positions_per_second=size * length / train_seconds,
+        peak_bytes=peak,
+        forward_flops=count_flops(work.forward),
+    )
+
+
+def _seconds(work: Callable[[], None], device: torch.device) -> float:
+    """The median, which leaves out a slow first call."""
+    times: list[float] = []
+    while len(times) < _REPEATS or sum(times) < _SECONDS:
+        started = time.perf_counter()
+        work()
+        if device.type != "cpu":
+            torch.accelerator.synchronize(device)
+        times.append(time.perf_counter() - started)
+    return statistics.median(times)

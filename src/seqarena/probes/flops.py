@@ -1,0 +1,46 @@
+"""Counts the floating-point operations of matrix products, convolutions, attention and FFTs.
+
+A multiply-add is two, and a complex FFT of size n is 5 n log₂ n, a real one half that. Attention counts in full
+even where a causal mask lets a kernel skip some. Element-wise work and linear solves are not counted.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch.utils.flop_counter import FlopCounterMode, sdpa_flop_count
+
+Shape = Sequence[int]
+
+
+def count_flops(work: Callable[[], object]) -> int:
+    aten = torch.ops.aten
+    formulas = {
+        aten._fft_c2c: lambda shape, dims, *_, **__: 2 * _real_fft(shape, dims),
+        aten._fft_r2c: lambda shape, dims, *_, **__: _real_fft(shape, dims),
+        aten._fft_c2r: lambda _, dims, *__, out_shape: _real_fft(out_shape, dims),
+        aten._scaled_dot_product_flash_attention_for_cpu: lambda q, k, v, *_, **__: sdpa_flop_count(q, k, v),
+        aten.addmm_: _product_in_place,
+        aten.baddbmm_: _product_in_place,
+    }
+    # Without oneDNN and cuDNN, a recurrent layer falls apart into products that can be counted.
+    backends: list[Any] = [torch.backends.mkldnn, torch.backends.cudnn]
+    enabled = [backend.enabled for backend in backends]
+    try:
+        for backend in backends:
+            backend.enabled = False
+        with FlopCounterMode(display=False, custom_mapping=formulas) as counter:
+            work()
+    finally:
+        for backend, before in zip(backends, enabled, strict=True):
+            backend.enabled = before
+    return counter.get_total_flops()
+
+
+def _real_fft(shape: Shape, dims: Sequence[int]) -> int:
+    return round(2.5 * math.prod(shape) * math.log2(math.prod(shape[dim] for dim in dims)))
+
+
+def _product_in_place(total: Shape, left: Shape, *_: Any, **__: Any) -> int:
+    return 2 * math.prod(total) * left[-1]

@@ -1,0 +1,96 @@
+"""A profile in the terminal and as a page."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from seqarena.core.files import write_text
+from seqarena.core.hashing import fingerprint
+from seqarena.reporting import charts
+from seqarena.reporting.console import say
+from seqarena.reporting.page import render
+from seqarena.reporting.sweeps import Grid
+from seqarena.reporting.terminal import show_captioned
+from seqarena.runs.profile import MEASURES, Point, Profile
+
+# Each measure's heading, and what its values are multiplied by.
+_COLUMNS = {
+    "forward_seconds": ("forward ms", 1e3),
+    "train_seconds": ("training ms", 1e3),
+    "positions_per_second": ("positions/s", 1),
+    "peak_bytes": ("peak MB", 1e-6),
+    "forward_flops": ("GFLOP", 1e-9),
+}
+
+
+def show_profile(profile: Profile, page: Path) -> None:
+    for grid in _grids(profile):
+        show_captioned(grid)
+    say()
+    for note in _notes(profile):
+        say(note)
+    say(f"\nReport: {page}")
+
+
+def write_profile(out: Path, profile: Profile) -> Path:
+    path = out / f"profile-{fingerprint(profile.model_dump_json())[:8]}.html"
+    names = sorted({name for curve in profile.models for name in curve.settings})
+    rows = [[name, *(str(curve.settings.get(name, "")) for curve in profile.models)] for name in names]
+    settings = Grid("Settings", ["field", *(curve.model for curve in profile.models)], rows)
+    with charts.styled():
+        figures = list(_figures(profile))
+    page = render(
+        "profile.html.jinja",
+        [profile.environment],
+        grids=_grids(profile),
+        notes=list(_notes(profile)),
+        figures=figures,
+        settings=settings,
+    )
+    write_text(path, page)
+    return path
+
+
+def _grids(profile: Profile) -> list[Grid]:
+    points = [[curve.model, f"{p.length:,}", *_cells(p)] for curve in profile.models for p in curve.points]
+    slopes = [
+        [curve.model, *("–" if slope is None else f"{slope:.2f}" for slope in curve.exponents.values())]
+        for curve in profile.models
+    ]
+    headings = [heading for heading, _ in _COLUMNS.values()]
+    return [
+        Grid(f"Cost of a batch of {profile.batch_size}", ["model", "length", "parameters", *headings], points),
+        Grid("Growth exponent: cost ∝ length to this power", ["model", *(_COLUMNS[m][0] for m in MEASURES)], slopes),
+    ]
+
+
+def _cells(point: Point) -> list[str]:
+    if point.status != "done":
+        return [point.status.replace("_", " "), *["–"] * len(_COLUMNS)]
+    values = (getattr(point, measure) * factor for measure, (_, factor) in _COLUMNS.items())
+    return [f"{point.parameters:,}", *(f"{value:,.0f}" if value >= 100 else f"{value:.3g}" for value in values)]
+
+
+def _notes(profile: Profile) -> Iterator[str]:
+    yield "Positions/s and peak memory are those of training; memory leaves out weights and libraries."
+    yield "GFLOP counts a forward pass's products, convolutions, attention and FFTs, and no element-wise work."
+    if both_ways := [curve.model for curve in profile.models if not curve.causal]:
+        yield f"In bidirectional form: {', '.join(both_ways)}."
+    for curve in profile.models:
+        short = [p.receptive_field for p in curve.points if p.receptive_field and p.receptive_field < p.length]
+        if short:
+            yield f"{curve.model} sees only {short[-1]:,} positions; seeing them all would cost it more."
+        problems = (point for point in curve.points if point.message and point.status != "skipped")
+        yield from (f"{curve.model} at {point.length:,}: {point.message.rstrip('.')}." for point in problems)
+
+
+def _figures(profile: Profile) -> Iterator[tuple[str, str]]:
+    labels = [curve.model for curve in profile.models]
+    lengths = [point.length for point in profile.models[0].points]
+    captions = ("Forward pass", "Training step", "Training throughput", "Memory of a training step", "Operations")
+    for caption, (measure, (heading, factor)) in zip(captions, _COLUMNS.items(), strict=True):
+        scaled = ({n: value * factor for n, value in curve.values(measure).items()} for curve in profile.models)
+        if curves := [charts.Curve(label, points) for label, points in zip(labels, scaled, strict=True) if points]:
+            with charts.chart(curves, labels, "length", heading) as (figure, axes, _):
+                charts.logarithmic_ticks(axes, lengths)
+                axes.set_yscale("log")
+            yield caption, charts.svg(figure)
