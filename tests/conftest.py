@@ -1,6 +1,7 @@
 import os
 from pathlib import Path
 
+import long_range_files
 import official_files
 import pytest
 from hypothesis import settings
@@ -40,6 +41,13 @@ def tiny_data(tmp_path_factory):
     official_files.write_wikitext(folder, packed=True)
     official_files.write_text8(folder)
     official_files.write_lambada(folder, packed=True)
+    long_range_files.write_imdb(folder, packed=True)
+    long_range_files.write_listops(folder)
+    long_range_files.write_retrieval(folder)
+    long_range_files.write_cifar(folder)
+    long_range_files.write_pathfinder(folder, 32)
+    long_range_files.write_pathfinder(folder, 128, count=10)
+    long_range_files.write_speech(folder, packed=True)
     return folder
 
 

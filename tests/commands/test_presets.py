@@ -3,7 +3,9 @@ import torch
 from support import CPU, EXAMPLE_LAYER, SHORT_ADDING, record_of
 
 import seqarena
+from seqarena.core.predictor import Query
 from seqarena.core.registry import MODELS, TASKS
+from seqarena.core.task import Draw
 from seqarena.models.lookup import find_architecture
 from seqarena.presets.library import PRESETS, suites
 from seqarena.presets.overrides import parse_size
@@ -11,6 +13,7 @@ from seqarena.study.planning import plan_run
 from seqarena.study.request import Scope
 
 ALGORITHMIC = suites()["algorithmic"].tasks
+LONG_RANGE = [*suites()["lra"].tasks, "speech-commands", "speech-commands-10"]
 TRAINABLE = [name for name in TASKS if name != "lambada-openai"]
 
 
@@ -21,7 +24,7 @@ def plan(task, model, preset, data_dir, **layer):
 def suits(task, model):
     if model == "lstm-attention":
         return task in ALGORITHMIC
-    next_step = task not in (*ALGORITHMIC, "adding", "copy-memory", "smnist", "pmnist")
+    next_step = task not in (*ALGORITHMIC, *LONG_RANGE, "adding", "copy-memory", "smnist", "pmnist")
     return not (next_step and model in ("neural-gpu", "dngpu", "stack-rnn"))
 
 
@@ -48,6 +51,26 @@ def test_every_preset_resolves_for_every_model_or_says_why_not(task, preset, tin
         else:
             with pytest.raises(seqarena.InputError, match=r"sees the future|algorithmic tasks only"):
                 plan(task, model, preset, tiny_data)
+
+
+@pytest.mark.parametrize("model", ["s4", "s4d"])
+@pytest.mark.parametrize("task", LONG_RANGE)
+def test_each_long_range_paper_preset_takes_a_step_on_the_official_layout(task, model, tiny_data):
+    # Narrow, to save time. The next test takes SGConv's step at full size.
+    assert plan(task, model, "paper", tiny_data).settings.width >= 128
+    found = plan(task, model, "paper", tiny_data, **{"model.width": 8})
+    predictor = found.architecture.build(found.settings, found.signature)
+    (batch,) = found.task.train_batches(Draw(seed=0, step=0, size=2))
+    predictor.head.loss(predictor(Query.of(batch, CPU)).hidden, torch.tensor(batch.targets)).sum().backward()
+    assert found.task.provenance("test").origin == "subset"
+    assert all(parameter.grad.isfinite().all() for parameter in predictor.parameters())
+
+
+@pytest.mark.parametrize("task", LONG_RANGE)
+def test_sgconv_trains_at_its_published_size(task, here, tiny_data):
+    fields = {"train.batch_size": 2, "train.valid_limit": 1, "train.validations": 1}
+    run = seqarena.run(task, "sgconv", preset="paper", steps=1, limit=1, set=fields, data_dir=tiny_data)
+    assert (run["status"], run["data"]["train"]["origin"]) == ("done", "subset")
 
 
 @pytest.mark.parametrize("model", ["tcn", "lstm", "gru", "rnn", "transformer", EXAMPLE_LAYER])

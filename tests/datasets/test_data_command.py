@@ -79,10 +79,10 @@ def test_verify_fails_on_damage_and_on_absence_only_when_named(tmp_path):
 
 
 def test_verify_reads_the_archives_of_data_sets_that_it_cannot_count(tmp_path):
-    archive = tar_bytes({"aclImdb/test/pos/0_10.txt": "Fine."}, "gz")
-    for content, state in ((archive, "present"), (archive[:-20], "damaged")):
-        write(tmp_path / "imdb/aclImdb_v1.tar.gz", content)
-        assert data("verify", "imdb", data_dir=tmp_path)[0]["state"] == state
+    archive = tar_bytes({"ILSVRC2012_val_00000001.JPEG": bytes(2000)})
+    for content, state in ((archive, "present"), (archive[:1000], "damaged")):
+        write(tmp_path / "imagenet/ILSVRC2012_img_val.tar", content)
+        assert data("verify", "imagenet", data_dir=tmp_path)[0]["parts"]["val"]["state"] == state
 
 
 def test_verify_finds_damage_that_left_size_and_time_alone(tmp_path, monkeypatch):

@@ -67,6 +67,8 @@ class Task(ABC, Generic[S]):
     reads_answers: ClassVar[bool] = True
     """False spares the model from finding its best guess when every metric comes from the loss."""
     takes_tokenizer: ClassVar[bool] = False
+    fits: ClassVar[str] = ""
+    """The key under which `fitted` keeps what was learnt. Weights are scored only on a task that fits the same."""
     has_curriculum: ClassVar[bool] = False
 
     def __init__(self, settings: S, resources: Resources) -> None:

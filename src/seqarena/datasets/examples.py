@@ -104,7 +104,8 @@ def _write(folder: Path, found: Iterable[Example | str], title: str, files: File
             key = hashlib.sha256(b"".join(digests)).digest()[:16]
             entries.append((key, example.label, example.group, [stored[digest] for digest in digests]))
     if not entries:
-        raise Damaged(files.paths[0], f"it holds no {files.official.unit}")
+        unread = f" that can be read; one is {skipped[0]}" if skipped else ""
+        raise Damaged(files.paths[0], f"it holds no {files.official.unit}{unread}")
     keys, *columns = zip(*sorted(entries), strict=True)
     labels, groups, spans = (np.array(column, np.int64) for column in columns)
     for name, array in (("labels", labels), ("groups", groups), ("spans", spans)):

@@ -1,6 +1,7 @@
 """A split that is drawn a block at a time, when an example of that block is first needed."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from functools import cached_property
 from typing import ClassVar, Generic, TypeVar
 
@@ -22,33 +23,32 @@ class Generated(ABC, Generic[Item]):
     block_size: ClassVar[int]
 
     def __init__(self, split: str, size: int) -> None:
-        self._split, self._size = split, size
+        self._stream, self._size = SPLITS.index(split), size
         self._blocks: dict[int, list[Item]] = {}
 
     @abstractmethod
-    def draw(self, generator: np.random.Generator) -> list[Item]:
-        """Some examples, drawn independently of one another. It may be none."""
+    def draw(self, generator: np.random.Generator, count: int) -> list[Item]: ...
 
     @abstractmethod
-    def take(self, indices: Indices) -> tuple[list[Row], Int64[ndarray, " example"]]: ...
+    def present(self, items: Sequence[Item]) -> tuple[list[Row], Int64[ndarray, " example"]]:
+        """The rows and labels of what was drawn."""
 
     def __len__(self) -> int:
         return self._size
+
+    def take(self, indices: Indices) -> tuple[list[Row], Int64[ndarray, " example"]]:
+        return self.present(self.items(indices))
 
     def items(self, indices: Indices) -> list[Item]:
         return [self._block(index // self.block_size)[index % self.block_size] for index in indices.tolist()]
 
     def _block(self, number: int) -> list[Item]:
         if number not in self._blocks:
-            generator = np.random.default_rng([SPLITS.index(self._split), number])
-            items: list[Item] = []
-            while len(items) < self.block_size:
-                items += self.draw(generator)
-            self._blocks[number] = items[: self.block_size]
+            self._blocks[number] = self.draw(np.random.default_rng([self._stream, number]), self.block_size)
         return self._blocks[number]
 
     @cached_property
     def provenance(self) -> Provenance:
         # A few examples are enough to notice a NumPy whose generators have changed.
-        rows, labels = self.take(np.arange(4))
+        rows, labels = self.present(self.draw(np.random.default_rng([self._stream, 0]), 4))
         return Provenance(origin="generated", fingerprint=fingerprint(*rows, labels))

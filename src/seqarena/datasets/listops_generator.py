@@ -4,6 +4,7 @@ The root has depth 1. Above depth 10 a node is an operator with probability 1/4,
 has 2 to 10 arguments. Trees whose number of symbols is out of range are dropped.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -39,15 +40,20 @@ class GeneratedListOps(Generated[tuple[Row, int]]):
         super().__init__(split, size)
         self.shortest, self.longest = shortest, longest
 
-    def draw(self, generator: np.random.Generator) -> list[tuple[Row, int]]:
+    def draw(self, generator: np.random.Generator, count: int) -> list[tuple[Row, int]]:
+        items: list[tuple[Row, int]] = []
+        while len(items) < count:
+            items += self._some(generator)
+        return items[:count]
+
+    def _some(self, generator: np.random.Generator) -> list[tuple[Row, int]]:
         levels = _grow(generator, _TREES_AT_ONCE)
         values, widths = _evaluate(levels)
         symbols, ends = _spell(levels, widths), widths.cumsum()
         kept = np.flatnonzero((self.shortest < widths) & (widths < self.longest))
         return [(symbols[ends[tree] - widths[tree] : ends[tree]].copy(), int(values[tree])) for tree in kept]
 
-    def take(self, indices: Indices) -> tuple[list[Row], Int64[ndarray, " example"]]:
-        items = self.items(indices)
+    def present(self, items: Sequence[tuple[Row, int]]) -> tuple[list[Row], Int64[ndarray, " example"]]:
         return [row for row, _ in items], np.array([label for _, label in items], np.int64)
 
     def lengths(self, indices: Indices) -> Int64[ndarray, "example 1"]:

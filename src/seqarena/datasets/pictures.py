@@ -1,5 +1,6 @@
-"""A user's own picture."""
+"""Pictures in grey: a user's own, and a data set's."""
 
+import io
 from pathlib import Path
 
 import numpy as np
@@ -17,3 +18,21 @@ def read_grey_picture(path: str, side: int) -> UInt8[np.ndarray, "side side"] | 
         return None
     flat = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture)
     return np.asarray(flat.convert("L").resize((side, side), Image.Resampling.BOX))
+
+
+def decode_grey(content: bytes, side: int) -> bytes:
+    """A data set's picture as grey pixels in row order. Raises ValueError with a plain cause."""
+    from PIL import Image
+
+    if not content:
+        raise ValueError("it is empty")
+    try:
+        with Image.open(io.BytesIO(content)) as picture:
+            size, mode, pixels = picture.size, picture.mode, picture.convert("L").tobytes()
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
+        raise ValueError("it is cut off, or not a picture") from None
+    if mode.startswith(("I", "F")):  # converting has clipped it to white
+        raise ValueError("it has more than 8 bits a pixel")
+    if size != (side, side):
+        raise ValueError(f"it is {size[0]}×{size[1]}, not {side}×{side}")
+    return pixels

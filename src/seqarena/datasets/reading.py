@@ -15,14 +15,14 @@ from typing import IO, cast
 from seqarena.core.errors import InputError, describe
 
 BLOCK_BYTES = 1 << 20
+_REPLACE = (
+    "Replace it with a complete copy, delete it so that it is downloaded, or name another folder with --data-dir."
+)
 
 
 class Damaged(InputError):
-    def __init__(self, path: Path | str, cause: str) -> None:
-        super().__init__(
-            f"Cannot read {path}: {cause}. Replace it with a complete copy, "
-            "delete it so that it is downloaded, or name another folder with --data-dir."
-        )
+    def __init__(self, path: Path | str, cause: str, fix: str = _REPLACE) -> None:
+        super().__init__(f"Cannot read {path}: {cause}. {fix}")
 
 
 @contextmanager

@@ -4,16 +4,19 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from seqarena.datasets.archives import blocks, members
+from seqarena.datasets.archives import ARCHIVE_SUFFIXES, blocks, members
 from seqarena.datasets.reading import reading
 
 
 def matching_files(source: Path, pattern: str) -> Iterator[tuple[re.Match[str], str, bytes]]:
-    """Each file whose path ends in `pattern`: the match, what to call the file in a message, and its content."""
+    """Each file whose path ends in `pattern`: the match, what to call the file in a message, and its content.
+
+    `source` is a folder, an archive, or such a file itself.
+    """
     # No hidden files: macOS leaves a ._NAME beside each file that it copies or packs.
     ending = re.compile(rf"(?:^|/)(?!.*/\.[^/]*$){pattern}$")
-    if source.is_dir():
-        for path in _walk(source):
+    if source.is_dir() or source.suffix not in ARCHIVE_SUFFIXES:
+        for path in _walk(source) if source.is_dir() else [source]:
             if match := ending.search(path.as_posix()):
                 with reading(path):
                     content = path.read_bytes()

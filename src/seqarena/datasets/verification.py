@@ -10,13 +10,20 @@ from seqarena.core.errors import InputError
 from seqarena.core.provenance import Provenance
 from seqarena.datasets import archives, prepared
 from seqarena.datasets.catalogue.entry import DataSet
+from seqarena.datasets.cifar import load_cifar
 from seqarena.datasets.corpus_split import CorpusSplit
 from seqarena.datasets.download import flaw
+from seqarena.datasets.examples import Examples
+from seqarena.datasets.imdb import load_reviews
 from seqarena.datasets.inventory import PartReport, damaged_downloads
 from seqarena.datasets.lambada import load_passages
+from seqarena.datasets.listops import load_listops
 from seqarena.datasets.mnist import load_mnist
 from seqarena.datasets.music import load_piano_rolls
+from seqarena.datasets.pathfinder import load_pathfinder
 from seqarena.datasets.reading import Damaged, reading
+from seqarena.datasets.retrieval import load_pairs
+from seqarena.datasets.speech import load_clips
 from seqarena.datasets.store import DataStore
 
 # A data set that is not listed has only its checksums and archives checked.
@@ -33,7 +40,19 @@ _READERS: dict[str, Callable[[DataStore, Any], Provenance]] = {
         else load_passages(store, "lambada", split).provenance
     ),
     "lambada-openai": lambda store, split: load_passages(store, "lambada-openai", split).provenance,
+    "lra": lambda store, part: _read_lra(store, part).provenance,
+    "imdb": lambda store, split: load_reviews(store, split).provenance,
+    "cifar10": lambda store, split: load_cifar(store, split).provenance,
+    "speech-commands": lambda store, _: load_clips(store).provenance,
 }
+
+
+def _read_lra(store: DataStore, part: str) -> Examples:
+    task, _, split = part.partition("/")
+    if split:
+        return (load_listops if task == "listops" else load_pairs)(store, split)
+    side, _, dashes = part.removeprefix("pathfinder").partition("-")
+    return load_pathfinder(store, int(side), int(dashes or 14))
 
 
 def verify(store: DataStore, data_set: DataSet, parts: list[str]) -> dict[str, PartReport]:

@@ -14,6 +14,7 @@ from seqarena.core.predictor import Architecture, Predictor
 from seqarena.core.recipe import Recipe
 from seqarena.core.registry import PRETRAINED_PREFIX, TASKS
 from seqarena.core.settings import parse_settings
+from seqarena.core.signature import Signature
 from seqarena.models.lookup import find_architecture
 from seqarena.presets.library import DEFAULT_PRESET, preset_layers
 from seqarena.presets.overrides import Flat, merge, section
@@ -101,12 +102,12 @@ def _plan_from_run(
     values = spec.task.settings if name == spec.task.name else _task_defaults(name, record.preset, architecture)
     changes = section(asked, "task")
     values = values | planning.find_task(name).implied(changes) | changes
-    if bool(fitted) != planning.find_task(name).takes_tokenizer:
+    if (fits := planning.find_task(name).fits) != trained_on.fits or bool(fits) != bool(fitted):
         raise _mismatch(run, name)
     task = planning.make_task(name, values, architecture, scope, fitted)
     relevance.require_relevant_to_scoring(asked, task, scope)
     built_for = replace(trained_on.signature, max_length=record.scoring.max_length)
-    if (task.signature.inputs, task.signature.targets) != (built_for.inputs, built_for.targets):
+    if _ends(task.signature) != _ends(built_for):
         raise _mismatch(run, name)
     settings = parse_settings(architecture.fields(built_for), spec.model.settings, "model")
     recipe = parse_settings(Recipe, spec.train | section(asked, "train"), "train")
@@ -118,10 +119,17 @@ def _plan_from_run(
     )  # fmt: skip
 
 
+def _ends(signature: Signature) -> tuple[object, ...]:
+    """What decides a model's encoder and head."""
+    return signature.inputs, signature.targets, signature.pooled, signature.paired
+
+
 def _mismatch(run: StoredRun, task_name: str) -> InputError:
     spec = run.record.spec
     if task_name == spec.task.name:
-        return InputError("These settings change the task's symbols, which the weights are tied to. Train a new run.")
+        return InputError(
+            "These settings change the task's symbols or features, which the weights are tied to. Train a new run."
+        )
     return InputError(
         f"This run was trained on {spec.task.name}, whose inputs or targets are not those of {task_name}. "
         f"Train one with: seqarena run {task_name} {spec.model.name}"

@@ -134,24 +134,28 @@ class SourceFields(Settings):
     """Examples to generate for the validation split, and for the test split."""
 
     official_only: ClassVar[tuple[str, ...]] = ()
+    for_both: ClassVar[tuple[str, ...]] = ()
+    """Every other field is the generator's."""
 
     def inactive(self) -> dict[str, str]:
         if self.source == "generated":
             return dict.fromkeys(self.official_only, "task.source=official")
-        fields = (name for name in type(self).model_fields if name not in ("source", *self.official_only))
+        fields = (
+            name for name in type(self).model_fields if name not in ("source", *self.official_only, *self.for_both)
+        )
         return dict.fromkeys(fields, "task.source=generated")
 
     def size_of(self, split: str) -> int:
         return self.train_size if split == "train" else self.eval_size
 
-    def departures(self) -> str:
-        """The generator's settings that are not the published ones, which are the defaults."""
-        changed = [
-            f"{name}={getattr(self, name)} instead of {field.default}"
+    def departures(self) -> dict[str, tuple[int, int]]:
+        """The settings of difficulty that differ, each with its published value, the default. Less is easier."""
+        ignored = {*SourceFields.model_fields, *self.official_only, *self.inactive()}
+        return {
+            name: (getattr(self, name), field.default)
             for name, field in type(self).model_fields.items()
-            if name not in (*SourceFields.model_fields, *self.inactive()) and getattr(self, name) != field.default
-        ]
-        return ", ".join(changed)
+            if name not in ignored and getattr(self, name) != field.default
+        }
 
 
 G = TypeVar("G", bound=SourceFields)
@@ -176,6 +180,9 @@ class TwoSources(Classification[G]):
         return () if split == "train" else ("train_size",)
 
     def warnings(self, split: str) -> list[str]:
-        changed = self.settings.departures()
-        own = [f"the examples are not of the published difficulty ({changed})"] if changed else []
+        departures = self.settings.departures()
+        changed = ", ".join(f"{name}={own} instead of {published}" for name, (own, published) in departures.items())
+        easier = all(own < published for own, published in departures.values())
+        kind = "an easier task than" if easier else "not the same task as"
+        own = [f"this is {kind} the published one ({changed})"] if changed else []
         return own + super().warnings(split)

@@ -9,6 +9,7 @@ from seqarena.core.prompting import Answerable, Prompt
 from seqarena.core.settings import Settings
 from seqarena.datasets.examples import Examples, Source
 from seqarena.datasets.imdb import load_reviews
+from seqarena.datasets.retrieval import load_pairs
 from seqarena.tasks.classification import TokenClassification, part_of
 
 
@@ -42,3 +43,24 @@ class Reviews(TokenClassification[ReviewFields], Answerable):
         content = text.encode(errors="replace")
         note = f"Only the first {self.max_length:,} bytes were read." if len(content) > self.max_length else ""
         return Prompt(np.array(list(content[: self.max_length]), np.int64), note=note)
+
+
+class PairFields(Settings):
+    length: int = Field(4000, ge=1, le=16_384)
+    """The bytes of each paper that are read."""
+
+
+class Citations(TokenClassification[PairFields]):
+    """Whether a citation links two papers. One model reads each alone, and a small network compares the results."""
+
+    Fields = PairFields
+    classes = ("unrelated", "linked")
+    paired = True
+    baseline = "always answer unrelated"
+
+    @property
+    def max_length(self) -> int:
+        return self.settings.length
+
+    def open(self, split: str) -> Source:
+        return load_pairs(self.store, "eval" if split == "valid" else split)

@@ -62,6 +62,7 @@ class LanguageModelling(Task[WindowFields], Continuable):
     input_form = "any text; a word-level model splits it at spaces"
     reads_answers = False
     takes_tokenizer = True
+    fits = "vocabulary"
     corpus: ClassVar[str]
     unit: ClassVar[Unit]
 

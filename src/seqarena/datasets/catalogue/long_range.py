@@ -6,6 +6,14 @@ _LISTOPS = {f"listops/{split}": f"listops-1000/basic_{split}.tsv" for split in (
 _RETRIEVAL = {f"retrieval/{split}": f"tsv_data/new_aan_pairs.{split}.tsv" for split in ("train", "eval", "test")}
 _LRA_TABLES = _LISTOPS | _RETRIEVAL
 _LRA_ROWS = (96_000, 2_000, 2_000, 147_086, 18_090, 17_437)
+PATHFINDER_FOLDERS = {14: "curv_contour_length_14", 9: "curv_contour_length_9", 6: "curv_baseline"}
+"""By the dashes in a curve. The benchmark is the first."""
+
+
+def pathfinder_part(side: int, dashes: int) -> str:
+    return f"pathfinder{side}" if dashes == 14 else f"pathfinder{side}-{dashes}"
+
+
 LRA = DataSet(
     name="lra",
     folder="lra",
@@ -24,8 +32,14 @@ LRA = DataSet(
             for (part, file), rows in zip(_LRA_TABLES.items(), _LRA_ROWS, strict=True)
         },
         **{
-            folder: Part(((f"{folder}/curv_contour_length_14/",), ("lra_release.gz",)), 200_000, "images")
-            for folder in ("pathfinder32", "pathfinder128")
+            pathfinder_part(side, dashes): Part(
+                ((f"pathfinder{side}/{folder}/",), ("lra_release.gz",)),
+                199_999 if (side, dashes) == (32, 6) else 200_000,  # one of those is empty
+                "images",
+                optional=dashes != 14,
+            )
+            for side in (32, 128)
+            for dashes, folder in PATHFINDER_FOLDERS.items()
         },
     },
     downloads=(

@@ -1,0 +1,212 @@
+import shutil
+
+import long_range_files as files
+import numpy as np
+import pytest
+import scipy.fft
+import torch
+from official_files import write
+from support import make_model, make_task, record_of, same_weights, score
+
+import seqarena
+from seqarena.core.task import Draw
+from seqarena.datasets.mfcc import mfcc
+from seqarena.tasks.buckets import bucketed, padded_length
+
+SMALL = {"model.width": 6, "train.validations": 1}
+
+
+def train(task, data_dir, model="tcn", steps=1, **fields):
+    return seqarena.run(task, model, preset="quick", steps=steps, set=SMALL | fields, data_dir=data_dir)
+
+
+def texts(batch):
+    return [bytes(row[:length].tolist()) for row, length in zip(batch.inputs, batch.lengths, strict=True)]
+
+
+@pytest.mark.parametrize(("size", "batch_size"), [(1003, 4), (5, 8), (128, 2)])
+def test_a_bucketed_epoch_holds_every_example_once(size, batch_size):
+    lengths, steps = np.random.default_rng(0).integers(1, 4000, size), -(-size // batch_size)
+
+    def epoch(seed, number):
+        draws = (Draw(seed, number * steps + step, batch_size) for step in range(steps))
+        return np.concatenate([bucketed(draw, size, lengths.__getitem__) for draw in draws]).tolist()
+
+    assert sorted(epoch(0, 0)) == sorted(epoch(0, 1)) == list(range(size))
+    assert epoch(0, 1) == epoch(0, 1)
+    assert size < 10 or epoch(1, 0) != epoch(0, 0) != epoch(0, 1)
+
+
+def test_buckets_waste_little_on_few_sizes_and_come_in_no_order():
+    lengths = np.random.default_rng(0).integers(200, 4097, 4096)
+    batches = [lengths[bucketed(Draw(0, step, 16), 4096, lengths.__getitem__)] for step in range(256)]
+    sizes = [padded_length(int(batch.max())) for batch in batches]
+    assert lengths.sum() / (16 * sum(sizes)) > 0.88
+    assert len(set(sizes)) <= 18
+    assert abs(np.corrcoef(sizes[:64], range(64))[0, 1]) < 0.4
+    assert all(length <= padded_length(length) <= max(length + 15, 1.25 * length) for length in range(1, 5000))
+
+
+def test_byte_3999_reaches_the_model_and_the_share_cut_off_is_reported(tmp_path):
+    files.write_imdb(tmp_path, count=9)
+    write(tmp_path / "imdb/aclImdb/test/pos/50_9.txt", "a" * 3999 + "Z" + "a" * 1000)
+    task = make_task("lra-text", tmp_path)
+    batch = next(task.eval_batches("test", 4, None))
+    assert (batch.inputs[0, 3999], batch.lengths[0]) == (ord("Z"), 4096)
+    assert task.warnings("test") == ["1 of the 10 test sequences (10.0%) are cut off after 4,096 bytes"]
+
+
+def test_a_limit_takes_the_first_examples_which_mix_the_labels(tmp_path):
+    files.write_imdb(tmp_path, count=200)
+    task = make_task("lra-text", tmp_path)
+    first = task.batch("test", np.arange(50))
+    assert sorted(text for batch in task.eval_batches("test", 7, 50) for text in texts(batch)) == sorted(texts(first))
+    assert 15 < first.targets.sum() < 35
+
+
+@pytest.mark.parametrize("name", ["lra-text", "lra-image", "lra-pathfinder", "lra-retrieval", "speech-commands"])
+def test_the_splits_share_no_example(name, tiny_data):
+    task = make_task(name, tiny_data)
+    batches = [batch for split in ("train", "valid", "test") for batch in task.eval_batches(split, 1, None)]
+    assert len({batch.inputs.tobytes() for batch in batches}) == len(batches)
+
+
+def test_test_labels_do_not_bear_on_training_or_selection(here):
+    files.write_imdb(here / "a")
+    shutil.copytree(here / "a", here / "b")
+    for old, new in (("pos", "was"), ("neg", "pos"), ("was", "neg")):
+        (here / "b/imdb/aclImdb/test" / old).rename(here / "b/imdb/aclImdb/test" / new)
+    fields = {"steps": 12, "preset": "quick", "set": SMALL | {"train.validations": 3, "train.lr": 0.03}}
+    a, b = (seqarena.run("lra-text", "tcn", data_dir=here / name, out=here / f"{name}-runs", **fields) for name in "ab")
+    assert same_weights(a, b)
+    assert sum(run["results"]["test"]["metrics"]["accuracy"] for run in (a, b)) == pytest.approx(1)
+
+
+@pytest.mark.parametrize(("name", "count"), [("lra-text", 40), ("lra-retrieval", 12), ("lra-listops", 12)])
+def test_batching_and_padding_leave_the_score_alone(name, count, tiny_data):
+    task = make_task(name, tiny_data)
+    model = make_model("tcn", task.signature)
+    alone, together = (score(task, model, batch_size=size) for size in (1, 7))
+    assert alone.count == together.count == count
+    assert alone.metrics == pytest.approx(together.metrics, rel=1e-5)
+
+
+def test_a_pair_lies_in_consecutive_rows(tiny_data):
+    (batch,) = make_task("lra-retrieval", tiny_data).train_batches(Draw(0, 0, 8))
+    rows = texts(batch)
+    assert [first == second for first, second in zip(rows[::2], rows[1::2], strict=True)] == batch.targets.tolist()
+
+
+def test_generated_and_easier_data_is_named_in_the_result(here):
+    run = train("lra-pathfinder", None, **{"task.eval_size": 8, "task.train_size": 8})
+    assert {data["origin"] for data in run["data"].values()} == {"generated"}
+    assert "an easier task than the published one (dashes=" in record_of(run).warnings[0]
+    assert make_task("lra-pathx", source="generated").warnings("test") == []
+
+
+@pytest.mark.parametrize("name", ["lra-listops", "lra-pathfinder", "lra-pathx"])
+def test_paper_needs_the_official_files_and_planning_generates_no_split(name, here):
+    with pytest.raises(seqarena.InputError, match=r"lra_release\.gz.*task\.source=generated"):
+        seqarena.run(name, "tcn", preset="paper")
+    task = make_task(name, source="generated")
+    task.provenance("train"), task.size("train"), task.warnings("train")
+    assert not task.examples("train")._blocks
+
+
+@pytest.mark.parametrize(
+    ("name", "fields", "message"),
+    [
+        ("lra-listops", {"task.source": "official", "task.longest": 1500}, "needs task.source=generated"),
+        ("lra-listops", {"task.shortest": 90}, "at least twice"),
+        ("lra-pathfinder", {"task.skip_unreadable": True}, "needs task.source=official"),
+        ("lra-pathfinder", {"task.source": "official", "task.dashes": 5}, "Set it to 14"),
+    ],
+)
+def test_fields_that_cannot_apply_are_refused(name, fields, message, here, tiny_data):
+    with pytest.raises(seqarena.InputError, match=message):
+        train(name, tiny_data, **fields)
+
+
+def test_skipped_pictures_are_counted_in_the_result(tmp_path):
+    files.write_pathfinder(tmp_path)
+    write(tmp_path / files.LRA / "pathfinder32/curv_contour_length_14/imgs/0/sample_7.png", "")
+    (warning,) = make_task("lra-pathfinder", tmp_path, skip_unreadable=True).warnings("test")
+    assert "1 in all" in warning
+    assert "sample_7.png" in warning
+
+
+def test_short_clips_are_padded_and_training_alone_sets_the_scale(tmp_path):
+    written = files.write_speech(tmp_path)
+    padded = {split: [np.pad(clip, (0, 16_000 - len(clip))) for clip, _ in written[split]] for split in written}
+    task, training = make_task("speech-commands", tmp_path), np.array(padded["train"], float)
+    for split in ("train", "test"):
+        expected = (np.array(padded[split]) - training.mean()) / training.std()
+        (batch,) = task.eval_batches(split, 100, None)
+        matches = np.abs(batch.inputs[:, None, :, 0] - expected).max(axis=2) < 1e-4
+        assert (matches.sum(axis=0) == 1).all()
+        assert [task.classes[label] for label in batch.targets] == [written[split][i][1] for i in matches.argmax(1)]
+
+
+def test_the_half_rate_set_is_every_second_sample(tiny_data):
+    task = make_task("speech-commands-10", tiny_data)
+    assert task.eval_sets("test", None) == ("test", "test/rate=8000")
+    (full,), (half,) = (task.eval_batches(name, 9, None) for name in task.eval_sets("test", None))
+    assert (full.spacing, half.spacing, sorted(half.targets)) == (1, 2, [0, 1])
+    assert np.array_equal(half.inputs, full.inputs[:, ::2])
+    assert make_task("speech-commands-10", features="mfcc").eval_sets("test", None) == ("test",)
+
+
+def test_the_random_partition_drops_short_clips_and_warns(tmp_path):
+    files.write_speech(tmp_path, speakers=21)
+    task = make_task("speech-commands-10", tmp_path, partition="s4-random")
+    batches = [next(task.eval_batches(split, 100, None)) for split in ("train", "valid", "test")]
+    assert [np.bincount(batch.targets).tolist() for batch in batches] == [[14, 14], [3, 3], [3, 3]]
+    assert len({row.tobytes() for batch in batches for row in batch.inputs}) == 40
+    assert "speakers heard in training" in task.warnings("test")[0]
+
+
+@pytest.mark.filterwarnings("ignore:At least one mel filter")
+def test_mfcc_agrees_with_other_libraries_parts():
+    audio = pytest.importorskip("transformers.audio_utils")
+    waves = np.random.default_rng(0).uniform(-0.3, 0.3, (2, 16_000)) * np.linspace(0, 1, 16_000)
+    window = torch.hann_window(200, dtype=torch.float64)
+    power = torch.stft(torch.tensor(waves), 200, 100, window=window, return_complex=True).abs().square().mT.numpy()
+    bands = power @ audio.mel_filter_bank(101, 64, 0, 8000, 16_000, mel_scale="htk")
+    assert mfcc(waves).shape == (2, 161, 20)
+    assert mfcc(waves) == pytest.approx(scipy.fft.dct(np.log(bands + 1e-6), norm="ortho")[..., :20], abs=1e-4)
+
+
+def test_a_speech_run_keeps_its_scale_and_its_partition(here):
+    written = files.write_speech(here / "data")
+    run = train("speech-commands-10", here / "data", steps=30, **{"train.lr": 0.02})
+    for speaker in range(2, 8):
+        write(here / f"data/speech_commands/yes/{speaker:08x}_nohash_0.wav", files.wav_bytes(np.full(16_000, 30_000)))
+    assert seqarena.eval(run["path"], data_dir=here / "data")["results"]["test"] == run["results"]["test"]
+    for clip, word in written["test"][:2]:
+        assert seqarena.predict(run["path"], str(write(here / "own.wav", files.wav_bytes(clip))))["answer"] == word
+    for fields, message in (
+        ({"task.partition": "s4-random"}, "a new training run"),
+        ({"task.features": "raw"}, "tied"),
+    ):
+        with pytest.raises(seqarena.InputError, match=message):
+            seqarena.eval(run["path"], data_dir=here / "data", set=fields)
+
+
+@pytest.mark.parametrize(
+    ("trained", "other"), [("lra-text", "lra-retrieval"), ("lra-image", "smnist"), ("lra-image", "speech-commands-10")]
+)
+def test_weights_are_not_scored_on_a_task_that_merely_has_their_sizes(trained, other, here, tiny_data):
+    with pytest.raises(seqarena.InputError, match=f"not those of {other}"):
+        seqarena.eval(train(trained, tiny_data)["path"], task=other, data_dir=tiny_data)
+
+
+def test_predict_reads_reviews_expressions_and_pictures(here, tiny_data):
+    reviews = train("lra-text", tiny_data, steps=40, **{"train.lr": 0.03})["path"]
+    assert seqarena.predict(reviews, "Splendid test 3.<br />the cat dog")["answer"] == "positive"
+    lists = train("lra-listops", tiny_data, **{"task.source": "official"})["path"]
+    assert seqarena.predict(lists, "[max 1 [min 5 2] 7]")["expected"] == "7"
+    picture = write(here / "own.png", files.png_bytes(np.zeros((50, 40, 3), np.uint8)))
+    assert len(seqarena.predict(train("lra-image", tiny_data)["path"], str(picture))["probabilities"]) == 3
+    for text in ("[MAX 1", "] [MIN", "[MAX ]", "1 2", ""):
+        with pytest.raises(seqarena.InputError, match="Cannot read the input"):
+            seqarena.predict(lists, text)
