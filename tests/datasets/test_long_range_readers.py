@@ -76,6 +76,13 @@ def test_a_lone_quote_swallows_no_pair_and_each_paper_is_stored_once(tmp_path):
     assert len(pairs.content) == sum(map(len, set(texts)))
 
 
+@pytest.mark.parametrize("content", ['1.0\ta\tb\tx "y"\tz', '\ufeff"1"\t"a"\t"b"\t"x ""y"""\t"z"\r\n\r\n'])
+def test_pairs_survive_being_saved_again(tmp_path, content):
+    write(tmp_path / LRA / "tsv_data/new_aan_pairs.test.tsv", content)
+    rows, labels = load_pairs(DataStore(tmp_path), "test").take(np.arange(1))
+    assert ([row.tobytes() for row in rows], labels.tolist()) == ([b'x "y"', b"z"], [1])
+
+
 def python_2_pickle(planes, labels):
     """Byte for byte as Python 2 wrote the published batches."""
     array = (

@@ -95,7 +95,7 @@ CIFAR10 = DataSet(
     tasks={"lra-image": ""},
     parts={
         "train": Part(_cifar_forms(_CIFAR_TRAIN, "train"), 50_000, "images"),
-        "test": Part(_cifar_forms(("test_batch",), "test"), 10_000, "images"),
+        "test": Part(_cifar_forms(("test_batch",), "test"), 10_000, "images", "4bd0ef300cb28d1e"),
     },
     downloads=(
         Download(
