@@ -110,23 +110,26 @@ def test_tied_weights_count_once_and_complex_ones_twice():
     assert tied.count_parameters() == before + 10
 
 
-def plain_dngpu(model, x, masks):
+def plain_dngpu(model, x, masks, noise=None):
     def convolve(layer, state):
         return functional.conv1d(state.transpose(1, 2), layer.weight, layer.bias, padding=1).transpose(1, 2)
 
     def excess(value):
         return (value.abs() - 0.9).relu().sum()
 
-    size, length, _ = x.shape
-    state, cost = model.inward(x).clamp(-1, 1), length * excess(model.inward(x))
-    for mask in masks:
+    (size, length, _), bias = x.shape, torch.tensor(0.7).item()  # as float32 rounds it
+    start = model.inward(x)
+    if noise is not None:  # the input is at rest, in the middle third
+        start = torch.cat([0 * start, start, 0 * start], dim=2)
+    state, cost = start.clamp(-1, 1), length * excess(start)
+    for step, mask in enumerate(masks):
         raw_reset, raw_update = convolve(model.gates, state).chunk(2, dim=2)
-        reset, update = ((raw_reset + 0.5 + 1) / 2).clamp(0, 1), ((raw_update + 0.7 + 1) / 2).clamp(0, 1)
+        reset, update = ((raw_reset + 0.5 + 1) / 2).clamp(0, 1), ((raw_update + bias + 1) / 2).clamp(0, 1)
         raw = convolve(model.candidate, reset * state)
         a, b, c = state.chunk(3, dim=2)
         shifted = torch.cat([functional.pad(a, (0, 0, 1, -1)), b, functional.pad(c, (0, 0, -1, 1))], dim=2)
-        state = update * shifted + (1 - update) * raw.clamp(-1, 1) * mask
-        cost = cost + excess(raw_reset + 0.5) + excess(raw_update + 0.7) + excess(raw)
+        state = update * shifted + (1 - update) * raw.clamp(-1, 1) * mask + (0 if noise is None else noise[step])
+        cost = cost + excess(raw_reset + 0.5) + excess(raw_update + bias) + excess(raw)
     return state, cost / (length**2 * size)
 
 
@@ -142,11 +145,24 @@ def test_the_fused_dngpu_is_its_equations(length, dropped, monkeypatch):
     monkeypatch.setattr(model.dropout, "forward", lambda start: start)
     features, weights, inputs = run(model, x), torch.randn(2, length, 12).double(), [x, *model.parameters()]
     ours, plain = (features.hidden, features.penalties["saturation"]), plain_dngpu(model, x, masks)
-    assert_close(ours, plain, rtol=1e-6, atol=1e-6)
+    assert_close(ours, plain)
     ours, plain = (torch.autograd.grad((state * weights).sum() + 3 * cost, inputs) for state, cost in (ours, plain))
-    assert_close(ours, plain, rtol=1e-6, atol=1e-6)
+    assert_close(ours, plain)
     with torch.no_grad():
-        assert_close(run(model.eval(), x).hidden, plain_dngpu(model, x, torch.ones(length))[0], rtol=1e-6, atol=1e-6)
+        assert_close(run(model.eval(), x).hidden, plain_dngpu(model, x, torch.ones(length))[0])
+
+
+def test_the_dngpu_with_noise_and_its_input_at_rest_is_its_equations(monkeypatch):
+    model, x, noise = (
+        backbone("dngpu", input_at_rest=True, noise=0.1),
+        sequences(5),
+        torch.randn(5, 2, 5, 12).double() / 9,
+    )
+    monkeypatch.setattr("seqarena.models.dngpu.uniform_noise", lambda *_: noise)
+    ours, plain = run(model, x).hidden, plain_dngpu(model, x, torch.ones(5), noise)[0]
+    assert_close(ours, plain)
+    assert_close(*(torch.autograd.grad(y.square().sum(), [x, *model.parameters()]) for y in (ours, plain)))
+    assert_close(run(model.eval(), x).hidden, plain_dngpu(model, x, torch.ones(5), 0 * noise)[0])
 
 
 def test_the_neural_gpu_is_its_equations():

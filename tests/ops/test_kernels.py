@@ -13,7 +13,7 @@ from torch.testing import assert_close
 
 from seqarena.ops import linear as products
 from seqarena.ops.convolution import causal_convolution, centred_convolution
-from seqarena.ops.dropout import Dropout
+from seqarena.ops.dropout import Dropout, uniform_noise
 from seqarena.ops.recurrence import GruRecurrence, TanhRecurrence
 
 
@@ -101,3 +101,9 @@ print(before, inside, survivors())
 """
     output = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
     assert output.split() == [str(1 << 20), "0", str(1 << 20)]
+
+
+def test_noise_has_the_deviation_asked_for():
+    torch.manual_seed(0)
+    noise = uniform_noise(torch.empty(0), (333, 301), 0.2)
+    assert (noise.mean().item(), noise.std().item()) == pytest.approx((0, 0.2), abs=2e-3)

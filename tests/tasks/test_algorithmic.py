@@ -100,3 +100,18 @@ def test_the_interval_is_wilsons(count, share):
     hits = round(count * share)
     expected = binomtest(hits, count).proportion_ci(method="wilson")
     assert FULLY_CORRECT.interval(np.array([hits, count])) == pytest.approx(tuple(expected))
+
+
+def test_easing_in_thins_the_first_operand_of_training_examples_only():
+    eased, plain = (make_task("binary-add", ease_in=steps, select_length=30) for steps in (10, 0))
+
+    def ones(step):
+        rows = list(spelt(eased.train_batches(Draw(0, step, 200, None))))
+        assert all(target == solve("binary-add", text, 2) for text, target in rows)
+        first = "".join(text.partition("+")[0] for text, _ in rows)
+        return first.count("1") / len(first)
+
+    assert [ones(step) for step in (0, 10, 15, 20)] == pytest.approx([0, 0, 0.25, 0.5], abs=0.03)
+    assert [examples(eased, name) for name in ("valid", "test")] == [
+        examples(plain, name) for name in ("valid", "test")
+    ]

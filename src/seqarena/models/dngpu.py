@@ -6,25 +6,25 @@ One cell of width 3 updates the state once for each input symbol:
 
 The shift moves a third of the channels right and a third left. The penalty `saturation` is the sum of
 max(0, |x| − 0.9) over everything that is clipped, divided by length² × batch.
-Departures from the authors' code: the state is never masked by the target, the weights start smaller, and
-`extra_steps` is new.
+Departures from the authors' code: the state is never masked by the target, and the weights start smaller.
+`extra_steps`, `input_at_rest` and `noise` are new, and off by default.
 """
 
 from collections.abc import Iterator
 
 import torch
 from jaxtyping import Float
-from pydantic import Field, NonNegativeInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt
 from torch import Tensor, nn
 from torch.nn import functional
 
 from seqarena.models.backbone import MAX_WIDTH, BackboneFields, Site
 from seqarena.models.cellular import Cellular, Penalties
 from seqarena.ops.diagonal_gru import SATURATION_LIMIT, Unroll, take_step
-from seqarena.ops.dropout import Dropout, dropout_mask
+from seqarena.ops.dropout import Dropout, dropout_mask, uniform_noise
 from seqarena.ops.padding import Sequences
 
-_RESET_BIAS, _UPDATE_BIAS = 0.5, 0.7
+_RESET_BIAS = 0.5
 _INITIAL_SCALE = 0.3  # of Glorot's; signals then cross the state undisturbed at first, and it learns sooner
 
 
@@ -33,6 +33,12 @@ class DngpuFields(BackboneFields):
     """Channels of the state, a multiple of 3; --params sets it."""
     extra_steps: NonNegativeInt = 0
     """Train for up to this many further steps, at random, so that a finished answer learns to stay."""
+    input_at_rest: bool = False
+    """Write the input only into the third of the channels that does not shift, so that moving it must be learnt."""
+    noise: NonNegativeFloat = 0.0
+    """The deviation of noise on the state after each step of training."""
+    update_bias: float = 0.7
+    """Added to the update gate before it is clipped; 1 would keep the whole state."""
 
 
 class Dngpu(Cellular):
@@ -42,8 +48,9 @@ class Dngpu(Cellular):
     def __init__(self, settings: DngpuFields, site: Site) -> None:
         super().__init__()
         self.width = width = settings.width
-        self.extra_steps = settings.extra_steps
-        self.inward = nn.Linear(site.input_width, width)
+        self.extra_steps, self.noise = settings.extra_steps, settings.noise
+        self.empty = width // 3 if settings.input_at_rest else 0  # channels at each end that the input leaves out
+        self.inward = nn.Linear(site.input_width, width - 2 * self.empty)
         self.gates = nn.Conv1d(width, 2 * width, 3)
         self.candidate = nn.Conv1d(width, width, 3)
         self.dropout = Dropout(settings.dropout)
@@ -53,7 +60,8 @@ class Dngpu(Cellular):
                 convolution.weight.uniform_(-_INITIAL_SCALE / width**0.5, _INITIAL_SCALE / width**0.5)
                 convolution.bias.zero_()
         self.offsets: Tensor
-        self.register_buffer("offsets", torch.tensor([_RESET_BIAS, _UPDATE_BIAS]).repeat_interleave(width), False)
+        offsets = torch.tensor([_RESET_BIAS, settings.update_bias]).repeat_interleave(width)
+        self.register_buffer("offsets", offsets, persistent=False)
 
     def _weights(self) -> tuple[Tensor, ...]:
         gates, candidate = (
@@ -66,14 +74,15 @@ class Dngpu(Cellular):
 
     def evolve(self, x: Float[Tensor, "batch length input_width"], penalties: Penalties) -> Iterator[Sequences]:
         size, length = x.shape[:2]
-        raw, weights = self.inward(x), self._weights()
+        raw, weights = functional.pad(self.inward(x), (self.empty, self.empty)), self._weights()
         start = self.dropout(raw.clamp(-1, 1))
         yield start
         if self.training or torch.is_grad_enabled():
             steps = length + (int(torch.randint(self.extra_steps + 1, ())) if self.training else 0)
             rate = self.dropout.rate if self.training else 0.0
             masks = dropout_mask(start, (steps, *start.shape), rate) if rate else None
-            final, cost = Unroll.apply(start, masks, steps, *weights)
+            noise = uniform_noise(start, (steps, *start.shape), self.noise) if self.training and self.noise else None
+            final, cost = Unroll.apply(start, masks, noise, steps, *weights)
             first_cost = length * functional.softshrink(raw, SATURATION_LIMIT).abs().sum()
             penalties["saturation"] = (first_cost + cost) / (length**2 * size)
             yield final

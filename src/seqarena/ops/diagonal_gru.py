@@ -16,6 +16,7 @@ from torch.nn import functional
 Rows = Float[Tensor, "batch length width"]
 Gates = Float[Tensor, "batch length 2*width"]
 Bordered = Float[Tensor, "batch length+2 width"]
+ForEachStep = Float[Tensor, "step batch length width"]
 
 SATURATION_LIMIT = 0.9
 
@@ -73,7 +74,7 @@ class Unroll(torch.autograd.Function):
 
     @staticmethod
     def forward(
-        ctx: Any, start: Rows, masks: Float[Tensor, "step batch length width"] | None, steps: int, *weights: Tensor
+        ctx: Any, start: Rows, masks: ForEachStep | None, noise: ForEachStep | None, steps: int, *weights: Tensor
     ) -> tuple[Rows, Float[Tensor, ""]]:
         size, length, width = start.shape
         both = start.new_empty(2, steps + 1, size, length + 2, width)
@@ -84,6 +85,8 @@ class Unroll(torch.autograd.Function):
         ctx.raw, costs = [], []
         for step, mask in enumerate(ctx.masks):
             ctx.raw.append(take_step(states[step], weights, mask, gated[step], states[step + 1]))
+            if noise is not None:
+                states[step + 1][:, 1:-1] += noise[step]
             costs += [excess.abs_().sum() for excess in _excesses(*ctx.raw[-1])]
         ctx.save_for_backward(both, *weights)
         totals = torch.stack(costs).view(-1, 2).sum(dim=0)
@@ -124,4 +127,4 @@ class Unroll(torch.autograd.Function):
                 _image(raws.flatten(0, 1)), _image(inputs[:-1].flatten(0, 1)), w, [len(w)],
                 [1, 1], [0, 0], [1, 1], False, [0, 0], 1, [False, True, True],
             )[1:]  # fmt: skip
-        return grad, None, None, *weight_grads
+        return grad, None, None, None, *weight_grads

@@ -1,4 +1,4 @@
-"""Dropout whose mask is cheap on a CPU, where PyTorch's own can cost more than the layer before it."""
+"""Dropout and noise that are cheap on a CPU, where PyTorch's own draws can cost more than the layer before it."""
 
 import math
 from collections.abc import Sequence
@@ -14,12 +14,23 @@ def dropout_mask(like: Float[Tensor, "..."], shape: Sequence[int], rate: float) 
     """Zero with probability `rate`, to within 2⁻¹⁶, and otherwise whatever keeps the mean at 1."""
     if not like.is_cpu:
         return like.new_empty(tuple(shape)).bernoulli_(1 - rate).div_(1 - rate)
-    count = math.prod(shape)
     dropped = min(round(rate * _LEVELS), _LEVELS - 1)
-    # One 64-bit draw serves four elements.
-    draws = torch.empty((count + 3) // 4, dtype=torch.int64).random_(-(2**63), None).view(torch.int16)
-    kept = draws[:count].view(tuple(shape)).float().ge_(dropped - _LEVELS // 2)
+    kept = _signed_levels(shape).ge_(dropped - _LEVELS // 2)
     return kept.mul_(_LEVELS / (_LEVELS - dropped)).to(like.dtype)
+
+
+def uniform_noise(like: Float[Tensor, "..."], shape: Sequence[int], deviation: float) -> Float[Tensor, "..."]:
+    bound = math.sqrt(3) * deviation
+    if not like.is_cpu:
+        return like.new_empty(tuple(shape)).uniform_(-bound, bound)
+    return _signed_levels(shape).mul_(2 * bound / _LEVELS).to(like.dtype)
+
+
+def _signed_levels(shape: Sequence[int]) -> Float[Tensor, "..."]:
+    """One 64-bit draw serves four elements."""
+    count = math.prod(shape)
+    draws = torch.empty((count + 3) // 4, dtype=torch.int64).random_(-(2**63), None).view(torch.int16)
+    return draws[:count].view(tuple(shape)).float()
 
 
 class Dropout(nn.Module):

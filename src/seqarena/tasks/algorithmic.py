@@ -19,7 +19,7 @@ from seqarena.core.settings import Fraction, Settings
 from seqarena.core.signature import Classes, Signature, Tokens
 from seqarena.core.task import Draw, Task
 from seqarena.metrics.exact import FULLY_CORRECT, SYMBOL_ACCURACY
-from seqarena.tasks.algorithms import PAD, SYMBOLS, Ids, Problem
+from seqarena.tasks.algorithms import PAD, SYMBOLS, Ids, Operands, Problem
 
 Example = tuple[Ids, Ids]
 
@@ -99,7 +99,7 @@ class Algorithmic(Task[AlgorithmicFields]):
             sizes = [int(generator.uniform(low, high)) for low, high in pairwise(edges)]
         else:
             sizes = [self._curriculum_size(generator, draw.stage)]
-        return [_batch([self._draw(generator, size) for _ in range(draw.size)]) for size in sizes]
+        return [_batch([self._draw(generator, size, draw.step) for _ in range(draw.size)]) for size in sizes]
 
     def _curriculum_size(self, generator: Generator, stage: int) -> int:
         """The Neural GPU's: lengths lean towards a limit that rises a symbol a stage, and sometimes pass it."""
@@ -111,9 +111,16 @@ class Algorithmic(Task[AlgorithmicFields]):
                 length = max(length, generator.integers(_SHORTEST_IN_CURRICULUM, highest + 1))
         return max(s for s in range(1, self.settings.length + 1) if self.problem.length(s) <= length)
 
-    def _draw(self, generator: Generator, size: int) -> Example:
+    def _draw(self, generator: Generator, size: int, step: int | None = None) -> Example:
         source = self.problem.patterned if generator.random() < self.settings.patterned else self.problem.random
-        return self.problem.encode(source(generator, self.settings.base, size), self.settings.base, size)
+        operands = source(generator, self.settings.base, size)
+        if step is not None:
+            operands = self._eased(generator, operands, step)
+        return self.problem.encode(operands, self.settings.base, size)
+
+    def _eased(self, generator: Generator, operands: Operands, step: int) -> Operands:
+        """Training's operands at this step. Validation and test examples never pass through here."""
+        return operands
 
     def eval_sets(self, split: str, limit: int | None) -> Sequence[str]:
         if split != "test":

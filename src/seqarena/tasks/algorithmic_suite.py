@@ -1,15 +1,18 @@
 """The six algorithmic tasks, and how a user types an input for them."""
 
 import re
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 from jaxtyping import Float
+from numpy.random import Generator
+from pydantic import NonNegativeInt
 
 from seqarena.core.prompting import Answerable, Prompt
 from seqarena.tasks import algorithms
-from seqarena.tasks.algorithmic import LARGEST, Algorithmic
-from seqarena.tasks.algorithms import PAD, Arithmetic, Ids, Rewriting, to_digits, to_number
+from seqarena.tasks.algorithmic import LARGEST, Algorithmic, AlgorithmicFields
+from seqarena.tasks.algorithms import PAD, Arithmetic, Ids, Operands, Rewriting, to_digits, to_number
 
 _MOST_DECIMALS = 2000  # a product of two stays within what Python will print
 
@@ -58,9 +61,25 @@ class RewritingTask(Algorithmic, Answerable):
         return {"answer": _spell(outputs.argmax(axis=1))}
 
 
+class AdditionFields(AlgorithmicFields):
+    ease_in: NonNegativeInt = 0
+    """For this many steps the first operand is zero; its digits then appear gradually, over as many steps again."""
+
+
 class BinaryAdd(ArithmeticTask):
+    Fields = AdditionFields
+    settings: AdditionFields
     problem = algorithms.ADD
     input_form = "a sum of two decimal numbers, as in 1234+987"
+
+    def _eased(self, generator: Generator, operands: Operands, step: int) -> Operands:
+        if step >= 2 * self.settings.ease_in:
+            return operands
+        a, b = operands
+        return a * (generator.random(len(a)) < step / self.settings.ease_in - 1), b
+
+    def training_only(self, split: str) -> Sequence[str]:
+        return (*super().training_only(split), "ease_in")
 
 
 class BinaryMul(ArithmeticTask):
