@@ -82,5 +82,6 @@ def test_batch_norm_equals_pytorchs_on_the_real_positions():
     x, lengths = torch.randn(3, 9, 4, requires_grad=True), torch.tensor([9, 2, 5])
     real = torch.arange(9) < lengths[:, None]
     ours, plain = BatchNorm(4), torch.nn.BatchNorm1d(4)
-    assert_same_with_gradients(ours(x, lengths)[real], plain(x[real]), (x,))
+    ours.weight, ours.bias = plain.weight, plain.bias = [torch.nn.Parameter(torch.randn(4)) for _ in range(2)]
+    assert_same_with_gradients(ours(x, lengths)[real], plain(x[real]), (x, ours.weight, ours.bias))
     assert_close(ours.eval()(x, lengths)[real], plain.eval()(x[real]))

@@ -1,9 +1,16 @@
 """Normalisation of padded rows. Both kinds are called as `norm(x, lengths)`."""
 
-import torch
-from torch import nn
+from typing import Any
 
-from seqarena.ops.padding import Lengths, Sequences, zero_padding
+import torch
+from jaxtyping import Float
+from torch import Tensor, nn
+from torch.autograd.function import once_differentiable
+
+from seqarena.ops.padding import Lengths, Sequences, real_positions
+
+Rows = Float[Tensor, "row width"]
+Channels = Float[Tensor, " width"]
 
 
 class LayerNorm(nn.LayerNorm):
@@ -21,12 +28,36 @@ class BatchNorm(nn.BatchNorm1d):
         assert self.running_mean is not None
         assert self.running_var is not None
         assert self.momentum is not None
-        exact = x.to(torch.promote_types(x.dtype, torch.float32))
-        count = exact.new_ones(()) if lengths is None else lengths.sum()
-        mean = zero_padding(exact, lengths).sum(dim=(0, 1)) / count
-        centred = zero_padding(exact - mean, lengths)
-        squares = centred.square().sum(dim=(0, 1))
-        with torch.no_grad():
-            self.running_mean.lerp_(mean, self.momentum)
-            self.running_var.lerp_(squares / (count - 1).clamp(min=1), self.momentum)
-        return torch.addcmul(self.bias, centred, self.weight * (squares / count + self.eps).rsqrt()).to(x.dtype)
+        exact = x.flatten(0, 1).to(torch.promote_types(x.dtype, torch.float32))
+        real = exact.new_ones(1) if lengths is None else real_positions(lengths, x.shape[1]).flatten().to(exact.dtype)
+        count = real.sum()
+        with torch.autocast(x.device.type, enabled=False):
+            y, mean, variance = _Weighted.apply(exact, real / count, self.weight, self.bias, self.eps)
+        self.running_mean.lerp_(mean, self.momentum)
+        self.running_var.lerp_(variance * count / (count - 1).clamp(min=1), self.momentum)
+        return y.view(x.shape).to(x.dtype)
+
+
+class _Weighted(torch.autograd.Function):
+    """Batch norm in which each row has its own share in the statistics, in half the passes that autograd takes."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, x: Rows, shares: Float[Tensor, " row"], weight: Channels, bias: Channels, eps: float
+    ) -> tuple[Rows, Channels, Channels]:
+        mean = shares @ x
+        centred = x - mean
+        variance = shares @ centred.square()
+        inverse = (variance + eps).rsqrt()
+        ctx.save_for_backward(centred, shares, weight, inverse)
+        ctx.mark_non_differentiable(mean, variance)
+        return torch.addcmul(bias, centred, weight * inverse), mean, variance
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Rows, *_: Tensor) -> tuple[Rows, None, Channels, Channels, None]:
+        centred, shares, weight, inverse = ctx.saved_tensors
+        scale, x_grad = weight * inverse, grad * centred
+        weight_grad, bias_grad = x_grad.sum(dim=0) * inverse, grad.sum(dim=0)
+        torch.addcmul(-scale * bias_grad, centred, -scale * inverse * weight_grad, out=x_grad)
+        return x_grad.mul_(shares[:, None]).addcmul_(grad, scale), None, weight_grad, bias_grad, None
