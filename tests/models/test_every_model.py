@@ -147,7 +147,7 @@ def test_stepping_equals_the_parallel_form_past_the_training_length(name, size):
 
 
 @pytest.mark.parametrize("prenorm", [False, True])
-@pytest.mark.parametrize("pooling", ["mean", "last"])
+@pytest.mark.parametrize("pooling", ["mean", "last", "ends"])
 def test_padding_stays_out_of_batch_statistics(prenorm, pooling):
     signature, lengths = Signature(Tokens(11), Classes(3), 40, causal=False, pooled=True), np.array([9, 4, 6])
     model = make_model("sgconv", signature, norm="batch", prenorm=prenorm, pooling=pooling).double()

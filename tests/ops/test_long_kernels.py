@@ -8,6 +8,7 @@ from torch.testing import assert_close
 from seqarena.ops import fft_convolution as module
 from seqarena.ops.fft_convolution import fft_convolution, fft_size
 from seqarena.ops.normalisation import BatchNorm
+from seqarena.ops.padding import mean_of_ends, mean_over_positions
 from seqarena.ops.state_space import dense_kernel, diagonal_kernel
 
 
@@ -85,3 +86,9 @@ def test_batch_norm_equals_pytorchs_on_the_real_positions():
     ours.weight, ours.bias = plain.weight, plain.bias = [torch.nn.Parameter(torch.randn(4)) for _ in range(2)]
     assert_same_with_gradients(ours(x, lengths)[real], plain(x[real]), (x, ours.weight, ours.bias))
     assert_close(ours.eval()(x, lengths)[real], plain.eval()(x[real]))
+
+
+def test_pooling_leaves_the_padding_out():
+    x, lengths = torch.tensor([[2.0, 4, 99], [1, 2, 9]])[..., None], torch.tensor([2, 3])
+    assert_close(mean_over_positions(x, lengths).ravel(), torch.tensor([3.0, 4]))
+    assert_close(mean_of_ends(x, lengths).ravel(), torch.tensor([3.0, 5]))

@@ -18,9 +18,10 @@ from seqarena.models.backbone import MAX_WIDTH, Backbone, Site
 from seqarena.models.heads import BitsHead, ClassHead, PairHead, RegressionHead
 from seqarena.models.softmax import TokenHead
 from seqarena.ops.dropout import Dropout
-from seqarena.ops.padding import mean_over_positions
+from seqarena.ops.padding import mean_of_ends, mean_over_positions
 
 _EMBEDDING_STD = 0.05
+_POOLS = {"mean": mean_over_positions, "ends": mean_of_ends}  # without one, the task's own positions are read
 
 
 class TokenInputFields(Settings):
@@ -45,27 +46,27 @@ class TokenTargetFields(Settings):
 
 
 class PoolingFields(Settings):
-    pooling: Literal["mean", "last"] = "mean"
-    """What a sequence is classified from: the mean over its positions, or the last of them."""
+    pooling: Literal["mean", "last", "ends"] = "mean"
+    """What a sequence is classified from: the mean over its positions, the last, or the mean of its two ends."""
 
 
 class Assembly(Predictor):
-    def __init__(self, encoder: nn.Module, backbone: Backbone, head: Head, averaged: bool, paired: bool) -> None:
+    def __init__(self, encoder: nn.Module, backbone: Backbone, head: Head, pooling: str, paired: bool) -> None:
         super().__init__()
-        self.averaged, self.paired = averaged, paired
+        self.pool, self.paired = _POOLS.get(pooling), paired
         self.encoder = encoder
         self.backbone = backbone
         self.head = head
         self.receptive_field = backbone.receptive_field
-        self.steps = backbone.steps and backbone.causal and not (averaged or paired)
+        self.steps = backbone.steps and backbone.causal and not (self.pool or paired)
 
     def forward(self, query: Query, state: State | None = None) -> Features:
         if state is not None and query.continues is not None:
             state = tuple(torch.where(query.continues.view(-1, *[1] * (s.ndim - 1)), s, 0) for s in state)
         self.backbone.resample(query.spacing)
-        keep = query.inputs.shape[1] if self.averaged else query.keep
+        keep = query.inputs.shape[1] if self.pool else query.keep
         features = self.backbone(self.encoder(query.inputs), lengths=query.lengths, state=state, keep=keep)
-        hidden = mean_over_positions(features.hidden, query.lengths) if self.averaged else query.read(features.hidden)
+        hidden = self.pool(features.hidden, query.lengths) if self.pool else query.read(features.hidden)
         if self.paired:
             hidden = hidden.unflatten(0, (-1, 2)).flatten(1)
         return Features(hidden, features.state, features.penalties)
@@ -116,9 +117,9 @@ class Assembled(Architecture):
             nn.init.uniform_(table, -backbone.embedding_bound, backbone.embedding_bound)
         if signature.next_step and not backbone.causal:
             raise self._sees_the_future("Use its causal form.")
-        averaged = isinstance(settings, PoolingFields) and settings.pooling == "mean"
+        pooling = settings.pooling if isinstance(settings, PoolingFields) else "last"
         head = _head(settings, signature, backbone.width, table)
-        return Assembly(encoder, backbone, head, averaged, signature.paired)
+        return Assembly(encoder, backbone, head, pooling, signature.paired)
 
 
 @cache

@@ -21,3 +21,8 @@ def mean_over_positions(x: Sequences, lengths: Lengths) -> Float[Tensor, "batch 
         return x.mean(dim=1)
     weights = real_positions(lengths, x.shape[1]).to(x.dtype) / lengths[:, None]
     return (weights[:, None] @ x).squeeze(1)
+
+
+def mean_of_ends(x: Sequences, lengths: Lengths) -> Float[Tensor, "batch width"]:
+    last = x[:, -1] if lengths is None else x[torch.arange(len(x), device=x.device), lengths - 1]
+    return (x[:, 0] + last) / 2
