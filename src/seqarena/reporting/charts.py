@@ -25,6 +25,7 @@ _STYLE: Any = {
     "grid.alpha": 0.25,
 }
 SIZE = (4.8, 3.6)
+_LEGEND_ROW = 0.21  # inches
 _LONGEST_LABEL = 60
 
 
@@ -70,6 +71,7 @@ def chart(
     axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.0f}"))
     yield figure, axes, legend
     columns = max(1, min(len(legend), 54 // (max(map(len, legend)) + 3)))
+    figure.set_figheight(SIZE[1] + _LEGEND_ROW * ((len(legend) - 1) // columns))
     # Labels are the user's text: set afterwards so that none is dropped for a leading "_", and never read as TeX.
     box = figure.legend(legend.values(), ["-"] * len(legend), loc="outside lower center", ncols=columns, frameon=False)
     for text, label in zip(box.get_texts(), legend, strict=True):
