@@ -96,7 +96,7 @@ class Unroll(torch.autograd.Function):
     @once_differentiable
     def backward(ctx: Any, grad: Rows, cost_grad: Float[Tensor, ""]) -> tuple[Tensor | None, ...]:
         both, gate_weight, _, weight, _ = ctx.saved_tensors
-        steps, scale, clip_backward = len(ctx.raw), cost_grad.item(), torch.ops.aten.hardtanh_backward
+        steps, scale, clip_backward = len(ctx.raw), cost_grad.item(), torch.ops.aten.hardtanh_backward.grad_input
         # A convolution's backward pass is a convolution with the taps turned round.
         gates_back, back = (
             w.flip(3).transpose(0, 1).contiguous(memory_format=torch.channels_last) for w in (gate_weight, weight)
@@ -107,16 +107,18 @@ class Unroll(torch.autograd.Function):
         history = zip(both[0, :-1], ctx.raw, ctx.masks, raw_gates_grads, raw_grads, strict=True)
         for state, (raw_gates, raw), mask, raw_gates_grad, raw_grad in reversed(list(history)):
             reset, update = raw_gates.clamp(0, 1).chunk(2, dim=2)
-            gate_excess, excess = _excesses(raw_gates, raw)
             torch.mul(_thirds(grad), _shifted(state) - _thirds(_candidate(raw, mask)), out=_thirds(update_grad))
             kept_grad = grad * update
             candidate_grad = grad - kept_grad if mask is None else (grad - kept_grad).mul_(mask)
-            torch.add(clip_backward(candidate_grad, raw, -1, 1), excess.sign_(), alpha=scale, out=raw_grad)
+            clip_backward(candidate_grad, raw, -1, 1, grad_input=raw_grad)
+            if scale:
+                gate_excess, excess = _excesses(raw_gates, raw)
+                raw_grad.add_(excess.sign_(), alpha=scale)
             gated_grad = _convolve(raw_grad, back, None, padding=1)
             torch.mul(gated_grad, state[:, 1:-1], out=reset_grad)
-            torch.add(
-                clip_backward(gates_grad, raw_gates, 0, 1), gate_excess.sign_(), alpha=2 * scale, out=raw_gates_grad
-            )
+            clip_backward(gates_grad, raw_gates, 0, 1, grad_input=raw_gates_grad)
+            if scale:
+                raw_gates_grad.add_(gate_excess.sign_(), alpha=2 * scale)
             _shifted(carried).copy_(_thirds(kept_grad))
             grad = _convolve(raw_gates_grad, gates_back, None, padding=1).addcmul_(gated_grad, reset)
             grad += carried[:, 1:-1]
