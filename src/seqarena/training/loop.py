@@ -14,6 +14,7 @@ from seqarena.core.predictor import Query
 from seqarena.core.recipe import Recipe
 from seqarena.core.task import Draw
 from seqarena.runs.record import Validation
+from seqarena.training.calibration import CALIBRATION_STEPS, calibrate
 from seqarena.training.evaluation import Diverged, Evaluator
 from seqarena.training.interruption import deferred_interrupts
 from seqarena.training.machine import reseed
@@ -75,7 +76,7 @@ class Trainer:
         if not self.predictor.training:
             self.predictor.train()
         reseed(self.device, self.seed, log.step + 1)  # key 0 initialised the weights
-        self._accumulate(self.task.train_batches(Draw(self.seed, log.step, recipe.batch_size, state.feedback.stage)))
+        self._accumulate(self._batches(log.step))
         if recipe.clip is not None:
             torch.nn.utils.clip_grad_norm_(state.parameters, recipe.clip, foreach=True)
         state.feedback.add_noise(state.parameters, log.step)
@@ -90,6 +91,9 @@ class Trainer:
         if due and not state.loss_sum.isfinite():
             raise Diverged("the training loss is not finite")
         log.train_seconds += time.perf_counter() - started
+
+    def _batches(self, step: int) -> Sequence[Batch]:
+        return self.task.train_batches(Draw(self.seed, step, self.recipe.batch_size, self.state.feedback.stage))
 
     def _accumulate(self, batches: Sequence[Batch]) -> None:
         """Sum the micro-batches' gradients."""
@@ -114,6 +118,8 @@ class Trainer:
         state, log = self.state, self.state.log
         steps = log.step - (log.history[-1].step if log.history else 0)
         with state.average.applied():
+            recent = range(max(0, log.step - CALIBRATION_STEPS), log.step)
+            calibrate(self.predictor, (batch for step in recent for batch in self._batches(step)), self.device)
             result = self.evaluator.score("valid", self.recipe.valid_limit, stop_if_asked)
             train_loss = state.loss_sum.item() / steps if steps else None
             entry = Validation(step=log.step, train_loss=train_loss, result=result, stage=state.feedback.stage)
