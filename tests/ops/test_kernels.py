@@ -50,6 +50,7 @@ def test_convolution_gives_the_wanted_outputs_of_the_plain_one(length, taps, dil
 
 def test_large_products_equal_plain_ones(monkeypatch):
     monkeypatch.setattr(products, "_SMALLEST_PRODUCT", 1)
+    monkeypatch.setattr(products, "_HAS_AVX512", True)
     x, weight, bias = inputs = doubles((3, 5, 7), (4, 7), (4,))
     assert_twins(products.linear(x, weight, bias), x @ weight.t() + bias, inputs)
     with products.RoutedProducts():

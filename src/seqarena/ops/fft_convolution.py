@@ -14,7 +14,7 @@ from seqarena.ops.padding import Sequences
 
 Kernel = Float[Tensor, "direction width tap"]
 
-_TILE = 2**18  # values
+_TILE = 2**19  # values
 _CACHE_LINE = 16  # channels; a narrower tile would read each line of the input several times
 _LARGEST_TILE = 2**23
 _TILE_ON_A_GPU = 2**27
@@ -45,6 +45,8 @@ class _Tiling:
         self.dtype = torch.promote_types(torch.promote_types(x.dtype, kernel.dtype), torch.float32)
         # Only its start is ever written, so it is zeroed once.
         self._padded = x.new_zeros(self.tile_rows, self.tile_width, self.size, dtype=self.dtype)
+        # Rows a power of two apart would evict each other from the cache while they are transposed.
+        self._skewed = self._padded.new_empty(self.tile_rows, self.tile_width, self.length + _CACHE_LINE)
 
     def channels(self) -> Iterator[slice]:
         return (slice(start, start + self.tile_width) for start in range(0, self.width, self.tile_width))
@@ -54,12 +56,13 @@ class _Tiling:
 
     def spectrum(self, tile: Sequences) -> Complex[Tensor, "batch width frequency"]:
         padded = self._padded[: len(tile), : tile.shape[2]]
-        padded[..., : self.length] = tile.mT
+        padded[..., : self.length] = tile.contiguous().mT  # gathered first, so that it is transposed within the cache
         return rfft(padded)
 
     def signal(self, spectrum: Complex[Tensor, "batch width frequency"]) -> Sequences:
-        """Without the factor 1 / size, which `response` holds."""
-        return irfft(spectrum, self.size, norm="forward")[..., : self.length].mT
+        """Without the factor 1 / size, which `response` holds. The next call overwrites it."""
+        skewed = self._skewed[: len(spectrum), : spectrum.shape[1], : self.length]
+        return skewed.copy_(irfft(spectrum, self.size, norm="forward")[..., : self.length]).mT
 
     def response(self, kernel: Kernel) -> Complex[Tensor, "width frequency"]:
         """The taps that look ahead are negative lags, at the far end of the circle."""

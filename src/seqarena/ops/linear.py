@@ -10,6 +10,7 @@ from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
 _SMALLEST_PRODUCT = 2**25  # multiplications; below this, setting up the convolution costs more than it saves
+_HAS_AVX512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
 
 
 def linear(
@@ -17,10 +18,10 @@ def linear(
 ) -> Float[Tensor, "... outputs"]:
     """Equal to `functional.linear`.
 
-    On a CPU, PyTorch gives matrix products to MKL and convolutions to oneDNN. MKL leaves the widest vector
-    instructions of AMD's processors unused, so a large product is computed as a 1×1 convolution.
+    On a CPU, PyTorch gives matrix products to MKL and convolutions to oneDNN. MKL leaves AVX-512 unused on
+    AMD's processors, so where there is AVX-512 a large product is computed as a 1×1 convolution.
     """
-    if not x.is_cpu or x.numel() * len(weight) < _SMALLEST_PRODUCT:
+    if not (x.is_cpu and _HAS_AVX512) or x.numel() * len(weight) < _SMALLEST_PRODUCT:
         return functional.linear(x, weight, bias)
     image = x.reshape(1, 1, -1, x.shape[-1]).permute(0, 3, 1, 2)
     # The dilation changes nothing, except that without it a single thread is sent back to MKL.
