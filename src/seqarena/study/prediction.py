@@ -31,7 +31,8 @@ class Reader:
 
     @torch.no_grad()
     def feed(self, inputs: Shaped[ndarray, "length ..."], read: int = 1) -> Float[ndarray, "read size"]:
-        seen = inputs if self.seen is None else np.concatenate([self.seen, inputs])
+        # Without a window, the state holds all that is needed.
+        seen = inputs if self.seen is None or not self.window else np.concatenate([self.seen, inputs])
         self.steps = self.steps and len(seen) <= (self.window or len(seen))
         self.seen = seen[-self.window :] if self.window else seen
         if self.steps:
