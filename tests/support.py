@@ -13,7 +13,7 @@ from seqarena.core.task import Resources
 from seqarena.models.lookup import find_architecture
 from seqarena.runs.folder import open_run
 from seqarena.runs.tensors import load_tensors
-from seqarena.study.planning import find_task
+from seqarena.tasks.lookup import find_task
 from seqarena.training.evaluation import Evaluator
 
 CPU = torch.device("cpu")
@@ -31,7 +31,7 @@ SHORT_ALGORITHM = {
 
 
 def make_task(name, data_dir=None, stateful=False, tokenizer=None, **fields):
-    kind = find_task(name)
+    kind = find_task(name).kind
     return kind(kind.Fields(**fields), Resources(data_dir, stateful=stateful, tokenizer=tokenizer))
 
 

@@ -11,6 +11,7 @@ from seqarena.presets.library import PRESETS, suites
 from seqarena.presets.overrides import parse_size
 from seqarena.study.planning import plan_run
 from seqarena.study.request import Scope
+from seqarena.tasks.lookup import find_task
 
 ALGORITHMIC = suites()["algorithmic"].tasks
 LONG_RANGE = [*suites()["lra"].tasks, "speech-commands", "speech-commands-10"]
@@ -18,7 +19,7 @@ TRAINABLE = [name for name in TASKS if name != "lambada-openai"]
 
 
 def plan(task, model, preset, data_dir, **layer):
-    return plan_run(task, find_architecture(model), model, preset, [layer], Scope(data_dir), CPU)
+    return plan_run(find_task(task), find_architecture(model), model, preset, [layer], Scope(data_dir), CPU)
 
 
 def suits(task, model):

@@ -63,7 +63,7 @@ def _model(name: str) -> Document:
     from seqarena.core.signature import Signature, Tokens
     from seqarena.models.lookup import find_architecture
 
-    architecture = find_architecture(name)
+    architecture = find_architecture(name, "text-classification")
     # Such a task would have every field that a model can have.
     fields = architecture.fields(Signature(Tokens(2), Tokens(2), max_length=1, pooled=True))
     summary = MODELS[name].summary if name in MODELS else "Pretrained" if architecture.pretrained else "Plug-in"

@@ -24,6 +24,8 @@ class Batch:
     """What metrics need to know of each target, such as its size in bytes. Models never see it."""
     spacing: int = 1
     """How many of training's time steps lie between two positions: 2 for audio at half the rate."""
+    segments: Int64[ndarray, "batch length"] | None = None
+    """Set when a row joins two texts: 0 in the first, 1 in the second."""
 
     @cached_property
     def places(self) -> tuple[Int64[ndarray, " target"], Int64[ndarray, " target"]]:
@@ -41,6 +43,8 @@ class Scored:
     loss: Float64[ndarray, " target"]
     answers: Shaped[ndarray, "target ..."] | None = None
     """The model's best guesses, if the task asked for them."""
+    outputs: Shaped[ndarray, "target size"] | None = None
+    """What the head gives for each target, such as log-probabilities, if the task asked for it."""
 
 
 def pad_rows(

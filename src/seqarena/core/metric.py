@@ -1,8 +1,10 @@
 """The contract of a metric."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 from jaxtyping import Float64
 from numpy import ndarray
 
@@ -20,6 +22,10 @@ class Metric(ABC):
 
     @abstractmethod
     def totals(self, scored: Scored) -> Float64[ndarray, " total"]: ...
+
+    def merge(self, parts: Sequence[Float64[ndarray, " _total"]]) -> Float64[ndarray, " total"]:
+        """The totals of several batches as one. A metric of ranks keeps every value instead of adding."""
+        return np.sum(parts, axis=0)
 
     @abstractmethod
     def value(self, totals: Float64[ndarray, " total"]) -> float | None:

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from seqarena.core.batch import Batch
 from seqarena.core.settings import Settings
 from seqarena.core.signature import Signature
-from seqarena.core.task import Tokenizer
+from seqarena.core.task import PairTokenizer, Preprocessor, Tokenizer
 
 State = tuple[Shaped[Tensor, "batch ..."], ...]
 
@@ -31,6 +31,7 @@ class Query:
     teacher: Shaped[Tensor, "target ..."] | None = None
     """The targets, for a decoder to be fed. Only the training loop sets it."""
     spacing: int = 1
+    segments: Int64[Tensor, "batch length"] | None = None
 
     @classmethod
     def of(cls, batch: Batch, device: torch.device, teacher: Tensor | None = None) -> "Query":
@@ -40,12 +41,12 @@ class Query:
         first = int(positions.min())
         keep = length - first
         index = None if len(rows) == size * keep else rows * keep + positions - first
-        lengths, continues, on_device = (
+        lengths, continues, on_device, segments = (
             None if array is None else torch.tensor(array, device=device)
-            for array in (batch.lengths, batch.continues, index)
+            for array in (batch.lengths, batch.continues, index, batch.segments)
         )
         inputs = torch.tensor(batch.inputs, device=device)
-        return cls(inputs, lengths, continues, keep, on_device, teacher, batch.spacing)
+        return cls(inputs, lengths, continues, keep, on_device, teacher, batch.spacing, segments)
 
     def read(self, hidden: Float[Tensor, "batch tail width"]) -> Float[Tensor, "target width"]:
         flat = hidden[:, -self.keep :].flatten(0, 1)
@@ -101,6 +102,10 @@ class Predictor(nn.Module, ABC):
         """Tied weights count once, and complex ones twice."""
         return sum(p.numel() * (2 if p.is_complex() else 1) for p in self.parameters())
 
+    def count_embedding_parameters(self) -> int:
+        """Those in tables of tokens, segments and positions."""
+        return sum(table.numel() for table in {m.weight for m in self.modules() if isinstance(m, nn.Embedding)})
+
 
 class Architecture(ABC):
     """Something that a user can name as a model, before it has settings or a task."""
@@ -115,6 +120,11 @@ class Architecture(ABC):
     has_causal_form = True
     stateful = False
     pretrained = False
+    """True if `build` gives weights from the hub, which also fix the model's shape."""
+    origin: str | None = None
+    """The name of those weights."""
+    regularisation: Mapping[str, float] = {}
+    """The fields, such as dropout, with which those weights were trained. A user may change them."""
     penalties: tuple[str, ...] = ()
     foreign = False
     """True for code that our tests have never seen, which is probed before it trains."""
@@ -123,8 +133,20 @@ class Architecture(ABC):
     def tokenizer(self) -> Tokenizer | None:
         return None
 
+    @property
+    def pair_tokenizer(self) -> PairTokenizer | None:
+        return None
+
+    @property
+    def preprocessor(self) -> Preprocessor | None:
+        return None
+
     def defaults(self, task_fields: type[Settings]) -> dict[str, Any]:
         """Dotted settings that the model itself prefers to a task's defaults, such as its context length."""
+        return {}
+
+    def shape(self, signature: Signature) -> dict[str, Any]:
+        """The fields that pretrained weights fix, with their values."""
         return {}
 
     def require_suited_to(self, signature: Signature) -> None:  # noqa: B027

@@ -16,6 +16,7 @@ class Entry:
 
 
 SPLITS = ("train", "valid", "test")
+SUITES = ("demo", "tcn", "lra", "algorithmic", "glue")  # defined among the presets
 
 TASKS = {
     "adding": Entry("tasks.adding:Adding", "Add the two marked numbers of a long sequence (generated)"),
@@ -44,9 +45,26 @@ TASKS = {
     "bit-reverse": Entry("tasks.algorithmic_suite:BitReverse", "Reverse such strings (generated)"),
     "bit-duplicate": Entry("tasks.algorithmic_suite:BitDuplicate", "Write such strings twice (generated)"),
     "bit-sort": Entry("tasks.algorithmic_suite:BitSort", "Sort the bits of such strings (generated)"),
+    "glue-cola": Entry("tasks.glue:Cola", "Tell whether a sentence is grammatical"),
+    "glue-sst2": Entry("tasks.glue:Sst2", "Tell good from bad in sentences of film reviews"),
+    "glue-mrpc": Entry("tasks.glue:Mrpc", "Tell whether two sentences from the news mean the same"),
+    "glue-stsb": Entry("tasks.glue:Stsb", "Rate how alike two sentences are, from 0 to 5"),
+    "glue-qqp": Entry("tasks.glue:Qqp", "Tell whether two questions ask the same"),
+    "glue-mnli": Entry("tasks.glue:Mnli", "Tell whether a premise entails or contradicts a hypothesis"),
+    "glue-qnli": Entry("tasks.glue:Qnli", "Tell whether a sentence answers a question"),
+    "glue-rte": Entry("tasks.glue:Rte", "Tell whether a text entails a sentence"),
+    "glue-wnli": Entry("tasks.glue:Wnli", "Tell whether a pronoun was resolved rightly"),
+    "masked-lm": Entry("tasks.masked:MaskedLanguage", "Fill in hidden tokens of a text, to pretrain an encoder"),
+    "imagenet": Entry("tasks.imagenet:ImageNet", "Classify photographs into 1,000 classes"),
 }
 
 PRETRAINED_PREFIX = "hf:"
+HUB_ADAPTERS = {
+    "causal-lm": Entry("models.hub.language:HubLanguageModel", "a causal language model"),
+    "masked-lm": Entry("models.hub.encoders:HubMaskedModel", "a masked language model"),
+    "text-classification": Entry("models.hub.encoders:HubTextClassifier", "an encoder of text"),
+    "image-classification": Entry("models.hub.images:HubImageClassifier", "an image classifier"),
+}
 MODEL_ENTRY_POINTS = "seqarena.models"
 MODELS = {
     "tcn": Entry("models.tcn:TcnBackbone", "Temporal convolutional network (Bai et al. 2018)"),
@@ -61,4 +79,13 @@ MODELS = {
     "dngpu": Entry("models.dngpu:Dngpu", "The Neural GPU with diagonal gates (Freivalds and Liepins 2017)"),
     "lstm-attention": Entry("models.lstm_attention:LstmAttention", "LSTM encoder-decoder with attention"),
     "stack-rnn": Entry("models.stack_rnn:StackRnn", "RNN with differentiable stacks (Joulin and Mikolov 2015)"),
+    "bert": Entry("models.bert:Bert", "Bidirectional Transformer encoder (Devlin et al. 2018)"),
+    "sgconv-bert": Entry("models.bert:Bert", "BERT with SGConv in place of some attention layers"),
+    "transformer-xl": Entry("models.transformer_xl:TransformerXl", "Attention with segment memory (Dai et al. 2019)"),
+    "sgconv-xl": Entry("models.transformer_xl:TransformerXl", "Short-window attention mixed with causal SGConv"),
+    "convnext": Entry("models.convnext:ConvNext", "Convolutional network for images (Liu et al. 2022)"),
+    "sgconvnext": Entry("models.convnext:ConvNext", "ConvNeXt with SGConv in place of its depthwise convolution"),
 }
+
+# Each of these hosts takes any layer, as in `bert+s4d` or `bert+my.py:build`. With SGConv it has a name of its own.
+SGCONV_HYBRIDS = {"bert": "sgconv-bert", "transformer-xl": "sgconv-xl", "convnext": "sgconvnext"}

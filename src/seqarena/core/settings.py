@@ -10,6 +10,9 @@ from seqarena.core.errors import InputError, unknown_name
 Probability = Annotated[float, Field(ge=0, lt=1)]
 Fraction = Annotated[float, Field(ge=0, le=1)]
 
+ADDED = "added"
+"""Annotates a field that came after runs were stored. At its default it is not recorded, so they keep their ids."""
+
 
 class Settings(BaseModel):
     model_config = ConfigDict(
@@ -19,6 +22,11 @@ class Settings(BaseModel):
     def inactive(self) -> dict[str, str]:
         """Fields that the other fields switch off, each with what it would need. Setting one is an error."""
         return {}
+
+    def recorded(self) -> dict[str, Any]:
+        fields = type(self).model_fields.items()
+        untouched = {name for name, field in fields if ADDED in field.metadata and getattr(self, name) == field.default}
+        return self.model_dump(mode="json", exclude=untouched)
 
 
 S = TypeVar("S", bound=Settings)

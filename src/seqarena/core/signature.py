@@ -1,6 +1,6 @@
 """The kinds of input and target. A task states them, and they choose a model's encoder and head."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
@@ -18,10 +18,19 @@ class Tokens:
 
 
 @dataclass(frozen=True)
-class Classes:
-    """One of `size` labels, scored by cross-entropy."""
+class Images:
+    """Normalised pictures of shape (size, size, 3)."""
 
     size: int
+
+
+@dataclass(frozen=True)
+class Classes:
+    """One of `size` labels, scored by cross-entropy. In training, a target may be a distribution over them."""
+
+    size: int
+    names: tuple[tuple[str, ...], ...] = field(default=(), repr=False)
+    """Each label's name and then its synonyms, by which a pretrained model's labels are matched."""
 
 
 @dataclass(frozen=True)
@@ -35,7 +44,7 @@ class Bits:
 
 @dataclass(frozen=True)
 class Signature:
-    inputs: Vectors | Tokens
+    inputs: Vectors | Tokens | Images
     targets: Vectors | Tokens | Classes | Bits
     max_length: int
     """The longest sequence that training or evaluation will present."""
@@ -47,3 +56,5 @@ class Signature:
     """Whether an example has one target, which is read from a summary of all its positions."""
     paired: bool = False
     """For a pooled task: whether an example is two sequences, in consecutive rows of a batch."""
+    segmented: bool = False
+    """Whether batches say which of two texts each token belongs to."""

@@ -4,9 +4,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, Generic, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Protocol
 
-from jaxtyping import Int64
+from jaxtyping import Float32, Int64, UInt8
 from numpy import ndarray
 
 from seqarena.core.batch import Batch, Scored
@@ -14,6 +14,9 @@ from seqarena.core.metric import Metric
 from seqarena.core.provenance import Provenance
 from seqarena.core.settings import S, Settings
 from seqarena.core.signature import Signature
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
 
 
 class Tokenizer(Protocol):
@@ -31,6 +34,37 @@ class Tokenizer(Protocol):
     def decode(self, ids: Sequence[int]) -> str: ...
 
 
+class PairTokenizer(Protocol):
+    """Cuts one text, or two, into one row for an encoder."""
+
+    size: int
+    mask: int | None
+    """The token that hides another."""
+    description: str
+
+    def pieces(self, words: Sequence[str]) -> Sequence[Sequence[int]]:
+        """Each word's ids, as in running text."""
+
+    def rows(self, texts: Sequence[Sequence[str]], length: int) -> Sequence[tuple[Sequence[int], Sequence[int], bool]]:
+        """For each text or pair: at most `length` ids with the special ones, their segments, and whether it was cut."""
+
+    @property
+    def frame(self) -> tuple[Sequence[int], Sequence[int]]:
+        """The special tokens before and after a single text."""
+
+
+class Preprocessor(Protocol):
+    """A pretrained model's own way of preparing a picture for evaluation."""
+
+    size: int
+    description: str
+
+    def __call__(self, image: "Image") -> Float32[ndarray, "size size 3"]: ...
+
+    def normalise(self, pixels: UInt8[ndarray, "size size 3"]) -> Float32[ndarray, "size size 3"]:
+        """Its last step alone, for crops that training has made."""
+
+
 @dataclass(frozen=True)
 class Resources:
     """What a task may use besides its settings."""
@@ -41,6 +75,10 @@ class Resources:
     tokenizer: Tokenizer | None = None
     stateful: bool = False
     """Whether the model can carry state from one batch to the next."""
+    pair_tokenizer: PairTokenizer | None = None
+    preprocessor: Preprocessor | None = None
+    path: Path | None = None
+    """The user's own data, where that was named in place of a task."""
 
 
 @dataclass(frozen=True)
@@ -66,7 +104,10 @@ class Task(ABC, Generic[S]):
     """The trivial predictor that `guess` implements, in words."""
     reads_answers: ClassVar[bool] = True
     """False spares the model from finding its best guess when every metric comes from the loss."""
-    takes_tokenizer: ClassVar[bool] = False
+    reads_outputs: ClassVar[bool] = False
+    """True where a metric needs more than the best guess."""
+    hub_role: ClassVar[str | None] = None
+    """What a model from the hub is loaded as: a key of `HUB_ADAPTERS`. None if no such model can take the task."""
     fits: ClassVar[str] = ""
     """The key under which `fitted` keeps what was learnt. Weights are scored only on a task that fits the same."""
     has_curriculum: ClassVar[bool] = False

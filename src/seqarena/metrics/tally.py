@@ -8,21 +8,24 @@ from numpy import ndarray
 from seqarena.core.batch import Scored
 from seqarena.core.metric import Metric
 
+_MOST_PARTS = 4096
+
 
 class Tally:
     def __init__(self, metrics: Sequence[Metric]) -> None:
-        self._metrics = metrics
-        self._totals: dict[str, Float64[ndarray, " total"]] = {}
+        self._parts: dict[Metric, list[Float64[ndarray, " _total"]]] = {metric: [] for metric in metrics}
 
     def add(self, scored: Scored) -> None:
-        for metric in self._metrics:
-            self._totals[metric.name] = metric.totals(scored) + self._totals.get(metric.name, 0.0)
+        for metric, parts in self._parts.items():
+            parts.append(metric.totals(scored))
+            if len(parts) == _MOST_PARTS:
+                parts[:] = [metric.merge(parts)]
 
     def values(self) -> dict[str, float]:
         """Every metric that is defined on what was added."""
-        values = {metric.name: metric.value(self._totals[metric.name]) for metric in self._metrics}
+        values = {metric.name: metric.value(metric.merge(parts)) for metric, parts in self._parts.items()}
         return {name: value for name, value in values.items() if value is not None}
 
     def intervals(self) -> dict[str, tuple[float, float]]:
-        intervals = {metric.name: metric.interval(self._totals[metric.name]) for metric in self._metrics}
+        intervals = {metric.name: metric.interval(metric.merge(parts)) for metric, parts in self._parts.items()}
         return {name: interval for name, interval in intervals.items() if interval is not None}

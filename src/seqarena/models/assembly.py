@@ -13,15 +13,17 @@ from torch import Tensor, nn
 from seqarena.core.errors import InputError
 from seqarena.core.predictor import Architecture, Features, Head, Predictor, Query, State
 from seqarena.core.settings import Probability, Settings
-from seqarena.core.signature import Bits, Classes, Signature, Tokens, Vectors
+from seqarena.core.signature import Bits, Classes, Images, Signature, Tokens, Vectors
 from seqarena.models.backbone import MAX_WIDTH, Backbone, Site
 from seqarena.models.heads import BitsHead, ClassHead, PairHead, RegressionHead
+from seqarena.models.patches import Patches
 from seqarena.models.softmax import TokenHead
 from seqarena.ops.dropout import Dropout
 from seqarena.ops.padding import mean_of_ends, mean_over_positions
 
 _EMBEDDING_STD = 0.05
-_POOLS = {"mean": mean_over_positions, "ends": mean_of_ends}  # without one, the task's own positions are read
+# Without one of these, the task's own positions are read.
+_POOLS = {"mean": mean_over_positions, "ends": mean_of_ends, "first": lambda x, lengths: x[:, 0]}
 
 
 class TokenInputFields(Settings):
@@ -45,27 +47,46 @@ class TokenTargetFields(Settings):
         return cutoffs
 
 
+class PatchFields(Settings):
+    patch: int = Field(16, ge=1, le=256)
+    """The side of the squares that an image is cut into, each of which is one position."""
+
+
 class PoolingFields(Settings):
     pooling: Literal["mean", "last", "ends"] = "mean"
     """What a sequence is classified from: the mean over its positions, the last, or the mean of its two ends."""
 
 
 class Assembly(Predictor):
-    def __init__(self, encoder: nn.Module, backbone: Backbone, head: Head, pooling: str, paired: bool) -> None:
+    def __init__(
+        self,
+        encoder: nn.Module,
+        segments: nn.Embedding | None,
+        backbone: Backbone,
+        head: Head,
+        pooling: str,
+        paired: bool,
+    ) -> None:
         super().__init__()
+        self.segments = segments
         self.pool, self.paired = _POOLS.get(pooling), paired
         self.encoder = encoder
         self.backbone = backbone
         self.head = head
+        self._spacing = 1
         self.receptive_field = backbone.receptive_field
         self.steps = backbone.steps and backbone.causal and not (self.pool or paired)
 
     def forward(self, query: Query, state: State | None = None) -> Features:
         if state is not None and query.continues is not None:
             state = tuple(torch.where(query.continues.view(-1, *[1] * (s.ndim - 1)), s, 0) for s in state)
-        self.backbone.resample(query.spacing)
-        keep = query.inputs.shape[1] if self.pool else query.keep
-        features = self.backbone(self.encoder(query.inputs), lengths=query.lengths, state=state, keep=keep)
+        if query.spacing != self._spacing:
+            self.backbone.resample(query.spacing)
+            self._spacing = query.spacing
+        x = self.encoder(query.inputs)
+        if self.segments is not None:
+            x = x + (self.segments.weight[0] if query.segments is None else self.segments(query.segments))
+        features = self.backbone(x, lengths=query.lengths, state=state, keep=x.shape[1] if self.pool else query.keep)
         hidden = self.pool(features.hidden, query.lengths) if self.pool else query.read(features.hidden)
         if self.paired:
             hidden = hidden.unflatten(0, (-1, 2)).flatten(1)
@@ -91,6 +112,7 @@ class Assembled(Architecture):
         self.stateful = backbone.stateful
         self.penalties = backbone.penalties
         self.has_causal_form = backbone.has_causal_form
+        self._pools = backbone.pools
         self.backbone_fields: type[Settings] = backbone.Fields
         self.build_backbone: Callable[[Any, Site], Backbone] = backbone
 
@@ -105,21 +127,26 @@ class Assembled(Architecture):
         extras: tuple[type[Settings], ...] = (TokenTargetFields,) if isinstance(signature.targets, Tokens) else ()
         if isinstance(signature.inputs, Tokens):
             extras += (TokenInputFields,)
-        if signature.pooled:
+        if isinstance(signature.inputs, Images):
+            extras += (PatchFields,)
+        if signature.pooled and not self._pools:
             extras += (PoolingFields,)
         return _combine(*extras, self.backbone_fields)
 
     def build(self, settings: Settings, signature: Signature) -> Predictor:
         encoder, input_width, table = _encoder(settings, signature)
-        site = Site(input_width, signature.causal, signature.max_length, signature.next_step)
+        length = encoder.positions if isinstance(encoder, Patches) else signature.max_length
+        token_targets = isinstance(signature.targets, Tokens)
+        site = Site(input_width, signature.causal, length, signature.next_step, signature.pooled, token_targets)
         backbone = self.build_backbone(settings, site)
         if table is not None and backbone.embedding_bound is not None:
             nn.init.uniform_(table, -backbone.embedding_bound, backbone.embedding_bound)
         if signature.next_step and not backbone.causal:
             raise self._sees_the_future("Use its causal form.")
-        pooling = settings.pooling if isinstance(settings, PoolingFields) else "last"
+        pooling = settings.pooling if isinstance(settings, PoolingFields) else "first" if signature.pooled else "last"
+        segments = nn.Embedding.from_pretrained(torch.zeros(2, input_width), False) if signature.segmented else None
         head = _head(settings, signature, backbone.width, table)
-        return Assembly(encoder, backbone, head, pooling, signature.paired)
+        return Assembly(encoder, segments, backbone, head, pooling, signature.paired)
 
 
 @cache
@@ -129,11 +156,15 @@ def _combine(*bases: type[Settings]) -> type[Settings]:
 
 def _encoder(settings: Settings, signature: Signature) -> tuple[nn.Module, int, nn.Parameter | None]:
     """The encoder, its output width, and its table of embeddings if it has one."""
+    if isinstance(settings, PatchFields):
+        patches = Patches(signature.inputs.size, settings.patch)
+        return patches, patches.width, None
     if not isinstance(settings, TokenInputFields):
         return nn.Identity(), signature.inputs.size, None
     embedding = nn.Embedding(signature.inputs.size, settings.embedding)
     assert isinstance(embedding.weight, nn.Parameter)
-    if isinstance(settings, TokenTargetFields) and settings.tied:
+    # A word that training hardly meets stays where it started, so it must start near zero.
+    if signature.segmented or (isinstance(settings, TokenTargetFields) and settings.tied):
         nn.init.normal_(embedding.weight, std=_EMBEDDING_STD)  # as softmax weights, N(0, 1) would be far too sharp
     return nn.Sequential(embedding, Dropout(settings.embedding_dropout)), settings.embedding, embedding.weight
 

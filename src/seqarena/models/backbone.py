@@ -32,6 +32,9 @@ class Site:
     max_length: int
     next_step: bool = False
     """Whether a model that looks ahead is refused."""
+    pooled: bool = False
+    """Whether an example has one target."""
+    token_targets: bool = False
 
 
 class Backbone(nn.Module, ABC):
@@ -48,6 +51,8 @@ class Backbone(nn.Module, ABC):
     """The names of those that it returns in training."""
     embedding_bound: ClassVar[float | None] = None
     """Asks for token embeddings that start uniform within ± this."""
+    pools: ClassVar[bool] = False
+    """Whether, on a pooled task, it gives one summary of each row in place of the positions."""
     width: int
     causal: bool = True
     receptive_field: int | None = None

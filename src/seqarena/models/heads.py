@@ -15,10 +15,17 @@ Hidden = Float[Tensor, "target width"]
 class LinearHead(Head):
     def __init__(self, width: int, size: int) -> None:
         super().__init__()
-        self.linear = nn.Linear(width, size)
+        self.linear: nn.Module = nn.Linear(width, size)
 
 
 class RegressionHead(LinearHead):
+    @classmethod
+    def without_weights(cls) -> "RegressionHead":
+        """For a model that gives the values itself."""
+        head = cls(1, 1)
+        head.linear = nn.Identity()
+        return head
+
     def forward(self, hidden: Hidden) -> Float[Tensor, "target size"]:
         return self.linear(hidden)
 
@@ -59,7 +66,7 @@ class BitsHead(LinearHead):
     def __init__(self, width: int, size: int, rate: float) -> None:
         super().__init__(width, size)
         # Left to learn that most bits are off, a recurrent model saturates its state to serve as the bias.
-        nn.init.constant_(self.linear.bias, math.log(rate / (1 - rate)))
+        nn.init.constant_(self.linear.get_parameter("bias"), math.log(rate / (1 - rate)))
 
     def forward(self, hidden: Hidden) -> Float[Tensor, "target size"]:
         return self.linear(hidden).sigmoid()

@@ -37,19 +37,19 @@ def rotate(x: Float[Tensor, "... length size"]) -> Float[Tensor, "... length siz
 class SelfAttention(nn.Module):
     """Each head has `width // heads` channels, so any width of at least `heads` will do."""
 
-    def __init__(self, width: int, heads: int, causal: bool) -> None:
+    def __init__(self, width: int, heads: int, causal: bool, rotary: bool = True) -> None:
         super().__init__()
         if width < heads:
             raise ValueError(f"{heads} heads need a width of at least {heads}, not {width}")
         self.heads = heads
-        self.causal = causal
+        self.causal, self.rotary = causal, rotary
         inner = width // heads * heads
         self.inward = Linear(width, 3 * inner)
         self.outward = Linear(inner, width)
 
     def forward(self, x: Sequences, lengths: Lengths = None) -> Sequences:
         projected = self.inward(x).unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
-        query, key = rotate(projected[:2])
+        query, key = rotate(projected[:2]) if self.rotary else projected[:2]
         mask = None
         if lengths is not None and not self.causal:  # padding is on the right, where a causal layer never looks
             mask = real_positions(lengths, x.shape[1])[:, None, None]

@@ -41,10 +41,14 @@ class Spec(Part):
     """For an evaluation, the id of the run whose weights were scored."""
     weights_hash: str | None = None
     """Theirs, since a run that is trained again on another machine keeps its id."""
+    started_from: str | None = None
+    """A hash of the weights of the run that training went on from."""
 
     @property
     def id(self) -> str:
         content = self.model_dump(mode="json", exclude={"train": RUNTIME_FIELDS})
+        if self.started_from is None:
+            del content["started_from"]  # as in the ids of runs that were stored without the field
         return fingerprint(json.dumps(content, sort_keys=True))[:12]
 
     def trains_like(self, other: "Spec") -> bool:
@@ -86,6 +90,8 @@ class Scoring(Part):
     max_length: int
     training_range: dict[str, int]
     selection: str
+    reach: int | None = None
+    """How many positions a model must see to find the answer; None where more merely helps."""
 
 
 class Trace(Part):
@@ -108,6 +114,51 @@ class Cost(Part):
     """The process's highest memory use so far, so it includes earlier runs of the same command."""
 
 
+class Trial(Part):
+    values: dict[str, Any]
+    score: float | None
+    """The first metric on validation; None if the trial diverged or failed."""
+    run: str
+
+
+class Tuning(Part):
+    """The search that chose a run's settings."""
+
+    space: dict[str, str]
+    """Each field's range, in words."""
+    trials: list[Trial]
+    best: int
+    """An index into `trials`."""
+
+
+class SweepPoint(Part):
+    field: str
+    """`params`, or a dotted name such as `task.length`."""
+    value: float | str
+
+
+class Setup(Part):
+    """How a command came to ask for a run. It is no part of the run's identity."""
+
+    command: str | None = None
+    """Repeats it, quoted for a POSIX shell; None if it was given Python objects."""
+    tuning: Tuning | None = None
+    is_trial: bool = False
+    """Trials are never results, and reports leave them out."""
+    budget_seconds: float | None = None
+    """The training time that was converted into its steps."""
+    sweep: SweepPoint | None = None
+
+
+class Influence(Part):
+    """How much the input at each distance before a target moves that target's output."""
+
+    distances: list[int]
+    shares: list[float]
+    """Of the largest."""
+    examples: int
+
+
 class RunRecord(Part):
     format_version: int = FORMAT_VERSION
     id: str
@@ -120,7 +171,15 @@ class RunRecord(Part):
     trained_as: Spec | None = None
     """For an evaluation, the spec of the run whose weights were scored."""
     model_reference: str | None
+    task_reference: str | None = None
+    """Where a user's own task or data lies."""
+    pretrained: str | None = None
+    """The hub model or the run that the weights started from."""
+    external: bool = False
+    """Whether it scores predictions that were made elsewhere, of whose model and training nothing is known."""
+    setup: Setup = Setup()
     parameters: int
+    embedding_parameters: int | None = None
     receptive_field: int | None
     warnings: list[str]
     scoring: Scoring
@@ -128,6 +187,7 @@ class RunRecord(Part):
     selected_step: int | None = None
     results: dict[str, Result] = {}
     trace: Trace | None = None
+    influence: Influence | None = None
     cost: Cost = Cost()
     environment: dict[str, str]
 

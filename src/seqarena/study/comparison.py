@@ -10,12 +10,13 @@ from seqarena.core.errors import InputError
 from seqarena.core.files import require_writable
 from seqarena.core.predictor import Architecture
 from seqarena.models.lookup import find_architecture
-from seqarena.presets.overrides import Flat
+from seqarena.presets.overrides import Flat, section
 from seqarena.runs.folder import OUT_FIX, StoredRun
 from seqarena.runs.outcome import outcome
 from seqarena.study.execution import train_run
-from seqarena.study.planning import Plan, find_task, plan_run
+from seqarena.study.planning import Plan, plan_run
 from seqarena.study.request import Contest, Entrant, Scope, layers_for
+from seqarena.tasks.lookup import find_task
 from seqarena.training.machine import choose_device, computing_on
 
 
@@ -50,14 +51,14 @@ def run_all(
 
 
 def _plan_all(contests: Sequence[Contest], layers: Sequence[Flat], scope: Scope, device: torch.device) -> list[Plan]:
-    for contest in contests:
-        find_task(contest.task)
-    fields = [field_of(contest.entrants) for contest in contests]
+    asked = section({key: value for layer in layers for key, value in layer.items()}, "task")
+    tasks = [find_task(contest.task, asked) for contest in contests]
+    fields = [field_of(contest.entrants, task.kind.hub_role) for contest, task in zip(contests, tasks, strict=True)]
     labels = list(dict.fromkeys(label for field in fields for label in field))
     hint = "Those are {}'s; to set a field of one entrant only, write models.NAME.FIELD." if len(labels) > 1 else ""
     return [
         plan_run(
-            contest.task,
+            task,
             architecture,
             label,
             contest.preset,
@@ -66,19 +67,17 @@ def _plan_all(contests: Sequence[Contest], layers: Sequence[Flat], scope: Scope,
             device,
             hint.format(label),
         )
-        for contest, field in zip(contests, fields, strict=True)
+        for contest, task, field in zip(contests, tasks, fields, strict=True)
         for label, architecture in field.items()
     ]
 
 
-def field_of(entrants: Sequence[Entrant]) -> dict[str, Architecture]:
+def field_of(entrants: Sequence[Entrant], hub_role: str | None = None) -> dict[str, Architecture]:
     """Each entrant's architecture, by its label."""
     field: dict[str, Architecture] = {}
     for entrant in entrants:
-        architecture = find_architecture(entrant.model)
+        architecture = find_architecture(entrant.model, hub_role, trains=True)
         label = entrant.label or architecture.name
-        if architecture.pretrained:
-            raise InputError(f"A pretrained model is scored as it is: seqarena eval {architecture.name} --task TASK")
         if label in field:
             raise InputError(f"Two entrants are called '{label}'. Name them, as in --models a={label},b={label}.")
         field[label] = architecture

@@ -14,11 +14,9 @@ def new_record(
 ) -> RunRecord:
     task, architecture, primary = plan.task, plan.architecture, plan.task.metrics[0]
     spec = Spec(
-        task=Component(name=plan.task_name, version=str(task.version), settings=task.settings.model_dump(mode="json")),
-        model=Component(
-            name=architecture.name, version=architecture.version, settings=plan.settings.model_dump(mode="json")
-        ),
-        train=plan.recipe.model_dump(mode="json"),
+        task=Component(name=plan.task_name, version=plan.found.version, settings=task.settings.recorded()),
+        model=Component(name=architecture.name, version=architecture.version, settings=plan.settings.recorded()),
+        train=plan.recipe.recorded(),
         seed=seed,
         data={split: task.provenance(split) for split in splits},
         split=plan.scope.split,
@@ -35,6 +33,7 @@ def new_record(
         max_length=plan.signature.max_length,
         training_range=source.record.scoring.training_range if source else task.training_range(),
         selection=source.record.scoring.selection if source else task.selection(),
+        reach=task.reach,
     )
     return RunRecord(
         id=spec.id,
@@ -44,6 +43,8 @@ def new_record(
         spec=spec,
         trained_as=source.record.spec if source else None,
         model_reference=architecture.reference,
+        task_reference=plan.found.reference,
+        pretrained=source.record.pretrained if source else architecture.origin,
         parameters=plan.parameters,
         receptive_field=plan.receptive_field,
         warnings=plan.warnings + task.warnings(plan.scope.split),

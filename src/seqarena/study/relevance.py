@@ -1,5 +1,6 @@
 """Refuses fields that do not exist or would do nothing: no option may be accepted and ignored."""
 
+from collections.abc import Collection
 from typing import Any
 
 from seqarena.core.errors import InputError, unknown_name
@@ -20,6 +21,12 @@ def require_sections(asked: Flat, task_fields: type[Settings]) -> None:
             known = [*(f"task.{f}" for f in task_fields.model_fields), *(f"train.{f}" for f in Recipe.model_fields)]
             hint = "A field starts with task., model., train. or models.NAME."
             raise unknown_name("field", key, [*known, "model.width", "model.dropout", "params"], hint)
+
+
+def require_free(asked: Flat, fixed: Collection[str], origin: str | None) -> None:
+    for key in asked:
+        if origin is not None and (key == "params" or (key.startswith("model.") and key[len("model.") :] in fixed)):
+            raise InputError(f"The weights of {origin} fix {'--params' if key == 'params' else key}. Leave it out.")
 
 
 def require_relevant_to_training(
@@ -43,9 +50,9 @@ def require_relevant_to_model(asked: Flat, settings: Settings, signature: Signat
     _refuse(asked, "model", settings.inactive() | always_both_ways)
 
 
-def require_evaluation_fields(asked: Flat) -> None:
+def require_evaluation_fields(asked: Flat, from_hub: bool) -> None:
     for key in asked:
-        if not key.startswith("task.") and key != "train.batch_size":
+        if not key.startswith("task.") and key != "train.batch_size" and not (from_hub and key == "model.labels"):
             raise InputError(
                 f"{key} cannot be changed once a model is trained. Set fields under task., or train.batch_size."
             )

@@ -10,6 +10,7 @@ from seqarena.core.errors import InputError, unknown_name
 from seqarena.core.registry import SPLITS, TASKS
 from seqarena.presets.library import DEFAULT_PRESET, suites
 from seqarena.presets.overrides import Flat, flatten, parse_assignments, read_config, section
+from seqarena.tasks.lookup import names_a_task
 
 Model = str | Callable[..., Any]
 Models = Model | Sequence[Model] | Mapping[str, Model]
@@ -61,16 +62,20 @@ def require_range(flag: str, value: int, lowest: int, highest: int) -> None:
 def plan_contests(names: Sequence[str], models: Models | None, preset: str | None) -> list[Contest]:
     """Each task once. Without `models`, a suite's tasks take the ones that it usually compares."""
     tasks: dict[tuple[str, str], list[str]] = {}
-    for name in (part.strip() for given in names for part in given.split(",")):
+    for name in (part.strip() for given in names for part in _split(given)):
         if suite := suites().get(name):
             tasks |= {(t, preset or suite.preset): suite.models_by_task.get(t, suite.models) for t in suite.tasks}
-        elif name in TASKS:
+        elif names_a_task(name):
             tasks.setdefault((name, preset or DEFAULT_PRESET), [])
         else:
             raise unknown_name("task or suite", name, [*TASKS, *suites()])
     if not tasks:
         raise InputError("No task was named. See: seqarena list tasks")
     return [Contest(*key, parse_entrants(usual if models is None else models)) for key, usual in tasks.items()]
+
+
+def _split(names: str) -> list[str]:
+    return [names] if os.path.exists(names) else names.split(",")  # noqa: PTH110 (it never raises)
 
 
 def parse_entrants(models: Models) -> list[Entrant]:

@@ -12,7 +12,7 @@ from seqarena.core.console import warn
 from seqarena.core.errors import InputError
 from seqarena.core.predictor import Architecture, Predictor
 from seqarena.core.recipe import Recipe
-from seqarena.core.registry import PRETRAINED_PREFIX, TASKS
+from seqarena.core.registry import MODELS, PRETRAINED_PREFIX
 from seqarena.core.settings import parse_settings
 from seqarena.core.signature import Signature
 from seqarena.models.lookup import find_architecture
@@ -25,6 +25,7 @@ from seqarena.study.execution import Job
 from seqarena.study.planning import Plan
 from seqarena.study.recording import new_record
 from seqarena.study.request import Model, Scope
+from seqarena.tasks.lookup import FoundTask, find_task
 from seqarena.training.machine import choose_device, computing_on, reseed
 
 
@@ -50,7 +51,7 @@ def open_trained(
 ) -> Iterator[Trained]:
     """`name` is a run's folder or "hf:NAME". Inside the block the machine is set up for computing."""
     asked, device = merge(layers), choose_device(device_name)
-    relevance.require_evaluation_fields(asked)
+    relevance.require_evaluation_fields(asked, name.startswith(PRETRAINED_PREFIX))
     with computing_on(device):
         if name.startswith(PRETRAINED_PREFIX):
             yield Trained(_plan_pretrained(name, task, asked, scope, model, device), None, device)
@@ -79,11 +80,9 @@ def _plan_pretrained(
         raise InputError(f"Say what to score {name} on, as in --task lambada-openai.")
     if model is not None:
         raise InputError("--model names a run's plug-in. Leave it out for a pretrained model.")
-    if not planning.find_task(task_name).takes_tokenizer:
-        texts = ", ".join(other for other, entry in TASKS.items() if entry.load().takes_tokenizer)
-        raise InputError(f"{name} is read as a language model, and {task_name} is not text. Choose from: {texts}.")
-    layers = [{"train.steps": 0}, asked]
-    plan = planning.plan_run(task_name, find_architecture(name), name, DEFAULT_PRESET, layers, scope, device)
+    found = find_task(task_name, section(asked, "task"))
+    architecture, layers = find_architecture(name, found.kind.hub_role), [{"train.steps": 0}, asked]
+    plan = planning.plan_run(found, architecture, name, DEFAULT_PRESET, layers, scope, device, trains=False)
     relevance.require_relevant_to_scoring(asked, plan.task, scope)
     return plan
 
@@ -95,16 +94,17 @@ def _plan_from_run(
     if record.selected_step is None or not run.folder.weights.exists():
         state = "holds no weights" if record.status == "done" else f"did not finish ({record.status.replace('_', ' ')})"
         raise InputError(f"The run in {run.folder.path} {state}. Give a finished training run, or repeat its command.")
-    architecture = _same_architecture(run, model)
-    fitted = run.folder.read_fitted()
-    trained_on = planning.make_task(spec.task.name, spec.task.settings, architecture, scope, fitted)
-    name = task_name or spec.task.name
-    values = spec.task.settings if name == spec.task.name else _task_defaults(name, record.preset, architecture)
-    changes = section(asked, "task")
-    values = values | planning.find_task(name).implied(changes) | changes
-    if (fits := planning.find_task(name).fits) != trained_on.fits or bool(fits) != bool(fitted):
+    changes, fitted = section(asked, "task"), run.folder.read_fitted()
+    own = find_task(record.task_reference or spec.task.name, spec.task.settings)
+    architecture = same_architecture(run, model, own.kind.hub_role)
+    trained_on = planning.make_task(own, spec.task.settings, architecture, scope, fitted)
+    found = own if task_name in (None, spec.task.name) else find_task(task_name, changes)
+    name = found.name
+    values = spec.task.settings if found.kind is own.kind else _task_defaults(found, record.preset, architecture)
+    values = values | found.kind.implied(changes) | changes
+    if found.kind.fits != trained_on.fits or (not architecture.pretrained and bool(found.kind.fits) != bool(fitted)):
         raise _mismatch(run, name)
-    task = planning.make_task(name, values, architecture, scope, fitted)
+    task = planning.make_task(found, values, architecture, scope, fitted)
     relevance.require_relevant_to_scoring(asked, task, scope)
     built_for = replace(trained_on.signature, max_length=record.scoring.max_length)
     if _ends(task.signature) != _ends(built_for):
@@ -114,7 +114,7 @@ def _plan_from_run(
     with vetting.blaming(architecture, task.signature):
         receptive_field = vetting.screen(architecture, settings, built_for, task, device)
     return Plan(
-        record.label, record.preset, name, task, architecture, settings, built_for, recipe, scope,
+        record.label, record.preset, found, task, architecture, settings, built_for, recipe, scope,
         record.parameters, receptive_field, vetting.reach_warnings(receptive_field, task),
     )  # fmt: skip
 
@@ -136,15 +136,15 @@ def _mismatch(run: StoredRun, task_name: str) -> InputError:
     )
 
 
-def _same_architecture(run: StoredRun, model: Model | None) -> Architecture:
+def same_architecture(run: StoredRun, model: Model | None, hub_role: str | None) -> Architecture:
     stored, reference = run.record.spec.model, model or run.record.model_reference
     if reference is None:
         raise InputError(f"This run's layer, {stored.name}, was a Python object. Pass it again, as model=...")
     try:
-        architecture = find_architecture(reference)
+        architecture = find_architecture(reference, hub_role, trains=True)
     except InputError as error:
         raise InputError(f"{error} If the run's layer has moved, name it with --model.") from None
-    if architecture.version != stored.version or (not architecture.foreign and architecture.name != stored.name):
+    if architecture.version != stored.version or (architecture.name != stored.name and stored.name in MODELS):
         raise InputError(
             f"{architecture.name} is not the code that this run was trained with, so its weights may mean something "
             "else. Name the original with --model, or train again."
@@ -152,7 +152,6 @@ def _same_architecture(run: StoredRun, model: Model | None) -> Architecture:
     return architecture
 
 
-def _task_defaults(name: str, preset: str, architecture: Architecture) -> dict[str, Any]:
-    fields = planning.find_task(name).Fields
-    defaults, needs = preset_layers(name, preset, architecture.family)
-    return section(merge([*defaults, architecture.defaults(fields), *needs]), "task")
+def _task_defaults(found: FoundTask, preset: str, architecture: Architecture) -> dict[str, Any]:
+    defaults, needs = preset_layers(found.presets, preset, architecture.family)
+    return section(merge([*defaults, architecture.defaults(found.kind.Fields), *needs]), "task")

@@ -23,12 +23,12 @@ def screen(
 ) -> int | None:
     """Check a fresh build, and give its receptive field."""
     name, signature = architecture.name, task.signature
-    if not (architecture.foreign or architecture.pretrained):
+    if not (architecture.foreign or (architecture.pretrained and signature.next_step)):
         with torch.device("meta"):
             return architecture.build(settings, built_for).receptive_field
     reseed(device, 0)
     probe = screening.Probe(architecture.build(settings, built_for).to(device), signature, device, name)
-    if architecture.pretrained:
+    if not architecture.foreign:
         probe.require_causal(min(signature.max_length, _SHORT), training=False)
         return None
     try:

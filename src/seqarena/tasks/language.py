@@ -61,7 +61,7 @@ class LanguageModelling(Task[WindowFields], Continuable):
     baseline = "each symbol's frequency in training"
     input_form = "any text; a word-level model splits it at spaces"
     reads_answers = False
-    takes_tokenizer = True
+    hub_role: ClassVar[str | None] = "causal-lm"
     fits = "vocabulary"
     corpus: ClassVar[str]
     unit: ClassVar[Unit]

@@ -51,7 +51,7 @@ class Evaluator:
         with progress(f"scoring {name}", min(size, limit or size)) as bar:
             for batch in task.eval_batches(name, self.batch_size, limit):
                 between_batches()
-                scored, state = self._judge(batch, state)
+                scored, state = self.judge(batch, state)
                 tally.add(scored)
                 loss.add(scored)
                 baseline.add(task.guess(batch))
@@ -73,9 +73,10 @@ class Evaluator:
             partial=limit is not None and limit < size,
         )
 
-    def _judge(self, batch: Batch, state: State | None) -> tuple[Scored, State | None]:
+    def judge(self, batch: Batch, state: State | None) -> tuple[Scored, State | None]:
         head = self.predictor.head
         features = self.predictor(Query.of(batch, self.device), None if batch.continues is None else state)
         loss = head.loss(features.hidden, torch.tensor(batch.targets, device=self.device)).cpu().double().numpy()
         answers = head.answer(features.hidden).cpu().numpy() if self.task.reads_answers else None
-        return Scored(batch, loss, answers), features.state
+        outputs = head(features.hidden).cpu().numpy() if self.task.reads_outputs else None
+        return Scored(batch, loss, answers, outputs), features.state

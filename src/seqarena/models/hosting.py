@@ -1,0 +1,61 @@
+"""A standard backbone that hosts another layer, or starts from hub weights: `HOST[+LAYER][@hf:NAME]`."""
+
+from dataclasses import dataclass
+
+from pydantic import Field, create_model
+
+from seqarena.core.errors import InputError
+from seqarena.core.predictor import Architecture
+from seqarena.core.registry import SGCONV_HYBRIDS
+from seqarena.core.settings import Settings
+from seqarena.models.hub.source import HubSource
+from seqarena.models.mixers import Mixer
+
+
+class PatternFields(Settings):
+    pattern: str = Field("ma", pattern="^[am]+$", max_length=256)
+    """A letter for each layer from the input on, repeated as needed: a keeps attention, and m takes the mixer."""
+
+
+def takes_mixer(pattern: str, depth: int) -> bool:
+    return pattern[depth % len(pattern)] == "m"
+
+
+def require_a_place(pattern: str, layers: int) -> None:
+    if not any(takes_mixer(pattern, depth) for depth in range(layers)):
+        raise InputError(f"model.pattern ({pattern}) gives the mixer none of the {layers} layers. Put an m in it.")
+
+
+@dataclass(frozen=True)
+class Variant:
+    host: str
+    mixer: Mixer | None = None
+    weights: HubSource | None = None
+
+    def describe(self, architecture: Architecture, version: str) -> None:
+        """Give the host its identity. `version` is its own, and must cover the weights."""
+        mixer, weights = self.mixer, self.weights
+        name, reference = self.host, self.host
+        if mixer is not None:
+            name = SGCONV_HYBRIDS[self.host] if mixer.name == "sgconv" else f"{self.host}+{mixer.name}"
+            reference = f"{self.host}+{mixer.reference}"
+        architecture.name = f"{name}@{weights.name}" if weights else name
+        architecture.reference = f"{reference}@{weights.reference}" if weights else reference
+        architecture.family = "pretrained" if weights else SGCONV_HYBRIDS[self.host] if mixer else self.host
+        architecture.version = f"{version}-{mixer.version}" if mixer else version
+        architecture.foreign = mixer is not None and mixer.foreign
+        architecture.pretrained, architecture.origin = weights is not None, weights.name if weights else None
+
+    def fields(self, *bases: type[Settings]) -> type[Settings]:
+        """The host's fields, and the mixer's."""
+        mixer = self.mixer
+        if mixer is None:
+            return create_model("HostFields", __base__=bases)
+        combined: type[Settings] = create_model("HostFields", __base__=(mixer.Fields, *bases))
+
+        class HostFields(combined):  # type: ignore[misc, valid-type]
+            def inactive(self) -> dict[str, str]:
+                assert mixer is not None
+                return super().inactive() | mixer.inactive(self)
+
+        return HostFields

@@ -1,0 +1,96 @@
+"""A pretrained causal language model."""
+
+import inspect
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from jaxtyping import Int64
+
+from seqarena.core.errors import InputError
+from seqarena.core.predictor import Features, Predictor, Query, State
+from seqarena.core.settings import Settings
+from seqarena.core.signature import Signature
+from seqarena.models.hub.source import HubArchitecture, LogitsHead
+from seqarena.ops.linear import RoutedProducts
+
+_DEFAULT_WINDOW = 1024  # unless the model's own is shorter; a longer one has to be asked for
+_DEFAULT_PROBES = 64
+
+
+class HubTokenizer:
+    def __init__(self, tokenizer: Any, size: int, name: str) -> None:
+        self._tokenizer = tokenizer
+        self.size = size
+        start = tokenizer.bos_token_id if tokenizer.bos_token_id is not None else tokenizer.eos_token_id
+        if start is None:
+            raise InputError(f"{name} has no start or end token, so it is no causal language model. Choose another.")
+        self.start: int = start
+        plain, special = (tokenizer("a", add_special_tokens=added)["input_ids"] for added in (False, True))
+        self.prefix: Sequence[int] = special[: special.index(plain[0])]
+
+    def encode(self, text: str) -> tuple[Int64[np.ndarray, " token"], Int64[np.ndarray, " token"]]:
+        # The corpora spell "<unk>" out, and it must stay text even where the tokeniser has such a token.
+        encoding = self._tokenizer(
+            text, add_special_tokens=False, split_special_tokens=True, return_offsets_mapping=True, verbose=False
+        )
+        ends = [end for _, end in encoding["offset_mapping"]]
+        return np.array(encoding["input_ids"], dtype=np.int64), np.array(ends, dtype=np.int64)
+
+    def decode(self, ids: Sequence[int]) -> str:
+        # Alone, a first token may lose its leading space.
+        whole, lead = (self._tokenizer.decode(part, clean_up_tokenization_spaces=False) for part in self._after(ids))
+        return whole.removeprefix(lead)
+
+    def _after(self, ids: Sequence[int]) -> tuple[list[int], list[int]]:
+        lead = self.encode("a")[0].tolist()
+        return [*lead, *ids], lead
+
+
+class CausalLanguageModel(Predictor):
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        self.model = model
+        self.head = LogitsHead()
+        self._skips_logits = "logits_to_keep" in inspect.signature(model.forward).parameters
+
+    def forward(self, query: Query, state: State | None = None) -> Features:
+        options = {"logits_to_keep": query.keep} if self._skips_logits else {}
+        # Padding is on the right, where a causal model never looks, so all of it may be attended to.
+        mask = torch.ones_like(query.inputs)
+        with RoutedProducts():
+            logits = self.model(input_ids=query.inputs, attention_mask=mask, use_cache=False, **options).logits
+        return Features(query.read(logits))
+
+
+class HubLanguageModel(HubArchitecture):
+    auto_class = "AutoModelForCausalLM"
+
+    @cached_property
+    def _tokenizer(self) -> Any:
+        return self.source.tokenizer(self.what)
+
+    @property
+    def preparation(self) -> str:
+        return self._tokenizer.backend_tokenizer.to_str()
+
+    @cached_property
+    def tokenizer(self) -> HubTokenizer:
+        return HubTokenizer(self._tokenizer, self.loaded.model.get_input_embeddings().num_embeddings, self.name)
+
+    @property
+    def _longest(self) -> int | None:
+        longest = getattr(self.loaded.model.config, "max_position_embeddings", None)
+        return longest if longest and longest > 0 else None
+
+    def defaults(self, task_fields: type[Settings]) -> dict[str, Any]:
+        window = min(self._longest or _DEFAULT_WINDOW, _DEFAULT_WINDOW)
+        wanted = {"window": window, "stride": None, "context_probes": _DEFAULT_PROBES}
+        return {f"task.{name}": value for name, value in wanted.items() if name in task_fields.model_fields}
+
+    def build(self, settings: Settings, signature: Signature) -> Predictor:
+        if self._longest is not None and signature.max_length > self._longest:
+            raise InputError(f"{self.name} takes at most {self._longest:,} tokens. Lower task.window to that.")
+        return CausalLanguageModel(self.whole_model())

@@ -1,0 +1,149 @@
+"""Loading a pretrained model, and what every adapter shares."""
+
+import copy
+import sys
+from abc import abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar
+
+import torch
+from jaxtyping import Float, Int64
+from torch import Tensor
+from torch.nn import functional
+
+from seqarena.core.errors import InputError, describe, missing_extra
+from seqarena.core.hashing import fingerprint
+from seqarena.core.predictor import Architecture, Head
+from seqarena.core.registry import PRETRAINED_PREFIX
+from seqarena.core.settings import Settings
+from seqarena.core.signature import Signature
+
+Logits = Float[Tensor, "target size"]
+
+
+@dataclass(frozen=True)
+class Loaded:
+    model: Any
+    missing: frozenset[str]
+    """The weights that the files lack, which are therefore random."""
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash of the content: a name on the hub, or a folder, may come to hold something else."""
+        weights = (tensor.cpu().numpy() for name, tensor in self.weights.items())
+        config = {k: v for k, v in self.model.config.to_dict().items() if not k.startswith(("_", "transformers"))}
+        return fingerprint(repr(sorted(config.items())), *weights)
+
+    @property
+    def weights(self) -> dict[str, Tensor]:
+        return {name: tensor for name, tensor in self.model.state_dict().items() if name not in self.missing}
+
+
+class HubSource:
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.location = name.removeprefix(PRETRAINED_PREFIX)
+        folder = Path(self.location).expanduser()
+        if folder.is_dir():
+            self.location = str(folder.resolve())
+        elif not self.location or self.location.startswith((".", "/", "~")) or self.location.count("/") > 1:
+            raise InputError(f"The folder '{self.location}' does not exist. Give a model's folder, or hf:owner/name.")
+        self.reference = PRETRAINED_PREFIX + self.location
+
+    @contextmanager
+    def opening(self, what: str) -> Iterator[Any]:
+        """Yield `transformers`, and blame this model for what goes wrong. `what` is what the model must be."""
+        try:
+            import transformers
+        except ImportError:
+            raise missing_extra("hf", "A pretrained model") from None
+        if not sys.stderr.isatty():
+            transformers.logging.disable_progress_bar()
+        verbosity = transformers.logging.get_verbosity()
+        transformers.logging.set_verbosity_error()  # its table of missing weights; we act on those ourselves
+        try:
+            with torch.device("cpu"), torch.random.fork_rng(devices=[]):  # loading must not move a run's seed
+                yield transformers
+        except Exception as error:  # the hub's client and transformers raise many kinds
+            raise InputError(
+                f"{self.name} could not be loaded ({describe(error)[:200]}). Check the name and the network. It must "
+                f"be {what} with safetensors weights that needs no code of its own."
+            ) from None
+        finally:
+            transformers.logging.set_verbosity(verbosity)
+
+    def model(self, auto_class: str, what: str) -> Loaded:
+        with self.opening(what) as transformers:
+            model, report = getattr(transformers, auto_class).from_pretrained(
+                self.location,
+                trust_remote_code=False,
+                use_safetensors=True,
+                dtype=torch.float32,
+                output_loading_info=True,
+            )
+        return Loaded(model, frozenset(report["missing_keys"]))
+
+    def tokenizer(self, what: str) -> Any:
+        with self.opening(what) as transformers:
+            tokenizer = transformers.AutoTokenizer.from_pretrained(self.location, trust_remote_code=False)
+        if not tokenizer.is_fast:
+            raise InputError(f"The tokeniser of {self.name} gives no offsets. Choose a model with a tokenizer.json.")
+        if not tokenizer("a", add_special_tokens=False)["input_ids"] or len(tokenizer) <= len(
+            tokenizer.all_special_ids
+        ):
+            raise InputError(f"{self.name} has no usable tokeniser. Save the tokeniser beside the model.")
+        return tokenizer
+
+
+class HubArchitecture(Architecture):
+    """A hub model in one role. Unless it `trains`, it is scored as it is, and no weight may be missing."""
+
+    family = "pretrained"
+    pretrained = True
+    auto_class: ClassVar[str]
+
+    def __init__(self, source: HubSource, what: str, trains: bool) -> None:
+        self.source, self.what, self.trains = source, what, trains
+        self.name, self.reference, self.origin = source.name, source.reference, source.name
+
+    @cached_property
+    def loaded(self) -> Loaded:
+        return self.source.model(self.auto_class, self.what)
+
+    @property
+    @abstractmethod
+    def preparation(self) -> str:
+        """Its tokeniser or preprocessing, written out."""
+
+    @cached_property
+    def version(self) -> str:  # type: ignore[override]
+        return fingerprint(self.loaded.fingerprint, self.preparation)
+
+    def fields(self, signature: Signature) -> type[Settings]:
+        return Settings
+
+    def whole_model(self) -> Any:
+        """With every weight from the files. One that trains is a copy, so that each seed starts alike."""
+        if self.loaded.missing:
+            raise InputError(
+                f"{self.name} lacks weights such as {min(self.loaded.missing)}, which would be left random. "
+                f"Choose a model that was saved as {self.what}."
+            )
+        return copy.deepcopy(self.loaded.model) if self.trains else self.loaded.model
+
+
+class LogitsHead(Head):
+    """The model's own head has run already, since some models scale or cap their logits after it."""
+
+    def forward(self, hidden: Logits) -> Logits:
+        return hidden.log_softmax(-1)
+
+    def loss(self, hidden: Logits, targets: Int64[Tensor, " target"]) -> Float[Tensor, " target"]:
+        return functional.cross_entropy(hidden, targets, reduction="none")
+
+    def answer(self, hidden: Logits) -> Int64[Tensor, " target"]:
+        return hidden.argmax(-1)
