@@ -4,13 +4,17 @@ import sys
 from functools import partial
 from importlib.metadata import EntryPoint
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
-from support import SHORT_ADDING, cli, flags, record_of, weights_of
+from support import CPU, SHORT_ADDING, cli, flags, make_task, record_of, weights_of
 from torch import nn
 
 import seqarena
+from seqarena.core.signature import Classes, Images, Signature, Tokens
 from seqarena.core.source_identity import object_fingerprint
+from seqarena.models.lookup import find_architecture
+from seqarena.study.vetting import screen
 
 HEADER = "import torch\nfrom torch import nn\n"
 LINEAR = HEADER + "def build(width):\n    return nn.Linear(width, width)\n"
@@ -133,6 +137,8 @@ def test_a_faulty_plug_in_is_bad_input(here, source, name, message):
     [
         ("return x.roll(-1, 1)", "pass"),
         ("return x - x.mean(1, keepdim=True)", "pass"),
+        ("return x + 1e-6 * x.roll(-1, 1).detach()", "pass"),
+        ("return self.gate * x.roll(-1, 1)", "self.gate = nn.Parameter(torch.zeros(width))"),
         ("return self.norm(x.transpose(1, 2)).transpose(1, 2)", "self.norm = nn.BatchNorm1d(width)"),
     ],
 )
@@ -167,10 +173,9 @@ def test_a_layer_built_for_one_length_says_so_instead_of_truncating(here):
         seqarena.eval(run("mine.py:build")["path"], set={"task.length": 30})
 
 
-def test_a_leak_that_training_opens_gets_no_score(here, tiny_data):
-    Path("mine.py").write_text(
-        layer("return self.gate * x.roll(-1, 1)", "self.gate = nn.Parameter(torch.zeros(width))")
-    )
+def test_a_leak_that_only_long_training_opens_gets_no_score(here, tiny_data):
+    forward = "self.seen += self.training; return (self.seen > 15) * nn.functional.pad(x, (0, 0, -1, 1))"
+    Path("mine.py").write_text(layer(forward, "self.register_buffer('seen', torch.zeros(()))"))
     leaky = seqarena.run("jsb", "mine.py:build", params="5k", steps=20, data_dir=tiny_data)
     assert (leaky["status"], leaky["results"]) == ("failed", {})
     assert "sees the future" in leaky["message"]
@@ -183,12 +188,54 @@ def test_a_leak_that_training_opens_gets_no_score(here, tiny_data):
         ("return self.rnn(x)[0]", "self.rnn = nn.GRU(width, width)", "batch_first=True"),
         ("self.seen = x[0].detach(); return x", "self.register_buffer('seen', torch.zeros(1))", "persistent=False"),
         ("return torch.fft.irfft(torch.fft.rfft(x, 160, 1), 160, 1).roll(1, 1)[:, :x.shape[1]]", "pass", "the future"),
+        ("return x.cumsum(1) / x.shape[1]", "pass", "This task pads its batches"),
+        ("self.calls += self.training; return x * self.calls", "self.calls = 0", "missing from its state_dict"),
     ],
 )
 def test_other_faults_that_would_spoil_a_score_are_found_before_training(here, tiny_data, forward, init, message):
     Path("mine.py").write_text(layer(forward, init))
     with pytest.raises(seqarena.SeqarenaError, match=message):
         seqarena.run("jsb", "mine.py:build", params="5k", steps=1, data_dir=tiny_data)
+
+
+def test_a_run_makes_only_the_checks_that_its_task_depends_on(here):
+    Path("mine.py").write_text(layer("return x.mean(1, keepdim=True) + x"))  # it fails causality and padding
+    assert run("mine.py:build")["status"] == "done"
+
+
+def screened(model, task, signature=None, reach=None):
+    architecture, signature = find_architecture(model), signature or task.signature
+    described = SimpleNamespace(signature=signature, reach=reach, eval_batches=task.eval_batches)
+    return screen(architecture, architecture.fields(signature)(width=8), signature, described, CPU)
+
+
+@pytest.mark.parametrize(
+    ("host", "signature"),
+    [
+        ("", Signature(Tokens(9), Classes(2), 20, causal=False, pooled=True, paired=True)),
+        ("", Signature(Images(32), Classes(2), 4, causal=False, pooled=True)),
+        ("bert+", Signature(Tokens(9), Classes(2), 20, causal=False, pooled=True, segmented=True)),
+        ("convnext+", Signature(Images(64), Classes(2), 16, causal=False, pooled=True)),
+        ("transformer-xl+", Signature(Tokens(9), Tokens(9), 20, next_step=True)),
+    ],
+)
+def test_a_layer_is_screened_in_any_host_and_for_any_kind_of_task(here, host, signature):
+    Path("honest.py").write_text(LINEAR)
+    Path("mixing.py").write_text(layer("return x + x.mean(0)"))
+    assert screened(f"{host}honest.py:build", make_task("adding"), signature) is None
+    with pytest.raises(seqarena.CheckFailed, match="mixes the examples"):
+        screened(f"{host}mixing.py:build", make_task("adding"), signature)
+
+
+def test_a_leak_at_the_length_that_carried_memory_makes_is_found(here):
+    Path("mine.py").write_text(layer("return x.roll(-1, 1) if x.shape[1] == 40 else x"))
+    with pytest.raises(seqarena.CheckFailed, match="sees the future"):
+        screened("transformer-xl+mine.py:build", make_task("adding"), Signature(Tokens(9), Tokens(9), 20, True, True))
+
+
+def test_the_receptive_field_is_measured_on_tokens_too(here):
+    Path("short.py").write_text(layer("return nn.functional.pad(x, (0, 0, 3, -3))"))
+    assert screened("short.py:build", make_task("bit-copy", test_lengths=[50]), reach=50) == 7
 
 
 def test_unsaved_random_buffers_are_the_same_in_every_build(here):

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Collection
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -18,11 +18,13 @@ _CONTRACT = "It should be `build(width, causal)`, returning a module that keeps 
 
 
 class CheckedMixer(nn.Module):
-    def __init__(self, layer: nn.Module, name: str, causal: bool, max_length: int | None) -> None:
+    def __init__(self, layer: nn.Module, name: str, width: int, site: Site, max_length: int | None) -> None:
+        """`max_length` is what the layer was promised, if it asked."""
         super().__init__()
         self.layer = layer
         self.name = name
-        self.causal = causal
+        self.width, self.site = width, site
+        self.causal = site.next_step
         """Whether it is checked to be so."""
         self.max_length = max_length
         self.spacing = 1
@@ -42,12 +44,32 @@ class CheckedMixer(nn.Module):
         if "lengths" in self.asked and lengths is None:
             lengths = torch.full((len(x),), x.shape[1], device=x.device)
         offered = {"lengths": lengths, "spacing": self.spacing}
-        y = self.layer(x, **{name: offered[name] for name in self.asked})
+        return self._shaped_like(x, self.layer(x, **{name: offered[name] for name in self.asked}), "forward")
+
+    @property
+    def steps(self) -> bool:
+        """Whether the layer has a method `step(x, state)`."""
+        step = getattr(self.layer, "step", None)
+        if not inspect.ismethod(step):
+            return False
+        try:
+            inspect.signature(step).bind("x", "state")
+        except TypeError:
+            return False
+        return True
+
+    def step(self, x: Sequences, state: Any) -> tuple[Sequences, Any]:
+        answer = cast(Any, self.layer).step(x, state)
+        if not isinstance(answer, tuple | list) or len(answer) != 2:
+            raise InputError(f"{self.name} returned no pair from step. Make it return the outputs and the next state.")
+        return self._shaped_like(x, answer[0], "step"), answer[1]
+
+    def _shaped_like(self, x: Sequences, y: object, method: str) -> Sequences:
         if not isinstance(y, Tensor) or y.shape != x.shape:
             found = f"shape {tuple(y.shape)}" if isinstance(y, Tensor) else f"a {type(y).__name__}"
             raise InputError(
                 f"{self.name} returned {found} for an input of shape {tuple(x.shape)}. "
-                "Make its forward return one tensor of the same shape, (batch, length, width)."
+                f"Make its {method} return one tensor of the same shape, (batch, length, width)."
             )
         return y
 
@@ -101,4 +123,4 @@ class LayerFactory:
             layer = self._factory(**{self._width.name: width}, **given)
         if not isinstance(layer, nn.Module):
             raise InputError(f"{self.name} returned a {type(layer).__name__}, not a torch.nn.Module. {_CONTRACT}")
-        return CheckedMixer(layer, self.name, site.next_step, given.get("max_length"))
+        return CheckedMixer(layer, self.name, width, site, given.get("max_length"))

@@ -1,45 +1,57 @@
-"""Tries out a model that our tests have never seen, before it trains and again before it is scored."""
+"""The checks that a run's score depends on, made on code that our tests have never seen."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import partial
+from itertools import islice
 from typing import Any
 
 import torch
 
-from seqarena.core.errors import InputError, SeqarenaError
+from seqarena.core.errors import CheckFailed, InputError, SeqarenaError
 from seqarena.core.plugins import blame
 from seqarena.core.predictor import Architecture, Predictor
 from seqarena.core.settings import Settings
 from seqarena.core.signature import Signature
 from seqarena.core.task import Task
-from seqarena.probes import screening
-from seqarena.training.machine import is_out_of_memory, reseed
+from seqarena.probes.checks.batching import check_independence, check_padding
+from seqarena.probes.checks.causality import check_causality
+from seqarena.probes.checks.finding import Finding
+from seqarena.probes.checks.reach import measure_receptive_field
+from seqarena.probes.checks.subject import Layer, Model
+from seqarena.probes.checks.trial import SEED, Trial, as_model, users_layers
+from seqarena.probes.checks.weights import check_save_load
+from seqarena.training.machine import is_out_of_memory
 
 _SHORT = 64
+_LENGTHS = (2, 3, 17, _SHORT)
+_NEXT_STEP = "Its next-step score would mean nothing."
 
 
 def screen(
     architecture: Architecture, settings: Settings, built_for: Signature, task: Task[Any], device: torch.device
 ) -> int | None:
     """Check a fresh build, and give its receptive field."""
-    name, signature = architecture.name, task.signature
+    name, signature, build = architecture.name, task.signature, partial(architecture.build, settings, built_for)
     if not (architecture.foreign or (architecture.pretrained and signature.next_step)):
         with torch.device("meta"):
-            return architecture.build(settings, built_for).receptive_field
-    reseed(device, 0)
-    probe = screening.Probe(architecture.build(settings, built_for).to(device), signature, device, name)
+            return build().receptive_field
     if not architecture.foreign:
-        probe.require_causal(min(signature.max_length, _SHORT), training=False)
+        model = replace(as_model(build().to(device), signature, device), longest=min(signature.max_length, _SHORT))
+        _require(check_causality(model, [model.longest], in_float64=False), name, _NEXT_STEP)
         return None
     try:
-        probe.take_a_step()
-        probe.require_reloadable(architecture.build(settings, built_for))
-        probe.require_independent_rows(min(signature.max_length, _SHORT))
+        trial = Trial(build, signature, device, _SHORT)
+        for layer in trial.layers:
+            _require(check_save_load(layer, SEED), name)  # a run is always built again from its own seed
+            _require(check_independence(layer), name, "Its score would depend on the batch size.")
         if signature.next_step:
-            for training in (False, True):
-                probe.require_causal(min(signature.max_length, _SHORT), training)
-            probe.require_causal(signature.max_length, training=False)  # a circular convolution leaks only here
-        return probe.measure_receptive_field(task.reach) if task.reach else None
+            _require_causal(trial.model, trial.layers, architecture, in_training=True)
+        for layer in trial.layers:
+            if (padding := check_padding(layer)).failed and _pads(task):
+                _require(padding, name, "This task pads its batches, so its score would depend on the batch size.")
+        return measure_receptive_field(trial.model, task.reach) if task.reach else None
     except Exception as error:
         if is_out_of_memory(error):
             return None  # the run will record this outcome, and no score escapes `vet_trained`
@@ -47,11 +59,36 @@ def screen(
 
 
 def vet_trained(predictor: Predictor, architecture: Architecture, task: Task[Any], device: torch.device) -> None:
-    """A leak behind a gate that starts near zero shows only once training has opened it."""
+    """Some leaks open only after more training than a trial has."""
     if architecture.foreign and task.signature.next_step:
-        probe = screening.Probe(predictor, task.signature, device, architecture.name)
-        for length in {min(task.signature.max_length, _SHORT), task.signature.max_length}:
-            probe.require_causal(length, training=False)
+        model = as_model(predictor, task.signature, device)
+        _require_causal(model, users_layers(predictor, device), architecture, in_training=False)
+
+
+def _require_causal(model: Model, layers: Sequence[Layer], architecture: Architecture, in_training: bool) -> None:
+    for layer in layers:
+        lengths = [*(length for length in _LENGTHS if length < layer.longest), layer.longest]
+        finding = check_causality(layer, lengths, every_cut_to=_SHORT // 2, in_training=in_training)
+        _require(finding, architecture.name, _NEXT_STEP)
+    # In its place, a layer meets other values, and with a carried memory other lengths.
+    for carries in (False, True)[: 1 + architecture.stateful]:
+        finding = check_causality(replace(model, carries=carries), [model.longest], in_float64=False)
+        _require(finding, architecture.name, _NEXT_STEP)
+
+
+def _require(finding: Finding, name: str, consequence: str = "") -> None:
+    if finding.failed:
+        raise CheckFailed(replace(finding, cause=f"{consequence} {finding.cause}".strip()).about(name))
+
+
+def _pads(task: Task[Any]) -> bool:
+    """It opens data, so it is asked only about a layer that padding would disturb."""
+    for split in ("valid", "test"):
+        with suppress(InputError):  # to predict, or to score one split, the others need not be there
+            batches = islice(task.eval_batches(split, _SHORT, None), 2)
+            if any(batch.lengths is not None or batch.continues is not None for batch in batches):
+                return True
+    return False
 
 
 def reach_warnings(receptive_field: int | None, task: Task[Any]) -> list[str]:

@@ -1,0 +1,106 @@
+"""`check`."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+
+from seqarena.api.documents import Document
+from seqarena.core.errors import CheckFailed, InputError, unknown_name
+from seqarena.core.registry import PRETRAINED_PREFIX
+from seqarena.study.request import Model, Overrides, read_overrides, require_range
+
+CHECKS = (
+    "causality",
+    "padding",
+    "batch_independence",
+    "receptive_field",
+    "stepping",
+    "odd_lengths",
+    "unused_parameters",
+    "mixed_precision",
+    "copying",
+    "save_load",
+)
+_SHORTEST, _LONGEST = 8, 16_384
+
+
+def check(
+    model: Model,
+    *,
+    set: Overrides | None = None,
+    length: int | None = None,
+    skip: str | Sequence[str] = (),
+    device: str | None = None,
+    strict: bool = False,
+    show: bool = False,
+) -> Document:
+    """Look for the faults that would make a score wrong, in a built-in, a plug-in or a factory `build(width, causal)`.
+
+    Each of the `checks` has `passed`, which is None where it does not apply, a `detail`, and for a failure the likely
+    `cause` and the `evidence`. With `strict`, any failure raises `CheckFailed`, so that a test can be one line:
+
+        def test_my_layer():
+            seqarena.check(build, strict=True)
+    """
+    __tracebackhide__ = True  # pytest then shows the findings, and not this function
+    asked, skipped = read_overrides(set), _parse_skip(skip)
+    _require_checkable(model, [*asked], length)
+
+    from seqarena.models.lookup import find_architecture
+    from seqarena.probes.checks.finding import Finding
+    from seqarena.study.checking import Checkup
+    from seqarena.training import machine
+
+    chosen = machine.choose_device(device)
+    try:
+        with machine.computing_on(chosen):
+            checkup = Checkup(find_architecture(model), asked, length, chosen)
+            made = checkup.run([name for name in CHECKS if name not in skipped])
+    except Exception as error:
+        if machine.is_out_of_memory(error):
+            raise InputError("The checks ran out of memory. Lower --length or model.width.") from None
+        raise
+    name, findings = checkup.architecture.name, {key: made.get(key, Finding(None, "was skipped")) for key in CHECKS}
+    document = {
+        "model": name,
+        "passed": not any(finding.failed for finding in findings.values()),
+        "length": None if checkup.takes_images else checkup.length,
+        "settings": checkup.forms[0].settings.model_dump(mode="json"),
+        "checks": {key: asdict(finding) for key, finding in findings.items()},
+        "receptive_field": findings["receptive_field"].evidence.get("measured"),
+    }
+    if show:
+        _show(document)
+    if strict and not document["passed"]:
+        raise CheckFailed("\n".join(f"{key}: {each.about(name)}" for key, each in findings.items() if each.failed))
+    return document
+
+
+def _parse_skip(skip: str | Sequence[str]) -> list[str]:
+    names = [name.strip() for given in ([skip] if isinstance(skip, str) else skip) for name in given.split(",")]
+    for name in names:
+        if name and name not in CHECKS:
+            raise unknown_name("check", name, CHECKS)
+    return names
+
+
+def _require_checkable(model: Model, fields: Sequence[str], length: int | None) -> None:
+    if length is not None:
+        require_range("--length", length, _SHORTEST, _LONGEST)
+    for field in fields:
+        if not field.startswith("model."):
+            raise InputError(f"{field} has no effect on a check, which has no task. Set fields such as model.width.")
+    if isinstance(model, str) and (model.startswith(PRETRAINED_PREFIX) or f"@{PRETRAINED_PREFIX}" in model):
+        raise InputError(f"check builds a model afresh, and takes no pretrained weights as in {model}. Name a layer.")
+
+
+def _show(document: Document) -> None:
+    from seqarena.reporting.console import say, show_grid
+
+    words, checks = {True: "passed", False: "FAILED", None: "-"}, document["checks"]
+    rows = [
+        (key, words[each["passed"]], f"It {each['detail']}. {each['cause']}".strip()) for key, each in checks.items()
+    ]
+    show_grid(("Check", "Result", "Finding"), rows)
+    failed = [key for key, each in checks.items() if each["passed"] is False]
+    verdict = f"failed: {', '.join(failed)}" if failed else "passed every check that applies"
+    say(f"\n{document['model']} {verdict}.", "bold red" if failed else "bold")
