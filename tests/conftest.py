@@ -1,6 +1,7 @@
 import os
 from pathlib import Path
 
+import glue_files
 import long_range_files
 import official_files
 import pytest
@@ -48,6 +49,7 @@ def tiny_data(tmp_path_factory):
     long_range_files.write_pathfinder(folder, 32)
     long_range_files.write_pathfinder(folder, 128, count=10)
     long_range_files.write_speech(folder, packed=True)
+    glue_files.write_glue(folder)
     return folder
 
 

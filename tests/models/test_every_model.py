@@ -18,8 +18,9 @@ from seqarena.runs.tensors import load_tensors, save_tensors
 
 NEXT_STEP = Signature(Tokens(11), Tokens(11), 40, next_step=True)
 WHOLE = Signature(Tokens(11), Classes(3), 40, causal=False)
-EVERY = [*MODELS, pytest.param(EXAMPLE_LAYER, id="plug-in")]
-NEVER_CAUSAL = ["neural-gpu", "dngpu", "lstm-attention", "stack-rnn"]
+IMAGES_ONLY = ("convnext", "sgconvnext")
+EVERY = [*(name for name in MODELS if name not in IMAGES_ONLY), pytest.param(EXAMPLE_LAYER, id="plug-in")]
+NEVER_CAUSAL = ["neural-gpu", "dngpu", "lstm-attention", "stack-rnn", "bert", "sgconv-bert"]
 CAUSAL = [name for name in EVERY if name not in NEVER_CAUSAL]
 FORMS = [
     pytest.param(getattr(name, "values", [name])[0], signature, id=f"{getattr(name, 'id', name)}-{form}")
@@ -135,7 +136,7 @@ def test_carried_state_equals_the_whole_sequence_and_resets_by_row(name):
 
 
 @pytest.mark.parametrize("size", [1, 7, 90])
-@pytest.mark.parametrize("name", ["tcn", "lstm", "gru", "rnn", "sgconv", "s4", "s4d"])
+@pytest.mark.parametrize("name", ["tcn", "lstm", "gru", "rnn", "sgconv", "s4", "s4d", "transformer-xl", "sgconv-xl"])
 def test_stepping_equals_the_parallel_form_past_the_training_length(name, size):
     model, inputs, state, pieces = make_model(name, NEXT_STEP).double().eval(), tokens(2, 90), None, []
     assert model.steps

@@ -115,6 +115,8 @@ class Architecture(ABC):
     """Changes whenever the same settings would give another model."""
     family: str
     """The section of a preset that applies to it."""
+    ignores: tuple[str, ...] = ()
+    """The beginnings of that section's fields that are meant for another member of the family."""
     reference: str | None = None
     """How a later process finds it again; None for an object that lives in this one."""
     has_causal_form = True

@@ -19,6 +19,7 @@ class Prompt:
     expected: Any = None
     """The right answer, where the input decides it."""
     note: str = ""
+    segments: Shaped[ndarray, " length"] | None = None
 
 
 class Answerable(ABC):

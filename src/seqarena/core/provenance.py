@@ -4,14 +4,14 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
-Origin = Literal["official", "generated", "subset", "modified"]
+Origin = Literal["official", "generated", "subset", "modified", "own"]
 
 
 class Provenance(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     origin: Origin
-    """`subset` falls short of the official count; `modified` exceeds it, or has other content."""
+    """`subset` falls short of the official count; `modified` exceeds it, or has other content; `own` is a user's."""
     fingerprint: str
     """A hash of the content, whatever the file's name, place or packing."""
     note: str = ""

@@ -14,6 +14,7 @@ from seqarena.datasets.cifar import load_cifar
 from seqarena.datasets.corpus_split import CorpusSplit
 from seqarena.datasets.download import flaw
 from seqarena.datasets.examples import Examples
+from seqarena.datasets.glue import load_glue
 from seqarena.datasets.imdb import load_reviews
 from seqarena.datasets.inventory import PartReport, damaged_downloads
 from seqarena.datasets.lambada import load_passages
@@ -43,6 +44,7 @@ _READERS: dict[str, Callable[[DataStore, Any], Provenance]] = {
     "lra": lambda store, part: _read_lra(store, part).provenance,
     "imdb": lambda store, split: load_reviews(store, split).provenance,
     "cifar10": lambda store, split: load_cifar(store, split).provenance,
+    "glue": lambda store, part: load_glue(store, *part.split("/")).provenance,
     "speech-commands": lambda store, _: load_clips(store).provenance,
 }
 

@@ -1,7 +1,7 @@
 """Puts an encoder and a head, chosen by the task's kinds, around a backbone."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import lru_cache
 from itertools import pairwise
 from typing import Any, Literal
 
@@ -149,7 +149,7 @@ class Assembled(Architecture):
         return Assembly(encoder, segments, backbone, head, pooling, signature.paired)
 
 
-@cache
+@lru_cache(maxsize=256)
 def _combine(*bases: type[Settings]) -> type[Settings]:
     return create_model("ModelFields", __base__=bases)
 

@@ -43,6 +43,7 @@ class Variant:
         architecture.reference = f"{reference}@{weights.reference}" if weights else reference
         architecture.family = "pretrained" if weights else SGCONV_HYBRIDS[self.host] if mixer else self.host
         architecture.version = f"{version}-{mixer.version}" if mixer else version
+        architecture.ignores = ("model.mixer_",) if mixer and mixer.name != "sgconv" else ()
         architecture.foreign = mixer is not None and mixer.foreign
         architecture.pretrained, architecture.origin = weights is not None, weights.name if weights else None
 
@@ -51,11 +52,10 @@ class Variant:
         mixer = self.mixer
         if mixer is None:
             return create_model("HostFields", __base__=bases)
-        combined: type[Settings] = create_model("HostFields", __base__=(mixer.Fields, *bases))
 
-        class HostFields(combined):  # type: ignore[misc, valid-type]
+        class MixerRules(Settings):
             def inactive(self) -> dict[str, str]:
                 assert mixer is not None
                 return super().inactive() | mixer.inactive(self)
 
-        return HostFields
+        return create_model("HostFields", __base__=(MixerRules, mixer.Fields, *bases))

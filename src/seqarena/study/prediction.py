@@ -30,7 +30,9 @@ class Reader:
         self.seen: Shaped[ndarray, "length ..."] | None = None
 
     @torch.no_grad()
-    def feed(self, inputs: Shaped[ndarray, "length ..."], read: int = 1) -> Float[ndarray, "read size"]:
+    def feed(
+        self, inputs: Shaped[ndarray, "length ..."], read: int = 1, segments: ndarray | None = None
+    ) -> Float[ndarray, "read size"]:
         # Without a window, the state holds all that is needed.
         seen = inputs if self.seen is None or not self.window else np.concatenate([self.seen, inputs])
         self.steps = self.steps and len(seen) <= (self.window or len(seen))
@@ -39,12 +41,13 @@ class Reader:
             features = self.predictor.step(self._query(inputs, read), self.state)
             self.state = features.state
         else:
-            features = self.predictor(self._query(self.seen, read))
+            features = self.predictor(self._query(self.seen, read, segments))
         return self.predictor.head(features.hidden).cpu().double().numpy()
 
-    def _query(self, inputs: Shaped[ndarray, "length ..."], read: int) -> Query:
+    def _query(self, inputs: Shaped[ndarray, "length ..."], read: int, segments: ndarray | None = None) -> Query:
         scored = np.arange(len(inputs)) >= len(inputs) - read
-        return Query.of(Batch(inputs[None], np.empty(0), scored[None]), self.device)
+        segments = None if segments is None else segments[None]
+        return Query.of(Batch(inputs[None], np.empty(0), scored[None], segments=segments), self.device)
 
 
 def predict(trained: Trained, text: str, count: int, temperature: float, seed: int) -> dict[str, Any]:
@@ -56,7 +59,7 @@ def predict(trained: Trained, text: str, count: int, temperature: float, seed: i
             f"--continue needs a task that predicts the next element, which {name} does not. Leave it out."
         )
     prompt, reader = task.prompt(text), Reader(trained)
-    outputs = reader.feed(prompt.inputs, prompt.read)
+    outputs = reader.feed(prompt.inputs, prompt.read, prompt.segments)
     document = {"input": text, **task.reply(outputs), "expected": prompt.expected, "note": prompt.note}
     if count and isinstance(task, Continuable):
         generator, elements = np.random.default_rng(seed), []

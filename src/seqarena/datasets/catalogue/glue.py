@@ -2,21 +2,21 @@
 
 from seqarena.datasets.catalogue.entry import DataSet, Download, Part, on_hub, shards
 
-# Each task's folder, and the rows of each of its files where they are known. The test files have no labels.
-_TASKS: dict[str, tuple[str, dict[str, int | None]]] = {
+# Each task's folder, and the rows of each of its files. The test files have no labels.
+_TASKS: dict[str, tuple[str, dict[str, int]]] = {
     "cola": ("CoLA", {"train": 8_551, "dev": 1_043, "test": 1_063}),
     "sst2": ("SST-2", {"train": 67_349, "dev": 872, "test": 1_821}),
     "mrpc": ("MRPC", {"train": 3_668, "dev": 408, "test": 1_725}),
     "stsb": ("STS-B", {"train": 5_749, "dev": 1_500, "test": 1_379}),
-    "qqp": ("QQP", {"train": 363_846, "dev": 40_430, "test": None}),
+    "qqp": ("QQP", {"train": 363_846, "dev": 40_430, "test": 390_965}),
     "mnli": (
         "MNLI",
         {
             "train": 392_702,
             "dev_matched": 9_815,
             "dev_mismatched": 9_832,
-            "test_matched": None,
-            "test_mismatched": None,
+            "test_matched": 9_796,
+            "test_mismatched": 9_847,
         },
     ),
     "qnli": ("QNLI", {"train": 104_743, "dev": 5_463, "test": 5_463}),
@@ -92,6 +92,8 @@ def _part(task: str, split: str) -> Part:
     return Part(forms, _TASKS[task][1][split], "examples", optional=split.startswith("test"))
 
 
+# The server wants MNLI's model to answer these too.
+_DIAGNOSTIC = Part((("AX.tsv|diagnostic/diagnostic.tsv",), shards("ax", "test")), 1_104, "examples", optional=True)
 _SPLITS = [(task, split) for task, (_, splits) in _TASKS.items() for split in splits]
 GLUE = DataSet(
     name="glue",
@@ -100,7 +102,7 @@ GLUE = DataSet(
     licence="Each task keeps its own terms",
     citation="Wang et al. (2019), GLUE: a multi-task benchmark and analysis platform; and each task's authors",
     tasks={f"glue-{task}": f"{task}/" for task in _TASKS},
-    parts={f"{task}/{split}": _part(task, split) for task, split in _SPLITS},
+    parts={f"{task}/{split}": _part(task, split) for task, split in _SPLITS} | {"mnli/test_ax": _DIAGNOSTIC},
     samples=tuple(f"subsets/{_table(task, split)}" for task, split in _SPLITS),
     downloads=(
         *(
@@ -117,6 +119,7 @@ GLUE = DataSet(
             Download(f"MRPC/{path.rpartition('/')[2]}", (f"{_HOST}/{path}",), checksum, size)
             for path, (checksum, size) in _MRPC_FILES.items()
         ),
-        *(_hub_copy(task, split) for task, split in _SPLITS),
+        Download("AX.tsv", (f"{_HOST}/glue/data/AX.tsv",)),
+        *(_hub_copy(task, split) for task, split in [*_SPLITS, ("ax", "test")]),
     ),
 )
