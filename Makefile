@@ -31,5 +31,5 @@ $(VENV)/.core: pyproject.toml requirements.lock
 	touch $@
 
 $(VENV)/.extras: $(VENV)/.core
-	$(PIP) --editable ".[hf,bench,dev]"
+	$(PIP) --editable ".[hf,tensorboard,bench,dev]"
 	touch $@

@@ -6,12 +6,15 @@ command prints under `--json`.
 
 from seqarena.api.catalogue import info
 from seqarena.api.catalogue import list_names as list
+from seqarena.api.checks import check
 from seqarena.api.data import data
 from seqarena.api.experiments import compare, run
 from seqarena.api.experiments import evaluate as eval
 from seqarena.api.prediction import predict
 from seqarena.api.profiling import profile
 from seqarena.api.reports import report
+from seqarena.api.scoring import export, score
+from seqarena.api.submission import submission
 from seqarena.core.errors import CheckFailed, InputError, SeqarenaError
 from seqarena.core.version import __version__
 
@@ -20,13 +23,17 @@ __all__ = [
     "InputError",
     "SeqarenaError",
     "__version__",
+    "check",
     "compare",
     "data",
     "eval",
+    "export",
     "info",
     "list",
     "predict",
     "profile",
     "report",
     "run",
+    "score",
+    "submission",
 ]

@@ -25,6 +25,10 @@ def run_document(run: "StoredRun") -> Document:
             split: provenance.model_dump() for split, provenance in (record.training.data | record.spec.data).items()
         },
         "context": record.scoring.context,
+        "steps": record.training.train.get("steps"),
+        "pretrained": record.pretrained,
+        **record.setup.model_dump(include={"tuning", "sweep"}),
+        "influence": record.influence and record.influence.model_dump(),
         "warnings": record.warnings,
         "results": {name: result.model_dump() for name, result in record.results.items()},
     }

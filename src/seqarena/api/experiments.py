@@ -3,33 +3,27 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from seqarena.api.documents import Document, run_document
-from seqarena.presets.library import DEFAULT_PRESET
-from seqarena.study.request import (
-    MAX_SEED,
-    MAX_SEEDS,
-    Contest,
-    Entrant,
-    Location,
-    Model,
-    Models,
-    Overrides,
-    Scope,
-    plan_contests,
-    require_range,
-    user_layers,
-)
+from seqarena.study import assembling
+from seqarena.study.request import Location, Model, Models, Overrides, Scope, user_layers
+from seqarena.study.study import Study
+
+Task = Location | type[Any]
 
 
 def run(
-    task: str,
-    model: Model,
+    task: Task,
+    model: Model | Location,
     *,
     preset: str | None = None,
     params: int | str | None = None,
     seed: int = 0,
     steps: int | None = None,
+    seconds: float | None = None,
+    trials: int | None = None,
+    search: Overrides | None = None,
     set: Overrides | None = None,
     config: Location | None = None,
     data_dir: Location | None = None,
@@ -38,73 +32,118 @@ def run(
     limit: int | None = None,
     device: str | None = None,
     force: bool = False,
+    dry_run: bool = False,
+    tensorboard: bool = False,
+    save_predictions: Location | None = None,
     show: bool = False,
 ) -> Document:
     """Train one model on one task, select on validation, and score `split` once.
 
-    `model` is a name, "file.py:build", "package.module:Class", or a function `build(width, causal)`.
-    `set` holds fields, as `{"task.length": 100}` or `["task.length=100"]`. `show` prints the result's table.
-    A finished run is returned as it is and an unfinished one is resumed, unless `force` is given.
+    `model` is a name, "file.py:build", "package.module:Class", a function `build(width, causal)`, "hf:NAME", or the
+    folder of a run to start from. `set` holds fields, as `{"task.length": 100}` or `["task.length=100"]`, and `search`
+    what `trials` may vary, as `{"train.lr": "log:1e-4..1e-2"}`. `show` prints the result's table. A finished run is
+    returned as it is and an unfinished one is resumed, unless `force` is given. `dry_run` gives the plan instead.
     """
-    require_range("--seed", seed, 0, MAX_SEED)
-    scope, layers = Scope.of(data_dir, split, limit), user_layers(config, set, params, steps)
-
+    study = assembling.single_run(
+        task, model, preset=preset, params=params, seed=seed, steps=steps, seconds=seconds, trials=trials,
+        search=search, set=set, config=config, data_dir=data_dir, out=out, split=split, limit=limit, device=device,
+        force=force, tensorboard=tensorboard,
+    )  # fmt: skip
+    if dry_run:
+        return _forecast(study, show)
     from seqarena.reporting.terminal import show_run
     from seqarena.study.comparison import run_all
+    from seqarena.study.rescoring import open_trained
 
-    contest = Contest(task, preset or DEFAULT_PRESET, [Entrant(model)])
-    (stored,) = run_all([contest], [seed], layers, scope, Path(out).expanduser(), device, force)
+    path = _savable(save_predictions)
+    (stored,) = run_all(study)
+    if path is not None and stored.record.status == "done":
+        from seqarena.study import saving
+
+        own = task if isinstance(task, type) else None
+        with open_trained(
+            str(stored.folder.path), own, [], study.scope, model if callable(model) else None, device
+        ) as trained:
+            saving.save_predictions(trained, path)
     if show:
         show_run(stored)
     return run_document(stored)
 
 
+def _savable(given: Location | None) -> Path | None:
+    if given is None:
+        return None
+    from seqarena.study.saving import require_savable
+
+    require_savable(Path(given).expanduser())
+    return Path(given).expanduser()
+
+
+def _forecast(study: Study, show: bool) -> Document:
+    from seqarena.reporting.forecast import show_forecast
+    from seqarena.study.forecast import forecast
+
+    document = forecast(study)
+    if show:
+        show_forecast(document)
+    return document
+
+
 def compare(
-    tasks: str | Sequence[str],
+    tasks: Task | Sequence[Task],
     models: Models | None = None,
     *,
     preset: str | None = None,
     params: int | str | None = None,
-    seeds: int = 3,
-    seed: int = 0,
+    seeds: int | None = None,
+    seed: int | None = None,
     steps: int | None = None,
+    seconds: float | None = None,
+    trials: int | None = None,
+    search: Overrides | None = None,
+    sweep: Overrides | None = None,
     set: Overrides | None = None,
     config: Location | None = None,
     data_dir: Location | None = None,
-    out: Location = "runs",
-    split: str = "test",
+    out: Location | None = None,
+    split: str | None = None,
     limit: int | None = None,
     device: str | None = None,
     force: bool = False,
+    dry_run: bool = False,
+    tensorboard: bool = False,
     show: bool = False,
 ) -> Document:
-    """Run every model on every task or suite for `seeds` seeds, counting from `seed`, and write one HTML page.
+    """Run every model on every task or suite for `seeds` seeds (3), counting from `seed` (0), and write one HTML page.
 
-    `models` is "a,b", a list, or a map from labels to models; a suite has its own to fall back on. Fields under
-    `models.LABEL.` apply to one entrant. The other arguments are those of `run`.
+    `tasks` may instead be a study file, which the other arguments override. `models` is "a,b", a list, or a map from
+    labels to models; a suite has its own to fall back on. Fields under `models.LABEL.` apply to one entrant. `sweep`
+    repeats it all for each value of a field, as in `{"task.length": [100, 200]}`. The rest are as for `run`.
     """
-    require_range("--seeds", seeds, 1, MAX_SEEDS)
-    require_range("--seed", seed, 0, MAX_SEED - seeds + 1)
-    names = [tasks] if isinstance(tasks, str) else tasks
-    contests = plan_contests(names, models, preset)
-    scope, layers = Scope.of(data_dir, split, limit), user_layers(config, set, params, steps)
-
+    study, names = assembling.comparison(
+        tasks, models, preset=preset, params=params, seeds=seeds, seed=seed, steps=steps, seconds=seconds,
+        trials=trials, search=search, sweep=sweep, set=set, config=config, data_dir=data_dir, out=out, split=split,
+        limit=limit, device=device, force=force, tensorboard=tensorboard,
+    )  # fmt: skip
+    if dry_run:
+        return _forecast(study, show)
+    from seqarena.reporting.document import verdicts
     from seqarena.reporting.page import comparison_page
     from seqarena.reporting.terminal import show_report
     from seqarena.study.comparison import run_all
 
-    folder = Path(out).expanduser()
-    runs = run_all(contests, range(seed, seed + seeds), layers, scope, folder, device, force)
+    runs = run_all(study)
     records = [stored.record for stored in runs]
-    page = comparison_page(folder, names, records)
+    page = comparison_page(study.out, names, records)
     if show:
         show_report(records, page)
-    return {"runs": [run_document(stored) for stored in runs], "report": str(page.absolute())}
+    documents = [run_document(stored) for stored in runs]
+    return {"runs": documents, "verdicts": verdicts(records), "report": str(page.absolute())}
 
 
 def evaluate(
     run: Location,
-    task: str | None = None,
+    task: Task | None = None,
     *,
     split: str = "test",
     limit: int | None = None,
@@ -115,20 +154,28 @@ def evaluate(
     out: Location | None = None,
     device: str | None = None,
     force: bool = False,
+    influence: bool = False,
+    save_predictions: Location | None = None,
     show: bool = False,
 ) -> Document:
-    """Score a finished run's weights, or the pretrained language model "hf:NAME", without training.
+    """Score a finished run's weights, or the pretrained model "hf:NAME", without training.
 
     `task`, `split` and fields under `task.` may differ from the run's. `model` says where a plug-in now lies. The
     score gets its own record: in `out`, or else below the run's folder ("runs" for a pretrained model).
+    `influence` also measures how much each earlier position moves the output.
     """
     scope, layers = Scope.of(data_dir, split, limit), user_layers(config, set, None, None)
 
     from seqarena.reporting.terminal import show_run
     from seqarena.study.rescoring import open_trained, score
 
+    path, task = _savable(save_predictions), os.fspath(task) if isinstance(task, os.PathLike) else task
     with open_trained(os.fspath(run), task, layers, scope, model, device) as trained:
-        stored = score(trained, None if out is None else Path(out).expanduser(), force)
+        stored = score(trained, None if out is None else Path(out).expanduser(), force, influence)
+        if path is not None and stored.record.status == "done":
+            from seqarena.study import saving
+
+            saving.save_predictions(trained, path)
     if show:
         show_run(stored)
     return run_document(stored)

@@ -1,4 +1,4 @@
-"""The commands that train, score and report."""
+"""The commands that train and score."""
 
 from collections.abc import Iterable
 from typing import Annotated
@@ -12,12 +12,15 @@ from seqarena.cli.output import answer
 
 
 def run(
-    task: Annotated[str, Argument(help="See `seqarena list tasks`.")],
-    model: Annotated[str, Argument(help="A model's name, or a layer of your own as file.py:build.")],
+    task: Annotated[str, Argument(help="See `seqarena list tasks`, or give the path of your own data.")],
+    model: Annotated[str, Argument(help="A name, your layer as file.py:build, hf:NAME, or a run to start from.")],
     preset: options.Preset = None,
     params: options.Params = None,
     seed: Annotated[int, Option(metavar="N", help="Decides the initial weights, data order and dropout.")] = 0,
     steps: options.Steps = None,
+    seconds: options.Seconds = None,
+    trials: options.Trials = None,
+    search: options.Search = None,
     fields: options.Set = None,
     config: options.Config = None,
     data_dir: options.DataDir = None,
@@ -26,53 +29,67 @@ def run(
     limit: options.Limit = None,
     device: options.Device = None,
     force: options.Force = False,
+    dry_run: options.DryRun = False,
+    tensorboard: options.Tensorboard = False,
+    save_predictions: options.SavePredictions = None,
     json: options.Json = False,
 ) -> None:
     """Train one model on one task, and score it. Repeat the command to resume."""
     document = answer(
         lambda: seqarena.run(
-            task, model, preset=preset, params=params, seed=seed, steps=steps, set=fields, config=config,
-            data_dir=data_dir, out=out, split=split, limit=limit, device=device, force=force, show=not json,
+            task, model, preset=preset, params=params, seed=seed, steps=steps, seconds=seconds, trials=trials,
+            search=search, set=fields, config=config, data_dir=data_dir, out=out, split=split, limit=limit,
+            device=device, force=force, dry_run=dry_run, tensorboard=tensorboard, save_predictions=save_predictions,
+            show=not json,
         ),
         json,
     )  # fmt: skip
-    _require_done([document])
+    _require_done([] if dry_run else [document])
 
 
 def compare(
-    tasks: Annotated[list[str], Argument(help="Tasks or suites.")],
+    tasks: Annotated[list[str], Argument(help="Tasks, suites or paths of your own data; or one study file.")],
     models: Annotated[
         list[str] | None, Option(metavar="A,B", help="Such as tcn,lstm,my.py:build, or small=tcn,big=tcn.")
     ] = None,
     preset: options.Preset = None,
     params: options.Params = None,
-    seeds: Annotated[int, Option(metavar="N", help="Runs of each model.")] = 3,
-    seed: Annotated[int, Option(metavar="N", help="The first of those seeds.")] = 0,
+    seeds: Annotated[int | None, Option(metavar="N", help="Runs of each model. Default: 3.")] = None,
+    seed: Annotated[int | None, Option(metavar="N", help="The first of those seeds. Default: 0.")] = None,
     steps: options.Steps = None,
+    seconds: options.Seconds = None,
+    trials: options.Trials = None,
+    search: options.Search = None,
+    sweep: Annotated[
+        list[str] | None, Option(metavar="FIELD=A,B", help="Repeat for each value, as in task.length=100,200,400.")
+    ] = None,
     fields: options.Set = None,
     config: options.Config = None,
     data_dir: options.DataDir = None,
-    out: options.Out = "runs",
-    split: options.Split = "test",
+    out: Annotated[str | None, Option(metavar="DIR", help="Where runs and reports go. Default: runs.")] = None,
+    split: Annotated[str | None, Option(metavar="NAME", help="The split to score. Default: test.")] = None,
     limit: options.Limit = None,
     device: options.Device = None,
     force: options.Force = False,
+    dry_run: options.DryRun = False,
+    tensorboard: options.Tensorboard = False,
     json: options.Json = False,
 ) -> None:
     """Compare models at equal size over several seeds, and write an HTML report."""
     document = answer(
         lambda: seqarena.compare(
             tasks, ",".join(models) if models else None, preset=preset, params=params, seeds=seeds, seed=seed,
-            steps=steps, set=fields, config=config, data_dir=data_dir, out=out, split=split, limit=limit,
-            device=device, force=force, show=not json,
+            steps=steps, seconds=seconds, trials=trials, search=search, sweep=sweep, set=fields, config=config,
+            data_dir=data_dir, out=out, split=split, limit=limit, device=device, force=force, dry_run=dry_run,
+            tensorboard=tensorboard, show=not json,
         ),
         json,
     )  # fmt: skip
-    _require_done(document["runs"])
+    _require_done(document.get("runs", []))
 
 
 def evaluate(
-    run: Annotated[str, Argument(help="A run's folder, or a pretrained language model as hf:NAME.")],
+    run: Annotated[str, Argument(help="A run's folder, or a pretrained model as hf:NAME.")],
     task: Annotated[str | None, Option(metavar="NAME", help="Default: the task that the run trained on.")] = None,
     split: options.Split = "test",
     limit: options.Limit = None,
@@ -83,26 +100,22 @@ def evaluate(
     out: Annotated[str | None, Option(metavar="DIR", help="Default: below the run's folder, or runs.")] = None,
     device: options.Device = None,
     force: options.Force = False,
+    influence: Annotated[
+        bool, Option("--influence", help="Also measure how much each earlier position moves the output.")
+    ] = False,
+    save_predictions: options.SavePredictions = None,
     json: options.Json = False,
 ) -> None:
     """Score trained weights, perhaps on another split, length, context or task."""
     document = answer(
         lambda: seqarena.eval(
             run, task, split=split, limit=limit, set=fields, config=config, model=model, data_dir=data_dir,
-            out=out, device=device, force=force, show=not json,
+            out=out, device=device, force=force, influence=influence, save_predictions=save_predictions,
+            show=not json,
         ),
         json,
     )  # fmt: skip
     _require_done([document])
-
-
-def report(
-    folder: Annotated[str, Argument(help="Every run below it is included.")] = "runs",
-    out: Annotated[str | None, Option(metavar="DIR", help="Where report.html goes. Default: the folder.")] = None,
-    json: options.Json = False,
-) -> None:
-    """Make the tables and the HTML page from stored runs."""
-    answer(lambda: seqarena.report(folder, out=out, show=not json), json)
 
 
 def _require_done(runs: Iterable[Document]) -> None:

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from typer import Exit, Option, Typer, echo
 
-from seqarena.cli import catalogue, data, experiments, prediction, profiling
+from seqarena.cli import catalogue, checks, data, experiments, prediction, profiling, reports, scoring, submission
 from seqarena.core.allocator import keep_large_blocks
 from seqarena.core.errors import SeqarenaError
 from seqarena.core.version import __version__
@@ -56,7 +56,11 @@ _add("compare", experiments.compare, resumes=True)
 _add("eval", experiments.evaluate)
 _add("predict", prediction.predict)
 _add("profile", profiling.profile)
-_add("report", experiments.report)
+_add("check", checks.check)
+_add("export", scoring.export)
+_add("score", scoring.score)
+_add("report", reports.report)
+_add("submission", submission.submission)
 _add("data", data.data)
 
 

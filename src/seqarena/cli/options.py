@@ -27,3 +27,16 @@ Device = Annotated[str | None, Option(metavar="NAME", help="cpu, cuda or cuda:N.
 Force = Annotated[bool, Option("--force", help="Start again, even if it has finished before.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON document; progress stays on standard error.")]
 MovedModel = Annotated[str | None, Option(metavar="FILE:NAME", help="The run's plug-in, if it has moved.")]
+Seconds = Annotated[
+    float | None, Option(metavar="S", help="Equal training time instead of equal steps; converted once into steps.")
+]
+Trials = Annotated[int | None, Option(metavar="N", help="Tune each model for this many trials, on validation only.")]
+Search = Annotated[
+    list[str] | None,
+    Option(metavar="FIELD=VALUES", help="What trials vary: 0..0.5, log:1e-4..1e-2, 2,3,4 or none; repeatable."),
+]
+DryRun = Annotated[bool, Option("--dry-run", help="Print the plan, with its time and memory, and run nothing.")]
+Tensorboard = Annotated[bool, Option("--tensorboard", help="Log each validation for TensorBoard, in the run's folder.")]
+SavePredictions = Annotated[
+    str | None, Option(metavar="FILE", help="Also write the predictions, in the form that `score` reads.")
+]

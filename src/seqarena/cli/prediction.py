@@ -11,7 +11,7 @@ from seqarena.reporting.console import say
 
 
 def predict(
-    run: Annotated[str, Argument(help="A run's folder, or a pretrained language model as hf:NAME.")],
+    run: Annotated[str, Argument(help="A run's folder, or a pretrained model as hf:NAME.")],
     text: Annotated[str, Option("--input", metavar="X", help="In the form that `seqarena info TASK` gives.")],
     count: Annotated[int, Option("--continue", metavar="N", help="Generate N more words, characters or frames.")] = 0,
     temperature: Annotated[

@@ -38,6 +38,10 @@ def parse_assignments(assignments: Iterable[str]) -> Flat:
 
 
 def read_config(path: str | os.PathLike[str]) -> Flat:
+    return flatten(read_toml(path, "config file"))
+
+
+def read_toml(path: str | os.PathLike[str], what: str) -> dict[str, Any]:
     try:
         content = Path(path).expanduser().read_bytes()
         encoding = "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
@@ -45,12 +49,12 @@ def read_config(path: str | os.PathLike[str]) -> Flat:
             text = content.decode(encoding)
         except UnicodeDecodeError:
             text = content.decode("cp1252")  # what Windows editors save as "ANSI"
-        return flatten(tomllib.loads(re.sub(r"\r\n?", "\n", text)))
+        return tomllib.loads(re.sub(r"\r\n?", "\n", text))
     except OSError as error:
-        raise InputError(f"Cannot read the config file {path} ({error.strerror}). Check its path.") from None
+        raise InputError(f"Cannot read the {what} {path} ({error.strerror}). Check its path.") from None
     except (ValueError, RecursionError) as error:
         raise InputError(
-            f'The config file {path} is not valid TOML ({error}). Write lines like: train.optimizer = "sgd"'
+            f'The {what} {path} is not valid TOML ({error}). Write lines like: train.optimizer = "sgd"'
         ) from None
 
 

@@ -136,6 +136,9 @@ class SweepPoint(Part):
     """`params`, or a dotted name such as `task.length`."""
     value: float | str
 
+    def __str__(self) -> str:
+        return f"{self.field}={self.value if isinstance(self.value, str) else format(self.value, '.10g')}"
+
 
 class Setup(Part):
     """How a command came to ask for a run. It is no part of the run's identity."""

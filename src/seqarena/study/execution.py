@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from contextlib import closing
 from pathlib import Path
 
 import torch
@@ -18,8 +19,9 @@ from seqarena.study.planning import Plan
 from seqarena.study.recording import new_record
 from seqarena.study.vetting import vet_trained
 from seqarena.training import machine
+from seqarena.training.board import Board
 from seqarena.training.evaluation import Diverged, Evaluator
-from seqarena.training.loop import Trainer
+from seqarena.training.loop import Trainer, Watch
 
 
 class Job:
@@ -38,9 +40,7 @@ class Job:
                 self.folder.checkpoint.unlink(missing_ok=True)
             elif self.folder.has_record and (earlier := self.folder.read()).status in FINAL:
                 note(f"{self.title}: finished earlier, so not run again (--force repeats it)")
-                # What an entrant is called, and what it was asked to match, are no part of a run's identity.
-                current = earlier.updated(label=self.record.label, warnings=self.record.warnings)
-                return StoredRun(self.folder, current.updated(model_reference=self.record.model_reference))
+                return StoredRun(self.folder, self._as_asked_now(earlier))
             self.folder.write(self.record)
             try:
                 work()
@@ -56,13 +56,23 @@ class Job:
                 self.folder.checkpoint.unlink(missing_ok=True)
         return StoredRun(self.folder, self.record)
 
-    def train(self, twin: StoredRun | None) -> None:
+    def _as_asked_now(self, earlier: RunRecord) -> RunRecord:
+        """What an entrant is called, what it was to match and how it came about are no part of a run's identity."""
+        now = self.record
+        current = earlier.updated(label=now.label, warnings=now.warnings, model_reference=now.model_reference)
+        if now.setup.tuning or now.setup.sweep or now.setup.budget_seconds:
+            self.folder.write(current.updated(setup=now.setup))  # so that `report` knows them too
+        return current.updated(setup=now.setup, task_reference=now.task_reference)
+
+    def train(self, twin: StoredRun | None, watch: Watch) -> None:
         """`twin` is a run whose training was the same, so that only the scoring is left to do."""
         plan, seed = self.plan, self.record.spec.seed
         machine.reseed(self.device, seed, 0)
         predictor = plan.architecture.build(plan.settings, plan.signature).to(self.device)
         if twin is None:
-            self._fit(predictor)
+            if plan.start:
+                plan.start.load_into(predictor, plan.signature)
+            self._fit(predictor, watch)
         else:
             note(f"{self.title}: trained earlier, in {twin.folder.path.name}, so only scored")
             predictor.load_state_dict(load_tensors(twin.folder.weights)[0])
@@ -76,11 +86,11 @@ class Job:
         self.record = self.record.updated(results={"valid": selected.result})
         self.score(predictor)
 
-    def _fit(self, predictor: Predictor) -> None:
+    def _fit(self, predictor: Predictor, watch: Watch) -> None:
         trainer = Trainer(self._evaluator(predictor), self.plan.recipe, self.record.spec.seed, self.folder.checkpoint)
         log = trainer.state.log
         try:
-            trainer.fit(self.title)
+            trainer.fit(self.title, watch)
         except Diverged as error:
             raise Diverged(f"{error} at step {log.step:,}") from None
         finally:
@@ -99,7 +109,12 @@ class Job:
         trace = take_trace(predictor, self.plan.task, scope.split, self.device)
         seconds = self.record.cost.eval_seconds + time.perf_counter() - started
         cost = self.record.cost.model_copy(update={"eval_seconds": seconds})
-        self.record = self.record.updated(results=self.record.results | results, trace=trace, cost=cost)
+        self.record = self.record.updated(
+            results=self.record.results | results,
+            trace=trace,
+            cost=cost,
+            embedding_parameters=predictor.count_embedding_parameters(),
+        )
 
     def _evaluator(self, predictor: Predictor) -> Evaluator:
         return Evaluator(self.plan.task, predictor, self.device, self.plan.recipe.batch_size)
@@ -123,8 +138,15 @@ class Job:
         self.folder.write(self.record)
 
 
-def train_run(plan: Plan, seed: int, out: Path, device: torch.device, force: bool, title: str) -> StoredRun:
+def train_run(
+    plan: Plan, seed: int, out: Path, device: torch.device, force: bool, title: str, tensorboard: bool = False
+) -> StoredRun:
     record = new_record(plan, seed, ["train", "valid", plan.scope.split], device)
     folder = RunFolder.of(out, record.spec)
     job = Job(plan, record, folder, device, title)
-    return job.run(lambda: job.train(None if force else folder.twin(record.spec)), force)
+    board = Board(folder.path / "tensorboard")
+    watch: Watch = board.show if tensorboard else lambda history: None
+    with closing(board):
+        run = job.run(lambda: job.train(None if force else folder.twin(record.spec), watch), force)
+        watch(run.record.history)
+    return run

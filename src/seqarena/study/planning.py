@@ -1,7 +1,7 @@
 """Resolves a request into runs that are ready to start. All bad input is found here, before any training."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
@@ -10,11 +10,13 @@ from seqarena.core.predictor import Architecture
 from seqarena.core.recipe import Recipe
 from seqarena.core.settings import Settings, parse_settings
 from seqarena.core.signature import Signature
-from seqarena.core.task import Resources, Task
+from seqarena.core.task import Task
 from seqarena.presets.library import preset_layers
 from seqarena.presets.overrides import Flat, merge, section
+from seqarena.runs.record import Setup
 from seqarena.study import relevance, sizing, vetting
 from seqarena.study.request import Scope
+from seqarena.study.stored import Start, make_task
 from seqarena.tasks.lookup import FoundTask
 
 
@@ -35,20 +37,16 @@ class Plan:
     parameters: int
     receptive_field: int | None
     warnings: list[str]
+    start: Start | None = None
+    setup: Setup = field(default_factory=Setup)
+
+    @property
+    def title(self) -> str:
+        return f"{self.label} on {self.task_name}" + (f", {self.setup.sweep}" if self.setup.sweep else "")
 
     @property
     def task_name(self) -> str:
         return self.found.name
-
-
-def make_task(
-    found: FoundTask, values: dict[str, Any], architecture: Architecture, scope: Scope, fitted: Any = None
-) -> Task[Any]:
-    resources = Resources(
-        scope.data_dir, fitted, architecture.tokenizer, architecture.stateful, architecture.pair_tokenizer,
-        architecture.preprocessor, found.path,
-    )  # fmt: skip
-    return found.kind(parse_settings(found.kind.Fields, values, "task"), resources)
 
 
 def plan_run(
@@ -61,36 +59,43 @@ def plan_run(
     device: torch.device,
     hint: str = "",
     trains: bool = True,
+    start: Start | None = None,
 ) -> Plan:
     """`layers` are the user's settings, and `hint` joins the error for a field that this model lacks."""
-    kind = found.kind
     defaults, needs = preset_layers(found.presets, preset, architecture.family)
-    values = merge([*defaults, architecture.defaults(kind.Fields), *needs])
-    if architecture.pretrained:  # its shape is not ours to choose
-        values = {key: value for key, value in values.items() if key != "params" and not key.startswith("model.")}
-        values |= {f"model.{name}": value for name, value in architecture.regularisation.items()}
+    values = merge([*defaults, architecture.defaults(found.kind.Fields), *needs])
+    ignored = ("model.",) if architecture.pretrained else architecture.ignores  # the hub's shape is not ours to choose
+    values = {key: value for key, value in values.items() if not key.startswith(ignored)}
+    values |= {f"model.{name}": value for name, value in architecture.regularisation.items()}
+    if architecture.pretrained or start:
+        values.pop("params", None)
     values, asked = merge([values, *layers]), merge(layers)
-    relevance.require_sections(asked, kind.Fields)
-
+    relevance.require_sections(asked, found.kind.Fields)
     recipe = parse_settings(Recipe, section(values, "train"), "train")
-    task = make_task(found, section(values, "task"), architecture, scope)
+
+    if start:
+        start.require_suited_to(found)
+    task = make_task(found, section(values, "task"), architecture, scope, start and start.source.fitted)
     if trains:
         for split in ("train", "valid", scope.split):
             task.provenance(split)
         task.size(scope.split)  # a split may exist and yet have nothing to score
-    architecture.require_suited_to(task.signature)
-    fixed = architecture.shape(task.signature)
-    relevance.require_free(asked, fixed, architecture.origin)
-    settings = parse_settings(architecture.fields(task.signature), section(values, "model") | fixed, "model", hint)
-    relevance.require_relevant_to_training(asked, task, architecture, settings, recipe)
+    signature = task.signature
+    architecture.require_suited_to(signature)
 
-    with vetting.blaming(architecture, task.signature):
-        settings, parameters, warnings = sizing.fit_size(
-            architecture, settings, task.signature, values.get("params"), label
-        )
-        receptive_field = vetting.screen(architecture, settings, task.signature, task, device)
+    fields = architecture.fields(signature)
+    fixed = architecture.shape(signature) | (start.shape(fields) if start else {})
+    relevance.require_free(asked, fixed, start.origin if start else architecture.origin)
+    settings = parse_settings(fields, section(values, "model") | fixed, "model", hint)
+    relevance.require_relevant_to_training(asked, task, architecture, settings, recipe)
+    with vetting.blaming(architecture, signature):
+        if start:
+            start.require_suited_to(found, signature)
+            signature = start.built_for(architecture, settings, signature)
+        settings, parameters, warnings = sizing.fit_size(architecture, settings, signature, values.get("params"), label)
+        receptive_field = vetting.screen(architecture, settings, signature, task, device)
     warnings += vetting.reach_warnings(receptive_field, task)
     return Plan(
-        label, preset, found, task, architecture, settings, task.signature, recipe, scope,
-        parameters, receptive_field, warnings,
+        label, preset, found, task, architecture, settings, signature, recipe, scope, parameters, receptive_field,
+        warnings, start,
     )  # fmt: skip

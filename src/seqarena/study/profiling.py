@@ -18,9 +18,9 @@ from seqarena.presets.overrides import Flat, merge, section
 from seqarena.probes import cost
 from seqarena.runs.profile import Curve, Point, Profile
 from seqarena.study import relevance, sizing, vetting
-from seqarena.study.comparison import field_of
 from seqarena.study.isolation import in_fresh_process
-from seqarena.study.request import Entrant, Model, layers_for
+from seqarena.study.orders import labelled
+from seqarena.study.request import Entrant, Model, Scope, layers_for
 from seqarena.training import machine
 
 _SIZE, _EMBEDDING = "100k", 32
@@ -50,11 +50,13 @@ class _Subject:
 def profile_all(
     entrants: Sequence[Entrant], lengths: Sequence[int], layers: Sequence[Flat], causal: bool, conditions: Conditions
 ) -> Profile:
-    device, field = machine.choose_device(conditions.device), field_of(entrants)
+    device, models = machine.choose_device(conditions.device), labelled(entrants, None, Scope())
     with machine.computing_on(device):
         subjects = [
-            _prepare(label, entrant.model, architecture, layers_for(label, layers, list(field)), lengths[-1], causal)
-            for entrant, (label, architecture) in zip(entrants, field.items(), strict=True)
+            _prepare(
+                label, model, find_architecture(model), layers_for(label, layers, list(models)), lengths[-1], causal
+            )
+            for label, model in models.items()
         ]
     curves, threads = [], torch.get_num_threads()
     with progress("profiling", len(subjects) * len(lengths)) as bar:

@@ -23,6 +23,7 @@ def new_record(
         limit=plan.scope.limit,
         weights_from=source.record.id if source else None,
         weights_hash=fingerprint(source.folder.weights.read_bytes()) if source else None,
+        started_from=plan.start.fingerprint if plan.start else None,
     )
     scoring = Scoring(
         metric=primary.name,
@@ -44,7 +45,8 @@ def new_record(
         trained_as=source.record.spec if source else None,
         model_reference=architecture.reference,
         task_reference=plan.found.reference,
-        pretrained=source.record.pretrained if source else architecture.origin,
+        pretrained=source.record.pretrained if source else plan.start.origin if plan.start else architecture.origin,
+        setup=source.record.setup.model_copy(update={"command": None, "sweep": None}) if source else plan.setup,
         parameters=plan.parameters,
         receptive_field=plan.receptive_field,
         warnings=plan.warnings + task.warnings(plan.scope.split),

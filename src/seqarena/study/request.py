@@ -62,7 +62,7 @@ def require_range(flag: str, value: int, lowest: int, highest: int) -> None:
 def plan_contests(names: Sequence[str], models: Models | None, preset: str | None) -> list[Contest]:
     """Each task once. Without `models`, a suite's tasks take the ones that it usually compares."""
     tasks: dict[tuple[str, str], list[str]] = {}
-    for name in (part.strip() for given in names for part in _split(given)):
+    for name in (part for given in names for part in _split(given)):
         if suite := suites().get(name):
             tasks |= {(t, preset or suite.preset): suite.models_by_task.get(t, suite.models) for t in suite.tasks}
         elif names_a_task(name):
@@ -74,14 +74,16 @@ def plan_contests(names: Sequence[str], models: Models | None, preset: str | Non
     return [Contest(*key, parse_entrants(usual if models is None else models)) for key, usual in tasks.items()]
 
 
-def _split(names: str) -> list[str]:
-    return [names] if os.path.exists(names) else names.split(",")  # noqa: PTH110 (it never raises)
+def _split(names: Any) -> list[Any]:
+    """A task's class, and a path that has a comma, stay whole."""
+    whole = not isinstance(names, str) or os.path.exists(names)  # noqa: PTH110 (it never raises)
+    return [names] if whole else [name.strip() for name in names.split(",")]
 
 
 def parse_entrants(models: Models) -> list[Entrant]:
     """Read "a,b", "small=tcn,big=tcn", a list of names and factories, or a map from labels to them."""
     if isinstance(models, Mapping):
-        entrants = [Entrant(model, label) for label, model in models.items()]
+        entrants = [Entrant(os.fspath(m) if isinstance(m, os.PathLike) else m, label) for label, m in models.items()]
     elif isinstance(models, str):
         entrants = [_entrant(item) for item in models.split(",") if item.strip()]
     else:
@@ -93,7 +95,7 @@ def parse_entrants(models: Models) -> list[Entrant]:
 
 def _entrant(item: Model) -> Entrant:
     if not isinstance(item, str):
-        return Entrant(item)
+        return Entrant(os.fspath(item) if isinstance(item, os.PathLike) else item)
     label, _, model = item.rpartition("=")
     return Entrant(model.strip(), label.strip() or None)
 

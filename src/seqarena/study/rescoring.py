@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +12,12 @@ from seqarena.core.console import warn
 from seqarena.core.errors import InputError
 from seqarena.core.predictor import Architecture, Predictor
 from seqarena.core.recipe import Recipe
-from seqarena.core.registry import MODELS, PRETRAINED_PREFIX
+from seqarena.core.registry import PRETRAINED_PREFIX
 from seqarena.core.settings import parse_settings
-from seqarena.core.signature import Signature
 from seqarena.models.lookup import find_architecture
 from seqarena.presets.library import DEFAULT_PRESET, preset_layers
 from seqarena.presets.overrides import Flat, merge, section
+from seqarena.probes.influence import measure_influence
 from seqarena.runs.folder import RunFolder, StoredRun, open_run
 from seqarena.runs.tensors import load_tensors
 from seqarena.study import planning, relevance, vetting
@@ -25,6 +25,7 @@ from seqarena.study.execution import Job
 from seqarena.study.planning import Plan
 from seqarena.study.recording import new_record
 from seqarena.study.request import Model, Scope
+from seqarena.study.stored import Reopened, ends, make_task
 from seqarena.tasks.lookup import FoundTask, find_task
 from seqarena.training.machine import choose_device, computing_on, reseed
 
@@ -47,7 +48,7 @@ class Trained:
 
 @contextmanager
 def open_trained(
-    name: str, task: str | None, layers: Sequence[Flat], scope: Scope, model: Model | None, device_name: str | None
+    name: str, task: Any, layers: Sequence[Flat], scope: Scope, model: Model | None, device_name: str | None
 ) -> Iterator[Trained]:
     """`name` is a run's folder or "hf:NAME". Inside the block the machine is set up for computing."""
     asked, device = merge(layers), choose_device(device_name)
@@ -60,7 +61,7 @@ def open_trained(
             yield Trained(_plan_from_run(run, task, asked, scope, model, device), run, device)
 
 
-def score(trained: Trained, out: Path | None, force: bool) -> StoredRun:
+def score(trained: Trained, out: Path | None, force: bool, influence: bool = False) -> StoredRun:
     """The score gets a record of its own, so the training run's is never touched."""
     plan, source = trained.plan, trained.source
     plan.task.size(plan.scope.split)  # a split may exist and yet have nothing to score
@@ -70,11 +71,17 @@ def score(trained: Trained, out: Path | None, force: bool) -> StoredRun:
     for warning in record.warnings:
         warn(f"{title}: {warning}.")
     job = Job(plan, record, folder, trained.device, title)
-    return job.run(lambda: job.score(trained.predictor()), force)
+    # Measured first, so that a task on which it has no meaning is refused at once.
+    found = measure_influence(trained.predictor(), plan.task, plan.scope.split, trained.device) if influence else None
+    stored = job.run(lambda: job.score(trained.predictor()), force)
+    if found is not None:
+        stored = StoredRun(folder, stored.record.updated(influence=found))
+        folder.write(stored.record)
+    return stored
 
 
 def _plan_pretrained(
-    name: str, task_name: str | None, asked: Flat, scope: Scope, model: Model | None, device: torch.device
+    name: str, task_name: Any, asked: Flat, scope: Scope, model: Model | None, device: torch.device
 ) -> Plan:
     if task_name is None:
         raise InputError(f"Say what to score {name} on, as in --task lambada-openai.")
@@ -88,27 +95,24 @@ def _plan_pretrained(
 
 
 def _plan_from_run(
-    run: StoredRun, task_name: str | None, asked: Flat, scope: Scope, model: Model | None, device: torch.device
+    run: StoredRun, task_name: Any, asked: Flat, scope: Scope, model: Model | None, device: torch.device
 ) -> Plan:
-    record, spec = run.record, run.record.spec
-    if record.selected_step is None or not run.folder.weights.exists():
-        state = "holds no weights" if record.status == "done" else f"did not finish ({record.status.replace('_', ' ')})"
-        raise InputError(f"The run in {run.folder.path} {state}. Give a finished training run, or repeat its command.")
-    changes, fitted = section(asked, "task"), run.folder.read_fitted()
-    own = find_task(record.task_reference or spec.task.name, spec.task.settings)
-    architecture = same_architecture(run, model, own.kind.hub_role)
-    trained_on = planning.make_task(own, spec.task.settings, architecture, scope, fitted)
-    found = own if task_name in (None, spec.task.name) else find_task(task_name, changes)
-    name = found.name
-    values = spec.task.settings if found.kind is own.kind else _task_defaults(found, record.preset, architecture)
-    values = values | found.kind.implied(changes) | changes
-    if found.kind.fits != trained_on.fits or (not architecture.pretrained and bool(found.kind.fits) != bool(fitted)):
-        raise _mismatch(run, name)
-    task = planning.make_task(found, values, architecture, scope, fitted)
+    source, record, spec, changes = (
+        Reopened(run, scope, model, task_name),
+        run.record,
+        run.record.spec,
+        section(asked, "task"),
+    )
+    architecture, built_for = source.architecture, source.signature
+    found = source.found if task_name in (None, spec.task.name) else find_task(task_name, changes)
+    same_kind = found.kind is source.found.kind
+    values = spec.task.settings if same_kind else _task_defaults(found, record.preset, architecture)
+    if not source.shares_symbols_with(found):
+        raise _mismatch(run, found.name)
+    task = make_task(found, values | found.kind.implied(changes) | changes, architecture, scope, source.fitted)
     relevance.require_relevant_to_scoring(asked, task, scope)
-    built_for = replace(trained_on.signature, max_length=record.scoring.max_length)
-    if _ends(task.signature) != _ends(built_for):
-        raise _mismatch(run, name)
+    if ends(task.signature) != ends(built_for):
+        raise _mismatch(run, found.name)
     settings = parse_settings(architecture.fields(built_for), spec.model.settings, "model")
     recipe = parse_settings(Recipe, spec.train | section(asked, "train"), "train")
     with vetting.blaming(architecture, task.signature):
@@ -117,11 +121,6 @@ def _plan_from_run(
         record.label, record.preset, found, task, architecture, settings, built_for, recipe, scope,
         record.parameters, receptive_field, vetting.reach_warnings(receptive_field, task),
     )  # fmt: skip
-
-
-def _ends(signature: Signature) -> tuple[object, ...]:
-    """What decides a model's encoder and head."""
-    return signature.inputs, signature.targets, signature.pooled, signature.paired
 
 
 def _mismatch(run: StoredRun, task_name: str) -> InputError:
@@ -134,22 +133,6 @@ def _mismatch(run: StoredRun, task_name: str) -> InputError:
         f"This run was trained on {spec.task.name}, whose inputs or targets are not those of {task_name}. "
         f"Train one with: seqarena run {task_name} {spec.model.name}"
     )
-
-
-def same_architecture(run: StoredRun, model: Model | None, hub_role: str | None) -> Architecture:
-    stored, reference = run.record.spec.model, model or run.record.model_reference
-    if reference is None:
-        raise InputError(f"This run's layer, {stored.name}, was a Python object. Pass it again, as model=...")
-    try:
-        architecture = find_architecture(reference, hub_role, trains=True)
-    except InputError as error:
-        raise InputError(f"{error} If the run's layer has moved, name it with --model.") from None
-    if architecture.version != stored.version or (architecture.name != stored.name and stored.name in MODELS):
-        raise InputError(
-            f"{architecture.name} is not the code that this run was trained with, so its weights may mean something "
-            "else. Name the original with --model, or train again."
-        )
-    return architecture
 
 
 def _task_defaults(found: FoundTask, preset: str, architecture: Architecture) -> dict[str, Any]:

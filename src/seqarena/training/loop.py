@@ -23,54 +23,62 @@ from seqarena.training.state import TrainingState
 
 _STEPS_BETWEEN_LOSS_CHECKS = 10  # reading the loss makes a GPU wait
 
+Watch = Callable[[Sequence[Validation]], None]
+"""Is shown the history after each validation."""
+
 
 class Trainer:
     """Trains the evaluator's predictor on its task. Never looks at the test split."""
 
-    def __init__(self, evaluator: Evaluator, recipe: Recipe, seed: int, checkpoint: Path) -> None:
+    def __init__(self, evaluator: Evaluator, recipe: Recipe, seed: int, checkpoint: Path | None) -> None:
         self.evaluator = evaluator
         self.task, self.predictor, self.device = evaluator.task, evaluator.predictor, evaluator.device
         self.recipe = recipe
         self.seed = seed
         self.checkpoint = checkpoint
         self.state = TrainingState(self.predictor, recipe, self.device)
-        if checkpoint.exists():
+        if checkpoint is not None and checkpoint.exists():
             self.state.restore(checkpoint)
         count = min(recipe.validations, max(recipe.steps, 1))
         self._validation_steps = {math.ceil(recipe.steps * (index + 1) / count) for index in range(count)}
 
-    def fit(self, description: str) -> None:
+    def fit(self, description: str, watch: Watch = lambda history: None) -> None:
         """Train to the end, then leave the predictor with the weights that did best on validation."""
         log = self.state.log
         if log.step:
             note(f"{description}: resuming at step {log.step:,} of {self.recipe.steps:,}")
         try:
             with deferred_interrupts() as stop_if_asked:
-                self._loop(description, stop_if_asked)
-                self.state.save(self.checkpoint)
+                self._loop(description, stop_if_asked, watch)
+                self._save()
         except Interrupted:
-            self.state.save(self.checkpoint)
+            self._save()
             raise Interrupted(
                 f"Stopped {description} at step {log.step:,} of {self.recipe.steps:,} and saved a checkpoint."
             ) from None
         self.predictor.load_state_dict(self.state.selected_weights)
 
-    def _loop(self, description: str, stop_if_asked: Callable[[], None]) -> None:
+    def _loop(self, description: str, stop_if_asked: Callable[[], None], watch: Watch) -> None:
         log, recipe, saved_at = self.state.log, self.recipe, time.monotonic()
         with progress(description, recipe.steps, log.step) as bar:
             while True:
                 if log.step in self._validation_steps and not (log.history and log.history[-1].step == log.step):
                     bar.status = self._validate(stop_if_asked)
+                    watch(log.history)
                 if log.step >= recipe.steps:
                     return
                 stop_if_asked()
-                self._step()
+                self.step()
                 bar.advance()
                 if log.step % recipe.checkpoint_steps == 0 or time.monotonic() - saved_at > recipe.checkpoint_seconds:
-                    self.state.save(self.checkpoint)
+                    self._save()
                     saved_at = time.monotonic()
 
-    def _step(self) -> None:
+    def _save(self) -> None:
+        if self.checkpoint is not None:
+            self.state.save(self.checkpoint)
+
+    def step(self) -> None:
         started = time.perf_counter()
         state, log, recipe = self.state, self.state.log, self.recipe
         if not self.predictor.training:

@@ -1,0 +1,133 @@
+"""Rebuilds what a finished run was made of, so that its weights can be scored or trained further."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import torch
+
+from seqarena.core.errors import InputError
+from seqarena.core.hashing import fingerprint
+from seqarena.core.predictor import Architecture, Predictor
+from seqarena.core.registry import MODELS
+from seqarena.core.settings import Settings, parse_settings
+from seqarena.core.signature import Signature
+from seqarena.core.task import Resources, Task
+from seqarena.models.lookup import find_architecture
+from seqarena.runs.folder import StoredRun
+from seqarena.runs.tensors import load_tensors
+from seqarena.study.request import Model, Scope
+from seqarena.tasks.lookup import FoundTask, find_task
+
+_FREE_AFTERWARDS = ("dropout", "lr", "pooling", "labels", "drop_path")  # endings of fields that shape no weight
+
+
+def make_task(
+    found: FoundTask, values: dict[str, Any], architecture: Architecture, scope: Scope, fitted: Any = None
+) -> Task[Any]:
+    resources = Resources(
+        scope.data_dir, fitted, architecture.tokenizer, architecture.stateful, architecture.pair_tokenizer,
+        architecture.preprocessor, found.path,
+    )  # fmt: skip
+    return found.kind(parse_settings(found.kind.Fields, values, "task"), resources)
+
+
+def ends(signature: Signature) -> tuple[object, ...]:
+    """What decides a model's encoder and head."""
+    return signature.inputs, signature.targets, signature.pooled, signature.paired
+
+
+class Reopened:
+    """`model` says where the run's plug-in lies now, and `task` gives its task again if that was a class."""
+
+    def __init__(self, run: StoredRun, scope: Scope, model: Model | None = None, task: Any = None) -> None:
+        record, spec = run.record, run.record.spec
+        if record.selected_step is None or not run.folder.weights.exists():
+            unfinished = f"did not finish ({record.status.replace('_', ' ')})"
+            raise InputError(
+                f"The run in {run.folder.path} {'holds no weights' if record.status == 'done' else unfinished}. "
+                "Give a finished training run, or repeat its command."
+            )
+        self.run, self.fitted = run, run.folder.read_fitted()
+        self.found = find_task(
+            task if isinstance(task, type) else record.task_reference or spec.task.name, spec.task.settings
+        )
+        self.architecture = self._same_architecture(model)
+        task = make_task(self.found, spec.task.settings, self.architecture, scope, self.fitted)
+        self.signature = replace(task.signature, max_length=record.scoring.max_length)
+
+    def _same_architecture(self, model: Model | None) -> Architecture:
+        stored, reference = self.run.record.spec.model, model or self.run.record.model_reference
+        if reference is None:
+            raise InputError(f"This run's layer, {stored.name}, was a Python object. Pass it again, as model=...")
+        try:
+            architecture = find_architecture(reference, self.found.kind.hub_role, trains=True)
+        except InputError as error:
+            raise InputError(f"{error} If the run's layer has moved, name it with --model.") from None
+        if architecture.version != stored.version or (stored.name in MODELS and architecture.name != stored.name):
+            raise InputError(
+                f"{architecture.name} is not the code that this run was trained with, so its weights may mean "
+                "something else. Name the original with --model, or train again."
+            )
+        return architecture
+
+    def shares_symbols_with(self, found: FoundTask) -> bool:
+        fits = found.kind.fits
+        return fits == self.found.kind.fits and (self.architecture.pretrained or bool(fits) == bool(self.fitted))
+
+
+@dataclass(frozen=True)
+class Start:
+    """A finished run whose weights a new one goes on from."""
+
+    source: Reopened
+
+    @property
+    def origin(self) -> str:
+        record = self.source.run.record
+        return f"{record.spec.task.name} run {record.id}" + (f", from {record.pretrained}" if record.pretrained else "")
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return fingerprint(self.source.run.folder.weights.read_bytes())
+
+    def shape(self, fields: type[Settings]) -> dict[str, Any]:
+        stored = self.source.run.record.spec.model.settings
+        return {k: v for k, v in stored.items() if k in fields.model_fields and not k.endswith(_FREE_AFTERWARDS)}
+
+    def require_suited_to(self, found: FoundTask, signature: Signature | None = None) -> None:
+        own = self.source.signature
+        alike = signature is None or (signature.inputs, signature.causal) == (own.inputs, own.causal)
+        if not (alike and self.source.shares_symbols_with(found)):
+            raise InputError(
+                f"The run in {self.source.run.folder.path} was trained on {self.source.found.name}, which is not read "
+                f"as {found.name} is. Start from a run on a task with the same inputs, or name a model."
+            )
+
+    def built_for(self, architecture: Architecture, settings: Settings, signature: Signature) -> Signature:
+        """Some weights, such as a long kernel's, have the length of the task that they were made for."""
+
+        def shapes(length: int) -> dict[str, torch.Size]:
+            with torch.device("meta"):
+                model = architecture.build(settings, replace(signature, max_length=length))
+            return {name: tensor.shape for name, tensor in model.state_dict().items()}
+
+        earlier = self.source.signature.max_length
+        if signature.max_length <= earlier:
+            return replace(signature, max_length=earlier)
+        if shapes(earlier) != shapes(signature.max_length):
+            raise InputError(
+                f"The weights in {self.source.run.folder.path} were made for {earlier:,} positions, and this task has "
+                f"{signature.max_length:,}. Shorten it, as with --set task.length={earlier}."
+            )
+        return signature
+
+    def load_into(self, predictor: Predictor, signature: Signature) -> None:
+        """All that both models have. The head is kept only for the same targets."""
+        own, same_targets = predictor.state_dict(), ends(signature) == ends(self.source.signature)
+        weights = {
+            name: tensor
+            for name, tensor in load_tensors(self.source.run.folder.weights)[0].items()
+            if name in own and own[name].shape == tensor.shape and (same_targets or not name.startswith("head."))
+        }
+        predictor.load_state_dict(weights, strict=False)

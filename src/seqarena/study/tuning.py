@@ -1,0 +1,78 @@
+"""Equal tuning: the same number of trials for every entrant, scored on validation alone.
+
+A trial is an ordinary run. The sampler is seeded and is told the trials in order, so a repeated command asks for the
+same ones, finds those that have finished, and goes on from there. No other state is kept.
+"""
+
+import math
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+import optuna
+
+from seqarena.presets.overrides import Flat
+from seqarena.runs.record import RunRecord, Trial, Tuning
+from seqarena.study.orders import Order
+from seqarena.study.request import MAX_SEED, Scope
+from seqarena.study.search_space import Space
+from seqarena.study.study import written
+
+TRIAL_SEED = MAX_SEED + 1  # so that no final run has it
+_SAMPLER_SEED = 0
+_SPREAD_TRIALS = 8  # placed evenly, and alike for every entrant, before any score is used
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    verbosity = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        optuna.logging.set_verbosity(verbosity)
+
+
+def trial_order(order: Order, values: Flat) -> Order:
+    return replace(order.amended(values, is_trial=True), scope=Scope(order.scope.data_dir, "valid"))
+
+
+class Tuner:
+    def __init__(self, order: Order, space: Space) -> None:
+        self._order, self._space = order, space
+        self._trials: list[Trial] = []
+        self._ranks: list[tuple[float, float]] = []
+        with _quietly():
+            sampler = optuna.samplers.QMCSampler(scramble=True, seed=_SAMPLER_SEED)
+            self._study = optuna.create_study(sampler=sampler)
+
+    def ask(self) -> Order:
+        with _quietly():
+            if len(self._trials) == _SPREAD_TRIALS:
+                self._study.sampler = optuna.samplers.TPESampler(n_startup_trials=0, seed=_SAMPLER_SEED)
+            self._asked = self._study.ask({name: values.distribution for name, values in self._space.items()})
+        self._values = {name: self._space[name].value(drawn) for name, drawn in self._asked.params.items()}
+        return trial_order(self._order, self._values)
+
+    def tell(self, record: RunRecord) -> None:
+        """A trial that diverged or failed has been spent all the same, and counts as the worst."""
+        result, scoring = record.result, record.scoring
+        score = None if result is None else result.metrics[scoring.metric]
+        cost = math.inf if score is None else -score if scoring.higher_is_better else score
+        self._trials.append(Trial(values=self._values, score=score, run=record.id))
+        self._ranks.append((cost, math.inf if result is None else result.loss))
+        with _quietly():
+            self._study.tell(self._asked, cost)
+
+    def tuned(self) -> Order:
+        best = self._ranks.index(min(self._ranks))
+        chosen, space = self._trials[best], {name: str(values) for name, values in self._space.items()}
+        notes = [
+            f"its best {name}, {written(value)}, lies at the edge of what was searched ({space[name]}); widen that"
+            for name, value in chosen.values.items()
+            if self._space[name].at_edge(value)
+        ]
+        order = self._order.amended(chosen.values, tuning=Tuning(space=space, trials=self._trials, best=best))
+        return replace(order, warnings=notes if chosen.score is not None else ["none of its trials finished"])
