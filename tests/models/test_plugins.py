@@ -176,7 +176,9 @@ def test_a_layer_built_for_one_length_says_so_instead_of_truncating(here):
 def test_a_leak_that_only_long_training_opens_gets_no_score(here, tiny_data):
     forward = "self.seen += self.training; return (self.seen > 15) * nn.functional.pad(x, (0, 0, -1, 1))"
     Path("mine.py").write_text(layer(forward, "self.register_buffer('seen', torch.zeros(()))"))
-    leaky = seqarena.run("jsb", "mine.py:build", params="5k", steps=20, data_dir=tiny_data)
+    leaky = seqarena.run(
+        "jsb", "mine.py:build", params="5k", steps=20, set={"train.validations": 1}, data_dir=tiny_data
+    )
     assert (leaky["status"], leaky["results"]) == ("failed", {})
     assert "sees the future" in leaky["message"]
     assert seqarena.eval(leaky["path"], data_dir=tiny_data)["results"] == {}

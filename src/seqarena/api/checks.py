@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict
+from shutil import get_terminal_size
+from textwrap import fill
 
 from seqarena.api.documents import Document
 from seqarena.core.errors import CheckFailed, InputError, unknown_name
@@ -21,6 +23,7 @@ CHECKS = (
     "save_load",
 )
 _SHORTEST, _LONGEST = 8, 16_384
+_WIDEST = 120
 
 
 def check(
@@ -94,13 +97,14 @@ def _require_checkable(model: Model, fields: Sequence[str], length: int | None) 
 
 
 def _show(document: Document) -> None:
-    from seqarena.reporting.console import say, show_grid
+    from seqarena.reporting.console import say
 
     words, checks = {True: "passed", False: "FAILED", None: "-"}, document["checks"]
-    rows = [
-        (key, words[each["passed"]], f"It {each['detail']}. {each['cause']}".strip()) for key, each in checks.items()
-    ]
-    show_grid(("Check", "Result", "Finding"), rows)
+    width = min(_WIDEST, max(_WIDEST // 2, get_terminal_size((_WIDEST, 0)).columns))
+    for key, each in checks.items():
+        lead, text = f"{key:<20}{words[each['passed']]:<8}", f"It {each['detail']}. {each['cause']}"
+        lines = fill(text, width, initial_indent=lead, subsequent_indent=" " * len(lead))
+        say(lines, "red" if each["passed"] is False else None)
     failed = [key for key, each in checks.items() if each["passed"] is False]
     verdict = f"failed: {', '.join(failed)}" if failed else "passed every check that applies"
     say(f"\n{document['model']} {verdict}.", "bold red" if failed else "bold")

@@ -28,7 +28,7 @@ from seqarena.study import relevance, sizing, vetting
 _LENGTH = 256
 _LENGTH_WITHOUT_CAUSAL_FORM = 32  # a Neural GPU's cost grows with its square, and there is no field to measure
 _EVERY_CUT_IN_A_MODEL = 33
-_LONGEST_DECLARED = 2**14
+_LONGEST_DECLARED, _PAST_THE_EDGE = 2**14, 16
 _INPUTS, _IMAGE = 16, 64
 _ONLY_IMAGES = Finding(None, "takes only images, which all have one size")
 
@@ -162,7 +162,7 @@ class Checkup:
     @property
     def _reach(self) -> int:
         declared = self.forms[0].trial.model.module.receptive_field or 0
-        return max(self.length, declared + _INPUTS if declared <= _LONGEST_DECLARED else 0)
+        return max(self.length, declared + _PAST_THE_EDGE if 0 < declared <= _LONGEST_DECLARED else 0)
 
     @cached_property
     def receptive_field(self) -> int | None:

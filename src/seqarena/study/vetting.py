@@ -19,6 +19,7 @@ from seqarena.probes.checks.batching import check_independence, check_padding
 from seqarena.probes.checks.causality import check_causality
 from seqarena.probes.checks.finding import Finding
 from seqarena.probes.checks.reach import measure_receptive_field
+from seqarena.probes.checks.robustness import fault_of
 from seqarena.probes.checks.subject import Layer, Model
 from seqarena.probes.checks.trial import SEED, Trial, as_model, users_layers
 from seqarena.probes.checks.weights import check_save_load
@@ -49,8 +50,7 @@ def screen(
         if signature.next_step:
             _require_causal(trial.model, trial.layers, architecture, in_training=True)
         for layer in trial.layers:
-            if (padding := check_padding(layer)).failed and _pads(task):
-                _require(padding, name, "This task pads its batches, so its score would depend on the batch size.")
+            _require_padding(layer, task, name)
         return measure_receptive_field(trial.model, task.reach) if task.reach else None
     except Exception as error:
         if is_out_of_memory(error):
@@ -74,6 +74,15 @@ def _require_causal(model: Model, layers: Sequence[Layer], architecture: Archite
     for carries in (False, True)[: 1 + architecture.stateful]:
         finding = check_causality(replace(model, carries=carries), [model.longest], in_float64=False)
         _require(finding, architecture.name, _NEXT_STEP)
+
+
+def _require_padding(layer: Layer, task: Task[Any], name: str) -> None:
+    try:
+        finding = check_padding(layer)
+    except Exception as error:
+        finding = Finding(False, f"fails on a padded batch: {fault_of(error)}")
+    if finding.failed and _pads(task):
+        _require(finding, name, "This task pads its batches, so its score would depend on the batch size.")
 
 
 def _require(finding: Finding, name: str, consequence: str = "") -> None:

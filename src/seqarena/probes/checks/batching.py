@@ -48,8 +48,8 @@ def check_padding(subject: Subject) -> Finding:
         return Finding(None, "does not take single examples of several lengths, so there is nothing to pad")
     # Single rows come first: they are the smallest evidence, and a layer that mixes rows cannot disturb them.
     batches = [([usable[0]], usable[1]), ([usable[len(usable) // 2 - 1]], usable[-1])]
-    if subject.longest > usable[-1]:
-        batches.append(([usable[-1]], subject.usable_length(4 * _SHORT)))
+    if (longer := subject.usable_length(8 * _SHORT)) > usable[-1]:
+        batches.append(([usable[-1]], longer))
     if check_independence(subject).passed:
         batches.append(([usable[len(usable) // 2], usable[-1], usable[0]], usable[-1]))
     for lengths, padded in batches:

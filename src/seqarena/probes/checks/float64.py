@@ -17,7 +17,7 @@ _TYPES = {
 }
 _CASTS: dict[Callable[..., Any], Callable[..., Any]] = {
     **dict.fromkeys((Tensor.float, Tensor.half, Tensor.bfloat16), Tensor.double),
-    Tensor.cfloat: Tensor.cdouble,
+    Tensor.cfloat: Tensor.cdouble,  # type: ignore[attr-defined]
 }
 
 

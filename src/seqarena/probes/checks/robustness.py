@@ -1,5 +1,8 @@
 """Whether it runs at awkward shapes and in mixed precision."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import torch
 
 from seqarena.core.errors import SeqarenaError
@@ -45,11 +48,12 @@ def check_mixed_precision(subject: Subject) -> Finding:
     kinds = {"bfloat16": torch.bfloat16} | ({"float16": torch.float16} if subject.device.type == "cuda" else {})
     for name, kind in kinds.items():
         try:
-            fault = _fault_under_autocast(subject, x, kind)
+            with _without_onednn():
+                fault = _fault_under_autocast(subject, x, kind)
         except Exception as error:
             fault = fault_of(error)
-            if any(sign in str(error) for sign in ("primitive descriptor", "DNNL", "does not support bfloat16")):
-                return Finding(None, f"needs a {name} kernel that this machine lacks")
+            if "does not support bfloat16" in str(error):
+                return Finding(None, "cannot be tried in bfloat16 on this device")
         if fault:
             return Finding(
                 False,
@@ -59,6 +63,16 @@ def check_mixed_precision(subject: Subject) -> Finding:
                 {"type": name, "length": x.shape[1]},
             )
     return Finding(True, f"gives nearly the same outputs, and finite gradients, under {' and '.join(kinds)} autocast")
+
+
+@contextmanager
+def _without_onednn() -> Iterator[None]:
+    """On many processors its LSTM has no bfloat16 kernel, which is no fault of the layer."""
+    before, torch.backends.mkldnn.enabled = torch.backends.mkldnn.enabled, False  # type: ignore[assignment]
+    try:
+        yield
+    finally:
+        torch.backends.mkldnn.enabled = before
 
 
 def _fault_under_autocast(subject: Subject, x: torch.Tensor, kind: torch.dtype) -> str | None:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 import torch
@@ -29,11 +29,10 @@ COARSE = 1e-4
 _FINE = 1e-10
 _FINEST_IN_FLOAT32 = 5e-7
 
-_AWKWARD_LENGTHS = (1, 2, 3, 5, 8, 17, 32, 33, 64, 100, 129)
-
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Subject(ABC):
+    awkward_lengths: ClassVar[tuple[int, ...]] = (1, 2, 3, 5, 8, 17, 32, 33, 64, 100, 129)
     module: nn.Module
     device: torch.device
     longest: int
@@ -62,7 +61,7 @@ class Subject(ABC):
     @property
     def lengths(self) -> list[int]:
         """Those worth trying: even, odd, and on either side of a power of two."""
-        return sorted({n for n in (*_AWKWARD_LENGTHS, self.longest - 1, self.longest) if 1 <= n <= self.longest})
+        return sorted({n for n in (*self.awkward_lengths, self.longest - 1, self.longest) if 1 <= n <= self.longest})
 
     def draw(self, rows: int, length: int, seed: int = 0) -> Inputs:
         generator = torch.Generator().manual_seed(seed)
@@ -165,6 +164,7 @@ class Layer(Subject):
 class Model(Subject):
     """A predictor without its head. On a pooled task its outputs have one position."""
 
+    awkward_lengths = (1, 2, 8, 33, 64)  # fewer, since each pass costs more
     module: Predictor
     signature: Signature
     carries: bool = False

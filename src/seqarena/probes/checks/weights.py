@@ -68,7 +68,7 @@ def check_copying(subject: Subject) -> Finding:
     except Exception as error:
         return Finding(
             False,
-            f"cannot be copied after a training pass ({fault_of(error)})",
+            f"cannot be copied after a training pass ({fault_of(error).partition('. ')[0]})",
             "It keeps a computed tensor as an attribute. Detach it; in place of nn.utils.weight_norm, use the one in "
             "nn.utils.parametrizations.",
         )
