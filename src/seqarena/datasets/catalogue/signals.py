@@ -141,18 +141,24 @@ SPEECH_COMMANDS = DataSet(
     ),
 )
 
+
+def _imagenet_forms(part: str, on_the_hub: str) -> tuple[Form, ...]:
+    return (f"{part}/|ILSVRC2012_img_{part}/",), (f"ILSVRC2012_img_{part}.tar",), (f"data/{on_the_hub}-*.parquet",)
+
+
 _DEVKIT = ("data/meta.mat", "data/ILSVRC2012_validation_ground_truth.txt")
 IMAGENET = DataSet(
     name="imagenet",
     folder="imagenet",
-    subfolders=("ILSVRC2012_devkit_t12",),
+    subfolders=("ILSVRC2012_devkit_t12", "ILSVRC/Data/CLS-LOC"),
     licence="ImageNet's terms: non-commercial research and education, no redistribution",
     citation="Russakovsky et al. (2015), ImageNet Large Scale Visual Recognition Challenge; Deng et al. (2009)",
     tasks={"imagenet": ""},
     parts={
-        "train": Part((("train/",), ("ILSVRC2012_img_train.tar",)), 1_281_167, "images"),
-        "val": Part((("val/",), ("ILSVRC2012_img_val.tar",)), 50_000, "images"),
+        "train": Part(_imagenet_forms("train", "train"), 1_281_167, "images"),
+        "val": Part(_imagenet_forms("val", "validation"), 50_000, "images"),
         "devkit": Part((_DEVKIT,), optional=True),
+        "classes": Part((("synset_words.txt|LOC_synset_mapping.txt|synsets.txt",),), optional=True),
     },
     downloads=(
         Download("ILSVRC2012_img_train.tar", (), "1d675b47d978889d74fa0da5fadfb00e"),
