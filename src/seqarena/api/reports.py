@@ -1,29 +1,64 @@
 """`report`."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from seqarena.api.documents import Document, run_document
-from seqarena.core.errors import InputError
+from seqarena.core.errors import InputError, unknown_name
 from seqarena.core.files import require_writable
 from seqarena.study.request import Location
 
+FORMATS = ("html", "md", "tex", "csv", "json", "pdf", "svg")
+_SYNONYMS = {"markdown": "md", "latex": "tex"}
 
-def report(folder: Location = "runs", *, out: Location | None = None, show: bool = False) -> Document:
-    """Write `report.html` for every run below `folder`, into `out` or else `folder`. Needs no torch and no data."""
-    from seqarena.reporting.page import write_page
+
+def report(
+    folder: Location = "runs",
+    *,
+    out: Location | None = None,
+    formats: str | Sequence[str] | None = None,
+    show: bool = False,
+) -> Document:
+    """Report on every run below `folder`, into `out` or else `folder`. Needs no torch and no data.
+
+    `report.html` is always written. `formats`, as "md,csv" or a list, limits what goes into `report-files` beside it:
+    by default md, tex, csv, json, and the figures as pdf and svg.
+    """
+    from seqarena.reporting.analysis import analyse
+    from seqarena.reporting.document import verdicts_of
+    from seqarena.reporting.formats import write_report
     from seqarena.reporting.summary import with_one_label_each
-    from seqarena.reporting.terminal import show_report
+    from seqarena.reporting.terminal import show_analysis
     from seqarena.runs.folder import OUT_FIX, find_runs
 
-    root = Path(folder).expanduser()
-    runs = find_runs(root)
+    wanted, root = _formats(formats), Path(folder).expanduser()
+    found = find_runs(root)
+    runs = [stored for stored in found if not stored.record.setup.is_trial]
+    if found and not runs:
+        raise InputError(f"{root} holds only tuning trials, which are not results. Let the comparison finish.")
     if not runs:
         cause = "holds no runs" if root.is_dir() else "is not a folder"
         raise InputError(f"{root} {cause}. Name the folder that was given as --out, which is runs by default.")
     destination = root if out is None else Path(out).expanduser()
     require_writable(destination, OUT_FIX)
-    records, page = with_one_label_each([stored.record for stored in runs]), destination / "report.html"
-    write_page(page, records)
+    analysis = analyse(with_one_label_each([stored.record for stored in runs]))
+    page, *others = write_report(destination, analysis, wanted)
     if show:
-        show_report(records, page)
-    return {"runs": [run_document(stored) for stored in runs], "report": str(page.absolute())}
+        show_analysis(analysis, page, others)
+    return {
+        "runs": [run_document(stored) for stored in runs],
+        "verdicts": verdicts_of(analysis),
+        "report": str(page.absolute()),
+        "files": [str(path.absolute()) for path in others],
+    }
+
+
+def _formats(formats: str | Sequence[str] | None) -> set[str]:
+    if formats is None:
+        return set(FORMATS)
+    given = formats if isinstance(formats, str) else ",".join(formats)
+    names = [name.strip().lower().removeprefix(".") for name in given.split(",") if name.strip()]
+    for name in names:
+        if _SYNONYMS.get(name, name) not in FORMATS:
+            raise unknown_name("format", name, FORMATS)
+    return {_SYNONYMS.get(name, name) for name in names}

@@ -8,13 +8,44 @@ import tomllib
 from dataclasses import dataclass, field
 from functools import cache
 from importlib.resources import files
-from typing import Any
+from typing import Any, NotRequired, TypedDict
 
 from seqarena.core.errors import unknown_name
 from seqarena.presets.overrides import Flat, flatten
 
 PRESETS = ("quick", "cpu", "paper")
 DEFAULT_PRESET = "cpu"
+
+
+class Term(TypedDict):
+    """A task's part in an average: the mean of its `metrics` over its `sets`."""
+
+    task: str
+    metrics: list[str]
+    sets: NotRequired[list[str]]
+    """What follows the split's name, such as "/genres=mismatched". By default the split alone, which is ""."""
+    weight: NotRequired[int]
+
+
+class Average(TypedDict):
+    name: str
+    about: str
+    terms: list[Term]
+
+
+class Conditions(TypedDict, total=False):
+    """What a run needs, beside the preset `paper` and the whole test split, to stand by a published figure."""
+
+    origin: str
+    """Of the data; official by default."""
+    settings: dict[str, Any]
+    """The task's."""
+    parameters: int
+    pretrained: bool
+    set: str
+    """The result that the figure is of, if not `test`."""
+    obstacle: str
+    """Why no run can."""
 
 
 @dataclass(frozen=True)
@@ -26,8 +57,8 @@ class Suite:
     models_by_task: dict[str, list[str]] = field(default_factory=dict)
     """Compared instead, on some tasks."""
     preset: str = DEFAULT_PRESET
-    averaged: bool = False
-    """Whether its papers report the mean of its tasks' first metrics."""
+    averages: list[Average] = field(default_factory=list)
+    """Those that its papers report."""
 
 
 @cache
@@ -53,8 +84,13 @@ def preset_layers(task: str, preset: str, family: str) -> tuple[list[Flat], list
 
 
 def published(task: str) -> dict[str, Any] | None:
-    """The paper's figures for a task: `source`, `metric`, `setting`, `values` by model, and perhaps a `caveat`."""
-    return _read("tasks", f"{task}.toml").get("published")
+    """A paper's figures: `source`, `metric`, `setting`, `values` by model, and perhaps `caveat` and `conditions`."""
+    return _read("tasks", f"{task}.toml").get("published") if task in _tasks_with_presets() else None
+
+
+@cache
+def _tasks_with_presets() -> set[str]:
+    return {file.name.removesuffix(".toml") for file in files(__package__).joinpath("tasks").iterdir()}
 
 
 def suites() -> dict[str, Suite]:

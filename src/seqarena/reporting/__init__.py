@@ -1,1 +1,1 @@
-"""Tables, figures and the HTML page, made from run records alone."""
+"""Verdicts, tables, figures and the audit, in every format, made from run records alone."""

@@ -1,71 +1,180 @@
-"""The figures of a comparison's page."""
+"""The figures of a report."""
 
 from base64 import b64decode
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from statistics import fmean
 
 import numpy as np
 from matplotlib.figure import Figure
 
-from seqarena.reporting.charts import SIZE, Curve, chart, logarithmic_ticks, styled, svg
-from seqarena.reporting.summary import Table
-from seqarena.reporting.sweeps import sweeps
-from seqarena.runs.record import Trace
+from seqarena.reporting import charts
+from seqarena.reporting.analysis import Analysis
+from seqarena.reporting.blocks import Picture
+from seqarena.reporting.charts import Curve, chart
+from seqarena.reporting.scores import shared_baseline
+from seqarena.reporting.sets import graded_sets
+from seqarena.reporting.summary import Row, Table, sign
+from seqarena.reporting.sweeps import Sweep
+from seqarena.reporting.wording import setting
+from seqarena.runs.folder import slug
+from seqarena.runs.record import RunRecord, Trace
+from seqarena.study.statistics import expected_best
+
+# Figures take nearly all of a report's time, so a very large folder gets an overview, and its tasks' folders the rest.
+MOST_FIGURES = 48
+_MANY_RUNS, _FIGURES_OF_MANY_RUNS = 500, 20
+_MOST_CURVES = 14
+_FAINTEST = 1e-6
+_KINDS = ("sweep", "by", "tuning", "influence", "validation", "loss", "state")  # the last are the first to be left out
 
 
-def figures(table: Table, labels: Sequence[str]) -> list[tuple[str, str]]:
-    """Each figure's caption and SVG. A label keeps its colour across the page, by its place in `labels`."""
-    with styled():
-        return [*_sweep_figures(table, labels), *_learning_figures(table, labels), *_trace_figures(table)]
+@dataclass(frozen=True)
+class _Drawing:
+    owner: str
+    kind: str
+    caption: str
+    draw: Callable[[], Figure]
+    detail: str = ""
+    """What tells its files from others of its kind."""
 
 
-def _sweep_figures(table: Table, labels: Sequence[str]) -> Iterator[tuple[str, str]]:
-    scoring, curves = table.first.scoring, dict[str, list[Curve]]()
-    for row in table.rows:
-        for record in row.records:
-            for key, results in sweeps(record).items():
-                points = {value: result.metrics[scoring.metric] for value, result in results.items()}
-                curves.setdefault(key, []).append(Curve(row.label, points))
-    for key, found in curves.items():
-        with chart(found, labels, key, scoring.metric) as (figure, axes, legend):
-            ticks = sorted({value for curve in found for value in curve.points})
-            logarithmic_ticks(axes, ticks)
-            if (trained := scoring.training_range.get(key)) is not None:
-                left = min(trained, ticks[0]) / 2
-                legend["training range"] = axes.axvspan(left, trained, color="0.88", lw=0)
-                axes.set(xlim=(left, None), yscale="linear", ylim=(-0.04, 1.04))
-        yield f"By {key}, one line for each seed", svg(figure)
+def pictures(analysis: Analysis, with_pdf: bool) -> tuple[dict[str, list[Picture]], int]:
+    """By the id of their table or sweep; and how many were left out."""
+    rows = (row for table in analysis.tables for row in sorted(table.rows, key=lambda row: row.place))
+    labels = list(dict.fromkeys(row.label for row in rows))
+    drawings = [_of_sweep(sweep, labels) for sweep in analysis.sweeps if any(t.results for t in sweep.points.values())]
+    drawings += [drawing for table in analysis.tables for drawing in _of_table(table, labels)]
+    most = MOST_FIGURES if len(analysis.records) <= _MANY_RUNS else _FIGURES_OF_MANY_RUNS
+    found: dict[str, list[Picture]] = {}
+    with charts.styled():
+        for each in sorted(drawings, key=lambda each: _KINDS.index(each.kind))[:most]:
+            name = each.owner if each.kind == "sweep" else f"{each.owner}-{slug(f'{each.kind} {each.detail}')}"
+            found.setdefault(each.owner, []).append(charts.picture(name, each.caption, each.draw(), with_pdf))
+    return found, max(len(drawings) - most, 0)
 
 
-def _learning_figures(table: Table, labels: Sequence[str]) -> Iterator[tuple[str, str]]:
-    metric = table.first.scoring.metric
-    histories = [(row.label, record.history) for row in table.rows for record in row.records if record.history]
-    if not histories:
-        return
-    valid = [Curve(label, {v.step: v.result.metrics[metric] for v in history}) for label, history in histories]
-    with chart(valid, labels, "step", metric) as (figure, axes, legend):
-        trivial = histories[0][1][0].result.baseline[metric]
-        legend["baseline"] = axes.axhline(trivial, color="0.3", ls=":", lw=1.2)
-    yield "Validation, one line for each seed", svg(figure)
-    losses = [
-        Curve(label, {v.step: v.train_loss for v in history if v.train_loss is not None})
-        for label, history in histories
-    ]
-    with chart(losses, labels, "step", "loss") as (figure, _, _):
-        pass
-    yield "Training loss, averaged between validations", svg(figure)
+def _styles(everyone: Sequence[str], own: Sequence[str]) -> Sequence[str]:
+    """A label keeps its style across the report, as long as there are enough to go round."""
+    return everyone if len(everyone) <= charts.STYLES else own
 
 
-def _trace_figures(table: Table) -> Iterator[tuple[str, str]]:
-    for row in table.rows:
+def _of_table(table: Table, everyone: Sequence[str]) -> Iterator[_Drawing]:
+    rows, metric = table.rows[:_MOST_CURVES], table.metric
+    labels = _styles(everyone, [row.label for row in rows])
+    cut = f" (the {_MOST_CURVES} best models)" * (len(table.rows) > _MOST_CURVES)
+
+    def by_seed(points: Callable[[RunRecord], charts.Points]) -> list[Curve]:
+        lines = {row.label: [line for record in row.records if (line := points(record))] for row in rows}
+        return [Curve(label, own) for label, own in lines.items() if own]
+
+    for index, (key, names) in enumerate(graded_sets(table).items()):
+        if len(names) > 1 and min(names) > 0 and (curves := by_seed(partial(_on_sets, names=names))):
+            draw = partial(_graded, curves, labels, table, key)
+            yield _Drawing(table.id, "by", f"By {key}, one line for each seed{cut}", draw, f"{key} {index or ''}")
+    if curves := list(_tuning_curves(table, rows)):
+        caption = f"Expected best validation score after so many trials, taken in random order{cut}"
+        yield _Drawing(table.id, "tuning", caption, partial(_plain, curves, labels, "trials", metric))
+    if curves := by_seed(_influence_by_distance):
+        caption = f"Influence of earlier inputs, as a share of the strongest; less is drawn as {_FAINTEST:g}{cut}"
+        yield _Drawing(table.id, "influence", caption, partial(_influence, curves, labels))
+    if curves := by_seed(lambda record: {v.step: v.result.metrics[metric] for v in record.history}):
+        trivial = next(record.history[0].result.baseline for record in table.records if record.history).get(metric)
+        draw = partial(_plain, curves, labels, "step", metric, trivial)
+        yield _Drawing(table.id, "validation", f"Validation, one line for each seed{cut}", draw)
+    if curves := by_seed(lambda record: {v.step: v.train_loss for v in record.history if v.train_loss is not None}):
+        caption = f"Training loss, averaged between validations{cut}"
+        yield _Drawing(table.id, "loss", caption, partial(_plain, curves, labels, "step", "loss"))
+    for row in rows:
         if record := next((record for record in row.records if record.trace), None):
             assert record.trace is not None
             caption = f"The state of {row.label}, seed {record.spec.seed}, on one example: its most varied channels"
-            yield caption, svg(_trace(record.trace))
+            yield _Drawing(table.id, "state", caption, partial(_trace, record.trace), record.id)
+
+
+def _plain(curves: list[Curve], labels: Sequence[str], x: str, y: str, baseline: float | None = None) -> Figure:
+    with chart(curves, labels, x, y) as (figure, axes, legend):
+        if baseline is not None:
+            legend["baseline"] = axes.axhline(baseline, color="0.3", ls=":", lw=1.2)
+    return figure
+
+
+def _on_sets(record: RunRecord, names: dict[int, str]) -> charts.Points:
+    found = {value: record.results.get(name) for value, name in names.items()}
+    return {value: result.metrics[record.scoring.metric] for value, result in found.items() if result}
+
+
+def _graded(curves: list[Curve], labels: Sequence[str], table: Table, key: str) -> Figure:
+    with chart(curves, labels, key, table.metric) as (figure, axes, legend):
+        ticks = sorted({value for curve in curves for line in curve.lines for value in line})
+        charts.logarithmic_ticks(axes, ticks)
+        if (trained := table.first.scoring.training_range.get(key)) is not None:
+            left = min(trained, ticks[0]) / 2
+            legend["training range"] = axes.axvspan(left, trained, color="0.88", lw=0)
+            axes.set(xlim=(left, None), yscale="linear", ylim=(-0.04, 1.04))
+    return figure
+
+
+def _tuning_curves(table: Table, rows: Sequence[Row]) -> Iterator[Curve]:
+    """A failed trial counts as the worse of the baseline and the worst trial, as a diverged run does."""
+    known = [t.score for row in table.rows if row.tuning for t in row.tuning.trials if t.score is not None]
+    baselines = [record.history[0].result.baseline for record in table.records if record.history]
+    known += [baseline[table.metric] for baseline in baselines if table.metric in baseline]
+    worst = min(known, key=lambda score: sign(table.first) * score, default=None)
+    for row in rows:
+        if row.tuning and worst is not None:
+            scores = [worst if trial.score is None else trial.score for trial in row.tuning.trials]
+            yield Curve(row.label, [dict(enumerate(expected_best(scores, table.first.scoring.higher_is_better), 1))])
+
+
+def _influence_by_distance(record: RunRecord) -> charts.Points:
+    found = zip(record.influence.distances, record.influence.shares, strict=True) if record.influence else ()
+    return {distance: max(share, _FAINTEST) for distance, share in sorted(found)}
+
+
+def _influence(curves: list[Curve], labels: Sequence[str]) -> Figure:
+    with chart(curves, labels, "positions before the target", "influence") as (figure, axes, _):
+        charts.logarithmic_values(axes)
+        if (furthest := axes.dataLim.x1) > 30:
+            axes.set_xscale("symlog", linthresh=1, linscale=0.4)
+            ticks = [0, *(10**power for power in range(len(str(int(furthest)))))]
+            axes.set_xticks(ticks, map(charts.short, ticks))
+            axes.set_xlim(-0.2, 1.2 * furthest)
+    return figure
+
+
+def _of_sweep(sweep: Sweep, everyone: Sequence[str]) -> _Drawing:
+    shown = sweep.labels[:_MOST_CURVES]
+    cut = f" (the first {_MOST_CURVES} models)" * (len(sweep.labels) > _MOST_CURVES)
+    caption = f"Trained anew at each value of {sweep.field}: the mean, and a dot for each seed{cut}"
+    return _Drawing(sweep.id, "sweep", caption, partial(_swept, sweep, shown, _styles(everyone, shown)))
+
+
+def _swept(sweep: Sweep, shown: Sequence[str], labels: Sequence[str]) -> Figure:
+    metric, numbers = sweep.first.metric, [value for value in sweep.points if not isinstance(value, str)]
+    numeric = len(numbers) == len(sweep.points)
+    places = numbers if numeric else [float(index) for index in range(len(sweep.points))]
+    tables = dict(zip(places, sweep.points.values(), strict=True))
+    curves = []
+    for label in shown:
+        scores = {x: row.scores(metric) for x, table in tables.items() for row in table.rows if row.label == label}
+        if means := {x: fmean(own.values()) for x, own in scores.items() if own}:
+            curves.append(Curve(label, [means], [(x, y) for x, own in scores.items() for y in own.values()]))
+    with chart(curves, labels, sweep.field, metric) as (figure, axes, legend):
+        if trivial := {x: found[metric] for x, table in tables.items() if (found := shared_baseline(table))}:
+            (legend["baseline"],) = axes.plot(list(trivial), list(trivial.values()), color="0.3", ls=":", lw=1.2)
+        if numeric and 0 < 4 * places[0] <= places[-1]:
+            charts.logarithmic_ticks(axes, places)
+        else:
+            every = -(-len(places) // 8)
+            axes.set_xticks(places[::every], [setting(value) for value in sweep.points][::every])
+    return figure
 
 
 def _trace(trace: Trace) -> Figure:
     planes = np.frombuffer(b64decode(trace.values), dtype=np.int8).reshape(trace.shape) / 127
-    figure = Figure(figsize=SIZE, layout="constrained")
+    figure = Figure(figsize=charts.SIZE, layout="constrained")
     grid = figure.subplots(-(-len(planes) // 3), 3, sharex=True, sharey=True, squeeze=False)
     for axes, channel, plane in zip(grid.flat, trace.channels, planes, strict=False):
         image = axes.imshow(plane, cmap="RdBu", vmin=-1, vmax=1, interpolation="none", aspect="auto")

@@ -1,14 +1,16 @@
 """A profile in the terminal and as a page."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from seqarena.core.files import write_text
 from seqarena.core.hashing import fingerprint
 from seqarena.reporting import charts
+from seqarena.reporting.blocks import Block, Gallery, Grid, Heading, Picture, notes
 from seqarena.reporting.console import say
-from seqarena.reporting.page import render
-from seqarena.reporting.sweeps import Grid
+from seqarena.reporting.outline import provenance, settings_grid
+from seqarena.reporting.page import html
 from seqarena.reporting.terminal import show_captioned
 from seqarena.runs.profile import MEASURES, Point, Profile
 
@@ -33,20 +35,14 @@ def show_profile(profile: Profile, page: Path) -> None:
 
 def write_profile(out: Path, profile: Profile) -> Path:
     path = out / f"profile-{fingerprint(profile.model_dump_json())[:8]}.html"
-    names = sorted({name for curve in profile.models for name in curve.settings})
-    rows = [[name, *(str(curve.settings.get(name, "")) for curve in profile.models)] for name in names]
-    settings = Grid("Settings", ["field", *(curve.model for curve in profile.models)], rows)
     with charts.styled():
-        figures = list(_figures(profile))
-    page = render(
-        "profile.html.jinja",
-        [profile.environment],
-        grids=_grids(profile),
-        notes=list(_notes(profile)),
-        figures=figures,
-        settings=settings,
-    )
-    write_text(path, page)
+        blocks: list[Block] = [Gallery(list(_figures(profile)))]
+    for grid in _grids(profile):
+        blocks += [Heading(grid.caption), replace(grid, caption="")]
+    method = "Each point ran in a fresh process, under the same allocator settings; times are medians."
+    blocks += notes([*_notes(profile), method, *provenance([profile.environment])])
+    blocks.append(settings_grid({curve.model: curve.settings for curve in profile.models}))
+    write_text(path, html("Cost against length", blocks))
     return path
 
 
@@ -83,14 +79,14 @@ def _notes(profile: Profile) -> Iterator[str]:
         yield from (f"{curve.model} at {point.length:,}: {point.message.rstrip('.')}." for point in problems)
 
 
-def _figures(profile: Profile) -> Iterator[tuple[str, str]]:
+def _figures(profile: Profile) -> Iterator[Picture]:
     labels = [curve.model for curve in profile.models]
-    lengths = [point.length for point in profile.models[0].points]
+    lengths = sorted(point.length for point in profile.models[0].points)
     captions = ("Forward pass", "Training step", "Training throughput", "Memory of a training step", "Operations")
     for caption, (measure, (heading, factor)) in zip(captions, _COLUMNS.items(), strict=True):
         scaled = ({n: value * factor for n, value in curve.values(measure).items()} for curve in profile.models)
-        if curves := [charts.Curve(label, points) for label, points in zip(labels, scaled, strict=True) if points]:
+        if curves := [charts.Curve(label, [points]) for label, points in zip(labels, scaled, strict=True) if points]:
             with charts.chart(curves, labels, "length", heading) as (figure, axes, _):
                 charts.logarithmic_ticks(axes, lengths)
-                axes.set_yscale("log")
-            yield caption, charts.svg(figure)
+                charts.logarithmic_values(axes)
+            yield charts.picture(measure, caption, figure)

@@ -3,48 +3,84 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from seqarena.reporting.averages import averages
+from seqarena.reporting import audit
+from seqarena.reporting.analysis import Analysis, analyse
+from seqarena.reporting.blocks import Grid, Heading, Items, Text
 from seqarena.reporting.console import say, show_grid
+from seqarena.reporting.outline import verdict
+from seqarena.reporting.scores import score_grid, score_notes
+from seqarena.reporting.sets import every_set, set_grids
 from seqarena.reporting.summary import Table, summarise
-from seqarena.reporting.sweeps import Grid, every_set, sweep_grids
-from seqarena.reporting.wording import word
+from seqarena.reporting.sweeps import sweep_grid
+from seqarena.reporting.wording import counted, subtitle, title
 from seqarena.runs.folder import StoredRun
-from seqarena.runs.record import RunRecord
+from seqarena.runs.record import RunRecord, Setup
 
 _MOST_METRICS = 2  # in a main table; the page has them all
 
 
 def show_report(records: Sequence[RunRecord], page: Path) -> None:
-    tables = summarise(records)
-    for table in tables:
+    show_analysis(analyse(records), page)
+
+
+def show_analysis(analysis: Analysis, page: Path, others: Sequence[Path] = ()) -> None:
+    """The verdict comes last, where a terminal leaves it in view."""
+    for table in analysis.tables:
         _show_table(table)
-        for grid in sweep_grids(table):
+        for grid in set_grids(table):
             show_captioned(grid)
-    for average in averages(tables):
-        if average.grid.rows:
-            show_captioned(average.grid)
-        say("\n".join(["", *average.notes]))
+    for sweep in analysis.sweeps:
+        say(f"\n{sweep.title}", "bold")
+        show_captioned(sweep_grid(sweep), gap=False)
+    for overview in analysis.overviews:
+        say(f"\n{overview.title}", "bold")
+        if overview.mean_ranks:
+            _show_grid(overview.grid)
+        say("\n".join(overview.notes))
+    if analysis.standings:
+        _show_verdict(analysis)
     say(f"\nReport: {page}")
+    if others:
+        say(f"Other formats: {others[0].parent}")
 
 
 def show_run(run: StoredRun) -> None:
-    (table,) = summarise([run.record])
+    (table,) = summarise([run.record.updated(setup=Setup(tuning=run.record.setup.tuning))])
     _show_table(table)
     if run.record.results:
         show_captioned(every_set([run.record]))
     say(f"\nRun: {run.folder.path}")
 
 
+def show_captioned(grid: Grid, gap: bool = True) -> None:
+    say("\n" * gap + grid.caption)
+    _show_grid(grid)
+
+
+def _show_grid(grid: Grid) -> None:
+    show_grid(grid.header, [*grid.rows, *([grid.footer] if grid.footer else [])], numeric=True)
+
+
 def _show_table(table: Table) -> None:
-    text = word(table, _MOST_METRICS)
-    say()
-    say(text.title, "bold")
-    say(text.subtitle)
-    show_grid(text.header, [*text.rows, *([text.baseline] if text.baseline else [])], numeric=True)
-    for note in text.notes:
+    say(f"\n{title(table)}", "bold")
+    say(subtitle(table))
+    _show_grid(score_grid(table, _MOST_METRICS))
+    for note in score_notes(table):
         say(note)
+    contexts = {audit.context(row) for row in table.rows}
+    if len(contexts) == 1 and (context := contexts.pop()):
+        say(f"Context: {context}.")
+    for row in table.rows:
+        if tuning := row.tuning:
+            say(f"{row.label}: the best of {counted(len(tuning.trials), 'trial')} has {audit.chosen(tuning)}.")
 
 
-def show_captioned(grid: Grid) -> None:
-    say(f"\n{grid.caption}")
-    show_grid(grid.header, grid.rows, numeric=True)
+def _show_verdict(analysis: Analysis) -> None:
+    for block in verdict(analysis, with_pairs=True):
+        match block:
+            case Heading(level=3):
+                say(f"\nVerdict on {block.text}", "bold")
+            case Text():
+                say(block.text, {"lead": "bold", "caution": "yellow"}.get(block.style))
+            case Items():
+                say("\n".join(f"  {item.claim} {item.detail}" for item in block.items))

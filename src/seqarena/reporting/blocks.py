@@ -1,0 +1,78 @@
+"""The parts of which a report is made. All hold plain text, which each format escapes in its own way."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Heading:
+    text: str
+    level: Literal[2, 3] = 2
+    anchor: str = ""
+    link: str = ""
+    """Another heading's anchor."""
+
+
+@dataclass(frozen=True)
+class Text:
+    text: str
+    style: Literal["plain", "lead", "quiet", "caution"] = "plain"
+
+
+@dataclass(frozen=True)
+class Item:
+    claim: str
+    detail: str = ""
+    tone: Literal["plain", "firm", "caution"] = "plain"
+
+
+@dataclass(frozen=True)
+class Items:
+    items: Sequence[Item]
+    quiet: bool = False
+
+
+@dataclass(frozen=True)
+class Grid:
+    caption: str
+    header: list[str]
+    rows: list[list[str]]
+    footer: list[str] | None = None
+    prose: tuple[int, ...] = ()
+    """The columns that hold words, and may wrap."""
+    folded: bool = False
+    """Whether the page shows it only on request."""
+    bulky: bool = False
+    """Whether Markdown and LaTeX leave it out."""
+
+
+@dataclass(frozen=True)
+class Picture:
+    name: str
+    """Of its files."""
+    caption: str
+    svg: str
+    pdf: bytes | None = None
+
+
+@dataclass(frozen=True)
+class Gallery:
+    pictures: Sequence[Picture]
+
+
+@dataclass(frozen=True)
+class Commands:
+    lines: Sequence[str]
+
+
+Block = Heading | Text | Items | Grid | Gallery | Commands
+
+
+def notes(lines: Sequence[str]) -> list[Block]:
+    return [Items([Item(line) for line in lines], quiet=True)] if lines else []
+
+
+def one_line(text: str) -> str:
+    """A line break or a control character in a name would end a row or a command."""
+    return text if text.isprintable() else "".join(each if each.isprintable() else " " for each in text)

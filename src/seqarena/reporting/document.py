@@ -1,0 +1,143 @@
+"""A report as plain data, at full precision."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from seqarena.core.version import __version__
+from seqarena.reporting import audit, published
+from seqarena.reporting.analysis import Analysis, analyse
+from seqarena.reporting.scores import score_notes, shared_baseline
+from seqarena.reporting.standings import Pair
+from seqarena.reporting.suites import Overview
+from seqarena.reporting.summary import Row, Table, settings_of
+from seqarena.runs.record import RunRecord
+from seqarena.study.statistics import Estimate
+
+FORMAT_VERSION = 1
+
+Data = dict[str, Any]
+
+
+def verdicts(records: Sequence[RunRecord]) -> list[Data]:
+    """One for each pair of entrants that share a table."""
+    return verdicts_of(analyse(records))
+
+
+def verdicts_of(analysis: Analysis) -> list[Data]:
+    return [_verdict(found.table, pair) for found in analysis.standings for pair in found.pairs]
+
+
+def document(analysis: Analysis) -> Data:
+    return {
+        "format_version": FORMAT_VERSION,
+        "seqarena": __version__,
+        "commands": analysis.commands,
+        "conclusions": [
+            _whereabouts(found.table)
+            | {"verdict": found.headline, "published_ranking": found.against_the_paper, "cautions": found.cautions}
+            for found in analysis.standings
+        ],
+        "verdicts": verdicts_of(analysis),
+        "tables": [_table(table) for table in analysis.tables],
+        "suites": [_overview(overview) for overview in analysis.overviews],
+    }
+
+
+def _whereabouts(table: Table) -> Data:
+    point = table.first.setup.sweep
+    return {"table": table.id, "task": table.task, "sweep": point and point.model_dump(), "set": table.set_name}
+
+
+def _verdict(table: Table, pair: Pair) -> Data:
+    judgement, rows = pair.judgement, [pair.model, pair.rival]
+    return _whereabouts(table) | {
+        "metric": table.metric,
+        "higher_is_better": table.first.scoring.higher_is_better,
+        "model": pair.model.label,
+        "rival": pair.rival.label,
+        "verdict": judgement.verdict,
+        "difference": pair.difference,
+        "interval": pair.interval and list(pair.interval),
+        "p_value": judgement.p_value,
+        "seeds": [len(row.sample.scores) for row in rows],
+        "paired": judgement.difference and judgement.difference.paired,
+        "unequal": [finding.topic for finding in audit.findings(rows) if not finding.fair],
+        "published_order": pair.agreement,
+        "remark": pair.remark,
+    }
+
+
+def _table(table: Table) -> Data:
+    spec, figures, paper = table.first.spec, published.figures(table), published.paper(table)
+    return _whereabouts(table) | {
+        "protocol": table.first.scoring.protocol,
+        "data": spec.data[spec.split].model_dump(),
+        "partial": any(result.partial for result in table.results),
+        "metric": table.metric,
+        "higher_is_better": table.first.scoring.higher_is_better,
+        "baseline": shared_baseline(table),
+        "published": {name: paper.get(name) for name in ("source", "metric", "setting", "caveat")} if figures else None,
+        "rows": [_row(row, table.metrics, figures.get(row.label)) for row in table.rows],
+        "audit": [vars(finding) for finding in audit.findings(table.rows)],
+        "notes": list(score_notes(table)),
+    }
+
+
+def _row(row: Row, metrics: Sequence[str], figure: published.Figure | None) -> Data:
+    record = row.first
+    facts = {
+        "parameters": record.parameters,
+        "parameters_without_embeddings": audit.parameters_without_embeddings(row),
+        "receptive_field": record.receptive_field,
+        "steps": audit.steps(row),
+        "trials": audit.trials(row),
+        "train_seconds": audit.training_seconds(row),
+        "pretrained": audit.start(row),
+    }
+    return {
+        "model": row.label,
+        "external": record.external,
+        "runs": len(row.records),
+        "finished": len(row.results),
+        "above_chance": sum(not result.at_chance for result in row.results.values()),
+        "diverged": len(row.diverged),
+        **(dict.fromkeys(facts) if record.external else facts),
+        "metrics": {name: _estimate(found) for name in metrics if row.results and (found := row.estimate(name))},
+        "published": figure and {"value": figure.value, "comparable": not figure.objections, "why": figure.objections},
+        "tuning": row.tuning and row.tuning.model_dump(),
+        "settings": settings_of(record),
+        "seeds": [
+            {
+                "seed": run.spec.seed,
+                "run": run.id,
+                "status": run.status,
+                "results": {
+                    name: {"count": result.count, "at_chance": result.at_chance, "metrics": result.metrics}
+                    for name, result in run.results.items()
+                },
+            }
+            for run in row.records
+        ],
+    }
+
+
+def _estimate(found: Estimate) -> Data:
+    return {"mean": found.mean, "interval": found.interval and list(found.interval)}
+
+
+def _overview(overview: Overview) -> Data:
+    return {
+        "suite": overview.suite,
+        "tasks": [table.task for table in overview.tables],
+        "mean_ranks": overview.mean_ranks,
+        "averages": [
+            {
+                "name": mean.name,
+                "complete": mean.complete,
+                "tasks": mean.tasks,
+                "models": {label: _estimate(found) for label, found in mean.estimates.items()},
+            }
+            for mean in overview.averages
+        ],
+        "notes": overview.notes,
+    }

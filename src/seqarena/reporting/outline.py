@@ -1,0 +1,142 @@
+"""What a report holds, and in which order: the same for the page, Markdown and LaTeX."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from seqarena.core.version import __version__
+from seqarena.reporting import audit
+from seqarena.reporting.analysis import Analysis
+from seqarena.reporting.blocks import Block, Commands, Gallery, Grid, Heading, Item, Items, Picture, Text, notes
+from seqarena.reporting.scores import score_grid, score_notes
+from seqarena.reporting.sets import every_set, hard_set_grids, set_grids
+from seqarena.reporting.standings import Standing, pair_grid
+from seqarena.reporting.summary import Table, settings_of
+from seqarena.reporting.sweeps import sweep_grid
+from seqarena.reporting.wording import NOTHING, counted, listed, subtitle, sweep_point, title
+from seqarena.runs.outcome import outcome
+
+_MOST_METRICS = 3  # in a main table; "Every set" has them all
+_MOST_SENTENCES = 15  # of pairs, in the opening verdict
+_METHOD = (
+    "Checkpoints and tuned settings were chosen on validation alone.",
+    "A verdict is a two-sided t-test at the 5% level on the differences between runs of the same seed, with the "
+    "Holm–Shaffer correction for the pairs of one table. Each p is corrected; each interval is for its pair alone.",
+    "Seeds change the initial weights, the data order and dropout. The intervals cover that, and neither the choice "
+    "of test examples nor the luck of the tuning.",
+    "“No detectable difference” does not mean equal: the interval shows how large a difference may remain.",
+)
+
+
+def outline(analysis: Analysis, pictures: Mapping[str, Sequence[Picture]], undrawn: int) -> Iterator[Block]:
+    """`pictures` go by the id of a table or a sweep."""
+    # The opening stays short: where pairs are many, they stand in tables further down.
+    few = sum(len(found.pairs) for found in analysis.standings) <= _MOST_SENTENCES
+    yield from verdict(analysis, with_pairs=few)
+    for overview in analysis.overviews:
+        yield Heading(overview.title)
+        if overview.mean_ranks:
+            yield overview.grid
+        yield from notes(overview.notes)
+    for sweep in analysis.sweeps:
+        yield Heading(sweep.title, anchor=sweep.id)
+        yield sweep_grid(sweep)
+        yield Gallery(pictures.get(sweep.id, []))
+    for table in analysis.tables:
+        yield from _section(table, analysis, pictures.get(table.id, []), few and table.first.setup.sweep is None)
+    yield Heading("How to reproduce it")
+    if analysis.commands:
+        yield Commands(analysis.commands)
+    if unknown := sum(record.setup.command is None for record in analysis.records):
+        yield Text(f"No command was recorded for {counted(unknown, 'run')}. Each record.json has all its settings.")
+    yield Heading("Method")
+    omission = f"{counted(undrawn, 'figure')} did not fit. A report on one task's folder draws that task's."
+    environments = [record.environment for record in analysis.records]
+    yield from notes([*_METHOD, *[omission] * bool(undrawn), *provenance(environments)])
+
+
+def verdict(analysis: Analysis, with_pairs: bool) -> Iterator[Block]:
+    yield Heading("Verdict")
+    if not analysis.standings:
+        yield Text("There is nothing to compare: no two models were scored in the same way.")
+    for found in analysis.standings:
+        if found.table.first.setup.sweep is None:
+            yield from _verdict_on(found, with_pairs and len(found.pairs) <= _MOST_SENTENCES)
+    for sweep in analysis.sweeps:
+        ids = {table.id for table in sweep.points.values()}
+        if points := [found for found in analysis.standings if found.table.id in ids]:
+            yield Heading(sweep.title, 3, link=sweep.id)
+            yield Items([Item(f"At {_place(found.table)}:", found.headline, "firm") for found in points])
+            yield from _cautions_across(points)
+
+
+def provenance(environments: Sequence[Mapping[str, str]]) -> list[str]:
+    machines = dict.fromkeys(", ".join(f"{k} {v}" for k, v in each.items()) for each in environments if each)
+    return [f"Made by seqarena {__version__}.", *(f"Run with {machine}." for machine in machines)]
+
+
+def settings_grid(columns: Mapping[str, Mapping[str, object]]) -> Grid:
+    names = sorted({name for column in columns.values() for name in column})
+    rows = [[name, *(str(column.get(name, "")) for column in columns.values())] for name in names]
+    return Grid("Settings", ["field", *columns], rows, folded=True, bulky=True)
+
+
+def _place(table: Table) -> str:
+    point = table.first.setup.sweep
+    assert point is not None
+    return sweep_point(point) + f", on {table.set_name}" * (table.set_name != table.first.spec.split)
+
+
+def _cautions_across(points: Sequence[Standing]) -> Iterator[Text]:
+    """Each once, with the points at which it applies."""
+    places: dict[str, list[str]] = {}
+    for found in points:
+        if found.table.set_name == found.table.first.spec.split:
+            for text in found.cautions:
+                places.setdefault(text, []).append(_place(found.table))
+    for text, some in places.items():
+        yield Text(text if len(some) == len(points) else f"At {listed(some)}: {text}", "caution")
+
+
+def _verdict_on(found: Standing, with_pairs: bool) -> Iterator[Block]:
+    table = found.table
+    further = table.set_name != table.first.spec.split
+    name = f"{table.task} beyond its training range, at {table.set_name.partition('/')[2]}" if further else title(table)
+    yield Heading(name, 3, link=table.id)
+    yield Text(subtitle(table), "quiet")
+    yield Text(found.headline, "lead")
+    if with_pairs and len(found.pairs) == 1:
+        (pair,) = found.pairs
+        yield Text(f"{pair.model.label} against {pair.rival.label}. {pair.evidence}")
+    elif with_pairs and any(pair.judgement.ground != "few seeds" for pair in found.pairs):
+        yield Items([Item(pair.claim, pair.evidence, "firm" if pair.decided else "plain") for pair in found.pairs])
+    if sentence := found.against_the_paper:
+        yield Text(sentence)
+    if not further:
+        yield from (Text(text, "caution") for text in found.cautions)
+
+
+def _section(table: Table, analysis: Analysis, pictures: Sequence[Picture], pairs_told: bool) -> Iterator[Block]:
+    yield Heading(title(table), anchor=table.id)
+    yield Text(subtitle(table), "quiet")
+    yield score_grid(table, _MOST_METRICS)
+    yield from notes(list(score_notes(table)))
+    for found in analysis.standings:
+        if found.table.id == table.id:
+            yield pair_grid(found, folded=pairs_told or len(found.pairs) > _MOST_SENTENCES)
+    yield from set_grids(table)
+    yield Gallery(pictures)
+    yield from hard_set_grids(table)
+    yield Heading("Audit", 3)
+    scored = table.first.spec.data[table.set_name].fingerprint
+    findings = [Item(each.text, tone="plain" if each.fair else "caution") for each in audit.findings(table.rows)]
+    yield Items([*findings, Item(f"The data that was scored has the fingerprint {scored}.")])
+    yield audit.audit_grid(table)
+    if tuning := audit.tuning_grid(table):
+        yield tuning
+    records = [record.updated(label=row.label) for row in table.rows for record in row.records]
+    runs = [
+        [r.label, str(r.spec.seed), outcome(r), NOTHING if r.selected_step is None else f"{r.selected_step:,}", r.id]
+        for r in records
+    ]
+    yield Grid("Every run", ["model", "seed", "outcome", "selected step", "run"], runs, folded=True, bulky=True)
+    yield every_set(records)
+    yield settings_grid({row.label: settings_of(row.first) | {"preset": row.first.preset} for row in table.rows})

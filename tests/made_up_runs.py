@@ -1,0 +1,99 @@
+"""Run records with chosen scores, made without training."""
+
+from pathlib import Path
+
+from seqarena.runs.folder import RunFolder
+from seqarena.runs.record import Influence, RunRecord, Setup, Spec, SweepPoint, Trial, Tuning
+
+
+def result(value, metric="accuracy", baseline=0.5, higher=True, count=1000):
+    metrics = value if isinstance(value, dict) else {metric: value}
+    gain = (metrics[metric] - baseline) * (1 if higher else -1)
+    return {
+        "count": count,
+        "metrics": metrics,
+        "intervals": {},
+        "loss": 1.0,
+        "baseline": dict.fromkeys(metrics, baseline),
+        "at_chance": gain <= 0.05 * abs(higher - baseline),
+        "partial": False,
+    }
+
+
+def runs(
+    label, scores, task="toy", *, model=None, metric="accuracy", baseline=0.5, settings=None, train=None, sets=None,
+    origin="official", first_seed=0, scoring=None, started_from=None, **fields,
+):  # fmt: skip
+    """One record for each score. A word in place of a score is the status of a run that did not finish."""
+    higher, model, records = metric not in ("mse", "nll"), model or label, []
+    for seed, score in enumerate(scores, first_seed):
+        spec = Spec(
+            task={"name": task, "version": "1", "settings": settings or {}},
+            model={"name": model, "version": "1", "settings": {}},
+            train={"steps": 100} | (train or {}),
+            seed=seed,
+            data={s: {"origin": origin, "fingerprint": f"{s}-data"} for s in ("train", "valid", "test")},
+            split="test",
+            limit=None,
+            started_from=started_from,
+        )
+        done = not isinstance(score, str)
+        scored = {"test": score} | {name: values[seed - first_seed] for name, values in (sets or {}).items()}
+        results = {name: result(value, metric, baseline, higher) for name, value in scored.items()} if done else {}
+        history = [{"step": 100, "train_loss": 1.0, "result": results["test"]}] if done else []
+        defaults = {
+            "id": spec.id,
+            "status": "done" if done else score,
+            "label": label,
+            "preset": "cpu",
+            "spec": spec,
+            "model_reference": model,
+            "parameters": 10_000,
+            "receptive_field": None,
+            "warnings": [],
+            "scoring": {
+                "metric": metric,
+                "higher_is_better": higher,
+                "baseline": "a guess",
+                "protocol": settings or {},
+                "context": {},
+                "max_length": 100,
+                "training_range": {},
+                "selection": "",
+            }
+            | (scoring or {}),
+            "history": history,
+            "selected_step": 100 if done else None,
+            "results": results,
+            "cost": {"train_targets": 32 * spec.train["steps"], "train_seconds": 10.0},
+            "environment": {"device": "cpu"},
+        }
+        records.append(RunRecord(**defaults | fields))
+    return records
+
+
+def around(mean, spread=0.002, seeds=5, turn=0):
+    """Scores whose pattern across seeds depends on `turn`."""
+    return [mean + spread * ((seed * (turn + 1) + turn) % 5 - 2) for seed in range(seeds)]
+
+
+def tuning(scores, best=0):
+    trials = [Trial(values={"train.lr": 0.001 * (i + 1)}, score=s, run=f"trial{i}") for i, s in enumerate(scores)]
+    return Tuning(space={"train.lr": "0.0001 to 0.03, on a log scale"}, trials=trials, best=best)
+
+
+def at(field, value):
+    return Setup(sweep=SweepPoint(field=field, value=value))
+
+
+def fading(rate):
+    distances = [0, 1, 2, 4, 8, 16, 32, 64, 128]
+    return Influence(distances=distances, shares=[rate**d * (d < 100) for d in distances], examples=16)
+
+
+def store(records, folder="runs"):
+    for record in records:
+        run = RunFolder.of(Path(folder), record.spec)
+        run.path.mkdir(parents=True, exist_ok=True)
+        (run.path / "record.json").write_text(record.model_dump_json(), encoding="utf-8")
+    return Path(folder)

@@ -1,0 +1,248 @@
+import csv
+import html
+import json
+import re
+import shlex
+import shutil
+import subprocess
+from html.parser import HTMLParser
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+from made_up_runs import around, at, fading, runs, store, tuning
+from markdown_it import MarkdownIt
+from PIL import Image
+
+import seqarena
+from seqarena.reporting import figures
+from seqarena.reporting.analysis import analyse
+from seqarena.reporting.blocks import Commands, Grid, Item, Items, Text
+from seqarena.reporting.latex import latex
+from seqarena.reporting.markdown import markdown
+from seqarena.runs.record import Setup
+
+HOSTILE = ['<b>a_1 & "x"%', "=1+1", r"_$\frac$[red]|{~^#`"]
+COMMAND = shlex.join(["seqarena", "compare", "jsb", "--models", ",".join(f"{name}=tcn" for name in HOSTILE)])
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+
+
+def study():
+    records = []
+    for turn, (label, model) in enumerate(zip([*HOSTILE, "rnn"], ["tcn", "lstm", "gru", "rnn"], strict=True)):
+        scores = [*around(8.1 + turn / 5, 0.02, 4, turn), "diverged" if model == "rnn" else 8.1 + turn / 5]
+        trials = tuning([8.2 + turn / 5, 9.0, None, 8.5 + turn / 5, 8.4 + turn / 4, 9.5])
+        records += runs(
+            label, scores, "jsb", model=model, metric="nll", baseline=11.09, influence=fading(0.5 + turn / 7),
+            setup=Setup(command=COMMAND, tuning=trials), embedding_parameters=900,
+        )  # fmt: skip
+    for length in (100, 200, 400):
+        point = {"settings": {"length": length}, "setup": at("task.length", length), "history": []}
+        records += runs("rnn", around(1 - length / 800, seeds=3), **point)
+        records += runs("=1+1", around(0.95, 0.02, seeds=3, turn=1), model="lstm", **point)
+    return records
+
+
+@pytest.fixture(scope="module")
+def written(tmp_path_factory):
+    folder = store(study(), tmp_path_factory.mktemp("runs"))
+    store(runs("rnn", [1.0], "jsb", first_seed=50, setup=Setup(is_trial=True)), folder / "trials")
+    return seqarena.report(folder)
+
+
+@pytest.fixture(scope="module")
+def files(written):
+    return Path(written["report"]).with_name("report-files")
+
+
+class Markup(HTMLParser):
+    def __init__(self, source):
+        super().__init__()
+        self.tags, self.texts, self.links = [], [], []
+        self.feed(source)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append(tag)
+        self.links += [value for name, value in attributes if name.endswith(("src", "href"))]
+
+    def handle_data(self, data):
+        self.texts.append(data)
+
+
+def rendered(source):
+    return Markup(MarkdownIt("commonmark").enable(["table", "strikethrough"]).render(source))
+
+
+def sheet(path):
+    with path.open(newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def test_the_page_is_offline_opens_with_the_verdict_and_keeps_names_as_text(written):
+    source = Path(written["report"]).read_text(encoding="utf-8")
+    page = Markup(source)
+    assert not {"b", "script", "link", "img"} & set(page.tags)
+    assert all(link.startswith(("#", "data:")) for link in page.links)
+    assert all(page.texts.count(name) >= 6 for name in HOSTILE)  # tables and legends
+    assert COMMAND in page.texts
+    places = [source.index(part) for part in ("Verdict", "is best: better", "<table", "<svg", "Audit", "<pre")]
+    assert places == sorted(places)
+
+
+def test_markdown_keeps_names_as_text(files):
+    page = rendered((files / "report.md").read_text(encoding="utf-8"))
+    assert "b" not in page.tags
+    assert all(name in page.texts for name in [*HOSTILE, f"{COMMAND}\n"])
+    assert len(page.links) == 5
+    assert all((files / link).is_file() for link in page.links)
+
+
+@pytest.mark.parametrize("name", ["- a", "1. a", "# a", "> a", "---", "*a* ~~b~~", "[a](b)", "&amp;", "a\nb", "```"])
+def test_a_name_never_starts_other_markdown(name):
+    blocks = [Text(name), Items([Item(name)]), Grid("", ["model"], [[name]]), Commands([name])]
+    page = rendered(markdown("title", blocks, None))
+    assert page.tags == ["h1", "p", "ul", "li", "table", "thead", "tr", "th", "tbody", "tr", "td", "pre", "code"]
+    assert page.texts.count(name.replace("\n", " ")) == 3
+
+
+def test_csv_holds_numbers_as_numbers_and_no_formula(files):
+    scores, pairs, every = (sheet(files / f"{name}.csv") for name in ("scores", "pairs", "runs"))
+    assert {line["model"] for line in scores} == {HOSTILE[0], "'=1+1", HOSTILE[2], "rnn"}
+    assert not any(cell.startswith("=") for line in scores + pairs + every for cell in line.values())
+    best = next(line for line in scores if line["model"] == HOSTILE[0])
+    own = [float(line["value"]) for line in every if line["model"] == HOSTILE[0]]
+    assert float(best["low"]) < float(best["mean"]) == pytest.approx(sum(own) / 5)
+    assert (best["published"], best["comparable"]) == ("8.1", "False")
+    assert min(float(line["difference"]) for line in pairs) < 0
+    assert (len(every), sum(line["status"] == "diverged" for line in every)) == (len(study()), 1)
+
+
+def shape(value):
+    """The paths of all keys, but for those that are names."""
+    if isinstance(value, list):
+        return {path for item in value for path in shape(item)}
+    return {f"{key}/{path}" for key in value for path in {"", *shape(value[key])}} if isinstance(value, dict) else set()
+
+
+def test_json_keeps_names_and_every_field_of_its_first_format(written, files, here):
+    report = json.loads((files / "report.json").read_text(encoding="utf-8"), parse_constant=pytest.fail)
+    assert {row["model"] for row in report["tables"][0]["rows"]} == {*HOSTILE, "rnn"}
+    assert report["verdicts"] == written["verdicts"]
+    assert len(written["runs"]) == len(study())  # and so no trial
+    records = [r for task in ("lra-text", "lra-image") for r in runs("s4", [0.9], task) + runs("mine", [0.8], task)]
+    (path,) = seqarena.report(store(records), formats="json")["files"]
+    sample = json.loads((Path(__file__).parents[1] / "samples" / "report-1.json").read_text(encoding="utf-8"))
+    assert sample["format_version"] == report["format_version"]
+    assert shape(sample) <= shape(json.loads(Path(path).read_text(encoding="utf-8")))
+
+
+def test_figures_come_as_pdf_and_svg_with_names_as_text(files):
+    drawn = {path.stem.rpartition("-")[2]: path for path in (files / "figures").glob("*.svg")}
+    assert drawn.keys() == {"sweep", "tuning", "influence", "validation", "loss"}
+    assert all(path.with_suffix(".pdf").read_bytes().startswith(b"%PDF") for path in drawn.values())
+    assert set(HOSTILE) <= set(ElementTree.parse(drawn["tuning"]).getroot().itertext())
+
+
+def test_the_tuning_curve_counts_a_failed_trial_as_the_baseline(monkeypatch):
+    drawn = {}
+    monkeypatch.setattr(figures.charts, "picture", lambda name, _, figure, __: drawn.update({name[11:]: figure}))
+    figures.pictures(analyse(runs("a", [0.9], setup=Setup(tuning=tuning([0.9, None, 0.7])))), with_pdf=False)
+    assert drawn["tuning"].axes[0].lines[0].get_ydata()[:3] == pytest.approx([0.7, (0.9 + 0.9 + 0.7) / 3, 0.9])
+
+
+def test_figures_past_the_limit_are_counted(here, monkeypatch):
+    monkeypatch.setattr(figures, "MOST_FIGURES", 1)
+    page = Path(seqarena.report(store(study()), formats="html")["report"]).read_text(encoding="utf-8")
+    assert (page.count("<svg"), "4 figures did not fit" in page, "Trained anew" in page) == (1, True, True)
+
+
+def typeset(path):
+    command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "-no-shell-escape", path.name]
+    done = subprocess.run(command, cwd=path.parent, capture_output=True, text=True, errors="replace", timeout=120)
+    assert done.returncode == 0, done.stdout[-2000:]
+    assert "Missing character" not in path.with_suffix(".log").read_text(errors="replace")
+    return path.with_suffix(".pdf")
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
+def test_the_latex_compiles_whatever_the_names(files, tmp_path):
+    assert r"\toprule" in (files / "report.tex").read_text(encoding="utf-8")
+    assert typeset(files / "report.tex").stat().st_size > 10_000
+    names = [*HOSTILE, r"\input{x}", "[a]", "*b", "--c", "é-λ-模型", "!`", "a\n\nb"]
+    blocks = [Grid("", ["model"], [[name] for name in names]), Items([Item(n) for n in names]), Commands([COMMAND])]
+    (tmp_path / "names.tex").write_text(latex("title", blocks, None), encoding="utf-8")
+    pdf = typeset(tmp_path / "names.tex")
+    if shutil.which("pdftotext"):
+        text = subprocess.run(["pdftotext", pdf, "-"], capture_output=True, encoding="utf-8").stdout
+        text = re.sub(r"[\s_]", "", text)  # LaTeX draws an underscore as a rule
+        assert all(
+            name in text for name in ('<b>a1&"x"%', "=1+1", r"$\frac$[red]|{~^#", r"\input{x}", "--c", "--models")
+        )
+
+
+# A frame has exactly the width that it is given, which a window does not below some least size.
+_FRAME = """<body style="margin:0"><iframe style="border:0;width:{width}px;height:2400px" srcdoc="{page}" onload="
+const page = this.contentDocument, all = selector => [...page.querySelectorAll(selector)];
+all('details').forEach(each => each.open = true);
+const box = element => element.getBoundingClientRect();
+document.title = JSON.stringify({{
+  overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
+  verdict: box(all('.lead')[0]).bottom,
+  figures: all('figure > svg').map(each => box(each).width),
+  scrolls: all('.scroll').some(each => each.scrollWidth > each.clientWidth),
+  names: all('td:first-child').map(each => each.innerText),
+}})"></iframe>"""
+
+
+@pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed")
+@pytest.mark.parametrize("width", [1280, 375])
+def test_the_page_fits_a_laptop_and_a_phone(written, tmp_path, width):
+    source, frame = Path(written["report"]).read_text(encoding="utf-8"), tmp_path / "frame.html"
+    frame.write_text('<meta charset="utf-8">' + _FRAME.format(width=width, page=html.escape(source)), encoding="utf-8")
+    command = [
+        CHROMIUM, "--headless", "--no-sandbox", "--disable-gpu", "--disable-dev-shm-usage", "--hide-scrollbars",
+        "--disable-background-networking", "--disable-component-update", "--host-resolver-rules=MAP * ~NOTFOUND",
+        f"--user-data-dir={tmp_path / 'profile'}", f"--window-size={width},2400",
+        f"--screenshot={tmp_path / 'page.png'}", "--dump-dom", frame.as_uri(),
+    ]  # fmt: skip
+    dom = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=120, check=True).stdout
+    seen = json.loads(html.unescape(re.search("<title>(.*?)</title>", dom)[1]))
+    assert seen["overflow"] == 0
+    assert seen["verdict"] < 500  # on the first screen
+    assert len(seen["figures"]) == 5
+    assert all(320 <= each <= width for each in seen["figures"])
+    assert width < 1000 or not seen["scrolls"]
+    assert set(HOSTILE) <= set(seen["names"])
+    with Image.open(tmp_path / "page.png") as screenshot:
+        assert screenshot.convert("L").getextrema()[0] < 60  # there is ink on it
+
+
+def test_the_terminal_ends_with_the_verdict(here, capsys, monkeypatch):
+    monkeypatch.setattr(figures, "MOST_FIGURES", 0)
+    seqarena.report(store(study()), formats=[], show=True)
+    said = capsys.readouterr().out
+    assert said.index("train.lr=0.001") < said.index(f"{HOSTILE[0]} is best: better than =1+1") < said.index("Report:")
+    assert "At task.length = 400: =1+1 is better than rnn." in said
+
+
+def test_formats_limit_what_is_written_and_a_users_own_report_is_left_alone(here):
+    folder = store(runs("a", [0.9], history=[]))
+    (folder / "report.tex").write_text("mine")
+    assert [Path(path).name for path in seqarena.report(folder, formats="Markdown, latex")["files"]] == [
+        "report.md",
+        "report.tex",
+    ]
+    assert (folder / "report.tex").read_text() == "mine"
+    with pytest.raises(seqarena.InputError, match="Unknown format 'docx'"):
+        seqarena.report(folder, formats="docx")
+    (here / "report-files").write_text("in the way")
+    with pytest.raises(seqarena.InputError, match="Cannot write"):
+        seqarena.report(folder, out=here)
+    with pytest.raises(seqarena.InputError, match="only tuning trials"):
+        seqarena.report(store(runs("a", [0.9], setup=Setup(is_trial=True)), "tuning"))
+
+
+def test_a_report_on_runs_of_which_none_finished(here):
+    records = runs("a", ["diverged", "failed"], setup=at("model.cell", "gru")) + runs("b", ["running"], "jsb")
+    page = Path(seqarena.report(store(records + runs("tcn", ["diverged"], "jsb")))["report"])
+    assert "No run has finished." in page.read_text(encoding="utf-8")
