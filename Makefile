@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 # The lock fixes versions; pyproject.toml says which packages are needed.
 PIP := $(BIN)/python -m pip install --quiet --constraint requirements.lock
 
-.PHONY: demo test bench lock
+.PHONY: demo test bench gpu lock
 
 demo: $(VENV)/.core
 	$(BIN)/seqarena compare demo
@@ -14,11 +14,19 @@ test: $(VENV)/.extras
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 bench: $(VENV)/.extras
 	$(BIN)/python benchmarks/training_step.py
 	$(BIN)/python benchmarks/long_convolution.py
+	$(BIN)/python benchmarks/scoring.py
+	$(BIN)/python benchmarks/large_report.py
+
+gpu: $(VENV)/.extras
+	$(BIN)/python -c "import sys, torch; torch.cuda.is_available() or sys.exit('There is no CUDA GPU here.')"
+	$(BIN)/pytest tests/test_gpu.py
+	$(BIN)/python benchmarks/training_step.py --device cuda
+	$(BIN)/python benchmarks/long_convolution.py --device cuda
 
 lock: $(VENV)/.extras
 	$(BIN)/python -m pip freeze --exclude-editable | sed 's/+.*//' > requirements.lock
@@ -31,5 +39,5 @@ $(VENV)/.core: pyproject.toml requirements.lock
 	touch $@
 
 $(VENV)/.extras: $(VENV)/.core
-	$(PIP) --editable ".[hf,tensorboard,bench,dev]"
+	$(PIP) --editable ".[hf,ray,slurm,tensorboard,bench,dev]"
 	touch $@

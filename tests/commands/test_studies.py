@@ -121,11 +121,11 @@ def test_a_best_value_at_the_edge_is_flagged(here):
 
 def test_a_time_budget_becomes_steps_once(here, monkeypatch):
     paces = iter([0.5, 0.2])
-    monkeypatch.setattr(pace, "measure_pace", lambda *_: pace.Pace(next(paces), 0, 0))
+    monkeypatch.setattr("seqarena.study.executors.runner.measure_pace", lambda *_: pace.Pace(next(paces), 0, 0))
     first, second = (seqarena.compare("adding", "tcn,gru", seconds=2, seeds=1, **SMALL) for _ in range(2))
     assert [run["steps"] for run in first["runs"]] == [4, 10]
     assert (results(second), record_of(second["runs"][0]).setup.budget_seconds) == (results(first), 2)
-    for path in (here / "runs/budgets").iterdir():
+    for path in (here / "runs/budgets").glob("*.json"):
         shutil.copy(Path(__file__).parents[1] / "samples/budget-1.json", path)
     assert [run["steps"] for run in seqarena.compare("adding", "tcn,gru", seconds=2, seeds=1, **SMALL)["runs"]] == [
         3,

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from seqarena.api.documents import Document, run_document
+from seqarena.core import launch
 from seqarena.study import assembling
 from seqarena.study.request import Location, Model, Models, Overrides, Scope, user_layers
 from seqarena.study.study import Study
@@ -31,6 +32,11 @@ def run(
     split: str = "test",
     limit: int | None = None,
     device: str | None = None,
+    executor: str | None = None,
+    workers: int | None = None,
+    address: str | None = None,
+    slurm: Overrides | None = None,
+    timeout: float | None = None,
     force: bool = False,
     dry_run: bool = False,
     tensorboard: bool = False,
@@ -48,6 +54,7 @@ def run(
         task, model, preset=preset, params=params, seed=seed, steps=steps, seconds=seconds, trials=trials,
         search=search, set=set, config=config, data_dir=data_dir, out=out, split=split, limit=limit, device=device,
         force=force, tensorboard=tensorboard,
+        executor=executor, workers=workers, address=address, slurm=slurm, timeout=timeout,
     )  # fmt: skip
     if dry_run:
         return _forecast(study, show)
@@ -57,7 +64,7 @@ def run(
 
     path = _savable(save_predictions)
     (stored,) = run_all(study)
-    if path is not None and stored.record.status == "done":
+    if path is not None and stored.record.status == "done" and not launch.rank():
         from seqarena.study import saving
 
         own = task if isinstance(task, type) else None
@@ -65,7 +72,7 @@ def run(
             str(stored.folder.path), own, [], study.scope, model if callable(model) else None, device
         ) as trained:
             saving.save_predictions(trained, path)
-    if show:
+    if show and not launch.rank():
         show_run(stored)
     return run_document(stored)
 
@@ -84,7 +91,7 @@ def _forecast(study: Study, show: bool) -> Document:
     from seqarena.study.forecast import forecast
 
     document = forecast(study)
-    if show:
+    if show and not launch.rank():
         show_forecast(document)
     return document
 
@@ -109,6 +116,11 @@ def compare(
     split: str | None = None,
     limit: int | None = None,
     device: str | None = None,
+    executor: str | None = None,
+    workers: int | None = None,
+    address: str | None = None,
+    slurm: Overrides | None = None,
+    timeout: float | None = None,
     force: bool = False,
     dry_run: bool = False,
     tensorboard: bool = False,
@@ -124,18 +136,20 @@ def compare(
         tasks, models, preset=preset, params=params, seeds=seeds, seed=seed, steps=steps, seconds=seconds,
         trials=trials, search=search, sweep=sweep, set=set, config=config, data_dir=data_dir, out=out, split=split,
         limit=limit, device=device, force=force, tensorboard=tensorboard,
+        executor=executor, workers=workers, address=address, slurm=slurm, timeout=timeout,
     )  # fmt: skip
     if dry_run:
         return _forecast(study, show)
     from seqarena.reporting.document import verdicts
     from seqarena.reporting.page import comparison_page
     from seqarena.reporting.terminal import show_report
-    from seqarena.study.comparison import run_all
+    from seqarena.study.comparison import planning_device, run_all
+    from seqarena.training.team import Team
 
     runs = run_all(study)
     records = [stored.record for stored in runs]
-    page = comparison_page(study.out, names, records)
-    if show:
+    page = Team.join(planning_device(study)).by_leader(lambda: comparison_page(study.out, names, records))
+    if show and not launch.rank():
         show_report(records, page)
     documents = [run_document(stored) for stored in runs]
     return {"runs": documents, "verdicts": verdicts(records), "report": str(page.absolute())}
@@ -172,10 +186,10 @@ def evaluate(
     path, task = _savable(save_predictions), os.fspath(task) if isinstance(task, os.PathLike) else task
     with open_trained(os.fspath(run), task, layers, scope, model, device) as trained:
         stored = score(trained, None if out is None else Path(out).expanduser(), force, influence)
-        if path is not None and stored.record.status == "done":
+        if path is not None and stored.record.status == "done" and not launch.rank():
             from seqarena.study import saving
 
             saving.save_predictions(trained, path)
-    if show:
+    if show and not launch.rank():
         show_run(stored)
     return run_document(stored)

@@ -23,7 +23,7 @@ Split = Annotated[str, Option(metavar="NAME", help="The split to score: train, v
 Limit = Annotated[
     int | None, Option(metavar="N", help="Score only the first N examples; the result is marked partial.")
 ]
-Device = Annotated[str | None, Option(metavar="NAME", help="cpu, cuda or cuda:N. Default: a GPU if there is one.")]
+Device = Annotated[str | None, Option(metavar="NAME", help="cpu, cuda, cuda:N or mps. Default: a GPU if there is one.")]
 Force = Annotated[bool, Option("--force", help="Start again, even if it has finished before.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON document; progress stays on standard error.")]
 MovedModel = Annotated[str | None, Option(metavar="FILE:NAME", help="The run's plug-in, if it has moved.")]
@@ -39,4 +39,15 @@ DryRun = Annotated[bool, Option("--dry-run", help="Print the plan, with its time
 Tensorboard = Annotated[bool, Option("--tensorboard", help="Log each validation for TensorBoard, in the run's folder.")]
 SavePredictions = Annotated[
     str | None, Option(metavar="FILE", help="Also write the predictions, in the form that `score` reads.")
+]
+Executor = Annotated[
+    str | None, Option(metavar="NAME", help="Run several at once: local, ray or slurm. Default: one by one, here.")
+]
+Workers = Annotated[int | None, Option(metavar="N", help="Runs at once. Default: one for each GPU or core.")]
+Address = Annotated[str | None, Option(metavar="HOST:PORT", help="The Ray cluster to join. Default: start one here.")]
+Slurm = Annotated[
+    list[str] | None, Option(metavar="KEY=VALUE", help="A job's parameter, such as partition=gpu; repeatable.")
+]
+Timeout = Annotated[
+    float | None, Option(metavar="S", help="Fail a layer of your own whose step takes longer. Default: 600.")
 ]

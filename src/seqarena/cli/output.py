@@ -6,6 +6,8 @@ from collections.abc import Callable
 from contextlib import redirect_stdout
 from typing import TypeVar
 
+from seqarena.core import launch
+
 T = TypeVar("T")
 
 
@@ -15,5 +17,6 @@ def answer(call: Callable[[], T], as_json: bool) -> T:
         return call()
     with redirect_stdout(sys.stderr):
         document = call()
-    print(json.dumps(document, indent=2))
+    if not launch.rank():
+        print(json.dumps(document, indent=2))
     return document

@@ -1,15 +1,18 @@
 """Notes, warnings and progress. All go to standard error, so that standard output can be JSON."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
+from seqarena.core import launch
+from seqarena.core.watchdog import WATCHDOG
+
 _SECONDS_BETWEEN_LOG_LINES = 30.0
-_console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+_console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True, quiet=launch.rank() > 0)
 _display = Progress(
     TextColumn("{task.description}", markup=False),
     BarColumn(bar_width=24),
@@ -23,12 +26,28 @@ _display = Progress(
 )
 
 
-def note(message: str) -> None:
-    _console.print(message)
+_relays: list[tuple[Callable[[str], None], Callable[["Bar"], None]]] = []
+
+
+@contextmanager
+def relayed(on_message: Callable[[str], None], on_progress: Callable[["Bar"], None]) -> Iterator[None]:
+    """In a worker: show nothing, and pass everything on."""
+    _relays.append((on_message, on_progress))
+    try:
+        yield
+    finally:
+        _relays.pop()
+
+
+def note(message: str, style: str | None = None) -> None:
+    if _relays:
+        _relays[-1][0](message)
+    else:
+        _console.print(message, style=style)
 
 
 def warn(message: str) -> None:
-    _console.print(f"Warning: {message}", style="yellow")
+    note(f"Warning: {message}", "yellow")
 
 
 def duration(seconds: float) -> str:
@@ -55,7 +74,10 @@ class Bar:
     def advance(self, amount: float = 1) -> None:
         self.done += amount
         self._advanced += amount
-        if self.task is not None:
+        WATCHDOG.beat()
+        if _relays:
+            _relays[-1][1](self)
+        elif self.task is not None:
             _display.update(self.task, completed=self.done, status=self.status)
         elif (now := time.monotonic()) - self._logged >= _SECONDS_BETWEEN_LOG_LINES:
             self._logged = now
@@ -71,7 +93,7 @@ class Bar:
 @contextmanager
 def progress(description: str, total: float | None, done: float = 0) -> Iterator[Bar]:
     """Show progress towards `total` (None if unknown). Bars may nest."""
-    if not (_console.is_terminal or _console.is_jupyter):
+    if _relays or not (_console.is_terminal or _console.is_jupyter):
         yield Bar(description, total, done, None)
         return
     task = _display.add_task(description, total=total, completed=int(done), status="")

@@ -20,6 +20,10 @@ class CheckFailed(SeqarenaError):
     """A model has a fault that would make its score meaningless."""
 
 
+class StorageError(SeqarenaError):
+    """A file could not be written, as on a full disk."""
+
+
 class Interrupted(KeyboardInterrupt):
     """Training stopped on request, after saving a checkpoint."""
 

@@ -1,12 +1,15 @@
 """Writing files so that a reader never sees half of one."""
 
+import errno
 import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from seqarena.core.errors import InputError
+from seqarena.core.errors import InputError, StorageError
+
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @contextmanager
@@ -18,8 +21,19 @@ def atomic(path: Path) -> Iterator[Path]:
         with temporary.open("rb+") as file:
             os.fsync(file.fileno())
         temporary.replace(path)
+    except OSError as error:
+        if error.errno not in _NO_ROOM:
+            raise
+        raise no_room(path, error) from None
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def no_room(path: Path, error: OSError) -> StorageError:
+    return StorageError(
+        f"Cannot write {path} ({error.strerror}). Free some space and repeat the command: finished runs and "
+        "checkpoints are kept."
+    )
 
 
 def write_text(path: Path, text: str) -> None:
@@ -34,5 +48,7 @@ def require_writable(folder: Path, fix: str) -> None:
         with tempfile.TemporaryFile(dir=folder):
             pass
     except OSError as error:
+        if error.errno in _NO_ROOM:
+            raise no_room(folder, error) from None
         cause = "it is a file" if isinstance(error, FileExistsError) else error.strerror
         raise InputError(f"Cannot write to the folder {folder} ({cause}). {fix}") from error

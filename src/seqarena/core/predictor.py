@@ -13,6 +13,7 @@ from seqarena.core.batch import Batch
 from seqarena.core.settings import Settings
 from seqarena.core.signature import Signature
 from seqarena.core.task import PairTokenizer, Preprocessor, Tokenizer
+from seqarena.core.transfer import to_device
 
 State = tuple[Shaped[Tensor, "batch ..."], ...]
 
@@ -42,10 +43,10 @@ class Query:
         keep = length - first
         index = None if len(rows) == size * keep else rows * keep + positions - first
         lengths, continues, on_device, segments = (
-            None if array is None else torch.tensor(array, device=device)
+            None if array is None else to_device(array, device)
             for array in (batch.lengths, batch.continues, index, batch.segments)
         )
-        inputs = torch.tensor(batch.inputs, device=device)
+        inputs = to_device(batch.inputs, device)
         return cls(inputs, lengths, continues, keep, on_device, teacher, batch.spacing, segments)
 
     def read(self, hidden: Float[Tensor, "batch tail width"]) -> Float[Tensor, "target width"]:
@@ -62,6 +63,9 @@ class Features:
 
 class Head(nn.Module, ABC):
     """Turns hidden states into answers, and owns the loss."""
+
+    is_large = False
+    """Whether mixed precision is worth its rounding here."""
 
     @abstractmethod
     def forward(self, hidden: Float[Tensor, "target width"]) -> Float[Tensor, "target size"]:
@@ -121,6 +125,7 @@ class Architecture(ABC):
     """How a later process finds it again; None for an object that lives in this one."""
     has_causal_form = True
     stateful = False
+    mixes_precision = True
     pretrained = False
     """True if `build` gives weights from the hub, which also fix the model's shape."""
     origin: str | None = None

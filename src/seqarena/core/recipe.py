@@ -1,13 +1,13 @@
 """How a model is trained: the fields under `train.`."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from seqarena.core.settings import Fraction, Probability, Settings
+from seqarena.core.settings import ADDED, Fraction, Probability, Settings
 
-# These change when work is saved and never what comes out, so a run's id leaves them out.
-RUNTIME_FIELDS = {"checkpoint_steps", "checkpoint_seconds"}
+# These change how work is done or saved, and not its mathematics, so a run's id leaves them out.
+RUNTIME_FIELDS = {"checkpoint_steps", "checkpoint_seconds", "compile", "recompute"}
 
 
 class Recipe(Settings):
@@ -57,10 +57,22 @@ class Recipe(Settings):
     """How many times, evenly spaced, validation is scored. The best of them is kept."""
     valid_limit: PositiveInt | None = None
     """Validate on the first examples only. The test split is not affected."""
+    precision: Annotated[Literal["fp32", "bf16"], ADDED] = "fp32"
+    """bf16 trains under autocast. The weights stay in fp32, and so does all scoring."""
+    accumulate: Annotated[int, ADDED] = Field(1, ge=1, le=65_536)
+    """Take each process's share of a batch in this many parts. It saves memory, and the batch stays the same."""
+    recompute: Annotated[bool, ADDED] = False
+    """Activation checkpointing: run each block again in the backward pass, to save memory."""
+    compile: Annotated[bool, ADDED] = False
+    """Train through torch.compile."""
     checkpoint_steps: PositiveInt = 5000
     """Save a checkpoint every so many steps."""
     checkpoint_seconds: PositiveFloat = 60.0
     """Save a checkpoint when the last is this old."""
+
+    def rows(self, processes: int) -> int:
+        """How many examples a process takes at once."""
+        return -(-self.batch_size // (self.accumulate * processes))
 
     def inactive(self) -> dict[str, str]:
         schedules = {

@@ -21,6 +21,15 @@ class Tally:
             if len(parts) == _MOST_PARTS:
                 parts[:] = [metric.merge(parts)]
 
+    def totals(self) -> list[Float64[ndarray, " _total"]]:
+        """One for each metric, or none if nothing was added."""
+        return [metric.merge(parts) for metric, parts in self._parts.items() if parts]
+
+    def replace(self, totals: Sequence[Sequence[Float64[ndarray, " _total"]]]) -> None:
+        """Hold the `totals` of every process in place of its own."""
+        for index, parts in enumerate(self._parts.values()):
+            parts[:] = [each[index] for each in totals if each]
+
     def values(self) -> dict[str, float]:
         """Every metric that is defined on what was added."""
         values = {metric.name: metric.value(metric.merge(parts)) for metric, parts in self._parts.items()}

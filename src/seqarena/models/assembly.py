@@ -112,6 +112,7 @@ class Assembled(Architecture):
         self.stateful = backbone.stateful
         self.penalties = backbone.penalties
         self.has_causal_form = backbone.has_causal_form
+        self.mixes_precision = backbone.mixes_precision
         self._pools = backbone.pools
         self.backbone_fields: type[Settings] = backbone.Fields
         self.build_backbone: Callable[[Any, Site], Backbone] = backbone

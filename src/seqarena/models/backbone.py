@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from seqarena.core.predictor import Features, State
 from seqarena.core.settings import Probability, Settings
+from seqarena.core.transfer import on_host
 
 MAX_WIDTH = 16_384
 
@@ -51,6 +52,7 @@ class Backbone(nn.Module, ABC):
     """The names of those that it returns in training."""
     embedding_bound: ClassVar[float | None] = None
     """Asks for token embeddings that start uniform within ± this."""
+    mixes_precision: ClassVar[bool] = True
     pools: ClassVar[bool] = False
     """Whether, on a pooled task, it gives one summary of each row in place of the positions."""
     width: int
@@ -92,5 +94,5 @@ def each_length(
     """Apply a function that knows nothing of padding to each row without it."""
     if lengths is None:
         return function(x)
-    rows = (function(x[row : row + 1, :length]) for row, length in enumerate(lengths.tolist()))
+    rows = (function(x[row : row + 1, :length]) for row, length in enumerate(on_host(lengths).tolist()))
     return torch.cat([nn.functional.pad(row, (0, 0, 0, x.shape[1] - row.shape[1])) for row in rows])

@@ -10,8 +10,10 @@ from torch import Tensor
 from torch.nn import functional
 
 from seqarena.core.predictor import Features, State
+from seqarena.core.transfer import on_host
 from seqarena.models.backbone import Backbone
 from seqarena.ops.padding import Sequences
+from seqarena.ops.precision import full_precision
 
 Penalties = dict[str, Float[Tensor, ""]]
 
@@ -20,6 +22,7 @@ _POSITIONS_IN_CACHE = 1024  # evaluated at one time on a CPU
 
 class Cellular(Backbone):
     has_causal_form = causal = False
+    mixes_precision = False
 
     @abstractmethod
     def evolve(self, x: Float[Tensor, "batch length input_width"], penalties: Penalties) -> Iterator[Sequences]:
@@ -35,13 +38,14 @@ class Cellular(Backbone):
     ) -> Features:
         size, length = x.shape[:2]
         if lengths is not None:  # a row's depth is its own length, whatever it is padded to
-            parts = [x[row : row + 1, :own] for row, own in enumerate(lengths.tolist())]
+            parts = [x[row : row + 1, :own] for row, own in enumerate(on_host(lengths).tolist())]
         else:
             parts = list(x.split(size if self.training or not x.is_cpu else max(1, _POSITIONS_IN_CACHE // length)))
         finals, totals = [], Penalties()
         for part in parts:
             penalties = Penalties()
-            (final,) = deque(self.evolve(part, penalties), maxlen=1)  # earlier states are dropped as it goes
+            with full_precision(x):  # rounding would add up over thousands of steps
+                (final,) = deque(self.evolve(part, penalties), maxlen=1)  # earlier states are dropped as it goes
             finals.append(functional.pad(final, (0, 0, 0, length - part.shape[1])))
             totals = {name: totals.get(name, 0) + cost * len(part) / size for name, cost in penalties.items()}
         return Features(torch.cat(finals), penalties=totals)

@@ -24,6 +24,7 @@ from seqarena.ops.fft_convolution import Kernel, fft_convolution
 from seqarena.ops.linear import Linear
 from seqarena.ops.normalisation import BatchNorm, LayerNorm
 from seqarena.ops.padding import Lengths, Sequences, zero_padding
+from seqarena.ops.precision import full_precision
 
 KERNEL_LR = 1e-3
 
@@ -53,7 +54,7 @@ class GlobalConvolution(nn.Module, ABC):
 
     def convolve(self, x: Sequences, lengths: Lengths = None) -> Sequences:
         """kernel ∗ x + D ⊙ x."""
-        with torch.autocast(x.device.type, enabled=False):
+        with full_precision(x):
             kernel = self.kernel(x.shape[1]).clone()
         kernel[0, :, 0] += self.skip
         return fft_convolution(x if self.causal else zero_padding(x, lengths), kernel)
@@ -66,7 +67,7 @@ class GlobalConvolution(nn.Module, ABC):
         """The outputs for one or more further positions, and the state to pass with the next ones."""
         if not self.causal:
             raise ValueError("a bidirectional layer cannot step; build it with causal=True")
-        with torch.autocast(x.device.type, enabled=False):
+        with full_precision(x):
             y, state = self.advance(x.to(torch.promote_types(self.skip.dtype, torch.float32)), state)
         return self._mix_channels((y + self.skip * x).to(x.dtype)), state
 

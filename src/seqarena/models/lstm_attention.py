@@ -19,6 +19,7 @@ from seqarena.models.backbone import BackboneFields, each_length
 from seqarena.models.heads import ClassHead
 from seqarena.ops.dropout import Dropout
 from seqarena.ops.padding import Sequences
+from seqarena.ops.precision import lstm_precision
 
 
 class EncoderDecoderFields(BackboneFields):
@@ -41,6 +42,10 @@ class EncoderDecoder(Predictor):
         self.head = ClassHead(width, classes)
 
     def forward(self, query: Query, state: State | None = None) -> Features:
+        with lstm_precision(query.inputs):
+            return self._translate(query)
+
+    def _translate(self, query: Query) -> Features:
         size, length = query.inputs.shape
         encoded = each_length(lambda x: self.encoder(x)[0], self.source_embedding(query.inputs), query.lengths)
         keys, values = (part.contiguous() for part in self.keys_and_values(self.dropout(encoded)).chunk(2, dim=2))

@@ -19,6 +19,7 @@ from seqarena.core.settings import Probability
 from seqarena.models.backbone import Backbone, BackboneFields, Site
 from seqarena.ops.dropout import Dropout
 from seqarena.ops.linear import linear
+from seqarena.ops.precision import lstm_precision
 from seqarena.ops.recurrence import GruRecurrence, TanhRecurrence
 
 Steps = Float[Tensor, "length batch _width"]
@@ -122,7 +123,8 @@ class Lstm(Recurrent):
     parts = 2
 
     def unroll(self, x: Steps, memory: Memory, weights: list[Tensor]) -> tuple[Steps, Memory]:
-        steps, hidden, cell = torch.lstm(x, memory.split(1), weights, *self._fused_options())
+        with lstm_precision(x):
+            steps, hidden, cell = torch.lstm(x, memory.split(1), weights, *self._fused_options())
         return steps, torch.cat([hidden, cell])
 
 

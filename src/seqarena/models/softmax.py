@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from seqarena.core.predictor import Head
+from seqarena.core.transfer import on_host, to_device
 from seqarena.ops.linear import linear
 
 Hidden = Float[Tensor, "target width"]
@@ -37,6 +38,8 @@ def _in_chunks(layer: Layer, reduce: Callable[..., Tensor], hidden: Hidden, *ali
 
 
 class TokenHead(Head):
+    is_large = True
+
     def __init__(self, width: int, size: int, cutoffs: Sequence[int], tied: nn.Parameter | None) -> None:
         super().__init__()
         self.weight = nn.Linear(width, size, bias=False).weight if tied is None else tied
@@ -64,8 +67,9 @@ class TokenHead(Head):
         hidden = self.projection(hidden)
         first, *tails = self._layers()
         choices, loss = targets, hidden.new_zeros(len(targets), dtype=self.weight.dtype)
+        known = on_host(targets) if tails else targets
         for cluster, (layer, (start, end)) in enumerate(zip(tails, self.bounds[1:], strict=True)):
-            rows = ((targets >= start) & (targets < end)).nonzero()[:, 0]
+            rows = to_device(((known >= start) & (known < end)).nonzero()[:, 0].numpy(), targets.device)
             choices = choices.index_fill(0, rows, self.bounds[0][1] + cluster)
             loss = loss.index_add(0, rows, cross_entropy(hidden.index_select(0, rows), layer, targets[rows] - start))
         return loss + cross_entropy(hidden, first, choices)

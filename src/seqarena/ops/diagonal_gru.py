@@ -96,7 +96,8 @@ class Unroll(torch.autograd.Function):
     @once_differentiable
     def backward(ctx: Any, grad: Rows, cost_grad: Float[Tensor, ""]) -> tuple[Tensor | None, ...]:
         both, gate_weight, _, weight, _ = ctx.saved_tensors
-        steps, scale, clip_backward = len(ctx.raw), cost_grad.item(), torch.ops.aten.hardtanh_backward.grad_input
+        steps, clip_backward = len(ctx.raw), torch.ops.aten.hardtanh_backward.grad_input
+        costs = not cost_grad.is_cpu or bool(cost_grad)  # asking a GPU would make it wait
         # A convolution's backward pass is a convolution with the taps turned round.
         gates_back, back = (
             w.flip(3).transpose(0, 1).contiguous(memory_format=torch.channels_last) for w in (gate_weight, weight)
@@ -111,14 +112,14 @@ class Unroll(torch.autograd.Function):
             kept_grad = grad * update
             candidate_grad = grad - kept_grad if mask is None else (grad - kept_grad).mul_(mask)
             clip_backward(candidate_grad, raw, -1, 1, grad_input=raw_grad)
-            if scale:
+            if costs:
                 gate_excess, excess = _excesses(raw_gates, raw)
-                raw_grad.add_(excess.sign_(), alpha=scale)
+                raw_grad.addcmul_(excess.sign_(), cost_grad)
             gated_grad = _convolve(raw_grad, back, None, padding=1)
             torch.mul(gated_grad, state[:, 1:-1], out=reset_grad)
             clip_backward(gates_grad, raw_gates, 0, 1, grad_input=raw_gates_grad)
-            if scale:
-                raw_gates_grad.add_(gate_excess.sign_(), alpha=2 * scale)
+            if costs:
+                raw_gates_grad.addcmul_(gate_excess.sign_(), cost_grad, value=2)
             _shifted(carried).copy_(_thirds(kept_grad))
             grad = _convolve(raw_gates_grad, gates_back, None, padding=1).addcmul_(gated_grad, reset)
             grad += carried[:, 1:-1]

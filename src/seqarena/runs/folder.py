@@ -25,6 +25,10 @@ def slug(name: str) -> str:
     return re.sub(r"[^A-Za-z0-9_]+", "-", name).strip("-")[:60] or "unnamed"
 
 
+def previous_checkpoint(checkpoint: Path) -> Path:
+    return checkpoint.with_stem(f"{checkpoint.stem}.previous")
+
+
 @dataclass(frozen=True)
 class RunFolder:
     path: Path
@@ -55,12 +59,12 @@ class RunFolder:
         return None
 
     @contextmanager
-    def claimed(self) -> Iterator[None]:
+    def claimed(self, wait: float = 0) -> Iterator[None]:
         """Keep other commands out, and clear away what a killed one left half written."""
         require_writable(self.path, OUT_FIX)
         lock = FileLock(self.path / ".lock")
         try:
-            lock.acquire(timeout=0)
+            lock.acquire(timeout=wait)
         except Timeout:
             raise InputError(f"Another command is working in {self.path}. Wait for it, or use another --out.") from None
         try:
@@ -69,6 +73,17 @@ class RunFolder:
             yield
         finally:
             lock.release()
+
+    def drop_checkpoints(self) -> None:
+        for path in (previous_checkpoint(self.checkpoint), self.checkpoint):
+            path.unlink(missing_ok=True)
+
+    def discard(self) -> None:
+        """Forget the run, so that it starts again."""
+        if self.path.is_dir():
+            with self.claimed():
+                self.drop_checkpoints()
+                (self.path / RECORD).unlink(missing_ok=True)
 
     def read(self) -> RunRecord:
         try:

@@ -6,8 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from seqarena.core.errors import InputError
+from seqarena.core.watchdog import DEFAULT_TIMEOUT
 from seqarena.presets.library import DEFAULT_PRESET
 from seqarena.presets.overrides import Flat
+from seqarena.study.executors.placement import Placement
 from seqarena.study.request import (
     MAX_SEED,
     MAX_SEEDS,
@@ -16,6 +18,7 @@ from seqarena.study.request import (
     Scope,
     parse_entrants,
     plan_contests,
+    read_overrides,
     require_range,
     user_layers,
 )
@@ -29,7 +32,7 @@ def single_run(task: Any, model: Any, **options: Any) -> Study:
     """An option that is None was not given."""
     given = {name: value for name, value in (options | {"seeds": 1}).items() if value is not None}
     task, model = _plain(task), _plain(model)
-    contest = Contest(task, given.get("preset", DEFAULT_PRESET), [Entrant(model)])
+    contest = Contest(task, options.get("preset") or DEFAULT_PRESET, [Entrant(model)])
     return _study([contest], ["run", task, model], {}, given)
 
 
@@ -93,6 +96,13 @@ def _study(contests: Sequence[Contest], words: list[Any], stored: Mapping[str, A
         sweep,
         options.get("tensorboard", False),
         command_line(words, flags),
+        Placement.of(
+            options.get("executor"),
+            options.get("workers"),
+            options.get("address"),
+            read_overrides(options.get("slurm")),
+        ),
+        options.get("timeout", DEFAULT_TIMEOUT),
     )
 
 

@@ -2,59 +2,74 @@
 
 import time
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
+from traceback import extract_tb
 
 import torch
 
 from seqarena.core.console import note
-from seqarena.core.errors import InputError, SeqarenaError
+from seqarena.core.errors import InputError, SeqarenaError, StorageError
 from seqarena.core.plugins import blame
 from seqarena.core.predictor import Predictor
+from seqarena.core.source_identity import is_installed
+from seqarena.core.watchdog import WATCHDOG
 from seqarena.probes.trace import take_trace
 from seqarena.runs.folder import RunFolder, StoredRun
 from seqarena.runs.record import FINAL, Cost, RunRecord
 from seqarena.runs.tensors import load_tensors, save_tensors
 from seqarena.study.planning import Plan
-from seqarena.study.recording import new_record
 from seqarena.study.vetting import vet_trained
 from seqarena.training import machine
 from seqarena.training.board import Board
 from seqarena.training.evaluation import Diverged, Evaluator
 from seqarena.training.loop import Trainer, Watch
+from seqarena.training.team import ALONE, Team
 
 
 class Job:
     """Whatever happens to the work, its record says so."""
 
-    def __init__(self, plan: Plan, record: RunRecord, folder: RunFolder, device: torch.device, title: str) -> None:
+    def __init__(
+        self, plan: Plan, record: RunRecord, folder: RunFolder, device: torch.device, title: str, team: Team = ALONE
+    ) -> None:
         self.plan = plan
         self.record = record
         self.folder = folder
         self.device = device
         self.title = title
+        self.team = team
 
-    def run(self, work: Callable[[], None], force: bool) -> StoredRun:
-        with self.folder.claimed():
-            if force:
-                self.folder.checkpoint.unlink(missing_ok=True)
-            elif self.folder.has_record and (earlier := self.folder.read()).status in FINAL:
-                note(f"{self.title}: finished earlier, so not run again (--force repeats it)")
-                return StoredRun(self.folder, self._as_asked_now(earlier))
-            self.folder.write(self.record)
+    def run(self, work: Callable[[], None], wait: float = 0) -> StoredRun:
+        """`wait` is how many seconds another command may still hold the run's folder."""
+        with ExitStack() as held:
+            if (finished := self.team.by_leader(lambda: self._begin(held, wait))) is not None:
+                return StoredRun(self.folder, finished)
             try:
-                work()
+                with WATCHDOG.watching(self.plan.architecture.foreign):
+                    work()
                 self._end("done")
             except KeyboardInterrupt:
                 self._end("interrupted", "stopped on request")
                 raise
             except Diverged as error:
                 self._end("diverged", f"{error}; try a lower train.lr or train.clip")
-            except Exception as error:
+            except StorageError:
+                raise
+            except (Exception, SystemExit) as error:
                 self._end_in_failure(error)
-            if self.record.status in FINAL:
-                self.folder.checkpoint.unlink(missing_ok=True)
         return StoredRun(self.folder, self.record)
+
+    def _begin(self, held: ExitStack, wait: float) -> RunRecord | None:
+        """Claim the folder, and give the record if the run has finished before."""
+        held.enter_context(self.folder.claimed(wait))
+        if self.folder.has_record and (earlier := self.folder.read()).status in FINAL:
+            note(f"{self.title}: finished earlier, so not run again (--force repeats it)")
+            self.folder.drop_checkpoints()
+            return self._as_asked_now(earlier)
+        self.folder.write(self.record)
+        return None
 
     def _as_asked_now(self, earlier: RunRecord) -> RunRecord:
         """What an entrant is called, what it was to match and how it came about are no part of a run's identity."""
@@ -64,9 +79,10 @@ class Job:
             self.folder.write(current.updated(setup=now.setup))  # so that `report` knows them too
         return current.updated(setup=now.setup, task_reference=now.task_reference)
 
-    def train(self, twin: StoredRun | None, watch: Watch) -> None:
-        """`twin` is a run whose training was the same, so that only the scoring is left to do."""
+    def train(self, reuse: bool, watch: Watch) -> None:
+        """With `reuse`, the weights of a run whose training was the same leave only the scoring to do."""
         plan, seed = self.plan, self.record.spec.seed
+        twin = self.team.by_leader(lambda: self.folder.twin(self.record.spec)) if reuse else None
         machine.reseed(self.device, seed, 0)
         predictor = plan.architecture.build(plan.settings, plan.signature).to(self.device)
         if twin is None:
@@ -75,13 +91,13 @@ class Job:
             self._fit(predictor, watch)
         else:
             note(f"{self.title}: trained earlier, in {twin.folder.path.name}, so only scored")
-            predictor.load_state_dict(load_tensors(twin.folder.weights)[0])
+            predictor.load_state_dict(self.team.by_leader(partial(load_tensors, twin.folder.weights))[0])
             earlier = twin.record
             self.record = self.record.updated(
                 history=earlier.history, selected_step=earlier.selected_step, cost=earlier.cost
             )
-        save_tensors(self.folder.weights, predictor.state_dict(), {})
-        self.folder.write_fitted(plan.task.fitted())
+        self.team.by_leader(lambda: save_tensors(self.folder.weights, predictor.state_dict(), {}))
+        self.team.by_leader(lambda: self.folder.write_fitted(plan.task.fitted()))
         (selected,) = (entry for entry in self.record.history if entry.step == self.record.selected_step)
         self.record = self.record.updated(results={"valid": selected.result})
         self.score(predictor)
@@ -117,36 +133,49 @@ class Job:
         )
 
     def _evaluator(self, predictor: Predictor) -> Evaluator:
-        return Evaluator(self.plan.task, predictor, self.device, self.plan.recipe.batch_size)
+        return Evaluator(self.plan.task, predictor, self.device, self.plan.recipe.rows(self.team.size), self.team)
 
-    def _end_in_failure(self, error: Exception) -> None:
+    def _end_in_failure(self, error: BaseException) -> None:
+        if isinstance(error, SystemExit) and is_installed(extract_tb(error.__traceback__)[-1].filename):
+            raise error  # a scheduler's doing, and not the user's code's
         if machine.is_out_of_memory(error):
-            advice = "lower train.batch_size or the model's size"
+            advice = "raise train.accumulate, or lower train.batch_size or the model's size"
             if self.record.selected_step is not None:
                 advice = f"training finished; score it with: seqarena eval {self.folder.path} --set train.batch_size=1"
             self._end("out_of_memory", advice)
+            if self.team.size > 1:  # the others are waiting for this process, and only its end releases them
+                raise SeqarenaError(f"{self.title} ran out of memory; {advice}.")
             return
         self._end("failed", str(error) if isinstance(error, SeqarenaError) else blame(error))
         # A user's layer that crashes must not cost the other entrants their runs. Our own faults stay loud.
-        if not self.plan.architecture.foreign or (isinstance(error, InputError) and not self.record.cost.train_seconds):
+        survivable = self.plan.architecture.foreign and self.team.size == 1
+        if not survivable or (isinstance(error, InputError) and not self.record.cost.train_seconds):
             raise error
 
     def _end(self, status: str, message: str = "") -> None:
         cost = self.record.cost.model_copy(update={"process_peak_bytes": machine.peak_bytes(self.device)})
         results = self.record.results if status == "done" else {}
         self.record = self.record.updated(status=status, message=message, cost=cost, results=results)
-        self.folder.write(self.record)
+        if self.team.leads:
+            self.folder.write(self.record)
+            if status in FINAL:
+                self.folder.drop_checkpoints()
 
 
 def train_run(
-    plan: Plan, seed: int, out: Path, device: torch.device, force: bool, title: str, tensorboard: bool = False
+    plan: Plan,
+    record: RunRecord,
+    out: Path,
+    device: torch.device,
+    title: str,
+    reuse: bool,
+    tensorboard: bool,
+    team: Team = ALONE,
+    wait: float = 0,
 ) -> StoredRun:
-    record = new_record(plan, seed, ["train", "valid", plan.scope.split], device)
-    folder = RunFolder.of(out, record.spec)
-    job = Job(plan, record, folder, device, title)
-    board = Board(folder.path / "tensorboard")
-    watch: Watch = board.show if tensorboard else lambda history: None
-    with closing(board):
-        run = job.run(lambda: job.train(None if force else folder.twin(record.spec), watch), force)
+    job = Job(plan, record, RunFolder.of(out, record.spec), device, title, team)
+    with closing(Board(job.folder.path / "tensorboard")) as board:
+        watch: Watch = board.show if tensorboard and team.leads else lambda history: None
+        run = job.run(lambda: job.train(reuse, watch), wait)
         watch(run.record.history)
     return run

@@ -4,18 +4,19 @@ from typing import Any
 
 import torch
 
-from seqarena.study.comparison import prepare
-from seqarena.study.pace import measure_pace, steps_in
+from seqarena.study.budget import budget_file, stored_steps
+from seqarena.study.comparison import planning_device, prepare
+from seqarena.study.pace import measure_pace
 from seqarena.study.planning import Plan
 from seqarena.study.study import Study
-from seqarena.training.machine import choose_device, computing_on
+from seqarena.training.machine import computing_on
 
 _SECONDS_OF_MEASURING = 1.0
 
 
 def forecast(study: Study) -> dict[str, Any]:
     """Writes nothing to the output folder, and does not look for runs that have finished."""
-    device = choose_device(study.device)
+    device = planning_device(study)
     with computing_on(device):
         rows: list[dict[str, Any]] = [
             _row(plan, study, device) | {"search": {name: str(values) for name, values in space.items()}}
@@ -34,7 +35,8 @@ def _row(plan: Plan, study: Study, device: torch.device) -> dict[str, Any]:
     steps, seconds = recipe.steps, None
     if pace is not None:
         if study.seconds is not None:
-            steps = steps_in(study.seconds, plan, study.out, device, store=False)
+            kept = stored_steps(budget_file(study.seconds, plan, study.out))
+            steps = kept or max(1, round(study.seconds / pace.step_seconds))
         valid, scored = task.size("valid"), task.size(scope.split)
         validated = min(recipe.validations, max(steps, 1)) * min(valid, recipe.valid_limit or valid)
         training = steps * pace.step_seconds + validated * pace.example_seconds

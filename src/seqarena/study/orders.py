@@ -37,12 +37,16 @@ class Order:
     setup: Setup = field(default_factory=Setup)
     warnings: Sequence[str] = ()
 
-    def plan(self, device: torch.device) -> Plan:
-        found = find_task(self.task, task_fields(self.layers))
-        architecture, start = resolve(self.model, found.kind.hub_role, self.scope)
-        plan = plan_run(
-            found, architecture, self.label, self.preset, self.layers, self.scope, device, self.hint, start=start
+    def plan(self, device: torch.device, like: Plan | None = None) -> Plan:
+        """`like` is a plan that differs only under `model.` and `train.`, so that its data and weights serve again."""
+        found = like.found if like else find_task(self.task, task_fields(self.layers))
+        architecture, start = (
+            (like.architecture, like.start) if like else resolve(self.model, found.kind.hub_role, self.scope)
         )
+        plan = plan_run(
+            found, architecture, self.label, self.preset, self.layers, self.scope, device, self.hint, start=start,
+            task=like.task if like else None,
+        )  # fmt: skip
         return replace(plan, setup=self.setup, warnings=[*plan.warnings, *self.warnings])
 
     def amended(self, layer: Flat, **setup: Any) -> "Order":

@@ -11,6 +11,7 @@ from seqarena.core.recipe import Recipe
 from seqarena.core.settings import Settings, parse_settings
 from seqarena.core.signature import Signature
 from seqarena.core.task import Task
+from seqarena.core.watchdog import WATCHDOG
 from seqarena.presets.library import preset_layers
 from seqarena.presets.overrides import Flat, merge, section
 from seqarena.runs.record import Setup
@@ -60,6 +61,7 @@ def plan_run(
     hint: str = "",
     trains: bool = True,
     start: Start | None = None,
+    task: Task[Any] | None = None,
 ) -> Plan:
     """`layers` are the user's settings, and `hint` joins the error for a field that this model lacks."""
     defaults, needs = preset_layers(found.presets, preset, architecture.family)
@@ -75,7 +77,7 @@ def plan_run(
 
     if start:
         start.require_suited_to(found)
-    task = make_task(found, section(values, "task"), architecture, scope, start and start.source.fitted)
+    task = task or make_task(found, section(values, "task"), architecture, scope, start and start.source.fitted)
     if trains:
         for split in ("train", "valid", scope.split):
             task.provenance(split)
@@ -88,7 +90,7 @@ def plan_run(
     relevance.require_free(asked, fixed, start.origin if start else architecture.origin)
     settings = parse_settings(fields, section(values, "model") | fixed, "model", hint)
     relevance.require_relevant_to_training(asked, task, architecture, settings, recipe)
-    with vetting.blaming(architecture, signature):
+    with vetting.blaming(architecture, signature), WATCHDOG.watching(architecture.foreign):
         if start:
             start.require_suited_to(found, signature)
             signature = start.built_for(architecture, settings, signature)

@@ -2,9 +2,9 @@
 
 import torch
 
-from seqarena.core.hashing import fingerprint
 from seqarena.runs.folder import StoredRun
 from seqarena.runs.record import Component, RunRecord, Scoring, Spec
+from seqarena.runs.tensors import hash_tensors
 from seqarena.study.planning import Plan
 from seqarena.training import machine
 
@@ -22,7 +22,7 @@ def new_record(
         split=plan.scope.split,
         limit=plan.scope.limit,
         weights_from=source.record.id if source else None,
-        weights_hash=fingerprint(source.folder.weights.read_bytes()) if source else None,
+        weights_hash=hash_tensors(source.folder.weights) if source else None,
         started_from=plan.start.fingerprint if plan.start else None,
     )
     scoring = Scoring(
@@ -53,3 +53,8 @@ def new_record(
         scoring=scoring,
         environment=machine.environment(device),
     )
+
+
+def first_record(plan: Plan, seed: int, device: torch.device) -> RunRecord:
+    """Of a training run."""
+    return new_record(plan, seed, ["train", "valid", plan.scope.split], device)

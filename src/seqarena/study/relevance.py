@@ -40,6 +40,8 @@ def require_relevant_to_training(
             train |= dict.fromkeys(fields, f"a model with a {penalty} penalty")
     if recipe.curriculum is None and not recipe.gradient_noise and "saturation" in train:
         train["feedback_steps"] = "a curriculum, gradient noise or a saturation penalty"
+    if recipe.precision != "fp32" and not architecture.mixes_precision:
+        train["precision"] = "a model whose rounding does not add up over thousands of steps"
     _refuse(asked, "train", train)
     _refuse(asked, "task", task.inactive() | ({} if recipe.curriculum is None else {"bins": "train.curriculum=none"}))
     require_relevant_to_model(asked, settings, task.signature)

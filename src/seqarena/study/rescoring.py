@@ -28,6 +28,7 @@ from seqarena.study.request import Model, Scope
 from seqarena.study.stored import Reopened, ends, make_task
 from seqarena.tasks.lookup import FoundTask, find_task
 from seqarena.training.machine import choose_device, computing_on, reseed
+from seqarena.training.team import Team
 
 
 @dataclass(frozen=True)
@@ -70,11 +71,14 @@ def score(trained: Trained, out: Path | None, force: bool, influence: bool = Fal
     title = f"{plan.label} on {plan.task_name}"
     for warning in record.warnings:
         warn(f"{title}: {warning}.")
-    job = Job(plan, record, folder, trained.device, title)
+    team = Team.join(trained.device)
+    job = Job(plan, record, folder, trained.device, title, team)
     # Measured first, so that a task on which it has no meaning is refused at once.
     found = measure_influence(trained.predictor(), plan.task, plan.scope.split, trained.device) if influence else None
-    stored = job.run(lambda: job.score(trained.predictor()), force)
-    if found is not None:
+    if force:
+        team.by_leader(folder.discard)
+    stored = job.run(lambda: job.score(trained.predictor()))
+    if found is not None and team.leads:
         stored = StoredRun(folder, stored.record.updated(influence=found))
         folder.write(stored.record)
     return stored

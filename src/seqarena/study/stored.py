@@ -7,7 +7,6 @@ from typing import Any
 import torch
 
 from seqarena.core.errors import InputError
-from seqarena.core.hashing import fingerprint
 from seqarena.core.predictor import Architecture, Predictor
 from seqarena.core.registry import MODELS
 from seqarena.core.settings import Settings, parse_settings
@@ -15,7 +14,7 @@ from seqarena.core.signature import Signature
 from seqarena.core.task import Resources, Task
 from seqarena.models.lookup import find_architecture
 from seqarena.runs.folder import StoredRun
-from seqarena.runs.tensors import load_tensors
+from seqarena.runs.tensors import hash_tensors, load_tensors
 from seqarena.study.request import Model, Scope
 from seqarena.tasks.lookup import FoundTask, find_task
 
@@ -89,7 +88,7 @@ class Start:
 
     @cached_property
     def fingerprint(self) -> str:
-        return fingerprint(self.source.run.folder.weights.read_bytes())
+        return hash_tensors(self.source.run.folder.weights)
 
     def shape(self, fields: type[Settings]) -> dict[str, Any]:
         stored = self.source.run.record.spec.model.settings

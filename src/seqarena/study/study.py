@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from seqarena.core.errors import InputError
+from seqarena.core.watchdog import DEFAULT_TIMEOUT
 from seqarena.presets.overrides import Flat, flatten, parse_assignments, parse_size
 from seqarena.runs.record import SweepPoint
+from seqarena.study.executors.placement import Placement
 from seqarena.study.request import SECTIONS, Contest, Overrides, Scope, require_range
 
 MAX_TRIALS = 1000
@@ -33,9 +35,13 @@ class Study:
     """At most one field, with a list of values."""
     tensorboard: bool = False
     command: str | None = None
+    placement: Placement | None = None
+    timeout: float = DEFAULT_TIMEOUT
 
     def __post_init__(self) -> None:
         require_range("--trials", self.trials, 0, MAX_TRIALS)
+        if not 0 < self.timeout < 1e8:
+            raise InputError(f"--timeout cannot be {self.timeout!r}. Give a number of seconds, such as 600.")
         if self.search and not self.trials:
             raise InputError("--search says what to tune, but no trials were asked for. Add --trials N.")
         asked = {key for layer in self.layers for key in layer}

@@ -6,7 +6,7 @@ same ones, finds those that have finished, and goes on from there. No other stat
 
 import math
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -39,6 +39,12 @@ def trial_order(order: Order, values: Flat) -> Order:
     return replace(order.amended(values, is_trial=True), scope=Scope(order.scope.data_dir, "valid"))
 
 
+def rounds(trials: int) -> list[range]:
+    """The trials, counted from 1, in groups that can run at once. The sampler learns its space from the first."""
+    spread = range(2, min(trials, _SPREAD_TRIALS) + 1)
+    return [range(1, 2), *[spread] * bool(spread), *(range(n, n + 1) for n in range(_SPREAD_TRIALS + 1, trials + 1))]
+
+
 class Tuner:
     def __init__(self, order: Order, space: Space) -> None:
         self._order, self._space = order, space
@@ -48,23 +54,28 @@ class Tuner:
             sampler = optuna.samplers.QMCSampler(scramble=True, seed=_SAMPLER_SEED)
             self._study = optuna.create_study(sampler=sampler)
 
-    def ask(self) -> Order:
+    def ask(self, count: int) -> list[Order]:
+        """The next trials, no more than a round of `rounds`."""
         with _quietly():
             if len(self._trials) == _SPREAD_TRIALS:
                 self._study.sampler = optuna.samplers.TPESampler(n_startup_trials=0, seed=_SAMPLER_SEED)
-            self._asked = self._study.ask({name: values.distribution for name, values in self._space.items()})
-        self._values = {name: self._space[name].value(drawn) for name, drawn in self._asked.params.items()}
-        return trial_order(self._order, self._values)
+            ranges = {name: values.distribution for name, values in self._space.items()}
+            self._asked = [self._study.ask(ranges) for _ in range(count)]
+        return [trial_order(self._order, self._values(trial)) for trial in self._asked]
 
-    def tell(self, record: RunRecord) -> None:
+    def _values(self, trial: optuna.Trial) -> Flat:
+        return {name: self._space[name].value(drawn) for name, drawn in trial.params.items()}
+
+    def tell(self, records: Sequence[RunRecord]) -> None:
         """A trial that diverged or failed has been spent all the same, and counts as the worst."""
-        result, scoring = record.result, record.scoring
-        score = None if result is None else result.metrics[scoring.metric]
-        cost = math.inf if score is None else -score if scoring.higher_is_better else score
-        self._trials.append(Trial(values=self._values, score=score, run=record.id))
-        self._ranks.append((cost, math.inf if result is None else result.loss))
-        with _quietly():
-            self._study.tell(self._asked, cost)
+        for trial, record in zip(self._asked, records, strict=True):
+            result, scoring = record.result, record.scoring
+            score = None if result is None else result.metrics[scoring.metric]
+            cost = math.inf if score is None else -score if scoring.higher_is_better else score
+            self._trials.append(Trial(values=self._values(trial), score=score, run=record.id))
+            self._ranks.append((cost, math.inf if result is None else result.loss))
+            with _quietly():
+                self._study.tell(trial, cost)
 
     def tuned(self) -> Order:
         best = self._ranks.index(min(self._ranks))

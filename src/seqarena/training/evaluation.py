@@ -12,10 +12,13 @@ from seqarena.core.console import progress
 from seqarena.core.errors import InputError
 from seqarena.core.metric import Metric
 from seqarena.core.predictor import Predictor, Query, State
+from seqarena.core.sharding import shard
 from seqarena.core.task import Task
+from seqarena.core.transfer import to_device
 from seqarena.metrics.ratios import NLL
 from seqarena.metrics.tally import Tally
 from seqarena.runs.record import Result
+from seqarena.training.team import ALONE, Team
 
 # A run is at chance unless it goes this share of the way from the baseline to a perfect score.
 CHANCE_MARGIN = 0.05
@@ -41,6 +44,7 @@ class Evaluator:
     predictor: Predictor
     device: torch.device
     batch_size: int
+    team: Team = ALONE
 
     @torch.no_grad()
     def score(self, name: str, limit: int | None = None, between_batches: Callable[[], None] = lambda: None) -> Result:
@@ -49,14 +53,18 @@ class Evaluator:
         tally, baseline, loss = Tally(task.metrics), Tally(task.metrics), Tally([NLL])
         size = task.size(name)
         with progress(f"scoring {name}", min(size, limit or size)) as bar:
-            for batch in task.eval_batches(name, self.batch_size, limit):
+            for number, whole in enumerate(task.eval_batches(name, self.batch_size, limit)):
                 between_batches()
-                scored, state = self.judge(batch, state)
-                tally.add(scored)
-                loss.add(scored)
-                baseline.add(task.guess(batch))
-                count += task.count(batch)
-                bar.advance(task.examples_in(batch))
+                if (batch := self._own_part(whole, number)) is not None:
+                    scored, state = self.judge(batch, state)
+                    tally.add(scored)
+                    loss.add(scored)
+                    baseline.add(task.guess(batch))
+                    count += task.count(batch)
+                bar.advance(task.examples_in(whole))
+        count = sum(self.team.gather(count))
+        for each in (tally, baseline, loss):
+            each.replace(self.team.gather(each.totals()))
         metrics, trivial, (mean_loss,) = tally.values(), baseline.values(), loss.values().values()
         primary = task.metrics[0]
         if primary.name not in metrics:
@@ -73,10 +81,17 @@ class Evaluator:
             partial=limit is not None and limit < size,
         )
 
+    def _own_part(self, batch: Batch, number: int) -> Batch | None:
+        """Processes take batches in turn, or keep to their own lanes where state is carried. Nothing is repeated."""
+        if batch.continues is None:
+            return batch if number % self.team.size == self.team.rank else None
+        part = shard(batch, self.team.rank, self.team.size)
+        return part.batch if part.real else None
+
     def judge(self, batch: Batch, state: State | None) -> tuple[Scored, State | None]:
         head = self.predictor.head
         features = self.predictor(Query.of(batch, self.device), None if batch.continues is None else state)
-        loss = head.loss(features.hidden, torch.tensor(batch.targets, device=self.device)).cpu().double().numpy()
+        loss = head.loss(features.hidden, to_device(batch.targets, self.device)).cpu().double().numpy()
         answers = head.answer(features.hidden).cpu().numpy() if self.task.reads_answers else None
         outputs = head(features.hidden).cpu().numpy() if self.task.reads_outputs else None
         return Scored(batch, loss, answers, outputs), features.state

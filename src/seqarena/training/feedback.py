@@ -14,6 +14,8 @@ from torch import Tensor, nn
 from seqarena.core.batch import Batch
 from seqarena.core.predictor import Features, Predictor
 from seqarena.core.recipe import Recipe
+from seqarena.core.transfer import to_device
+from seqarena.training.team import Team
 
 _PULL_THAT_MERGES = 0.1
 _HEAVIEST_SATURATION = 1e-3
@@ -31,7 +33,8 @@ class Controls(BaseModel):
 
 
 class Feedback:
-    def __init__(self, predictor: Predictor, recipe: Recipe, device: torch.device) -> None:
+    def __init__(self, predictor: Predictor, recipe: Recipe, device: torch.device, team: Team) -> None:
+        self.team = team
         self.predictor = predictor
         self.recipe = recipe
         self.controls = Controls()
@@ -54,7 +57,7 @@ class Feedback:
         """Note how a micro-batch went, and add its penalties to `loss`. It is this `share` of its step."""
         if self.recipe.curriculum is not None or self.recipe.gradient_noise:
             with torch.no_grad():
-                rows = torch.tensor(batch.places[0], device=targets.device)
+                rows = to_device(batch.places[0], targets.device)
                 wrong = (self.predictor.head.answer(features.hidden) != targets).float()
                 self.totals[_WRONG] += wrong.new_zeros(len(batch.inputs)).index_add_(0, rows, wrong).count_nonzero()
                 self.totals[_EXAMPLES] += len(batch.inputs)
@@ -77,7 +80,7 @@ class Feedback:
     def end_step(self, steps_done: int, rate: float) -> None:
         if steps_done % self.recipe.feedback_steps:
             return
-        examples, wrong, loss, saturation = self.totals.tolist()
+        examples, wrong, loss, saturation = self.team.sum(self.totals).tolist()
         self.totals.zero_()
         if saturation:
             self.controls.saturation_weight = min(

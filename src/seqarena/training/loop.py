@@ -3,25 +3,25 @@
 import math
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 import torch
 
-from seqarena.core.batch import Batch
 from seqarena.core.console import note, progress
 from seqarena.core.errors import Interrupted
-from seqarena.core.predictor import Query
 from seqarena.core.recipe import Recipe
 from seqarena.core.task import Draw
 from seqarena.runs.record import Validation
 from seqarena.training.calibration import CALIBRATION_STEPS, calibrate
+from seqarena.training.checkpoints import Checkpoints
 from seqarena.training.evaluation import Diverged, Evaluator
+from seqarena.training.gradients import Gradients
 from seqarena.training.interruption import deferred_interrupts
 from seqarena.training.machine import reseed
 from seqarena.training.optimizer import learning_rate, set_rate
+from seqarena.training.prefetching import Prefetcher
 from seqarena.training.state import TrainingState
-
-_STEPS_BETWEEN_LOSS_CHECKS = 10  # reading the loss makes a GPU wait
 
 Watch = Callable[[Sequence[Validation]], None]
 """Is shown the history after each validation."""
@@ -31,14 +31,18 @@ class Trainer:
     """Trains the evaluator's predictor on its task. Never looks at the test split."""
 
     def __init__(self, evaluator: Evaluator, recipe: Recipe, seed: int, checkpoint: Path | None) -> None:
-        self.evaluator = evaluator
+        self.evaluator, self.team = evaluator, evaluator.team
         self.task, self.predictor, self.device = evaluator.task, evaluator.predictor, evaluator.device
         self.recipe = recipe
         self.seed = seed
-        self.checkpoint = checkpoint
-        self.state = TrainingState(self.predictor, recipe, self.device)
-        if checkpoint is not None and checkpoint.exists():
-            self.state.restore(checkpoint)
+        self.checkpoints = None if checkpoint is None else Checkpoints(checkpoint)
+        self.state = TrainingState(self.predictor, recipe, self.device, self.team)
+        if self.checkpoints is not None and (content := self.team.by_leader(self.checkpoints.load)) is not None:
+            self.state.restore(content)
+        self._gradients = Gradients(self.state, recipe, self.device)
+        on_cpu = self.device.type == "cpu"  # where a second thread would only take a core away
+        self._next_batches = self.task.train_batches if on_cpu else Prefetcher(self.task.train_batches)
+        self._steps_between_loss_checks = 10 if on_cpu else 200  # reading the loss makes a GPU wait
         count = min(recipe.validations, max(recipe.steps, 1))
         self._validation_steps = {math.ceil(recipe.steps * (index + 1) / count) for index in range(count)}
 
@@ -49,7 +53,7 @@ class Trainer:
             note(f"{description}: resuming at step {log.step:,} of {self.recipe.steps:,}")
         try:
             with deferred_interrupts() as stop_if_asked:
-                self._loop(description, stop_if_asked, watch)
+                self._loop(description, self._together(stop_if_asked), watch)
                 self._save()
         except Interrupted:
             self._save()
@@ -57,6 +61,20 @@ class Trainer:
                 f"Stopped {description} at step {log.step:,} of {self.recipe.steps:,} and saved a checkpoint."
             ) from None
         self.predictor.load_state_dict(self.state.selected_weights)
+
+    def _together(self, stop_if_asked: Callable[[], None]) -> Callable[[], None]:
+        """All processes stop at the same place, whichever of them got the signal."""
+
+        def stop_if_any_is_asked() -> None:
+            try:
+                stop_if_asked()
+            except Interrupted:
+                self.team.any(True)
+                raise
+            if self.team.any(False)[0]:
+                raise Interrupted
+
+        return stop_if_asked if self.team.size == 1 else stop_if_any_is_asked
 
     def _loop(self, description: str, stop_if_asked: Callable[[], None], watch: Watch) -> None:
         log, recipe, saved_at = self.state.log, self.recipe, time.monotonic()
@@ -70,23 +88,27 @@ class Trainer:
                 stop_if_asked()
                 self.step()
                 bar.advance()
-                if log.step % recipe.checkpoint_steps == 0 or time.monotonic() - saved_at > recipe.checkpoint_seconds:
+                (overdue,) = self.team.any(time.monotonic() - saved_at > recipe.checkpoint_seconds)
+                if overdue or log.step % recipe.checkpoint_steps == 0:
                     self._save()
                     saved_at = time.monotonic()
 
     def _save(self) -> None:
-        if self.checkpoint is not None:
-            self.state.save(self.checkpoint)
+        if (checkpoints := self.checkpoints) is not None:
+            self.team.by_leader(partial(checkpoints.save, self.state.content()))
 
     def step(self) -> None:
         started = time.perf_counter()
         state, log, recipe = self.state, self.state.log, self.recipe
         if not self.predictor.training:
             self.predictor.train()
-        reseed(self.device, self.seed, log.step + 1)  # key 0 initialised the weights
-        self._accumulate(self._batches(log.step))
+        # Key 0 initialised the weights. Each process has its own dropout, and all have the same gradient noise.
+        reseed(self.device, self.seed, log.step + 1, *([self.team.rank] if self.team.rank else []))
+        self._gradients.add_up(self._next_batches(self._draw(log.step)))
+        if self.team.size > 1 and recipe.gradient_noise:
+            reseed(self.device, self.seed, log.step + 1, self.team.size)
         if recipe.clip is not None:
-            torch.nn.utils.clip_grad_norm_(state.parameters, recipe.clip, foreach=True)
+            torch.nn.utils.clip_grad_norm_(state.parameters, recipe.clip)
         state.feedback.add_noise(state.parameters, log.step)
         rate = learning_rate(recipe, log.step, [entry.result.loss for entry in log.history])
         set_rate(state.optimizer, rate)
@@ -95,31 +117,13 @@ class Trainer:
         state.average.update(log.step)
         log.step += 1
         state.feedback.end_step(log.step, rate)
-        due = log.step % _STEPS_BETWEEN_LOSS_CHECKS == 0 or log.step in self._validation_steps
-        if due and not state.loss_sum.isfinite():
+        due = log.step % self._steps_between_loss_checks == 0 or log.step in self._validation_steps
+        if due and not self.team.sum(state.loss_sum).isfinite():
             raise Diverged("the training loss is not finite")
         log.train_seconds += time.perf_counter() - started
 
-    def _batches(self, step: int) -> Sequence[Batch]:
-        return self.task.train_batches(Draw(self.seed, step, self.recipe.batch_size, self.state.feedback.stage))
-
-    def _accumulate(self, batches: Sequence[Batch]) -> None:
-        """Sum the micro-batches' gradients."""
-        state = self.state
-        count = sum(len(batch.targets) for batch in batches)
-        state.log.targets += count
-        examples = sum(len(batch.targets if batch.scored is None else batch.inputs) for batch in batches)
-        for batch in batches:
-            own = len(batch.targets)
-            divisor = {"target": count, "example": examples, "batch": own * len(batches)}[self.recipe.reduction]
-            targets = torch.tensor(batch.targets, device=self.device)
-            carried = None if batch.continues is None else state.carried
-            features = self.predictor(Query.of(batch, self.device, targets), carried)
-            loss = self.predictor.head.loss(features.hidden, targets).sum()
-            state.feedback.observe(batch, features, targets, loss / divisor, 1 / len(batches)).backward()
-            state.loss_sum += loss.detach() / count
-            if batch.continues is not None and features.state is not None:
-                state.carried = tuple(part.detach() for part in features.state)
+    def _draw(self, step: int) -> Draw:
+        return Draw(self.seed, step, self.recipe.batch_size, self.state.feedback.stage)
 
     def _validate(self, stop_if_asked: Callable[[], None]) -> str:
         started = time.perf_counter()
@@ -127,9 +131,10 @@ class Trainer:
         steps = log.step - (log.history[-1].step if log.history else 0)
         with state.average.applied():
             recent = range(max(0, log.step - CALIBRATION_STEPS), log.step)
-            calibrate(self.predictor, (batch for step in recent for batch in self._batches(step)), self.device)
+            batches = (batch for step in recent for batch in self.task.train_batches(self._draw(step)))
+            calibrate(self.predictor, batches, self.device)
             result = self.evaluator.score("valid", self.recipe.valid_limit, stop_if_asked)
-            train_loss = state.loss_sum.item() / steps if steps else None
+            train_loss = self.team.sum(state.loss_sum).item() / steps if steps else None
             entry = Validation(step=log.step, train_loss=train_loss, result=result, stage=state.feedback.stage)
             if log.selected is None or self._rank(entry) < self._rank(log.selected):
                 log.selected = entry

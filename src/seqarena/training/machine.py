@@ -9,6 +9,7 @@ from contextlib import contextmanager
 import numpy as np
 import torch
 
+from seqarena.core import launch
 from seqarena.core.errors import InputError, describe
 from seqarena.core.version import __version__
 from seqarena.ops.denormals import flushed_denormals
@@ -16,14 +17,19 @@ from seqarena.ops.denormals import flushed_denormals
 
 def choose_device(name: str | None) -> torch.device:
     if name in (None, "auto"):
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        apple = torch.backends.mps.is_available() and launch.processes() == 1
+        name = "cuda" if torch.cuda.is_available() else "mps" if apple else "cpu"
+    if name == "cuda" and launch.processes() > 1:
+        name = f"cuda:{launch.local_rank()}"
     try:
-        device = torch.device(name)
+        device = torch.device(str(name))
         torch.ones(1, device=device).item()
     except Exception as error:  # which kind depends on the device and on torch's build
         raise InputError(
-            f"The device '{name}' cannot be used ({describe(error)[:120]}). Try --device cpu, cuda or cuda:N."
+            f"The device '{name}' cannot be used ({describe(error)[:120]}). Try --device cpu, cuda, cuda:N or mps."
         ) from None
+    if device.type == "cuda" and launch.processes() > 1:
+        torch.cuda.set_device(device)
     return device
 
 
@@ -78,4 +84,4 @@ def environment(device: torch.device) -> dict[str, str]:
         "system": f"{platform.system()} {platform.machine()}",
         "device": torch.cuda.get_device_name(device) if device.type == "cuda" else device.type,
         "threads": str(torch.get_num_threads()),
-    }
+    } | ({"processes": str(launch.processes())} if launch.processes() > 1 else {})

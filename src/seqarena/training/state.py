@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -12,10 +11,12 @@ from torch import Tensor
 
 from seqarena.core.predictor import Predictor, State
 from seqarena.core.recipe import Recipe
+from seqarena.core.sharding import bounds
 from seqarena.runs.record import Validation
-from seqarena.runs.tensors import load_tensors, save_tensors
+from seqarena.training.checkpoints import Content
 from seqarena.training.feedback import Controls, Feedback
 from seqarena.training.optimizer import WeightAverage, build_optimizer
+from seqarena.training.team import ALONE, Team
 
 
 class Log(BaseModel):
@@ -28,35 +29,37 @@ class Log(BaseModel):
 
 
 class TrainingState:
-    def __init__(self, predictor: Predictor, recipe: Recipe, device: torch.device) -> None:
+    def __init__(self, predictor: Predictor, recipe: Recipe, device: torch.device, team: Team = ALONE) -> None:
+        self.team = team
         self.predictor = predictor
         self.parameters = [parameter for parameter in predictor.parameters() if parameter.requires_grad]
         self.optimizer = build_optimizer(predictor, recipe)
         self.average = WeightAverage(self.parameters, recipe.average)
-        self.feedback = Feedback(predictor, recipe, device)
+        self.feedback = Feedback(predictor, recipe, device, team)
         self.carried: State | None = None
+        """Of this process's rows."""
         self.selected_weights: dict[str, Tensor] = {}
         # Since the last validation. It stays on the device, so that no step waits to read it.
         self.loss_sum: Float[Tensor, ""] = torch.zeros((), device=device)
         self.log = Log()
 
-    def save(self, path: Path) -> None:
+    def content(self) -> Content:
+        """Every process takes part, and any number of them can resume from it."""
+        lanes = [part for part in self.team.gather(self.carried and [each.cpu() for each in self.carried]) if part]
         optimizer = self.optimizer.state_dict()["state"]
         groups: dict[str, Mapping[Any, Tensor]] = {
             "model": self.predictor.state_dict(),
             "selected": self.selected_weights,
             "optimizer": {f"{index}.{k}": v for index, entry in optimizer.items() for k, v in entry.items()},
             "average": dict(enumerate(self.average.values)),
-            "carried": dict(enumerate(self.carried or ())),
-            "loss": {"sum": self.loss_sum, "feedback": self.feedback.totals},
+            "carried": dict(enumerate(map(torch.cat, zip(*lanes, strict=True)))),
+            "loss": {"sum": self.team.sum(self.loss_sum), "feedback": self.team.sum(self.feedback.totals)},
         }
         tensors = {f"{group}/{name}": value for group, members in groups.items() for name, value in members.items()}
-        save_tensors(
-            path, tensors, {"log": self.log.model_dump(mode="json"), "controls": self.feedback.controls.model_dump()}
-        )
+        return tensors, {"log": self.log.model_dump(mode="json"), "controls": self.feedback.controls.model_dump()}
 
-    def restore(self, path: Path) -> None:
-        tensors, notes = load_tensors(path)
+    def restore(self, content: Content) -> None:
+        tensors, notes = content
         groups: dict[str, dict[str, Tensor]] = defaultdict(dict)
         for key, tensor in tensors.items():
             group, _, name = key.partition("/")
@@ -69,10 +72,11 @@ class TrainingState:
         self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": dict(optimizer)})
         for position, value in enumerate(self.average.values):
             value.copy_(groups["average"][str(position)])
-        carried = groups["carried"]
-        self.carried = tuple(carried[str(i)].to(self.loss_sum.device) for i in range(len(carried))) or None
+        carried = [groups["carried"][str(index)] for index in range(len(groups["carried"]))]
+        start, end = bounds(len(carried[0]) if carried else 0, self.team.rank, self.team.size)
+        self.carried = tuple(part[start:end].to(self.loss_sum.device) for part in carried) if start < end else None
         self.selected_weights = groups["selected"]
-        self.loss_sum.copy_(groups["loss"]["sum"])
-        self.feedback.totals.copy_(groups["loss"]["feedback"])
+        self.loss_sum.copy_(groups["loss"]["sum"] * self.team.leads)
+        self.feedback.totals.copy_(groups["loss"]["feedback"] * self.team.leads)
         self.feedback.controls = Controls.model_validate(notes["controls"])
         self.log = Log.model_validate(notes["log"])

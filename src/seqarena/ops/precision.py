@@ -1,0 +1,16 @@
+"""Leaving autocast."""
+
+from contextlib import AbstractContextManager, nullcontext
+
+import torch
+from torch import Tensor
+
+
+def full_precision(like: Tensor) -> AbstractContextManager[object]:
+    kind = like.device.type
+    return torch.autocast(kind, enabled=False) if torch.amp.is_autocast_available(kind) else nullcontext()
+
+
+def lstm_precision(like: Tensor) -> AbstractContextManager[object]:
+    """On most CPUs, oneDNN has no LSTM in bfloat16."""
+    return full_precision(like) if like.is_cpu else nullcontext()

@@ -1,0 +1,174 @@
+"""Hands runs to an executor's workers, sends a lost one out again, and shows the progress of them all."""
+
+import os
+import shutil
+import sys
+import tempfile
+import time
+from collections.abc import Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+import torch
+
+from seqarena.core.console import note, progress, warn
+from seqarena.core.errors import InputError, SeqarenaError, describe
+from seqarena.runs.folder import RunFolder, StoredRun
+from seqarena.runs.record import FINAL
+from seqarena.study.execution import train_run
+from seqarena.study.executors.errand import OPEN, Answer, Errand
+from seqarena.study.executors.placement import Executor, Placement
+from seqarena.study.executors.runner import Runner, Wanted
+from seqarena.study.executors.shipping import ship
+from seqarena.study.orders import Order
+from seqarena.study.planning import Plan
+from seqarena.study.recording import first_record
+from seqarena.study.study import Study
+from seqarena.training.interruption import deferred_interrupts
+from seqarena.training.team import ALONE
+
+ATTEMPTS = 3
+
+_SECONDS_TO_SAVE = 60.0
+_VARIABLES = ("SEQARENA_DATA", "SEQARENA_CACHE", "SEQARENA_OFFLINE")
+
+
+class Lost(SeqarenaError):
+    pass
+
+
+class Dispatcher(Runner):
+    def __init__(self, study: Study, placement: Placement, device: torch.device, total: int) -> None:
+        super().__init__(study, device, ALONE, total)
+        self._placement, self._finished = placement, 0
+        # Only its owner may write to it, since Slurm's jobs are pickled there.
+        self._mailbox = Path(tempfile.mkdtemp(prefix=".workers-", dir=study.out)).absolute()
+        (self._mailbox / OPEN).touch()
+
+    @cached_property
+    def _executor(self) -> Executor:
+        return self._placement.start(self.study.device, self._mailbox)
+
+    def close(self) -> None:
+        if "_executor" in vars(self):
+            self._executor.close()
+        shutil.rmtree(self._mailbox, ignore_errors=True)
+
+    def step_seconds(self, order: Order, plan: Plan, seconds: float) -> float | None:
+        errand = replace(self._errand(Wanted(order, plan, 0, "timing"), plan.title), measuring=seconds)
+        return self._deliver(self._executor, errand).step_seconds
+
+    def run_all(self, wanted: Sequence[Wanted]) -> list[StoredRun]:
+        errands = [self._errand(each, self.title(each)) for each in wanted]
+        due: dict[str, Errand] = {}  # two entrants may be the same run
+        for errand in errands:
+            folder = RunFolder.of(errand.out, errand.record.spec)
+            if self.study.force:
+                folder.discard()
+            if not (folder.has_record and folder.read().status in FINAL):
+                due.setdefault(errand.record.id, errand)
+        self._finished += len(errands) - len(due)
+        if due:
+            self._see_through(list(due.values()))
+        return [
+            self._collect(each, errand, errand.record.id in due) for each, errand in zip(wanted, errands, strict=True)
+        ]
+
+    def _collect(self, wanted: Wanted, errand: Errand, was_sent: bool) -> StoredRun:
+        if was_sent:
+            run = self._stored(errand)
+            return StoredRun(run.folder, run.record.updated(label=errand.record.label, setup=errand.record.setup))
+        run = train_run(wanted.plan, errand.record, errand.out, self.device, errand.title, True, errand.tensorboard)
+        self.announce(errand.title, run)
+        return run
+
+    def _stored(self, errand: Errand) -> StoredRun:
+        folder = RunFolder.of(self.study.out / errand.out.relative_to(self.study.out.absolute()), errand.record.spec)
+        return StoredRun(folder, folder.read())
+
+    def _errand(self, wanted: Wanted, title: str) -> Errand:
+        order, plan, study, copies = wanted.order, wanted.plan, self.study, self._mailbox / "code"
+        model, model_home = (None, None) if plan.start else ship(plan.architecture.reference, copies)
+        task, task_home = ship(plan.found.reference, copies)
+        shipped = [replace(order, model=model or order.model, task=task or order.task)] if model or task else []
+        return Errand(
+            [order, *shipped], first_record(plan, wanted.seed, self.device), title, self.out(wanted).absolute(),
+            self._mailbox, study.device, study.timeout, not study.force, study.tensorboard, Path.cwd(),
+            [*(sys.path if self._placement.is_here else ()), *(str(home) for home in (model_home, task_home) if home)],
+            {name: os.environ[name] for name in _VARIABLES if name in os.environ},
+        )  # fmt: skip
+
+    def _see_through(self, errands: Sequence[Errand]) -> None:
+        threads = ThreadPoolExecutor(self._executor.slots)
+        pending = {threads.submit(self._deliver, self._executor, errand): errand for errand in errands}
+        try:
+            with deferred_interrupts() as stop_if_asked, progress("runs", self.total, self._finished) as bar:
+                while pending:
+                    stop_if_asked()
+                    for future in wait(pending, 0.5, FIRST_COMPLETED).done:
+                        self._settle(pending.pop(future), future)
+                    shares = [_share(errand) for future, errand in pending.items() if future.running()]
+                    bar.status = f"{self._finished} of {self.total} finished, {len(shares)} under way"
+                    bar.advance(max(0.0, self._finished + sum(shares) - bar.done))
+        except BaseException:
+            (self._mailbox / OPEN).unlink(missing_ok=True)
+            threads.shutdown(wait=False, cancel_futures=True)
+            if started := [
+                future for future, errand in pending.items() if future.running() and errand.progress_file.exists()
+            ]:
+                note("Waiting for the workers to save their checkpoints")
+                wait(started, _SECONDS_TO_SAVE)
+            raise
+        threads.shutdown()
+
+    def _settle(self, errand: Errand, future: "Future[Answer]") -> None:
+        try:
+            for message in future.result().messages:
+                note(message)
+        except Lost as error:
+            folder = RunFolder.of(errand.out, errand.record.spec)
+            with folder.claimed(_SECONDS_TO_SAVE):
+                if not (folder.has_record and folder.read().status in FINAL):
+                    folder.write(errand.record.updated(status="failed", message=str(error)))
+        self._finished += 1
+        self.announce(errand.title, self._stored(errand))
+
+    def _deliver(self, executor: Executor, errand: Errand) -> Answer:
+        """A worker that saved and stopped, as on a pre-emption, has lost nothing and costs no attempt."""
+        losses = 0
+        while (self._mailbox / OPEN).exists():
+            cause = "it ended without a word"
+            errand.answer_file.unlink(missing_ok=True)
+            try:
+                executor.call(errand)
+            except SeqarenaError:
+                raise
+            except Exception as error:  # each engine has its own kinds
+                cause = describe(getattr(error, "cause", None) or error).removeprefix("ChildProcessError: ")[:300]
+            answer = _await(errand.answer_file, executor.mail_seconds)
+            if answer is None:
+                if (losses := losses + 1) == ATTEMPTS:
+                    raise Lost(f"its worker was lost {ATTEMPTS} times: {cause}")
+                if (self._mailbox / OPEN).exists():
+                    warn(f"{errand.title}: its worker was lost ({cause}); going on from the last checkpoint.")
+            elif answer.error is not None:
+                raise (InputError if answer.bad_input else SeqarenaError)(answer.error)
+            elif not answer.stopped:
+                return answer
+        return Answer(stopped=True)
+
+
+def _await(path: Path, seconds: float) -> Answer | None:
+    deadline = time.monotonic() + seconds
+    while not path.exists() and time.monotonic() < deadline:
+        time.sleep(0.2)
+    return Answer.model_validate_json(path.read_bytes()) if path.exists() else None
+
+
+def _share(errand: Errand) -> float:
+    with suppress(OSError, ValueError):
+        return float(errand.progress_file.read_text())
+    return 0.0

@@ -1,0 +1,135 @@
+"""What a worker is sent. It answers through files in a shared folder, so every executor is heard the same way."""
+
+import os
+import signal
+import sys
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from pydantic import BaseModel
+
+from seqarena.core import console
+from seqarena.core.allocator import keep_large_blocks
+from seqarena.core.errors import InputError, SeqarenaError
+from seqarena.core.files import write_text
+from seqarena.core.watchdog import WATCHDOG
+from seqarena.runs.record import RunRecord
+from seqarena.study.execution import train_run
+from seqarena.study.limits import require_room
+from seqarena.study.orders import Order
+from seqarena.study.pace import measure_pace
+from seqarena.study.planning import Plan
+from seqarena.study.recording import first_record
+from seqarena.training.machine import choose_device, computing_on, environment
+
+OPEN = "open"
+"""A file in the mailbox. Its removal asks every worker to save and stop."""
+
+_SECONDS_BETWEEN_REPORTS = 1.0
+_SECONDS_FOR_A_LOCK = 60.0  # the worker of a node that has died may hold it a little longer
+
+
+class Answer(BaseModel):
+    messages: list[str] = []
+    error: str | None = None
+    bad_input: bool = False
+    stopped: bool = False
+    step_seconds: float | None = None
+
+
+@dataclass(frozen=True)
+class Errand:
+    orders: Sequence[Order]
+    """As the user gave it, and then perhaps with the shipped copies of their code."""
+    record: RunRecord
+    title: str
+    out: Path
+    mailbox: Path
+    device: str | None
+    timeout: float
+    reuse: bool
+    tensorboard: bool
+    directory: Path
+    paths: Sequence[str]
+    variables: Mapping[str, str]
+    measuring: float | None = None
+    """Seconds for which to time its steps, instead of running it."""
+
+    @property
+    def answer_file(self) -> Path:
+        return self.mailbox / f"{self.record.id}.json"
+
+    @property
+    def progress_file(self) -> Path:
+        return self.mailbox / f"{self.record.id}.progress"
+
+    def __call__(self) -> None:
+        if not self.mailbox.is_dir():
+            raise FileNotFoundError(f"it cannot see {self.out}; give --out a folder that all nodes share")
+        keep_large_blocks()
+        os.environ.update(self.variables)
+        with suppress(OSError):
+            os.chdir(self.directory)
+        sys.path += [path for path in self.paths if path not in sys.path]
+        WATCHDOG.timeout, WATCHDOG.may_exit = self.timeout, True
+        if signal.getsignal(signal.SIGINT) != signal.default_int_handler:  # a batch job starts with it ignored
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+        answer = Answer()
+        try:
+            with console.relayed(answer.messages.append, self._reporter()):
+                answer.step_seconds = self._perform()
+        except SeqarenaError as error:
+            answer.error, answer.bad_input = str(error), isinstance(error, InputError)
+        except KeyboardInterrupt:
+            answer.stopped = True
+        write_text(self.answer_file, answer.model_dump_json())
+
+    def _reporter(self) -> Callable[[console.Bar], None]:
+        due = 0.0
+
+        def report(bar: console.Bar) -> None:
+            nonlocal due
+            if time.monotonic() < due:
+                return
+            due = time.monotonic() + _SECONDS_BETWEEN_REPORTS
+            if not (self.mailbox / OPEN).exists():
+                due = float("inf")
+                signal.raise_signal(signal.SIGINT)
+            elif bar.description == self.title and bar.total:
+                with suppress(OSError):
+                    self.progress_file.write_text(str(bar.done / bar.total))
+
+        return report
+
+    def _perform(self) -> float | None:
+        device = choose_device(self.device)
+        with computing_on(device):
+            plan = self._plan(device)
+            require_room(plan, device)
+            if self.measuring is not None:
+                pace = measure_pace(plan, device, self.measuring)
+                return pace.step_seconds if pace else None
+            record = self.record.updated(environment=environment(device))
+            train_run(
+                plan, record, self.out, device, self.title, self.reuse, self.tensorboard, wait=_SECONDS_FOR_A_LOCK
+            )
+        return None
+
+    def _plan(self, device: torch.device) -> Plan:
+        for order in self.orders:
+            try:
+                plan = order.plan(device)
+            except InputError:
+                if order is self.orders[-1]:
+                    raise
+            else:
+                if first_record(plan, self.record.spec.seed, device).id == self.record.id:
+                    return plan
+        raise InputError(
+            f"A worker finds other data or code for {self.title} than this command did. Give all nodes the same "
+            "seqarena and --data-dir, and keep a layer in a file."
+        )

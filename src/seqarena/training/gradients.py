@@ -1,0 +1,96 @@
+"""The gradient of one step: the same whether its rows are taken at once, in parts, or by several processes."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+
+import torch
+from jaxtyping import Float
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+
+from seqarena.core.batch import Batch
+from seqarena.core.predictor import Features, Query, State
+from seqarena.core.recipe import Recipe
+from seqarena.core.sharding import Shard, bounds, shard
+from seqarena.core.transfer import to_device
+from seqarena.ops.normalisation import BatchNorm
+from seqarena.training.recomputation import recomputing, residual_blocks
+from seqarena.training.state import TrainingState
+
+
+class Objective(nn.Module):
+    """Everything from a batch to its loss, as the one module that DistributedDataParallel needs."""
+
+    def __init__(self, state: TrainingState, recipe: Recipe, device: torch.device) -> None:
+        super().__init__()
+        self.predictor, self._state, self._device = state.predictor, state, device
+        self._halved = recipe.precision == "bf16"
+        forward = self.predictor.__call__
+        self._features: Callable[..., Features] = torch.compile(forward) if recipe.compile else forward
+        self.carried: State | None = None
+
+    def _autocast(self, wanted: bool) -> AbstractContextManager[object]:
+        return torch.autocast(self._device.type, torch.bfloat16) if wanted else nullcontext()
+
+    def forward(self, part: Shard, carried: State | None, count: int, divisor: int, batches: int) -> Float[Tensor, ""]:
+        head, targets = self.predictor.head, to_device(part.batch.targets, self._device)
+        with self._autocast(self._halved):
+            features = self._features(Query.of(part.batch, self._device, targets), carried)
+        if self._halved:
+            features = Features(features.hidden.float(), features.state, features.penalties)
+        with self._autocast(self._halved and head.is_large):
+            loss = head.loss(features.hidden, targets).sum()
+        self.carried = features.state and tuple(each.detach() for each in features.state)
+        if not part.real:
+            return loss * 0
+        self._state.loss_sum += loss.detach() / count
+        return self._state.feedback.observe(part.batch, features, targets, loss / divisor, part.share / batches)
+
+
+class Gradients:
+    def __init__(self, state: TrainingState, recipe: Recipe, device: torch.device) -> None:
+        self._state, self._recipe, self._team = state, recipe, state.team
+        self._objective = Objective(state, recipe, device)
+        self._model: nn.Module = self._objective
+        self._norms: list[BatchNorm] = []
+        self._blocks = residual_blocks(state.predictor) if recipe.recompute else []
+        if self._team.size > 1:
+            # A step may leave parameters out, as the Neural GPU's short examples do with its later copies.
+            self._model = DistributedDataParallel(self._objective, broadcast_buffers=False, find_unused_parameters=True)
+            self._norms = [module for module in state.predictor.modules() if isinstance(module, BatchNorm)]
+
+    def add_up(self, batches: Sequence[Batch]) -> None:
+        count = sum(len(batch.targets) for batch in batches)
+        examples = sum(len(batch.targets if batch.scored is None else batch.inputs) for batch in batches)
+        self._state.log.targets += count
+        try:
+            with recomputing(self._blocks):
+                for number, batch in enumerate(batches, 1):
+                    divisors = {"target": count, "example": examples, "batch": len(batch.targets) * len(batches)}
+                    self._add(batch, (count, divisors[self._recipe.reduction], len(batches)), number == len(batches))
+        finally:
+            for norm in self._norms:
+                norm.across = None
+
+    def _add(self, batch: Batch, sizes: tuple[int, int, int], is_last: bool) -> None:
+        team, pieces, after = self._team, self._recipe.accumulate, []
+        parts, rows = team.size * pieces, len(batch.inputs)
+        for index in range(team.rank * pieces, (team.rank + 1) * pieces):
+            part, (start, end) = shard(batch, index, parts), bounds(rows, index, parts)
+            if not part.real and team.size == 1 and batch.continues is None:
+                continue
+            carried, first = self._state.carried, bounds(rows, team.rank, team.size)[0]
+            if batch.continues is None or start == end:
+                carried = None
+            elif carried is not None and pieces > 1:
+                carried = tuple(each[start - first : end - first] for each in carried)
+            for norm in self._norms:
+                norm.across = (team.sum, part.real)
+            waits = isinstance(self._model, DistributedDataParallel) and not (is_last and (index + 1) % pieces == 0)
+            with self._model.no_sync() if waits else nullcontext():  # type: ignore[operator]
+                loss = self._model(part, carried, *sizes)
+                (loss if team.size == 1 else loss * team.size).backward()  # the processes' gradients are averaged
+            if batch.continues is not None and self._objective.carried and start < end:
+                after.append(self._objective.carried)
+        if after:
+            self._state.carried = after[0] if len(after) == 1 else tuple(map(torch.cat, zip(*after, strict=True)))

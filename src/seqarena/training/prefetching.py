@@ -1,0 +1,23 @@
+"""Makes the next step's batches while a GPU works on this one's."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
+
+from seqarena.core.batch import Batch
+from seqarena.core.task import Draw
+
+
+class Prefetcher:
+    def __init__(self, make: Callable[[Draw], Sequence[Batch]]) -> None:
+        self._make, self._thread = make, ThreadPoolExecutor(1)
+        self._ahead: dict[Draw, Future[Sequence[Batch]]] = {}
+
+    def __call__(self, draw: Draw) -> Sequence[Batch]:
+        """A guess that turns out wrong, as when a curriculum moves on, is thrown away."""
+        wanted, following = (
+            self._ahead.get(draw) or self._thread.submit(self._make, draw),
+            replace(draw, step=draw.step + 1),
+        )
+        self._ahead = {following: self._thread.submit(self._make, following)}
+        return wanted.result()
