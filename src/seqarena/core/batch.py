@@ -1,7 +1,7 @@
 """A batch as a task emits it, and a model's verdicts on it as metrics read them. NumPy only."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -26,6 +26,12 @@ class Batch:
     """How many of training's time steps lie between two positions: 2 for audio at half the rate."""
     segments: Int64[ndarray, "batch length"] | None = None
     """Set when a row joins two texts: 0 in the first, 1 in the second."""
+    ids: Int64[ndarray, " target"] | None = None
+    """Each target's example, by its number in the set. None numbers them as they come, whatever the batch size."""
+
+    def numbered(self, examples: Int64[ndarray, " example"]) -> "Batch":
+        """With the ids of its rows, or of its pairs of rows."""
+        return replace(self, ids=examples if self.scored is None else np.repeat(examples, self.scored.sum(axis=1)))
 
     @cached_property
     def places(self) -> tuple[Int64[ndarray, " target"], Int64[ndarray, " target"]]:

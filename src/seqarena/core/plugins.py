@@ -3,29 +3,30 @@
 import sys
 import traceback
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import reduce
 from importlib import import_module, invalidate_caches
 from importlib.metadata import entry_points
 from importlib.util import find_spec
+from inspect import Parameter
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from seqarena.core.errors import InputError, describe, unknown_name
 from seqarena.core.hashing import fingerprint
-from seqarena.core.source_identity import is_installed, local_sources
+from seqarena.core.source_identity import is_installed, local_sources, object_fingerprint
 
 
 @dataclass(frozen=True)
 class Plugin:
-    target: Any
+    target: Any = field(compare=False)
     name: str
     reference: str | None
     """Finds it again from any working directory; None for an object that lives only in this process."""
     version: str
     """A hash of its source and of the user's files that this imports."""
-    activate: Callable[[], None] = lambda: None
+    activate: Callable[[], None] = field(default=lambda: None, compare=False)
     """Makes its imports its own again, after another plug-in with files of the same names has run."""
 
 
@@ -63,6 +64,22 @@ def load_plugin(reference: str) -> Plugin:
         raise unknown_name(f"name in {location}:", attribute, own) from None
     version = fingerprint(attribute, *(source.read_bytes().replace(b"\r\n", b"\n") for source in sources))
     return Plugin(target, name, reference, version, activate)
+
+
+def live_plugin(target: Any) -> Plugin:
+    """A function or class that was passed from Python."""
+    return Plugin(target, getattr(target, "__name__", type(target).__name__), None, object_fingerprint(target))
+
+
+def field_for(parameter: Parameter) -> tuple[Any, Any]:
+    """The type and default with which a plug-in's keyword argument becomes a field."""
+    default = parameter.default
+    if default is parameter.empty:
+        return Any, ...
+    # An int default may stand for a float, so numbers are taken as typed.
+    kinds: dict[type, Any] = {bool: bool, int: int | float, float: float, str: str}
+    # A default such as a class cannot be recorded, and stays in force until it is set.
+    return (kinds[type(default)], default) if type(default) in kinds else (Any, None)
 
 
 def blame(error: BaseException) -> str:

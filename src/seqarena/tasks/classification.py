@@ -112,7 +112,7 @@ class TokenClassification(Classification[S]):
 
     def eval_batches(self, name: str, batch_size: int, limit: int | None) -> Iterator[Batch]:
         batches = longest_first(self.size(name), batch_size, limit, partial(self._lengths, name))
-        return (self.batch(name, indices) for indices in batches)
+        return (self.batch(name, indices).numbered(indices) for indices in batches)
 
     def warnings(self, split: str) -> list[str]:
         examples = self.examples(split)

@@ -55,7 +55,8 @@ class IndexedTask(Task[S]):
         return [self.batch("train", shuffled(draw, self.size("train")))]
 
     def eval_batches(self, name: str, batch_size: int, limit: int | None) -> Iterator[Batch]:
-        return (self.batch(name, indices) for indices in in_order(self.size(name), batch_size, limit))
+        batches = in_order(self.size(name), batch_size, limit)
+        return (self.batch(name, indices).numbered(indices) for indices in batches)
 
 
 class GeneratedFields(Settings):

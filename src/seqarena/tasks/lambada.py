@@ -38,7 +38,7 @@ class Lambada(LanguageModelling):
     def metrics_for_tokenizer(self) -> Sequence[Metric]:
         return (language.LAST_WORD_PERPLEXITY, language.LAST_WORD_ACCURACY)
 
-    def _passages(self, split: str) -> Passages:
+    def passages(self, split: str) -> Passages:
         if split == "train":
             raise InputError("LAMBADA's training split is running text, with no last words. Score valid or test.")
         if isinstance(self.lexicon, TrainingLexicon) and self.lexicon.vocabulary.unit != "word":
@@ -48,13 +48,13 @@ class Lambada(LanguageModelling):
         return self._opened[split]
 
     def provenance(self, split: str) -> Provenance:
-        return super().provenance(split) if split == "train" else self._passages(split).provenance
+        return super().provenance(split) if split == "train" else self.passages(split).provenance
 
     def eval_sets(self, split: str, limit: int | None) -> Sequence[str]:
         return (split,)
 
     def size(self, name: str) -> int:
-        return len(self._passages(name).texts)
+        return len(self.passages(name).texts)
 
     def _encode(self, passage: str) -> tuple[Ids, int]:
         """The passage's ids, cut from the left to fit the window, and how many of them spell the last word."""
@@ -69,14 +69,17 @@ class Lambada(LanguageModelling):
 
     def eval_batches(self, name: str, batch_size: int, limit: int | None) -> Iterator[Batch]:
         # Passages of like length share a batch, so that little of it is padding.
-        encoded = sorted(map(self._encode, self._passages(name).texts[:limit]), key=lambda pair: len(pair[0]))
-        for indices in in_order(len(encoded), batch_size, None):
-            rows = [encoded[index] for index in indices]
+        encoded = [self._encode(text) for text in self.passages(name).texts[:limit]]
+        order = np.argsort([len(ids) for ids, _ in encoded], kind="stable")
+        for places in in_order(len(encoded), batch_size, None):
+            rows = [encoded[index] for index in order[places]]
             inputs, lengths = pad_rows([ids[:-1] for ids, _ in rows])
             targets = np.concatenate([ids[-pieces:] for ids, pieces in rows])
             starts, positions = lengths - [pieces for _, pieces in rows], np.arange(inputs.shape[1])
             scored = (positions >= starts[:, None]) & (positions < lengths[:, None])
-            yield Batch(inputs, targets, scored, lengths, facts={"unknown": self.unknown(targets)})
+            yield Batch(inputs, targets, scored, lengths, facts={"unknown": self.unknown(targets)}).numbered(
+                order[places]
+            )
 
     def examples_in(self, batch: Batch) -> int:
         return len(batch.inputs)

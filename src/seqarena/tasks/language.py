@@ -157,7 +157,7 @@ class LanguageModelling(Task[WindowFields], Continuable):
         places = cut.places[cut.scored]
         targets = stream.ids[places].astype(np.int64)
         facts = stream.facts(places) | {"unknown": self.unknown(targets)} if with_facts else {}
-        return Batch(inputs, targets, cut.scored, cut.lengths, cut.continues, facts)
+        return Batch(inputs, targets, cut.scored, cut.lengths, cut.continues, facts, ids=places if with_facts else None)
 
     def unknown(self, ids: Int64[ndarray, " token"]) -> ndarray:
         return ids == (-1 if self.lexicon.unknown is None else self.lexicon.unknown)

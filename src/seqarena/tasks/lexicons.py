@@ -12,7 +12,7 @@ from numpy import ndarray
 
 from seqarena.core.provenance import Provenance
 from seqarena.core.task import Tokenizer
-from seqarena.datasets.corpora import load_text, load_tokens
+from seqarena.datasets.corpora import Text, TokenIds, load_text, load_tokens
 from seqarena.datasets.store import DataStore
 from seqarena.datasets.vocabulary import END_OF_LINE, Unit, Vocabulary
 
@@ -82,8 +82,9 @@ class TrainingLexicon(Lexicon):
         return -np.log(counts / counts.sum())
 
     def stream(self, store: DataStore, corpus: str, split: str) -> Stream:
-        tokens = load_tokens(store, corpus, split, self.vocabulary)
+        return self.stream_of(load_tokens(store, corpus, split, self.vocabulary))
 
+    def stream_of(self, tokens: TokenIds) -> Stream:
         def facts(places: Int64[ndarray, " place"]) -> Facts:
             # A replaced word's letters were never predicted, so figures per character or byte are withheld.
             ids = tokens.ids[places]
@@ -111,7 +112,9 @@ class PretrainedLexicon(Lexicon):
         self.size, self.start = tokenizer.size, tokenizer.start
 
     def stream(self, store: DataStore, corpus: str, split: str) -> Stream:
-        source = load_text(store, corpus, split)
+        return self.stream_of(load_text(store, corpus, split))
+
+    def stream_of(self, source: Text) -> Stream:
         ids, ends = self.tokenizer.encode(source.text)
         sizes = _sizes(source.text, ends, self.unit)
         return Stream(ids, source.provenance, lambda places: {name: each[places] for name, each in sizes.items()})

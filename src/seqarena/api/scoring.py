@@ -1,0 +1,124 @@
+"""`score` and `export`. Neither imports torch, and scoring by a metric imports no task."""
+
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from seqarena.api.documents import Document, run_document
+from seqarena.core.errors import InputError
+from seqarena.presets.library import DEFAULT_PRESET
+from seqarena.study.request import MAX_SEED, Location, Overrides, Scope, require_range, user_layers
+
+if TYPE_CHECKING:
+    from seqarena.scoring.exam import Exam
+    from seqarena.tasks.lookup import FoundTask
+
+
+def score(
+    file: Location,
+    metric: str | Sequence[str] | None = None,
+    *,
+    task: Location | Callable[..., Any] | None = None,
+    targets: Location | None = None,
+    against: Location | None = None,
+    prediction: str | None = None,
+    target: str | None = None,
+    id: str | None = None,
+    kind: str | None = None,
+    by: str | None = None,
+    positive: str | int | None = None,
+    classes: str | Sequence[str | int] | None = None,
+    preset: str | None = None,
+    split: str | None = None,
+    limit: int | None = None,
+    set: Overrides | None = None,
+    config: Location | None = None,
+    data_dir: Location | None = None,
+    out: Location | None = None,
+    name: str | None = None,
+    seed: int | None = None,
+) -> Document:
+    """Score a file of predictions: by any `metric` against your targets, or under a `task`'s own protocol.
+
+    `prediction`, `target`, `id` and `by` name columns, `targets` is a second file that holds the targets, and
+    `against` one that holds rival predictions for a paired test. `kind` is "labels", "probabilities", "logits",
+    "log-probabilities" or "losses". A task's score is filed in `out` ("runs") under `name`, for reports.
+    """
+    from seqarena.scoring.request import Request, read_metrics
+
+    if bool(metric) == (task is not None):
+        raise InputError("Give either --metric NAME, to score against your own targets, or --task TASK.")
+    for_metric = {"targets": targets, "target": target, "positive": positive, "classes": classes}
+    for_task = {
+        "preset": preset, "split": split, "limit": limit, "set": set or None, "config": config, "data-dir": data_dir,
+        "out": out, "name": name, "seed": seed,
+    }  # fmt: skip
+    for option, value in (for_task if task is None else for_metric).items():
+        if value is not None:
+            need = "--task" if task is None else "--metric"
+            raise InputError(f"--{option} would have no effect: it needs {need}. Leave it out.")
+    labels = classes.split(",") if isinstance(classes, str) else classes
+    request = Request(
+        _path(file), read_metrics(metric) if metric else (), None if targets is None else _path(targets),
+        None if against is None else _path(against), prediction, target, id, kind, by,
+        None if positive is None else str(positive), None if labels is None else [str(label) for label in labels],
+    )  # fmt: skip
+    if task is None:
+        from seqarena.scoring.files import score_file
+
+        return score_file(request)
+
+    from seqarena.scoring.external import Entry, score_under_task
+
+    require_range("--seed", seed or 0, 0, MAX_SEED)
+    label = request.file.name.partition(".")[0] if name is None else name.strip()
+    found, exam = _exam(task, preset, split or "test", limit, set, config, data_dir)
+    entry = Entry(_path(out or "runs"), label or "external", seed or 0, preset or DEFAULT_PRESET)
+    document, stored = score_under_task(request, found, exam, entry)
+    return document | run_document(stored)
+
+
+def export(
+    task: Location | Callable[..., Any],
+    to: Location,
+    *,
+    preset: str | None = None,
+    split: str = "test",
+    limit: int | None = None,
+    set: Overrides | None = None,
+    config: Location | None = None,
+    data_dir: Location | None = None,
+) -> Document:
+    """Write a task's split, each example with an `id`, its `input` and its `target`, as .jsonl or .npz."""
+    from seqarena.scoring.exporting import export_split
+    from seqarena.scoring.writing import require_target_file
+
+    require_target_file(path := _path(to), "--to")
+    found, exam = _exam(task, preset, split, limit, set, config, data_dir)
+    if found.path is not None and found.path == path.resolve():
+        raise InputError(f"--to would overwrite {path}, the data itself. Choose another name.")
+    return {"task": found.name} | export_split(exam, path)
+
+
+def _path(location: Location) -> Path:
+    if not isinstance(location, str | os.PathLike):
+        raise InputError(f"A file's path is needed, not a {type(location).__name__}. Save it with numpy.savez first.")
+    return Path(location).expanduser()
+
+
+def _exam(
+    task: Location | Callable[..., Any],
+    preset: str | None,
+    split: str,
+    limit: int | None,
+    fields: Overrides | None,
+    config: Location | None,
+    data_dir: Location | None,
+) -> tuple["FoundTask", "Exam"]:
+    from seqarena.scoring.exam import Exam, open_task
+
+    scope = Scope.of(data_dir, split, limit)
+    found, opened = open_task(task, preset or DEFAULT_PRESET, user_layers(config, fields, None, None), scope.data_dir)
+    opened.provenance(split)
+    return found, Exam(opened, split, limit)

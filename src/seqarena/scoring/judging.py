@@ -1,0 +1,162 @@
+"""One file's predictions against the targets, row by row."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from jaxtyping import Int
+from numpy import ndarray
+
+from seqarena.core.console import warn
+from seqarena.core.errors import InputError
+from seqarena.datasets.own.column import Column
+from seqarena.datasets.own.labels import as_number
+from seqarena.datasets.own.numbers import holds_lists, numbers
+from seqarena.scoring import rows
+from seqarena.scoring.measures import MAX_CLASSES, MEASURES
+from seqarena.scoring.rows import Known
+from seqarena.scoring.scores import Scores
+from seqarena.scoring.sheets import Sheet
+from seqarena.scoring.sources import LABELS, find_sources, has_fractions
+from seqarena.scoring.truth import Truth
+from seqarena.scoring.weighing import Weighed, weigh
+
+_ONE_EACH = {"true", "positive", "target"}
+
+
+class Predictions:
+    """Constructing it asks the sheets for the columns that the metrics need; `judge` follows once they are read."""
+
+    def __init__(self, sheet: Sheet, truth: Truth, taken: Sequence[str | None]) -> None:
+        self.sheet, self.truth, self.request = sheet, truth, truth.request
+        request, measures = self.request, [MEASURES[name] for name in truth.request.metrics]
+        self.needs = {measure.need for measure in measures}
+        self.wanted = {key for measure in measures for key in measure.reads}
+        named = sheet.columns(request.prediction, "--prediction") if request.prediction else None
+        plain, self.scores = find_sources(sheet.table, named, request.kind, [sheet.id, *taken])
+        self.beside_answers = bool(plain and self.scores)
+        either = plain or self.scores
+        assert either is not None
+        if "values" in self.needs:
+            truth.want("values")
+            truth.want("values", sheet, either.columns, "answer")
+        if self.needs == {"values"}:
+            self.scores = None
+            return
+        request.used.add("kind")
+        if plain and not self.scores and not plain.kind:
+            lists = len(plain.columns) > 1 or holds_lists(sheet.table, plain.columns[0])
+            if "loss" in self.needs or (lists and (len(plain.columns) > 1 or has_fractions(sheet.table, plain))):
+                plain, self.scores = None, plain
+        self.answers = plain
+        if not ("loss" in self.needs or "ranks" in self.needs or plain is None):
+            self.scores = None
+        if self.scores is not None:
+            sheet.want("scores", numbers(self.scores.columns, lowest_is_finite=False))
+        elif "loss" in self.needs:
+            raise InputError("Labels give no loss. Give probabilities, logits or log-probabilities, and their --kind.")
+        if self.scores is not None and (truth.columns or self.needs - {"loss", "values"}):
+            truth.want("labels")
+        for need in ("labels", "ranks", "outputs", "symbols") if plain else ():
+            if need in self.needs and not (need == "ranks" and self.scores):
+                assert plain is not None
+                truth.want("labels" if need == "ranks" else need)
+                truth.want("labels" if need == "ranks" else need, sheet, plain.columns, "answer")
+
+    def judge(self) -> Known:
+        known: Known = {}
+        if "answer values" in self.sheet:
+            true = self.truth.sheet["target values"]
+            known |= rows.of_values(true, self._alike("answer values", true).values, self.wanted)
+        if "answer symbols" in self.sheet:
+            known |= rows.of_symbols(self.truth.sheet["target symbols"], self.sheet["answer symbols"])
+        if "answer outputs" in self.sheet:
+            known["whole"] = self.truth.sheet["target outputs"].values == self.sheet["answer outputs"].values
+        if self.scores is not None:
+            scores = Scores(self.sheet, self.scores)
+            known |= self._from_scores(scores, weigh(scores, self.truth, "loss" in self.needs, self.beside_answers))
+        if "answer labels" in self.sheet:
+            known |= self._from_labels()
+        for name in self.request.metrics:
+            if (first := MEASURES[name].reads[0]) not in known:
+                raise InputError(f"{self.sheet.path} cannot give {name}, which needs {_what(first)}.")
+        return known
+
+    def _alike(self, name: str, true: Column, said: Column | None = None) -> Column:
+        said = self.sheet[name] if said is None else said
+        if (differs := said.sizes != true.sizes).any():
+            row = int(differs.argmax())
+            cause = f"holds {said.sizes[row]:,} values, and its target {true.sizes[row]:,}"
+            raise self.sheet.problem(row, name, cause, "Give one for each, or say with --kind what they are.")
+        if said.width and true.width and said.width != true.width:
+            raise self.sheet.problem(0, name, "has another shape than its target", "Give both the same axes.")
+        return said
+
+    def _from_scores(self, scores: Scores, found: Weighed) -> Known:
+        known: Known = {}
+        if "loss" in self.needs and found.loss is not None:
+            if (infinite := ~np.isfinite(found.loss.values)).any():
+                raise scores.impossible(found.loss.row_of(int(infinite.argmax())))
+            known |= rows.of_loss(found.loss)
+        if found.true is not None and found.said is not None:
+            if "ranks" in self.needs and found.outputs is not None:
+                known |= rows.of_ranks(found.true, found.outputs)
+            if self.answers is None:
+                known |= self._labelled(found.true, found.said, found.classes)
+                if self.needs & {"outputs", "symbols"}:
+                    known |= rows.of_symbols(found.true, Column(found.said, found.true.lengths))
+        return known
+
+    def _from_labels(self) -> Known:
+        true, said = self.truth.true, self.truth.coded(self.sheet, "answer labels")
+        expected, given = set(self.truth.names_in(true.values)), self.truth.names_in(said.values)
+        strays = [label for label in given if label not in expected]
+        told = self.answers is not None and self.answers.kind == LABELS
+        fractions = [label for label in strays if (as_number(label) or 0) % 1]
+        if fractions and not told and not any((as_number(label) or 0) % 1 for label in expected):
+            row = said.row_of(int((said.values == self.truth.labels.codes[fractions[0]]).argmax()))
+            fix = "If these are probabilities or logits, say which with --kind; if they are labels, give --kind labels."
+            raise self.sheet.problem(row, "answer labels", "holds {cell}, which is not one of the targets' labels", fix)
+        _warn_of_spellings(strays, given, expected)
+        if true.size != 1 or said.size == 1:
+            return self._labelled(true, self._alike("answer labels", true, said).values, self.truth.labels.names)
+        if not told and all(as_number(label) is not None for label in given):
+            cause = "holds a list of whole numbers, which may be labels from the likeliest down, or scores"
+            raise self.sheet.problem(0, "answer labels", cause, "Say which, with --kind labels or --kind logits.")
+        ranks = np.arange(len(said.values)) - np.repeat(said.starts, said.sizes)
+        top5 = said.sums((said.values == np.repeat(true.values, said.sizes)) & (ranks < 5)) > 0
+        return self._labelled(true, said.values[said.starts], self.truth.labels.names) | {"top5": top5}
+
+    def _labelled(self, true: Column, said: Int[ndarray, " value"], names: Sequence[str]) -> Known:
+        known = rows.of_labels(true, said)
+        if "true" in self.wanted and len(names) > MAX_CLASSES:
+            raise InputError(f"There are {len(names):,} labels; matthews and macro_f1 take up to {MAX_CLASSES:,}.")
+        if "positive" in self.wanted and true.size == 1:
+            used = np.union1d(*(np.flatnonzero(np.bincount(side)) for side in (true.values, said)))
+            among = [names[code] for code in used.tolist()]
+            if (positive := self.truth.positive(among)) is None:
+                raise InputError(
+                    f"f1 is of one label against the rest, and there are {len(among):,} labels. "
+                    "Name one with --positive, or use macro_f1."
+                )
+            code = names.index(positive) if positive in names else -1
+            known |= {"positive": true.values == code, "said_positive": said == code}
+        return known
+
+
+def _what(key: str) -> str:
+    if key == "top5":
+        return "a score for each class, or a list of labels from the likeliest down"
+    if key in _ONE_EACH:
+        return "one target in each row, and the model's answer to it"
+    return "the model's answers: a column of labels, or a score for each class"
+
+
+def _warn_of_spellings(strays: Sequence[str], given: Sequence[str], expected: set[str]) -> None:
+    def loosely(label: str) -> str:
+        return label.casefold().lstrip("0")
+
+    near = {loosely(label): label for label in expected} if strays else {}
+    if label := next((label for label in strays if loosely(label) in near), None):
+        warn(f"The answer '{label}' is not the target '{near[loosely(label)]}': labels are compared as typed.")
+    elif len(strays) == len(given):
+        warn(f"No answer is any of the targets' labels: one answer is '{given[0]}', and one target '{min(expected)}'.")

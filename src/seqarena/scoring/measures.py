@@ -1,0 +1,140 @@
+"""The metrics that a file can be scored by, each as a function of sums over its rows, so that rows can be resampled."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from jaxtyping import Float64, Int, Shaped
+from numpy import ndarray
+
+Rows = Mapping[str, Shaped[ndarray, " row"]]
+"""What is known of each row's prediction, such as `right` or `loss`."""
+Need = Literal["values", "labels", "ranks", "loss", "outputs", "symbols"]
+Sums = Float64[ndarray, "*resample sum"]
+MAX_CLASSES = 2000
+
+
+@dataclass(frozen=True)
+class Blocks:
+    """Rows dealt into blocks, which are resampled in their place."""
+
+    of_row: Int[ndarray, " row"]
+    count: int
+
+    def add(self, amounts: Shaped[ndarray, " row"] | None = None) -> Float64[ndarray, " block"]:
+        """Without amounts, it counts."""
+        return np.bincount(self.of_row, amounts, self.count).astype(np.float64)
+
+    def add_by(self, labels: Int[ndarray, " row"], size: int, amounts: Any = None) -> Float64[ndarray, "block label"]:
+        cells = self.of_row.astype(np.int64) * size + labels
+        return np.bincount(cells, amounts, self.count * size).reshape(self.count, size).astype(np.float64)
+
+
+@dataclass(frozen=True)
+class Measure:
+    need: Need
+    reads: tuple[str, ...]
+    higher_is_better: bool
+    sums: Callable[[Rows, Blocks], Float64[ndarray, "block sum"]]
+    value: Callable[[Sums], Float64[ndarray, "*resample"]]
+    """NaN where it is undefined."""
+    per: str = ""
+    """What counts a row's targets, where a row may have several."""
+
+    def share(self, rows: Rows) -> Shaped[ndarray, " row"] | None:
+        """Whether each row is right, if the metric is the share of those."""
+        first = rows[self.reads[0]]
+        return first if len(self.reads) == 1 and first.dtype == bool and self.per not in rows else None
+
+
+def _ratio(need: Need, amount: str, per: str, finish: Callable[[Any], Any] = np.asarray, *also: str) -> Measure:
+    def sums(rows: Rows, blocks: Blocks) -> Float64[ndarray, "block 2"]:
+        return np.stack([blocks.add(rows[amount]), blocks.add(rows.get(also[0] if also else per))], axis=1)
+
+    return Measure(
+        need, (amount, *also), need not in ("values", "loss"), sums, lambda s: finish(s[..., 0] / s[..., 1]), per
+    )
+
+
+def _bits(nats: Any) -> Any:
+    return nats / math.log(2)
+
+
+def _binary(rows: Rows, blocks: Blocks) -> Float64[ndarray, "block 2"]:
+    true, said = rows["positive"], rows["said_positive"]
+    return np.stack([2 * blocks.add(true & said), blocks.add(true) + blocks.add(said)], axis=1)
+
+
+def _confusion(rows: Rows, blocks: Blocks) -> Float64[ndarray, "block 3*label"]:
+    true, said = rows["true"], rows["said"]
+    size = 1 << int(max(true.max(), said.max())).bit_length()
+    return np.hstack([blocks.add_by(true, size, true == said), blocks.add_by(true, size), blocks.add_by(said, size)])
+
+
+def _macro_f1(sums: Sums) -> Any:
+    hits, true, said = np.split(sums, 3, axis=-1)
+    return (2 * hits / np.maximum(true + said, 1)).sum(axis=-1) / (true + said > 0).sum(axis=-1)
+
+
+def _matthews(sums: Sums) -> Any:
+    hits, true, said = np.split(sums, 3, axis=-1)
+    count = true.sum(axis=-1)
+    spread = (count**2 - (true**2).sum(axis=-1)) * (count**2 - (said**2).sum(axis=-1))
+    return (count * hits.sum(axis=-1) - (true * said).sum(axis=-1)) / np.sqrt(np.where(spread > 0, spread, np.inf))
+
+
+def _ranks(values: Shaped[ndarray, " row"]) -> Float64[ndarray, " row"]:
+    """Ties share their mean. SciPy's takes a second to import, and three times the memory."""
+    order, ranks = np.argsort(values), np.empty(len(values))
+    ordered = values[order]
+    for start in range(0, len(values), 1 << 20):
+        part = slice(start, start + (1 << 20))
+        ranks[order[part]] = np.searchsorted(ordered, ordered[part]) + np.searchsorted(ordered, ordered[part], "right")
+    return ranks
+
+
+def _moments(prepare: Callable[[Any], Any]) -> Callable[[Rows, Blocks], Float64[ndarray, "block 6"]]:
+    def standardised(values: Shaped[ndarray, " row"]) -> Float64[ndarray, " row"]:
+        own = prepare(values)
+        own -= own.mean() if np.ptp(own) else own[0]
+        own /= np.sqrt(own @ own / len(own)) or 1
+        return own
+
+    def sums(rows: Rows, blocks: Blocks) -> Float64[ndarray, "block 6"]:
+        x, y = standardised(rows["target"]), standardised(rows["value"])
+        products = (blocks.add(a * b) for a, b in ((x, x), (y, y), (x, y)))
+        return np.stack([blocks.add(), blocks.add(x), blocks.add(y), *products], axis=1)
+
+    return sums
+
+
+def _correlation(sums: Sums) -> Any:
+    """As in runs, a constant answer gets 0, and constant targets leave it undefined."""
+    _, x, y, xx, yy, xy = np.moveaxis(sums / sums[..., :1], -1, 0)
+    true, said = xx - x * x, yy - y * y
+    spread = np.where(true > 1e-12, true, np.nan) * np.where(said > 1e-12, said, np.inf)
+    return ((xy - x * y) / np.sqrt(spread)).clip(-1, 1)
+
+
+MEASURES = {
+    "mse": _ratio("values", "squared", "elements"),
+    "rmse": _ratio("values", "squared", "elements", np.sqrt),
+    "mae": _ratio("values", "absolute", "elements"),
+    "pearson": Measure("values", ("target", "value"), True, _moments(lambda v: v.astype(np.float64)), _correlation),
+    "spearman": Measure("values", ("target", "value"), True, _moments(_ranks), _correlation),
+    "accuracy": _ratio("labels", "right", "labels"),
+    "top1_accuracy": _ratio("labels", "right", "labels"),
+    "top5_accuracy": _ratio("ranks", "top5", "labels"),
+    "f1": Measure("labels", ("positive", "said_positive"), True, _binary, lambda s: s[..., 0] / s[..., 1].clip(1)),
+    "macro_f1": Measure("labels", ("true", "said"), True, _confusion, _macro_f1),
+    "matthews": Measure("labels", ("true", "said"), True, _confusion, _matthews),
+    "fully_correct_output_rate": _ratio("outputs", "whole", ""),
+    "symbol_accuracy": _ratio("symbols", "symbols_right", "symbols"),
+    "nll": _ratio("loss", "loss", "tokens"),
+    "perplexity": _ratio("loss", "loss", "tokens", np.exp),
+    "perplexity_per_word": _ratio("loss", "loss", "tokens", np.exp, "words"),
+    "bits_per_character": _ratio("loss", "loss", "tokens", _bits, "characters"),
+    "bits_per_byte": _ratio("loss", "loss", "tokens", _bits, "bytes"),
+}

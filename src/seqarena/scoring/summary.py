@@ -1,0 +1,82 @@
+"""From what is known of each row to a result: values, intervals, groups and differences."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from jaxtyping import Int64
+from numpy import ndarray
+
+from seqarena.core.errors import InputError
+from seqarena.datasets.own.labels import Labels, as_number, in_natural_order
+from seqarena.scoring.measures import MEASURES, Rows
+from seqarena.scoring.sheets import Sheet
+from seqarena.scoring.uncertainty import compare, estimate
+
+MAX_GROUPS = 200
+_RANGES = 10
+
+Document = dict[str, Any]
+
+
+def summarise(metrics: Sequence[str], rows: Rows, rival: Rows | None = None) -> Document:
+    """A metric that is undefined on these rows is left out."""
+    first = MEASURES[metrics[0]]
+    size = len(rows[first.reads[0]])
+    count = int(rows[first.per].sum()) if first.per in rows and first.need != "values" else size
+    found = {name: pair for name in metrics if math.isfinite((pair := estimate(MEASURES[name], rows))[0])}
+    document: Document = {
+        "count": count,
+        "rows": size,
+        "metrics": {name: value for name, (value, _) in found.items()},
+        "intervals": {name: list(interval) for name, (_, interval) in found.items() if interval},
+    }
+    if rival is not None:
+        differences = {name: compare(MEASURES[name], rows, rival) for name in found}
+        document["comparison"] = {name: asdict(d) for name, d in differences.items() if math.isfinite(d.difference)}
+    return document
+
+
+class Grouping:
+    """By a column's labels, or by ranges where it has many numbers."""
+
+    def __init__(self, sheet: Sheet, name: str) -> None:
+        self.sheet, self.column, self.labels = sheet, sheet.table.named(name, "--by"), Labels()
+        sheet.want("group", self.labels.reader(self.column))
+
+    def _groups(self, rows: Int64[ndarray, " row"] | None) -> Iterator[tuple[str, Int64[ndarray, " member"]]]:
+        column, names = self.sheet.labels("group", self.labels), self.labels.names
+        if column.size != 1:
+            raise self.sheet.problem(int(column.sizes.argmax()), "group", "holds a list", "Group by another column.")
+        codes = column.values if rows is None else column.values[rows]
+        if len(names) <= MAX_GROUPS:
+            for name in in_natural_order(names):
+                yield name, np.flatnonzero(codes == self.labels.codes[name])
+            return
+        if None in (numbers := list(map(as_number, names))):
+            raise InputError(
+                f"'{self.column}' has {len(names):,} different labels, and --by takes up to {MAX_GROUPS} that are "
+                "not numbers. Group by another column."
+            )
+        values = np.array(numbers)[codes]
+        edges = np.unique(np.quantile(values, np.arange(_RANGES) / _RANGES, method="lower"))
+        for low, high in pairwise([*edges, np.inf]):
+            members = np.flatnonzero((values >= low) & (values < high))
+            yield f"{low:.10g}..{values[members].max():.10g}", members
+
+    def summarise(
+        self, metrics: Sequence[str], rows: Rows, rival: Rows | None, places: Int64[ndarray, " row"] | None = None
+    ) -> dict[str, Document]:
+        """`places` are the sheet's rows that `rows` stand for, if not all in order."""
+
+        def part(whole: Rows, members: Int64[ndarray, " member"]) -> Rows:
+            return {key: values[members] for key, values in whole.items()}
+
+        return {
+            f"{self.column}={name}": summarise(metrics, part(rows, members), rival and part(rival, members))
+            for name, members in self._groups(places)
+            if len(members)
+        }

@@ -1,0 +1,89 @@
+"""Writes examples or predictions as JSON Lines, or as NumPy arrays."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy import ndarray
+
+from seqarena.core.errors import InputError
+from seqarena.core.files import atomic, require_writable
+from seqarena.datasets.own.arrays import TARGET_LENGTH
+
+Columns = Mapping[str, Any]
+"""For each name, an array or a list with an entry for each of some examples."""
+
+FORMAT_VERSION = 1
+MAX_ARRAY_BYTES = 4 << 30
+_LINES, _ARRAYS = (".jsonl", ".ndjson"), ".npz"
+_LENGTHS = {"input": "length", "input_2": "length_2", "target": TARGET_LENGTH}
+
+
+def require_target_file(path: Path, option: str) -> None:
+    if path.suffix.lower() not in (*_LINES, _ARRAYS):
+        raise InputError(f"{option} cannot write {path}. End its name in .jsonl for JSON Lines, or .npz for arrays.")
+    if path.is_dir():
+        raise InputError(f"{option} cannot write {path}, which is a folder. Choose another name.")
+    require_writable(path.parent, f"Give {option} another path.")
+
+
+def write_examples(path: Path, parts: Iterable[Columns], tables: Columns) -> int:
+    """Returns their number. Only a file of arrays has room for `tables`, such as the names of the classes."""
+    try:
+        with atomic(path) as temporary:
+            return (
+                _write_arrays(temporary, parts, tables)
+                if path.suffix.lower() == _ARRAYS
+                else _write_lines(temporary, parts)
+            )
+    except OSError as error:
+        raise InputError(f"Cannot write {path} ({error.strerror}). Choose another place.") from None
+
+
+def _write_lines(path: Path, parts: Iterable[Columns]) -> int:
+    count, encode = 0, json.JSONEncoder(separators=(",", ":"), default=lambda array: array.tolist()).encode
+    with path.open("w", encoding="ascii", newline="\n") as file:
+        for part in parts:
+            columns = [column.tolist() if isinstance(column, ndarray) else column for column in part.values()]
+            file.writelines(encode(dict(zip(part, row, strict=True))) + "\n" for row in zip(*columns, strict=True))
+            count += len(part["id"])
+    return count
+
+
+def _write_arrays(path: Path, parts: Iterable[Columns], tables: Columns) -> int:
+    gathered: defaultdict[str, list[Any]] = defaultdict(list)
+    widest: defaultdict[str, int] = defaultdict(int)
+    count = 0
+    for part in parts:
+        count += len(part["id"])
+        for name, column in part.items():
+            is_ragged = isinstance(column, list) and isinstance(column[0], ndarray)
+            # Copies, since a row that is a view would keep its whole batch.
+            gathered[name].append([row.copy() for row in column] if is_ragged else np.array(column))
+            widest[name] = (
+                max(widest[name], *(row.nbytes for row in column)) if is_ragged else gathered[name][-1][:1].nbytes
+            )
+        if count * sum(widest.values()) > MAX_ARRAY_BYTES:
+            raise InputError(
+                f"The arrays would take more than {MAX_ARRAY_BYTES >> 30} GB, which is the limit. "
+                f"Write JSON Lines, or take fewer examples with --limit {count * 9 // 10}."
+            )
+    arrays: dict[str, Any] = {"format_version": FORMAT_VERSION, **tables}
+    for name in list(gathered):
+        pieces = gathered.pop(name)
+        if isinstance(pieces[0], ndarray):
+            arrays[name] = np.concatenate(pieces)
+            continue
+        rows = [row for piece in pieces for row in piece]
+        kind = np.result_type(*{row.dtype for row in rows})
+        arrays[name] = np.zeros((len(rows), max(map(len, rows)), *rows[0].shape[1:]), kind)
+        for padded, row in zip(arrays[name], rows, strict=True):
+            padded[: len(row)] = row
+        if name in _LENGTHS:
+            arrays[_LENGTHS[name]] = np.array([len(row) for row in rows])
+    with path.open("wb") as file:
+        np.savez(file, **arrays)
+    return count

@@ -1,0 +1,60 @@
+"""Writes a trained model's predictions in the form that `score` reads."""
+
+from collections.abc import Iterator
+from copy import copy
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from seqarena.core.console import note
+from seqarena.scoring.writing import Columns, require_target_file, write_examples
+
+if TYPE_CHECKING:
+    from seqarena.scoring.exam import Exam
+    from seqarena.study.rescoring import Trained
+
+
+def require_savable(path: Path) -> None:
+    """Without torch, so that a bad path costs no training."""
+    require_target_file(path, "--save-predictions")
+
+
+def save_predictions(trained: "Trained", path: Path) -> None:
+    from seqarena.scoring.exam import Exam
+
+    require_savable(path)
+    exam = Exam(trained.plan.task, trained.plan.scope.split, trained.plan.scope.limit)
+    count = write_examples(path, _predictions(trained, exam), {"classes": exam.classes} if exam.classes else {})
+    note(f"Saved {count:,} predictions in {path}")
+
+
+def _predictions(trained: "Trained", exam: "Exam") -> Iterator[Columns]:
+    import torch
+
+    from seqarena.core.signature import Bits, Classes, Vectors
+    from seqarena.scoring.exporting import identify, targets_of
+    from seqarena.training.evaluation import Evaluator
+    from seqarena.training.machine import reseed
+
+    predictor, targets, asking = trained.predictor(), exam.task.signature.targets, copy(exam.task)
+    evaluator = Evaluator(asking, predictor, trained.device, trained.plan.recipe.batch_size)
+    reseed(trained.device, trained.source.record.spec.seed if trained.source else 0, 0)  # as when it was scored
+    for name in exam.sets:
+        state = None
+        for part in exam.parts(name, "predicting", evaluator.batch_size):
+            batch, single = part.batch, exam.is_single(part.batch)
+            # Every class's score at every position, or every word's, would be far too much.
+            whole = isinstance(targets, Classes) and single
+            vars(asking).update(reads_outputs=whole or isinstance(targets, Bits))
+            with torch.no_grad():
+                scored, state = evaluator.judge(batch, state)
+            columns: dict[str, Any] = (
+                {} if scored.answers is None else {"prediction": exam.spelt(batch, scored.answers)}
+            )
+            if scored.outputs is not None:
+                columns["logits" if whole else "probabilities"] = scored.outputs
+            if not (whole or isinstance(targets, Vectors)):
+                columns["log_probability"] = -scored.loss
+            if exam.is_stream:
+                columns |= {key: batch.facts[key] for key in ("words", "characters", "bytes")}
+            own = {key: part.by_example(values, single) for key, values in columns.items()}
+            yield identify(exam, name, part) | own | targets_of(exam, part)

@@ -1,0 +1,102 @@
+"""What the tasks on a user's examples share."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+from jaxtyping import Float, Float32, Int64, Shaped
+from numpy import ndarray
+
+from seqarena.core.batch import Batch, Scored
+from seqarena.core.errors import InputError
+from seqarena.core.metric import Metric
+from seqarena.core.settings import S
+from seqarena.datasets.own.table import listed
+from seqarena.tasks.indexed import IndexedTask
+from seqarena.tasks.own.examples import Dataset, Sequences
+from seqarena.tasks.own.fields import Choices, ShareFields
+from seqarena.tasks.own.goals import Goal, deviation_of
+from seqarena.tasks.own.loading import load_table
+
+Numbers = Float[ndarray, "step feature"]
+
+
+class FromDataset(IndexedTask[S]):
+    @property
+    @abstractmethod
+    def data(self) -> Dataset: ...
+
+    @property
+    @abstractmethod
+    def goal(self) -> Goal: ...
+
+    @property
+    def metrics(self) -> Sequence[Metric]:  # type: ignore[override]
+        return self.goal.metrics
+
+    @property
+    def baseline(self) -> str:  # type: ignore[override]
+        return self.goal.baseline
+
+    @property
+    def path(self) -> Path:
+        assert self.resources.path is not None
+        return self.resources.path
+
+    def table(self) -> Any:
+        return load_table(self.path, Choices.among(dict(self.settings)))
+
+    def guess(self, batch: Batch) -> Scored:
+        return self.goal.guess(batch)
+
+    def protocol(self) -> dict[str, Any]:
+        return self.data.protocol
+
+    def inactive(self) -> dict[str, str]:
+        shares = dict.fromkeys(self.data.splits.shares_unused, "data that does not name that split itself")
+        return super().inactive() | shares | dict.fromkeys(self.data.unused, "data of another shape")
+
+    def training_only(self, split: str) -> Sequence[str]:
+        """Other splits would put training examples into the test."""
+        return list(Choices.model_fields) if isinstance(self.settings, ShareFields) else ()
+
+
+class OwnTask(FromDataset[S]):
+    """Sequences of numbers, which models are given standardised."""
+
+    fits: ClassVar[str] = "scaler"
+
+    @property
+    @abstractmethod
+    def data(self) -> Sequences: ...
+
+    @abstractmethod
+    def as_given(self, split: str, numbers: Int64[ndarray, " example"]) -> list[Shaped[ndarray, "_length ..."]]:
+        """Some examples' inputs, in the user's units."""
+
+    @abstractmethod
+    def training_features(self) -> Numbers: ...
+
+    @cached_property
+    def scaler(self) -> dict[str, Any]:
+        if not self.resources.fitted:
+            training = self.training_features()
+            mean, deviation = training.mean(axis=0, dtype=np.float64), deviation_of(training)
+            return {"inputs": list(self.data.features), "mean": mean.tolist(), "deviation": deviation.tolist()}
+        stored = self.resources.fitted[self.fits]
+        if stored["inputs"] != list(self.data.features) or len(stored["mean"]) != self.training_features().shape[1]:
+            raise InputError(
+                f"The weights were trained on the inputs {listed(stored['inputs'])}, and for their own goal; "
+                f"{self.path} gives {listed(self.data.features)}. Use data of the same form, or train a new run."
+            )
+        return dict(stored)
+
+    def standardised(self, values: Numbers) -> Float32[ndarray, "step feature"]:
+        mean, deviation = (np.array(self.scaler[name], values.dtype) for name in ("mean", "deviation"))
+        return ((values - mean) / deviation).astype(np.float32, copy=False)
+
+    def fitted(self) -> dict[str, Any]:
+        return {self.fits: self.scaler} | self.goal.fitted()

@@ -1,0 +1,85 @@
+"""Which task, and which presets, suit a user's data or code."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from seqarena.core.errors import InputError
+from seqarena.core.plugins import Plugin
+from seqarena.core.settings import parse_settings
+from seqarena.core.task import Resources, Task
+from seqarena.datasets.own.decoding import TextFile
+from seqarena.datasets.own.folders import files_by_split, has_recordings
+from seqarena.datasets.own.layout import is_figure
+from seqarena.datasets.own.opening import TABLE_SUFFIXES, suffix_of
+from seqarena.datasets.own.table import key_of
+from seqarena.tasks.own.corpus import TEXT_SUFFIXES, CuttingFields, OwnCharacters, OwnWords, load_corpus
+from seqarena.tasks.own.examples import LabelledTexts, Sequences
+from seqarena.tasks.own.fields import Choices, ShareFields
+from seqarena.tasks.own.labelled import LabelledSequences, LengthFields
+from seqarena.tasks.own.loading import load_table
+from seqarena.tasks.own.recordings import RecordingFields, Recordings, load_recordings
+from seqarena.tasks.own.roles import known_names
+from seqarena.tasks.own.stepwise import StepFields, Stepwise
+from seqarena.tasks.own.texts import OwnTexts
+from seqarena.tasks.own.written import task_from
+
+Suited = tuple[type[Task[Any]], str]
+
+_LONG = 512  # steps
+_MANY = 50_000  # training examples
+_FEW_TEXTS = 2000
+_SHORT_TEXT = 500_000  # characters
+
+
+def suit_data(path: Path, fields: Mapping[str, Any]) -> Suited:
+    if suffix_of(path) == ".wav":
+        raise InputError(f"{path} is one recording. Name the folder that holds a folder of them for each class.")
+    if path.is_dir() and has_recordings(path):
+        settings = parse_settings(RecordingFields, fields, "task")
+        return Recordings, _presets(load_recordings(path, settings), settings.length)
+    if _is_running_text(path, fields):
+        cutting = CuttingFields.among(fields)
+        size = "short-" * (len(load_corpus(path, cutting)["train"]) < _SHORT_TEXT)
+        return (OwnWords, f"own-{size}words") if cutting.unit == "word" else (OwnCharacters, f"own-{size}characters")
+    data = load_table(path, Choices.among(fields))
+    if isinstance(data, LabelledTexts):
+        return OwnTexts, "own-few-texts" if len(data.splits.members("train")) < _FEW_TEXTS else "own-texts"
+    if data.per_step:
+        return Stepwise, _presets(data, parse_settings(StepFields, fields, "task").window)
+    length = {key: value for key, value in fields.items() if key in LengthFields.model_fields}
+    return LabelledSequences, _presets(data, parse_settings(LengthFields, length, "task").length)
+
+
+def suit_code(plugin: Plugin, fields: Mapping[str, Any]) -> Suited:
+    kind = task_from(plugin)
+    data = kind(parse_settings(kind.Fields, fields, "task"), Resources()).data
+    return kind, "own-tokens" if data.values.ndim == 1 else _presets(data, int(data.lengths.max()))
+
+
+def _presets(data: Sequences, length: int) -> str:
+    if min(length, data.lengths.max()) > _LONG:
+        return "own-long"
+    return "own-large" if len(data.splits.members("train")) >= _MANY else "own"
+
+
+def _is_running_text(path: Path, fields: Mapping[str, Any]) -> bool:
+    """A .txt file may also be a table, or a column of numbers."""
+    if path.is_dir():
+        files = files_by_split(path, TEXT_SUFFIXES)
+        return bool(files) and _is_running_text(files["train"], fields)
+    if suffix_of(path) in TABLE_SUFFIXES | {".xlsx", ".pt", ".pth", ".pkl"}:
+        return False
+    if fields.get("unit") is not None:
+        return True
+    if any(fields.get(name) is not None for name in Choices.model_fields.keys() - ShareFields.model_fields.keys()):
+        return False
+    lines = [line for line in TextFile(path).start(65_536).split("\n")[:200] if line.strip()]
+    if not lines:
+        return True
+    usual = known_names(Choices())
+    headers = (sum(key_of(cell) in usual for cell in lines[0].split(mark)) for mark in "\t,;" if mark in lines[0])
+    numeric = sum(is_figure(line.replace(";", " ")) for line in lines)
+    return (
+        max(headers, default=0) < 2 and numeric < 0.8 * len(lines) and not all("\t" in line.strip() for line in lines)
+    )

@@ -1,0 +1,64 @@
+"""What a user can say about their data. Whatever is left at none is inferred, or asked for."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from seqarena.core.settings import Settings, parse_settings
+
+
+def _as_typed(value: Any) -> Any:
+    """`--set` reads 3 as a number and [a, b] as a list, but a column's name is text."""
+    return ",".join(map(str, value)) if isinstance(value, list | tuple) else None if value is None else str(value)
+
+
+Names = Annotated[str | None, BeforeValidator(_as_typed)]
+
+
+class ShareFields(Settings):
+    valid_share: float = Field(0.15, gt=0, lt=1)
+    """The share that is held out for validation, where the data names no such split."""
+    test_share: float = Field(0.15, gt=0, lt=1)
+    """The same for the test split."""
+
+    @model_validator(mode="after")
+    def _leaves_training(self) -> Self:
+        if self.valid_share + self.test_share >= 1:
+            raise ValueError("task.valid_share and task.test_share leave nothing to train on. Lower them")
+        return self
+
+
+class TableFields(ShareFields):
+    target: Names = None
+    """The column to predict, or several with commas."""
+    goal: Literal["classification", "regression", "next-step"] | None = None
+    """classification, regression or next-step."""
+    time: Names = None
+    """The column that orders the rows, or several, as in date,hour. The latest rows are the test split."""
+    group: Names = None
+    """A column, such as the patient, each of whose values stays within one split."""
+    split: Names = None
+    """A column that says train, valid or test."""
+
+
+class SeriesFields(TableFields):
+    inputs: Names = None
+    """The columns that models read, with commas; by default all that hold numbers."""
+    sequence: Names = None
+    """The column that says which sequence a step belongs to."""
+    rows: Literal["steps", "sequences"] | None = None
+    """Whether rows are steps or sequences."""
+
+
+class TextColumnFields(TableFields):
+    text: Names = None
+    """The column of texts, or two for pairs."""
+
+
+class Choices(SeriesFields, TextColumnFields):
+    """All that decides how a table is read."""
+
+    @classmethod
+    def among(cls, fields: Mapping[str, Any]) -> "Choices":
+        return parse_settings(cls, {key: value for key, value in fields.items() if key in cls.model_fields}, "task")

@@ -1,0 +1,119 @@
+"""Which class a recording belongs to, from a folder of WAV files for each class."""
+
+import re
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import ClassVar, Literal
+
+import numpy as np
+from jaxtyping import Float, Float32
+from numpy import ndarray
+from pydantic import Field, field_validator
+
+from seqarena.core.console import note, progress
+from seqarena.core.errors import InputError
+from seqarena.core.prompting import Answerable, Prompt
+from seqarena.core.registry import SPLITS
+from seqarena.core.settings import Settings
+from seqarena.datasets.mfcc import mfcc
+from seqarena.datasets.own.folders import Recording, find_recordings
+from seqarena.datasets.own.labels import in_natural_order
+from seqarena.datasets.own.sound import read_wave
+from seqarena.datasets.own.table import listed
+from seqarena.tasks.own.examples import MAX_NUMBERS, Sequences
+from seqarena.tasks.own.fields import Names, ShareFields
+from seqarena.tasks.own.labelled import LengthFields, WholeSequences
+from seqarena.tasks.own.loading import Stamp, stamp_of
+from seqarena.tasks.own.splitting import Ordering, at_random, by_group, deal
+
+_SPEAKER = r"^(.+)_nohash_"  # as Speech Commands names its clips
+_SHORTEST = 200  # samples, for one frame
+
+
+class RecordingFields(LengthFields, ShareFields):
+    features: Literal["mfcc", "raw"] = "mfcc"
+    """mfcc is 160 frames a second, of 20 coefficients; raw is 16,000 samples a second."""
+    group: Names = Field(None, max_length=200)
+    """A regular expression that finds, in a file's name, what must stay within one split: ^[^_]+ for anna_03.wav."""
+
+    @field_validator("group")
+    @classmethod
+    def _compiles(cls, pattern: str | None) -> str | None:
+        try:
+            return pattern and re.compile(pattern).pattern
+        except re.error as error:
+            raise ValueError(f"it should be a regular expression ({error})") from None
+
+
+def _features(path: Path, kind: str) -> Float32[ndarray, "step feature"]:
+    wave = read_wave(path)
+    return wave[:, None] if kind == "raw" else mfcc(np.pad(wave, (0, max(0, _SHORTEST - len(wave))))[None])[0]
+
+
+def load_recordings(path: Path, fields: RecordingFields) -> Sequences:
+    found = tuple(find_recordings(path))
+    return _load(path, fields, found, stamp_of(recording.path for recording in found))
+
+
+@lru_cache(maxsize=2)
+def _load(path: Path, fields: RecordingFields, found: tuple[Recording, ...], stamp: Stamp) -> Sequences:
+    classes = in_natural_order(list({recording.label for recording in found}))
+    if len(classes) < 2:
+        raise InputError(
+            f"{path} has recordings of one class only, {classes[0]}. Give a folder for each of two or more."
+        )
+    places = {label: place for place, label in enumerate(classes)}
+    labels = np.array([places[recording.label] for recording in found])
+    given = np.array([SPLITS.index(each.split) for each in found if each.split], np.int8) if found[0].split else None
+    splits = deal(_speakers(found, fields.group) or at_random(len(found), labels), fields, given, str(path))
+    clips, total = [], 0
+    with progress(f"Reading {path.name}", len(found)) as bar:
+        for recording in found:
+            # One step more shows that it was cut.
+            clips.append(_features(recording.path, fields.features)[: fields.length + 1].copy())
+            if (total := total + clips[-1].size) > MAX_NUMBERS:
+                raise InputError(
+                    f"{path} makes more than {MAX_NUMBERS:,} numbers, which is the limit. Lower task.length."
+                )
+            bar.advance()
+    note(
+        f"{path.name}: {len(found):,} recordings, read as {fields.features} at 16 kHz in mono.\n"
+        f"  Goal: classification by folder, with {len(classes):,} labels ({listed(classes, 6)}).\n"
+        f"  {splits.describe('recordings')}"
+    )
+    return Sequences(
+        values=np.concatenate(clips), lengths=np.array([len(clip) for clip in clips]), features=[fields.features],
+        targets=labels, classes=classes, splits=splits, protocol={"features": fields.features},
+    )  # fmt: skip
+
+
+def _speakers(found: tuple[Recording, ...], pattern: str | None) -> Ordering | None:
+    matches = [re.search(pattern or _SPEAKER, recording.path.name) for recording in found]
+    if pattern and None in matches:
+        raise InputError(
+            f"task.group ({pattern}) finds nothing in the name of {found[matches.index(None)].path}. Correct it."
+        )
+    names, codes = np.unique([match[match.lastindex or 0] for match in matches if match], return_inverse=True)
+    if not pattern and (None in matches or len(names) < len(SPLITS)):
+        return None
+    return by_group(codes, names.tolist(), "task.group" if pattern else "speaker")
+
+
+class Recordings(WholeSequences[RecordingFields], Answerable):
+    Fields: ClassVar[type[Settings]] = RecordingFields
+    input_form = "the path of a WAV file"
+
+    @cached_property
+    def data(self) -> Sequences:
+        return load_recordings(self.path, self.settings)
+
+    def prompt(self, text: str) -> Prompt:
+        features = _features(Path(text).expanduser(), self.settings.features)
+        cut = f"Only the first {self.max_length:,} steps were read." * (len(features) > self.max_length)
+        return Prompt(self.standardised(features[: self.max_length]), note=cut)
+
+    def reply(self, outputs: Float[ndarray, "1 class"]) -> dict[str, object]:
+        likeliest = {
+            self.data.classes[label]: float(np.exp(outputs[0, label])) for label in np.argsort(-outputs[0])[:3]
+        }
+        return {"answer": next(iter(likeliest)), "probabilities": likeliest}

@@ -1,0 +1,134 @@
+"""What each column of a user's table is for."""
+
+import re
+from dataclasses import dataclass, field
+from statistics import fmean
+
+from seqarena.core.errors import InputError
+from seqarena.datasets.own import names
+from seqarena.datasets.own.numbers import holds_lists, holds_numbers
+from seqarena.datasets.own.table import Table, key_of, listed
+from seqarena.tasks.own.fields import Choices
+
+_TARGETS = (*names.TARGET, *names.LABEL)
+_CLEARLY_TEXT = names.TEXT[:5]
+_WHOLE_TIMES = ("timestamp", "datetime", "date_time", "ds")
+_TIME_PARTS = (
+    ("date", "time"),
+    ("date", "hour"),
+    ("year", "month", "day", "hour"),
+    ("year", "month", "day"),
+    ("year", "month"),
+    ("year", "week"),
+)
+_USUAL = {
+    *_TARGETS, *names.ID, *names.TIME, *names.SEQUENCE, *names.GROUP, *names.SPLIT, *names.TEXT,
+    *(name for pair in names.TEXT_PAIRS for name in pair), "value", "values",
+}  # fmt: skip
+_IDENTIFIER = re.compile(r".+_id|index|unnamed(_0)?|index_level_0")
+
+
+@dataclass
+class Roles:
+    target: list[str] = field(default_factory=list)
+    time: list[str] = field(default_factory=list)
+    texts: list[str] = field(default_factory=list)
+    inputs: list[str] = field(default_factory=list)
+    sequence: str | None = None
+    group: str | None = None
+    split: str | None = None
+
+    @property
+    def taken(self) -> set[str | None]:
+        return {*self.target, *self.time, *self.texts, *self.inputs, self.sequence, self.group, self.split}
+
+
+def known_names(choices: Choices) -> set[str]:
+    """The keys by which a header is told from a title."""
+    given = (getattr(choices, name) for name in ("target", "time", "group", "split", "inputs", "sequence", "text"))
+    keys = {key_of(part) for text in given if text for part in (text, *text.split(","))}
+    return _USUAL | {key for key in keys if not key.isdecimal()}
+
+
+def find_roles(table: Table, choices: Choices) -> Roles:
+    def named(field: str) -> list[str]:
+        text = getattr(choices, field)
+        parts = [] if text is None else [text] if text in table.keys else text.split(",")
+        return [table.named(part.strip(), f"task.{field}") for part in parts]
+
+    def one(field: str) -> str | None:
+        if len(found := named(field)) > 1:
+            raise InputError(f"task.{field} takes one column, not {len(found)}. Join them into one.")
+        return found[0] if found else None
+
+    roles = Roles(*map(named, ("target", "time", "text", "inputs")), *map(one, ("sequence", "group", "split")))
+    if len(roles.texts) > 2:
+        raise InputError("task.text takes one column, or two for pairs of texts.")
+    if not roles.split and (found := table.find(names.SPLIT, "task.split", roles.taken)):
+        roles.split = found if str(table.sample(found)[0]).strip().lower() in names.SPLIT_NAMES else None
+    if not roles.target:
+        axis = "z" in table.keys.values()  # as in x, y, z
+        found = table.find([name for name in _TARGETS if not (axis and name == "y")], "task.target", roles.taken)
+        roles.target = [found] if found else []
+    lists = [column for column, key in table.keys.items() if key in _USUAL and holds_lists(table, column)]
+    roles.time = roles.time or _time(table, {*roles.taken, *lists})
+    roles.group = roles.group or table.find(names.GROUP, "task.group", [*roles.taken, *lists])
+    roles.sequence = roles.sequence or table.find(names.SEQUENCE, "task.sequence", [*roles.taken, *lists])
+    _share_out_the_rest(table, choices, roles)
+    return roles
+
+
+def _time(table: Table, taken: set[str | None]) -> list[str]:
+    free = {key: column for column, key in table.keys.items() if column not in taken}
+    if found := table.find(_WHOLE_TIMES, "task.time", taken):
+        return [found]
+    if parts := next((parts for parts in _TIME_PARTS if free.keys() >= set(parts)), None):
+        return [free[part] for part in parts]
+    found = free.get("date") or table.find(names.TIME, "task.time", taken)
+    return [found] if found else []
+
+
+def _share_out_the_rest(table: Table, choices: Choices, roles: Roles) -> None:
+    taken = roles.taken
+    free = [column for column in table.columns if column not in taken]
+    ids = [column for column in free if table.keys[column] in names.ID or _IDENTIFIER.fullmatch(table.keys[column])]
+    rest = [column for column in free if column not in ids]
+    numeric = [column for column in rest if holds_numbers(table, column)]
+    if not (roles.texts or choices.inputs or choices.rows or choices.sequence):
+        roles.texts = _texts(table, roles, rest, numeric)
+    if roles.texts:
+        others = [column for column in rest if column not in roles.texts]
+        roles.target = roles.target or (others if len(others) == 1 else [])
+        roles.sequence = None
+        if not roles.target:
+            raise InputError(
+                f"{table.path} has texts, but which column is to be predicted is unclear: {listed(table.columns)}. "
+                "Name it with --set task.target=COLUMN."
+            )
+        return
+    roles.inputs = roles.inputs or numeric
+    repeating = [column for column in ids if len(set(map(str, sample := table.sample(column)))) < len(sample)]
+    if roles.sequence is None and len(repeating) == 1:
+        roles.sequence = repeating[0]
+
+
+def _texts(table: Table, roles: Roles, rest: list[str], numeric: list[str]) -> list[str]:
+    by_key = {table.keys[column]: column for column in rest}
+    if pair := next((pair for pair in names.TEXT_PAIRS if by_key.keys() >= set(pair)), None):
+        return [by_key[key] for key in pair]
+    if found := table.find(_CLEARLY_TEXT, "task.text", set(table.columns) - set(rest)):
+        if roles.target or not roles.time:
+            return [] if roles.sequence and set(numeric) - {found} else [found]
+    words = [column for column in rest if column not in numeric]
+    if numeric and (roles.target or roles.time or len(numeric) > 1):
+        return []
+    if not words and roles.sequence and roles.target and not holds_numbers(table, roles.sequence):
+        return [roles.sequence]  # such as DNA
+    if usual := table.find(names.TEXT, "task.text", set(table.columns) - set(words)):
+        return [usual]
+    prose = [column for column in words if fmean(len(str(cell).split()) for cell in table.sample(column)) >= 3]
+    if len(prose) > 1:
+        raise InputError(
+            f"In {table.path}, any of {listed(prose)} could be the text. Name it with --set task.text=COLUMN."
+        )
+    return prose or (words if len(words) == 1 and roles.target else [])
