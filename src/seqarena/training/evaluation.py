@@ -10,27 +10,19 @@ import torch
 from seqarena.core.batch import Batch, Scored
 from seqarena.core.console import progress
 from seqarena.core.errors import InputError
-from seqarena.core.metric import Metric
 from seqarena.core.predictor import Predictor, Query, State
 from seqarena.core.sharding import shard
 from seqarena.core.task import Task
 from seqarena.core.transfer import to_device
+from seqarena.metrics.chance import is_at_chance
 from seqarena.metrics.ratios import NLL
 from seqarena.metrics.tally import Tally
 from seqarena.runs.record import Result
 from seqarena.training.team import ALONE, Team
 
-# A run is at chance unless it goes this share of the way from the baseline to a perfect score.
-CHANCE_MARGIN = 0.05
-
 
 class Diverged(ArithmeticError):
     """The loss or a metric is no longer a finite number."""
-
-
-def is_at_chance(metric: Metric, value: float, baseline: float) -> bool:
-    gain = value - baseline if metric.higher_is_better else baseline - value
-    return gain <= CHANCE_MARGIN * abs(metric.perfect - baseline)
 
 
 def _finite(values: dict[str, float]) -> dict[str, float]:
