@@ -1,7 +1,7 @@
 """`run`, `compare` and `eval`. What needs torch is imported on the first call."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ from seqarena.study import assembling
 from seqarena.study.request import Location, Model, Models, Overrides, Scope, user_layers
 from seqarena.study.study import Study
 
-Task = Location | type[Any]
+Task = Location | Callable[..., Any]
 
 
 def run(
@@ -67,7 +67,7 @@ def run(
     if path is not None and stored.record.status == "done" and not launch.rank():
         from seqarena.study import saving
 
-        own = task if isinstance(task, type) else None
+        own = task if callable(task) else None
         with open_trained(
             str(stored.folder.path), own, [], study.scope, model if callable(model) else None, device
         ) as trained:

@@ -1,7 +1,7 @@
 """Errors in a user's own units, where models are given standardised targets.
 
 A value in those units is the fact `offset` plus the fact `scale` times what the model sees. The fact `given`
-holds the targets themselves in those units, unrounded.
+holds the targets themselves in those units, unrounded, and `spread` what `scaled_mse` divides their errors by.
 """
 
 import numpy as np
@@ -9,7 +9,7 @@ from jaxtyping import Float, Float64
 from numpy import ndarray
 
 from seqarena.core.batch import Batch, Scored
-from seqarena.metrics.ratios import Ratio, losses, targets
+from seqarena.metrics.ratios import Ratio, targets
 
 
 def in_own_units(batch: Batch, values: Float[ndarray, "target size"]) -> Float[ndarray, "target size"]:
@@ -27,4 +27,10 @@ def errors(scored: Scored) -> Float64[ndarray, "target size"]:
 
 OWN_MSE = Ratio("mse", False, 0.0, lambda scored: np.square(errors(scored)).mean(axis=1), targets)
 OWN_MAE = Ratio("mae", False, 0.0, lambda scored: np.abs(errors(scored)).mean(axis=1), targets)
-SCALED_MSE = Ratio("scaled_mse", False, 0.0, losses, targets)
+SCALED_MSE = Ratio(
+    "scaled_mse",
+    False,
+    0.0,
+    lambda scored: np.square(errors(scored) / scored.batch.facts["spread"]).mean(axis=1),
+    targets,
+)

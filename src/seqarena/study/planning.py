@@ -96,7 +96,9 @@ def plan_run(
             signature = start.built_for(architecture, settings, signature)
         settings, parameters, warnings = sizing.fit_size(architecture, settings, signature, values.get("params"), label)
         receptive_field = vetting.screen(architecture, settings, signature, task, device)
-    warnings += vetting.reach_warnings(receptive_field, task)
+    warnings += vetting.reach_warnings(receptive_field, task) + (
+        start.source.overlap(task, scope.split) if start else []
+    )
     return Plan(
         label, preset, found, task, architecture, settings, signature, recipe, scope, parameters, receptive_field,
         warnings, start,

@@ -108,8 +108,10 @@ def _plan_from_run(
         section(asked, "task"),
     )
     architecture, built_for = source.architecture, source.signature
-    found = source.found if task_name in (None, spec.task.name) else find_task(task_name, changes)
-    same_kind = found.kind is source.found.kind
+    found = source.found
+    if task_name not in (None, source.stand_in):  # another file is read as the run's was
+        found = find_task(task_name, (spec.task.settings if found.path else {}) | changes)
+    same_kind = found.kind is source.found.kind or found == source.found
     values = spec.task.settings if same_kind else _task_defaults(found, record.preset, architecture)
     if not source.shares_symbols_with(found):
         raise _mismatch(run, found.name)
@@ -123,7 +125,8 @@ def _plan_from_run(
         receptive_field = vetting.screen(architecture, settings, built_for, task, device)
     return Plan(
         record.label, record.preset, found, task, architecture, settings, built_for, recipe, scope,
-        record.parameters, receptive_field, vetting.reach_warnings(receptive_field, task),
+        record.parameters, receptive_field,
+        vetting.reach_warnings(receptive_field, task) + source.overlap(task, scope.split),
     )  # fmt: skip
 
 

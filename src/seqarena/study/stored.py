@@ -17,6 +17,7 @@ from seqarena.runs.folder import StoredRun
 from seqarena.runs.tensors import hash_tensors, load_tensors
 from seqarena.study.request import Model, Scope
 from seqarena.tasks.lookup import FoundTask, find_task
+from seqarena.tasks.own.duplicates import Hashed
 
 _FREE_AFTERWARDS = ("dropout", "lr", "pooling", "labels", "drop_path")  # endings of fields that shape no weight
 
@@ -37,7 +38,7 @@ def ends(signature: Signature) -> tuple[object, ...]:
 
 
 class Reopened:
-    """`model` says where the run's plug-in lies now, and `task` gives its task again if that was a class."""
+    """`model` says where the run's plug-in lies now, and `task` where a user's own task or data may."""
 
     def __init__(self, run: StoredRun, scope: Scope, model: Model | None = None, task: Any = None) -> None:
         record, spec = run.record, run.record.spec
@@ -48,12 +49,41 @@ class Reopened:
                 "Give a finished training run, or repeat its command."
             )
         self.run, self.fitted = run, run.folder.read_fitted()
-        self.found = find_task(
-            task if isinstance(task, type) else record.task_reference or spec.task.name, spec.task.settings
-        )
+        self.stand_in = None
+        """The `task` that was given, if it took the place of the run's own."""
+        if spec.data[spec.split].origin != "own":
+            self._build(find_task(spec.task.name), scope, model)
+        elif (fault := self._open_own(record.task_reference, scope, model)) is not None:
+            if task is None or self._open_own(task, scope, model) is not None:
+                raise InputError(fault)
+            self.stand_in = task
+        self.signature = replace(self.task.signature, max_length=record.scoring.max_length)
+
+    def _build(self, found: FoundTask, scope: Scope, model: Model | None) -> None:
+        self.found = found
         self.architecture = self._same_architecture(model)
-        task = make_task(self.found, spec.task.settings, self.architecture, scope, self.fitted)
-        self.signature = replace(task.signature, max_length=record.scoring.max_length)
+        self.task = make_task(found, self.run.record.spec.task.settings, self.architecture, scope, self.fitted)
+
+    def _open_own(self, name: Any, scope: Scope, model: Model | None) -> str | None:
+        """What is wrong, if anything. Changed data is split anew, which could put training examples into the test."""
+        spec, fix = self.run.record.spec, "Restore it, name the original with eval --task, or train again."
+        if name is None:
+            return f"This run's task, {spec.task.name}, was a Python object. Pass it to eval again, as task=..."
+        try:
+            found = find_task(name, spec.task.settings)
+        except InputError as error:
+            return f"What this run was trained on cannot be read. {error} {fix}"
+        self._build(found, scope, model)
+        if any(self.task.provenance(split) != stored for split, stored in spec.data.items()):
+            return f"The examples of {name} have changed since this run was trained. {fix}"
+        return None
+
+    def overlap(self, task: Task[Any], split: str) -> list[str]:
+        """A warning, if other data of the user's is scored on examples that the weights were trained on."""
+        if not (isinstance(task, Hashed) and isinstance(self.task, Hashed)):
+            return []
+        same = all(task.provenance(name) == self.task.provenance(name) for name in ("train", "valid"))
+        return [] if same else task.duplicates(split, self.task)
 
     def _same_architecture(self, model: Model | None) -> Architecture:
         stored, reference = self.run.record.spec.model, model or self.run.record.model_reference

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -21,8 +21,8 @@ TaskName = str | os.PathLike[str] | Callable[..., Any]
 class FoundTask:
     name: str
     """As records and reports show it."""
-    kind: "type[Task[Any]]"
-    presets: str
+    kind: "type[Task[Any]]" = field(compare=False)
+    presets: str = field(compare=False)
     """The file of presets that applies to it."""
     version: str
     reference: str | None = None

@@ -12,6 +12,7 @@ from seqarena.datasets.own.decoding import blaming
 from seqarena.datasets.own.names import SPLIT_NAMES
 from seqarena.datasets.own.opening import suffix_of
 
+_HIDDEN = (".", "__", "_background_noise_")
 _OTHER_SOUNDS = {".mp3", ".flac", ".ogg", ".m4a", ".aiff", ".aif", ".opus"}
 
 
@@ -24,7 +25,7 @@ class Recording(NamedTuple):
 def visible(folder: Path) -> list[Path]:
     """Less what systems and tools leave behind, such as .DS_Store, __MACOSX and _background_noise_."""
     with blaming(folder):
-        return sorted(entry for entry in folder.iterdir() if not entry.name.startswith((".", "_")))
+        return sorted(entry for entry in folder.iterdir() if not entry.name.startswith(_HIDDEN))
 
 
 def files_by_split(folder: Path, suffixes: Collection[str]) -> dict[str, Path]:

@@ -22,6 +22,7 @@ _DAYS = (
 _CLOCKS = ("%H:%M", "%H:%M:%S", "%H:%M:%S.%f", "%I:%M %p", "%I:%M:%S %p")
 _FORMATS = (*_DAYS, *_CLOCKS, *(f"{day} {clock}" for day in _DAYS for clock in _CLOCKS))
 _FIX = "Write times as 2024-01-31 or 2024-01-31 13:45:00, or as plain numbers."
+_MOST_OF_A_CENTURY = 90 * 365 * 86_400
 _EPOCH = datetime(1970, 1, 1)
 
 Parser = Callable[[str], datetime]
@@ -42,6 +43,11 @@ def _formatted(form: str, text: str) -> datetime:
 def _seconds(moment: datetime) -> float:
     """Whatever this machine's time zone."""
     return (moment - (_EPOCH.replace(tzinfo=UTC) if moment.tzinfo else _EPOCH)).total_seconds()
+
+
+def are_clocks(seconds: Float64[ndarray, " row"]) -> bool:
+    """Times without a date are read as of 1 January 1900."""
+    return bool(_seconds(datetime(1900, 1, 1)) <= seconds.min() and seconds.max() < _seconds(datetime(1900, 1, 2)))
 
 
 def read_times(table: Table, column: str) -> tuple[Float64[ndarray, " row"], bool]:
@@ -66,6 +72,9 @@ def read_times(table: Table, column: str) -> tuple[Float64[ndarray, " row"], boo
                 break
     if not readings:
         raise table.problem(cells.index(distinct[furthest]), column, "holds {cell}, which is not a time", _FIX)
+    if np.ptp(readings[0]) > _MOST_OF_A_CENTURY and not re.search(r"\d{4}", distinct[0]):
+        late = distinct[int(np.argmax(readings[0]))]  # 68 is read as 2068, and 69 as 1969
+        raise table.problem(cells.index(late), column, "holds {cell}, whose century is unclear", _FIX)
     first, *others = (np.argsort(reading, kind="stable") for reading in readings)
     for other in others:
         if (differs := first != other).any():

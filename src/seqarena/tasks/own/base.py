@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
@@ -13,9 +14,12 @@ from numpy import ndarray
 from seqarena.core.batch import Batch, Scored
 from seqarena.core.errors import InputError
 from seqarena.core.metric import Metric
+from seqarena.core.prompting import Answerable
 from seqarena.core.settings import S
+from seqarena.datasets.own.numbers import Unusable, parse
 from seqarena.datasets.own.table import listed
 from seqarena.tasks.indexed import IndexedTask
+from seqarena.tasks.own.duplicates import Hashed
 from seqarena.tasks.own.examples import Dataset, Sequences
 from seqarena.tasks.own.fields import Choices, ShareFields
 from seqarena.tasks.own.goals import Goal, deviation_of
@@ -24,7 +28,7 @@ from seqarena.tasks.own.loading import load_table
 Numbers = Float[ndarray, "step feature"]
 
 
-class FromDataset(IndexedTask[S]):
+class FromDataset(IndexedTask[S], Answerable, Hashed):
     @property
     @abstractmethod
     def data(self) -> Dataset: ...
@@ -52,6 +56,9 @@ class FromDataset(IndexedTask[S]):
     def guess(self, batch: Batch) -> Scored:
         return self.goal.guess(batch)
 
+    def reply(self, outputs: Float[ndarray, "read size"]) -> dict[str, Any]:
+        return self.goal.reply(outputs)
+
     def protocol(self) -> dict[str, Any]:
         return self.data.protocol
 
@@ -68,6 +75,7 @@ class OwnTask(FromDataset[S]):
     """Sequences of numbers, which models are given standardised."""
 
     fits: ClassVar[str] = "scaler"
+    input_form = 'numbers, earliest first, as in "3.5 4 4.2", or for several inputs a list of steps: [[3.5, 1], [4, 0]]'
 
     @property
     @abstractmethod
@@ -79,6 +87,17 @@ class OwnTask(FromDataset[S]):
 
     @abstractmethod
     def training_features(self) -> Numbers: ...
+
+    def typed(self, text: str) -> Numbers:
+        """What a user gave to `predict`."""
+        width = self.data.values[0].size
+        with suppress(Unusable):
+            values = parse(text)
+            steps = values.reshape(-1, 1) if values.ndim < 2 and width == 1 else values
+            if steps.shape[1:] == (width,) and np.isfinite(steps).all():
+                return steps
+        order = f" A step is {listed(self.data.features) or f'{width} numbers'}." * (width > 1)
+        raise InputError(f"{self.unreadable(text)}{order}")
 
     @cached_property
     def scaler(self) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from seqarena.datasets.own.column import Column
 from seqarena.datasets.own.labels import Labels, first_missing, in_natural_order
 from seqarena.datasets.own.numbers import holds_numbers, numbers
 from seqarena.datasets.own.table import Table, listed
-from seqarena.datasets.own.times import read_times
+from seqarena.datasets.own.times import are_clocks, read_times
 from seqarena.tasks.own.examples import MAX_CLASSES
 from seqarena.tasks.own.splitting import Ordering, Parts, by_group
 
@@ -26,6 +26,7 @@ class Times:
     values: Float64[ndarray, " row"]
     are_dates: bool
     name: str
+    are_clocks: bool = False
 
 
 def read_labels(table: Table, column: str, lists: bool = False) -> tuple[Column, list[str]]:
@@ -104,7 +105,7 @@ def read_time(table: Table, columns: list[str]) -> Times | None:
     parts, dated = zip(*(read_times(table, column) for column in columns), strict=True)
     name = f"'{listed(columns)}'"
     if len(parts) == 1:
-        return Times(parts[0], dated[0], name)
+        return Times(parts[0], dated[0], name, dated[0] and are_clocks(parts[0]))
     ranks = np.unique(np.stack(parts, axis=1), axis=0, return_inverse=True)[1]
     return Times(ranks.ravel().astype(np.float64), dated[0], name)
 

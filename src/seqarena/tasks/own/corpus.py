@@ -3,13 +3,15 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property, lru_cache
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
+from jaxtyping import Int64
+from numpy import ndarray
 from pydantic import Field
 
 from seqarena.core.console import note
@@ -17,7 +19,7 @@ from seqarena.core.errors import InputError
 from seqarena.core.hashing import fingerprint
 from seqarena.core.provenance import Provenance
 from seqarena.core.registry import SPLITS
-from seqarena.core.settings import Settings, parse_settings
+from seqarena.core.settings import Settings
 from seqarena.core.task import Resources
 from seqarena.datasets.corpora import Text, TokenIds
 from seqarena.datasets.own.decoding import TextFile
@@ -25,9 +27,9 @@ from seqarena.datasets.own.folders import files_by_split
 from seqarena.datasets.vocabulary import END_OF_LINE, UNKNOWN, Unit, Vocabulary
 from seqarena.tasks.language import CharacterModelling, LanguageFields, LanguageModelling, WordModelling
 from seqarena.tasks.lexicons import Lexicon, PretrainedLexicon, Stream, TrainingLexicon
+from seqarena.tasks.own.duplicates import Hashed
 from seqarena.tasks.own.fields import ShareFields
 from seqarena.tasks.own.loading import Stamp, stamp_of
-from seqarena.tasks.own.splitting import duplicates
 
 MAX_CHARACTERS = 500_000_000
 TEXT_SUFFIXES = {".txt", ".text", ".md", ".tokens", ".raw"}
@@ -40,10 +42,6 @@ _LINE_OF_NOTE = 20  # characters; shorter lines recur by chance
 class CuttingFields(ShareFields):
     unit: Unit = "character"
     """character, or word: whatever lies between spaces."""
-
-    @classmethod
-    def among(cls, fields: Mapping[str, Any]) -> "CuttingFields":
-        return parse_settings(cls, {key: value for key, value in fields.items() if key in cls.model_fields}, "task")
 
 
 class CorpusFields(LanguageFields, CuttingFields):
@@ -61,9 +59,10 @@ def _load(path: Path, fields: CuttingFields, files: tuple[tuple[str, Path], ...]
     texts = {split: _read(file) for split, file in files}
     how = "in order" if len(texts) == 1 else "by file"
     if len(texts) == 2:
-        texts["test"] = texts.pop("valid", None) or texts["test"]
+        held, file = files[-1]
+        texts["test"] = texts[held]
         texts["train"], texts["valid"] = _cut(texts["train"], [1 - fields.valid_share])
-        how = f"with {dict(files).get('test', files[-1][1]).name} as the test split, and validation from training's end"
+        how = f"with {file.name} as the test split, and validation from training's end"
     elif len(texts) == 1:
         ends = [1 - fields.valid_share - fields.test_share, 1 - fields.test_share]
         texts = dict(zip(SPLITS, _cut(texts["train"], ends), strict=True))
@@ -103,9 +102,10 @@ def _symbols(text: str, unit: Unit) -> Iterator[Sequence[str]]:
         start = end
 
 
-class OwnCorpus(LanguageModelling):
+class OwnCorpus(LanguageModelling, Hashed):
     Fields: ClassVar[type[Settings]] = CorpusFields
     settings: CorpusFields
+    hashed = "longer lines"
 
     def __init__(self, settings: CorpusFields, resources: Resources) -> None:
         super().__init__(settings, resources)
@@ -120,7 +120,7 @@ class OwnCorpus(LanguageModelling):
     def lexicon(self) -> Lexicon:
         if self.resources.tokenizer is not None or self.resources.fitted:
             return super().lexicon
-        counts = Counter[str]()
+        counts: Counter[str] = Counter()
         for symbols in _symbols(self._texts["train"], self.unit):
             counts.update(symbols)
         if self.unit == "character":
@@ -158,13 +158,14 @@ class OwnCorpus(LanguageModelling):
         replaced = max(0, int(self.unknown(ids).sum()) - text.count(UNKNOWN))
         return lexicon.stream_of(TokenIds(ids, replaced, provenance))
 
+    def hashes(self, split: str) -> Int64[ndarray, " line"]:
+        return np.array([hash(line) for line in self._texts[split].split("\n") if len(line) >= _LINE_OF_NOTE], np.int64)
+
     def warnings(self, split: str) -> list[str]:
-        own, lines = super().warnings(split), [self._texts[name].split("\n") for name in SPLITS]
-        hashes = [np.array([hash(line) for line in part if len(line) >= _LINE_OF_NOTE], np.int64) for part in lines]
-        parts = np.repeat(np.arange(len(SPLITS), dtype=np.int8), [len(part) for part in hashes])
+        own = super().warnings(split)
         if unseen := self._unseen.get(split):
             own.append(f"{unseen:,} characters of the {split} split are not in training, and are scored as one symbol")
-        return own + duplicates(np.concatenate(hashes), parts, split, "longer lines")
+        return own + self.duplicates(split)
 
     def inactive(self) -> dict[str, str]:
         assert self.resources.path is not None
@@ -176,7 +177,7 @@ class OwnCorpus(LanguageModelling):
         )
 
     def training_only(self, split: str) -> Sequence[str]:
-        return () if self.resources.tokenizer else ("valid_share", "test_share", "vocabulary")
+        return () if self.resources.tokenizer else ("valid_share", "test_share", "vocabulary", "unit")
 
 
 class OwnCharacters(OwnCorpus, CharacterModelling):

@@ -43,8 +43,8 @@ class Sequences(Dataset):
     """Whether each step has a target, and not each sequence."""
     ahead: bool = False
     """Whether a target must be predicted from earlier steps alone."""
-    sees_targets: bool = False
-    """Whether those steps include the targets' own values."""
+    targets_at: tuple[int, ...] = ()
+    """Which of the features are the targets' own past values, if all are there."""
 
     @cached_property
     def starts(self) -> Int64[ndarray, " sequence"]:

@@ -28,6 +28,10 @@ class ShareFields(Settings):
             raise ValueError("task.valid_share and task.test_share leave nothing to train on. Lower them")
         return self
 
+    @classmethod
+    def among(cls, fields: Mapping[str, Any]) -> Self:
+        return parse_settings(cls, {key: value for key, value in fields.items() if key in cls.model_fields}, "task")
+
 
 class TableFields(ShareFields):
     target: Names = None
@@ -58,7 +62,3 @@ class TextColumnFields(TableFields):
 
 class Choices(SeriesFields, TextColumnFields):
     """All that decides how a table is read."""
-
-    @classmethod
-    def among(cls, fields: Mapping[str, Any]) -> "Choices":
-        return parse_settings(cls, {key: value for key, value in fields.items() if key in cls.model_fields}, "task")

@@ -11,6 +11,7 @@ from pydantic import Field
 
 from seqarena.core.batch import Batch
 from seqarena.core.hashing import fingerprint
+from seqarena.core.prompting import Prompt
 from seqarena.core.provenance import Provenance
 from seqarena.core.registry import SPLITS
 from seqarena.core.settings import S, Settings
@@ -22,7 +23,7 @@ from seqarena.tasks.own.base import Numbers, OwnTask
 from seqarena.tasks.own.examples import Sequences
 from seqarena.tasks.own.fields import SeriesFields
 from seqarena.tasks.own.goals import Goal, goal_for
-from seqarena.tasks.own.splitting import TRAIN, duplicates
+from seqarena.tasks.own.splitting import TRAIN
 
 
 class LengthFields(Settings):
@@ -35,6 +36,8 @@ class LabelledFields(LengthFields, SeriesFields):
 
 
 class WholeSequences(OwnTask[S]):
+    hashed = "sequences"
+
     @cached_property
     def members(self) -> dict[str, Indices]:
         return {split: self.data.splits.members(split) for split in SPLITS}
@@ -59,9 +62,11 @@ class WholeSequences(OwnTask[S]):
     def _hashes(self) -> Shaped[ndarray, " sequence"]:
         return np.array([fingerprint(self.data.sequence(index)) for index in range(len(self.data.lengths))])
 
+    def hashes(self, split: str) -> Shaped[ndarray, " sequence"]:
+        return self._hashes[self.members[split]]
+
     def provenance(self, split: str) -> Provenance:
-        members = self.members[split]
-        content = fingerprint(self._hashes[members], self.targets_of(members), *self.data.classes)
+        content = fingerprint(self.hashes(split), self.targets_of(self.members[split]), *self.data.classes)
         return Provenance(origin="own", fingerprint=content)
 
     def size(self, name: str) -> int:
@@ -107,7 +112,7 @@ class WholeSequences(OwnTask[S]):
         cut = int((self.data.lengths[members] > self.max_length).sum())
         return [
             *self.data.cautions,
-            *duplicates(self._hashes, self.data.splits.parts, split, "sequences"),
+            *self.duplicates(split),
             *self.goal.warnings(self.targets_of(members), split),
             *[f"{cut:,} of the {len(members):,} {split} sequences are cut off after {self.max_length:,} steps"]
             * bool(cut),
@@ -115,6 +120,12 @@ class WholeSequences(OwnTask[S]):
 
     def context(self) -> dict[str, Any]:
         return {"length": self.max_length} if self.max_length < self.data.lengths.max() else {}
+
+    def prompt(self, text: str) -> Prompt:
+        values = self.typed(text)
+        cut = f"Only the first {self.max_length:,} steps were read." * (len(values) > self.max_length)
+        inputs = self.encoded(values[: self.max_length])
+        return Prompt(inputs, len(inputs) if self.data.per_step else 1, note=cut)
 
 
 class LabelledSequences(WholeSequences[LabelledFields]):

@@ -102,7 +102,10 @@ def _texts(table: Table, roles: Roles, choices: Choices) -> LabelledTexts:
     ]
     note("\n  ".join(lines))
     unbroken = sum(" " not in row[0] and len(row[0]) > _LONGEST_WORD and row[0].isalnum() for row in rows)
-    caution = f"{unbroken:,} texts are one word of over {_LONGEST_WORD} characters, which is read as unknown; put spaces between symbols"
+    caution = (
+        f"{unbroken:,} texts are one word of over {_LONGEST_WORD} characters, which is read as unknown; "
+        "put spaces between symbols"
+    )
     return LabelledTexts(
         rows=rows, targets=targets, classes=classes, splits=splits, cautions=[caution] * bool(unbroken),
         protocol={"goal": goal, "target": listed([table.keys[column] for column in roles.target])},

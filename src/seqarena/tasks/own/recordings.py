@@ -6,13 +6,12 @@ from pathlib import Path
 from typing import ClassVar, Literal
 
 import numpy as np
-from jaxtyping import Float, Float32
+from jaxtyping import Float32
 from numpy import ndarray
 from pydantic import Field, field_validator
 
 from seqarena.core.console import note, progress
 from seqarena.core.errors import InputError
-from seqarena.core.prompting import Answerable, Prompt
 from seqarena.core.registry import SPLITS
 from seqarena.core.settings import Settings
 from seqarena.datasets.mfcc import mfcc
@@ -99,7 +98,7 @@ def _speakers(found: tuple[Recording, ...], pattern: str | None) -> Ordering | N
     return by_group(codes, names.tolist(), "task.group" if pattern else "speaker")
 
 
-class Recordings(WholeSequences[RecordingFields], Answerable):
+class Recordings(WholeSequences[RecordingFields]):
     Fields: ClassVar[type[Settings]] = RecordingFields
     input_form = "the path of a WAV file"
 
@@ -107,13 +106,5 @@ class Recordings(WholeSequences[RecordingFields], Answerable):
     def data(self) -> Sequences:
         return load_recordings(self.path, self.settings)
 
-    def prompt(self, text: str) -> Prompt:
-        features = _features(Path(text).expanduser(), self.settings.features)
-        cut = f"Only the first {self.max_length:,} steps were read." * (len(features) > self.max_length)
-        return Prompt(self.standardised(features[: self.max_length]), note=cut)
-
-    def reply(self, outputs: Float[ndarray, "1 class"]) -> dict[str, object]:
-        likeliest = {
-            self.data.classes[label]: float(np.exp(outputs[0, label])) for label in np.argsort(-outputs[0])[:3]
-        }
-        return {"answer": next(iter(likeliest)), "probabilities": likeliest}
+    def typed(self, text: str) -> Float32[ndarray, "step feature"]:
+        return _features(Path(text).expanduser(), self.settings.features)

@@ -6,6 +6,7 @@ from statistics import fmean
 
 from seqarena.core.errors import InputError
 from seqarena.datasets.own import names
+from seqarena.datasets.own.labels import in_natural_order
 from seqarena.datasets.own.numbers import holds_lists, holds_numbers
 from seqarena.datasets.own.table import Table, key_of, listed
 from seqarena.tasks.own.fields import Choices
@@ -43,6 +44,10 @@ class Roles:
         return {*self.target, *self.time, *self.texts, *self.inputs, self.sequence, self.group, self.split}
 
 
+def is_id(table: Table, column: str) -> bool:
+    return table.keys[column] in names.ID or bool(_IDENTIFIER.fullmatch(table.keys[column]))
+
+
 def known_names(choices: Choices) -> set[str]:
     """The keys by which a header is told from a title."""
     given = (getattr(choices, name) for name in ("target", "time", "group", "split", "inputs", "sequence", "text"))
@@ -61,7 +66,11 @@ def find_roles(table: Table, choices: Choices) -> Roles:
             raise InputError(f"task.{field} takes one column, not {len(found)}. Join them into one.")
         return found[0] if found else None
 
-    roles = Roles(*map(named, ("target", "time", "text", "inputs")), *map(one, ("sequence", "group", "split")))
+    roles = Roles(
+        named("target"), named("time"), named("text"), named("inputs"), one("sequence"), one("group"), one("split")
+    )
+    places = {key: place for place, key in enumerate(in_natural_order([*table.keys.values()]))}
+    roles.target.sort(key=lambda column: places[table.keys[column]])  # as the inputs are
     if len(roles.texts) > 2:
         raise InputError("task.text takes one column, or two for pairs of texts.")
     if not roles.split and (found := table.find(names.SPLIT, "task.split", roles.taken)):
@@ -91,7 +100,7 @@ def _time(table: Table, taken: set[str | None]) -> list[str]:
 def _share_out_the_rest(table: Table, choices: Choices, roles: Roles) -> None:
     taken = roles.taken
     free = [column for column in table.columns if column not in taken]
-    ids = [column for column in free if table.keys[column] in names.ID or _IDENTIFIER.fullmatch(table.keys[column])]
+    ids = [column for column in free if is_id(table, column)]
     rest = [column for column in free if column not in ids]
     numeric = [column for column in rest if holds_numbers(table, column)]
     if not (roles.texts or choices.inputs or choices.rows or choices.sequence):
@@ -116,9 +125,9 @@ def _texts(table: Table, roles: Roles, rest: list[str], numeric: list[str]) -> l
     by_key = {table.keys[column]: column for column in rest}
     if pair := next((pair for pair in names.TEXT_PAIRS if by_key.keys() >= set(pair)), None):
         return [by_key[key] for key in pair]
-    if found := table.find(_CLEARLY_TEXT, "task.text", set(table.columns) - set(rest)):
-        if roles.target or not roles.time:
-            return [] if roles.sequence and set(numeric) - {found} else [found]
+    found = table.find(_CLEARLY_TEXT, "task.text", set(table.columns) - set(rest))
+    if found and (roles.target or not roles.time):
+        return [] if roles.sequence and set(numeric) - {found} else [found]
     words = [column for column in rest if column not in numeric]
     if numeric and (roles.target or roles.time or len(numeric) > 1):
         return []

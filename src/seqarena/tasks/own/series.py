@@ -1,6 +1,7 @@
 """A user's table of numbers, with its targets and splits."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -12,14 +13,14 @@ from seqarena.core.errors import InputError
 from seqarena.datasets.own.column import Column
 from seqarena.datasets.own.numbers import holds_lists, holds_numbers
 from seqarena.datasets.own.table import Table, listed
-from seqarena.tasks.own import columns, shapes
+from seqarena.tasks.own import cautions, columns, shapes
+from seqarena.tasks.own.duplicates import spelt_twice
 from seqarena.tasks.own.examples import Sequences
 from seqarena.tasks.own.fields import Choices
-from seqarena.tasks.own.roles import Roles
+from seqarena.tasks.own.roles import Roles, is_id
 from seqarena.tasks.own.splitting import Ordering, Splits, at_random, by_group, deal
 
 _ENOUGH_SERIES = 10  # to hold some out whole
-_UNEVEN = 1.5
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,6 @@ class _Targets:
     values: Shaped[ndarray, "target ..."]
     classes: list[str]
     per_step: bool
-    ahead: bool = False
 
 
 class Series:
@@ -68,7 +68,7 @@ class Series:
         if not roles.inputs:
             return self._kind != "labels" or holds_numbers(table, roles.target[0])
         own = self._arranged(roles.target)
-        if len(own.lengths) > 1 and columns.first_change(own.values, np.cumsum(own.lengths) - own.lengths) is None:
+        if len(own.lengths) > 1 and columns.first_change(own.values, own.starts) is None:
             return False
         if choices.target is None:
             cause = "changes from step to step, and may be forecast from the past, or estimated from the other columns"
@@ -78,7 +78,7 @@ class Series:
         return True
 
     def _targets(self, found: shapes.Arranged) -> _Targets:
-        table, target, starts = self.table, self.roles.target, np.cumsum(found.lengths) - found.lengths
+        table, target, starts = self.table, self.roles.target, found.starts
         labelled = columns.is_labelling(table, target, self.choices.goal, None if self.choices.goal else self._kind)
         read, classes = (
             columns.read_classes(table, target, self.whole_rows)
@@ -111,30 +111,33 @@ class Series:
         if by_time and self.choices.time and not self.choices.group and len(np.unique(by_time.keys)) > 2:
             return by_time
         if groups := columns.read_groups(self.table, self.roles.group, self.choices.group is not None):
-            return Ordering(self._steady(groups.keys, found, self.roles.group)[rows], groups.how, groups.unit)
+            return replace(groups, keys=self._steady(groups.keys, found, self.roles.group)[rows])
         distinct = len(np.unique(by_time.keys)) if by_time else 0
         if by_time and times and distinct > 2 and (times.are_dates or self.whole_rows or distinct == len(rows)):
             return by_time
+        if self.whole_rows and shapes.are_windows(found):
+            return Ordering(rows, "in the order of the rows, which are overlapping windows", "rows")
+        cut_up = self.whole_rows and columns.read_groups(self.table, self.roles.sequence, named=False)
+        if cut_up and len(np.unique(cut_up.keys)) < count:
+            return replace(cut_up, keys=cut_up.keys[rows])
         if not targets.per_step:
             return at_random(count, targets.values if targets.classes else None)
         sequences = np.repeat(np.arange(count), found.lengths)
         if count >= _ENOUGH_SERIES:
             return by_group(sequences, found.names or [str(number) for number in range(count)], "sequence")
-        shares = (np.arange(len(rows)) - (np.cumsum(found.lengths) - found.lengths)[sequences]) / found.lengths[
-            sequences
-        ]
+        shares = (np.arange(len(rows)) - found.starts[sequences]) / found.lengths[sequences]
         return Ordering(shares, "by time" + " within each series" * (count > 1), "steps")
 
     def _steady(
         self, by_row: Shaped[ndarray, " row"], found: shapes.Arranged, column: str | None
     ) -> Shaped[ndarray, " row"]:
-        if (step := columns.first_change(by_row[found.rows], np.cumsum(found.lengths) - found.lengths)) is not None:
+        if (step := columns.first_change(by_row[found.rows], found.starts)) is not None:
             fix = "Give all steps of a sequence the same, or name another column with task.sequence."
             raise self.table.problem(int(found.rows[step]), str(column), "changes to {cell} within a sequence", fix)
         return by_row
 
     def _splits(self, found: shapes.Arranged, targets: _Targets) -> Splits:
-        starts = np.cumsum(found.lengths) - found.lengths
+        starts = found.starts
         rows, given = (
             found.rows if targets.per_step else found.rows[starts],
             columns.read_split(self.table, self.roles.split),
@@ -168,33 +171,41 @@ class Series:
                 raise InputError(
                     f"Next-step prediction needs '{listed(roles.target)}' at every step. Check task.target."
                 )
-            targets, seen = _Targets(own.values, [], True, True), set(own.features) <= set(found.features)
+            targets = _Targets(own.values, [], True)
+            seen = tuple(map(found.features.index, own.features)) if {*own.features} <= {*found.features} else ()
         else:
-            targets, seen = self._targets(found), False
+            targets, seen = self._targets(found), ()
         goal = "next-step" if ahead else "classification" if targets.classes else "regression"
         data = Sequences(
             values=found.values, lengths=found.lengths, features=found.features, targets=targets.values,
-            classes=targets.classes, per_step=targets.per_step, ahead=ahead, sees_targets=seen,
-            splits=self._splits(found, targets), cautions=self._cautions(found),
+            classes=targets.classes, per_step=targets.per_step, ahead=ahead, targets_at=seen,
+            splits=self._splits(found, targets),
             protocol={"goal": goal, "target": listed([self.table.keys[c] for c in roles.target]) or "every input"},
-            unused=["sequence"] * self.whole_rows,
         )  # fmt: skip
-        self._describe(data, found)
-        return data
+        used = {*found.used, *roles.target, *roles.time, roles.group, roles.split, roles.sequence}
+        left = [column for column in self.table.columns if column not in used]
+        spare = [column for column in left if not is_id(self.table, column)]
+        if spare and self.whole_rows and not (roles.target or self.choices.goal):
+            raise InputError(
+                f"In {self.table.path}, '{listed(spare)}' may be the target. Name one with --set task.target=COLUMN, "
+                "or predict the sequences themselves with --set task.goal=next-step."
+            )
+        self._describe(data, found, left)
+        return replace(data, cautions=list(self._cautions(data, found, left)))
 
-    def _cautions(self, found: shapes.Arranged) -> list[str]:
-        cautions = []
-        if self.times is not None and not self.whole_rows:
-            gaps = np.delete(np.diff(self.times.values[found.rows]), np.cumsum(found.lengths)[:-1] - 1)
-            if len(gaps) and (wide := int((gaps > _UNEVEN * np.median(gaps)).sum())):
-                cautions.append(
-                    f"{wide:,} steps follow a longer gap in {self.times.name} than usual, which models are not told"
-                )
-        if self.whole_rows and len(found.features) > max(found.lengths.max(), 3):
-            cautions.append("sequences have more channels than steps; arrays are read as (sequence, step, channel)")
-        return cautions
+    def _cautions(self, data: Sequences, found: shapes.Arranged, left: list[str]) -> Iterator[str]:
+        yield from cautions.giveaways(data)
+        yield from cautions.unread_numbers(self.table, left)
+        yield from spelt_twice(found.names or (), "sequences")
+        if self.whole_rows:
+            if len(found.features) > max(found.lengths.max(), 3):
+                yield "sequences have more channels than steps; arrays are read as (sequence, step, channel)"
+        elif self.times:
+            yield from cautions.gaps(found, self.times)
+        elif len(found.lengths) == 1:
+            yield from cautions.mixed_series(self.table, left)
 
-    def _describe(self, data: Sequences, found: shapes.Arranged) -> None:
+    def _describe(self, data: Sequences, found: shapes.Arranged, left: list[str]) -> None:
         roles, lengths = self.roles, found.lengths
         steps = f"{lengths[0]:,}" if not np.ptp(lengths) else f"{lengths.min():,} to {lengths.max():,}"
         shape = f"one series of {steps} steps" if len(lengths) == 1 else f"{len(lengths):,} sequences of {steps} steps"
@@ -204,15 +215,6 @@ class Series:
         what = f"'{listed(roles.target)}'" if roles.target else "every input"
         each = " at each step" * (data.per_step and not data.ahead)
         labels = f", with {len(data.classes):,} labels ({listed(data.classes, 6)})" if data.classes else ""
-        used = {
-            *found.used,
-            *roles.target,
-            *roles.time,
-            roles.group,
-            roles.split,
-            None if self.whole_rows else roles.sequence,
-        }
-        left = [column for column in self.table.columns if column not in used]
         lines = [
             f"{self.table.path.name}: one row a {'sequence' if self.whole_rows else 'step'}; {shape}.",
             f"Inputs: {listed(found.features)}." + f" Left out: {listed(left)}." * bool(left),

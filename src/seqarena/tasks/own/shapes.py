@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from jaxtyping import Float, Int64
@@ -17,6 +18,7 @@ from seqarena.tasks.own.roles import Roles
 
 _WIDE = 8  # numbered columns
 _STEP_NAMES = ("t", "step", "time", "timestep", "day", "hour", "week", "month", "frame")
+_WINDOWS, _SHARED = 20, 4  # rows that are compared, and the different values that they must share
 _NUMBERED = re.compile(r"(.*?)_?(\d+)")
 
 
@@ -30,6 +32,10 @@ class Arranged:
     """The table's row that each step comes from."""
     names: list[str] | None = None
     """The sequences', where a column gives them."""
+
+    @property
+    def starts(self) -> Int64[ndarray, " sequence"]:
+        return np.cumsum(self.lengths) - self.lengths
 
 
 def _numbered(table: Table, columns: list[str]) -> dict[str, list[str]]:
@@ -82,6 +88,19 @@ def from_sequence_rows(table: Table, inputs: list[str]) -> Arranged:
     )
 
 
+def are_windows(found: Arranged) -> bool:
+    """Whether most rows begin with the end of the row before, as windows that slide along one series do."""
+
+    def overlap(earlier: Float[ndarray, "step feature"], later: Float[ndarray, "step feature"]) -> bool:
+        shifts = 1 + np.flatnonzero((earlier[1:] == later[0]).all(axis=1))
+        shared = (earlier[shift:] for shift in shifts[:_WINDOWS])
+        # Few different values, as in bits or padding, may agree by chance.
+        return any(np.array_equal(s, later[: len(s)]) and len(np.unique(s, axis=0)) >= _SHARED for s in shared)
+
+    rows = np.split(found.values, found.starts[1 : _WINDOWS + 1])[:-1]
+    return 2 * sum(overlap(*pair) for pair in pairwise(rows)) >= max(len(rows), 1)
+
+
 def _features(name: str, count: int) -> list[str]:
     return [name] if count == 1 else [f"{name}[{index}]" for index in range(count)]
 
@@ -112,10 +131,13 @@ def from_step_rows(table: Table, roles: Roles, inputs: list[str], times: Times |
     rows = np.lexsort((np.arange(len(values)) if times is None else times.values, codes))
     if times is not None and (same := (np.diff(times.values[rows]) == 0) & (np.diff(codes[rows]) == 0)).any():
         others = [other for other in table.columns if other not in roles.taken]
-        fix = "Give each step its own time, or name the column that tells the series apart with --set task.sequence=COLUMN"
+        fix = "Give each step its own time, or name the column that tells series apart with --set task.sequence=COLUMN"
         earlier = table.locate(int(rows[same.argmax()]), roles.time[0])[0].rpartition(", ")[2]
         cause = f"repeats {{cell}}, which {earlier} has too"
         raise table.problem(
             int(rows[same.argmax() + 1]), roles.time[0], cause, f"{fix}{f' ({listed(others)})' * bool(others)}."
         )
+    if times is not None and times.are_clocks and (back := (np.diff(rows) < 0) & (np.diff(codes[rows]) == 0)).any():
+        cause = "holds {cell} after a later time of day, so the order depends on the date"
+        raise table.problem(int(rows[back.argmax()]), roles.time[0], cause, "Add a column of dates.")
     return Arranged(values[rows], np.bincount(codes), features, inputs, rows, names)

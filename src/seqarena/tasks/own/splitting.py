@@ -90,16 +90,3 @@ def _cut(ordering: Ordering, among: ndarray | None, held: Sequence[float], name:
         end = int(np.clip(np.abs(shares - (1 - sum(held[number:]))).argmin() + 1, number + 1, end - 1))
         edges.append(end)
     return np.searchsorted(edges[::-1], places, side="right").astype(np.int8)
-
-
-def duplicates(hashes: Shaped[ndarray, " example"], parts: Parts, split: str, what: str) -> list[str]:
-    """A warning, if examples of this split are also in an earlier one."""
-    own, number = hashes[parts == SPLITS.index(split)], SPLITS.index(split)
-    repeated = int(np.isin(own, hashes[parts < number]).sum())
-    if not repeated:
-        return []
-    where = "training" if number == VALID else "training or validation"
-    return [
-        f"{repeated:,} of the {len(own):,} {split} {what} ({repeated / len(own):.1%}) are duplicates of some in {where}, "
-        "which flatters the score"
-    ]

@@ -12,6 +12,7 @@ from pydantic import Field
 from seqarena.core.batch import Batch
 from seqarena.core.errors import InputError
 from seqarena.core.hashing import fingerprint
+from seqarena.core.prompting import Prompt
 from seqarena.core.provenance import Provenance
 from seqarena.core.registry import SPLITS
 from seqarena.core.settings import Settings
@@ -22,7 +23,7 @@ from seqarena.tasks.own.base import Numbers, OwnTask
 from seqarena.tasks.own.examples import Sequences
 from seqarena.tasks.own.fields import SeriesFields
 from seqarena.tasks.own.goals import Goal, Values, goal_for
-from seqarena.tasks.own.splitting import TRAIN, duplicates
+from seqarena.tasks.own.splitting import TRAIN
 
 _STRETCH = 32  # steps that must be equal to count as a duplicate
 _ODD = np.uint64(0x9E3779B97F4A7C15)
@@ -35,6 +36,11 @@ class StepFields(SeriesFields):
     """For next-step prediction, how many steps ahead the target lies."""
 
 
+def _with_changes(values: Numbers, first: Indices | int) -> Numbers:
+    """`first` is the first step of each one's series."""
+    return np.hstack([values, values - values[np.maximum(np.arange(len(values)) - 1, first)]])
+
+
 class Stepwise(OwnTask[StepFields]):
     """Each target is scored once, from the true steps before it, which may lie in an earlier split.
 
@@ -43,6 +49,9 @@ class Stepwise(OwnTask[StepFields]):
     """
 
     Fields: ClassVar[type[Settings]] = StepFields
+    hashed = f"stretches of {_STRETCH} steps"
+    _typed_last: Values | None = None
+    """The end of the latest prompt, to which the model's answer is added."""
 
     @cached_property
     def data(self) -> Sequences:
@@ -63,29 +72,25 @@ class Stepwise(OwnTask[StepFields]):
         members = {split: np.flatnonzero(reachable & (self.data.splits.parts == n)) for n, split in enumerate(SPLITS)}
         if empty := next((split for split in SPLITS if not len(members[split])), None):
             raise InputError(
-                f"In {self.path}, no step of the {empty} split has one {self._horizon:,} before it in its series. "
+                f"In {self.path}, all of the {empty} split lies within the first {self._horizon:,} steps of a series. "
                 "Lower task.horizon, give longer series, or check task.sequence."
             )
         return members
 
     def _last(self, steps: Indices) -> Values | None:
-        return self.data.targets[steps - self._horizon] if self.data.sees_targets else None
+        return self.data.targets[steps - self._horizon] if self.data.targets_at else None
 
     @cached_property
     def goal(self) -> Goal:
         steps = self._members["train"]
         return goal_for(self.data.classes, self.data.targets[steps], self.resources.fitted, self._last(steps))
 
-    def _features(self) -> Numbers:
-        values = self.data.values
-        return np.hstack([values, values - values[np.maximum(np.arange(len(values)) - 1, self._first)]])
-
     def training_features(self) -> Numbers:
-        return self._features()[self.data.splits.parts == TRAIN]
+        return _with_changes(self.data.values, self._first)[self.data.splits.parts == TRAIN]
 
     @cached_property
     def _inputs(self) -> Float32[ndarray, "step feature"]:
-        return self.standardised(self._features())
+        return self.standardised(_with_changes(self.data.values, self._first))
 
     @property
     def signature(self) -> Signature:
@@ -143,15 +148,27 @@ class Stepwise(OwnTask[StepFields]):
             hashes = hashes * _ODD + rows[np.maximum(steps - back, self._first)]
         return hashes
 
-    def warnings(self, split: str) -> list[str]:
+    def hashes(self, split: str) -> UInt64[ndarray, " step"]:
         # A short start, such as a single zero, may well recur.
         depth = np.arange(len(self._first)) - self._first + 1
         long = depth >= np.minimum(_STRETCH, np.repeat(self.data.lengths, self.data.lengths))
+        return self._stretches[long & (self.data.splits.parts == SPLITS.index(split))]
+
+    def warnings(self, split: str) -> list[str]:
         return [
             *self.data.cautions,
-            *duplicates(self._stretches[long], self.data.splits.parts[long], split, f"stretches of {_STRETCH} steps"),
+            *self.duplicates(split),
             *self.goal.warnings(self.data.targets[self._members[split]], split),
         ]
+
+    def prompt(self, text: str) -> Prompt:
+        values, window = self.typed(text), self.settings.window
+        self._typed_last = values[-1:, self.data.targets_at] if self.data.targets_at else None
+        cut = f"Only the last {window:,} steps were read." * (len(values) > window)
+        return Prompt(self.standardised(_with_changes(values, 0)[-window:]), note=cut)
+
+    def reply(self, outputs: Values) -> dict[str, Any]:
+        return self.goal.reply(outputs, self._typed_last)
 
     def inactive(self) -> dict[str, str]:
         return super().inactive() | ({} if self.data.ahead else {"horizon": "task.goal=next-step"})

@@ -4,7 +4,7 @@ from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
-from jaxtyping import Float, Int64
+from jaxtyping import Int64
 from numpy import ndarray
 
 from seqarena.core.batch import Batch
@@ -17,8 +17,7 @@ from seqarena.tasks.indexed import Indices
 from seqarena.tasks.own.base import FromDataset
 from seqarena.tasks.own.examples import LabelledTexts
 from seqarena.tasks.own.fields import TextColumnFields
-from seqarena.tasks.own.goals import Estimation, Goal, goal_for
-from seqarena.tasks.own.splitting import duplicates
+from seqarena.tasks.own.goals import Goal, goal_for
 from seqarena.tasks.texts import TextFields, TextTask
 
 
@@ -28,6 +27,7 @@ class OwnTextFields(TextFields, TextColumnFields):
 
 class OwnTexts(FromDataset[OwnTextFields], TextTask[OwnTextFields]):
     Fields: ClassVar[type[Settings]] = OwnTextFields
+    hashed = "texts"
 
     @cached_property
     def data(self) -> LabelledTexts:
@@ -52,24 +52,18 @@ class OwnTexts(FromDataset[OwnTextFields], TextTask[OwnTextFields]):
         return Texts(rows, targets, Provenance(origin="own", fingerprint=content))
 
     def batch(self, split: str, indices: Indices) -> Batch:
-        return self.goal.complete(super().batch(split, indices)).numbered(indices)
+        return self.goal.complete(super().batch(split, indices))
 
-    @cached_property
-    def _hashes(self) -> Int64[ndarray, " example"]:
-        return np.array([hash(tuple(map(str.casefold, row))) for row in self.data.rows])
+    def hashes(self, split: str) -> Int64[ndarray, " example"]:
+        return np.array([hash(tuple(map(str.casefold, row))) for row in self.texts(split).rows])
 
     def warnings(self, split: str) -> list[str]:
         return [
             *self.data.cautions,
-            *duplicates(self._hashes, self.data.splits.parts, split, "texts"),
+            *self.duplicates(split),
             *self.goal.warnings(self.texts(split).targets, split),
             *super().warnings(split),
         ]
 
     def fitted(self) -> dict[str, Any]:
         return super().fitted() | self.goal.fitted()
-
-    def reply(self, outputs: Float[ndarray, "1 size"]) -> dict[str, Any]:
-        if isinstance(self.goal, Estimation):
-            return {"answer": self.goal.restore(outputs).squeeze().tolist()}
-        return super().reply(outputs)

@@ -1,10 +1,10 @@
 """A task written in Python: a function or class that takes a split's name and gives (input, target) pairs."""
 
 import inspect
-import json
 import random
 from collections.abc import Iterator, Sequence
 from functools import cached_property, lru_cache
+from itertools import islice
 from typing import Any, ClassVar
 
 import numpy as np
@@ -21,11 +21,13 @@ from seqarena.core.settings import Settings
 from seqarena.core.signature import Signature, Tokens, Vectors
 from seqarena.datasets.own.table import listed
 from seqarena.tasks.indexed import Indices
+from seqarena.tasks.own.base import Numbers
 from seqarena.tasks.own.examples import Sequences
 from seqarena.tasks.own.labelled import WholeSequences
 from seqarena.tasks.own.pairs import CONTRACT, UNSCORED, Pair, gather
 
 MAX_EXAMPLES = 2_000_000
+_COMPARED = 16  # examples, of two calls
 
 
 class WrittenTask(WholeSequences[Settings]):
@@ -33,14 +35,17 @@ class WrittenTask(WholeSequences[Settings]):
 
     plugin: ClassVar[Plugin]
     fits: ClassVar[str] = "written"
+    loaded: ClassVar[list[tuple[Settings, Sequences]]]
+    """Lasts for one look-up only, since the function may read files that change."""
 
     @cached_property
     def data(self) -> Sequences:
-        # A default that could not be recorded stays in force until it is set.
-        given = {
-            k: v for k, v in self.settings if v is not None or type(self.settings).model_fields[k].default is not None
-        }
-        return _load(self.plugin, json.dumps(given, sort_keys=True))
+        if not (self.loaded and self.loaded[0][0] == self.settings):
+            # A default that could not be recorded stays in force until it is set.
+            fields = type(self.settings).model_fields
+            given = {k: v for k, v in self.settings if v is not None or fields[k].default is not None}
+            self.loaded[:] = [(self.settings, _load(self.plugin, given))]
+        return self.loaded[0][1]
 
     @property
     def signature(self) -> Signature:
@@ -50,7 +55,15 @@ class WrittenTask(WholeSequences[Settings]):
         return Signature(inputs, self.goal.kind, self.max_length, causal, causal and per_step, pooled=not per_step)
 
     def encoded(self, values: Shaped[ndarray, "step ..."]) -> Shaped[ndarray, "step ..."]:
-        return values
+        return values.astype(self.data.values.dtype, copy=False)
+
+    def typed(self, text: str) -> Numbers:
+        steps, size = super().typed(text), self.signature.inputs.size
+        if self.data.values.ndim > 1:
+            return steps
+        if not np.isin(steps, np.arange(size)).all():
+            raise InputError(f"This task's tokens are whole numbers from 0 to {size - 1:,}. Give only those.")
+        return steps[:, 0]
 
     def _at_steps(self, sequences: Indices) -> Shaped[ndarray, "step ..."]:
         lengths = self.data.lengths[sequences]
@@ -93,15 +106,20 @@ def task_from(plugin: Plugin) -> type[WrittenTask]:
         raise InputError(f"{plugin.name} has an argument called '{clash}', a name that seqarena uses. Rename it.")
     own: dict[str, Any] = {parameter.name: field_for(parameter) for parameter in named[1:]}
     fields = create_model("TaskFields", __base__=Settings, **own)
-    return type("WrittenTask", (WrittenTask,), {"plugin": plugin, "Fields": fields})
+    return type("WrittenTask", (WrittenTask,), {"plugin": plugin, "Fields": fields, "loaded": []})
 
 
-@lru_cache(maxsize=4)
-def _load(plugin: Plugin, fields: str) -> Sequences:
-    """Once, so that every model meets the same examples."""
+def _load(plugin: Plugin, fields: dict[str, Any]) -> Sequences:
     states = random.getstate(), np.random.get_state()
     try:
-        data = gather(plugin.name, (pair for split in SPLITS for pair in _pairs(plugin, split, json.loads(fields))))
+        data = gather(plugin.name, (pair for split in SPLITS for pair in _pairs(plugin, split, fields)))
+        again = islice(_pairs(plugin, "valid", fields), _COMPARED)
+        for index, pair in zip(data.splits.members("valid"), again, strict=False):
+            if not np.array_equal(data.sequence(index).ravel(), pair.inputs.astype(data.values.dtype).ravel()):
+                raise InputError(
+                    f"{plugin.name} gives other examples each time it is called, so models could not be compared. "
+                    "Seed its generator inside it, by the split, as in numpy.random.default_rng(list(split.encode()))."
+                )
     finally:
         random.setstate(states[0])
         np.random.set_state(states[1])
@@ -111,11 +129,16 @@ def _load(plugin: Plugin, fields: str) -> Sequences:
         if data.classes
         else "regression"
     )
-    note(
+    _tell_once(
         f"{plugin.name}: sequences of up to {data.lengths.max():,} steps. Inputs: {inputs}.\n"
         f"  Goal: {goal}, of each {'step' if data.per_step else 'sequence'}.\n  {data.splits.describe('sequences')}"
     )
     return data
+
+
+@lru_cache(maxsize=4)
+def _tell_once(message: str) -> None:
+    note(message)
 
 
 def _pairs(plugin: Plugin, split: str, fields: dict[str, Any]) -> Iterator[Pair]:

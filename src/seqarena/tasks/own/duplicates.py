@@ -1,0 +1,45 @@
+"""Finds what occurs twice: examples in two splits, and names in two spellings."""
+
+import unicodedata
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from typing import ClassVar
+
+import numpy as np
+from jaxtyping import Shaped
+from numpy import ndarray
+
+from seqarena.core.registry import SPLITS
+
+
+def spelt_twice(names: Iterable[str], what: str) -> list[str]:
+    """They stay apart, since A and a may well be meant to."""
+    first: dict[str, str] = {}
+    for name in names:
+        plain = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+        if len(plain) > 1 and first.setdefault(plain, name) != name:
+            return [f"'{first[plain]}' and '{name}' count as two {what}; if they are one, spell them alike"]
+    return []
+
+
+class Hashed(ABC):
+    hashed: ClassVar[str]
+    """What is compared, in the plural."""
+
+    @abstractmethod
+    def hashes(self, split: str) -> Shaped[ndarray, " item"]: ...
+
+    def duplicates(self, split: str, trained_on: "Hashed | None" = None) -> list[str]:
+        """A warning, if an earlier split has some of this one: of the same data, or of the data `trained_on`."""
+        earlier = SPLITS[: SPLITS.index(split)] if trained_on is None else SPLITS[:2]
+        if not earlier:
+            return []
+        own = self.hashes(split)
+        repeated = int(np.isin(own, np.concatenate([(trained_on or self).hashes(name) for name in earlier])).sum())
+        if not repeated:
+            return []
+        where = "the data that the weights come from" if trained_on else " or ".join(earlier)
+        return [
+            f"{repeated:,} of the {len(own):,} {split} {self.hashed} ({repeated / len(own):.1%}) are duplicates of "
+            f"some in {where}, which flatters the score"
+        ]
