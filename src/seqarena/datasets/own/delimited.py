@@ -14,7 +14,7 @@ from seqarena.datasets.reading import Damaged
 Columns = list[list[str]]
 
 _SUMMARY = re.compile(r"(grand |sub)?(totals?|sum|summe|gesamt|average|mean|overall):?", re.IGNORECASE)
-_UNIT = re.compile(r"\([^\d()]+\)|\[[^\d\[\],'\"]+\]")
+_UNIT = re.compile(r"-+|\([^\d()]+\)|\[[^\d\[\],'\"]+\]")
 _QUOTED = re.compile(r'"(?:[^"]|"")*"')
 _FENCE = re.compile(r"^```\w*$", re.MULTILINE)
 

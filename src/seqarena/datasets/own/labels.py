@@ -26,7 +26,7 @@ MISSING = {"na", "n/a", "null", "none", "inf", "-inf", "infinity", "-infinity", 
 _FAULTS = {"nan", "NaN", "NAN", "<NA>", "#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"}
 _TRUTHS = {spelling: word for word in ("true", "false") for spelling in (word.title(), word.upper())}
 _SPECIAL = {"", *_FAULTS, *_TRUTHS}
-_FLOAT = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d+(e[-+]\d\d?)?|,0+)", re.IGNORECASE)
+_FLOAT = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d+(e[-+]\d\d?)?|,(?!000$)0+)", re.IGNORECASE)
 _NOT_PLAIN = re.compile(r"[^!-+\-./-Z^-~]|\.\d")  # spaces, commas, brackets, decimals, and all beyond ASCII
 _FILL = "Fill it in, or delete the row."
 

@@ -16,6 +16,7 @@ Rows = list[tuple[int, list[str]]]
 
 ONE_COLUMN = "\x1f"  # as a separator, since no file holds it
 _SEPARATORS = ("\t", ";", ",", "|", " ")
+_ANSWERS = {"true", "false", "y", "n"}  # some are also usual names of columns
 _SAMPLE_ROWS, _TITLE_ROWS = 200, 30
 _FIGURE = re.compile(r"[-+−(\[]*[.,]?\d[-+\d.,:/eETZ\s\])]*|[-+]?(nan|inf)", re.IGNORECASE)
 
@@ -67,8 +68,12 @@ def _layout(rows: Rows, separator: str, known: Known) -> Layout | None:
     def filled(cells: list[str]) -> int:
         return sum(map(bool, cells))
 
+    def is_value(cell: str, place: int) -> bool:
+        column = (cells[place].lower() for _, cells in rows if place < len(cells))
+        return is_figure(cell) or (cell.lower() in _ANSWERS and sum(other in _ANSWERS for other in column) > 1)
+
     def recognised(cells: list[str]) -> int:
-        return sum(known(key_of(cell)) for cell in cells[:1000] if cell)
+        return sum(known(key_of(cell)) and not is_value(cell, place) for place, cell in enumerate(cells[:1000]) if cell)
 
     # Later rows first, so that a tie between a title's shape and the data's goes to the data.
     usual = Counter(filled(cells) for _, cells in reversed(rows)).most_common(1)[0][0]
@@ -93,6 +98,8 @@ def _layout(rows: Rows, separator: str, known: Known) -> Layout | None:
     lone_name = separator == ONE_COLUMN and headed and all(re.fullmatch(r"-?\d+(,\d+)?", c) for (c, *_) in below)
     merit = (max(names), lone_name, separator != ONE_COLUMN and regular > 0.5, round(regular, 1), -line)
     if not headed:
+        if data < start and len(top[data]) == len(header):  # a row with an empty cell is no title
+            start, line = data, rows[data][0]
         return Layout(separator, [str(n + 1) for n in range(len(header))], False, line, line - 1, start > 0, merit)
     last = line + sum(cell.count("\n") for cell in header)
     return Layout(separator, [" ".join(cell.split()) for cell in header], True, line, last, start > 0, merit)

@@ -19,7 +19,7 @@ _MIXED = "both"
 _GROUPED = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+") for mark in ",."}
 _EITHER = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _SPELT = re.compile(r"[-+]?[\d.,]*\d[\d.,]*([eE][-+]?\d+)?")
-_PLAINER = str.maketrans({"−": "-", "\xa0": "", "\u202f": "", "\u2009": "", "’": ""})
+_PLAINER = str.maketrans({"−": "-", "\xa0": "", "\u202f": "", "\u2009": "", "’": "", "．": ".", "－": "-"})
 _FILL = "Fill it in, or delete the row."
 
 

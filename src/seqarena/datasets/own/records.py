@@ -1,6 +1,7 @@
 """JSON and JSON Lines."""
 
 import json
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import chain, repeat
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import Any
 from seqarena.core.errors import InputError
 from seqarena.datasets.own.decoding import TextFile
 from seqarena.datasets.own.layout import Known
-from seqarena.datasets.own.table import Cells, Chunk, Table, key_of
+from seqarena.datasets.own.table import Cells, Chunk, Table, key_of, shown
 from seqarena.datasets.reading import Damaged
 
 MAX_DOCUMENT = 256_000_000  # characters
@@ -18,8 +19,17 @@ _ROWS = 65_536
 
 
 def parse(text: str, path: Path, line: int = 1) -> Any:
+    def unrepeated(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        """JSON keeps the last of equal keys, which would drop a row where the keys are ids."""
+        if len(found := dict(pairs)) < len(pairs):
+            key = Counter(key for key, _ in pairs).most_common(1)[0][0]
+            raise Damaged(path, f"an object has the key {shown(key)} more than once", "Give each key or id once.")
+        return found
+
     try:
-        return json.loads(text)
+        return json.loads(text, object_pairs_hook=unrepeated)
+    except InputError:
+        raise
     except RecursionError:
         raise InputError(f"{path}, line {line:,}: it is nested too deeply. Give a flat object for each row.") from None
     except ValueError as error:
@@ -99,6 +109,10 @@ def _rows(document: Any, path: Path, known: Known) -> list[Any]:
     wrapped = [value for value in lists.values() if value and isinstance(value[0], dict)]
     if len(wrapped) == 1:
         return wrapped[0]
+    if {"columns", "data"} <= lists.keys() <= {"columns", "data", "index"}:  # pandas' orient="split"
+        header = list(map(str, lists["columns"]))
+        if all(isinstance(row, list) and len(row) == len(header) for row in lists["data"]):
+            return [dict(zip(header, row, strict=True)) for row in lists["data"]]
     names = [name for name in document if known(key_of(name))]
     if names and all(isinstance(value, dict) for value in document.values()):  # columns as pandas writes them
         index = dict.fromkeys(chain.from_iterable(document.values()))
