@@ -1,4 +1,4 @@
-"""The characters, bytes or words that each row's tokens stand for."""
+"""The tokens, characters, bytes or words that each row's loss is spread over."""
 
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
@@ -9,27 +9,45 @@ from seqarena.core.console import note
 from seqarena.core.errors import InputError
 from seqarena.datasets.own.column import Column
 from seqarena.datasets.own.labels import as_number, texts
-from seqarena.datasets.own.numbers import numbers
+from seqarena.datasets.own.numbers import holds_lists, holds_numbers, numbers
 from seqarena.datasets.own.table import Chunk, Reader
 from seqarena.scoring.rows import Known
+from seqarena.scoring.scores import Scores
 from seqarena.scoring.sheets import Sheet
+from seqarena.scoring.sources import LOGARITHMS
 
 _COUNTS: dict[str, Callable[[str], int]] = {
     "characters": len,
     "bytes": lambda text: len(text.encode()),
     "words": lambda text: len(text.split()),
 }
-_STEMS = {
-    "characters": ("characters", "chars", "character", "char"),
-    "bytes": ("bytes", "byte"),
-    "words": ("words", "word"),
-}
+_STEMS = {"characters": ("character", "char"), "bytes": ("byte",), "words": ("word",), "tokens": ("token",)}
 _PIECES = ("token", "tokens", "word", "target")
 
 
 def _names(amount: str) -> list[str]:
-    plural = [stem for stem in _STEMS[amount] if stem.endswith("s")]
-    return [*plural, *(f"{p}_{s}" for p in ("n", "num") for s in plural), *(f"{s}_count" for s in _STEMS[amount])]
+    return [form.format(stem) for form in ("{}s", "n_{}s", "num_{}s", "{}_count") for stem in _STEMS[amount]]
+
+
+def want_tokens(sheet: Sheet) -> None:
+    column = sheet.table.find(_names("tokens"), "the name 'tokens'")
+    if column and holds_numbers(sheet.table, column) and not holds_lists(sheet.table, column):
+        sheet.want("tokens", numbers([column]))
+
+
+def tokens_of(scores: Scores) -> Known:
+    """For one number in each row, which stands for a whole text if the file counts its tokens."""
+    sheet = scores.sheet
+    if "tokens" not in sheet:
+        return {}
+    counts = sheet["tokens"].sums(sheet["tokens"].values)
+    if (wrong := (counts < 1) | (counts % 1 > 0)).any():
+        raise sheet.problem(int(wrong.argmax()), "tokens", "holds {cell}", "Give a count, from 1 up.")
+    if scores.kind != LOGARITHMS and counts.max() > 1:
+        fix = "Give the sum of their log-probabilities, as 'log_probability'."
+        raise scores.problem(int(counts.argmax()), "may be the sum or the mean over the row's tokens", fix)
+    note(f"{sheet.path.name}: each is taken to be the sum over its row's tokens.")
+    return {"tokens": counts}
 
 
 def _counted(amount: str, column: str, chunk: Chunk) -> Column:
@@ -39,10 +57,10 @@ def _counted(amount: str, column: str, chunk: Chunk) -> Column:
 def want_amounts(sheets: Sequence[Sheet], wanted: Collection[str]) -> None:
     for amount in (amount for amount in _COUNTS if amount in wanted):
         for sheet in sheets:
-            if column := sheet.table.find(_names(amount), "the name it should have"):
+            if column := sheet.table.find(_names(amount), f"the name '{amount}'"):
                 sheet.want(amount, numbers([column]))
                 break
-            if column := sheet.table.find(["text"], "the name it should have"):
+            if column := sheet.table.find(["text"], "the name 'text'"):
                 sheet.want(amount, Reader([column], partial(_counted, amount, column)))
                 break
         else:

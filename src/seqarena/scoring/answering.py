@@ -41,9 +41,9 @@ class Answers:
             self._source = None
             return
         request.used.add("kind")
-        if plain and not (self._source or plain.kind):
-            if isinstance(self.targets, Bits) or len(plain.columns) > 1 or has_fractions(table, plain):
-                plain, self._source = None, plain
+        unknown = None if self._source or not plain or plain.kind else plain
+        if unknown and (isinstance(self.targets, Bits) or len(unknown.columns) > 1 or has_fractions(table, unknown)):
+            plain, self._source = None, unknown
         if plain and not isinstance(self.targets, Bits):
             column, first = plain.columns[0], table.sample(plain.columns[0])[0]
             spaced = (
@@ -79,9 +79,14 @@ class Answers:
             raise self.sheet.problem(row, "answers", "holds {cell}, which is not a label of this task", fix)
         return Column(found, column.lengths)
 
-    def find(self, ids: list[str]) -> Places:
-        """Each example's row, or −1."""
+    def find(self, ids: list[str], order: Int64[ndarray, " example"]) -> Places:
+        """Each example's row, or −1. `order` holds their numbers in the data."""
         if not self.sheet.id:
+            if (np.diff(order) < 0).any():
+                raise InputError(
+                    f"{self.sheet.path} has no ids, and this task's examples are exported in another order than that "
+                    "of its data. Add a column 'id', copied from `seqarena export`."
+                )
             rows = self._next + np.arange(len(ids))
             self._next += len(ids)
             return np.where(rows < self.sheet.size, rows, -1)
@@ -100,7 +105,10 @@ class Answers:
         if (differs := part.sizes != sizes).any():
             place = int(differs.argmax())
             cause = f"holds {part.sizes[place]:,} values where {sizes[place]:,} were expected"
-            fix = "Give one answer for each exported target, padding included, or a score for each class with --kind."
+            fix = (
+                "Give one answer for each exported target, or a score for each class with --kind. "
+                "If arrays are padded, copy target_length into the file."
+            )
             raise self.sheet.problem(int(rows[place]), name, cause, fix)
         return part
 
@@ -144,9 +152,15 @@ class Answers:
     def _in_class_order(self, scores: Scores, taken: Column) -> Shaped[ndarray, " value"]:
         """Columns that are named after the classes may stand in any order."""
         headers, keys = scores.source.classes or [], [key_of(name) for name in self.exam.classes]
-        if headers and sorted(headers) == sorted(set(keys)) and len(headers) == len(keys):
-            return taken.values.reshape(-1, len(keys))[:, [headers.index(key) for key in keys]].ravel()
-        if not all(map(str.isdecimal, headers)):
-            fix = f"Number the columns, as in logit_0, or name one after each of: {listed(keys)}."
+        if not headers:
+            return taken.values
+        if sorted(headers) == sorted(set(keys)) and len(headers) == len(keys):
+            order = np.array([headers.index(key) for key in keys])
+        elif numbered := scores.source.numbers:
+            order = np.argsort(list(map(int, numbered)))
+        else:
+            fix = "Number the columns from 0, as in logit_0" + (
+                f", or name them after: {listed(keys)}." if keys else "."
+            )
             raise scores.problem(0, "and the columns beside it are not named after the classes", fix)
-        return taken.values
+        return taken.values.reshape(-1, len(order))[:, order].ravel()

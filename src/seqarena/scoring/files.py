@@ -40,11 +40,9 @@ def score_file(request: Request) -> Document:
     theirs = None
     if rival:
         _require_same_targets(rival.sheet, base)
-        theirs = rival.judge()
-        theirs |= amounts
-        if not np.array_equal(rows.get("tokens", 1), theirs.get("tokens", 1)) and {"nll", "perplexity"} & {
-            *request.metrics
-        }:
+        theirs = rival.judge() | amounts
+        per_token = {"nll", "perplexity"}.intersection(request.metrics)
+        if per_token and not np.array_equal(rows.get("tokens", 1), theirs.get("tokens", 1)):
             warn("The files cut the texts into different tokens, so only figures per word, character or byte compare.")
     request.require_all_used()
     rows |= amounts
@@ -79,11 +77,8 @@ def _require_same_targets(sheet: Sheet, base: Sheet) -> None:
             rounding = 1e-5 if name == "target values" else 0
             differs = ours.sums(~np.isclose(ours.values, theirs.values, rtol=rounding, atol=0)) > 0
         if differs.any():
-            cause, fix = (
-                f"holds {{cell}}, but {base.path} has another target there",
-                "Compare files of the same examples.",
-            )
-            raise sheet.problem(int(differs.argmax()), name, cause, fix)
+            cause = f"holds {{cell}}, but {base.path} has another target there"
+            raise sheet.problem(int(differs.argmax()), name, cause, "Compare files of the same examples.")
 
 
 def _grouping(by: str | None, sheet: Sheet, base: Sheet) -> Grouping | None:

@@ -12,6 +12,7 @@ from seqarena.datasets.own.column import Column
 from seqarena.datasets.own.labels import as_number
 from seqarena.datasets.own.numbers import holds_lists, numbers
 from seqarena.scoring import rows
+from seqarena.scoring.amounts import tokens_of, want_tokens
 from seqarena.scoring.measures import MAX_CLASSES, MEASURES
 from seqarena.scoring.rows import Known
 from seqarena.scoring.scores import Scores
@@ -52,6 +53,8 @@ class Predictions:
             self.scores = None
         if self.scores is not None:
             sheet.want("scores", numbers(self.scores.columns, lowest_is_finite=False))
+            if "loss" in self.needs:
+                want_tokens(sheet)
         elif "loss" in self.needs:
             raise InputError("Labels give no loss. Give probabilities, logits or log-probabilities, and their --kind.")
         if self.scores is not None and (truth.columns or self.needs - {"loss", "values"}):
@@ -97,11 +100,16 @@ class Predictions:
             if (infinite := ~np.isfinite(found.loss.values)).any():
                 raise scores.impossible(found.loss.row_of(int(infinite.argmax())))
             known |= rows.of_loss(found.loss)
+            if found.true is None and found.loss.lengths is None:
+                known |= tokens_of(scores)
         if found.true is not None and found.said is not None:
             if "ranks" in self.needs and found.outputs is not None:
                 known |= rows.of_ranks(found.true, found.outputs)
             if self.answers is None:
-                known |= self._labelled(found.true, found.said, found.classes)
+                # Numbered as labels are, since a paired test mixes these with another file's.
+                codes = self.truth.labels.codes
+                own = np.array([codes.setdefault(name, len(codes)) for name in found.classes], np.int32)
+                known |= self._labelled(Column(own[found.true.values], found.true.lengths), own[found.said])
                 if self.needs & {"outputs", "symbols"}:
                     known |= rows.of_symbols(found.true, Column(found.said, found.true.lengths))
         return known
@@ -117,17 +125,25 @@ class Predictions:
             fix = "If these are probabilities or logits, say which with --kind; if they are labels, give --kind labels."
             raise self.sheet.problem(row, "answer labels", "holds {cell}, which is not one of the targets' labels", fix)
         _warn_of_spellings(strays, given, expected)
+        if not told and "labels" in self.needs and self._is_one_hot(true) and self._is_one_hot(said):
+            cause = "holds lists with a single 1, which may be one label each, or a label for each position"
+            raise self.sheet.problem(0, "answer labels", cause, "Say which, with --kind logits or --kind labels.")
         if true.size != 1 or said.size == 1:
-            return self._labelled(true, self._alike("answer labels", true, said).values, self.truth.labels.names)
+            return self._labelled(true, self._alike("answer labels", true, said).values)
         if not told and all(as_number(label) is not None for label in given):
             cause = "holds a list of whole numbers, which may be labels from the likeliest down, or scores"
             raise self.sheet.problem(0, "answer labels", cause, "Say which, with --kind labels or --kind logits.")
         ranks = np.arange(len(said.values)) - np.repeat(said.starts, said.sizes)
         top5 = said.sums((said.values == np.repeat(true.values, said.sizes)) & (ranks < 5)) > 0
-        return self._labelled(true, said.values[said.starts], self.truth.labels.names) | {"top5": top5}
+        return self._labelled(true, said.values[said.starts]) | {"top5": top5}
 
-    def _labelled(self, true: Column, said: Int[ndarray, " value"], names: Sequence[str]) -> Known:
-        known = rows.of_labels(true, said)
+    def _is_one_hot(self, column: Column) -> bool:
+        if (column.size or 1) == 1 or set(self.truth.names_in(column.values)) != {"0", "1"}:
+            return False
+        return bool((column.sums(column.values == self.truth.labels.codes["1"]) == 1).all())
+
+    def _labelled(self, true: Column, said: Int[ndarray, " value"]) -> Known:
+        known, names = rows.of_labels(true, said), self.truth.labels.names
         if "true" in self.wanted and len(names) > MAX_CLASSES:
             raise InputError(f"There are {len(names):,} labels; matthews and macro_f1 take up to {MAX_CLASSES:,}.")
         if "positive" in self.wanted and true.size == 1:

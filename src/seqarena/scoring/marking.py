@@ -48,7 +48,7 @@ def _mark(exam: Exam, name: str, answers: Answers) -> Marked | None:
     missing: list[str] = []
     for part in exam.parts(name, "scoring"):
         ids = exam.ids(name, part.numbers)
-        places = answers.find(ids)
+        places = answers.find(ids, part.numbers)
         missing += [ids[index] for index in np.flatnonzero(places < 0)]
         if (places >= 0).any() and missing:
             raise _missing(answers, missing[0], some_match=True)
@@ -100,7 +100,7 @@ def _supported(exam: Exam, scored: Scored, answers: Answers) -> list[Metric]:
 def _known(exam: Exam, part: Part, found: Verdicts) -> Known:
     batch, targets = part.batch, exam.task.signature.targets
     lengths = None if exam.is_single(batch) else part.sizes
-    rows: Known = {}
+    rows: Known = {"position": part.numbers} if exam.is_stream else {}
     if found.loss is not None:
         each = Column(found.loss, lengths)
         per_example = exam.task.count(batch) != len(found.loss)

@@ -14,6 +14,7 @@ Rows = Mapping[str, Shaped[ndarray, " row"]]
 Need = Literal["values", "labels", "ranks", "loss", "outputs", "symbols"]
 Sums = Float64[ndarray, "*resample sum"]
 MAX_CLASSES = 2000
+_LEVELS = 60_000
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,6 @@ class Blocks:
 class Measure:
     need: Need
     reads: tuple[str, ...]
-    higher_is_better: bool
     sums: Callable[[Rows, Blocks], Float64[ndarray, "block sum"]]
     value: Callable[[Sums], Float64[ndarray, "*resample"]]
     """NaN where it is undefined."""
@@ -49,13 +49,13 @@ class Measure:
         return first if len(self.reads) == 1 and first.dtype == bool and self.per not in rows else None
 
 
-def _ratio(need: Need, amount: str, per: str, finish: Callable[[Any], Any] = np.asarray, *also: str) -> Measure:
-    def sums(rows: Rows, blocks: Blocks) -> Float64[ndarray, "block 2"]:
-        return np.stack([blocks.add(rows[amount]), blocks.add(rows.get(also[0] if also else per))], axis=1)
+def _ratio(need: Need, amount: str, per: str, finish: Callable[[Any], Any] = np.asarray, over: str = "") -> Measure:
+    """`over` is what it divides by, if not the targets."""
 
-    return Measure(
-        need, (amount, *also), need not in ("values", "loss"), sums, lambda s: finish(s[..., 0] / s[..., 1]), per
-    )
+    def sums(rows: Rows, blocks: Blocks) -> Float64[ndarray, "block 2"]:
+        return np.stack([blocks.add(rows[amount]), blocks.add(rows.get(over or per))], axis=1)
+
+    return Measure(need, (amount, over) if over else (amount,), sums, lambda s: finish(s[..., 0] / s[..., 1]), per)
 
 
 def _bits(nats: Any) -> Any:
@@ -69,7 +69,7 @@ def _binary(rows: Rows, blocks: Blocks) -> Float64[ndarray, "block 2"]:
 
 def _confusion(rows: Rows, blocks: Blocks) -> Float64[ndarray, "block 3*label"]:
     true, said = rows["true"], rows["said"]
-    size = 1 << int(max(true.max(), said.max())).bit_length()
+    size = int(max(true.max(), said.max())) + 1
     return np.hstack([blocks.add_by(true, size, true == said), blocks.add_by(true, size), blocks.add_by(said, size)])
 
 
@@ -95,41 +95,68 @@ def _ranks(values: Shaped[ndarray, " row"]) -> Float64[ndarray, " row"]:
     return ranks
 
 
-def _moments(prepare: Callable[[Any], Any]) -> Callable[[Rows, Blocks], Float64[ndarray, "block 6"]]:
-    def standardised(values: Shaped[ndarray, " row"]) -> Float64[ndarray, " row"]:
-        own = prepare(values)
-        own -= own.mean() if np.ptp(own) else own[0]
-        own /= np.sqrt(own @ own / len(own)) or 1
-        return own
+def _standardised(values: Float64[ndarray, " row"]) -> Float64[ndarray, " row"]:
+    """In place."""
+    values -= values[0]
+    values /= np.ptp(values) or 1  # so that squares neither overflow nor vanish
+    values -= values.mean()
+    values /= np.sqrt(values @ values / len(values)) or 1
+    return values
 
-    def sums(rows: Rows, blocks: Blocks) -> Float64[ndarray, "block 6"]:
-        x, y = standardised(rows["target"]), standardised(rows["value"])
-        products = (blocks.add(a * b) for a, b in ((x, x), (y, y), (x, y)))
-        return np.stack([blocks.add(), blocks.add(x), blocks.add(y), *products], axis=1)
 
+def _moments(x: Float64[ndarray, " row"], y: Float64[ndarray, " row"], blocks: Blocks) -> Float64[ndarray, "block 7"]:
+    """The last is left for `_reranking`."""
+    products = (blocks.add(a * b) for a, b in ((x, x), (y, y), (x, y)))
+    return np.stack([blocks.add(), blocks.add(x), blocks.add(y), *products, np.zeros(blocks.count)], axis=1)
+
+
+def _pearson(rows: Rows, blocks: Blocks) -> Float64[ndarray, "block 7"]:
+    x, y = (_standardised(rows[key].astype(np.float64)) for key in ("target", "value"))
+    return _moments(x, y, blocks)
+
+
+def _spearman(rows: Rows, blocks: Blocks) -> Float64[ndarray, "block 7"]:
+    x, y = (_standardised(_ranks(rows[key])) for key in ("target", "value"))
+    sums = _moments(x, y, blocks)
+    shifts = _reranking(x, y, blocks) + _reranking(y, x, blocks)
+    sums[:, -1] = shifts - sums[:, 0] * shifts.sum() / len(x)
     return sums
+
+
+def _reranking(x: Float64[ndarray, " row"], y: Float64[ndarray, " row"], blocks: Blocks) -> Float64[ndarray, " block"]:
+    """Drawing a row once more raises every rank above it. This is that effect on the correlation, to first order.
+
+    Without it, the interval of a high correlation is too narrow.
+    """
+    if not (span := np.ptp(x)):
+        return np.zeros(blocks.count)
+    levels = ((x - x.min()) * (_LEVELS / span)).astype(np.uint16)
+    counts = np.bincount(levels)
+    pulls = np.bincount(levels, y) - (x @ y / len(x)) * np.bincount(levels, x)
+    rank_spread = (len(x) - (counts[0] + counts[-1]) / 2) / span
+    return blocks.add(((pulls.sum() - pulls.cumsum() + pulls / 2) / rank_spread)[levels])
 
 
 def _correlation(sums: Sums) -> Any:
     """As in runs, a constant answer gets 0, and constant targets leave it undefined."""
-    _, x, y, xx, yy, xy = np.moveaxis(sums / sums[..., :1], -1, 0)
+    _, x, y, xx, yy, xy, shift = np.moveaxis(sums / sums[..., :1], -1, 0)
     true, said = xx - x * x, yy - y * y
     spread = np.where(true > 1e-12, true, np.nan) * np.where(said > 1e-12, said, np.inf)
-    return ((xy - x * y) / np.sqrt(spread)).clip(-1, 1)
+    return ((xy - x * y) / np.sqrt(spread) + shift).clip(-1, 1)
 
 
 MEASURES = {
     "mse": _ratio("values", "squared", "elements"),
     "rmse": _ratio("values", "squared", "elements", np.sqrt),
     "mae": _ratio("values", "absolute", "elements"),
-    "pearson": Measure("values", ("target", "value"), True, _moments(lambda v: v.astype(np.float64)), _correlation),
-    "spearman": Measure("values", ("target", "value"), True, _moments(_ranks), _correlation),
+    "pearson": Measure("values", ("target", "value"), _pearson, _correlation),
+    "spearman": Measure("values", ("target", "value"), _spearman, _correlation),
     "accuracy": _ratio("labels", "right", "labels"),
     "top1_accuracy": _ratio("labels", "right", "labels"),
     "top5_accuracy": _ratio("ranks", "top5", "labels"),
-    "f1": Measure("labels", ("positive", "said_positive"), True, _binary, lambda s: s[..., 0] / s[..., 1].clip(1)),
-    "macro_f1": Measure("labels", ("true", "said"), True, _confusion, _macro_f1),
-    "matthews": Measure("labels", ("true", "said"), True, _confusion, _matthews),
+    "f1": Measure("labels", ("positive", "said_positive"), _binary, lambda s: s[..., 0] / s[..., 1].clip(1)),
+    "macro_f1": Measure("labels", ("true", "said"), _confusion, _macro_f1),
+    "matthews": Measure("labels", ("true", "said"), _confusion, _matthews),
     "fully_correct_output_rate": _ratio("outputs", "whole", ""),
     "symbol_accuracy": _ratio("symbols", "symbols_right", "symbols"),
     "nll": _ratio("loss", "loss", "tokens"),

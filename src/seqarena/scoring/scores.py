@@ -77,17 +77,23 @@ class Scores:
         fix = "If it is that of the positive label or of the target, give --kind probabilities."
         return self.problem(0, "may be the probability of the answer beside it, which gives no loss", fix)
 
+    def require_normalised(self, classes: int, fix: str) -> None:
+        matrix = self.column.values.reshape(-1, classes)
+        totals = _by_rows(_total, matrix) if self.kind == PROBABILITIES else np.exp(_by_rows(_log_total, matrix))
+        if (off := ~(np.abs(totals - 1) <= _SLACK)).any():
+            cause = f"holds probabilities that add up to {totals[off][0]:.4g}, not 1"
+            raise self.problem(self.column.row_of(int(off.argmax()) * classes), cause, fix)
+
     def _say(self, meaning: str) -> None:
         if not self._said:
             self._said = True
             note(f"{self.sheet.path.name}: '{listed(self.source.columns, 3)}' is read as {meaning}.")
 
-    def _whole(self, classes: int) -> Matrix:
+    def _require_shape(self, classes: int) -> None:
         if (odd := self.column.sizes % classes != 0).any() or self.column.width not in (None, classes):
             row = int(odd.argmax())
             shape = f"lists of {self.column.width}" if self.column.width else f"{self.column.sizes[row]:,} numbers"
             raise self.problem(row, f"holds {shape}", f"Give {classes:,} for each target, on the last axis.")
-        return self.column.values.reshape(-1, classes)
 
     def normalised(self, classes: int) -> str | None:
         """The kind whose rows would add up to one, if there is such a kind."""
@@ -96,21 +102,17 @@ class Scores:
         matrix = self.column.values.reshape(-1, classes)
         if matrix.min() >= 0 and (np.abs(_by_rows(_total, matrix) - 1) <= _SLACK).all():
             return PROBABILITIES
-        return LOGARITHMS if (np.abs(_by_rows(_log_total, matrix)) <= _SLACK).all() else None
+        return LOGARITHMS if (np.abs(_by_rows(_log_total, matrix)) <= np.log1p(_SLACK)).all() else None
 
     def over_classes(self, part: Column, true: Int[ndarray, " target"], classes: int, with_loss: bool) -> Verdicts:
         if self.kind == LOSSES:
             raise self.problem(0, "holds several losses for a target", "Give one each, or another --kind.")
         if not self._summed:
-            self._summed, whole = True, self._whole(classes)
+            self._summed = True
+            self._require_shape(classes)
             self.kind = self.kind or (self.normalised(classes) if with_loss else None)
             if with_loss and self.kind == PROBABILITIES:
-                if (off := np.abs((totals := _by_rows(_total, whole)) - 1) > _SLACK).any():
-                    row, cause = (
-                        self.column.row_of(int(off.argmax()) * classes),
-                        f"adds up to {totals[off][0]:.4g}, not 1",
-                    )
-                    raise self.problem(row, cause, "Give each class's probability, or --kind logits for logits.")
+                self.require_normalised(classes, "Give each class's probability, or --kind logits for logits.")
             self._say(f"{self.kind or 'scores'} of {classes:,} classes")
         matrix, loss = part.values.reshape(-1, classes), None
         if with_loss and self.kind:

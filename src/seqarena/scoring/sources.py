@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from seqarena.core.errors import InputError
-from seqarena.datasets.own.labels import in_natural_order
 from seqarena.datasets.own.numbers import Unusable, parse
 from seqarena.datasets.own.table import Table, listed
 
@@ -40,6 +39,12 @@ class Source:
     classes: list[str] | None = None
     """Where each class has a column: their names, as keys."""
 
+    @property
+    def numbers(self) -> list[str] | None:
+        """Each column's class by the number in its name, as in logit_0 or class0, if they count from 0."""
+        found = [re.sub(r"^\D*0*(?=\d)", "", name) for name in self.classes or ()]
+        return found if set(found) == set(map(str, range(len(self.columns)))) else None
+
 
 def is_prediction(key: str) -> bool:
     return key in _PREDICTION or any(pattern.fullmatch(key) for pattern in _NAMES.values())
@@ -62,7 +67,8 @@ def _scores_by_name(table: Table, kind: str, taken: Collection[str | None]) -> S
         raise InputError(f"In {table.path}, any of {listed(whole)} could be meant. Name one with --prediction.")
     by_class = {match[1] or match[2]: column for column, match in matches.items() if match.lastindex}
     if whole or len(by_class) > 1:
-        return _described(table, whole or [by_class[name] for name in in_natural_order(list(by_class))])
+        order = sorted(by_class, key=int) if all(map(str.isdecimal, by_class)) else by_class
+        return _described(table, whole or [by_class[name] for name in order])
     return None
 
 
@@ -80,8 +86,12 @@ def find_sources(
         others = [other for other in table.columns if other not in taken]
         if not column and not scores and len(others) == 1 and (not table.headed or table.keys[others[0]] == "values"):
             column = others[0]
-        if not column and not scores and kind in _STEMS:
-            scores = _scores_by_name(table, "", taken)
+        if not scores and kind in _STEMS:
+            found = (_scores_by_name(table, each, [*taken, column]) for each in (_STEMS if column else [""]))
+            scores = next(filter(None, found), None)
+            if column and scores:
+                either = f"'{column}' or '{scores.columns[0]}'"
+                raise InputError(f"In {table.path}, --kind could mean {either}. Name one with --prediction.")
         if not column and not scores:
             raise InputError(
                 f"{table.path} has no column of predictions among: {listed(table.columns)}. "

@@ -44,7 +44,7 @@ class Grouping:
     """By a column's labels, or by ranges where it has many numbers."""
 
     def __init__(self, sheet: Sheet, name: str) -> None:
-        self.sheet, self.column, self.labels = sheet, sheet.table.named(name, "--by"), Labels()
+        self.sheet, self.name, self.column, self.labels = sheet, name, sheet.table.named(name, "--by"), Labels()
         sheet.want("group", self.labels.reader(self.column))
 
     def _groups(self, rows: Int64[ndarray, " row"] | None) -> Iterator[tuple[str, Int64[ndarray, " member"]]]:
@@ -76,7 +76,7 @@ class Grouping:
             return {key: values[members] for key, values in whole.items()}
 
         return {
-            f"{self.column}={name}": summarise(metrics, part(rows, members), rival and part(rival, members))
+            f"{self.name}={name}": summarise(metrics, part(rows, members), rival and part(rival, members))
             for name, members in self._groups(places)
             if len(members)
         }

@@ -10,14 +10,16 @@ from numpy import ndarray
 from seqarena.core.errors import InputError, unknown_name
 from seqarena.datasets.own import names
 from seqarena.datasets.own.column import Column
-from seqarena.datasets.own.labels import Labels, Unusable, in_natural_order, keys, label_of
-from seqarena.datasets.own.numbers import numbers
+from seqarena.datasets.own.labels import Labels, in_natural_order, keys, label_of
+from seqarena.datasets.own.numbers import Unusable, numbers
 from seqarena.datasets.own.table import key_of, listed
 from seqarena.scoring.request import Request
 from seqarena.scoring.sheets import Sheet
+from seqarena.scoring.sources import Source
 
 _YES_AND_NO = {"1": ("0", "-1"), "true": ("false",), "yes": ("no",), "positive": ("negative",), "pos": ("neg",)}
 _AS_DIGITS = {"false": "0", "true": "1"}
+_PADDING = "-100"
 
 
 def target_columns(sheet: Sheet, request: Request, alone: bool) -> list[str]:
@@ -75,7 +77,12 @@ class Truth:
 
     @cached_property
     def true(self) -> Column:
-        return self.coded(self.sheet, "target labels")
+        true = self.coded(self.sheet, "target labels")
+        if _PADDING in (present := self.names_in(true.values)) and sum(name[0] == "-" for name in present) == 1:
+            row = true.row_of(int((true.values == self.labels.codes[_PADDING]).argmax()))
+            cause = f"holds {_PADDING}, which marks padding in PyTorch and would be scored as a label"
+            raise self.sheet.problem(row, "target labels", cause, "Leave those positions out on both sides.")
+        return true
 
     def names_in(self, codes: Int[ndarray, " value"]) -> list[str]:
         spelt = self.labels.names
@@ -94,13 +101,13 @@ class Truth:
             if any({label.lower() for label in among} <= {yes, no} for no in noes):
                 return next((label for label in among if label.lower() == yes), yes)
         raise InputError(
-            f"The labels are {listed(in_natural_order(list(among)))}, and either could be the positive one. "
-            "Name it with --positive."
+            f"In {self.sheet.path}, the labels are {listed(in_natural_order(list(among)))}, and either could be the "
+            "positive one. Name it with --positive."
         )
 
-    def class_names(self, count: int, headers: list[str] | None) -> list[str] | None:
+    def class_names(self, count: int, source: Source) -> list[str] | None:
         """The label of each of `count` scores, or None if nothing says which is which."""
-        present = self.names_in(self.true.values)
+        present, headers = self.names_in(self.true.values), source.classes
         if self.request.classes is not None:
             self.request.used.add("classes")
             if len(self.request.classes) != count:
@@ -109,14 +116,15 @@ class Truth:
         by_key = {key_of(name): name for name in present}
         if headers and len(by_key) == len(present) and by_key.keys() <= set(headers):
             return [by_key.get(header, header) for header in headers]
+        if (numbered := source.numbers if headers else list(map(str, range(count)))) is None:
+            return [by_key.get(header, header) for header in headers or ()] if len(by_key) == len(present) else None
         if count == 2 and set(present) <= set(_AS_DIGITS):
-            return list(_AS_DIGITS)
-        numbered = [str(number) for number in range(count)]
-        return numbered if 2 * len(set(present) & set(numbered)) >= len(present) else headers
+            return [list(_AS_DIGITS)[int(number)] for number in numbered]
+        return numbered if 2 * len(set(present) & set(numbered)) >= len(present) else None
 
-    def as_classes(self, count: int, headers: list[str] | None) -> tuple[Column, list[str]]:
+    def as_classes(self, count: int, source: Source) -> tuple[Column, list[str]]:
         """The targets as places among the scores, and those places' labels."""
-        classes = self.class_names(count, headers) or []
+        classes = self.class_names(count, source) or []
         places = {name: place for place, name in enumerate(classes)}
         found = np.array([places.get(name, -1) for name in self.labels.names], np.int32)[self.true.values]
         if (found < 0).any():

@@ -13,7 +13,7 @@ from seqarena.metrics.exact import FULLY_CORRECT
 from seqarena.scoring.measures import Blocks, Measure, Rows
 
 RESAMPLES = 2000
-_MOST_BLOCKS = 1000
+_MOST_BLOCKS, _STRETCHES = 1000, 100
 _Z = NormalDist().inv_cdf(0.975)
 
 Interval = tuple[float, float]
@@ -29,8 +29,12 @@ class Difference:
     test: str
 
 
-def _blocks(size: int) -> Blocks:
+def _blocks(measure: Measure, rows: Rows) -> Blocks:
     """Rows dealt at random make independent blocks, so the cost of resampling does not grow with the file."""
+    size = len(rows[measure.reads[0]])
+    if "position" in rows:  # neighbours in a running text are alike, so they stay together
+        count = min(size, _STRETCHES)
+        return Blocks(np.argsort(np.argsort(rows["position"])) * count // size, count)
     if size <= _MOST_BLOCKS:
         return Blocks(np.arange(size), size)
     return Blocks(np.random.default_rng(0).integers(_MOST_BLOCKS, size=size, dtype=np.int16), _MOST_BLOCKS)
@@ -51,14 +55,15 @@ def _percentiles(values: Float64[ndarray, " resample"], blocks: int) -> Interval
     student = _Z + (_Z**3 + _Z) / (4 * freedom) + (5 * _Z**5 + 16 * _Z**3 + 3 * _Z) / (96 * freedom**2)
     tail = NormalDist().cdf(-student * math.sqrt(blocks / freedom))
     low, high = np.quantile(defined, [tail, 1 - tail]).tolist()
-    return (low, high) if math.isfinite(low + high) else None
+    # Rows that are all alike say nothing of the spread, so an interval of no width would mislead.
+    return (low, high) if math.isfinite(low + high) and not math.isclose(low, high, rel_tol=1e-12) else None
 
 
 def estimate(measure: Measure, rows: Rows) -> tuple[float, Interval | None]:
     """The value is not finite where the metric is undefined."""
     if (right := measure.share(rows)) is not None:
         return float(right.mean()), FULLY_CORRECT.interval(np.array([np.count_nonzero(right), len(right)], float))
-    blocks = _blocks(len(rows[measure.reads[0]]))
+    blocks = _blocks(measure, rows)
     with np.errstate(all="ignore"):
         sums = measure.sums(rows, blocks)
         resampled = measure.value(_resamples(blocks.count) @ sums)
@@ -67,7 +72,7 @@ def estimate(measure: Measure, rows: Rows) -> tuple[float, Interval | None]:
 
 def compare(measure: Measure, first: Rows, second: Rows) -> Difference:
     """For predictions of the same rows, in the same order. The test is two-sided."""
-    blocks = _blocks(len(first[measure.reads[0]]))
+    blocks = _blocks(measure, first)
     with np.errstate(all="ignore"):
         ours, theirs = _alike(measure.sums(first, blocks), measure.sums(second, blocks))
         other = float(measure.value(theirs.sum(axis=0)))

@@ -26,7 +26,7 @@ class Weighed:
 def weigh(scores: Scores, truth: Truth, with_loss: bool, beside_answers: bool) -> Weighed:
     column = scores.column
     if "target labels" not in truth.sheet or scores.kind == LOSSES:
-        return _of_targets(scores, truth, None)
+        return _of_targets(scores, truth)
     true = truth.true
     if np.array_equal(column.sizes, true.sizes):
         if column.size != 1:
@@ -37,24 +37,26 @@ def weigh(scores: Scores, truth: Truth, with_loss: bool, beside_answers: bool) -
     count = int(column.sizes[0]) // int(true.sizes[0])
     odd = column.sizes != true.sizes * max(count, 1)
     if scores.kind == LOGARITHMS and (odd.any() or not scores.normalised(count)):
-        return _of_targets(scores, truth, None if odd.any() else count)
+        if odd.any() or not truth.class_names(count, scores.source):
+            return _of_targets(scores, truth)
+        fix = "Give --kind logits to normalise them. If they are a text's tokens, leave out the column of targets."
+        scores.require_normalised(count, fix)
     if odd.any():
         row = int(odd.argmax())
         cause = f"holds {column.sizes[row]:,} numbers where {true.sizes[row] * max(count, 1):,} were expected"
         fix = "Give one for each class, or for a text's tokens, their log-probabilities with --kind log-probabilities."
         raise scores.problem(row, cause, fix)
-    return _over_classes(scores, *truth.as_classes(count, scores.source.classes), with_loss)
+    return _over_classes(scores, *truth.as_classes(count, scores.source), with_loss)
 
 
-def _of_targets(scores: Scores, truth: Truth, classes: int | None) -> Weighed:
-    """`classes` is how many there would be, if the lists could also be scores of classes."""
-    column = scores.column
-    if not scores.source.told:
-        if classes and truth.class_names(classes, scores.source.classes):
-            raise scores.unclear(LOGARITHMS, LOGITS)
-        if not truth.columns and len(column) > 1 and (size := column.width or column.size or 1) > 1:
-            if scores.normalised(size):
-                truth.want("labels")  # fails, since scores of classes need targets
+def _of_targets(scores: Scores, truth: Truth) -> Weighed:
+    column, size = scores.column, scores.column.width or scores.column.size or 1
+    if not (scores.source.told or truth.columns) and min(len(column), size) > 1 and scores.normalised(size):
+        truth.want("labels")  # fails, since scores of classes need targets
+    lone = scores.kind == PROBABILITIES and column.size == 1 and not (scores.source.told or truth.columns)
+    if lone and "nll" in truth.request.metrics:  # a classifier's log loss, whose targets may have been forgotten
+        fix = "Add the targets, or give --kind probabilities if each is that of the true target."
+        raise scores.problem(0, "may be the probability of the positive label", fix)
     loss = scores.of_targets(column).loss
     assert loss is not None
     return Weighed(Column(loss, column.lengths))
@@ -74,7 +76,7 @@ def _single(scores: Scores, truth: Truth) -> Weighed:
     if scores.kind is None:
         raise scores.unclear(PROBABILITIES, LOGITS, LOGARITHMS)
     if scores.kind == LOGARITHMS or (len(present) > 2 and truth.request.positive is None):
-        return _of_targets(scores, truth, None)
+        return _of_targets(scores, truth)
     positive = str(truth.positive(present))
     if scores.source.classes and scores.source.classes[0] in {
         label.casefold() for label in present if label != positive
@@ -83,7 +85,8 @@ def _single(scores: Scores, truth: Truth) -> Weighed:
         raise scores.problem(0, cause, "Name that label with --positive.")
     bits = truth.true.values == truth.labels.codes.get(positive, -1)
     found = scores.over_bits(scores.column, bits[:, None], f"the label {positive}")
-    assert found.loss is not None and found.answers is not None
+    assert found.loss is not None
+    assert found.answers is not None
     other = next((label for label in present if label != positive), "0" if positive == "1" else f"not {positive}")
     return Weighed(
         Column(found.loss), Column(bits.astype(np.int32)), found.answers[:, 0].astype(np.int32), [other, positive]
@@ -94,7 +97,7 @@ def _side_by_side(scores: Scores, truth: Truth, with_loss: bool) -> Weighed:
     """As many scores as targets in each row: a one-hot label, independent bits, or each token's own."""
     column, true = scores.column, truth.true
     if not set(truth.names_in(true.values)) <= {"0", "1"}:
-        return _of_targets(scores, truth, None)
+        return _of_targets(scores, truth)
     bits, size = true.values == truth.labels.codes.get("1", -1), column.width or column.size
     if (
         size
@@ -104,11 +107,12 @@ def _side_by_side(scores: Scores, truth: Truth, with_loss: bool) -> Weighed:
         hot = Column(bits.reshape(-1, size).argmax(axis=1), column.sizes // size)
         return _over_classes(scores, hot, [str(number) for number in range(size)], with_loss)
     if scores.kind == LOGARITHMS:
-        return _of_targets(scores, truth, None)
+        return _of_targets(scores, truth)
     if size is None:
         size = 1  # rows of unequal length are sequences of single bits
     found = scores.over_bits(column, bits.reshape(-1, size), f"{size:,} yes-or-no answers, whose losses are added")
-    assert found.loss is not None and found.answers is not None
+    assert found.loss is not None
+    assert found.answers is not None
     said = found.answers.ravel().astype(np.int32)
     return Weighed(
         Column(found.loss, column.sizes // size), Column(bits.astype(np.int32), true.lengths), said, ["0", "1"]

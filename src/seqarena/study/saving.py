@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from seqarena.core.console import note
+from seqarena.core.errors import InputError
 from seqarena.scoring.writing import Columns, require_target_file, write_examples
 
 if TYPE_CHECKING:
@@ -21,7 +22,8 @@ def require_savable(path: Path) -> None:
 def save_predictions(trained: "Trained", path: Path) -> None:
     from seqarena.scoring.exam import Exam
 
-    require_savable(path)
+    if trained.plan.task.resources.path == path.resolve():
+        raise InputError(f"--save-predictions would overwrite {path}, the data itself. Choose another name.")
     exam = Exam(trained.plan.task, trained.plan.scope.split, trained.plan.scope.limit)
     count = write_examples(path, _predictions(trained, exam), {"classes": exam.classes} if exam.classes else {})
     note(f"Saved {count:,} predictions in {path}")
