@@ -2,6 +2,7 @@ import os
 from pathlib import Path
 
 import glue_files
+import image_files
 import long_range_files
 import official_files
 import pytest
@@ -50,6 +51,7 @@ def tiny_data(tmp_path_factory):
     long_range_files.write_pathfinder(folder, 128, count=10)
     long_range_files.write_speech(folder, packed=True)
     glue_files.write_glue(folder)
+    image_files.write_imagenet(folder)
     return folder
 
 

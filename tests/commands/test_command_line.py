@@ -112,9 +112,10 @@ def test_language_models_learn_from_the_real_layouts(task, model, here, tiny_dat
 
 def test_every_model_runs_on_an_algorithmic_task(here):
     fields = flags(SHORT_ALGORITHM | {"model.width": 6})
-    models = ",".join([*MODELS, EXAMPLE_LAYER])
+    names = [name for name in (*MODELS, EXAMPLE_LAYER) if "convnext" not in name]
+    models = ",".join(names)
     document = cli_json("compare", "binary-add", "--models", models, "--seeds", 1, "--steps", 2, *fields)
-    assert [run["results"]["test/bits=9"]["count"] for run in document["runs"]] == [8] * (len(MODELS) + 1)
+    assert [run["results"]["test/bits=9"]["count"] for run in document["runs"]] == [8] * len(names)
     page = Path(document["report"]).read_text()
     for text in (
         "training range",

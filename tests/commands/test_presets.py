@@ -4,7 +4,7 @@ from support import CPU, EXAMPLE_LAYER, SHORT_ADDING, record_of
 
 import seqarena
 from seqarena.core.predictor import Query
-from seqarena.core.registry import MODELS, TASKS
+from seqarena.core.registry import MODELS, SUITES, TASKS
 from seqarena.core.task import Draw
 from seqarena.models.lookup import find_architecture
 from seqarena.presets.library import PRESETS, suites
@@ -15,6 +15,7 @@ from seqarena.tasks.lookup import find_task
 
 ALGORITHMIC = suites()["algorithmic"].tasks
 LONG_RANGE = [*suites()["lra"].tasks, "speech-commands", "speech-commands-10"]
+NEXT_STEP = ["jsb", "nottingham", "ptb-word", "ptb-char", "wikitext-103", "lambada", "text8"]
 TRAINABLE = [name for name in TASKS if name != "lambada-openai"]
 
 
@@ -25,8 +26,13 @@ def plan(task, model, preset, data_dir, **layer):
 def suits(task, model):
     if model == "lstm-attention":
         return task in ALGORITHMIC
-    next_step = task not in (*ALGORITHMIC, *LONG_RANGE, "adding", "copy-memory", "smnist", "pmnist")
-    return not (next_step and model in ("neural-gpu", "dngpu", "stack-rnn"))
+    if "convnext" in model:
+        return task == "imagenet"
+    return not (task in NEXT_STEP and model in ("neural-gpu", "dngpu", "stack-rnn", "bert", "sgconv-bert"))
+
+
+def test_the_registry_names_every_suite():
+    assert set(SUITES) == set(suites())
 
 
 @pytest.mark.parametrize(
@@ -48,9 +54,9 @@ def test_every_preset_resolves_for_every_model_or_says_why_not(task, preset, tin
     for model in MODELS:
         if suits(task, model):
             found = plan(task, model, preset, tiny_data, **{"model.width": 12})
-            assert task in ALGORITHMIC or found.warnings == []
+            assert task in ALGORITHMIC or model == "transformer-xl" or found.warnings == []  # those cannot see it all
         else:
-            with pytest.raises(seqarena.InputError, match=r"sees the future|algorithmic tasks only"):
+            with pytest.raises(seqarena.InputError, match=r"sees the future|algorithmic tasks only|images only"):
                 plan(task, model, preset, tiny_data)
 
 

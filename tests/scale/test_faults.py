@@ -74,7 +74,7 @@ def test_damaged_weights_are_never_scored(here):
         seqarena.eval(path)
 
 
-@pytest.mark.parametrize("writes", (0, 1, 3, 6, 7, 10))
+@pytest.mark.parametrize("writes", [0, 1, 3, 6, 7, 10])
 def test_a_disk_that_fills_up_at_any_write_loses_nothing(writes, here, monkeypatch):
     arguments = ["compare", "adding", "--models", "gru", "--seeds", 2, "--steps", 10, "--preset", "quick"]
     arguments += [*flags(OPTIONS["set"]), "--params", 300, "--json"]

@@ -93,7 +93,7 @@ def test_a_failed_save_leaves_the_last_checkpoint_whole(tmp_path, monkeypatch):
 
     with monkeypatch.context() as patch:
         at_step(patch, 5, lambda: patch.setattr("pathlib.Path.write_bytes", full_disk))
-        with pytest.raises(seqarena.SeqarenaError, match="No space.*Free some space"):
+        with pytest.raises(seqarena.SeqarenaError, match=r"No space.*Free some space"):
             train("epochs", tmp_path, fields={"train.checkpoint_steps": 3})
     steps = count_steps(monkeypatch)
     train("epochs", tmp_path)

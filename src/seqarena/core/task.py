@@ -56,8 +56,11 @@ class PairTokenizer(Protocol):
 class Preprocessor(Protocol):
     """A pretrained model's own way of preparing a picture for evaluation."""
 
-    size: int
-    description: str
+    @property
+    def size(self) -> int: ...
+
+    @property
+    def description(self) -> str: ...
 
     def __call__(self, image: "Image") -> Float32[ndarray, "size size 3"]: ...
 

@@ -15,6 +15,7 @@ from seqarena.datasets.corpus_split import CorpusSplit
 from seqarena.datasets.download import flaw
 from seqarena.datasets.examples import Examples
 from seqarena.datasets.glue import load_glue
+from seqarena.datasets.imagenet import verify_images
 from seqarena.datasets.imdb import load_reviews
 from seqarena.datasets.inventory import PartReport, damaged_downloads
 from seqarena.datasets.lambada import load_passages
@@ -27,7 +28,6 @@ from seqarena.datasets.retrieval import load_pairs
 from seqarena.datasets.speech import load_clips
 from seqarena.datasets.store import DataStore
 
-# A data set that is not listed has only its checksums and archives checked.
 _READERS: dict[str, Callable[[DataStore, Any], Provenance]] = {
     "mnist": lambda store, split: load_mnist(store, split).provenance,
     "jsb": lambda store, split: load_piano_rolls(store, "jsb", split).provenance,
@@ -46,7 +46,9 @@ _READERS: dict[str, Callable[[DataStore, Any], Provenance]] = {
     "cifar10": lambda store, split: load_cifar(store, split).provenance,
     "glue": lambda store, part: load_glue(store, *part.split("/")).provenance,
     "speech-commands": lambda store, _: load_clips(store).provenance,
+    "imagenet": verify_images,
 }
+_UNCOUNTED = {("imagenet", "devkit"), ("imagenet", "classes")}  # only their checksums and archives are checked
 
 
 def _read_lra(store: DataStore, part: str) -> Examples:
@@ -73,7 +75,7 @@ def verify(store: DataStore, data_set: DataSet, parts: list[str]) -> dict[str, P
         if not copies:
             return PartReport("absent")
         try:
-            if data_set.name in _READERS:
+            if (data_set.name, part) not in _UNCOUNTED:
                 if store.locate_here(data_set.name, part) is None:
                     return PartReport.of(copies[0], "absent", "the archive does not hold it")
                 provenance = _READERS[data_set.name](store, part)

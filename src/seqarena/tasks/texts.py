@@ -119,7 +119,7 @@ class TextTask(EncoderTask[T], Answerable):
 
     def eval_batches(self, name: str, batch_size: int, limit: int | None) -> Iterator[Batch]:
         batches = longest_first(self.size(name), batch_size, limit, partial(self._words, name))
-        return (self.batch(name, indices) for indices in batches)
+        return (self.batch(name, indices).numbered(indices) for indices in batches)
 
     def protocol(self) -> dict[str, Any]:
         return self.settings.model_dump(mode="json", exclude=set(TextFields.model_fields))
