@@ -58,15 +58,12 @@ def test_large_products_equal_plain_ones(monkeypatch):
     assert_close(routed, (x @ weight.t() + bias, x[0] @ weight.t() + bias))
 
 
-@given(st.integers(1, 9), st.integers(1, 3), st.integers(1, 5), st.booleans())
+@given(st.integers(1, 9), st.sampled_from([1, 3, 100, 300]), st.sampled_from([1, 5, 37]), st.booleans())
 def test_recurrences_equal_pytorchs(length, size, width, gated):
+    """The large sizes take several blocks."""
     x, start = doubles((length, size, 2), (size, width))
     plain = (nn.GRU if gated else nn.RNN)(2, width).double()
-    drive = functional.linear(x, plain.weight_ih_l0, plain.bias_ih_l0)
-    if gated:
-        ours = GruRecurrence.apply(drive, start, plain.weight_hh_l0, plain.bias_hh_l0)
-    else:
-        ours = TanhRecurrence.apply(drive + plain.bias_hh_l0, start, plain.weight_hh_l0)
+    ours = (GruRecurrence if gated else TanhRecurrence).apply(x, start, *plain.parameters())
     assert_twins(ours, plain(x, start[None])[0], [x, start, *plain.parameters()])
 
 

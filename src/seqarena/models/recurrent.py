@@ -18,7 +18,6 @@ from seqarena.core.predictor import Features, State
 from seqarena.core.settings import Probability
 from seqarena.models.backbone import Backbone, BackboneFields, Site
 from seqarena.ops.dropout import Dropout
-from seqarena.ops.linear import linear
 from seqarena.ops.precision import lstm_precision
 from seqarena.ops.recurrence import GruRecurrence, TanhRecurrence
 
@@ -135,8 +134,7 @@ class Gru(Recurrent):
     def unroll(self, x: Steps, memory: Memory, weights: list[Tensor]) -> tuple[Steps, Memory]:
         if not x.is_cpu:
             return torch.gru(x, memory, weights, *self._fused_options())
-        weight_ih, weight_hh, bias_ih, bias_hh = weights
-        steps = GruRecurrence.apply(linear(x, weight_ih, bias_ih).to(memory.dtype), memory[0], weight_hh, bias_hh)
+        steps = GruRecurrence.apply(x.to(memory.dtype), memory[0], *weights)
         return steps, steps[-1:]
 
 
@@ -146,6 +144,5 @@ class Rnn(Recurrent):
     def unroll(self, x: Steps, memory: Memory, weights: list[Tensor]) -> tuple[Steps, Memory]:
         if not x.is_cpu:
             return torch.rnn_tanh(x, memory, weights, *self._fused_options())
-        weight_ih, weight_hh, bias_ih, bias_hh = weights
-        steps = TanhRecurrence.apply(linear(x, weight_ih, bias_ih + bias_hh).to(memory.dtype), memory[0], weight_hh)
+        steps = TanhRecurrence.apply(x.to(memory.dtype), memory[0], *weights)
         return steps, steps[-1:]
