@@ -1,5 +1,6 @@
 """seqarena's layers as plain `torch.nn.Module`s. All take and return (batch, length, channels)."""
 
+from seqarena.models.cellular_layers import DNGPU, NeuralGPU
 from seqarena.models.s4 import S4
 from seqarena.models.s4d import S4D
 from seqarena.models.sgconv import SGConv
@@ -7,4 +8,4 @@ from seqarena.models.tcn import TCN
 from seqarena.models.transformer import Transformer
 from seqarena.training.optimizer import parameter_groups
 
-__all__ = ["S4", "S4D", "TCN", "SGConv", "Transformer", "parameter_groups"]
+__all__ = ["DNGPU", "S4", "S4D", "TCN", "NeuralGPU", "SGConv", "Transformer", "parameter_groups"]

@@ -14,6 +14,7 @@ from seqarena.core.signature import Classes, Signature, Tokens, Vectors
 from seqarena.models import softmax
 from seqarena.models.softmax import TokenHead
 from seqarena.models.transformer import SelfAttention, rotate
+from seqarena.nn import DNGPU, NeuralGPU
 
 CAUSAL, WHOLE = (Signature(Vectors(5), Classes(3), 40, causal=causal) for causal in (True, False))
 
@@ -163,6 +164,14 @@ def test_the_dngpu_with_noise_and_its_input_at_rest_is_its_equations(monkeypatch
     assert_close(ours, plain)
     assert_close(*(torch.autograd.grad(y.square().sum(), [x, *model.parameters()]) for y in (ours, plain)))
     assert_close(run(model.eval(), x).hidden, plain_dngpu(model, x, torch.ones(5), 0 * noise)[0])
+
+
+def test_the_plain_layers_give_the_state_and_the_penalty():
+    x, layer = torch.randn(2, 5, 12).double(), DNGPU(12).double()
+    assert_close(layer.with_penalty(3 * x), plain_dngpu(layer.cell, 3 * x, torch.ones(5)))
+    relaxed, shared = (NeuralGPU(12, copies=copies).double() for copies in (3, 1))
+    assert relaxed.with_penalty(x)[1] > shared.with_penalty(x)[1] == 0
+    assert_close(relaxed(x, torch.tensor([5, 3]))[1:, :3], relaxed(x[1:, :3]))
 
 
 def test_the_neural_gpu_is_its_equations():

@@ -50,6 +50,17 @@ def test_it_is_given_what_it_asks_for_and_its_other_arguments_are_fields(here):
         run(build, {"model.tap": 5})
 
 
+def test_without_blocks_it_is_the_whole_backbone(here):
+    def build(width):
+        return nn.Linear(width, width)
+
+    fields = {"model.blocks": 0, "model.width": 5}
+    assert run(build, fields, params=None)["parameters"] == (2 * 5 + 5) + (5 * 5 + 5) + (5 + 1)
+    assert seqarena.check(build, set=fields, length=8)["passed"]
+    with pytest.raises(seqarena.InputError, match=r"model\.blocks above 0"):
+        run(build, fields | {"model.feedforward": 1}, params=None)
+
+
 def test_sizing_passes_over_widths_that_it_rejects(here):
     def build(width):
         assert width % 8 == 0

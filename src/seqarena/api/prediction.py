@@ -22,7 +22,7 @@ def predict(
     model: Model | None = None,
     device: str | None = None,
 ) -> Document:
-    """The `answer` of a finished run, or of "hf:NAME", to an input of one's own. It needs no data set.
+    """The `answer` of a finished run, or of "hf:NAME", to an input of one's own. A built-in task needs no data.
 
     For text and music, `continue_` more elements are generated one at a time as the `continuation`: sampled from
     the model at `temperature` 1, the default, and the likeliest each time at 0.

@@ -37,7 +37,7 @@ class TokenTargetFields(Settings):
     tied: bool = True
     """Use the embedding as the softmax's weights, through a projection if the widths differ."""
     cutoffs: tuple[PositiveInt, ...] = ()
-    """The ids at which the adaptive softmax's clusters start; [] for a full softmax."""
+    """The ids at which the adaptive softmax's clusters start, if the vocabulary has them; [] for none."""
 
     @field_validator("cutoffs")
     @classmethod

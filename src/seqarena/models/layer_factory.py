@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from seqarena.core.errors import InputError
-from seqarena.core.plugins import Plugin
+from seqarena.core.plugins import Plugin, field_for
 from seqarena.core.settings import Probability, Settings
 from seqarena.models.backbone import Site, each_length
 from seqarena.ops.padding import Lengths, Sequences, zero_padding
@@ -102,13 +102,7 @@ class LayerFactory:
             return Probability, default if isinstance(default, float | int) else 0.0
         if name in taken or name.startswith("_") or hasattr(Settings, name):
             raise InputError(f"{self.name} has an argument called '{name}', a name that seqarena uses. Rename it.")
-        if default is parameter.empty:
-            return Any, ...
-        # An int default may stand for a float, so numbers are taken as typed.
-        kinds: dict[type, Any] = {bool: bool, int: int | float, float: float, str: str}
-        if type(default) in kinds:
-            return kinds[type(default)], default
-        return Any, None  # a default such as a class cannot be recorded, and stays in force until it is set
+        return field_for(parameter)
 
     def build(self, settings: Settings, width: int, site: Site) -> CheckedMixer:
         self._activate()

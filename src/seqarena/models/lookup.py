@@ -5,10 +5,9 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from seqarena.core.errors import InputError, unknown_name
-from seqarena.core.plugins import Plugin, advertised, load_plugin
+from seqarena.core.plugins import Plugin, advertised, live_plugin, load_plugin
 from seqarena.core.predictor import Architecture
 from seqarena.core.registry import HUB_ADAPTERS, MODEL_ENTRY_POINTS, MODELS, PRETRAINED_PREFIX, SGCONV_HYBRIDS, TASKS
-from seqarena.core.source_identity import object_fingerprint
 from seqarena.models.assembly import Assembled
 from seqarena.models.hosting import Variant
 from seqarena.models.hub.source import HubSource
@@ -39,7 +38,7 @@ def find_architecture(
 
 def _plugin(model: str | Callable[..., Any], kind: str, built_in: Iterable[str]) -> Plugin:
     if not isinstance(model, str):
-        return Plugin(model, getattr(model, "__name__", type(model).__name__), None, object_fingerprint(model))
+        return live_plugin(model)
     if ":" in model or model.endswith(".py"):
         return load_plugin(model)
     installed = advertised(MODEL_ENTRY_POINTS)

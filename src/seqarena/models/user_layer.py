@@ -14,13 +14,29 @@ from seqarena.models.global_convolution import set_spacing
 from seqarena.models.layer_factory import CheckedMixer, LayerFactory
 from seqarena.models.residual import ResidualStack
 from seqarena.ops.dropout import Dropout
+from seqarena.ops.linear import Linear
+from seqarena.ops.padding import Lengths, Sequences
 
 
 class WrapperFields(BackboneFields):
-    blocks: int = Field(2, ge=1, le=256)
-    """Residual blocks, each with its own copy of the layer."""
+    blocks: int = Field(2, ge=0, le=256)
+    """Residual blocks, each with its own copy of the layer; 0 makes the module the whole backbone."""
     feedforward: int = Field(2, ge=0, le=64)
     """The width of the feed-forward layer after each, in multiples of the width; 0 for none."""
+
+    def inactive(self) -> dict[str, str]:
+        return super().inactive() | ({} if self.blocks else {"feedforward": "model.blocks above 0"})
+
+
+class Bare(nn.Module):
+    """Only a projection to the width comes before the user's module."""
+
+    def __init__(self, inputs: int, width: int, mixer: nn.Module) -> None:
+        super().__init__()
+        self.projection, self.mixer = Linear(inputs, width), mixer
+
+    def forward(self, x: Float[Tensor, "batch length inputs"], lengths: Lengths, keep: int) -> Sequences:
+        return self.mixer(self.projection(x), lengths)
 
 
 class WrappedLayer(Backbone):
@@ -29,8 +45,11 @@ class WrappedLayer(Backbone):
     def __init__(self, settings: WrapperFields, site: Site, mixer: Callable[[], nn.Module]) -> None:
         super().__init__()
         self.width = settings.width
-        self.stack = ResidualStack(
-            site.input_width, settings.width, mixer, settings.blocks, settings.feedforward, Dropout(settings.dropout)
+        shape = site.input_width, settings.width
+        self.stack = (
+            ResidualStack(*shape, mixer, settings.blocks, settings.feedforward, Dropout(settings.dropout))
+            if settings.blocks
+            else Bare(*shape, mixer())
         )
 
     def forward(
