@@ -18,6 +18,7 @@ test: $(VENV)/.extras
 
 bench: $(VENV)/.extras
 	$(BIN)/python benchmarks/training_step.py
+	$(BIN)/python benchmarks/overhead.py
 	$(BIN)/python benchmarks/long_convolution.py
 	$(BIN)/python benchmarks/scoring.py
 	$(BIN)/python benchmarks/large_report.py

@@ -1,11 +1,15 @@
 """What the benchmarks of training steps share."""
 
 import platform
+import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from itertools import accumulate
 
 import torch
 from torch import Tensor, nn
+
+from seqarena.ops.linear import linear
 
 Step = Callable[[], None]
 
@@ -36,3 +40,23 @@ def seconds(step: Step, device: str) -> float:
 def machine(device: str) -> str:
     where = f"{platform.machine()} ({torch.backends.cpu.get_cpu_capability()}), {device}"
     return f"{where}, {torch.get_num_threads()} threads, torch {torch.__version__}"
+
+
+def take_turns(steps: Sequence[Step], rounds: int, device: str) -> list[float]:
+    """The median time of each, after two rounds to warm up."""
+    times = [[seconds(step, device) for step in steps] for _ in range(rounds + 2)]
+    return [statistics.median(own) for own in zip(*times[2:], strict=True)]
+
+
+def peak_bytes_of(step: Step) -> int:
+    """The most that the step's tensors hold at one time, beyond what was there before it."""
+    with torch.profiler.profile(profile_memory=True) as profile:
+        step()
+    events = [event for event in profile.profiler.kineto_results.events() if event.name() == "[memory]"]
+    return max(accumulate(event.nbytes() for event in sorted(events, key=lambda event: event.start_ns())))
+
+
+def product_rate(device: str) -> float:
+    """Operations a second in a large float32 product, by the faster of PyTorch's two routes to one."""
+    x = torch.randn(2048, 2048, device=device)
+    return 2 * len(x) ** 3 / min(take_turns([lambda: x @ x, lambda: linear(x, x, None)], 5, device))

@@ -1,0 +1,91 @@
+"""What seqarena adds: its trainer against a bare loop, and its start against that of PyTorch.
+
+Run it on an idle machine: python benchmarks/overhead.py
+"""
+
+import argparse
+import subprocess
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import torch
+from timing import machine, take_turns
+
+from seqarena.core.allocator import keep_large_blocks
+from seqarena.core.predictor import Query
+from seqarena.core.task import Draw
+from seqarena.models.lookup import find_architecture
+from seqarena.ops.denormals import flushed_denormals
+from seqarena.study.planning import Plan, plan_run
+from seqarena.study.request import Scope
+from seqarena.tasks.lookup import find_task
+from seqarena.training.evaluation import Evaluator
+from seqarena.training.loop import Trainer
+
+CPU = torch.device("cpu")
+STEPS = 20
+CASES = (("adding", "tcn", "cpu"), ("copy-memory", "tcn", "cpu"), ("adding", "tcn", "quick"))
+
+
+class Unscored(Trainer):
+    """Neither side validates, since how often to do so is the user's choice."""
+
+    def _loop(self, *arguments: object) -> None:
+        self._validation_steps, self.state.log.step = set(), 0
+        super()._loop(*arguments)
+
+
+def trainer_and_bare_loop(plan: Plan, rounds: int) -> list[float]:
+    recipe = plan.recipe.model_copy(update={"steps": STEPS, "lr": 1e-4})
+    ours, bare = (plan.architecture.build(plan.settings, plan.signature) for _ in range(2))
+    trainer = Unscored(Evaluator(plan.task, ours, CPU, recipe.batch_size), recipe, 0, None)
+    optimizer = torch.optim.AdamW(bare.parameters(), recipe.lr, fused=True)
+    # Made beforehand, so that the bare loop does not pay for its data.
+    batches = [plan.task.train_batches(Draw(0, step, recipe.batch_size))[0] for step in range(STEPS)]
+    ready = [(Query.of(batch, CPU), torch.tensor(batch.targets)) for batch in batches]
+
+    def bare_loop() -> None:
+        for query, targets in ready:
+            bare.head.loss(bare(query).hidden, targets).mean().backward()
+            torch.nn.utils.clip_grad_norm_(bare.parameters(), recipe.clip)
+            optimizer.step()
+            optimizer.zero_grad()
+
+    return take_turns([partial(trainer._loop, "timing", lambda: None, print), bare_loop], rounds, "cpu")
+
+
+def starts(rounds: int) -> dict[str, float]:
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder) / "small.csv"
+        file.write_text("prediction,target\n" + "cat,cat\ndog,cat\n" * 50)
+        commands = {
+            "import torch": ["-c", "import torch"],
+            "seqarena --help": ["-m", "seqarena", "--help"],
+            "seqarena list tasks": ["-m", "seqarena", "list", "tasks"],
+            "seqarena score": ["-m", "seqarena", "score", str(file), "--metric", "accuracy"],
+        }
+        run = partial(subprocess.run, check=True, capture_output=True)
+        times = take_turns([partial(run, [sys.executable, *words]) for words in commands.values()], rounds, "cpu")
+    return dict(zip(commands, times, strict=True))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=7)
+    rounds = parser.parse_args().rounds
+    keep_large_blocks()
+    print(machine("cpu"))
+    with flushed_denormals():
+        for task, model, preset in CASES:
+            plan = plan_run(find_task(task), find_architecture(model), model, preset, [], Scope(None), CPU)
+            ours, bare = (each / STEPS for each in trainer_and_bare_loop(plan, rounds))
+            print(f"{task}, {model}, {preset}: {ours * 1e3:.2f} ms, bare {bare * 1e3:.2f} ms: {ours / bare - 1:+.1%}")
+    times = starts(rounds)
+    for name, time in times.items():
+        print(f"{name}: {time:.2f} s, {time / times['import torch']:.2f} of importing torch")
+
+
+if __name__ == "__main__":
+    main()
