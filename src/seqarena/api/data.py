@@ -3,14 +3,13 @@
 import os
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from seqarena.core.errors import InputError, unknown_name
-from seqarena.datasets import inventory, verification
-from seqarena.datasets.catalogue import CATALOGUE, look_up
-from seqarena.datasets.catalogue.entry import DataSet
-from seqarena.datasets.inventory import PartReport
-from seqarena.datasets.store import DataStore
+
+if TYPE_CHECKING:
+    from seqarena.datasets.catalogue.entry import DataSet
+    from seqarena.datasets.inventory import PartReport
 
 _ACTIONS = ("status", "fetch", "verify")
 _WORST_FIRST = ("damaged", "unread", "absent", "generated", "sample", "subset", "modified", "present", "official")
@@ -27,6 +26,11 @@ def data(
     `status` looks at file names only, `fetch` downloads what is missing, and `verify` reads everything through.
     `ok` is false only where `verify` finds a file that it cannot read, or misses part of a data set that was named.
     """
+    # Slow to import, and every command imports this file.
+    from seqarena.datasets import inventory, verification
+    from seqarena.datasets.catalogue import CATALOGUE, look_up
+    from seqarena.datasets.store import DataStore
+
     if action not in _ACTIONS:
         raise unknown_name("action", action, _ACTIONS)
     if action == "fetch" and name is None:
@@ -47,7 +51,9 @@ def data(
     return rows
 
 
-def _row(data_set: DataSet, reports: dict[str, PartReport], ok: bool) -> dict[str, Any]:
+def _row(data_set: "DataSet", reports: dict[str, "PartReport"], ok: bool) -> dict[str, Any]:
+    from seqarena.datasets import inventory
+
     states = {report.state for report in reports.values()}
     worst = min(states, key=_WORST_FIRST.index)
     return {
@@ -63,8 +69,10 @@ def _row(data_set: DataSet, reports: dict[str, PartReport], ok: bool) -> dict[st
     }
 
 
-def _detail(data_set: DataSet, reports: dict[str, PartReport]) -> str:
+def _detail(data_set: "DataSet", reports: dict[str, "PartReport"]) -> str:
     """The parts that need attention, or else where the data lies."""
+    from seqarena.datasets import inventory
+
     remarks = []
     for state in _WORST_FIRST:
         parts = [part for part, report in reports.items() if report.state == state]
