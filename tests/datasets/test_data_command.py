@@ -2,9 +2,10 @@ import json
 import os
 import re
 
+import image_files
 import official_files as files
 import pytest
-from official_files import tar_bytes, write, zip_bytes
+from official_files import write, zip_bytes
 
 from seqarena.api.data import data
 from seqarena.core.errors import InputError
@@ -78,11 +79,11 @@ def test_verify_fails_on_damage_and_on_absence_only_when_named(tmp_path):
     assert [data("verify", name, data_dir=tmp_path)[0]["ok"] for name in ("jsb", "ptb")] == [False, True]
 
 
-def test_verify_reads_the_archives_of_data_sets_that_it_cannot_count(tmp_path):
-    archive = tar_bytes({"ILSVRC2012_val_00000001.JPEG": bytes(2000)})
-    for content, state in ((archive, "present"), (archive[:1000], "damaged")):
-        write(tmp_path / "imagenet/ILSVRC2012_img_val.tar", content)
-        assert data("verify", "imagenet", data_dir=tmp_path)[0]["parts"]["val"]["state"] == state
+def test_verify_decodes_every_image_of_imagenet(tmp_path):
+    image_files.write_imagenet(tmp_path)
+    assert data("verify", "imagenet", data_dir=tmp_path)[0]["parts"]["val"]["state"] == "subset"
+    next((tmp_path / "imagenet/val").rglob("*.JPEG")).write_bytes(bytes(2000))
+    assert data("verify", "imagenet", data_dir=tmp_path)[0]["parts"]["val"]["state"] == "damaged"
 
 
 def test_verify_finds_damage_that_left_size_and_time_alone(tmp_path, monkeypatch):

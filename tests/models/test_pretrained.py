@@ -81,6 +81,15 @@ def test_a_continuation_at_temperature_zero_is_greedy_generation(saved):
     assert document["continuation"] == tokenizer.decode(expected)
 
 
+def test_fine_tuning_starts_from_its_weights_and_improves_on_them(saved, here, tiny_data):
+    options = {"set": {"task.window": 16, "task.context_probes": 0}, "data_dir": tiny_data}
+    before = seqarena.eval(f"hf:{saved[0]}", "ptb-word", **options)["results"]["test"]["loss"]
+    options["set"] |= {"train.lr": 3e-3, "train.validations": 1}
+    still, tuned = (seqarena.run("ptb-word", f"hf:{saved[0]}", steps=steps, **options) for steps in (0, 20))
+    assert still["results"]["test"]["loss"] == pytest.approx(before)
+    assert tuned["results"]["test"]["loss"] < 0.9 * before
+
+
 def test_other_weights_in_the_same_folder_are_another_run(saved, here, tiny_data):
     shutil.copytree(saved[0], here / "model")
     first = seqarena.eval("hf:model", "lambada-openai", data_dir=tiny_data)
@@ -115,7 +124,7 @@ def test_a_masked_language_model_is_refused(saved, here, tiny_data):
     ("arguments", "message"),
     [
         ([], "--task"),
-        (["--task", "adding"], "not text"),
+        (["--task", "adding"], "only these tasks take"),
         (["--task", "ptb-word", "--set", "task.window=600"], "at most 512"),
     ],
 )

@@ -42,19 +42,19 @@ def train(kind, out, data_dir=None, fields=None, **options):
 
 
 def at_step(monkeypatch, step, action):
-    take = Trainer._step
+    take = Trainer.step
 
     def stepping(self):
         take(self)
         if self.state.log.step == step:
             action()
 
-    monkeypatch.setattr(Trainer, "_step", stepping)
+    monkeypatch.setattr(Trainer, "step", stepping)
 
 
 def count_steps(monkeypatch):
-    steps, take = [], Trainer._step
-    monkeypatch.setattr(Trainer, "_step", lambda self: (steps.append(self.state.log.step), take(self)))
+    steps, take = [], Trainer.step
+    monkeypatch.setattr(Trainer, "step", lambda self: (steps.append(self.state.log.step), take(self)))
     return steps
 
 

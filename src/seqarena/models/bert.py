@@ -118,6 +118,7 @@ class Bert(Assembled):
         self._mixer = variant.mixer
         self._weights = BertWeights(variant.weights) if variant.weights else None
         variant.describe(self, self.version + (f"-{self._weights.version}" if self._weights else ""))
+        self.ignores += ("model.pooling",)  # it reads its first position
         self.backbone_fields = variant.fields(BertFields, *([PatternFields] if variant.mixer else []))
         self.build_backbone = self._backbone
         self.regularisation = {"dropout": self._weights.dropout} if self._weights else {}
