@@ -1,5 +1,6 @@
 """The gradient of one step: the same whether its rows are taken at once, in parts, or by several processes."""
 
+import warnings
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 
@@ -56,7 +57,10 @@ class Gradients:
         self._blocks = residual_blocks(state.predictor) if recipe.recompute else []
         if self._team.size > 1:
             # A step may leave parameters out, as the Neural GPU's short examples do with its later copies.
-            self._model = DistributedDataParallel(self._objective, broadcast_buffers=False, find_unused_parameters=True)
+            with warnings.catch_warnings(action="ignore", category=FutureWarning):  # torch 2.6 lacks the new name
+                self._model = DistributedDataParallel(
+                    self._objective, broadcast_buffers=False, find_unused_parameters=True
+                )
             self._norms = [module for module in state.predictor.modules() if isinstance(module, BatchNorm)]
 
     def add_up(self, batches: Sequence[Batch]) -> None:
