@@ -1,0 +1,117 @@
+"""Rewrites the parts of the manual that follow from the registry and from the records in benchmarks/records.
+
+python docs/generate.py
+"""
+
+import re
+import statistics
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import seqarena
+from seqarena.core.console import duration
+from seqarena.core.recipe import Recipe
+from seqarena.presets.library import preset_layers, published, suites
+from seqarena.presets.overrides import merge
+from seqarena.runs.folder import find_runs
+from seqarena.runs.outcome import number
+from seqarena.runs.record import RunRecord
+from seqarena.study.study import written
+
+DOCS = Path(__file__).parent
+RECORDS = DOCS.parent / "benchmarks" / "records"
+MODELS = suites()["tcn"].models
+
+
+def table(header: list[str], rows: Iterable[Iterable[Any]]) -> str:
+    return "".join(f"| {' | '.join(map(str, row))} |\n" for row in (header, ["---"] * len(header), *rows))
+
+
+def names(items: Iterable[str]) -> str:
+    return ", ".join(f"`{item}`" for item in items)
+
+
+def tasks() -> str:
+    found = (seqarena.info(entry["name"]) for entry in seqarena.list("tasks"))
+    rows = ([names([task["name"]]), task["summary"], names(task["metrics"][:1])] for task in found)
+    return table(["Task", "What", "Ranked by"], rows)
+
+
+def suite_list() -> str:
+    return table(["Suite", "Tasks"], ([names([name]), names(suite.tasks)] for name, suite in suites().items()))
+
+
+def models() -> str:
+    return table(["Model", "What"], ([names([entry["name"]]), entry["summary"]] for entry in seqarena.list("models")))
+
+
+def stored(part: str) -> Iterator[tuple[str, list[RunRecord]]]:
+    for task in suites()["tcn"].tasks:
+        if runs := find_runs(RECORDS / part / task):
+            yield task, sorted((run.record for run in runs), key=lambda r: (MODELS.index(r.label), r.spec.seed))
+
+
+def score(record: RunRecord) -> str:
+    if record.result is None:
+        return record.status
+    metrics = record.result.metrics
+    recalled = f", recall {metrics['recall_accuracy']:.2%}" if "recall_accuracy" in metrics else ""
+    return number(metrics[record.scoring.metric]) + recalled + ", at chance" * record.result.at_chance
+
+
+def results(part: str) -> str:
+    rows = []
+    for task, records in stored(part):
+        for model in dict.fromkeys(record.label for record in records):
+            own = [record for record in records if record.label == model]
+            first, figure = own[0], "; ".join(map(score, own))
+            if len(own) > 1 and all(record.result for record in own):
+                mean = statistics.mean(record.result.metrics[first.scoring.metric] for record in own)
+                figure = f"{number(mean)} ({figure})"
+            time = duration(statistics.mean(record.cost.train_seconds for record in own))
+            rows.append([
+                names([task]), names([model]), f"{first.parameters:,}", ", ".join(str(r.spec.seed) for r in own),
+                f"{first.spec.train['steps']:,}", time, f"{first.scoring.metric} {figure}",
+                f"{published(task)['values'][model]:g}",
+            ])  # fmt: skip
+    header = ["Task", "Model", "Parameters", "Seeds", "Steps", "Training", "Test score", "Published"]
+    return table(header, rows) if rows else "This has not been run yet.\n"
+
+
+def departures() -> str:
+    def changes(task: str, record: RunRecord) -> Iterator[str]:
+        defaults = {name: field["default"] for name, field in seqarena.info(task)["fields"].items()}
+        defaults |= {name: field["default"] for name, field in seqarena.info("tcn")["fields"].items()}
+        paper = defaults | merge([layer for layers in preset_layers(task, "paper", "tcn") for layer in layers])
+        idle = {f"train.{name}" for name in Recipe(**record.spec.train).inactive()} | {"train.validations"}
+        sections = {"task": record.spec.task.settings, "model": record.spec.model.settings, "train": record.spec.train}
+        for section, values in sections.items():
+            for field, value in values.items():
+                if (name := f"{section}.{field}") not in idle and paper[name] != value:
+                    yield f"`{field}` {written(value)} ({written(paper[name])})"
+
+    rows = ([names([task]), ", ".join(changes(task, records[0]))] for task, records in stored("preset"))
+    return table(["Task", "Here (and in the `paper` preset)"], rows)
+
+
+SECTIONS = {
+    "tasks": tasks,
+    "suites": suite_list,
+    "models": models,
+    "preset": lambda: results("preset"),
+    "equal-time": lambda: results("equal-time"),
+    "departures": departures,
+}
+
+
+def regenerated(page: Path) -> str:
+    def fill(match: re.Match[str]) -> str:
+        return f"{match[1]}\n{SECTIONS[match[2]]()}\n{match[3]}"
+
+    return re.sub(r"(?s)(<!-- generated: (\S+) -->\n).*?(<!-- end -->)", fill, page.read_text(encoding="utf-8"))
+
+
+if __name__ == "__main__":
+    for each in DOCS.glob("*.md"):
+        each.write_text(regenerated(each), encoding="utf-8")
