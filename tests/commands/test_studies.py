@@ -222,3 +222,14 @@ def test_influence_is_kept_with_the_evaluation(here):
     assert seqarena.eval(path)["influence"] is None
     measured = cli_json("eval", path, "--influence")
     assert (len(measured["influence"]["shares"]), max(record_of(measured).influence.shares)) == (8, 1)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_run_that_a_sweep_shares_stays_in_each_table(here, order):
+    options = {"preset": "quick", "steps": 1, "set": SHORT_ADDING}
+    for own in [{"params": 300, "seeds": 2}, {"sweep": ["params=300,301"], "seeds": 1}][::order]:
+        seqarena.compare("adding", "rnn", **options, **own)
+    assert len(seqarena.report("runs", formats="json")["runs"]) == 2
+    tables = json.loads((here / "runs/report-files/report.json").read_text())["tables"]
+    seeds = {table["sweep"] and table["sweep"]["value"]: table["rows"][0]["runs"] for table in tables}
+    assert seeds == {None: 2, 300: 1, 301: 1}

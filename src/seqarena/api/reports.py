@@ -41,7 +41,7 @@ def report(
         raise InputError(f"{root} {cause}. Name the folder that was given as --out, which is runs by default.")
     destination = root if out is None else Path(out).expanduser()
     require_writable(destination, OUT_FIX)
-    analysis = analyse(with_one_label_each([stored.record for stored in runs]))
+    analysis = analyse(with_one_label_each([record for stored in runs for record in stored.record.in_each_table]))
     page, *others = write_report(destination, analysis, wanted)
     if show:
         show_analysis(analysis, page, others)

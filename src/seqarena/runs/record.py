@@ -181,6 +181,8 @@ class RunRecord(Part):
     external: bool = False
     """Whether it scores predictions that were made elsewhere, of whose model and training nothing is known."""
     setup: Setup = Setup()
+    other_setups: list[Setup] = []
+    """For the other tables that hold this run: at other points of sweeps, or outside any."""
     parameters: int
     embedding_parameters: int | None = None
     receptive_field: int | None
@@ -203,6 +205,10 @@ class RunRecord(Part):
     def training(self) -> Spec:
         """How the weights came about."""
         return self.trained_as or self.spec
+
+    @property
+    def in_each_table(self) -> list["RunRecord"]:
+        return [self, *(self.updated(setup=setup) for setup in self.other_setups)]
 
     def updated(self, **changes: Any) -> "RunRecord":
         return self.model_copy(update=changes)

@@ -75,8 +75,12 @@ class Job:
         """What an entrant is called, what it was to match and how it came about are no part of a run's identity."""
         now = self.record
         current = earlier.updated(label=now.label, warnings=now.warnings, model_reference=now.model_reference)
-        if now.setup.tuning or now.setup.sweep or now.setup.budget_seconds:
-            self.folder.write(current.updated(setup=now.setup))  # so that `report` knows them too
+        known = {setup.sweep: setup for setup in (earlier.setup, *earlier.other_setups)}
+        says_more = now.setup.tuning or now.setup.sweep or now.setup.budget_seconds
+        if says_more or now.setup.sweep not in known:  # so that `report` knows them too
+            main = now.setup if says_more else earlier.setup
+            others = [setup for point, setup in (known | {now.setup.sweep: now.setup}).items() if point != main.sweep]
+            self.folder.write(current.updated(setup=main, other_setups=others))
         return current.updated(setup=now.setup, task_reference=now.task_reference)
 
     def train(self, reuse: bool, watch: Watch) -> None:
