@@ -13,7 +13,9 @@ import seqarena
 from seqarena import InputError
 from seqarena.runs.folder import find_runs
 from seqarena.study import pace
+from seqarena.study.assembling import comparison
 from seqarena.study.search_space import Choice, Range
+from seqarena.study.study import read_lists
 from seqarena.tasks.adding import Adding
 from seqarena.training.loop import Trainer
 
@@ -233,3 +235,8 @@ def test_a_run_that_a_sweep_shares_stays_in_each_table(here, order):
     tables = json.loads((here / "runs/report-files/report.json").read_text())["tables"]
     seeds = {table["sweep"] and table["sweep"]["value"]: table["rows"][0]["runs"] for table in tables}
     assert seeds == {None: 2, 300: 1, 301: 1}
+
+
+def test_the_recorded_command_keeps_a_swept_none():
+    study, _ = comparison("adding", "gru", sweep=["train.clip=none,1"])
+    assert read_lists(shlex.split(study.command)[-1], "--sweep") == {"train.clip": [None, 1]}

@@ -86,6 +86,8 @@ def written(value: Any) -> str:
 
 
 def _toml(value: Any) -> str:
+    if isinstance(value, list):
+        value = ["none" if each is None else each for each in value]  # TOML has no null
     return json.dumps(value, ensure_ascii=False, default=str, separators=(",", ":"))
 
 
