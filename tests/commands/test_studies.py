@@ -189,6 +189,8 @@ def test_a_bad_study_file_names_its_fault(here, text, message):
         ("--sweep task.length=10", "from 2 to 100 different values"),
         ("--sweep task.length=10,20 --sweep params=1k,2k", "takes one field"),
         ("--sweep task.length=10,20 --set task.length=5", "both set and swept"),
+        ("--sweep model.layers=1,2 --set models.gru.layers=3 --dry-run", "both set and swept"),
+        ("--sweep model.width=4,8 --params 1k --dry-run", "both fix the size"),
         ("--sweep task.length=10,-1", "task.length cannot be -1"),
         ("--seeds 1000 --sweep task.length=10,11,12,13,14,15,16,17,18,19,20", "the limit is 10,000"),
     ],

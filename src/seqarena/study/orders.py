@@ -21,6 +21,7 @@ from seqarena.study.study import Study
 from seqarena.tasks.lookup import find_task
 
 _HINT = "Those are {}'s; to set a field of one entrant only, write models.NAME.FIELD."
+_SIZE = {"params", "model.width"}
 
 
 @dataclass(frozen=True)
@@ -85,6 +86,16 @@ def labelled(entrants: Sequence[Entrant], hub_role: str | None, scope: Scope) ->
     return models
 
 
+def _with_sweep(layers: Sequence[Flat], swept: Flat) -> list[Flat]:
+    """A sweep comes last, so it would override the user's own value without a word."""
+    asked = {name for layer in layers for name in layer}
+    if clash := asked & swept.keys():
+        raise InputError(f"{min(clash)} is both set and swept. Leave one of them out.")
+    if asked & _SIZE and swept.keys() & _SIZE:
+        raise InputError("params and model.width both fix the size, and one of them is swept. Leave the other out.")
+    return [*layers, swept]
+
+
 def orders_of(study: Study) -> list[Order]:
     """By task, then by point of the sweep, then by entrant."""
     tasks = [find_task(contest.task, task_fields(study.layers)) for contest in study.contests]
@@ -96,7 +107,7 @@ def orders_of(study: Study) -> list[Order]:
             model,
             label,
             contest.preset,
-            [*layers_for(label, study.layers, labels), swept],
+            _with_sweep(layers_for(label, study.layers, labels), swept),
             study.scope,
             _HINT.format(label) if len(labels) > 1 else "",
             {key: value for layer in layers_for(label, [study.search], labels) for key, value in layer.items()},

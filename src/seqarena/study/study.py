@@ -54,8 +54,6 @@ class Study:
                 raise InputError(f"--seconds cannot be {self.seconds!r}. Give each run's training time, such as 600.")
             if any(key.endswith("train.steps") for key in asked | set(self.sweep)):
                 raise InputError("--seconds and a number of steps both fix the budget. Give only one of them.")
-        if clash := asked & set(self.sweep):
-            raise InputError(f"{min(clash)} is both set and swept. Leave one of them out.")
         points = len(self.sweep_points())
         runs = sum(len(contest.entrants) for contest in self.contests) * points * (len(self.seeds) + self.trials)
         if runs > MAX_RUNS:
