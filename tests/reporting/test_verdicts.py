@@ -187,3 +187,10 @@ def test_external_scores_are_marked_and_never_merged():
 def test_a_fine_tuned_model_is_not_another_seed_of_one_trained_from_scratch():
     records = runs("scratch", [0.6], model="bert") + runs("warm", [0.9], model="bert", started_from="abc", first_seed=1)
     assert [row.label for row in summarise(with_one_label_each(records))[0].rows] == ["warm", "scratch"]
+
+
+def test_a_metric_that_a_seed_lacks_has_no_mean():
+    """As when a perplexity overflows on the worst seed, without which the mean would flatter the model."""
+    scores = [{"accuracy": 0.9, "perplexity": 20.0}, {"accuracy": 0.6}]
+    (table,) = summarise(runs("a", scores))
+    assert table.rows[0].estimate("perplexity") is None

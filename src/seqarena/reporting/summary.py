@@ -47,10 +47,10 @@ class Row:
         return any(record.status in ("failed", "out_of_memory") for record in self.records)
 
     def scores(self, metric: str) -> dict[int, float]:
-        """By seed, diverged runs included."""
+        """By seed, diverged runs included. Empty if a seed lacks it: a metric overflows on the worst seeds first."""
         own = {seed: result.metrics[metric] for seed, result in self.results.items() if metric in result.metrics}
-        if metric not in self.stand_in or (self.results and not own):
-            return own
+        if metric not in self.stand_in or len(own) < len(self.results):
+            return {}
         return own | dict.fromkeys(self.diverged, self.stand_in[metric])
 
     def estimate(self, metric: str) -> Estimate | None:
