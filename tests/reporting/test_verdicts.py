@@ -194,3 +194,12 @@ def test_a_metric_that_a_seed_lacks_has_no_mean():
     scores = [{"accuracy": 0.9, "perplexity": 20.0}, {"accuracy": 0.6}]
     (table,) = summarise(runs("a", scores))
     assert table.rows[0].estimate("perplexity") is None
+
+
+@pytest.mark.parametrize(
+    ("model", "reach", "shown"),
+    [("lstm", None, "unlimited"), ("my.py:build", None, "not measured"), ("my.py:build", 50, "at least 50, needs 50")],
+)
+def test_only_a_built_in_is_said_to_see_without_limit(model, reach, shown):
+    grid = audit.audit_grid(*summarise(runs(model, [0.9], scoring={"reach": reach})))
+    assert grid.rows[0][grid.header.index("receptive field")] == shown
