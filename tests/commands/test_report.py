@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from made_up_runs import runs, store
 from support import SHORT_ADDING, SHORT_ALGORITHM, cli, record_of
 
 import seqarena
@@ -117,3 +118,9 @@ def test_a_near_miss_never_looks_perfect():
         "8.100",
         "5.800e-05",
     ]
+
+
+def test_an_unfinished_copy_never_hides_a_diverged_run(here):
+    for folder, status in (("a", "interrupted"), ("b", "diverged")):
+        store(runs("gru", [status]), here / folder)
+    assert [stored.record.status for stored in find_runs(here)] == ["diverged"]

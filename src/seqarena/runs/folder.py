@@ -15,7 +15,7 @@ from pydantic import ValidationError
 from seqarena.core.console import warn
 from seqarena.core.errors import InputError
 from seqarena.core.files import require_writable, write_text
-from seqarena.runs.record import FORMAT_VERSION, RunRecord, Spec
+from seqarena.runs.record import FINAL, FORMAT_VERSION, RunRecord, Spec
 
 RECORD = "record.json"
 OUT_FIX = "Choose another with --out."
@@ -141,6 +141,7 @@ def find_runs(root: Path) -> list[StoredRun]:
         except InputError as error:
             warn(f"Left out: {error}")
             continue
-        if run.record.id not in found or run.record.status == "done":
+        copy, status = found.get(run.record.id), run.record.status
+        if copy is None or status == "done" or (status in FINAL and copy.record.status not in FINAL):
             found[run.record.id] = run
     return list(found.values())
