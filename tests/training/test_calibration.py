@@ -1,9 +1,11 @@
 import torch
-from support import SHORT_ALGORITHM, make_task, weights_of
+from support import SHORT_ALGORITHM, make_model, make_task, weights_of
 from torch.testing import assert_close
 
 import seqarena
 from seqarena.core.task import Draw
+from seqarena.core.watchdog import WATCHDOG
+from seqarena.training.calibration import calibrate
 
 
 def test_batch_norm_is_scored_with_the_statistics_of_the_selected_weights(here):
@@ -14,3 +16,11 @@ def test_batch_norm_is_scored_with_the_statistics_of_the_selected_weights(here):
     batches = [batch for step in range(5) for batch in task.train_batches(Draw(0, step, 4))]
     means = torch.stack([table[torch.tensor(batch.inputs)].mean(dim=(0, 1)) for batch in batches])
     assert_close(weights[f"{stack}blocks.0.norm.running_mean"], means.mean(dim=0))
+
+
+def test_measuring_many_batches_is_no_hang(monkeypatch):
+    task, beats = make_task("bit-copy", length=6), []
+    model = make_model("s4d", task.signature, width=4, norm="batch")
+    monkeypatch.setattr(WATCHDOG, "beat", lambda: beats.append(None))
+    calibrate(model, [task.train_batches(Draw(0, 0, 4))[0]] * 3, torch.device("cpu"))
+    assert len(beats) == 3

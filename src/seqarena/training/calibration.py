@@ -11,6 +11,7 @@ from torch.nn.modules.batchnorm import _BatchNorm
 
 from seqarena.core.batch import Batch
 from seqarena.core.predictor import Predictor, Query
+from seqarena.core.watchdog import WATCHDOG
 
 CALIBRATION_STEPS = 64
 
@@ -27,6 +28,7 @@ def calibrate(predictor: Predictor, batches: Iterable[Batch], device: torch.devi
             for norm in momenta:
                 norm.training, norm.momentum = True, 1 / count
             predictor(Query.of(batch, device))
+            WATCHDOG.beat()
     finally:
         for norm, momentum in momenta.items():
             norm.training, norm.momentum = False, momentum
