@@ -80,6 +80,7 @@ def test_the_real_files_have_their_stated_rows(task, rows, real_data):
     found = {part: load_glue(DataStore(real_data), task, part) for part in rows}
     samples = {part for part, texts in found.items() if texts.provenance.origin == "subset"}
     assert {part: len(texts) for part, texts in found.items()} == rows
+    assert all(texts.provenance.origin != "modified" for texts in found.values())
     assert samples == {"qnli": {"train"}, "qqp": {"train", "dev"}, "mnli": {"train"}}.get(task, set())
 
 
@@ -104,6 +105,8 @@ def test_a_lone_quote_swallows_no_row(tmp_path, options):
         ("sst2", "SST-2", "sentence\tlabel\na\t2\n", "line 2 has the label '2'"),
         ("sst2", "SST-2", "sentence,label\na,1\n", "names no tab-separated column 'sentence'"),
         ("sst2", "SST-2", "sentence\tlabel\n", "holds no examples"),
+        ("sst2", "SST-2", "", "it is empty"),
+        ("sst2", "SST-2", "sentence\tlabel\n\t1\n \t0\n", "one of its columns of text is empty"),
         ("rte", "RTE", "sentence1\tsentence2\tlabel\na\tb\t1\n", "not one of entailment, not_entailment"),
         ("stsb", "STS-B", "sentence1\tsentence2\tscore\na\tb\tnan\n", "not a number from 0 to 5"),
     ],
@@ -181,3 +184,8 @@ def test_all_nine_train_and_make_a_submission(here, tiny_data):
     assert re.fullmatch(r"1\t[45]\.\d+", files["STS-B.tsv"][2])
     (rte,) = (run["path"] for run in runs if run["task"] == "glue-rte")
     assert seqarena.predict(rte, input="a film in 3 parts . ||| it is fine")["answer"] == "not_entailment"
+
+
+def test_the_official_number_of_rows_with_other_content_is_not_official(tmp_path):
+    found = load_glue(write(tmp_path, "SST-2/dev.tsv", table("SST-2", 872)), "sst2", "dev").provenance
+    assert (found.origin, found.note) == ("modified", "the official number of examples, but other content")

@@ -81,6 +81,8 @@ def load_glue(store: DataStore, task: str, part: str) -> Texts:
         labels.append(_label(path, number, str(fields[-1]).strip(), layout, unit == "row") if labelled else 0)
     if not rows:
         raise Damaged(path, "it holds no examples")
+    if not all(any(row[side] for row in rows) for side in range(count)):  # single empty texts do occur
+        raise Damaged(path, "one of its columns of text is empty")
     targets = np.array(labels, np.int64) if layout.labels else np.array(labels, np.float32)[:, None]
     return Texts(rows, targets, files.provenance(fingerprint("\n".join(map("\t".join, rows)), targets), len(rows)))
 
@@ -101,6 +103,8 @@ def _label(path: Path, number: int, text: str, layout: Layout, numbered: bool) -
 def _from_table(path: Path, wanted: Sequence[str], implied_header: Sequence[str] = ()) -> Iterator[Row]:
     with reading(path), open_bytes(path) as file:
         first = next((line for line in as_text(file) if not line.isspace()), "")
+    if not first:
+        raise Damaged(path, "it is empty")
     header: Sequence[str] = [name.strip(' "').lower() for name in first.rstrip().split("\t")]
     has_header = set(wanted) <= set(header)
     if not has_header:

@@ -23,6 +23,15 @@ _TASKS: dict[str, tuple[str, dict[str, int]]] = {
     "rte": ("RTE", {"train": 2_490, "dev": 277, "test": 3_000}),
     "wnli": ("WNLI", {"train": 635, "dev": 71, "test": 146}),
 }
+_FINGERPRINTS = {
+    "cola": {"train": "f051d86e7bf03d78", "dev": "37feef1726505006", "test": "fc5cc890e6a69558"},
+    "sst2": {"train": "a6c5c08e918dcc4d", "dev": "caefff5003d5f8b7", "test": "2dfd5672dd6022f2"},
+    "mrpc": {"train": "10f099fce7a440e5", "dev": "2cb0bd9139bf1892", "test": "4c480c4eeac879a7"},
+    "stsb": {"train": "96530bdce3ce19db", "dev": "59a15ecdcfda8195", "test": "19c7295aff7abd9f"},
+    "qnli": {"dev": "d1ba32c4a2171e72", "test": "6deb9d53e39e4887"},
+    "rte": {"train": "f990bef5cbbfcbcd", "dev": "a1f7d9f610b6cdea", "test": "da4471caa3bf0776"},
+    "wnli": {"train": "e805dad51208c038", "dev": "37f7334c799866d1", "test": "d14a1debe4205277"},
+}
 _HOST = "https://dl.fbaipublicfiles.com"
 _ARCHIVES = {
     "cola": ("CoLA.zip", "f212fcd832b8f7b435fb991f101abf89f96b933ab400603bf198960dfc32cbff", 376_971),
@@ -89,7 +98,8 @@ def _part(task: str, split: str) -> Part:
     corpus = (_MRPC_FORMS[split],) if task == "mrpc" else ()
     table = _table(task, split)
     forms = ((table,), *corpus, (_parquet(task, split),), (f"subsets/{table}",))
-    return Part(forms, _TASKS[task][1][split], "examples", optional=split.startswith("test"))
+    content = _FINGERPRINTS.get(task, {}).get(split)
+    return Part(forms, _TASKS[task][1][split], "examples", content, optional=split.startswith("test"))
 
 
 # The server wants MNLI's model to answer these too.
