@@ -88,6 +88,31 @@ def test_labels_are_matched_by_name_and_never_by_position(here, tiny_data):
     assert scored("three", "glue-rte", **{"model.labels": "not_entailment,not_entailment,entailment"})["count"] == 9
 
 
+def write_texts(path, column, values):
+    texts = (f"{'very ' * (row % 4)}it is a fine film ." for row in range(len(values)))
+    path.write_text("\n".join([f"text,{column}", *map("{},{}".format, texts, values)]))
+    return path
+
+
+def test_a_hub_regressor_answers_in_the_units_of_a_user_s_table(here):
+    model = save(here / "rater", transformers.BertForSequenceClassification, ["stars"])
+    tokenizer = transformers.AutoTokenizer.from_pretrained(here / "rater")
+    own = [model(**tokenizer(f"{'very ' * n}it is a fine film .", return_tensors="pt")).logits.item() for n in range(4)]
+    table = write_texts(here / "a.csv", "rating", [own[row % 4] + 3 for row in range(60)])
+    result = seqarena.eval("hf:rater", table, set={"task.target": "rating", "task.goal": "regression"})
+    assert result["results"]["test"]["metrics"]["mae"] == pytest.approx(3, rel=1e-5)
+
+    tuned = seqarena.run(table, "hf:rater", steps=0, set={"task.target": "rating", "task.goal": "regression"})
+    with pytest.raises(InputError, match="needs a new training run"):
+        seqarena.eval(tuned["path"], set={"task.test_share": 0.5})
+
+
+def test_a_similarity_regressor_keeps_its_units_on_a_user_s_table(here, tiny_data):
+    path = seqarena.run("glue-stsb", "bert", steps=0, set=TINY, data_dir=tiny_data)["path"]
+    table = write_texts(here / "a.csv", "target", [100.5 + row % 4 for row in range(60)])
+    assert seqarena.eval(path, table, data_dir=tiny_data)["results"]["test"]["metrics"]["mae"] > 90
+
+
 def test_a_hub_encoder_is_refused_as_it_is_and_fine_tunes_from_the_same_start(here, tiny_data):
     save(here / "base", transformers.BertForMaskedLM)
     with pytest.raises(InputError, match="no trained classifier"):

@@ -20,6 +20,11 @@ def in_model_units(batch: Batch, values: Float[ndarray, "target size"]) -> Float
     return (values - batch.facts["offset"]) / batch.facts["scale"] if "scale" in batch.facts else values
 
 
+def unscaled(size: int) -> dict[str, dict[str, list[float]]]:
+    """What a task stores as fitted, to say that the weights answer in the targets' own units."""
+    return {"targets": {"mean": [0.0] * size, "scale": [1.0] * size}}
+
+
 def errors(scored: Scored) -> Float64[ndarray, "target size"]:
     assert scored.answers is not None
     return in_own_units(scored.batch, scored.answers) - scored.batch.facts["given"]

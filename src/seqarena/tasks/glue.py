@@ -6,7 +6,7 @@ Its test labels are hidden, so `test` is the official development set, and `vali
 import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from jaxtyping import Shaped
@@ -22,6 +22,7 @@ from seqarena.datasets.store import DataStore
 from seqarena.metrics.correlation import PEARSON, SPEARMAN
 from seqarena.metrics.labels import F1, MATTHEWS
 from seqarena.metrics.ratios import ACCURACY, MSE, NLL
+from seqarena.metrics.scaled import unscaled
 from seqarena.tasks.indexed import hold_out
 from seqarena.tasks.texts import TextFields, TextTask
 
@@ -116,6 +117,9 @@ class Stsb(Glue):
     @property
     def targets(self) -> Vectors:
         return Vectors(1)
+
+    def fitted(self) -> dict[str, Any]:
+        return super().fitted() | unscaled(1)
 
     def guess(self, batch: Batch) -> Scored:
         answers = np.full_like(batch.targets, HIGHEST_SIMILARITY / 2)

@@ -87,6 +87,10 @@ class HubEncoder(HubArchitecture):
 class HubTextClassifier(HubEncoder, HubClassifier):
     auto_class = "AutoModelForSequenceClassification"
 
+    def defaults(self, task_fields: type[Settings]) -> dict[str, Any]:
+        """A model that was trained elsewhere knows nothing of the task's scaling of targets."""
+        return {"task.standardise": False} if "standardise" in task_fields.model_fields and not self.trains else {}
+
 
 class MaskedModel(Predictor):
     def __init__(self, model: Any, arguments: Any) -> None:

@@ -1,7 +1,8 @@
 """A label or a number for each of a user's texts, or pairs of texts."""
 
+from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 from jaxtyping import Int64
@@ -10,9 +11,10 @@ from numpy import ndarray
 from seqarena.core.batch import Batch
 from seqarena.core.hashing import fingerprint
 from seqarena.core.provenance import Provenance
-from seqarena.core.settings import Settings
+from seqarena.core.settings import ADDED, Settings
 from seqarena.core.signature import Classes, Vectors
 from seqarena.datasets.glue import Texts
+from seqarena.metrics.scaled import unscaled
 from seqarena.tasks.indexed import Indices
 from seqarena.tasks.own.base import FromDataset
 from seqarena.tasks.own.examples import LabelledTexts
@@ -22,7 +24,8 @@ from seqarena.tasks.texts import TextFields, TextTask
 
 
 class OwnTextFields(TextFields, TextColumnFields):
-    pass
+    standardise: Annotated[bool, ADDED] = True
+    """For regression: models answer in deviations from the training mean; false for the targets' own units."""
 
 
 class OwnTexts(FromDataset[OwnTextFields], TextTask[OwnTextFields]):
@@ -35,7 +38,9 @@ class OwnTexts(FromDataset[OwnTextFields], TextTask[OwnTextFields]):
 
     @cached_property
     def goal(self) -> Goal:
-        return goal_for(self.data.classes, self.data.targets[self.data.splits.members("train")], self.resources.fitted)
+        training = self.data.targets[self.data.splits.members("train")]
+        units = {} if self.settings.standardise else unscaled(training[0].size)
+        return goal_for(self.data.classes, training, {**units, **(self.resources.fitted or {})})
 
     @property
     def targets(self) -> Classes | Vectors:
@@ -64,6 +69,15 @@ class OwnTexts(FromDataset[OwnTextFields], TextTask[OwnTextFields]):
             *self.goal.warnings(self.texts(split).targets, split),
             *super().warnings(split),
         ]
+
+    def inactive(self) -> dict[str, str]:
+        free = not self.data.classes and "targets" not in (self.resources.fitted or {})
+        return super().inactive() | ({} if free else {"standardise": "regression, and weights that bring no units"})
+
+    def training_only(self, split: str) -> Sequence[str]:
+        """A hub model that is scored as it is has seen no split, so the table may be read in any way."""
+        as_it_is = not (self.settings.standardise or self.resources.fitted)
+        return () if as_it_is else (*super().training_only(split), "standardise")
 
     def fitted(self) -> dict[str, Any]:
         return super().fitted() | self.goal.fitted()
