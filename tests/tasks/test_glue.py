@@ -1,4 +1,5 @@
 import re
+import unicodedata
 import zipfile
 
 import numpy as np
@@ -189,3 +190,18 @@ def test_all_nine_train_and_make_a_submission(here, tiny_data):
 def test_the_official_number_of_rows_with_other_content_is_not_official(tmp_path):
     found = load_glue(write(tmp_path, "SST-2/dev.tsv", table("SST-2", 872)), "sst2", "dev").provenance
     assert (found.origin, found.note) == ("modified", "the official number of examples, but other content")
+
+
+def test_a_corpus_is_the_same_text_however_it_was_saved(tmp_path):
+    text, found = "the café's naïve owner .\n" * 40, set()
+    forms = [text.encode(encoding) for encoding in ("utf-8", "cp1252", "utf-16", "utf-16-le")]
+    for number, content in enumerate([*forms, unicodedata.normalize("NFD", text).encode()]):
+        (tmp_path / f"{number}.txt").write_bytes(content)
+        found.add(make_task("masked-lm", corpus=str(tmp_path / f"{number}.txt"), length=8).provenance("test"))
+    assert len(found) == 1
+
+
+def test_a_user_is_not_told_to_delete_their_corpus(tmp_path):
+    (tmp_path / "text.txt").write_bytes(bytes(range(1, 256)))
+    with pytest.raises(seqarena.InputError, match=r"known encoding\. Save it as UTF-8\.$"):
+        make_task("masked-lm", corpus=str(tmp_path / "text.txt")).size("train")

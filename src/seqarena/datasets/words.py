@@ -1,6 +1,8 @@
 """A corpus as a stream of numbered words, for pretraining: one of ours, IMDb's reviews, or a user's text file."""
 
+import io
 import itertools
+import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -14,8 +16,9 @@ from seqarena.core.hashing import fingerprint
 from seqarena.core.provenance import Provenance
 from seqarena.datasets.corpus_split import CorpusSplit
 from seqarena.datasets.imdb import load_reviews
+from seqarena.datasets.own.decoding import TextFile, blaming
 from seqarena.datasets.prepared import prepare, read_json, write_json
-from seqarena.datasets.reading import BLOCK_BYTES, as_text, open_bytes, reading
+from seqarena.datasets.reading import BLOCK_BYTES, open_bytes
 from seqarena.datasets.store import DataStore
 
 NAMED_CORPORA = ("wikitext-103", "ptb-word", "imdb")
@@ -41,7 +44,7 @@ def load_words(store: DataStore, corpus: str, split: str) -> Words:
         return _part(store, "imdb/words", store.locate("imdb", "train").paths, lambda: texts, reviews.provenance, split)
     if corpus not in NAMED_CORPORA:
         own = Provenance(origin="own", fingerprint="")
-        return _part(store, "own/words", [Path(corpus)], lambda: _lines(Path(corpus)), own, split)
+        return _part(store, "own/composed-words", [Path(corpus)], lambda: _lines(Path(corpus)), own, split)
     source = CorpusSplit(store, corpus, split)
     index = source.index()
     spellings = ["" if symbol == "<eos>" else symbol for symbol in index.symbols]
@@ -49,8 +52,9 @@ def load_words(store: DataStore, corpus: str, split: str) -> Words:
 
 
 def _lines(path: Path) -> Iterator[str]:
-    with reading(path), open_bytes(path) as file:
-        yield from as_text(file)
+    encoding = TextFile(path).encoding
+    with blaming(path), io.TextIOWrapper(open_bytes(path), encoding) as file:
+        yield from (unicodedata.normalize("NFC", line) for line in file)
 
 
 def _part(
