@@ -113,6 +113,16 @@ def test_a_similarity_regressor_keeps_its_units_on_a_user_s_table(here, tiny_dat
     assert seqarena.eval(path, table, data_dir=tiny_data)["results"]["test"]["metrics"]["mae"] > 90
 
 
+def test_labels_that_differ_only_in_a_sign_can_be_matched(here):
+    save(here / "unnamed", transformers.BertForSequenceClassification, ["LABEL_0", "LABEL_1"])
+    table = write_texts(here / "a.csv", "label", ["C", "C++"] * 30)
+    straight, swapped = (
+        seqarena.eval("hf:unnamed", table, set={"model.labels": labels})["results"]["test"]["metrics"]["accuracy"]
+        for labels in ("C,C++", "C++,C")
+    )
+    assert straight + swapped == pytest.approx(1)
+
+
 def test_a_hub_encoder_is_refused_as_it_is_and_fine_tunes_from_the_same_start(here, tiny_data):
     save(here / "base", transformers.BertForMaskedLM)
     with pytest.raises(InputError, match="no trained classifier"):

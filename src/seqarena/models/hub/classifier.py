@@ -71,8 +71,13 @@ class HubClassifier(HubArchitecture):
 
     def match(self, names: Sequence[str], classes: Classes) -> list[int] | None:
         """The task's label for each name, or None unless every name and every label has its match."""
-        known = {plain(name): label for label, synonyms in enumerate(classes.names) for name in synonyms}
-        labels = [known.get(plain(name), -1) for name in names]
+        exact = {name: label for label, synonyms in enumerate(classes.names) for name in synonyms}
+        loose = {plain(name): label for name, label in exact.items()}
+        # Names such as -1 and 1 differ only in what `plain` drops, so they match only as they are spelt.
+        unclear = {plain(name) for name, label in exact.items() if loose[plain(name)] != label}
+        labels = [
+            exact.get(name.strip(), -1 if plain(name) in unclear else loose.get(plain(name), -1)) for name in names
+        ]
         return labels if set(labels) == set(range(classes.size)) else None
 
     def build(self, settings: Settings, signature: Signature) -> Predictor:
