@@ -113,6 +113,13 @@ def test_a_similarity_regressor_keeps_its_units_on_a_user_s_table(here, tiny_dat
     assert seqarena.eval(path, table, data_dir=tiny_data)["results"]["test"]["metrics"]["mae"] > 90
 
 
+def test_a_regressor_in_a_user_s_units_is_refused_on_similarity(here, tiny_data):
+    table = write_texts(here / "a.csv", "target", [100.5 + row % 4 for row in range(60)])
+    path = seqarena.run(table, "bert", steps=0, set=TINY)["path"]
+    with pytest.raises(InputError, match="targets are not those of glue-stsb"):
+        seqarena.eval(path, "glue-stsb", data_dir=tiny_data)
+
+
 def test_labels_that_differ_only_in_a_sign_can_be_matched(here):
     save(here / "unnamed", transformers.BertForSequenceClassification, ["LABEL_0", "LABEL_1"])
     table = write_texts(here / "a.csv", "label", ["C", "C++"] * 30)

@@ -1,6 +1,7 @@
 import pytest
 from made_up_runs import around, runs
 
+import seqarena
 from seqarena.core.registry import TASKS
 from seqarena.presets.library import Conditions, published, suites
 from seqarena.reporting.analysis import analyse
@@ -8,6 +9,7 @@ from seqarena.reporting.document import verdicts
 from seqarena.reporting.published import figures
 from seqarena.reporting.scores import score_grid, score_notes
 from seqarena.reporting.summary import summarise
+from seqarena.runs.folder import open_run
 
 AS_PUBLISHED = {"preset": "paper", "parameters": 270_000, "train": {"steps": 22_900}}
 GLUE = {
@@ -76,6 +78,13 @@ def test_a_published_figure_is_cited_and_says_why_it_is_not_comparable(change, o
     assert figures(table)["tcn"].objections == [objection] * bool(objection)
     assert score_grid(table, 1).rows[0][-1] == ("8.1 (not comparable)" if objection else "8.1 (comparable)")
     assert "Bai, Kolter and Koltun (2018), Table 1" in " ".join(score_notes(table))
+
+
+def test_a_field_of_which_the_preset_says_nothing_can_depart_from_it_too(tmp_path):
+    fields = {"train.average": 0.9, "train.beta2": 0.999}  # the second is the default
+    run = seqarena.run("adding", "tcn", preset="paper", steps=0, limit=2, set=fields, out=tmp_path)
+    (table,) = summarise([open_run(run["path"]).record])
+    assert figures(table)["tcn"].objections[-1] == "it departs from the preset paper in train.steps and train.average"
 
 
 def test_another_length_is_another_protocol():

@@ -104,6 +104,13 @@ def test_a_layer_that_hangs_or_exits_costs_only_its_own_run(fault, message, here
     assert "bad.py line 8" in bad["message"]
 
 
+def test_sigterm_outside_training_ends_like_ctrl_c(here):
+    (here / "mine.py").write_text("import signal\n\ndef build(width):\n    signal.raise_signal(signal.SIGTERM)\n")
+    command = [sys.executable, "-m", "seqarena", "run", "adding", "mine.py:build"]
+    ended = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert (ended.returncode, "to resume" in ended.stderr) == (130, True), ended.stderr
+
+
 def test_a_newer_record_is_left_alone(here):
     record = Path(seqarena.run("adding", "gru", **OPTIONS)["path"]) / "record.json"
     record.write_text(newer := record.read_text().replace('"format_version": 1', '"format_version": 99'))

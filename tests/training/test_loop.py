@@ -106,6 +106,13 @@ def test_a_finished_run_is_skipped_unless_forced(tmp_path, monkeypatch):
     assert (train("epochs", tmp_path, force=True), len(steps)) == (first, 10)
 
 
+def test_forcing_a_run_drops_the_scores_of_its_old_weights(tmp_path):
+    seqarena.eval(train("epochs", tmp_path)["path"], split="valid")
+    assert len(find_runs(tmp_path)) == 2
+    train("epochs", tmp_path, force=True)
+    assert len(find_runs(tmp_path)) == 1
+
+
 def test_another_split_or_limit_scores_the_same_weights_without_training_again(tmp_path, monkeypatch):
     whole = train("epochs", tmp_path / "whole")
     train("epochs", tmp_path, split="valid", limit=3)

@@ -1,5 +1,6 @@
 """The `seqarena` command: gathers the others, and turns errors into one message and an exit status."""
 
+import signal
 import sys
 from collections.abc import Callable
 from functools import wraps
@@ -66,6 +67,7 @@ _add("data", data.data)
 
 def main() -> None:
     keep_large_blocks()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it is tidied up after, like Ctrl-C
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="replace")  # a console that lacks "±" must not cost the user a result
     app(prog_name="seqarena")

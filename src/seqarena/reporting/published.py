@@ -103,5 +103,6 @@ def _other_recipe(table: Table, row: Row) -> Iterator[str]:
         return
     defaults, needs = library.preset_layers(table.task, "paper", record.spec.model.name)
     own = settings_of(record)
-    if changed := [name for name, value in merge([*defaults, *needs]).items() if own.get(name, value) != value]:
+    named = [name for name, value in merge([*defaults, *needs]).items() if own.get(name, value) != value]
+    if changed := named + [name for name in record.beyond_preset if name in own]:
         yield f"it departs from the preset paper in {listed(changed, 3)}"

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -46,6 +47,10 @@ class RunFolder:
         return self.path / "weights.safetensors"
 
     @property
+    def evaluations(self) -> Path:
+        return self.path / "evaluations"
+
+    @property
     def has_record(self) -> bool:
         return (self.path / RECORD).is_file()
 
@@ -79,10 +84,12 @@ class RunFolder:
             path.unlink(missing_ok=True)
 
     def discard(self) -> None:
-        """Forget the run, so that it starts again."""
+        """Forget the run, so that it starts again. Its evaluations would speak of weights that are gone."""
         if self.path.is_dir():
             with self.claimed():
                 self.drop_checkpoints()
+                if self.evaluations.is_dir():
+                    shutil.rmtree(self.evaluations)
                 (self.path / RECORD).unlink(missing_ok=True)
 
     def read(self) -> RunRecord:

@@ -170,6 +170,8 @@ class RunRecord(Part):
     """Why the run did not finish."""
     label: str
     preset: str
+    beyond_preset: list[str] = []
+    """Fields of which the preset says nothing, and which were moved from their defaults."""
     spec: Spec
     trained_as: Spec | None = None
     """For an evaluation, the spec of the run whose weights were scored."""

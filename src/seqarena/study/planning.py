@@ -1,6 +1,6 @@
 """Resolves a request into runs that are ready to start. All bad input is found here, before any training."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -40,6 +40,7 @@ class Plan:
     warnings: list[str]
     start: Start | None = None
     setup: Setup = field(default_factory=Setup)
+    beyond_preset: Sequence[str] = ()
 
     @property
     def title(self) -> str:
@@ -71,7 +72,8 @@ def plan_run(
     values |= {f"model.{name}": value for name, value in architecture.regularisation.items()}
     if architecture.pretrained or start:
         values.pop("params", None)
-    values, asked = merge([values, *layers]), merge(layers)
+    asked = merge(layers)
+    values, unnamed = merge([values, *layers]), asked.keys() - values.keys()
     relevance.require_sections(asked, found.kind.Fields)
     recipe = parse_settings(Recipe, section(values, "train"), "train")
 
@@ -99,7 +101,17 @@ def plan_run(
     warnings += vetting.reach_warnings(receptive_field, task) + (
         start.source.overlap(task, scope.split) if start else []
     )
+    changed = _changed({"task": task.settings, "model": settings, "train": recipe})
     return Plan(
         label, preset, found, task, architecture, settings, signature, recipe, scope, parameters, receptive_field,
-        warnings, start,
+        warnings, start, beyond_preset=sorted(unnamed & changed),
     )  # fmt: skip
+
+
+def _changed(sections: Mapping[str, Settings]) -> set[str]:
+    return {
+        f"{prefix}.{name}"
+        for prefix, settings in sections.items()
+        for name, declared in type(settings).model_fields.items()
+        if getattr(settings, name) != declared.default
+    }

@@ -13,6 +13,7 @@ from seqarena.core.errors import InputError
 from seqarena.core.predictor import Query, State
 from seqarena.core.prompting import Answerable, Continuable
 from seqarena.study.rescoring import Trained
+from seqarena.study.vetting import vet_trained
 
 
 class Reader:
@@ -21,6 +22,7 @@ class Reader:
     def __init__(self, trained: Trained) -> None:
         self.predictor = trained.predictor()
         self.device = trained.device
+        vet_trained(self.predictor, trained.plan.architecture, trained.plan.task, self.device)
         signature, reach = trained.plan.task.signature, self.predictor.receptive_field
         self.steps = self.predictor.steps and signature.next_step
         # A model that was trained on windows is never shown more than one, which it would not know how to use.

@@ -41,6 +41,7 @@ def new_record(
         status="running",
         label=plan.label,
         preset=plan.preset,
+        beyond_preset=source.record.beyond_preset if source else list(plan.beyond_preset),
         spec=spec,
         trained_as=source.record.spec if source else None,
         model_reference=architecture.reference,

@@ -67,7 +67,7 @@ def score(trained: Trained, out: Path | None, force: bool, influence: bool = Fal
     plan, source = trained.plan, trained.source
     plan.task.size(plan.scope.split)  # a split may exist and yet have nothing to score
     record = new_record(plan, source.record.spec.seed if source else 0, [plan.scope.split], trained.device, source)
-    folder = RunFolder.of(out or (source.folder.path / "evaluations" if source else Path("runs")), record.spec)
+    folder = RunFolder.of(out or (source.folder.evaluations if source else Path("runs")), record.spec)
     title = f"{plan.label} on {plan.task_name}"
     for warning in record.warnings:
         warn(f"{title}: {warning}.")
@@ -117,7 +117,8 @@ def _plan_from_run(
         raise _mismatch(run, found.name)
     task = make_task(found, values | found.kind.implied(changes) | changes, architecture, scope, source.fitted)
     relevance.require_relevant_to_scoring(asked, task, scope)
-    if ends(task.signature) != ends(built_for):
+    units = (source.fitted or {}).get("targets")
+    if ends(task.signature) != ends(built_for) or (units and units != task.fitted().get("targets")):
         raise _mismatch(run, found.name)
     settings = parse_settings(architecture.fields(built_for), spec.model.settings, "model")
     recipe = parse_settings(Recipe, spec.train | section(asked, "train"), "train")
