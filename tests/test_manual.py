@@ -1,0 +1,49 @@
+"""The manual says what the product does."""
+
+import re
+import runpy
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+from support import cli
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def test_the_tutorial_reaches_a_verdict_in_a_quick_form(here):
+    shutil.copytree(ROOT / "examples", here / "examples")
+    shorter = {"run": "--steps 10", "compare": "--steps 10 --trials 2 --seeds 3", "check": "", "report": ""}
+    blocks = re.findall(r"```sh\n(.+?)```", (ROOT / "docs/tutorial.md").read_text(), re.DOTALL)
+    commands = [line.removeprefix("seqarena ") for block in blocks for line in block.splitlines()]
+    printed = []
+    for command in commands:
+        result = cli(*shlex.split(f"{command.replace('--workers 2', '')} {shorter[command.split()[0]]}"))
+        assert result.exit_code == 0, result.stderr
+        printed.append(" ".join(result.stdout.split()))
+    assert "63 positions" in printed[0]
+    assert "Verdict" in printed[3]
+    assert "mine" in (here / "runs/report-files/report.tex").read_text()
+
+    layer = here / "examples/gated_convolution.py"
+    layer.write_text(layer.read_text().replace("(taps - 1, 0)", "(taps - 2, 1)"))
+    result = cli(*shlex.split(commands[0]))
+    assert (result.exit_code, "sees the future" in result.stdout) == (1, True)
+
+
+def test_the_generated_parts_are_current():
+    regenerated = runpy.run_path(str(ROOT / "docs/generate.py"))["regenerated"]
+    stale = [page.name for page in PAGES if regenerated(page) != page.read_text()]
+    assert not stale, "run: python docs/generate.py"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        if anchor:
+            headings = re.findall(r"^#+ (.+)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
