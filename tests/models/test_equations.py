@@ -15,6 +15,7 @@ from seqarena.models import softmax
 from seqarena.models.softmax import TokenHead
 from seqarena.models.transformer import SelfAttention, rotate
 from seqarena.nn import DNGPU, NeuralGPU
+from seqarena.ops.diagonal_gru import Unroll
 
 CAUSAL, WHOLE = (Signature(Vectors(5), Classes(3), 40, causal=causal) for causal in (True, False))
 
@@ -151,6 +152,16 @@ def test_the_fused_dngpu_is_its_equations(length, dropped, monkeypatch):
     assert_close(ours, plain)
     with torch.no_grad():
         assert_close(run(model.eval(), x).hidden, plain_dngpu(model, x, torch.ones(length))[0])
+
+
+def test_only_a_share_of_the_dngpu_s_batches_get_extra_steps(monkeypatch):
+    model, x, depths = backbone("dngpu", extra_steps=9, extra_share=0.25).train(), sequences(3), []
+    monkeypatch.setattr(Unroll, "apply", lambda start, masks, noise, steps, *_: (depths.append(steps), (start, 0))[1])
+    torch.manual_seed(0)
+    for _ in range(400):
+        run(model, x)
+    assert set(depths) == set(range(3, 13))
+    assert depths.count(3) / 400 == pytest.approx(0.75 + 0.25 / 10, abs=0.06)
 
 
 def test_the_dngpu_with_noise_and_its_input_at_rest_is_its_equations(monkeypatch):

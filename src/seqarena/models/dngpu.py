@@ -11,6 +11,7 @@ Departures from the authors' code: the state is never masked by the target, and 
 """
 
 from collections.abc import Iterator
+from typing import Annotated
 
 import torch
 from jaxtyping import Float
@@ -18,6 +19,7 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt
 from torch import Tensor, nn
 from torch.nn import functional
 
+from seqarena.core.settings import ADDED, Fraction
 from seqarena.models.backbone import MAX_WIDTH, BackboneFields, Site
 from seqarena.models.cellular import Cellular, Penalties
 from seqarena.ops.diagonal_gru import SATURATION_LIMIT, Unroll, take_step
@@ -33,12 +35,17 @@ class DngpuFields(BackboneFields):
     """Channels of the state, a multiple of 3; --params sets it."""
     extra_steps: NonNegativeInt = 0
     """Train for up to this many further steps, at random, so that a finished answer learns to stay."""
+    extra_share: Annotated[Fraction, ADDED] = 1.0
+    """The share of batches that get them. The others keep the answer on time."""
     input_at_rest: bool = False
     """Write the input only into the third of the channels that does not shift, so that moving it must be learnt."""
     noise: NonNegativeFloat = 0.0
     """The deviation of noise on the state after each step of training."""
     update_bias: float = 0.7
     """Added to the update gate before it is clipped; 1 would keep the whole state."""
+
+    def inactive(self) -> dict[str, str]:
+        return super().inactive() | ({} if self.extra_steps else {"extra_share": "model.extra_steps above 0"})
 
 
 class Dngpu(Cellular):
@@ -48,7 +55,7 @@ class Dngpu(Cellular):
     def __init__(self, settings: DngpuFields, site: Site) -> None:
         super().__init__()
         self.width = width = settings.width
-        self.extra_steps, self.noise = settings.extra_steps, settings.noise
+        self.extra_steps, self.extra_share, self.noise = settings.extra_steps, settings.extra_share, settings.noise
         self.empty = width // 3 if settings.input_at_rest else 0  # channels at each end that the input leaves out
         self.inward = nn.Linear(site.input_width, width - 2 * self.empty)
         self.gates = nn.Conv1d(width, 2 * width, 3)
@@ -72,13 +79,18 @@ class Dngpu(Cellular):
         assert self.candidate.bias is not None
         return gates, (self.gates.bias + self.offsets + 1) / 2, candidate, self.candidate.bias
 
+    def _draw_extra_steps(self) -> int:
+        if self.extra_share < 1 and float(torch.rand(())) >= self.extra_share:
+            return 0
+        return int(torch.randint(self.extra_steps + 1, ()))
+
     def evolve(self, x: Float[Tensor, "batch length input_width"], penalties: Penalties) -> Iterator[Sequences]:
         size, length = x.shape[:2]
         raw, weights = functional.pad(self.inward(x), (self.empty, self.empty)), self._weights()
         start = self.dropout(raw.clamp(-1, 1))
         yield start
         if self.training or torch.is_grad_enabled():
-            steps = length + (int(torch.randint(self.extra_steps + 1, ())) if self.training else 0)
+            steps = length + (self._draw_extra_steps() if self.training else 0)
             rate = self.dropout.rate if self.training else 0.0
             masks = dropout_mask(start, (steps, *start.shape), rate) if rate else None
             noise = uniform_noise(start, (steps, *start.shape), self.noise) if self.training and self.noise else None
