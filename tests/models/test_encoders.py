@@ -164,6 +164,17 @@ def test_a_glue_run_starts_from_the_weights_and_pieces_of_pretraining(model, her
     assert seqarena.eval(after["path"], data_dir=tiny_data)["results"]["test"] == after["results"]["test"]
 
 
+def test_a_changed_corpus_is_warned_of_and_fine_tuning_needs_none(here, tiny_data):
+    corpus = here / "text.txt"
+    corpus.write_text("it is very dull , and it is a fine film . " * 60)
+    path = seqarena.run("masked-lm", "bert", steps=1, set=TINY | {"task.corpus": "text.txt"})["path"]
+    assert "too good" not in str(seqarena.eval(path)["warnings"])
+    corpus.write_text("it is a fine film , and it is very dull . " * 70)
+    assert "too good" in str(seqarena.eval(path)["warnings"])
+    corpus.unlink()
+    assert seqarena.run("glue-mrpc", path, steps=0, set={"task.length": 12}, data_dir=tiny_data)["status"] == "done"
+
+
 def test_what_cannot_be_started_from_is_refused(here, tiny_data):
     path = seqarena.run("glue-sst2", "bert", steps=0, set=TINY, data_dir=tiny_data)["path"]
     for task, fields, message in [

@@ -8,7 +8,7 @@ import torch
 
 from seqarena.core.errors import InputError
 from seqarena.core.predictor import Architecture, Predictor
-from seqarena.core.registry import MODELS
+from seqarena.core.registry import MODELS, TASKS
 from seqarena.core.settings import Settings, parse_settings
 from seqarena.core.signature import Signature
 from seqarena.core.task import Resources, Task
@@ -20,6 +20,7 @@ from seqarena.tasks.lookup import FoundTask, find_task
 from seqarena.tasks.own.duplicates import Hashed
 
 _FREE_AFTERWARDS = ("dropout", "lr", "pooling", "labels", "drop_path")  # endings of fields that shape no weight
+_OTHER_DATA = "This is not the data that the run was trained on. If the two overlap, the score is too good."
 
 
 def make_task(
@@ -51,7 +52,7 @@ class Reopened:
         self.run, self.fitted = run, run.folder.read_fitted()
         self.stand_in = None
         """The `task` that was given, if it took the place of the run's own."""
-        if spec.data[spec.split].origin != "own":
+        if spec.task.name in TASKS:
             self._build(find_task(spec.task.name), scope, model)
         elif (fault := self._open_own(record.task_reference, scope, model)) is not None:
             if task is None or self._open_own(task, scope, model) is not None:
@@ -81,6 +82,9 @@ class Reopened:
     def overlap(self, task: Task[Any], split: str) -> list[str]:
         """A warning, if other data of the user's is scored on examples that the weights were trained on."""
         if not (isinstance(task, Hashed) and isinstance(self.task, Hashed)):
+            trained_on, now = self.run.record.spec.data.get("train"), task.provenance(split)
+            if trained_on and trained_on.origin == now.origin == "own" and task.provenance("train") != trained_on:
+                return [_OTHER_DATA]
             return []
         same = all(task.provenance(name) == self.task.provenance(name) for name in ("train", "valid"))
         return [] if same else task.duplicates(split, self.task)
