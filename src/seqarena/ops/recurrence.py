@@ -98,12 +98,12 @@ class GruRecurrence(torch.autograd.Function):
         length, size, width = len(x), *start.shape
         x, states, transposed = x.contiguous(), _with_start(start, length), weight_hh.t().contiguous()
         terms, candidates = start.new_empty(length, size, 3 * width), start.new_empty(length, size, width)
-        gate_weight, gate_bias, minus_one = weight_ih.clone(), bias_ih.clone(), start.new_tensor(-1)
+        gate_weight, biases, minus_one = weight_ih[: 2 * width], bias_hh.clone(), start.new_tensor(-1)
+        biases[: 2 * width] += bias_ih[: 2 * width]  # the input's share of c lies outside the reset gate
         doubled_weight, doubled_bias = 2 * weight_ih[2 * width :], 2 * bias_ih[2 * width :]
-        gate_weight[2 * width :], gate_bias[2 * width :] = 0, 0  # the input's share of c lies outside the reset gate
         for block in _blocks(length, size, width):
             own, inputs, state = terms[block], _rows(x[block]), states[block.start]
-            torch.addmm(gate_bias + bias_hh, inputs, gate_weight.t(), out=_rows(own))
+            _rows(own).copy_(biases)[:, : 2 * width].addmm_(inputs, gate_weight.t())
             torch.addmm(doubled_bias, inputs, doubled_weight.t(), out=_rows(candidates[block]))
             parts = (own, own[..., : 2 * width], *own.chunk(3, -1), candidates[block], states[1:][block])
             for term, gates, reset, update, recalled, candidate, new in zip(*(p.unbind() for p in parts), strict=True):
