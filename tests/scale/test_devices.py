@@ -94,7 +94,8 @@ def test_bf16_trains_near_fp32(model, here):
         seqarena.run("bit-copy", model, set=fields | {"train.precision": p}, **options) for p in ("fp32", "bf16")
     )
     assert half["results"]["valid"]["loss"] == pytest.approx(full["results"]["valid"]["loss"], rel=0.02)
-    assert "lstm" in model or half["results"]["valid"]["loss"] != full["results"]["valid"]["loss"]
+    stays_in_fp32 = model in ("lstm", "gru", "rnn", "lstm-attention")  # on a CPU
+    assert stays_in_fp32 or half["results"]["valid"]["loss"] != full["results"]["valid"]["loss"]
 
 
 def test_a_compiled_model_trains_alike(here, monkeypatch):
