@@ -7,6 +7,7 @@ import argparse
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
 
@@ -25,7 +26,7 @@ from seqarena.training.evaluation import Evaluator
 from seqarena.training.loop import Trainer
 
 CPU = torch.device("cpu")
-STEPS = 20
+STEPS = 10
 CASES = (("adding", "tcn", "cpu"), ("copy-memory", "tcn", "cpu"), ("adding", "tcn", "quick"))
 
 
@@ -37,23 +38,29 @@ class Unscored(Trainer):
         super()._loop(*arguments)
 
 
-def trainer_and_bare_loop(plan: Plan, rounds: int) -> list[float]:
+def trainer_and_bare_loops(plan: Plan, rounds: int) -> list[float]:
+    """One bare loop makes its batches as the trainer does, and the other is handed them."""
     recipe = plan.recipe.model_copy(update={"steps": STEPS, "lr": 1e-4})
     ours, bare = (plan.architecture.build(plan.settings, plan.signature) for _ in range(2))
     trainer = Unscored(Evaluator(plan.task, ours, CPU, recipe.batch_size), recipe, 0, None)
     optimizer = torch.optim.AdamW(bare.parameters(), recipe.lr, fused=True)
-    # Made beforehand, so that the bare loop does not pay for its data.
-    batches = [plan.task.train_batches(Draw(0, step, recipe.batch_size))[0] for step in range(STEPS)]
-    ready = [(Query.of(batch, CPU), torch.tensor(batch.targets)) for batch in batches]
+    draws = [Draw(0, step, recipe.batch_size) for step in range(STEPS)]
 
-    def bare_loop() -> None:
-        for query, targets in ready:
+    def batches() -> Iterator[tuple[Query, torch.Tensor]]:
+        for draw in draws:
+            (batch,) = plan.task.train_batches(draw)
+            yield Query.of(batch, CPU), torch.tensor(batch.targets)
+
+    def bare_loop(source: Callable[[], Iterable[tuple[Query, torch.Tensor]]]) -> None:
+        for query, targets in source():
             bare.head.loss(bare(query).hidden, targets).mean().backward()
             torch.nn.utils.clip_grad_norm_(bare.parameters(), recipe.clip)
             optimizer.step()
             optimizer.zero_grad()
 
-    return take_turns([partial(trainer._loop, "timing", lambda: None, print), bare_loop], rounds, "cpu")
+    ready = list(batches())
+    loops = [partial(bare_loop, batches), partial(bare_loop, lambda: ready)]
+    return take_turns([partial(trainer._loop, "timing", lambda: None, print), *loops], rounds, "cpu")
 
 
 def starts(rounds: int) -> dict[str, float]:
@@ -73,16 +80,19 @@ def starts(rounds: int) -> dict[str, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--rounds", type=int, default=40)
     rounds = parser.parse_args().rounds
     keep_large_blocks()
     print(machine("cpu"))
     with flushed_denormals():
         for task, model, preset in CASES:
             plan = plan_run(find_task(task), find_architecture(model), model, preset, [], Scope(None), CPU)
-            ours, bare = (each / STEPS for each in trainer_and_bare_loop(plan, rounds))
-            print(f"{task}, {model}, {preset}: {ours * 1e3:.2f} ms, bare {bare * 1e3:.2f} ms: {ours / bare - 1:+.1%}")
-    times = starts(rounds)
+            ours, bare, fed = (each / STEPS for each in trainer_and_bare_loops(plan, rounds))
+            print(
+                f"{task}, {model}, {preset}: {ours * 1e3:.1f} ms, {ours / bare - 1:+.1%} on a bare loop, "
+                f"{ours / fed - 1:+.1%} on one whose batches are made beforehand"
+            )
+    times = starts(min(rounds, 7))
     for name, time in times.items():
         print(f"{name}: {time:.2f} s, {time / times['import torch']:.2f} of importing torch")
 

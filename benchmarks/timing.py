@@ -57,6 +57,7 @@ def peak_bytes_of(step: Step) -> int:
 
 
 def product_rate(device: str) -> float:
-    """Operations a second in a large float32 product, by the faster of PyTorch's two routes to one."""
+    """Operations a second in a large float32 product, at best, by either of PyTorch's two routes to one."""
     x = torch.randn(2048, 2048, device=device)
-    return 2 * len(x) ** 3 / min(take_turns([lambda: x @ x, lambda: linear(x, x, None)], 5, device))
+    routes = [lambda: x @ x, lambda: linear(x, x, None)]
+    return 2 * len(x) ** 3 / min(seconds(route, device) for route in routes * 20)
