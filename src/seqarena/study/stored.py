@@ -82,10 +82,11 @@ class Reopened:
     def overlap(self, task: Task[Any], split: str) -> list[str]:
         """A warning, if other data of the user's is scored on examples that the weights were trained on."""
         if not (isinstance(task, Hashed) and isinstance(self.task, Hashed)):
-            trained_on, now = self.run.record.spec.data.get("train"), task.provenance(split)
-            if trained_on and trained_on.origin == now.origin == "own" and task.provenance("train") != trained_on:
-                return [_OTHER_DATA]
-            return []
+            trained_on = self.run.record.spec.data.get("train")
+            if trained_on is None or trained_on.origin != "own":  # before any data is read: predict needs none
+                return []
+            changed = task.provenance(split).origin == "own" and task.provenance("train") != trained_on
+            return [_OTHER_DATA] if changed else []
         same = all(task.provenance(name) == self.task.provenance(name) for name in ("train", "valid"))
         return [] if same else task.duplicates(split, self.task)
 
