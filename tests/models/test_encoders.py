@@ -217,3 +217,10 @@ def test_relative_attention_is_the_papers_formula(causal, length):
             scores.append(terms.sum(1) / 3**0.5)
         rows.append((torch.stack(scores).softmax(0)[..., None] * value[seen]).sum(0).flatten())
     assert_close(layer(x[None])[0], layer.outward(torch.stack(rows)))
+
+
+def test_the_hybrid_stands_beside_its_published_figure_and_a_hosted_layer_beside_none(here, tiny_data):
+    fields = TINY | {"task.length": 12}
+    for model, cited in (("sgconv-bert", True), (f"bert+{EXAMPLE_LAYER}", False)):
+        run = seqarena.run("glue-cola", model, steps=0, set=fields, data_dir=tiny_data)
+        assert ("Published" in cli("report", run["path"]).stdout) == cited

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from seqarena.core.console import duration
-from seqarena.core.registry import MODELS
 from seqarena.reporting.blocks import Grid
 from seqarena.reporting.summary import Row, Table
 from seqarena.reporting.wording import NOTHING, counted, listed, setting
@@ -124,7 +123,7 @@ def _fingerprint(row: Row) -> str | None:
 def _receptive_field(row: Row) -> str:
     field, reach = row.first.receptive_field, row.first.scoring.reach
     # Only a built-in declares its field. A user's layer is probed as far as the task needs, if it names a distance.
-    no_edge = "unlimited" if row.first.model_reference in MODELS else f"at least {reach:,}" if reach else "not measured"
+    no_edge = "unlimited" if row.first.is_built_in else f"at least {reach:,}" if reach else "not measured"
     return (no_edge if field is None else f"{field:,}") + (f", needs {reach:,}" if reach else "")
 
 

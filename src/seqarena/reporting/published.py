@@ -32,7 +32,7 @@ def figures(table: Table) -> dict[str, Figure]:
     values, found = paper(table).get("values", {}), {}
     for row in table.rows:
         name = row.first.spec.model.name
-        if name in values and row.first.model_reference == name and not row.first.external:
+        if name in values and row.first.is_built_in:
             found[row.label] = Figure(values[name], list(_objections(table, row)))
     return found
 

@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict
 from seqarena.core.hashing import fingerprint
 from seqarena.core.provenance import Provenance
 from seqarena.core.recipe import RUNTIME_FIELDS
+from seqarena.core.registry import MODELS, SGCONV_HYBRIDS
 
 FORMAT_VERSION = 1
 
@@ -207,6 +208,13 @@ class RunRecord(Part):
     def training(self) -> Spec:
         """How the weights came about."""
         return self.trained_as or self.spec
+
+    @property
+    def is_built_in(self) -> bool:
+        """A user's layer may share the name of a built-in model, but never its reference."""
+        name = self.spec.model.name
+        hosted = [f"{host}+sgconv" for host, hybrid in SGCONV_HYBRIDS.items() if hybrid == name]
+        return name in MODELS and self.model_reference in (name, *hosted) and not self.external
 
     @property
     def in_each_table(self) -> list["RunRecord"]:
