@@ -9,6 +9,7 @@ from PIL import Image
 from support import SHORT_ADDING, SHORT_ALGORITHM, cli, record_of
 
 import seqarena
+from seqarena.core.registry import TASKS
 from seqarena.study.prediction import Reader
 from seqarena.study.request import Scope
 from seqarena.study.rescoring import open_trained
@@ -144,3 +145,16 @@ def test_one_element_at_a_time_equals_all_at_once(trained, name):
         stepping = Reader(opened)
         stepped = [stepping.feed(ids[index : index + 1]) for index in range(30)]
         assert stepped[-1] == pytest.approx(Reader(opened).feed(ids), abs=1e-4)
+
+
+def test_a_run_remembers_the_lengths_that_its_start_was_trained_on(here):
+    first = seqarena.run("bit-copy", "tcn", preset="quick", steps=1, set=SHORT_ALGORITHM | {"task.length": 9})
+    second = seqarena.run("bit-copy", first["path"], preset="quick", steps=1, set=SHORT_ALGORITHM | {"task.length": 6})
+    assert list(record_of(second).scoring.training_range.values()) == [9]
+
+
+def test_weights_are_not_scored_on_a_corrected_task(here, monkeypatch):
+    run = seqarena.run("adding", "tcn", preset="quick", steps=1, set=SHORT_ADDING)
+    monkeypatch.setattr(TASKS["adding"].load(), "version", 99)
+    with pytest.raises(seqarena.InputError, match="adding has been corrected"):
+        seqarena.eval(run["path"])

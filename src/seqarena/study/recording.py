@@ -32,7 +32,7 @@ def new_record(
         protocol=task.protocol(),
         context=task.context(),
         max_length=plan.signature.max_length,
-        training_range=source.record.scoring.training_range if source else task.training_range(),
+        training_range=source.record.scoring.training_range if source else _training_range(plan),
         selection=source.record.scoring.selection if source else task.selection(),
         reach=task.reach,
     )
@@ -59,3 +59,9 @@ def new_record(
 def first_record(plan: Plan, seed: int, device: torch.device) -> RunRecord:
     """Of a training run."""
     return new_record(plan, seed, ["train", "valid", plan.scope.split], device)
+
+
+def _training_range(plan: Plan) -> dict[str, int]:
+    """Weights that come from another run have also seen what that one saw."""
+    earlier = plan.start.source.run.record.scoring.training_range if plan.start else {}
+    return {key: max(highest, earlier.get(key, 0)) for key, highest in plan.task.training_range().items()}

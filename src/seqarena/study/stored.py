@@ -61,6 +61,11 @@ class Reopened:
         self.signature = replace(self.task.signature, max_length=record.scoring.max_length)
 
     def _build(self, found: FoundTask, scope: Scope, model: Model | None) -> None:
+        if found.name in TASKS and found.version != self.run.record.spec.task.version:
+            raise InputError(
+                f"{found.name} has been corrected since this run was trained, so its weights may mean something "
+                "else. Its stored scores still open in a report. Train again to score anew."
+            )
         self.found = found
         self.architecture = self._same_architecture(model)
         self.task = make_task(found, self.run.record.spec.task.settings, self.architecture, scope, self.fitted)
