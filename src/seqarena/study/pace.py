@@ -18,6 +18,7 @@ from seqarena.training.team import ALONE, Team
 
 _WARM_UP_STEPS = 2
 _FEWEST_STEPS = 3
+_PAST_EVERY_STAGE = 2**31
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,7 @@ def _measured(plan: Plan, device: torch.device, seconds: float, team: Team, grow
     evaluator = Evaluator(plan.task, predictor, device, plan.recipe.rows(team.size), team)
     # Its weights hardly move, so that it cannot diverge.
     trainer = Trainer(evaluator, plan.recipe.model_copy(update={"lr": 1e-12, "steps": 2**31}), 0, None)
+    trainer.state.feedback.controls.stage = _PAST_EVERY_STAGE  # a curriculum's first examples are its cheapest
     for _ in range(_WARM_UP_STEPS):
         trainer.step()
     started, steps = time.perf_counter(), 0
