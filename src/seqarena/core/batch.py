@@ -33,6 +33,11 @@ class Batch:
         """With the ids of its rows, or of its pairs of rows."""
         return replace(self, ids=examples if self.scored is None else np.repeat(examples, self.scored.sum(axis=1)))
 
+    @property
+    def examples(self) -> int:
+        """Its rows, or its pairs of rows."""
+        return len(self.targets if self.scored is None else self.inputs)
+
     @cached_property
     def places(self) -> tuple[Int64[ndarray, " target"], Int64[ndarray, " target"]]:
         """The row and the position of each target."""

@@ -24,7 +24,7 @@ def shard(batch: Batch, index: int, parts: int) -> Shard:
     """Padding stays as it is, and a pair's two rows stay together."""
     if parts == 1:
         return Shard(batch, 1.0, True)
-    examples = len(batch.targets if batch.scored is None else batch.inputs)
+    examples = batch.examples
     start, end = bounds(examples, index, parts)
     if start == end:
         return (

@@ -27,10 +27,6 @@ def cross_entropy(hidden: Hidden, layer: Layer, targets: Int64[Tensor, " target"
     return _in_chunks(layer, lambda z, t: functional.cross_entropy(z, t, reduction="none"), hidden, targets)
 
 
-def most_likely(hidden: Hidden, layer: Layer) -> Int64[Tensor, " target"]:
-    return _in_chunks(layer, lambda logits: logits.argmax(-1), hidden)
-
-
 def _in_chunks(layer: Layer, reduce: Callable[..., Tensor], hidden: Hidden, *aligned: Tensor) -> Tensor:
     rows = max(1, MOST_LOGITS // len(layer[0]))
     chunks = zip(*(tensor.split(rows) for tensor in (hidden, *aligned)), strict=True)

@@ -76,7 +76,7 @@ def every_set(records: Sequence[RunRecord]) -> Grid:
     ]
     bracketed = any(result.intervals for record in records for result in record.results.values())
     caption = "Every set" + ", with Wilson's 95% intervals" * bracketed
-    return Grid(caption, ["set", "targets", *metrics], rows, folded=True, bulky=True)
+    return Grid(caption, ["set", "count", *metrics], rows, folded=True, bulky=True)
 
 
 def _names(table: Table) -> list[str]:

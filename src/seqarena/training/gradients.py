@@ -65,7 +65,7 @@ class Gradients:
 
     def add_up(self, batches: Sequence[Batch]) -> None:
         count = sum(len(batch.targets) for batch in batches)
-        examples = sum(len(batch.targets if batch.scored is None else batch.inputs) for batch in batches)
+        examples = sum(batch.examples for batch in batches)
         self._state.log.targets += count
         try:
             with recomputing(self._blocks):
