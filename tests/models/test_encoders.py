@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 import transformers
-from support import CPU, EXAMPLE_LAYER, make_model, record_of, weights_of
+from support import CPU, EXAMPLE_LAYER, cli, make_model, record_of, weights_of
 from torch.testing import assert_close
 
 import seqarena
