@@ -41,6 +41,10 @@ def unknown_name(kind: str, name: str, known: Iterable[str], hint: str = "") -> 
     return InputError(" ".join([*parts, hint]).strip())
 
 
+def newer_format(path: object) -> InputError:
+    return InputError(f"{path} was written by a newer seqarena. Upgrade seqarena to open it.")
+
+
 def missing_extra(extra: str, purpose: str) -> InputError:
     return InputError(f"{purpose} needs the '{extra}' extra. In seqarena's checkout, run: pip install \".[{extra}]\"")
 

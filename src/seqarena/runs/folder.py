@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
 from seqarena.core.console import warn
-from seqarena.core.errors import InputError
+from seqarena.core.errors import InputError, newer_format
 from seqarena.core.files import require_writable, write_text
 from seqarena.runs.record import FINAL, FORMAT_VERSION, RunRecord, Spec
 
@@ -116,7 +116,7 @@ class RunFolder:
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise self._damaged(name, str(error)) from None
         if newer:
-            raise InputError(f"{self.path / name} was written by a newer seqarena. Upgrade seqarena to open it.")
+            raise newer_format(self.path / name)
         return content
 
     def _damaged(self, name: str, cause: str) -> InputError:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from safetensors import SafetensorError, safe_open
 
-from seqarena.core.errors import InputError
+from seqarena.core.errors import InputError, newer_format
 from seqarena.core.files import atomic
 from seqarena.core.hashing import fingerprint
 
@@ -49,7 +49,7 @@ def load_tensors(path: Path) -> tuple[dict[str, "Tensor"], dict[str, Any]]:
         with safe_open(path, framework="pt") as file:
             metadata = file.metadata()
             if int(metadata["format_version"]) > FORMAT_VERSION:
-                raise InputError(f"{path} was written by a newer seqarena. Upgrade seqarena to open it.")
+                raise newer_format(path)
             tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
         if "checksum" in metadata and metadata["checksum"] != _checksum(tensors, metadata["notes"]):
             raise ValueError("its checksum does not match")

@@ -8,7 +8,7 @@ import torch
 from filelock import FileLock
 
 from seqarena.core.console import duration, note
-from seqarena.core.errors import InputError
+from seqarena.core.errors import InputError, newer_format
 from seqarena.core.files import require_writable, write_text
 from seqarena.core.hashing import fingerprint
 from seqarena.runs.folder import OUT_FIX, slug
@@ -52,7 +52,7 @@ def stored_steps(path: Path) -> int | None:
     try:
         budget = json.loads(path.read_bytes())
         if budget["format_version"] > FORMAT_VERSION:
-            raise InputError(f"{path} was written by a newer seqarena. Upgrade seqarena to open it.")
+            raise newer_format(path)
         return int(budget["steps"])
     except (OSError, ValueError, KeyError, TypeError):
         raise InputError(f"{path} is damaged. Delete it, and the time is measured again.") from None

@@ -65,8 +65,7 @@ def plan_run(
     task: Task[Any] | None = None,
 ) -> Plan:
     """`layers` are the user's settings, and `hint` joins the error for a field that this model lacks."""
-    defaults, needs = preset_layers(found.presets, preset, architecture.family)
-    values = merge([*defaults, architecture.defaults(found.kind.Fields), *needs])
+    values = preset_values(found, preset, architecture)
     ignored = ("model.",) if architecture.pretrained else architecture.ignores  # the hub's shape is not ours to choose
     values = {key: value for key, value in values.items() if not key.startswith(ignored)}
     values |= {f"model.{name}": value for name, value in architecture.regularisation.items()}
@@ -106,6 +105,11 @@ def plan_run(
         label, preset, found, task, architecture, settings, signature, recipe, scope, parameters, receptive_field,
         warnings, start, beyond_preset=sorted(unnamed & changed),
     )  # fmt: skip
+
+
+def preset_values(found: FoundTask, preset: str, architecture: Architecture) -> Flat:
+    defaults, needs = preset_layers(found.presets, preset, architecture.family)
+    return merge([*defaults, architecture.defaults(found.kind.Fields), *needs])
 
 
 def _changed(sections: Mapping[str, Settings]) -> set[str]:

@@ -15,7 +15,7 @@ from seqarena.core.recipe import Recipe
 from seqarena.core.registry import PRETRAINED_PREFIX
 from seqarena.core.settings import parse_settings
 from seqarena.models.lookup import find_architecture
-from seqarena.presets.library import DEFAULT_PRESET, preset_layers
+from seqarena.presets.library import DEFAULT_PRESET
 from seqarena.presets.overrides import Flat, merge, section
 from seqarena.probes.influence import measure_influence
 from seqarena.runs.folder import RunFolder, StoredRun, open_run
@@ -144,5 +144,4 @@ def _mismatch(run: StoredRun, task_name: str) -> InputError:
 
 
 def _task_defaults(found: FoundTask, preset: str, architecture: Architecture) -> dict[str, Any]:
-    defaults, needs = preset_layers(found.presets, preset, architecture.family)
-    return section(merge([*defaults, architecture.defaults(found.kind.Fields), *needs]), "task")
+    return section(planning.preset_values(found, preset, architecture), "task")
