@@ -5,7 +5,7 @@ few clusters of rarer ones, and a cluster's own softmax is computed only for the
 fall in frequency. Departure: clusters keep the full width, so that they too can be tied.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 
 import torch
@@ -24,13 +24,9 @@ MOST_LOGITS = 2**24  # at one time
 
 
 def cross_entropy(hidden: Hidden, layer: Layer, targets: Int64[Tensor, " target"]) -> Float[Tensor, " target"]:
-    return _in_chunks(layer, lambda z, t: functional.cross_entropy(z, t, reduction="none"), hidden, targets)
-
-
-def _in_chunks(layer: Layer, reduce: Callable[..., Tensor], hidden: Hidden, *aligned: Tensor) -> Tensor:
     rows = max(1, MOST_LOGITS // len(layer[0]))
-    chunks = zip(*(tensor.split(rows) for tensor in (hidden, *aligned)), strict=True)
-    return torch.cat([reduce(linear(chunk, *layer), *rest) for chunk, *rest in chunks])
+    chunks = zip(hidden.split(rows), targets.split(rows), strict=True)
+    return torch.cat([functional.cross_entropy(linear(h, *layer), t, reduction="none") for h, t in chunks])
 
 
 class TokenHead(Head):
