@@ -68,3 +68,12 @@ def test_an_initialisation_that_was_asked_for_survives_weight_normalisation():
     tcn(torch.zeros(1, 5, 32))
     for weight in (tcn.levels[0].conv1.weight(), tcn.levels[0].conv2.weight(), tcn.levels[0].shortcut.weight):
         assert weight.std().item() == pytest.approx(0.01, rel=0.1)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")  # from the compiler's own imports
+def test_compiling_keeps_the_zeros_that_pad_the_second_convolution():
+    torch.manual_seed(0)
+    tcn, x = TCN(2, [4] * 5, 2).double(), torch.randn(2, 16, 2, dtype=torch.float64)
+    compiled, whole = torch.compile(tcn, backend="aot_eager", fullgraph=True)(x, keep=1), tcn(x)[:, -1:]
+    assert_close(compiled, whole)
+    assert_close(*(torch.autograd.grad(y.sum(), list(tcn.parameters())) for y in (compiled, whole)))

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from unittest.mock import patch
 
 import pytest
 import torch
@@ -11,8 +12,9 @@ from torch import nn
 from torch.nn import functional
 from torch.testing import assert_close
 
+from seqarena.ops import convolution
 from seqarena.ops import linear as products
-from seqarena.ops.convolution import causal_convolution, centred_convolution
+from seqarena.ops.convolution import centred_convolution, rectified_convolution
 from seqarena.ops.dropout import Dropout, uniform_noise
 from seqarena.ops.recurrence import GruRecurrence, TanhRecurrence
 
@@ -29,7 +31,7 @@ def doubles(*shapes):
 
 
 def test_convolution_is_causal_and_not_circular():
-    y = causal_convolution(torch.tensor([[[1.0], [2.0], [3.0]]]), torch.ones(1, 1, 3), None, outputs=3)
+    y = rectified_convolution(torch.tensor([[[1.0], [2.0], [3.0]]]), torch.ones(1, 1, 3), None, outputs=3)
     assert y.flatten().tolist() == [1, 3, 6]
 
 
@@ -38,13 +40,15 @@ def test_centred_convolution_looks_both_ways():
     assert y.flatten().tolist() == [3, 6, 5]
 
 
-@given(st.integers(1, 30), st.integers(1, 5), st.integers(1, 16), st.integers(1, 3), st.data())
-def test_convolution_gives_the_wanted_outputs_of_the_plain_one(length, taps, dilation, stride, data):
-    outputs = data.draw(st.integers(1, -(-length // stride)))
+@given(st.integers(1, 30), st.integers(1, 5), st.integers(1, 16), st.integers(1, 3), st.booleans(), st.data())
+def test_convolution_gives_the_wanted_outputs_of_the_plain_one(length, taps, dilation, stride, small, data):
+    """Up to three of them lie before the first position."""
+    outputs = data.draw(st.integers(1, -(-length // stride) + 3))
     x, weight, bias = inputs = doubles((2, length, 3), (4, 3, taps), (4,))
     padded = functional.pad(x.transpose(1, 2), ((taps - 1) * dilation, 0))
-    plain = functional.conv1d(padded, weight, bias, dilation=dilation).transpose(1, 2)
-    ours = causal_convolution(x, weight, bias, outputs=outputs, dilation=dilation, stride=stride)
+    plain = functional.pad(functional.conv1d(padded, weight, bias, dilation=dilation).relu(), (3 * stride, 0)).mT
+    with patch.object(convolution, "_SMALLEST_CONVOLUTION", 2**40 * small):
+        ours = rectified_convolution(x, weight, bias, outputs=outputs, dilation=dilation, stride=stride)
     assert_twins(ours, plain.flip(1)[:, ::stride][:, :outputs].flip(1), inputs)
 
 

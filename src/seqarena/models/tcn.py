@@ -18,7 +18,7 @@ from torch import Tensor, nn
 
 from seqarena.core.predictor import Features, State
 from seqarena.models.backbone import MAX_WIDTH, Backbone, BackboneFields, Site
-from seqarena.ops.convolution import causal_convolution, centred_convolution
+from seqarena.ops.convolution import centred_convolution, rectified_convolution
 from seqarena.ops.dropout import Dropout
 from seqarena.ops.padding import Lengths, zero_padding
 
@@ -36,7 +36,7 @@ class NormalisedConvolution(nn.Module):
         self.bias = plain.bias
 
     def weight(self) -> Float[Tensor, "channels inputs tap"]:
-        return self.direction * (self.magnitude / torch.linalg.vector_norm(self.direction, dim=(1, 2)))[:, None, None]
+        return torch._weight_norm(self.direction, self.magnitude.view(-1, 1, 1), 0)
 
 
 class Level(nn.Module):
@@ -54,13 +54,15 @@ class Level(nn.Module):
         self, x: Float[Tensor, "batch length inputs"], dilation: int, stride: int, outputs: int
     ) -> Float[Tensor, "batch outputs channels"]:
         span = (outputs - 1) * stride + 1
-        between = min(x.shape[1], span + self.lag * dilation)
-        y = causal_convolution(x, self.conv1.weight(), self.conv1.bias, outputs=between, dilation=dilation)
-        y = self.dropout(y.relu())
-        y = causal_convolution(
-            y, self.conv2.weight(), self.conv2.bias, outputs=outputs, dilation=dilation, stride=stride
+        between = span + self.lag * dilation
+        # On a long sequence, a few outputs too many cost less than the copy that would pad them.
+        if stride == 1 or x.shape[1] < 16 * self.lag:
+            between = min(between, x.shape[1])
+        y = rectified_convolution(x, self.conv1.weight(), self.conv1.bias, outputs=between, dilation=dilation)
+        y = rectified_convolution(
+            self.dropout(y), self.conv2.weight(), self.conv2.bias, outputs=outputs, dilation=dilation, stride=stride
         )
-        return (self.dropout(y.relu()) + self.shortcut(x[:, -span::stride])).relu_()
+        return (self.dropout(y) + self.shortcut(x[:, -span::stride])).relu_()
 
     def step(
         self, x: Float[Tensor, "batch length inputs"], dilation: int, earlier: State
@@ -70,8 +72,8 @@ class Level(nn.Module):
         for index, convolution in enumerate((self.conv1, self.conv2)):
             y = torch.cat([earlier[index], y], dim=1) if earlier else y
             remembered.append(y[:, max(0, y.shape[1] - self.lag * dilation) :])
-            y = causal_convolution(y, convolution.weight(), convolution.bias, outputs=x.shape[1], dilation=dilation)
-            y = self.dropout(y.relu())
+            y = rectified_convolution(y, convolution.weight(), convolution.bias, outputs=x.shape[1], dilation=dilation)
+            y = self.dropout(y)
         return (y + self.shortcut(x)).relu_(), tuple(remembered)
 
     def both_ways(
@@ -82,7 +84,7 @@ class Level(nn.Module):
         for convolution, ahead in ((self.conv1, self.lag // 2), (self.conv2, (self.lag + 1) // 2)):
             y = zero_padding(y, lengths)
             y = centred_convolution(y, convolution.weight(), convolution.bias, dilation=dilation, ahead=ahead)
-            y = self.dropout(y.relu())
+            y = self.dropout(y)
         return (y + self.shortcut(x)).relu_()
 
 
