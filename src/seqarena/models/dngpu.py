@@ -103,6 +103,6 @@ class Dngpu(Cellular):
         state, gated, spare = start.new_zeros(3, size, length + 2, self.width).unbind()
         state[:, 1:-1] = start
         for _ in range(length):
-            take_step(state, weights, None, gated, spare)
+            take_step(state, weights, None, gated, spare, remember=False)
             state, spare = spare, state
             yield state[:, 1:-1]

@@ -45,22 +45,24 @@ def _convolve(x: Bordered, weight: Tensor, bias: Tensor | None, padding: int = 0
 
 
 def take_step(
-    state: Bordered, weights: Sequence[Tensor], mask: Rows | None, gated: Bordered, out: Bordered
+    state: Bordered, weights: Sequence[Tensor], mask: Rows | None, gated: Bordered, out: Bordered, *, remember: bool
 ) -> tuple[Gates, Rows]:
     """Write the next state into `out` and reset ⊙ state into `gated`, whose borders must be zero.
 
-    `weights` are the gates' and the candidate's, each with its bias. Gives both before they are clipped.
+    `weights` are the gates' and the candidate's, each with its bias. Gives both, unclipped if `remember` is set.
     """
+    clamp = Tensor.clamp if remember else Tensor.clamp_
     raw_gates = _convolve(state, weights[0], weights[1])
-    reset, update = raw_gates.clamp(0, 1).chunk(2, dim=2)
+    reset, update = clamp(raw_gates, 0, 1).chunk(2, dim=2)
     torch.mul(reset, state[:, 1:-1], out=gated[:, 1:-1])
     raw_candidate = _convolve(gated, weights[2], weights[3])
-    torch.lerp(_thirds(_candidate(raw_candidate, mask)), _shifted(state), _thirds(update), out=_thirds(out[:, 1:-1]))
+    candidate = _masked(clamp(raw_candidate, -1, 1), mask)
+    torch.lerp(_thirds(candidate), _shifted(state), _thirds(update), out=_thirds(out[:, 1:-1]))
     return raw_gates, raw_candidate
 
 
-def _candidate(raw: Rows, mask: Rows | None) -> Rows:
-    return raw.clamp(-1, 1) if mask is None else raw.clamp(-1, 1).mul_(mask)
+def _masked(x: Rows, mask: Rows | None) -> Rows:
+    return x if mask is None else x.mul_(mask)
 
 
 def _excesses(raw_gates: Gates, raw_candidate: Rows) -> tuple[Gates, Rows]:
@@ -84,7 +86,7 @@ class Unroll(torch.autograd.Function):
         ctx.masks = [None] * steps if masks is None else masks.unbind()
         ctx.raw, costs = [], []
         for step, mask in enumerate(ctx.masks):
-            ctx.raw.append(take_step(states[step], weights, mask, gated[step], states[step + 1]))
+            ctx.raw.append(take_step(states[step], weights, mask, gated[step], states[step + 1], remember=True))
             if noise is not None:
                 states[step + 1][:, 1:-1] += noise[step]
             costs += [excess.abs_().sum() for excess in _excesses(*ctx.raw[-1])]
@@ -108,10 +110,10 @@ class Unroll(torch.autograd.Function):
         history = zip(both[0, :-1], ctx.raw, ctx.masks, raw_gates_grads, raw_grads, strict=True)
         for state, (raw_gates, raw), mask, raw_gates_grad, raw_grad in reversed(list(history)):
             reset, update = raw_gates.clamp(0, 1).chunk(2, dim=2)
-            torch.mul(_thirds(grad), _shifted(state) - _thirds(_candidate(raw, mask)), out=_thirds(update_grad))
+            candidate = _masked(raw.clamp(-1, 1), mask)
+            torch.mul(_thirds(grad), _shifted(state) - _thirds(candidate), out=_thirds(update_grad))
             kept_grad = grad * update
-            candidate_grad = grad - kept_grad if mask is None else (grad - kept_grad).mul_(mask)
-            clip_backward(candidate_grad, raw, -1, 1, grad_input=raw_grad)
+            clip_backward(_masked(grad - kept_grad, mask), raw, -1, 1, grad_input=raw_grad)
             if costs:
                 gate_excess, excess = _excesses(raw_gates, raw)
                 raw_grad.addcmul_(excess.sign_(), cost_grad)
