@@ -5,11 +5,11 @@ command prints under `--json`.
 """
 
 from seqarena.api.catalogue import info
-from seqarena.api.catalogue import list_names as list
+from seqarena.api.catalogue import list_names as _list_names
 from seqarena.api.checks import check
 from seqarena.api.data import data
 from seqarena.api.experiments import compare, run
-from seqarena.api.experiments import evaluate as eval
+from seqarena.api.experiments import evaluate as _evaluate
 from seqarena.api.prediction import predict
 from seqarena.api.profiling import profile
 from seqarena.api.reports import report
@@ -17,6 +17,9 @@ from seqarena.api.scoring import export, score
 from seqarena.api.submission import submission
 from seqarena.core.errors import CheckFailed, InputError, SeqarenaError
 from seqarena.core.version import __version__
+
+# Public too, but a star import must not hide the built-ins of these names.
+eval, list = _evaluate, _list_names
 
 __all__ = [
     "CheckFailed",
@@ -26,10 +29,8 @@ __all__ = [
     "check",
     "compare",
     "data",
-    "eval",
     "export",
     "info",
-    "list",
     "predict",
     "profile",
     "report",
