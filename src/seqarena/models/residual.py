@@ -21,6 +21,8 @@ class Block(nn.Module):
     The mixer is called as `mixer(x, lengths)`, and must keep the padding out of the real positions.
     """
 
+    other_entrances = ("last",)
+
     def __init__(
         self, mixer: nn.Module, width: int, feedforward: int, dropout: Dropout, norm: Norm, prenorm: bool
     ) -> None:

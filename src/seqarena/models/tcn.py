@@ -40,6 +40,8 @@ class NormalisedConvolution(nn.Module):
 
 
 class Level(nn.Module):
+    other_entrances = ("both_ways",)
+
     def __init__(self, inputs: int, channels: int, kernel_size: int, dropout: Dropout, init_std: float | None) -> None:
         super().__init__()
         self.lag = kernel_size - 1

@@ -8,7 +8,6 @@ from torch import nn
 from torch.utils.checkpoint import checkpoint
 
 _CONTAINERS = (nn.ModuleList, nn.Sequential)
-_ENTRANCES = ("forward", "last", "step", "both_ways")
 
 
 def residual_blocks(module: nn.Module) -> list[nn.Module]:
@@ -26,7 +25,13 @@ def residual_blocks(module: nn.Module) -> list[nn.Module]:
 
 @contextmanager
 def recomputing(blocks: Sequence[nn.Module]) -> Iterator[None]:
-    wrapped = [(block, name) for block in blocks for name in _ENTRANCES if hasattr(type(block), name)]
+    """A block that is entered otherwise than by `forward` and `step` names those methods in `other_entrances`."""
+    wrapped = [
+        (block, name)
+        for block in blocks
+        for name in ("forward", "step", *getattr(block, "other_entrances", ()))
+        if hasattr(type(block), name)
+    ]
     for block, name in wrapped:
         vars(block)[name] = partial(checkpoint, getattr(block, name), use_reentrant=False)
     try:
