@@ -80,6 +80,16 @@ def test_a_module_and_an_entry_point_serve_too(here, monkeypatch):
     assert "own" in [entry["name"] for entry in seqarena.list("models")]
 
 
+def test_a_task_from_an_entry_point_is_listed_described_and_trained(here, monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "examples")
+    point = EntryPoint("first", "first_symbol:examples", "seqarena.tasks")
+    monkeypatch.setattr("seqarena.core.plugins.entry_points", lambda group: [point] * (group == point.group))
+    assert {"name": "first", "summary": "Plug-in first_symbol:examples"} in seqarena.list("tasks")
+    described = seqarena.info("first")
+    assert (described["fields"]["task.length"]["default"], described["metrics"][0]) == (20, "accuracy")
+    assert seqarena.run("first", "gru", preset="quick", steps=1)["results"]["test"]["count"] == 200
+
+
 def test_editing_the_file_or_what_it_imports_starts_a_new_run(here):
     Path("sizes.py").write_text("BIAS = True\n")
     Path("mine.py").write_text(HEADER + "from sizes import BIAS\nbuild = lambda width: nn.Linear(width, width, BIAS)\n")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from seqarena.api.documents import Document
 from seqarena.core.errors import unknown_name
 from seqarena.core.plugins import advertised
-from seqarena.core.registry import MODEL_ENTRY_POINTS, MODELS, TASKS
+from seqarena.core.registry import MODEL_ENTRY_POINTS, MODELS, TASK_ENTRY_POINTS, TASKS
 from seqarena.presets import library
 from seqarena.presets.overrides import merge
 
@@ -16,11 +16,10 @@ if TYPE_CHECKING:
 
 def list_names(kind: str) -> list[Document]:
     """The `name` and `summary` of each of the "tasks", "models" or "suites"."""
-    if kind == "tasks":
-        summaries = {name: entry.summary for name, entry in TASKS.items()}
-    elif kind == "models":
-        summaries = {name: entry.summary for name, entry in MODELS.items()}
-        summaries |= {n: f"Plug-in {place}" for n, place in advertised(MODEL_ENTRY_POINTS).items() if n not in MODELS}
+    if kind in ("tasks", "models"):
+        ours, group = (TASKS, TASK_ENTRY_POINTS) if kind == "tasks" else (MODELS, MODEL_ENTRY_POINTS)
+        summaries = {name: entry.summary for name, entry in ours.items()}
+        summaries |= {name: f"Plug-in {place}" for name, place in advertised(group).items() if name not in ours}
     elif kind == "suites":
         summaries = {name: suite.summary for name, suite in library.suites().items()}
     else:
@@ -38,24 +37,30 @@ def info(name: str) -> Document:
         return _model(name) | as_suite  # "tcn" is both
     if suite:
         return {"name": name, "kind": "suite", "summary": suite.summary} | as_suite
+    if name in advertised(TASK_ENTRY_POINTS):
+        return _task(name)
     raise unknown_name("task, model or suite", name, [*TASKS, *MODELS, *library.suites()])
 
 
 def _task(name: str) -> Document:
     from seqarena.core.recipe import Recipe
+    from seqarena.core.task import Resources
+    from seqarena.tasks.lookup import find_task
 
-    kind = TASKS[name].load()
+    found = find_task(name)
+    kind, presets = found.kind, found.presets
+    scored = kind if name in TASKS else kind(kind.Fields(), Resources())  # a plug-in's metrics follow from its data
     return {
         "name": name,
         "kind": "task",
-        "summary": TASKS[name].summary,
+        "summary": TASKS[name].summary if name in TASKS else "Plug-in",
         "description": " ".join((inspect.getdoc(kind) or "").split()),
-        "metrics": [metric.name for metric in kind.metrics],
-        "baseline": kind.baseline,
-        "input": getattr(kind, "input_form", None),
+        "metrics": [metric.name for metric in scored.metrics],
+        "baseline": scored.baseline,
+        "input": getattr(scored, "input_form", None),
         "fields": _fields(kind.Fields, "task") | _fields(Recipe, "train"),
-        "presets": {preset: merge(library.preset_layers(name, preset, "")[0]) for preset in library.PRESETS},
-        "published": library.published(name),
+        "presets": {preset: merge(library.preset_layers(presets, preset, "")[0]) for preset in library.PRESETS},
+        "published": library.published(presets),
     }
 
 

@@ -66,6 +66,7 @@ HUB_ADAPTERS = {
     "image-classification": Entry("models.hub.images:HubImageClassifier", "an image classifier"),
 }
 MODEL_ENTRY_POINTS = "seqarena.models"
+TASK_ENTRY_POINTS = "seqarena.tasks"
 MODELS = {
     "tcn": Entry("models.tcn:TcnBackbone", "Temporal convolutional network (Bai et al. 2018)"),
     "lstm": Entry("models.recurrent:Lstm", "Long short-term memory (Hochreiter and Schmidhuber 1997)"),

@@ -8,12 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 from seqarena.core.errors import InputError, unknown_name
 from seqarena.core.plugins import Plugin, advertised, live_plugin, load_plugin
-from seqarena.core.registry import SUITES, TASKS
+from seqarena.core.registry import SUITES, TASK_ENTRY_POINTS, TASKS
 
 if TYPE_CHECKING:
     from seqarena.core.task import Task
 
-TASK_ENTRY_POINTS = "seqarena.tasks"
 TaskName = str | os.PathLike[str] | Callable[..., Any]
 
 
