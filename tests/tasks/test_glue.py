@@ -171,6 +171,11 @@ def test_masked_windows_are_the_text_in_order_with_berts_shares(tmp_path):
     assert not np.array_equal(first, second)
 
 
+def test_the_warning_about_cut_examples_counts_both_sets_of_mnli(tiny_data):
+    (warning,) = make_task("glue-mnli", tiny_data, length=8).warnings("test")
+    assert warning.startswith("16 of the 16 test examples")
+
+
 def test_all_nine_train_and_make_a_submission(here, tiny_data):
     runs = seqarena.compare("glue", "bert", preset="quick", seeds=1, steps=60, set=SMALL, data_dir=tiny_data)["runs"]
     results = {run["task"]: run["results"] for run in runs}

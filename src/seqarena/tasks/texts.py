@@ -128,7 +128,7 @@ class TextTask(EncoderTask[T], Answerable):
         return {"length": self.settings.length, "tokeniser": self.tokenizer.description}
 
     def warnings(self, split: str) -> list[str]:
-        rows = self.texts(split).rows
+        rows = [row for name in self.eval_sets(split, None) for row in self.texts(name).rows]
         cut = sum(was_cut for _, _, was_cut in self.tokenizer.rows(rows, self.settings.length))
         share = f"{cut:,} of the {len(rows):,} {split} examples ({cut / len(rows):.1%})"
         return [f"{share} are cut to {self.settings.length:,} tokens"] if cut else []
