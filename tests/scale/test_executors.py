@@ -81,6 +81,13 @@ def test_a_layer_that_keeps_crashing_costs_only_its_own_run_and_a_preemption_not
     assert "SIGSEGV" in crashed["message"]
 
 
+def test_a_run_that_serves_two_points_of_a_sweep_is_recorded_at_both(here):
+    options = {"preset": "quick", "seeds": 1, "steps": 1, "set": SHORT_ADDING, "workers": 1}
+    seqarena.compare("adding", "gru", sweep=["params=2000,2001"], **options)
+    (run,) = find_runs(here / "runs")
+    assert sorted(record.setup.sweep.value for record in run.record.in_each_table) == [2000, 2001]
+
+
 def test_ctrl_c_makes_the_workers_save(here):
     arguments = ["compare", "adding", "--models", "gru", "--preset", "quick", "--steps", "1000000", "--workers", "1"]
     command = subprocess.Popen(

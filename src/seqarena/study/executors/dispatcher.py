@@ -74,13 +74,15 @@ class Dispatcher(Runner):
         if due:
             self._see_through(list(due.values()))
         return [
-            self._collect(each, errand, errand.record.id in due) for each, errand in zip(wanted, errands, strict=True)
+            self._collect(each, errand, due.get(errand.record.id)) for each, errand in zip(wanted, errands, strict=True)
         ]
 
-    def _collect(self, wanted: Wanted, errand: Errand, was_sent: bool) -> StoredRun:
-        if was_sent:
+    def _collect(self, wanted: Wanted, errand: Errand, sent: Errand | None) -> StoredRun:
+        """A run that has finished for another errand is not trained again, but its record learns of this one."""
+        if sent is not None:
             run = self._stored(errand)
-            return StoredRun(run.folder, run.record.updated(label=errand.record.label, setup=errand.record.setup))
+            if sent is errand or run.record.status not in FINAL:
+                return StoredRun(run.folder, run.record.updated(label=errand.record.label, setup=errand.record.setup))
         run = train_run(wanted.plan, errand.record, errand.out, self.device, errand.title, True, errand.tensorboard)
         self.announce(errand.title, run)
         return run
