@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from support import EXAMPLE_LAYER, SHORT_ADDING, cli, cli_json, record_of
+from support import EXAMPLE_LAYER, SHORT_ADDING, SHORT_ALGORITHM, cli, cli_json, record_of
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import seqarena
@@ -17,6 +17,7 @@ from seqarena.study.assembling import comparison
 from seqarena.study.search_space import Choice, Range
 from seqarena.study.study import read_lists
 from seqarena.tasks.adding import Adding
+from seqarena.training.gradients import Gradients
 from seqarena.training.loop import Trainer
 
 SMALL = {"preset": "quick", "params": 300, "set": SHORT_ADDING}
@@ -133,6 +134,41 @@ def test_a_time_budget_becomes_steps_once(here, monkeypatch):
         3,
         3,
     ]
+
+
+def test_a_time_budget_from_another_device_brings_a_warning(here, monkeypatch, capsys):
+    monkeypatch.setattr("seqarena.study.executors.runner.measure_pace", lambda *_: pace.Pace(1, 0, 0))
+    for warned in (False, False, True):
+        if warned:
+            (path,) = (here / "runs/budgets").glob("*.json")
+            path.write_text(path.read_text().replace('"cpu"', '"cuda"'))
+        seqarena.compare("adding", "gru", seconds=2, seeds=1, device="cpu", **SMALL)
+        assert ("2 steps were timed on cuda" in capsys.readouterr().err) == warned
+
+
+def test_a_curriculum_is_timed_at_its_last_stage(here, monkeypatch):
+    lengths, add_up = [], Gradients.add_up
+
+    def watched(self, batches):
+        lengths.append(max(batch.inputs.shape[1] for batch in batches))
+        add_up(self, batches)
+
+    monkeypatch.setattr(Gradients, "add_up", watched)
+    fields = SHORT_ALGORITHM | {"train.curriculum": 0.1, "task.length": 20, "task.test_lengths": [20]}
+    seqarena.compare("bit-copy", "dngpu", preset="quick", set=fields, dry_run=True)
+    timed, lengths[:] = lengths[:5], []
+    seqarena.run("bit-copy", "dngpu", preset="quick", set=fields, steps=5)
+    assert sum(timed) > 1.5 * sum(lengths)
+
+
+def test_an_evaluation_stays_in_its_sweep_unless_it_changes_the_task(here):
+    options = {"preset": "quick", "seeds": 1, "steps": 1, "set": SHORT_ADDING, "split": "valid"}
+    runs = seqarena.compare("adding", "gru", sweep=["params=2k,8k"], **options)["runs"]
+    for run in runs:
+        seqarena.eval(run["path"], split="test")
+    seqarena.eval(runs[0]["path"], set={"task.length": 33})
+    points = sorted(str(run.record.setup.sweep) for run in find_runs(here / "runs") if run.record.trained_as)
+    assert points == ["None", "params=2000", "params=8000"]
 
 
 def test_sweeps_over_a_tasks_setting_and_over_size(here):

@@ -92,7 +92,9 @@ def run_all(study: Study) -> list[StoredRun]:
 
 def _within_time(prepared: Prepared, seconds: float, runner: Runner) -> Prepared:
     order, plan, space = prepared
-    steps = steps_in(seconds, plan, runner.study.out, runner.team, partial(runner.step_seconds, order, plan))
+    study, timer = runner.study, partial(runner.step_seconds, order, plan)
+    device = (study.device or "auto").partition(":")[0] if study.placement else runner.device.type
+    steps = steps_in(seconds, plan, study.out, runner.team, None if device == "auto" else device, timer)
     order = order.amended({"train.steps": steps}, budget_seconds=seconds)
     return Prepared(
         order, replace(plan, recipe=plan.recipe.model_copy(update={"steps": steps}), setup=order.setup), space

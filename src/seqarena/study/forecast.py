@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from seqarena.study.budget import budget_file, stored_steps
+from seqarena.study.budget import budget_file, stored_budget
 from seqarena.study.comparison import planning_device, prepare
 from seqarena.study.pace import measure_pace
 from seqarena.study.planning import Plan
@@ -35,8 +35,8 @@ def _row(plan: Plan, study: Study, device: torch.device) -> dict[str, Any]:
     steps, seconds = recipe.steps, None
     if pace is not None:
         if study.seconds is not None:
-            kept = stored_steps(budget_file(study.seconds, plan, study.out))
-            steps = kept or max(1, round(study.seconds / pace.step_seconds))
+            kept = stored_budget(budget_file(study.seconds, plan, study.out))
+            steps = kept.steps if kept else max(1, round(study.seconds / pace.step_seconds))
         valid, scored = task.size("valid"), task.size(scope.split)
         validated = min(recipe.validations, max(steps, 1)) * min(valid, recipe.valid_limit or valid)
         training = steps * pace.step_seconds + validated * pace.example_seconds

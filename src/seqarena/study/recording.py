@@ -3,7 +3,7 @@
 import torch
 
 from seqarena.runs.folder import StoredRun
-from seqarena.runs.record import Component, RunRecord, Scoring, Spec
+from seqarena.runs.record import Component, RunRecord, Scoring, Setup, Spec
 from seqarena.runs.tensors import hash_tensors
 from seqarena.study.planning import Plan
 from seqarena.training import machine
@@ -47,7 +47,7 @@ def new_record(
         model_reference=architecture.reference,
         task_reference=plan.found.reference,
         pretrained=source.record.pretrained if source else plan.start.origin if plan.start else architecture.origin,
-        setup=source.record.setup.model_copy(update={"command": None, "sweep": None}) if source else plan.setup,
+        setup=_inherited(source.record, spec) if source else plan.setup,
         parameters=plan.parameters,
         receptive_field=plan.receptive_field,
         warnings=plan.warnings + task.warnings(plan.scope.split),
@@ -59,6 +59,12 @@ def new_record(
 def first_record(plan: Plan, seed: int, device: torch.device) -> RunRecord:
     """Of a training run."""
     return new_record(plan, seed, ["train", "valid", plan.scope.split], device)
+
+
+def _inherited(source: RunRecord, evaluation: Spec) -> Setup:
+    """An evaluation stays at its run's point of a sweep, unless it changes the task."""
+    point = source.setup.sweep if evaluation.task == source.spec.task else None
+    return source.setup.model_copy(update={"command": None, "sweep": point})
 
 
 def _training_range(plan: Plan) -> dict[str, int]:
