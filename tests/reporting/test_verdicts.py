@@ -158,8 +158,8 @@ def test_the_audit_finds_each_inequality_and_the_verdict_carries_it(change, topi
 def test_under_a_time_budget_steps_may_differ_but_time_may_not():
     timed = Setup(budget_seconds=10)
     a = runs("a", around(0.9), setup=timed)
-    assert not unfair(a + runs("b", around(0.8), setup=timed, train={"steps": 900}))
-    assert "took 10 s to 40 s" in unfair(a + runs("b", around(0.8), setup=timed, cost={"train_seconds": 40}))["budget"]
+    assert not unfair(a + runs("b", around(0.8), setup=timed, train={"steps": 900}, cost={"train_seconds": 11}))
+    assert "took 10 s to 12 s" in unfair(a + runs("b", around(0.8), setup=timed, cost={"train_seconds": 12}))["budget"]
 
 
 def test_the_audit_shows_tuning_and_sizes_without_embeddings():

@@ -11,8 +11,7 @@ from seqarena.reporting.wording import NOTHING, counted, listed, setting
 from seqarena.runs.outcome import number
 from seqarena.runs.record import Tuning
 
-_SPREAD = 1.11  # two sizes that are each within 5% of one target
-_TIME_SPREAD = 1.5  # a time budget becomes steps through a short measurement
+_SPREAD = 1.11  # two costs that are each within 5% of one target
 
 
 @dataclass(frozen=True)
@@ -135,14 +134,14 @@ def _by_value(values: Mapping[str, str]) -> str:
     return "; ".join(groups[:6]) + f"; and {len(groups) - 6} more" * (len(groups) > 6)
 
 
-def _within(values: Sequence[float], spread: float) -> bool:
-    return not values or max(values) <= spread * min(values)
+def _about_equal(values: Sequence[float]) -> bool:
+    return not values or max(values) <= _SPREAD * min(values)
 
 
 def _sizes(rows: Sequence[Row]) -> Iterator[Finding]:
     sizes = [row.first.parameters for row in rows]
     span = f"{min(sizes):,}" + f" to {max(sizes):,}" * (len(set(sizes)) > 1)
-    if _within(sizes, _SPREAD):
+    if _about_equal(sizes):
         yield Finding("size", True, f"Sizes are equal: {span} parameters.")
     else:
         yield Finding("size", False, f"Sizes are not equal: {span} parameters. --params makes them so.")
@@ -153,12 +152,13 @@ def _budgets(rows: Sequence[Row]) -> Iterator[Finding]:
     if len(allowances) == 1 and (allowed := allowances.pop()) is not None:
         spent = [seconds for row in rows if (seconds := training_seconds(row))]
         took = f" The runs took {duration(min(spent))} to {duration(max(spent))}." if spent else ""
-        fair = _within(spent, _TIME_SPREAD)
+        fair = _about_equal(spent)
         claim = "Budgets are equal in training time" if fair else "Budgets were meant to be equal in training time"
-        yield Finding("budget", fair, f"{claim}: {duration(allowed)} each, so steps differ by design.{took}")
+        fix = "" if fair else " To time the steps again, delete OUT/budgets and rerun on an idle machine."
+        yield Finding("budget", fair, f"{claim}: {duration(allowed)} each, so steps differ by design.{took}{fix}")
         return
     targets = {row.label: seen for row in rows if (seen := _targets(row))}
-    if len({steps(row) for row in rows}) == 1 and _within(list(targets.values()), _SPREAD):
+    if len({steps(row) for row in rows}) == 1 and _about_equal(list(targets.values())):
         yield Finding("budget", True, f"Budgets are equal: {counted(steps(rows[0]), 'step')} each.")
         return
     budgets = {row.label: counted(steps(row), "step") for row in rows}
