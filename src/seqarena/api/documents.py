@@ -20,15 +20,19 @@ def run_document(run: "StoredRun") -> Document:
         "architecture": record.spec.model.name,
         "seed": record.spec.seed,
         "parameters": record.parameters,
+        "form": record.form,
+        "width": record.width,
+        "layers": record.layers,
         "selected_step": record.selected_step,
         "data": {
             split: provenance.model_dump() for split, provenance in (record.training.data | record.spec.data).items()
         },
         "context": record.scoring.context,
-        "steps": record.training.train.get("steps"),
+        "steps": record.steps,
         "pretrained": record.pretrained,
         **record.setup.model_dump(include={"tuning", "sweep"}),
         "influence": record.influence and record.influence.model_dump(),
         "warnings": record.warnings,
         "results": {name: result.model_dump() for name, result in record.results.items()},
+        "failed_sets": record.failed_sets,
     }

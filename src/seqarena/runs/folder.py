@@ -14,11 +14,13 @@ from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
 from seqarena.core.console import warn
-from seqarena.core.errors import InputError, newer_format
+from seqarena.core.errors import InputError, describe, newer_format
 from seqarena.core.files import require_writable, write_text
 from seqarena.runs.record import FINAL, FORMAT_VERSION, RunRecord, Spec
+from seqarena.runs.upgrade import upgrade_record
 
 RECORD = "record.json"
+FITTED, FITTED_VERSION = "fitted.json", 1
 OUT_FIX = "Choose another with --out."
 
 
@@ -94,25 +96,27 @@ class RunFolder:
 
     def read(self) -> RunRecord:
         try:
-            return RunRecord.model_validate(self._read_versioned(RECORD))
+            return RunRecord.model_validate(upgrade_record(self._read_versioned(RECORD, FORMAT_VERSION)))
         except ValidationError as error:
             problem = error.errors()[0]
             raise self._damaged(RECORD, f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}") from None
+        except (KeyError, TypeError, AttributeError, ValueError) as error:
+            raise self._damaged(RECORD, describe(error)) from None
 
     def write(self, record: RunRecord) -> None:
         write_text(self.path / RECORD, record.model_dump_json(indent=1) + "\n")
 
     def read_fitted(self) -> dict[str, Any] | None:
-        return self._read_versioned("fitted.json")["fitted"] if (self.path / "fitted.json").exists() else None
+        return self._read_versioned(FITTED, FITTED_VERSION)["fitted"] if (self.path / FITTED).exists() else None
 
     def write_fitted(self, fitted: dict[str, Any]) -> None:
         if fitted:
-            write_text(self.path / "fitted.json", json.dumps({"format_version": FORMAT_VERSION, "fitted": fitted}))
+            write_text(self.path / FITTED, json.dumps({"format_version": FITTED_VERSION, "fitted": fitted}))
 
-    def _read_versioned(self, name: str) -> dict[str, Any]:
+    def _read_versioned(self, name: str, newest: int) -> dict[str, Any]:
         try:
             content = json.loads((self.path / name).read_bytes())
-            newer = content["format_version"] > FORMAT_VERSION
+            newer = content["format_version"] > newest
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise self._damaged(name, str(error)) from None
         if newer:

@@ -10,9 +10,10 @@ from seqarena.core.provenance import Provenance
 from seqarena.core.recipe import RUNTIME_FIELDS
 from seqarena.core.registry import MODELS, SGCONV_HYBRIDS
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
-Status = Literal["running", "interrupted", "done", "diverged", "out_of_memory", "failed"]
+Form = Literal["layers", "networks"]
+Status = Literal["running", "interrupted", "paused", "done", "diverged", "out_of_memory", "failed"]
 # The same command would end the same way again. The other outcomes may depend on the machine, so they are retried.
 FINAL: tuple[Status, ...] = ("done", "diverged")
 
@@ -80,6 +81,8 @@ class Validation(Part):
     result: Result
     stage: int | None = None
     """How far the curriculum had come."""
+    progress: float | None = None
+    """The share of the budget, in steps or in seconds, that was spent."""
 
 
 class Scoring(Part):
@@ -106,6 +109,8 @@ class Trace(Part):
 
 
 class Cost(Part):
+    steps: int | None = None
+    """Those taken. Under a budget in seconds, the recipe does not say."""
     train_targets: int = 0
     """How many targets training has scored: a budget that batch sizes and strides cannot disguise."""
     train_seconds: float = 0.0
@@ -120,6 +125,8 @@ class Trial(Part):
     score: float | None
     """The first metric on validation; None if the trial diverged or failed."""
     run: str
+    share: float = 1.0
+    """Of a full run, after which `score` was read. Less than 1 for a rate that was dropped early."""
 
 
 class Tuning(Part):
@@ -130,6 +137,8 @@ class Tuning(Part):
     trials: list[Trial]
     best: int
     """An index into `trials`."""
+    kind: Literal["rate", "wide"] = "wide"
+    """The default search of the learning rate, whose number of trials depends on the scores, or that of --trials."""
 
 
 class SweepPoint(Part):
@@ -150,8 +159,12 @@ class Setup(Part):
     is_trial: bool = False
     """Trials are never results, and reports leave them out."""
     budget_seconds: float | None = None
-    """The training time that was converted into its steps."""
+    budget_flops: float | None = None
     sweep: SweepPoint | None = None
+    form: Form | None = None
+    """What the command compared. Among `networks`, a model that exists only as a layer still stands in the stack."""
+    asked: dict[str, Any] = {}
+    """What the user chose for this entrant: fields by their dotted names, and params, form, trials, seconds, flops."""
 
 
 class Influence(Part):
@@ -189,11 +202,19 @@ class RunRecord(Part):
     parameters: int
     embedding_parameters: int | None = None
     receptive_field: int | None
+    stack: dict[str, Any] | None = None
+    """What stands around a layer; None for a network of its own."""
+    declared: dict[str, Any] = {}
+    """The settings, by their dotted names, that the method needs in order to be itself."""
+    one_way: bool = False
+    """Whether it only looks back on a task that reads both ways."""
     warnings: list[str]
     scoring: Scoring
     history: list[Validation] = []
     selected_step: int | None = None
     results: dict[str, Result] = {}
+    failed_sets: dict[str, str] = {}
+    """Further sets that could not be scored, each with the cause."""
     trace: Trace | None = None
     influence: Influence | None = None
     cost: Cost = Cost()
@@ -208,6 +229,28 @@ class RunRecord(Part):
     def training(self) -> Spec:
         """How the weights came about."""
         return self.trained_as or self.spec
+
+    @property
+    def form(self) -> Form:
+        return self.setup.form or ("networks" if self.stack is None else "layers")
+
+    @property
+    def width(self) -> int | None:
+        return self.spec.model.settings.get("width")
+
+    @property
+    def layers(self) -> int | None:
+        """The depth, in the stack's blocks or in the network's own unit."""
+        settings = self.spec.model.settings
+        if self.stack is not None:
+            return int(self.stack["blocks"])
+        if not self.is_built_in and settings.get("blocks") == 0:
+            return None
+        return settings.get("layers") or settings.get("levels") or sum(settings.get("depths") or ()) or None
+
+    @property
+    def steps(self) -> int | None:
+        return self.training.train.get("steps") if self.cost.steps is None else self.cost.steps
 
     @property
     def is_built_in(self) -> bool:
