@@ -33,7 +33,7 @@ def info(name: str) -> Document:
     as_suite = {"suite": vars(suite)} if suite else {}
     if name in TASKS:
         return _task(name)
-    if name in MODELS or ":" in name or name.endswith(".py") or name in advertised(MODEL_ENTRY_POINTS):
+    if name in MODELS or ":" in name or name.endswith(".py") or "+" in name or name in advertised(MODEL_ENTRY_POINTS):
         return _model(name) | as_suite  # "tcn" is both
     if suite:
         return {"name": name, "kind": "suite", "summary": suite.summary} | as_suite
@@ -72,6 +72,7 @@ def _model(name: str) -> Document:
     # Such a task would have every field that a model can have.
     fields = architecture.fields(Signature(Tokens(2), Tokens(2), max_length=1, pooled=True))
     summary = MODELS[name].summary if name in MODELS else "Pretrained" if architecture.pretrained else "Plug-in"
+    summary = summary if architecture.foreign or architecture.pretrained or name in MODELS else "Hybrid"
     return {"name": architecture.name, "kind": "model", "summary": summary, "fields": _fields(fields, "model")}
 
 

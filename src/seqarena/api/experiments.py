@@ -23,6 +23,8 @@ def run(
     seed: int = 0,
     steps: int | None = None,
     seconds: float | None = None,
+    flops: float | None = None,
+    form: str | None = None,
     trials: int | None = None,
     search: Overrides | None = None,
     set: Overrides | None = None,
@@ -53,7 +55,7 @@ def run(
     study = assembling.single_run(
         task, model, preset=preset, params=params, seed=seed, steps=steps, seconds=seconds, trials=trials,
         search=search, set=set, config=config, data_dir=data_dir, out=out, split=split, limit=limit, device=device,
-        force=force, tensorboard=tensorboard,
+        force=force, tensorboard=tensorboard, flops=flops, form=form,
         executor=executor, workers=workers, address=address, slurm=slurm, timeout=timeout,
     )  # fmt: skip
     if dry_run:
@@ -106,6 +108,8 @@ def compare(
     seed: int | None = None,
     steps: int | None = None,
     seconds: float | None = None,
+    flops: float | None = None,
+    form: str | None = None,
     trials: int | None = None,
     search: Overrides | None = None,
     sweep: Overrides | None = None,
@@ -130,12 +134,14 @@ def compare(
 
     `tasks` may instead be a study file, which the other arguments override. `models` is "a,b", a list, or a map from
     labels to models; a suite has its own to fall back on. Fields under `models.LABEL.` apply to one entrant. `sweep`
-    repeats it all for each value of a field, as in `{"task.length": [100, 200]}`. The rest are as for `run`.
+    repeats it all for each value of a field, as in `{"task.length": [100, 200]}`. Every entrant gets the same
+    recipe and a search of the learning rate, which `trials=0` switches off. `form` is "layers" or "networks". The rest
+    are as for `run`.
     """
     study, names = assembling.comparison(
         tasks, models, preset=preset, params=params, seeds=seeds, seed=seed, steps=steps, seconds=seconds,
         trials=trials, search=search, sweep=sweep, set=set, config=config, data_dir=data_dir, out=out, split=split,
-        limit=limit, device=device, force=force, tensorboard=tensorboard,
+        limit=limit, device=device, force=force, tensorboard=tensorboard, flops=flops, form=form,
         executor=executor, workers=workers, address=address, slurm=slurm, timeout=timeout,
     )  # fmt: skip
     if dry_run:

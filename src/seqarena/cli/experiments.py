@@ -19,6 +19,8 @@ def run(
     seed: Annotated[int, Option(metavar="N", help="Decides the initial weights, data order and dropout.")] = 0,
     steps: options.Steps = None,
     seconds: options.Seconds = None,
+    flops: options.Flops = None,
+    form: options.Form = None,
     trials: options.Trials = None,
     search: options.Search = None,
     fields: options.Set = None,
@@ -46,6 +48,7 @@ def run(
             search=search, set=fields, config=config, data_dir=data_dir, out=out, split=split, limit=limit,
             device=device, force=force, dry_run=dry_run, tensorboard=tensorboard, save_predictions=save_predictions,
             executor=executor, workers=workers, address=address, slurm=slurm, timeout=timeout, show=not json,
+            flops=flops, form=form,
         ),
         json,
     )  # fmt: skip
@@ -63,6 +66,8 @@ def compare(
     seed: Annotated[int | None, Option(metavar="N", help="The first of those seeds. Default: 0.")] = None,
     steps: options.Steps = None,
     seconds: options.Seconds = None,
+    flops: options.Flops = None,
+    form: options.Form = None,
     trials: options.Trials = None,
     search: options.Search = None,
     sweep: Annotated[
@@ -85,14 +90,14 @@ def compare(
     tensorboard: options.Tensorboard = False,
     json: options.Json = False,
 ) -> None:
-    """Compare models at equal size over several seeds, and write an HTML report."""
+    """Compare models with one size, recipe and search of the rate, over several seeds, and write an HTML report."""
     document = answer(
         lambda: seqarena.compare(
             tasks, ",".join(models) if models else None, preset=preset, params=params, seeds=seeds, seed=seed,
             steps=steps, seconds=seconds, trials=trials, search=search, sweep=sweep, set=fields, config=config,
             data_dir=data_dir, out=out, split=split, limit=limit, device=device, force=force, dry_run=dry_run,
             tensorboard=tensorboard, executor=executor, workers=workers, address=address, slurm=slurm, timeout=timeout,
-            show=not json,
+            flops=flops, form=form, show=not json,
         ),
         json,
     )  # fmt: skip

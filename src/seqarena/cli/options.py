@@ -27,10 +27,19 @@ Device = Annotated[str | None, Option(metavar="NAME", help="cpu, cuda, cuda:N or
 Force = Annotated[bool, Option("--force", help="Start again, even if it has finished before.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON document; progress stays on standard error.")]
 MovedModel = Annotated[str | None, Option(metavar="FILE:NAME", help="The run's plug-in, if it has moved.")]
-Seconds = Annotated[
-    float | None, Option(metavar="S", help="Equal training time instead of equal steps; converted once into steps.")
+Seconds = Annotated[float | None, Option(metavar="S", help="Equal training time instead of equal steps.")]
+Flops = Annotated[float | None, Option(metavar="N", help="Equal training FLOPs instead of equal steps, such as 1e13.")]
+Form = Annotated[
+    str | None,
+    Option(
+        metavar="NAME",
+        help="layers, all in one stack, or networks, as published. Default: layers if one is only a layer.",
+    ),
 ]
-Trials = Annotated[int | None, Option(metavar="N", help="Tune each model for this many trials, on validation only.")]
+Trials = Annotated[
+    int | None,
+    Option(metavar="N", help="A wider search of N trials, on validation; 0 for no search, even of the rate."),
+]
 Search = Annotated[
     list[str] | None,
     Option(metavar="FIELD=VALUES", help="What trials vary: 0..0.5, log:1e-4..1e-2, 2,3,4 or none; repeatable."),
@@ -41,7 +50,8 @@ SavePredictions = Annotated[
     str | None, Option(metavar="FILE", help="Also write the predictions, in the form that `score` reads.")
 ]
 Executor = Annotated[
-    str | None, Option(metavar="NAME", help="Run several at once: local, ray or slurm. Default: one by one, here.")
+    str | None,
+    Option(metavar="NAME", help="Run several at once: local, ray or slurm. Default: local, if that is faster."),
 ]
 Workers = Annotated[int | None, Option(metavar="N", help="Runs at once. Default: one for each GPU or core.")]
 Address = Annotated[str | None, Option(metavar="HOST:PORT", help="The Ray cluster to join. Default: start one here.")]

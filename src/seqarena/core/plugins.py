@@ -1,5 +1,7 @@
 """Imports a user's object from `file.py:name`, `package.module:name` or an entry point."""
 
+import os
+import re
 import sys
 import traceback
 from collections.abc import Callable, Collection, Mapping
@@ -17,6 +19,8 @@ from seqarena.core.errors import InputError, describe, unknown_name
 from seqarena.core.hashing import fingerprint
 from seqarena.core.source_identity import is_installed, local_sources, object_fingerprint
 
+_FIRST_PART = re.compile(r"([\w-]+|.+?:[\w.]+)\+(.+)")
+
 
 @dataclass(frozen=True)
 class Plugin:
@@ -33,6 +37,15 @@ class Plugin:
 def advertised(group: str) -> dict[str, str]:
     """The entry points of installed packages, each as `module:name`."""
     return {point.name: point.value for point in entry_points(group=group)}
+
+
+def hybrid_parts(name: str) -> list[str]:
+    """The layers of `A+B`. A plus sign in the path of a file is no border."""
+    parts, rest = [], name
+    while not os.path.isfile(rest.rpartition(":")[0]) and (match := _FIRST_PART.fullmatch(rest)):  # noqa: PTH113
+        parts.append(match[1])
+        rest = match[2]
+    return [*parts, rest]
 
 
 def load_plugin(reference: str) -> Plugin:

@@ -119,12 +119,19 @@ class Architecture(ABC):
     """Changes whenever the same settings would give another model."""
     family: str
     """The section of a preset that applies to it."""
+    kinds: tuple[str, ...] = ()
+    """Further sections, which address what a model is. They apply in a comparison too."""
+    needs: tuple[str, ...] = ()
+    """The settings of training without which the method is not itself. It keeps its own in a comparison."""
     ignores: tuple[str, ...] = ()
-    """The beginnings of that section's fields that are meant for another member of the family."""
+    """The beginnings of its family's fields that are meant for another member of the family."""
     reference: str | None = None
     """How a later process finds it again; None for an object that lives in this one."""
     has_causal_form = True
     stateful = False
+    """Whether training carries its state from batch to batch by default."""
+    may_carry = False
+    """Whether it can on request, if its layers have a sound `step`."""
     mixes_precision = True
     pretrained = False
     """True if `build` gives weights from the hub, which also fix the model's shape."""
@@ -158,6 +165,10 @@ class Architecture(ABC):
 
     def require_suited_to(self, signature: Signature) -> None:  # noqa: B027
         """Refuse a task that no settings would make possible."""
+
+    def stack(self, settings: Settings) -> dict[str, Any] | None:
+        """What stands around its layer; None for a network of its own."""
+        return None
 
     @abstractmethod
     def fields(self, signature: Signature) -> type[Settings]:

@@ -13,6 +13,8 @@ RUNTIME_FIELDS = {"checkpoint_steps", "checkpoint_seconds", "compile", "recomput
 class Recipe(Settings):
     steps: NonNegativeInt = 1000
     """Optimiser steps."""
+    seconds: Annotated[PositiveFloat | None, ADDED] = None
+    """Train for this long instead, with a schedule that follows the clock; --seconds sets it."""
     batch_size: int = Field(32, ge=1, le=65_536)
     """Examples in a step."""
     optimizer: Literal["adamw", "adamax", "rmsprop", "sgd"] = "adamw"
@@ -85,6 +87,8 @@ class Recipe(Settings):
             for field, names in schedules.items()
             if self.schedule not in names
         }
+        if self.seconds is not None:
+            inactive["steps"] = "train.seconds=none"
         if self.optimizer not in ("adamw", "adamax"):
             inactive["beta2"] = "train.optimizer=adamw or adamax"
         if self.optimizer == "sgd":

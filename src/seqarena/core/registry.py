@@ -7,12 +7,20 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Entry:
-    location: str
+    location: str | None
+    """None for a model that exists only as a layer."""
     summary: str
+    layer: str | None = None
+    """Where a model's layer lies, if it can stand in the stack, in a hybrid and in a host."""
 
     def load(self) -> Any:
-        module, _, attribute = self.location.partition(":")
-        return getattr(import_module(f"seqarena.{module}"), attribute)
+        assert self.location is not None
+        return load(self.location)
+
+
+def load(location: str) -> Any:
+    module, _, attribute = location.partition(":")
+    return getattr(import_module(f"seqarena.{module}"), attribute)
 
 
 SPLITS = ("train", "valid", "test")
@@ -68,14 +76,25 @@ HUB_ADAPTERS = {
 MODEL_ENTRY_POINTS = "seqarena.models"
 TASK_ENTRY_POINTS = "seqarena.tasks"
 MODELS = {
-    "tcn": Entry("models.tcn:TcnBackbone", "Temporal convolutional network (Bai et al. 2018)"),
-    "lstm": Entry("models.recurrent:Lstm", "Long short-term memory (Hochreiter and Schmidhuber 1997)"),
-    "gru": Entry("models.recurrent:Gru", "Gated recurrent unit (Cho et al. 2014)"),
-    "rnn": Entry("models.recurrent:Rnn", "Plain recurrent network with tanh (Elman 1990)"),
-    "transformer": Entry("models.transformer:TransformerBackbone", "Self-attention (Vaswani et al. 2017)"),
-    "sgconv": Entry("models.sgconv:SgconvBackbone", "Structured global convolution (Li et al. 2022)"),
-    "s4": Entry("models.s4:S4Backbone", "Structured state space, diagonal plus low rank (Gu, Goel and Ré 2021)"),
-    "s4d": Entry("models.s4d:S4dBackbone", "Diagonal state space (Gu et al. 2022)"),
+    "tcn": Entry("models.tcn:TcnBackbone", "Temporal convolutional network (Bai et al. 2018)", "models.tcn:TCNLayer"),
+    "lstm": Entry(
+        "models.recurrent:Lstm", "Long short-term memory (Hochreiter and Schmidhuber 1997)", "models.recurrent:LSTM"
+    ),
+    "gru": Entry("models.recurrent:Gru", "Gated recurrent unit (Cho et al. 2014)", "models.recurrent:GRU"),
+    "rnn": Entry("models.recurrent:Rnn", "Plain recurrent network with tanh (Elman 1990)", "models.recurrent:RNN"),
+    "transformer": Entry(
+        "models.transformer:TransformerBackbone",
+        "Self-attention (Vaswani et al. 2017)",
+        "models.transformer:SelfAttention",
+    ),
+    "sgconv": Entry(
+        "models.sgconv:SgconvBackbone", "Structured global convolution (Li et al. 2022)", "models.sgconv:SGConv"
+    ),
+    "s4": Entry(
+        "models.s4:S4Backbone", "Structured state space, diagonal plus low rank (Gu, Goel and Ré 2021)", "models.s4:S4"
+    ),
+    "s4d": Entry("models.s4d:S4dBackbone", "Diagonal state space (Gu et al. 2022)", "models.s4d:S4D"),
+    "identity": Entry(None, "The control: the stack around a layer that mixes nothing", "models.identity:Identity"),
     "neural-gpu": Entry("models.neural_gpu:NeuralGpu", "Stacked convolutional GRUs (Kaiser and Sutskever 2015)"),
     "dngpu": Entry("models.dngpu:Dngpu", "The Neural GPU with diagonal gates (Freivalds and Liepins 2017)"),
     "lstm-attention": Entry("models.lstm_attention:LstmAttention", "LSTM encoder-decoder with attention"),
@@ -87,6 +106,7 @@ MODELS = {
     "convnext": Entry("models.convnext:ConvNext", "Convolutional network for images (Liu et al. 2022)"),
     "sgconvnext": Entry("models.convnext:ConvNext", "ConvNeXt with SGConv in place of its depthwise convolution"),
 }
+LAYERS = {name: entry.layer for name, entry in MODELS.items() if entry.layer}
 
 # Each of these hosts takes any layer, as in `bert+s4d` or `bert+my.py:build`. With SGConv it has a name of its own.
 SGCONV_HYBRIDS = {"bert": "sgconv-bert", "transformer-xl": "sgconv-xl", "convnext": "sgconvnext"}

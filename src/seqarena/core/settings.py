@@ -1,7 +1,8 @@
 """Validated, frozen settings, with errors that name the field and the fix."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, TypeVar
+from dataclasses import dataclass
+from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
@@ -12,6 +13,21 @@ Fraction = Annotated[float, Field(ge=0, le=1)]
 
 ADDED = "added"
 """Annotates a field that came after runs were stored. At its default it is not recorded, so they keep their ids."""
+DECLARED = "declared"
+"""Annotates what a method needs in order to be itself, such as its initialisation. The audit lists it."""
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What a task asks of a model, to which a built-in's defaults adapt."""
+
+    reach: int | None
+    """How many positions it must see."""
+    memory: int | None
+    """For how many steps it must remember, where that is long."""
+    causal: bool
+    fixed: frozenset[str] = frozenset()
+    """The fields that the user has set."""
 
 
 class Settings(BaseModel):
@@ -22,6 +38,13 @@ class Settings(BaseModel):
     def inactive(self) -> dict[str, str]:
         """Fields that the other fields switch off, each with what it would need. Setting one is an error."""
         return {}
+
+    def adapted(self, needs: Needs) -> dict[str, Any]:
+        """The fields to change, so that the model does not lose through a default."""
+        return {}
+
+    def changed(self, **values: Any) -> Self:
+        return type(self).model_validate(self.model_dump(exclude_unset=True) | values)
 
     def recorded(self) -> dict[str, Any]:
         fields = type(self).model_fields.items()

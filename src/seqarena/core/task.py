@@ -18,6 +18,8 @@ from seqarena.core.signature import Signature
 if TYPE_CHECKING:
     from PIL.Image import Image
 
+_LONG = 256  # positions; a text of GLUE is shorter, and every task of Long Range Arena at least as long
+
 
 class Tokenizer(Protocol):
     """A pretrained model's own way of cutting text."""
@@ -127,6 +129,12 @@ class Task(ABC, Generic[S]):
     def reach(self) -> int | None:
         """How many positions a model must see to find the answer; None where more merely helps."""
         return None
+
+    @property
+    def memory(self) -> int | None:
+        """For how many steps a recurrent model must remember in training, where that is long."""
+        signature = self.signature
+        return self.reach or (signature.max_length if signature.pooled and signature.max_length >= _LONG else None)
 
     @abstractmethod
     def provenance(self, split: str) -> Provenance:

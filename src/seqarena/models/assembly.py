@@ -1,7 +1,7 @@
 """Puts an encoder and a head, chosen by the task's kinds, around a backbone."""
 
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import pairwise
 from typing import Any, Literal
 
@@ -78,15 +78,14 @@ class Assembly(Predictor):
         self.steps = backbone.steps and backbone.causal and not (self.pool or paired)
 
     def forward(self, query: Query, state: State | None = None) -> Features:
-        if state is not None and query.continues is not None:
-            state = tuple(torch.where(query.continues.view(-1, *[1] * (s.ndim - 1)), s, 0) for s in state)
         if query.spacing != self._spacing:
             self.backbone.resample(query.spacing)
             self._spacing = query.spacing
         x = self.encoder(query.inputs)
         if self.segments is not None:
             x = x + (self.segments.weight[0] if query.segments is None else self.segments(query.segments))
-        features = self.backbone(x, lengths=query.lengths, state=state, keep=x.shape[1] if self.pool else query.keep)
+        run = self.backbone if query.continues is None else partial(self.backbone.carry, continues=query.continues)
+        features = run(x, lengths=query.lengths, state=state, keep=x.shape[1] if self.pool else query.keep)
         hidden = self.pool(features.hidden, query.lengths) if self.pool else query.read(features.hidden)
         if self.paired:
             hidden = hidden.unflatten(0, (-1, 2)).flatten(1)
@@ -106,11 +105,13 @@ class Assembly(Predictor):
 class Assembled(Architecture):
     """A backbone as a model for any task."""
 
+    kinds = ("assembled",)
+
     def __init__(self, name: str, backbone: type[Backbone]) -> None:
         self.name = self.family = self.reference = name
         self.version = str(backbone.version)
         self.stateful = backbone.stateful
-        self.penalties = backbone.penalties
+        self.penalties, self.needs = backbone.penalties, backbone.needs
         self.has_causal_form = backbone.has_causal_form
         self.mixes_precision = backbone.mixes_precision
         self._pools = backbone.pools

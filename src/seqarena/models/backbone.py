@@ -1,4 +1,4 @@
-"""The contract of a backbone: the part of a model that mixes positions, and that a comparison is about."""
+"""What stands between a task's encoder and its head: the stack of layers, or a whole network as a paper builds it."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 import torch
-from jaxtyping import Float, Int64
+from jaxtyping import Bool, Float, Int64
 from pydantic import Field
 from torch import Tensor, nn
 
@@ -45,11 +45,13 @@ class Backbone(nn.Module, ABC):
     version: ClassVar[int] = 1
     stateful: ClassVar[bool] = False
     """Whether `forward` takes and returns a state, so that training can carry it from batch to batch."""
-    steps: ClassVar[bool] = False
+    steps: bool = False
     """Whether its causal form has a `step`."""
     has_causal_form: ClassVar[bool] = True
     penalties: ClassVar[tuple[str, ...]] = ()
     """The names of those that it returns in training."""
+    needs: ClassVar[tuple[str, ...]] = ()
+    """See `Architecture.needs`."""
     embedding_bound: ClassVar[float | None] = None
     """Asks for token embeddings that start uniform within ± this."""
     mixes_precision: ClassVar[bool] = True
@@ -77,6 +79,20 @@ class Backbone(nn.Module, ABC):
             raise NotImplementedError(f"{type(self).__name__} cannot step")
         return self(x, lengths=None, state=state, keep=x.shape[1])
 
+    def carry(
+        self,
+        x: Float[Tensor, "batch length input_width"],
+        continues: Bool[Tensor, " batch"],
+        *,
+        lengths: Int64[Tensor, " batch"] | None,
+        state: State | None,
+        keep: int,
+    ) -> Features:
+        """`forward` on a batch of which some rows go on from the batch before. The others start afresh."""
+        if state is not None:
+            state = tuple(torch.where(continues.view(-1, *[1] * (s.ndim - 1)), s, 0) for s in state)
+        return self(x, lengths=lengths, state=state, keep=keep)
+
     def resample(self, spacing: int) -> None:
         """Read inputs whose positions lie `spacing` of training's steps apart. Most models cannot adapt."""
 
@@ -91,8 +107,14 @@ class Backbone(nn.Module, ABC):
 def each_length(
     function: Callable[[Tensor], Tensor], x: Float[Tensor, "batch length _in"], lengths: Int64[Tensor, " batch"] | None
 ) -> Float[Tensor, "batch length _out"]:
-    """Apply a function that knows nothing of padding to each row without it."""
+    """Apply a function that knows nothing of padding to the rows of each length, without it."""
     if lengths is None:
         return function(x)
-    rows = (function(x[row : row + 1, :length]) for row, length in enumerate(on_host(lengths).tolist()))
-    return torch.cat([nn.functional.pad(row, (0, 0, 0, x.shape[1] - row.shape[1])) for row in rows])
+    groups: dict[int, list[int]] = {}
+    for row, length in enumerate(on_host(lengths).tolist()):
+        groups.setdefault(length, []).append(row)
+    rows, outputs = x.unbind(), dict[int, Tensor]()  # indexing would give each row a gradient as large as the batch
+    for length, members in groups.items():
+        y = function(torch.stack([rows[row][:length] for row in members]))
+        outputs.update(zip(members, nn.functional.pad(y, (0, 0, 0, x.shape[1] - length)), strict=True))
+    return torch.stack([outputs[row] for row in range(len(x))])

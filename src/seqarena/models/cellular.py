@@ -23,6 +23,10 @@ _POSITIONS_IN_CACHE = 1024  # evaluated at one time on a CPU
 class Cellular(Backbone):
     has_causal_form = causal = False
     mixes_precision = False
+    needs = (
+        "train.optimizer", "train.beta2", "train.eps", "train.curriculum", "train.gradient_noise", "train.saturation",
+        "train.feedback_steps", "model.dropout", "task.test_lengths", "task.valid_size",
+    )  # fmt: skip
 
     @abstractmethod
     def evolve(self, x: Float[Tensor, "batch length input_width"], penalties: Penalties) -> Iterator[Sequences]:

@@ -22,11 +22,13 @@ from seqarena.core.settings import Probability, Settings
 from seqarena.core.signature import Classes, Images, Signature
 from seqarena.core.task import Preprocessor
 from seqarena.models.backbone import Site
+from seqarena.models.global_convolution import GlobalConvolution
 from seqarena.models.heads import ClassHead
 from seqarena.models.hosting import Variant, takes_mixer
 from seqarena.models.hub.convnext_weights import ConvNextWeights
 from seqarena.ops.dropout import dropout_mask
 from seqarena.ops.linear import Linear
+from seqarena.ops.padding import Lengths, Sequences
 
 Maps = Float[Tensor, "batch row column width"]
 
@@ -76,7 +78,9 @@ class StageFields(Settings):
 
 class DepthwiseFields(StageFields):
     def inactive(self) -> dict[str, str]:
-        return {"mixer_glu": "a host that leaves the mixing of channels to its mixer, such as bert"}
+        return super().inactive() | {
+            "mixer_glu": "a host that leaves the mixing of channels to its mixer, such as bert"
+        }
 
 
 class Convolution(nn.Conv2d):
@@ -84,6 +88,18 @@ class Convolution(nn.Conv2d):
 
     def forward(self, x: Maps) -> Maps:
         return super().forward(x.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
+
+
+class Depthwise(nn.Module):
+    """A global convolution that leaves the mixing of channels to the block."""
+
+    def __init__(self, layer: GlobalConvolution) -> None:
+        super().__init__()
+        del layer.outward
+        self.layer = layer
+
+    def forward(self, x: Sequences, lengths: Lengths = None) -> Sequences:
+        return self.layer.convolve(x, lengths)
 
 
 class RowByRow(nn.Module):
@@ -161,7 +177,7 @@ class ConvNext(Architecture):
         self._weights = weights = ConvNextWeights(variant.weights) if variant.weights else None
         variant.describe(self, f"{_VERSION}-{weights.version}" if weights else _VERSION)
         self.regularisation = {"stochastic_depth": weights.stochastic_depth} if weights else {}
-        bare = mixer is not None and not mixer.foreign and "mixer_glu" in mixer.Fields.model_fields
+        bare = mixer is not None and not mixer.foreign and "mixer_glu" in mixer.fields
         self._fields = variant.fields(*([DepthwiseFields if bare else StageFields] if mixer else []), ConvNextFields)
 
     @property
@@ -193,7 +209,8 @@ class ConvNext(Architecture):
             if self._mixer is None or not takes_mixer(settings.pattern, stage):
                 return None
             width, side = settings.width << stage, signature.inputs.size // (_STEM << stage)
-            return self._mixer.build(settings, width, Site(width, False, side**2), depthwise=True)
+            layer = self._mixer.build(settings, width, Site(width, False, side**2))
+            return Depthwise(layer) if isinstance(layer, GlobalConvolution) else layer
 
         epsilon = self._weights.epsilon if self._weights else _EPSILON
         network = ConvNextNetwork(settings, signature.targets.size, mixer, epsilon)

@@ -6,30 +6,28 @@ Each channel has its own kernel. The bidirectional form has a second one, which 
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
-from typing import Any, Literal
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
 
 import torch
-from jaxtyping import Float, Int64
 from pydantic import Field, PositiveFloat
 from torch import Tensor, nn
 from torch.nn import functional
 
-from seqarena.core.errors import InputError
-from seqarena.core.predictor import Features, State
-from seqarena.models.backbone import Backbone, BackboneFields, Site
-from seqarena.models.residual import Norm, ResidualStack, step_through
+from seqarena.core.settings import DECLARED, Settings
+from seqarena.models.backbone import BackboneFields, Site
+from seqarena.models.layer import Layer
+from seqarena.models.stack import Stack, StackFields
 from seqarena.ops.dropout import Dropout
 from seqarena.ops.fft_convolution import Kernel, fft_convolution
 from seqarena.ops.linear import Linear
-from seqarena.ops.normalisation import BatchNorm, LayerNorm
 from seqarena.ops.padding import Lengths, Sequences, zero_padding
 from seqarena.ops.precision import full_precision
 
 KERNEL_LR = 1e-3
 
 
-class GlobalConvolution(nn.Module, ABC):
+class GlobalConvolution(Layer, ABC):
     def __init__(self, width: int, causal: bool, dropout: float, glu: bool) -> None:
         super().__init__()
         self.causal, self.glu = causal, glu
@@ -81,6 +79,13 @@ def exact(parameter: Tensor) -> Tensor:
     return parameter.to(torch.promote_types(parameter.dtype, torch.float32))
 
 
+class ConvolutionFields(Settings):
+    glu: bool = True
+    """End each layer with a gated linear unit; false for a plain linear map."""
+    kernel_lr: Annotated[PositiveFloat | None, DECLARED] = KERNEL_LR
+    """The highest learning rate of the kernel's own parameters; none for train.lr."""
+
+
 class GlobalFields(BackboneFields):
     layers: int = Field(4, ge=1, le=256)
     """Residual blocks. Their dropout drops whole channels."""
@@ -88,50 +93,16 @@ class GlobalFields(BackboneFields):
     """layer, or batch, which only tasks that build bidirectional models allow."""
     prenorm: bool = True
     """Normalise before each layer, and once at the end; false for after each residual sum."""
-    glu: bool = True
-    """End each layer with a gated linear unit; false for a plain linear map."""
-    kernel_lr: PositiveFloat | None = KERNEL_LR
-    """The highest learning rate of the kernel's own parameters; none for train.lr."""
-
-    def layer_arguments(self, own: type["GlobalFields"]) -> dict[str, Any]:
-        """The fields of `own` that concern one layer, and not the blocks around it or the task's ends."""
-        return self.model_dump(include=set(own.model_fields) - {"layers", "norm", "prenorm"})
 
 
-class GlobalBackbone(Backbone):
-    steps = True
+class GlobalBackbone(Stack):
+    """The papers' network: blocks with no feed-forward layer, and dropout inside each layer too."""
 
-    def __init__(self, settings: GlobalFields, site: Site, layer: Callable[[], GlobalConvolution]) -> None:
-        super().__init__()
-        if settings.norm == "batch" and site.causal:
-            raise InputError(
-                "model.norm=batch would show this task's causal model the future in training. Use model.norm=layer."
-            )
-        self.width, self.causal = settings.width, site.causal
-        norm: Norm = BatchNorm if settings.norm == "batch" else LayerNorm
-        dropout = Dropout(settings.dropout, whole_channels=True)
-        self.stack = ResidualStack(
-            site.input_width, settings.width, layer, settings.layers, 0, dropout, norm, settings.prenorm
+    def __init__(self, settings: GlobalFields, site: Site, layer: type[GlobalConvolution], **given: int) -> None:
+        assert layer.Fields is not None
+        arguments: dict[str, Any] = (
+            settings.model_dump(include={"width", "dropout", *layer.Fields.model_fields}) | given
         )
-
-    def forward(
-        self,
-        x: Float[Tensor, "batch length input_width"],
-        *,
-        lengths: Int64[Tensor, " batch"] | None,
-        state: State | None,
-        keep: int,
-    ) -> Features:
-        return Features(self.stack(x, lengths, keep))
-
-    def step(self, x: Float[Tensor, "batch length input_width"], state: State | None) -> Features:
-        return Features(*step_through(self.stack, x, state))
-
-    def resample(self, spacing: int) -> None:
-        set_spacing(self, spacing)
-
-
-def set_spacing(model: nn.Module, spacing: int) -> None:
-    for module in model.modules():
-        if isinstance(module, GlobalConvolution):
-            module.spacing = spacing
+        shared = settings.model_dump(include={"width", "dropout", "norm", "prenorm"})
+        stack = StackFields(blocks=settings.layers, feedforward=0, channel_dropout=True, **shared)
+        super().__init__(stack, site, lambda _: layer(causal=site.causal, **arguments), masks=False)

@@ -9,11 +9,13 @@ from seqarena.core.predictor import Architecture
 from seqarena.core.registry import SGCONV_HYBRIDS
 from seqarena.core.settings import Settings
 from seqarena.models.hub.source import HubSource
-from seqarena.models.mixers import Mixer
+from seqarena.models.layer_factory import LayerFactory
+
+PATTERN = "^[am]+$"
 
 
 class PatternFields(Settings):
-    pattern: str = Field("ma", pattern="^[am]+$", max_length=256)
+    pattern: str = Field("ma", pattern=PATTERN, max_length=256)
     """A letter for each layer from the input on, repeated as needed: a keeps attention, and m takes the mixer."""
 
 
@@ -29,7 +31,7 @@ def require_a_place(pattern: str, layers: int) -> None:
 @dataclass(frozen=True)
 class Variant:
     host: str
-    mixer: Mixer | None = None
+    mixer: LayerFactory | None = None
     weights: HubSource | None = None
 
     def describe(self, architecture: Architecture, version: str) -> None:
@@ -45,17 +47,9 @@ class Variant:
         architecture.version = f"{version}-{mixer.version}" if mixer else version
         architecture.ignores = ("model.mixer_",) if mixer and mixer.name != "sgconv" else ()
         architecture.foreign = mixer is not None and mixer.foreign
+        architecture.needs = ("train.lr",) if weights else ()
         architecture.pretrained, architecture.origin = weights is not None, weights.name if weights else None
 
     def fields(self, *bases: type[Settings]) -> type[Settings]:
         """The host's fields, and the mixer's."""
-        mixer = self.mixer
-        if mixer is None:
-            return create_model("HostFields", __base__=bases)
-
-        class MixerRules(Settings):
-            def inactive(self) -> dict[str, str]:
-                assert mixer is not None
-                return super().inactive() | mixer.inactive(self)
-
-        return create_model("HostFields", __base__=(MixerRules, mixer.Fields, *bases))
+        return create_model("HostFields", __base__=bases) if self.mixer is None else self.mixer.with_fields(*bases)

@@ -1,89 +1,66 @@
-"""Calls a user's `build(width, causal)`, and holds the layer that it returns to its contract."""
+"""Makes a layer from its factory, `build(width, causal)`. Built-ins and plug-ins come through the same door."""
 
 import inspect
 from collections.abc import Collection
-from typing import Any, cast
+from dataclasses import replace
+from functools import partial
+from typing import Annotated, Any
 
-import torch
-from torch import Tensor, nn
+from pydantic import Field, create_model
+from torch import nn
 
 from seqarena.core.errors import InputError
 from seqarena.core.plugins import Plugin, field_for
-from seqarena.core.settings import Probability, Settings
-from seqarena.models.backbone import Site, each_length
-from seqarena.ops.padding import Lengths, Sequences, zero_padding
+from seqarena.core.registry import LAYERS, load
+from seqarena.core.settings import ADDED, Needs, Probability, Settings, parse_settings
+from seqarena.models.backbone import Site
+from seqarena.models.layer import Layer
+from seqarena.models.plugin_adapters import BothWays, CheckedMixer
+
+SECOND = "mixer_"
+"""What the fields of a hosted layer, or of a hybrid's second, begin with."""
 
 _GIVEN = ("causal", "max_length")
 _CONTRACT = "It should be `build(width, causal)`, returning a module that keeps the shape (batch, length, width)."
+_MEASURED = {
+    "both_ways": "Run a copy in each direction. Switched on where a task reads both ways and the layer does not.",
+    "unpadded": "Train on the rows of each length apart. Switched on for a layer that padding would disturb.",
+}
 
 
-class CheckedMixer(nn.Module):
-    def __init__(self, layer: nn.Module, name: str, width: int, site: Site, max_length: int | None) -> None:
-        """`max_length` is what the layer was promised, if it asked."""
-        super().__init__()
-        self.layer = layer
-        self.name = name
-        self.width, self.site = width, site
-        self.causal = site.next_step
-        """Whether it is checked to be so."""
-        self.max_length = max_length
-        self.spacing = 1
-        self.asked = [name for name in ("lengths", "spacing") if name in inspect.signature(layer.forward).parameters]
-
-    def forward(self, x: Sequences, lengths: Lengths) -> Sequences:
-        if self.max_length is not None and x.shape[1] > self.max_length:
-            raise InputError(
-                f"{self.name} was built for a max_length of {self.max_length:,} and cannot take {x.shape[1]:,} "
-                "positions. Use a shorter length, or train it at this one."
-            )
-        if "lengths" in self.asked or self.causal or self.training:
-            return self._call(zero_padding(x, lengths), lengths)
-        return each_length(self._call, x, lengths)  # it may read the padding, which must not change a score
-
-    def _call(self, x: Sequences, lengths: Lengths = None) -> Sequences:
-        if "lengths" in self.asked and lengths is None:
-            lengths = torch.full((len(x),), x.shape[1], device=x.device)
-        offered = {"lengths": lengths, "spacing": self.spacing}
-        return self._shaped_like(x, self.layer(x, **{name: offered[name] for name in self.asked}), "forward")
-
-    @property
-    def steps(self) -> bool:
-        """Whether the layer has a method `step(x, state)`."""
-        step = getattr(self.layer, "step", None)
-        if not inspect.ismethod(step):
-            return False
-        try:
-            inspect.signature(step).bind("x", "state")
-        except TypeError:
-            return False
-        return True
-
-    def step(self, x: Sequences, state: Any) -> tuple[Sequences, Any]:
-        answer = cast(Any, self.layer).step(x, state)
-        if not isinstance(answer, tuple | list) or len(answer) != 2:
-            raise InputError(f"{self.name} returned no pair from step. Make it return the outputs and the next state.")
-        return self._shaped_like(x, answer[0], "step"), answer[1]
-
-    def _shaped_like(self, x: Sequences, y: object, method: str) -> Sequences:
-        if not isinstance(y, Tensor) or y.shape != x.shape:
-            found = f"shape {tuple(y.shape)}" if isinstance(y, Tensor) else f"a {type(y).__name__}"
-            raise InputError(
-                f"{self.name} returned {found} for an input of shape {tuple(x.shape)}. "
-                f"Make its {method} return one tensor of the same shape, (batch, length, width)."
-            )
-        return y
+def built_in(name: str) -> Plugin:
+    layer = load(LAYERS[name])
+    return Plugin(layer, name, name, str(layer.version))
 
 
 class LayerFactory:
     """Its keyword arguments become fields, each called `prefix` and then its name. None may be in `taken`."""
 
-    def __init__(self, plugin: Plugin, prefix: str = "", taken: Collection[str] = ()) -> None:
-        self.name, self.prefix = plugin.name, prefix
+    def __init__(self, plugin: Plugin, foreign: bool, prefix: str = "", taken: Collection[str] = ()) -> None:
+        self.name, self.reference, self.version = plugin.name, plugin.reference, plugin.version
+        self.foreign, self.prefix = foreign, prefix
         self._factory, self._activate = plugin.target, plugin.activate
         self._width, *rest = self._parameters()
         self._asked = [parameter.name for parameter in rest if parameter.name in _GIVEN]
-        self._own = [parameter for parameter in rest if parameter.name not in _GIVEN]
-        self.fields: dict[str, Any] = {prefix + own.name: self._field(own, taken) for own in self._own}
+        is_ours = isinstance(self._factory, type) and issubclass(self._factory, Layer)
+        self._declared: type[Settings] | None = vars(self._factory).get("Fields") if is_ours else None
+        own: dict[str, Any]
+        if self._declared is None:
+            own = {each.name: self._field(each, taken) for each in rest if each.name not in _GIVEN}
+        else:
+            own = {name: (field.annotation, field) for name, field in self._declared.model_fields.items()}
+        self._own = list(own)
+        self.fields = {prefix + name: field for name, field in own.items()}
+        self._measured = {name: self.free_name(prefix + name) for name in _MEASURED} if foreign else {}
+        for name, field in self._measured.items():
+            self.fields[field] = (Annotated[bool, ADDED], Field(False, description=_MEASURED[name]))
+
+    def free_name(self, name: str) -> str:
+        """What one of our fields is called, given that the layer's own arguments keep their names."""
+        return f"stack_{name}" if name in (self.prefix + own for own in self._own) else name
+
+    def takes(self, argument: str) -> bool:
+        return argument in self._own or argument in self._asked
 
     def _parameters(self) -> list[inspect.Parameter]:
         """The factory's named parameters, the width first."""
@@ -104,17 +81,54 @@ class LayerFactory:
             raise InputError(f"{self.name} has an argument called '{name}', a name that seqarena uses. Rename it.")
         return field_for(parameter)
 
-    def build(self, settings: Settings, width: int, site: Site) -> CheckedMixer:
+    def with_fields(self, *bases: type[Settings]) -> type[Settings]:
+        """`bases` with the layer's fields, and with the rules that it declares for them."""
+        factory = self
+
+        class Rules(Settings):
+            def inactive(self) -> dict[str, str]:
+                own, prefix = factory._settings(self).inactive(), factory.prefix
+                return super().inactive() | {prefix + k: v.replace("model.", f"model.{prefix}") for k, v in own.items()}
+
+            def adapted(self, needs: Needs) -> dict[str, Any]:
+                fixed = frozenset(name for name in factory._own if factory.prefix + name in needs.fixed)
+                own = factory._settings(self).adapted(replace(needs, fixed=fixed))
+                return super().adapted(needs) | {factory.prefix + name: value for name, value in own.items()}
+
+        return create_model("LayerFields", __base__=(Rules, *bases), **self.fields)
+
+    def _arguments(self, settings: Settings) -> dict[str, Any]:
+        """A default that cannot be recorded stands as None, and stays in force until it is set."""
+        values = {name: getattr(settings, self.prefix + name) for name in self._own}
+        return {k: v for k, v in values.items() if v is not None or self.prefix + k in settings.model_fields_set}
+
+    def _settings(self, settings: Settings) -> Settings:
+        if self._declared is None:
+            return Settings()
+        return parse_settings(self._declared, self._arguments(settings), "model")
+
+    def build(self, settings: Settings, width: int, site: Site) -> nn.Module:
+        """A module that is called as `layer(x, lengths)`."""
+        make = partial(self._make, settings, width, site)
+        if not self.foreign:
+            return make()
+        both_ways, unpadded = (getattr(settings, field) for field in self._measured.values())
+        if both_ways and site.causal:
+            raise InputError(f"model.{self._measured['both_ways']} needs a task that reads both ways. Leave it out.")
+
+        def checked() -> CheckedMixer:
+            promised = site.max_length if "max_length" in self._asked else None
+            return CheckedMixer(make(), self.name, width, site, promised, self._measured, both_ways, unpadded)
+
+        return BothWays(checked(), checked(), width) if both_ways else checked()
+
+    def _make(self, settings: Settings, width: int, site: Site) -> nn.Module:
         self._activate()
-        given = {name: getattr(site, name) for name in self._asked}
-        for parameter in self._own:
-            field = self.prefix + parameter.name
-            if field in settings.model_fields_set or getattr(settings, field) is not None:
-                given[parameter.name] = getattr(settings, field)
+        given = {name: getattr(site, name) for name in self._asked} | self._arguments(settings)
         if self._width.kind is self._width.POSITIONAL_ONLY:
             layer = self._factory(width, **given)
         else:
             layer = self._factory(**{self._width.name: width}, **given)
         if not isinstance(layer, nn.Module):
             raise InputError(f"{self.name} returned a {type(layer).__name__}, not a torch.nn.Module. {_CONTRACT}")
-        return CheckedMixer(layer, self.name, width, site, given.get("max_length"))
+        return layer

@@ -1,18 +1,26 @@
 """Finds the architecture that a user named or passed."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
 
 from seqarena.core.errors import InputError, unknown_name
-from seqarena.core.plugins import Plugin, advertised, live_plugin, load_plugin
+from seqarena.core.plugins import Plugin, advertised, hybrid_parts, live_plugin, load_plugin
 from seqarena.core.predictor import Architecture
-from seqarena.core.registry import HUB_ADAPTERS, MODEL_ENTRY_POINTS, MODELS, PRETRAINED_PREFIX, SGCONV_HYBRIDS, TASKS
+from seqarena.core.registry import (
+    HUB_ADAPTERS,
+    LAYERS,
+    MODEL_ENTRY_POINTS,
+    MODELS,
+    PRETRAINED_PREFIX,
+    SGCONV_HYBRIDS,
+    TASKS,
+)
 from seqarena.models.assembly import Assembled
 from seqarena.models.hosting import Variant
 from seqarena.models.hub.source import HubSource
-from seqarena.models.mixers import MIXERS, BuiltInMixer, Mixer, UserMixer
-from seqarena.models.user_layer import UserLayer
+from seqarena.models.layer_factory import SECOND, LayerFactory, built_in
+from seqarena.models.stacked import TAKEN, Stacked
 
 _HOSTS_OF_HYBRIDS = {hybrid: host for host, hybrid in SGCONV_HYBRIDS.items()}
 _HOSTED = re.compile(
@@ -22,21 +30,41 @@ _HOSTED = re.compile(
 
 
 def find_architecture(
-    model: str | Callable[..., Any], hub_role: str | None = None, trains: bool = False
+    model: str | Callable[..., Any], hub_role: str | None = None, trains: bool = False, as_layer: bool = False
 ) -> Architecture:
-    """`hub_role` is the task's. A hub model that never `trains` must be whole."""
+    """`hub_role` is the task's. A hub model that never `trains` must be whole.
+
+    With `as_layer`, a built-in that is both a layer and a network stands in the stack.
+    """
     if isinstance(model, str):
         if hosted := _HOSTED.fullmatch(model):
             return _hosted(**hosted.groupdict())
-        if model in MODELS:
+        if model in MODELS and MODELS[model].location and not (as_layer and model in LAYERS):
             kind = MODELS[model].load()
             return kind() if issubclass(kind, Architecture) else Assembled(model, kind)
         if model.startswith(PRETRAINED_PREFIX):
             return _from_hub(HubSource(model), hub_role, trains)
-    return UserLayer(_plugin(model, "model", MODELS))
+        if len(names := hybrid_parts(model)) > 1:
+            return _hybrid(names)
+    return Stacked(_layer(model, "model", MODELS, taken=TAKEN))
 
 
-def _plugin(model: str | Callable[..., Any], kind: str, built_in: Iterable[str]) -> Plugin:
+def _hybrid(names: Sequence[str]) -> Stacked:
+    if len(names) > 2:
+        raise InputError(f"A hybrid has two layers, and {'+'.join(names)} names {len(names)}. Write FIRST+SECOND.")
+    second = _layer(names[1], "layer", LAYERS, SECOND)
+    return Stacked(_layer(names[0], "layer", LAYERS, taken={*TAKEN, *second.fields}), second)
+
+
+def _layer(
+    model: str | Callable[..., Any], kind: str, known: Iterable[str], prefix: str = "", taken: Collection[str] = ()
+) -> LayerFactory:
+    if isinstance(model, str) and model in LAYERS:
+        return LayerFactory(built_in(model), False, prefix, taken)
+    return LayerFactory(_plugin(model, kind, known), True, prefix, taken)
+
+
+def _plugin(model: str | Callable[..., Any], kind: str, known: Iterable[str]) -> Plugin:
     if not isinstance(model, str):
         return live_plugin(model)
     if ":" in model or model.endswith(".py"):
@@ -44,7 +72,7 @@ def _plugin(model: str | Callable[..., Any], kind: str, built_in: Iterable[str])
     installed = advertised(MODEL_ENTRY_POINTS)
     if model in installed:
         return load_plugin(installed[model])
-    raise unknown_name(kind, model, [*built_in, *installed], "Name a layer of your own as file.py:build.")
+    raise unknown_name(kind, model, [*known, *installed], "Name a layer of your own as file.py:build.")
 
 
 def _hosted(host: str, layer: str | None, weights: str | None) -> Architecture:
@@ -52,9 +80,7 @@ def _hosted(host: str, layer: str | None, weights: str | None) -> Architecture:
         if layer is not None:
             raise InputError(f"{host} has its layer already. Write {_HOSTS_OF_HYBRIDS[host]}+{layer}.")
         host, layer = _HOSTS_OF_HYBRIDS[host], "sgconv"
-    mixer: Mixer | None = None
-    if layer is not None:
-        mixer = BuiltInMixer(layer) if layer in MIXERS else UserMixer(_plugin(layer, "layer", MIXERS))
+    mixer = None if layer is None else _layer(layer, "layer", LAYERS, SECOND)
     return MODELS[host].load()(Variant(host, mixer, HubSource(weights) if weights else None))
 
 

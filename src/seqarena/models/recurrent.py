@@ -1,13 +1,9 @@
-"""The recurrent baselines, with the equations, parameters and initialisation of PyTorch's own layers.
+"""The LSTM, the GRU and the RNN, each as a layer and as the network of the TCN paper.
 
-Recurrent dropout drops hidden-to-hidden weights, the same ones for a whole batch (Merity, Keskar and Socher
-2018, arXiv:1708.02182), which leaves the fused kernels usable. The bidirectional form joins two directions
-after each layer.
+The bidirectional forms join two directions after each layer. recurrent_cells.py has the equations and the starts.
 """
 
-import warnings
-from abc import abstractmethod
-from typing import ClassVar
+from typing import Annotated, Any, ClassVar
 
 import torch
 from jaxtyping import Float, Int64
@@ -15,70 +11,165 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from seqarena.core.predictor import Features, State
-from seqarena.core.settings import Probability
+from seqarena.core.settings import ADDED, DECLARED, Needs, Probability, Settings
 from seqarena.models.backbone import Backbone, BackboneFields, Site
+from seqarena.models.layer import Layer
+from seqarena.models.recurrent_cells import Cell, GruCell, LstmCell, Memory, Steps, TanhCell
 from seqarena.ops.dropout import Dropout
-from seqarena.ops.precision import lstm_precision
-from seqarena.ops.recurrence import GruRecurrence, TanhRecurrence
-
-Steps = Float[Tensor, "length batch _width"]
-Memory = Float[Tensor, "part batch width"]
+from seqarena.ops.linear import Linear
+from seqarena.ops.padding import Lengths, Sequences, reverse
 
 
-class RecurrentFields(BackboneFields):
-    layers: int = Field(1, ge=1, le=64)
-    """Stacked recurrent layers; dropout follows each."""
-    recurrent_dropout: Probability = 0.0
+class CellFields(Settings):
+    recurrent_dropout: Annotated[Probability, DECLARED] = 0.0
     """The share of hidden-to-hidden weights dropped in each step of training."""
 
 
-class GatedFields(RecurrentFields):
-    forget_bias: float = 0.0
+class GateFields(CellFields):
+    forget_bias: Annotated[float, DECLARED] = 0.0
     """Added at the start to the bias of the gate that keeps the old state."""
+    chrono: Annotated[int | None, ADDED, DECLARED] = Field(None, ge=2)
+    """Start that gate so that the units remember for 1 to this many steps. Set where a task needs a long memory."""
+
+    def inactive(self) -> dict[str, str]:
+        return super().inactive() | ({"forget_bias": "model.chrono=none"} if self.chrono else {})
+
+    def adapted(self, needs: Needs) -> dict[str, Any]:
+        if needs.memory is None or needs.fixed & {"chrono", "forget_bias"}:
+            return {}
+        return {"chrono": max(2, needs.memory), "forget_bias": 0.0}
 
 
-class Cell(nn.Module):
-    def __init__(self, inputs: int, width: int, gates: int, forget_bias: float) -> None:
+class TanhFields(CellFields):
+    orthogonal: Annotated[bool, ADDED, DECLARED] = False
+    """Start the hidden-to-hidden weights orthogonal. Switched on outside the preset paper."""
+
+    def adapted(self, needs: Needs) -> dict[str, Any]:
+        return {} if "orthogonal" in needs.fixed else {"orthogonal": True}
+
+
+class ProjectionFields(Settings):
+    project: Annotated[bool, ADDED] = False
+    """End the causal form with a linear map, as the bidirectional one always ends."""
+
+
+class GatedLayerFields(ProjectionFields, GateFields):
+    pass
+
+
+class TanhLayerFields(ProjectionFields, CellFields):
+    orthogonal: Annotated[bool, DECLARED] = True
+    """Start the hidden-to-hidden weights orthogonal."""
+
+
+def _backwards(cell: nn.Module, x: Steps, lengths: Lengths) -> Steps:
+    def turned(steps: Steps) -> Steps:
+        return steps.flip(0) if lengths is None else reverse(steps.transpose(0, 1), lengths).transpose(0, 1)
+
+    return turned(cell(turned(x).contiguous())[0])
+
+
+class RecurrentLayer(Layer):
+    """From (batch, length, width) to the same shape."""
+
+    cell: ClassVar[type[Cell]]
+
+    def __init__(self, width: int, causal: bool, project: bool, **start: Any) -> None:
         super().__init__()
-        self.weight_ih = nn.Parameter(torch.empty(gates * width, inputs))
-        self.weight_hh = nn.Parameter(torch.empty(gates * width, width))
-        self.bias_ih = nn.Parameter(torch.empty(gates * width))
-        self.bias_hh = nn.Parameter(torch.empty(gates * width))
-        for parameter in self.parameters():
-            nn.init.uniform_(parameter, -(width**-0.5), width**-0.5)
-        with torch.no_grad():
-            self.bias_ih[width : 2 * width] += forget_bias  # the second gate, in the LSTM and the GRU alike
+        self.forwards = self.cell(width, width, **start)
+        self.backwards = None if causal else self.cell(width, width, **start)
+        self.outward = nn.Identity() if causal and not project else Linear(width if causal else 2 * width, width)
+
+    def forward(self, x: Sequences, lengths: Lengths = None) -> Sequences:
+        steps = x.transpose(0, 1)
+        y, _ = self.forwards(steps)
+        if self.backwards is not None:
+            y = torch.cat([y, _backwards(self.backwards, steps, lengths)], dim=2)
+        return self.outward(y.transpose(0, 1))
+
+    def step(self, x: Sequences, state: Memory | None = None) -> tuple[Sequences, Memory]:
+        """The outputs for one or more further positions, and the state to pass with the next ones."""
+        if self.backwards is not None:
+            raise ValueError("a bidirectional layer cannot step; build it with causal=True")
+        y, state = self.forwards(x.transpose(0, 1), state)
+        return self.outward(y.transpose(0, 1)), state
 
 
-def _reverse(steps: Steps, lengths: Int64[Tensor, " batch"] | None) -> Steps:
-    """Turn each row round, leaving its padding at the end."""
-    if lengths is None:
-        return steps.flip(0)
-    sources = (lengths - 1 - torch.arange(len(steps), device=steps.device)[:, None]) % len(steps)
-    return steps.gather(0, sources[..., None].expand_as(steps))
+class GatedLayer(RecurrentLayer):
+    def __init__(
+        self,
+        width: int,
+        causal: bool = True,
+        *,
+        chrono: int | None = None,
+        forget_bias: float = 0.0,
+        recurrent_dropout: float = 0.0,
+        project: bool = False,
+    ) -> None:
+        super().__init__(
+            width, causal, project, chrono=chrono, forget_bias=forget_bias, recurrent_dropout=recurrent_dropout
+        )
+
+
+class LSTM(GatedLayer):
+    """By default its causal form equals PyTorch's own. The arguments are the fields of `seqarena info lstm`."""
+
+    Fields, cell = GatedLayerFields, LstmCell
+
+
+class GRU(GatedLayer):
+    """By default its causal form equals PyTorch's own. The arguments are the fields of `seqarena info gru`."""
+
+    Fields, cell = GatedLayerFields, GruCell
+
+
+class RNN(RecurrentLayer):
+    """The arguments are the fields of `seqarena info rnn`."""
+
+    Fields, cell = TanhLayerFields, TanhCell
+
+    def __init__(
+        self,
+        width: int,
+        causal: bool = True,
+        *,
+        orthogonal: bool = True,
+        recurrent_dropout: float = 0.0,
+        project: bool = False,
+    ) -> None:
+        super().__init__(width, causal, project, orthogonal=orthogonal, recurrent_dropout=recurrent_dropout)
+
+
+class DepthFields(BackboneFields):
+    layers: int = Field(1, ge=1, le=64)
+    """Stacked recurrent layers; dropout follows each."""
+
+
+class GatedFields(GateFields, DepthFields):
+    pass
+
+
+class RecurrentFields(TanhFields, DepthFields):
+    pass
 
 
 class Recurrent(Backbone):
-    Fields = RecurrentFields
     stateful = steps = True
-    gates: ClassVar[int]
-    parts: ClassVar[int] = 1
-    """How many vectors a layer remembers."""
+    cell: ClassVar[type[Cell]]
 
-    def __init__(self, settings: RecurrentFields, site: Site) -> None:
+    def __init__(self, settings: GatedFields | RecurrentFields, site: Site) -> None:
         super().__init__()
         self.causal = site.causal
         self.width = settings.width * (1 if site.causal else 2)
-        forget_bias = settings.forget_bias if isinstance(settings, GatedFields) else 0.0
+        start = settings.model_dump(include={*GateFields.model_fields, *TanhFields.model_fields})
 
         def cells(count: int) -> nn.ModuleList:
             inputs = [site.input_width, *[self.width] * count][:count]
-            return nn.ModuleList(Cell(each, settings.width, self.gates, forget_bias) for each in inputs)
+            return nn.ModuleList(self.cell(each, settings.width, **start) for each in inputs)
 
         self.cells = cells(settings.layers)
         self.backward_cells = cells(0 if site.causal else settings.layers)
         self.dropout = Dropout(settings.dropout)
-        self.weight_dropout = Dropout(settings.recurrent_dropout)
 
     def forward(
         self,
@@ -90,59 +181,21 @@ class Recurrent(Backbone):
     ) -> Features:
         steps, carried = x.transpose(0, 1), []
         for depth, cell in enumerate(self.cells):
-            outputs, memory = self._run(cell, steps, state[depth].transpose(0, 1).contiguous() if state else None)
+            outputs, memory = cell(steps, state[depth].transpose(0, 1).contiguous() if state else None)
             if not self.causal:
-                backwards, _ = self._run(self.backward_cells[depth], _reverse(steps, lengths), None)
-                outputs = torch.cat([outputs, _reverse(backwards, lengths)], dim=2)
+                outputs = torch.cat([outputs, _backwards(self.backward_cells[depth], steps, lengths)], dim=2)
             steps = self.dropout(outputs[-keep:] if depth == len(self.cells) - 1 else outputs)
             carried.append(memory.transpose(0, 1))
         return Features(steps.transpose(0, 1), tuple(carried) if self.causal else None)
 
-    def _run(self, cell: nn.Module, x: Steps, memory: Memory | None) -> tuple[Steps, Memory]:
-        assert isinstance(cell, Cell)
-        if memory is None:
-            memory = cell.weight_hh.new_zeros(self.parts, x.shape[1], cell.weight_hh.shape[1])
-        weights = [cell.weight_ih, self.weight_dropout(cell.weight_hh), cell.bias_ih, cell.bias_hh]
-        with warnings.catch_warnings():
-            # cuDNN would like the weights in one block, which dropping some of them rules out.
-            warnings.filterwarnings("ignore", "RNN module weights are not part of single contiguous chunk")
-            return self.unroll(x, memory, weights)
-
-    @abstractmethod
-    def unroll(self, x: Steps, memory: Memory, weights: list[Tensor]) -> tuple[Steps, Memory]: ...
-
-    def _fused_options(self) -> tuple[bool, int, float, bool, bool, bool]:
-        """Biases, one layer, no dropout, whether a backward pass may follow, one direction, time first."""
-        return True, 1, 0.0, torch.is_grad_enabled(), False, False
-
 
 class Lstm(Recurrent):
-    Fields = GatedFields
-    gates = 4
-    parts = 2
-
-    def unroll(self, x: Steps, memory: Memory, weights: list[Tensor]) -> tuple[Steps, Memory]:
-        with lstm_precision(x):
-            steps, hidden, cell = torch.lstm(x, memory.split(1), weights, *self._fused_options())
-        return steps, torch.cat([hidden, cell])
+    Fields, cell = GatedFields, LstmCell
 
 
 class Gru(Recurrent):
-    Fields = GatedFields
-    gates = 3
-
-    def unroll(self, x: Steps, memory: Memory, weights: list[Tensor]) -> tuple[Steps, Memory]:
-        if not x.is_cpu:
-            return torch.gru(x, memory, weights, *self._fused_options())
-        steps = GruRecurrence.apply(x.to(memory.dtype), memory[0], *weights)
-        return steps, steps[-1:]
+    Fields, cell = GatedFields, GruCell
 
 
 class Rnn(Recurrent):
-    gates = 1
-
-    def unroll(self, x: Steps, memory: Memory, weights: list[Tensor]) -> tuple[Steps, Memory]:
-        if not x.is_cpu:
-            return torch.rnn_tanh(x, memory, weights, *self._fused_options())
-        steps = TanhRecurrence.apply(x.to(memory.dtype), memory[0], *weights)
-        return steps, steps[-1:]
+    Fields, cell = RecurrentFields, TanhCell

@@ -17,7 +17,7 @@ from torch import Tensor, nn
 
 from seqarena.models.backbone import Site
 from seqarena.models.global_convolution import KERNEL_LR, GlobalBackbone, exact
-from seqarena.models.state_space import StateSpace, StateSpaceFields, count_modes
+from seqarena.models.state_space import NetworkFields, StateSpace, StateSpaceFields, count_modes
 from seqarena.ops.fft_convolution import Kernel
 from seqarena.ops.padding import Sequences
 from seqarena.ops.state_space import Matrices, dense_kernel
@@ -36,6 +36,7 @@ def hippo(modes: int) -> tuple[Float[ndarray, " mode"], Float[ndarray, " mode"]]
 class S4(StateSpace):
     """From (batch, length, width) to the same shape. The arguments are the fields of `seqarena info s4`."""
 
+    Fields = StateSpaceFields
     dynamics = (*StateSpace.dynamics, "low_rank", "inward")
 
     def __init__(
@@ -85,7 +86,7 @@ def _real(modes: Complex[Tensor, "*rest mode"]) -> Float[Tensor, "*rest 2*mode"]
 
 
 class S4Backbone(GlobalBackbone):
-    Fields = StateSpaceFields
+    Fields = NetworkFields
 
-    def __init__(self, settings: StateSpaceFields, site: Site) -> None:
-        super().__init__(settings, site, lambda: S4(causal=site.causal, **settings.layer_arguments(StateSpaceFields)))
+    def __init__(self, settings: NetworkFields, site: Site) -> None:
+        super().__init__(settings, site, S4)

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from seqarena.models.backbone import Site
 from seqarena.models.global_convolution import KERNEL_LR, GlobalBackbone
-from seqarena.models.state_space import StateSpace, StateSpaceFields, count_modes
+from seqarena.models.state_space import NetworkFields, StateSpace, StateSpaceFields, count_modes
 from seqarena.ops.fft_convolution import Kernel
 from seqarena.ops.padding import Sequences
 from seqarena.ops.state_space import Modes, diagonal_kernel
@@ -20,6 +20,8 @@ from seqarena.ops.state_space import Modes, diagonal_kernel
 
 class S4D(StateSpace):
     """From (batch, length, width) to the same shape. The arguments are the fields of `seqarena info s4d`."""
+
+    Fields = StateSpaceFields
 
     def __init__(
         self,
@@ -57,7 +59,7 @@ class S4D(StateSpace):
 
 
 class S4dBackbone(GlobalBackbone):
-    Fields = StateSpaceFields
+    Fields = NetworkFields
 
-    def __init__(self, settings: StateSpaceFields, site: Site) -> None:
-        super().__init__(settings, site, lambda: S4D(causal=site.causal, **settings.layer_arguments(StateSpaceFields)))
+    def __init__(self, settings: NetworkFields, site: Site) -> None:
+        super().__init__(settings, site, S4D)

@@ -11,17 +11,44 @@ the same value; for audio at a lower rate, neighbouring taps are summed.
 
 import math
 from collections.abc import Mapping
-from typing import Literal
+from typing import Annotated, Literal
 
 import torch
-from pydantic import Field, NonNegativeFloat
+from pydantic import Field, NonNegativeFloat, PositiveFloat
 from torch import Tensor, nn
 from torch.nn import functional
 
+from seqarena.core.settings import DECLARED
 from seqarena.models.backbone import Site
-from seqarena.models.global_convolution import KERNEL_LR, GlobalBackbone, GlobalConvolution, GlobalFields, exact
+from seqarena.models.global_convolution import ConvolutionFields, GlobalBackbone, GlobalConvolution, GlobalFields, exact
 from seqarena.ops.fft_convolution import Kernel, fft_convolution
 from seqarena.ops.padding import Sequences
+
+KERNEL_LR = 3e-2  # at the published 1e-3, the kernel would hardly move in a few thousand steps
+
+
+class SgconvFields(ConvolutionFields):
+    kernel_lr: Annotated[PositiveFloat | None, DECLARED] = KERNEL_LR
+    """The highest learning rate of the kernel's own parameters; none for train.lr."""
+    sub_kernel: int = Field(8, ge=1, le=4096)
+    """d, the parameters in each piece of the kernel."""
+    shape: Literal["multiscale", "power"] = "multiscale"
+    """How the kernel fades: multiscale (by `decay` from piece to piece) or power (as position^−power)."""
+    decay: float = Field(2.0, ge=1, le=100)
+    """μ, by which each piece is weaker than the one before."""
+    decay_max: float | None = Field(None, ge=1, le=100)
+    """Spread μ evenly over the channels, from `decay` to this."""
+    power: NonNegativeFloat = 1.0
+    """t, the exponent of the power shape."""
+    init: Literal["normal", "cosine"] = "normal"
+    """How the pieces start: normal, or cosine, with another number of periods in each channel."""
+    init_scale: int = Field(0, ge=0, le=12)
+    """s: use s pieces fewer, and stretch each by a further 2^s."""
+
+    def inactive(self) -> dict[str, str]:
+        if self.shape == "power":
+            return dict.fromkeys(("decay", "decay_max"), "model.shape=multiscale")
+        return {"power": "model.shape=power"}
 
 
 class SGConv(GlobalConvolution):
@@ -29,6 +56,8 @@ class SGConv(GlobalConvolution):
 
     The arguments are the fields that `seqarena info sgconv` describes. The state of `step` is the last inputs.
     """
+
+    Fields = SgconvFields
 
     def __init__(
         self,
@@ -56,6 +85,7 @@ class SGConv(GlobalConvolution):
         self.first_piece = sub_kernel * 2**init_scale
         scales = 1 + ((max_length - 1) // self.first_piece).bit_length()
         self.taps = self.first_piece * 2 ** (scales - 1)
+        self.receptive_field = self.taps + (not causal)
         self.sub_kernels = nn.Parameter(torch.randn(scales, self.directions, width, sub_kernel))
         if init == "cosine":
             periods = torch.stack([torch.randperm(self.directions * width) for _ in range(scales)])
@@ -104,34 +134,12 @@ class SGConv(GlobalConvolution):
         return {"sub_kernels": {"lr": self.kernel_lr}} if self.kernel_lr else {}
 
 
-class SgconvFields(GlobalFields):
-    sub_kernel: int = Field(8, ge=1, le=4096)
-    """d, the parameters in each piece of the kernel."""
-    shape: Literal["multiscale", "power"] = "multiscale"
-    """How the kernel fades: multiscale (by `decay` from piece to piece) or power (as position^−power)."""
-    decay: float = Field(2.0, ge=1, le=100)
-    """μ, by which each piece is weaker than the one before."""
-    decay_max: float | None = Field(None, ge=1, le=100)
-    """Spread μ evenly over the channels, from `decay` to this."""
-    power: NonNegativeFloat = 1.0
-    """t, the exponent of the power shape."""
-    init: Literal["normal", "cosine"] = "normal"
-    """How the pieces start: normal, or cosine, with another number of periods in each channel."""
-    init_scale: int = Field(0, ge=0, le=12)
-    """s: use s pieces fewer, and stretch each by a further 2^s."""
-
-    def inactive(self) -> dict[str, str]:
-        if self.shape == "power":
-            return dict.fromkeys(("decay", "decay_max"), "model.shape=multiscale")
-        return {"power": "model.shape=power"}
+class NetworkFields(SgconvFields, GlobalFields):
+    pass
 
 
 class SgconvBackbone(GlobalBackbone):
-    Fields = SgconvFields
+    Fields = NetworkFields
 
-    def __init__(self, settings: SgconvFields, site: Site) -> None:
-        arguments = settings.layer_arguments(SgconvFields)
-        super().__init__(settings, site, lambda: SGConv(max_length=site.max_length, causal=site.causal, **arguments))
-        self.receptive_field = 1 + sum(
-            layer.taps - site.causal for layer in self.modules() if isinstance(layer, SGConv)
-        )
+    def __init__(self, settings: NetworkFields, site: Site) -> None:
+        super().__init__(settings, site, SGConv, max_length=site.max_length)

@@ -13,7 +13,7 @@ from jaxtyping import Complex, Float
 from pydantic import Field, PositiveFloat, model_validator
 from torch import Tensor, nn
 
-from seqarena.models.global_convolution import GlobalConvolution, GlobalFields, exact
+from seqarena.models.global_convolution import ConvolutionFields, GlobalConvolution, GlobalFields, exact
 from seqarena.ops.state_space import Modes
 
 
@@ -59,7 +59,7 @@ def count_modes(state: int) -> int:
     return state // 2
 
 
-class StateSpaceFields(GlobalFields):
+class StateSpaceFields(ConvolutionFields):
     state: int = Field(64, ge=2, le=512, multiple_of=2)
     """N, the real size of each channel's state."""
     step_min: PositiveFloat = 1e-3
@@ -72,3 +72,7 @@ class StateSpaceFields(GlobalFields):
         if self.step_min > self.step_max:
             raise ValueError(f"model.step_min ({self.step_min}) is above model.step_max ({self.step_max}). Change one")
         return self
+
+
+class NetworkFields(StateSpaceFields, GlobalFields):
+    pass

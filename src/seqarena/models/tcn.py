@@ -9,7 +9,7 @@ convolutions.
 """
 
 from collections.abc import Sequence
-from typing import cast
+from typing import Any, cast
 
 import torch
 from jaxtyping import Float, Int64
@@ -17,10 +17,13 @@ from pydantic import Field, PositiveFloat
 from torch import Tensor, nn
 
 from seqarena.core.predictor import Features, State
+from seqarena.core.settings import Needs, Settings
 from seqarena.models.backbone import MAX_WIDTH, Backbone, BackboneFields, Site
+from seqarena.models.layer import Layer
 from seqarena.ops.convolution import centred_convolution, rectified_convolution
 from seqarena.ops.dropout import Dropout
-from seqarena.ops.padding import Lengths, zero_padding
+from seqarena.ops.linear import Linear
+from seqarena.ops.padding import Lengths, Sequences, zero_padding
 
 
 class NormalisedConvolution(nn.Module):
@@ -90,6 +93,11 @@ class Level(nn.Module):
         return (y + self.shortcut(x)).relu_()
 
 
+def receptive_field(levels: int, kernel_size: int, causal: bool) -> int:
+    """To one side."""
+    return 1 + (2 if causal else 1) * (kernel_size - 1) * (2**levels - 1)
+
+
 class TCN(nn.Module):
     """A TCN from (batch, length, inputs) to (batch, length, widths[-1]), with one level for each width."""
 
@@ -111,7 +119,7 @@ class TCN(nn.Module):
         )
         self.lag = kernel_size - 1
         self.causal = causal
-        self.receptive_field = 1 + (2 if causal else 1) * self.lag * (2 ** len(widths) - 1)  # to one side
+        self.receptive_field = receptive_field(len(widths), kernel_size, causal)
 
     def forward(
         self,
@@ -157,17 +165,49 @@ class TCN(nn.Module):
         return plan[::-1]
 
 
-class TcnFields(BackboneFields):
+class TcnLayerFields(Settings):
     levels: int = Field(4, ge=1, le=24)
-    """Residual levels. They see 1 + 2(kernel_size − 1)(2^levels − 1) positions."""
+    """Residual levels. They see 1 + 2(kernel_size − 1)(2^levels − 1) positions. More are added if a task needs it."""
     kernel_size: int = Field(3, ge=2, le=1024)
     """Taps in each convolution."""
+    init_std: PositiveFloat | None = None
+    """Start the weights from a normal distribution with this deviation."""
+
+    def adapted(self, needs: Needs) -> dict[str, Any]:
+        levels = self.levels
+        while "levels" not in needs.fixed and receptive_field(levels, self.kernel_size, needs.causal) < (
+            needs.reach or 0
+        ):
+            levels += 1
+        return {"levels": levels}
+
+
+class TCNLayer(Layer):
+    """A TCN of one width and then a linear map, since its own outputs are never negative."""
+
+    Fields = TcnLayerFields
+
+    def __init__(
+        self, width: int, causal: bool = True, levels: int = 4, kernel_size: int = 3, init_std: float | None = None
+    ) -> None:
+        super().__init__()
+        self.tcn = TCN(width, [width] * levels, kernel_size, causal=causal, init_std=init_std)
+        self.outward = Linear(width, width)
+        self.receptive_field = self.tcn.receptive_field
+
+    def forward(self, x: Sequences, lengths: Lengths = None) -> Sequences:
+        return self.outward(self.tcn(x, lengths))
+
+    def step(self, x: Sequences, state: State | None = None) -> tuple[Sequences, State]:
+        y, state = self.tcn.step(x, state)
+        return self.outward(y), state
+
+
+class TcnFields(TcnLayerFields, BackboneFields):
     last_width: int | None = Field(None, ge=1, le=MAX_WIDTH)
     """Another width for the last level; the paper's language models use the embedding's."""
     channel_dropout: bool = False
     """Drop whole channels, as the paper does, instead of single values."""
-    init_std: PositiveFloat | None = None
-    """Start the weights from a normal distribution with this deviation."""
 
     def inactive(self) -> dict[str, str]:
         return super().inactive() | ({} if self.dropout else {"channel_dropout": "model.dropout above 0"})

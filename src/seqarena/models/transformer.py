@@ -4,17 +4,18 @@ Departures: blocks are pre-norm with GELU, and positions are rotary (Su et al. 2
 parameter depends on the length. Attention weights are not dropped out, which would rule out the fused CPU kernel.
 """
 
-from functools import partial
 from typing import Self
 
 import torch
 from jaxtyping import Float, Int64
 from pydantic import Field, model_validator
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 
 from seqarena.core.predictor import Features, State
+from seqarena.core.settings import Settings
 from seqarena.models.backbone import Backbone, BackboneFields, Site
+from seqarena.models.layer import Layer
 from seqarena.models.residual import ResidualStack
 from seqarena.ops.dropout import Dropout
 from seqarena.ops.linear import Linear
@@ -34,10 +35,17 @@ def rotate(x: Float[Tensor, "... length size"]) -> Float[Tensor, "... length siz
     return torch.cat([first * cos - second * sin, first * sin + second * cos, rest], dim=-1)
 
 
-class SelfAttention(nn.Module):
+class AttentionFields(Settings):
+    heads: int = Field(4, ge=1, le=256)
+    """Attention heads."""
+
+
+class SelfAttention(Layer):
     """Each head has `width // heads` channels, so any width of at least `heads` will do."""
 
-    def __init__(self, width: int, heads: int, causal: bool, rotary: bool = True) -> None:
+    Fields = AttentionFields
+
+    def __init__(self, width: int, heads: int = 4, causal: bool = True, rotary: bool = True) -> None:
         super().__init__()
         if width < heads:
             raise ValueError(f"{heads} heads need a width of at least {heads}, not {width}")
@@ -71,8 +79,9 @@ class Transformer(ResidualStack):
         feedforward: int = 4,
         dropout: float = 0.0,
     ) -> None:
-        attention = partial(SelfAttention, width, heads, causal)
-        super().__init__(inputs, width, attention, layers, feedforward, Dropout(dropout))
+        super().__init__(
+            inputs, width, lambda _: SelfAttention(width, heads, causal), layers, feedforward, Dropout(dropout)
+        )
 
 
 class TransformerFields(BackboneFields):

@@ -19,10 +19,11 @@ from torch.nn import functional
 
 from seqarena.core.errors import InputError
 from seqarena.core.predictor import Features, State
+from seqarena.core.settings import Needs
 from seqarena.models.assembly import Assembled
 from seqarena.models.backbone import Backbone, Site
 from seqarena.models.hosting import PatternFields, Variant, require_a_place, takes_mixer
-from seqarena.models.residual import ResidualStack, step_through
+from seqarena.models.residual import ResidualStack
 from seqarena.models.transformer import TransformerFields
 from seqarena.ops.dropout import Dropout
 from seqarena.ops.linear import Linear
@@ -107,6 +108,10 @@ class XlFields(TransformerFields):
     memory: int = Field(64, ge=1, le=65_536)
     """How many earlier positions attention sees, in this segment or those before."""
 
+    def adapted(self, needs: Needs) -> dict[str, Any]:
+        enough = 0 if needs.reach is None or "memory" in needs.fixed else -(-(needs.reach - 1) // self.layers)
+        return super().adapted(needs) | ({"memory": enough} if enough > self.memory else {})
+
 
 class HybridFields(PatternFields):
     long_memory: int = Field(128, ge=1, le=1_000_000)
@@ -116,6 +121,7 @@ class HybridFields(PatternFields):
 class XlBackbone(Backbone):
     Fields = XlFields
     stateful = steps = True
+    needs = ("task.history",)
 
     def __init__(self, settings: XlFields, site: Site, mixer: Callable[[int, bool], nn.Module | None]) -> None:
         """`mixer` gives the layer for a depth and a choice of causality, or None for attention."""
@@ -124,7 +130,7 @@ class XlBackbone(Backbone):
         others = [mixer(depth, self.causal) for depth in range(settings.layers)]
         layers = (own or RelativeAttention(self.width, settings.heads, settings.memory, self.causal) for own in others)
         self.stack = ResidualStack(
-            site.input_width, self.width, lambda: next(layers), settings.layers, settings.feedforward,
+            site.input_width, self.width, lambda _: next(layers), settings.layers, settings.feedforward,
             Dropout(settings.dropout),
         )  # fmt: skip
         if not any(others):
@@ -142,7 +148,7 @@ class XlBackbone(Backbone):
         return self.step(x, state) if self._carries else Features(self.stack(x, lengths, keep))
 
     def step(self, x: Float[Tensor, "batch length input_width"], state: State | None) -> Features:
-        return Features(*step_through(self.stack, x, state))
+        return Features(*self.stack.step_blocks(x, state))
 
 
 class TransformerXl(Assembled):

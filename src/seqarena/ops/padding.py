@@ -16,6 +16,14 @@ def zero_padding(x: Sequences, lengths: Lengths) -> Sequences:
     return x if lengths is None else x * real_positions(lengths, x.shape[1])[..., None].to(x.dtype)
 
 
+def reverse(x: Sequences, lengths: Lengths) -> Sequences:
+    """Turn each row round, leaving its padding at the end."""
+    if lengths is None:
+        return x.flip(1)
+    sources = (lengths[:, None] - 1 - torch.arange(x.shape[1], device=x.device)) % x.shape[1]
+    return x.gather(1, sources[..., None].expand_as(x))
+
+
 def mean_over_positions(x: Sequences, lengths: Lengths) -> Float[Tensor, "batch width"]:
     if lengths is None:
         return x.mean(dim=1)

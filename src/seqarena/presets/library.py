@@ -1,10 +1,12 @@
 """The presets, suites and published results that ship with the package.
 
 A task's file has a table `all` and one for each preset. Each holds the task's defaults, and under `models` what
-one model, or a comma-separated group, needs on top of them.
+one model, or a comma-separated group, needs on top of them. There `assembled` is every model that stands between the
+task's encoder and head, and `stack` every layer in the stack, whatever its name.
 """
 
 import tomllib
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from functools import cache
 from importlib.resources import files
@@ -71,15 +73,23 @@ def _task_files(task: str) -> list[dict[str, Any]]:
     return [*(_task_files(own["extends"]) if "extends" in own else []), own]
 
 
-def preset_layers(task: str, preset: str, family: str) -> tuple[list[Flat], list[Flat]]:
-    """The task's defaults, and then what a family of models needs: everywhere first, and then on this task."""
+def preset_layers(
+    task: str, preset: str, family: str, kinds: Collection[str] = (), keeps: Callable[[str], bool] = lambda field: True
+) -> tuple[list[Flat], list[Flat]]:
+    """The task's defaults, and then what a model needs: everywhere first, and then on this task.
+
+    What is addressed to one of its `kinds` always applies. Of what is addressed to its family, `keeps` chooses.
+    """
     if preset not in PRESETS:
         raise unknown_name("preset", preset, PRESETS)
     tables = [file.get(name, {}) for file in _task_files(task) for name in ("all", preset)]
     defaults = [flatten({key: value for key, value in table.items() if key != "models"}) for table in tables]
     groups = [_read("models.toml"), *(table.get("models", {}) for table in tables)]
     return defaults, [
-        flatten(layer) for group in groups for names, layer in group.items() if family in names.split(",")
+        {field: value for field, value in flatten(layer).items() if names in kinds or keeps(field)}
+        for group in groups
+        for names, layer in group.items()
+        if names in kinds or family in names.split(",")
     ]
 
 

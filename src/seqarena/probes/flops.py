@@ -14,9 +14,9 @@ from torch.utils.flop_counter import FlopCounterMode, sdpa_flop_count
 Shape = Sequence[int]
 
 
-def count_flops(work: Callable[[], object]) -> int:
+def further_formulas() -> dict[Any, Callable[..., int]]:
     aten = torch.ops.aten
-    formulas = {
+    return {
         aten._fft_c2c: lambda shape, dims, *_, **__: 2 * _real_fft(shape, dims),
         aten._fft_r2c: lambda shape, dims, *_, **__: _real_fft(shape, dims),
         aten._fft_c2r: lambda _, dims, *__, out_shape: _real_fft(out_shape, dims),
@@ -24,13 +24,16 @@ def count_flops(work: Callable[[], object]) -> int:
         aten.addmm_: _product_in_place,
         aten.baddbmm_: _product_in_place,
     }
+
+
+def count_flops(work: Callable[[], object]) -> int:
     # Without oneDNN and cuDNN, a recurrent layer falls apart into products that can be counted.
     backends: list[Any] = [torch.backends.mkldnn, torch.backends.cudnn]
     enabled = [backend.enabled for backend in backends]
     try:
         for backend in backends:
             backend.enabled = False
-        with FlopCounterMode(display=False, custom_mapping=formulas) as counter:
+        with FlopCounterMode(display=False, custom_mapping=further_formulas()) as counter:
             work()
     finally:
         for backend, before in zip(backends, enabled, strict=True):

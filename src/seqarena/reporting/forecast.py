@@ -26,10 +26,11 @@ def show_forecast(document: Mapping[str, Any]) -> None:
     for space in filter(None, spaces):
         console.print(f"Tuned: {space}", soft_wrap=True)
     untimed = " Further test sets, such as other lengths, are not counted." * any(r["sets_not_timed"] for r in rows)
+    at_once = f" {workers} runs will train at once." if (workers := document["workers"] or 1) > 1 else ""
     console.print(
         f"{document['run_count']:,} runs, about {duration(document['seconds'])} one after another, and "
         f"{_size(document['memory_bytes'])} of memory beyond Python's and the data's. Estimated from a few steps; "
-        f"runs that have finished are counted too.{untimed}",
+        f"runs that have finished are counted too.{untimed}{at_once}",
         soft_wrap=True,
     )
 

@@ -56,6 +56,14 @@ class RunFolder:
     def has_record(self) -> bool:
         return (self.path / RECORD).is_file()
 
+    def finished(self, until: float = 1.0) -> RunRecord | None:
+        """The record, if the run has ended for good or was validated after the share `until` of its budget."""
+        if not self.has_record:
+            return None
+        record = self.read()
+        far_enough = until < 1 and any((entry.progress or 0) >= until for entry in record.history)
+        return record if record.status in FINAL or far_enough else None
+
     def twin(self, spec: Spec) -> "StoredRun | None":
         """A finished run beside this one that was trained alike, and scored on another split or limit."""
         for path in sorted(self.path.parent.glob(f"{self.path.name.rpartition('-')[0]}-*")):

@@ -11,11 +11,12 @@ from safetensors import SafetensorError, safe_open
 from seqarena.core.errors import InputError, newer_format
 from seqarena.core.files import atomic
 from seqarena.core.hashing import fingerprint
+from seqarena.runs.upgrade import upgrade_tensors
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class DamagedTensors(InputError):
@@ -53,7 +54,7 @@ def load_tensors(path: Path) -> tuple[dict[str, "Tensor"], dict[str, Any]]:
             tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
         if "checksum" in metadata and metadata["checksum"] != _checksum(tensors, metadata["notes"]):
             raise ValueError("its checksum does not match")
-        return tensors, json.loads(metadata["notes"])
+        return upgrade_tensors(tensors, int(metadata["format_version"])), json.loads(metadata["notes"])
     except (OSError, SafetensorError, KeyError, TypeError, ValueError) as error:
         fix = "Restore it, or train again with --force."
         raise DamagedTensors(f"{path} is missing or damaged ({error}). {fix}") from None

@@ -22,6 +22,8 @@ def upgrade_record(record: dict[str, Any]) -> dict[str, Any]:
         model = spec["model"]
         if _HOSTED_RECURRENCE.fullmatch(model["name"]):
             model["settings"]["mixer_project"] = True
+        if model["name"].endswith("+tcn"):
+            model["settings"].pop("mixer_channel_dropout", None)  # a hosted layer had no dropout for it to act on
     settings = record["spec"]["model"]["settings"]
     if settings.get("blocks"):
         record["stack"] = {name: settings[name] for name in ("blocks", "feedforward", "dropout")} | _STACK_1
@@ -51,8 +53,7 @@ def upgrade_tensors(tensors: Mapping[str, T], version: int) -> dict[str, T]:
         match = _HOSTED_NETWORK.fullmatch(name)
         if match is None or f"{match['mixer']}outward.weight" not in tensors:
             return name
-        both_ways = f"{match['mixer']}backbone.backward_cells.0.weight_ih" in tensors
-        part = {"tcn": "tcn.", "cells.0": "forwards." * both_ways, "backward_cells.0": "backwards."}[match["part"]]
+        part = {"tcn": "tcn.", "cells.0": "forwards.", "backward_cells.0": "backwards."}[match["part"]]
         return f"{match['mixer']}{part}{match['rest']}"
 
     return {renamed(name) if version == 1 else name: tensor for name, tensor in tensors.items()}

@@ -26,6 +26,7 @@ from seqarena.study.study import Study, command_line, read_lists, written
 from seqarena.study.study_file import is_study_file, read_study
 
 _DEFAULT_SEEDS = 3
+_BUDGETS = {"steps", "seconds", "flops"}
 
 
 def single_run(task: Any, model: Any, **options: Any) -> Study:
@@ -46,9 +47,8 @@ def comparison(tasks: Any, models: Any, **options: Any) -> tuple[Study, list[str
             raise InputError("A study file names its own tasks. Give it alone, as in: seqarena compare study.toml")
         stored, titles = read_study(names[0]), [Path(names[0]).stem]
         names, models = stored["tasks"], stored.get("models") if models is None else models
-        for flag, rival in (("steps", "seconds"), ("seconds", "steps")):
-            if flag in given:
-                stored.pop(rival, None)
+        if given.keys() & _BUDGETS:
+            stored = {key: value for key, value in stored.items() if key not in _BUDGETS}
     contests = plan_contests(names, models, (stored | given).get("preset"))
     entrants = [] if models is None else parse_entrants(models)
     named = [f"{e.label}={e.model}" if e.label and isinstance(e.model, str) else e.model for e in entrants]
@@ -61,7 +61,7 @@ def _plain(name: Any) -> Any:
 
 
 def _study(contests: Sequence[Contest], words: list[Any], stored: Mapping[str, Any], given: Mapping[str, Any]) -> Study:
-    options = {"seeds": _DEFAULT_SEEDS, "seed": 0, "split": "test", "out": "runs", "trials": 0, **stored, **given}
+    options = {"seeds": _DEFAULT_SEEDS, "seed": 0, "split": "test", "out": "runs", "trials": None, **stored, **given}
     seed, seeds = options["seed"], options["seeds"]
     require_range("--seeds", seeds, 1, MAX_SEEDS)
     require_range("--seed", seed, 0, MAX_SEED - seeds + 1)
@@ -73,10 +73,10 @@ def _study(contests: Sequence[Contest], words: list[Any], stored: Mapping[str, A
     kept_search = stored.get("search") if options["trials"] or "trials" not in given else None  # as in --trials 0
     search = read_lists(kept_search, "--search") | read_lists(given.get("search"), "--search")
     sweep = read_lists(options.get("sweep"), "--sweep")
-    flags = {name: options.get(name) for name in ("preset", "seconds", "limit")} | {
+    flags = {name: options.get(name) for name in ("preset", "form", "seconds", "flops", "limit")} | {
         "seeds": seeds if words[0] == "compare" else None,
         "seed": seed or None,
-        "trials": options["trials"] or None,
+        "trials": options["trials"] if words[0] == "compare" else options["trials"] or None,
         "split": None if options["split"] == "test" else options["split"],
         "set": [f"{name}={written(value)}" for name, value in _overridden(layers).items()],
         "search": _joined(search),
@@ -103,6 +103,9 @@ def _study(contests: Sequence[Contest], words: list[Any], stored: Mapping[str, A
             read_overrides(options.get("slurm")),
         ),
         options.get("timeout", DEFAULT_TIMEOUT),
+        words[0] == "compare",
+        options.get("form"),
+        options.get("flops"),
     )
 
 

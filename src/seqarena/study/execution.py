@@ -9,7 +9,7 @@ from traceback import extract_tb
 
 import torch
 
-from seqarena.core.console import note
+from seqarena.core.console import note, warn
 from seqarena.core.errors import InputError, SeqarenaError, StorageError
 from seqarena.core.plugins import blame
 from seqarena.core.predictor import Predictor
@@ -19,12 +19,13 @@ from seqarena.probes.trace import take_trace
 from seqarena.runs.folder import RunFolder, StoredRun
 from seqarena.runs.record import FINAL, Cost, RunRecord
 from seqarena.runs.tensors import load_tensors, save_tensors
+from seqarena.study.carrying import require_sound_steps
 from seqarena.study.planning import Plan
 from seqarena.study.vetting import vet_trained
 from seqarena.training import machine
 from seqarena.training.board import Board
 from seqarena.training.evaluation import Diverged, Evaluator
-from seqarena.training.loop import Trainer, Watch
+from seqarena.training.loop import Paused, Trainer, Watch
 from seqarena.training.team import ALONE, Team
 
 
@@ -41,15 +42,17 @@ class Job:
         self.title = title
         self.team = team
 
-    def run(self, work: Callable[[], None], wait: float = 0) -> StoredRun:
-        """`wait` is how many seconds another command may still hold the run's folder."""
+    def run(self, work: Callable[[], None], wait: float = 0, until: float = 1.0) -> StoredRun:
+        """`wait` is how many seconds another command may still hold the run's folder. `until` is as for `train`."""
         with ExitStack() as held:
-            if (finished := self.team.by_leader(lambda: self._begin(held, wait))) is not None:
+            if (finished := self.team.by_leader(lambda: self._begin(held, wait, until))) is not None:
                 return StoredRun(self.folder, finished)
             try:
                 with WATCHDOG.watching(self.plan.architecture.foreign):
                     work()
                 self._end("done")
+            except Paused:
+                self._end("paused")
             except KeyboardInterrupt:
                 self._end("interrupted", "stopped on request")
                 raise
@@ -61,12 +64,14 @@ class Job:
                 self._end_in_failure(error)
         return StoredRun(self.folder, self.record)
 
-    def _begin(self, held: ExitStack, wait: float) -> RunRecord | None:
-        """Claim the folder, and give the record if the run has finished before."""
+    def _begin(self, held: ExitStack, wait: float, until: float) -> RunRecord | None:
+        """Claim the folder, and give the record if the run has come far enough before."""
         held.enter_context(self.folder.claimed(wait))
-        if self.folder.has_record and (earlier := self.folder.read()).status in FINAL:
-            note(f"{self.title}: finished earlier, so not run again (--force repeats it)")
-            self.folder.drop_checkpoints()
+        if (earlier := self.folder.finished(until)) is not None:
+            if not self.record.setup.is_trial:
+                note(f"{self.title}: finished earlier, so not run again (--force repeats it)")
+            if earlier.status in FINAL:
+                self.folder.drop_checkpoints()
             return self._as_asked_now(earlier)
         self.folder.write(self.record)
         return None
@@ -76,23 +81,26 @@ class Job:
         now = self.record
         current = earlier.updated(label=now.label, warnings=now.warnings, model_reference=now.model_reference)
         known = {setup.sweep: setup for setup in (earlier.setup, *earlier.other_setups)}
-        says_more = now.setup.tuning or now.setup.sweep or now.setup.budget_seconds
+        says_more = now.setup.tuning or now.setup.sweep or now.setup.budget_seconds or now.setup.budget_flops
         if says_more or now.setup.sweep not in known:  # so that `report` knows them too
             main = now.setup if says_more else earlier.setup
             others = [setup for point, setup in (known | {now.setup.sweep: now.setup}).items() if point != main.sweep]
             self.folder.write(current.updated(setup=main, other_setups=others))
         return current.updated(setup=now.setup, task_reference=now.task_reference)
 
-    def train(self, reuse: bool, watch: Watch) -> None:
-        """With `reuse`, the weights of a run whose training was the same leave only the scoring to do."""
+    def train(self, reuse: bool, watch: Watch, until: float = 1.0) -> None:
+        """With `reuse`, the weights of a run whose training was the same leave only the scoring to do.
+
+        A trial pauses, unscored, after the share `until` of its budget.
+        """
         plan, seed = self.plan, self.record.spec.seed
-        twin = self.team.by_leader(lambda: self.folder.twin(self.record.spec)) if reuse else None
+        twin = self.team.by_leader(lambda: self.folder.twin(self.record.spec)) if reuse and until == 1 else None
         machine.reseed(self.device, seed, 0)
         predictor = plan.architecture.build(plan.settings, plan.signature).to(self.device)
         if twin is None:
             if plan.start:
                 plan.start.load_into(predictor, plan.signature)
-            self._fit(predictor, watch)
+            self._fit(predictor, watch, until)
         else:
             note(f"{self.title}: trained earlier, in {twin.folder.path.name}, so only scored")
             predictor.load_state_dict(self.team.by_leader(partial(load_tensors, twin.folder.weights))[0])
@@ -106,15 +114,20 @@ class Job:
         self.record = self.record.updated(results={"valid": selected.result})
         self.score(predictor)
 
-    def _fit(self, predictor: Predictor, watch: Watch) -> None:
+    def _fit(self, predictor: Predictor, watch: Watch, until: float) -> None:
         trainer = Trainer(self._evaluator(predictor), self.plan.recipe, self.record.spec.seed, self.folder.checkpoint)
         log = trainer.state.log
         try:
-            trainer.fit(self.title, watch)
+            trainer.fit(self.title, watch, until, announces=not self.record.setup.is_trial)
         except Diverged as error:
             raise Diverged(f"{error} at step {log.step:,}") from None
         finally:
-            cost = Cost(train_targets=log.targets, train_seconds=log.train_seconds, eval_seconds=log.eval_seconds)
+            cost = Cost(
+                steps=log.step,
+                train_targets=log.targets,
+                train_seconds=log.train_seconds,
+                eval_seconds=log.eval_seconds,
+            )
             self.record = self.record.updated(history=log.history, cost=cost)
         assert log.selected is not None
         self.record = self.record.updated(selected_step=log.selected.step)
@@ -122,19 +135,38 @@ class Job:
     def score(self, predictor: Predictor) -> None:
         started, evaluator, scope = time.perf_counter(), self._evaluator(predictor), self.plan.scope
         vet_trained(predictor, self.plan.architecture, self.plan.task, self.device)
+        require_sound_steps(predictor, self.plan, self.device)
         machine.reseed(self.device, self.record.spec.seed, 0)  # for a layer that draws numbers even in evaluation
-        results = {
-            name: evaluator.score(name, scope.limit) for name in self.plan.task.eval_sets(scope.split, scope.limit)
-        }
+        main, *further = self.plan.task.eval_sets(scope.split, scope.limit)
+        results, failed = {main: evaluator.score(main, scope.limit)}, {}
+        for name in further:
+            try:
+                results[name] = evaluator.score(name, scope.limit)
+            except Exception as error:
+                failed[name] = self._cause_on_further_set(error)
+                warn(f"{self.title}: {name} has no score ({failed[name]}). Its other sets stand.")
         trace = take_trace(predictor, self.plan.task, scope.split, self.device)
         seconds = self.record.cost.eval_seconds + time.perf_counter() - started
         cost = self.record.cost.model_copy(update={"eval_seconds": seconds})
         self.record = self.record.updated(
             results=self.record.results | results,
+            failed_sets=failed,
             trace=trace,
             cost=cost,
             embedding_parameters=predictor.count_embedding_parameters(),
         )
+
+    def _cause_on_further_set(self, error: Exception) -> str:
+        """Raises what is no fault of that set alone."""
+        if isinstance(error, Diverged):
+            return "diverged: the score is not finite"
+        if self.team.size > 1 or isinstance(error, SeqarenaError):  # the others would wait for this process
+            raise error
+        if machine.is_out_of_memory(error):
+            return "out of memory"
+        if not self.plan.architecture.foreign:
+            raise error
+        return f"failed: {blame(error)}"
 
     def _evaluator(self, predictor: Predictor) -> Evaluator:
         return Evaluator(self.plan.task, predictor, self.device, self.plan.recipe.rows(self.team.size), self.team)
@@ -176,10 +208,11 @@ def train_run(
     tensorboard: bool,
     team: Team = ALONE,
     wait: float = 0,
+    until: float = 1.0,
 ) -> StoredRun:
     job = Job(plan, record, RunFolder.of(out, record.spec), device, title, team)
     with closing(Board(job.folder.path / "tensorboard")) as board:
         watch: Watch = board.show if tensorboard and team.leads else lambda history: None
-        run = job.run(lambda: job.train(reuse, watch), wait)
+        run = job.run(lambda: job.train(reuse, watch, until), wait, until)
         watch(run.record.history)
     return run

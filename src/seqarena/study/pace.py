@@ -10,15 +10,14 @@ from seqarena.core.allocator import release_free_blocks
 from seqarena.core.watchdog import WATCHDOG
 from seqarena.probes.memory import watch_growth
 from seqarena.study import vetting
+from seqarena.study.flop_budget import PAST_EVERY_STAGE
 from seqarena.study.planning import Plan
 from seqarena.training.evaluation import Evaluator
 from seqarena.training.loop import Trainer
 from seqarena.training.machine import is_out_of_memory, reseed
-from seqarena.training.team import ALONE, Team
 
 _WARM_UP_STEPS = 2
 _FEWEST_STEPS = 3
-_PAST_EVERY_STAGE = 2**31
 
 
 @dataclass(frozen=True)
@@ -30,30 +29,30 @@ class Pace:
     """What the model and its training add to the process."""
 
 
-def measure_pace(plan: Plan, device: torch.device, seconds: float, team: Team = ALONE) -> Pace | None:
+def measure_pace(plan: Plan, device: torch.device, seconds: float) -> Pace | None:
     """Train a throwaway model for about `seconds`. None if it runs out of memory."""
     release_free_blocks()
     growth = watch_growth(device)
     reseed(device, 0, 0)
     try:
         with vetting.blaming(plan.architecture, plan.signature), WATCHDOG.watching(plan.architecture.foreign):
-            return _measured(plan, device, seconds, team, growth)
+            return _measured(plan, device, seconds, growth)
     except Exception as error:
         if is_out_of_memory(error) or (error.__cause__ and is_out_of_memory(error.__cause__)):
             return None
         raise
 
 
-def _measured(plan: Plan, device: torch.device, seconds: float, team: Team, growth: Callable[[], int]) -> Pace:
+def _measured(plan: Plan, device: torch.device, seconds: float, growth: Callable[[], int]) -> Pace:
     predictor = plan.architecture.build(plan.settings, plan.signature).to(device)
-    evaluator = Evaluator(plan.task, predictor, device, plan.recipe.rows(team.size), team)
+    evaluator = Evaluator(plan.task, predictor, device, plan.recipe.rows(1))
     # Its weights hardly move, so that it cannot diverge.
-    trainer = Trainer(evaluator, plan.recipe.model_copy(update={"lr": 1e-12, "steps": 2**31}), 0, None)
-    trainer.state.feedback.controls.stage = _PAST_EVERY_STAGE  # a curriculum's first examples are its cheapest
+    trainer = Trainer(evaluator, plan.recipe.model_copy(update={"lr": 1e-12, "steps": 2**31, "seconds": None}), 0, None)
+    trainer.state.feedback.controls.stage = PAST_EVERY_STAGE  # a curriculum's first examples are its cheapest
     for _ in range(_WARM_UP_STEPS):
         trainer.step()
     started, steps = time.perf_counter(), 0
-    while steps < _FEWEST_STEPS or team.any(time.perf_counter() - started < seconds)[0]:
+    while steps < _FEWEST_STEPS or time.perf_counter() - started < seconds:
         trainer.step()
         WATCHDOG.beat()
         steps += 1

@@ -8,10 +8,11 @@ from jaxtyping import Float, Shaped
 from numpy import ndarray
 
 from seqarena.core.batch import Batch
-from seqarena.core.console import progress
+from seqarena.core.console import progress, warn
 from seqarena.core.errors import InputError
 from seqarena.core.predictor import Query, State
 from seqarena.core.prompting import Answerable, Continuable
+from seqarena.study.carrying import carries, stepping_fault
 from seqarena.study.rescoring import Trained
 from seqarena.study.vetting import vet_trained
 
@@ -25,8 +26,13 @@ class Reader:
         vet_trained(self.predictor, trained.plan.architecture, trained.plan.task, self.device)
         signature, reach = trained.plan.task.signature, self.predictor.receptive_field
         self.steps = self.predictor.steps and signature.next_step
+        if self.steps and trained.plan.architecture.foreign and trained.plan.architecture.may_carry:  # noqa: SIM102
+            if fault := stepping_fault(self.predictor, trained.plan, self.device):
+                warn(f"The layer's step is not used, since {fault}.")
+                self.steps = False
         # A model that was trained on windows is never shown more than one, which it would not know how to use.
-        unbounded = trained.plan.architecture.stateful or (self.steps and reach and reach <= signature.max_length)
+        carried = carries(trained.plan) or (trained.plan.architecture.stateful and not trained.plan.task.context())
+        unbounded = self.steps and (carried or (reach and reach <= signature.max_length))
         self.window = signature.max_length if signature.next_step and not unbounded else None
         self.state: State | None = None
         self.seen: Shaped[ndarray, "length ..."] | None = None

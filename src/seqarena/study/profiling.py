@@ -86,7 +86,7 @@ def _prepare(
     settings = parse_settings(fields, defaults | section(values, "model"), "model")
     relevance.require_relevant_to_model(asked, settings, signature)
     with vetting.blaming(architecture, signature):
-        settings, _, _ = sizing.fit_size(architecture, settings, signature, values.get("params"), label)
+        settings, _ = sizing.fit_size(architecture, settings, signature, values.get("params"), label)
     causal = signature.causal and not getattr(settings, "bidirectional", False)
     return _Subject(label, model, settings.model_dump(exclude_unset=True), settings.model_dump(mode="json"), causal)
 

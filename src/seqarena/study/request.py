@@ -20,6 +20,7 @@ Overrides = Mapping[str, Any] | Sequence[str]
 SECTIONS = ("task", "model", "train")
 MAX_SEED = 2**32 - 1
 MAX_SEEDS = 1000
+TRIAL_SEED = MAX_SEED + 1  # so that no final run has it
 
 
 @dataclass(frozen=True)

@@ -93,7 +93,8 @@ def _plan_pretrained(
         raise InputError("--model names a run's plug-in. Leave it out for a pretrained model.")
     found = find_task(task_name, section(asked, "task"))
     architecture, layers = find_architecture(name, found.kind.hub_role), [{"train.steps": 0}, asked]
-    plan = planning.plan_run(found, architecture, name, DEFAULT_PRESET, layers, scope, device, trains=False)
+    draft = planning.plan_run(found, architecture, name, DEFAULT_PRESET, layers, scope, device, trains=False)
+    plan = planning.vetted(draft, device)
     relevance.require_relevant_to_scoring(asked, plan.task, scope)
     return plan
 

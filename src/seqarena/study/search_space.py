@@ -14,7 +14,7 @@ from seqarena.study.study import written
 
 _RANGE = re.compile(r"(log[: ]\s*)?(\S+?)\s*\.\.\s*(\S+)")
 _EDGE = 0.05  # of a range
-_BUDGET = ("train.steps", "train.batch_size", "train.validations", "train.valid_limit", "model.width")
+_BUDGET = ("train.steps", "train.seconds", "train.batch_size", "train.validations", "train.valid_limit", "model.width")
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,7 @@ def _default(plan: Plan) -> Space:
     if plan.architecture.pretrained:
         return {"train.lr": Range(1e-5, 1e-4, log=True)}
     space: Space = {"train.lr": Range(0.03, 30.0, True) if plan.recipe.optimizer == "sgd" else Range(3e-4, 3e-2, True)}
-    if "dropout" in type(plan.settings).model_fields:
+    if "dropout" in type(plan.settings).model_fields.keys() - plan.settings.inactive().keys():
         space["model.dropout"] = Range(0.0, 0.6)
     if plan.recipe.optimizer == "adamw":
         space["train.weight_decay"] = Range(3e-3, 1.0, log=True)

@@ -1,6 +1,7 @@
 """Finds the width at which a model has a given number of parameters."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import cache
 
 import torch
@@ -10,37 +11,75 @@ from seqarena.core.predictor import Architecture
 from seqarena.core.settings import Settings
 from seqarena.core.signature import Signature
 from seqarena.models.backbone import MAX_WIDTH
+from seqarena.models.plugin_adapters import CheckedMixer
 from seqarena.presets.overrides import parse_size
 
 TOLERANCE = 0.05
 MAX_PARAMETERS = 2_000_000_000
 _WIDEST_GAP = 128  # between widths that a model accepts
+_WIDEST_FAILURE = 32  # to either side, of widths that build and do not run
+_SHORT = 64
 
 
 def fit_size(
-    architecture: Architecture, settings: Settings, signature: Signature, size: int | str | None, label: str
-) -> tuple[Settings, int, list[str]]:
-    """The settings at the width nearest to `size`, if one is given; their number of parameters; and any warning."""
-    target = None if size is None else parse_size(size)
-    if target is not None:
-        settings = _sized(architecture, settings, signature, target)
+    architecture: Architecture,
+    settings: Settings,
+    signature: Signature,
+    size: int | str | None,
+    label: str,
+    device: torch.device | None = None,
+) -> tuple[Settings, int]:
+    """The settings at the width nearest to `size`, if one is given, and their number of parameters.
+
+    On `device`, a user's layer is tried at that width, since it may build at one that it cannot run at.
+    """
+    if size is not None:
+        if "width" not in type(settings).model_fields:
+            raise InputError(f"The size of {architecture.name} is fixed. Leave --params out.")
+        require_within_limit(target := parse_size(size), architecture.name)
+
+        def count(width: int) -> int:
+            return count_parameters(architecture, settings.changed(width=width), signature)
+
+        width = nearest_width(count, target)
+        if architecture.foreign and device is not None:
+            candidates = _nearest_first(width, count, target)
+            width = next(
+                (w for w in candidates if runs(architecture, settings.changed(width=w), signature, device)), width
+            )
+        settings = settings.changed(width=width)
     parameters = count_parameters(architecture, settings, signature)
     require_within_limit(parameters, label)
-    if target is None or abs(parameters - target) <= TOLERANCE * target:
-        return settings, parameters, []
-    off = f"{parameters / target - 1:+.0%}"
-    return settings, parameters, [f"the nearest size is {parameters:,} parameters, {off} from the {target:,} asked for"]
+    return settings, parameters
 
 
-def _sized(architecture: Architecture, settings: Settings, signature: Signature, target: int) -> Settings:
-    if "width" not in type(settings).model_fields:
-        raise InputError(f"The size of {architecture.name} is fixed. Leave --params out.")
-    require_within_limit(target, architecture.name)
+def size_warnings(parameters: int, size: int | str | None) -> list[str]:
+    if size is None or abs(parameters - (target := parse_size(size))) <= TOLERANCE * target:
+        return []
+    return [
+        f"the nearest size is {parameters:,} parameters, {parameters / target - 1:+.0%} from the {target:,} asked for"
+    ]
 
-    def at(width: int) -> Settings:
-        return type(settings).model_validate(settings.model_dump(exclude_unset=True) | {"width": width})
 
-    return at(nearest_width(lambda width: count_parameters(architecture, at(width), signature), target))
+def _nearest_first(width: int, count: Callable[[int], int], target: int) -> Iterator[int]:
+    yield width
+    sizes = {}
+    for other in range(max(2, width - _WIDEST_FAILURE), min(width + _WIDEST_FAILURE, MAX_WIDTH) + 1):
+        with suppress(Exception):  # such as a width that its heads do not divide
+            sizes[other] = count(other)
+    yield from sorted(sizes.keys() - {width}, key=lambda other: abs(sizes[other] - target))
+
+
+def runs(architecture: Architecture, settings: Settings, signature: Signature, device: torch.device) -> bool:
+    """Whether each of the user's layers takes a short batch."""
+    predictor = architecture.build(settings, signature).to(device).eval()
+    try:
+        with torch.no_grad():
+            for mixer in (module for module in predictor.modules() if isinstance(module, CheckedMixer)):
+                mixer(torch.zeros(2, min(_SHORT, mixer.site.max_length), mixer.width, device=device), None)
+    except Exception:
+        return False
+    return True
 
 
 def count_parameters(architecture: Architecture, settings: Settings, signature: Signature) -> int:

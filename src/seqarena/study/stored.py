@@ -26,8 +26,9 @@ _OTHER_DATA = "This is not the data that the run was trained on. If the two over
 def make_task(
     found: FoundTask, values: dict[str, Any], architecture: Architecture, scope: Scope, fitted: Any = None
 ) -> Task[Any]:
+    stateful = architecture.stateful or (architecture.may_carry and values.get("history") == "carried")
     resources = Resources(
-        scope.data_dir, fitted, architecture.tokenizer, architecture.stateful, architecture.pair_tokenizer,
+        scope.data_dir, fitted, architecture.tokenizer, stateful, architecture.pair_tokenizer,
         architecture.preprocessor, found.path,
     )  # fmt: skip
     return found.kind(parse_settings(found.kind.Fields, values, "task"), resources)
@@ -100,7 +101,9 @@ class Reopened:
         if reference is None:
             raise InputError(f"This run's layer, {stored.name}, was a Python object. Pass it again, as model=...")
         try:
-            architecture = find_architecture(reference, self.found.kind.hub_role, trains=True)
+            architecture = find_architecture(
+                reference, self.found.kind.hub_role, True, self.run.record.stack is not None
+            )
         except InputError as error:
             raise InputError(f"{error} If the run's layer has moved, name it with --model.") from None
         if architecture.version != stored.version or (stored.name in MODELS and architecture.name != stored.name):

@@ -5,12 +5,12 @@ import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
-from seqarena.core.errors import InputError
+from seqarena.core.errors import InputError, unknown_name
 from seqarena.core.watchdog import DEFAULT_TIMEOUT
 from seqarena.presets.overrides import Flat, flatten, parse_assignments, parse_size
-from seqarena.runs.record import SweepPoint
+from seqarena.runs.record import Form, SweepPoint
 from seqarena.study.executors.placement import Placement
 from seqarena.study.request import SECTIONS, Contest, Overrides, Scope, require_range
 
@@ -28,7 +28,8 @@ class Study:
     out: Path
     device: str | None = None
     force: bool = False
-    trials: int = 0
+    trials: int | None = None
+    """None leaves a comparison its search of the learning rate."""
     search: Flat = field(default_factory=dict)
     seconds: float | None = None
     sweep: Flat = field(default_factory=dict)
@@ -37,27 +38,40 @@ class Study:
     command: str | None = None
     placement: Placement | None = None
     timeout: float = DEFAULT_TIMEOUT
+    compares: bool = False
+    form: Form | None = None
+    flops: float | None = None
 
     def __post_init__(self) -> None:
-        require_range("--trials", self.trials, 0, MAX_TRIALS)
+        require_range("--trials", self.trials or 0, 0, MAX_TRIALS)
         if not 0 < self.timeout < 1e8:
             raise InputError(f"--timeout cannot be {self.timeout!r}. Give a number of seconds, such as 600.")
         if self.search and not self.trials:
             raise InputError("--search says what to tune, but no trials were asked for. Add --trials N.")
-        asked = {key for layer in self.layers for key in layer}
-        if self.seconds is not None:
-            if (
-                isinstance(self.seconds, bool)
-                or not isinstance(self.seconds, int | float)
-                or not 0 < self.seconds < 1e8
-            ):
-                raise InputError(f"--seconds cannot be {self.seconds!r}. Give each run's training time, such as 600.")
-            if any(key.endswith("train.steps") for key in asked | set(self.sweep)):
-                raise InputError("--seconds and a number of steps both fix the budget. Give only one of them.")
+        if self.form not in (None, *get_args(Form)):
+            raise unknown_name("form", str(self.form), get_args(Form))
+        self._require_one_budget()
         points = len(self.sweep_points())
-        runs = sum(len(contest.entrants) for contest in self.contests) * points * (len(self.seeds) + self.trials)
+        runs = sum(len(contest.entrants) for contest in self.contests) * points * (len(self.seeds) + (self.trials or 0))
         if runs > MAX_RUNS:
             raise InputError(f"That is {runs:,} runs, and the limit is {MAX_RUNS:,}. Lower --seeds or --trials.")
+
+    def _require_one_budget(self) -> None:
+        asked = {key for layer in (*self.layers, self.sweep) for key in layer}
+        given = ["a number of steps"] * any(key.endswith("train.steps") for key in asked)
+        for flag, value, most, example in (
+            ("--flops", self.flops, 1e30, "training FLOPs, such as 1e13"),
+            ("--seconds", self.seconds, 1e8, "training time, such as 600"),
+        ):
+            if value is not None:
+                if isinstance(value, bool) or not isinstance(value, int | float) or not 0 < value < most:
+                    raise InputError(f"{flag} cannot be {value!r}. Give each run's {example}.")
+                given.insert(0, flag)
+        given += ["train.seconds"] * (
+            any(key.endswith("train.seconds") for key in asked) and bool(self.flops or self.seconds)
+        )
+        if len(given) > 1:
+            raise InputError(f"{given[0]} and {given[1]} both fix the budget. Give only one of them.")
 
     def sweep_points(self) -> list[tuple[SweepPoint | None, Flat]]:
         if not self.sweep:

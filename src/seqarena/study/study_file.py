@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from seqarena.core.errors import InputError, unknown_name
+from seqarena.core.plugins import hybrid_parts
 from seqarena.core.registry import MODELS, PRETRAINED_PREFIX, SUITES, TASKS
 from seqarena.presets.overrides import flatten, read_toml
 from seqarena.study.request import SECTIONS
@@ -17,7 +18,7 @@ _KINDS: dict[str, tuple[type, ...]] = {
     "version": (int,), "tasks": (str, list), "models": (str, list, dict), "preset": (str,), "params": (str, int, float),
     "seeds": (int,), "seed": (int,), "steps": (int,), "seconds": (int, float), "trials": (int,), "split": (str,),
     "limit": (int,), "data_dir": (str,), "out": (str,), "search": (dict,), "sweep": (dict,), "set": (dict,),
-    **dict.fromkeys(SECTIONS, (dict,)),
+    "form": (str,), "flops": (int, float), **dict.fromkeys(SECTIONS, (dict,)),
 }  # fmt: skip
 _IN_WORDS = {int: "a whole number", float: "a number", str: "text in quotes", list: "a list", dict: "a table"}
 _MODEL = re.compile(rf"(?P<host>[\w-]+[+@])?(?P<hub>{PRETRAINED_PREFIX})?(?P<path>.+?)(?P<name>(?<=\.py):.+)?")
@@ -66,7 +67,15 @@ def _entrants(given: Any, folder: Path, path: object) -> list[str]:
         _names(given.values(), "models", path)
         given = [f"{label}={model}" for label, model in given.items()]
     parts = (name.rpartition("=") for name in _names(given, "models", path))
-    return [f"{label}{equals}{_located(model.strip(), folder)}" for label, equals, model in parts]
+    return [
+        f"{label}{equals}{'+'.join(_located(part, folder) for part in _parts(model.strip(), folder))}"
+        for label, equals, model in parts
+    ]
+
+
+def _parts(model: str, folder: Path) -> list[str]:
+    is_one_file = os.path.exists(folder / (model.rpartition(":")[0] or model))  # noqa: PTH110
+    return [model] if is_one_file or PRETRAINED_PREFIX in model else hybrid_parts(model)
 
 
 def _located(name: str, folder: Path) -> str:

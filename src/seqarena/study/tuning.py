@@ -1,4 +1,4 @@
-"""Equal tuning: the same number of trials for every entrant, scored on validation alone.
+"""The wide search of --trials: the same number of trials for every entrant, scored on validation alone.
 
 A trial is an ordinary run. The sampler is seeded and is told the trials in order, so a repeated command asks for the
 same ones, finds those that have finished, and goes on from there. No other state is kept.
@@ -14,12 +14,10 @@ import optuna
 
 from seqarena.presets.overrides import Flat
 from seqarena.runs.record import RunRecord, Trial, Tuning
-from seqarena.study.orders import Order
-from seqarena.study.request import MAX_SEED, Scope
+from seqarena.study.orders import Order, trial_order
 from seqarena.study.search_space import Space
 from seqarena.study.study import written
 
-TRIAL_SEED = MAX_SEED + 1  # so that no final run has it
 _SAMPLER_SEED = 0
 _SPREAD_TRIALS = 8  # placed evenly, and alike for every entrant, before any score is used
 
@@ -33,10 +31,6 @@ def _quietly() -> Iterator[None]:
             yield
     finally:
         optuna.logging.set_verbosity(verbosity)
-
-
-def trial_order(order: Order, values: Flat) -> Order:
-    return replace(order.amended(values, is_trial=True), scope=Scope(order.scope.data_dir, "valid"))
 
 
 def rounds(trials: int) -> list[range]:

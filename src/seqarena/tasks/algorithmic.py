@@ -86,6 +86,10 @@ class Algorithmic(Task[AlgorithmicFields]):
     def reach(self) -> int:
         return self.signature.max_length
 
+    @property
+    def memory(self) -> None:
+        """Training's examples are short, however long the test's are."""
+
     def provenance(self, split: str) -> Provenance:
         examples = self._examples(split)
         return Provenance(origin="generated", fingerprint=fingerprint(*(part for pair in examples for part in pair)))

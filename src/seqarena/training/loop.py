@@ -1,6 +1,5 @@
 """The one training loop."""
 
-import math
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -8,13 +7,14 @@ from pathlib import Path
 
 import torch
 
-from seqarena.core.console import note, progress
+from seqarena.core.console import duration, note, progress
 from seqarena.core.errors import Interrupted
 from seqarena.core.recipe import Recipe
 from seqarena.core.task import Draw
 from seqarena.runs.record import Validation
 from seqarena.training.calibration import CALIBRATION_STEPS, calibrate
 from seqarena.training.checkpoints import Checkpoints
+from seqarena.training.clock import working_seconds
 from seqarena.training.evaluation import Diverged, Evaluator
 from seqarena.training.gradients import Gradients
 from seqarena.training.interruption import deferred_interrupts
@@ -25,6 +25,12 @@ from seqarena.training.state import TrainingState
 
 Watch = Callable[[Sequence[Validation]], None]
 """Is shown the history after each validation."""
+
+_STEPS_BEFORE_ANY_IS_TIMED = 1000
+
+
+class Paused(Exception):
+    """Training has come as far as it was asked to, and has saved a checkpoint."""
 
 
 class Trainer:
@@ -43,24 +49,51 @@ class Trainer:
         on_cpu = self.device.type == "cpu"  # where a second thread would only take a core away
         self._next_batches = self.task.train_batches if on_cpu else Prefetcher(self.task.train_batches)
         self._steps_between_loss_checks = 10 if on_cpu else 200  # reading the loss makes a GPU wait
-        count = min(recipe.validations, max(recipe.steps, 1))
-        self._validation_steps = {math.ceil(recipe.steps * (index + 1) / count) for index in range(count)}
+        self._validations = recipe.validations if recipe.seconds else min(recipe.validations, max(recipe.steps, 1))
 
-    def fit(self, description: str, watch: Watch = lambda history: None) -> None:
-        """Train to the end, then leave the predictor with the weights that did best on validation."""
+    @property
+    def spent(self) -> float:
+        """The share of the budget."""
+        log, recipe = self.state.log, self.recipe
+        if recipe.seconds:
+            return min(1.0, log.train_seconds / recipe.seconds)
+        return log.step / recipe.steps if recipe.steps else 1.0
+
+    def _validation_is_due(self) -> bool:
+        log, count = self.state.log, self._validations
+        last = log.history[-1] if log.history else None
+        if self.recipe.seconds:
+            return int(count * self.spent) > (int(count * (last.progress or 0)) if last else 0)
+        if not self.recipe.steps:
+            return last is None
+        return count * log.step // self.recipe.steps > count * (last.step if last else 0) // self.recipe.steps
+
+    def fit(
+        self, description: str, watch: Watch = lambda history: None, until: float = 1.0, announces: bool = True
+    ) -> None:
+        """Train to the end, then leave the predictor with the weights that did best on validation.
+
+        Raises `Paused` at the first validation from `until` on, if that share of the budget is less than all.
+        """
         log = self.state.log
-        if log.step:
-            note(f"{description}: resuming at step {log.step:,} of {self.recipe.steps:,}")
+        if log.step and announces:
+            note(f"{description}: resuming at {self._position()}")
         try:
             with deferred_interrupts() as stop_if_asked:
-                self._loop(description, self._together(stop_if_asked), watch)
+                self._loop(description, self._together(stop_if_asked), watch, until)
                 self._save()
         except Interrupted:
             self._save()
-            raise Interrupted(
-                f"Stopped {description} at step {log.step:,} of {self.recipe.steps:,} and saved a checkpoint."
-            ) from None
+            raise Interrupted(f"Stopped {description} at {self._position()} and saved a checkpoint.") from None
+        if until < 1:
+            raise Paused
         self.predictor.load_state_dict(self.state.selected_weights)
+
+    def _position(self) -> str:
+        log, recipe = self.state.log, self.recipe
+        if recipe.seconds:
+            return f"step {log.step:,}, after {duration(log.train_seconds)} of {duration(recipe.seconds)}"
+        return f"step {log.step:,} of {recipe.steps:,}"
 
     def _together(self, stop_if_asked: Callable[[], None]) -> Callable[[], None]:
         """All processes stop at the same place, whichever of them got the signal."""
@@ -76,18 +109,18 @@ class Trainer:
 
         return stop_if_asked if self.team.size == 1 else stop_if_any_is_asked
 
-    def _loop(self, description: str, stop_if_asked: Callable[[], None], watch: Watch) -> None:
+    def _loop(self, description: str, stop_if_asked: Callable[[], None], watch: Watch, until: float) -> None:
         log, recipe, saved_at = self.state.log, self.recipe, time.monotonic()
-        with progress(description, recipe.steps, log.step) as bar:
+        with progress(description, until, self.spent) as bar:
             while True:
-                if log.step in self._validation_steps and not (log.history and log.history[-1].step == log.step):
+                if self._validation_is_due():
                     bar.status = self._validate(stop_if_asked)
                     watch(log.history)
-                if log.step >= recipe.steps:
+                if log.history and (self.spent == 1 or (log.history[-1].progress or 0) >= until):
                     return
                 stop_if_asked()
                 self.step()
-                bar.advance()
+                bar.advance(self.spent - bar.done)
                 (overdue,) = self.team.any(time.monotonic() - saved_at > recipe.checkpoint_seconds)
                 if overdue or log.step % recipe.checkpoint_steps == 0:
                     self._save()
@@ -98,7 +131,7 @@ class Trainer:
             self.team.by_leader(partial(checkpoints.save, self.state.content()))
 
     def step(self) -> None:
-        started = time.perf_counter()
+        started = working_seconds()
         state, log, recipe = self.state, self.state.log, self.recipe
         if not self.predictor.training:
             self.predictor.train()
@@ -110,17 +143,31 @@ class Trainer:
         if recipe.clip is not None:
             torch.nn.utils.clip_grad_norm_(state.parameters, recipe.clip)
         state.feedback.add_noise(state.parameters, log.step)
-        rate = learning_rate(recipe, log.step, [entry.result.loss for entry in log.history])
+        rate = learning_rate(recipe, log.step, [entry.result.loss for entry in log.history], self._expected_steps())
         set_rate(state.optimizer, rate)
         state.optimizer.step()
         state.optimizer.zero_grad()
         state.average.update(log.step)
         log.step += 1
         state.feedback.end_step(log.step, rate)
-        due = log.step % self._steps_between_loss_checks == 0 or log.step in self._validation_steps
-        if due and not self.team.sum(state.loss_sum).isfinite():
-            raise Diverged("the training loss is not finite")
-        log.train_seconds += time.perf_counter() - started
+        log.train_seconds += self._agreed(working_seconds() - started)
+        if log.step % self._steps_between_loss_checks == 0 or self._validation_is_due():
+            started = working_seconds()
+            if not self.team.sum(state.loss_sum).isfinite():
+                raise Diverged("the training loss is not finite")
+            log.train_seconds += self._agreed(working_seconds() - started)  # a GPU may only now have caught up
+
+    def _agreed(self, seconds: float) -> float:
+        """Processes that train by the clock must all read the same time."""
+        if self.recipe.seconds and self.team.size > 1:
+            return self.team.sum(torch.tensor(seconds, dtype=torch.float64)).item() / self.team.size
+        return seconds
+
+    def _expected_steps(self) -> float:
+        """By the clock, as many as make the steps so far the same share as the time so far."""
+        if not self.recipe.seconds:
+            return self.recipe.steps
+        return self.state.log.step / self.spent if self.spent else _STEPS_BEFORE_ANY_IS_TIMED
 
     def _draw(self, step: int) -> Draw:
         return Draw(self.seed, step, self.recipe.batch_size, self.state.feedback.stage)
@@ -135,7 +182,9 @@ class Trainer:
             calibrate(self.predictor, batches, self.device)
             result = self.evaluator.score("valid", self.recipe.valid_limit, stop_if_asked)
             train_loss = self.team.sum(state.loss_sum).item() / steps if steps else None
-            entry = Validation(step=log.step, train_loss=train_loss, result=result, stage=state.feedback.stage)
+            entry = Validation(
+                step=log.step, train_loss=train_loss, result=result, stage=state.feedback.stage, progress=self.spent
+            )
             if log.selected is None or self._rank(entry) < self._rank(log.selected):
                 log.selected = entry
                 state.selected_weights = {k: v.detach().clone() for k, v in self.predictor.state_dict().items()}

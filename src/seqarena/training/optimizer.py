@@ -52,11 +52,12 @@ def set_rate(optimizer: optim.Optimizer, rate: float) -> None:
         group["lr"] = rate * group["share"]
 
 
-def learning_rate(recipe: Recipe, step: int, valid_losses: Sequence[float]) -> float:
-    """The rate of a step, counted from 0. It keeps no state: the validation history is in the checkpoint."""
-    warm = recipe.warmup * recipe.steps
-    start = max(warm, recipe.decay_start * recipe.steps)
-    elapsed = (step - start) / (recipe.steps - start) if step > start else 0.0
+def learning_rate(recipe: Recipe, step: int, valid_losses: Sequence[float], steps: float | None = None) -> float:
+    """The rate of a step, counted from 0, out of `steps` or the recipe's. It keeps no state of its own."""
+    steps = steps or recipe.steps
+    warm = recipe.warmup * steps
+    start = max(warm, recipe.decay_start * steps)
+    elapsed = (step - start) / (steps - start) if step > start else 0.0
     match recipe.schedule:
         case "constant":
             factor = 1.0

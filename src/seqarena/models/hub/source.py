@@ -103,6 +103,7 @@ class HubArchitecture(Architecture):
     """A hub model in one role. Unless it `trains`, it is scored as it is, and no weight may be missing."""
 
     family = "pretrained"
+    needs = ("train.lr",)
     pretrained = True
     auto_class: ClassVar[str]
 

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from seqarena.core.batch import Batch
 from seqarena.core.predictor import Predictor, Query
 from seqarena.core.signature import Images, Signature, Tokens
-from seqarena.models.layer_factory import CheckedMixer
+from seqarena.models.plugin_adapters import CheckedMixer
 from seqarena.probes.checks.float64 import float64_copy, in_float64
 from seqarena.probes.offsets import position_shape, run_with_offset
 from seqarena.training.machine import is_out_of_memory, reseed

@@ -9,7 +9,7 @@ from torch import nn
 
 from seqarena.core.predictor import Predictor
 from seqarena.core.signature import Images, Signature
-from seqarena.models.layer_factory import CheckedMixer
+from seqarena.models.plugin_adapters import CheckedMixer
 from seqarena.probes.checks.subject import Layer, Model, finite
 from seqarena.training.machine import reseed
 

@@ -18,13 +18,10 @@ from seqarena.core.console import note, progress, warn
 from seqarena.core.errors import InputError, SeqarenaError, describe
 from seqarena.runs.folder import RunFolder, StoredRun
 from seqarena.runs.record import FINAL
-from seqarena.study.execution import train_run
 from seqarena.study.executors.errand import OPEN, Answer, Errand
 from seqarena.study.executors.placement import Executor, Placement
-from seqarena.study.executors.runner import Runner, Wanted
+from seqarena.study.executors.runner import SEARCHING, Runner, Wanted
 from seqarena.study.executors.shipping import ship
-from seqarena.study.orders import Order
-from seqarena.study.planning import Plan
 from seqarena.study.recording import first_record
 from seqarena.study.study import Study
 from seqarena.training.interruption import deferred_interrupts
@@ -57,64 +54,74 @@ class Dispatcher(Runner):
             self._executor.close()
         shutil.rmtree(self._mailbox, ignore_errors=True)
 
-    def step_seconds(self, order: Order, plan: Plan, seconds: float) -> float | None:
-        errand = replace(self._errand(Wanted(order, plan, 0, "timing"), plan.title), measuring=seconds)
-        return self._deliver(self._executor, errand).step_seconds
-
     def run_all(self, wanted: Sequence[Wanted]) -> list[StoredRun]:
-        errands = [self._errand(each, self.title(each)) for each in wanted]
+        return self._run(wanted, [self._errand(each, self.title(each)) for each in wanted], announces=True)
+
+    def run_trials(self, wanted: Sequence[Wanted]) -> list[StoredRun]:
+        errands = [self._errand(each, f"{each.plan.title}, {each.which}") for each in wanted]
+        return self._run(wanted, errands, announces=False)
+
+    def _run(self, wanted: Sequence[Wanted], errands: Sequence[Errand], announces: bool) -> list[StoredRun]:
         due: dict[str, Errand] = {}  # two entrants may be the same run
         for errand in errands:
-            folder = RunFolder.of(errand.out, errand.record.spec)
-            if self.study.force:
-                folder.discard()
-            if not (folder.has_record and folder.read().status in FINAL):
+            self.discard_if_forced(folder := self._folder(errand))
+            if folder.finished(errand.until) is None:
                 due.setdefault(errand.record.id, errand)
-        self._finished += len(errands) - len(due)
+        if announces:
+            self._finished += len(errands) - len(due)
         if due:
-            self._see_through(list(due.values()))
+            self._see_through(list(due.values()), announces)
         return [
-            self._collect(each, errand, due.get(errand.record.id)) for each, errand in zip(wanted, errands, strict=True)
+            self._collect(each, errand, due.get(errand.record.id), announces)
+            for each, errand in zip(wanted, errands, strict=True)
         ]
 
-    def _collect(self, wanted: Wanted, errand: Errand, sent: Errand | None) -> StoredRun:
+    def _collect(self, wanted: Wanted, errand: Errand, sent: Errand | None, announces: bool) -> StoredRun:
         """A run that has finished for another errand is not trained again, but its record learns of this one."""
         if sent is not None:
             run = self._stored(errand)
-            if sent is errand or run.record.status not in FINAL:
+            if sent is errand or run.record.status not in (*FINAL, "paused"):
                 return StoredRun(run.folder, run.record.updated(label=errand.record.label, setup=errand.record.setup))
-        run = train_run(wanted.plan, errand.record, errand.out, self.device, errand.title, True, errand.tensorboard)
-        self.announce(errand.title, run)
+        run = self.run_here(wanted, errand.title)
+        if announces:
+            self.announce(errand.title, run)
         return run
 
+    def _folder(self, errand: Errand) -> RunFolder:
+        return RunFolder.of(self.study.out / errand.out.relative_to(self.study.out.absolute()), errand.record.spec)
+
     def _stored(self, errand: Errand) -> StoredRun:
-        folder = RunFolder.of(self.study.out / errand.out.relative_to(self.study.out.absolute()), errand.record.spec)
-        return StoredRun(folder, folder.read())
+        return StoredRun(self._folder(errand), self._folder(errand).read())
 
     def _errand(self, wanted: Wanted, title: str) -> Errand:
         order, plan, study, copies = wanted.order, wanted.plan, self.study, self._mailbox / "code"
-        model, model_home = (None, None) if plan.start else ship(plan.architecture.reference, copies)
-        task, task_home = ship(plan.found.reference, copies)
+        model, model_homes = (None, []) if plan.start else ship(plan.architecture.reference, copies)
+        task, task_homes = ship(plan.found.reference, copies)
         shipped = [replace(order, model=model or order.model, task=task or order.task)] if model or task else []
         return Errand(
             [order, *shipped], first_record(plan, wanted.seed, self.device), title, self.out(wanted).absolute(),
             self._mailbox, study.device, study.timeout, not study.force, study.tensorboard, Path.cwd(),
-            [*(sys.path if self._placement.is_here else ()), *(str(home) for home in (model_home, task_home) if home)],
-            {name: os.environ[name] for name in _VARIABLES if name in os.environ},
+            [*(sys.path if self._placement.is_here else ()), *map(str, model_homes + task_homes)],
+            {name: os.environ[name] for name in _VARIABLES if name in os.environ}, wanted.until,
         )  # fmt: skip
 
-    def _see_through(self, errands: Sequence[Errand]) -> None:
+    def _see_through(self, errands: Sequence[Errand], announces: bool) -> None:
         threads = ThreadPoolExecutor(self._executor.slots)
         pending = {threads.submit(self._deliver, self._executor, errand): errand for errand in errands}
+        name, total, finished = ("runs", self.total, self._finished) if announces else (SEARCHING, len(errands), 0)
         try:
-            with deferred_interrupts() as stop_if_asked, progress("runs", self.total, self._finished) as bar:
+            with deferred_interrupts() as stop_if_asked, progress(name, total, finished) as bar:
                 while pending:
                     stop_if_asked()
                     for future in wait(pending, 0.5, FIRST_COMPLETED).done:
-                        self._settle(pending.pop(future), future)
+                        self._settle(errand := pending.pop(future), future)
+                        finished += 1
+                        if announces:
+                            self._finished += 1
+                            self.announce(errand.title, self._stored(errand))
                     shares = [_share(errand) for future, errand in pending.items() if future.running()]
-                    bar.status = f"{self._finished} of {self.total} finished, {len(shares)} under way"
-                    bar.advance(max(0.0, self._finished + sum(shares) - bar.done))
+                    bar.status = f"{finished} of {total} finished, {len(shares)} under way"
+                    bar.advance(max(0.0, finished + sum(shares) - bar.done))
         except BaseException:
             (self._mailbox / OPEN).unlink(missing_ok=True)
             threads.shutdown(wait=False, cancel_futures=True)
@@ -133,10 +140,8 @@ class Dispatcher(Runner):
         except Lost as error:
             folder = RunFolder.of(errand.out, errand.record.spec)
             with folder.claimed(_SECONDS_TO_SAVE):
-                if not (folder.has_record and folder.read().status in FINAL):
+                if folder.finished(errand.until) is None:
                     folder.write(errand.record.updated(status="failed", message=str(error)))
-        self._finished += 1
-        self.announce(errand.title, self._stored(errand))
 
     def _deliver(self, executor: Executor, errand: Errand) -> Answer:
         """A worker that saved and stopped, as on a pre-emption, has lost nothing and costs no attempt."""

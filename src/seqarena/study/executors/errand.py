@@ -5,7 +5,7 @@ import signal
 import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import redirect_stdout, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,7 +21,6 @@ from seqarena.runs.record import RunRecord
 from seqarena.study.execution import train_run
 from seqarena.study.limits import require_room
 from seqarena.study.orders import Order
-from seqarena.study.pace import measure_pace
 from seqarena.study.planning import Plan
 from seqarena.study.recording import first_record
 from seqarena.training.machine import choose_device, computing_on, environment
@@ -31,6 +30,9 @@ OPEN = "open"
 
 _SECONDS_BETWEEN_REPORTS = 1.0
 _SECONDS_FOR_A_LOCK = 60.0  # the worker of a node that has died may hold it a little longer
+_MOST_PLANS = 12
+_PLANS: dict[str, Plan] = {}
+"""A worker's latest for each entrant, whose data and checks serve its next run too."""
 
 
 class Answer(BaseModel):
@@ -38,7 +40,6 @@ class Answer(BaseModel):
     error: str | None = None
     bad_input: bool = False
     stopped: bool = False
-    step_seconds: float | None = None
 
 
 @dataclass(frozen=True)
@@ -56,8 +57,7 @@ class Errand:
     directory: Path
     paths: Sequence[str]
     variables: Mapping[str, str]
-    measuring: float | None = None
-    """Seconds for which to time its steps, instead of running it."""
+    until: float = 1.0
 
     @property
     def answer_file(self) -> Path:
@@ -80,8 +80,8 @@ class Errand:
             signal.signal(signal.SIGINT, signal.default_int_handler)
         answer = Answer()
         try:
-            with console.relayed(answer.messages.append, self._reporter()):
-                answer.step_seconds = self._perform()
+            with console.relayed(answer.messages.append, self._reporter()), redirect_stdout(sys.stderr):
+                self._perform()
         except SeqarenaError as error:
             answer.error, answer.bad_input = str(error), isinstance(error, InputError)
         except KeyboardInterrupt:
@@ -105,29 +105,31 @@ class Errand:
 
         return report
 
-    def _perform(self) -> float | None:
+    def _perform(self) -> None:
         device = choose_device(self.device)
         with computing_on(device):
             plan = self._plan(device)
             require_room(plan, device)
-            if self.measuring is not None:
-                pace = measure_pace(plan, device, self.measuring)
-                return pace.step_seconds if pace else None
             record = self.record.updated(environment=environment(device))
             train_run(
-                plan, record, self.out, device, self.title, self.reuse, self.tensorboard, wait=_SECONDS_FOR_A_LOCK
-            )
-        return None
+                plan, record, self.out, device, self.title, self.reuse, self.tensorboard, wait=_SECONDS_FOR_A_LOCK,
+                until=self.until,
+            )  # fmt: skip
 
     def _plan(self, device: torch.device) -> Plan:
+        record = self.record
+        entrant = str((self.mailbox, record.label, self.orders[0].as_layer, record.task_reference, record.spec.task))
         for order in self.orders:
             try:
-                plan = order.plan(device)
+                plan = order.plan(device, _PLANS.pop(entrant, None))
             except InputError:
                 if order is self.orders[-1]:
                     raise
             else:
-                if first_record(plan, self.record.spec.seed, device).id == self.record.id:
+                if first_record(plan, record.spec.seed, device).id == record.id:
+                    _PLANS[entrant] = plan
+                    if len(_PLANS) > _MOST_PLANS:
+                        del _PLANS[next(iter(_PLANS))]
                     return plan
         raise InputError(
             f"A worker finds other data or code for {self.title} than this command did. Give all nodes the same "

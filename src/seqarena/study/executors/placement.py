@@ -77,7 +77,10 @@ class Executor(ABC):
 
 
 def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Those that this process may use, within a container's quota too."""
+    from loky import cpu_count
+
+    return int(cpu_count())
 
 
 def chosen_threads() -> int | None:

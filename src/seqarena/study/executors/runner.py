@@ -6,16 +6,17 @@ from typing import NamedTuple
 
 import torch
 
-from seqarena.core.console import note
+from seqarena.core.console import note, progress
 from seqarena.runs.folder import RunFolder, StoredRun
 from seqarena.runs.outcome import outcome
 from seqarena.study.execution import train_run
 from seqarena.study.orders import Order
-from seqarena.study.pace import measure_pace
 from seqarena.study.planning import Plan
 from seqarena.study.recording import first_record
 from seqarena.study.study import Study
 from seqarena.training.team import Team
+
+SEARCHING = "searching the learning rate"
 
 
 class Wanted(NamedTuple):
@@ -24,31 +25,51 @@ class Wanted(NamedTuple):
     seed: int
     which: str
     """Such as "seed 2"."""
+    until: float = 1.0
+    """The share of its budget after which a trial pauses."""
 
 
 class Runner:
     def __init__(self, study: Study, device: torch.device, team: Team, total: int) -> None:
         self.study, self.device, self.team, self.total = study, device, team, total
-        self._numbered = 0
+        self._numbered, self._forced = 0, set[RunFolder]()
 
     def run_all(self, wanted: Sequence[Wanted]) -> list[StoredRun]:
         runs = []
         for each in wanted:
-            title, record, study = self.title(each), first_record(each.plan, each.seed, self.device), self.study
-            if study.force:
-                self.team.by_leader(RunFolder.of(self.out(each), record.spec).discard)
-            runs.append(
-                train_run(
-                    each.plan, record, self.out(each), self.device, title, not study.force, study.tensorboard, self.team
-                )
-            )
+            runs.append(self.run_here(each, title := self.title(each)))
             self.announce(title, runs[-1])
         return runs
 
-    def step_seconds(self, order: Order, plan: Plan, seconds: float) -> float | None:
-        """None if it runs out of memory."""
-        pace = measure_pace(plan, self.device, seconds, self.team)
-        return pace.step_seconds if pace else None
+    def run_trials(self, wanted: Sequence[Wanted]) -> list[StoredRun]:
+        """Those of the search of the rate, which are too many and too short to announce."""
+        runs = []
+        with progress(SEARCHING, len(wanted)) as bar:
+            for each in wanted:
+                runs.append(self.run_here(each, f"{each.plan.title}, {each.which}"))
+                bar.advance()
+        return runs
+
+    def run_here(self, wanted: Wanted, title: str) -> StoredRun:
+        record, out, study = first_record(wanted.plan, wanted.seed, self.device), self.out(wanted), self.study
+        self.discard_if_forced(RunFolder.of(out, record.spec))
+        return train_run(
+            wanted.plan,
+            record,
+            out,
+            self.device,
+            title,
+            not study.force,
+            study.tensorboard,
+            self.team,
+            until=wanted.until,
+        )
+
+    def discard_if_forced(self, folder: RunFolder) -> None:
+        """Once, since a trial is asked for again when it goes on."""
+        if self.study.force and folder not in self._forced:
+            self._forced.add(folder)
+            self.team.by_leader(folder.discard)
 
     def close(self) -> None:
         """Ends any workers."""

@@ -6,14 +6,22 @@ import sys
 from pathlib import Path
 
 from seqarena.core.hashing import fingerprint
+from seqarena.core.plugins import hybrid_parts
 from seqarena.core.source_identity import is_installed, local_sources
 
-_PLUGIN = re.compile(r"(?:[\w-]+\+)?(?P<location>.+\.py|[\w.]+):[\w.]+(?:@.+)?")
+_PLUGIN = re.compile(r"(?P<location>.+\.py|[\w.]+):[\w.]+(?:@.+)?")
 
 
-def ship(reference: str | None, folder: Path) -> tuple[str | None, Path | None]:
-    """The reference to the copy, and the folder that it is imported from; None for what is no file of the user's."""
-    match = _PLUGIN.fullmatch(reference or "")
+def ship(reference: str | None, folder: Path) -> tuple[str | None, list[Path]]:
+    """The reference to the copies, and the folders that they are imported from; None if no file is the user's."""
+    parts = hybrid_parts(reference or "")
+    copies = [_ship(part, folder) for part in parts]
+    homes = [home for _, home in copies if home]
+    return "+".join(moved or part for part, (moved, _) in zip(parts, copies, strict=True)) if homes else None, homes
+
+
+def _ship(reference: str, folder: Path) -> tuple[str | None, Path | None]:
+    match = _PLUGIN.fullmatch(reference)
     if match is None:
         return None, None
     location = match["location"]

@@ -1,0 +1,103 @@
+"""One direction of one recurrent layer, with the equations, parameters and default start of PyTorch's own.
+
+Recurrent dropout drops hidden-to-hidden weights, the same ones for a whole batch (Merity, Keskar and Socher 2018,
+arXiv:1708.02182), which leaves the fused kernels usable. Chrono initialisation (Tallec and Ollivier 2018,
+arXiv:1804.11188) starts the gate that keeps the state at ln U(1, T), so that the units remember for 1 to T steps.
+"""
+
+import warnings
+from abc import ABC, abstractmethod
+from typing import ClassVar
+
+import torch
+from jaxtyping import Float
+from torch import Tensor, nn
+
+from seqarena.ops.dropout import Dropout
+from seqarena.ops.precision import lstm_precision
+from seqarena.ops.recurrence import GruRecurrence, TanhRecurrence
+
+Steps = Float[Tensor, "length batch _width"]
+Memory = Float[Tensor, "part batch width"]
+
+
+class Cell(nn.Module, ABC):
+    gates: ClassVar[int]
+    parts: ClassVar[int] = 1
+    """How many vectors it remembers."""
+
+    def __init__(
+        self,
+        inputs: int,
+        width: int,
+        recurrent_dropout: float = 0.0,
+        forget_bias: float = 0.0,
+        chrono: int | None = None,
+        orthogonal: bool = False,
+    ) -> None:
+        super().__init__()
+        self.weight_ih = nn.Parameter(torch.empty(self.gates * width, inputs))
+        self.weight_hh = nn.Parameter(torch.empty(self.gates * width, width))
+        self.bias_ih = nn.Parameter(torch.empty(self.gates * width))
+        self.bias_hh = nn.Parameter(torch.empty(self.gates * width))
+        self.weight_dropout = Dropout(recurrent_dropout)
+        for parameter in self.parameters():
+            nn.init.uniform_(parameter, -(width**-0.5), width**-0.5)
+        keeping = slice(width, 2 * width)  # the second gate, in the LSTM and the GRU alike
+        with torch.no_grad():
+            self.bias_ih[keeping] += forget_bias
+            if chrono is not None:
+                self.bias_ih.zero_()
+                self.bias_hh.zero_()
+                self.bias_ih[keeping].uniform_(1, chrono).log_()
+                if self.parts == 2:  # the GRU's one gate does the work of both
+                    self.bias_ih[:width] = -self.bias_ih[keeping]
+            if orthogonal:
+                nn.init.orthogonal_(self.weight_hh)
+
+    def forward(self, x: Steps, memory: Memory | None = None) -> tuple[Steps, Memory]:
+        if memory is None:
+            memory = self.weight_hh.new_zeros(self.parts, x.shape[1], self.weight_hh.shape[1])
+        weights = [self.weight_ih, self.weight_dropout(self.weight_hh), self.bias_ih, self.bias_hh]
+        with warnings.catch_warnings():
+            # cuDNN would like the weights in one block, which dropping some of them rules out.
+            warnings.filterwarnings("ignore", "RNN module weights are not part of single contiguous chunk")
+            return self.unroll(x, memory, weights)
+
+    @abstractmethod
+    def unroll(self, x: Steps, memory: Memory, weights: list[Tensor]) -> tuple[Steps, Memory]: ...
+
+
+def _fused_options() -> tuple[bool, int, float, bool, bool, bool]:
+    """Biases, one layer, no dropout, whether a backward pass may follow, one direction, time first."""
+    return True, 1, 0.0, torch.is_grad_enabled(), False, False
+
+
+class LstmCell(Cell):
+    gates = 4
+    parts = 2
+
+    def unroll(self, x: Steps, memory: Memory, weights: list[Tensor]) -> tuple[Steps, Memory]:
+        with lstm_precision(x):
+            steps, hidden, cell = torch.lstm(x, memory.split(1), weights, *_fused_options())
+        return steps, torch.cat([hidden, cell])
+
+
+class GruCell(Cell):
+    gates = 3
+
+    def unroll(self, x: Steps, memory: Memory, weights: list[Tensor]) -> tuple[Steps, Memory]:
+        if not x.is_cpu:
+            return torch.gru(x, memory, weights, *_fused_options())
+        steps = GruRecurrence.apply(x.to(memory.dtype), memory[0], *weights)
+        return steps, steps[-1:]
+
+
+class TanhCell(Cell):
+    gates = 1
+
+    def unroll(self, x: Steps, memory: Memory, weights: list[Tensor]) -> tuple[Steps, Memory]:
+        if not x.is_cpu:
+            return torch.rnn_tanh(x, memory, weights, *_fused_options())
+        steps = TanhRecurrence.apply(x.to(memory.dtype), memory[0], *weights)
+        return steps, steps[-1:]
