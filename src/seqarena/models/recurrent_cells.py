@@ -3,6 +3,7 @@
 Recurrent dropout drops hidden-to-hidden weights, the same ones for a whole batch (Merity, Keskar and Socher 2018,
 arXiv:1708.02182), which leaves the fused kernels usable. Chrono initialisation (Tallec and Ollivier 2018,
 arXiv:1804.11188) starts the gate that keeps the state at ln U(1, T), so that the units remember for 1 to T steps.
+The input's weights then start within ±1/√inputs, since PyTorch's ±1/√width would let little of one channel in.
 """
 
 import warnings
@@ -47,6 +48,7 @@ class Cell(nn.Module, ABC):
         with torch.no_grad():
             self.bias_ih[keeping] += forget_bias
             if chrono is not None:
+                self.weight_ih *= (width / inputs) ** 0.5
                 self.bias_ih.zero_()
                 self.bias_hh.zero_()
                 self.bias_ih[keeping].uniform_(1, chrono).log_()

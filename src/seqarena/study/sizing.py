@@ -76,7 +76,9 @@ def runs(architecture: Architecture, settings: Settings, signature: Signature, d
     try:
         with torch.no_grad():
             for mixer in (module for module in predictor.modules() if isinstance(module, CheckedMixer)):
-                mixer(torch.zeros(2, min(_SHORT, mixer.site.max_length), mixer.width, device=device), None)
+                length = min(_SHORT, mixer.site.max_length)
+                length -= length == mixer.width  # or a layer that confuses the two would run at this width alone
+                mixer(torch.zeros(2, length, mixer.width, device=device), None)
     except Exception:
         return False
     return True
