@@ -10,7 +10,7 @@ from seqarena.core.predictor import Features, Predictor, Query, State
 from seqarena.core.signature import Images, Signature, Tokens
 
 
-def _embedding(predictor: Predictor, tokens: Tokens) -> nn.Embedding:
+def token_table(predictor: Predictor, tokens: Tokens) -> nn.Embedding:
     for module in predictor.modules():
         if isinstance(module, nn.Embedding) and module.num_embeddings == tokens.size:
             return module
@@ -21,7 +21,7 @@ def position_shape(predictor: Predictor, signature: Signature) -> tuple[int, ...
     """That of an offset at one position. An image's positions are its rows of pixels."""
     kind = signature.inputs
     if isinstance(kind, Tokens):
-        return (_embedding(predictor, kind).embedding_dim,)
+        return (token_table(predictor, kind).embedding_dim,)
     return (kind.size, 3) if isinstance(kind, Images) else (kind.size,)
 
 
@@ -37,6 +37,6 @@ def run_with_offset(
     run = predictor.step if stepping else predictor
     if not isinstance(signature.inputs, Tokens):
         return run(replace(query, inputs=query.inputs + offset), state)
-    table = _embedding(predictor, signature.inputs)
+    table = token_table(predictor, signature.inputs)
     with table.register_forward_hook(lambda module, ids, embedded: embedded + offset.to(embedded.dtype)):
         return run(query, state)

@@ -128,11 +128,14 @@ class Checkup:
                 None, f"has no causal form{' with these settings' * self.architecture.has_causal_form}{hint}"
             )
         every_cut_to = _LENGTH if self.architecture.foreign else _EVERY_CUT_IN_A_MODEL
-        part, model = self._causal.parts[0], self._causal.trial.model
-        if part.varies(seed=0):  # which batch_independence reports
-            return RANDOM
-        finding = check_causality(part, part.lengths, every_cut_to=every_cut_to, in_training=True)
-        if finding.passed and self.architecture.stateful:
+        model = self._causal.trial.model
+        for part in self._causal.parts:
+            if part.varies(seed=0):  # which batch_independence reports
+                return RANDOM
+            finding = check_causality(part, part.lengths, every_cut_to=every_cut_to, in_training=True)
+            if finding.failed:
+                return finding
+        if self.architecture.stateful:
             carried = check_causality(replace(model, carries=True), [model.longest], in_float64=False)
             return replace(carried, detail=f"{carried.detail} (with a carried state)") if carried.failed else finding
         return finding

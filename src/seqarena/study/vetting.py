@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
-from itertools import islice
 from typing import Any
 
 import torch
@@ -13,20 +12,25 @@ from seqarena.core.errors import CheckFailed, InputError, SeqarenaError
 from seqarena.core.plugins import blame
 from seqarena.core.predictor import Architecture, Predictor
 from seqarena.core.settings import Settings
-from seqarena.core.signature import Signature
+from seqarena.core.signature import Images, Signature
 from seqarena.core.task import Task
 from seqarena.probes.checks.batching import check_independence, check_padding
 from seqarena.probes.checks.causality import check_causality
+from seqarena.probes.checks.cuts import WORK
 from seqarena.probes.checks.finding import Finding
 from seqarena.probes.checks.reach import measure_receptive_field
 from seqarena.probes.checks.robustness import fault_of
 from seqarena.probes.checks.subject import Layer, Model
-from seqarena.probes.checks.trial import SEED, Trial, as_model, users_layers
+from seqarena.probes.checks.symbols import OnSymbols
+from seqarena.probes.checks.trial import SEED, Trial, as_model, distinct, users_layers
 from seqarena.probes.checks.weights import check_save_load
 from seqarena.training.machine import is_out_of_memory
 
 _SHORT = 64
 _LENGTHS = (2, 3, 17, _SHORT)
+_LONGEST_AS_A_WHOLE = 512
+_SHARE_ONCE_TRAINED = 1 / 4  # of the work: every seed pays it, and a leak that training has used is not faint
+_BATCH_SIZE = "Its score would depend on the batch size."
 _NEXT_STEP = "Its next-step score would mean nothing."
 
 
@@ -40,15 +44,15 @@ def screen(
             return build().receptive_field
     if not architecture.foreign:
         model = replace(as_model(build().to(device), signature, device), longest=min(signature.max_length, _SHORT))
-        _require(check_causality(model, [model.longest], in_float64=False), name, _NEXT_STEP)
+        _require(check_causality(model, [model.longest], work=0, in_float64=False), name, _NEXT_STEP)
         return None
     try:
         trial = Trial(build, signature, device, _SHORT)
         for layer in trial.layers:
             _require(check_save_load(layer, SEED), name)  # a run is always built again from its own seed
-            _require(check_independence(layer), name, "Its score would depend on the batch size.")
+            _require(check_independence(layer), name, _BATCH_SIZE)
         if signature.next_step:
-            _require_causal(trial.model, trial.layers, architecture, in_training=True)
+            _require_causal(trial.model, trial.layers, architecture, task, trained=False)
         for layer in trial.layers:
             _require_padding(layer, task, name)
         return measure_receptive_field(trial.model, task.reach) if task.reach else None
@@ -59,20 +63,39 @@ def screen(
 
 
 def vet_trained(predictor: Predictor, architecture: Architecture, task: Task[Any], device: torch.device) -> None:
-    """Some leaks open only after more training than a trial has."""
-    if architecture.foreign and task.signature.next_step:
-        model = as_model(predictor, task.signature, device)
-        _require_causal(model, users_layers(predictor, device), architecture, in_training=False)
-
-
-def _require_causal(model: Model, layers: Sequence[Layer], architecture: Architecture, in_training: bool) -> None:
+    """Some faults open only after more training than a trial has, and a trial that ran out of memory found none."""
+    if not architecture.foreign:
+        return
+    layers = users_layers(predictor, device)
     for layer in layers:
-        lengths = [*(length for length in _LENGTHS if length < layer.longest), layer.longest]
-        finding = check_causality(layer, lengths, every_cut_to=_SHORT // 2, in_training=in_training)
+        _require(check_independence(layer), architecture.name, _BATCH_SIZE)
+    if task.signature.next_step:
+        _require_causal(as_model(predictor, task.signature, device), layers, architecture, task, trained=True)
+    for layer in distinct(layers):
+        _require_padding(layer, task, architecture.name)
+
+
+def _require_causal(
+    model: Model, layers: Sequence[Layer], architecture: Architecture, task: Task[Any], trained: bool
+) -> None:
+    # Where a state is carried, the pieces of a lane are shorter than the window.
+    given = sorted({getattr(task, "stride", model.longest), model.longest})
+    for built in layers:
+        layer = replace(built, longest=max(built.longest, model.longest))  # a run may be scored on longer windows
+        # The other parity costs a long pass, and training does not change how lengths are handled.
+        lengths = sorted({*_LENGTHS, *given, layer.longest, layer.longest - (not trained)})
+        finding = check_causality(
+            layer,
+            [length for length in lengths if length <= layer.longest],
+            every_cut_to=_SHORT // 2,
+            work=WORK * (_SHARE_ONCE_TRAINED if trained else 1) / len(layers),
+            in_training=not trained,
+        )
         _require(finding, architecture.name, _NEXT_STEP)
     # In its place, a layer meets other values, and with a carried memory other lengths.
     for carries in (False, True)[: 1 + architecture.stateful]:
-        finding = check_causality(replace(model, carries=carries), [model.longest], in_float64=False)
+        lengths = given if carries else [min(model.longest, _LONGEST_AS_A_WHOLE)]
+        finding = check_causality(OnSymbols.of(model, carries), lengths, work=0, in_float64=False)
         _require(finding, architecture.name, _NEXT_STEP)
 
 
@@ -92,9 +115,11 @@ def _require(finding: Finding, name: str, consequence: str = "") -> None:
 
 def _pads(task: Task[Any]) -> bool:
     """It opens data, so it is asked only about a layer that padding would disturb."""
+    if isinstance(task.signature.inputs, Images):  # which have one size, and are slow to read
+        return False
     for split in ("valid", "test"):
         with suppress(InputError):  # to predict, or to score one split, the others need not be there
-            batches = islice(task.eval_batches(split, _SHORT, None), 2)
+            batches = task.eval_batches(split, _SHORT, None)
             if any(batch.lengths is not None or batch.continues is not None for batch in batches):
                 return True
     return False

@@ -6,13 +6,17 @@ from functools import partial
 
 import torch
 
+from seqarena.probes.checks.cuts import WORK, suspect_cuts, usual_cuts
 from seqarena.probes.checks.dependence import ALL, Movement, moved
 from seqarena.probes.checks.finding import Finding
-from seqarena.probes.checks.subject import COARSE, Subject, finite
+from seqarena.probes.checks.rows import Rows, rows_at_once
+from seqarena.probes.checks.subject import COARSE, Subject
 
 _LONGEST_IN_FLOAT64 = 512
-_POSITIONS_AT_ONCE = 8192
 _CONFIRMING_ROWS = 8
+_SHARE_IN_TRAINING = 1 / 4  # of the work: a leak there spoils the weights, but cannot flatter a score
+_CONFIRMED = 3
+_NEARLY_THE_WORST = 0.1
 
 
 @dataclass(frozen=True)
@@ -28,17 +32,23 @@ def check_causality(
     lengths: Sequence[int],
     *,
     every_cut_to: int = 0,
+    work: float = WORK,
     in_training: bool = False,
     in_float64: bool = True,
 ) -> Finding:
-    """`lengths` rise. Up to `every_cut_to`, the future is tried from every position, and beyond it from a few."""
+    """`lengths` rise. The future is tried from every position of those up to `every_cut_to`, and from a few of the
+    others. The last is then swept for a leak at any position, unless `work` is 0."""
     for training in (False, True)[: 1 + in_training]:
         search, clean = partial(_search, subject, training, every_cut_to, in_float64), 1
+        allowed = work * (_SHARE_IN_TRAINING if training else 1)
         for length in lengths:
-            if leak := search(length):
-                while leak.length - clean > 1:  # for the smallest evidence
+            if leak := search(length, work=allowed if length == lengths[-1] else 0):
+                # For the smallest evidence. The lengths that looked clean may not have been cut where this one leaks.
+                if leak.cut + 1 < length and (shortest := search(leak.cut + 1, suspect=leak.cut)):
+                    leak, clean = shortest, shortest.cut
+                while leak.length - clean > 1:
                     middle = (clean + leak.length) // 2
-                    shorter = search(middle)
+                    shorter = search(middle, suspect=leak.cut)
                     leak, clean = (shorter, clean) if shorter else (leak, middle)
                 return _explain(subject, leak, training, in_float64)
             clean = length
@@ -46,43 +56,46 @@ def check_causality(
     return Finding(True, f"lets no input move an earlier output, at lengths up to {lengths[-1]:,}, {modes}")
 
 
-def _search(subject: Subject, training: bool, every_cut_to: int, in_float64: bool, length: int) -> _Leak | None:
-    last = length == subject.longest
-    if length < 2 or not (last or subject.takes(length, training=training)):
+def _search(
+    subject: Subject,
+    training: bool,
+    every_cut_to: int,
+    in_float64: bool,
+    length: int,
+    suspect: int = 1,
+    work: float = 0,
+) -> _Leak | None:
+    if length < 2 or not (length == subject.longest or subject.takes(length, training=training)):
         return None
-    usual = {1, 2, length // 3, length // 2, length - 1, *(2**power for power in range(4, length.bit_length()))}
-    few = sorted(cut for cut in usual if 0 < cut < length)
-    cuts = range(1, length) if length <= every_cut_to else few
-    if not in_float64 or length > _LONGEST_IN_FLOAT64:
-        return _first_leak(subject, length, cuts, training)
-    leak = subject.finely(lambda form: _first_leak(form, length, cuts, training))
-    # A layer may choose another kernel by the type of its input.
-    return leak or (_first_leak(subject, length, few, training) if last else None)
+    every = length <= every_cut_to
+    cuts = [*range(1, length)] if every else sorted({*usual_cuts(length), min(suspect, length - 1)})
+    if in_float64 and length <= _LONGEST_IN_FLOAT64:
+        leak = subject.finely(lambda form: _first_leak(Rows(form, length, training, len(cuts)), cuts))
+        if leak or not work:  # the sweep runs in the layer's own type, by which it may choose another kernel
+            return leak
+    rows = Rows(subject, length, training, length if work else len(cuts))
+    if work and not (training and rows.same_in_evaluation()):
+        cuts = sorted({*cuts, *(() if every else suspect_cuts(rows, work))})
+    return _first_leak(rows, cuts)
 
 
-def _first_leak(subject: Subject, length: int, cuts: Sequence[int], training: bool) -> _Leak | None:
+def _first_leak(rows: Rows, cuts: Sequence[int]) -> _Leak | None:
     """Each row tries another cut. A suspect is confirmed on new inputs, cut alike in all rows, which may be mixed."""
-    rows = min(max(2, len(cuts)), _rows(length, 32))
-    x, other = subject.draw(rows, length), subject.draw(rows, length, seed=1)
-    before, positions = finite(subject(x, training=training)), torch.arange(length, device=subject.device)
-    for start in range(0, len(cuts), rows):
-        own = [cuts[min(start + row, len(cuts) - 1)] for row in range(rows)]
-        past = (positions < torch.tensor(own, device=subject.device)[:, None])[..., None]
-        after = finite(subject(torch.where(past, x, other), training=training))
-        worst, row = ((after - before).abs() * past).amax(dim=(1, 2)).max(dim=0)
-        cut = own[int(row)]
-        if worst > subject.floor * before.abs().max() and (found := _moves(subject, length, cut, length, training)):
-            return _Leak(length, cut, found)
+    subject, length = rows.subject, rows.length
+    future = torch.arange(length) >= torch.tensor(cuts)[:, None]
+    moves = torch.cat([change.abs().amax(dim=2) for change in rows.changes(future)]).cpu()
+    shares = moves.masked_fill(future, 0).amax(dim=1)
+    # Among those that moved alike, the earliest gives the smallest evidence.
+    order = shares.clamp(max=_NEARLY_THE_WORST * shares.max()).argsort(descending=True, stable=True).tolist()
+    for index in dict.fromkeys([*order[: _CONFIRMED - 1], int(shares.argmax())]):
+        if shares[index] > subject.floor and (found := _moves(subject, length, cuts[index], length, rows.training)):
+            return _Leak(length, cuts[index], found)
     return None
-
-
-def _rows(length: int, most: int) -> int:
-    return max(2, min(most, _POSITIONS_AT_ONCE // length))
 
 
 def _moves(subject: Subject, length: int, start: int, end: int, training: bool) -> Movement | None:
     """Whether the inputs from `start` to `end` move any output before them."""
-    x = subject.draw(_rows(length, _CONFIRMING_ROWS), length, seed=2)
+    x = subject.draw(rows_at_once(length, _CONFIRMING_ROWS), length, seed=2)
     return moved(subject, x, (ALL, slice(start, end)), (ALL, slice(start)), training)
 
 

@@ -37,7 +37,7 @@ class Movement:
 def moved(subject: Subject, x: Inputs, changed: Places, watched: Places, training: bool = False) -> Movement | None:
     """Replace the inputs at `changed`, and see whether the outputs at `watched` follow."""
     other = x.clone()
-    other[changed] = subject.draw(len(x), x.shape[1], seed=1)[changed]
+    other[changed] = subject.unlike(x)[changed]
     before = finite(subject(x, training=training))
     change = (finite(subject(other, training=training)) - before)[watched].abs()
     size = change.max().item()

@@ -67,6 +67,10 @@ class Subject(ABC):
         generator = torch.Generator().manual_seed(seed)
         return torch.randn(rows, length, *self.shape, generator=generator, dtype=torch.float32).to(self.device)
 
+    def unlike(self, x: Inputs) -> Inputs:
+        """Other sizes and the opposite signs, so that no sign or argmax stays the same by chance."""
+        return self.draw(len(x), x.shape[1], seed=1).copysign(-x)
+
     def track(self, x: Inputs, lengths: Sequence[int] | None = None, training: bool = False, seed: int = 0) -> Outputs:
         """The outputs with their graph. The same seed gives the same dropout."""
         with self._prepared(training, seed):

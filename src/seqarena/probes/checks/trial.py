@@ -1,6 +1,6 @@
 """A fresh model after a few steps of training on noise, which open any gate that starts at zero."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import replace
 from functools import partial
 
@@ -29,17 +29,28 @@ def users_layers(predictor: Predictor, device: torch.device) -> list[Layer]:
     return [Layer(module=mixer, device=device, longest=mixer.site.max_length) for mixer in mixers]
 
 
+def distinct(layers: Iterable[Layer]) -> list[Layer]:
+    """One of each make, since a factory may give another layer at another size or depth."""
+    makes: dict[Hashable, Layer] = {}
+    for layer in layers:
+        parts = tuple((type(part), _options(part)) for part in layer.module.layer.modules())
+        makes.setdefault((layer.module.width, layer.longest, parts), layer)
+    return [*makes.values()]
+
+
+def _options(part: nn.Module) -> str:
+    plain = bool | int | str | None
+    values = ((name, value if isinstance(value, tuple) else (value,)) for name, value in vars(part).items())
+    return repr([(name, value) for name, value in values if all(isinstance(each, plain) for each in value)])
+
+
 class Trial:
     def __init__(self, build: Callable[[], Predictor], signature: Signature, device: torch.device, short: int) -> None:
         """The first step is at the full length, so that whatever will fail does so now; the rest are `short`."""
         self._build, self._signature, self._device = build, signature, device
         self.model = replace(self._fresh(SEED), rebuild=self._fresh)
-        distinct: dict[tuple[int, int], Layer] = {}
-        for index, layer in enumerate(users_layers(self.model.module, device)):
-            key = layer.module.width, layer.longest
-            distinct.setdefault(key, replace(layer, rebuild=partial(self._fresh_layer, index)))
-        self.layers = [*distinct.values()]
-        """One of the user's layers for each size at which the model has it."""
+        layers = enumerate(users_layers(self.model.module, device))
+        self.layers = distinct(replace(layer, rebuild=partial(self._fresh_layer, index)) for index, layer in layers)
         head = set(self.model.module.head.parameters())
         self.idle = {p for p in self.model.module.parameters() if p.requires_grad and p not in head}
         """The parameters that no step has given a gradient."""
