@@ -2,8 +2,8 @@
 
     python benchmarks/quality.py && python docs/generate.py
 
-First the TCN trains for the preset's steps, and then every model for the same time. It resumes where it stopped.
-Start the second part on an idle machine: that is when the time is converted into steps.
+First the TCN trains for the preset's steps, and then every model for the same time. Each has its own
+recipe, as in `run`. It resumes where it stopped.
 """
 
 import argparse
@@ -32,18 +32,17 @@ def main() -> None:
     parser.add_argument("--tasks", nargs="+", choices=SEEDS, default=list(SEEDS))
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--seconds", type=float, default=600)
-    parser.add_argument("--workers", type=int)
     parser.add_argument("--out", type=Path, default=Path("runs/quality"))
     asked = parser.parse_args()
     keep_large_blocks()  # as the command line does
     for part in asked.parts:
         for task in asked.tasks:
-            contest = (
-                {"models": "tcn", "seeds": SEEDS[task]}
+            entries = (
+                [{"model": "tcn", "seed": seed} for seed in range(SEEDS[task])]
                 if part == "preset"
-                else {"models": "tcn,lstm,gru,rnn", "seeds": 1, "seconds": asked.seconds}
+                else [{"model": model, "seconds": asked.seconds} for model in ("tcn", "lstm", "gru", "rnn")]
             )
-            runs = seqarena.compare(task, **contest, workers=asked.workers, out=asked.out / part, show=True)["runs"]
+            runs = [seqarena.run(task, **entry, out=asked.out / part, show=True) for entry in entries]
             keep(runs, RECORDS / part / task)
 
 

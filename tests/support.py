@@ -18,6 +18,7 @@ from seqarena.training.evaluation import Evaluator
 
 CPU = torch.device("cpu")
 EXAMPLE_LAYER = f"{Path(__file__).parents[1] / 'examples' / 'gated_convolution.py'}:build"
+IN_STACK = " in the stack"
 SHORT_ADDING = {"task.length": 8, "task.eval_size": 20, "train.validations": 2}
 SHORT_ALGORITHM = {
     "task.length": 6,
@@ -36,8 +37,10 @@ def make_task(name, data_dir=None, stateful=False, tokenizer=None, **fields):
 
 
 def make_model(name, signature, seed=0, **fields):
+    """A name that ends in IN_STACK is entered as a layer, after a short convolution."""
     torch.manual_seed(seed)
-    architecture = find_architecture(name)
+    architecture = find_architecture(name.removesuffix(IN_STACK), as_layer=name.endswith(IN_STACK))
+    fields = {"short_conv": 3} | fields if name.endswith(IN_STACK) else fields
     architecture.require_suited_to(signature)
     return architecture.build(architecture.fields(signature)(**{"width": 12} | fields), signature)
 

@@ -1,6 +1,7 @@
 """What earlier versions stored must still open. The samples are never regenerated; a new format adds its own.
 
 Format 1 holds a finished run on the tests' tiny generated corpus, and a run that was stopped at step 7 of 10.
+Beside it are hosts with a layer in them, whose weights now have other names, and a budget in seconds.
 """
 
 import shutil
@@ -12,10 +13,12 @@ import seqarena
 from seqarena.runs.folder import open_run
 from seqarena.runs.tensors import load_tensors
 
+SAMPLES = Path(__file__).parent / "samples"
+
 
 @pytest.fixture
 def stored(tmp_path):
-    return shutil.copytree(Path(__file__).parent / "samples" / "format-1", tmp_path / "runs")
+    return shutil.copytree(SAMPLES / "format-1", tmp_path / "runs")
 
 
 def test_records_still_make_a_report(stored):
@@ -39,6 +42,18 @@ def test_a_checkpoint_still_resumes(stored, tmp_path, capsys):
     assert "resuming at step 7" in capsys.readouterr().err
     whole = seqarena.run("adding", "gru", preset="quick", set=fields, out=tmp_path / "whole")
     assert resumed["results"]["test"]["loss"] == pytest.approx(whole["results"]["test"]["loss"], rel=1e-5)
+
+
+@pytest.mark.parametrize("sample", sorted(SAMPLES.glob("format-1-hosts/*/*")), ids=lambda path: path.name)
+def test_a_host_with_a_layer_still_gives_the_stored_score(sample, tmp_path):
+    path = shutil.copytree(sample, tmp_path / sample.name)
+    assert seqarena.eval(path)["results"]["test"]["loss"] == pytest.approx(open_run(path).record.result.loss, rel=1e-5)
+
+
+def test_a_stored_budget_still_gives_its_steps(tmp_path):
+    out = shutil.copytree(SAMPLES / "format-1-budget", tmp_path / "runs")
+    fields = {"task.length": 8, "task.eval_size": 20, "train.validations": 2}
+    assert seqarena.run("adding", "tcn", preset="quick", seconds=0.3, params=300, set=fields, out=out)["steps"] == 49
 
 
 def test_a_damaged_checkpoint_is_named(stored):

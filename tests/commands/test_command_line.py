@@ -110,11 +110,27 @@ def test_language_models_learn_from_the_real_layouts(task, model, here, tiny_dat
     assert result["metrics"]["perplexity"] < 0.6 * result["baseline"]["perplexity"]
 
 
+@pytest.mark.parametrize(
+    ("task", "model", "field", "value"),
+    [
+        ("ptb-char", "lstm", "cutoffs", [2000, 10000]),
+        ("ptb-char", "lstm", "cutoffs", [5, 10000]),
+        ("adding", "sgconv-xl", "long_memory", 256),
+        ("bit-copy", "bert+lstm", "mixer_project", True),
+        ("bit-copy", "transformer", "bidirectional", True),
+    ],
+)
+def test_a_field_that_this_task_would_ignore_is_refused(here, tiny_data, task, model, field, value):
+    with pytest.raises(seqarena.InputError, match=rf"model\.{field} would have no effect"):
+        seqarena.run(task, model, preset="quick", set={f"model.{field}": value}, data_dir=tiny_data)
+
+
 def test_every_model_runs_on_an_algorithmic_task(here):
     fields = flags(SHORT_ALGORITHM | {"model.width": 6})
     names = [name for name in (*MODELS, EXAMPLE_LAYER) if "convnext" not in name]
     models = ",".join(names)
-    document = cli_json("compare", "binary-add", "--models", models, "--seeds", 1, "--steps", 2, *fields)
+    options = ["--seeds", 1, "--steps", 2, "--trials", 0, "--workers", 1]
+    document = cli_json("compare", "binary-add", "--models", models, *options, *fields)
     assert [run["results"]["test/bits=9"]["count"] for run in document["runs"]] == [8] * len(names)
     page = Path(document["report"]).read_text()
     for text in (
@@ -136,9 +152,7 @@ def test_bit_copy_generalises_under_quick(here):
 
 
 def test_all_four_beat_the_baseline_on_real_chorales_under_quick(here, real_data):
-    runs = seqarena.compare("jsb", "tcn,lstm,gru,rnn", preset="quick", params="300k", seeds=1, data_dir=real_data)[
-        "runs"
-    ]
+    runs = [seqarena.run("jsb", model, preset="quick", data_dir=real_data) for model in ("tcn", "lstm", "gru", "rnn")]
     assert [run["results"]["test"]["metrics"]["nll"] < 10.5 for run in runs] == [True] * 4
 
 
@@ -151,7 +165,9 @@ def test_entrants_take_their_own_fields_and_a_short_field_is_warned_of_first(her
         "--set",
         "models.long.params=9k",
     ]
-    result = cli("compare", "adding", "--models", "short=tcn,long=tcn", "--seeds", 2, *SMALL, *own, "--json")
+    result = cli(
+        "compare", "adding", "--models", "short=tcn,long=tcn", "--seeds", 2, "--trials", 0, *SMALL, *own, "--json"
+    )
     runs = json.loads(result.stdout)["runs"]
     assert [(run["model"], run["seed"]) for run in runs] == [("short", 0), ("short", 1), ("long", 0), ("long", 1)]
     assert [record_of(run).spec.model.settings["levels"] for run in runs] == [1, 1, 8, 8]

@@ -1,16 +1,20 @@
-"""Tuning, time budgets, sweeps, study files and dry runs."""
+"""The wide search, sweeps, study files and dry runs."""
 
 import json
 import shlex
 import shutil
-from pathlib import Path
+import subprocess
+import sys
+import time
 
 import pytest
 from support import EXAMPLE_LAYER, SHORT_ADDING, SHORT_ALGORITHM, cli, cli_json, record_of
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from torch.nn import functional
 
 import seqarena
 from seqarena import InputError
+from seqarena.nn import SelfAttention
 from seqarena.runs.folder import find_runs
 from seqarena.study import pace
 from seqarena.study.assembling import comparison
@@ -20,7 +24,7 @@ from seqarena.tasks.adding import Adding
 from seqarena.training.gradients import Gradients
 from seqarena.training.loop import Trainer
 
-SMALL = {"preset": "quick", "params": 300, "set": SHORT_ADDING}
+SMALL = {"preset": "quick", "params": 500, "set": SHORT_ADDING}
 STUDY = """\
 # réglage
 tasks = ["adding"]
@@ -122,30 +126,6 @@ def test_a_best_value_at_the_edge_is_flagged(here):
     ]
 
 
-def test_a_time_budget_becomes_steps_once(here, monkeypatch):
-    paces = iter([0.5, 0.2])
-    monkeypatch.setattr("seqarena.study.executors.runner.measure_pace", lambda *_: pace.Pace(next(paces), 0, 0))
-    first, second = (seqarena.compare("adding", "tcn,gru", seconds=2, seeds=1, **SMALL) for _ in range(2))
-    assert [run["steps"] for run in first["runs"]] == [4, 10]
-    assert (results(second), record_of(second["runs"][0]).setup.budget_seconds) == (results(first), 2)
-    for path in (here / "runs/budgets").glob("*.json"):
-        shutil.copy(Path(__file__).parents[1] / "samples/budget-1.json", path)
-    assert [run["steps"] for run in seqarena.compare("adding", "tcn,gru", seconds=2, seeds=1, **SMALL)["runs"]] == [
-        3,
-        3,
-    ]
-
-
-def test_a_time_budget_from_another_device_brings_a_warning(here, monkeypatch, capsys):
-    monkeypatch.setattr("seqarena.study.executors.runner.measure_pace", lambda *_: pace.Pace(1, 0, 0))
-    for warned in (False, False, True):
-        if warned:
-            (path,) = (here / "runs/budgets").glob("*.json")
-            path.write_text(path.read_text().replace('"cpu"', '"cuda"'))
-        seqarena.compare("adding", "gru", seconds=2, seeds=1, device="cpu", **SMALL)
-        assert ("2 steps were timed on cuda" in capsys.readouterr().err) == warned
-
-
 def test_a_curriculum_is_timed_at_its_last_stage(here, monkeypatch):
     lengths, add_up = [], Gradients.add_up
 
@@ -162,7 +142,7 @@ def test_a_curriculum_is_timed_at_its_last_stage(here, monkeypatch):
 
 
 def test_an_evaluation_stays_in_its_sweep_unless_it_changes_the_task(here):
-    options = {"preset": "quick", "seeds": 1, "steps": 1, "set": SHORT_ADDING, "split": "valid"}
+    options = {"preset": "quick", "seeds": 1, "steps": 1, "trials": 0, "set": SHORT_ADDING, "split": "valid"}
     runs = seqarena.compare("adding", "gru", sweep=["params=2k,8k"], **options)["runs"]
     for run in runs:
         seqarena.eval(run["path"], split="test")
@@ -173,12 +153,22 @@ def test_an_evaluation_stays_in_its_sweep_unless_it_changes_the_task(here):
 
 def test_sweeps_over_a_tasks_setting_and_over_size(here):
     fields = {"task.eval_size": 4, "train.validations": 1}
-    options = {"preset": "quick", "seeds": 1, "steps": 1, "set": fields}
+    options = {"preset": "quick", "seeds": 1, "steps": 1, "trials": 0, "set": fields}
     runs = seqarena.compare("adding", "tcn,gru", sweep={"task.length": [6, 12]}, **options)["runs"]
     points = [(run["model"], run["sweep"]["value"], record_of(run).spec.task.settings["length"]) for run in runs]
     assert points == [("tcn", 6, 6), ("gru", 6, 6), ("tcn", 12, 12), ("gru", 12, 12)]
     runs = seqarena.compare("adding", "gru", sweep=["params=2k,8k"], **options)["runs"]
     assert [run["parameters"] for run in runs] == pytest.approx([run["sweep"]["value"] for run in runs], rel=0.05)
+
+
+def test_a_sweep_over_one_entrants_field_leaves_the_others_their_one_run(here):
+    options = {"preset": "quick", "seeds": 1, "steps": 4, "set": SHORT_ADDING}
+    with pytest.raises(InputError, match=r"write models\.NAME\.FIELD"):
+        seqarena.compare("adding", "a=tcn,gru", sweep="model.levels=2,3", **options)
+    runs = seqarena.compare("adding", "a=tcn,gru", sweep="models.a.levels=2,3", **options)["runs"]
+    assert [(run["model"], run["sweep"]["value"]) for run in runs] == [("a", 2), ("gru", 2), ("a", 3), ("gru", 3)]
+    assert [record_of(run).spec.model.settings["levels"] for run in runs[::2]] == [2, 3]
+    assert runs[1]["id"] == runs[3]["id"]
 
 
 @pytest.mark.parametrize(("encoding", "newline"), [("utf-8", "\n"), ("utf-16", "\r\n")])
@@ -249,6 +239,39 @@ def test_a_dry_run_adds_up_the_measured_steps_and_writes_nothing(here, monkeypat
     assert not list(here.iterdir())
 
 
+@pytest.mark.parametrize("model", ["transformer", lambda width: SelfAttention(width)], ids=["ours", "plug-in"])
+def test_a_dry_run_projects_a_step_that_would_take_hours_from_short_rows(here, monkeypatch, model):
+    lengths, attend = [], functional.scaled_dot_product_attention
+
+    def watched(query, *rest, **options):
+        lengths.append(query.shape[-2])
+        assert lengths[-1] < 30_000
+        return attend(query, *rest, **options)
+
+    monkeypatch.setattr(functional, "scaled_dot_product_attention", watched)
+    fields = {"task.length": 60_000, "train.batch_size": 1024}
+    (row,) = seqarena.run("adding", model, preset="quick", steps=1, set=fields, dry_run=True)["plan"]
+    assert (row["projected"], row["memory_bytes"], row["seconds"] > row["step_seconds"] > 10) == (True, None, True)
+    assert len(set(lengths)) > 1
+
+
+def test_a_signal_ends_a_command_that_is_inside_one_long_operation():
+    script = (
+        "import hashlib, signal; from seqarena.core.termination import exit_when_unresponsive\n"
+        "signal.signal(signal.SIGTERM, signal.default_int_handler); exit_when_unresponsive(0.2); print(flush=True)\n"
+        "hashlib.pbkdf2_hmac('sha512', b'', b'', 2**31 - 1)"
+    )
+    with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        try:
+            process.stdout.readline()
+            time.sleep(0.5)
+            process.terminate()
+            _, errors = process.communicate(timeout=60)
+        finally:
+            process.kill()
+    assert (process.returncode, b"inside a long operation" in errors) == (130, True)
+
+
 def test_tensorboard_gets_each_validation_once(here):
     for _ in range(2):
         run = seqarena.run("adding", "gru", steps=4, tensorboard=True, **SMALL)
@@ -266,7 +289,7 @@ def test_influence_is_kept_with_the_evaluation(here):
 
 @pytest.mark.parametrize("order", [1, -1])
 def test_a_run_that_a_sweep_shares_stays_in_each_table(here, order):
-    options = {"preset": "quick", "steps": 1, "set": SHORT_ADDING}
+    options = {"preset": "quick", "steps": 1, "trials": 0, "set": SHORT_ADDING}
     for own in [{"params": 300, "seeds": 2}, {"sweep": ["params=300,301"], "seeds": 1}][::order]:
         seqarena.compare("adding", "rnn", **options, **own)
     assert len(seqarena.report("runs", formats="json")["runs"]) == 2

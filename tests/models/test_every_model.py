@@ -5,13 +5,13 @@ import copy
 import numpy as np
 import pytest
 import torch
-from support import CPU, EXAMPLE_LAYER, make_model
+from support import CPU, EXAMPLE_LAYER, IN_STACK, make_model
 from torch.testing import assert_close
 
 from seqarena import InputError
 from seqarena.core.batch import Batch, pad_rows
 from seqarena.core.predictor import Query
-from seqarena.core.registry import MODELS
+from seqarena.core.registry import LAYERS, MODELS
 from seqarena.core.signature import Classes, Signature, Tokens
 from seqarena.models.lookup import find_architecture
 from seqarena.runs.tensors import load_tensors, save_tensors
@@ -19,9 +19,11 @@ from seqarena.runs.tensors import load_tensors, save_tensors
 NEXT_STEP = Signature(Tokens(11), Tokens(11), 40, next_step=True)
 WHOLE = Signature(Tokens(11), Classes(3), 40, causal=False)
 IMAGES_ONLY = ("convnext", "sgconvnext")
-EVERY = [*(name for name in MODELS if name not in IMAGES_ONLY), pytest.param(EXAMPLE_LAYER, id="plug-in")]
+STACKED = [name + IN_STACK for name in (*LAYERS, "tcn+lstm")]
+EVERY = [*(name for name in MODELS if name not in IMAGES_ONLY), *STACKED, pytest.param(EXAMPLE_LAYER, id="plug-in")]
 NEVER_CAUSAL = ["neural-gpu", "dngpu", "lstm-attention", "stack-rnn", "bert", "sgconv-bert"]
 CAUSAL = [name for name in EVERY if name not in NEVER_CAUSAL]
+NEVER_STEPS = ["transformer", "transformer" + IN_STACK, EVERY[-1]]
 FORMS = [
     pytest.param(getattr(name, "values", [name])[0], signature, id=f"{getattr(name, 'id', name)}-{form}")
     for form, signature, names in (("causal", NEXT_STEP, CAUSAL), ("bidirectional", WHOLE, EVERY))
@@ -61,7 +63,7 @@ def test_a_model_that_sees_everything_is_refused_on_next_step_tasks(name):
         make_model(name, NEXT_STEP)
 
 
-@pytest.mark.parametrize("name", EVERY)
+@pytest.mark.parametrize("name", [name for name in EVERY if "identity" not in str(name)])
 def test_the_bidirectional_form_sees_both_ends(name):
     model, inputs = make_model(name, WHOLE).double().eval(), tokens(1, 5)
     for moved, watched in ((4, 0), (0, 4)):
@@ -136,7 +138,7 @@ def test_carried_state_equals_the_whole_sequence_and_resets_by_row(name):
 
 
 @pytest.mark.parametrize("size", [1, 7, 90])
-@pytest.mark.parametrize("name", ["tcn", "lstm", "gru", "rnn", "sgconv", "s4", "s4d", "transformer-xl", "sgconv-xl"])
+@pytest.mark.parametrize("name", [name for name in CAUSAL if name not in NEVER_STEPS])
 def test_stepping_equals_the_parallel_form_past_the_training_length(name, size):
     model, inputs, state, pieces = make_model(name, NEXT_STEP).double().eval(), tokens(2, 90), None, []
     assert model.steps

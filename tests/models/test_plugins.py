@@ -147,7 +147,7 @@ def test_redefining_a_class_in_a_notebook_changes_the_factory_that_uses_it():
 )
 def test_a_faulty_plug_in_is_bad_input(here, source, name, message):
     Path("mine.py").write_text(source)
-    result = cli("compare", "adding", "--models", f"tcn,{name}", "--params", "2k", *flags(SHORT_ADDING))
+    result = cli("compare", "adding", "--models", f"tcn,{name}", "--params", "30k", *flags(SHORT_ADDING))
     assert (result.exit_code, result.stderr.count("\n")) == (2, 1)
     assert message in result.stderr
     assert not Path("runs").exists()
@@ -277,7 +277,7 @@ def test_plug_ins_with_helpers_of_the_same_name_each_get_their_own(here):
             LINEAR.replace("    return", "    import helper\n    return").replace("h)\n", "h, helper.BIAS)\n")
         )
     models, fields = "a=a/l.py:build,b=b/l.py:build", SHORT_ADDING | {"model.width": 8}
-    first, second = seqarena.compare("adding", models, steps=1, seeds=1, set=fields)["runs"]
+    first, second = seqarena.compare("adding", models, steps=1, seeds=1, trials=0, set=fields)["runs"]
     assert [sum("layer.bias" in name for name in weights_of(each)) for each in (first, second)] == [2, 0]
 
 

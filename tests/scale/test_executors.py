@@ -14,7 +14,13 @@ import seqarena
 from seqarena.runs.folder import find_runs
 from seqarena.study.executors import dispatcher
 
-OPTIONS = {"preset": "quick", "params": 400, "steps": 12, "set": SHORT_ADDING | {"train.checkpoint_steps": 4}}
+OPTIONS = {
+    "preset": "quick",
+    "params": 1500,
+    "trials": 0,
+    "steps": 12,
+    "set": SHORT_ADDING | {"train.checkpoint_steps": 4},
+}
 LAYER = """
 import os, signal
 from pathlib import Path

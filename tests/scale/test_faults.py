@@ -77,7 +77,7 @@ def test_damaged_weights_are_never_scored(here):
 @pytest.mark.parametrize("writes", [0, 1, 3, 6, 7, 10])
 def test_a_disk_that_fills_up_at_any_write_loses_nothing(writes, here, monkeypatch):
     arguments = ["compare", "adding", "--models", "gru", "--seeds", 2, "--steps", 10, "--preset", "quick"]
-    arguments += [*flags(OPTIONS["set"]), "--params", 300, "--json"]
+    arguments += [*flags(OPTIONS["set"]), "--params", 300, "--trials", 0, "--json"]
     room = iter(range(writes))
 
     def fsync(descriptor):
@@ -113,7 +113,7 @@ def test_sigterm_outside_training_ends_like_ctrl_c(here):
 
 def test_a_newer_record_is_left_alone(here):
     record = Path(seqarena.run("adding", "gru", **OPTIONS)["path"]) / "record.json"
-    record.write_text(newer := record.read_text().replace('"format_version": 1', '"format_version": 99'))
+    record.write_text(newer := record.read_text().replace('"format_version": 2', '"format_version": 99'))
     with pytest.raises(seqarena.InputError, match="newer seqarena"):
         seqarena.run("adding", "gru", **OPTIONS)
     assert record.read_text() == newer

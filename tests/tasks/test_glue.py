@@ -177,7 +177,9 @@ def test_the_warning_about_cut_examples_counts_both_sets_of_mnli(tiny_data):
 
 
 def test_all_nine_train_and_make_a_submission(here, tiny_data):
-    runs = seqarena.compare("glue", "bert", preset="quick", seeds=1, steps=60, set=SMALL, data_dir=tiny_data)["runs"]
+    runs = seqarena.compare("glue", "bert", preset="quick", seeds=1, steps=60, trials=0, set=SMALL, data_dir=tiny_data)[
+        "runs"
+    ]
     results = {run["task"]: run["results"] for run in runs}
     assert [results["glue-mnli"][name]["count"] for name in ("test", "test/genres=mismatched")] == [9, 7]
     assert all(next(iter(each["test"]["metrics"].values())) > 0.99 for each in results.values())

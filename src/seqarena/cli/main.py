@@ -11,9 +11,8 @@ from typer import Exit, Option, Typer, echo
 from seqarena.cli import catalogue, checks, data, experiments, prediction, profiling, reports, scoring, submission
 from seqarena.core.allocator import keep_large_blocks
 from seqarena.core.errors import SeqarenaError
+from seqarena.core.termination import INTERRUPTED, exit_when_unresponsive
 from seqarena.core.version import __version__
-
-INTERRUPTED = 130
 
 app = Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -68,6 +67,7 @@ _add("data", data.data)
 def main() -> None:
     keep_large_blocks()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it is tidied up after, like Ctrl-C
+    exit_when_unresponsive()
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="replace")  # a console that lacks "±" must not cost the user a result
     app(prog_name="seqarena")

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Self, TypeVar
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from seqarena.core.errors import InputError, unknown_name
+from seqarena.core.signature import Signature
 
 Probability = Annotated[float, Field(ge=0, lt=1)]
 Fraction = Annotated[float, Field(ge=0, le=1)]
@@ -37,6 +38,10 @@ class Settings(BaseModel):
 
     def inactive(self) -> dict[str, str]:
         """Fields that the other fields switch off, each with what it would need. Setting one is an error."""
+        return {}
+
+    def inactive_on(self, signature: Signature) -> dict[str, str]:
+        """The same for a model's fields that this kind of task leaves without effect."""
         return {}
 
     def adapted(self, needs: Needs) -> dict[str, Any]:

@@ -46,6 +46,12 @@ class TokenTargetFields(Settings):
             raise ValueError("it should rise, as in [2000, 10000]")
         return cutoffs
 
+    def inactive_on(self, signature: Signature) -> dict[str, str]:
+        size = signature.targets.size
+        fits = not self.cutoffs or (self.cutoffs[0] < size and self.cutoffs[-1] <= size)  # some tools end with the size
+        idle = {} if fits else {"cutoffs": f"ids below the size of the vocabulary, which is {size:,}"}
+        return super().inactive_on(signature) | idle
+
 
 class PatchFields(Settings):
     patch: int = Field(16, ge=1, le=256)

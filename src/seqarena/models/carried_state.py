@@ -29,6 +29,9 @@ class StateLayout:
         (first, tree), (second, _) = tree_flatten(two_rows), tree_flatten(three_rows)
         return cls(tree, [_leaf(*pair) for pair in zip(first, second, strict=True)])
 
+    def __deepcopy__(self, memo: object) -> "StateLayout":
+        return self  # it never changes, and copying a TreeSpec brings a warning of torch's
+
     def flatten(self, state: Any, like: Tensor) -> State:
         parts = []
         for leaf, value in zip(self.leaves, tree_flatten(state)[0], strict=True):

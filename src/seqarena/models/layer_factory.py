@@ -13,6 +13,7 @@ from seqarena.core.errors import InputError
 from seqarena.core.plugins import Plugin, field_for
 from seqarena.core.registry import LAYERS, load
 from seqarena.core.settings import ADDED, Needs, Probability, Settings, parse_settings
+from seqarena.core.signature import Signature
 from seqarena.models.backbone import Site
 from seqarena.models.layer import Layer
 from seqarena.models.plugin_adapters import BothWays, CheckedMixer
@@ -89,6 +90,10 @@ class LayerFactory:
             def inactive(self) -> dict[str, str]:
                 own, prefix = factory._settings(self).inactive(), factory.prefix
                 return super().inactive() | {prefix + k: v.replace("model.", f"model.{prefix}") for k, v in own.items()}
+
+            def inactive_on(self, signature: Signature) -> dict[str, str]:
+                own = factory._settings(self).inactive_on(signature)
+                return super().inactive_on(signature) | {factory.prefix + name: need for name, need in own.items()}
 
             def adapted(self, needs: Needs) -> dict[str, Any]:
                 fixed = frozenset(name for name in factory._own if factory.prefix + name in needs.fixed)

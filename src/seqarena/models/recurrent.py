@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from seqarena.core.predictor import Features, State
 from seqarena.core.settings import ADDED, DECLARED, Needs, Probability, Settings
+from seqarena.core.signature import Signature
 from seqarena.models.backbone import Backbone, BackboneFields, Site
 from seqarena.models.layer import Layer
 from seqarena.models.recurrent_cells import Cell, GruCell, LstmCell, Memory, Steps, TanhCell
@@ -51,6 +52,10 @@ class TanhFields(CellFields):
 class ProjectionFields(Settings):
     project: Annotated[bool, ADDED] = False
     """End the causal form with a linear map, as the bidirectional one always ends."""
+
+    def inactive_on(self, signature: Signature) -> dict[str, str]:
+        idle = {} if signature.causal else {"project": "a task that builds causal models"}
+        return super().inactive_on(signature) | idle
 
 
 class GatedLayerFields(ProjectionFields, GateFields):

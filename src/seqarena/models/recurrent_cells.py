@@ -48,7 +48,7 @@ class Cell(nn.Module, ABC):
         with torch.no_grad():
             self.bias_ih[keeping] += forget_bias
             if chrono is not None:
-                self.weight_ih *= (width / inputs) ** 0.5
+                self.weight_ih.mul_((width / inputs) ** 0.5)
                 self.bias_ih.zero_()
                 self.bias_hh.zero_()
                 self.bias_ih[keeping].uniform_(1, chrono).log_()

@@ -14,6 +14,7 @@ from torch.nn import functional
 
 from seqarena.core.predictor import Features, State
 from seqarena.core.settings import Settings
+from seqarena.core.signature import Signature
 from seqarena.models.backbone import Backbone, BackboneFields, Site
 from seqarena.models.layer import Layer
 from seqarena.models.residual import ResidualStack
@@ -93,6 +94,10 @@ class TransformerFields(BackboneFields):
     """The feed-forward layer's width, in multiples of the width; 0 for none."""
     bidirectional: bool = False
     """Attend to later positions too. Next-step tasks refuse it."""
+
+    def inactive_on(self, signature: Signature) -> dict[str, str]:
+        idle = {} if signature.causal else {"bidirectional": "a task that builds causal models"}
+        return super().inactive_on(signature) | idle
 
     @model_validator(mode="after")
     def _heads_fit(self) -> Self:

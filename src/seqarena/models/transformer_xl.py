@@ -20,6 +20,7 @@ from torch.nn import functional
 from seqarena.core.errors import InputError
 from seqarena.core.predictor import Features, State
 from seqarena.core.settings import Needs
+from seqarena.core.signature import Signature
 from seqarena.models.assembly import Assembled
 from seqarena.models.backbone import Backbone, Site
 from seqarena.models.hosting import PatternFields, Variant, require_a_place, takes_mixer
@@ -116,6 +117,10 @@ class XlFields(TransformerFields):
 class HybridFields(PatternFields):
     long_memory: int = Field(128, ge=1, le=1_000_000)
     """How many earlier positions the mixer is given with each segment, and the length of SGConv's kernel."""
+
+    def inactive_on(self, signature: Signature) -> dict[str, str]:
+        idle = {} if signature.next_step else {"long_memory": "a next-step task, which is read in segments"}
+        return super().inactive_on(signature) | idle
 
 
 class XlBackbone(Backbone):

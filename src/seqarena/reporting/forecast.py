@@ -18,13 +18,20 @@ def show_forecast(document: Mapping[str, Any]) -> None:
     for row in rows:
         point = f", {row['sweep']}" if row["sweep"] else ""
         fits = row["seconds"] is not None
-        cost = (duration(row["seconds"]), _size(row["memory_bytes"])) if fits else ("", "too much")
+        memory = "unknown" if row["projected"] else _size(row["memory_bytes"] or 0)
+        cost = (duration(row["seconds"]), memory) if fits else ("", "too much")
         counts = (f"{row[name]:,}" for name in ("parameters", "steps", "trials", "seeds"))
         table.add_row(Text(row["task"] + point), Text(row["model"]), *counts, *cost)
     console.print(table)
     spaces = {"; ".join(f"{name} {values}" for name, values in row["search"].items()): None for row in rows}
     for space in filter(None, spaces):
         console.print(f"Tuned: {space}", soft_wrap=True)
+    for row in (row for row in rows if row["projected"]):
+        console.print(
+            f"One step of {row['model']} on {row['task']} would take about {duration(row['step_seconds'])}. That is "
+            "projected from short rows, so it is rough, and neither its memory nor its layer has been checked.",
+            soft_wrap=True,
+        )
     untimed = " Further test sets, such as other lengths, are not counted." * any(r["sets_not_timed"] for r in rows)
     at_once = f" {workers} runs will train at once." if (workers := document["workers"] or 1) > 1 else ""
     console.print(

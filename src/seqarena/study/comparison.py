@@ -1,6 +1,6 @@
 """Carries a study out: its plans, then its trials, and then every seed."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -29,11 +29,14 @@ if TYPE_CHECKING:
     from seqarena.study.search_space import Space
 
 
-def prepare(study: Study, device: torch.device) -> list[Entry]:
+def prepare(
+    study: Study, device: torch.device, finish: Callable[[Entry, torch.device], Entry] = Entry.finished
+) -> list[Entry]:
     """By task, then by point of the sweep, then by entrant. It finds all bad input, before any training."""
     if study.tensorboard:
         require_tensorboard()
-    entries = [entry for table in tables_of(study) for entry in _resumed(on_equal_terms(table, device), study)]
+    tables = ([finish(entry, device) for entry in on_equal_terms(table, device)] for table in tables_of(study))
+    entries = [entry for table in tables for entry in _resumed(table, study)]
     for entry in entries:
         require_blocks(entry.plan)
         if study.trials:

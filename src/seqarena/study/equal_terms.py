@@ -38,16 +38,20 @@ class Entry(NamedTuple):
     def redrafted(self, order: Order, device: torch.device) -> "Entry":
         return Entry(order, order.draft(device, self.plan))
 
+    def finished(self, device: torch.device) -> "Entry":
+        return Entry(self.order, self.order.finish(self.plan, device))
+
 
 Rule = Callable[[list[Entry], torch.device], list[Entry]]
 
 
 def on_equal_terms(orders: Sequence[Order], device: torch.device) -> list[Entry]:
+    """The plans are drafts."""
     entries = [Entry(order, order.draft(device)) for order in orders]
     rules: list[Rule] = [_deep_enough, _same_dropout, _wide_enough, _same_size, _same_history]
     for rule in rules:
         entries = rule(entries, device)
-    return [Entry(order, order.finish(draft, device)) for order, draft in entries]
+    return entries
 
 
 def _with_stack(entries: list[Entry], settings: Flat, device: torch.device) -> list[Entry]:

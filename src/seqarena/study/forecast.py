@@ -1,13 +1,17 @@
 """What a study would run, and what that would cost."""
 
+from dataclasses import replace
 from typing import Any
 
 import torch
 
+from seqarena.core.console import duration
+from seqarena.core.errors import InputError
 from seqarena.study.comparison import planning_device, prepare, wide_space
 from seqarena.study.equal_terms import Entry
 from seqarena.study.executors.automatic import automatic_placement
-from seqarena.study.pace import measure_pace
+from seqarena.study.pace import Pace, measure_pace
+from seqarena.study.projection import slow_step_seconds
 from seqarena.study.rate_ladder import BUDGET, QUARTERS
 from seqarena.study.rate_search import SPACE, is_searched
 from seqarena.study.study import Study
@@ -18,10 +22,21 @@ _SECONDS_OF_MEASURING = 1.0
 
 def forecast(study: Study) -> dict[str, Any]:
     """Writes nothing to the output folder, and does not look for runs that have finished."""
-    device = planning_device(study)
+    device, slow = planning_device(study), list[float | None]()
+
+    def finish_if_quick(entry: Entry, device: torch.device) -> Entry:
+        """The checks of a layer, and the count of its FLOPs, would take as long as a step."""
+        slow.append(seconds := slow_step_seconds(entry.plan, device))
+        if seconds and study.flops:
+            raise InputError(
+                f"One step of {entry.plan.title} would take about {duration(seconds)}, too long for a dry run to "
+                "count its FLOPs. Give --steps for an estimate."
+            )
+        return Entry(entry.order, replace(entry.plan, setup=entry.order.setup)) if seconds else entry.finished(device)
+
     with computing_on(device):
-        entries = prepare(study, device)
-        rows = [_row(entry, study, device) for entry in entries]
+        entries = prepare(study, device, finish_if_quick)
+        rows = [_row(entry, study, device, seconds) for entry, seconds in zip(entries, slow, strict=True)]
     placement = study.placement or automatic_placement(study, entries, device)
     return {
         "plan": rows,
@@ -32,12 +47,13 @@ def forecast(study: Study) -> dict[str, Any]:
     }
 
 
-def _row(entry: Entry, study: Study, device: torch.device) -> dict[str, Any]:
+def _row(entry: Entry, study: Study, device: torch.device, slow_step: float | None) -> dict[str, Any]:
     """The search of the rate counts as the full runs that its budget is worth."""
     plan, searched = entry.plan, is_searched(entry, study)
     trials = BUDGET // QUARTERS if searched else study.trials or 0
     space = wide_space(entry) if study.trials else SPACE if searched else {}
-    pace, task, recipe, scope = measure_pace(plan, device, _SECONDS_OF_MEASURING), plan.task, plan.recipe, plan.scope
+    task, recipe, scope = plan.task, plan.recipe, plan.scope
+    pace = Pace.projected(slow_step, recipe) if slow_step else measure_pace(plan, device, _SECONDS_OF_MEASURING)
     steps, seconds = recipe.steps, None
     if pace is not None:
         if recipe.seconds:
@@ -58,6 +74,7 @@ def _row(entry: Entry, study: Study, device: torch.device) -> dict[str, Any]:
         "trials": trials,
         "seeds": len(study.seeds),
         "step_seconds": pace and pace.step_seconds,
+        "projected": slow_step is not None,
         "seconds": seconds,
         "memory_bytes": pace and pace.memory_bytes,
         "sets_not_timed": len(task.eval_sets(scope.split, scope.limit)) - 1,

@@ -143,7 +143,7 @@ def tables_of(study: Study) -> list[list[Order]]:
     budget = [] if study.seconds is None else [{"train.seconds": study.seconds}]
 
     def order(contest: Contest, label: str, model: Model, point: SweepPoint | None, swept: Flat) -> Order:
-        layers = _with_sweep(layers_for(label, study.layers, labels), swept)
+        layers = _with_sweep(layers_for(label, study.layers, labels), merge(layers_for(label, [swept], labels)))
         asked = merge(layers) | {name: value for name, value in flags.items() if value is not None}
         setup = Setup(
             command=study.command, sweep=point, budget_seconds=study.seconds, budget_flops=study.flops,

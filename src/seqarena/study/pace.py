@@ -2,11 +2,12 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 
 from seqarena.core.allocator import release_free_blocks
+from seqarena.core.recipe import Recipe
 from seqarena.core.watchdog import WATCHDOG
 from seqarena.probes.memory import watch_growth
 from seqarena.study import vetting
@@ -18,6 +19,8 @@ from seqarena.training.machine import is_out_of_memory, reseed
 
 _WARM_UP_STEPS = 2
 _FEWEST_STEPS = 3
+_PASSES_OF_A_STEP = 3  # a backward pass costs two forward ones
+_SECONDS_OF_A_SLOW_STEP = 3.0  # one of those is measure enough
 
 
 @dataclass(frozen=True)
@@ -25,8 +28,12 @@ class Pace:
     step_seconds: float
     example_seconds: float
     """To score one validation example."""
-    memory_bytes: int
-    """What the model and its training add to the process."""
+    memory_bytes: int | None
+    """What the model and its training add to the process; None if no step was taken."""
+
+    @classmethod
+    def projected(cls, step_seconds: float, recipe: Recipe) -> "Pace":
+        return cls(step_seconds, step_seconds / recipe.batch_size / _PASSES_OF_A_STEP, None)
 
 
 def measure_pace(plan: Plan, device: torch.device, seconds: float) -> Pace | None:
@@ -50,7 +57,10 @@ def _measured(plan: Plan, device: torch.device, seconds: float, growth: Callable
     trainer = Trainer(evaluator, plan.recipe.model_copy(update={"lr": 1e-12, "steps": 2**31, "seconds": None}), 0, None)
     trainer.state.feedback.controls.stage = PAST_EVERY_STAGE  # a curriculum's first examples are its cheapest
     for _ in range(_WARM_UP_STEPS):
+        started = time.perf_counter()
         trainer.step()
+        if (taken := time.perf_counter() - started) > _SECONDS_OF_A_SLOW_STEP and trainer.state.log.step > 1:
+            return replace(Pace.projected(taken, plan.recipe), memory_bytes=growth())
     started, steps = time.perf_counter(), 0
     while steps < _FEWEST_STEPS or time.perf_counter() - started < seconds:
         trainer.step()

@@ -48,8 +48,7 @@ def require_relevant_to_training(
 
 
 def require_relevant_to_model(asked: Flat, settings: Settings, signature: Signature) -> None:
-    always_both_ways = {} if signature.causal else {"bidirectional": "a task that builds causal models"}
-    _refuse(asked, "model", settings.inactive() | always_both_ways)
+    _refuse(asked, "model", settings.inactive() | settings.inactive_on(signature))
 
 
 def require_evaluation_fields(asked: Flat, from_hub: bool) -> None:

@@ -77,10 +77,13 @@ class Study:
         if not self.sweep:
             return [(None, {})]
         (name, values), *others = self.sweep.items()
-        if others or not (name == "params" or name.partition(".")[0] in SECTIONS):
-            raise InputError("--sweep takes one field, as in --sweep task.length=100,200,400 or params=10k,30k.")
+        if others or not (name == "params" or name.partition(".")[0] in (*SECTIONS, "models")):
+            raise InputError(
+                "--sweep takes one field, as in --sweep task.length=100,200,400, params=10k,30k or "
+                "models.tcn.levels=2,3."
+            )
         values = values if isinstance(values, list) else []
-        shown = [_shown(parse_size(value) if name == "params" else value) for value in values]
+        shown = [_shown(parse_size(value) if name.rpartition(".")[2] == "params" else value) for value in values]
         if not 2 <= len(set(shown)) == len(values) <= MAX_SWEEP_POINTS:
             raise InputError(f"--sweep {name} needs from 2 to {MAX_SWEEP_POINTS} different values, between commas.")
         return [(SweepPoint(field=name, value=at), {name: value}) for at, value in zip(shown, values, strict=True)]

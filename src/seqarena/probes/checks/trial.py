@@ -1,6 +1,6 @@
 """A fresh model after a few steps of training on noise, which open any gate that starts at zero."""
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
 
@@ -31,7 +31,7 @@ def users_layers(predictor: Predictor, device: torch.device) -> list[Layer]:
 
 def distinct(layers: Iterable[Layer]) -> list[Layer]:
     """One of each make, since a factory may give another layer at another size or depth."""
-    makes: dict[Hashable, Layer] = {}
+    makes: dict[object, Layer] = {}
     for layer in layers:
         parts = tuple((type(part), _options(part)) for part in layer.module.layer.modules())
         makes.setdefault((layer.module.width, layer.longest, parts), layer)
