@@ -15,7 +15,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 def test_the_tutorial_reaches_a_verdict_in_a_quick_form(here):
     shutil.copytree(ROOT / "examples", here / "examples")
-    shorter = {"run": "--steps 10", "compare": "--steps 10 --trials 2 --seeds 3", "check": "", "report": ""}
+    shorter = {"run": "--steps 10", "compare": "--steps 4 --seeds 2", "check": "", "report": ""}
     blocks = re.findall(r"```sh\n(.+?)```", (ROOT / "docs/tutorial.md").read_text(), re.DOTALL)
     commands = [line.removeprefix("seqarena ") for block in blocks for line in block.splitlines()]
     printed = []

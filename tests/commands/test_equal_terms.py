@@ -213,7 +213,7 @@ def test_a_layer_that_is_still_too_narrow_asks_for_a_size_that_serves():
 def test_a_further_set_fails_alone(here, fault, cause):
     class Brittle(nn.Module):
         def forward(self, x):
-            return fault(x) if len(x) == 4 and x.shape[1] > 200 else x
+            return fault(x) if x.shape[1] > 200 and not torch.is_grad_enabled() else x
 
     fields = SHORT_ALGORITHM | {"task.test_lengths": [6, 9, 300]}
     run = seqarena.run("bit-copy", lambda width: Brittle(), preset="quick", steps=2, set=fields)

@@ -187,7 +187,10 @@ def test_a_faulty_task_is_told_why(task, message):
 
 
 def test_a_worker_finds_the_data_and_the_plug_in():
-    tasks, options = [write("a.csv", load=WALK), plugin()], {"preset": "quick", "seeds": 1, "steps": 2, "params": 500}
+    tasks, options = (
+        [write("a.csv", load=WALK), plugin()],
+        {"preset": "quick", "seeds": 1, "steps": 2, "trials": 0, "params": 900},
+    )
     here, there = (
         seqarena.compare(tasks, "gru", **options, **place)["runs"]
         for place in ({"out": "here"}, {"out": "there", "executor": "local", "workers": 1})

@@ -83,7 +83,7 @@ def test_recomputing_gives_the_same_weights_and_keeps_less(model):
 
 def test_recomputing_is_refused_without_blocks(here):
     with pytest.raises(seqarena.InputError, match="not made of blocks"):
-        seqarena.run("adding", "gru", preset="quick", set={"train.recompute": True})
+        seqarena.run("adding", "stack-rnn", preset="quick", steps=1, set={"train.recompute": True})
 
 
 @pytest.mark.parametrize("model", [name for name in SEQUENCE_MODELS if "gpu" not in name])

@@ -69,7 +69,10 @@ def test_a_lost_worker_with_shipped_code_gives_the_same_results(placement, layer
     (here / "fault-1.SIGKILL").touch()
     found = seqarena.compare("adding", [layer], **options, **placement)["runs"]
     said = " ".join(capsys.readouterr().err.split())
-    assert (said.count("its worker was lost"), "resuming at step 4" in said) == (1, True)
+    assert (said.count("its worker was lost"), "resuming at step 4" in said) == (
+        1,
+        not options["trials"],
+    )
     assert [(run["id"], run["results"], run["tuning"]) for run in found] == [
         (run["id"], run["results"], run["tuning"]) for run in expected
     ]
@@ -88,7 +91,7 @@ def test_a_layer_that_keeps_crashing_costs_only_its_own_run_and_a_preemption_not
 
 
 def test_a_run_that_serves_two_points_of_a_sweep_is_recorded_at_both(here):
-    options = {"preset": "quick", "seeds": 1, "steps": 1, "set": SHORT_ADDING, "workers": 1}
+    options = {"preset": "quick", "seeds": 1, "steps": 1, "trials": 0, "set": SHORT_ADDING, "workers": 1}
     seqarena.compare("adding", "gru", sweep=["params=2000,2001"], **options)
     (run,) = find_runs(here / "runs")
     assert sorted(record.setup.sweep.value for record in run.record.in_each_table) == [2000, 2001]

@@ -98,7 +98,9 @@ def test_a_disk_that_fills_up_at_any_write_loses_nothing(writes, here, monkeypat
 )
 def test_a_layer_that_hangs_or_exits_costs_only_its_own_run(fault, message, here):
     (here / "bad.py").write_text(TROUBLED.format(fault))
-    bad, good = seqarena.compare("adding", "bad.py:build,gru", seeds=1, timeout=3, **OPTIONS)["runs"]
+    bad, good = seqarena.compare(
+        "adding", "bad.py:build,gru", seeds=1, timeout=3, trials=0, **OPTIONS | {"params": "3k"}
+    )["runs"]
     assert (bad["status"], good["status"]) == ("failed", "done")
     assert message in bad["message"]
     assert "bad.py line 8" in bad["message"]

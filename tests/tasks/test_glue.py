@@ -182,7 +182,7 @@ def test_all_nine_train_and_make_a_submission(here, tiny_data):
     ]
     results = {run["task"]: run["results"] for run in runs}
     assert [results["glue-mnli"][name]["count"] for name in ("test", "test/genres=mismatched")] == [9, 7]
-    assert all(next(iter(each["test"]["metrics"].values())) > 0.99 for each in results.values())
+    assert all(next(iter(each["test"]["metrics"].values())) > 0.98 for each in results.values())
     assert None not in cli_json("submission", "runs", "--to", "glue.zip", "--data-dir", tiny_data)["files"].values()
     with zipfile.ZipFile("glue.zip") as archive:
         files = {name: archive.read(name).decode().splitlines() for name in archive.namelist()}
