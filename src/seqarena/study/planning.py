@@ -13,6 +13,7 @@ from seqarena.core.settings import DECLARED, Needs, Settings, parse_settings
 from seqarena.core.signature import Signature
 from seqarena.core.task import Task
 from seqarena.core.watchdog import WATCHDOG
+from seqarena.models.stacked import Stacked
 from seqarena.presets.library import preset_layers
 from seqarena.presets.overrides import Flat, merge, parse_size, section
 from seqarena.runs.record import Setup
@@ -166,6 +167,8 @@ def preset_values(found: FoundTask, preset: str, architecture: Architecture, sha
 
     defaults, needs = preset_layers(found.presets, preset, architecture.family, architecture.kinds, keeps)
     values = merge([*defaults, architecture.defaults(found.kind.Fields), *needs])
+    if shared_recipe and isinstance(architecture, Stacked):
+        values.setdefault("model.dropout", 0.0)  # or the default of a layer's argument would serve its whole stack
     if shared_recipe and architecture.pretrained:  # it takes everyone's batch in parts as small as its own
         own = preset_values(found, preset, architecture)["train.batch_size"]
         values["train.accumulate"] = math.ceil(values.get("train.batch_size", own) / own)
