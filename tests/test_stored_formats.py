@@ -2,6 +2,7 @@
 
 Format 1 holds a finished run on the tests' tiny generated corpus, and a run that was stopped at step 7 of 10.
 Beside it are hosts with a layer in them, whose weights now have other names, and a budget in seconds.
+Format 2 holds a layer in the stack, with its search of the rate and the units of its test set.
 """
 
 import shutil
@@ -54,6 +55,13 @@ def test_a_stored_budget_still_gives_its_steps(tmp_path):
     out = shutil.copytree(SAMPLES / "format-1-budget", tmp_path / "runs")
     fields = {"task.length": 8, "task.eval_size": 20, "train.validations": 2}
     assert seqarena.run("adding", "tcn", preset="quick", seconds=0.3, params=300, set=fields, out=out)["steps"] == 49
+
+
+def test_stored_units_still_pair_with_todays(tmp_path):
+    (path,) = shutil.copytree(SAMPLES / "format-2" / "adding", tmp_path / "runs").iterdir()
+    stored, today = (open_run(each).record.result.sampling for each in (path, seqarena.eval(path)["path"]))
+    assert (stored.kind, stored.size) == (today.kind, today.size)
+    assert stored.deviations("mse") == pytest.approx(today.deviations("mse"), abs=1e-5)
 
 
 def test_a_damaged_checkpoint_is_named(stored):

@@ -40,6 +40,10 @@ def assert_alike(shared, alone):
         assert shared["results"][name]["count"] == result["count"]
         assert shared["results"][name]["baseline"] == pytest.approx(result["baseline"], rel=1e-12)
         assert shared["results"][name]["metrics"] == pytest.approx(result["metrics"], rel=1e-5, abs=1e-5)
+        ours, theirs = (record_of(run).results[name].sampling for run in (shared, alone))
+        for metric in theirs.packed if theirs else ():
+            largest, _ = theirs.packed[metric]
+            assert ours.deviations(metric) == pytest.approx(theirs.deviations(metric), abs=1e-2 * largest + 1e-4)
     losses = [[entry.train_loss for entry in record_of(run).history] for run in (shared, alone)]
     assert losses[0] == pytest.approx(losses[1], rel=1e-5)
 

@@ -115,10 +115,10 @@ def test_even_odds_on_88_keys(write, tiny_data):
 
 
 def test_a_running_text_is_resampled_in_stretches(write, tiny_data):
-    ids = exported("ptb-char", data_dir=tiny_data, limit=500)["id"]
-    losses = np.random.default_rng(0).uniform(1, 3, size=100)
-    file = write("a.csv", id=ids[::-1], loss=np.repeat(losses, 5))
-    interval = seqarena.score(file, task="ptb-char", data_dir=tiny_data, limit=500)["intervals"]["nll"]
+    ids = exported("ptb-char", data_dir=tiny_data, limit=512)["id"]
+    losses = np.random.default_rng(0).uniform(1, 3, size=8)
+    file = write("a.csv", id=ids[::-1], loss=np.repeat(losses, 64))
+    interval = seqarena.score(file, task="ptb-char", data_dir=tiny_data, limit=512)["intervals"]["nll"]
     assert np.ptp(interval) == pytest.approx(np.ptp(stats.ttest_1samp(losses, 0).confidence_interval()), rel=0.1)
 
 

@@ -96,6 +96,7 @@ def _show(document: Document, against: str | None) -> None:
         say(f"\nAgainst {against}, on the same rows:")
         header = [*lead, "metric", "other", "difference", "95% interval", "p", "test"]
         show_grid(header, _differences(parts), numeric=True)
+    say("\nIntervals count the choice of test examples alone, and not how training varies with the seed.")
     if "results" in document:
         metric, (main, *others) = next(iter(document["metrics"])), document["results"].items()
         if others:

@@ -33,6 +33,29 @@ class Batch:
         """With the ids of its rows, or of its pairs of rows."""
         return replace(self, ids=examples if self.scored is None else np.repeat(examples, self.scored.sum(axis=1)))
 
+    def ids_after(self, seen: int) -> Int64[ndarray, " target"]:
+        """Its own `ids`, or else those that follow the examples of the batches before."""
+        ids = self.numbered(seen + np.arange(self.examples)).ids if self.ids is None else self.ids
+        assert ids is not None
+        return ids
+
+    def part(self, chosen: Bool[ndarray, " target"]) -> "Batch":
+        """Some of the targets, with the rows that hold them."""
+        if self.scored is None:
+            rows, scored = np.repeat(chosen, len(self.inputs) // len(self.targets)), None
+        else:
+            scored = np.zeros_like(self.scored)
+            scored[self.scored] = chosen
+            rows = scored.sum(axis=1) > 0
+        by_row = {name: getattr(self, name) for name in ("inputs", "lengths", "continues", "segments")}
+        return replace(
+            self,
+            **{name: array[rows] for name, array in (by_row | {"scored": scored}).items() if array is not None},
+            targets=self.targets[chosen],
+            facts={name: fact[chosen] for name, fact in self.facts.items()},
+            ids=None if self.ids is None else self.ids[chosen],
+        )
+
     @property
     def examples(self) -> int:
         """Its rows, or its pairs of rows."""
@@ -56,6 +79,10 @@ class Scored:
     """The model's best guesses, if the task asked for them."""
     outputs: Shaped[ndarray, "target size"] | None = None
     """What the head gives for each target, such as log-probabilities, if the task asked for it."""
+
+    def part(self, chosen: Bool[ndarray, " target"]) -> "Scored":
+        answers, outputs = (None if each is None else each[chosen] for each in (self.answers, self.outputs))
+        return Scored(self.batch.part(chosen), self.loss[chosen], answers, outputs)
 
 
 def pad_rows(

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from jaxtyping import Float64
+from jaxtyping import Float64, Int64
 from numpy import ndarray
 
 from seqarena.core.batch import Scored
@@ -22,6 +22,12 @@ class Metric(ABC):
 
     @abstractmethod
     def totals(self, scored: Scored) -> Float64[ndarray, " total"]: ...
+
+    def totals_by_part(
+        self, scored: Scored, parts: Int64[ndarray, " target"], count: int
+    ) -> Sequence[Float64[ndarray, " _total"]]:
+        """The totals of each of `count` parts of a batch. A metric overrides this only to be faster."""
+        return [self.totals(scored.part(parts == part)) for part in range(count)]
 
     def merge(self, parts: Sequence[Float64[ndarray, " _total"]]) -> Float64[ndarray, " total"]:
         """The totals of several batches as one. A metric of ranks keeps every value instead of adding."""

@@ -14,6 +14,7 @@ from seqarena.core.metric import Metric
 from seqarena.core.provenance import Provenance
 from seqarena.core.settings import S, Settings
 from seqarena.core.signature import Signature
+from seqarena.core.units import Units, independent
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -155,6 +156,14 @@ class Task(ABC, Generic[S]):
     @abstractmethod
     def eval_batches(self, name: str, batch_size: int, limit: int | None) -> Iterator[Batch]:
         """Every target of the first `limit` examples, exactly once."""
+
+    def units(self, name: str, limit: int | None) -> Units:
+        """The independent parts of a set. They must not depend on the model, or on how the set is batched."""
+        return independent(self.scored_size(name, limit))
+
+    def scored_size(self, name: str, limit: int | None) -> int:
+        size = self.size(name)
+        return min(size, limit or size)
 
     def examples_in(self, batch: Batch) -> int:
         return len(batch.inputs)

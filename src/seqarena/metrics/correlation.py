@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from jaxtyping import Float64
+from jaxtyping import Float64, Int64
 from numpy import ndarray
 
 from seqarena.core.batch import Scored
@@ -18,6 +18,12 @@ class Correlation(Metric):
     def totals(self, scored: Scored) -> Float64[ndarray, " 2*target"]:
         assert scored.answers is not None
         return np.stack([scored.batch.targets.ravel(), scored.answers.ravel()], axis=1, dtype=np.float64).ravel()
+
+    def totals_by_part(
+        self, scored: Scored, parts: Int64[ndarray, " target"], count: int
+    ) -> Sequence[Float64[ndarray, " _total"]]:
+        pairs = self.totals(scored).reshape(len(parts), -1)
+        return [pairs[parts == part].ravel() for part in range(count)]
 
     def merge(self, parts: Sequence[Float64[ndarray, " _total"]]) -> Float64[ndarray, " total"]:
         return np.concatenate(parts)

@@ -25,9 +25,9 @@ class Proportion(Ratio):
         return (centre - half if hits else 0.0), (centre + half if hits < count else 1.0)
 
 
-def flawless_rows(scored: Scored, wrong: Bool[ndarray, " target"]) -> int:
+def flawless_rows(scored: Scored, wrong: Bool[ndarray, " target"]) -> Bool[ndarray, " target"]:
     rows, _ = scored.batch.places
-    return examples(scored) - len(np.unique(rows[wrong]))
+    return examples(scored) & ~np.isin(rows, rows[wrong])
 
 
 FULLY_CORRECT = Proportion("fully_correct_output_rate", True, 1.0, lambda s: flawless_rows(s, ~correct(s)), examples)

@@ -1,10 +1,11 @@
 """Metrics of labels that are more than a share of right answers."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from jaxtyping import Bool, Float64
+from jaxtyping import Bool, Float64, Int64
 from numpy import ndarray
 
 from seqarena.core.batch import Scored
@@ -20,9 +21,17 @@ class Confusion(Metric):
     classes: int = 2
 
     def totals(self, scored: Scored) -> Float64[ndarray, " classes*classes"]:
+        return np.bincount(self._cells(scored), minlength=self.classes**2).astype(np.float64)
+
+    def totals_by_part(
+        self, scored: Scored, parts: Int64[ndarray, " target"], count: int
+    ) -> Sequence[Float64[ndarray, " _total"]]:
+        tables = np.bincount(parts * self.classes**2 + self._cells(scored), minlength=count * self.classes**2)
+        return [table.astype(np.float64) for table in tables.reshape(count, -1)]
+
+    def _cells(self, scored: Scored) -> Int64[ndarray, " target"]:
         correct(scored)  # checks that there is one answer for each target
-        cells = scored.batch.targets * self.classes + scored.answers
-        return np.bincount(cells, minlength=self.classes**2).astype(np.float64)
+        return scored.batch.targets * self.classes + scored.answers
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,9 @@
 import math
 import sys
 
+from jaxtyping import Bool
+from numpy import ndarray
+
 from seqarena.core.batch import Scored
 from seqarena.metrics.exact import Proportion, flawless_rows
 from seqarena.metrics.ratios import Amount, Ratio, correct, examples, fact, losses, targets
@@ -20,7 +23,7 @@ def _bits(name: str, per: Amount) -> Ratio:
     return Ratio(name, False, 0.0, losses, per, lambda nats: nats / math.log(2))
 
 
-def _whole_words_right(scored: Scored) -> int:
+def _whole_words_right(scored: Scored) -> Bool[ndarray, " target"]:
     return flawless_rows(scored, ~correct(scored) | scored.batch.facts["unknown"])
 
 

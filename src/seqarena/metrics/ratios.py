@@ -1,10 +1,10 @@
 """Metrics that are one sum divided by another."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from jaxtyping import Bool, Float64
+from jaxtyping import Bool, Float64, Int64
 from numpy import ndarray
 from numpy.typing import ArrayLike
 
@@ -12,7 +12,7 @@ from seqarena.core.batch import Scored
 from seqarena.core.metric import Metric
 
 Amount = Callable[[Scored], ArrayLike]
-"""Values whose sum is a batch's share of a numerator or denominator."""
+"""Values whose sum is a batch's share of a numerator or denominator: at best, one for each target."""
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,14 @@ class Ratio(Metric):
     def totals(self, scored: Scored) -> Float64[ndarray, "2"]:
         return np.array([np.sum(part(scored), dtype=np.float64) for part in (self.numerator, self.denominator)])
 
+    def totals_by_part(
+        self, scored: Scored, parts: Int64[ndarray, " target"], count: int
+    ) -> Sequence[Float64[ndarray, " _total"]]:
+        amounts = [np.asarray(amount(scored)) for amount in (self.numerator, self.denominator)]
+        if any(amount.shape != parts.shape for amount in amounts):
+            return super().totals_by_part(scored, parts, count)
+        return list(np.stack([np.bincount(parts, amount, count) for amount in amounts], axis=1))
+
     def value(self, totals: Float64[ndarray, "2"]) -> float | None:
         return self.finish(float(totals[0] / totals[1])) if totals[1] else None
 
@@ -32,12 +40,14 @@ def losses(scored: Scored) -> Float64[ndarray, " target"]:
     return scored.loss
 
 
-def targets(scored: Scored) -> int:
-    return len(scored.loss)
+def targets(scored: Scored) -> Bool[ndarray, " target"]:
+    return np.ones(len(scored.loss), dtype=bool)
 
 
-def examples(scored: Scored) -> int:
-    return len(scored.batch.inputs)
+def examples(scored: Scored) -> Bool[ndarray, " target"]:
+    """Each row counts at its first target."""
+    rows, _ = scored.batch.places
+    return np.diff(rows, prepend=-1) != 0
 
 
 def correct(scored: Scored) -> Bool[ndarray, " target"]:

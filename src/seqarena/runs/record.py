@@ -9,6 +9,7 @@ from seqarena.core.hashing import fingerprint
 from seqarena.core.provenance import Provenance
 from seqarena.core.recipe import RUNTIME_FIELDS
 from seqarena.core.registry import MODELS, SGCONV_HYBRIDS
+from seqarena.runs.sampling import Sampling
 
 FORMAT_VERSION = 2
 
@@ -72,6 +73,8 @@ class Result(Part):
     at_chance: bool
     partial: bool
     """Whether a limit left some of the split out."""
+    sampling: Sampling | None = None
+    """None in the validation history, and in records of format 1. A further set has it for the first metric only."""
 
 
 class Validation(Part):

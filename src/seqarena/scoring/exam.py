@@ -97,13 +97,10 @@ class Exam:
         seen, size = 0, self.task.size(name)
         with progress(f"{doing} {name}", min(size, self.limit or size)) as bar:
             for batch in self.task.eval_batches(name, batch_size, self.limit):
-                ids, examples = batch.ids, len(batch.targets if batch.scored is None else batch.inputs)
-                if ids is None:
-                    ids = batch.numbered(seen + np.arange(examples)).ids
-                    assert ids is not None
+                ids = batch.ids_after(seen)
                 starts = np.flatnonzero(np.diff(ids, prepend=-1))
                 yield Part(batch, ids[starts], np.diff(starts, append=len(ids)))
-                seen += examples
+                seen += batch.examples
                 bar.advance(self.task.examples_in(batch))
 
 

@@ -13,9 +13,11 @@ from seqarena.core.metric import Metric
 from seqarena.core.signature import Bits, Vectors
 from seqarena.datasets.own.column import Column
 from seqarena.metrics.chance import is_at_chance
+from seqarena.metrics.jackknife import Jackknife
 from seqarena.metrics.scaled import in_own_units
 from seqarena.metrics.tally import Tally
 from seqarena.runs.record import Result
+from seqarena.runs.sampling import Sampling
 from seqarena.scoring import rows as known_of
 from seqarena.scoring.answering import SAME_SETTINGS, Answers, Places
 from seqarena.scoring.exam import Exam, Part
@@ -43,7 +45,8 @@ def mark_all(exam: Exam, answers: Answers) -> dict[str, Marked]:
 
 def _mark(exam: Exam, name: str, answers: Answers) -> Marked | None:
     task, count = exam.task, 0
-    tally, baseline = Tally([]), Tally(task.metrics)
+    tally, baseline, units = Tally([]), Tally(task.metrics), task.units(name, exam.limit)
+    jackknife = Jackknife([], units)
     parts: list[Known] = []
     missing: list[str] = []
     for part in exam.parts(name, "scoring"):
@@ -58,17 +61,22 @@ def _mark(exam: Exam, name: str, answers: Answers) -> Marked | None:
         loss = np.full(len(part.batch.targets), np.nan) if found.loss is None else found.loss
         scored = Scored(part.batch, loss, found.answers, found.outputs)
         if not parts:
-            tally = Tally(_supported(exam, scored, answers))
+            metrics = _supported(exam, scored, answers)
+            tally, jackknife = Tally(metrics), Jackknife.of(metrics, name, units)
         tally.add(scored)
+        jackknife.add(scored, np.repeat(part.numbers, part.sizes))
         baseline.add(task.guess(part.batch))
         count += task.count(part.batch)
-        parts.append(_known(exam, part, found) | {"place": places})
+        together = {} if units.kind == "examples" else {"unit": units.of(part.numbers)}
+        parts.append(_known(exam, part, found) | together | {"place": places})
     if missing and (parts or name == exam.split):
         raise _missing(answers, missing[0], some_match=bool(parts))
     if missing:
         return None
     rows = {key: np.concatenate([part[key] for part in parts]) for key in parts[0] if all(key in p for p in parts)}
-    return Marked(_result(exam, name, answers, tally, baseline, rows, count), rows, rows["place"])
+    result = _result(exam, name, answers, tally, baseline, rows, count)
+    sampling = Sampling.of(units, jackknife.deviations())
+    return Marked(result.model_copy(update={"sampling": sampling}), rows, rows["place"])
 
 
 def _missing(answers: Answers, example: str, some_match: bool) -> InputError:
@@ -100,7 +108,7 @@ def _supported(exam: Exam, scored: Scored, answers: Answers) -> list[Metric]:
 def _known(exam: Exam, part: Part, found: Verdicts) -> Known:
     batch, targets = part.batch, exam.task.signature.targets
     lengths = None if exam.is_single(batch) else part.sizes
-    rows: Known = {"position": part.numbers} if exam.is_stream else {}
+    rows: Known = {}
     if found.loss is not None:
         each = Column(found.loss, lengths)
         per_example = exam.task.count(batch) != len(found.loss)

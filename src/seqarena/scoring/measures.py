@@ -44,9 +44,10 @@ class Measure:
     """What counts a row's targets, where a row may have several."""
 
     def share(self, rows: Rows) -> Shaped[ndarray, " row"] | None:
-        """Whether each row is right, if the metric is the share of those."""
+        """Whether each row is right, if the metric is the share of those and the rows are independent."""
         first = rows[self.reads[0]]
-        return first if len(self.reads) == 1 and first.dtype == bool and self.per not in rows else None
+        independent = self.per not in rows and "unit" not in rows
+        return first if len(self.reads) == 1 and first.dtype == bool and independent else None
 
 
 def _ratio(need: Need, amount: str, per: str, finish: Callable[[Any], Any] = np.asarray, over: str = "") -> Measure:

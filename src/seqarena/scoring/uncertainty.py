@@ -13,7 +13,7 @@ from seqarena.metrics.exact import FULLY_CORRECT
 from seqarena.scoring.measures import Blocks, Measure, Rows
 
 RESAMPLES = 2000
-_MOST_BLOCKS, _STRETCHES = 1000, 100
+_MOST_BLOCKS = 1000
 _Z = NormalDist().inv_cdf(0.975)
 
 Interval = tuple[float, float]
@@ -32,9 +32,9 @@ class Difference:
 def _blocks(measure: Measure, rows: Rows) -> Blocks:
     """Rows dealt at random make independent blocks, so the cost of resampling does not grow with the file."""
     size = len(rows[measure.reads[0]])
-    if "position" in rows:  # neighbours in a running text are alike, so they stay together
-        count = min(size, _STRETCHES)
-        return Blocks(np.argsort(np.argsort(rows["position"])) * count // size, count)
+    if "unit" in rows:  # a task's rows that are alike, such as neighbours in a text, stay together
+        units, of_row = np.unique(rows["unit"], return_inverse=True)
+        return Blocks(of_row, len(units))
     if size <= _MOST_BLOCKS:
         return Blocks(np.arange(size), size)
     return Blocks(np.random.default_rng(0).integers(_MOST_BLOCKS, size=size, dtype=np.int16), _MOST_BLOCKS)

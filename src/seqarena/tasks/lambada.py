@@ -10,6 +10,7 @@ from seqarena.core.errors import InputError
 from seqarena.core.metric import Metric
 from seqarena.core.provenance import Provenance
 from seqarena.core.task import Resources
+from seqarena.core.units import Units, independent
 from seqarena.datasets.lambada import Passages, load_passages
 from seqarena.metrics import language
 from seqarena.tasks.indexed import in_order
@@ -80,6 +81,9 @@ class Lambada(LanguageModelling):
             yield Batch(inputs, targets, scored, lengths, facts={"unknown": self.unknown(targets)}).numbered(
                 order[places]
             )
+
+    def units(self, name: str, limit: int | None) -> Units:
+        return independent(self.scored_size(name, limit))
 
     def examples_in(self, batch: Batch) -> int:
         return len(batch.inputs)

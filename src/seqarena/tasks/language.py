@@ -17,6 +17,7 @@ from seqarena.core.provenance import Provenance
 from seqarena.core.settings import Settings
 from seqarena.core.signature import Signature, Tokens
 from seqarena.core.task import Draw, Resources, Task
+from seqarena.core.units import Units, stretches
 from seqarena.datasets.corpora import load_vocabulary
 from seqarena.datasets.store import DataStore
 from seqarena.datasets.vocabulary import Unit, Vocabulary
@@ -147,6 +148,17 @@ class LanguageModelling(Task[WindowFields], Continuable):
             windows = Windows(targets, self.settings.window, self.stride)
             cuts = (windows.cut(indices) for indices in in_order(len(windows), batch_size, None))
         return (self._batch(stream, cut, with_facts=True) for cut in cuts)
+
+    def units(self, name: str, limit: int | None) -> Units:
+        split = name.partition("/context=")[0]
+        tokens = self.scored_size(split, limit)
+        if self.resources.tokenizer is None:
+            return stretches(tokens)
+        # By characters, so that models with different tokenisers are compared on the same stretches.
+        sizes = self.stream(split).facts(np.arange(tokens))["characters"]
+        length = max(1, int(sizes.sum()))
+        starts = np.minimum(np.cumsum(sizes) - sizes, length - 1)
+        return Units("stretches", length, stretches(length).of(starts).take)
 
     @property
     def _lanes(self) -> int:

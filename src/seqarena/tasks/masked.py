@@ -16,6 +16,7 @@ from seqarena.core.provenance import Provenance
 from seqarena.core.registry import SPLITS
 from seqarena.core.signature import Signature, Tokens
 from seqarena.core.task import Draw, PairTokenizer
+from seqarena.core.units import Units, stretches
 from seqarena.datasets.store import DataStore
 from seqarena.datasets.words import NAMED_CORPORA, Words, load_words
 from seqarena.metrics.ratios import ACCURACY, NLL
@@ -129,6 +130,9 @@ class MaskedLanguage(EncoderTask[MaskedFields]):
                 f"{self.settings.length:,}. Lower task.length, or give a longer text."
             )
         return len(self.stream(name)) // self._window
+
+    def units(self, name: str, limit: int | None) -> Units:
+        return stretches(self.scored_size(name, limit))
 
     def train_batches(self, draw: Draw) -> Sequence[Batch]:
         generator = np.random.default_rng([0, draw.seed, draw.step, 1])

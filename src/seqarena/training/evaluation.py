@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -15,9 +15,11 @@ from seqarena.core.sharding import shard
 from seqarena.core.task import Task
 from seqarena.core.transfer import to_device
 from seqarena.metrics.chance import is_at_chance
+from seqarena.metrics.jackknife import Jackknife
 from seqarena.metrics.ratios import NLL
 from seqarena.metrics.tally import Tally
 from seqarena.runs.record import Result
+from seqarena.runs.sampling import Sampling
 from seqarena.training.team import ALONE, Team
 
 
@@ -39,24 +41,37 @@ class Evaluator:
     team: Team = ALONE
 
     @torch.no_grad()
-    def score(self, name: str, limit: int | None = None, between_batches: Callable[[], None] = lambda: None) -> Result:
+    def score(
+        self,
+        name: str,
+        limit: int | None = None,
+        between_batches: Callable[[], None] = lambda: None,
+        with_sampling: bool = True,
+    ) -> Result:
         self.predictor.eval()
-        task, state, count = self.task, None, 0
+        task, state, count, seen = self.task, None, 0, 0
         tally, baseline, loss = Tally(task.metrics), Tally(task.metrics), Tally([NLL])
+        jackknife = Jackknife.of(task.metrics, name, task.units(name, limit)) if with_sampling else None
         size = task.size(name)
         with progress(f"scoring {name}", min(size, limit or size)) as bar:
-            for number, whole in enumerate(task.eval_batches(name, self.batch_size, limit)):
+            for number, given in enumerate(task.eval_batches(name, self.batch_size, limit)):
                 between_batches()
+                whole = replace(given, ids=given.ids_after(seen)) if jackknife else given
+                seen += whole.examples
                 if (batch := self._own_part(whole, number)) is not None:
                     scored, state = self.judge(batch, state)
                     tally.add(scored)
                     loss.add(scored)
+                    if jackknife:
+                        jackknife.add(scored, batch.ids_after(0))
                     baseline.add(task.guess(batch))
                     count += task.count(batch)
                 bar.advance(task.examples_in(whole))
         count = sum(self.team.gather(count))
         for each in (tally, baseline, loss):
             each.replace(self.team.gather(each.totals()))
+        if jackknife:
+            jackknife.replace(self.team.gather(jackknife.totals()))
         metrics, trivial, (mean_loss,) = tally.values(), baseline.values(), loss.values().values()
         primary = task.metrics[0]
         if primary.name not in metrics:
@@ -71,6 +86,7 @@ class Evaluator:
             baseline=_finite(trivial),
             at_chance=is_at_chance(primary, metrics[primary.name], trivial[primary.name]),
             partial=limit is not None and limit < size,
+            sampling=jackknife and Sampling.of(jackknife.units, jackknife.deviations()),
         )
 
     def _own_part(self, batch: Batch, number: int) -> Batch | None:

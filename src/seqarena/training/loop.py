@@ -180,7 +180,7 @@ class Trainer:
             recent = range(max(0, log.step - CALIBRATION_STEPS), log.step)
             batches = (batch for step in recent for batch in self.task.train_batches(self._draw(step)))
             calibrate(self.predictor, batches, self.device)
-            result = self.evaluator.score("valid", self.recipe.valid_limit, stop_if_asked)
+            result = self.evaluator.score("valid", self.recipe.valid_limit, stop_if_asked, with_sampling=False)
             train_loss = self.team.sum(state.loss_sum).item() / steps if steps else None
             entry = Validation(
                 step=log.step, train_loss=train_loss, result=result, stage=state.feedback.stage, progress=self.spent

@@ -16,6 +16,7 @@ from seqarena.core.errors import InputError
 from seqarena.core.metric import Metric
 from seqarena.core.prompting import Answerable
 from seqarena.core.settings import S
+from seqarena.core.units import Units
 from seqarena.datasets.own.numbers import Unusable, parse
 from seqarena.datasets.own.table import listed
 from seqarena.tasks.indexed import IndexedTask
@@ -24,6 +25,7 @@ from seqarena.tasks.own.examples import Dataset, Sequences
 from seqarena.tasks.own.fields import Choices, ShareFields
 from seqarena.tasks.own.goals import Goal, deviation_of
 from seqarena.tasks.own.loading import load_table
+from seqarena.tasks.own.units import of_examples
 
 Numbers = Float[ndarray, "step feature"]
 
@@ -52,6 +54,9 @@ class FromDataset(IndexedTask[S], Answerable, Hashed):
 
     def table(self) -> Any:
         return load_table(self.path, Choices.among(dict(self.settings)))
+
+    def units(self, name: str, limit: int | None) -> Units:
+        return of_examples(self.data.splits, self.data.splits.members(name)[:limit])
 
     def guess(self, batch: Batch) -> Scored:
         return self.goal.guess(batch)

@@ -1,7 +1,7 @@
 """Deals examples into training, validation and test, the same way in every process."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from jaxtyping import Int, Int8, Int64, Shaped
@@ -10,6 +10,7 @@ from numpy import ndarray
 from seqarena.core.errors import InputError
 from seqarena.core.hashing import fingerprint
 from seqarena.core.registry import SPLITS
+from seqarena.core.units import UnitKind
 from seqarena.tasks.indexed import fixed_permutation
 from seqarena.tasks.own.fields import ShareFields
 
@@ -24,6 +25,8 @@ class Ordering:
     keys: Shaped[ndarray, " example"]
     how: str
     unit: str
+    kind: UnitKind = "stretches"
+    """What is independent: any examples, those whose keys differ, or those whose keys lie far apart."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,7 @@ class Splits:
     parts: Parts
     how: str
     shares_unused: tuple[str, ...] = ()
+    ordering: Ordering | None = None
 
     def members(self, split: str) -> Int64[ndarray, " member"]:
         return np.flatnonzero(self.parts == SPLITS.index(split))
@@ -45,23 +49,28 @@ class Splits:
 def by_group(codes: Int[ndarray, " example"], names: Sequence[str], what: str) -> Ordering:
     """By a hash of each name, so that the order of the rows does not matter."""
     keys = np.array([int(fingerprint(name)[:15], 16) for name in names])
-    return Ordering(keys[codes], f"by {what}, each within one split", f"values of {what}")
+    return Ordering(keys[codes], f"by {what}, each within one split", f"values of {what}", "groups")
 
 
 def at_random(size: int, labels: Int[ndarray, " example"] | None = None) -> Ordering:
     """With labels, each is dealt in the same shares."""
     keys = fixed_permutation(size, key=0)
     if labels is None:
-        return Ordering(keys, "at random", "examples")
+        return Ordering(keys, "at random", "examples", "examples")
     counts, order = np.bincount(labels), np.lexsort((keys, labels))
     ranks = np.empty(size)
     ranks[order] = np.arange(size) - np.repeat(np.cumsum(counts) - counts, counts)
     places = (ranks + 0.5) / counts[labels]
-    return Ordering(places, "at random within each label", "examples") if len(set(places[:99])) > 2 else at_random(size)
+    within = Ordering(places, "at random within each label", "examples", "examples")
+    return within if len(set(places[:99])) > 2 else at_random(size)
 
 
 def deal(ordering: Ordering, shares: ShareFields, given: Parts | None, name: str) -> Splits:
     """`given` is the split that the data itself names for each example."""
+    return replace(_deal(ordering, shares, given, name), ordering=ordering)
+
+
+def _deal(ordering: Ordering, shares: ShareFields, given: Parts | None, name: str) -> Splits:
     if given is None:
         return Splits(_cut(ordering, None, [shares.valid_share, shares.test_share], name), ordering.how)
     present = set(np.unique(given).tolist())

@@ -18,12 +18,14 @@ from seqarena.core.registry import SPLITS
 from seqarena.core.settings import Settings
 from seqarena.core.signature import Signature, Vectors
 from seqarena.core.task import Draw
+from seqarena.core.units import Units
 from seqarena.tasks.indexed import Indices, shuffled
 from seqarena.tasks.own.base import Numbers, OwnTask
 from seqarena.tasks.own.examples import Sequences
 from seqarena.tasks.own.fields import SeriesFields
 from seqarena.tasks.own.goals import Goal, Values, goal_for
 from seqarena.tasks.own.splitting import TRAIN
+from seqarena.tasks.own.units import of_steps
 
 _STRETCH = 32  # steps that must be equal to count as a duplicate
 _ODD = np.uint64(0x9E3779B97F4A7C15)
@@ -103,6 +105,10 @@ class Stepwise(OwnTask[StepFields]):
 
     def size(self, name: str) -> int:
         return len(self._members[name])
+
+    def units(self, name: str, limit: int | None) -> Units:
+        steps = self._members[name][:limit]
+        return of_steps(self.data.splits, steps, self._first[steps], self._horizon)
 
     def _spans(self, split: str, indices: Indices) -> tuple[Indices, Indices]:
         """Where each target's window starts, and its length."""
