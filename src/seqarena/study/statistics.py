@@ -1,12 +1,16 @@
-"""Means, differences and ranks across seeds."""
+"""Means, differences and ranks, with the errors of seeds and of the test set."""
 
 import math
 from bisect import bisect_right
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from statistics import fmean
+from typing import NamedTuple
 
+import numpy as np
+from jaxtyping import Float64
+from numpy import ndarray
 from scipy.special import stdtr, stdtrit
 
 ALPHA = 0.05
@@ -14,11 +18,30 @@ _MOST_FOR_SHAFFER = 50  # entrants; past it the multipliers are Holm's own
 _ROUNDING = 1e-12  # of a score's size: 0.9 − 0.8 and 0.8 − 0.7 are the same difference
 
 
+class Error(NamedTuple):
+    """A standard error, and the degrees of freedom with which it is known."""
+
+    size: float
+    freedom: float
+
+
+@dataclass(frozen=True)
+class Deviations:
+    """How far each unit of a test set moves each seed's score."""
+
+    units: Hashable
+    """Equal wherever the units are the same."""
+    by_seed: Mapping[int, Float64[ndarray, " unit"]]
+
+    def of(self, seeds: Iterable[int]) -> Float64[ndarray, "seed unit"]:
+        return np.array([self.by_seed[seed] for seed in seeds])
+
+
 @dataclass(frozen=True)
 class Estimate:
     mean: float
     half_width: float | None
-    """Of the 95% interval; one seed gives none."""
+    """Of the 95% interval; one seed gives none, and nor does one unit."""
 
     @property
     def interval(self) -> tuple[float, float] | None:
@@ -30,29 +53,102 @@ class Difference(Estimate):
     p_value: float
     """Two-sided and uncorrected."""
     paired: bool
+    units: int | None = None
+    """Of the test set; None where its error is not counted."""
+    of_seeds: float = 0.0
+    """The part of the standard error that more seeds would remove."""
+    of_test_set: Error | None = None
+    """The part that they would not."""
 
 
-def estimate(values: Sequence[float]) -> Estimate:
-    """Student's t interval for the mean."""
-    if len(values) == 1:
-        return Estimate(values[0], None)
-    return Estimate(fmean(values), _critical(len(values) - 1) * _standard_error(values))
+def estimate(values: Sequence[float], sets: Sequence[Float64[ndarray, " _unit"]] = ()) -> Estimate:
+    """Student's t interval for a mean over seeds. `sets` has its deviations on each test set that it draws on."""
+    if len(values) == 1 or any(len(each) == 1 for each in sets):
+        return Estimate(fmean(values), None)
+    of_units = combined([_error(each.tolist()) for each in sets]) if sets else None
+    return Estimate(fmean(values), half_width(total(_error(values), of_units)))
 
 
-def difference(first: Mapping[int, float], second: Mapping[int, float]) -> Difference:
-    """`first` − `second`, each by seed: paired if their seeds are the same, or else Welch's, so that none is lost."""
+def difference(
+    first: Mapping[int, float], second: Mapping[int, float], deviations: tuple[Deviations, Deviations] | None = None
+) -> Difference:
+    """`first` − `second`, each by seed: paired if their seeds are the same, or else Welch's, so that none is lost.
+
+    Its variance is that of the seeds' means over their number, plus that of the units' means over theirs.
+    """
     a, b, paired = list(first.values()), list(second.values()), first.keys() == second.keys()
     rounding = _ROUNDING * max(map(abs, a + b))
     mean = gap if abs(gap := fmean(a) - fmean(b)) > rounding else 0.0
+    tables, means = _by_unit(first, second, deviations) if deviations else ([], [])
+    units = min(map(len, means), default=None)
+    if units == 1:
+        return Difference(mean, None, 1.0, paired, units)
+    of_units = combined([_error(each.tolist()) for each in means]) if means else None
     if min(len(a), len(b)) == 1:
-        return Difference(mean, None, 1.0, paired)
-    samples = [[first[seed] - second[seed] for seed in first]] if paired else [a, b]
-    errors = [_standard_error(sample) for sample in samples]
-    error = math.hypot(*errors)
-    if error <= rounding:
-        return Difference(mean, 0.0, float(mean == 0), paired)
-    freedom = 1 / sum((own / error) ** 4 / (len(sample) - 1) for own, sample in zip(errors, samples, strict=True))
-    return Difference(mean, _critical(freedom) * error, 2 * float(stdtr(freedom, -abs(mean) / error)), paired)
+        return Difference(mean, None, 1.0, paired, units, of_test_set=of_units)
+    of_seeds = list(map(_error, [[first[seed] - second[seed] for seed in first]] if paired else [a, b]))
+    error = total(combined(of_seeds), of_units)
+    if error.size <= rounding:
+        return Difference(mean, 0.0, float(mean == 0), paired, units)
+    p_value = 2 * float(stdtr(error.freedom, -abs(mean) / error.size))
+    lasting = _lasting(of_units, tables) if of_units else None
+    removable = _without(error.size, lasting.size if lasting else 0.0)
+    return Difference(mean, half_width(error), p_value, paired, units, removable, lasting)
+
+
+def combined(errors: Sequence[Error]) -> Error:
+    """Of a sum of independent parts, with Satterthwaite's degrees of freedom."""
+    size = math.hypot(*(error.size for error in errors))
+    if size == 0:
+        return Error(0.0, min(error.freedom for error in errors))
+    return Error(size, 1 / sum((error.size / size) ** 4 / error.freedom for error in errors))
+
+
+def total(of_seeds: Error, of_units: Error | None) -> Error:
+    """As `combined`, but a part that is known only roughly weighs more in the degrees of freedom.
+
+    Three seeds often agree by chance, and would then hand the test the units' many degrees of freedom: up to 7.7% of
+    identical pairs would differ. The weight was chosen by simulation, to keep that near 5% at every mix of the two.
+    """
+    if of_units is None:
+        return of_seeds
+    weighted = [Error(part.size * math.sqrt(1 + 8 / part.freedom**2), part.freedom) for part in (of_seeds, of_units)]
+    return Error(math.hypot(of_seeds.size, of_units.size), combined(weighted).freedom)
+
+
+def half_width(error: Error) -> float:
+    return quantile(error.freedom, 1 - ALPHA / 2) * error.size
+
+
+def quantile(freedom: float, share: float) -> float:
+    """Of Student's distribution."""
+    return float(stdtrit(freedom, share))
+
+
+def _by_unit(
+    first: Mapping[int, float], second: Mapping[int, float], deviations: tuple[Deviations, Deviations]
+) -> tuple[list[Float64[ndarray, "_seed _unit"]], list[Float64[ndarray, " _unit"]]]:
+    """The deviations whose seeds vary apart from one another, and the means over seeds whose units do."""
+    ours, theirs = deviations
+    paired = first.keys() == second.keys()
+    a, b = ours.of(first), theirs.of(first if paired else second)
+    if ours.units != theirs.units:
+        return [a, b], [a.mean(axis=0), b.mean(axis=0)]
+    return [a - b] if paired else [a, b], [a.mean(axis=0) - b.mean(axis=0)]
+
+
+def _lasting(of_units: Error, tables: Sequence[Float64[ndarray, "_seed _unit"]]) -> Error:
+    """Units' means also vary because seeds disagree on single units, and that part would go with more seeds."""
+    disagreement = [
+        math.hypot(*(table - table.mean(axis=0)).ravel().tolist())
+        / math.sqrt(table.size * (table.shape[0] - 1) * (table.shape[1] - 1))
+        for table in tables
+    ]
+    return Error(_without(of_units.size, math.hypot(*disagreement)), of_units.freedom)
+
+
+def _without(whole: float, part: float) -> float:
+    return whole * math.sqrt(1 - (part / whole) ** 2) if part < whole else 0.0
 
 
 def correct(p_values: Sequence[float], entrants: int) -> list[float]:
@@ -93,12 +189,9 @@ def expected_best(scores: Sequence[float], higher_is_better: bool) -> list[float
     return curve
 
 
-def _standard_error(values: Sequence[float]) -> float:
-    if min(values) == max(values):
-        return 0.0
+def _error(values: Sequence[float]) -> Error:
+    """Of their mean."""
     mean, count = fmean(values), len(values)
-    return math.hypot(*(value - mean for value in values)) / math.sqrt(count * (count - 1))
-
-
-def _critical(freedom: float) -> float:
-    return float(stdtrit(freedom, 1 - ALPHA / 2))
+    if min(values) == max(values):
+        return Error(0.0, count - 1)
+    return Error(math.hypot(*(value - mean for value in values)) / math.sqrt(count * (count - 1)), count - 1)

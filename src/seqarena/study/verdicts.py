@@ -1,15 +1,15 @@
 """Decides, for pairs of entrants on one task, which is better. docs/reports.md gives the rules and their limits."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations, count
 from math import comb
 from typing import Literal
 
-from seqarena.study.statistics import ALPHA, Difference, correct, difference
+from seqarena.study.statistics import ALPHA, Deviations, Difference, correct, difference
 
-Verdict = Literal["better", "worse", "no detectable difference", "too few seeds to tell"]
-Ground = Literal["tested", "few seeds", "both at chance", "all or nothing", "failures forgiven", "crashed"]
+Verdict = Literal["better", "worse", "no detectable difference", "too few seeds to tell", "not comparable"]
+Ground = Literal["tested", "few seeds", "few units", "both at chance", "all or nothing", "failures forgiven", "crashed"]
 
 # Two seeds that each either learn or fail would set identical models apart one time in eight.
 FEWEST_SEEDS = 3
@@ -24,10 +24,24 @@ class Sample:
     """The seeds that diverged or stayed at chance."""
     crashed: bool = False
     """Whether a run ended in an error, whose score nobody knows."""
+    deviations: Deviations | None = None
+    """None leaves the test set's error out."""
 
     @property
     def learned(self) -> list[float]:
         return [score for seed, score in self.scores.items() if seed not in self.failures]
+
+    def forgiven(self) -> "Sample":
+        """With its worst good run in place of each failure that lies below it."""
+        worst = min(self.scores.keys() - self.failures, key=self.scores.__getitem__)
+        source = {seed: worst if score < self.scores[worst] else seed for seed, score in self.scores.items()}
+        found = self.deviations
+        deviations = found and replace(found, by_seed={seed: found.by_seed[each] for seed, each in source.items()})
+        return Sample({seed: self.scores[each] for seed, each in source.items()}, deviations=deviations)
+
+    def less(self, other: "Sample") -> Difference:
+        both = (self.deviations, other.deviations) if self.deviations and other.deviations else None
+        return difference(self.scores, other.scores, both)
 
 
 @dataclass(frozen=True)
@@ -72,18 +86,21 @@ def _testable(samples: Sequence[Sample]) -> int:
 
 def _test(first: Sample, second: Sample) -> _Test:
     if min(len(first.scores), len(second.scores)) < FEWEST_SEEDS:
-        return _Test("few seeds", difference(first.scores, second.scores) if first.scores and second.scores else None)
-    found = difference(first.scores, second.scores)
+        return _Test("few seeds", first.less(second) if first.scores and second.scores else None)
+    found = first.less(second)
     if not first.learned and not second.learned:
         return _Test("both at chance", found, 1.0)
+    # With no spread to go by, a few units may all favour one side by luck, as coins may all show heads.
+    luck_of_units = 0.5 ** (found.units - 1) if found.units and not found.half_width else 0.0
     trailing = second if found.mean > 0 else first
     luck = _luck(len(first.scores), len(second.scores))
+    if luck_of_units > luck and (found.mean or found.units == 1):
+        return _Test("few units", found, luck_of_units)
     if (found.half_width == 0 or not trailing.learned) and found.p_value < luck:
         return _Test("all or nothing", found, luck)
     # A failure widens the spread, and would so shield a model that loses even on its good seeds.
     if trailing.failures and len(trailing.learned) > 1:
-        raised = {seed: max(score, min(trailing.learned)) for seed, score in trailing.scores.items()}
-        least = difference(first.scores, raised) if trailing is second else difference(raised, second.scores)
+        least = first.less(second.forgiven()) if trailing is second else first.forgiven().less(second)
         p_value = least.p_value if least.half_width else max(least.p_value, luck)
         if least.mean * found.mean > 0 and p_value < min(found.p_value, ALPHA):
             return _Test("failures forgiven", least, p_value)
