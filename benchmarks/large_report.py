@@ -11,21 +11,26 @@ from pathlib import Path
 
 import numpy as np
 
+from seqarena.core.units import MOST_UNITS, independent
 from seqarena.runs.folder import RunFolder
 from seqarena.runs.record import Result, RunRecord, Spec, Validation
+from seqarena.runs.sampling import Sampling
 
 VALIDATIONS = 20
 
 
-def result(loss: float) -> Result:
+def result(loss: float, sampling: Sampling | None = None) -> Result:
     metrics, trivial = {"nll": loss, "perplexity": np.exp(loss)}, {"nll": 5.0, "perplexity": np.exp(5.0)}
     return Result(
-        count=1000, metrics=metrics, intervals={}, loss=loss, baseline=trivial, at_chance=False, partial=False
-    )
+        count=1000, metrics=metrics, intervals={}, loss=loss, baseline=trivial, at_chance=False, partial=False,
+        sampling=sampling,
+    )  # fmt: skip
 
 
 def record(task: int, model: int, seed: int) -> RunRecord:
-    noise = np.random.default_rng([task, model, seed]).normal(0, 0.03, VALIDATIONS)
+    random = np.random.default_rng([task, model, seed])
+    noise, by_unit = random.normal(0, 0.03, VALIDATIONS), random.normal(0, 0.3, MOST_UNITS)
+    sampling = Sampling.of(independent(1000), {"nll": by_unit, "perplexity": 5 * by_unit})
     losses = 1 + model % 10 / 10 + 3 / np.arange(1, VALIDATIONS + 1) + noise
     spec = Spec(
         task={"name": f"task-{task}", "version": "1", "settings": {"length": 100}},
@@ -42,7 +47,7 @@ def record(task: int, model: int, seed: int) -> RunRecord:
         parameters=10_000, receptive_field=None, warnings=[], environment={}, selected_step=100 * VALIDATIONS,
         scoring=scoring | {"protocol": {}, "context": {}, "training_range": {}},
         history=[Validation(step=100 * n, train_loss=loss, result=result(loss)) for n, loss in enumerate(losses, 1)],
-        results={"valid": result(losses[-2]), "test": result(losses[-1])},
+        results={"valid": result(losses[-2]), "test": result(losses[-1], sampling)},
     )  # fmt: skip
 
 

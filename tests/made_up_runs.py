@@ -2,12 +2,19 @@
 
 from pathlib import Path
 
+import numpy as np
+
+from seqarena.core.units import independent
 from seqarena.runs.folder import RunFolder
 from seqarena.runs.record import Influence, RunRecord, Setup, Spec, SweepPoint, Trial, Tuning
+from seqarena.runs.sampling import Sampling
 
 
 def result(value, metric="accuracy", baseline=0.5, higher=True, count=1000):
-    metrics = value if isinstance(value, dict) else {metric: value}
+    """A score may be given as an array, of its value on each unit of the set."""
+    given = value if isinstance(value, dict) else {metric: value}
+    metrics = {name: float(np.mean(each)) for name, each in given.items()}
+    deviations = {name: each - np.mean(each) for name, each in given.items() if np.ndim(each)}
     gain = (metrics[metric] - baseline) * (1 if higher else -1)
     return {
         "count": count,
@@ -17,19 +24,20 @@ def result(value, metric="accuracy", baseline=0.5, higher=True, count=1000):
         "baseline": dict.fromkeys(metrics, baseline),
         "at_chance": gain <= 0.05 * abs(higher - baseline),
         "partial": False,
+        "sampling": Sampling.of(independent(np.size(given[metric])), deviations) if deviations else None,
     }
 
 
 def runs(
     label, scores, task="toy", *, model=None, metric="accuracy", baseline=0.5, settings=None, train=None, sets=None,
-    origin="official", first_seed=0, scoring=None, started_from=None, **fields,
+    origin="official", first_seed=0, scoring=None, started_from=None, model_settings=None, **fields,
 ):  # fmt: skip
     """One record for each score. A word in place of a score is the status of a run that did not finish."""
     higher, model, records = metric not in ("mse", "nll"), model or label, []
     for seed, score in enumerate(scores, first_seed):
         spec = Spec(
             task={"name": task, "version": "1", "settings": settings or {}},
-            model={"name": model, "version": "1", "settings": {}},
+            model={"name": model, "version": "1", "settings": model_settings or {}},
             train={"steps": 100} | (train or {}),
             seed=seed,
             data={s: {"origin": origin, "fingerprint": f"{s}-data"} for s in ("train", "valid", "test")},
@@ -40,7 +48,7 @@ def runs(
         done = not isinstance(score, str)
         scored = {"test": score} | {name: values[seed - first_seed] for name, values in (sets or {}).items()}
         results = {name: result(value, metric, baseline, higher) for name, value in scored.items()} if done else {}
-        history = [{"step": 100, "train_loss": 1.0, "result": results["test"]}] if done else []
+        history = [{"step": 100, "train_loss": 1.0, "result": results["test"] | {"sampling": None}}] if done else []
         defaults = {
             "id": spec.id,
             "status": "done" if done else score,
@@ -80,6 +88,12 @@ def around(mean, spread=0.002, seeds=5, turn=0):
 def tuning(scores, best=0):
     trials = [Trial(values={"train.lr": 0.001 * (i + 1)}, score=s, run=f"trial{i}") for i, s in enumerate(scores)]
     return Tuning(space={"train.lr": "0.0001 to 0.03, on a log scale"}, trials=trials, best=best)
+
+
+def rate_search(*tried):
+    """From each trial's rate, score and share. The first is the best."""
+    trials = [Trial(values={"train.lr": rate}, score=score, share=share, run=f"{rate}") for rate, score, share in tried]
+    return Tuning(space={"train.lr": "steps of 3"}, trials=trials, best=0, kind="rate")
 
 
 def at(field, value):

@@ -27,7 +27,8 @@ def tables(folder="runs"):
 
 
 def seeds_by_label(table):
-    return [(row[0], row[3][-4:]) for row in score_grid(table, 1).rows]
+    grid = score_grid(table, 1)
+    return [(row[0], row[grid.header.index("above chance")][-4:]) for row in grid.rows]
 
 
 def test_the_tcn_papers_failed_baselines_are_at_chance():
@@ -70,7 +71,7 @@ def test_a_comparison_shows_its_verdict_and_writes_only_the_page(here, capsys):
         "adding", dict.fromkeys(names, "gru"), params="2k", steps=2, seeds=2, set=SHORT_ADDING, show=True
     )
     terminal = capsys.readouterr().out
-    assert Path(document["report"]).read_text().count("<svg") == 2
+    assert Path(document["report"]).read_text().count("<svg") == 3
     assert not Path("runs/report-files").exists()
     assert f"{names[0]} against {names[1]}" in terminal
     assert re.search(r"baseline +0\.\d+", terminal)
@@ -94,7 +95,7 @@ def test_evaluations_pool_over_seeds_and_never_count_a_seed_twice(here):
         path = run(seed=seed)["path"]
         for fields in ({}, {"task.length": 16}, {"task.length": 16, "train.batch_size": 1}):
             seqarena.eval(path, set=fields)
-    seqarena.compare("adding", "renamed=gru", seeds=3, steps=2, params="2k", set=SHORT_ADDING)
+    seqarena.compare("adding", "renamed=gru", seeds=3, steps=2, trials=0, params="2k", set=SHORT_ADDING)
     rows = {"length=16" in title(table): seeds_by_label(table) for table in tables()}
     assert rows == {False: [("renamed", "of 3")], True: [("gru", "of 2")]}
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
-from made_up_runs import around, at, fading, runs, store, tuning
+from made_up_runs import around, at, fading, rate_search, runs, store, tuning
 from markdown_it import MarkdownIt
 from PIL import Image
 
@@ -124,16 +124,17 @@ def shape(value):
     return {f"{key}/{path}" for key in value for path in {"", *shape(value[key])}} if isinstance(value, dict) else set()
 
 
-def test_json_keeps_names_and_every_field_of_its_first_format(written, files, here):
+def test_json_keeps_names_and_every_field_of_each_format(written, files, here):
     report = json.loads((files / "report.json").read_text(encoding="utf-8"), parse_constant=pytest.fail)
     assert {row["model"] for row in report["tables"][0]["rows"]} == {*HOSTILE, "rnn"}
     assert report["verdicts"] == written["verdicts"]
     assert len(written["runs"]) == len(study())  # and so no trial
     records = [r for task in ("lra-text", "lra-image") for r in runs("s4", [0.9], task) + runs("mine", [0.8], task)]
     (path,) = seqarena.report(store(records), formats="json")["files"]
-    sample = json.loads((Path(__file__).parents[1] / "samples" / "report-1.json").read_text(encoding="utf-8"))
-    assert sample["format_version"] == report["format_version"]
-    assert shape(sample) <= shape(json.loads(Path(path).read_text(encoding="utf-8")))
+    for version in range(1, report["format_version"] + 1):
+        sample = json.loads((Path(__file__).parents[1] / "samples" / f"report-{version}.json").read_text("utf-8"))
+        assert sample["format_version"] == version
+        assert shape(sample) <= shape(json.loads(Path(path).read_text(encoding="utf-8")))
 
 
 def test_figures_come_as_pdf_and_svg_with_names_as_text(files):
@@ -148,6 +149,20 @@ def test_the_tuning_curve_counts_a_failed_trial_as_the_baseline(monkeypatch):
     monkeypatch.setattr(figures.charts, "picture", lambda name, _, figure, __: drawn.update({name[11:]: figure}))
     figures.pictures(analyse(runs("a", [0.9], setup=Setup(tuning=tuning([0.9, None, 0.7])))), with_pdf=False)
     assert drawn["tuning"].axes[0].lines[0].get_ydata()[:3] == pytest.approx([0.7, (0.9 + 0.9 + 0.7) / 3, 0.9])
+
+
+def test_a_search_of_the_rate_is_drawn_against_the_rate(monkeypatch, here, capsys):
+    tried = [(1e-2, 0.9, 1.0), (1e-3, 0.6, 0.25), (3e-3, 0.8, 1.0), (3e-2, None, 0.25)]
+    records = runs("a", [0.9], setup=Setup(tuning=rate_search(*tried)), history=[])
+    seqarena.report(store(records), formats=[], show=True)
+    assert "0.001: 0.6000 at 25% of a run; 0.003: 0.8000; 0.01: 0.9000; 0.03: failed" in capsys.readouterr().out
+    drawn = {}
+    monkeypatch.setattr(figures.charts, "picture", lambda name, _, figure, __: drawn.update({name[11:]: figure}))
+    figures.pictures(analyse(records), with_pdf=False)
+    assert drawn.keys() == {"rate"}
+    (axes,) = drawn["rate"].axes
+    solid, _, chosen, dropped, failed = ([x for x in line.get_xdata() if x > 0] for line in axes.lines)
+    assert (axes.get_xscale(), solid, chosen, dropped, failed) == ("log", [3e-3, 1e-2], [1e-2], [1e-3], [3e-2])
 
 
 def test_figures_past_the_limit_are_counted(here, monkeypatch):

@@ -70,6 +70,7 @@ def test_the_papers_ranking_is_judged_pair_by_pair():
         ({"train": {"steps": 10}}, "it departs from the preset paper in train.steps"),
         ({"parameters": 30_000}, "the size is not the paper's 300,000 parameters"),
         ({"origin": "subset"}, "the data is marked subset"),
+        ({"stack": {"blocks": 2}}, "it is a layer in the stack, not the paper's network"),
         ({"pretrained": "runs/earlier"}, "it started from trained weights"),
     ],
 )

@@ -4,6 +4,7 @@ from scipy import stats
 
 from seqarena.reporting import audit
 from seqarena.reporting.analysis import analyse
+from seqarena.reporting.audit_grids import audit_grid, tuning_grid
 from seqarena.reporting.document import document, verdicts
 from seqarena.reporting.scores import score_grid, score_notes
 from seqarena.reporting.sets import set_grids
@@ -78,16 +79,16 @@ def test_more_rivals_ask_for_more_evidence():
 
 def test_a_lucky_seed_stays_visible_and_a_diverged_one_counts():
     (table,) = summarise(runs("a", [0.5, 0.5, 0.5, 0.75, 0.75]))
-    assert score_grid(table, 1).rows[0][2:4] == ["0.6000 ± 0.17", "2 of 5"]
+    assert score_grid(table, 1).rows[0][4:6] == ["0.6000 ± 0.17", "2 of 5"]
     (table,) = summarise(runs("fragile", [0.9, 0.9, "diverged"]) + runs("steady", [0.8] * 3))
     assert [row[0] for row in score_grid(table, 1).rows] == ["steady", "fragile"]
-    assert score_grid(table, 1).rows[1][2:4] == ["0.7667 ± 0.57†", "2 of 3, 1 diverged"]
+    assert score_grid(table, 1).rows[1][4:6] == ["0.7667 ± 0.57†", "2 of 3, 1 diverged"]
     assert "the mean would be 0.9000" in " ".join(score_notes(table))
 
 
 def test_diverging_never_beats_finishing_badly():
     (table,) = summarise(runs("a", ["diverged"] * 3) + runs("b", [0.2, 0.3, 0.4]))
-    assert [row[2] for row in score_grid(table, 1).rows] == ["0.3000 ± 0.25", "diverged"]
+    assert [row[4] for row in score_grid(table, 1).rows] == ["0.3000 ± 0.25", "diverged"]
     assert pair(["diverged"] * 3, [0.2, 0.3, 0.4])["difference"] < 0
 
 
@@ -143,7 +144,7 @@ def test_a_sweep_is_ranked_at_each_point(field):
         ({"setup": Setup(tuning=tuning([0.8, 0.7]))}, "tuning"),
         ({"scoring": {"context": {"window": 9}}}, "context"),
         ({"pretrained": "hf:some/model"}, "pretraining"),
-        ({"receptive_field": 61, "scoring": {"reach": 600}}, "reach"),
+        ({"model": "tcn", "receptive_field": 61, "scoring": {"reach": 600}}, "reach"),
         ({"external": True, "parameters": 0}, "external"),
     ],
 )
@@ -166,8 +167,8 @@ def test_the_audit_shows_tuning_and_sizes_without_embeddings():
     edge = "the best train.lr lies at the edge of its range"
     tuned = Setup(tuning=tuning([0.7, None, 0.8], best=2))
     (table,) = summarise(runs("a", [0.9], setup=tuned, embedding_parameters=4000, warnings=[edge]))
-    assert audit.tuning_grid(table).rows[0][:4] == ["a", "3, 1 failed", "0.8000", "train.lr=0.003"]
-    grid = audit.audit_grid(table)
+    assert tuning_grid(table).rows[0][:4] == ["a", "3, 1 failed", "0.8000", "train.lr=0.003"]
+    grid = audit_grid(table)
     facts = dict(zip(grid.header, grid.rows[0], strict=True))
     assert (facts["without embeddings"], facts["trials"], facts["pretrained"]) == ("6,000", "3", "no")
     assert f"a: {edge}." in score_notes(table)
@@ -201,5 +202,5 @@ def test_a_metric_that_a_seed_lacks_has_no_mean():
     [("lstm", None, "unlimited"), ("my.py:build", None, "not measured"), ("my.py:build", 50, "at least 50, needs 50")],
 )
 def test_only_a_built_in_is_said_to_see_without_limit(model, reach, shown):
-    grid = audit.audit_grid(*summarise(runs(model, [0.9], scoring={"reach": reach})))
+    grid = audit_grid(*summarise(runs(model, [0.9], scoring={"reach": reach})))
     assert grid.rows[0][grid.header.index("receptive field")] == shown

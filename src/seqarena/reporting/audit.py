@@ -1,17 +1,14 @@
-"""Whether a table's entrants met on equal terms, and the facts from which that follows."""
+"""Whether a table's entrants met on equal terms."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from statistics import fmean
 
 from seqarena.core.console import duration
-from seqarena.reporting.blocks import Grid
-from seqarena.reporting.summary import Row, Table
-from seqarena.reporting.wording import NOTHING, counted, listed, setting
-from seqarena.runs.outcome import number
-from seqarena.runs.record import Tuning
+from seqarena.reporting import facts, terms
+from seqarena.reporting.summary import Row
+from seqarena.reporting.wording import counted, listed, setting
 
-_SPREAD = 1.11  # two costs that are each within 5% of one target
+_MOST_FIELDS = 4
 
 
 @dataclass(frozen=True)
@@ -23,107 +20,15 @@ class Finding:
 
 def findings(rows: Sequence[Row]) -> list[Finding]:
     ours = [row for row in rows if not row.first.external]
-    checks = (_sizes, _budgets, _tuning, _training_data, _contexts, _pretraining) if len(ours) > 1 else ()
-    found = [finding for check in (*checks, _reach) for finding in check(ours)]
+    shared = (_sizes, _budgets, _stacks, _recipes, _tuning, _training_data, _contexts, _directions, _pretraining)
+    found = [finding for check in (*shared * (len(ours) > 1), _declared, _reach) for finding in check(ours)]
     if outside := [row.label for row in rows if row.first.external]:
         found.append(Finding("external", False, f"The size, budget and tuning of {listed(outside)} are unknown."))
     return found
 
 
-def audit_grid(table: Table) -> Grid:
-    """It has only the columns of which something is known."""
-    columns: dict[str, Callable[[Row], object]] = {
-        "parameters": lambda row: row.first.parameters,
-        "without embeddings": parameters_without_embeddings,
-        "receptive field": _receptive_field,
-        "context": context,
-        "trials": trials,
-        "steps": steps,
-        "targets trained on": _targets,
-        "time": lambda row: (seconds := training_seconds(row)) and duration(seconds),
-        "training data": _fingerprint,
-        "pretrained": lambda row: start(row) or "no",
-    }
-    facts = {name: [None if row.first.external else fact(row) for row in table.rows] for name, fact in columns.items()}
-    facts = {name: values for name, values in facts.items() if any(value is not None for value in values)}
-    rows = [
-        [row.label, *(NOTHING if values[index] is None else setting(values[index]) for values in facts.values())]
-        for index, row in enumerate(table.rows)
-    ]
-    return Grid("", ["model", *facts], rows)
-
-
-def tuning_grid(table: Table) -> Grid | None:
-    rows = []
-    for row in table.rows:
-        if tuning := row.tuning:
-            best, failed = tuning.trials[tuning.best], sum(trial.score is None for trial in tuning.trials)
-            space = "; ".join(f"{name}: {span}" for name, span in tuning.space.items())
-            tried = str(len(tuning.trials)) + f", {failed} failed" * bool(failed)
-            rows.append(
-                [row.label, tried, NOTHING if best.score is None else number(best.score), chosen(tuning), space]
-            )
-    header = ["model", "trials", "best validation", "chosen", "searched"]
-    return Grid("Tuning", header, rows, prose=(3, 4)) if rows else None
-
-
-def chosen(tuning: Tuning) -> str:
-    return ", ".join(f"{name}={setting(value)}" for name, value in tuning.trials[tuning.best].values.items())
-
-
-def parameters(row: Row) -> str:
-    return NOTHING if row.first.external else f"{row.first.parameters:,}"
-
-
-def parameters_without_embeddings(row: Row) -> int | None:
-    embeddings = row.first.embedding_parameters
-    return None if embeddings is None else row.first.parameters - embeddings
-
-
-def training_seconds(row: Row) -> float | None:
-    seconds = [record.cost.train_seconds for record in row.records if record.result and record.history]
-    return fmean(seconds) if seconds else None
-
-
-def training_time(row: Row) -> str:
-    return NOTHING if (seconds := training_seconds(row)) is None else duration(seconds)
-
-
-def steps(row: Row) -> int:
-    record = row.first
-    only_scored = record.status == "done" and not record.history and record.trained_as is None
-    return 0 if only_scored else record.training.train.get("steps", 0)
-
-
-def trials(row: Row) -> int:
-    return len(row.tuning.trials) if row.tuning else 0
-
-
-def context(row: Row) -> str | None:
-    return ", ".join(f"{name} {value}" for name, value in row.first.scoring.context.items()) or None
-
-
-def start(row: Row) -> str | None:
-    """Where its weights came from. Older records name a hub model only as the model."""
-    name = row.first.spec.model.name
-    return row.first.pretrained or row.first.training.started_from or (name if name.startswith("hf:") else None)
-
-
-def _targets(row: Row) -> int | None:
-    targets = [record.cost.train_targets for record in row.records if record.selected_step]
-    return (round(fmean(targets)) or None) if targets else None
-
-
-def _fingerprint(row: Row) -> str | None:
-    data = row.first.training.data.get("train")
-    return None if data is None else data.fingerprint[:8]
-
-
-def _receptive_field(row: Row) -> str:
-    field, reach = row.first.receptive_field, row.first.scoring.reach
-    # Only a built-in declares its field. A user's layer is probed as far as the task needs, if it names a distance.
-    no_edge = "unlimited" if row.first.is_built_in else f"at least {reach:,}" if reach else "not measured"
-    return (no_edge if field is None else f"{field:,}") + (f", needs {reach:,}" if reach else "")
+def unequal(rows: Sequence[Row]) -> list[str]:
+    return list(dict.fromkeys(finding.topic for finding in findings(rows) if not finding.fair))
 
 
 def _by_value(values: Mapping[str, str]) -> str:
@@ -134,67 +39,117 @@ def _by_value(values: Mapping[str, str]) -> str:
     return "; ".join(groups[:6]) + f"; and {len(groups) - 6} more" * (len(groups) > 6)
 
 
-def _about_equal(values: Sequence[float]) -> bool:
-    return not values or max(values) <= _SPREAD * min(values)
+def _fields(varied: terms.Varied) -> str:
+    each = [f"{name} ({_by_value({k: setting(v) for k, v in values.items()})})" for name, values in varied.items()]
+    return listed(each, _MOST_FIELDS)
 
 
 def _sizes(rows: Sequence[Row]) -> Iterator[Finding]:
     sizes = [row.first.parameters for row in rows]
     span = f"{min(sizes):,}" + f" to {max(sizes):,}" * (len(set(sizes)) > 1)
-    if _about_equal(sizes):
+    if facts.about_equal(*sizes):
         yield Finding("size", True, f"Sizes are equal: {span} parameters.")
     else:
         yield Finding("size", False, f"Sizes are not equal: {span} parameters. --params makes them so.")
 
 
 def _budgets(rows: Sequence[Row]) -> Iterator[Finding]:
-    allowances = {row.first.setup.budget_seconds for row in rows}
-    if len(allowances) == 1 and (allowed := allowances.pop()) is not None:
-        spent = [seconds for row in rows if (seconds := training_seconds(row))]
-        took = f" The runs took {duration(min(spent))} to {duration(max(spent))}." if spent else ""
-        fair = _about_equal(spent)
-        claim = "Budgets are equal in training time" if fair else "Budgets were meant to be equal in training time"
-        fix = "" if fair else " To time the steps again, delete OUT/budgets and rerun on an idle machine."
-        yield Finding("budget", fair, f"{claim}: {duration(allowed)} each, so steps differ by design.{took}{fix}")
+    (seconds, flops), *others = {(row.first.setup.budget_seconds, row.first.setup.budget_flops) for row in rows}
+    if seconds is not None and not others:
+        yield _in_seconds(rows, seconds)
         return
-    targets = {row.label: seen for row in rows if (seen := _targets(row))}
-    if len({steps(row) for row in rows}) == 1 and _about_equal(list(targets.values())):
-        yield Finding("budget", True, f"Budgets are equal: {counted(steps(rows[0]), 'step')} each.")
+    if flops is not None and not others:
+        yield Finding("budget", True, f"Budgets are equal: {flops:.3g} FLOPs each, so steps differ by design.")
         return
-    budgets = {row.label: counted(steps(row), "step") for row in rows}
+    targets = {row.label: seen for row in rows if (seen := facts.targets(row))}
+    if len(set(map(facts.steps, rows))) == 1 and facts.about_equal(*targets.values()):
+        yield Finding("budget", True, f"Budgets are equal: {counted(facts.steps(rows[0]), 'step')} each.")
+        return
+    budgets = {row.label: counted(facts.steps(row), "step") for row in rows}
     budgets |= {label: f"{budgets[label]} on {seen:,} targets" for label, seen in targets.items()}
     yield Finding("budget", False, f"Budgets are not equal. {_by_value(budgets)}.")
 
 
+def _in_seconds(rows: Sequence[Row], allowed: float) -> Finding:
+    spent = [seconds for row in rows if (seconds := facts.training_seconds(row))]
+    took = f" The runs took {duration(min(spent))} to {duration(max(spent))}." if spent else ""
+    fair = facts.about_equal(*spent)
+    claim = "Budgets are equal in training time" if fair else "Budgets were meant to be equal in training time"
+    forecast = not fair and any("seconds" not in row.first.training.train for row in rows)
+    fix = " Their steps were fixed from a timing made beforehand; a new run stops by the clock." * forecast
+    return Finding("budget", fair, f"{claim}: {duration(allowed)} each, so steps differ by design.{took}{fix}")
+
+
+def _stacks(rows: Sequence[Row]) -> Iterator[Finding]:
+    stacked = [row.label for row in rows if row.first.stack is not None]
+    if not stacked:
+        return
+    if varied := terms.stack_differences(rows):
+        yield Finding("stack", False, f"Stacks are not equal: {_fields(varied)}.")
+    elif len(stacked) > 1:
+        yield Finding("stack", True, f"{'All' if len(stacked) == len(rows) else 'The layers'} stand in the same stack.")
+    bare = [row.label for row in rows if terms.could_be_a_layer(row)]
+    whole = [row.label for row in rows if row.first.stack is None and row.label not in bare]
+    if bare:
+        fix = f"Without {listed(whole)}, --form layers" if whole else "--form layers"
+        text = f"The stack stands around {listed(stacked)}, but not around {listed(bare)}. {fix} gives it to all."
+        yield Finding("stack", False, text)
+    if whole:
+        yield Finding("stack", True, f"There is no layer to put in the stack for {listed(whole)}: only a network.")
+
+
+def _recipes(rows: Sequence[Row]) -> Iterator[Finding]:
+    trained = [row for row in rows if facts.steps(row)]
+    if varied := terms.recipe_differences(trained):
+        yield Finding("recipe", False, f"Recipes are not equal: {_fields(varied)}.")
+    elif len(trained) > 1:
+        apart = any(row.tuning or row.first.declared for row in trained)
+        yield Finding("recipe", True, f"Recipes are equal{', but for what was searched or is declared' * apart}.")
+
+
+def _declared(rows: Sequence[Row]) -> Iterator[Finding]:
+    for row in rows:
+        if declared := ", ".join(f"{name}={setting(value)}" for name, value in row.first.declared.items()):
+            yield Finding("recipe", True, f"{row.label} declares as part of its method: {declared}.")
+
+
 def _tuning(rows: Sequence[Row]) -> Iterator[Finding]:
-    if len({trials(row) for row in rows}) > 1:
-        each = _by_value({row.label: counted(trials(row), "trial") for row in rows})
-        yield Finding("tuning", False, f"Tuning is not equal. {each}.")
-    elif tried := trials(rows[0]):
-        yield Finding("tuning", True, f"Tuning is equal: {counted(tried, 'trial')} each, on validation.")
+    searches = {row.label: facts.search(row) for row in rows}
+    if len(set(searches.values())) > 1:
+        yield Finding("tuning", False, f"Tuning is not equal. {_by_value(searches)}.")
+    elif rows[0].tuning:
+        yield Finding("tuning", True, f"Tuning is equal: {facts.search(rows[0])} each, on validation.")
     else:
-        advice = "A close result can turn on the settings, and --trials gives each the same search"
+        advice = "A close result can turn on the learning rate, which compare searches for each by default"
         yield Finding("tuning", True, f"No model was tuned here. {advice}.")
 
 
 def _training_data(rows: Sequence[Row]) -> Iterator[Finding]:
-    found = {_fingerprint(row) for row in rows} - {None}
+    found = set(map(facts.training_data, rows)) - {None}
     if len(found) > 1:
         yield Finding("data", False, "These models were not all trained on the same data.")
-    elif found and all(map(_fingerprint, rows)):
+    elif found and all(map(facts.training_data, rows)):
         yield Finding("data", True, "All were trained on the same data.")
 
 
 def _contexts(rows: Sequence[Row]) -> Iterator[Finding]:
-    contexts = {row.label: context(row) or "not stated" for row in rows}
+    contexts = {row.label: facts.context(row) or "not stated" for row in rows}
     if len(set(contexts.values())) > 1:
         yield Finding("context", False, f"Contexts differ, which moves the score by itself. {_by_value(contexts)}.")
-    elif shared := context(rows[0]):
+    elif shared := facts.context(rows[0]):
         yield Finding("context", True, f"Contexts are equal: {shared}.")
 
 
+def _directions(rows: Sequence[Row]) -> Iterator[Finding]:
+    one_way = [row.label for row in rows if row.first.one_way]
+    if len(one_way) == len(rows):
+        yield Finding("direction", True, "All only look back, although the task may be read both ways.")
+    elif one_way:
+        yield Finding("direction", False, f"{listed(one_way)} could only look back, where the rest read both ways.")
+
+
 def _pretraining(rows: Sequence[Row]) -> Iterator[Finding]:
-    pretrained = [row.label for row in rows if start(row)]
+    pretrained = [row.label for row in rows if facts.start(row)]
     if len(pretrained) == len(rows):
         yield Finding("pretraining", True, "All start from trained weights, whose cost is not counted here.")
     elif pretrained:
@@ -202,10 +157,11 @@ def _pretraining(rows: Sequence[Row]) -> Iterator[Finding]:
 
 
 def _reach(rows: Sequence[Row]) -> Iterator[Finding]:
-    needs = {row.label: (row.first.receptive_field, reach) for row in rows if (reach := row.first.scoring.reach)}
-    short = [label for label, (field, reach) in needs.items() if field is not None and field < reach]
-    if short:
-        text = f"{listed(short)} cannot see the {needs[short[0]][1]:,} positions that the task needs."
-        yield Finding("reach", False, text)
-    elif needs:
+    short = [row for row in rows if facts.falls_short(row)]
+    for by_nature in (False, True):
+        if some := [row for row in short if facts.was_left_short(row) != by_nature]:
+            whom, reach = listed(row.label for row in some), some[0].first.scoring.reach
+            text = f"{whom} cannot see the {reach:,} positions that the task needs{', by design' * by_nature}."
+            yield Finding("reach", by_nature, text)
+    if not short and any(row.first.scoring.reach for row in rows):
         yield Finding("reach", True, "Every receptive field covers what the task needs.")

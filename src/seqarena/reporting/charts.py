@@ -40,7 +40,7 @@ _LEGEND_ROW = 0.21  # inches
 _DIGIT = 0.09  # inches
 _LONGEST_LABEL = 44
 _MOST_MARKERS = 10  # on a line
-_MOST_TICKS = 7
+_MOST_TICKS = 12
 
 Points = Mapping[Any, float]
 
@@ -59,9 +59,9 @@ def styled() -> Iterator[None]:
         yield
 
 
-def logarithmic_ticks(axes: Axes, ticks: Sequence[float]) -> None:
+def logarithmic_ticks(axes: Axes, ticks: Sequence[float], most: int = _MOST_TICKS) -> None:
     """Ticks at positive values in rising order, less those that would crowd the one before."""
-    kept, room = [ticks[0]], math.log(ticks[-1] / ticks[0]) / (_MOST_TICKS + 5)
+    kept, room = [ticks[0]], math.log(ticks[-1] / ticks[0]) / most
     for tick in ticks[1:]:
         if math.log(tick / kept[-1]) >= room:
             kept.append(tick)
@@ -128,9 +128,14 @@ def _lay_out(figure: Figure, axes: Axes, legend_rows: int) -> None:
     figure.subplots_adjust(left / width, below / height, 1 - 0.25 / width, 1 - 0.1 / height)
 
 
+def look(place: int) -> dict[str, Any]:
+    """The colour and the marker of the label at this place."""
+    return {"color": _COLOURS[place % len(_COLOURS)], "marker": _MARKERS[place % len(_MARKERS)]}
+
+
 def _draw(axes: Axes, curve: Curve, place: int) -> Artist:
-    dash, hue = divmod(place % STYLES, len(_COLOURS))
-    style: Any = {"color": _COLOURS[hue], "marker": _MARKERS[hue], "mew": 0}
+    dash = place % STYLES // len(_COLOURS)
+    style: dict[str, Any] = look(place) | {"mew": 0}
     if curve.dots:
         axes.plot(*zip(*curve.dots, strict=True), ls="", ms=3.5, alpha=0.4, **style)
     # One artist for all seeds, with a gap after each: drawing time goes by the number of artists.

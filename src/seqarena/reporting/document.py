@@ -4,16 +4,18 @@ from collections.abc import Sequence
 from typing import Any
 
 from seqarena.core.version import __version__
-from seqarena.reporting import audit, published
+from seqarena.reporting import audit, facts, published
 from seqarena.reporting.analysis import Analysis, analyse
+from seqarena.reporting.follow_up import follow_up
+from seqarena.reporting.pairs import Pair
 from seqarena.reporting.scores import score_notes, shared_baseline
-from seqarena.reporting.standings import Pair
+from seqarena.reporting.standings import form_of
 from seqarena.reporting.suites import Overview
 from seqarena.reporting.summary import Row, Table, settings_of
 from seqarena.runs.record import RunRecord
 from seqarena.study.statistics import Estimate
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 Data = dict[str, Any]
 
@@ -49,7 +51,7 @@ def _whereabouts(table: Table) -> Data:
 
 
 def _verdict(table: Table, pair: Pair) -> Data:
-    judgement, rows = pair.judgement, [pair.model, pair.rival]
+    judgement, rows, next_step = pair.judgement, pair.rows, follow_up(table, pair)
     return _whereabouts(table) | {
         "metric": table.metric,
         "higher_is_better": table.first.scoring.higher_is_better,
@@ -61,9 +63,17 @@ def _verdict(table: Table, pair: Pair) -> Data:
         "p_value": judgement.p_value,
         "seeds": [len(row.sample.scores) for row in rows],
         "paired": judgement.difference and judgement.difference.paired,
-        "unequal": [finding.topic for finding in audit.findings(rows) if not finding.fair],
+        "counts_test_set": bool(judgement.difference and judgement.difference.units),
+        "form": form_of(rows),
+        "unequal": audit.unequal(rows),
+        "unasked": list(dict.fromkeys(each.topic for each in pair.unasked)),
+        "order_changed_after": pair.changed_order,
         "published_order": pair.agreement,
+        "sentence": pair.claim,
         "remark": pair.remark,
+        "lacking": pair.advice and pair.advice.lacking,
+        "advice": next_step and next_step.text,
+        "command": next_step and next_step.command,
     }
 
 
@@ -85,14 +95,17 @@ def _table(table: Table) -> Data:
 
 def _row(row: Row, metrics: Sequence[str], figure: published.Figure | None) -> Data:
     record = row.first
-    facts = {
+    known = {
         "parameters": record.parameters,
-        "parameters_without_embeddings": audit.parameters_without_embeddings(row),
+        "form": record.form,
+        "width": record.width,
+        "layers": record.layers,
+        "parameters_without_embeddings": facts.parameters_without_embeddings(row),
         "receptive_field": record.receptive_field,
-        "steps": audit.steps(row),
-        "trials": audit.trials(row),
-        "train_seconds": audit.training_seconds(row),
-        "pretrained": audit.start(row),
+        "steps": facts.steps(row),
+        "trials": facts.trials(row),
+        "train_seconds": facts.training_seconds(row),
+        "pretrained": facts.start(row),
     }
     return {
         "model": row.label,
@@ -101,7 +114,8 @@ def _row(row: Row, metrics: Sequence[str], figure: published.Figure | None) -> D
         "finished": len(row.results),
         "above_chance": sum(not result.at_chance for result in row.results.values()),
         "diverged": len(row.diverged),
-        **(dict.fromkeys(facts) if record.external else facts),
+        "counts_test_set": bool(row.results) and not row.counts_seeds_alone,
+        **(dict.fromkeys(known) if record.external else known),
         "metrics": {name: _estimate(found) for name in metrics if row.results and (found := row.estimate(name))},
         "published": figure and {"value": figure.value, "comparable": not figure.objections, "why": figure.objections},
         "tuning": row.tuning and row.tuning.model_dump(),
@@ -111,6 +125,7 @@ def _row(row: Row, metrics: Sequence[str], figure: published.Figure | None) -> D
                 "seed": run.spec.seed,
                 "run": run.id,
                 "status": run.status,
+                "failed_sets": run.failed_sets,
                 "results": {
                     name: {"count": result.count, "at_chance": result.at_chance, "metrics": result.metrics}
                     for name, result in run.results.items()

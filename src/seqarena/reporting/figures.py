@@ -13,6 +13,7 @@ from seqarena.reporting import charts
 from seqarena.reporting.analysis import Analysis
 from seqarena.reporting.blocks import Picture
 from seqarena.reporting.charts import Curve, chart
+from seqarena.reporting.rate_figure import has_rate_scores, rate_figure
 from seqarena.reporting.scores import shared_baseline
 from seqarena.reporting.sets import graded_sets
 from seqarena.reporting.summary import Row, Table, sign
@@ -27,7 +28,8 @@ MOST_FIGURES = 48
 _MANY_RUNS, _FIGURES_OF_MANY_RUNS = 500, 20
 _MOST_CURVES = 14
 _FAINTEST = 1e-6
-_KINDS = ("sweep", "by", "tuning", "influence", "validation", "loss", "state")  # the last are the first to be left out
+# The last are the first to be left out.
+_KINDS = ("sweep", "by", "rate", "tuning", "influence", "validation", "loss", "state")
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,9 @@ def _of_table(table: Table, everyone: Sequence[str]) -> Iterator[_Drawing]:
         if len(names) > 1 and min(names) > 0 and (curves := by_seed(partial(_on_sets, names=names))):
             draw = partial(_graded, curves, labels, table, key)
             yield _Drawing(table.id, "by", f"By {key}, one line for each seed{cut}", draw, f"{key} {index or ''}")
+    if searched := [row for row in rows if has_rate_scores(row)]:
+        caption = f"Best validation score at each learning rate that was tried{cut}"
+        yield _Drawing(table.id, "rate", caption, partial(rate_figure, searched, labels, metric))
     if curves := list(_tuning_curves(table, rows)):
         caption = f"Expected best validation score after so many trials, taken in random order{cut}"
         yield _Drawing(table.id, "tuning", caption, partial(_plain, curves, labels, "trials", metric))
@@ -123,7 +128,7 @@ def _tuning_curves(table: Table, rows: Sequence[Row]) -> Iterator[Curve]:
     known += [baseline[table.metric] for baseline in baselines if table.metric in baseline]
     worst = min(known, key=lambda score: sign(table.first) * score, default=None)
     for row in rows:
-        if row.tuning and worst is not None:
+        if row.tuning and row.tuning.kind == "wide" and worst is not None:
             scores = [worst if trial.score is None else trial.score for trial in row.tuning.trials]
             yield Curve(row.label, [dict(enumerate(expected_best(scores, table.first.scoring.higher_is_better), 1))])
 

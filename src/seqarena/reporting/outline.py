@@ -5,7 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from seqarena.core.version import __version__
 from seqarena.reporting import audit
 from seqarena.reporting.analysis import Analysis
+from seqarena.reporting.audit_grids import audit_grid, tuning_grid
 from seqarena.reporting.blocks import Block, Commands, Gallery, Grid, Heading, Item, Items, Picture, Text, notes
+from seqarena.reporting.follow_up import follow_ups
+from seqarena.reporting.pairs import Pair
 from seqarena.reporting.scores import score_grid, score_notes
 from seqarena.reporting.sets import every_set, hard_set_grids, set_grids
 from seqarena.reporting.standings import Standing, pair_grid
@@ -20,8 +23,8 @@ _METHOD = (
     "Checkpoints and tuned settings were chosen on validation alone.",
     "A verdict is a two-sided t-test at the 5% level on the differences between runs of the same seed, with the "
     "Holm–Shaffer correction for the pairs of one table. Each p is corrected; each interval is for its pair alone.",
-    "Seeds change the initial weights, the data order and dropout. The intervals cover that, and neither the choice "
-    "of test examples nor the luck of the tuning.",
+    "Intervals and tests count the seeds, which change the initial weights, the data order and dropout, and the "
+    "sampling error of the test set. They leave out the choice of training data and the luck of the tuning.",
     "“No detectable difference” does not mean equal: the interval shows how large a difference may remain.",
 )
 
@@ -41,7 +44,7 @@ def outline(analysis: Analysis, pictures: Mapping[str, Sequence[Picture]], undra
         yield sweep_grid(sweep)
         yield Gallery(pictures.get(sweep.id, []))
     for table in analysis.tables:
-        yield from _section(table, analysis, pictures.get(table.id, []), few and table.first.setup.sweep is None)
+        yield from _section(table, analysis, pictures.get(table.id, []), few)
     yield Heading("How to reproduce it")
     if analysis.commands:
         yield Commands(analysis.commands)
@@ -65,7 +68,10 @@ def verdict(analysis: Analysis, with_pairs: bool) -> Iterator[Block]:
         if points := [found for found in analysis.standings if found.table.id in ids]:
             yield Heading(sweep.title, 3, link=sweep.id)
             yield Items([Item(f"At {_place(found.table)}:", found.headline, "firm") for found in points])
+            yield from map(Text, dict.fromkeys(filter(None, (found.compared_as for found in points))))
             yield from _cautions_across(points)
+            for found in points if with_pairs else ():
+                yield from _remarks_at(found)
 
 
 def provenance(environments: Sequence[Mapping[str, str]]) -> list[str]:
@@ -83,6 +89,24 @@ def _place(table: Table) -> str:
     point = table.first.setup.sweep
     assert point is not None
     return sweep_point(point) + f", on {table.set_name}" * (table.set_name != table.first.spec.split)
+
+
+def _remarks_at(found: Standing) -> Iterator[Block]:
+    """What the headline of a sweep's point leaves out."""
+    if steps := list(_next_steps(found)):
+        yield Text(f"At {_place(found.table)}:", "lead")
+    notable = [pair for pair in found.leaders_pairs if pair.unasked or pair.advice or pair.changed_order is not None]
+    if notable:
+        at = "" if steps else f"At {_place(found.table)}: "
+        yield Items([Item(f"{at}{pair.claim}", pair.remark) for pair in notable])
+    yield from steps
+
+
+def _next_steps(found: Standing) -> Iterator[Block]:
+    for step in follow_ups(found.table, found.pairs):
+        yield Text(step.text)
+        if step.command:
+            yield Commands([step.command])
 
 
 def _cautions_across(points: Sequence[Standing]) -> Iterator[Text]:
@@ -103,18 +127,27 @@ def _verdict_on(found: Standing, with_pairs: bool) -> Iterator[Block]:
     yield Heading(name, 3, link=table.id)
     yield Text(subtitle(table), "quiet")
     yield Text(found.headline, "lead")
+    if form := found.compared_as:
+        yield Text(form)
     if with_pairs and len(found.pairs) == 1:
         (pair,) = found.pairs
         yield Text(f"{pair.model.label} against {pair.rival.label}. {pair.evidence}")
-    elif with_pairs and any(pair.judgement.ground != "few seeds" for pair in found.pairs):
-        yield Items([Item(pair.claim, pair.evidence, "firm" if pair.decided else "plain") for pair in found.pairs])
+    elif shown := _worth_a_sentence(found, with_pairs):
+        yield Items([Item(pair.claim, pair.evidence, "firm" if pair.decided else "plain") for pair in shown])
     if sentence := found.against_the_paper:
         yield Text(sentence)
-    if not further:
-        yield from (Text(text, "caution") for text in found.cautions)
+    yield from (Text(text, "caution") for text in (found.failures if further else found.cautions))
+    yield from _next_steps(found)
 
 
-def _section(table: Table, analysis: Analysis, pictures: Sequence[Picture], pairs_told: bool) -> Iterator[Block]:
+def _worth_a_sentence(found: Standing, with_pairs: bool) -> list[Pair]:
+    if with_pairs:
+        return found.pairs if any(pair.judgement.ground != "few seeds" for pair in found.pairs) else []
+    return [pair for pair in found.leaders_pairs if pair.unasked or pair.changed_order is not None][:_MOST_SENTENCES]
+
+
+def _section(table: Table, analysis: Analysis, pictures: Sequence[Picture], few: bool) -> Iterator[Block]:
+    pairs_told = few and table.first.setup.sweep is None
     yield Heading(title(table), anchor=table.id)
     yield Text(subtitle(table), "quiet")
     yield score_grid(table, _MOST_METRICS)
@@ -122,6 +155,8 @@ def _section(table: Table, analysis: Analysis, pictures: Sequence[Picture], pair
     for found in analysis.standings:
         if found.table.id == table.id:
             yield pair_grid(found, folded=pairs_told or len(found.pairs) > _MOST_SENTENCES)
+            if table.first.setup.sweep and not few:
+                yield from _next_steps(found)
     yield from set_grids(table)
     yield Gallery(pictures)
     yield from hard_set_grids(table)
@@ -129,8 +164,8 @@ def _section(table: Table, analysis: Analysis, pictures: Sequence[Picture], pair
     scored = table.first.spec.data[table.set_name].fingerprint
     findings = [Item(each.text, tone="plain" if each.fair else "caution") for each in audit.findings(table.rows)]
     yield Items([*findings, Item(f"The data that was scored has the fingerprint {scored}.")])
-    yield audit.audit_grid(table)
-    if tuning := audit.tuning_grid(table):
+    yield audit_grid(table)
+    if tuning := tuning_grid(table):
         yield tuning
     records = [record.updated(label=row.label) for row in table.rows for record in row.records]
     runs = [

@@ -6,7 +6,7 @@ from typing import Any
 
 from seqarena.presets import library
 from seqarena.presets.overrides import merge
-from seqarena.reporting import audit
+from seqarena.reporting import facts
 from seqarena.reporting.summary import Row, Table, settings_of
 from seqarena.reporting.wording import listed, setting
 
@@ -73,8 +73,8 @@ def _objections(table: Table, row: Row) -> Iterator[str]:
         size = conditions.get("parameters")
         if size and abs(row.first.parameters / size - 1) > _SIZE_TOLERANCE:
             yield f"the size is not the paper's {size:,} parameters"
-        if bool(audit.start(row)) != conditions.get("pretrained", False):
-            yield "it started from trained weights" if audit.start(row) else "the paper's model was pretrained"
+        if bool(facts.start(row)) != conditions.get("pretrained", False):
+            yield "it started from trained weights" if facts.start(row) else "the paper's model was pretrained"
     yield from _other_recipe(table, row)
 
 
@@ -98,6 +98,8 @@ def _other_protocol(table: Table, row: Row, conditions: library.Conditions) -> I
 
 def _other_recipe(table: Table, row: Row) -> Iterator[str]:
     record = row.first
+    if record.stack is not None:
+        yield "it is a layer in the stack, not the paper's network"
     if record.preset != "paper":
         yield f"the preset is {record.preset}, not paper"
         return

@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Iterator
 from statistics import fmean
 
-from seqarena.reporting import audit, published
+from seqarena.reporting import facts, published
 from seqarena.reporting.blocks import Grid
 from seqarena.reporting.summary import Row, Table
-from seqarena.reporting.wording import COUNTED_IN, NOTHING, counted, listed, ranking_metric, score
+from seqarena.reporting.wording import COUNTED_IN, NOTHING, counted, listed, ranking_metric, score, setting
 from seqarena.runs.outcome import number, outcome
 from seqarena.runs.record import Influence
 
@@ -16,9 +16,9 @@ _FAINT = 0.01  # of the strongest influence
 
 def score_grid(table: Table, most_metrics: int) -> Grid:
     metrics, figures = table.metrics[:most_metrics], published.figures(table)
-    header = ["model", "parameters", ranking_metric(table), *metrics[1:], "above chance", "training"]
+    header = ["model", "parameters", "width", "depth", ranking_metric(table), *metrics[1:], "above chance", "training"]
     rows = [
-        [row.label, audit.parameters(row), *(score(row, m) for m in metrics), _seeds(row), audit.training_time(row)]
+        [row.label, *_sizes(row), *(score(row, m) for m in metrics), _seeds(row), facts.training_time(row)]
         for row in table.rows
     ]
     if figures:
@@ -27,7 +27,7 @@ def score_grid(table: Table, most_metrics: int) -> Grid:
             cells.append(str(figures.get(row.label, NOTHING)))
     footer = None
     if trivial := shared_baseline(table):
-        footer = ["baseline", "", *(number(trivial[m]) if m in trivial else NOTHING for m in metrics)]
+        footer = ["baseline", "", "", "", *(number(trivial[m]) if m in trivial else NOTHING for m in metrics)]
         footer += [""] * (len(header) - len(footer))
     return Grid("", header, rows, footer)
 
@@ -42,7 +42,7 @@ def shared_baseline(table: Table) -> dict[str, float] | None:
 def score_notes(table: Table) -> Iterator[str]:
     records = table.records
     if any(len(row.sample.scores) > 1 for row in table.rows):
-        yield "Mean ± 95% interval across seeds. It leaves out the sampling error of the examples that are scored."
+        yield _about_intervals(table)
     if shared_baseline(table):
         yield f"Baseline, on the same targets: {table.first.scoring.baseline}."
     yield from dict.fromkeys(record.scoring.selection for record in records if record.scoring.selection)
@@ -53,6 +53,19 @@ def score_notes(table: Table) -> Iterator[str]:
     if reaches := [f"{row.label} {span}" for row in table.rows if (span := _influence_span(row))]:
         yield f"Furthest input with {_FAINT:.0%} of the strongest influence, in positions back: {'; '.join(reaches)}."
     yield from published.citation(table)
+
+
+def _about_intervals(table: Table) -> str:
+    alone = [row.label for row in table.rows if row.counts_seeds_alone]
+    if len(alone) == sum(bool(row.results) for row in table.rows):
+        return "Mean ± 95% interval across seeds alone. It leaves out the sampling error of the test set."
+    but = f" For {listed(alone)} it counts seeds alone." * bool(alone)
+    return f"Mean ± 95% interval, of the seeds and the test set's sampling error together.{but}"
+
+
+def _sizes(row: Row) -> list[str]:
+    sizes = (row.first.parameters, row.first.width, row.first.layers)
+    return [NOTHING if size is None or row.first.external else setting(size) for size in sizes]
 
 
 def _seeds(row: Row) -> str:
@@ -82,6 +95,9 @@ def _row_notes(row: Row, metric: str) -> Iterator[str]:
     for record in row.records:
         if record.result is None:
             seeds.setdefault(outcome(record), []).append(str(record.spec.seed))
+        for cause in dict.fromkeys(record.failed_sets.values()):
+            names = listed((name for name, own in record.failed_sets.items() if own == cause), 3)
+            seeds.setdefault(f"no score on {names} ({cause})", []).append(str(record.spec.seed))
     yield from (f"{row.label}, seed{'s' * (len(some) > 1)} {listed(some)}: {end}." for end, some in seeds.items())
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from statistics import fmean
 
 from seqarena.reporting.blocks import Grid
-from seqarena.reporting.summary import Row, Table
+from seqarena.reporting.summary import Row, Table, status_on
 from seqarena.reporting.wording import COUNTED_IN, NOTHING, score
 from seqarena.runs.outcome import number
 from seqarena.runs.record import Result, RunRecord
@@ -25,15 +25,20 @@ def graded_sets(table: Table) -> dict[str, dict[int, str]]:
 
 
 def beyond_training(table: Table) -> Iterator[Table]:
-    """The table on the longest set that lies beyond the training range, and that every finished run has alike."""
+    """The table on the longest set that lies beyond the training range, and that every finished run has alike.
+
+    Where a model has no score at all on that set, as when it ran out of memory there, the next longest follows.
+    """
     finished = [record for record in table.records if record.result]
     for key, names in graded_sets(table).items():
         trained = max(record.scoring.training_range.get(key, float("inf")) for record in finished)
         for value, name in reversed(names.items()):
-            counts = {result.count if (result := record.results.get(name)) else None for record in finished}
-            if value > trained and len(counts) == 1:
-                yield table.on(name)
-                break
+            scored = (record.results.get(name) for record in finished if name not in record.failed_sets)
+            counts = {result and result.count for result in scored}
+            if value > trained and len(counts) == 1 and None not in counts:
+                yield (view := table.on(name))
+                if all(row.sample.scores for row in view.rows if any(record.result for record in row.records)):
+                    break
 
 
 def set_grids(table: Table) -> Iterator[Grid]:
@@ -80,7 +85,7 @@ def every_set(records: Sequence[RunRecord]) -> Grid:
 
 
 def _names(table: Table) -> list[str]:
-    return list(dict.fromkeys(name for record in table.records for name in record.results))
+    return list(dict.fromkeys(name for record in table.records for name in (*record.results, *record.failed_sets)))
 
 
 def _by_model(caption: str, table: Table, columns: dict[str, dict[str, str]]) -> Grid:
@@ -91,15 +96,19 @@ def _by_model(caption: str, table: Table, columns: dict[str, dict[str, str]]) ->
 def _mean(row: Row) -> str:
     scoring = row.first.scoring
     if not row.results:
-        return NOTHING
+        return score(row, scoring.metric)
     mean = number(fmean(row.scores(scoring.metric).values())) + COUNTED_IN * bool(row.diverged)
     perfect = sum(result.metrics[scoring.metric] == 1 for result in row.results.values())
     return f"{mean} ({perfect}/{len(row.records)})" if scoring.training_range else mean
 
 
 def _tallies(row: Row, name: str, metric: str) -> str:
-    results = (record.results.get(name) for record in row.records)
-    return ", ".join(NOTHING if r is None else f"{round(r.metrics[metric] * r.count)}/{r.count}" for r in results)
+    def tally(record: RunRecord) -> str:
+        if (result := record.results.get(name)) is None:
+            return status_on(record, name) if name in record.failed_sets else NOTHING
+        return f"{round(result.metrics[metric] * result.count)}/{result.count}"
+
+    return ", ".join(map(tally, row.records))
 
 
 def _with_interval(result: Result, metric: str) -> str:

@@ -6,20 +6,22 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from seqarena.reporting.document import Data
+from seqarena.reporting.summary import failure
 
 _PLACE = ("table", "task", "sweep_field", "sweep_value", "set")
 _SEEDS = ("runs", "finished", "above_chance", "diverged")
-_FACTS = ("parameters", "steps", "trials", "train_seconds", "external", "data", "partial")
+_FACTS = ("parameters", "form", "width", "layers", "steps", "trials", "train_seconds", "external", "data", "partial")
 _SCORES = (*_PLACE, "model", "metric", "mean", "low", "high", *_SEEDS, *_FACTS, "published", "comparable", "source")
 _TEST = ("verdict", "difference", "low", "high", "p_value", "paired")
-_PAIRS = (*_PLACE, "metric", "model", "rival", *_TEST, "unequal", "published_order", "remark")
+_TERMS = ("counts_test_set", "form", "unequal", "unasked", "order_changed_after", "published_order")
+_PAIRS = (*_PLACE, "metric", "model", "rival", *_TEST, *_TERMS, "sentence", "remark", "lacking", "advice", "command")
 _RUNS = (*_PLACE, "model", "seed", "run", "status", "count", "at_chance", "metric", "value")
 _FORMULA = ("=", "+", "-", "@", "\t", "\r", "\n")
 
 
 def spreadsheets(report: Data) -> dict[str, str]:
     """Each file's name and text."""
-    pairs = (_flat(pair) | {"unequal": " ".join(pair["unequal"])} for pair in report["verdicts"])
+    pairs = (_flat(pair) | {key: " ".join(pair[key]) for key in ("unequal", "unasked")} for pair in report["verdicts"])
     return {
         "scores.csv": _csv(_SCORES, (line for table in report["tables"] for line in _scores(table))),
         "pairs.csv": _csv(_PAIRS, pairs),
@@ -48,6 +50,8 @@ def _runs(table: Data) -> Iterator[Data]:
             line = _flat(table) | run | {"model": row["model"]}
             if not run["results"]:
                 yield line
+            for name, cause in run["failed_sets"].items():
+                yield line | {"set": name, "status": failure(cause)}
             for name, result in run["results"].items():
                 yield from (
                     line | result | {"set": name, "metric": m, "value": v} for m, v in result["metrics"].items()

@@ -1,91 +1,19 @@
-"""A table's verdict: each pair's, in words, and whether a paper's ranking holds."""
+"""A table's verdict: its pairs', its headline, and whether a paper's ranking holds."""
 
-import math
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from itertools import combinations
-from typing import Literal
 
-from seqarena.reporting import audit, published
+from seqarena.reporting import audit, crossings, published
+from seqarena.reporting.advantages import inequalities, with_what_was_asked
 from seqarena.reporting.blocks import Grid
+from seqarena.reporting.pairs import Agreement, Pair, p_text, unasked_advantages
 from seqarena.reporting.summary import Row, Table, sign
-from seqarena.reporting.wording import NOTHING, counted, listed
-from seqarena.study.verdicts import FEWEST_SEEDS, Judgement, family_size, judge, seeds_to_rule_out_luck
+from seqarena.reporting.wording import NOTHING, listed, signed, span
+from seqarena.runs.record import Form, RunRecord
+from seqarena.study.verdicts import FEWEST_SEEDS, Judgement, family_size, judge
 
 MOST_ENTRANTS = 30  # past it, only the leader's pairs are judged
-_SMALL_P = 0.001
-Agreement = Literal["held", "reversed", "undecided"]
-
-
-@dataclass(frozen=True)
-class Pair:
-    model: Row
-    rival: Row
-    judgement: Judgement
-    family: int
-    agreement: Agreement | None
-    """With the order of their published figures."""
-
-    @property
-    def decided(self) -> bool:
-        return self.judgement.verdict in ("better", "worse")
-
-    @property
-    def difference(self) -> float | None:
-        """The model's score less the rival's, in the metric's own direction."""
-        found = self.judgement.difference
-        return None if found is None else sign(self.model.first) * found.mean + 0.0
-
-    @property
-    def interval(self) -> tuple[float, float] | None:
-        """None without any spread too, where one of no width would claim too much."""
-        found, middle = self.judgement.difference, self.difference
-        if found is None or middle is None or not found.half_width:
-            return None
-        return middle - found.half_width, middle + found.half_width
-
-    @property
-    def claim(self) -> str:
-        verdict, model, rival = self.judgement.verdict, self.model.label, self.rival.label
-        return f"{model} is {verdict} than {rival}." if self.decided else f"{model} against {rival}: {verdict}."
-
-    @property
-    def evidence(self) -> str:
-        if self.difference is None:
-            return self.remark
-        parts = [f"Difference in {self.model.first.scoring.metric} {_signed(self.difference)}"]
-        if self.interval:
-            parts.append(f"95% interval {_span(self.interval)}")
-        if (p_value := self.judgement.p_value) is not None:
-            parts.append(f"p {'= ' * (p_value >= _SMALL_P)}{_p(p_value)}")
-        return f"{', '.join(parts)}. {self.remark}".rstrip()
-
-    @property
-    def remark(self) -> str:
-        return " ".join(self._remarks())
-
-    def _remarks(self) -> Iterator[str]:
-        ground, found = self.judgement.ground, self.judgement.difference
-        seeds = [len(row.sample.scores) for row in (self.model, self.rival)]
-        leader, trailer = (self.model, self.rival) if found and found.mean > 0 else (self.rival, self.model)
-        if ground == "few seeds":
-            yield f"They have {seeds[0]} and {counted(seeds[1], 'seed')}."
-            return
-        if ground == "both at chance":
-            yield "Neither did better than chance."
-        elif ground == "crashed":
-            yield f"Some runs of {leader.label} failed, so the rest may flatter it. Repeat the command."
-        elif ground == "failures forgiven":
-            yield f"The gap is at least this: here {trailer.label}'s failures count as its worst good run."
-        elif ground == "all or nothing" and not self.decided:
-            enough = seeds_to_rule_out_luck(self.family)
-            yield f"All or nothing can be luck among {self.family} pairs; {enough} seeds would rule that out."
-        elif found and found.half_width == 0:
-            yield "It is the same on every seed."
-        elif not self.decided and self.interval and self.interval[0] * self.interval[1] > 0:
-            yield f"It does not survive the correction for {self.family} pairs."
-        if found and not found.paired:
-            yield "Their seeds differ, so the test is unpaired."
 
 
 @dataclass(frozen=True)
@@ -107,12 +35,23 @@ class Standing:
         if all(result.at_chance for result in self.table.results):
             return "No model did better than chance."
         rivals: dict[str, list[str]] = {}
+        terms: dict[str, str] = {}
         for pair in self.leaders_pairs:
             other = pair.rival if pair.model is leader else pair.model
             rivals.setdefault("better" if pair.decided else pair.judgement.verdict, []).append(other.label)
-        beaten = listed(rivals.get("better", []))
+            if pair.decided:
+                terms[other.label] = with_what_was_asked(inequalities(leader, other))
+        if rivals.keys() == {"better"} and len(set(terms.values())) == 1:
+            best, shared = "best: " * (len(self.table.rows) > 2), terms[runner_up.label]
+            return f"{leader.label} is {best}better than {listed(terms)}{f', {shared}' * bool(shared)}."
+        if terms:
+            rivals["better"] = [f"{label} ({own})" if own else label for label, own in terms.items()]
         if rivals.keys() == {"better"}:
-            return f"{leader.label} is {'best: better' if len(self.table.rows) > 2 else 'better'} than {beaten}."
+            return f"{leader.label} is best: better than {listed(rivals['better'])}."
+        if rivals.keys() == {"not comparable"}:
+            topics = listed(dict.fromkeys(each.topic for pair in self.leaders_pairs for each in pair.unasked))
+            others = listed(rivals["not comparable"])
+            return f"Not comparable. {leader.label} scores better than {others}, but on unequal terms: {topics}."
         means = [found and found.mean for found in (row.estimate(self.table.metric) for row in (leader, runner_up))]
         lead = f"{leader.label} {'shares' if means[0] == means[1] else 'has'} the best mean"
         if rivals.keys() == {"too few seeds to tell"}:
@@ -123,9 +62,25 @@ class Standing:
             "better": "it is better than {}",
             "no detectable difference": "there is no detectable difference from {}",
             "too few seeds to tell": "there are too few seeds to tell it from {}",
+            "not comparable": "it is not comparable with {}",
         }
         found = "; ".join(phrase.format(listed(rivals[key])) for key, phrase in phrases.items() if key in rivals)
         return f"No clear winner. {lead}: {found}."
+
+    @property
+    def compared_as(self) -> str | None:
+        """Which form was compared, in a sentence."""
+        rows = [row for row in sorted(self.table.rows, key=lambda row: row.place) if not row.first.external]
+        layers = [row.label for row in rows if row.first.stack is not None]
+        if len(rows) < 2:
+            return None
+        if len(layers) == len(rows):
+            return "Compared as layers, in the stack."
+        if not layers:
+            return "Compared as networks, each with its own structure."
+        networks = listed(row.label for row in rows if row.label not in layers)
+        how = "as networks" if form_of(rows) == "networks" else "in different forms"
+        return f"Compared {how}: {listed(layers)} in the stack, against the own structure of {networks}."
 
     @property
     def against_the_paper(self) -> str | None:
@@ -152,14 +107,21 @@ class Standing:
         return f"The paper's ranking ({', then '.join(best_first(*figures)[:10])}) {outcome} {where}. {details}"
 
     @property
+    def failures(self) -> list[str]:
+        """The one caution that differs from set to set, if it applies."""
+        failing = sorted((row for row in self.table.rows if row.sample.failures), key=lambda row: row.place)
+        lost = [f"{row.label} ({len(row.sample.failures)} of {len(row.records)})" for row in failing]
+        return [f"Some runs diverged or stayed at chance, and are counted: {listed(lost)}."] if lost else []
+
+    @property
     def cautions(self) -> list[str]:
         found = [finding.text for finding in audit.findings(self.table.rows) if not finding.fair]
-        failing = sorted((row for row in self.table.rows if row.sample.failures), key=lambda row: row.place)
-        if lost := [f"{row.label} ({len(row.sample.failures)} of {len(row.records)})" for row in failing]:
-            found.append(f"Some runs diverged or stayed at chance, and are counted: {listed(lost)}.")
+        found += self.failures
         if few := [row.label for row in self.table.rows if len(row.sample.scores) < FEWEST_SEEDS]:
             whom = "each model" if len(few) == len(self.table.rows) else listed(few)
             found.append(f"A verdict takes at least {FEWEST_SEEDS} finished seeds of {whom}.")
+        if alone := [row for row in sorted(self.table.rows, key=lambda row: row.place) if row.counts_seeds_alone]:
+            found.append(_adding_the_test_set(self.table, alone))
         if len(self.table.rows) > MOST_ENTRANTS:
             found.append(f"Of more than {MOST_ENTRANTS} entrants, only the leader is compared with the others.")
         return found
@@ -171,19 +133,31 @@ def standing(table: Table) -> Standing:
     asked = [pair for pair in combinations(range(len(rows)), 2) if len(rows) <= MOST_ENTRANTS or leader in pair]
     figures = published.figures(table) if published.measures_the_same(table) else {}
     pairs, family = [], family_size(samples)
-    for (a, b), judgement in judge(samples, asked).items():
+    curves = [crossings.curves(row) if table.set_name == row.first.spec.split else {} for row in rows]
+    for (a, b), tested in judge(samples, asked).items():
+        ahead, behind = (a, b) if tested.difference and tested.difference.mean > 0 else (b, a)
+        decided = tested.verdict in ("better", "worse")
+        unfair = decided and unasked_advantages(rows[ahead], rows[behind])
+        judgement = replace(tested, verdict="not comparable") if unfair else tested
+        changed = crossings.last_lead(curves[ahead], curves[behind], decided)
         first, second = (figures.get(rows[index].label) for index in (a, b))
         gap = sign(table.first) * (first.value - second.value) if first and second else 0.0
-        pairs.append(Pair(rows[a], rows[b], judgement, family, _agreement(gap, judgement)))
+        pairs.append(Pair(rows[a], rows[b], judgement, family, _agreement(gap, judgement), changed))
     return Standing(table, pairs)
+
+
+def form_of(rows: Sequence[Row]) -> Form | None:
+    """None where they have no form in common."""
+    forms = {None if row.first.external else row.first.form for row in rows}
+    return forms.pop() if len(forms) == 1 else None
 
 
 def pair_grid(found: Standing, folded: bool) -> Grid:
     columns: dict[str, list[str]] = {
         "verdict": [pair.claim for pair in found.pairs],
-        "difference": [NOTHING if pair.difference is None else _signed(pair.difference) for pair in found.pairs],
-        "95% interval": [_span(pair.interval) if pair.interval else NOTHING for pair in found.pairs],
-        "corrected p": [_p(pair.judgement.p_value) for pair in found.pairs],
+        "difference": [NOTHING if pair.difference is None else signed(pair.difference) for pair in found.pairs],
+        "95% interval": [span(pair.interval) if pair.interval else NOTHING for pair in found.pairs],
+        "corrected p": [p_text(pair.judgement.p_value) for pair in found.pairs],
         "paper's order": [pair.agreement or "" for pair in found.pairs],
         "remark": [pair.remark for pair in found.pairs],
     }
@@ -202,16 +176,21 @@ def _agreement(published_gap: float, judgement: Judgement) -> Agreement | None:
     return "held" if (judgement.verdict == "better") == (published_gap > 0) else "reversed"
 
 
-def _signed(value: float) -> str:
-    return "0" if value == 0 else f"{value:+,.0f}" if 1000 <= abs(value) < 1e9 else f"{value:+.3g}"
+def _scoring_again(record: RunRecord) -> str:
+    """Without --force, `eval` would return an earlier evaluation, which may lack the totals too."""
+    spec = record.spec
+    if record.external:
+        return "score each file of predictions again"
+    if record.trained_as or not record.history:
+        return "repeat each `seqarena eval` with --force"
+    flags = f" --split {spec.split}" * (spec.split != "test") + f" --limit {spec.limit}" * bool(spec.limit)
+    return f"run `seqarena eval RUN --force{flags}` on each run's folder"
 
 
-def _span(bounds: tuple[float, float]) -> str:
-    return " to ".join(map(_signed, bounds))
-
-
-def _p(value: float | None) -> str:
-    if value is None:
-        return NOTHING
-    rounded = math.ceil(value * 1000) / 1000  # upwards, so that a near miss does not read as 0.05
-    return f"< {_SMALL_P}" if value < _SMALL_P else f"{rounded:g}"
+def _adding_the_test_set(table: Table, rows: list[Row]) -> str:
+    whom = "these verdicts" if len(rows) == len(table.rows) else "their verdicts"
+    fixes = dict.fromkeys(_scoring_again(row.first) for row in rows)
+    return (
+        f"The records of {listed(row.label for row in rows)} lack the test set's totals, so {whom} count seeds alone "
+        f"and may be too sure. To add its sampling error, {' and '.join(fixes)}, and then `seqarena report`."
+    )

@@ -1,15 +1,29 @@
 """Across tasks: mean ranks and a suite's named averages, over the tasks that every model finished."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
+
+import numpy as np
+from jaxtyping import Float64
+from numpy import ndarray
 
 from seqarena.presets.library import Average, Term, suites
 from seqarena.reporting.blocks import Grid
 from seqarena.reporting.summary import Row, Table
 from seqarena.reporting.wording import COUNTED_IN, interval, listed
 from seqarena.study.statistics import Estimate, estimate, ranks
+
+
+@dataclass(frozen=True)
+class _Part:
+    row: Row
+    metric: str
+
+    @property
+    def scores(self) -> dict[int, float]:
+        return self.row.scores(self.metric)
 
 
 @dataclass(frozen=True)
@@ -122,7 +136,7 @@ def _mean(average: Average, tables: Sequence[Table], models: Sequence[str], note
     parts = [
         (term, _parts(term, by_task[term["task"]], models)) for term in average["terms"] if term["task"] in by_task
     ]
-    usable = [(term, found) for term, found in parts if all(scores for own in found.values() for scores in own)]
+    usable = [(term, found) for term, found in parts if all(p.scores for own in found.values() for p in own)]
     tasks = [term["task"] for term, _ in usable]
     missing = [term["task"] for term in average["terms"] if term["task"] not in tasks]
     if len(usable) < 2:
@@ -131,9 +145,12 @@ def _mean(average: Average, tables: Sequence[Table], models: Sequence[str], note
     estimates = {}
     for label in models:
         weights = [term.get("weight", 1) / len(found[label]) for term, found in usable for _ in found[label]]
-        scores = [each for _, found in usable for each in found[label]]
+        own = [part for _, found in usable for part in found[label]]
+        scores = [part.scores for part in own]
         if all(each.keys() == scores[0].keys() for each in scores):
-            estimates[label] = estimate([fmean([each[seed] for each in scores], weights) for seed in scores[0]])
+            estimates[label] = estimate(
+                [fmean([each[seed] for each in scores], weights) for seed in scores[0]], _deviations(own, weights)
+            )
         else:
             estimates[label] = Estimate(fmean([fmean(each.values()) for each in scores], weights), None)
     notes.append(f"“{name}”: {average['about']}.")
@@ -143,16 +160,28 @@ def _mean(average: Average, tables: Sequence[Table], models: Sequence[str], note
     yield Mean(name, not missing, tasks, estimates)
 
 
-def _parts(term: Term, table: Table, models: Sequence[str]) -> dict[str, list[dict[int, float]]]:
-    """For each model, its scores by seed on each of the term's sets and metrics."""
+def _deviations(parts: Sequence[_Part], weights: Sequence[float]) -> list[Float64[ndarray, " _unit"]]:
+    """Metrics of one set share its units, and so add unit by unit. Different sets are independent."""
+    by_set: dict[Hashable, list[Float64[ndarray, " _unit"]]] = {}
+    for part, weight in zip(parts, weights, strict=True):
+        if found := part.row.deviations(part.metric, weight / sum(weights)):
+            place = (part.row.first.spec.task.name, part.row.set_name, found.units)
+            by_set.setdefault(place, []).append(found.of(part.scores).mean(axis=0))
+    return [np.sum(each, axis=0) for each in by_set.values()]
+
+
+def _parts(term: Term, table: Table, models: Sequence[str]) -> dict[str, list[_Part]]:
+    """For each model, each of the term's sets and metrics."""
     views = [table.on(table.set_name + suffix) for suffix in term.get("sets", [""])]
-    return {label: [_row(view, label).scores(m) for view in views for m in term["metrics"]] for label in models}
+    return {label: [_Part(_row(view, label), m) for view in views for m in term["metrics"]] for label in models}
 
 
 def _qualifications(tables: Sequence[Table], models: Sequence[str], averaged: bool) -> Iterator[str]:
     rows = {table.task: [row for row in table.rows if row.label in models] for table in tables}
     if any(row.diverged for own in rows.values() for row in own):
         yield f"{COUNTED_IN * averaged} Diverged runs are counted, as in each task's table.".lstrip()
+    if averaged and (alone := [task for task, own in rows.items() if any(row.counts_seeds_alone for row in own)]):
+        yield f"The intervals leave out the sampling error of the test set of {listed(alone)}."
     unofficial = [task for task, own in rows.items() if not all(map(_is_official, own))]
     if averaged and unofficial:
         yield f"Not comparable with published averages: the data of {listed(unofficial)} is not the official set."

@@ -7,11 +7,15 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from seqarena.core.hashing import fingerprint
 from seqarena.core.recipe import RUNTIME_FIELDS
+from seqarena.core.units import MOST_UNITS
+from seqarena.reporting.evaluations import with_evaluations_folded_in
 from seqarena.runs.folder import slug
-from seqarena.runs.record import Result, RunRecord, Tuning
-from seqarena.study.statistics import Estimate, estimate
+from seqarena.runs.record import Result, RunRecord, Status, Tuning
+from seqarena.study.statistics import Deviations, Estimate, estimate
 from seqarena.study.verdicts import Sample
 
 Metrics = Mapping[str, float]
@@ -29,6 +33,7 @@ class Row:
     """By seed, of the runs that finished."""
     stand_in: Metrics
     """What a diverged run counts as."""
+    set_name: str
 
     @property
     def first(self) -> RunRecord:
@@ -40,11 +45,12 @@ class Row:
 
     @cached_property
     def diverged(self) -> list[int]:
-        return [record.spec.seed for record in self.records if record.status == "diverged"]
+        """The seeds that did so in training, or on this set alone."""
+        return [record.spec.seed for record in self.records if status_on(record, self.set_name) == "diverged"]
 
     @property
     def crashed(self) -> bool:
-        return any(record.status in ("failed", "out_of_memory") for record in self.records)
+        return any(status_on(record, self.set_name) in ("failed", "out_of_memory") for record in self.records)
 
     def scores(self, metric: str) -> dict[int, float]:
         """By seed, diverged runs included. Empty if a seed lacks it: a metric overflows on the worst seeds first."""
@@ -53,14 +59,43 @@ class Row:
             return {}
         return own | dict.fromkeys(self.diverged, self.stand_in[metric])
 
+    @property
+    def counts_seeds_alone(self) -> bool:
+        """Whether a finished run lacks what gives the test set's error."""
+        return bool(self.results) and self.sample.deviations is None
+
+    def deviations(self, metric: str, scale: float = 1.0) -> Deviations | None:
+        """None unless every finished run has them, for the same units. A stand-in is a constant, so its are zero."""
+        by_seed, units = {}, set()
+        for seed, result in self.results.items():
+            if result.sampling is None or (own := result.sampling.deviations(metric)) is None:
+                return None
+            by_seed[seed] = scale * own
+            units.add((result.sampling.kind, result.sampling.size, len(own)))
+        if len(units) != 1:
+            return None
+        ((kind, size, count),) = units
+        return Deviations((kind, size, count), by_seed | dict.fromkeys(self.diverged, np.zeros(count)))
+
     def estimate(self, metric: str) -> Estimate | None:
-        return estimate(list(scores.values())) if (scores := self.scores(metric)) else None
+        if metric not in self._estimates:
+            scores, found = self.scores(metric), self.deviations(metric)
+            sets = [found.of(scores).mean(axis=0)] if scores and found else []
+            self._estimates[metric] = estimate(list(scores.values()), sets) if scores else None
+        return self._estimates[metric]
+
+    @cached_property
+    def _estimates(self) -> dict[str, Estimate | None]:
+        return {}
 
     @cached_property
     def sample(self) -> Sample:
         signed = {seed: sign(self.first) * score for seed, score in self.scores(self.first.scoring.metric).items()}
         at_chance = (seed for seed, result in self.results.items() if result.at_chance)
-        return Sample(signed, frozenset([*self.diverged, *at_chance]), self.crashed)
+        deviations = self.deviations(self.first.scoring.metric, sign(self.first))
+        if self.diverged and not self.results:  # constants alone, which leave the rival's error to count
+            deviations = Deviations(None, dict.fromkeys(self.diverged, np.zeros(MOST_UNITS)))
+        return Sample(signed, frozenset([*self.diverged, *at_chance]), self.crashed, deviations)
 
 
 @dataclass(frozen=True)
@@ -104,7 +139,17 @@ class Table:
 
 
 def summarise(records: Iterable[RunRecord]) -> list[Table]:
-    return [_table(group) for group in _group((r for r in records if not r.setup.is_trial), _protocol)]
+    results = [record for record in records if not record.setup.is_trial and record.status != "paused"]
+    return [_table(group) for group in _group(with_evaluations_folded_in(results), _protocol)]
+
+
+def status_on(record: RunRecord, set_name: str) -> Status:
+    """A further set can fail by itself, in a run that is done."""
+    return failure(record.failed_sets[set_name]) if set_name in record.failed_sets else record.status
+
+
+def failure(cause: str) -> Status:
+    return "diverged" if cause.startswith("diverged") else "failed"
 
 
 def sign(record: RunRecord) -> int:
@@ -168,7 +213,7 @@ def _ranked(entrants: Sequence[tuple[str, Sequence[RunRecord]]], set_name: str) 
     outcomes = [scores for own in results for result in own.values() for scores in (result.metrics, result.baseline)]
     outcomes.sort(key=lambda scores: -sign(first) * scores.get(metric, sign(first) * float("inf")))
     worst = {name: value for scores in outcomes for name, value in scores.items()}
-    rows = [Row(label, place, records, results[place], worst) for place, (label, records) in enumerate(entrants)]
+    rows = [Row(label, place, own, results[place], worst, set_name) for place, (label, own) in enumerate(entrants)]
 
     def rank(row: Row) -> tuple[bool, float]:
         found = row.estimate(metric)

@@ -3,16 +3,17 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from seqarena.reporting import audit
+from seqarena.reporting import facts
 from seqarena.reporting.analysis import Analysis, analyse
-from seqarena.reporting.blocks import Grid, Heading, Items, Text
+from seqarena.reporting.audit_grids import tuning_line
+from seqarena.reporting.blocks import Commands, Grid, Heading, Items, Text
 from seqarena.reporting.console import say, show_grid
 from seqarena.reporting.outline import verdict
 from seqarena.reporting.scores import score_grid, score_notes
 from seqarena.reporting.sets import every_set, set_grids
 from seqarena.reporting.summary import Table, summarise
 from seqarena.reporting.sweeps import sweep_grid
-from seqarena.reporting.wording import counted, subtitle, title
+from seqarena.reporting.wording import subtitle, title
 from seqarena.runs.folder import StoredRun
 from seqarena.runs.record import RunRecord, Setup
 
@@ -67,12 +68,12 @@ def _show_table(table: Table) -> None:
     _show_grid(score_grid(table, _MOST_METRICS))
     for note in score_notes(table):
         say(note)
-    contexts = {audit.context(row) for row in table.rows}
+    contexts = {facts.context(row) for row in table.rows}
     if len(contexts) == 1 and (context := contexts.pop()):
         say(f"Context: {context}.")
     for row in table.rows:
         if tuning := row.tuning:
-            say(f"{row.label}: the best of {counted(len(tuning.trials), 'trial')} has {audit.chosen(tuning)}.")
+            say(tuning_line(row.label, tuning))
 
 
 def _show_verdict(analysis: Analysis) -> None:
@@ -82,5 +83,7 @@ def _show_verdict(analysis: Analysis) -> None:
                 say(f"\nVerdict on {block.text}", "bold")
             case Text():
                 say(block.text, {"lead": "bold", "caution": "yellow"}.get(block.style))
+            case Commands():
+                say("\n".join(f"  {line}" for line in block.lines))
             case Items():
                 say("\n".join(f"  {item.claim} {item.detail}" for item in block.items))

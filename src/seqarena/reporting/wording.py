@@ -24,9 +24,18 @@ def interval(estimate: Estimate | None) -> str:
 
 def score(row: Row, metric: str) -> str:
     if not row.results:
-        return "diverged" if row.diverged else NOTHING
+        failed_alone = any(row.set_name in record.failed_sets for record in row.records)
+        return "diverged" if row.diverged else "failed" if failed_alone else NOTHING
     found = row.estimate(metric)
     return interval(found) + COUNTED_IN * bool(found and row.diverged)
+
+
+def signed(value: float) -> str:
+    return "0" if value == 0 else f"{value:+,.0f}" if 1000 <= abs(value) < 1e9 else f"{value:+.3g}"
+
+
+def span(bounds: tuple[float, float]) -> str:
+    return " to ".join(map(signed, bounds))
 
 
 def ranking_metric(table: Table) -> str:

@@ -16,6 +16,6 @@ def outcome(record: RunRecord) -> str:
     result, metric = record.result, record.scoring.metric
     if result is None:
         return record.status.replace("_", " ") + (f" ({record.message})" if record.message else "")
-    return f"{record.spec.split} {metric} {number(result.metrics[metric])}" + (
-        ", at chance" if result.at_chance else ""
-    )
+    failed = len(record.failed_sets)
+    remarks = ", at chance" * result.at_chance + f", {failed} further set{'s' * (failed > 1)} failed" * bool(failed)
+    return f"{record.spec.split} {metric} {number(result.metrics[metric])}{remarks}"
