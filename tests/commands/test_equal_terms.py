@@ -182,8 +182,19 @@ def test_the_tcn_covers_the_longest_test_set_unless_the_user_fixed_its_depth(for
     assert (fixed.settings.levels, "but the task needs 128" in fixed.warnings[0]) == (2, True)
 
 
-def test_no_entrant_of_the_demo_has_a_warning():
-    assert [warning for plan in plans("demo") for warning in plan.warnings] == []
+def test_neither_an_entrant_of_the_demo_nor_the_control_has_a_warning():
+    assert [warning for plan in plans("demo") + plans("adding", "identity") for warning in plan.warnings] == []
+
+
+def test_transformer_xl_keeps_its_memory_beside_a_model_that_has_none(tiny_data):
+    xl, plain = plans("ptb-char", "transformer-xl,transformer", preset="quick", data_dir=tiny_data)
+    assert (xl.declared["task.history"], xl.task.context()["history"]) == ("carried", "carried")
+    assert plain.task.context()["history"] == "windows"
+
+
+def test_a_layers_default_dropout_does_not_become_its_stacks():
+    ours, theirs = plans("adding", ["gru", lambda width, dropout=0.3: nn.Linear(width, width)], preset="quick")
+    assert ours.settings.dropout == theirs.settings.dropout == 0
 
 
 def wide(expansion):

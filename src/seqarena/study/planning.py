@@ -154,9 +154,9 @@ def vetted(plan: Plan, device: torch.device, flops: float | None = None) -> Plan
             reseed(device, 0)
             predictor = architecture.build(plan.settings, plan.signature)
             recipe = recipe.changed(steps=steps_within(flops, predictor, task, recipe, plan.label, device))
-    warnings = vetting.reach_warnings(reach, task) + (
-        plan.start.source.overlap(task, plan.scope.split) if plan.start else []
-    )
+    is_control = reach == 1 and not architecture.foreign
+    warnings = [] if is_control else vetting.reach_warnings(reach, task)
+    warnings += plan.start.source.overlap(task, plan.scope.split) if plan.start else []
     return replace(plan, recipe=recipe, receptive_field=reach, warnings=plan.warnings + warnings)
 
 

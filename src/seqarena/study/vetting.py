@@ -129,8 +129,8 @@ def reach_warnings(receptive_field: int | None, task: Task[Any]) -> list[str]:
     if receptive_field is None or task.reach is None or receptive_field >= task.reach:
         return []
     return [
-        f"its receptive field is {receptive_field:,} positions, but the task needs {task.reach:,}; "
-        "give it more depth or wider kernels"
+        f"its receptive field is {receptive_field:,} position{'s' * (receptive_field > 1)}, but the task needs "
+        f"{task.reach:,}; give it more depth or wider kernels"
     ]
 
 
