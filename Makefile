@@ -1,8 +1,8 @@
-PYTHON ?= $(shell command -v python3.11 || command -v python3)
+PYTHON ?= $(shell command -v python3.11 || command -v python3.12 || command -v python3.13 || command -v python3)
 VENV := .venv
 BIN := $(VENV)/bin
 # The lock fixes versions; pyproject.toml says which packages are needed.
-PIP := $(BIN)/python -m pip install --quiet --constraint requirements.lock
+PIP := $(BIN)/python -m pip install --constraint requirements.lock
 
 .PHONY: demo test bench gpu lock
 
@@ -33,11 +33,18 @@ lock: $(VENV)/.extras
 	$(BIN)/python -m pip freeze --exclude-editable | sed 's/+.*//' > requirements.lock
 
 # torch goes in first and alone, so that a build that is already at hand is the one taken.
+INSTALL = $(PIP) torch==2.13.0 && $(PIP) --editable .
+NEW_ENOUGH = -c 'import sys; sys.version_info >= (3, 11) or sys.exit( \
+	"seqarena needs Python 3.11 or newer, and %s is Python %d.%d. %s" % ((sys.executable,) + sys.version_info[:2] + (sys.argv[1],)))'
+
+# An environment is removed only if this attempt made it.
 $(VENV)/.core: pyproject.toml requirements.lock
-	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
-	$(PIP) torch==2.13.0
-	$(PIP) --editable .
-	touch $@
+	@if test -x $(BIN)/python; then $(BIN)/python $(NEW_ENOUGH) "Delete $(VENV), and repeat the command."; \
+	else $(or $(PYTHON),python3) $(NEW_ENOUGH) "Install one, and name it: make PYTHON=/path/to/python3.11"; fi
+	@echo "Installing into $(VENV). On Linux, PyTorch brings several gigabytes of CUDA libraries."
+	@if test -e $(VENV); then { test -x $(BIN)/python || $(PYTHON) -m venv $(VENV); } && $(INSTALL); \
+	else trap 'rm -rf $(VENV)' EXIT; trap 'exit 130' INT TERM; $(PYTHON) -m venv $(VENV) && $(INSTALL) && trap - EXIT; fi
+	@touch $@
 
 $(VENV)/.extras: $(VENV)/.core
 	$(PIP) --editable ".[hf,ray,slurm,tensorboard,bench,dev]"
