@@ -42,22 +42,29 @@ def blocks(archive: Path, content: IO[bytes]) -> Iterator[bytes]:
             yield block
 
 
-def unpack(cache: Path, data_set: str, archive: Path, names: Sequence[str]) -> tuple[Path, ...] | None:
+def unpack(
+    cache: Path, data_set: str, archive: Path, names: Sequence[str], innermost: bool = False
+) -> tuple[Path, ...] | None:
     """The members whose paths end in `names`, as files in the cache; None if the archive lacks one.
 
+    Of several such members the first is taken, or else the `innermost`.
     The files are named after `names`, never after a member, so an archive has no say in where anything is written.
     """
     targets = {name: PurePosixPath(name).name for name in names}
 
     def build(folder: Path) -> None:
-        wanted = dict(targets)
+        depths: dict[str, int] = {}
         with progress(f"Unpacking {archive.name}", None) as bar:
             for member, content in members(archive):
                 bar.advance()
-                if name := next((name for name in wanted if f"/{member}".endswith(f"/{name}")), None):
-                    with (folder / wanted.pop(name)).open("wb") as file:
+                name, depth = next((name for name in names if f"/{member}".endswith(f"/{name}")), ""), member.count("/")
+                if name and (name not in depths or (innermost and depth > depths[name])):
+                    depths[name] = depth
+                    with (folder / targets[name]).open("wb") as file:
                         file.writelines(blocks(archive, content))
 
-    folder = prepare(cache, f"{data_set}/unpacked-{fingerprint(*names)}", [archive], build)
+    folder = prepare(
+        cache, f"{data_set}/{'inner' if innermost else 'unpacked'}-{fingerprint(*names)}", [archive], build
+    )
     paths = tuple(folder / target for target in targets.values())
     return paths if all(path.is_file() for path in paths) else None

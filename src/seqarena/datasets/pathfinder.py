@@ -1,6 +1,7 @@
 """Long Range Arena's Pathfinder pictures, from a folder or the archive."""
 
 import io
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -22,7 +23,10 @@ def load_pathfinder(store: DataStore, side: int, dashes: int, skip_unreadable: b
     """Label 1 means that the discs are joined."""
     part, folder = pathfinder_part(side, dashes), f"pathfinder{side}/{PATHFINDER_FOLDERS[dashes]}"
     files = store.locate("lra", part)
-    examples = prepare_examples(store, part, files, lambda: _read(files.paths[0], folder, side))
+    packed = files.paths[0].is_file()  # then the name in the cache must say which of its copies was read
+    examples = prepare_examples(
+        store, f"{part}-inner" if packed else part, files, lambda: _read(files.paths[0], folder, side)
+    )
     unexpected = [entry for entry in examples.skipped if not entry.startswith(KNOWN_EMPTY)]
     if unexpected and not skip_unreadable:
         more = f", nor {len(unexpected) - 1:,} more pictures" if unexpected[1:] else ""
@@ -32,9 +36,9 @@ def load_pathfinder(store: DataStore, side: int, dashes: int, skip_unreadable: b
 
 
 def _read(source: Path, folder: str, side: int) -> Iterator[Example | str]:
-    labels = _labels(source, folder)
+    root, labels = _labels(source, folder)
     for match, _, content in matching_files(source, rf"{folder}/(imgs/[^/]+/[^/]+\.png)"):
-        if (label := labels.pop(match[1], None)) is not None:
+        if _root(match) == root and (label := labels.pop(match[1], None)) is not None:
             try:
                 yield Example((decode_grey(content, side),), label)
             except ValueError as error:
@@ -42,10 +46,18 @@ def _read(source: Path, folder: str, side: int) -> Iterator[Example | str]:
     yield from (f"{folder}/{name} (it is listed in the metadata, but absent)" for name in labels)
 
 
-def _labels(source: Path, folder: str) -> dict[str, int]:
-    """Each line has a folder, a file, a number and the label."""
-    labels = {}
-    for _, name, content in matching_files(source, rf"{folder}/metadata/[^/]+\.npy"):
+def _root(match: re.Match[str]) -> str:
+    return match.string[: match.start()]
+
+
+def _labels(source: Path, folder: str) -> tuple[str, dict[str, int]]:
+    """The folder that holds the copy to read, and its labels. Each line has a folder, a file, a number and the label.
+
+    The published archive holds Path-X twice, and the outer copy is truncated.
+    """
+    files = list(matching_files(source, rf"{folder}/metadata/[^/]+\.npy"))
+    root, labels = max((_root(match) for match, _, _ in files), key=len, default=""), {}
+    for _, name, content in (file for file in files if _root(file[0]) == root):
         with reading(name):
             # The archive's are plain text despite their names. Only the generator itself writes arrays.
             if content.startswith(np.lib.format.MAGIC_PREFIX):
@@ -61,4 +73,4 @@ def _labels(source: Path, folder: str) -> dict[str, int]:
                 labels[f"{fields[0]}/{fields[1]}"] = read_label(name, number, fields[3], 2)
     if not labels:
         raise Damaged(source, f"it has no {folder}/metadata/*.npy, which hold the labels")
-    return labels
+    return root, labels

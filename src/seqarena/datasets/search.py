@@ -18,7 +18,8 @@ class Found:
 
 def in_data_dir(data_dir: Path, data_set: DataSet, part: str) -> Iterator[Found]:
     """Loose files first, then archives."""
-    places = [top / sub for top in (data_dir / data_set.folder, data_dir) for sub in ("", *data_set.subfolders)]
+    subfolders = ("", *data_set.subfolders)[:: -1 if data_set.innermost_first else 1]
+    places = [top / sub for top in (data_dir / data_set.folder, data_dir) for sub in subfolders]
     forms = data_set.parts[part].forms
     # Parquet files have the same bare names everywhere, so those count only in a folder that serves nothing else.
     own_folder = None if any(data_set.tasks.values()) else data_set.folder

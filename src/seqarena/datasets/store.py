@@ -66,7 +66,9 @@ class DataStore:
     def locate_here(self, name: str, split: str) -> Files | None:
         data_set, part = _part(name, split)
         for found in self.search(data_set, part):
-            paths = unpack(self.cache, data_set.name, found.paths[0], found.members) if found.members else found.paths
+            paths: tuple[Path, ...] | None = found.paths
+            if found.members:
+                paths = unpack(self.cache, data_set.name, found.paths[0], found.members, data_set.innermost_first)
             if paths:
                 generated = (found.paths[0].parent / GENERATED_MARK).is_file()
                 return Files(data_set.name, paths, data_set.parts[part], generated)

@@ -47,6 +47,8 @@ class DataSet:
     """Each task that reads the data set, with the prefix of the parts that it reads."""
     subfolders: tuple[str, ...] = ()
     """Where unpacking the archive, or another tool, leaves the files."""
+    innermost_first: bool = False
+    """Whether a copy in a deeper folder wins, where the archive also holds a truncated one further out."""
     samples: tuple[str, ...] = ()
     """Names of known samples, which serve only until the whole has been fetched."""
     by_hand: str = ""
@@ -75,10 +77,13 @@ def official_names(form: Form) -> list[str]:
     return [spellings.partition("|")[0] for spellings in form]
 
 
+HUB = "https://huggingface.co"
+
+
 def on_hub(
     repository: str, file: str, checksum: str | None = None, size: int | None = None, revision: str = "main"
 ) -> Download:
-    return Download(file, (f"https://huggingface.co/datasets/{repository}/resolve/{revision}/{file}",), checksum, size)
+    return Download(file, (f"{HUB}/datasets/{repository}/resolve/{revision}/{file}",), checksum, size)
 
 
 def shards(folder: str, split: str, count: int = 1) -> Form:

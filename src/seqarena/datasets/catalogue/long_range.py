@@ -18,6 +18,7 @@ LRA = DataSet(
     name="lra",
     folder="lra",
     subfolders=("lra_release", "lra_release/lra_release"),
+    innermost_first=True,
     licence="Not stated for the data",
     citation="Tay et al. (2021), Long Range Arena: a benchmark for efficient Transformers",
     tasks={
