@@ -1,6 +1,7 @@
 """Downloads, from a server that each test starts on the loopback interface."""
 
 import hashlib
+import importlib
 import socket
 import sys
 import threading
@@ -15,7 +16,7 @@ from seqarena.api.data import data
 from seqarena.core.errors import InputError
 from seqarena.datasets import download
 from seqarena.datasets.catalogue import CATALOGUE
-from seqarena.datasets.catalogue.entry import Download
+from seqarena.datasets.catalogue.entry import Download, on_hub
 from seqarena.datasets.corpora import load_text
 from seqarena.datasets.store import DataStore
 
@@ -34,6 +35,7 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         start = int(self.headers.get("Range", "bytes=0-").removeprefix("bytes=").rstrip("-"))
         self.server.requests.append((self.path, start))
+        self.server.tokens.append((self.headers["Host"], self.headers["Authorization"]))
         script = self.server.scripts.get(self.path, [reply(404)])
         answer = script.pop(0) if len(script) > 1 else script[0]
         status, body, headers = answer.status, answer.body, dict(answer.headers)
@@ -56,7 +58,7 @@ class Handler(BaseHTTPRequestHandler):
 def server(monkeypatch):
     """Leaves WikiText-103's test split as the whole catalogue, with two sources on this server."""
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.scripts, server.requests, server.waits = {}, [], []
+        server.scripts, server.requests, server.waits, server.tokens = {}, [], [], []
         server.url = f"http://127.0.0.1:{server.server_port}"
         wikitext = CATALOGUE["wikitext-103"]
         for name in list(CATALOGUE):
@@ -221,3 +223,38 @@ def test_a_sample_serves_until_the_whole_is_fetched(server, tmp_path, monkeypatc
     assert text(tmp_path) == " line \n"
     data("fetch", "wikitext-103", data_dir=tmp_path)
     assert text(tmp_path) == TEXT
+
+
+@pytest.fixture
+def mirror(server):
+    """Makes the server the hub's mirror. The hub's library reads its settings when it is imported."""
+    constants = pytest.importorskip("huggingface_hub.constants")
+    server.publish(on_hub("some/one", "wiki.test.tokens"))
+    usual = {"HF_ENDPOINT": f"{server.url}/", "HF_TOKEN": "made-up", "HF_HUB_DISABLE_IMPLICIT_TOKEN": "0"}
+    with pytest.MonkeyPatch.context() as patch:
+
+        def configure(offline):
+            for name, value in (usual | {"HF_HUB_OFFLINE": str(int(offline)), "no_proxy": "*"}).items():
+                patch.setenv(name, value)
+            assert server.url == importlib.reload(constants).ENDPOINT
+
+        yield configure
+    importlib.reload(constants)
+
+
+def test_the_hub_s_token_goes_to_its_mirror_and_to_no_other_host(server, mirror):
+    mirror(offline=False)
+    path, elsewhere = "/datasets/some/one/resolve/main/wiki.test.tokens", f"localhost:{server.server_port}"
+    server.scripts = {path: [reply(302, b"", Location=f"http://{elsewhere}/stored")], "/stored": [reply()]}
+    assert load_text(DataStore(), "wikitext-103", "test").text == TEXT
+    assert server.tokens == [(server.url.removeprefix("http://"), "Bearer made-up"), (elsewhere, None)]
+
+
+def test_the_hub_s_offline_mode_forbids_the_hub_alone(server, mirror):
+    mirror(offline=True)
+    with pytest.raises(InputError, match="HF_HUB_OFFLINE forbids"):
+        DataStore().locate("wikitext-103", "test")
+    server.publish(server.file)
+    server.scripts = {"/first": [reply()]}
+    DataStore().locate("wikitext-103", "test")
+    assert server.tokens == [(server.url.removeprefix("http://"), None)]

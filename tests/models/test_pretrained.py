@@ -141,3 +141,12 @@ def test_gpt2_on_the_first_lambada_passages(real_data, here):
     ]
     assert (scored["metrics"]["accuracy"], scored["partial"]) == (74 / 200, True)
     assert scored["metrics"]["perplexity"] == pytest.approx(35.74, abs=0.005)
+
+
+def test_transformers_is_never_asked_for_safetensors_that_are_absent(saved, here, tiny_data, monkeypatch):
+    """For a model on the hub, it would have them made in a public pull request."""
+    shutil.copytree(saved[0], here / "pickled")
+    (here / "pickled" / "model.safetensors").rename(here / "pickled" / "pytorch_model.bin")
+    monkeypatch.setattr(transformers.AutoModelForCausalLM, "from_pretrained", lambda *_, **__: pytest.fail("asked"))
+    with pytest.raises(seqarena.InputError, match=r"no safetensors weights.*save_pretrained"):
+        seqarena.eval("hf:pickled", "ptb-word", data_dir=tiny_data)

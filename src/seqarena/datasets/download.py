@@ -3,19 +3,22 @@
 import os
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 import requests
 from urllib3.exceptions import HTTPError, MaxRetryError
 
 from seqarena.core.console import note, progress
+from seqarena.core.errors import InputError
 from seqarena.core.version import __version__
+from seqarena.datasets import hub
 from seqarena.datasets.catalogue.entry import Download
 from seqarena.datasets.prepared import writing
 from seqarena.datasets.reading import checksum_of
 
 RETRY_WAITS = (1.0, 2.0, 4.0)
 _LONGEST_WAIT = 60
-_CONNECT_SECONDS, _READ_SECONDS = 3.05, 30
+_TIMEOUTS = 3.05, 30  # seconds to connect, and to read
 _BLOCK_BYTES = 1 << 16
 _SIGNATURES = {".zip": b"PK", ".gz": b"\x1f\x8b", ".tgz": b"\x1f\x8b", ".parquet": b"PAR1"}
 
@@ -32,6 +35,11 @@ class _Setback(DownloadFailed):
         self.wait = wait
 
 
+class _Address(NamedTuple):
+    url: str
+    credentials: dict[str, str]
+
+
 def download(source: Download, cache: Path, target: Path) -> None:
     with writing(cache, target):
         if target.is_file() and flaw(source, target) is None:  # another process was quicker
@@ -43,9 +51,11 @@ def download(source: Download, cache: Path, target: Path) -> None:
             partial.unlink(missing_ok=True)
         failures = []
         for url in source.urls:
-            note(f"Downloading {url}")
             try:
-                _fetch(source, url, partial)
+                address = _address(url)
+                url = address.url
+                note(f"Downloading {url}")
+                _fetch(source, address, partial)
             except DownloadFailed as failure:
                 failures.append(f"{url}: {failure}")
             except OSError:
@@ -56,6 +66,13 @@ def download(source: Download, cache: Path, target: Path) -> None:
                 return
         partial.unlink(missing_ok=True)
         raise DownloadFailed("; ".join(failures))
+
+
+def _address(url: str) -> _Address:
+    try:
+        return _Address(*hub.locate(url))
+    except InputError as error:
+        raise DownloadFailed(str(error)) from None
 
 
 def flaw(source: Download, path: Path) -> str | None:
@@ -69,21 +86,21 @@ def flaw(source: Download, path: Path) -> str | None:
         return None if file.read(4).startswith(_SIGNATURES.get(suffix, b"")) else f"not a {suffix} file"
 
 
-def _fetch(source: Download, url: str, partial: Path) -> None:
+def _fetch(source: Download, address: _Address, partial: Path) -> None:
     inherited = _size(partial) > 0
-    _transfer_with_retries(source, url, partial)
+    _transfer_with_retries(source, address, partial)
     if problem := flaw(source, partial):
         partial.unlink()
         if not inherited:
             raise DownloadFailed(problem)
-        _fetch(source, url, partial)  # the fault may lie in the bytes that were there before
+        _fetch(source, address, partial)  # the fault may lie in the bytes that were there before
 
 
-def _transfer_with_retries(source: Download, url: str, partial: Path) -> None:
+def _transfer_with_retries(source: Download, address: _Address, partial: Path) -> None:
     waits, furthest, flowing = iter(RETRY_WAITS), _size(partial), False
     while True:
         try:
-            _transfer(source, url, partial, flowing)
+            _transfer(source, address, partial, flowing)
             return
         except _Setback as setback:
             if _size(partial) > furthest:  # attempts that get further are free
@@ -95,14 +112,14 @@ def _transfer_with_retries(source: Download, url: str, partial: Path) -> None:
             time.sleep(max(wait, setback.wait))
 
 
-def _transfer(source: Download, url: str, partial: Path, flowing: bool) -> None:
+def _transfer(source: Download, address: _Address, partial: Path, flowing: bool) -> None:
     """One request for what `partial` still lacks. `flowing` says that this source has already sent something."""
     start = _size(partial)
-    headers = {"User-Agent": f"seqarena/{__version__}", "Accept-Encoding": "identity"}
+    headers = {"User-Agent": f"seqarena/{__version__}", "Accept-Encoding": "identity"} | address.credentials
     if start:
         headers["Range"] = f"bytes={start}-"
     try:
-        with requests.get(url, headers=headers, stream=True, timeout=(_CONNECT_SECONDS, _READ_SECONDS)) as response:
+        with requests.get(address.url, headers=headers, stream=True, timeout=_TIMEOUTS) as response:
             status = response.status_code
             continues = status == 206 and response.headers.get("Content-Range", "").startswith(f"bytes {start}-")
             if start and status in (206, 416) and not continues:

@@ -6,7 +6,7 @@ from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -23,6 +23,7 @@ from seqarena.core.settings import Settings
 from seqarena.core.signature import Signature
 
 Logits = Float[Tensor, "target size"]
+_WEIGHTS = ("model.safetensors", "model.safetensors.index.json")
 
 
 @dataclass(frozen=True)
@@ -77,6 +78,16 @@ class HubSource:
             transformers.logging.set_verbosity(verbosity)
 
     def model(self, auto_class: str, what: str) -> Loaded:
+        with self.opening(what) as transformers:
+            transformers.AutoConfig.from_pretrained(self.location, trust_remote_code=False)  # for a wrong name's error
+            # Asked for safetensors that a repository lacks, transformers has a service open a pull request there.
+            look = partial(transformers.utils.cached_file, self.location, _raise_exceptions_for_missing_entries=False)
+            has_weights = any(map(look, _WEIGHTS))
+        if not has_weights:
+            raise InputError(
+                f"{self.name} could not be loaded: it has no safetensors weights, and other formats can run code. If "
+                "you trust it, load it with transformers, call save_pretrained, and name that folder: hf:./FOLDER."
+            )
         with self.opening(what) as transformers:
             model, report = getattr(transformers, auto_class).from_pretrained(
                 self.location,
