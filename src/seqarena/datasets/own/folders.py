@@ -28,11 +28,16 @@ def visible(folder: Path) -> list[Path]:
         return sorted(entry for entry in folder.iterdir() if not entry.name.startswith(_HIDDEN))
 
 
+def splits_in(file: Path) -> set[str]:
+    """Those that its name speaks of."""
+    return {SPLIT_NAMES[word] for word in re.split(r"[\W_]+", file.name.lower()) if word in SPLIT_NAMES}
+
+
 def files_by_split(folder: Path, suffixes: Collection[str]) -> dict[str, Path]:
     """Such as train.csv and test.csv. Empty unless training and another split have one file each."""
     found: dict[str, list[Path]] = {}
     for file in visible(folder):
-        splits = {SPLIT_NAMES[word] for word in re.split(r"[\W_]+", file.name.lower()) if word in SPLIT_NAMES}
+        splits = splits_in(file)
         if len(splits) == 1 and suffix_of(file) in suffixes:
             found.setdefault(splits.pop(), []).append(file)
     if "train" not in found or len(found) < 2 or any(len(files) > 1 for files in found.values()):

@@ -3,7 +3,7 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
@@ -72,8 +72,24 @@ def _layout(rows: Rows, separator: str, known: Known) -> Layout | None:
         column = (cells[place].lower() for _, cells in rows if place < len(cells))
         return is_figure(cell) or (cell.lower() in _ANSWERS and sum(other in _ANSWERS for other in column) > 1)
 
+    def recurs(cells: list[str], place: int) -> bool:
+        """In another row. The same row again is a header that was repeated."""
+        others = (other for _, other in rows if [other[0].lstrip("\ufeff"), *other[1:]] != cells)
+        return any(other[place : place + 1] == [cells[place]] for other in others)
+
+    def is_data(cells: list[str], usual: list[int]) -> bool:
+        """A word of the data may be one that is looked for, as "gold" is in a file of tagged words."""
+        first = rows[0][1]
+        if len(cells) < 2 or _heads_figures(cells, [row for _, row in rows]):
+            return False
+        if cells is first or len(cells) != len(first):
+            return all(recurs(cells, place) for place in usual)
+        return any(cell and recurs(cells, place) and recurs(first, place) for place, cell in enumerate(cells[:1000]))
+
     def recognised(cells: list[str]) -> int:
-        return sum(known(key_of(cell)) and not is_value(cell, place) for place, cell in enumerate(cells[:1000]) if cell)
+        usual = [place for place, cell in enumerate(cells[:1000]) if cell and known(key_of(cell))]
+        count = sum(not is_value(cells[place], place) for place in usual)
+        return 0 if count and is_data(cells, usual) else count
 
     # Later rows first, so that a tie between a title's shape and the data's goes to the data.
     usual = Counter(filled(cells) for _, cells in reversed(rows)).most_common(1)[0][0]
@@ -110,9 +126,17 @@ def _is_header(first: list[str], below: list[list[str]]) -> bool:
     named = [cell for cell in first if cell]
     if len(first) > 1 and named == [str(number) for number in range(len(named))]:
         return len(named) > 2 or not first[0] or any("." in cell for cells in below for cell in cells)  # from pandas
-    columns = [[cells[place] for cells in below if place < len(cells)] for place in range(len(first))]
-    pairs = list(zip(first, columns, strict=True))
-    if any(cell and not is_figure(cell) and 2 * sum(map(is_figure, column)) > len(column) for cell, column in pairs):
+    if _heads_figures(first, below):
         return True
-    repeated = any(cell in column for cell, column in pairs if cell)
+    repeated = any(cell in column for cell, column in _columns(first, below) if cell)
     return len(first) > 1 and not repeated and not any(map(is_figure, named))
+
+
+def _columns(first: list[str], below: list[list[str]]) -> Iterator[tuple[str, list[str]]]:
+    return ((cell, [cells[place] for cells in below if place < len(cells)]) for place, cell in enumerate(first))
+
+
+def _heads_figures(first: list[str], below: list[list[str]]) -> bool:
+    """Whether a word stands over a column of figures."""
+    words = ((cell, column) for cell, column in _columns(first, below) if cell and not is_figure(cell))
+    return any(2 * sum(map(is_figure, column)) > len(column) for _, column in words)

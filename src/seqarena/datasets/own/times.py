@@ -50,6 +50,19 @@ def are_clocks(seconds: Float64[ndarray, " row"]) -> bool:
     return bool(_seconds(datetime(1900, 1, 1)) <= seconds.min() and seconds.max() < _seconds(datetime(1900, 1, 2)))
 
 
+def _parsers() -> list[Parser]:
+    return [_iso, *(partial(_formatted, form) for form in _FORMATS)]
+
+
+def holds_times(table: Table, column: str) -> bool:
+    """Whether its first cells are dates or times of day, written out."""
+    cells = [] if holds_numbers(table, column) else list(dict.fromkeys(map(str, table.sample(column))))[:20]
+    for parser in _parsers() if len(cells) > 1 else ():
+        with suppress(ValueError):
+            return all(parser(cell.strip()) for cell in cells)
+    return False
+
+
 def read_times(table: Table, column: str) -> tuple[Float64[ndarray, " row"], bool]:
     """Each row's time, and whether those are dates, which different series share."""
     if holds_numbers(table, column):
@@ -60,8 +73,7 @@ def read_times(table: Table, column: str) -> tuple[Float64[ndarray, " row"], boo
     cells = table.read({"time": texts(column)})["time"].values.tolist()
     distinct = list(dict.fromkeys(cells))
     readings, furthest = [], 0
-    parsers: list[Parser] = [_iso, *(partial(_formatted, form) for form in _FORMATS)]
-    for parser in parsers:
+    for parser in _parsers():
         seconds: list[float] = []
         with suppress(ValueError):
             seconds.extend(_seconds(parser(text)) for text in distinct)
