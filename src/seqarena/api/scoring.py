@@ -45,7 +45,7 @@ def score(
     `against` one that holds rival predictions for a paired test. `kind` is "labels", "probabilities", "logits",
     "log-probabilities" or "losses". A task's score is filed in `out` ("runs") under `name`, for reports.
     """
-    from seqarena.scoring.request import Request, read_metrics
+    from seqarena.scoring.request import Request, read_classes, read_metrics
 
     if bool(metric) == (task is not None):
         raise InputError("Give either --metric NAME, to score against your own targets, or --task TASK.")
@@ -58,7 +58,7 @@ def score(
         if value is not None:
             need = "--task" if task is None else "--metric"
             raise InputError(f"--{option} would have no effect: it needs {need}. Leave it out.")
-    labels = classes.split(",") if isinstance(classes, str) else classes
+    labels = read_classes(classes) if isinstance(classes, str) else classes
     request = Request(
         _path(file), read_metrics(metric) if metric else (), None if targets is None else _path(targets),
         None if against is None else _path(against), prediction, target, id, kind, by,

@@ -37,6 +37,9 @@ class Predictions:
         self.beside_answers = bool(plain and self.scores)
         either = plain or self.scores
         assert either is not None
+        if sheet is truth.sheet and set(either.columns) & set(truth.columns):
+            raise InputError(f"In {sheet.path}, the predictions and the targets are one column. Name another for each.")
+        sheet.taken |= {column for source in (plain, self.scores) if source for column in source.columns}
         if "values" in self.needs:
             truth.want("values")
             truth.want("values", sheet, either.columns, "answer")
@@ -124,6 +127,8 @@ class Predictions:
             row = said.row_of(int((said.values == self.truth.labels.codes[fractions[0]]).argmax()))
             fix = "If these are probabilities or logits, say which with --kind; if they are labels, give --kind labels."
             raise self.sheet.problem(row, "answer labels", "holds {cell}, which is not one of the targets' labels", fix)
+        if not told and strays and true.values.shape == said.values.shape:
+            self._require_same_labels(true, said, expected, given)
         _warn_of_spellings(strays, given, expected)
         if not told and "labels" in self.needs and self._is_one_hot(true) and self._is_one_hot(said):
             cause = "holds lists with a single 1, which may be one label each, or a label for each position"
@@ -136,6 +141,20 @@ class Predictions:
         ranks = np.arange(len(said.values)) - np.repeat(said.starts, said.sizes)
         top5 = said.sums((said.values == np.repeat(true.values, said.sizes)) & (ranks < 5)) > 0
         return self._labelled(true, said.values[said.starts]) | {"top5": top5}
+
+    def _require_same_labels(self, true: Column, said: Column, expected: set[str], given: Sequence[str]) -> None:
+        """Answers that are spelt or numbered in another way would all count as wrong."""
+        values = np.array([np.nan if (n := as_number(name)) is None else n for name in self.truth.labels.names])
+        ours, theirs, right = values[true.values], values[said.values], (true.values == said.values).sum()
+        if {ours.min(), theirs.min()} == {0, 1} and (ours - ours.min() == theirs - theirs.min()).sum() > right:
+            cause = f"the answers seem to count from {theirs.min():.0f}, and the targets from {ours.min():.0f}"
+        elif expected.isdisjoint(given) and len(given) > 1:
+            cause = f"no answer is any of the targets' labels: one is '{given[0]}', and one target '{min(expected)}'"
+        else:
+            return
+        raise InputError(
+            f"In {self.sheet.path}, {cause}. Write both alike, or give --kind labels to compare them as they are."
+        )
 
     def _is_one_hot(self, column: Column) -> bool:
         if (column.size or 1) == 1 or set(self.truth.names_in(column.values)) != {"0", "1"}:

@@ -1,5 +1,6 @@
 """What a user asked `score` for, and the limits on it."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -49,6 +50,13 @@ class Request:
         for option, need in needs.items():
             if getattr(self, option) is not None and option not in self.used:
                 raise InputError(f"--{option} would have no effect: it needs {need}. Leave it out.")
+
+
+def read_classes(given: str) -> list[str]:
+    """With commas, or as a range of numbers such as 1..10."""
+    if ends := re.fullmatch(r"(\d{1,6})\.\.(\d{1,6})", given.strip()):
+        return [str(number) for number in range(int(ends[1]), int(ends[2]) + 1)]
+    return given.split(",")
 
 
 def read_metrics(given: str | Sequence[str]) -> list[str]:

@@ -7,13 +7,14 @@ import numpy as np
 from jaxtyping import Int64
 from numpy import ndarray
 
-from seqarena.core.console import warn
 from seqarena.core.errors import InputError
 from seqarena.datasets.own import names
 from seqarena.datasets.own.column import Column
+from seqarena.datasets.own.formats import TAGGED_WORDS, refuse_known_format
 from seqarena.datasets.own.labels import Labels, first_missing, keys
 from seqarena.datasets.own.opening import open_table
 from seqarena.datasets.own.table import Reader, key_of
+from seqarena.scoring.joining import join
 from seqarena.scoring.sources import is_prediction
 
 
@@ -22,6 +23,7 @@ class Sheet:
         """`named` are the columns that the user named, which help to find the header."""
         wanted = {key_of(part) for name in (*named, id_column) if name for part in (name, *name.split(","))}
         wanted |= {*names.ID, *names.TARGET}
+        refuse_known_format(path, "Save it as CSV, JSON Lines or NumPy arrays.", allowed=TAGGED_WORDS)
         self.table = open_table(path, lambda key: key in wanted or is_prediction(key))
         self.path = path
         self.id = self.table.named(id_column, "--id") if id_column else self.table.find(names.ID, "--id")
@@ -30,6 +32,8 @@ class Sheet:
         self._readers: dict[str, Reader] = {"id": keys(self.id)} if self.id else {}
         self._columns: dict[str, Column] = {}
         self.size = 0
+        self.taken: set[str] = set()
+        """The columns of predictions and targets, which never join two files."""
 
     def columns(self, given: str, option: str) -> list[str]:
         """One name, or several with commas between them."""
@@ -86,7 +90,7 @@ class Sheet:
                     f"{self.path} has {self.size:,} rows and {targets.path} has {targets.size:,}. Give one prediction "
                     "for each target, with an id column in both files."
                 )
-            warn(f"{self.path.name} and {targets.path.name} do not both have ids, so rows are matched by their order.")
+            self.order = join(self.table, targets.table, self.taken, targets.taken)
         elif not np.array_equal(self["id"].values, targets["id"].values):
             self.order = self._order(targets)
         self.forget("id")

@@ -44,6 +44,7 @@ class Truth:
     def __init__(self, sheet: Sheet, columns: list[str], request: Request) -> None:
         self.sheet, self.columns, self.request = sheet, columns, request
         self.labels, self.symbols = Labels(), Labels()
+        sheet.taken |= set(columns)
 
     def want(self, form: str, sheet: Sheet | None = None, columns: Sequence[str] = (), name: str = "target") -> None:
         """Have the targets, or another column, read as values, labels, outputs or symbols."""

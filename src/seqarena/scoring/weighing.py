@@ -7,6 +7,7 @@ import numpy as np
 from jaxtyping import Int
 from numpy import ndarray
 
+from seqarena.core.errors import InputError
 from seqarena.datasets.own.column import Column
 from seqarena.scoring.scores import Matrix, Scores
 from seqarena.scoring.sources import LOGARITHMS, LOGITS, LOSSES, PROBABILITIES
@@ -46,7 +47,24 @@ def weigh(scores: Scores, truth: Truth, with_loss: bool, beside_answers: bool) -
         cause = f"holds {column.sizes[row]:,} numbers where {true.sizes[row] * max(count, 1):,} were expected"
         fix = "Give one for each class, or for a text's tokens, their log-probabilities with --kind log-probabilities."
         raise scores.problem(row, cause, fix)
-    return _over_classes(scores, *truth.as_classes(count, scores.source), with_loss)
+    found = _over_classes(scores, *truth.as_classes(count, scores.source), with_loss)
+    if truth.request.classes is None:
+        _require_counted_from_zero(scores, found)
+    return found
+
+
+def _require_counted_from_zero(scores: Scores, found: Weighed) -> None:
+    """Without a target 0, the labels may count from 1, as in MATLAB and R, unless the answers show otherwise."""
+    assert found.true is not None
+    assert found.said is not None
+    count, true = len(found.classes), found.true.values
+    if scores.source.classes or list(found.classes) != list(map(str, range(count))) or true.min() == 0:
+        return
+    if (found.said == true).sum() <= 2 * (found.said + 1 == true).sum():
+        raise InputError(
+            f"In {scores.sheet.path}, no target is 0, so the first of the {count:,} scores may belong to the label 0 "
+            f"or to the label 1. Say which, with --classes 0..{count - 1} or --classes 1..{count}."
+        )
 
 
 def _of_targets(scores: Scores, truth: Truth) -> Weighed:
