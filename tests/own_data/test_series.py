@@ -114,25 +114,26 @@ def test_the_target_is_no_input_at_its_own_step():
         (noise(60), np.roll(noise(60), -1), "next-step"),
     ],
 )
-def test_a_copy_of_the_target_among_the_inputs_is_warned_of(target, copy, goal):
-    warnings = warned(opened(write("a.csv", copy=copy, other=noise(60, seed=1), target=target), goal=goal))
-    assert "'copy' gives the target away" in warnings
-    assert "other" not in warnings
+def test_a_copy_of_the_target_is_no_input_unless_it_is_named(target, copy, goal):
+    write("a.csv", copy=copy, other=noise(60, seed=1), target=target)
+    for task, is_read in ((opened("a.csv", goal=goal), False), (opened("a.csv", goal=goal, inputs="copy,other"), True)):
+        assert ("copy" in task.data.features, "other" in task.data.features) == (is_read, True)
+        assert "'copy' gives the target away" in warned(task)
+        assert "other" not in warned(task)
 
 
 def test_duplicates_across_splits_are_counted():
     x = noise(30, 6)
     np.savez("a.npz", x_train=x[:20], y_train=noise(20), x_test=x[17:], y_test=noise(13))
     assert "3 of the 13 test sequences (23.1%) are duplicates" in warned(opened("a.npz"))
-    assert "9 of the 60 test stretches" in warned(opened(write("a.csv", value=np.r_[noise(360), noise(40)])))
+    assert "40 of the 60 test steps" in warned(opened(write("a.csv", value=np.r_[noise(360), noise(40)])))
 
 
 @pytest.mark.parametrize(
     ("columns", "warning"),
     [
         ({"date": np.delete(days(41), 9)}, "1 steps follow a longer gap in 'date'"),
-        ({"city": ["Bern"] * 20 + ["Rome"] * 20}, "differ in 'city' are read as one series"),
-        ({"series": ["Bern"] * 20 + ["bern"] * 20}, "'Bern' and 'bern' count as two sequences"),
+        ({"sky": np.where(noise(40, seed=1) > 0, "sun", "rain")}, "differ in 'sky' are read as one series"),
         ({"profit": [f"({n}.5)" for n in range(39)] + ["1.5"]}, "'profit' is left out"),
     ],
 )

@@ -39,7 +39,7 @@ def test_a_text_s_own_test_file_is_kept_and_checked_for_duplicates():
     write_lines("book/train.txt", sentences(40))
     write_lines("book/test.txt", sentences(2) + sentences(3, seed=1))
     task = opened("book", unit="word")
-    assert task.size("test") == 5 * 8
+    assert [task.size(name) for name in ("test", "test/copies=included")] == [3 * 8, 5 * 8]
     assert "2 of the 5 test longer lines" in warned(task)
     write_lines("book/test.txt", [])
     Path("book/test.txt").rename("book/valid.txt")
@@ -63,13 +63,13 @@ def test_labelled_texts_are_the_same_as_csv_and_json_lines_and_labels_stay_as_ty
 
 
 def test_dated_texts_are_split_by_time_and_their_pieces_come_from_training():
-    texts = [*sentences(28), *["жук жук жук"] * 11, sentences(1)[0].upper()]
+    texts = [*sentences(28), *["жук " * count + "жук" for count in range(1, 12)], sentences(1)[0].upper()]
     task = opened(write("a.csv", date=days(40), text=texts, label=LABELS))
-    assert [row[0] for row in task.texts("test").rows] == texts[34:]
+    assert [row[0] for row in task.texts("test").rows] == texts[34:39]
     pieces = json.dumps(task.fitted(), ensure_ascii=False)
     assert "film" in pieces
     assert "ж" not in pieces
-    assert "6 of the 6 test texts" in warned(task)
+    assert "1 of the 6 test texts" in warned(task)
 
 
 def test_one_user_s_texts_stay_within_one_split():
@@ -80,7 +80,9 @@ def test_one_user_s_texts_stay_within_one_split():
 
 @pytest.mark.parametrize("slip", ["Positive", "positive.", "ｐｏｓｉｔｉｖｅ"])
 def test_a_label_in_two_spellings_is_warned_of(slip):
-    assert "count as two labels" in warned(opened(write("a.csv", text=sentences(40), label=[slip, *LABELS[1:]])))
+    with pytest.raises(InputError, match=r"count as two labels.*task.spellings=different"):
+        opened(write("a.csv", text=sentences(40), label=[slip, *LABELS[1:]]))
+    assert slip in opened("a.csv", spellings="different").data.classes
 
 
 def test_stars_may_be_labels_or_amounts():

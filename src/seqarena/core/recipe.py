@@ -58,7 +58,9 @@ class Recipe(Settings):
     validations: PositiveInt = 20
     """How many times, evenly spaced, validation is scored. The best of them is kept."""
     valid_limit: PositiveInt | None = None
-    """Validate on the first examples only. The test split is not affected."""
+    """Validate on a fixed sample of this many examples. The test split is not affected."""
+    valid_sample: Annotated[Literal["spread", "first"] | None, ADDED] = None
+    """first takes that sample from the split's start; otherwise it is spread over the whole."""
     precision: Annotated[Literal["fp32", "bf16"], ADDED] = "fp32"
     """bf16 trains under autocast. The weights stay in fp32, and so does all scoring."""
     accumulate: Annotated[int, ADDED] = Field(1, ge=1, le=65_536)
@@ -91,6 +93,8 @@ class Recipe(Settings):
             inactive["steps"] = "train.seconds=none"
         if self.optimizer not in ("adamw", "adamax"):
             inactive["beta2"] = "train.optimizer=adamw or adamax"
+        if self.valid_limit is None:
+            inactive["valid_sample"] = "train.valid_limit"
         if self.optimizer == "sgd":
             inactive["eps"] = "another optimiser than sgd"
         if self.curriculum is None:

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Protocol, Self
 
 from jaxtyping import Float32, Int64, UInt8
 from numpy import ndarray
@@ -43,6 +43,7 @@ class PairTokenizer(Protocol):
     size: int
     mask: int | None
     """The token that hides another."""
+    unknown: int | None
     description: str
 
     def pieces(self, words: Sequence[str]) -> Sequence[Sequence[int]]:
@@ -167,6 +168,10 @@ class Task(ABC, Generic[S]):
 
     def examples_in(self, batch: Batch) -> int:
         return len(batch.inputs)
+
+    def sampled(self, split: str, limit: int | None) -> Self:
+        """The task, with `limit` counting a fixed sample of the whole split. Itself, if the first are such a sample."""
+        return self
 
     def count(self, batch: Batch) -> int:
         """What a result's `count` counts."""

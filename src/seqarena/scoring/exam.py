@@ -24,6 +24,7 @@ from seqarena.presets.overrides import Flat, merge, section
 from seqarena.tasks.lambada import Lambada
 from seqarena.tasks.language import LanguageModelling
 from seqarena.tasks.lookup import FoundTask, TaskName, find_task
+from seqarena.tasks.own.splitting import WITH_COPIES
 
 BATCH_SIZE = 64
 
@@ -55,8 +56,9 @@ class Exam:
 
     @cached_property
     def sets(self) -> Sequence[str]:
-        """Less those that score a stream's tokens again with a shorter context, which only a live model can do."""
-        return (self.split,) if self.is_stream else self.task.eval_sets(self.split, self.limit)
+        """Less those that score the same targets again: with a shorter context, or beside copies of training's."""
+        names = (self.split,) if self.is_stream else self.task.eval_sets(self.split, self.limit)
+        return [name for name in names if not name.endswith(WITH_COPIES)]
 
     @cached_property
     def mark(self) -> str:

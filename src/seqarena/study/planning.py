@@ -114,6 +114,9 @@ def plan_run(
         for split in ("train", "valid", scope.split):
             task.provenance(split)
         task.size(scope.split)  # a split may exist and yet have nothing to score
+        if recipe.valid_sample is None and task.sampled("valid", recipe.valid_limit) is not task:
+            # Recorded, so that a stored run that selected on the first examples is not taken for this one.
+            recipe = recipe.model_copy(update={"valid_sample": "spread"})
     signature = task.signature
     architecture.require_suited_to(signature)
 

@@ -111,9 +111,9 @@ def _plan_from_run(
     architecture, built_for = source.architecture, source.signature
     found = source.found
     if task_name not in (None, source.stand_in):  # another file is read as the run's was
-        found = find_task(task_name, (spec.task.settings if found.path else {}) | changes)
+        found = find_task(task_name, (source.task_settings if found.path else {}) | changes)
     same_kind = found.kind is source.found.kind or found == source.found
-    values = spec.task.settings if same_kind else _task_defaults(found, record.preset, architecture)
+    values = source.task_settings if same_kind else _task_defaults(found, record.preset, architecture)
     if not source.shares_symbols_with(found):
         raise _mismatch(run, found.name)
     task = make_task(found, values | found.kind.implied(changes) | changes, architecture, scope, source.fitted)
@@ -121,6 +121,7 @@ def _plan_from_run(
     units = (source.fitted or {}).get("targets")
     if ends(task.signature) != ends(built_for) or (units and units != task.fitted().get("targets")):
         raise _mismatch(run, found.name)
+    task = source.unseen_part(task, scope.split)
     settings = parse_settings(architecture.fields(built_for), spec.model.settings, "model")
     recipe = parse_settings(Recipe, spec.train | section(asked, "train"), "train")
     with vetting.blaming(architecture, task.signature):

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from seqarena.core.console import note, relayed, warn
 from seqarena.core.errors import InputError
 from seqarena.core.predictor import Architecture, Predictor
 from seqarena.core.registry import MODELS, TASKS
@@ -16,7 +17,8 @@ from seqarena.models.lookup import find_architecture
 from seqarena.runs.folder import StoredRun
 from seqarena.runs.tensors import hash_tensors, load_tensors
 from seqarena.study.request import Model, Scope
-from seqarena.tasks.lookup import FoundTask, find_task
+from seqarena.tasks.lookup import FoundTask, data_path, find_task
+from seqarena.tasks.own.base import FromDataset
 from seqarena.tasks.own.duplicates import Hashed
 
 _FREE_AFTERWARDS = ("dropout", "lr", "pooling", "labels", "drop_path")  # endings of fields that shape no weight
@@ -53,6 +55,8 @@ class Reopened:
         self.run, self.fitted = run, run.folder.read_fitted()
         self.stand_in = None
         """The `task` that was given, if it took the place of the run's own."""
+        self.task_settings = spec.task.settings
+        """The fields under which the task gives the data that the run was trained on."""
         if spec.task.name in TASKS:
             self._build(find_task(spec.task.name), scope, model)
         elif (fault := self._open_own(record.task_reference, scope, model)) is not None:
@@ -69,21 +73,47 @@ class Reopened:
             )
         self.found = found
         self.architecture = self._same_architecture(model)
-        self.task = make_task(found, self.run.record.spec.task.settings, self.architecture, scope, self.fitted)
+        self.task = make_task(found, self.task_settings, self.architecture, scope, self.fitted)
 
     def _open_own(self, name: Any, scope: Scope, model: Model | None) -> str | None:
-        """What is wrong, if anything. Changed data is split anew, which could put training examples into the test."""
+        """What is wrong, if anything. A run may be from before the rules of reading and splitting changed."""
+        self.task_settings, notes = self.run.record.spec.task.settings, list[str]()
+        with relayed(notes.append, lambda bar: None):  # of a reading that may not be the run's
+            fault = self._try_own(name, scope, model)
+        if fault is None:
+            for message in notes:
+                note(message)
+        elif data_path(name) and "rules" not in self.task_settings:
+            self.task_settings = self.task_settings | {"rules": 1}
+            if self._try_own(name, scope, model) is None:
+                warn(
+                    f"{name} is read and split as it was for this run, with task.rules=1, which can misread it or "
+                    "flatter the score. Train again before you rely on it."
+                )
+                return None
+        return fault
+
+    def _try_own(self, name: Any, scope: Scope, model: Model | None) -> str | None:
+        """Changed data is split anew, which could put training examples into the test."""
         spec, fix = self.run.record.spec, "Restore it, name the original with eval --task, or train again."
         if name is None:
             return f"This run's task, {spec.task.name}, was a Python object. Pass it to eval again, as task=..."
         try:
-            found = find_task(name, spec.task.settings)
+            found = find_task(name, self.task_settings)
         except InputError as error:
             return f"What this run was trained on cannot be read. {error} {fix}"
         self._build(found, scope, model)
-        if any(self.task.provenance(split) != stored for split, stored in spec.data.items()):
+        if any(self.task.provenance(split).fingerprint != stored.fingerprint for split, stored in spec.data.items()):
             return f"The examples of {name} have changed since this run was trained. {fix}"
         return None
+
+    def unseen_part(self, task: Task[Any], split: str) -> Task[Any]:
+        """A test split may hold what the weights have seen: that of another file, or one by the earlier rules."""
+        if not (isinstance(task, FromDataset) and isinstance(self.task, Hashed) and task.resources.path):
+            return task
+        same = all(task.provenance(name) == self.task.provenance(name) for name in ("train", "valid"))
+        as_stored = self.task_settings == self.run.record.spec.task.settings
+        return task if same and as_stored else task.without_examples_of(self.task, split)
 
     def overlap(self, task: Task[Any], split: str) -> list[str]:
         """A warning, if other data of the user's is scored on examples that the weights were trained on."""

@@ -37,7 +37,7 @@ def bucketed(draw: Draw, size: int, lengths_of: LengthsOf) -> Indices:
     return ranked[chosen * draw.size : (chosen + 1) * draw.size]
 
 
-def longest_first(size: int, batch_size: int, limit: int | None, lengths_of: LengthsOf) -> Iterator[Indices]:
-    """The first `limit` examples. The longest lead, so that the later batches fit in the memory that they free."""
-    ranked = np.argsort(-lengths_of(np.arange(min(size, limit or size))), kind="stable")
+def longest_first(examples: Indices, batch_size: int, lengths_of: LengthsOf) -> Iterator[Indices]:
+    """The longest lead, so that the later batches fit in the memory that they free."""
+    ranked = examples[np.argsort(-lengths_of(examples), kind="stable")]
     return (ranked[start : start + batch_size] for start in range(0, len(ranked), batch_size))

@@ -26,6 +26,7 @@ from seqarena.tasks.indexed import IndexedTask, Indices, hold_out
 
 class Classification(IndexedTask[S]):
     metrics = (ACCURACY, NLL)
+    in_random_order = True  # generated, or in the order of a hash
     classes: ClassVar[Sequence[str]]
     commonest: ClassVar[int] = 0
     """What the trivial baseline answers."""
@@ -111,7 +112,7 @@ class TokenClassification(Classification[S]):
         return [self.batch("train", bucketed(draw, self.size("train"), partial(self._lengths, "train")))]
 
     def eval_batches(self, name: str, batch_size: int, limit: int | None) -> Iterator[Batch]:
-        batches = longest_first(self.size(name), batch_size, limit, partial(self._lengths, name))
+        batches = longest_first(self.within(name, limit), batch_size, partial(self._lengths, name))
         return (self.batch(name, indices).numbered(indices) for indices in batches)
 
     def warnings(self, split: str) -> list[str]:

@@ -42,6 +42,7 @@ class Glue(TextTask[TextFields]):
     """Each set of the test split, with its part of the data."""
     server_files: ClassVar[Mapping[str, str]]
     """Each file of a submission, with its part of the data."""
+    in_random_order = True
 
     def __init_subclass__(cls) -> None:
         if "commonest" in vars(cls):

@@ -52,6 +52,7 @@ class ImageNet(IndexedTask[ImageNetFields], Answerable):
     metrics = (TOP1_ACCURACY, TOP5_ACCURACY, NLL)
     baseline = "always answer the first class, tench, as one image in a thousand is"
     reads_outputs = True
+    in_random_order = True
     hub_role = "image-classification"
     fits = "synsets"
     input_form = "the path of a picture, such as a JPEG"

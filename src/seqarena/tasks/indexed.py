@@ -2,7 +2,9 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
+from copy import copy
 from functools import lru_cache
+from typing import ClassVar, Self
 
 import numpy as np
 from jaxtyping import Int64
@@ -47,7 +49,35 @@ def hold_out(size: int) -> dict[str, Int64[ndarray, " _part"]]:
     return {"train": np.sort(order[held:]), "valid": order[:held]}
 
 
-class IndexedTask(Task[S]):
+def spread_over(size: int, count: int) -> Int64[ndarray, " count"]:
+    """One from each of `count` equal parts. Even steps could fall in with a rhythm such as yes, no, yes."""
+    edges = np.arange(count + 1) * size // count
+    return edges[:-1] + (np.random.RandomState(0).random_sample(count) * np.diff(edges)).astype(np.int64)
+
+
+class Sampled(Task[S]):
+    """A task whose first examples may be unlike the rest, as in a file that is sorted by label or by time."""
+
+    in_random_order: ClassVar[bool] = False
+    """True where the validation split is shuffled or drawn at random, so that any part of it is a fair sample."""
+    spreads = False
+    """Whether a limit takes a sample of the whole, and not the first."""
+
+    def sampled(self, split: str, limit: int | None) -> Self:
+        if self.in_random_order or limit is None or limit >= self.size(split):
+            return self
+        task = copy(self)
+        task.spreads = True
+        return task
+
+    def within(self, name: str, limit: int | None) -> Int64[ndarray, " example"]:
+        """The examples that a limit leaves."""
+        size = self.size(name)
+        count = min(size, limit or size)
+        return spread_over(size, count) if self.spreads else np.arange(count)
+
+
+class IndexedTask(Sampled[S]):
     @abstractmethod
     def batch(self, split: str, indices: Indices) -> Batch: ...
 
@@ -55,7 +85,8 @@ class IndexedTask(Task[S]):
         return [self.batch("train", shuffled(draw, self.size("train")))]
 
     def eval_batches(self, name: str, batch_size: int, limit: int | None) -> Iterator[Batch]:
-        batches = in_order(self.size(name), batch_size, limit)
+        examples = self.within(name, limit)
+        batches = (examples[places] for places in in_order(len(examples), batch_size, None))
         return (self.batch(name, indices).numbered(indices) for indices in batches)
 
 
@@ -68,6 +99,8 @@ class GeneratedFields(Settings):
 
 class GeneratedTask(IndexedTask[S]):
     """Each example comes from its own seed, made of its split and index, so every run sees the same splits."""
+
+    in_random_order = True
 
     def size(self, name: str) -> int:
         assert isinstance(self.settings, GeneratedFields)

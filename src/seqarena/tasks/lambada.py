@@ -70,7 +70,8 @@ class Lambada(LanguageModelling):
 
     def eval_batches(self, name: str, batch_size: int, limit: int | None) -> Iterator[Batch]:
         # Passages of like length share a batch, so that little of it is padding.
-        encoded = [self._encode(text) for text in self.passages(name).texts[:limit]]
+        numbers, texts = self.within(name, limit), self.passages(name).texts
+        encoded = [self._encode(texts[number]) for number in numbers.tolist()]
         order = np.argsort([len(ids) for ids, _ in encoded], kind="stable")
         for places in in_order(len(encoded), batch_size, None):
             rows = [encoded[index] for index in order[places]]
@@ -79,7 +80,7 @@ class Lambada(LanguageModelling):
             starts, positions = lengths - [pieces for _, pieces in rows], np.arange(inputs.shape[1])
             scored = (positions >= starts[:, None]) & (positions < lengths[:, None])
             yield Batch(inputs, targets, scored, lengths, facts={"unknown": self.unknown(targets)}).numbered(
-                order[places]
+                numbers[order[places]]
             )
 
     def units(self, name: str, limit: int | None) -> Units:

@@ -16,18 +16,19 @@ from seqarena.core.prompting import Continuable, Prompt
 from seqarena.core.provenance import Provenance
 from seqarena.core.settings import Settings
 from seqarena.core.signature import Signature, Tokens
-from seqarena.core.task import Draw, Resources, Task
+from seqarena.core.task import Draw, Resources
 from seqarena.core.units import Units, stretches
 from seqarena.datasets.corpora import load_vocabulary
 from seqarena.datasets.store import DataStore
 from seqarena.datasets.vocabulary import Unit, Vocabulary
 from seqarena.metrics import language
 from seqarena.metrics.ratios import NLL
-from seqarena.tasks.indexed import in_order, shuffled
+from seqarena.tasks.indexed import Sampled, in_order, shuffled
 from seqarena.tasks.lexicons import Lexicon, PretrainedLexicon, Stream, TrainingLexicon
-from seqarena.tasks.windows import Cut, Lanes, Windows, probe
+from seqarena.tasks.windows import Cut, Lanes, Stretches, Windows, probe
 
 _ALTERNATIVES = 5
+_FEWEST_STRETCHES = 10  # of a sample
 
 
 class WindowFields(Settings):
@@ -55,7 +56,7 @@ class LanguageFields(WindowFields):
     """The most targets that are scored again at each length of context; 0 for none."""
 
 
-class LanguageModelling(Task[WindowFields], Continuable):
+class LanguageModelling(Sampled[WindowFields], Continuable):
     """Every symbol of a split is a target exactly once, whatever the window, stride, batch size or model."""
 
     Fields: ClassVar[type[Settings]] = LanguageFields
@@ -138,9 +139,14 @@ class LanguageModelling(Task[WindowFields], Continuable):
     def eval_batches(self, name: str, batch_size: int, limit: int | None) -> Iterator[Batch]:
         split, _, context = name.partition("/context=")
         stream, targets = self.stream(split), min(self.size(name), limit or self.size(name))
+        cuts: Iterator[Cut]
         if context:
             probes, rows = self._probes(split), min(64, batch_size * self.settings.window // int(context))
             cuts = (probe(probes[indices], int(context)) for indices in in_order(targets, rows, None))
+        elif self.spreads:
+            sample = Stretches(self.size(name), targets, max(self._lanes, _FEWEST_STRETCHES))
+            window = self.settings.window
+            cuts = sample.in_lanes(self.stride) if self.carried else sample.in_windows(window, self.stride, batch_size)
         elif self.carried:
             lanes = Lanes(targets, self._lanes, self.stride)
             cuts = (lanes.cut(index) for index in range(len(lanes)))

@@ -48,8 +48,8 @@ def find_task(name: TaskName, fields: Mapping[str, Any] | None = None) -> FoundT
     if name in SUITES:
         raise InputError(f"'{name}' is a suite of tasks. Run it with: seqarena compare {name}")
     text = os.fspath(name)
-    if _exists(text) and not text.endswith(".py"):
-        return _from_data(Path(text).expanduser().resolve(), fields or {})
+    if path := data_path(name):
+        return _from_data(path, fields or {})
     installed = advertised(TASK_ENTRY_POINTS)
     if ":" in text[2:] or text.endswith(".py") or text in installed:
         return _from_code(load_plugin(installed.get(text, text)), fields or {})
@@ -57,6 +57,14 @@ def find_task(name: TaskName, fields: Mapping[str, Any] | None = None) -> FoundT
         raise InputError(f"There is no file or folder {text}. Check its path, from the folder you run in.")
     hint = f"Suites, for compare: {', '.join(SUITES)}. Or give the path of your own data."
     raise unknown_name("task", text, [*TASKS, *installed], hint)
+
+
+def data_path(name: TaskName | None) -> Path | None:
+    """Where the user's data lies, if `name` is such. Nothing is read."""
+    if name is None or callable(name) or name in TASKS:
+        return None
+    text = os.fspath(name)
+    return Path(text).expanduser().resolve() if _exists(text) and not text.endswith(".py") else None
 
 
 def _exists(name: str) -> bool:

@@ -12,12 +12,15 @@ from pydantic import Field, field_validator
 
 from seqarena.core.batch import Batch, Scored
 from seqarena.core.errors import InputError
+from seqarena.core.hashing import fingerprint
 from seqarena.core.provenance import Provenance
 from seqarena.core.registry import SPLITS
 from seqarena.core.signature import Signature, Tokens
 from seqarena.core.task import Draw, PairTokenizer
 from seqarena.core.units import Units, stretches
+from seqarena.datasets.own.formats import refuse_known_format
 from seqarena.datasets.store import DataStore
+from seqarena.datasets.vocabulary import UNKNOWN
 from seqarena.datasets.words import NAMED_CORPORA, Words, load_words
 from seqarena.metrics.ratios import ACCURACY, NLL
 from seqarena.tasks.indexed import Indices, shuffled
@@ -33,7 +36,13 @@ class PieceStream:
 
     def __init__(self, words: Words, tokenizer: PairTokenizer) -> None:
         self.words = words
-        pieces = tokenizer.pieces(words.spellings) if words.spellings else []
+        pieces = list(tokenizer.pieces(words.spellings)) if words.spellings else []
+        self.unscored = -1
+        """The token for a word that the corpus has replaced by <unk>, which would be easy to fill in."""
+        if UNKNOWN in words.spellings:
+            # Without a token for the unknown, such a word is hidden for good.
+            self.unscored = (tokenizer.mask or 0) if tokenizer.unknown is None else tokenizer.unknown
+            pieces[words.spellings.index(UNKNOWN)] = [self.unscored]
         self._sizes = np.array(
             [len(ids) if word else 0 for word, ids in zip(words.spellings, pieces, strict=True)], int
         )
@@ -58,7 +67,8 @@ class PieceStream:
     @cached_property
     def surprise(self) -> Float64[ndarray, " vocabulary"]:
         counts = np.bincount(self._pieces, np.repeat(self.words.counts(), self._sizes), self._vocabulary)
-        return -np.log(np.maximum(counts, 1) / len(self))
+        counts[np.arange(len(counts)) == self.unscored] = 0
+        return -np.log(np.maximum(counts, 1) / counts.sum())
 
 
 class MaskedFields(TextFields):
@@ -92,6 +102,8 @@ class MaskedLanguage(EncoderTask[MaskedFields]):
         corpus = self.settings.corpus
         if corpus not in NAMED_CORPORA and not Path(corpus).is_file():
             raise InputError(f"There is no file {corpus}. Set task.corpus to one, or to {', '.join(NAMED_CORPORA)}.")
+        if corpus not in NAMED_CORPORA and not self.resources.fitted:
+            refuse_known_format(Path(corpus), "Give running text.")
         return load_words(DataStore(self.resources.data_dir), corpus, split)
 
     def stream(self, split: str) -> PieceStream:
@@ -101,7 +113,8 @@ class MaskedLanguage(EncoderTask[MaskedFields]):
 
     def training_words(self) -> Mapping[str, int]:
         words = self._words("train")
-        return {word: count for word, count in zip(words.spellings, words.counts().tolist(), strict=True) if count}
+        counts = zip(words.spellings, words.counts().tolist(), strict=True)
+        return {word: count for word, count in counts if count and word != UNKNOWN}
 
     @property
     def signature(self) -> Signature:
@@ -120,7 +133,12 @@ class MaskedLanguage(EncoderTask[MaskedFields]):
 
     def provenance(self, split: str) -> Provenance:
         self.size(split)
-        return self.stream(split).words.provenance
+        stream = self.stream(split)
+        found = stream.words.provenance
+        if stream.unscored < 0:
+            return found
+        # Other examples than where <unk> was read as text, as in stored runs.
+        return found.model_copy(update={"fingerprint": fingerprint(found.fingerprint, UNKNOWN)})
 
     def size(self, name: str) -> int:
         """Whole windows; the few tokens after the last are left out."""
@@ -149,10 +167,10 @@ class MaskedLanguage(EncoderTask[MaskedFields]):
         )
         inputs, scored, count = rows.copy(), np.zeros(rows.shape, bool), max(1, round(self.settings.rate * window))
         for row, chosen, generator in zip(inputs, scored, generators, strict=True):
-            places, fates = len(before) + generator.choice(window, count, replace=False), generator.random(count)
-            shown = np.where(
-                fates < _MASKED + _REPLACED, generator.integers(self.tokenizer.size, size=count), row[places]
-            )
+            known = len(before) + np.flatnonzero(row[len(before) :][:window] != stream.unscored)
+            places = generator.choice(known, min(count, len(known)), replace=False)
+            fates, others = generator.random(len(places)), generator.integers(self.tokenizer.size, size=len(places))
+            shown = np.where(fates < _MASKED + _REPLACED, others, row[places])
             row[places], chosen[places] = np.where(fates < _MASKED, self.tokenizer.mask or 0, shown), True
         targets = rows[scored]
         facts = {"surprise": stream.surprise[targets], "commonest": np.full_like(targets, stream.surprise.argmin())}

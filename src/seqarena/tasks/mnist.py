@@ -31,6 +31,7 @@ class SequentialMnist(IndexedTask[Settings], Answerable):
     metrics = (ACCURACY, NLL)
     baseline = "always answer 1, the commonest digit"
     input_form = "the path of a picture of one digit, such as a PNG, or 784 pixel values from 0 to 255"
+    in_random_order = True
     order: Int64[ndarray, " pixel"] = np.arange(PIXELS)
 
     @property

@@ -50,6 +50,9 @@ class EncoderTask(IndexedTask[T]):
             return self.resources.pair_tokenizer
         if self.resources.fitted:
             return WordPieces.from_json(self.resources.fitted.get(self.fits))
+        return self.learnt_tokenizer()
+
+    def learnt_tokenizer(self) -> WordPieces:
         return WordPieces.fit(self.training_words(), self.settings.vocabulary)
 
     def fitted(self) -> dict[str, Any]:
@@ -75,6 +78,11 @@ class TextTask(EncoderTask[T], Answerable):
     def sides(self) -> int:
         """Texts in an example: 1 or 2."""
 
+    @property
+    def length(self) -> int:
+        """The most tokens in an example."""
+        return self.settings.length
+
     @abstractmethod
     def open(self, name: str) -> Texts: ...
 
@@ -87,8 +95,11 @@ class TextTask(EncoderTask[T], Answerable):
             texts = self.open(name)
             if not len(texts):
                 raise InputError(f"The examples are too few to leave one for the {name} split. Give more data.")
-            self._opened[name] = texts, np.array([sum(len(text.split()) for text in row) for row in texts.rows])
+            self._opened[name] = texts, np.array([sum(map(self.rough_length, row)) for row in texts.rows])
         return self._opened[name][0]
+
+    def rough_length(self, text: str) -> int:
+        return len(text.split())
 
     def _words(self, name: str, indices: Indices) -> Int64[ndarray, " batch"]:
         """Near enough to the number of tokens for batching, and the same for every model."""
@@ -100,7 +111,7 @@ class TextTask(EncoderTask[T], Answerable):
     @property
     def signature(self) -> Signature:
         inputs = Tokens(self.tokenizer.size)
-        return Signature(inputs, self.targets, self.settings.length, causal=False, pooled=True, segmented=True)
+        return Signature(inputs, self.targets, self.length, causal=False, pooled=True, segmented=True)
 
     def provenance(self, split: str) -> Provenance:
         return self.texts(split).provenance
@@ -110,7 +121,7 @@ class TextTask(EncoderTask[T], Answerable):
 
     def batch(self, split: str, indices: Indices) -> Batch:
         texts = self.texts(split)
-        rows = self.tokenizer.rows([texts.rows[index] for index in indices.tolist()], self.settings.length)
+        rows = self.tokenizer.rows([texts.rows[index] for index in indices.tolist()], self.length)
         (inputs, lengths), (segments, _) = (pad_rows([np.array(row[k], np.int64) for row in rows]) for k in (0, 1))
         return Batch(inputs, texts.targets[indices], lengths=lengths, segments=segments)
 
@@ -118,27 +129,30 @@ class TextTask(EncoderTask[T], Answerable):
         return [self.batch("train", bucketed(draw, self.size("train"), partial(self._words, "train")))]
 
     def eval_batches(self, name: str, batch_size: int, limit: int | None) -> Iterator[Batch]:
-        batches = longest_first(self.size(name), batch_size, limit, partial(self._words, name))
+        batches = longest_first(self.within(name, limit), batch_size, partial(self._words, name))
         return (self.batch(name, indices).numbered(indices) for indices in batches)
 
     def protocol(self) -> dict[str, Any]:
         return self.settings.model_dump(mode="json", exclude=set(TextFields.model_fields))
 
     def context(self) -> dict[str, Any]:
-        return {"length": self.settings.length, "tokeniser": self.tokenizer.description}
+        return {"length": self.length, "tokeniser": self.tokenizer.description}
 
     def warnings(self, split: str) -> list[str]:
-        rows = [row for name in self.eval_sets(split, None) for row in self.texts(name).rows]
-        cut = sum(was_cut for _, _, was_cut in self.tokenizer.rows(rows, self.settings.length))
+        return self.cut_off(split, self.eval_sets(split, None))
+
+    def cut_off(self, split: str, sets: Sequence[str]) -> list[str]:
+        rows = [row for name in sets for row in self.texts(name).rows]
+        cut = sum(was_cut for _, _, was_cut in self.tokenizer.rows(rows, self.length))
         share = f"{cut:,} of the {len(rows):,} {split} examples ({cut / len(rows):.1%})"
-        return [f"{share} are cut to {self.settings.length:,} tokens"] if cut else []
+        return [f"{share} are cut to {self.length:,} tokens"] if cut else []
 
     def prompt(self, text: str) -> Prompt:
         sides = [side.strip() for side in (text.split(PAIR_MARK) if self.sides == 2 else [text])]
         if len(sides) != self.sides or not all(sides):
             raise self.unreadable(text)
-        ((ids, segments, cut),) = self.tokenizer.rows([sides], self.settings.length)
-        note = f"Only {self.settings.length:,} tokens were read." if cut else ""
+        ((ids, segments, cut),) = self.tokenizer.rows([sides], self.length)
+        note = f"Only {self.length:,} tokens were read." if cut else ""
         return Prompt(np.array(ids, np.int64), note=note, segments=np.array(segments, np.int64))
 
     def reply(self, outputs: Float[ndarray, "1 size"]) -> dict[str, Any]:

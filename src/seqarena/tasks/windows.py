@@ -1,6 +1,7 @@
 """Two ways to cut a stream of targets into batches. Each scores every target exactly once."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 from jaxtyping import Bool, Int64
@@ -58,6 +59,34 @@ class Lanes:
         scored = offsets < lengths[:, None]
         places = np.where(scored, starts[:, None] + offsets, 0)
         return Cut(places, scored, None if scored.all() else lengths, np.full(lanes, index > 0))
+
+
+@dataclass(frozen=True)
+class Stretches:
+    """A sample of `targets` of a stream's `length`, in `count` stretches that are spread evenly over it."""
+
+    length: int
+    targets: int
+    count: int
+
+    def _layout(self) -> tuple[Int64[ndarray, " bound"], Int64[ndarray, " stretch"]]:
+        """Where the stretches would begin and end without gaps, and the gaps before each."""
+        count = min(self.count, self.targets)
+        gaps = (2 * np.arange(count) + 1) * (self.length - self.targets) // (2 * count)
+        return np.arange(count + 1) * self.targets // count, gaps
+
+    def in_lanes(self, stride: int) -> Iterator[Cut]:
+        lanes, (_, gaps) = Lanes(self.targets, self.count, stride), self._layout()
+        for cut in map(lanes.cut, range(len(lanes))):
+            yield replace(cut, places=cut.places + gaps[:, None])
+
+    def in_windows(self, window: int, stride: int, batch_size: int) -> Iterator[Cut]:
+        bounds, gaps = self._layout()
+        for start, size in zip(bounds[:-1] + gaps, np.diff(bounds).tolist(), strict=True):
+            windows = Windows(size, window, stride)
+            for first in range(0, len(windows), batch_size):
+                cut = windows.cut(np.arange(first, min(first + batch_size, len(windows))))
+                yield replace(cut, places=cut.places + start)
 
 
 def probe(targets: Int64[ndarray, " batch"], context: int) -> Cut:

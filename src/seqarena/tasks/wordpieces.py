@@ -16,7 +16,6 @@ from seqarena.core.hashing import fingerprint
 
 PAD, UNKNOWN, FIRST, SEPARATOR, MASK = range(5)
 
-_FORMAT = 1
 _SPECIAL = ("[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]")
 _WITHIN = "##"  # marks a piece that does not begin a word
 _WORD = re.compile(r"[^\W_]+|\S")
@@ -45,11 +44,13 @@ def _commonest(counts: Mapping[str, int], number: int) -> list[str]:
 
 class WordPieces:
     mask: int | None = MASK
-    frame = ((FIRST,), (SEPARATOR,))
+    unknown: int | None = UNKNOWN
+    frame: tuple[Sequence[int], Sequence[int]] = ((FIRST,), (SEPARATOR,))
+    format, unit = 1, "word pieces"
 
     def __init__(self, tokens: Sequence[str]) -> None:
         self.tokens, self.size = tuple(tokens), len(tokens)
-        self.description = f"{self.size:,} word pieces [{fingerprint(*tokens)[:6]}]"
+        self.description = f"{self.size:,} {self.unit} [{fingerprint(*tokens)[:6]}]"
         self._ids = {token: index for index, token in enumerate(tokens)}
         self._cut = lru_cache(maxsize=2**18)(self._cut_word)
 
@@ -98,11 +99,36 @@ class WordPieces:
         return ids + second, [0] * len(ids) + [1] * len(second), total > room
 
     def to_json(self) -> dict[str, Any]:
-        return {"format": _FORMAT, "tokens": list(self.tokens)}
+        return {"format": self.format, "tokens": list(self.tokens)}
 
     @classmethod
     def from_json(cls, document: Any) -> "WordPieces":
-        tokens = document.get("tokens") if isinstance(document, dict) and document.get("format") == _FORMAT else None
-        if not isinstance(tokens, list) or tuple(tokens[: len(_SPECIAL)]) != _SPECIAL:
+        kind = _FORMATS.get(document.get("format")) if isinstance(document, dict) else None  # type: ignore[arg-type]
+        tokens = kind and document.get("tokens")
+        if kind is None or not isinstance(tokens, list) or tuple(tokens[: len(_SPECIAL)]) != _SPECIAL:
             raise InputError("The run's word pieces are damaged, or from a newer seqarena. Train the run again.")
-        return cls(tokens)
+        return kind(tokens)
+
+
+class Characters(WordPieces):
+    """For symbols without spaces, such as DNA. Case counts, and a single text has no special tokens around it."""
+
+    frame = ((), ())
+    format, unit = 2, "characters"
+
+    @classmethod
+    def fit(cls, counts: Mapping[str, int], size: int) -> "WordPieces":
+        characters = Counter("".join(text * count for text, count in counts.items()))
+        return cls([*_SPECIAL, " ", *_commonest(characters, size - len(_SPECIAL) - 1)])
+
+    def pieces(self, words: Sequence[str]) -> list[list[int]]:
+        return [[self._ids.get(character, UNKNOWN) for character in text] for text in words]
+
+    @staticmethod
+    def _row(sides: list[list[int]], length: int) -> tuple[list[int], list[int], bool]:
+        if len(sides) > 1:
+            return WordPieces._row(sides, length)
+        return sides[0][:length], [0] * min(len(sides[0]), length), len(sides[0]) > length
+
+
+_FORMATS = {kind.format: kind for kind in (WordPieces, Characters)}

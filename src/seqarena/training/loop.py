@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -180,7 +181,7 @@ class Trainer:
             recent = range(max(0, log.step - CALIBRATION_STEPS), log.step)
             batches = (batch for step in recent for batch in self.task.train_batches(self._draw(step)))
             calibrate(self.predictor, batches, self.device)
-            result = self.evaluator.score("valid", self.recipe.valid_limit, stop_if_asked, with_sampling=False)
+            result = self._validator().score("valid", self.recipe.valid_limit, stop_if_asked, with_sampling=False)
             train_loss = self.team.sum(state.loss_sum).item() / steps if steps else None
             entry = Validation(
                 step=log.step, train_loss=train_loss, result=result, stage=state.feedback.stage, progress=self.spent
@@ -193,6 +194,11 @@ class Trainer:
         log.eval_seconds += time.perf_counter() - started
         metric = self.task.metrics[0].name
         return f"valid {metric} {result.metrics[metric]:.4g}, loss {result.loss:.3g}"
+
+    def _validator(self) -> Evaluator:
+        if self.recipe.valid_sample == "first":
+            return self.evaluator
+        return replace(self.evaluator, task=self.task.sampled("valid", self.recipe.valid_limit))
 
     def _rank(self, entry: Validation) -> tuple[float, float]:
         """Lower is better; ties go to the lower loss."""

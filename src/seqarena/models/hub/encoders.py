@@ -22,6 +22,7 @@ from seqarena.ops.padding import real_positions
 class HubPairTokenizer:
     def __init__(self, tokenizer: Any, size: int) -> None:
         self._tokenizer, self.size, self.mask = tokenizer, size, tokenizer.mask_token_id
+        self.unknown = tokenizer.unk_token_id
         self.written = tokenizer.backend_tokenizer.to_str()  # before a call has set its truncation
         self.description = f"{size:,} pieces of a pretrained model [{fingerprint(self.written)[:6]}]"
 

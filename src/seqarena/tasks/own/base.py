@@ -3,28 +3,31 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
-from jaxtyping import Float, Float32, Int64, Shaped
+from jaxtyping import Bool, Float, Float32, Int64, Shaped
 from numpy import ndarray
 
 from seqarena.core.batch import Batch, Scored
 from seqarena.core.errors import InputError
 from seqarena.core.metric import Metric
 from seqarena.core.prompting import Answerable
+from seqarena.core.provenance import Provenance
 from seqarena.core.settings import S
 from seqarena.core.units import Units
 from seqarena.datasets.own.numbers import Unusable, parse
 from seqarena.datasets.own.table import listed
 from seqarena.tasks.indexed import IndexedTask
-from seqarena.tasks.own.duplicates import Hashed
+from seqarena.tasks.own.duplicates import COPIES_LEFT_OUT, Hashed, left_out, marked
 from seqarena.tasks.own.examples import Dataset, Sequences
 from seqarena.tasks.own.fields import Choices, ShareFields
 from seqarena.tasks.own.goals import Goal, deviation_of
 from seqarena.tasks.own.loading import load_table
+from seqarena.tasks.own.splitting import WITH_COPIES
 from seqarena.tasks.own.units import of_examples
 
 Numbers = Float[ndarray, "step feature"]
@@ -58,6 +61,23 @@ class FromDataset(IndexedTask[S], Answerable, Hashed):
     def units(self, name: str, limit: int | None) -> Units:
         return of_examples(self.data.splits, self.data.splits.members(name)[:limit])
 
+    def without_examples_of(self, trained_on: Hashed, split: str) -> Self:
+        """The task for weights from other data, which may have held examples of this split."""
+        if split != "test":
+            return self
+        splits, seen = self.data.splits, self.tested_again(trained_on)
+        if seen.all() or not seen.any():
+            return self
+        copies = np.zeros(len(splits.parts), bool) if splits.copies is None else splits.copies.copy()
+        copies[splits.members(split)[seen]] = True
+        task = type(self)(self.settings, self.resources)
+        vars(task)["data"] = replace(self.data, splits=replace(splits, copies=copies))
+        return task
+
+    def tested_again(self, trained_on: Hashed) -> Bool[ndarray, " member"]:
+        """The members of the test split that the other data trains or validates on."""
+        return np.isin(self.hashes("test"), np.concatenate([trained_on.hashes(name) for name in ("train", "valid")]))
+
     def guess(self, batch: Batch) -> Scored:
         return self.goal.guess(batch)
 
@@ -65,7 +85,18 @@ class FromDataset(IndexedTask[S], Answerable, Hashed):
         return self.goal.reply(outputs)
 
     def protocol(self) -> dict[str, Any]:
-        return self.data.protocol
+        return self.data.protocol | ({} if self.data.splits.copies is None else COPIES_LEFT_OUT)
+
+    def eval_sets(self, split: str, limit: int | None) -> Sequence[str]:
+        return (split, split + WITH_COPIES) if self.data.splits.copies_in(split) else (split,)
+
+    def own_provenance(self, split: str, content: str) -> Provenance:
+        """`content` is the fingerprint of the whole split, copies included."""
+        return marked(Provenance(origin="own", fingerprint=content), self.data.splits.copies_in(split))
+
+    def copies_left_out(self, split: str, what: str) -> list[str]:
+        splits = self.data.splits
+        return left_out(splits.copies_in(split), len(splits.members(split + WITH_COPIES)), split, what)
 
     def inactive(self) -> dict[str, str]:
         shares = dict.fromkeys(self.data.splits.shares_unused, "data that does not name that split itself")
@@ -73,7 +104,8 @@ class FromDataset(IndexedTask[S], Answerable, Hashed):
 
     def training_only(self, split: str) -> Sequence[str]:
         """Other splits would put training examples into the test."""
-        return list(Choices.model_fields) if isinstance(self.settings, ShareFields) else ()
+        fields = Choices.model_fields if isinstance(self.settings, ShareFields) else ()
+        return [name for name in fields if name not in ("extremes", "spellings")]
 
 
 class OwnTask(FromDataset[S]):

@@ -8,11 +8,12 @@ from jaxtyping import Float, Shaped
 from numpy import ndarray
 
 from seqarena.datasets.own.numbers import holds_numbers
-from seqarena.datasets.own.table import Table
+from seqarena.datasets.own.table import Table, listed
 from seqarena.tasks.own.columns import Times
 from seqarena.tasks.own.examples import Sequences
 from seqarena.tasks.own.roles import is_id
 from seqarena.tasks.own.shapes import Arranged
+from seqarena.tasks.own.splitting import TEST
 
 _FIGURE = re.compile(r"\W*\d[\d.,]*\W*")
 _UNEVEN = 1.5
@@ -24,6 +25,17 @@ def gaps(found: Arranged, times: Times) -> Iterator[str]:
     steps = np.delete(np.diff(times.values[found.rows]), found.starts[1:] - 1)
     if len(steps) and (wide := int((steps > _UNEVEN * np.median(steps)).sum())):
         yield f"{wide:,} steps follow a longer gap in {times.name} than usual, which models are not told"
+
+
+def untested_series(found: Arranged, data: Sequences) -> Iterator[str]:
+    """Where series are cut in time. A split that holds some out whole says so itself."""
+    if not (data.per_step and found.names):
+        return
+    parts = data.splits.parts
+    first, last = np.minimum.reduceat(parts, found.starts), np.maximum.reduceat(parts, found.starts)
+    tested, others = (np.array(found.names)[(last == TEST) == wanted].tolist() for wanted in (True, False))
+    if others and (first != last).any():
+        yield f"the test split has steps of the series {listed(tested, 6)} only, and none of {listed(others, 6)}"
 
 
 def unread_numbers(table: Table, unused: list[str]) -> Iterator[str]:
@@ -52,7 +64,7 @@ def giveaways(data: Sequences) -> Iterator[str]:
     inputs, targets = data.values[steps[places] - data.ahead], data.targets[places]
     for number, name in enumerate(data.features):
         if number not in data.targets_at and _reveals(inputs[:, number], targets):
-            yield f"the input '{name}' gives the target away; unless that is meant, leave it out with task.inputs"
+            yield name
 
 
 def _reveals(values: Float[ndarray, " target"], targets: Shaped[ndarray, "target ..."]) -> bool:

@@ -1,10 +1,11 @@
 """Reads the columns that say what a row's target, time, group and split are."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from jaxtyping import Float64, Int64
+from jaxtyping import Float64, Int64, Shaped
 from numpy import ndarray
 
 from seqarena.core.errors import InputError
@@ -42,6 +43,23 @@ def read_labels(table: Table, column: str, lists: bool = False) -> tuple[Column,
     ordered = in_natural_order(labels.names)
     places = np.argsort([labels.codes[name] for name in ordered])
     return Column(places[found.values], found.lengths), ordered
+
+
+def joint_codes(columns: Sequence[Shaped[ndarray, " row"]]) -> Int64[ndarray, " row"]:
+    """Numbers the combinations of values that occur, in order."""
+    codes = np.zeros(len(columns[0]), np.int64)
+    for column in columns:
+        distinct, places = np.unique(column, return_inverse=True)
+        codes = np.unique(codes * len(distinct) + places, return_inverse=True)[1]
+    return codes
+
+
+def read_keys(table: Table, columns: Sequence[str]) -> tuple[Int64[ndarray, " row"], list[str]]:
+    """Each row's series, and their names."""
+    read = [read_labels(table, column) for column in columns]
+    codes = joint_codes([found.values for found, _ in read])
+    rows = np.unique(codes, return_index=True)[1]
+    return codes, ["/".join(labels[found.values[row]] for found, labels in read) for row in rows]
 
 
 def read_classes(table: Table, columns: list[str], lists: bool = False) -> tuple[Column, list[str]]:

@@ -5,12 +5,12 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cached_property, lru_cache
-from itertools import pairwise
+from itertools import compress, pairwise
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
-from jaxtyping import Int64
+from jaxtyping import Bool, Int64
 from numpy import ndarray
 from pydantic import Field
 
@@ -27,9 +27,10 @@ from seqarena.datasets.own.folders import files_by_split
 from seqarena.datasets.vocabulary import END_OF_LINE, UNKNOWN, Unit, Vocabulary
 from seqarena.tasks.language import CharacterModelling, LanguageFields, LanguageModelling, WordModelling
 from seqarena.tasks.lexicons import Lexicon, PretrainedLexicon, Stream, TrainingLexicon
-from seqarena.tasks.own.duplicates import Hashed
+from seqarena.tasks.own.duplicates import COPIES_LEFT_OUT, Hashed, left_out, marked
 from seqarena.tasks.own.fields import ShareFields
 from seqarena.tasks.own.loading import Stamp, stamp_of
+from seqarena.tasks.own.splitting import WITH_COPIES
 
 MAX_CHARACTERS = 500_000_000
 TEXT_SUFFIXES = {".txt", ".text", ".md", ".tokens", ".raw"}
@@ -37,6 +38,7 @@ _FEWEST_CHARACTERS = 100
 _OTHER_CHARACTER = "\ufffd"
 _PIECE = 1 << 20
 _LINE_OF_NOTE = 20  # characters; shorter lines recur by chance
+_ENOUGH_LEFT = 1000  # characters; a split that is little but copies stays whole
 
 
 class CuttingFields(ShareFields):
@@ -102,6 +104,10 @@ def _symbols(text: str, unit: Unit) -> Iterator[Sequence[str]]:
         start = end
 
 
+def _hashes(text: str) -> Int64[ndarray, " line"]:
+    return np.array([hash(line) for line in text.split("\n") if len(line) >= _LINE_OF_NOTE], np.int64)
+
+
 class OwnCorpus(LanguageModelling, Hashed):
     Fields: ClassVar[type[Settings]] = CorpusFields
     settings: CorpusFields
@@ -115,6 +121,27 @@ class OwnCorpus(LanguageModelling, Hashed):
     def _texts(self) -> dict[str, str]:
         assert self.resources.path is not None
         return load_corpus(self.resources.path, CuttingFields.among(dict(self.settings)))
+
+    @cached_property
+    def _copies(self) -> dict[str, Bool[ndarray, " line"]]:
+        """For each held-out split that has any: the lines that are not scored, since an earlier one has them too."""
+        found = {}
+        for number, split in enumerate(SPLITS[1:] if self.settings.parts_copies else (), 1):
+            lines = self._texts[split].split("\n")
+            seen = np.concatenate([_hashes(self._texts[earlier]) for earlier in SPLITS[:number]])
+            copies = np.isin(np.array(list(map(hash, lines))), seen)
+            left = sum(len(line) for line, copied in zip(lines, copies, strict=True) if not copied)
+            if copies.any() and left >= min(_ENOUGH_LEFT, len(self._texts[split]) / 2):
+                found[split] = copies
+        return found
+
+    def _text(self, name: str) -> str:
+        if name not in self._copies:
+            return self._texts[name.removesuffix(WITH_COPIES)]
+        return "\n".join(compress(self._texts[name].split("\n"), ~self._copies[name]))
+
+    def _count_copies(self, name: str) -> int:
+        return int(self._copies[name].sum()) if name in self._copies else 0
 
     @cached_property
     def lexicon(self) -> Lexicon:
@@ -136,8 +163,9 @@ class OwnCorpus(LanguageModelling, Hashed):
         return self._streams[split]
 
     def _encoded(self, split: str) -> Stream:
-        text, lexicon = self._texts[split], self.lexicon
-        provenance = Provenance(origin="own", fingerprint=fingerprint(text))
+        text, lexicon = self._text(split), self.lexicon
+        whole = Provenance(origin="own", fingerprint=fingerprint(self._texts[split.removesuffix(WITH_COPIES)]))
+        provenance = marked(whole, self._count_copies(split))
         if isinstance(lexicon, PretrainedLexicon):
             if self.unit == "word":  # spelt as the word corpora are
                 text = "".join(
@@ -159,13 +187,20 @@ class OwnCorpus(LanguageModelling, Hashed):
         return lexicon.stream_of(TokenIds(ids, replaced, provenance))
 
     def hashes(self, split: str) -> Int64[ndarray, " line"]:
-        return np.array([hash(line) for line in self._texts[split].split("\n") if len(line) >= _LINE_OF_NOTE], np.int64)
+        return _hashes(self._text(split))
+
+    def eval_sets(self, split: str, limit: int | None) -> Sequence[str]:
+        return (*super().eval_sets(split, limit), *[split + WITH_COPIES] * (split in self._copies))
+
+    def protocol(self) -> dict[str, Any]:
+        return super().protocol() | (COPIES_LEFT_OUT if self._copies else {})
 
     def warnings(self, split: str) -> list[str]:
         own = super().warnings(split)
         if unseen := self._unseen.get(split):
             own.append(f"{unseen:,} characters of the {split} split are not in training, and are scored as one symbol")
-        return own + self.duplicates(split)
+        copies = left_out(self._count_copies(split), len(_hashes(self._texts[split])), split, self.hashed)
+        return own + copies + self.duplicates(split)
 
     def inactive(self) -> dict[str, str]:
         assert self.resources.path is not None
@@ -177,7 +212,7 @@ class OwnCorpus(LanguageModelling, Hashed):
         )
 
     def training_only(self, split: str) -> Sequence[str]:
-        return () if self.resources.tokenizer else ("valid_share", "test_share", "vocabulary", "unit")
+        return () if self.resources.tokenizer else (*CuttingFields.model_fields, "vocabulary")
 
 
 class OwnCharacters(OwnCorpus, CharacterModelling):

@@ -9,11 +9,31 @@ import numpy as np
 from jaxtyping import Shaped
 from numpy import ndarray
 
+from seqarena.core.provenance import Provenance
 from seqarena.core.registry import SPLITS
+
+COPIES_LEFT_OUT = {"copies": "left out"}
+"""Joins the protocol, so that such a score never shares a table with one that includes them."""
+
+
+def marked(provenance: Provenance, copies: int) -> Provenance:
+    """The fingerprint stays that of the whole split, by which stored runs know their data."""
+    note = f"copies of what an earlier split holds are not scored ({copies:,})"
+    return provenance.model_copy(update={"note": note}) if copies else provenance
+
+
+def left_out(copies: int, total: int, split: str, what: str) -> list[str]:
+    if not copies:
+        return []
+    earlier = " or ".join(SPLITS[: SPLITS.index(split)])
+    return [
+        f"{copies:,} of the {total:,} {split} {what} ({copies / total:.1%}) are duplicates of some in {earlier}, or "
+        "overlap them, and are left out of the score"
+    ]
 
 
 def spelt_twice(names: Iterable[str], what: str) -> list[str]:
-    """They stay apart, since A and a may well be meant to."""
+    """They are never merged, since the chords Am and AM are meant to differ."""
     first: dict[str, str] = {}
     for name in names:
         plain = unicodedata.normalize("NFKC", name).casefold().rstrip(".")

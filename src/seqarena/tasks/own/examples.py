@@ -6,13 +6,20 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from jaxtyping import Int64, Shaped
+from jaxtyping import Bool, Int64, Shaped
 from numpy import ndarray
 
 from seqarena.tasks.own.splitting import Splits
 
 MAX_NUMBERS = 500_000_000
 MAX_CLASSES = 10_000
+
+
+@dataclass(frozen=True)
+class Targets:
+    values: Shaped[ndarray, "target ..."]
+    classes: list[str]
+    per_step: bool
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +38,7 @@ class Dataset:
 @dataclass(frozen=True, kw_only=True)
 class LabelledTexts(Dataset):
     rows: Sequence[tuple[str, ...]]
+    by_character: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,6 +53,8 @@ class Sequences(Dataset):
     """Whether a target must be predicted from earlier steps alone."""
     targets_at: tuple[int, ...] = ()
     """Which of the features are the targets' own past values, if all are there."""
+    missing: Bool[ndarray, " step"] | None = None
+    """The steps whose target was filled in, and so is neither learnt nor scored."""
 
     @cached_property
     def starts(self) -> Int64[ndarray, " sequence"]:

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from seqarena.core.settings import Settings, parse_settings
+from seqarena.core.settings import ADDED, Settings, parse_settings
 
 
 def _as_typed(value: Any) -> Any:
@@ -21,6 +21,14 @@ class ShareFields(Settings):
     """The share that is held out for validation, where the data names no such split."""
     test_share: float = Field(0.15, gt=0, lt=1)
     """The same for the test split."""
+    copies: Annotated[Literal["apart", "keep"], ADDED] = "apart"
+    """apart never scores what an earlier split holds too; keep splits and scores examples as if all were different."""
+    rules: Annotated[Literal[1, 2], ADDED] = 2
+    """1 reads and splits the data as seqarena 0.1 did, which its runs need. It can misread a file without a word."""
+
+    @property
+    def parts_copies(self) -> bool:
+        return self.rules > 1 and self.copies == "apart"
 
     @model_validator(mode="after")
     def _leaves_training(self) -> Self:
@@ -44,20 +52,28 @@ class TableFields(ShareFields):
     """A column, such as the patient, each of whose values stays within one split."""
     split: Names = None
     """A column that says train, valid or test."""
+    spellings: Annotated[Literal["ask", "different"], ADDED] = "ask"
+    """different says that labels, series or groups such as Am and AM, which are spelt almost alike, are not one."""
+    extremes: Annotated[Literal["ask", "real", "missing"], ADDED] = "ask"
+    """What values such as -9999, far from all others, are: real measurements, or marks of missing ones."""
 
 
 class SeriesFields(TableFields):
     inputs: Names = None
     """The columns that models read, with commas; by default all that hold numbers."""
     sequence: Names = None
-    """The column that says which sequence a step belongs to."""
+    """The column that says which sequence a step belongs to, or several with commas; single for one series."""
     rows: Literal["steps", "sequences"] | None = None
     """Whether rows are steps or sequences."""
+    channels: Annotated[Literal["last", "first"] | None, ADDED] = None
+    """last for arrays of shape (sequence, step, channel), and first for (sequence, channel, step)."""
 
 
 class TextColumnFields(TableFields):
     text: Names = None
     """The column of texts, or two for pairs."""
+    unit: Annotated[Literal["character", "word"] | None, ADDED] = None
+    """character, or word for word pieces; by default character where most texts have no spaces."""
 
 
 class Choices(SeriesFields, TextColumnFields):

@@ -13,7 +13,6 @@ from seqarena.core.batch import Batch
 from seqarena.core.hashing import fingerprint
 from seqarena.core.prompting import Prompt
 from seqarena.core.provenance import Provenance
-from seqarena.core.registry import SPLITS
 from seqarena.core.settings import S, Settings
 from seqarena.core.signature import Signature, Vectors
 from seqarena.core.task import Draw
@@ -23,7 +22,8 @@ from seqarena.tasks.own.base import Numbers, OwnTask
 from seqarena.tasks.own.examples import Sequences
 from seqarena.tasks.own.fields import SeriesFields
 from seqarena.tasks.own.goals import Goal, goal_for
-from seqarena.tasks.own.splitting import TRAIN
+from seqarena.tasks.own.splitting import SETS, TRAIN, WITH_COPIES
+from seqarena.tasks.own.stretches import of_sequences
 
 
 class LengthFields(Settings):
@@ -40,7 +40,7 @@ class WholeSequences(OwnTask[S]):
 
     @cached_property
     def members(self) -> dict[str, Indices]:
-        return {split: self.data.splits.members(split) for split in SPLITS}
+        return {name: self.data.splits.members(name) for name in SETS}
 
     @cached_property
     def max_length(self) -> int:
@@ -60,14 +60,14 @@ class WholeSequences(OwnTask[S]):
 
     @cached_property
     def _hashes(self) -> Shaped[ndarray, " sequence"]:
-        return np.array([fingerprint(self.data.sequence(index)) for index in range(len(self.data.lengths))])
+        return of_sequences(self.data.values, self.data.lengths)
 
     def hashes(self, split: str) -> Shaped[ndarray, " sequence"]:
         return self._hashes[self.members[split]]
 
     def provenance(self, split: str) -> Provenance:
-        content = fingerprint(self.hashes(split), self.targets_of(self.members[split]), *self.data.classes)
-        return Provenance(origin="own", fingerprint=content)
+        whole = self.members[split + WITH_COPIES]
+        return self.own_provenance(split, fingerprint(self._hashes[whole], self.targets_of(whole), *self.data.classes))
 
     def size(self, name: str) -> int:
         return len(self.members[name])
@@ -104,7 +104,7 @@ class WholeSequences(OwnTask[S]):
         return [self.batch("train", bucketed(draw, size, partial(self._lengths, "train")))]
 
     def eval_batches(self, name: str, batch_size: int, limit: int | None) -> Iterator[Batch]:
-        batches = longest_first(self.size(name), batch_size, limit, partial(self._lengths, name))
+        batches = longest_first(self.within(name, limit), batch_size, partial(self._lengths, name))
         return (self.batch(name, indices).numbered(indices) for indices in batches)
 
     def warnings(self, split: str) -> list[str]:
@@ -112,6 +112,7 @@ class WholeSequences(OwnTask[S]):
         cut = int((self.data.lengths[members] > self.max_length).sum())
         return [
             *self.data.cautions,
+            *self.copies_left_out(split, self.hashed),
             *self.duplicates(split),
             *self.goal.warnings(self.targets_of(members), split),
             *[f"{cut:,} of the {len(members):,} {split} sequences are cut off after {self.max_length:,} steps"]

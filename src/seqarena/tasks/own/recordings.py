@@ -21,9 +21,11 @@ from seqarena.datasets.own.sound import read_wave
 from seqarena.datasets.own.table import listed
 from seqarena.tasks.own.examples import MAX_NUMBERS, Sequences
 from seqarena.tasks.own.fields import Names, ShareFields
+from seqarena.tasks.own.kinship import Kinship, deal_examples
 from seqarena.tasks.own.labelled import LengthFields, WholeSequences
 from seqarena.tasks.own.loading import Stamp, stamp_of
-from seqarena.tasks.own.splitting import Ordering, at_random, by_group, deal
+from seqarena.tasks.own.splitting import Ordering, by_group
+from seqarena.tasks.own.stretches import of_sequences
 
 _SPEAKER = r"^(.+)_nohash_"  # as Speech Commands names its clips
 _SHORTEST = 200  # samples, for one frame
@@ -64,7 +66,7 @@ def _load(path: Path, fields: RecordingFields, found: tuple[Recording, ...], sta
     places = {label: place for place, label in enumerate(classes)}
     labels = np.array([places[recording.label] for recording in found])
     given = np.array([SPLITS.index(each.split) for each in found if each.split], np.int8) if found[0].split else None
-    splits = deal(_speakers(found, fields.group) or at_random(len(found), labels), fields, given, str(path))
+    speakers = _speakers(found, fields.group)
     clips, total = [], 0
     with progress(f"Reading {path.name}", len(found)) as bar:
         for recording in found:
@@ -75,13 +77,16 @@ def _load(path: Path, fields: RecordingFields, found: tuple[Recording, ...], sta
                     f"{path} makes more than {MAX_NUMBERS:,} numbers, which is the limit. Lower task.length."
                 )
             bar.advance()
+    values, lengths = np.concatenate(clips), np.array([len(clip) for clip in clips])
+    kinship = Kinship.of(of_sequences(values, lengths)) if fields.parts_copies else None
+    splits = deal_examples(speakers, labels, len(found), kinship, fields, given, str(path))
     note(
         f"{path.name}: {len(found):,} recordings, read as {fields.features} at 16 kHz in mono.\n"
         f"  Goal: classification by folder, with {len(classes):,} labels ({listed(classes, 6)}).\n"
         f"  {splits.describe('recordings')}"
     )
     return Sequences(
-        values=np.concatenate(clips), lengths=np.array([len(clip) for clip in clips]), features=[fields.features],
+        values=values, lengths=lengths, features=[fields.features],
         targets=labels, classes=classes, splits=splits, protocol={"features": fields.features},
     )  # fmt: skip
 

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from itertools import groupby
 from statistics import fmean
 
 from seqarena.core.errors import InputError
@@ -9,8 +10,10 @@ from seqarena.datasets.own import names
 from seqarena.datasets.own.labels import in_natural_order
 from seqarena.datasets.own.numbers import holds_lists, holds_numbers
 from seqarena.datasets.own.table import Table, key_of, listed
+from seqarena.datasets.own.times import holds_times
 from seqarena.tasks.own.fields import Choices
 
+SINGLE = "single"
 _TARGETS = (*names.TARGET, *names.LABEL)
 _CLEARLY_TEXT = names.TEXT[:5]
 _WHOLE_TIMES = ("timestamp", "datetime", "date_time", "ds")
@@ -26,6 +29,7 @@ _USUAL = {
     *_TARGETS, *names.ID, *names.TIME, *names.SEQUENCE, *names.GROUP, *names.SPLIT, *names.TEXT,
     *(name for pair in names.TEXT_PAIRS for name in pair), "value", "values",
 }  # fmt: skip
+_LONGEST_NAME, _ROWS_OF_A_NAME = 40, 3
 _IDENTIFIER = re.compile(r".+_id|index|unnamed(_0)?|index_level_0")
 
 
@@ -38,10 +42,18 @@ class Roles:
     sequence: str | None = None
     group: str | None = None
     split: str | None = None
+    further_keys: list[str] = field(default_factory=list)
+    """With `sequence`, or else `group`, they tell series apart."""
+    single: bool = False
+    """Whether the user said that all rows are one series."""
+
+    @property
+    def keys(self) -> list[str]:
+        return [] if self.single else [*filter(None, [self.sequence or self.group]), *self.further_keys]
 
     @property
     def taken(self) -> set[str | None]:
-        return {*self.target, *self.time, *self.texts, *self.inputs, self.sequence, self.group, self.split}
+        return {*self.target, *self.time, *self.texts, *self.inputs, *self.keys, self.sequence, self.group, self.split}
 
 
 def is_id(table: Table, column: str) -> bool:
@@ -66,9 +78,12 @@ def find_roles(table: Table, choices: Choices) -> Roles:
             raise InputError(f"task.{field} takes one column, not {len(found)}. Join them into one.")
         return found[0] if found else None
 
+    single = choices.sequence == SINGLE and SINGLE not in table.keys.values()
+    first, *further = ([] if single else named("sequence")) or [""]
     roles = Roles(
-        named("target"), named("time"), named("text"), named("inputs"), one("sequence"), one("group"), one("split")
-    )
+        named("target"), named("time"), named("text"), named("inputs"), first or None, one("group"), one("split"),
+        further, single,
+    )  # fmt: skip
     places = {key: place for place, key in enumerate(in_natural_order([*table.keys.values()]))}
     roles.target.sort(key=lambda column: places[table.keys[column]])  # as the inputs are
     if len(roles.texts) > 2:
@@ -104,7 +119,7 @@ def _share_out_the_rest(table: Table, choices: Choices, roles: Roles) -> None:
     rest = [column for column in free if column not in ids]
     numeric = [column for column in rest if holds_numbers(table, column)]
     if not (roles.texts or choices.inputs or choices.rows or choices.sequence):
-        roles.texts = _texts(table, roles, rest, numeric)
+        roles.texts = _texts(table, roles, rest, numeric, choices.rules)
     if roles.texts:
         others = [column for column in rest if column not in roles.texts]
         roles.target = roles.target or (others if len(others) == 1 else [])
@@ -121,18 +136,26 @@ def _share_out_the_rest(table: Table, choices: Choices, roles: Roles) -> None:
         roles.sequence = repeating[0]
 
 
-def _texts(table: Table, roles: Roles, rest: list[str], numeric: list[str]) -> list[str]:
+def _texts(table: Table, roles: Roles, rest: list[str], numeric: list[str], rules: int) -> list[str]:
     by_key = {table.keys[column]: column for column in rest}
     if pair := next((pair for pair in names.TEXT_PAIRS if by_key.keys() >= set(pair)), None):
         return [by_key[key] for key in pair]
     found = table.find(_CLEARLY_TEXT, "task.text", set(table.columns) - set(rest))
     if found and (roles.target or not roles.time):
         return [] if roles.sequence and set(numeric) - {found} else [found]
+    if rules > 1 and roles.sequence and roles.target and _holds_symbols(table, roles.sequence):
+        return [roles.sequence]
     words = [column for column in rest if column not in numeric]
     if numeric and (roles.target or roles.time or len(numeric) > 1):
         return []
+    dated = [column for column in words if rules > 1 and holds_times(table, column)]
+
+    def is_key(column: str) -> bool:
+        return rules > 1 and _names_series(table, column, bool(roles.time or dated))
+
     if not words and roles.sequence and roles.target and not holds_numbers(table, roles.sequence):
-        return [roles.sequence]  # such as DNA
+        return [] if is_key(roles.sequence) else [roles.sequence]  # such as DNA
+    words = [column for column in words if column not in dated and not is_key(column)]
     if usual := table.find(names.TEXT, "task.text", set(table.columns) - set(words)):
         return [usual]
     prose = [column for column in words if fmean(len(str(cell).split()) for cell in table.sample(column)) >= 3]
@@ -141,3 +164,24 @@ def _texts(table: Table, roles: Roles, rest: list[str], numeric: list[str]) -> l
             f"In {table.path}, any of {listed(prose)} could be the text. Name it with --set task.text=COLUMN."
         )
     return prose or (words if len(words) == 1 and roles.target else [])
+
+
+def _cells(table: Table, column: str) -> list[str]:
+    return [str(cell) for chunk in table.chunks([column]) for cell in chunk.cells[column]]
+
+
+def _holds_symbols(table: Table, column: str) -> bool:
+    """Whether a column called sequence holds the sequences themselves, such as DNA, whatever stands beside it."""
+    if table.keys[column] not in ("sequence", "seq") or holds_numbers(table, column):
+        return False
+    cells = _cells(table, column)
+    return fmean(map(len, cells)) > _LONGEST_NAME or 2 * len(set(cells)) > len(cells)
+
+
+def _names_series(table: Table, column: str, in_any_order: bool) -> bool:
+    """Whether it holds a few short names, and so no texts. Unless something else speaks for series, only in blocks."""
+    if fmean(len(str(cell)) for cell in table.sample(column)) > _LONGEST_NAME:
+        return False
+    cells = _cells(table, column)
+    count = len(set(cells))
+    return count * _ROWS_OF_A_NAME <= len(cells) and (in_any_order or count == sum(1 for _ in groupby(cells)))

@@ -1,11 +1,11 @@
 """A user's table of numbers, with its targets and splits."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
-from jaxtyping import Int64, Shaped
+from jaxtyping import Bool, Shaped
 from numpy import ndarray
 
 from seqarena.core.console import note
@@ -13,21 +13,12 @@ from seqarena.core.errors import InputError
 from seqarena.datasets.own.column import Column
 from seqarena.datasets.own.numbers import holds_lists, holds_numbers
 from seqarena.datasets.own.table import Table, listed
-from seqarena.tasks.own import cautions, columns, shapes
-from seqarena.tasks.own.duplicates import spelt_twice
-from seqarena.tasks.own.examples import Sequences
+from seqarena.tasks.own import cautions, columns, keys, shapes
+from seqarena.tasks.own.dealing import Dealer
+from seqarena.tasks.own.examples import Sequences, Targets
 from seqarena.tasks.own.fields import Choices
+from seqarena.tasks.own.markers import filled, require_no_markers
 from seqarena.tasks.own.roles import Roles, is_id
-from seqarena.tasks.own.splitting import Ordering, Splits, at_random, by_group, deal
-
-_ENOUGH_SERIES = 10  # to hold some out whole
-
-
-@dataclass(frozen=True)
-class _Targets:
-    values: Shaped[ndarray, "target ..."]
-    classes: list[str]
-    per_step: bool
 
 
 class Series:
@@ -36,7 +27,15 @@ class Series:
         if not (roles.inputs or roles.target):
             raise self._no_inputs()
         self.whole_rows = choices.rows == "sequences" if choices.rows else shapes.rows_are_sequences(table, roles)
+        by_content = choices.rules > 1 and not self.whole_rows
+        if by_content and not roles.time:
+            roles.time = keys.find_time(table, roles)
         self.times = columns.read_time(table, roles.time)
+        if by_content and not choices.sequence:
+            if self.times:
+                roles.further_keys = keys.find_keys(table, roles, self.times)
+            elif not roles.keys:
+                keys.require_one_series(table, roles)
 
     def _no_inputs(self) -> InputError:
         return InputError(
@@ -48,7 +47,9 @@ class Series:
         if not inputs:
             raise self._no_inputs()
         if self.whole_rows:
-            return shapes.from_sequence_rows(self.table, inputs)
+            return shapes.from_sequence_rows(
+                self.table, inputs, self.choices.channels if self.choices.rules > 1 else "last"
+            )
         return shapes.from_step_rows(self.table, self.roles, inputs, self.times)
 
     @cached_property
@@ -77,7 +78,7 @@ class Series:
             )
         return True
 
-    def _targets(self, found: shapes.Arranged) -> _Targets:
+    def _targets(self, found: shapes.Arranged) -> Targets:
         table, target, starts = self.table, self.roles.target, found.starts
         labelled = columns.is_labelling(table, target, self.choices.goal, None if self.choices.goal else self._kind)
         read, classes = (
@@ -90,10 +91,10 @@ class Series:
             and holds_lists(table, target[0])
             and np.array_equal(read.sizes, found.lengths * (read.width or 1))
         ):
-            return _Targets(read.values if labelled else read.values.reshape(-1, read.width or 1), classes, True)
+            return Targets(read.values if labelled else read.values.reshape(-1, read.width or 1), classes, True)
         values = self._one_each(read, labelled)[found.rows]
         whole = self.whole_rows or (len(starts) > 1 and columns.first_change(values, starts) is None)
-        return _Targets(values[starts] if whole else values, classes, not whole)
+        return Targets(values[starts] if whole else values, classes, not whole)
 
     def _one_each(self, read: Column, labelled: bool) -> Shaped[ndarray, "row ..."]:
         if read.size is None or (labelled and read.size > 1):
@@ -104,61 +105,32 @@ class Series:
             raise self.table.problem(row, self.roles.target[0], "holds a list that is not as long as its inputs", fix)
         return read.values if labelled else read.values.reshape(len(read), -1)
 
-    def _ordering(self, found: shapes.Arranged, targets: _Targets, rows: Int64[ndarray, " example"]) -> Ordering:
-        """`rows` are the table's, for each sequence or each step."""
-        count, times = len(found.lengths), self.times
-        by_time = times and Ordering(times.values[rows], f"by {times.name}", "times")
-        if by_time and self.choices.time and not self.choices.group and len(np.unique(by_time.keys)) > 2:
-            return by_time
-        if groups := columns.read_groups(self.table, self.roles.group, self.choices.group is not None):
-            return replace(groups, keys=self._steady(groups.keys, found, self.roles.group)[rows])
-        distinct = len(np.unique(by_time.keys)) if by_time else 0
-        if by_time and times and distinct > 2 and (times.are_dates or self.whole_rows or distinct == len(rows)):
-            return by_time
-        if self.whole_rows and shapes.are_windows(found):
-            return Ordering(rows, "in the order of the rows, which are overlapping windows", "rows")
-        cut_up = self.whole_rows and columns.read_groups(self.table, self.roles.sequence, named=False)
-        if cut_up and len(np.unique(cut_up.keys)) < count:
-            return replace(cut_up, keys=cut_up.keys[rows])
-        if not targets.per_step:
-            return at_random(count, targets.values if targets.classes else None)
-        sequences = np.repeat(np.arange(count), found.lengths)
-        if count >= _ENOUGH_SERIES:
-            return by_group(sequences, found.names or [str(number) for number in range(count)], "sequence")
-        shares = (np.arange(len(rows)) - found.starts[sequences]) / found.lengths[sequences]
-        return Ordering(shares, "by time" + " within each series" * (count > 1), "steps")
+    def _require_no_markers(self, found: shapes.Arranged, targets: Targets) -> None:
+        can_fill = self.choices.extremes == "ask"
+        require_no_markers(self.table, found.values, found.features, found.rows, found.used[0], can_fill)
+        if self.roles.target and not targets.classes:
+            names, size = self.roles.target, targets.values.shape[1]
+            rows = found.rows if targets.per_step else found.rows[found.starts]
+            features = names if len(names) == size else [listed(names)] * size
+            require_no_markers(self.table, targets.values, features, rows, names[0], can_fill and targets.per_step)
 
-    def _steady(
-        self, by_row: Shaped[ndarray, " row"], found: shapes.Arranged, column: str | None
-    ) -> Shaped[ndarray, " row"]:
-        if (step := columns.first_change(by_row[found.rows], found.starts)) is not None:
-            fix = "Give all steps of a sequence the same, or name another column with task.sequence."
-            raise self.table.problem(int(found.rows[step]), str(column), "changes to {cell} within a sequence", fix)
-        return by_row
+    def _without_markers(
+        self, found: shapes.Arranged, targets: Targets
+    ) -> tuple[shapes.Arranged, Targets, Bool[ndarray, " step"] | None]:
+        """Also gives the steps that have no target."""
+        missing = None
+        if self.choices.extremes == "missing":
+            found = replace(found, values=filled(found.values, found.lengths)[0])
+            if targets.per_step and not targets.classes:
+                values, marked = filled(targets.values, found.lengths)
+                targets = replace(targets, values=values)
+                missing = marked.sum(axis=1) > 0 if marked.any() else None
+        if self.choices.rules > 1 and self.choices.extremes != "real":
+            self._require_no_markers(found, targets)
+        return found, targets, missing
 
-    def _splits(self, found: shapes.Arranged, targets: _Targets) -> Splits:
-        starts = found.starts
-        rows, given = (
-            found.rows if targets.per_step else found.rows[starts],
-            columns.read_split(self.table, self.roles.split),
-        )
-        if given is not None and not targets.per_step:
-            self._steady(given, found, self.roles.split)
-        elif given is not None:
-            back = np.diff(given[rows]) < 0
-            back[starts[1:] - 1] = False
-            if back.any():
-                cause = "goes back to {cell} later in a series, so that training would be shown held-out steps"
-                fix = "Put the held-out steps last, or tell separate series apart with task.sequence."
-                raise self.table.problem(int(rows[back.argmax() + 1]), str(self.roles.split), cause, fix)
-        return deal(
-            self._ordering(found, targets, rows),
-            self.choices,
-            None if given is None else given[rows],
-            str(self.table.path),
-        )
-
-    def read(self) -> Sequences:
+    def read(self, giveaways: Sequence[str] = ()) -> Sequences:
+        """`giveaways` are the inputs that an earlier reading showed to be the target in another form."""
         roles, ahead = self.roles, self._looks_ahead()
         if not ahead and set(roles.target) & set(roles.inputs):
             raise InputError(
@@ -171,18 +143,25 @@ class Series:
                 raise InputError(
                     f"Next-step prediction needs '{listed(roles.target)}' at every step. Check task.target."
                 )
-            targets = _Targets(own.values, [], True)
+            targets = Targets(own.values, [], True)
             seen = tuple(map(found.features.index, own.features)) if {*own.features} <= {*found.features} else ()
         else:
             targets, seen = self._targets(found), ()
+        given = found.values
+        found, targets, missing = self._without_markers(found, targets)
         goal = "next-step" if ahead else "classification" if targets.classes else "regression"
         data = Sequences(
             values=found.values, lengths=found.lengths, features=found.features, targets=targets.values,
-            classes=targets.classes, per_step=targets.per_step, ahead=ahead, targets_at=seen,
-            splits=self._splits(found, targets),
+            classes=targets.classes, per_step=targets.per_step, ahead=ahead, targets_at=seen, missing=missing,
+            splits=Dealer(self.table, roles, self.choices, self.times, self.whole_rows, found, targets).splits(),
             protocol={"goal": goal, "target": listed([self.table.keys[c] for c in roles.target]) or "every input"},
         )  # fmt: skip
-        used = {*found.used, *roles.target, *roles.time, roles.group, roles.split, roles.sequence}
+        revealing = list(cautions.giveaways(data))
+        others = [column for column in roles.inputs if self.table.keys[column] not in revealing]
+        if self.choices.rules > 1 and not self.choices.inputs and len(others) < len(roles.inputs) and (others or ahead):
+            roles.inputs = others
+            return self.read(revealing)
+        used = {*found.used, *roles.target, *roles.time, *roles.keys, roles.group, roles.split, roles.sequence}
         left = [column for column in self.table.columns if column not in used]
         spare = [column for column in left if not is_id(self.table, column)]
         if spare and self.whole_rows and not (roles.target or self.choices.goal):
@@ -191,18 +170,26 @@ class Series:
                 "or predict the sequences themselves with --set task.goal=next-step."
             )
         self._describe(data, found, left)
-        return replace(data, cautions=list(self._cautions(data, found, left)))
+        dropped = [
+            f"'{name}' gives the target away, so it is no input unless task.inputs names it" for name in giveaways
+        ]
+        kept = [f"the input '{name}' gives the target away" for name in revealing]
+        counts = {
+            "missing inputs are filled in from the step before": np.count_nonzero(given != found.values),
+            "steps have no target, and are neither learnt nor scored": 0 if missing is None else missing.sum(),
+        }
+        gaps = [f"{count:,} {what}" for what, count in counts.items() if count]
+        unused = ["channels"] * (not self.whole_rows)
+        return replace(data, cautions=[*dropped, *kept, *gaps, *self._cautions(data, found, left)], unused=unused)
 
     def _cautions(self, data: Sequences, found: shapes.Arranged, left: list[str]) -> Iterator[str]:
-        yield from cautions.giveaways(data)
         yield from cautions.unread_numbers(self.table, left)
-        yield from spelt_twice(found.names or (), "sequences")
         if self.whole_rows:
-            if len(found.features) > max(found.lengths.max(), 3):
-                yield "sequences have more channels than steps; arrays are read as (sequence, step, channel)"
-        elif self.times:
+            return
+        if self.times:
             yield from cautions.gaps(found, self.times)
-        elif len(found.lengths) == 1:
+            yield from cautions.untested_series(found, data)
+        elif len(found.lengths) == 1 and not self.roles.single:
             yield from cautions.mixed_series(self.table, left)
 
     def _describe(self, data: Sequences, found: shapes.Arranged, left: list[str]) -> None:
@@ -210,7 +197,7 @@ class Series:
         steps = f"{lengths[0]:,}" if not np.ptp(lengths) else f"{lengths.min():,} to {lengths.max():,}"
         shape = f"one series of {steps} steps" if len(lengths) == 1 else f"{len(lengths):,} sequences of {steps} steps"
         if not self.whole_rows:
-            shape += f", told apart by '{roles.sequence or roles.group}'" * (len(lengths) > 1)
+            shape += f", told apart by '{listed(roles.keys)}'" * (len(lengths) > 1)
             shape += f", in the order of {self.times.name if self.times else 'the file'}"
         what = f"'{listed(roles.target)}'" if roles.target else "every input"
         each = " at each step" * (data.per_step and not data.ahead)

@@ -10,13 +10,15 @@ from jaxtyping import Float, Int64
 from numpy import ndarray
 
 from seqarena.core.errors import InputError
+from seqarena.datasets.own.column import Column
 from seqarena.datasets.own.labels import in_natural_order
 from seqarena.datasets.own.numbers import holds_lists, numbers
 from seqarena.datasets.own.table import Table, listed
-from seqarena.tasks.own.columns import Times, read_labels
+from seqarena.tasks.own.columns import Times, read_keys
 from seqarena.tasks.own.roles import Roles
 
 _WIDE = 8  # numbered columns
+_USUAL_CHANNELS = 3
 _STEP_NAMES = ("t", "step", "time", "timestep", "day", "hour", "week", "month", "frame")
 _WINDOWS, _SHARED = 20, 4  # rows that are compared, and the different values that they must share
 _NUMBERED = re.compile(r"(.*?)_?(\d+)")
@@ -71,10 +73,12 @@ def rows_are_sequences(table: Table, roles: Roles) -> bool:
     )
 
 
-def from_sequence_rows(table: Table, inputs: list[str]) -> Arranged:
+def from_sequence_rows(table: Table, inputs: list[str], axis: str | None = "last") -> Arranged:
+    """`axis` is that of the channels, in cells that hold a matrix."""
     lists = [column for column in sorted(inputs, key=table.keys.__getitem__) if holds_lists(table, column)]
     channels = {table.keys[c]: [c] for c in lists} or _numbered(table, inputs) or {"value": inputs}
     read = table.read({name: numbers(columns) for name, columns in channels.items()})
+    read = {name: _channels_last(table, name, column, axis) for name, column in read.items()}
     lengths = [column.sizes // (column.width or 1) for column in read.values()]
     for columns, own in zip(channels.values(), lengths, strict=True):
         if (differs := own != lengths[0]).any():
@@ -86,6 +90,22 @@ def from_sequence_rows(table: Table, inputs: list[str]) -> Arranged:
     return Arranged(
         values, lengths[0].astype(np.int64), features, used, np.repeat(np.arange(len(lengths[0])), lengths[0])
     )
+
+
+def _channels_last(table: Table, name: str, column: Column, axis: str | None) -> Column:
+    if column.width is None or axis == "last" or (column.size is None and axis is None):
+        return column
+    if column.size is None:
+        raise InputError(f"In {table.path}, the rows of '{name}' differ in their channels. Check task.channels.")
+    cells = column.values.reshape(len(column), -1, column.width)
+    if axis == "first":
+        return Column.of(cells.swapaxes(1, 2))
+    if column.width > max(cells.shape[1], _USUAL_CHANNELS):
+        raise InputError(
+            f"In {table.path}, '{name}' has the shape {cells.shape}, which may be {column.width:,} channels or "
+            f"{column.width:,} steps. Say where the channels are, with --set task.channels=last or task.channels=first."
+        )
+    return column
 
 
 def are_windows(found: Arranged) -> bool:
@@ -125,13 +145,12 @@ def read_steps(table: Table, columns: list[str]) -> tuple[Float[ndarray, "row fe
 def from_step_rows(table: Table, roles: Roles, inputs: list[str], times: Times | None) -> Arranged:
     values, features = read_steps(table, inputs)
     codes, names = np.zeros(len(values), np.int64), None
-    if column := roles.sequence or roles.group:
-        found, names = read_labels(table, column)
-        codes = found.values
+    if roles.keys:
+        codes, names = read_keys(table, roles.keys)
     rows = np.lexsort((np.arange(len(values)) if times is None else times.values, codes))
     if times is not None and (same := (np.diff(times.values[rows]) == 0) & (np.diff(codes[rows]) == 0)).any():
         others = [other for other in table.columns if other not in roles.taken]
-        fix = "Give each step its own time, or name the column that tells series apart with --set task.sequence=COLUMN"
+        fix = "Give each step its own time, or name the columns that tell series apart with --set task.sequence=A,B"
         earlier = table.locate(int(rows[same.argmax()]), roles.time[0])[0].rpartition(", ")[2]
         cause = f"repeats {{cell}}, which {earlier} has too"
         raise table.problem(

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from jaxtyping import Int, Int8, Int64, Shaped
+from jaxtyping import Bool, Int, Int8, Int64, Shaped
 from numpy import ndarray
 
 from seqarena.core.errors import InputError
@@ -15,6 +15,10 @@ from seqarena.tasks.indexed import fixed_permutation
 from seqarena.tasks.own.fields import ShareFields
 
 TRAIN, VALID, TEST = range(3)
+LEFT_OUT = -1
+WITH_COPIES = "/copies=included"
+"""Ends the name of the set that holds a whole split, where the split's own leaves copies out."""
+SETS = (*SPLITS, *(split + WITH_COPIES for split in SPLITS))
 Parts = Int8[ndarray, " example"]
 
 
@@ -27,6 +31,8 @@ class Ordering:
     unit: str
     kind: UnitKind = "stretches"
     """What is independent: any examples, those whose keys differ, or those whose keys lie far apart."""
+    originals: Int64[ndarray, " example"] | None = None
+    """Where examples are in a random order but for copies: the first of each one's copies."""
 
 
 @dataclass(frozen=True)
@@ -35,14 +41,22 @@ class Splits:
     how: str
     shares_unused: tuple[str, ...] = ()
     ordering: Ordering | None = None
+    copies: Bool[ndarray, " example"] | None = None
+    """The held-out examples that are not scored, since an earlier split has them too; None if there are none."""
 
-    def members(self, split: str) -> Int64[ndarray, " member"]:
-        return np.flatnonzero(self.parts == SPLITS.index(split))
+    def members(self, name: str) -> Int64[ndarray, " member"]:
+        inside = self.parts == SPLITS.index(name.removesuffix(WITH_COPIES))
+        return np.flatnonzero(inside if self.copies is None or name.endswith(WITH_COPIES) else inside & ~self.copies)
+
+    def copies_in(self, split: str) -> int:
+        return 0 if self.copies is None else int(self.copies[self.parts == SPLITS.index(split)].sum())
 
     def describe(self, unit: str) -> str:
-        counts = np.bincount(self.parts, minlength=3)
+        counts = [len(self.members(split)) for split in SPLITS]
         return (
             f"Split {self.how}: {counts[0]:,} {unit} to train on, {counts[1]:,} to validate and {counts[2]:,} to test."
+            + f" Left out, since they repeat part of another split: {len(self.parts) - sum(counts):,}."
+            * (sum(counts) < len(self.parts))
         )
 
 
@@ -72,7 +86,7 @@ def deal(ordering: Ordering, shares: ShareFields, given: Parts | None, name: str
 
 def _deal(ordering: Ordering, shares: ShareFields, given: Parts | None, name: str) -> Splits:
     if given is None:
-        return Splits(_cut(ordering, None, [shares.valid_share, shares.test_share], name), ordering.how)
+        return Splits(cut(ordering, None, [shares.valid_share, shares.test_share], name), ordering.how)
     present = set(np.unique(given).tolist())
     if len(present) == 3:
         return Splits(given, "as the data says", ("valid_share", "test_share"))
@@ -81,12 +95,12 @@ def _deal(ordering: Ordering, shares: ShareFields, given: Parts | None, name: st
             f"{name} names splits, but only {' and '.join(SPLITS[p] for p in present)}. Give train and test."
         )
     parts, training = np.full(len(given), TEST, np.int8), given == TRAIN
-    parts[training] = _cut(ordering, training, [shares.valid_share], name)
+    parts[training] = cut(ordering, training, [shares.valid_share], name)
     own = "as the data says" if TEST in present else "with the data's validation split as the test split"
     return Splits(parts, f"{own}, and validation held out of training {ordering.how}", ("test_share",))
 
 
-def _cut(ordering: Ordering, among: ndarray | None, held: Sequence[float], name: str) -> Parts:
+def cut(ordering: Ordering, among: ndarray | None, held: Sequence[float], name: str) -> Parts:
     keys = ordering.keys if among is None else ordering.keys[among]
     _, places, counts = np.unique(keys, return_inverse=True, return_counts=True)
     if len(counts) <= len(held):

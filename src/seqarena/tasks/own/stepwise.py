@@ -20,15 +20,14 @@ from seqarena.core.signature import Signature, Vectors
 from seqarena.core.task import Draw
 from seqarena.core.units import Units
 from seqarena.tasks.indexed import Indices, shuffled
+from seqarena.tasks.own import stretches
 from seqarena.tasks.own.base import Numbers, OwnTask
+from seqarena.tasks.own.duplicates import Hashed
 from seqarena.tasks.own.examples import Sequences
 from seqarena.tasks.own.fields import SeriesFields
 from seqarena.tasks.own.goals import Goal, Values, goal_for
-from seqarena.tasks.own.splitting import TRAIN
+from seqarena.tasks.own.splitting import LEFT_OUT, SETS, TEST, TRAIN, VALID, WITH_COPIES
 from seqarena.tasks.own.units import of_steps
-
-_STRETCH = 32  # steps that must be equal to count as a duplicate
-_ODD = np.uint64(0x9E3779B97F4A7C15)
 
 
 class StepFields(SeriesFields):
@@ -51,7 +50,7 @@ class Stepwise(OwnTask[StepFields]):
     """
 
     Fields: ClassVar[type[Settings]] = StepFields
-    hashed = f"stretches of {_STRETCH} steps"
+    hashed = f"stretches of {stretches.STRETCH} steps"
     _typed_last: Values | None = None
     """The end of the latest prompt, to which the model's answer is added."""
 
@@ -71,7 +70,9 @@ class Stepwise(OwnTask[StepFields]):
     @cached_property
     def _members(self) -> dict[str, Indices]:
         reachable = np.arange(len(self._first)) - self._first >= self._horizon
-        members = {split: np.flatnonzero(reachable & (self.data.splits.parts == n)) for n, split in enumerate(SPLITS)}
+        if self.data.missing is not None:
+            reachable &= ~self.data.missing
+        members = {name: (steps := self.data.splits.members(name))[reachable[steps]] for name in SETS}
         if empty := next((split for split in SPLITS if not len(members[split])), None):
             raise InputError(
                 f"In {self.path}, all of the {empty} split lies within the first {self._horizon:,} steps of a series. "
@@ -99,9 +100,10 @@ class Stepwise(OwnTask[StepFields]):
         return Signature(Vectors(len(self.scaler["mean"])), self.goal.kind, self.settings.window, next_step=True)
 
     def provenance(self, split: str) -> Provenance:
-        steps = self.data.splits.members(split)
+        steps = self.data.splits.members(split + WITH_COPIES)
         parts = self.data.values[steps], self.data.targets[steps], steps - self._first[steps]
-        return Provenance(origin="own", fingerprint=fingerprint(*parts, *self.data.classes))
+        missing = [] if self.data.missing is None else [self.data.missing[steps]]
+        return self.own_provenance(split, fingerprint(*parts, *missing, *self.data.classes))
 
     def size(self, name: str) -> int:
         return len(self._members[name])
@@ -125,6 +127,8 @@ class Stepwise(OwnTask[StepFields]):
         inside: Bool[ndarray, "batch length"] = offsets < lengths[:, None]
         places = np.where(inside, starts[:, None] + offsets, 0)
         scored = inside & (offsets >= lengths[:, None] // 2) if dense else None
+        if scored is not None and self.data.missing is not None:
+            scored &= ~self.data.missing[places + self._horizon]
         steps = (starts + lengths - 1 if scored is None else places[scored]) + self._horizon
         batch = Batch(
             self._inputs[places] * inside[..., None],
@@ -144,25 +148,29 @@ class Stepwise(OwnTask[StepFields]):
     @cached_property
     def _stretches(self) -> UInt64[ndarray, " step"]:
         """A hash of the steps up to each."""
-        rows = np.zeros(len(self._first), np.uint64)
-        for channel in (self.data.values.astype(np.float64) + 0.0).T:
-            bits = np.ascontiguousarray(channel).view(np.uint64)
-            rows = (rows ^ bits ^ (bits >> np.uint64(32))) * _ODD
-            rows ^= rows >> np.uint64(29)
-        hashes, steps = np.zeros_like(rows), np.arange(len(rows))
-        for back in range(_STRETCH):
-            hashes = hashes * _ODD + rows[np.maximum(steps - back, self._first)]
-        return hashes
+        return stretches.of_stretches(stretches.of_steps(self.data.values), self._first)
 
     def hashes(self, split: str) -> UInt64[ndarray, " step"]:
         # A short start, such as a single zero, may well recur.
         depth = np.arange(len(self._first)) - self._first + 1
-        long = depth >= np.minimum(_STRETCH, np.repeat(self.data.lengths, self.data.lengths))
-        return self._stretches[long & (self.data.splits.parts == SPLITS.index(split))]
+        long = depth >= np.minimum(stretches.STRETCH, np.repeat(self.data.lengths, self.data.lengths))
+        steps = self.data.splits.members(split)
+        return self._stretches[steps[long[steps]]]
+
+    def tested_again(self, trained_on: Hashed) -> Bool[ndarray, " member"]:
+        tested = self.data.splits.members("test")
+        if not isinstance(trained_on, Stepwise):
+            return np.zeros(len(tested), bool)
+        ours, theirs = self.data, trained_on.data
+        earlier = np.where(np.isin(theirs.splits.parts, (TRAIN, VALID)), TRAIN, LEFT_OUT)
+        parts = np.r_[np.where(ours.splits.parts == TEST, TEST, LEFT_OUT), earlier].astype(np.int8)
+        steps = np.concatenate([stretches.of_steps(data.values) for data in (ours, theirs)])
+        return stretches.copied_steps(steps, np.r_[ours.lengths, theirs.lengths], parts)[tested]
 
     def warnings(self, split: str) -> list[str]:
         return [
             *self.data.cautions,
+            *self.copies_left_out(split, "steps"),
             *self.duplicates(split),
             *self.goal.warnings(self.data.targets[self._members[split]], split),
         ]
@@ -183,7 +191,7 @@ class Stepwise(OwnTask[StepFields]):
         return (*super().training_only(split), "horizon")
 
     def protocol(self) -> dict[str, Any]:
-        return self.data.protocol | ({"horizon": self._horizon} if self.data.ahead else {})
+        return super().protocol() | ({"horizon": self._horizon} if self.data.ahead else {})
 
     def context(self) -> dict[str, Any]:
         return {"window": self.settings.window}

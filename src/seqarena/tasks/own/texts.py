@@ -9,10 +9,11 @@ from jaxtyping import Int64
 from numpy import ndarray
 
 from seqarena.core.batch import Batch
+from seqarena.core.errors import InputError
 from seqarena.core.hashing import fingerprint
-from seqarena.core.provenance import Provenance
 from seqarena.core.settings import ADDED, Settings
 from seqarena.core.signature import Classes, Vectors
+from seqarena.core.task import PairTokenizer
 from seqarena.datasets.glue import Texts
 from seqarena.metrics.scaled import unscaled
 from seqarena.tasks.indexed import Indices
@@ -20,7 +21,11 @@ from seqarena.tasks.own.base import FromDataset
 from seqarena.tasks.own.examples import LabelledTexts
 from seqarena.tasks.own.fields import TextColumnFields
 from seqarena.tasks.own.goals import Goal, goal_for
+from seqarena.tasks.own.splitting import WITH_COPIES
 from seqarena.tasks.texts import TextFields, TextTask
+from seqarena.tasks.wordpieces import Characters, WordPieces
+
+_TRIED = 100  # texts
 
 
 class OwnTextFields(TextFields, TextColumnFields):
@@ -51,28 +56,62 @@ class OwnTexts(FromDataset[OwnTextFields], TextTask[OwnTextFields]):
         return len(self.data.rows[0])
 
     def open(self, name: str) -> Texts:
-        members = self.data.splits.members(name)
-        rows, targets = [self.data.rows[index] for index in members.tolist()], self.data.targets[members]
-        content = fingerprint("\n".join("\t".join(row) for row in rows), targets, *self.data.classes)
-        return Texts(rows, targets, Provenance(origin="own", fingerprint=content))
+        data, split = self.data, name.removesuffix(WITH_COPIES)
+        members, whole = data.splits.members(name), data.splits.members(split + WITH_COPIES)
+        lines = "\n".join("\t".join(data.rows[index]) for index in whole.tolist())
+        content = fingerprint(lines, data.targets[whole], *data.classes, *["by character"] * data.by_character)
+        rows = [data.rows[index] for index in members.tolist()]
+        return Texts(rows, data.targets[members], self.own_provenance(split, content))
+
+    @cached_property
+    def length(self) -> int:
+        if not isinstance(self.tokenizer, Characters):
+            return self.settings.length
+        return min(self.settings.length, max(sum(map(len, row)) for row in self.data.rows) + 3 * (self.sides - 1))
+
+    def rough_length(self, text: str) -> int:
+        return len(text) if self.data.by_character else super().rough_length(text)
+
+    def learnt_tokenizer(self) -> WordPieces:
+        return (Characters if self.data.by_character else WordPieces).fit(
+            self.training_words(), self.settings.vocabulary
+        )
+
+    @cached_property
+    def tokenizer(self) -> PairTokenizer:
+        """One that a model brings may never have met such symbols."""
+        tokenizer = super().tokenizer
+        if self.data.by_character and not isinstance(tokenizer, Characters):
+            cut = tokenizer.pieces([row[0] for row in self.data.rows[:_TRIED]])
+            unknown = -1 if tokenizer.unknown is None else tokenizer.unknown
+            if 2 * sum(2 * list(ids).count(unknown) > len(ids) for ids in cut) > len(cut):
+                raise InputError(
+                    f"This model's tokeniser reads the texts of {self.path} as unknown words. Train a model from "
+                    "scratch, which reads them by character, or choose one that was made for such symbols."
+                )
+        return tokenizer
 
     def batch(self, split: str, indices: Indices) -> Batch:
         return self.goal.complete(super().batch(split, indices))
 
     def hashes(self, split: str) -> Int64[ndarray, " example"]:
-        return np.array([hash(tuple(map(str.casefold, row))) for row in self.texts(split).rows])
+        return np.array(
+            [hash(row if self.data.by_character else tuple(map(str.casefold, row))) for row in self.texts(split).rows]
+        )
 
     def warnings(self, split: str) -> list[str]:
         return [
             *self.data.cautions,
+            *self.copies_left_out(split, self.hashed),
             *self.duplicates(split),
             *self.goal.warnings(self.texts(split).targets, split),
-            *super().warnings(split),
+            *self.cut_off(split, [split]),
         ]
 
     def inactive(self) -> dict[str, str]:
         free = not self.data.classes and "targets" not in (self.resources.fitted or {})
-        return super().inactive() | ({} if free else {"standardise": "regression, and weights that bring no units"})
+        inactive = super().inactive() | ({"unit": "a model from scratch"} if self.resources.pair_tokenizer else {})
+        return inactive | ({} if free else {"standardise": "regression, and weights that bring no units"})
 
     def training_only(self, split: str) -> Sequence[str]:
         """A hub model that is scored as it is has seen no split, so the table may be read in any way."""

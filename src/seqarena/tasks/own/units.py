@@ -15,6 +15,8 @@ _HORIZONS = 4  # in a stretch at least: forecasts that overlap make the same err
 def of_examples(splits: Splits, members: Int64[ndarray, " example"]) -> Units:
     """What splitting kept together stays together."""
     ordering = splits.ordering
+    if ordering is not None and ordering.originals is not None:
+        return units.grouped(ordering.originals[members])
     if ordering is None or ordering.kind == "examples":
         return units.independent(len(members))
     keys = ordering.keys[members]

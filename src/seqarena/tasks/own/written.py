@@ -3,6 +3,7 @@
 import inspect
 import random
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property, lru_cache
 from itertools import islice
 from typing import Any, ClassVar
@@ -23,8 +24,10 @@ from seqarena.datasets.own.table import listed
 from seqarena.tasks.indexed import Indices
 from seqarena.tasks.own.base import Numbers
 from seqarena.tasks.own.examples import Sequences
+from seqarena.tasks.own.kinship import Kinship, unscored_where_possible
 from seqarena.tasks.own.labelled import WholeSequences
 from seqarena.tasks.own.pairs import CONTRACT, UNSCORED, Pair, gather
+from seqarena.tasks.own.stretches import of_sequences
 
 MAX_EXAMPLES = 2_000_000
 _COMPARED = 16  # examples, of two calls
@@ -90,7 +93,7 @@ class WrittenTask(WholeSequences[Settings]):
         return {self.fits: self.plugin.name} | self.goal.fitted()
 
     def protocol(self) -> dict[str, Any]:
-        return self.settings.model_dump(mode="json")
+        return self.settings.model_dump(mode="json") | super().protocol()
 
 
 def task_from(plugin: Plugin) -> type[WrittenTask]:
@@ -123,6 +126,9 @@ def _load(plugin: Plugin, fields: dict[str, Any]) -> Sequences:
     finally:
         random.setstate(states[0])
         np.random.set_state(states[1])
+    if getattr(plugin.target, "copies", "apart") != "keep":
+        copies = Kinship.of(of_sequences(data.values, data.lengths)).copies(data.splits.parts)
+        data = replace(data, splits=unscored_where_possible(data.splits, copies))
     inputs = "tokens" if data.values.ndim == 1 else f"{data.values.shape[1]:,} numbers a step"
     goal = (
         f"classification, with {len(data.classes):,} labels ({listed(data.classes, 6)})"

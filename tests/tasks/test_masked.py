@@ -1,0 +1,22 @@
+"""Masked language modelling on a corpus whose rare words were replaced."""
+
+import numpy as np
+import pytest
+from own_files import WORDS
+from support import make_task
+
+from seqarena.core.task import Draw
+from seqarena.tasks.wordpieces import UNKNOWN
+
+
+def test_unk_is_one_token_that_is_never_a_target(here):
+    words = np.random.default_rng(0).choice([*WORDS[:2], "<unk>"], 4000)
+    (here / "a.txt").write_text(" ".join(words))
+    task = make_task("masked-lm", corpus="a.txt", length=22)
+    stream = task.stream("test")
+    assert (stream.read(0, len(stream)) == UNKNOWN).tolist() == (words[3800:] == "<unk>").tolist()
+    assert not {"<", "unk"} & set(task.tokenizer.tokens)
+    for batch in (*task.eval_batches("test", 10, None), *task.train_batches(Draw(0, 0, 10))):
+        assert len(batch.targets) == 10 * 3
+        assert UNKNOWN not in batch.targets
+        assert task.guess(batch).loss.mean() == pytest.approx(np.log(2), abs=0.05)
