@@ -7,6 +7,7 @@ from typing import Any
 
 from seqarena.api.documents import Document, run_document
 from seqarena.core import launch
+from seqarena.core.errors import InputError
 from seqarena.study import assembling
 from seqarena.study.request import Location, Model, Models, Overrides, Scope, user_layers
 from seqarena.study.study import Study
@@ -43,6 +44,7 @@ def run(
     dry_run: bool = False,
     tensorboard: bool = False,
     save_predictions: Location | None = None,
+    overwrite: bool = False,
     show: bool = False,
 ) -> Document:
     """Train one model on one task, select on validation, and score `split` once.
@@ -64,7 +66,7 @@ def run(
     from seqarena.study.comparison import run_all
     from seqarena.study.rescoring import open_trained
 
-    path = _savable(save_predictions)
+    path = _savable(save_predictions, task, overwrite)
     (stored,) = run_all(study)
     if path is not None and stored.record.status == "done" and not launch.rank():
         from seqarena.study import saving
@@ -73,18 +75,21 @@ def run(
         with open_trained(
             str(stored.folder.path), own, [], study.scope, model if callable(model) else None, device
         ) as trained:
-            saving.save_predictions(trained, path)
+            saving.save_predictions(trained, path, overwrite)
     if show and not launch.rank():
         show_run(stored)
     return run_document(stored)
 
 
-def _savable(given: Location | None) -> Path | None:
+def _savable(given: Location | None, task: Task | None, overwrite: bool) -> Path | None:
     if given is None:
+        if overwrite:
+            raise InputError("--overwrite would have no effect: it needs --save-predictions. Leave it out.")
         return None
     from seqarena.study.saving import require_savable
+    from seqarena.tasks.lookup import data_path
 
-    require_savable(Path(given).expanduser())
+    require_savable(Path(given).expanduser(), data_path(task), overwrite)
     return Path(given).expanduser()
 
 
@@ -176,6 +181,7 @@ def evaluate(
     force: bool = False,
     influence: bool = False,
     save_predictions: Location | None = None,
+    overwrite: bool = False,
     show: bool = False,
 ) -> Document:
     """Score a finished run's weights, or the pretrained model "hf:NAME", without training.
@@ -189,13 +195,14 @@ def evaluate(
     from seqarena.reporting.terminal import show_run
     from seqarena.study.rescoring import open_trained, score
 
-    path, task = _savable(save_predictions), os.fspath(task) if isinstance(task, os.PathLike) else task
+    task = os.fspath(task) if isinstance(task, os.PathLike) else task
     with open_trained(os.fspath(run), task, layers, scope, model, device) as trained:
+        path = _savable(save_predictions, trained.plan.task.resources.path, overwrite)
         stored = score(trained, None if out is None else Path(out).expanduser(), force, influence)
         if path is not None and stored.record.status == "done" and not launch.rank():
             from seqarena.study import saving
 
-            saving.save_predictions(trained, path)
+            saving.save_predictions(trained, path, overwrite)
     if show and not launch.rank():
         show_run(stored)
     return run_document(stored)

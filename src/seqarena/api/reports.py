@@ -17,12 +17,14 @@ def report(
     *,
     out: Location | None = None,
     formats: str | Sequence[str] | None = None,
+    overwrite: bool = False,
     show: bool = False,
 ) -> Document:
     """Report on every run below `folder`, into `out` or else `folder`. Needs no torch and no data.
 
     `report.html` is always written. `formats`, as "md,csv" or a list, limits what goes into `report-files` beside it:
-    by default md, tex, csv, json, and the figures as pdf and svg.
+    by default md, tex, csv, json, and the figures as pdf and svg. A file that seqarena did not write is replaced only
+    with `overwrite`.
     """
     from seqarena.reporting.analysis import analyse
     from seqarena.reporting.document import verdicts_of
@@ -42,7 +44,7 @@ def report(
     destination = root if out is None else Path(out).expanduser()
     require_writable(destination, OUT_FIX)
     analysis = analyse(with_one_label_each([record for stored in runs for record in stored.record.in_each_table]))
-    page, *others = write_report(destination, analysis, wanted)
+    page, *others = write_report(destination, analysis, wanted, overwrite)
     if show:
         show_analysis(analysis, page, others)
     return {

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from seqarena.api.documents import Document, run_document
+from seqarena.core.console import warn
 from seqarena.core.errors import InputError
 from seqarena.presets.library import DEFAULT_PRESET
 from seqarena.study.request import MAX_SEED, Location, Overrides, Scope, require_range, user_layers
@@ -89,16 +90,21 @@ def export(
     set: Overrides | None = None,
     config: Location | None = None,
     data_dir: Location | None = None,
+    overwrite: bool = False,
 ) -> Document:
-    """Write a task's split, each example with an `id`, its `input` and its `target`, as .jsonl or .npz."""
-    from seqarena.scoring.exporting import export_split
-    from seqarena.scoring.writing import require_target_file
+    """Write a task's split, each example with an `id`, its `input` and its `target`, as .jsonl or .npz.
 
-    require_target_file(path := _path(to), "--to")
+    A file that seqarena did not write, or that lies inside the data, is replaced only with `overwrite`.
+    """
+    from seqarena.scoring.destination import require_destination
+    from seqarena.scoring.exporting import export_split
+    from seqarena.tasks.lookup import data_path
+
+    require_destination(path := _path(to), "--to", data_path(task), overwrite)
     found, exam = _exam(task, preset, split, limit, set, config, data_dir)
-    if found.path is not None and found.path == path.resolve():
-        raise InputError(f"--to would overwrite {path}, the data itself. Choose another name.")
-    return {"task": found.name} | export_split(exam, path)
+    for warning in (warnings := exam.task.warnings(split)):
+        warn(f"{found.name}: {warning}.")
+    return {"task": found.name} | export_split(exam, path) | {"warnings": warnings}
 
 
 def _path(location: Location) -> Path:

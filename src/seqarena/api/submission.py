@@ -9,7 +9,12 @@ from seqarena.study.request import Location, Scope
 
 
 def submission(
-    runs: Location | Sequence[Location], to: Location, *, data_dir: Location | None = None, device: str | None = None
+    runs: Location | Sequence[Location],
+    to: Location,
+    *,
+    data_dir: Location | None = None,
+    device: str | None = None,
+    overwrite: bool = False,
 ) -> Document:
     """Write the zip archive that GLUE's server takes, from runs or folders of them. Nothing is uploaded.
 
@@ -19,5 +24,5 @@ def submission(
 
     folders = [Path(run).expanduser() for run in ([runs] if isinstance(runs, str | os.PathLike) else runs)]
     path = Path(to).expanduser()
-    files = write_submission(folders, path, Scope.of(data_dir, "test", None), device)
+    files = write_submission(folders, path, Scope.of(data_dir, "test", None), device, overwrite)
     return {"path": str(path.absolute()), "files": files}

@@ -39,6 +39,7 @@ def run(
     dry_run: options.DryRun = False,
     tensorboard: options.Tensorboard = False,
     save_predictions: options.SavePredictions = None,
+    overwrite: options.Overwrite = False,
     json: options.Json = False,
 ) -> None:
     """Train one model on one task, and score it. Repeat the command to resume."""
@@ -47,6 +48,7 @@ def run(
             task, model, preset=preset, params=params, seed=seed, steps=steps, seconds=seconds, trials=trials,
             search=search, set=fields, config=config, data_dir=data_dir, out=out, split=split, limit=limit,
             device=device, force=force, dry_run=dry_run, tensorboard=tensorboard, save_predictions=save_predictions,
+            overwrite=overwrite,
             executor=executor, workers=workers, address=address, slurm=slurm, timeout=timeout, show=not json,
             flops=flops, form=form,
         ),
@@ -120,6 +122,7 @@ def evaluate(
         bool, Option("--influence", help="Also measure how much each earlier position moves the output.")
     ] = False,
     save_predictions: options.SavePredictions = None,
+    overwrite: options.Overwrite = False,
     json: options.Json = False,
 ) -> None:
     """Score trained weights, perhaps on another split, length, context or task."""
@@ -127,7 +130,7 @@ def evaluate(
         lambda: seqarena.eval(
             run, task, split=split, limit=limit, set=fields, config=config, model=model, data_dir=data_dir,
             out=out, device=device, force=force, influence=influence, save_predictions=save_predictions,
-            show=not json,
+            overwrite=overwrite, show=not json,
         ),
         json,
     )  # fmt: skip

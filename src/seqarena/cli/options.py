@@ -25,6 +25,7 @@ Limit = Annotated[
 ]
 Device = Annotated[str | None, Option(metavar="NAME", help="cpu, cuda, cuda:N or mps. Default: a GPU if there is one.")]
 Force = Annotated[bool, Option("--force", help="Start again, even if it has finished before.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace a file even if seqarena did not write it.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON document; progress stays on standard error.")]
 MovedModel = Annotated[str | None, Option(metavar="FILE:NAME", help="The run's plug-in, if it has moved.")]
 Seconds = Annotated[float | None, Option(metavar="S", help="Equal training time instead of equal steps.")]

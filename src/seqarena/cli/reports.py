@@ -16,7 +16,8 @@ def report(
         list[str] | None,
         Option(metavar="A,B", help="Of md, tex, csv, json, pdf and svg; or html, for the page alone. Default: all."),
     ] = None,
+    overwrite: options.Overwrite = False,
     json: options.Json = False,
 ) -> None:
     """Write the verdict, tables, figures and audit of stored runs: an HTML page, and other formats."""
-    answer(lambda: seqarena.report(folder, out=out, formats=formats, show=not json), json)
+    answer(lambda: seqarena.report(folder, out=out, formats=formats, overwrite=overwrite, show=not json), json)

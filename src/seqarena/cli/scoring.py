@@ -28,7 +28,7 @@ def score(
     kind: Annotated[str | None, Option(metavar="NAME", help=f"What the predictions are: {_KINDS}")] = None,
     by: Annotated[str | None, Option(metavar=_COLUMN, help="Also score each of its groups.")] = None,
     positive: Annotated[str | None, Option(metavar="LABEL", help="The one that f1, or a lone score, is of.")] = None,
-    classes: Annotated[str | None, Option(metavar="A,B", help="The labels, in the order of the scores.")] = None,
+    classes: Annotated[str | None, Option(metavar="A,B", help="The scores' labels in order, or as 1..10.")] = None,
     preset: options.Preset = None,
     split: Annotated[str | None, Option(metavar="NAME", help="train, valid or test (the default).")] = None,
     limit: options.Limit = None,
@@ -62,15 +62,17 @@ def export(
     fields: options.Set = None,
     config: options.Config = None,
     data_dir: options.DataDir = None,
+    overwrite: options.Overwrite = False,
     json: options.Json = False,
 ) -> None:
     """Write a task's split with stable ids, for a model that is trained elsewhere."""
     document = answer(
         lambda: seqarena.export(
-            task, to, preset=preset, split=split, limit=limit, set=fields, config=config, data_dir=data_dir
+            task, to, preset=preset, split=split, limit=limit, set=fields, config=config, data_dir=data_dir,
+            overwrite=overwrite,
         ),
         json,
-    )
+    )  # fmt: skip
     if not json:
         from seqarena.reporting.console import say
 

@@ -14,9 +14,12 @@ def submission(
     to: Annotated[str, Option(metavar="FILE", help="The zip archive to write.")],
     data_dir: options.DataDir = None,
     device: options.Device = None,
+    overwrite: options.Overwrite = False,
     json: options.Json = False,
 ) -> None:
     """Predict GLUE's hidden test sets, and write the archive that its server takes."""
-    document = answer(lambda: seqarena.submission(runs, to, data_dir=data_dir, device=device), json)
+    document = answer(
+        lambda: seqarena.submission(runs, to, data_dir=data_dir, device=device, overwrite=overwrite), json
+    )
     if not json:
         echo(f"Wrote {', '.join(name for name, run in document['files'].items() if run)} to {document['path']}")

@@ -1,9 +1,9 @@
-"""Writing files so that a reader never sees half of one."""
+"""Writing files so that a reader never sees half of one, and none of the user's is lost."""
 
 import errno
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -39,6 +39,24 @@ def no_room(path: Path, error: OSError) -> StorageError:
 def write_text(path: Path, text: str) -> None:
     with atomic(path) as temporary:
         temporary.write_text(text, encoding="utf-8")
+
+
+def head_of(path: Path, size: int = 4096) -> bytes:
+    with path.open("rb") as file:
+        return file.read(size)
+
+
+def is_foreign(path: Path, is_ours: Callable[[Path], bool]) -> bool:
+    """Whether something lies there that seqarena did not write. `is_ours` tells by a file's content."""
+    try:
+        return os.path.lexists(path) and not (path.is_file() and is_ours(path))
+    except (OSError, ValueError):
+        return True
+
+
+def require_ours(path: Path, is_ours: Callable[[Path], bool], fix: str) -> None:
+    if is_foreign(path, is_ours):
+        raise InputError(f"{path} exists, and seqarena did not write it. {fix}, or replace it with --overwrite.")
 
 
 def require_writable(folder: Path, fix: str) -> None:

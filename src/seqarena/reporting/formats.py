@@ -5,8 +5,9 @@ from collections.abc import Collection
 from pathlib import Path
 
 from seqarena.core.errors import InputError
-from seqarena.core.files import atomic
+from seqarena.core.files import atomic, require_ours
 from seqarena.reporting.analysis import Analysis
+from seqarena.reporting.authorship import is_ours
 from seqarena.reporting.document import document
 from seqarena.reporting.figures import pictures
 from seqarena.reporting.latex import latex
@@ -20,7 +21,7 @@ _FILES = "report-files"  # a folder of its own, since many people have a report.
 _FIGURES = "figures"
 
 
-def write_report(out: Path, analysis: Analysis, formats: Collection[str]) -> list[Path]:
+def write_report(out: Path, analysis: Analysis, formats: Collection[str], overwrite: bool = False) -> list[Path]:
     """The page, which is always written, and then the other files."""
     drawn, undrawn = pictures(analysis, with_pdf="pdf" in formats)
     blocks, others = list(outline(analysis, drawn, undrawn)), dict[str, str | bytes]()
@@ -39,6 +40,8 @@ def write_report(out: Path, analysis: Analysis, formats: Collection[str]) -> lis
         if picture.pdf:
             others[f"{_FIGURES}/{picture.name}.pdf"] = picture.pdf
     files = {out / "report.html": html(analysis.title, blocks)} | {out / _FILES / n: c for n, c in others.items()}
+    for path in () if overwrite else files:
+        require_ours(path, is_ours, "Choose another folder with --out")
     for path, content in files.items():
         _write(path, content.encode() if isinstance(content, str) else content)
     return list(files)

@@ -5,9 +5,10 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from seqarena.core.files import write_text
+from seqarena.core.files import is_foreign, write_text
 from seqarena.core.hashing import fingerprint
 from seqarena.reporting.analysis import analyse
+from seqarena.reporting.authorship import is_ours
 from seqarena.reporting.blocks import Block
 from seqarena.reporting.figures import pictures
 from seqarena.reporting.outline import outline
@@ -18,10 +19,17 @@ from seqarena.runs.record import RunRecord
 def comparison_page(out: Path, names: Sequence[str], records: Sequence[RunRecord]) -> Path:
     """Write a page whose name follows from its runs, so that another comparison never replaces it."""
     key = fingerprint(*(f"{record.label}={record.id}" for record in records if not record.setup.is_trial))[:8]
-    path = out / f"{slug('-'.join(names))}-{key}.html"
+    path = free_name(out / f"{slug('-'.join(names))}-{key}.html")
     analysis = analyse(records)
     write_text(path, html(analysis.title, outline(analysis, *pictures(analysis, with_pdf=False))))
     return path
+
+
+def free_name(page: Path) -> Path:
+    """For a page whose name is known only once the work is done, when a refusal would come too late."""
+    while is_foreign(page, is_ours):
+        page = page.with_stem(f"{page.stem}-new")
+    return page
 
 
 def html(title: str, blocks: Iterable[Block]) -> str:

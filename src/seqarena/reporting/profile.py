@@ -10,7 +10,7 @@ from seqarena.reporting import charts
 from seqarena.reporting.blocks import Block, Gallery, Grid, Heading, Picture, notes
 from seqarena.reporting.console import say
 from seqarena.reporting.outline import provenance, settings_grid
-from seqarena.reporting.page import html
+from seqarena.reporting.page import free_name, html
 from seqarena.reporting.terminal import show_captioned
 from seqarena.runs.profile import MEASURES, Point, Profile
 
@@ -34,7 +34,7 @@ def show_profile(profile: Profile, page: Path) -> None:
 
 
 def write_profile(out: Path, profile: Profile) -> Path:
-    path = out / f"profile-{fingerprint(profile.model_dump_json())[:8]}.html"
+    path = free_name(out / f"profile-{fingerprint(profile.model_dump_json())[:8]}.html")
     with charts.styled():
         blocks: list[Block] = [Gallery(list(_figures(profile)))]
     for grid in _grids(profile):

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -83,7 +82,7 @@ class RunFolder:
         except Timeout:
             raise InputError(f"Another command is working in {self.path}. Wait for it, or use another --out.") from None
         try:
-            for leftover in self.path.glob(".*.tmp"):
+            for leftover in self.path.glob(".*.[0-9]*.tmp"):
                 leftover.unlink()
             yield
         finally:
@@ -98,9 +97,17 @@ class RunFolder:
         if self.path.is_dir():
             with self.claimed():
                 self.drop_checkpoints()
-                if self.evaluations.is_dir():
-                    shutil.rmtree(self.evaluations)
+                self._discard_evaluations()
                 (self.path / RECORD).unlink(missing_ok=True)
+
+    def _discard_evaluations(self) -> None:
+        """Only their records: the user may keep predictions or notes beside them."""
+        for record in list(self.evaluations.glob(f"*/*-seed*-*/{RECORD}")):
+            for file in (record, record.with_name(".lock")):
+                file.unlink(missing_ok=True)
+            with suppress(OSError):  # a folder that is not empty stays
+                for folder in record.parents[:3]:
+                    folder.rmdir()
 
     def read(self) -> RunRecord:
         try:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy import ndarray
 
 from seqarena.core.errors import InputError
-from seqarena.core.files import atomic, require_writable
+from seqarena.core.files import atomic
 from seqarena.datasets.own.arrays import TARGET_LENGTH
 
 Columns = Mapping[str, Any]
@@ -18,16 +18,10 @@ Columns = Mapping[str, Any]
 
 FORMAT_VERSION = 1
 MAX_ARRAY_BYTES = 4 << 30
-_LINES, _ARRAYS = (".jsonl", ".ndjson"), ".npz"
+LINES, ARRAYS = (".jsonl", ".ndjson"), ".npz"
+SIGNED = "} \n"
+"""How the first line of our predictions ends. A user's own may have the same ids, columns and spacing otherwise."""
 _LENGTHS = {"input": "length", "input_2": "length_2", "target": TARGET_LENGTH}
-
-
-def require_target_file(path: Path, option: str) -> None:
-    if path.suffix.lower() not in (*_LINES, _ARRAYS):
-        raise InputError(f"{option} cannot write {path}. End its name in .jsonl for JSON Lines, or .npz for arrays.")
-    if path.is_dir():
-        raise InputError(f"{option} cannot write {path}, which is a folder. Choose another name.")
-    require_writable(path.parent, f"Give {option} another path.")
 
 
 def write_examples(path: Path, parts: Iterable[Columns], tables: Columns) -> int:
@@ -36,7 +30,7 @@ def write_examples(path: Path, parts: Iterable[Columns], tables: Columns) -> int
         with atomic(path) as temporary:
             return (
                 _write_arrays(temporary, parts, tables)
-                if path.suffix.lower() == _ARRAYS
+                if path.suffix.lower() == ARRAYS
                 else _write_lines(temporary, parts)
             )
     except OSError as error:
@@ -48,7 +42,10 @@ def _write_lines(path: Path, parts: Iterable[Columns]) -> int:
     with path.open("w", encoding="ascii", newline="\n") as file:
         for part in parts:
             columns = [column.tolist() if isinstance(column, ndarray) else column for column in part.values()]
-            file.writelines(encode(dict(zip(part, row, strict=True))) + "\n" for row in zip(*columns, strict=True))
+            lines = (encode(dict(zip(part, row, strict=True))) + "\n" for row in zip(*columns, strict=True))
+            if not count and "input" not in part:
+                file.write(next(lines).replace("}\n", SIGNED))
+            file.writelines(lines)
             count += len(part["id"])
     return count
 

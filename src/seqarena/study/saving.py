@@ -6,24 +6,23 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from seqarena.core.console import note
-from seqarena.core.errors import InputError
-from seqarena.scoring.writing import Columns, require_target_file, write_examples
+from seqarena.scoring.destination import require_destination
+from seqarena.scoring.writing import Columns, write_examples
 
 if TYPE_CHECKING:
     from seqarena.scoring.exam import Exam
     from seqarena.study.rescoring import Trained
 
 
-def require_savable(path: Path) -> None:
+def require_savable(path: Path, data: Path | None, overwrite: bool) -> None:
     """Without torch, so that a bad path costs no training."""
-    require_target_file(path, "--save-predictions")
+    require_destination(path, "--save-predictions", data, overwrite)
 
 
-def save_predictions(trained: "Trained", path: Path) -> None:
+def save_predictions(trained: "Trained", path: Path, overwrite: bool) -> None:
     from seqarena.scoring.exam import Exam
 
-    if trained.plan.task.resources.path == path.resolve():
-        raise InputError(f"--save-predictions would overwrite {path}, the data itself. Choose another name.")
+    require_savable(path, trained.plan.task.resources.path, overwrite)  # a file may have come since
     exam = Exam(trained.plan.task, trained.plan.scope.split, trained.plan.scope.limit)
     count = write_examples(path, _predictions(trained, exam), {"classes": exam.classes} if exam.classes else {})
     note(f"Saved {count:,} predictions in {path}")

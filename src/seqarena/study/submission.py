@@ -9,7 +9,7 @@ import torch
 
 from seqarena.core.console import note, progress, warn
 from seqarena.core.errors import InputError
-from seqarena.core.files import atomic, require_writable
+from seqarena.core.files import atomic, require_ours, require_writable
 from seqarena.core.predictor import Query
 from seqarena.core.registry import TASKS
 from seqarena.presets.library import suites
@@ -19,16 +19,20 @@ from seqarena.study.rescoring import Trained, open_trained
 from seqarena.tasks.glue import HIDDEN, Glue
 from seqarena.tasks.indexed import in_order
 
+_FROM_MEMORY = 0o600 << 16  # the attributes that `writestr` gives
 
-def write_submission(folders: Sequence[Path], to: Path, scope: Scope, device: str | None) -> dict[str, str | None]:
+
+def write_submission(
+    folders: Sequence[Path], to: Path, scope: Scope, device: str | None, overwrite: bool
+) -> dict[str, str | None]:
     """Gives each file that the server wants, with the run that made it, or None if the archive lacks it."""
     if to.suffix.lower() != ".zip" or to.is_dir():
         raise InputError(f"The server takes a zip archive, and {to} is not the name of one. Try --to glue.zip.")
+    if not overwrite:
+        require_ours(to, _is_ours, "Give --to another name")
     runs = _one_for_each_task(folders)
     require_writable(to.parent, "Choose another with --to.")
-    made: dict[str, str | None] = {
-        name: None for task in suites()["glue"].tasks for name in TASKS[task].load().server_files
-    }
+    made: dict[str, str | None] = dict.fromkeys(_server_files())
     with atomic(to) as temporary, zipfile.ZipFile(temporary, "w", zipfile.ZIP_DEFLATED) as archive:
         for run in runs:
             with open_trained(str(run.folder.path), None, [], scope, None, device) as trained:
@@ -38,6 +42,19 @@ def write_submission(folders: Sequence[Path], to: Path, scope: Scope, device: st
     if lacking := [name for name, run in made.items() if run is None]:
         warn(f"The server wants every task, and the archive lacks {', '.join(lacking)}. Train those tasks too.")
     return made
+
+
+def _server_files() -> list[str]:
+    return [name for task in suites()["glue"].tasks for name in TASKS[task].load().server_files]
+
+
+def _is_ours(path: Path) -> bool:
+    """A submission that the user zipped has the same names, but its entries were files on a disk."""
+    if not zipfile.is_zipfile(path):
+        return False
+    with zipfile.ZipFile(path) as archive:
+        entries, names = archive.infolist(), _server_files()
+    return bool(entries) and all(each.filename in names and each.external_attr == _FROM_MEMORY for each in entries)
 
 
 def _one_for_each_task(folders: Sequence[Path]) -> list[StoredRun]:

@@ -1,6 +1,5 @@
 """A run's validations as TensorBoard's event files."""
 
-import shutil
 from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
@@ -24,7 +23,8 @@ class Board:
         if self._writer is None:
             from torch.utils.tensorboard import SummaryWriter
 
-            shutil.rmtree(self._folder, ignore_errors=True)  # a killed run may have logged steps that it takes again
+            for log in self._folder.glob("events.out.tfevents.*"):  # a killed run takes some of their steps again
+                log.unlink()
             self._writer = SummaryWriter(str(self._folder))
         for entry in history[self._shown :]:
             scalars = {"train/loss": entry.train_loss, "valid/loss": entry.result.loss}
