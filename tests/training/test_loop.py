@@ -131,11 +131,11 @@ def test_weights_outlive_a_failure_in_the_final_scoring(tmp_path, monkeypatch):
 def test_the_best_validation_is_reported_and_the_test_split_scored_once(tmp_path, monkeypatch):
     scores, asked, at, real = {"valid": [3, 1, 2], "test": [1, 5, 2]}, [], [], Evaluator.score
 
-    def scripted(self, name, *rest):
+    def scripted(self, name, *rest, **options):
         bias = self.predictor.head.linear.bias.item()
         at.extend([bias] * (name == "valid"))
         asked.append(name)
-        return real(self, name, *rest).model_copy(update={"metrics": {"mse": scores[name][at.index(bias)]}})
+        return real(self, name, *rest, **options).model_copy(update={"metrics": {"mse": scores[name][at.index(bias)]}})
 
     monkeypatch.setattr(Evaluator, "score", scripted)
     run = train("epochs", tmp_path, fields={"train.validations": 3}, steps=9)

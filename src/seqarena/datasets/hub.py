@@ -1,6 +1,6 @@
 """What the Hugging Face hub's settings mean for a download: its mirror, its offline mode and the user's token."""
 
-from seqarena.core.errors import InputError, missing_extra
+from seqarena.core.errors import InputError
 from seqarena.datasets.catalogue.entry import HUB
 
 
@@ -8,10 +8,8 @@ def locate(url: str) -> tuple[str, dict[str, str]]:
     """The address to ask, and its credentials. `requests` drops those when it is redirected to another host."""
     if not url.startswith(f"{HUB}/"):
         return url, {}
-    try:
-        from huggingface_hub import constants, get_token
-    except ImportError:
-        raise missing_extra("hf", "Downloading from the hub") from None
+    from huggingface_hub import constants, get_token  # slow to import
+
     if constants.HF_HUB_OFFLINE:
         raise InputError("HF_HUB_OFFLINE forbids it")
     token = None if constants.HF_HUB_DISABLE_IMPLICIT_TOKEN else get_token()
