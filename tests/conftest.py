@@ -1,4 +1,7 @@
+import atexit
 import os
+import shutil
+import tempfile
 from pathlib import Path
 
 import glue_files
@@ -12,6 +15,10 @@ REAL_DATA = os.environ.get("SEQARENA_DATA") and Path(os.environ["SEQARENA_DATA"]
 
 # The models here are tiny, so more threads would only wait for one another.
 os.environ["OMP_NUM_THREADS"] = "1"
+
+# Fixtures of a wider scope run before `isolated`, and loading a plug-in writes to the cache.
+os.environ["SEQARENA_CACHE"] = tempfile.mkdtemp(prefix="seqarena-cache-")
+atexit.register(shutil.rmtree, os.environ["SEQARENA_CACHE"], ignore_errors=True)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")

@@ -1,11 +1,13 @@
 """What earlier versions stored must still open. The samples are never regenerated; a new format adds its own.
 
 Format 1 holds a finished run on the tests' tiny generated corpus, and a run that was stopped at step 7 of 10.
+Beside it lies a run of `LAYER`.
 Beside it are hosts with a layer in them, whose weights now have other names, and a budget in seconds.
 Format 2 holds a layer in the stack, with its search of the rate and the units of its test set.
 """
 
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -13,6 +15,15 @@ import pytest
 import seqarena
 from seqarena.runs.folder import open_run
 from seqarena.runs.tensors import load_tensors
+
+LAYER = '''"""Doc."""
+import sys, pathlib
+sys.path.insert(0, str(pathlib.Path(__file__).parent / "lib"))
+from helper import S
+from torch import nn
+def build(width, activation=nn.GELU):
+    return nn.Sequential(nn.Linear(width, width), activation())
+'''
 
 SAMPLES = Path(__file__).parent / "samples"
 
@@ -31,6 +42,21 @@ def test_weights_and_vocabulary_still_give_the_stored_score(stored, tiny_data):
     (path,) = (stored / "ptb-word").iterdir()
     scored = seqarena.eval(path, data_dir=tiny_data)["results"]["test"]
     assert scored["metrics"] == pytest.approx(open_run(path).record.result.metrics, rel=1e-5)
+
+
+def test_a_plug_in_s_run_is_still_scored_while_its_files_are_unchanged(here, monkeypatch):
+    (path,) = shutil.copytree(Path(__file__).parent / "samples" / "format-1-plug-in", here / "runs").iterdir()
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    Path("lib").mkdir()
+    Path("lib/helper.py").write_text("S=1\n")
+    Path("mine.py").write_text(LAYER)
+    scored = seqarena.eval(path, model="mine.py:build")["results"]["test"]
+    assert scored["metrics"] == pytest.approx(open_run(path).record.result.metrics, rel=1e-5)
+    assert isinstance(seqarena.predict(path, "0.5* 0.25*", model="mine.py:build")["answer"], float)
+    assert seqarena.report(formats=[])["verdicts"] == []  # the evaluation is no second entrant
+    Path("lib/helper.py").write_text("S=2\n")
+    with pytest.raises(seqarena.InputError, match="not the code"):
+        seqarena.eval(path, model="mine.py:build")
 
 
 def test_a_checkpoint_still_resumes(stored, tmp_path, capsys):

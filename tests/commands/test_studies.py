@@ -138,7 +138,7 @@ def test_a_curriculum_is_timed_at_its_last_stage(here, monkeypatch):
     seqarena.compare("bit-copy", "dngpu", preset="quick", set=fields, dry_run=True)
     timed, lengths[:] = lengths[:5], []
     seqarena.run("bit-copy", "dngpu", preset="quick", set=fields, steps=5)
-    assert sum(timed) > 1.5 * sum(lengths)
+    assert sum(timed) > 1.5 * sum(lengths[-5:])
 
 
 def test_an_evaluation_stays_in_its_sweep_unless_it_changes_the_task(here):

@@ -150,6 +150,8 @@ def test_a_plug_in_s_source_and_fields_are_part_of_the_run():
     with pytest.raises(InputError, match="from 0 to 3"):
         seqarena.predict(first["path"], "1 4")
     Path("sizes.py").write_text("COUNT = 10  # edited")
+    assert train("task.py:make")["path"] == first["path"]
+    Path("sizes.py").write_text("COUNT = 11")
     assert train("task.py:make")["path"] != first["path"]
 
 

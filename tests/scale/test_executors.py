@@ -22,10 +22,11 @@ OPTIONS = {
     "set": SHORT_ADDING | {"train.checkpoint_steps": 4},
 }
 LAYER = """
-import os, signal
+import importlib, os, signal
 from pathlib import Path
 from torch import nn
-from sizes import TAPS
+
+TAPS = importlib.import_module("sizes").TAPS
 
 class Layer(nn.Conv1d):
     calls = 0

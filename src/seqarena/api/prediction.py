@@ -2,6 +2,8 @@
 
 import math
 import os
+from collections.abc import Callable
+from typing import Any
 
 from seqarena.api.documents import Document
 from seqarena.core.errors import InputError
@@ -20,12 +22,14 @@ def predict(
     temperature: float | None = None,
     seed: int = 0,
     model: Model | None = None,
+    task: Location | Callable[..., Any] | None = None,
     device: str | None = None,
 ) -> Document:
     """The `answer` of a finished run, or of "hf:NAME", to an input of one's own. A built-in task needs no data.
 
     For text and music, `continue_` more elements are generated one at a time as the `continuation`: sampled from
-    the model at `temperature` 1, the default, and the likeliest each time at 0.
+    the model at `temperature` 1, the default, and the likeliest each time at 0. `model` and `task` name the
+    run's own layer and task, if they have moved or you have not run them before.
     """
     require_range("--continue", continue_, 0, MAX_CONTINUATION)
     require_range("--seed", seed, 0, MAX_SEED)
@@ -38,6 +42,8 @@ def predict(
     from seqarena.study.rescoring import open_trained
 
     name = os.fspath(run)
-    task = "lambada-openai" if name.startswith(PRETRAINED_PREFIX) else None  # any text task reads and spells alike
+    if name.startswith(PRETRAINED_PREFIX):
+        task = task or "lambada-openai"  # any text task reads and spells alike
+    task = os.fspath(task) if isinstance(task, os.PathLike) else task
     with open_trained(name, task, [], Scope(), model, device) as trained:
         return prediction.predict(trained, input, continue_, 1.0 if temperature is None else temperature, seed)

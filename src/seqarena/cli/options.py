@@ -27,7 +27,7 @@ Device = Annotated[str | None, Option(metavar="NAME", help="cpu, cuda, cuda:N or
 Force = Annotated[bool, Option("--force", help="Start again, even if it has finished before.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace a file even if seqarena did not write it.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON document; progress stays on standard error.")]
-MovedModel = Annotated[str | None, Option(metavar="FILE:NAME", help="The run's plug-in, if it has moved.")]
+MovedModel = Annotated[str | None, Option(metavar="FILE:NAME", help="The run's plug-in, if moved or new to you.")]
 Seconds = Annotated[float | None, Option(metavar="S", help="Equal training time instead of equal steps.")]
 Flops = Annotated[float | None, Option(metavar="N", help="Equal training FLOPs instead of equal steps, such as 1e13.")]
 Form = Annotated[

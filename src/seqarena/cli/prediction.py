@@ -19,13 +19,16 @@ def predict(
     ] = None,
     seed: Annotated[int, Option(metavar="N", help="Decides the sample.")] = 0,
     model: options.MovedModel = None,
+    task: Annotated[
+        str | None, Option(metavar="FILE:NAME", help="The run's own task, if it has moved or is new to you.")
+    ] = None,
     device: options.Device = None,
     json: options.Json = False,
 ) -> None:
     """Show a trained model's answer to your own input, or continue a text or a piece of music."""
     document = answer(
         lambda: seqarena.predict(
-            run, text, continue_=count, temperature=temperature, seed=seed, model=model, device=device
+            run, text, continue_=count, temperature=temperature, seed=seed, model=model, task=task, device=device
         ),
         json,
     )

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -57,6 +58,14 @@ def is_foreign(path: Path, is_ours: Callable[[Path], bool]) -> bool:
 def require_ours(path: Path, is_ours: Callable[[Path], bool], fix: str) -> None:
     if is_foreign(path, is_ours):
         raise InputError(f"{path} exists, and seqarena did not write it. {fix}, or replace it with --overwrite.")
+
+
+def cache_folder() -> Path:
+    if sys.platform == "win32":
+        usual = os.environ.get("LOCALAPPDATA") or "~/AppData/Local"
+    else:
+        usual = "~/Library/Caches" if sys.platform == "darwin" else os.environ.get("XDG_CACHE_HOME") or "~/.cache"
+    return Path(os.environ.get("SEQARENA_CACHE") or Path(usual, "seqarena")).expanduser().absolute()
 
 
 def require_writable(folder: Path, fix: str) -> None:

@@ -5,6 +5,7 @@ import re
 import sys
 import traceback
 from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import reduce
 from importlib import import_module, invalidate_caches
@@ -15,9 +16,11 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from seqarena.core import trust
+from seqarena.core.dependencies import Dependencies, watching
 from seqarena.core.errors import InputError, describe, unknown_name
 from seqarena.core.hashing import fingerprint
-from seqarena.core.source_identity import is_installed, local_sources, object_fingerprint
+from seqarena.core.source_identity import file_digest, is_installed, local_sources, object_fingerprint
 
 _FIRST_PART = re.compile(r"([\w-]+|.+?:[\w.]+)\+(.+)")
 
@@ -29,9 +32,12 @@ class Plugin:
     reference: str | None
     """Finds it again from any working directory; None for an object that lives only in this process."""
     version: str
-    """A hash of its source and of the user's files that this imports."""
+    """A hash of the code in its own file. What that uses is in `dependencies`."""
     activate: Callable[[], None] = field(default=lambda: None, compare=False)
     """Makes its imports its own again, after another plug-in with files of the same names has run."""
+    dependencies: Dependencies = field(default_factory=Dependencies, compare=False)
+    verbatim_version: Callable[[], str] = field(default=str, compare=False)
+    """Its version in records of format 1: a hash of its bytes, and of those of the files that it imports."""
 
 
 def advertised(group: str) -> dict[str, str]:
@@ -53,35 +59,63 @@ def load_plugin(reference: str) -> Plugin:
     if reference.endswith(".py") or not location or not attribute:
         file = reference.rstrip(":")
         raise InputError(f"'{reference}' does not say what to import. Name the function too, as in {file}:build.")
+    used = Dependencies()
+    used.restore_modules()
+    origin: Path | None
     if location.endswith(".py"):
-        path = Path(location).expanduser().resolve()
+        origin = path = Path(location).expanduser().resolve()
         if not path.is_file():
             raise InputError(f"The plug-in file {path} does not exist. Check its path, from the folder you run in.")
         name, reference, root = f"{path.name}:{attribute}", f"{path}:{attribute}", path.parent
+        trust.require_trusted(reference, origin)
     else:
-        (path, root), name = _find_module(location), reference
+        origin = _find_top_level(location)
+        trust.require_trusted(reference, origin)  # first, since finding a submodule imports its package
+        with watching([used]):
+            (path, root), name = _find_module(location), reference
     sources = local_sources(path, root)
     _forget(sources, keep=())  # what runs must be what is hashed, even if an older form was imported before
+    folders = [] if is_installed(str(path)) else [str(root)]
 
     def activate() -> None:
+        used.restore_modules()
         _forget(sources, keep=sources)
-        if not is_installed(str(path)):
-            sys.path[:] = [str(root), *(entry for entry in sys.path if entry != str(root))]
+        sys.path[:] = [*folders, *(entry for entry in sys.path if entry not in folders)]
 
-    activate()
-    module = _import(location, path)
+    sys.path[:] = [*folders, *(entry for entry in sys.path if entry not in folders)]
+    with watching([used]):
+        module = _import(location, path)
+    if folders and str(root) in sys.path:  # with those that it put first itself
+        folders = list(dict.fromkeys(sys.path[: sys.path.index(str(root)) + 1]))
     try:
         target = reduce(getattr, attribute.split("."), module)
     except AttributeError:
         own = [k for k, v in vars(module).items() if callable(v) and getattr(v, "__module__", "") == module.__name__]
         raise unknown_name(f"name in {location}:", attribute, own) from None
-    version = fingerprint(attribute, *(source.read_bytes().replace(b"\r\n", b"\n") for source in sources))
-    return Plugin(target, name, reference, version, activate)
+    sources = local_sources(path, root)  # again, since it may have added to sys.path
+    digests = {source: used.files.get(source.resolve()) or file_digest(source) for source in sources}
+    if folders or location.endswith(".py"):
+        used.files |= {source.resolve(): digest for source, digest in digests.items()}
+    used.add_module(module.__name__)
+    used.add_module(getattr(target, "__module__", None) or "")
+    trust.remember(reference, origin, digests | {k: v for k, v in used.files.items() if k.suffix == ".py"})
+    used.add_imports()
+    used.ignore(path.resolve())  # which `version` covers, under whatever name
+
+    def verbatim_version() -> str:
+        activate()
+        files = local_sources(path, root, whole_package=True)
+        return fingerprint(attribute, *(file.read_bytes().replace(b"\r\n", b"\n") for file in files))
+
+    return Plugin(target, name, reference, fingerprint(attribute, digests[path]), activate, used, verbatim_version)
 
 
 def live_plugin(target: Any) -> Plugin:
     """A function or class that was passed from Python."""
-    return Plugin(target, getattr(target, "__name__", type(target).__name__), None, object_fingerprint(target))
+    name, used = getattr(target, "__name__", type(target).__name__), Dependencies()
+    version, verbatim = object_fingerprint(target), object_fingerprint(target, verbatim=True)
+    used.add_module(getattr(target, "__module__", None) or "")
+    return Plugin(target, name, None, version, used.restore_modules, used, lambda: verbatim)
 
 
 def field_for(parameter: Parameter) -> tuple[Any, Any]:
@@ -113,11 +147,20 @@ def _forget(sources: Mapping[Path, Path], keep: Collection[Path]) -> None:
     invalidate_caches()
 
 
-def _find_module(name: str) -> tuple[Path, Path]:
-    """A module's file, and the folder that it is imported from."""
+def _find_top_level(name: str) -> Path | None:
+    """Where the first part of a module's name leads, which takes no import to find out."""
     if str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))
     invalidate_caches()
+    with suppress(ImportError, ValueError):
+        spec = find_spec(name.partition(".")[0])
+        if spec is not None and (place := spec.origin or next(iter(spec.submodule_search_locations or ()), None)):
+            return Path(place).resolve()
+    return None
+
+
+def _find_module(name: str) -> tuple[Path, Path]:
+    """A module's file, and the folder that it is imported from."""
     try:
         spec = find_spec(name)
         if spec is None or not spec.has_location or spec.origin is None:

@@ -1,7 +1,7 @@
 """The contract of a whole model: the only kind that the trainer sees."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,6 +10,8 @@ from jaxtyping import Bool, Float, Int64, Shaped
 from torch import Tensor, nn
 
 from seqarena.core.batch import Batch
+from seqarena.core.dependencies import Dependencies
+from seqarena.core.plugins import Plugin
 from seqarena.core.settings import Settings
 from seqarena.core.signature import Signature
 from seqarena.core.task import PairTokenizer, Preprocessor, Tokenizer
@@ -142,6 +144,12 @@ class Architecture(ABC):
     penalties: tuple[str, ...] = ()
     foreign = False
     """True for code that our tests have never seen, which is probed before it trains."""
+    plugins: Sequence[Plugin] = ()
+    """That code."""
+
+    @property
+    def dependencies(self) -> list[Dependencies]:
+        return [plugin.dependencies for plugin in self.plugins]
 
     @property
     def tokenizer(self) -> Tokenizer | None:

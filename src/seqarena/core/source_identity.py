@@ -1,12 +1,16 @@
-"""What a user's code consists of, so that editing it starts a new run instead of returning an old result."""
+"""Hashes of a user's code that follow what it does, and not its comments, docstrings or layout."""
 
 import ast
 import dis
+import hashlib
 import inspect
+import os
 import sysconfig
+import warnings
+from bisect import bisect_left
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import partial
+from functools import lru_cache, partial
 from importlib.util import find_spec
 from pathlib import Path
 from types import CodeType, FunctionType, MethodType, ModuleType
@@ -14,19 +18,68 @@ from typing import Any
 
 from seqarena.core.hashing import fingerprint
 
+_LIBRARIES = (sysconfig.get_path("stdlib"), sysconfig.get_path("platstdlib"), str(Path(__file__).parents[1]) + os.sep)
+_LARGE = 2**24  # bytes
+
 
 def is_installed(origin: str | None) -> bool:
     """Whether a module's file is a library's or ours, and so not something that the user edits."""
-    libraries = (*(sysconfig.get_path(name) for name in ("stdlib", "platstdlib")), str(Path(__file__).parents[1]))
-    return origin is None or "-packages" in origin or origin.startswith(libraries) or not origin.endswith(".py")
+    return origin is None or "-packages" in origin or origin.startswith(_LIBRARIES) or not origin.endswith(".py")
 
 
-def local_sources(path: Path, root: Path) -> dict[Path, Path]:
-    """`path` and the user's files that it imports at any depth, each with the folder that it is imported from."""
+def file_digest(path: Path) -> str:
+    """Of a Python file's syntax tree, and of any other file's bytes."""
+    if (status := path.stat()).st_size > _LARGE:
+        return _large_digest(path, status.st_size, status.st_mtime_ns)
+    content = path.read_bytes().replace(b"\r\n", b"\n")
+    return _source_digest(content) if path.suffix == ".py" else fingerprint(content)
+
+
+@lru_cache(maxsize=64)
+def _large_digest(path: Path, size: int, modified: int) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+
+
+@lru_cache(maxsize=1024)
+def _source_digest(content: bytes) -> str:
+    tree = _parsed(content)
+    return fingerprint(content if tree is None else repr(_outline(tree)))
+
+
+def _parsed(content: bytes) -> ast.Module | None:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(content)
+    except (SyntaxError, ValueError):
+        return None  # importing it will say so
+
+
+def _outline(node: Any) -> Any:
+    """Unlike `ast.dump`, it leaves out the empty fields that each release of Python adds."""
+    if isinstance(node, list):
+        return [_outline(each) for each in node if not _does_nothing(each)]
+    if isinstance(node, ast.Constant):
+        return (node.value,)
+    if not isinstance(node, ast.AST):
+        return node
+    fields = ((name, _outline(value)) for name, value in ast.iter_fields(node))
+    return type(node).__name__, [(name, value) for name, value in fields if value not in (None, [])]
+
+
+def _does_nothing(node: Any) -> bool:
+    return isinstance(node, ast.Pass) or (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant))
+
+
+def local_sources(path: Path, root: Path, whole_package: bool = False) -> dict[Path, Path]:
+    """`path` and the user's files that it imports at any depth, each with the folder that it is imported from.
+
+    Only with `whole_package` does it follow imports within an installed package, which can take minutes.
+    """
     found = [(path, root)]
-    own_package = path.relative_to(root).parts[0]
+    own_package = path.relative_to(root).parts[0] if whole_package else None
     for source, source_root in found:
-        for parts in _imported_names(source, source_root):
+        for parts in imported_names(source, source_root):
             home = _home(parts[0], root)
             for length in range(1, len(parts) + 1):
                 base = home.joinpath(*parts[:length])
@@ -47,12 +100,11 @@ def _home(name: str, root: Path) -> Path:
     return root
 
 
-def _imported_names(source: Path, root: Path) -> Iterator[list[str]]:
-    try:
-        tree = ast.parse(source.read_bytes())
-    except (SyntaxError, ValueError):
-        return  # importing it will say so
-    for node in ast.walk(tree):
+def imported_names(source: Path, root: Path, on_loading: bool = False) -> Iterator[list[str]]:
+    """With `on_loading`, only those that no function or condition holds back."""
+    tree = _parsed(source.read_bytes()) or ast.Module([], [])
+    at_once = (node for each in tree.body for node in (each.body if isinstance(each, ast.Try) else [each]))
+    for node in at_once if on_loading else ast.walk(tree):
         if isinstance(node, ast.Import):
             yield from (alias.name.split(".") for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
@@ -61,19 +113,37 @@ def _imported_names(source: Path, root: Path) -> Iterator[list[str]]:
             yield from ([*stem, alias.name] for alias in node.names)
 
 
-def object_fingerprint(target: Any) -> str:
-    """A hash of a live function or class, and of the code and values that it refers to."""
-    return fingerprint(*_describe(target, {}))
+def object_fingerprint(target: Any, verbatim: bool = False) -> str:
+    """A hash of a live function or class, and of the code and values that it refers to.
+
+    With `verbatim`, docstrings count too, as they do in records of format 1.
+    """
+    return fingerprint(*_describe(target, {}, verbatim))
 
 
-def _describe(value: Any, seen: dict[int, Any]) -> Iterator[str]:
+def _describe(value: Any, seen: dict[int, Any], verbatim: bool) -> Iterator[str]:
     if value is None or isinstance(value, bool | int | float | complex | str | bytes | Path):
         yield repr(value)
     elif id(value) not in seen:
         seen[id(value)] = value  # kept alive, or a later object could take its id
         yield type(value).__name__
-        for part in _parts(value):
-            yield from _describe(part, seen)
+        for part in _instructions(value) if isinstance(value, CodeType) and not verbatim else _parts(value):
+            yield from _describe(part, seen, verbatim)
+
+
+def _instructions(code: CodeType) -> list[Any]:
+    """What it executes. A docstring shifts the constants' numbers, and a line break can add a NOP."""
+    steps = list(dis.get_instructions(code))
+    docstrings = {index for index, step in enumerate(steps) if (step.opname, step.argval) == ("STORE_NAME", "__doc__")}
+    kept = [
+        step
+        for index, step in enumerate(steps)
+        if step.opname not in ("NOP", "EXTENDED_ARG") and not docstrings & {index, index + 1}
+    ]
+    offsets = [step.offset for step in kept]
+    return [
+        [step.opname, bisect_left(offsets, step.argval) if step.opcode in dis.hasjrel else step.argval] for step in kept
+    ]
 
 
 def _parts(value: Any) -> list[Any]:

@@ -1,11 +1,11 @@
 """Where data sets lie: the user's folder, which is only read, and seqarena's cache."""
 
 import os
-import sys
 from dataclasses import dataclass
 from pathlib import Path
 
 from seqarena.core.errors import InputError, unknown_name
+from seqarena.core.files import cache_folder
 from seqarena.core.provenance import Provenance
 from seqarena.datasets.archives import unpack
 from seqarena.datasets.catalogue import look_up
@@ -51,7 +51,7 @@ class DataStore:
     def __init__(self, data_dir: str | os.PathLike[str] | None = None) -> None:
         named = os.environ.get("SEQARENA_DATA") if data_dir is None else data_dir
         self.data_dir = Path(named).expanduser().absolute() if named else None
-        self.cache = Path(os.environ.get("SEQARENA_CACHE") or _user_cache() / "seqarena").expanduser().absolute()
+        self.cache = cache_folder()
 
     def locate(self, name: str, split: str) -> Files:
         """The split's files, downloaded if they are not here."""
@@ -135,11 +135,3 @@ def _part(name: str, split: str) -> tuple[DataSet, str]:
         splits = [part.removeprefix(prefix) for part in data_set.parts if part.startswith(prefix)]
         raise unknown_name(f"split of {name}", split, splits)
     return data_set, prefix + split
-
-
-def _user_cache() -> Path:
-    if sys.platform == "win32":
-        return Path(os.environ.get("LOCALAPPDATA") or "~/AppData/Local")
-    if sys.platform == "darwin":
-        return Path("~/Library/Caches")
-    return Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache")

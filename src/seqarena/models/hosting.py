@@ -47,6 +47,7 @@ class Variant:
         architecture.version = f"{version}-{mixer.version}" if mixer else version
         architecture.ignores = ("model.mixer_",) if mixer and mixer.name != "sgconv" else ()
         architecture.foreign = mixer is not None and mixer.foreign
+        architecture.plugins = [mixer.plugin] if mixer is not None and mixer.foreign else []
         architecture.needs += ("train.lr",) if weights else ()
         architecture.pretrained, architecture.origin = weights is not None, weights.name if weights else None
 

@@ -20,6 +20,8 @@ from seqarena.models.plugin_adapters import BothWays, CheckedMixer
 
 SECOND = "mixer_"
 """What the fields of a hosted layer, or of a hybrid's second, begin with."""
+OWN_DEFAULT = "<default>"
+"""Stands for a default that cannot be recorded, such as a class. None would be a value like any other."""
 
 _GIVEN = ("causal", "max_length")
 _CONTRACT = "It should be `build(width, causal)`, returning a module that keeps the shape (batch, length, width)."
@@ -39,7 +41,7 @@ class LayerFactory:
 
     def __init__(self, plugin: Plugin, foreign: bool, prefix: str = "", taken: Collection[str] = ()) -> None:
         self.name, self.reference, self.version = plugin.name, plugin.reference, plugin.version
-        self.foreign, self.prefix = foreign, prefix
+        self.plugin, self.foreign, self.prefix = plugin, foreign, prefix
         self._factory, self._activate = plugin.target, plugin.activate
         self._width, *rest = self._parameters()
         self._asked = [parameter.name for parameter in rest if parameter.name in _GIVEN]
@@ -80,7 +82,8 @@ class LayerFactory:
             return Probability, default if isinstance(default, float | int) else 0.0
         if name in taken or name.startswith("_") or hasattr(Settings, name):
             raise InputError(f"{self.name} has an argument called '{name}', a name that seqarena uses. Rename it.")
-        return field_for(parameter)
+        kind, recorded = field_for(parameter)
+        return kind, OWN_DEFAULT if recorded is None and default is not None else recorded
 
     def with_fields(self, *bases: type[Settings]) -> type[Settings]:
         """`bases` with the layer's fields, and with the rules that it declares for them."""
@@ -103,8 +106,8 @@ class LayerFactory:
         return create_model("LayerFields", __base__=(Rules, *bases), **self.fields)
 
     def _arguments(self, settings: Settings) -> dict[str, Any]:
-        """A default that cannot be recorded stands as None, and stays in force until it is set."""
-        values = {name: getattr(settings, self.prefix + name) for name in self._own}
+        """A default that cannot be recorded stays in force until it is set."""
+        values = {name: value for name in self._own if (value := getattr(settings, self.prefix + name)) != OWN_DEFAULT}
         return {k: v for k, v in values.items() if v is not None or self.prefix + k in settings.model_fields_set}
 
     def _settings(self, settings: Settings) -> Settings:

@@ -29,6 +29,7 @@ class Stacked(Assembled):
         self.family = "stack"
         self.version = "-".join([self.version, *(layer.version for layer in layers)])
         self.foreign = any(layer.foreign for layer in layers)
+        self.plugins = [layer.plugin for layer in layers if layer.foreign]
         self.backbone_fields = self._fields()
         self.build_backbone = self._backbone
 

@@ -3,9 +3,10 @@
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -63,12 +64,13 @@ class RunFolder:
         far_enough = until < 1 and any((entry.progress or 0) >= until for entry in record.history)
         return record if record.status in FINAL or far_enough else None
 
-    def twin(self, spec: Spec) -> "StoredRun | None":
+    def twin(self, record: RunRecord) -> "StoredRun | None":
         """A finished run beside this one that was trained alike, and scored on another split or limit."""
         for path in sorted(self.path.parent.glob(f"{self.path.name.rpartition('-')[0]}-*")):
             with suppress(InputError):
                 run = open_run(path)
-                if run.record.status == "done" and run.folder.weights.exists() and run.record.spec.trains_like(spec):
+                alike = run.record.spec.trains_like(record.spec) and run.record.same_code(record)
+                if alike and run.record.status == "done" and run.folder.weights.exists():
                     return run
         return None
 
@@ -148,6 +150,21 @@ class StoredRun:
     record: RunRecord
 
 
+def placed(record: RunRecord, out: Path, reserved: Mapping[RunFolder, RunRecord] = {}) -> RunRecord:
+    """At the revision that holds a run of the same code in `out`, or else at the first that is free.
+
+    `reserved` are runs that are about to start.
+    """
+    first, taken = RunFolder.of(out, record.spec).path, dict[int, RunRecord]()
+    for path in {*first.parent.glob(f"{first.name}*"), *(f.path for f in reserved if f.path.parent == first.parent)}:
+        if match := re.fullmatch(rf"{first.name}(?:r(\d+))?", path.name):
+            folder = RunFolder(path)
+            with suppress(InputError):  # a damaged record is reported, or discarded, once its run starts
+                taken[int(match[1] or 1)] = reserved.get(folder) or folder.read()
+    same = [revision for revision, other in sorted(taken.items()) if other.same_code(record)]
+    return record.at_revision(same[0] if same else next(n for n in count(1) if n not in taken))
+
+
 def open_run(path: str | os.PathLike[str]) -> StoredRun:
     given = Path(path).expanduser()
     folder = RunFolder(given.parent if given.name == RECORD else given)
@@ -160,14 +177,19 @@ def open_run(path: str | os.PathLike[str]) -> StoredRun:
 
 def find_runs(root: Path) -> list[StoredRun]:
     """Every run below `root`, once and oldest first: a copy of a run must not count as another seed."""
-    found: dict[str, StoredRun] = {}
+    found: list[StoredRun] = []
+    places: dict[str, list[int]] = {}  # in two output folders, one id may stand for runs of different code
     for path in sorted(root.rglob(RECORD), key=lambda path: (path.stat().st_mtime, path)):
         try:
             run = open_run(path)
         except InputError as error:
             warn(f"Left out: {error}")
             continue
-        copy, status = found.get(run.record.id), run.record.status
-        if copy is None or status == "done" or (status in FINAL and copy.record.status not in FINAL):
-            found[run.record.id] = run
-    return list(found.values())
+        namesakes, status = places.setdefault(run.record.id, []), run.record.status
+        copy = next((place for place in namesakes if found[place].record.same_code(run.record)), None)
+        if copy is None:
+            namesakes.append(len(found))
+            found.append(run)
+        elif status == "done" or (status in FINAL and found[copy].record.status not in FINAL):
+            found[copy] = run
+    return found

@@ -1,9 +1,10 @@
 """The run record: everything known about one run, and the only input of a report."""
 
 import json
+import math
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import AwareDatetime, BaseModel, ConfigDict
 
 from seqarena.core.hashing import fingerprint
 from seqarena.core.provenance import Provenance
@@ -46,20 +47,60 @@ class Spec(Part):
     """Theirs, since a run that is trained again on another machine keeps its id."""
     started_from: str | None = None
     """A hash of the weights of the run that training went on from."""
+    revision: int = 1
+    """Tells apart the runs of one output folder that differ in their `Code` alone."""
 
     @property
     def id(self) -> str:
-        content = self.model_dump(mode="json", exclude={"train": RUNTIME_FIELDS})
+        content = self.model_dump(mode="json", exclude={"train": RUNTIME_FIELDS, "revision": True})
         if self.started_from is None:
             del content["started_from"]  # as in the ids of runs that were stored without the field
-        return fingerprint(json.dumps(content, sort_keys=True))[:12]
+        return fingerprint(json.dumps(content, sort_keys=True))[:12] + f"r{self.revision}" * (self.revision > 1)
 
     def trains_like(self, other: "Spec") -> bool:
         def training(spec: Spec) -> str:
             data = {split: found for split, found in spec.data.items() if split != "test"}
-            return spec.model_copy(update={"data": data, "split": "valid", "limit": None}).id
+            return spec.model_copy(update={"data": data, "split": "valid", "limit": None, "revision": 1}).id
 
         return training(self) == training(other)
+
+
+class Fingerprint(Part):
+    """What a model computed from fixed inputs. Machines round differently, so it is compared and never hashed."""
+
+    values: list[float]
+    """Empty if the model failed."""
+    tolerance: float
+
+    def matches(self, other: "Fingerprint") -> bool:
+        limit = min(self.tolerance, other.tolerance)
+        pairs = zip(self.values, other.values, strict=True)
+        return len(self.values) == len(other.values) and all(math.isclose(a, b, abs_tol=limit) for a, b in pairs)
+
+
+class Code(Part):
+    """What a model's code consisted of, and what it did with the run's settings."""
+
+    files: dict[str, str] = {}
+    """The digests of the modules and files that a user's layer used."""
+    packages: dict[str, str] = {}
+    """The versions of the installed packages among them."""
+    untrained: Fingerprint
+    trained: Fingerprint | None = None
+    """After a few steps of training."""
+
+    def changed_files(self, files: dict[str, str]) -> list[str]:
+        """A file that only one side has used proves nothing: the other may have had its content in memory."""
+        return sorted(name for name, digest in files.items() if self.files.get(name, digest) != digest)
+
+    def same_source(self, other: "Code") -> bool:
+        upgraded = any(self.packages.get(name, version) != version for name, version in other.packages.items())
+        return not upgraded and not self.changed_files(other.files)
+
+    def matches(self, other: "Code") -> bool:
+        """For two models of the same settings."""
+        trains_alike = self.trained is None or other.trained is None or self.trained.matches(other.trained)
+        return self.same_source(other) and self.untrained.matches(other.untrained) and trains_alike
 
 
 class Result(Part):
@@ -192,6 +233,10 @@ class RunRecord(Part):
     spec: Spec
     trained_as: Spec | None = None
     """For an evaluation, the spec of the run whose weights were scored."""
+    code: Code | None = None
+    """None in records of format 1, and for predictions that were made elsewhere."""
+    asked_at: AwareDatetime | None = None
+    """When a command last chose this version of the code. For an evaluation, that of its run."""
     model_reference: str | None
     task_reference: str | None = None
     """Where a user's own task or data lies."""
@@ -265,6 +310,14 @@ class RunRecord(Part):
     @property
     def in_each_table(self) -> list["RunRecord"]:
         return [self, *(self.updated(setup=setup) for setup in self.other_setups)]
+
+    def same_code(self, other: "RunRecord") -> bool:
+        """For two runs of the same settings. Of a record without `code`, only the model's version is known."""
+        return self.code is None or other.code is None or self.code.matches(other.code)
+
+    def at_revision(self, revision: int) -> "RunRecord":
+        spec = self.spec.model_copy(update={"revision": revision})
+        return self.updated(spec=spec, id=spec.id)
 
     def updated(self, **changes: Any) -> "RunRecord":
         return self.model_copy(update=changes)

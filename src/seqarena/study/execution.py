@@ -10,6 +10,7 @@ from traceback import extract_tb
 import torch
 
 from seqarena.core.console import note, warn
+from seqarena.core.dependencies import watching
 from seqarena.core.errors import InputError, SeqarenaError, StorageError
 from seqarena.core.plugins import blame
 from seqarena.core.predictor import Predictor
@@ -20,6 +21,7 @@ from seqarena.runs.folder import RunFolder, StoredRun
 from seqarena.runs.record import FINAL, Cost, RunRecord
 from seqarena.runs.tensors import load_tensors, save_tensors
 from seqarena.study.carrying import require_sound_steps
+from seqarena.study.identity import files_of
 from seqarena.study.planning import Plan
 from seqarena.study.vetting import vet_trained
 from seqarena.training import machine
@@ -48,8 +50,9 @@ class Job:
             if (finished := self.team.by_leader(lambda: self._begin(held, wait, until))) is not None:
                 return StoredRun(self.folder, finished)
             try:
-                with WATCHDOG.watching(self.plan.architecture.foreign):
+                with WATCHDOG.watching(self.plan.architecture.foreign), watching(self.plan.architecture.dependencies):
                     work()
+                self._require_unchanged_files()
                 self._end("done")
             except Paused:
                 self._end("paused")
@@ -67,6 +70,10 @@ class Job:
     def _begin(self, held: ExitStack, wait: float, until: float) -> RunRecord | None:
         """Claim the folder, and give the record if the run has come far enough before."""
         held.enter_context(self.folder.claimed(wait))
+        if not self.folder.has_record:
+            self.folder.drop_checkpoints()  # nothing says which code wrote them
+        elif not self.folder.read().same_code(self.record):
+            raise InputError(f"Another command has stored a run of other code in {self.folder.path}. Repeat this one.")
         if (earlier := self.folder.finished(until)) is not None:
             if not self.record.setup.is_trial:
                 note(f"{self.title}: finished earlier, so not run again (--force repeats it)")
@@ -76,9 +83,18 @@ class Job:
         self.folder.write(self.record)
         return None
 
+    def _require_unchanged_files(self) -> None:
+        """A layer that reads a file each time it is built or called would be another one, under the same record."""
+        if self.record.code and (changed := self.record.code.changed_files(files_of(self.plan.architecture))):
+            self.folder.drop_checkpoints()
+            self.folder.weights.unlink(missing_ok=True)
+            raise InputError(f"{changed[0]}, which {self.plan.label} reads, changed during this command. Repeat it.")
+
     def _as_asked_now(self, earlier: RunRecord) -> RunRecord:
         """What an entrant is called, what it was to match and how it came about are no part of a run's identity."""
         now = self.record
+        if earlier.code is None and now.code is not None:  # from now on, a change of the code will show
+            self.folder.write(earlier := earlier.updated(code=now.code))
         current = earlier.updated(label=now.label, warnings=now.warnings, model_reference=now.model_reference)
         known = {setup.sweep: setup for setup in (earlier.setup, *earlier.other_setups)}
         says_more = now.setup.tuning or now.setup.sweep or now.setup.budget_seconds or now.setup.budget_flops
@@ -94,9 +110,10 @@ class Job:
         A trial pauses, unscored, after the share `until` of its budget.
         """
         plan, seed = self.plan, self.record.spec.seed
-        twin = self.team.by_leader(lambda: self.folder.twin(self.record.spec)) if reuse and until == 1 else None
+        twin = self.team.by_leader(lambda: self.folder.twin(self.record)) if reuse and until == 1 else None
         machine.reseed(self.device, seed, 0)
         predictor = plan.architecture.build(plan.settings, plan.signature).to(self.device)
+        self._require_unchanged_files()
         if twin is None:
             if plan.start:
                 plan.start.load_into(predictor, plan.signature)
@@ -122,6 +139,7 @@ class Job:
         except Diverged as error:
             raise Diverged(f"{error} at step {log.step:,}") from None
         finally:
+            self._require_unchanged_files()
             cost = Cost(
                 steps=log.step,
                 train_targets=log.targets,

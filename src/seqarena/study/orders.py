@@ -106,9 +106,7 @@ def resolve(
     source = Reopened(open_run(str(model)), scope)
     if source.found.kind.hub_role == hub_role:
         return source.architecture, Start(source)
-    assert source.architecture.reference is not None
-    stacked = source.run.record.stack is not None
-    return find_architecture(source.architecture.reference, hub_role, True, stacked), Start(source)
+    return source.find_architecture(hub_role), Start(source)
 
 
 def labelled(entrants: Sequence[Entrant], hub_role: str | None, scope: Scope) -> dict[str, Model]:

@@ -1,10 +1,14 @@
 """The record with which a run or an evaluation starts."""
 
+from datetime import UTC, datetime
+
 import torch
 
 from seqarena.runs.folder import StoredRun
 from seqarena.runs.record import Component, RunRecord, Scoring, Setup, Spec
 from seqarena.runs.tensors import hash_tensors
+from seqarena.study.carrying import carries
+from seqarena.study.identity import code_of
 from seqarena.study.planning import Plan
 from seqarena.training import machine
 
@@ -13,9 +17,10 @@ def new_record(
     plan: Plan, seed: int, splits: list[str], device: torch.device, source: StoredRun | None = None
 ) -> RunRecord:
     task, architecture, primary = plan.task, plan.architecture, plan.task.metrics[0]
+    model = Component(name=architecture.name, version=architecture.version, settings=plan.settings.recorded())
     spec = Spec(
         task=Component(name=plan.task_name, version=plan.found.version, settings=task.settings.recorded()),
-        model=Component(name=architecture.name, version=architecture.version, settings=plan.settings.recorded()),
+        model=source.record.spec.model if source else model,  # in the words of its run, whose row it shares
         train=plan.recipe.recorded(),
         seed=seed,
         data={split: task.provenance(split) for split in splits},
@@ -44,6 +49,8 @@ def new_record(
         beyond_preset=source.record.beyond_preset if source else list(plan.beyond_preset),
         spec=spec,
         trained_as=source.record.spec if source else None,
+        code=source.record.code if source else None,
+        asked_at=source.record.asked_at if source else datetime.now(UTC),
         model_reference=architecture.reference,
         task_reference=plan.found.reference,
         pretrained=source.record.pretrained if source else plan.start.origin if plan.start else architecture.origin,
@@ -61,7 +68,8 @@ def new_record(
 
 def first_record(plan: Plan, seed: int, device: torch.device) -> RunRecord:
     """Of a training run."""
-    return new_record(plan, seed, ["train", "valid", plan.scope.split], device)
+    code = code_of(plan.architecture, plan.settings, plan.signature, carries=carries(plan))
+    return new_record(plan, seed, ["train", "valid", plan.scope.split], device).updated(code=code)
 
 
 def _inherited(source: RunRecord, evaluation: Spec) -> Setup:

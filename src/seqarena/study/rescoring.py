@@ -1,8 +1,10 @@
 """Scores weights that are already trained: a run's, or a pretrained model's."""
 
+import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,10 +20,11 @@ from seqarena.models.lookup import find_architecture
 from seqarena.presets.library import DEFAULT_PRESET
 from seqarena.presets.overrides import Flat, merge, section
 from seqarena.probes.influence import measure_influence
-from seqarena.runs.folder import RunFolder, StoredRun, open_run
+from seqarena.runs.folder import RunFolder, StoredRun, open_run, placed
 from seqarena.runs.tensors import load_tensors
 from seqarena.study import planning, relevance, vetting
 from seqarena.study.execution import Job
+from seqarena.study.identity import code_of
 from seqarena.study.planning import Plan
 from seqarena.study.recording import new_record
 from seqarena.study.request import Model, Scope
@@ -67,11 +70,14 @@ def score(trained: Trained, out: Path | None, force: bool, influence: bool = Fal
     plan, source = trained.plan, trained.source
     plan.task.size(plan.scope.split)  # a split may exist and yet have nothing to score
     record = new_record(plan, source.record.spec.seed if source else 0, [plan.scope.split], trained.device, source)
-    folder = RunFolder.of(out or (source.folder.evaluations if source else Path("runs")), record.spec)
+    if record.code is None:
+        record = record.updated(code=code_of(plan.architecture, plan.settings, plan.signature, trains=False))
+    team, home = Team.join(trained.device), out or (source.folder.evaluations if source else Path("runs"))
+    record = team.by_leader(partial(placed, record, home))
+    folder = RunFolder.of(home, record.spec)
     title = f"{plan.label} on {plan.task_name}"
     for warning in record.warnings:
         warn(f"{title}: {warning}.")
-    team = Team.join(trained.device)
     job = Job(plan, record, folder, trained.device, title, team)
     # Measured first, so that a task on which it has no meaning is refused at once.
     found = measure_influence(trained.predictor(), plan.task, plan.scope.split, trained.device) if influence else None
@@ -112,6 +118,8 @@ def _plan_from_run(
     found = source.found
     if task_name not in (None, source.stand_in):  # another file is read as the run's was
         found = find_task(task_name, (source.task_settings if found.path else {}) | changes)
+        if found.path is None and found.reference is not None and found.reference == source.found.reference:
+            found = source.found
     same_kind = found.kind is source.found.kind or found == source.found
     values = source.task_settings if same_kind else _task_defaults(found, record.preset, architecture)
     if not source.shares_symbols_with(found):
@@ -122,10 +130,11 @@ def _plan_from_run(
     if ends(task.signature) != ends(built_for) or (units and units != task.fitted().get("targets")):
         raise _mismatch(run, found.name)
     task = source.unseen_part(task, scope.split)
-    settings = parse_settings(architecture.fields(built_for), spec.model.settings, "model")
+    settings = source.settings
     recipe = parse_settings(Recipe, spec.train | section(asked, "train"), "train")
     with vetting.blaming(architecture, task.signature):
         receptive_field = vetting.screen(architecture, settings, built_for, task, device)
+    source.require_same_files()
     return Plan(
         record.label, record.preset, found, task, architecture, settings, built_for, recipe, scope,
         record.parameters, receptive_field,
@@ -141,7 +150,7 @@ def _mismatch(run: StoredRun, task_name: str) -> InputError:
         )
     return InputError(
         f"This run was trained on {spec.task.name}, whose inputs or targets are not those of {task_name}. "
-        f"Train one with: seqarena run {task_name} {spec.model.name}"
+        f"Train one with: seqarena run {shlex.quote(task_name)} {shlex.quote(spec.model.name)}"
     )
 
 

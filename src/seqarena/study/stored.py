@@ -1,5 +1,6 @@
 """Rebuilds what a finished run was made of, so that its weights can be scored or trained further."""
 
+import shlex
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -13,9 +14,12 @@ from seqarena.core.registry import MODELS, TASKS
 from seqarena.core.settings import Settings, parse_settings
 from seqarena.core.signature import Signature
 from seqarena.core.task import Resources, Task
+from seqarena.core.trust import Untrusted, only_trusted
+from seqarena.models.layer_factory import OWN_DEFAULT
 from seqarena.models.lookup import find_architecture
 from seqarena.runs.folder import StoredRun
 from seqarena.runs.tensors import hash_tensors, load_tensors
+from seqarena.study.identity import code_of, files_of
 from seqarena.study.request import Model, Scope
 from seqarena.tasks.lookup import FoundTask, data_path, find_task
 from seqarena.tasks.own.base import FromDataset
@@ -41,6 +45,14 @@ def ends(signature: Signature) -> tuple[object, ...]:
     return signature.inputs, signature.targets, signature.pooled, signature.paired
 
 
+def _unasked(error: Untrusted, option: str, reference: str) -> InputError:
+    quoted = shlex.quote(reference)
+    return InputError(
+        f"{error} Nothing was imported. If you trust it, add: {option} {quoted} (to eval or predict; for any other "
+        f"command, eval the run with it once)."
+    )
+
+
 class Reopened:
     """`model` says where the run's plug-in lies now, and `task` where a user's own task or data may."""
 
@@ -59,11 +71,16 @@ class Reopened:
         """The fields under which the task gives the data that the run was trained on."""
         if spec.task.name in TASKS:
             self._build(find_task(spec.task.name), scope, model)
-        elif (fault := self._open_own(record.task_reference, scope, model)) is not None:
-            if task is None or self._open_own(task, scope, model) is not None:
-                raise InputError(fault)
-            self.stand_in = task
+        else:
+            with only_trusted():
+                fault = self._open_own(record.task_reference, scope, model)
+            if fault is not None:
+                if task in (None, *TASKS) or self._open_own(task, scope, model) is not None:
+                    raise InputError(fault)
+                self.stand_in = task
         self.signature = replace(self.task.signature, max_length=record.scoring.max_length)
+        self.settings = self._model_settings()
+        self._require_same_behaviour()
 
     def _build(self, found: FoundTask, scope: Scope, model: Model | None) -> None:
         if found.name in TASKS and found.version != self.run.record.spec.task.version:
@@ -72,7 +89,8 @@ class Reopened:
                 "else. Its stored scores still open in a report. Train again to score anew."
             )
         self.found = found
-        self.architecture = self._same_architecture(model)
+        self.architecture = self.find_architecture(found.kind.hub_role, model)
+        self._require_same_version()
         self.task = make_task(found, self.task_settings, self.architecture, scope, self.fitted)
 
     def _open_own(self, name: Any, scope: Scope, model: Model | None) -> str | None:
@@ -95,15 +113,19 @@ class Reopened:
 
     def _try_own(self, name: Any, scope: Scope, model: Model | None) -> str | None:
         """Changed data is split anew, which could put training examples into the test."""
-        spec, fix = self.run.record.spec, "Restore it, name the original with eval --task, or train again."
+        spec, fix = self.run.record.spec, "Restore it, name the original with --task, or train again."
         if name is None:
             return f"This run's task, {spec.task.name}, was a Python object. Pass it to eval again, as task=..."
         try:
             found = find_task(name, self.task_settings)
+        except Untrusted as error:
+            return str(_unasked(error, "--task", name))
         except InputError as error:
             return f"What this run was trained on cannot be read. {error} {fix}"
-        self._build(found, scope, model)
-        if any(self.task.provenance(split).fingerprint != stored.fingerprint for split, stored in spec.data.items()):
+        # With the same examples it is the same task, whatever else was edited.
+        self._build(replace(found, version=spec.task.version) if found.path is None else found, scope, model)
+        # In format 1, the fingerprint of a Python task ends before the part for its scored positions.
+        if not all(self.task.provenance(k).fingerprint.startswith(v.fingerprint) for k, v in spec.data.items()):
             return f"The examples of {name} have changed since this run was trained. {fix}"
         return None
 
@@ -126,22 +148,56 @@ class Reopened:
         same = all(task.provenance(name) == self.task.provenance(name) for name in ("train", "valid"))
         return [] if same else task.duplicates(split, self.task)
 
-    def _same_architecture(self, model: Model | None) -> Architecture:
-        stored, reference = self.run.record.spec.model, model or self.run.record.model_reference
-        if reference is None:
-            raise InputError(f"This run's layer, {stored.name}, was a Python object. Pass it again, as model=...")
+    def find_architecture(self, hub_role: str | None, model: Model | None = None) -> Architecture:
+        record, name = self.run.record, self.run.record.spec.model.name
+        if model is None and record.model_reference is None:
+            raise InputError(f"This run's layer, {name}, was a Python object. Pass it again, as model=...")
+        # Only a plug-in's or a hub model's name has a colon. Any other is ours, whatever the reference says.
+        reference = model or (record.model_reference if ":" in name else name)
+        assert reference is not None
         try:
-            architecture = find_architecture(
-                reference, self.found.kind.hub_role, True, self.run.record.stack is not None
-            )
+            with only_trusted(model is None):
+                return find_architecture(reference, hub_role, True, record.stack is not None)
+        except Untrusted as error:
+            raise _unasked(error, "--model", str(reference)) from None
         except InputError as error:
             raise InputError(f"{error} If the run's layer has moved, name it with --model.") from None
-        if architecture.version != stored.version or (stored.name in MODELS and architecture.name != stored.name):
-            raise InputError(
-                f"{architecture.name} is not the code that this run was trained with, so its weights may mean "
-                "something else. Name the original with --model, or train again."
-            )
-        return architecture
+
+    def _require_same_version(self) -> None:
+        stored, version = self.run.record.spec.model, self.architecture.version
+        if version != stored.version and self.run.record.code is None:
+            for plugin in self.architecture.plugins:
+                version = version.replace(plugin.version, plugin.verbatim_version())
+        if version != stored.version or (stored.name in MODELS and self.architecture.name != stored.name):
+            raise self._other_code("")
+
+    def _require_same_behaviour(self) -> None:
+        """How it would train no longer matters, and nor does the version of a package whose code is the same."""
+        if (stored := self.run.record.code) is not None:
+            found = code_of(self.architecture, self.settings, self.signature, trains=False)
+            self.require_same_files()
+            if stored.untrained.values and not stored.untrained.matches(found.untrained):
+                raise self._other_code(" (it gives other outputs)")
+
+    def require_same_files(self) -> None:
+        """Of those that the layer has used so far. Some it may load only at the task's full length."""
+        if (stored := self.run.record.code) and (changed := stored.changed_files(files_of(self.architecture))):
+            raise self._other_code(f" ({changed[0]} has changed)")
+
+    def _other_code(self, cause: str) -> InputError:
+        fix = "Name the original with --model" if self.architecture.foreign else "Use the seqarena that trained it"
+        return InputError(
+            f"{self.architecture.name} is not the code that this run was trained with{cause}, so its weights may mean "
+            f"something else. {fix}, or train again."
+        )
+
+    def _model_settings(self) -> Settings:
+        """Format 1 has None for a default that cannot be recorded."""
+        record, fields = self.run.record, self.architecture.fields(self.signature)
+        unset = {name for name, field in fields.model_fields.items() if field.default == OWN_DEFAULT}
+        unset -= {name for name in unset if record.code is not None or f"model.{name}" in record.setup.asked}
+        stored = {k: v for k, v in record.spec.model.settings.items() if v is not None or k not in unset}
+        return parse_settings(fields, stored, "model")
 
     def shares_symbols_with(self, found: FoundTask) -> bool:
         fits = found.kind.fits
@@ -165,7 +221,8 @@ class Start:
 
     def shape(self, fields: type[Settings]) -> dict[str, Any]:
         stored = self.source.run.record.spec.model.settings
-        return {k: v for k, v in stored.items() if k in fields.model_fields and not k.endswith(_FREE_AFTERWARDS)}
+        kept = (name for name in stored if name in fields.model_fields and not name.endswith(_FREE_AFTERWARDS))
+        return {name: self.source.settings.model_dump(mode="json")[name] for name in kept}
 
     def require_suited_to(self, found: FoundTask, signature: Signature | None = None) -> None:
         own = self.source.signature

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from seqarena.core.dependencies import watching
 from seqarena.core.errors import CheckFailed, InputError, SeqarenaError
 from seqarena.core.plugins import blame
 from seqarena.core.predictor import Architecture, Predictor
@@ -136,9 +137,10 @@ def reach_warnings(receptive_field: int | None, task: Task[Any]) -> list[str]:
 
 @contextmanager
 def blaming(architecture: Architecture, signature: Signature) -> Iterator[None]:
-    """Report an exception from a user's layer as bad input."""
+    """Report an exception from a user's layer as bad input, and note what the layer uses."""
     try:
-        yield
+        with watching(architecture.dependencies):
+            yield
     except Exception as error:
         if isinstance(error, SeqarenaError) or not architecture.foreign:
             raise

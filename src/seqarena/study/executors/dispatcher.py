@@ -22,7 +22,6 @@ from seqarena.study.executors.errand import OPEN, Answer, Errand
 from seqarena.study.executors.placement import Executor, Placement
 from seqarena.study.executors.runner import SEARCHING, Runner, Wanted
 from seqarena.study.executors.shipping import ship
-from seqarena.study.recording import first_record
 from seqarena.study.study import Study
 from seqarena.training.interruption import deferred_interrupts
 from seqarena.training.team import ALONE
@@ -95,11 +94,12 @@ class Dispatcher(Runner):
 
     def _errand(self, wanted: Wanted, title: str) -> Errand:
         order, plan, study, copies = wanted.order, wanted.plan, self.study, self._mailbox / "code"
-        model, model_homes = (None, []) if plan.start else ship(plan.architecture.reference, copies)
+        used = [file for each in plan.architecture.dependencies for file in each.files]
+        model, model_homes = (None, []) if plan.start else ship(plan.architecture.reference, copies, used)
         task, task_homes = ship(plan.found.reference, copies)
         shipped = [replace(order, model=model or order.model, task=task or order.task)] if model or task else []
         return Errand(
-            [order, *shipped], first_record(plan, wanted.seed, self.device), title, self.out(wanted).absolute(),
+            [order, *shipped], self.record(wanted), title, self.out(wanted).absolute(),
             self._mailbox, study.device, study.timeout, not study.force, study.tensorboard, Path.cwd(),
             [*(sys.path if self._placement.is_here else ()), *map(str, model_homes + task_homes)],
             {name: os.environ[name] for name in _VARIABLES if name in os.environ}, wanted.until,

@@ -126,7 +126,8 @@ class Errand:
                 if order is self.orders[-1]:
                     raise
             else:
-                if first_record(plan, record.spec.seed, device).id == record.id:
+                own = first_record(plan, record.spec.seed, device).at_revision(record.spec.revision)
+                if own.id == record.id and own.same_code(record):
                     _PLANS[entrant] = plan
                     if len(_PLANS) > _MOST_PLANS:
                         del _PLANS[next(iter(_PLANS))]

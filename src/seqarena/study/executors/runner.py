@@ -7,8 +7,9 @@ from typing import NamedTuple
 import torch
 
 from seqarena.core.console import note, progress
-from seqarena.runs.folder import RunFolder, StoredRun
+from seqarena.runs.folder import RunFolder, StoredRun, placed
 from seqarena.runs.outcome import outcome
+from seqarena.runs.record import RunRecord
 from seqarena.study.execution import train_run
 from seqarena.study.orders import Order
 from seqarena.study.planning import Plan
@@ -33,6 +34,7 @@ class Runner:
     def __init__(self, study: Study, device: torch.device, team: Team, total: int) -> None:
         self.study, self.device, self.team, self.total = study, device, team, total
         self._numbered, self._forced = 0, set[RunFolder]()
+        self._reserved: dict[RunFolder, RunRecord] = {}
 
     def run_all(self, wanted: Sequence[Wanted]) -> list[StoredRun]:
         runs = []
@@ -50,8 +52,15 @@ class Runner:
                 bar.advance()
         return runs
 
+    def record(self, wanted: Wanted) -> RunRecord:
+        """Two entrants may differ in nothing but their code, so each keeps the folder that it is given."""
+        first, out = first_record(wanted.plan, wanted.seed, self.device), self.out(wanted)
+        record = self.team.by_leader(lambda: placed(first, out, self._reserved))
+        self._reserved[RunFolder.of(out, record.spec)] = record
+        return record
+
     def run_here(self, wanted: Wanted, title: str) -> StoredRun:
-        record, out, study = first_record(wanted.plan, wanted.seed, self.device), self.out(wanted), self.study
+        record, out, study = self.record(wanted), self.out(wanted), self.study
         self.discard_if_forced(RunFolder.of(out, record.spec))
         return train_run(
             wanted.plan,

@@ -15,8 +15,11 @@ from pydantic import create_model
 
 from seqarena.core.batch import Batch
 from seqarena.core.console import note
+from seqarena.core.dependencies import watching
 from seqarena.core.errors import InputError, SeqarenaError
+from seqarena.core.hashing import fingerprint
 from seqarena.core.plugins import Plugin, blame, field_for
+from seqarena.core.provenance import Provenance
 from seqarena.core.registry import SPLITS
 from seqarena.core.settings import Settings
 from seqarena.core.signature import Signature, Tokens, Vectors
@@ -89,6 +92,13 @@ class WrittenTask(WholeSequences[Settings]):
             scored[scored] = self._at_steps(sequences) != UNSCORED
         return self.goal.complete(Batch(inputs, self.targets_of(sequences), scored, lengths))
 
+    def provenance(self, split: str) -> Provenance:
+        """The examples are all that identifies what the code did, so where the targets stand counts too."""
+        found = super().provenance(split)
+        if self.data.per_step and self.data.classes and (gaps := self._at_steps(self.members[split]) == UNSCORED).any():
+            return found.model_copy(update={"fingerprint": f"{found.fingerprint}-{fingerprint(gaps)}"})
+        return found
+
     def fitted(self) -> dict[str, Any]:
         return {self.fits: self.plugin.name} | self.goal.fitted()
 
@@ -115,7 +125,8 @@ def task_from(plugin: Plugin) -> type[WrittenTask]:
 def _load(plugin: Plugin, fields: dict[str, Any]) -> Sequences:
     states = random.getstate(), np.random.get_state()
     try:
-        data = gather(plugin.name, (pair for split in SPLITS for pair in _pairs(plugin, split, fields)))
+        with watching([plugin.dependencies]):  # so that the next command imports its modules afresh
+            data = gather(plugin.name, (pair for split in SPLITS for pair in _pairs(plugin, split, fields)))
         again = islice(_pairs(plugin, "valid", fields), _COMPARED)
         for index, pair in zip(data.splits.members("valid"), again, strict=False):
             if not np.array_equal(data.sequence(index).ravel(), pair.inputs.astype(data.values.dtype).ravel()):
