@@ -1,6 +1,7 @@
 """`report`."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from seqarena.api.documents import Document, run_document
@@ -18,19 +19,20 @@ def report(
     out: Location | None = None,
     formats: str | Sequence[str] | None = None,
     overwrite: bool = False,
+    all_versions: bool = False,
     show: bool = False,
 ) -> Document:
     """Report on every run below `folder`, into `out` or else `folder`. Needs no torch and no data.
 
     `report.html` is always written. `formats`, as "md,csv" or a list, limits what goes into `report-files` beside it:
     by default md, tex, csv, json, and the figures as pdf and svg. A file that seqarena did not write is replaced only
-    with `overwrite`.
+    with `overwrite`. Where a model's code has changed, only its newest version is shown, unless `all_versions` is set.
     """
     from seqarena.reporting.analysis import analyse
     from seqarena.reporting.document import verdicts_of
     from seqarena.reporting.formats import write_report
-    from seqarena.reporting.summary import with_one_label_each
     from seqarena.reporting.terminal import show_analysis
+    from seqarena.reporting.versions import choose_versions
     from seqarena.runs.folder import OUT_FIX, find_runs
 
     wanted, root = _formats(formats), Path(folder).expanduser()
@@ -43,7 +45,8 @@ def report(
         raise InputError(f"{root} {cause}. Name the folder that was given as --out, which is runs by default.")
     destination = root if out is None else Path(out).expanduser()
     require_writable(destination, OUT_FIX)
-    analysis = analyse(with_one_label_each([record for stored in runs for record in stored.record.in_each_table]))
+    runs, records, remark = choose_versions(runs, all_versions)
+    analysis = replace(analyse(records), left_out=remark)
     page, *others = write_report(destination, analysis, wanted, overwrite)
     if show:
         show_analysis(analysis, page, others)

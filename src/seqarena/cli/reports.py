@@ -16,8 +16,16 @@ def report(
         list[str] | None,
         Option(metavar="A,B", help="Of md, tex, csv, json, pdf and svg; or html, for the page alone. Default: all."),
     ] = None,
+    all_versions: Annotated[
+        bool, Option("--all-versions", help="Include the runs of a model's older code, each version in its own row.")
+    ] = False,
     overwrite: options.Overwrite = False,
     json: options.Json = False,
 ) -> None:
     """Write the verdict, tables, figures and audit of stored runs: an HTML page, and other formats."""
-    answer(lambda: seqarena.report(folder, out=out, formats=formats, overwrite=overwrite, show=not json), json)
+    answer(
+        lambda: seqarena.report(
+            folder, out=out, formats=formats, all_versions=all_versions, overwrite=overwrite, show=not json
+        ),
+        json,
+    )

@@ -20,6 +20,8 @@ class Analysis:
     sweeps: list[Sweep]
     overviews: list[Overview]
     commands: list[str]
+    left_out: str | None = None
+    """A sentence on the runs of older code that it does not show."""
 
     @property
     def title(self) -> str:

@@ -34,6 +34,7 @@ def document(analysis: Analysis) -> Data:
         "format_version": FORMAT_VERSION,
         "seqarena": __version__,
         "commands": analysis.commands,
+        "left_out": analysis.left_out,
         "conclusions": [
             _whereabouts(found.table)
             | {"verdict": found.headline, "published_ranking": found.against_the_paper, "cautions": found.cautions}

@@ -52,12 +52,14 @@ def outline(analysis: Analysis, pictures: Mapping[str, Sequence[Picture]], undra
         yield Text(f"No command was recorded for {counted(unknown, 'run')}. Each record.json has all its settings.")
     yield Heading("Method")
     omission = f"{counted(undrawn, 'figure')} did not fit. A report on one task's folder draws that task's."
-    environments = [record.environment for record in analysis.records]
+    environments = [r.environment | (r.code.packages if r.code else {}) for r in analysis.records]
     yield from notes([*_METHOD, *[omission] * bool(undrawn), *provenance(environments)])
 
 
 def verdict(analysis: Analysis, with_pairs: bool) -> Iterator[Block]:
     yield Heading("Verdict")
+    if analysis.left_out:
+        yield Text(analysis.left_out, "caution")
     if not analysis.standings:
         yield Text("There is nothing to compare: no two models were scored in the same way.")
     for found in analysis.standings:

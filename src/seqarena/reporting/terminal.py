@@ -40,6 +40,8 @@ def show_analysis(analysis: Analysis, page: Path, others: Sequence[Path] = ()) -
         say("\n".join(overview.notes))
     if analysis.standings:
         _show_verdict(analysis)
+    elif analysis.left_out:
+        say(f"\n{analysis.left_out}", "yellow")
     say(f"\nReport: {page}")
     if others:
         say(f"Other formats: {others[0].parent}")

@@ -11,6 +11,7 @@ from seqarena.core.console import duration, note, warn
 from seqarena.core.files import require_writable
 from seqarena.core.watchdog import WATCHDOG
 from seqarena.runs.folder import OUT_FIX, StoredRun
+from seqarena.runs.versions import make_newest
 from seqarena.study.budget import budget_file, stored_steps
 from seqarena.study.equal_terms import Entry, on_equal_terms
 from seqarena.study.executors.automatic import automatic_placement
@@ -98,6 +99,7 @@ def run_all(study: Study) -> list[StoredRun]:
             entries = _tuned(entries, runner)
             # Seeds go outermost, so that a comparison that is cut short has something for every entrant.
             runs = runner.run_all([Wanted(*entry, seed, f"seed {seed}") for seed in study.seeds for entry in entries])
+        team.by_leader(lambda: make_newest(runs, study.out))
     return [run for index in range(len(entries)) for run in runs[index :: len(entries)]]
 
 

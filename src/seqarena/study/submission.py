@@ -14,6 +14,7 @@ from seqarena.core.predictor import Query
 from seqarena.core.registry import TASKS
 from seqarena.presets.library import suites
 from seqarena.runs.folder import StoredRun, find_runs
+from seqarena.runs.versions import ages
 from seqarena.study.request import Scope
 from seqarena.study.rescoring import Trained, open_trained
 from seqarena.tasks.glue import HIDDEN, Glue
@@ -68,8 +69,9 @@ def _one_for_each_task(folders: Sequence[Path]) -> list[StoredRun]:
         ]  # fmt: skip
         if not runs:
             raise InputError(f"{folder} holds no finished GLUE run. Train one with: seqarena run glue-sst2 MODEL")
-        for run in runs:
-            by_task.setdefault(run.record.spec.task.name, []).append(run)
+        for run, age in zip(runs, ages([run.record for run in runs]), strict=True):
+            if not age:
+                by_task.setdefault(run.record.spec.task.name, []).append(run)
     chosen = []
     for task, runs in by_task.items():
         if len(models := sorted({run.record.label for run in runs})) > 1:
