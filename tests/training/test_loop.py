@@ -143,8 +143,15 @@ def test_the_best_validation_is_reported_and_the_test_split_scored_once(tmp_path
     assert asked == ["valid"] * 3 + ["test"]
 
 
-def test_ties_go_to_the_lower_loss(tmp_path):
+def test_a_model_that_fails_beyond_its_training_range_is_not_scored_by_an_early_checkpoint(tmp_path):
     run = train("saturation", tmp_path, fields={"train.validations": 10, "task.select_length": 60, "train.lr": 0.2})
+    history = record_of(run).history
+    assert run["selected_step"] == history[-1].step > min(history, key=lambda entry: entry.result.loss).step
+
+
+def test_ties_go_to_the_lower_loss(tmp_path):
+    fields = {"train.validations": 10, "task.select_length": 60, "train.lr": 0.2, "train.latest_at_chance": False}
+    run = train("saturation", tmp_path, fields=fields)
     history = record_of(run).history
     assert {entry.result.metrics["fully_correct_output_rate"] for entry in history} == {0}
     assert run["selected_step"] == min(history, key=lambda entry: entry.result.loss).step != history[0].step

@@ -57,6 +57,8 @@ class Recipe(Settings):
     """Steps between adjustments of the curriculum, the noise and the penalties' weights."""
     validations: PositiveInt = 20
     """How many times, evenly spaced, validation is scored. The best of them is kept."""
+    latest_at_chance: Annotated[bool, ADDED] = False
+    """Of validations that tie at chance, keep the latest and not the one with the lowest loss."""
     valid_limit: PositiveInt | None = None
     """Validate on a fixed sample of this many examples. The test split is not affected."""
     valid_sample: Annotated[Literal["spread", "first"] | None, ADDED] = None

@@ -207,7 +207,7 @@ class Algorithmic(Task[AlgorithmicFields]):
         where = "beyond" if size > self.settings.length else "inside"
         return (
             f"Checkpoints were selected {where} the training range, on {self.settings.valid_size} separate examples "
-            f"({self.unit}={size}), ties going to the lower loss."
+            f"({self.unit}={size})."
         )
 
 

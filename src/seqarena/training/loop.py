@@ -201,7 +201,9 @@ class Trainer:
         return replace(self.evaluator, task=self.task.sampled("valid", self.recipe.valid_limit))
 
     def _rank(self, entry: Validation) -> tuple[float, float]:
-        """Lower is better; ties go to the lower loss."""
+        """Lower is better."""
         metric = self.task.metrics[0]
         value = entry.result.metrics[metric.name]
-        return -value if metric.higher_is_better else value, entry.result.loss
+        # On examples that it cannot solve, a model has its lowest loss before it has learnt anything.
+        tie = -entry.step if self.recipe.latest_at_chance and entry.result.at_chance else entry.result.loss
+        return -value if metric.higher_is_better else value, tie
