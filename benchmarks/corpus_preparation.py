@@ -21,8 +21,8 @@ from typing import Any
 
 import numpy as np
 
-from seqarena.datasets.corpora import load_tokens, load_vocabulary
 from seqarena.datasets.store import GENERATED_MARK, DataStore
+from seqarena.datasets.text.corpora import load_tokens, load_vocabulary
 from seqarena.runs.folder import open_run
 
 # Tokens, with one <eos> for each line, and lines.

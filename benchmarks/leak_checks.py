@@ -14,13 +14,13 @@ from timing import machine
 from torch import Tensor, nn
 from torch.nn import functional
 
-from seqarena.core.allocator import keep_large_blocks
-from seqarena.models.lookup import find_architecture
+from seqarena.checks.preflight import screen, vet_trained
+from seqarena.experiment.planning.planner import plan_run
+from seqarena.experiment.request import Scope
+from seqarena.models.resolve import find_architecture
 from seqarena.ops.denormals import flushed_denormals
-from seqarena.study.planning import plan_run
-from seqarena.study.request import Scope
-from seqarena.study.vetting import screen, vet_trained
-from seqarena.tasks.lookup import find_task
+from seqarena.tasks.resolve import find_task
+from seqarena.utils.allocator import keep_large_blocks
 
 CPU = torch.device("cpu")
 TASKS = ("jsb", "ptb-char", "nottingham")

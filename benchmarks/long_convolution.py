@@ -17,10 +17,10 @@ from timing import machine, seconds, trainer
 from torch import Tensor, nn
 from torch.nn import functional
 
-from seqarena.core.allocator import keep_large_blocks
 from seqarena.nn import S4D, SGConv
 from seqarena.ops.denormals import flushed_denormals
-from seqarena.training.machine import peak_bytes
+from seqarena.training.runtime.devices import peak_bytes
+from seqarena.utils.allocator import keep_large_blocks
 
 BATCH, WIDTH = 16, 128
 

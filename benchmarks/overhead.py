@@ -14,16 +14,16 @@ from pathlib import Path
 import torch
 from timing import machine, take_turns
 
-from seqarena.core.allocator import keep_large_blocks
-from seqarena.core.predictor import Query
+from seqarena.core.model import Query
 from seqarena.core.task import Draw
-from seqarena.models.lookup import find_architecture
+from seqarena.experiment.planning.planner import Plan, plan_run
+from seqarena.experiment.request import Scope
+from seqarena.models.resolve import find_architecture
 from seqarena.ops.denormals import flushed_denormals
-from seqarena.study.planning import Plan, plan_run
-from seqarena.study.request import Scope
-from seqarena.tasks.lookup import find_task
-from seqarena.training.evaluation import Evaluator
-from seqarena.training.loop import Trainer
+from seqarena.tasks.resolve import find_task
+from seqarena.training.evaluator import Evaluator
+from seqarena.training.trainer import Trainer
+from seqarena.utils.allocator import keep_large_blocks
 
 CPU = torch.device("cpu")
 STEPS = 10

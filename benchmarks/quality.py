@@ -11,7 +11,7 @@ import shutil
 from pathlib import Path
 
 import seqarena
-from seqarena.core.allocator import keep_large_blocks
+from seqarena.utils.allocator import keep_large_blocks
 
 RECORDS = Path(__file__).parent / "records"
 SEEDS = {"adding": 1, "copy-memory": 1, "smnist": 1, "pmnist": 1, "jsb": 3, "nottingham": 3}

@@ -10,7 +10,7 @@ import argparse
 from pathlib import Path
 
 import seqarena
-from seqarena.core.allocator import keep_large_blocks
+from seqarena.utils.allocator import keep_large_blocks
 
 GRID = [3e-4, 1e-3, 3e-3, 1e-2, 3e-2, 1e-1, 3e-1]
 ONE_STEP = 10 / 3 + 1e-9

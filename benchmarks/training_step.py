@@ -13,13 +13,13 @@ from timing import Step, machine, peak_bytes_of, product_rate, take_turns, train
 from torch import Tensor, nn
 from torch.nn import functional
 
-from seqarena.core.allocator import keep_large_blocks
 from seqarena.models.backbone import Site
-from seqarena.models.dngpu import Dngpu, DngpuFields
-from seqarena.models.recurrent import GatedFields, Gru, RecurrentFields, Rnn
+from seqarena.models.backbones.dngpu import Dngpu, DngpuFields
+from seqarena.models.layers.recurrent import GatedFields, Gru, RecurrentFields, Rnn
 from seqarena.nn import TCN
 from seqarena.ops.denormals import flushed_denormals
 from seqarena.probes.flops import count_flops
+from seqarena.utils.allocator import keep_large_blocks
 
 Contest = tuple[str, str, Step, Step]
 EVALUATED_STEPS = 100  # of the 4,001 that one example takes; each costs the same

@@ -10,14 +10,14 @@ from pathlib import Path
 from typing import Any
 
 import seqarena
-from seqarena.core.console import duration
-from seqarena.core.recipe import Recipe
+from seqarena.core.train_config import Recipe
+from seqarena.experiment.config import written
 from seqarena.presets.library import preset_layers, published, suites
 from seqarena.presets.overrides import merge
 from seqarena.runs.folder import find_runs
 from seqarena.runs.outcome import number
 from seqarena.runs.record import RunRecord
-from seqarena.study.study import written
+from seqarena.utils.console import duration
 
 DOCS = Path(__file__).parent
 RECORDS = DOCS.parent / "benchmarks" / "records"

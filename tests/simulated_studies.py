@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from seqarena.study.statistics import Deviations
-from seqarena.study.verdicts import Sample, judge
+from seqarena.analysis.verdicts.significance import Sample, judge
+from seqarena.analysis.verdicts.statistics import Deviations
 
 EXAMPLES = 200
 NOISES = {

@@ -8,13 +8,13 @@ import torch
 from typer.testing import CliRunner
 
 from seqarena.cli.main import app
-from seqarena.core.predictor import Features, Head, Predictor
+from seqarena.core.model import Features, Head, Predictor
 from seqarena.core.task import Resources
-from seqarena.models.lookup import find_architecture
+from seqarena.models.resolve import find_architecture
 from seqarena.runs.folder import open_run
 from seqarena.runs.tensors import load_tensors
-from seqarena.tasks.lookup import find_task
-from seqarena.training.evaluation import Evaluator
+from seqarena.tasks.resolve import find_task
+from seqarena.training.evaluator import Evaluator
 
 CPU = torch.device("cpu")
 EXAMPLE_LAYER = f"{Path(__file__).parents[1] / 'examples' / 'gated_convolution.py'}:build"

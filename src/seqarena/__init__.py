@@ -4,8 +4,8 @@ The names here and in `seqarena.nn` are public; every other module is private. E
 command prints under `--json`.
 """
 
-from seqarena.api.catalogue import info
-from seqarena.api.catalogue import list_names as _list_names
+from seqarena.api.catalog import info
+from seqarena.api.catalog import list_names as _list_names
 from seqarena.api.checks import check
 from seqarena.api.data import data
 from seqarena.api.experiments import compare, run
@@ -15,8 +15,8 @@ from seqarena.api.profiling import profile
 from seqarena.api.reports import report
 from seqarena.api.scoring import export, score
 from seqarena.api.submission import submission
-from seqarena.core.errors import CheckFailed, InputError, SeqarenaError
-from seqarena.core.version import __version__
+from seqarena.utils.errors import CheckFailed, InputError, SeqarenaError
+from seqarena.utils.version import __version__
 
 # Public too, but a star import must not hide the built-ins of these names.
 eval, list = _evaluate, _list_names

@@ -13,8 +13,8 @@ from torch import nn
 
 import seqarena
 from seqarena import InputError
-from seqarena.training.clock import working_seconds
-from seqarena.training.loop import Trainer
+from seqarena.training.runtime.clock import working_seconds
+from seqarena.training.trainer import Trainer
 
 SMALL = {"preset": "quick", "params": "1k", "set": SHORT_ADDING}
 
@@ -28,7 +28,7 @@ def ticking(monkeypatch, seconds):
         return draw(self, step)
 
     monkeypatch.setattr(Trainer, "_draw", timed)
-    monkeypatch.setattr("seqarena.training.loop.working_seconds", lambda: now[0])
+    monkeypatch.setattr("seqarena.training.trainer.working_seconds", lambda: now[0])
 
 
 def test_times_are_equal_although_the_pace_changes(here, monkeypatch):

@@ -10,8 +10,8 @@ import seqarena
 import seqarena.nn
 from seqarena import InputError
 from seqarena.core.registry import LAYERS
-from seqarena.study.assembling import comparison, single_run
-from seqarena.study.comparison import prepare
+from seqarena.experiment.arguments import comparison, single_run
+from seqarena.experiment.compare import prepare
 
 ONCE = {"preset": "quick", "seeds": 1, "trials": 0}
 

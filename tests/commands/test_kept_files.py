@@ -11,7 +11,7 @@ from support import SHORT_ADDING, cli
 
 import seqarena
 from seqarena import InputError
-from seqarena.reporting.authorship import is_ours
+from seqarena.reporting.formats.authorship import is_ours
 
 pytestmark = pytest.mark.usefixtures("here")
 TINY = SHORT_ADDING | {"model.width": 4, "train.validations": 1}

@@ -3,15 +3,15 @@ import torch
 from support import CPU, EXAMPLE_LAYER, SHORT_ADDING, record_of
 
 import seqarena
-from seqarena.core.predictor import Query
+from seqarena.core.model import Query
 from seqarena.core.registry import MODELS, SUITES, TASKS
 from seqarena.core.task import Draw
-from seqarena.models.lookup import find_architecture
+from seqarena.experiment.planning.planner import plan_run
+from seqarena.experiment.request import Scope
+from seqarena.models.resolve import find_architecture
 from seqarena.presets.library import PRESETS, suites
 from seqarena.presets.overrides import parse_size
-from seqarena.study.planning import plan_run
-from seqarena.study.request import Scope
-from seqarena.tasks.lookup import find_task
+from seqarena.tasks.resolve import find_task
 
 ALGORITHMIC = suites()["algorithmic"].tasks
 LONG_RANGE = [*suites()["lra"].tasks, "speech-commands", "speech-commands-10"]

@@ -9,8 +9,8 @@ from support import cli, cli_json
 
 import seqarena
 from seqarena.models.backbone import Site
-from seqarena.models.recurrent import GatedFields, Gru, Lstm, Rnn
-from seqarena.models.transformer import SelfAttention
+from seqarena.models.layers.recurrent import GatedFields, Gru, Lstm, Rnn
+from seqarena.models.layers.transformer import SelfAttention
 from seqarena.ops.fft_convolution import fft_convolution
 from seqarena.probes.flops import count_flops
 from seqarena.runs.profile import Curve, Point

@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 from support import SHORT_ADDING, record_of
 
 import seqarena
+from seqarena.experiment.dry_run import step_time
+from seqarena.experiment.tuning.rate_ladder import BUDGET, Reading, climb, rate_at
 from seqarena.runs.folder import find_runs
-from seqarena.study import pace
-from seqarena.study.rate_ladder import BUDGET, Reading, climb, rate_at
-from seqarena.tasks.adding import Adding
-from seqarena.training.loop import Trainer
+from seqarena.tasks.synthetic.adding import Adding
+from seqarena.training.trainer import Trainer
 
 SMALL = {"preset": "quick", "params": "1k", "steps": 8, "seeds": 1, "set": SHORT_ADDING}
 
@@ -117,7 +117,7 @@ def test_when_there_is_no_search(here, change):
 
 
 def test_a_dry_run_counts_the_search(here, monkeypatch):
-    monkeypatch.setattr("seqarena.study.forecast.measure_pace", lambda *_: pace.Pace(0.5, 0.0, 7))
+    monkeypatch.setattr("seqarena.experiment.dry_run.estimate.measure_pace", lambda *_: step_time.Pace(0.5, 0.0, 7))
     options = SMALL | {"seeds": 3, "dry_run": True}
     searched, plain = (seqarena.compare("adding", "gru", trials=trials, **options) for trials in (None, 0))
     assert (searched["run_count"], math.isclose(searched["seconds"], 2 * plain["seconds"])) == (6, True)

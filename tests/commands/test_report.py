@@ -8,14 +8,14 @@ from made_up_runs import runs, store
 from support import SHORT_ADDING, SHORT_ALGORITHM, cli, record_of
 
 import seqarena
+from seqarena.analysis.fairness.audit import findings
+from seqarena.analysis.formatting import subtitle, title
+from seqarena.analysis.results_table import summarise, with_one_label_each
 from seqarena.metrics.ratios import ACCURACY, MSE, NLL
-from seqarena.reporting.audit import findings
-from seqarena.reporting.scores import score_grid, score_notes
-from seqarena.reporting.summary import summarise, with_one_label_each
-from seqarena.reporting.wording import subtitle, title
+from seqarena.reporting.score_table import score_grid, score_notes
 from seqarena.runs.folder import find_runs
 from seqarena.runs.outcome import number
-from seqarena.training.evaluation import is_at_chance
+from seqarena.training.evaluator import is_at_chance
 
 
 def run(model="gru", fields=None, **options):

@@ -14,15 +14,15 @@ from torch.nn import functional
 
 import seqarena
 from seqarena import InputError
+from seqarena.experiment.arguments import comparison
+from seqarena.experiment.config import read_lists
+from seqarena.experiment.dry_run import step_time
+from seqarena.experiment.tuning.search_space import Choice, Range
 from seqarena.nn import SelfAttention
 from seqarena.runs.folder import find_runs
-from seqarena.study import pace
-from seqarena.study.assembling import comparison
-from seqarena.study.search_space import Choice, Range
-from seqarena.study.study import read_lists
-from seqarena.tasks.adding import Adding
+from seqarena.tasks.synthetic.adding import Adding
 from seqarena.training.gradients import Gradients
-from seqarena.training.loop import Trainer
+from seqarena.training.trainer import Trainer
 
 SMALL = {"preset": "quick", "params": 500, "set": SHORT_ADDING}
 STUDY = """\
@@ -229,9 +229,9 @@ def test_bad_flags_are_refused_before_any_run(here, flags, message):
 
 def test_a_dry_run_adds_up_the_measured_steps_and_writes_nothing(here, monkeypatch):
     arguments = ["compare", "adding", "--models", "gru", "--preset", "quick", "--trials", 2, "--dry-run"]
-    monkeypatch.setattr("seqarena.study.forecast._SECONDS_OF_MEASURING", 0.01)
+    monkeypatch.setattr("seqarena.experiment.dry_run.estimate._SECONDS_OF_MEASURING", 0.01)
     assert "5 runs, about" in cli(*arguments).stdout
-    monkeypatch.setattr("seqarena.study.forecast.measure_pace", lambda *_: pace.Pace(0.5, 0.01, 7))
+    monkeypatch.setattr("seqarena.experiment.dry_run.estimate.measure_pace", lambda *_: step_time.Pace(0.5, 0.01, 7))
     document = seqarena.compare("adding", "tcn,gru", trials=2, steps=10, dry_run=True, **SMALL)
     each_run = 10 * 0.5 + (2 + 1) * 20 * 0.01
     assert (document["run_count"], document["seconds"]) == (10, pytest.approx(10 * each_run))
@@ -257,7 +257,7 @@ def test_a_dry_run_projects_a_step_that_would_take_hours_from_short_rows(here, m
 
 def test_a_signal_ends_a_command_that_is_inside_one_long_operation():
     script = (
-        "import hashlib, signal; from seqarena.core.termination import exit_when_unresponsive\n"
+        "import hashlib, signal; from seqarena.utils.termination import exit_when_unresponsive\n"
         "signal.signal(signal.SIGTERM, signal.default_int_handler); exit_when_unresponsive(0.2); print(flush=True)\n"
         "hashlib.pbkdf2_hmac('sha512', b'', b'', 2**31 - 1)"
     )

@@ -10,9 +10,9 @@ from support import SHORT_ADDING, SHORT_ALGORITHM, cli, record_of
 
 import seqarena
 from seqarena.core.registry import TASKS
-from seqarena.study.prediction import Reader
-from seqarena.study.request import Scope
-from seqarena.study.rescoring import open_trained
+from seqarena.experiment.request import Scope
+from seqarena.inference.evaluation import open_trained
+from seqarena.inference.prediction import Reader
 
 WORDS = {"task.window": 16, "model.width": 24, "model.embedding": 16}
 RECIPES = {

@@ -10,11 +10,11 @@ import official_files as files
 import pytest
 from official_files import parquet_bytes, spaced, tar_bytes, write
 
-from seqarena.core.errors import InputError
-from seqarena.datasets import corpora, corpus_files, corpus_split
-from seqarena.datasets.corpora import load_text, load_tokens, load_vocabulary
 from seqarena.datasets.store import DataStore
-from seqarena.datasets.vocabulary import Vocabulary
+from seqarena.datasets.text import corpora, corpus_files, corpus_split
+from seqarena.datasets.text.corpora import load_text, load_tokens, load_vocabulary
+from seqarena.datasets.text.vocabulary import Vocabulary
+from seqarena.utils.errors import InputError
 
 
 def decoded(data_dir, name, split):
@@ -58,7 +58,7 @@ def test_a_vocabulary_survives_json_and_refuses_other_formats():
 def test_ids_are_the_same_in_every_process(tmp_path):
     files.write_lambada(tmp_path, word_list=None)
     script = (
-        "import sys; from seqarena.datasets.corpora import *;"
+        "import sys; from seqarena.datasets.text.corpora import *;"
         "print(load_vocabulary(DataStore(sys.argv[1]), 'lambada').fingerprint)"
     )
     environment = {**os.environ, "PYTHONHASHSEED": "1", "SEQARENA_CACHE": str(tmp_path / "another")}

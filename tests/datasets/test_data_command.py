@@ -8,11 +8,11 @@ import pytest
 from official_files import write, zip_bytes
 
 from seqarena.api.data import data
-from seqarena.core.errors import InputError
 from seqarena.datasets import prepared
-from seqarena.datasets.catalogue import CATALOGUE
-from seqarena.datasets.mnist import load_mnist
+from seqarena.datasets.catalog import CATALOGUE
 from seqarena.datasets.store import DataStore
+from seqarena.datasets.vision.mnist import load_mnist
+from seqarena.utils.errors import InputError
 
 
 @pytest.mark.parametrize("data_set", CATALOGUE.values(), ids=CATALOGUE)

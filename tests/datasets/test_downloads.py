@@ -13,12 +13,12 @@ import pytest
 from official_files import parquet_bytes, write, zip_bytes
 
 from seqarena.api.data import data
-from seqarena.core.errors import InputError
 from seqarena.datasets import download
-from seqarena.datasets.catalogue import CATALOGUE
-from seqarena.datasets.catalogue.entry import Download, on_hub
-from seqarena.datasets.corpora import load_text
+from seqarena.datasets.catalog import CATALOGUE
+from seqarena.datasets.catalog.entry import Download, on_hub
 from seqarena.datasets.store import DataStore
+from seqarena.datasets.text.corpora import load_text
+from seqarena.utils.errors import InputError
 
 TEXT = "".join(f" line {number} \n" for number in range(100))
 BODY = TEXT.encode()

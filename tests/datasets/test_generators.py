@@ -8,9 +8,9 @@ import pytest
 from long_range_files import OPERATORS, list_operation
 from scipy.stats import ks_2samp
 
-from seqarena.datasets.listops import SYMBOLS, encode, evaluate
-from seqarena.datasets.listops_generator import GeneratedListOps
-from seqarena.datasets.pathfinder_generator import GeneratedPathfinder
+from seqarena.datasets.lra.listops import SYMBOLS, encode, evaluate
+from seqarena.datasets.lra.listops_generator import GeneratedListOps
+from seqarena.datasets.lra.pathfinder_generator import GeneratedPathfinder
 
 
 @pytest.mark.parametrize(

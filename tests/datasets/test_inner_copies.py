@@ -3,7 +3,7 @@
 import pytest
 from long_range_files import pathfinder_files, write_all
 
-from seqarena.datasets.pathfinder import load_pathfinder
+from seqarena.datasets.lra.pathfinder import load_pathfinder
 from seqarena.datasets.store import DataStore
 
 TABLE = "listops-1000/basic_test.tsv"

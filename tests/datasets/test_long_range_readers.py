@@ -11,13 +11,13 @@ from official_files import parquet_bytes, write
 from PIL import Image
 
 from seqarena import InputError, data
-from seqarena.datasets.cifar import load_cifar
-from seqarena.datasets.imdb import load_reviews
-from seqarena.datasets.listops import SYMBOLS, load_listops
-from seqarena.datasets.pathfinder import load_pathfinder
-from seqarena.datasets.retrieval import load_pairs
-from seqarena.datasets.speech import WORDS, load_clips
+from seqarena.datasets.audio.speech import WORDS, load_clips
+from seqarena.datasets.lra.listops import SYMBOLS, load_listops
+from seqarena.datasets.lra.pathfinder import load_pathfinder
+from seqarena.datasets.lra.retrieval import load_pairs
 from seqarena.datasets.store import DataStore
+from seqarena.datasets.text.imdb import load_reviews
+from seqarena.datasets.vision.cifar import load_cifar
 
 
 def listed(examples):

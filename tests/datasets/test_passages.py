@@ -3,9 +3,9 @@ import json
 import pytest
 from official_files import parquet_bytes, write, write_lambada
 
-from seqarena.core.errors import InputError
-from seqarena.datasets.lambada import load_passages
 from seqarena.datasets.store import DataStore
+from seqarena.datasets.text.lambada import load_passages
+from seqarena.utils.errors import InputError
 
 
 @pytest.mark.parametrize("packed", [False, True])

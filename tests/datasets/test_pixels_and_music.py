@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from official_files import idx_bytes, parquet_bytes, write, write_mnist, write_music
 
-from seqarena.core.errors import InputError
-from seqarena.datasets.mnist import load_mnist
-from seqarena.datasets.music import load_piano_rolls
+from seqarena.datasets.audio.music import load_piano_rolls
 from seqarena.datasets.store import DataStore
+from seqarena.datasets.vision.mnist import load_mnist
+from seqarena.utils.errors import InputError
 
 IMAGES, LABELS = "mnist/t10k-images-idx3-ubyte.gz", "mnist/t10k-labels-idx1-ubyte.gz"
 

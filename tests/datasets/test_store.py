@@ -11,10 +11,10 @@ import official_files as files
 import pytest
 from official_files import tar_bytes, write
 
-from seqarena.core.errors import InputError
 from seqarena.datasets import prepared
-from seqarena.datasets.corpora import load_text, load_tokens, load_vocabulary
 from seqarena.datasets.store import DataStore
+from seqarena.datasets.text.corpora import load_text, load_tokens, load_vocabulary
+from seqarena.utils.errors import InputError
 
 
 def contents(folder):

@@ -13,12 +13,12 @@ from support import SHORT_ADDING, record_of
 
 import seqarena
 from seqarena.core.signature import Classes, Signature, Tokens
-from seqarena.core.source_identity import local_sources, object_fingerprint
-from seqarena.models import tcn
-from seqarena.models.lookup import find_architecture
+from seqarena.experiment import identity
+from seqarena.models.layers import tcn
+from seqarena.models.resolve import find_architecture
+from seqarena.plugins.source_hash import local_sources, object_fingerprint
 from seqarena.runs.folder import find_runs
-from seqarena.study import identity
-from seqarena.training.loop import Trainer
+from seqarena.training.trainer import Trainer
 
 pytestmark = pytest.mark.usefixtures("here", "own_modules")
 
@@ -143,7 +143,7 @@ def edit_our_tcn(monkeypatch, factor):
 def test_our_own_model_retrains_when_it_behaves_otherwise_and_only_then(monkeypatch):
     old = run("tcn")
     edit_our_tcn(monkeypatch, 1)
-    monkeypatch.setattr("seqarena.training.machine.__version__", "99")
+    monkeypatch.setattr("seqarena.training.runtime.devices.__version__", "99")
     assert run("tcn")["id"] == old["id"]
     edit_our_tcn(monkeypatch, 1.1)
     assert run("tcn")["results"] != old["results"]

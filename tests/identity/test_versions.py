@@ -9,7 +9,7 @@ from support import SHORT_ADDING, cli
 from torch import nn
 
 import seqarena
-from seqarena.models import tcn
+from seqarena.models.layers import tcn
 
 pytestmark = pytest.mark.usefixtures("here", "own_modules")
 

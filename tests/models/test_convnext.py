@@ -12,13 +12,13 @@ from torch.testing import assert_close
 import seqarena
 from seqarena import InputError
 from seqarena.core.batch import Batch
-from seqarena.core.predictor import Query
+from seqarena.core.model import Query
 from seqarena.core.signature import Classes, Images, Signature, Tokens
-from seqarena.datasets import imagenet_classes
-from seqarena.models.convnext import Block
+from seqarena.datasets.vision import imagenet_classes
+from seqarena.models.backbones.convnext import Block
 from seqarena.models.hub.images import match_synsets
-from seqarena.models.lookup import find_architecture
 from seqarena.models.patches import Patches
+from seqarena.models.resolve import find_architecture
 from seqarena.training.optimizer import parameter_groups
 
 transformers = pytest.importorskip("transformers")

@@ -10,11 +10,11 @@ from torch.testing import assert_close
 import seqarena
 from seqarena import InputError
 from seqarena.core.batch import Batch
-from seqarena.core.predictor import Query
+from seqarena.core.model import Query
 from seqarena.core.signature import Classes, Signature, Tokens
-from seqarena.models.lookup import find_architecture
-from seqarena.models.sgconv import SGConv
-from seqarena.models.transformer_xl import RelativeAttention
+from seqarena.models.backbones.transformer_xl import RelativeAttention
+from seqarena.models.layers.sgconv import SGConv
+from seqarena.models.resolve import find_architecture
 
 WORDS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "it", "is", "very", "dull", "fine", "odd", "a", "film", "."]
 SHAPE = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 32}

@@ -9,11 +9,11 @@ from torch.nn import functional
 from torch.testing import assert_close
 
 from seqarena.core.batch import Batch
-from seqarena.core.predictor import Query
+from seqarena.core.model import Query
 from seqarena.core.signature import Classes, Signature, Tokens, Vectors
 from seqarena.models import softmax
+from seqarena.models.layers.transformer import SelfAttention, rotate
 from seqarena.models.softmax import TokenHead
-from seqarena.models.transformer import SelfAttention, rotate
 from seqarena.nn import DNGPU, NeuralGPU
 from seqarena.ops.diagonal_gru import Unroll
 
@@ -143,7 +143,7 @@ def test_the_fused_dngpu_is_its_equations(length, dropped, monkeypatch):
         model.candidate.weight *= 10
         model.gates.weight *= 5  # so that some values saturate
     masks = 2 * torch.rand(length, 2, length, 12).round().double() if dropped else torch.ones(length)
-    monkeypatch.setattr("seqarena.models.dngpu.dropout_mask", lambda *_: masks)
+    monkeypatch.setattr("seqarena.models.backbones.dngpu.dropout_mask", lambda *_: masks)
     monkeypatch.setattr(model.dropout, "forward", lambda start: start)
     features, weights, inputs = run(model, x), torch.randn(2, length, 12).double(), [x, *model.parameters()]
     ours, plain = (features.hidden, features.penalties["saturation"]), plain_dngpu(model, x, masks)
@@ -170,7 +170,7 @@ def test_the_dngpu_with_noise_and_its_input_at_rest_is_its_equations(monkeypatch
         sequences(5),
         torch.randn(5, 2, 5, 12).double() / 9,
     )
-    monkeypatch.setattr("seqarena.models.dngpu.uniform_noise", lambda *_: noise)
+    monkeypatch.setattr("seqarena.models.backbones.dngpu.uniform_noise", lambda *_: noise)
     ours, plain = run(model, x).hidden, plain_dngpu(model, x, torch.ones(5), noise)[0]
     assert_close(ours, plain)
     assert_close(*(torch.autograd.grad(y.square().sum(), [x, *model.parameters()]) for y in (ours, plain)))

@@ -10,10 +10,10 @@ from torch.testing import assert_close
 
 from seqarena import InputError
 from seqarena.core.batch import Batch, pad_rows
-from seqarena.core.predictor import Query
+from seqarena.core.model import Query
 from seqarena.core.registry import LAYERS, MODELS
 from seqarena.core.signature import Classes, Signature, Tokens
-from seqarena.models.lookup import find_architecture
+from seqarena.models.resolve import find_architecture
 from seqarena.runs.tensors import load_tensors, save_tensors
 
 NEXT_STEP = Signature(Tokens(11), Tokens(11), 40, next_step=True)

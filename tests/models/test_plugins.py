@@ -11,10 +11,10 @@ from support import CPU, SHORT_ADDING, cli, flags, make_task, record_of, weights
 from torch import nn
 
 import seqarena
+from seqarena.checks.preflight import screen
 from seqarena.core.signature import Classes, Images, Signature, Tokens
-from seqarena.core.source_identity import object_fingerprint
-from seqarena.models.lookup import find_architecture
-from seqarena.study.vetting import screen
+from seqarena.models.resolve import find_architecture
+from seqarena.plugins.source_hash import object_fingerprint
 
 HEADER = "import torch\nfrom torch import nn\n"
 LINEAR = HEADER + "def build(width):\n    return nn.Linear(width, width)\n"
@@ -75,7 +75,7 @@ def test_a_module_and_an_entry_point_serve_too(here, monkeypatch):
     (here / "own_layers" / "mixers.py").write_text(LINEAR)
     monkeypatch.syspath_prepend(here)
     point = EntryPoint("own", "own_layers.mixers:build", "seqarena.models")
-    monkeypatch.setattr("seqarena.core.plugins.entry_points", lambda group: [point] * (group == point.group))
+    monkeypatch.setattr("seqarena.plugins.loading.entry_points", lambda group: [point] * (group == point.group))
     assert run("own_layers.mixers:build")["id"] == run("own")["id"]
     assert "own" in [entry["name"] for entry in seqarena.list("models")]
 
@@ -83,7 +83,7 @@ def test_a_module_and_an_entry_point_serve_too(here, monkeypatch):
 def test_a_task_from_an_entry_point_is_listed_described_and_trained(here, monkeypatch):
     monkeypatch.syspath_prepend(Path(__file__).parents[2] / "examples")
     point = EntryPoint("first", "first_symbol:examples", "seqarena.tasks")
-    monkeypatch.setattr("seqarena.core.plugins.entry_points", lambda group: [point] * (group == point.group))
+    monkeypatch.setattr("seqarena.plugins.loading.entry_points", lambda group: [point] * (group == point.group))
     assert {"name": "first", "summary": "Plug-in first_symbol:examples"} in seqarena.list("tasks")
     described = seqarena.info("first")
     assert (described["fields"]["task.length"]["default"], described["metrics"][0]) == (20, "accuracy")

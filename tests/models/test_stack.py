@@ -11,7 +11,7 @@ import seqarena
 import seqarena.nn
 from seqarena import InputError
 from seqarena.core.signature import Signature, Vectors
-from seqarena.models.plugin_adapters import CheckedMixer
+from seqarena.models.stack.plugin_adapters import CheckedMixer
 
 SERIES = Signature(Vectors(3), Vectors(1), 16)
 TEXT = {"task.window": 12, "task.context_probes": 0, "model.width": 8, "model.embedding": 8, "train.validations": 1}

@@ -12,8 +12,8 @@ from support import cli
 import seqarena
 from seqarena import InputError
 from seqarena.core.task import Draw, Resources
-from seqarena.tasks.language import LanguageModelling
-from seqarena.tasks.wordpieces import WordPieces
+from seqarena.tasks.text.language_modelling import LanguageModelling
+from seqarena.tasks.text.wordpiece import WordPieces
 
 pytestmark = pytest.mark.usefixtures("here")
 WALK = 50 + noise(240).cumsum().round(3)

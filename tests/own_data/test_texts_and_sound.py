@@ -9,7 +9,7 @@ from own_files import days, identity, opened, sentences, warned, write, write_to
 from scipy.io import wavfile
 
 from seqarena import InputError
-from seqarena.datasets.own.sound import read_wave
+from seqarena.datasets.audio.wav import read_wave
 
 pytestmark = pytest.mark.usefixtures("here")
 SPLITS = ("train", "valid", "test")

@@ -5,7 +5,7 @@ import torch
 from support import CPU, make_model, make_task
 
 from seqarena import InputError
-from seqarena.core.predictor import Features, Predictor
+from seqarena.core.model import Features, Predictor
 from seqarena.models.heads import RegressionHead
 from seqarena.probes.influence import measure_influence
 

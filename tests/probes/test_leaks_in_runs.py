@@ -8,14 +8,14 @@ from torch import nn
 from torch.nn import functional
 
 import seqarena
+from seqarena.checks.cuts import suspect_cuts
+from seqarena.checks.harness.rows import Rows
+from seqarena.checks.harness.warmed_model import distinct, users_layers
+from seqarena.checks.preflight import screen, vet_trained
 from seqarena.core.batch import Batch
 from seqarena.core.signature import Classes, Signature, Tokens
-from seqarena.models.layer_factory import CheckedMixer
-from seqarena.models.lookup import find_architecture
-from seqarena.probes.checks.cuts import suspect_cuts
-from seqarena.probes.checks.rows import Rows
-from seqarena.probes.checks.trial import distinct, users_layers
-from seqarena.study.vetting import screen, vet_trained
+from seqarena.models.resolve import find_architecture
+from seqarena.models.stack.layer_factory import CheckedMixer
 
 LONGEST, WIDTH = 1024, 16
 

@@ -15,11 +15,11 @@ from markdown_it import MarkdownIt
 from PIL import Image
 
 import seqarena
+from seqarena.analysis.analysis import analyse
+from seqarena.analysis.blocks import Commands, Grid, Item, Items, Text
 from seqarena.reporting import figures
-from seqarena.reporting.analysis import analyse
-from seqarena.reporting.blocks import Commands, Grid, Item, Items, Text
-from seqarena.reporting.latex import latex
-from seqarena.reporting.markdown import markdown
+from seqarena.reporting.formats.latex import latex
+from seqarena.reporting.formats.markdown import markdown
 from seqarena.runs.record import Setup
 
 HOSTILE = ['<b>a_1 & "x"%', "=1+1", r"_$\frac$[red]|{~^#`"]

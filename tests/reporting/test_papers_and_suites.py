@@ -2,13 +2,13 @@ import pytest
 from made_up_runs import around, runs
 
 import seqarena
+from seqarena.analysis.analysis import analyse
+from seqarena.analysis.published import figures
+from seqarena.analysis.results_table import summarise
 from seqarena.core.registry import TASKS
 from seqarena.presets.library import Conditions, published, suites
-from seqarena.reporting.analysis import analyse
-from seqarena.reporting.document import verdicts
-from seqarena.reporting.published import figures
-from seqarena.reporting.scores import score_grid, score_notes
-from seqarena.reporting.summary import summarise
+from seqarena.reporting.formats.json_document import verdicts
+from seqarena.reporting.score_table import score_grid, score_notes
 from seqarena.runs.folder import open_run
 
 AS_PUBLISHED = {"preset": "paper", "parameters": 270_000, "train": {"steps": 22_900}}

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from seqarena.study.statistics import correct, difference, estimate, expected_best, ranks
-from seqarena.study.verdicts import Sample, judge
+from seqarena.analysis.verdicts.significance import Sample, judge
+from seqarena.analysis.verdicts.statistics import correct, difference, estimate, expected_best, ranks
 
 STUDIES = 1500  # a rate of 5% is then measured to within about 0.6%
 

@@ -12,16 +12,16 @@ from scipy import stats
 from support import cli, cli_json
 
 import seqarena
+from seqarena.analysis.analysis import analyse
+from seqarena.analysis.blocks import Text
+from seqarena.analysis.eval_sets import set_grids
+from seqarena.analysis.results_table import summarise
+from seqarena.analysis.verdicts.statistics import Deviations, difference
 from seqarena.reporting import outline
-from seqarena.reporting.analysis import analyse
-from seqarena.reporting.blocks import Text
-from seqarena.reporting.document import document, verdicts
-from seqarena.reporting.scores import score_notes
-from seqarena.reporting.sets import set_grids
-from seqarena.reporting.summary import summarise
+from seqarena.reporting.formats.json_document import document, verdicts
+from seqarena.reporting.score_table import score_notes
 from seqarena.runs.folder import find_runs
 from seqarena.runs.record import Setup, Validation
-from seqarena.study.statistics import Deviations, difference
 
 SAME = "no detectable difference"
 RANDOM = np.random.default_rng(0)

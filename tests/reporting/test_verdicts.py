@@ -2,14 +2,14 @@ import pytest
 from made_up_runs import around, at, runs, tuning
 from scipy import stats
 
-from seqarena.reporting import audit
-from seqarena.reporting.analysis import analyse
-from seqarena.reporting.audit_grids import audit_grid, tuning_grid
-from seqarena.reporting.document import document, verdicts
-from seqarena.reporting.scores import score_grid, score_notes
-from seqarena.reporting.sets import set_grids
-from seqarena.reporting.summary import summarise, with_one_label_each
-from seqarena.reporting.sweeps import sweep_grid
+from seqarena.analysis.analysis import analyse
+from seqarena.analysis.eval_sets import set_grids
+from seqarena.analysis.fairness import audit
+from seqarena.analysis.results_table import summarise, with_one_label_each
+from seqarena.analysis.sweeps import sweep_grid
+from seqarena.reporting.audit_tables import audit_grid, tuning_grid
+from seqarena.reporting.formats.json_document import document, verdicts
+from seqarena.reporting.score_table import score_grid, score_notes
 from seqarena.runs.record import Setup
 
 UNTOLD, SAME = "too few seeds to tell", "no detectable difference"

@@ -7,7 +7,7 @@ import sys
 from support import SHORT_ADDING, SHORT_ALGORITHM
 
 import seqarena
-from seqarena.training.loop import Trainer
+from seqarena.training.trainer import Trainer
 
 PLAIN = {"train.optimizer": "sgd", "train.lr": 0.05, "train.batch_size": 5, "train.validations": 2, "model.width": 6}
 LANGUAGE = {"task.window": 7, "task.context_probes": 0, "model.embedding": 6, "model.cutoffs": [4, 8]}

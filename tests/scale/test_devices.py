@@ -9,13 +9,13 @@ from support import CPU, EXAMPLE_LAYER, SHORT_ADDING, SHORT_ALGORITHM, make_mode
 from torch.testing import assert_close
 
 import seqarena
-from seqarena.core.recipe import Recipe
 from seqarena.core.registry import MODELS
 from seqarena.core.task import Draw
-from seqarena.training import machine
-from seqarena.training.evaluation import Evaluator
-from seqarena.training.loop import Trainer
-from seqarena.training.prefetching import Prefetcher
+from seqarena.core.train_config import Recipe
+from seqarena.training.evaluator import Evaluator
+from seqarena.training.runtime import devices
+from seqarena.training.runtime.prefetching import Prefetcher
+from seqarena.training.trainer import Trainer
 
 SEQUENCE_MODELS = [name for name in MODELS if "convnext" not in name]
 
@@ -55,7 +55,7 @@ def test_the_device_is_chosen_in_order(cuda, mps, chosen, monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: cuda)
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: mps)
     monkeypatch.setattr(torch, "ones", lambda *_, **__: torch.zeros(1))
-    assert machine.choose_device(None).type == chosen
+    assert devices.choose_device(None).type == chosen
 
 
 @pytest.mark.parametrize("case", ["generated", "padded", "carried", "ranks", "penalty"])
@@ -129,6 +129,6 @@ def test_prefetching_gives_what_was_asked_for_and_makes_it_once():
     ],
 )
 def test_what_cannot_fit_is_refused_at_once(fields, message, here, monkeypatch):
-    monkeypatch.setattr("seqarena.study.limits.memory_of", lambda device: 2 * 10**9)
+    monkeypatch.setattr("seqarena.experiment.planning.limits.memory_of", lambda device: 2 * 10**9)
     with pytest.raises(seqarena.InputError, match=message):
         seqarena.run("adding", "tcn", preset="quick", set=fields)

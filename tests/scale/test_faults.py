@@ -11,7 +11,7 @@ import pytest
 from support import SHORT_ADDING, cli, flags, same_weights
 
 import seqarena
-from seqarena.training.loop import Trainer
+from seqarena.training.trainer import Trainer
 
 OPTIONS = {"preset": "quick", "params": 300, "steps": 10, "set": SHORT_ADDING | {"train.checkpoint_steps": 3}}
 TROUBLED = """

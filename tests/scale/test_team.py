@@ -14,7 +14,7 @@ from support import record_of, weights_of
 from torch.testing import assert_close
 
 from seqarena.core.batch import Batch
-from seqarena.core.sharding import shard
+from seqarena.training.sharding import shard
 
 
 @pytest.fixture(scope="module")

@@ -11,8 +11,9 @@ import pytest
 from support import cli
 
 from seqarena import InputError, score
-from seqarena.datasets.own import decoding, records
-from seqarena.study.study_file import read_study
+from seqarena.datasets.io import text_file
+from seqarena.datasets.tabular import json_table
+from seqarena.experiment.study_file import read_study
 
 CLEAN = "id,prediction,target,length\né,1234.5,1232.5,1\nb,-0.5,0.5,1\nc,3,3,2\n"
 SEMICOLONS = CLEAN.replace(",", ";")
@@ -75,7 +76,7 @@ def test_a_first_label_that_could_be_a_header_is_kept(write):
 
 
 def test_rows_and_line_numbers_hold_across_blocks(write, monkeypatch):
-    monkeypatch.setattr(decoding, "BLOCK_BYTES", 50)
+    monkeypatch.setattr(text_file, "BLOCK_BYTES", 50)
     text = "note,prediction,target\n" + "".join(f'"a\n{"b" * n}",{n},0\n' for n in range(40))
     assert score(write("a.csv", text), "mae")["metrics"] == {"mae": 19.5}
     with pytest.raises(InputError, match=r"a\.csv, line 82: 'target' is empty"):
@@ -162,7 +163,7 @@ def test_files_must_hold_the_same_examples(write):
 
 def test_limits_and_unsafe_arrays(write, monkeypatch):
     refuses("line 3 has more than 16,000,000 characters", write("a.csv", HEAD + "1" * 18_000_000), "mse")
-    monkeypatch.setattr(records, "MAX_DOCUMENT", 20)
+    monkeypatch.setattr(json_table, "MAX_DOCUMENT", 20)
     refuses("more than 20 characters.*JSON Lines", write("a.json", json.dumps(ROWS)), "mse")
     refuses("not safe to load", write("a.npz", prediction=np.array([{}]), target=[1]), "mse")
 

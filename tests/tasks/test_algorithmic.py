@@ -10,7 +10,7 @@ from seqarena.core.batch import Batch, Scored
 from seqarena.core.task import Draw
 from seqarena.metrics.exact import FULLY_CORRECT, SYMBOL_ACCURACY
 from seqarena.metrics.tally import Tally
-from seqarena.tasks.algorithms import ADD
+from seqarena.tasks.synthetic.algorithms import ADD
 
 TASKS = ["binary-add", "binary-mul", "bit-copy", "bit-reverse", "bit-duplicate", "bit-sort"]
 SPELLING = "_0123456789+*"

@@ -15,11 +15,11 @@ from support import cli_json, make_task
 import seqarena
 from seqarena.core.batch import Batch, Scored
 from seqarena.core.task import Draw
-from seqarena.datasets.glue import load_glue
 from seqarena.datasets.store import DataStore
+from seqarena.datasets.text.glue import load_glue
 from seqarena.metrics.tally import Tally
 from seqarena.presets.library import suites
-from seqarena.tasks.wordpieces import FIRST, MASK, SEPARATOR, UNKNOWN, WordPieces
+from seqarena.tasks.text.wordpiece import FIRST, MASK, SEPARATOR, UNKNOWN, WordPieces
 
 GLUE = suites()["glue"].tasks
 SMALL = {"model.width": 16, "model.embedding": 16, "model.dropout": 0, "train.lr": 1e-2, "train.validations": 1}

@@ -11,11 +11,11 @@ from support import make_task
 
 from seqarena import InputError
 from seqarena.core.task import Draw
-from seqarena.datasets import imagenet, imagenet_index, photographs
-from seqarena.datasets.imagenet_classes import are_official_ids, are_official_names, listed_synsets, load_devkit
 from seqarena.datasets.store import DataStore
-from seqarena.tasks import randaugment
-from seqarena.tasks.augmentation import AugmentationFields, CentreCrop, augment, mix
+from seqarena.datasets.vision import decoding, imagenet, imagenet_index
+from seqarena.datasets.vision.imagenet_classes import are_official_ids, are_official_names, listed_synsets, load_devkit
+from seqarena.tasks.vision import randaugment
+from seqarena.tasks.vision.augmentation import AugmentationFields, CentreCrop, augment, mix
 
 SPLITS = ("train", "valid", "test")
 MEAN, DEVIATION = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
@@ -181,7 +181,7 @@ def test_the_evaluation_crop_is_the_standard_one(size, scaled, corner):
 
 def test_a_training_batch_depends_on_the_draw_alone(folders, monkeypatch):
     def drawn(threads, seed=0, step=3):
-        monkeypatch.setattr(photographs, "thread_count", lambda: threads)
+        monkeypatch.setattr(decoding, "thread_count", lambda: threads)
         (batch,) = task_on(folders).train_batches(Draw(seed, step, 130))
         assert np.allclose(batch.targets.sum(axis=1), 1)
         return batch.inputs.tobytes(), batch.targets.tobytes()

@@ -11,7 +11,7 @@ from seqarena.core.batch import Batch, Scored
 from seqarena.core.task import Draw
 from seqarena.metrics import language
 from seqarena.metrics.tally import Tally
-from seqarena.tasks.windows import Lanes, Windows
+from seqarena.tasks.text.windows import Lanes, Windows
 
 
 def measure(metrics, *batches):

@@ -10,7 +10,7 @@ from support import make_model, make_task, record_of, same_weights, score
 
 import seqarena
 from seqarena.core.task import Draw
-from seqarena.datasets.mfcc import mfcc
+from seqarena.datasets.audio.mfcc import mfcc
 from seqarena.tasks.buckets import bucketed, padded_length
 
 SMALL = {"model.width": 6, "train.validations": 1}

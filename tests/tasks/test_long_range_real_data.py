@@ -5,7 +5,7 @@ import pytest
 from support import make_task
 
 import seqarena
-from seqarena.datasets.listops import encode, evaluate
+from seqarena.datasets.lra.listops import encode, evaluate
 
 SPLITS = ("train", "valid", "test")
 

@@ -6,7 +6,7 @@ from own_files import WORDS
 from support import make_task
 
 from seqarena.core.task import Draw
-from seqarena.tasks.wordpieces import UNKNOWN
+from seqarena.tasks.text.wordpiece import UNKNOWN
 
 
 def test_unk_is_one_token_that_is_never_a_target(here):

@@ -12,11 +12,11 @@ from sklearn.metrics import accuracy_score, log_loss, mean_squared_error
 from support import CPU, Lookup, make_model, make_task, score
 
 from seqarena.core.batch import Batch, Scored
-from seqarena.core.predictor import Query
+from seqarena.core.model import Query
 from seqarena.core.task import Draw
 from seqarena.metrics.ratios import ACCURACY
 from seqarena.metrics.tally import Tally
-from seqarena.tasks.indexed import hold_out, shuffled
+from seqarena.tasks.base import hold_out, shuffled
 
 
 def whole(task, split="test"):
@@ -99,7 +99,7 @@ def test_mnist_is_standardised_in_row_order_and_permuted_alike_everywhere(tmp_pa
     assert plain.targets.tolist() == labels.tolist()
     assert np.array_equal(whole(task).inputs, plain.inputs[:, task.order])
     assert sorted(task.order) == list(range(784)) != task.order.tolist()
-    script = "from seqarena.tasks.mnist import PermutedMnist as P; print(P.order.tolist())"
+    script = "from seqarena.tasks.vision.mnist import PermutedMnist as P; print(P.order.tolist())"
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == str(task.order.tolist())
 
 

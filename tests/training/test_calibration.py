@@ -4,8 +4,8 @@ from torch.testing import assert_close
 
 import seqarena
 from seqarena.core.task import Draw
-from seqarena.core.watchdog import WATCHDOG
-from seqarena.training.calibration import calibrate
+from seqarena.training.bn_recalibration import calibrate
+from seqarena.utils.watchdog import WATCHDOG
 
 
 def test_batch_norm_is_scored_with_the_statistics_of_the_selected_weights(here):

@@ -8,13 +8,13 @@ import torch
 from support import CPU, SHORT_ADDING, SHORT_ALGORITHM, make_model, make_task, record_of, same_weights, weights_of
 
 import seqarena
-from seqarena.core.predictor import Query
-from seqarena.core.recipe import Recipe
+from seqarena.core.model import Query
 from seqarena.core.task import Draw
+from seqarena.core.train_config import Recipe
 from seqarena.runs.folder import find_runs
-from seqarena.training.evaluation import Evaluator
-from seqarena.training.loop import Trainer
+from seqarena.training.evaluator import Evaluator
 from seqarena.training.optimizer import WeightAverage, learning_rate
+from seqarena.training.trainer import Trainer
 
 CURRICULUM = SHORT_ALGORITHM | {
     "model.width": 4,
@@ -122,7 +122,7 @@ def test_another_split_or_limit_scores_the_same_weights_without_training_again(t
 
 def test_weights_outlive_a_failure_in_the_final_scoring(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("seqarena.study.execution.take_trace", lambda *_: torch.empty(2**55))
+        patch.setattr("seqarena.experiment.run.take_trace", lambda *_: torch.empty(2**55))
         stranded = train("epochs", tmp_path)
     assert (stranded["status"], "seqarena eval" in stranded["message"]) == ("out_of_memory", True)
     assert seqarena.eval(stranded["path"])["status"] == "done"

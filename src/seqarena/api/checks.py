@@ -6,9 +6,9 @@ from shutil import get_terminal_size
 from textwrap import fill
 
 from seqarena.api.documents import Document
-from seqarena.core.errors import CheckFailed, InputError, unknown_name
 from seqarena.core.registry import PRETRAINED_PREFIX
-from seqarena.study.request import Model, Overrides, read_overrides, require_range
+from seqarena.experiment.request import Model, Overrides, read_overrides, require_range
+from seqarena.utils.errors import CheckFailed, InputError, unknown_name
 
 CHECKS = (
     "causality",
@@ -48,18 +48,18 @@ def check(
     asked, skipped = read_overrides(set), _parse_skip(skip)
     _require_checkable(model, [*asked], length)
 
-    from seqarena.models.lookup import find_architecture
-    from seqarena.probes.checks.finding import Finding
-    from seqarena.study.checking import Checkup
-    from seqarena.training import machine
+    from seqarena.checks.result import Finding
+    from seqarena.diagnostics.check import Checkup
+    from seqarena.models.resolve import find_architecture
+    from seqarena.training.runtime import devices
 
-    chosen = machine.choose_device(device)
+    chosen = devices.choose_device(device)
     try:
-        with machine.computing_on(chosen):
+        with devices.computing_on(chosen):
             checkup = Checkup(find_architecture(model), asked, length, chosen)
             made = checkup.run([name for name in CHECKS if name not in skipped])
     except Exception as error:
-        if machine.is_out_of_memory(error):
+        if devices.is_out_of_memory(error):
             raise InputError("The checks ran out of memory. Lower --length or model.width.") from None
         raise
     name, findings = checkup.architecture.name, {key: made.get(key, Finding(None, "was skipped")) for key in CHECKS}

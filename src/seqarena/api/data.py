@@ -5,10 +5,10 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from seqarena.core.errors import InputError, unknown_name
+from seqarena.utils.errors import InputError, unknown_name
 
 if TYPE_CHECKING:
-    from seqarena.datasets.catalogue.entry import DataSet
+    from seqarena.datasets.catalog.entry import DataSet
     from seqarena.datasets.inventory import PartReport
 
 _ACTIONS = ("status", "fetch", "verify")
@@ -28,7 +28,7 @@ def data(
     """
     # Slow to import, and every command imports this file.
     from seqarena.datasets import inventory, verification
-    from seqarena.datasets.catalogue import CATALOGUE, look_up
+    from seqarena.datasets.catalog import CATALOGUE, look_up
     from seqarena.datasets.store import DataStore
 
     if action not in _ACTIONS:

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from seqarena.api.documents import Document, run_document
-from seqarena.core import launch
-from seqarena.core.errors import InputError
-from seqarena.study import assembling
-from seqarena.study.request import Location, Model, Models, Overrides, Scope, user_layers
-from seqarena.study.study import Study
+from seqarena.experiment import arguments
+from seqarena.experiment.config import Study
+from seqarena.experiment.request import Location, Model, Models, Overrides, Scope, user_layers
+from seqarena.utils import torchrun
+from seqarena.utils.errors import InputError
 
 Task = Location | Callable[..., Any]
 
@@ -54,7 +54,7 @@ def run(
     what `trials` may vary, as `{"train.lr": "log:1e-4..1e-2"}`. `show` prints the result's table. A finished run is
     returned as it is and an unfinished one is resumed, unless `force` is given. `dry_run` gives the plan instead.
     """
-    study = assembling.single_run(
+    study = arguments.single_run(
         task, model, preset=preset, params=params, seed=seed, steps=steps, seconds=seconds, trials=trials,
         search=search, set=set, config=config, data_dir=data_dir, out=out, split=split, limit=limit, device=device,
         force=force, tensorboard=tensorboard, flops=flops, form=form,
@@ -62,21 +62,21 @@ def run(
     )  # fmt: skip
     if dry_run:
         return _forecast(study, show)
+    from seqarena.experiment.compare import run_all
+    from seqarena.inference.evaluation import open_trained
     from seqarena.reporting.terminal import show_run
-    from seqarena.study.comparison import run_all
-    from seqarena.study.rescoring import open_trained
 
     path = _savable(save_predictions, task, overwrite)
     (stored,) = run_all(study)
-    if path is not None and stored.record.status == "done" and not launch.rank():
-        from seqarena.study import saving
+    if path is not None and stored.record.status == "done" and not torchrun.rank():
+        from seqarena.inference import prediction_files
 
         own = task if callable(task) else None
         with open_trained(
             str(stored.folder.path), own, [], study.scope, model if callable(model) else None, device
         ) as trained:
-            saving.save_predictions(trained, path, overwrite)
-    if show and not launch.rank():
+            prediction_files.save_predictions(trained, path, overwrite)
+    if show and not torchrun.rank():
         show_run(stored)
     return run_document(stored)
 
@@ -86,19 +86,19 @@ def _savable(given: Location | None, task: Task | None, overwrite: bool) -> Path
         if overwrite:
             raise InputError("--overwrite would have no effect: it needs --save-predictions. Leave it out.")
         return None
-    from seqarena.study.saving import require_savable
-    from seqarena.tasks.lookup import data_path
+    from seqarena.inference.prediction_files import require_savable
+    from seqarena.tasks.resolve import data_path
 
     require_savable(Path(given).expanduser(), data_path(task), overwrite)
     return Path(given).expanduser()
 
 
 def _forecast(study: Study, show: bool) -> Document:
-    from seqarena.reporting.forecast import show_forecast
-    from seqarena.study.forecast import forecast
+    from seqarena.experiment.dry_run.estimate import forecast
+    from seqarena.reporting.dry_run import show_forecast
 
     document = forecast(study)
-    if show and not launch.rank():
+    if show and not torchrun.rank():
         show_forecast(document)
     return document
 
@@ -143,7 +143,7 @@ def compare(
     recipe and a search of the learning rate, which `trials=0` switches off. `form` is "layers" or "networks". The rest
     are as for `run`.
     """
-    study, names = assembling.comparison(
+    study, names = arguments.comparison(
         tasks, models, preset=preset, params=params, seeds=seeds, seed=seed, steps=steps, seconds=seconds,
         trials=trials, search=search, sweep=sweep, set=set, config=config, data_dir=data_dir, out=out, split=split,
         limit=limit, device=device, force=force, tensorboard=tensorboard, flops=flops, form=form,
@@ -151,16 +151,16 @@ def compare(
     )  # fmt: skip
     if dry_run:
         return _forecast(study, show)
-    from seqarena.reporting.document import verdicts
-    from seqarena.reporting.page import comparison_page
+    from seqarena.experiment.compare import planning_device, run_all
+    from seqarena.reporting.formats.html import comparison_page
+    from seqarena.reporting.formats.json_document import verdicts
     from seqarena.reporting.terminal import show_report
-    from seqarena.study.comparison import planning_device, run_all
-    from seqarena.training.team import Team
+    from seqarena.training.runtime.distributed import Team
 
     runs = run_all(study)
     records = [stored.record for stored in runs]
     page = Team.join(planning_device(study)).by_leader(lambda: comparison_page(study.out, names, records))
-    if show and not launch.rank():
+    if show and not torchrun.rank():
         show_report(records, page)
     documents = [run_document(stored) for stored in runs]
     return {"runs": documents, "verdicts": verdicts(records), "report": str(page.absolute())}
@@ -192,17 +192,17 @@ def evaluate(
     """
     scope, layers = Scope.of(data_dir, split, limit), user_layers(config, set, None, None)
 
+    from seqarena.inference.evaluation import open_trained, score
     from seqarena.reporting.terminal import show_run
-    from seqarena.study.rescoring import open_trained, score
 
     task = os.fspath(task) if isinstance(task, os.PathLike) else task
     with open_trained(os.fspath(run), task, layers, scope, model, device) as trained:
         path = _savable(save_predictions, trained.plan.task.resources.path, overwrite)
         stored = score(trained, None if out is None else Path(out).expanduser(), force, influence)
-        if path is not None and stored.record.status == "done" and not launch.rank():
-            from seqarena.study import saving
+        if path is not None and stored.record.status == "done" and not torchrun.rank():
+            from seqarena.inference import prediction_files
 
-            saving.save_predictions(trained, path, overwrite)
-    if show and not launch.rank():
+            prediction_files.save_predictions(trained, path, overwrite)
+    if show and not torchrun.rank():
         show_run(stored)
     return run_document(stored)

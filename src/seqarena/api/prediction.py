@@ -6,9 +6,9 @@ from collections.abc import Callable
 from typing import Any
 
 from seqarena.api.documents import Document
-from seqarena.core.errors import InputError
 from seqarena.core.registry import PRETRAINED_PREFIX
-from seqarena.study.request import MAX_SEED, Location, Model, Scope, require_range
+from seqarena.experiment.request import MAX_SEED, Location, Model, Scope, require_range
+from seqarena.utils.errors import InputError
 
 MAX_CONTINUATION = 100_000
 MAX_INPUT_CHARACTERS = 1_000_000
@@ -38,8 +38,8 @@ def predict(
     if len(input) > MAX_INPUT_CHARACTERS:
         raise InputError(f"The input has {len(input):,} characters, and the limit is {MAX_INPUT_CHARACTERS:,}.")
 
-    from seqarena.study import prediction
-    from seqarena.study.rescoring import open_trained
+    from seqarena.inference import prediction
+    from seqarena.inference.evaluation import open_trained
 
     name = os.fspath(run)
     if name.startswith(PRETRAINED_PREFIX):

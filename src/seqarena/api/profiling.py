@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from seqarena.api.documents import Document
-from seqarena.core.errors import InputError
-from seqarena.core.files import require_writable
-from seqarena.study.request import Location, Models, Overrides, parse_entrants, require_range, user_layers
+from seqarena.experiment.request import Location, Models, Overrides, parse_entrants, require_range, user_layers
+from seqarena.utils.errors import InputError
+from seqarena.utils.files import require_writable
 
 LENGTHS = "256,1024,4096"
 _LONGEST = 2**24
@@ -38,9 +38,9 @@ def profile(
         if value is not None and not 0 < value <= 1e6:
             raise InputError(f"{flag} cannot be {value}. Give a positive number, up to a million.")
 
+    from seqarena.diagnostics.profile import Conditions, profile_all
     from seqarena.reporting.profile import show_profile, write_profile
     from seqarena.runs.folder import OUT_FIX
-    from seqarena.study.profiling import Conditions, profile_all
 
     folder = Path(out).expanduser()
     require_writable(folder, OUT_FIX)

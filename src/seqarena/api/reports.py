@@ -5,9 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from seqarena.api.documents import Document, run_document
-from seqarena.core.errors import InputError, unknown_name
-from seqarena.core.files import require_writable
-from seqarena.study.request import Location
+from seqarena.experiment.request import Location
+from seqarena.utils.errors import InputError, unknown_name
+from seqarena.utils.files import require_writable
 
 FORMATS = ("html", "md", "tex", "csv", "json", "pdf", "svg")
 _SYNONYMS = {"markdown": "md", "latex": "tex"}
@@ -28,11 +28,11 @@ def report(
     by default md, tex, csv, json, and the figures as pdf and svg. A file that seqarena did not write is replaced only
     with `overwrite`. Where a model's code has changed, only its newest version is shown, unless `all_versions` is set.
     """
-    from seqarena.reporting.analysis import analyse
-    from seqarena.reporting.document import verdicts_of
-    from seqarena.reporting.formats import write_report
+    from seqarena.analysis.analysis import analyse
+    from seqarena.analysis.versions import choose_versions
+    from seqarena.reporting.formats.json_document import verdicts_of
+    from seqarena.reporting.formats.writer import write_report
     from seqarena.reporting.terminal import show_analysis
-    from seqarena.reporting.versions import choose_versions
     from seqarena.runs.folder import OUT_FIX, find_runs
 
     wanted, root = _formats(formats), Path(folder).expanduser()

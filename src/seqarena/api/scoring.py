@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from seqarena.api.documents import Document, run_document
-from seqarena.core.console import warn
-from seqarena.core.errors import InputError
+from seqarena.experiment.request import MAX_SEED, Location, Overrides, Scope, require_range, user_layers
 from seqarena.presets.library import DEFAULT_PRESET
-from seqarena.study.request import MAX_SEED, Location, Overrides, Scope, require_range, user_layers
+from seqarena.utils.console import warn
+from seqarena.utils.errors import InputError
 
 if TYPE_CHECKING:
-    from seqarena.scoring.exam import Exam
-    from seqarena.tasks.lookup import FoundTask
+    from seqarena.scoring.tasks.eval_split import Exam
+    from seqarena.tasks.resolve import FoundTask
 
 
 def score(
@@ -46,7 +46,7 @@ def score(
     `against` one that holds rival predictions for a paired test. `kind` is "labels", "probabilities", "logits",
     "log-probabilities" or "losses". A task's score is filed in `out` ("runs") under `name`, for reports.
     """
-    from seqarena.scoring.request import Request, read_classes, read_metrics
+    from seqarena.scoring.config import Request, read_classes, read_metrics
 
     if bool(metric) == (task is not None):
         raise InputError("Give either --metric NAME, to score against your own targets, or --task TASK.")
@@ -66,11 +66,11 @@ def score(
         None if positive is None else str(positive), None if labels is None else [str(label) for label in labels],
     )  # fmt: skip
     if task is None:
-        from seqarena.scoring.files import score_file
+        from seqarena.scoring.score_file import score_file
 
         return score_file(request)
 
-    from seqarena.scoring.external import Entry, score_under_task
+    from seqarena.scoring.tasks.external_record import Entry, score_under_task
 
     require_range("--seed", seed or 0, 0, MAX_SEED)
     label = request.file.name.partition(".")[0] if name is None else name.strip()
@@ -96,9 +96,9 @@ def export(
 
     A file that seqarena did not write, or that lies inside the data, is replaced only with `overwrite`.
     """
-    from seqarena.scoring.destination import require_destination
-    from seqarena.scoring.exporting import export_split
-    from seqarena.tasks.lookup import data_path
+    from seqarena.scoring.tasks.destination import require_destination
+    from seqarena.scoring.tasks.export import export_split
+    from seqarena.tasks.resolve import data_path
 
     require_destination(path := _path(to), "--to", data_path(task), overwrite)
     found, exam = _exam(task, preset, split, limit, set, config, data_dir)
@@ -122,7 +122,7 @@ def _exam(
     config: Location | None,
     data_dir: Location | None,
 ) -> tuple["FoundTask", "Exam"]:
-    from seqarena.scoring.exam import Exam, open_task
+    from seqarena.scoring.tasks.eval_split import Exam, open_task
 
     scope = Scope.of(data_dir, split, limit)
     found, opened = open_task(task, preset or DEFAULT_PRESET, user_layers(config, fields, None, None), scope.data_dir)

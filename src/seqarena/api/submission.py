@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from seqarena.api.documents import Document
-from seqarena.study.request import Location, Scope
+from seqarena.experiment.request import Location, Scope
 
 
 def submission(
@@ -20,7 +20,7 @@ def submission(
 
     Of several seeds on a task, the best on validation is taken. `files` gives each file's run, or None if it is absent.
     """
-    from seqarena.study.submission import write_submission
+    from seqarena.inference.glue_submission import write_submission
 
     folders = [Path(run).expanduser() for run in ([runs] if isinstance(runs, str | os.PathLike) else runs)]
     path = Path(to).expanduser()

@@ -8,11 +8,11 @@ from typing import Annotated, Any
 
 from typer import Exit, Option, Typer, echo
 
-from seqarena.cli import catalogue, checks, data, experiments, prediction, profiling, reports, scoring, submission
-from seqarena.core.allocator import keep_large_blocks
-from seqarena.core.errors import SeqarenaError
-from seqarena.core.termination import INTERRUPTED, exit_when_unresponsive
-from seqarena.core.version import __version__
+from seqarena.cli import catalog, checks, data, experiments, prediction, profiling, reports, scoring, submission
+from seqarena.utils.allocator import keep_large_blocks
+from seqarena.utils.errors import SeqarenaError
+from seqarena.utils.termination import INTERRUPTED, exit_when_unresponsive
+from seqarena.utils.version import __version__
 
 app = Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -49,8 +49,8 @@ def _add(name: str, command: Callable[..., None], resumes: bool = False) -> None
     app.command(name)(guarded)
 
 
-_add("list", catalogue.list_names)
-_add("info", catalogue.info)
+_add("list", catalog.list_names)
+_add("info", catalog.info)
 _add("run", experiments.run, resumes=True)
 _add("compare", experiments.compare, resumes=True)
 _add("eval", experiments.evaluate)

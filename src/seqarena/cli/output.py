@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import redirect_stdout
 from typing import TypeVar
 
-from seqarena.core import launch
+from seqarena.utils import torchrun
 
 T = TypeVar("T")
 
@@ -17,6 +17,6 @@ def answer(call: Callable[[], T], as_json: bool) -> T:
         return call()
     with redirect_stdout(sys.stderr):
         document = call()
-    if not launch.rank():
+    if not torchrun.rank():
         print(json.dumps(document, indent=2))
     return document

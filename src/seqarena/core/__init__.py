@@ -1,1 +1,1 @@
-"""Contracts, settings, the registry and errors: what every other package builds on."""
+"""The contracts between tasks, models and training, and the registry of what is built in."""

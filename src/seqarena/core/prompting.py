@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Float, Shaped
 from numpy import ndarray
 
-from seqarena.core.errors import InputError
+from seqarena.utils.errors import InputError
 
 
 @dataclass(frozen=True)

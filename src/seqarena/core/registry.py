@@ -27,43 +27,51 @@ SPLITS = ("train", "valid", "test")
 SUITES = ("demo", "tcn", "lra", "algorithmic", "glue")  # defined among the presets
 
 TASKS = {
-    "adding": Entry("tasks.adding:Adding", "Add the two marked numbers of a long sequence (generated)"),
-    "copy-memory": Entry("tasks.copy_memory:CopyMemory", "Recall ten digits after a long wait (generated)"),
-    "smnist": Entry("tasks.mnist:SequentialMnist", "Classify MNIST digits read one pixel at a time"),
-    "pmnist": Entry("tasks.mnist:PermutedMnist", "Classify MNIST digits read in a fixed random order"),
-    "jsb": Entry("tasks.music:JsbChorales", "Predict the next chord of Bach's chorales"),
-    "nottingham": Entry("tasks.music:Nottingham", "Predict the next frame of British and American folk tunes"),
-    "ptb-word": Entry("tasks.language:PtbWord", "Predict the next word of the Penn Treebank"),
-    "ptb-char": Entry("tasks.language:PtbChar", "Predict the next character of the Penn Treebank"),
-    "wikitext-103": Entry("tasks.language:WikiText103", "Predict the next word of Wikipedia articles"),
-    "lambada": Entry("tasks.lambada:Lambada", "Predict a passage's last word, after training on novels"),
-    "lambada-openai": Entry("tasks.lambada:LambadaOpenAi", "LAMBADA's test passages as plain text, for eval"),
-    "text8": Entry("tasks.language:Text8", "Predict the next character of cleaned Wikipedia text"),
-    "lra-listops": Entry("tasks.listops:ListOps", "Evaluate nested list operations of up to 2,000 symbols"),
-    "lra-text": Entry("tasks.documents:Reviews", "Tell good from bad IMDb reviews, read as up to 4,096 bytes"),
-    "lra-retrieval": Entry("tasks.documents:Citations", "Tell whether a citation links two papers of 4,000 bytes"),
-    "lra-image": Entry("tasks.pixels:GreyCifar", "Classify grey CIFAR-10 images read one pixel at a time"),
-    "lra-pathfinder": Entry("tasks.pixels:Pathfinder", "Tell whether a dashed curve joins two discs, in 1,024 pixels"),
-    "lra-pathx": Entry("tasks.pixels:PathX", "Pathfinder in 16,384 pixels"),
-    "speech-commands": Entry("tasks.speech:SpeechCommands", "Recognise 35 spoken words from 16,000 raw samples"),
-    "speech-commands-10": Entry("tasks.speech:TenWords", "Recognise ten of those words"),
-    "binary-add": Entry("tasks.algorithmic_suite:BinaryAdd", "Add numbers longer than any in training (generated)"),
-    "binary-mul": Entry("tasks.algorithmic_suite:BinaryMul", "Multiply such numbers (generated)"),
-    "bit-copy": Entry("tasks.algorithmic_suite:BitCopy", "Copy bit strings longer than any in training (generated)"),
-    "bit-reverse": Entry("tasks.algorithmic_suite:BitReverse", "Reverse such strings (generated)"),
-    "bit-duplicate": Entry("tasks.algorithmic_suite:BitDuplicate", "Write such strings twice (generated)"),
-    "bit-sort": Entry("tasks.algorithmic_suite:BitSort", "Sort the bits of such strings (generated)"),
-    "glue-cola": Entry("tasks.glue:Cola", "Tell whether a sentence is grammatical"),
-    "glue-sst2": Entry("tasks.glue:Sst2", "Tell good from bad in sentences of film reviews"),
-    "glue-mrpc": Entry("tasks.glue:Mrpc", "Tell whether two sentences from the news mean the same"),
-    "glue-stsb": Entry("tasks.glue:Stsb", "Rate how alike two sentences are, from 0 to 5"),
-    "glue-qqp": Entry("tasks.glue:Qqp", "Tell whether two questions ask the same"),
-    "glue-mnli": Entry("tasks.glue:Mnli", "Tell whether a premise entails or contradicts a hypothesis"),
-    "glue-qnli": Entry("tasks.glue:Qnli", "Tell whether a sentence answers a question"),
-    "glue-rte": Entry("tasks.glue:Rte", "Tell whether a text entails a sentence"),
-    "glue-wnli": Entry("tasks.glue:Wnli", "Tell whether a pronoun was resolved rightly"),
-    "masked-lm": Entry("tasks.masked:MaskedLanguage", "Fill in hidden tokens of a text, to pretrain an encoder"),
-    "imagenet": Entry("tasks.imagenet:ImageNet", "Classify photographs into 1,000 classes"),
+    "adding": Entry("tasks.synthetic.adding:Adding", "Add the two marked numbers of a long sequence (generated)"),
+    "copy-memory": Entry("tasks.synthetic.copy_memory:CopyMemory", "Recall ten digits after a long wait (generated)"),
+    "smnist": Entry("tasks.vision.mnist:SequentialMnist", "Classify MNIST digits read one pixel at a time"),
+    "pmnist": Entry("tasks.vision.mnist:PermutedMnist", "Classify MNIST digits read in a fixed random order"),
+    "jsb": Entry("tasks.audio.music:JsbChorales", "Predict the next chord of Bach's chorales"),
+    "nottingham": Entry("tasks.audio.music:Nottingham", "Predict the next frame of British and American folk tunes"),
+    "ptb-word": Entry("tasks.text.language_modelling:PtbWord", "Predict the next word of the Penn Treebank"),
+    "ptb-char": Entry("tasks.text.language_modelling:PtbChar", "Predict the next character of the Penn Treebank"),
+    "wikitext-103": Entry("tasks.text.language_modelling:WikiText103", "Predict the next word of Wikipedia articles"),
+    "lambada": Entry("tasks.text.lambada:Lambada", "Predict a passage's last word, after training on novels"),
+    "lambada-openai": Entry("tasks.text.lambada:LambadaOpenAi", "LAMBADA's test passages as plain text, for eval"),
+    "text8": Entry("tasks.text.language_modelling:Text8", "Predict the next character of cleaned Wikipedia text"),
+    "lra-listops": Entry("tasks.lra.listops:ListOps", "Evaluate nested list operations of up to 2,000 symbols"),
+    "lra-text": Entry("tasks.lra.documents:Reviews", "Tell good from bad IMDb reviews, read as up to 4,096 bytes"),
+    "lra-retrieval": Entry("tasks.lra.documents:Citations", "Tell whether a citation links two papers of 4,000 bytes"),
+    "lra-image": Entry("tasks.lra.pixels:GreyCifar", "Classify grey CIFAR-10 images read one pixel at a time"),
+    "lra-pathfinder": Entry(
+        "tasks.lra.pixels:Pathfinder", "Tell whether a dashed curve joins two discs, in 1,024 pixels"
+    ),
+    "lra-pathx": Entry("tasks.lra.pixels:PathX", "Pathfinder in 16,384 pixels"),
+    "speech-commands": Entry("tasks.audio.speech:SpeechCommands", "Recognise 35 spoken words from 16,000 raw samples"),
+    "speech-commands-10": Entry("tasks.audio.speech:TenWords", "Recognise ten of those words"),
+    "binary-add": Entry(
+        "tasks.synthetic.algorithmic_suite:BinaryAdd", "Add numbers longer than any in training (generated)"
+    ),
+    "binary-mul": Entry("tasks.synthetic.algorithmic_suite:BinaryMul", "Multiply such numbers (generated)"),
+    "bit-copy": Entry(
+        "tasks.synthetic.algorithmic_suite:BitCopy", "Copy bit strings longer than any in training (generated)"
+    ),
+    "bit-reverse": Entry("tasks.synthetic.algorithmic_suite:BitReverse", "Reverse such strings (generated)"),
+    "bit-duplicate": Entry("tasks.synthetic.algorithmic_suite:BitDuplicate", "Write such strings twice (generated)"),
+    "bit-sort": Entry("tasks.synthetic.algorithmic_suite:BitSort", "Sort the bits of such strings (generated)"),
+    "glue-cola": Entry("tasks.text.glue:Cola", "Tell whether a sentence is grammatical"),
+    "glue-sst2": Entry("tasks.text.glue:Sst2", "Tell good from bad in sentences of film reviews"),
+    "glue-mrpc": Entry("tasks.text.glue:Mrpc", "Tell whether two sentences from the news mean the same"),
+    "glue-stsb": Entry("tasks.text.glue:Stsb", "Rate how alike two sentences are, from 0 to 5"),
+    "glue-qqp": Entry("tasks.text.glue:Qqp", "Tell whether two questions ask the same"),
+    "glue-mnli": Entry("tasks.text.glue:Mnli", "Tell whether a premise entails or contradicts a hypothesis"),
+    "glue-qnli": Entry("tasks.text.glue:Qnli", "Tell whether a sentence answers a question"),
+    "glue-rte": Entry("tasks.text.glue:Rte", "Tell whether a text entails a sentence"),
+    "glue-wnli": Entry("tasks.text.glue:Wnli", "Tell whether a pronoun was resolved rightly"),
+    "masked-lm": Entry(
+        "tasks.text.masked_lm:MaskedLanguage", "Fill in hidden tokens of a text, to pretrain an encoder"
+    ),
+    "imagenet": Entry("tasks.vision.imagenet:ImageNet", "Classify photographs into 1,000 classes"),
 }
 
 PRETRAINED_PREFIX = "hf:"
@@ -76,35 +84,61 @@ HUB_ADAPTERS = {
 MODEL_ENTRY_POINTS = "seqarena.models"
 TASK_ENTRY_POINTS = "seqarena.tasks"
 MODELS = {
-    "tcn": Entry("models.tcn:TcnBackbone", "Temporal convolutional network (Bai et al. 2018)", "models.tcn:TCNLayer"),
-    "lstm": Entry(
-        "models.recurrent:Lstm", "Long short-term memory (Hochreiter and Schmidhuber 1997)", "models.recurrent:LSTM"
+    "tcn": Entry(
+        "models.layers.tcn:TcnBackbone",
+        "Temporal convolutional network (Bai et al. 2018)",
+        "models.layers.tcn:TCNLayer",
     ),
-    "gru": Entry("models.recurrent:Gru", "Gated recurrent unit (Cho et al. 2014)", "models.recurrent:GRU"),
-    "rnn": Entry("models.recurrent:Rnn", "Plain recurrent network with tanh (Elman 1990)", "models.recurrent:RNN"),
+    "lstm": Entry(
+        "models.layers.recurrent:Lstm",
+        "Long short-term memory (Hochreiter and Schmidhuber 1997)",
+        "models.layers.recurrent:LSTM",
+    ),
+    "gru": Entry(
+        "models.layers.recurrent:Gru", "Gated recurrent unit (Cho et al. 2014)", "models.layers.recurrent:GRU"
+    ),
+    "rnn": Entry(
+        "models.layers.recurrent:Rnn", "Plain recurrent network with tanh (Elman 1990)", "models.layers.recurrent:RNN"
+    ),
     "transformer": Entry(
-        "models.transformer:TransformerBackbone",
+        "models.layers.transformer:TransformerBackbone",
         "Self-attention (Vaswani et al. 2017)",
-        "models.transformer:SelfAttention",
+        "models.layers.transformer:SelfAttention",
     ),
     "sgconv": Entry(
-        "models.sgconv:SgconvBackbone", "Structured global convolution (Li et al. 2022)", "models.sgconv:SGConv"
+        "models.layers.sgconv:SgconvBackbone",
+        "Structured global convolution (Li et al. 2022)",
+        "models.layers.sgconv:SGConv",
     ),
     "s4": Entry(
-        "models.s4:S4Backbone", "Structured state space, diagonal plus low rank (Gu, Goel and Ré 2021)", "models.s4:S4"
+        "models.layers.s4:S4Backbone",
+        "Structured state space, diagonal plus low rank (Gu, Goel and Ré 2021)",
+        "models.layers.s4:S4",
     ),
-    "s4d": Entry("models.s4d:S4dBackbone", "Diagonal state space (Gu et al. 2022)", "models.s4d:S4D"),
-    "identity": Entry(None, "The control: the stack around a layer that mixes nothing", "models.identity:Identity"),
-    "neural-gpu": Entry("models.neural_gpu:NeuralGpu", "Stacked convolutional GRUs (Kaiser and Sutskever 2015)"),
-    "dngpu": Entry("models.dngpu:Dngpu", "The Neural GPU with diagonal gates (Freivalds and Liepins 2017)"),
-    "lstm-attention": Entry("models.lstm_attention:LstmAttention", "LSTM encoder-decoder with attention"),
-    "stack-rnn": Entry("models.stack_rnn:StackRnn", "RNN with differentiable stacks (Joulin and Mikolov 2015)"),
-    "bert": Entry("models.bert:Bert", "Bidirectional Transformer encoder (Devlin et al. 2018)"),
-    "sgconv-bert": Entry("models.bert:Bert", "BERT with SGConv in place of some attention layers"),
-    "transformer-xl": Entry("models.transformer_xl:TransformerXl", "Attention with segment memory (Dai et al. 2019)"),
-    "sgconv-xl": Entry("models.transformer_xl:TransformerXl", "Short-window attention mixed with causal SGConv"),
-    "convnext": Entry("models.convnext:ConvNext", "Convolutional network for images (Liu et al. 2022)"),
-    "sgconvnext": Entry("models.convnext:ConvNext", "ConvNeXt with SGConv in place of its depthwise convolution"),
+    "s4d": Entry("models.layers.s4d:S4dBackbone", "Diagonal state space (Gu et al. 2022)", "models.layers.s4d:S4D"),
+    "identity": Entry(
+        None, "The control: the stack around a layer that mixes nothing", "models.layers.identity:Identity"
+    ),
+    "neural-gpu": Entry(
+        "models.backbones.neural_gpu:NeuralGpu", "Stacked convolutional GRUs (Kaiser and Sutskever 2015)"
+    ),
+    "dngpu": Entry("models.backbones.dngpu:Dngpu", "The Neural GPU with diagonal gates (Freivalds and Liepins 2017)"),
+    "lstm-attention": Entry("models.backbones.lstm_attention:LstmAttention", "LSTM encoder-decoder with attention"),
+    "stack-rnn": Entry(
+        "models.backbones.stack_rnn:StackRnn", "RNN with differentiable stacks (Joulin and Mikolov 2015)"
+    ),
+    "bert": Entry("models.backbones.bert:Bert", "Bidirectional Transformer encoder (Devlin et al. 2018)"),
+    "sgconv-bert": Entry("models.backbones.bert:Bert", "BERT with SGConv in place of some attention layers"),
+    "transformer-xl": Entry(
+        "models.backbones.transformer_xl:TransformerXl", "Attention with segment memory (Dai et al. 2019)"
+    ),
+    "sgconv-xl": Entry(
+        "models.backbones.transformer_xl:TransformerXl", "Short-window attention mixed with causal SGConv"
+    ),
+    "convnext": Entry("models.backbones.convnext:ConvNext", "Convolutional network for images (Liu et al. 2022)"),
+    "sgconvnext": Entry(
+        "models.backbones.convnext:ConvNext", "ConvNeXt with SGConv in place of its depthwise convolution"
+    ),
 }
 LAYERS = {name: entry.layer for name, entry in MODELS.items() if entry.layer}
 

@@ -10,9 +10,9 @@ from jaxtyping import Float32, Int64, UInt8
 from numpy import ndarray
 
 from seqarena.core.batch import Batch, Scored
+from seqarena.core.config import S, Settings
 from seqarena.core.metric import Metric
 from seqarena.core.provenance import Provenance
-from seqarena.core.settings import S, Settings
 from seqarena.core.signature import Signature
 from seqarena.core.units import Units, independent
 

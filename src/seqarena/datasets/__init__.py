@@ -1,1 +1,1 @@
-"""Where data sets come from, and one reader for each file format."""
+"""Finds, fetches, caches and reads data. NumPy only."""

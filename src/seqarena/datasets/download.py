@@ -8,13 +8,13 @@ from typing import NamedTuple
 import requests
 from urllib3.exceptions import HTTPError, MaxRetryError
 
-from seqarena.core.console import note, progress
-from seqarena.core.errors import InputError
-from seqarena.core.version import __version__
 from seqarena.datasets import hub
-from seqarena.datasets.catalogue.entry import Download
+from seqarena.datasets.catalog.entry import Download
+from seqarena.datasets.io.reading import checksum_of
 from seqarena.datasets.prepared import writing
-from seqarena.datasets.reading import checksum_of
+from seqarena.utils.console import note, progress
+from seqarena.utils.errors import InputError
+from seqarena.utils.version import __version__
 
 RETRY_WAITS = (1.0, 2.0, 4.0)
 _LONGEST_WAIT = 60

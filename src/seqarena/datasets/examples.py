@@ -10,12 +10,12 @@ import numpy as np
 from jaxtyping import Int64, UInt8
 from numpy import ndarray
 
-from seqarena.core.console import progress
-from seqarena.core.hashing import fingerprint
 from seqarena.core.provenance import Provenance
+from seqarena.datasets.io.reading import Damaged
 from seqarena.datasets.prepared import prepare, read_json, write_json
-from seqarena.datasets.reading import Damaged
 from seqarena.datasets.store import DataStore, Files
+from seqarena.utils.console import progress
+from seqarena.utils.hashing import fingerprint
 
 Indices = Int64[ndarray, " example"]
 Row = UInt8[ndarray, " byte"]

@@ -9,10 +9,10 @@ import numpy as np
 from jaxtyping import Int64
 from numpy import ndarray
 
-from seqarena.core.hashing import fingerprint
 from seqarena.core.provenance import Provenance
 from seqarena.core.registry import SPLITS
 from seqarena.datasets.examples import Indices, Row
+from seqarena.utils.hashing import fingerprint
 
 Item = TypeVar("Item")
 

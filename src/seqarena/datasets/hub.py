@@ -1,7 +1,7 @@
 """What the Hugging Face hub's settings mean for a download: its mirror, its offline mode and the user's token."""
 
-from seqarena.core.errors import InputError
-from seqarena.datasets.catalogue.entry import HUB
+from seqarena.datasets.catalog.entry import HUB
+from seqarena.utils.errors import InputError
 
 
 def locate(url: str) -> tuple[str, dict[str, str]]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from seqarena.datasets.catalogue.entry import DataSet, Download
+from seqarena.datasets.catalog.entry import DataSet, Download
 from seqarena.datasets.download import flaw
 from seqarena.datasets.prepared import writing
 from seqarena.datasets.search import Found

@@ -9,11 +9,11 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from seqarena.core.console import note
-from seqarena.core.errors import InputError
-from seqarena.core.files import require_writable
-from seqarena.core.hashing import fingerprint
-from seqarena.datasets.reading import checksum_of, reading
+from seqarena.datasets.io.reading import checksum_of, reading
+from seqarena.utils.console import note
+from seqarena.utils.errors import InputError
+from seqarena.utils.files import require_writable
+from seqarena.utils.hashing import fingerprint
 
 _FORMAT = "2"  # Raise it when a reader's output changes.
 _MANIFEST = "manifest.json"

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from seqarena.datasets.catalogue.entry import DataSet, Form, official_names
-from seqarena.datasets.parquet import is_parquet
+from seqarena.datasets.catalog.entry import DataSet, Form, official_names
+from seqarena.datasets.io.parquet import is_parquet
 
 
 @dataclass(frozen=True)

@@ -4,14 +4,14 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from seqarena.core.errors import InputError, unknown_name
-from seqarena.core.files import cache_folder
 from seqarena.core.provenance import Provenance
-from seqarena.datasets.archives import unpack
-from seqarena.datasets.catalogue import look_up
-from seqarena.datasets.catalogue.entry import DataSet, Part, official_names
-from seqarena.datasets.parquet import is_parquet, require_pyarrow
+from seqarena.datasets.catalog import look_up
+from seqarena.datasets.catalog.entry import DataSet, Part, official_names
+from seqarena.datasets.io.archives import unpack
+from seqarena.datasets.io.parquet import is_parquet, require_pyarrow
 from seqarena.datasets.search import Found, in_data_dir, in_downloads
+from seqarena.utils.errors import InputError, unknown_name
+from seqarena.utils.files import cache_folder
 
 GENERATED_MARK = "GENERATED"
 """A file of this name says that the data beside it is made up, whatever its counts."""

@@ -5,28 +5,29 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from seqarena.core.console import note
-from seqarena.core.errors import InputError
 from seqarena.core.provenance import Provenance
-from seqarena.datasets import archives, prepared
-from seqarena.datasets.catalogue.entry import DataSet
-from seqarena.datasets.cifar import load_cifar
-from seqarena.datasets.corpus_split import CorpusSplit
+from seqarena.datasets import prepared
+from seqarena.datasets.audio.music import load_piano_rolls
+from seqarena.datasets.audio.speech import load_clips
+from seqarena.datasets.catalog.entry import DataSet
 from seqarena.datasets.download import flaw
 from seqarena.datasets.examples import Examples
-from seqarena.datasets.glue import load_glue
-from seqarena.datasets.imagenet import verify_images
-from seqarena.datasets.imdb import load_reviews
 from seqarena.datasets.inventory import PartReport, damaged_downloads
-from seqarena.datasets.lambada import load_passages
-from seqarena.datasets.listops import load_listops
-from seqarena.datasets.mnist import load_mnist
-from seqarena.datasets.music import load_piano_rolls
-from seqarena.datasets.pathfinder import load_pathfinder
-from seqarena.datasets.reading import Damaged, reading
-from seqarena.datasets.retrieval import load_pairs
-from seqarena.datasets.speech import load_clips
+from seqarena.datasets.io import archives
+from seqarena.datasets.io.reading import Damaged, reading
+from seqarena.datasets.lra.listops import load_listops
+from seqarena.datasets.lra.pathfinder import load_pathfinder
+from seqarena.datasets.lra.retrieval import load_pairs
 from seqarena.datasets.store import DataStore
+from seqarena.datasets.text.corpus_split import CorpusSplit
+from seqarena.datasets.text.glue import load_glue
+from seqarena.datasets.text.imdb import load_reviews
+from seqarena.datasets.text.lambada import load_passages
+from seqarena.datasets.vision.cifar import load_cifar
+from seqarena.datasets.vision.imagenet import verify_images
+from seqarena.datasets.vision.mnist import load_mnist
+from seqarena.utils.console import note
+from seqarena.utils.errors import InputError
 
 _READERS: dict[str, Callable[[DataStore, Any], Provenance]] = {
     "mnist": lambda store, split: load_mnist(store, split).provenance,

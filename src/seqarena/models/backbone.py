@@ -10,9 +10,9 @@ from jaxtyping import Bool, Float, Int64
 from pydantic import Field
 from torch import Tensor, nn
 
-from seqarena.core.predictor import Features, State
-from seqarena.core.settings import Probability, Settings
-from seqarena.core.transfer import on_host
+from seqarena.core.config import Probability, Settings
+from seqarena.core.model import Features, State
+from seqarena.utils.transfer import on_host
 
 MAX_WIDTH = 16_384
 

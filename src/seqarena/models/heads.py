@@ -7,7 +7,7 @@ from jaxtyping import Bool, Float, Int64
 from torch import Tensor, nn
 from torch.nn import functional
 
-from seqarena.core.predictor import Head
+from seqarena.core.model import Head
 
 Hidden = Float[Tensor, "target width"]
 

@@ -3,7 +3,7 @@
 from jaxtyping import Float
 from torch import Tensor, nn
 
-from seqarena.core.errors import InputError
+from seqarena.utils.errors import InputError
 
 
 class Patches(nn.Module):

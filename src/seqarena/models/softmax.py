@@ -13,9 +13,9 @@ from jaxtyping import Float, Int64
 from torch import Tensor, nn
 from torch.nn import functional
 
-from seqarena.core.predictor import Head
-from seqarena.core.transfer import on_host, to_device
+from seqarena.core.model import Head
 from seqarena.ops.linear import linear
+from seqarena.utils.transfer import on_host, to_device
 
 Hidden = Float[Tensor, "target width"]
 Layer = tuple[Float[Tensor, "size width"], Float[Tensor, " size"] | None]

@@ -12,8 +12,8 @@ from functools import cache
 from importlib.resources import files
 from typing import Any, NotRequired, TypedDict
 
-from seqarena.core.errors import unknown_name
 from seqarena.presets.overrides import Flat, flatten
+from seqarena.utils.errors import unknown_name
 
 PRESETS = ("quick", "cpu", "paper")
 DEFAULT_PRESET = "cpu"

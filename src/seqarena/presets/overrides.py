@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from seqarena.core.errors import InputError
+from seqarena.utils.errors import InputError
 
 Flat = dict[str, Any]
 

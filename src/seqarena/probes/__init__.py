@@ -1,1 +1,1 @@
-"""Measurements of a model that need no training."""
+"""Measurements of a model: its cost, its behaviour, and what influences its output."""

@@ -8,9 +8,9 @@ import numpy as np
 import torch
 
 from seqarena.core.batch import Batch
-from seqarena.core.predictor import Predictor, Query
-from seqarena.core.recipe import Recipe
+from seqarena.core.model import Predictor, Query
 from seqarena.core.signature import Classes, Signature, Tokens
+from seqarena.core.train_config import Recipe
 from seqarena.probes.flops import count_flops
 from seqarena.probes.memory import limit_growth, watch_growth
 from seqarena.runs.profile import Point

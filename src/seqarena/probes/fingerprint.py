@@ -9,11 +9,11 @@ from jaxtyping import Shaped
 from numpy import ndarray
 
 from seqarena.core.batch import Batch
-from seqarena.core.predictor import Predictor, Query
-from seqarena.core.recipe import Recipe
+from seqarena.core.model import Predictor, Query
 from seqarena.core.signature import Bits, Images, Signature, Tokens, Vectors
+from seqarena.core.train_config import Recipe
 from seqarena.training.gradients import Gradients
-from seqarena.training.machine import computing_on, reseed
+from seqarena.training.runtime.devices import computing_on, reseed
 from seqarena.training.state import TrainingState
 
 TOLERANCES = (1e-4, 1e-3)

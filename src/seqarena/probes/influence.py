@@ -9,13 +9,13 @@ from jaxtyping import Float64, Shaped
 from numpy import ndarray
 
 from seqarena.core.batch import Batch
-from seqarena.core.console import progress
-from seqarena.core.errors import InputError
-from seqarena.core.predictor import Predictor, Query
+from seqarena.core.model import Predictor, Query
 from seqarena.core.signature import Images, Signature
 from seqarena.core.task import Task
 from seqarena.probes.offsets import position_shape, run_with_offset
 from seqarena.runs.record import Influence
+from seqarena.utils.console import progress
+from seqarena.utils.errors import InputError
 
 History = Shaped[ndarray, "length ..."]
 

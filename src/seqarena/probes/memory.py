@@ -8,7 +8,7 @@ from pathlib import Path
 
 import torch
 
-from seqarena.training.machine import peak_bytes
+from seqarena.training.runtime.devices import peak_bytes
 
 _SHARE_OF_FREE_MEMORY = 0.8
 

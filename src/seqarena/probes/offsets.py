@@ -5,9 +5,9 @@ from dataclasses import replace
 from jaxtyping import Float
 from torch import Tensor, nn
 
-from seqarena.core.errors import InputError
-from seqarena.core.predictor import Features, Predictor, Query, State
+from seqarena.core.model import Features, Predictor, Query, State
 from seqarena.core.signature import Images, Signature, Tokens
+from seqarena.utils.errors import InputError
 
 
 def token_table(predictor: Predictor, tokens: Tokens) -> nn.Embedding:

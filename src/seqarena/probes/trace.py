@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from seqarena.core.predictor import Predictor, Query
+from seqarena.core.model import Predictor, Query
 from seqarena.core.task import Task
 from seqarena.runs.record import Trace
 

@@ -1,1 +1,1 @@
-"""Verdicts, tables, figures and the audit, in every format, made from run records alone."""
+"""Renders an analysis for the terminal and as files."""

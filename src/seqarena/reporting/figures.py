@@ -9,19 +9,19 @@ from statistics import fmean
 import numpy as np
 from matplotlib.figure import Figure
 
+from seqarena.analysis.analysis import Analysis
+from seqarena.analysis.blocks import Picture
+from seqarena.analysis.eval_sets import graded_sets
+from seqarena.analysis.formatting import setting
+from seqarena.analysis.results_table import Row, Table, sign
+from seqarena.analysis.sweeps import Sweep
+from seqarena.analysis.verdicts.statistics import expected_best
 from seqarena.reporting import charts
-from seqarena.reporting.analysis import Analysis
-from seqarena.reporting.blocks import Picture
 from seqarena.reporting.charts import Curve, chart
 from seqarena.reporting.rate_figure import has_rate_scores, rate_figure
-from seqarena.reporting.scores import shared_baseline
-from seqarena.reporting.sets import graded_sets
-from seqarena.reporting.summary import Row, Table, sign
-from seqarena.reporting.sweeps import Sweep
-from seqarena.reporting.wording import setting
+from seqarena.reporting.score_table import shared_baseline
 from seqarena.runs.folder import slug
 from seqarena.runs.record import RunRecord, Trace
-from seqarena.study.statistics import expected_best
 
 # Figures take nearly all of a report's time, so a very large folder gets an overview, and its tasks' folders the rest.
 MOST_FIGURES = 48

@@ -2,20 +2,20 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from seqarena.core.version import __version__
-from seqarena.reporting import audit
-from seqarena.reporting.analysis import Analysis
-from seqarena.reporting.audit_grids import audit_grid, tuning_grid
-from seqarena.reporting.blocks import Block, Commands, Gallery, Grid, Heading, Item, Items, Picture, Text, notes
-from seqarena.reporting.follow_up import follow_ups
-from seqarena.reporting.pairs import Pair
-from seqarena.reporting.scores import score_grid, score_notes
-from seqarena.reporting.sets import every_set, hard_set_grids, set_grids
-from seqarena.reporting.standings import Standing, pair_grid
-from seqarena.reporting.summary import Table, settings_of
-from seqarena.reporting.sweeps import sweep_grid
-from seqarena.reporting.wording import NOTHING, counted, listed, subtitle, sweep_point, title
+from seqarena.analysis.analysis import Analysis
+from seqarena.analysis.blocks import Block, Commands, Gallery, Grid, Heading, Item, Items, Picture, Text, notes
+from seqarena.analysis.eval_sets import every_set, hard_set_grids, set_grids
+from seqarena.analysis.fairness import audit
+from seqarena.analysis.formatting import NOTHING, counted, listed, subtitle, sweep_point, title
+from seqarena.analysis.results_table import Table, settings_of
+from seqarena.analysis.sweeps import sweep_grid
+from seqarena.analysis.verdicts.follow_up import follow_ups
+from seqarena.analysis.verdicts.pairs import Pair
+from seqarena.analysis.verdicts.ranking import Standing, pair_grid
+from seqarena.reporting.audit_tables import audit_grid, tuning_grid
+from seqarena.reporting.score_table import score_grid, score_notes
 from seqarena.runs.outcome import outcome
+from seqarena.utils.version import __version__
 
 _MOST_METRICS = 3  # in a main table; "Every set" has them all
 _MOST_SENTENCES = 15  # of pairs, in the opening verdict

@@ -4,15 +4,15 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from seqarena.core.files import write_text
-from seqarena.core.hashing import fingerprint
+from seqarena.analysis.blocks import Block, Gallery, Grid, Heading, Picture, notes
 from seqarena.reporting import charts
-from seqarena.reporting.blocks import Block, Gallery, Grid, Heading, Picture, notes
 from seqarena.reporting.console import say
+from seqarena.reporting.formats.html import free_name, html
 from seqarena.reporting.outline import provenance, settings_grid
-from seqarena.reporting.page import free_name, html
 from seqarena.reporting.terminal import show_captioned
 from seqarena.runs.profile import MEASURES, Point, Profile
+from seqarena.utils.files import write_text
+from seqarena.utils.hashing import fingerprint
 
 # Each measure's heading, and what its values are multiplied by.
 _COLUMNS = {

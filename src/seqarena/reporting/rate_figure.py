@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from seqarena.analysis.results_table import Row
 from seqarena.reporting import charts
-from seqarena.reporting.audit_grids import RATE, by_rate
+from seqarena.reporting.audit_tables import RATE, by_rate
 from seqarena.reporting.charts import Curve, chart
-from seqarena.reporting.summary import Row
 
 _GREY = "0.3"
 

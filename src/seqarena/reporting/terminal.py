@@ -3,17 +3,17 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from seqarena.reporting import facts
-from seqarena.reporting.analysis import Analysis, analyse
-from seqarena.reporting.audit_grids import tuning_line
-from seqarena.reporting.blocks import Commands, Grid, Heading, Items, Text
+from seqarena.analysis.analysis import Analysis, analyse
+from seqarena.analysis.blocks import Commands, Grid, Heading, Items, Text
+from seqarena.analysis.eval_sets import every_set, set_grids
+from seqarena.analysis.fairness import facts
+from seqarena.analysis.formatting import subtitle, title
+from seqarena.analysis.results_table import Table, summarise
+from seqarena.analysis.sweeps import sweep_grid
+from seqarena.reporting.audit_tables import tuning_line
 from seqarena.reporting.console import say, show_grid
 from seqarena.reporting.outline import verdict
-from seqarena.reporting.scores import score_grid, score_notes
-from seqarena.reporting.sets import every_set, set_grids
-from seqarena.reporting.summary import Table, summarise
-from seqarena.reporting.sweeps import sweep_grid
-from seqarena.reporting.wording import subtitle, title
+from seqarena.reporting.score_table import score_grid, score_notes
 from seqarena.runs.folder import StoredRun
 from seqarena.runs.record import RunRecord, Setup
 

@@ -13,11 +13,11 @@ from typing import Any
 from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
-from seqarena.core.console import warn
-from seqarena.core.errors import InputError, describe, newer_format
-from seqarena.core.files import require_writable, write_text
 from seqarena.runs.record import FINAL, FORMAT_VERSION, RunRecord, Spec
 from seqarena.runs.upgrade import upgrade_record
+from seqarena.utils.console import warn
+from seqarena.utils.errors import InputError, describe, newer_format
+from seqarena.utils.files import require_writable, write_text
 
 RECORD = "record.json"
 FITTED, FITTED_VERSION = "fitted.json", 1

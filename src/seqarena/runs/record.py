@@ -6,11 +6,11 @@ from typing import Any, Literal
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict
 
-from seqarena.core.hashing import fingerprint
 from seqarena.core.provenance import Provenance
-from seqarena.core.recipe import RUNTIME_FIELDS
 from seqarena.core.registry import MODELS, SGCONV_HYBRIDS
+from seqarena.core.train_config import RUNTIME_FIELDS
 from seqarena.runs.sampling import Sampling
+from seqarena.utils.hashing import fingerprint
 
 FORMAT_VERSION = 2
 

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 from safetensors import SafetensorError, safe_open
 
-from seqarena.core.errors import InputError, newer_format
-from seqarena.core.files import atomic
-from seqarena.core.hashing import fingerprint
 from seqarena.runs.upgrade import upgrade_tensors
+from seqarena.utils.errors import InputError, newer_format
+from seqarena.utils.files import atomic
+from seqarena.utils.hashing import fingerprint
 
 if TYPE_CHECKING:
     from torch import Tensor

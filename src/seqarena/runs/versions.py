@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 
-from seqarena.core.errors import InputError
 from seqarena.core.registry import PRETRAINED_PREFIX
 from seqarena.runs.folder import RECORD, StoredRun, open_run, slug
 from seqarena.runs.record import RunRecord
+from seqarena.utils.errors import InputError
 
 _NAMELESS = ("<lambda>", "partial")
 

@@ -10,11 +10,11 @@ import numpy as np
 from jaxtyping import Int64
 from numpy import ndarray
 
-from seqarena.core.errors import InputError
-from seqarena.datasets.own.labels import Labels, as_number, in_natural_order
+from seqarena.datasets.tabular.cells.labels import Labels, as_number, in_natural_order
+from seqarena.scoring.files.prediction_file import Sheet
 from seqarena.scoring.measures import MEASURES, Rows
-from seqarena.scoring.sheets import Sheet
 from seqarena.scoring.uncertainty import compare, estimate
+from seqarena.utils.errors import InputError
 
 MAX_GROUPS = 200
 _RANGES = 10

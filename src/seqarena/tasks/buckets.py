@@ -7,7 +7,7 @@ from jaxtyping import Int64
 from numpy import ndarray
 
 from seqarena.core.task import Draw
-from seqarena.tasks.indexed import Indices, epoch_order
+from seqarena.tasks.base import Indices, epoch_order
 
 LengthsOf = Callable[[Indices], Int64[ndarray, " batch"]]
 

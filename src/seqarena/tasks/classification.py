@@ -12,16 +12,16 @@ from numpy import ndarray
 from pydantic import Field
 
 from seqarena.core.batch import Batch, Scored
-from seqarena.core.errors import InputError
+from seqarena.core.config import S, Settings
 from seqarena.core.provenance import Provenance
-from seqarena.core.settings import S, Settings
 from seqarena.core.signature import Classes, Signature, Tokens
 from seqarena.core.task import Draw
 from seqarena.datasets.examples import Examples, Source
 from seqarena.datasets.store import DataStore, MissingData
 from seqarena.metrics.ratios import ACCURACY, NLL
+from seqarena.tasks.base import IndexedTask, Indices, hold_out
 from seqarena.tasks.buckets import bucketed, longest_first, padded_length
-from seqarena.tasks.indexed import IndexedTask, Indices, hold_out
+from seqarena.utils.errors import InputError
 
 
 class Classification(IndexedTask[S]):

@@ -6,9 +6,9 @@ from typing import Any
 
 from torch import Tensor
 
-from seqarena.core.console import warn
 from seqarena.runs.folder import previous_checkpoint
 from seqarena.runs.tensors import DamagedTensors, load_tensors, save_tensors
+from seqarena.utils.console import warn
 
 Content = tuple[dict[str, Tensor], dict[str, Any]]
 

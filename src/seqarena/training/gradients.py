@@ -10,13 +10,13 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from seqarena.core.batch import Batch
-from seqarena.core.predictor import Features, Query, State
-from seqarena.core.recipe import Recipe
-from seqarena.core.sharding import Shard, bounds, shard
-from seqarena.core.transfer import to_device
+from seqarena.core.model import Features, Query, State
+from seqarena.core.train_config import Recipe
 from seqarena.ops.normalisation import BatchNorm
-from seqarena.training.recomputation import recomputing, residual_blocks
+from seqarena.training.activation_checkpointing import recomputing, residual_blocks
+from seqarena.training.sharding import Shard, bounds, shard
 from seqarena.training.state import TrainingState
+from seqarena.utils.transfer import to_device
 
 
 class Objective(nn.Module):

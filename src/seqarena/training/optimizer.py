@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn, optim
 
-from seqarena.core.recipe import Recipe
+from seqarena.core.train_config import Recipe
 
 
 def parameter_groups(model: nn.Module) -> list[dict[str, Any]]:

@@ -9,14 +9,14 @@ from jaxtyping import Float
 from pydantic import BaseModel
 from torch import Tensor
 
-from seqarena.core.predictor import Predictor, State
-from seqarena.core.recipe import Recipe
-from seqarena.core.sharding import bounds
+from seqarena.core.model import Predictor, State
+from seqarena.core.train_config import Recipe
 from seqarena.runs.record import Validation
 from seqarena.training.checkpoints import Content
-from seqarena.training.feedback import Controls, Feedback
+from seqarena.training.curriculum import Controls, Feedback
 from seqarena.training.optimizer import WeightAverage, build_optimizer
-from seqarena.training.team import ALONE, Team
+from seqarena.training.runtime.distributed import ALONE, Team
+from seqarena.training.sharding import bounds
 
 
 class Log(BaseModel):

@@ -6,11 +6,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from seqarena.core.errors import InputError
-from seqarena.core.hashing import fingerprint
-from seqarena.core.predictor import Predictor
+from seqarena.core.model import Predictor
 from seqarena.models.hub.encoders import HubPairTokenizer
 from seqarena.models.hub.source import HubSource
+from seqarena.utils.errors import InputError
+from seqarena.utils.hashing import fingerprint
 
 _WHAT = "a BERT"
 _NAMES = {

@@ -11,13 +11,13 @@ from jaxtyping import Float
 from pydantic import field_validator
 from torch import Tensor
 
-from seqarena.core.errors import InputError
-from seqarena.core.predictor import Features, Predictor, Query, State
-from seqarena.core.settings import Settings
+from seqarena.core.config import Settings
+from seqarena.core.model import Features, Predictor, Query, State
 from seqarena.core.signature import Classes, Signature
 from seqarena.models.heads import RegressionHead
 from seqarena.models.hub.source import HubArchitecture, Logits, LogitsHead
 from seqarena.ops.linear import RoutedProducts
+from seqarena.utils.errors import InputError
 
 
 class LabelFields(Settings):

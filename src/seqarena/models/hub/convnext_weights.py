@@ -5,13 +5,13 @@ from typing import Any
 
 import torch
 
-from seqarena.core.console import warn
-from seqarena.core.errors import InputError
-from seqarena.core.hashing import fingerprint
-from seqarena.core.predictor import Predictor
+from seqarena.core.model import Predictor
 from seqarena.core.signature import Classes
 from seqarena.models.hub.images import HubPreprocessor, match_synsets
 from seqarena.models.hub.source import HubSource
+from seqarena.utils.console import warn
+from seqarena.utils.errors import InputError
+from seqarena.utils.hashing import fingerprint
 
 _WHAT = "a ConvNeXt"
 _HEAD = "head.linear"

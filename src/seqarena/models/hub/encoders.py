@@ -8,15 +8,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from seqarena.core.errors import InputError
-from seqarena.core.hashing import fingerprint
-from seqarena.core.predictor import Features, Predictor, Query, State
-from seqarena.core.settings import Settings
+from seqarena.core.config import Settings
+from seqarena.core.model import Features, Predictor, Query, State
 from seqarena.core.signature import Signature
 from seqarena.models.hub.classifier import HubClassifier
 from seqarena.models.hub.source import HubArchitecture, LogitsHead
 from seqarena.ops.linear import RoutedProducts
 from seqarena.ops.padding import real_positions
+from seqarena.utils.errors import InputError
+from seqarena.utils.hashing import fingerprint
 
 
 class HubPairTokenizer:

@@ -11,14 +11,14 @@ from numpy import ndarray
 from PIL import Image
 from torch import Tensor
 
-from seqarena.core.errors import InputError
-from seqarena.core.hashing import fingerprint
-from seqarena.core.predictor import Predictor, Query
-from seqarena.core.settings import Settings
+from seqarena.core.config import Settings
+from seqarena.core.model import Predictor, Query
 from seqarena.core.signature import Classes, Signature
-from seqarena.datasets.imagenet_classes import WORDNET_ID, are_official_ids, are_official_names
+from seqarena.datasets.vision.imagenet_classes import WORDNET_ID, are_official_ids, are_official_names
 from seqarena.models.hub.classifier import Classifier, HubClassifier, plain
 from seqarena.models.hub.source import HubSource
+from seqarena.utils.errors import InputError
+from seqarena.utils.hashing import fingerprint
 
 _SORTED = "sorted"
 _SHARE_IN_PLACE = 0.95  # lists in circulation respell a few names, such as the two cranes

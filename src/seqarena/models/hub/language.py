@@ -9,12 +9,12 @@ import numpy as np
 import torch
 from jaxtyping import Int64
 
-from seqarena.core.errors import InputError
-from seqarena.core.predictor import Features, Predictor, Query, State
-from seqarena.core.settings import Settings
+from seqarena.core.config import Settings
+from seqarena.core.model import Features, Predictor, Query, State
 from seqarena.core.signature import Signature
 from seqarena.models.hub.source import HubArchitecture, LogitsHead
 from seqarena.ops.linear import RoutedProducts
+from seqarena.utils.errors import InputError
 
 _DEFAULT_WINDOW = 1024  # unless the model's own is shorter; a longer one has to be asked for
 _DEFAULT_PROBES = 64

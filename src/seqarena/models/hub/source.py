@@ -15,12 +15,12 @@ from jaxtyping import Float, Int64
 from torch import Tensor
 from torch.nn import functional
 
-from seqarena.core.errors import InputError, describe, missing_extra
-from seqarena.core.hashing import fingerprint
-from seqarena.core.predictor import Architecture, Head
+from seqarena.core.config import Settings
+from seqarena.core.model import Architecture, Head
 from seqarena.core.registry import PRETRAINED_PREFIX
-from seqarena.core.settings import Settings
 from seqarena.core.signature import Signature
+from seqarena.utils.errors import InputError, describe, missing_extra
+from seqarena.utils.hashing import fingerprint
 
 Logits = Float[Tensor, "target size"]
 _WEIGHTS = ("model.safetensors", "model.safetensors.index.json")

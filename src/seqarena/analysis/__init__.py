@@ -1,0 +1,1 @@
+"""From run records to tables and verdicts. It needs no torch."""

@@ -1,0 +1,118 @@
+"""A run's results beyond the main one.
+
+A graded set is named `split/key=number`, and a hard one `split/key=number/kind`. Any other, such as
+`test/genres=mismatched`, stands alone. One run scores them all; for one run at each value, see sweeps.py.
+"""
+
+from collections.abc import Iterator, Sequence
+from statistics import fmean
+
+from seqarena.analysis.blocks import Grid
+from seqarena.analysis.formatting import COUNTED_IN, NOTHING, score
+from seqarena.analysis.results_table import Row, Table, status_on
+from seqarena.runs.outcome import number
+from seqarena.runs.record import Result, RunRecord
+
+
+def graded_sets(table: Table) -> dict[str, dict[int, str]]:
+    """For each key, the name of the set at each of its values, in rising order."""
+    found: dict[str, dict[int, str]] = {}
+    for name in _names(table):
+        key, _, value = name.partition("/")[2].partition("=")
+        if value.isdecimal():
+            found.setdefault(key, {})[int(value)] = name
+    return {key: dict(sorted(names.items())) for key, names in found.items()}
+
+
+def beyond_training(table: Table) -> Iterator[Table]:
+    """The table on the longest set that lies beyond the training range, and that every finished run has alike.
+
+    Where a model has no score at all on that set, as when it ran out of memory there, the next longest follows.
+    """
+    finished = [record for record in table.records if record.result]
+    for key, names in graded_sets(table).items():
+        trained = max(record.scoring.training_range.get(key, float("inf")) for record in finished)
+        for value, name in reversed(names.items()):
+            scored = (record.results.get(name) for record in finished if name not in record.failed_sets)
+            counts = {result and result.count for result in scored}
+            if value > trained and len(counts) == 1 and None not in counts:
+                yield (view := table.on(name))
+                if all(row.sample.scores for row in view.rows if any(record.result for record in row.records)):
+                    break
+
+
+def set_grids(table: Table) -> Iterator[Grid]:
+    graded = graded_sets(table)
+    for key, names in graded.items():
+        caption = f"{table.metric} by {key}"
+        if table.first.scoring.training_range:
+            caption += ": the mean, and how many seeds are right on every example"
+        elif len({row.first.spec.task.settings.get("window") for row in table.rows}) > 1:
+            caption += ": rows with different windows are measured on different targets"
+        columns = {
+            f"{value:,}": {row.label: _mean(row) for row in table.on(name).rows} for value, name in names.items()
+        }
+        yield _by_model(caption, table, columns)
+    taken = {name for names in graded.values() for name in names.values()}
+    if others := [name for name in _names(table) if name.count("/") == 1 and name not in taken]:
+        columns = {name: {row.label: score(row, table.metric) for row in table.on(name).rows} for name in others}
+        yield _by_model(f"{table.metric} on other sets", table, columns)
+
+
+def hard_set_grids(table: Table) -> Iterator[Grid]:
+    if names := [name for name in _names(table) if name.count("/") > 1]:
+        rows = [[name.partition("/")[2], *(_tallies(row, name, table.metric) for row in table.rows)] for name in names]
+        header = ["hard set", *(row.label for row in table.rows)]
+        yield Grid("Hard sets: the examples that each seed gets right", header, rows, bulky=len(table.rows) > 8)
+
+
+def every_set(records: Sequence[RunRecord]) -> Grid:
+    """Each metric of each set, with the intervals that follow from the number of examples."""
+    metrics = list(dict.fromkeys(name for r in records for result in r.results.values() for name in result.metrics))
+    several = len(records) > 1
+    rows = [
+        [
+            (f"{record.label}, seed {record.spec.seed}: " if several else "") + name + " (partial)" * result.partial,
+            f"{result.count:,}",
+            *(_with_interval(result, metric) for metric in metrics),
+        ]
+        for record in records
+        for name, result in record.results.items()
+    ]
+    bracketed = any(result.intervals for record in records for result in record.results.values())
+    caption = "Every set" + ", with Wilson's 95% intervals" * bracketed
+    return Grid(caption, ["set", "count", *metrics], rows, folded=True, bulky=True)
+
+
+def _names(table: Table) -> list[str]:
+    return list(dict.fromkeys(name for record in table.records for name in (*record.results, *record.failed_sets)))
+
+
+def _by_model(caption: str, table: Table, columns: dict[str, dict[str, str]]) -> Grid:
+    rows = [[row.label, *(cells[row.label] for cells in columns.values())] for row in table.rows]
+    return Grid(caption, ["model", *columns], rows)
+
+
+def _mean(row: Row) -> str:
+    scoring = row.first.scoring
+    if not row.results:
+        return score(row, scoring.metric)
+    mean = number(fmean(row.scores(scoring.metric).values())) + COUNTED_IN * bool(row.diverged)
+    perfect = sum(result.metrics[scoring.metric] == 1 for result in row.results.values())
+    return f"{mean} ({perfect}/{len(row.records)})" if scoring.training_range else mean
+
+
+def _tallies(row: Row, name: str, metric: str) -> str:
+    def tally(record: RunRecord) -> str:
+        if (result := record.results.get(name)) is None:
+            return status_on(record, name) if name in record.failed_sets else NOTHING
+        return f"{round(result.metrics[metric] * result.count)}/{result.count}"
+
+    return ", ".join(map(tally, row.records))
+
+
+def _with_interval(result: Result, metric: str) -> str:
+    if metric not in result.metrics:
+        return NOTHING
+    bounds = result.intervals.get(metric)
+    return number(result.metrics[metric]) + (f" [{bounds[0]:.3f}, {bounds[1]:.3f}]" if bounds else "")

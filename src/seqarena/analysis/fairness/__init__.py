@@ -1,0 +1,1 @@
+"""Whether the entrants of a table met on equal terms."""

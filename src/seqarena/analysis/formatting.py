@@ -1,0 +1,86 @@
+"""Numbers, lists and names as plain text, the same in every format."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from seqarena.analysis.results_table import Row, Table
+from seqarena.analysis.verdicts.statistics import Estimate
+from seqarena.runs.outcome import number
+from seqarena.runs.record import SweepPoint
+
+NOTHING = "–"
+COUNTED_IN = "†"
+
+
+def interval(estimate: Estimate | None) -> str:
+    if estimate is None:
+        return NOTHING
+    if estimate.half_width is None:
+        return number(estimate.mean)
+    half = estimate.half_width
+    width = f"{half:.1e}" if 0 < half < 1e-3 or half >= 1e9 else f"{half:.2g}" if half < 10 else f"{half:,.1f}"
+    return f"{number(estimate.mean)} ± {width}"
+
+
+def score(row: Row, metric: str) -> str:
+    if not row.results:
+        failed_alone = any(row.set_name in record.failed_sets for record in row.records)
+        return "diverged" if row.diverged else "failed" if failed_alone else NOTHING
+    found = row.estimate(metric)
+    return interval(found) + COUNTED_IN * bool(found and row.diverged)
+
+
+def signed(value: float) -> str:
+    return "0" if value == 0 else f"{value:+,.0f}" if 1000 <= abs(value) < 1e9 else f"{value:+.3g}"
+
+
+def span(bounds: tuple[float, float]) -> str:
+    return " to ".join(map(signed, bounds))
+
+
+def ranking_metric(table: Table) -> str:
+    return f"{table.metric} {'↑' if table.first.scoring.higher_is_better else '↓'}"
+
+
+def setting(value: Any) -> str:
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        return str(value)
+    return f"{value:,.0f}" if abs(value) < 1e15 and value == round(value) else f"{value:.4g}"
+
+
+def listed(names: Iterable[str], most: int = 8) -> str:
+    items = list(names)
+    if len(items) > most + 1:
+        items[most:] = [f"{len(items) - most} others"]
+    return f"{', '.join(items[:-1])} and {items[-1]}" if len(items) > 1 else "".join(items)
+
+
+def counted(amount: int, noun: str) -> str:
+    return f"{amount:,} {noun}{'s' * (amount != 1)}"
+
+
+def sweep_point(point: SweepPoint) -> str:
+    return f"{point.field} = {setting(point.value)}"
+
+
+def title(table: Table) -> str:
+    record = table.first
+    point = record.setup.sweep
+    protocol = record.scoring.protocol.items()
+    settings = ", ".join(
+        f"{k}={v}" for k, v in protocol if v is not None and not (point and point.field == f"task.{k}")
+    )
+    return table.task + (f" at {sweep_point(point)}" if point else "") + (f" ({settings})" if settings else "")
+
+
+def subtitle(table: Table) -> str:
+    spec = table.first.spec
+    length = spec.task.settings.get("length")
+    where = "".join(f" at {key}={length}" for key in table.first.scoring.training_range if spec.split == "test")
+    scored = f"{spec.split} split{where}" if table.set_name == spec.split else f"the set {table.set_name}"
+    parts = [scored, f"{spec.data[spec.split].origin} data"]
+    if counts := sorted({result.count for result in table.results}):
+        parts.append(f"{' or '.join(f'{count:,}' for count in counts)} targets")
+    if spec.limit and any(result.partial for result in table.results):
+        parts.append(f"PARTIAL: the first {spec.limit:,} examples only")
+    return ", ".join(parts)

@@ -1,0 +1,110 @@
+"""A paper's figures beside a table's rows, and whether they may be read against them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from seqarena.analysis.fairness import facts
+from seqarena.analysis.formatting import listed, setting
+from seqarena.analysis.results_table import Row, Table, settings_of
+from seqarena.presets import library
+from seqarena.presets.overrides import merge
+
+_SIZE_TOLERANCE = 0.25  # papers round: the TCN of "about 16k" parameters on copy memory has 12,530
+
+
+@dataclass(frozen=True)
+class Figure:
+    value: float
+    objections: list[str]
+    """Why it is not comparable with the row's score; none if it is."""
+
+    def __str__(self) -> str:
+        return f"{self.value:g} ({'not ' * bool(self.objections)}comparable)"
+
+
+def paper(table: Table) -> dict[str, Any]:
+    return (table.first.task_reference is None and library.published(table.task)) or {}
+
+
+def figures(table: Table) -> dict[str, Figure]:
+    """By row. A user's layer never takes the figure of a model whose name it happens to share."""
+    values, found = paper(table).get("values", {}), {}
+    for row in table.rows:
+        name = row.first.spec.model.name
+        if name in values and row.first.is_built_in:
+            found[row.label] = Figure(values[name], list(_objections(table, row)))
+    return found
+
+
+def measures_the_same(table: Table) -> bool:
+    """Whether the figures are of the table's metric and, where results go by length, of its length."""
+    source = paper(table)
+    named = source.get("conditions", {}).get("set")
+    same_set = table.set_name == named if named else not table.first.scoring.training_range
+    return same_set and source.get("metric") == table.metric
+
+
+def heading(table: Table) -> str:
+    metric = paper(table)["metric"]
+    return "published" if metric == table.metric else f"published {metric}"
+
+
+def citation(table: Table) -> Iterator[str]:
+    if not (found := figures(table)):
+        return
+    source = paper(table)
+    yield f"Published ({source['setting']}): {source['source']}. {source.get('caveat', '')}".rstrip()
+    labels: dict[str, list[str]] = {}
+    for label, figure in found.items():
+        labels.setdefault("; ".join(figure.objections), []).append(label)
+    for objections, names in labels.items():
+        whom = f" for {listed(names)}" * (len(labels) > 1)
+        agreement = "the protocol, the data, the size and the preset match"
+        yield f"Not comparable{whom}: {objections}." if objections else f"Comparable{whom}: {agreement}."
+
+
+def _objections(table: Table, row: Row) -> Iterator[str]:
+    conditions: library.Conditions | None = paper(table).get("conditions")
+    if conditions is None:
+        yield "the conditions of the published runs are not known well enough"
+    else:
+        yield from _other_protocol(table, row, conditions)
+        size = conditions.get("parameters")
+        if size and abs(row.first.parameters / size - 1) > _SIZE_TOLERANCE:
+            yield f"the size is not the paper's {size:,} parameters"
+        if bool(facts.start(row)) != conditions.get("pretrained", False):
+            yield "it started from trained weights" if facts.start(row) else "the paper's model was pretrained"
+    yield from _other_recipe(table, row)
+
+
+def _other_protocol(table: Table, row: Row, conditions: library.Conditions) -> Iterator[str]:
+    record = row.first
+    if "obstacle" in conditions:
+        yield conditions["obstacle"]
+    if table.set_name != (wanted := conditions.get("set", "test")):
+        yield f"this is {table.set_name}, not {wanted}"
+    if any(result.partial for result in row.results.values()):
+        yield "only part of the split was scored"
+    for name, value in conditions.get("settings", {}).items():
+        if (own := record.spec.task.settings.get(name)) != value:
+            yield f"task.{name} is {setting(own)}, not {setting(value)}"
+    origins = {data.origin for data in (record.training.data | record.spec.data).values()}
+    if strange := sorted(origins - {conditions.get("origin", "official")}):
+        yield f"the data is marked {listed(strange)}"
+    if record.training.task.name != table.task:
+        yield f"the weights were trained on {record.training.task.name}"
+
+
+def _other_recipe(table: Table, row: Row) -> Iterator[str]:
+    record = row.first
+    if record.stack is not None:
+        yield "it is a layer in the stack, not the paper's network"
+    if record.preset != "paper":
+        yield f"the preset is {record.preset}, not paper"
+        return
+    defaults, needs = library.preset_layers(table.task, "paper", record.spec.model.name)
+    own = settings_of(record)
+    named = [name for name, value in merge([*defaults, *needs]).items() if own.get(name, value) != value]
+    if changed := named + [name for name in record.beyond_preset if name in own]:
+        yield f"it departs from the preset paper in {listed(changed, 3)}"

@@ -1,0 +1,251 @@
+"""Groups run records into tables that are fair to read: one protocol a table, one entrant a row."""
+
+import json
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from seqarena.analysis.evaluations import with_evaluations_folded_in
+from seqarena.analysis.verdicts.significance import Sample
+from seqarena.analysis.verdicts.statistics import Deviations, Estimate, estimate
+from seqarena.core.train_config import RUNTIME_FIELDS
+from seqarena.core.units import MOST_UNITS
+from seqarena.runs.folder import slug
+from seqarena.runs.record import Result, RunRecord, Status, Tuning
+from seqarena.utils.hashing import fingerprint
+
+Metrics = Mapping[str, float]
+
+
+@dataclass(frozen=True)
+class Row:
+    """One entrant's runs, which differ in their seed alone."""
+
+    label: str
+    place: int
+    """In the order in which the entrants were named."""
+    records: Sequence[RunRecord]
+    results: Mapping[int, Result]
+    """By seed, of the runs that finished."""
+    stand_in: Metrics
+    """What a diverged run counts as."""
+    set_name: str
+
+    @property
+    def first(self) -> RunRecord:
+        return self.records[0]
+
+    @property
+    def tuning(self) -> Tuning | None:
+        return next((record.setup.tuning for record in self.records if record.setup.tuning), None)
+
+    @cached_property
+    def diverged(self) -> list[int]:
+        """The seeds that did so in training, or on this set alone."""
+        return [record.spec.seed for record in self.records if status_on(record, self.set_name) == "diverged"]
+
+    @property
+    def crashed(self) -> bool:
+        return any(status_on(record, self.set_name) in ("failed", "out_of_memory") for record in self.records)
+
+    def scores(self, metric: str) -> dict[int, float]:
+        """By seed, diverged runs included. Empty if a seed lacks it: a metric overflows on the worst seeds first."""
+        own = {seed: result.metrics[metric] for seed, result in self.results.items() if metric in result.metrics}
+        if metric not in self.stand_in or len(own) < len(self.results):
+            return {}
+        return own | dict.fromkeys(self.diverged, self.stand_in[metric])
+
+    @property
+    def counts_seeds_alone(self) -> bool:
+        """Whether a finished run lacks what gives the test set's error."""
+        return bool(self.results) and self.sample.deviations is None
+
+    def deviations(self, metric: str, scale: float = 1.0) -> Deviations | None:
+        """None unless every finished run has them, for the same units. A stand-in is a constant, so its are zero."""
+        by_seed, units = {}, set()
+        for seed, result in self.results.items():
+            if result.sampling is None or (own := result.sampling.deviations(metric)) is None:
+                return None
+            by_seed[seed] = scale * own
+            units.add((result.sampling.kind, result.sampling.size, len(own)))
+        if len(units) != 1:
+            return None
+        ((kind, size, count),) = units
+        return Deviations((kind, size, count), by_seed | dict.fromkeys(self.diverged, np.zeros(count)))
+
+    def estimate(self, metric: str) -> Estimate | None:
+        if metric not in self._estimates:
+            scores, found = self.scores(metric), self.deviations(metric)
+            sets = [found.of(scores).mean(axis=0)] if scores and found else []
+            self._estimates[metric] = estimate(list(scores.values()), sets) if scores else None
+        return self._estimates[metric]
+
+    @cached_property
+    def _estimates(self) -> dict[str, Estimate | None]:
+        return {}
+
+    @cached_property
+    def sample(self) -> Sample:
+        signed = {seed: sign(self.first) * score for seed, score in self.scores(self.first.scoring.metric).items()}
+        at_chance = (seed for seed, result in self.results.items() if result.at_chance)
+        deviations = self.deviations(self.first.scoring.metric, sign(self.first))
+        if self.diverged and not self.results:  # constants alone, which leave the rival's error to count
+            deviations = Deviations(None, dict.fromkeys(self.diverged, np.zeros(MOST_UNITS)))
+        return Sample(signed, frozenset([*self.diverged, *at_chance]), self.crashed, deviations)
+
+
+@dataclass(frozen=True)
+class Table:
+    rows: Sequence[Row]
+    """The best mean first."""
+    set_name: str
+    """Which of each run's results it holds: the split's own, unless `on` chose another."""
+
+    @property
+    def first(self) -> RunRecord:
+        return self.rows[0].first
+
+    @property
+    def task(self) -> str:
+        return self.first.spec.task.name
+
+    @property
+    def metric(self) -> str:
+        return self.first.scoring.metric
+
+    @cached_property
+    def id(self) -> str:
+        return f"{slug(self.task)}-{fingerprint(json.dumps(_protocol(self.first), sort_keys=True))[:6]}"
+
+    @property
+    def records(self) -> list[RunRecord]:
+        return [record for row in self.rows for record in row.records]
+
+    @cached_property
+    def results(self) -> list[Result]:
+        return [result for row in self.rows for result in row.results.values()]
+
+    @cached_property
+    def metrics(self) -> list[str]:
+        return list(dict.fromkeys([self.metric, *(name for result in self.results for name in result.metrics)]))
+
+    def on(self, set_name: str) -> "Table":
+        """The same entrants, ranked on another of their results."""
+        return _ranked([(row.label, row.records) for row in sorted(self.rows, key=lambda row: row.place)], set_name)
+
+
+def summarise(records: Iterable[RunRecord]) -> list[Table]:
+    results = [record for record in records if not record.setup.is_trial and record.status != "paused"]
+    return [_table(group) for group in _group(with_evaluations_folded_in(results), _protocol)]
+
+
+def status_on(record: RunRecord, set_name: str) -> Status:
+    """A further set can fail by itself, in a run that is done."""
+    return failure(record.failed_sets[set_name]) if set_name in record.failed_sets else record.status
+
+
+def failure(cause: str) -> Status:
+    return "diverged" if cause.startswith("diverged") else "failed"
+
+
+def sign(record: RunRecord) -> int:
+    """What makes a higher score the better one."""
+    return 1 if record.scoring.higher_is_better else -1
+
+
+def settings_of(record: RunRecord) -> dict[str, Any]:
+    """Everything that tells one entrant from another."""
+    spec, start = record.spec, record.training.started_from
+    sections = {"task": spec.task.settings, "model": spec.model.settings, "train": record.training.train}
+    flat = {f"{s}.{k}": v for s, fields in sections.items() for k, v in fields.items() if k not in RUNTIME_FIELDS}
+    return flat | {"code": f"{spec.model.name} {spec.model.version}"} | ({"from": start[:8]} if start else {})
+
+
+def with_one_label_each(records: Sequence[RunRecord]) -> list[RunRecord]:
+    """Runs that differ in their seed alone take the label of the latest, so that they form one row."""
+    return [record.updated(label=group[-1].label) for group in _group(records, _configuration) for record in group]
+
+
+def _protocol(record: RunRecord) -> Any:
+    spec, point = record.spec, record.setup.sweep
+    scored = [spec.data[spec.split].fingerprint, spec.split, spec.limit, record.scoring.metric]
+    return [spec.task.name, spec.task.version, record.scoring.protocol, *scored, point and point.model_dump()]
+
+
+def _configuration(record: RunRecord) -> Any:
+    training = record.training
+    data = {split: provenance.fingerprint for split, provenance in training.data.items() if split != "test"}
+    outsider = record.external and record.label  # nothing else is known of it
+    return [record.spec.task.name, settings_of(record), training.task.model_dump(), data, outsider]
+
+
+def _group(records: Iterable[RunRecord], key: Callable[[RunRecord], Any]) -> list[list[RunRecord]]:
+    groups: dict[str, list[RunRecord]] = defaultdict(list)
+    for record in records:
+        groups[json.dumps(key(record), sort_keys=True)].append(record)
+    return list(groups.values())
+
+
+def _one_for_each_seed(records: Sequence[RunRecord]) -> list[RunRecord]:
+    """Scoring the same weights again is no new seed. A finished run's own record wins, and then the latest."""
+    ranked = sorted(records, key=lambda record: (record.status == "done", record.trained_as is None))
+    chosen = {record.spec.seed: record for record in ranked}
+    for record in ranked:
+        if record.influence:
+            chosen[record.spec.seed] = chosen[record.spec.seed].updated(influence=record.influence)
+    return [chosen[seed] for seed in sorted(chosen)]
+
+
+def _table(records: Sequence[RunRecord]) -> Table:
+    groups = _group(records, lambda record: [record.label, _configuration(record)])
+    labels = _distinct_labels([group[0] for group in groups])
+    return _ranked(list(zip(labels, map(_one_for_each_seed, groups), strict=True)), records[0].spec.split)
+
+
+def _ranked(entrants: Sequence[tuple[str, Sequence[RunRecord]]], set_name: str) -> Table:
+    first = entrants[0][1][0]
+    metric, results = first.scoring.metric, [_results(records, set_name) for _, records in entrants]
+    # A diverged run must not beat the trivial baseline, nor any run that finished.
+    outcomes = [scores for own in results for result in own.values() for scores in (result.metrics, result.baseline)]
+    outcomes.sort(key=lambda scores: -sign(first) * scores.get(metric, sign(first) * float("inf")))
+    worst = {name: value for scores in outcomes for name, value in scores.items()}
+    rows = [Row(label, place, own, results[place], worst, set_name) for place, (label, own) in enumerate(entrants)]
+
+    def rank(row: Row) -> tuple[bool, float]:
+        found = row.estimate(metric)
+        return not row.results, 0.0 if found is None else -sign(first) * found.mean
+
+    return Table(sorted(rows, key=rank), set_name)
+
+
+def _results(records: Sequence[RunRecord], set_name: str) -> dict[int, Result]:
+    return {record.spec.seed: record.results[set_name] for record in records if set_name in record.results}
+
+
+def _distinct_labels(records: Sequence[RunRecord]) -> list[str]:
+    """Each one's label, and where others share it, what sets it apart."""
+    marks: dict[int, str] = {}
+    for namesakes in _group(records, lambda record: [record.label, record.external]):
+        if len(namesakes) > 1:
+            marks |= zip(map(id, namesakes), _distinctions(namesakes), strict=True)
+    return [
+        record.label + " (external)" * record.external + (f" ({marks[id(record)]})" if id(record) in marks else "")
+        for record in records
+    ]
+
+
+def _distinctions(records: Sequence[RunRecord]) -> list[str]:
+    settings = [settings_of(record) for record in records]
+    names = dict.fromkeys(name for own in settings for name in own)
+    varied = [name for name in names if any(own.get(name) != settings[0].get(name) for own in settings)]
+    by_preset = [record.preset for record in records]
+    by_setting = [", ".join(f"{name}={own.get(name)}" for name in varied[:2]) for own in settings]
+    by_tuning = ["tuned" if record.setup.tuning else "untuned" for record in records]
+    for marks in (by_preset, by_tuning, by_setting * (len(varied) <= 2)):
+        if len(set(marks)) == len(records):
+            return marks
+    return [f"run {record.id[:6]}" for record in records]

@@ -1,0 +1,191 @@
+"""Across tasks: mean ranks and a suite's named averages, over the tasks that every model finished."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+import numpy as np
+from jaxtyping import Float64
+from numpy import ndarray
+
+from seqarena.analysis.blocks import Grid
+from seqarena.analysis.formatting import COUNTED_IN, interval, listed
+from seqarena.analysis.results_table import Row, Table
+from seqarena.analysis.verdicts.statistics import Estimate, estimate, ranks
+from seqarena.presets.library import Average, Term, suites
+
+
+@dataclass(frozen=True)
+class _Part:
+    row: Row
+    metric: str
+
+    @property
+    def scores(self) -> dict[int, float]:
+        return self.row.scores(self.metric)
+
+
+@dataclass(frozen=True)
+class Mean:
+    """One of a suite's averages, for each model."""
+
+    name: str
+    """Qualified wherever tasks are missing."""
+    complete: bool
+    tasks: list[str]
+    estimates: dict[str, Estimate]
+
+
+@dataclass(frozen=True)
+class Overview:
+    suite: str | None
+    """None for all the tasks of a report."""
+    tables: list[Table]
+    mean_ranks: dict[str, float]
+    """The best first; empty if too few tasks were finished by all."""
+    averages: list[Mean]
+    notes: list[str]
+
+    @property
+    def title(self) -> str:
+        return "Across all tasks" if self.suite is None else f"Across the suite {self.suite}"
+
+    @property
+    def grid(self) -> Grid:
+        ranked = len(self.mean_ranks) > 1
+        diverged = {row.label for table in self.tables for row in table.rows if row.diverged}
+        header = ["model", *(mean.name for mean in self.averages), *["mean rank"] * ranked]
+        rows = [
+            [
+                label,
+                *(interval(mean.estimates[label]) + COUNTED_IN * (label in diverged) for mean in self.averages),
+                *[f"{rank:.2f}"] * ranked,
+            ]
+            for label, rank in self.mean_ranks.items()
+        ]
+        return Grid("", header, rows)
+
+
+def overviews(tables: Sequence[Table]) -> list[Overview]:
+    by_task: dict[str, list[Table]] = {}
+    for table in tables:
+        if table.first.setup.sweep is None:
+            by_task.setdefault(table.task, []).append(table)
+    known, shown, found = suites(), list[set[str]](), []
+    present = {name: [task for task in suite.tasks if task in by_task] for name, suite in known.items()}
+    # Suites overlap, and one whose tasks here all belong to another would say nothing new.
+    for name in sorted(present, key=lambda name: (-len(present[name]), len(known[name].tasks))):
+        if len(tasks := present[name]) > 1 and not any(set(tasks) <= other for other in shown):
+            shown.append(set(tasks))
+            found.append(_overview(name, {task: by_task[task] for task in tasks}, known[name].averages))
+    if len(by_task) > 1 and set(by_task) not in shown and (whole := _overview(None, by_task, [])).mean_ranks:
+        found.append(whole)
+    return [each for each in found if each.averages or len(each.mean_ranks) != 1]
+
+
+def _overview(suite: str | None, by_task: Mapping[str, list[Table]], averages: Sequence[Average]) -> Overview:
+    notes: list[str] = []
+    tables = _one_table_each(by_task, notes)
+    entered = Counter(row.label for table in tables for row in table.rows)
+    models = [label for label, tasks in entered.items() if tasks > 1]
+    if models and (once := [label for label in entered if label not in models]):
+        notes.append(f"Left out, with only one of these tasks: {listed(once)}.")
+    common = []
+    for table in tables if models else ():
+        finished = {row.label: bool(row.sample.scores) and not row.crashed for row in table.rows}
+        if absent := [label for label in models if label not in finished]:
+            notes.append(f"{table.task} is left out: its table has no row for {listed(absent)}.")
+        elif unfinished := [label for label in models if not finished[label]]:
+            notes.append(f"{table.task} is left out: {listed(unfinished)} did not finish it.")
+        else:
+            common.append(table)
+    if len(common) < 2:
+        return Overview(suite, [], {}, [], [*notes, "Nothing is averaged: fewer than two tasks were finished by all."])
+    places = [ranks([fmean(_row(table, label).sample.scores.values()) for label in models]) for table in common]
+    mean_ranks = {label: fmean(each[index] for each in places) for index, label in enumerate(models)}
+    means = [mean for average in averages for mean in _mean(average, common, models, notes)]
+    names = listed((table.task for table in common), 12)
+    opening = [f"Over {len(common)} tasks, on the {common[0].set_name} split: {names}."]
+    if len(models) > 1:
+        opening.append("Ranks follow each task's mean, however small the gap, and 1 is the best.")
+    notes = [*opening, *notes, *_qualifications(common, models, bool(means))]
+    return Overview(suite, common, dict(sorted(mean_ranks.items(), key=lambda item: item[1])), means, notes)
+
+
+def _one_table_each(by_task: Mapping[str, list[Table]], notes: list[str]) -> list[Table]:
+    splits = {table.set_name for tables in by_task.values() for table in tables}
+    split, chosen = "test" if "test" in splits else max(splits), []
+    for task, tables in by_task.items():
+        whole = [table for table in tables if table.set_name == split and not any(r.partial for r in table.results)]
+        if len(whole) == 1:
+            chosen += whole
+        elif whole:
+            notes.append(f"{task} is left out: it was scored in several ways. Report on a folder with one of them.")
+        else:
+            notes.append(f"{task} is left out: its whole {split} split was not scored.")
+    return chosen
+
+
+def _row(table: Table, label: str) -> Row:
+    return next(row for row in table.rows if row.label == label)
+
+
+def _mean(average: Average, tables: Sequence[Table], models: Sequence[str], notes: list[str]) -> Iterator[Mean]:
+    by_task, name = {table.task: table for table in tables}, average["name"]
+    parts = [
+        (term, _parts(term, by_task[term["task"]], models)) for term in average["terms"] if term["task"] in by_task
+    ]
+    usable = [(term, found) for term, found in parts if all(p.scores for own in found.values() for p in own)]
+    tasks = [term["task"] for term, _ in usable]
+    missing = [term["task"] for term in average["terms"] if term["task"] not in tasks]
+    if len(usable) < 2:
+        notes.append(f"No “{name}”: it needs {listed(missing)}.")
+        return
+    estimates = {}
+    for label in models:
+        weights = [term.get("weight", 1) / len(found[label]) for term, found in usable for _ in found[label]]
+        own = [part for _, found in usable for part in found[label]]
+        scores = [part.scores for part in own]
+        if all(each.keys() == scores[0].keys() for each in scores):
+            estimates[label] = estimate(
+                [fmean([each[seed] for each in scores], weights) for seed in scores[0]], _deviations(own, weights)
+            )
+        else:
+            estimates[label] = Estimate(fmean([fmean(each.values()) for each in scores], weights), None)
+    notes.append(f"“{name}”: {average['about']}.")
+    if missing:
+        notes.append(f"Without {listed(missing)} this is not “{name}”, and cannot be compared with it.")
+        name = f"partial: {len(tasks)} of the {len(average['terms'])} in “{name}”"
+    yield Mean(name, not missing, tasks, estimates)
+
+
+def _deviations(parts: Sequence[_Part], weights: Sequence[float]) -> list[Float64[ndarray, " _unit"]]:
+    """Metrics of one set share its units, and so add unit by unit. Different sets are independent."""
+    by_set: dict[Hashable, list[Float64[ndarray, " _unit"]]] = {}
+    for part, weight in zip(parts, weights, strict=True):
+        if found := part.row.deviations(part.metric, weight / sum(weights)):
+            place = (part.row.first.spec.task.name, part.row.set_name, found.units)
+            by_set.setdefault(place, []).append(found.of(part.scores).mean(axis=0))
+    return [np.sum(each, axis=0) for each in by_set.values()]
+
+
+def _parts(term: Term, table: Table, models: Sequence[str]) -> dict[str, list[_Part]]:
+    """For each model, each of the term's sets and metrics."""
+    views = [table.on(table.set_name + suffix) for suffix in term.get("sets", [""])]
+    return {label: [_Part(_row(view, label), m) for view in views for m in term["metrics"]] for label in models}
+
+
+def _qualifications(tables: Sequence[Table], models: Sequence[str], averaged: bool) -> Iterator[str]:
+    rows = {table.task: [row for row in table.rows if row.label in models] for table in tables}
+    if any(row.diverged for own in rows.values() for row in own):
+        yield f"{COUNTED_IN * averaged} Diverged runs are counted, as in each task's table.".lstrip()
+    if averaged and (alone := [task for task, own in rows.items() if any(row.counts_seeds_alone for row in own)]):
+        yield f"The intervals leave out the sampling error of the test set of {listed(alone)}."
+    unofficial = [task for task, own in rows.items() if not all(map(_is_official, own))]
+    if averaged and unofficial:
+        yield f"Not comparable with published averages: the data of {listed(unofficial)} is not the official set."
+
+
+def _is_official(row: Row) -> bool:
+    return all(data.origin == "official" for data in (row.first.training.data | row.first.spec.data).values())

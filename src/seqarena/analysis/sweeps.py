@@ -1,0 +1,66 @@
+"""Sweeps: runs that were trained anew at each value of one field. Each value has its own table and its own ranking."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from seqarena.analysis.blocks import Grid
+from seqarena.analysis.formatting import NOTHING, ranking_metric, score, setting
+from seqarena.analysis.results_table import Table
+
+
+@dataclass(frozen=True)
+class Sweep:
+    field: str
+    points: dict[float | str, Table]
+
+    @property
+    def first(self) -> Table:
+        return next(iter(self.points.values()))
+
+    @property
+    def id(self) -> str:
+        return f"{self.first.id}-sweep"
+
+    @property
+    def title(self) -> str:
+        return f"{self.first.task} across {self.field}"
+
+    @property
+    def labels(self) -> list[str]:
+        rows = (row for table in self.points.values() for row in sorted(table.rows, key=lambda row: row.place))
+        return list(dict.fromkeys(row.label for row in rows))
+
+
+def sweeps(tables: Sequence[Table]) -> list[Sweep]:
+    found: list[tuple[Any, Sweep]] = []
+    for table in tables:
+        if (point := table.first.setup.sweep) is None:
+            continue
+        key = _all_but(point.field, table)
+        sweep = next((sweep for other, sweep in found if other == key and point.value not in sweep.points), None)
+        if sweep is None:
+            found.append((key, sweep := Sweep(point.field, {})))
+        sweep.points[point.value] = table
+    return [Sweep(sweep.field, _in_order(sweep.points)) for _, sweep in found]
+
+
+def sweep_grid(sweep: Sweep) -> Grid:
+    columns = [{row.label: score(row, table.metric) for row in table.rows} for table in sweep.points.values()]
+    rows = [[label, *(cells.get(label, NOTHING) for cells in columns)] for label in sweep.labels]
+    caption = f"{ranking_metric(sweep.first)} at each value of {sweep.field}"
+    return Grid(caption, ["model", *map(setting, sweep.points)], rows)
+
+
+def _all_but(field: str, table: Table) -> Any:
+    """What the points of one sweep share."""
+    spec = table.first.spec
+    protocol = {name: value for name, value in table.first.scoring.protocol.items() if f"task.{name}" != field}
+    data = spec.data[spec.split]
+    scored = data.origin if field.startswith("task.") else data.fingerprint
+    return [field, spec.task.name, spec.task.version, protocol, scored, spec.split, spec.limit, table.metric]
+
+
+def _in_order(points: dict[float | str, Table]) -> dict[float | str, Table]:
+    """Numbers rising, and then words as they came."""
+    return dict(sorted(points.items(), key=lambda item: float("inf") if isinstance(item[0], str) else item[0]))

@@ -1,0 +1,1 @@
+"""Which model is better: the statistics, the decision, and its words."""

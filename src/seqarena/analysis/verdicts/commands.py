@@ -1,0 +1,114 @@
+"""Builds a `compare` command for some rows of a table, from the commands that made them."""
+
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from seqarena.analysis.fairness import facts
+from seqarena.analysis.results_table import Row, Table
+from seqarena.core.registry import SUITES
+from seqarena.experiment.config import written
+from seqarena.runs.folder import slug
+
+_FLAGS = ("form", "trials", "seconds", "flops")  # what `asked` holds beside fields
+
+
+@dataclass(frozen=True)
+class Command:
+    words: tuple[str, ...]
+    """What follows `seqarena` and precedes the flags."""
+    flags: tuple[tuple[str, str], ...]
+
+    @classmethod
+    def read(cls, text: str) -> "Command":
+        _, *parts = shlex.split(text)
+        first = next((index for index, part in enumerate(parts) if part.startswith("--")), len(parts))
+        return cls(tuple(parts[:first]), tuple(zip(parts[first::2], parts[first + 1 :: 2], strict=False)))
+
+    def __str__(self) -> str:
+        return shlex.join(["seqarena", *self.words, *(part for flag in self.flags for part in flag)])
+
+    def value(self, flag: str) -> str | None:
+        return dict(self.flags).get(flag)
+
+    def with_flag(self, flag: str, value: object) -> "Command":
+        """None removes it."""
+        others = [each for each in self.flags if each[0] != flag]
+        return replace(self, flags=(*others, *([] if value is None else [(flag, str(value))])))
+
+    def with_field(self, name: str, value: Any) -> "Command":
+        """For all entrants alike."""
+        return replace(self, flags=(*self.without_field(name).flags, ("--set", f"{name}={written(value)}")))
+
+    def without_field(self, name: str) -> "Command":
+        def sets_it(flag: str, value: str) -> bool:
+            key = value.partition("=")[0]
+            return flag == "--set" and (key == name or (key.startswith("models.") and key.endswith(f".{name}")))
+
+        return replace(self, flags=tuple(each for each in self.flags if not sets_it(*each)))
+
+
+def repeating(table: Table, rows: Sequence[Row]) -> Command | None:
+    """The comparison that made these rows, on this task alone; or else a new one of them. None for Python objects."""
+    texts = {row.first.setup.command for row in rows}
+    if len(texts) > 1 or (text := texts.pop()) is None or (command := Command.read(text)).words[0] != "compare":
+        return joining(rows)
+    first = rows[0].first
+    if (task := _task(rows[0], command)) != " ".join(command.words[1:]):  # a suite, which has its own preset and models
+        entrants = sorted((row for row in table.rows if row.first.setup.command == text), key=lambda row: row.place)
+        models = command.value("--models") or ",".join(row.first.label for row in entrants)
+        command = replace(command, words=("compare", task)).with_flag("--models", models)
+        command = command.with_flag("--preset", first.preset)
+    if point := first.setup.sweep:
+        value = int(point.value) if isinstance(point.value, float) and point.value.is_integer() else point.value
+        at = ("--set", f"{point.field}={value}")
+        command = replace(command, flags=(*command.with_flag("--sweep", None).flags, at))
+    return command
+
+
+def joining(rows: Sequence[Row]) -> Command | None:
+    """A comparison of just these, with what the user chose for each."""
+    texts = [row.first.setup.command for row in rows]
+    if not all(texts):
+        return None
+    commands, first = [Command.read(text or "") for text in texts], rows[0].first
+    labels = [row.label if row.label == row.first.label else slug(row.label) for row in rows]
+    models = [_model(row, command) for row, command in zip(rows, commands, strict=True)]
+    named = ",".join(
+        model if label == model else f"{label}={model}" for label, model in zip(labels, models, strict=True)
+    )
+    presets = [row.first.preset for row in rows]
+    flags = [("--models", named), ("--preset", next((name for name in presets if name != "paper"), "paper"))]
+    flags += [(flag, value) for flag, value in commands[0].flags if flag in ("--split", "--limit")]
+    choices = [facts.asked(row) for row in rows]
+    for name in dict.fromkeys(name for own in choices for name in own):
+        values = {label: written(own[name]) for label, own in zip(labels, choices, strict=True) if name in own}
+        shared = len(values) == len(rows) and len(set(values.values())) == 1
+        if shared:
+            flags.append(
+                (f"--{name}", values[labels[0]]) if name in _FLAGS else ("--set", f"{name}={values[labels[0]]}")
+            )
+        elif name not in _FLAGS:
+            flags += [("--set", f"models.{label}.{name}={value}") for label, value in values.items()]
+    if first.setup.tuning and any(flag == "--trials" and value != "0" for flag, value in flags):
+        flags += [(flag, value) for flag, value in commands[0].flags if flag == "--search" and "models." not in value]
+    return Command(("compare", _task(rows[0], commands[0])), tuple(flags))
+
+
+def _task(row: Row, command: Command) -> str:
+    """As it was typed, unless it was one of several."""
+    typed = command.words[1:2] if command.words[0] == "run" else command.words[1:]
+    record = row.first
+    alone = len(typed) == 1 and typed[0] not in SUITES and "," not in typed[0]
+    return typed[0] if alone else record.task_reference or record.spec.task.name
+
+
+def _model(row: Row, command: Command) -> str:
+    if command.words[0] == "run":
+        return command.words[2]
+    record = row.first
+    entries = (entry.rpartition("=") for entry in (command.value("--models") or "").split(","))
+    typed = (model for label, _, model in entries if record.label == (label or Path(model).name))
+    return next(typed, record.model_reference or record.spec.model.name)

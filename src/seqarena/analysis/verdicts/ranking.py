@@ -1,0 +1,198 @@
+"""A table's verdict: its pairs', its headline, and whether a paper's ranking holds."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import combinations
+
+from seqarena.analysis import published
+from seqarena.analysis.blocks import Grid
+from seqarena.analysis.fairness import audit
+from seqarena.analysis.fairness.advantages import inequalities, with_what_was_asked
+from seqarena.analysis.formatting import NOTHING, listed, signed, span
+from seqarena.analysis.results_table import Row, Table, sign
+from seqarena.analysis.verdicts import crossings
+from seqarena.analysis.verdicts.pairs import Agreement, Pair, p_text, unasked_advantages
+from seqarena.analysis.verdicts.significance import FEWEST_SEEDS, Judgement, family_size, judge
+from seqarena.runs.record import Form, RunRecord
+
+MOST_ENTRANTS = 30  # past it, only the leader's pairs are judged
+
+
+@dataclass(frozen=True)
+class Standing:
+    table: Table
+    pairs: list[Pair]
+    """In the order in which the entrants were named."""
+
+    @property
+    def leaders_pairs(self) -> list[Pair]:
+        leader = self.table.rows[0]
+        return [pair for pair in self.pairs if leader is pair.model or leader is pair.rival]
+
+    @property
+    def headline(self) -> str:
+        leader, runner_up = self.table.rows[:2]
+        if not self.table.results:
+            return "No run has finished."
+        if all(result.at_chance for result in self.table.results):
+            return "No model did better than chance."
+        rivals: dict[str, list[str]] = {}
+        terms: dict[str, str] = {}
+        for pair in self.leaders_pairs:
+            other = pair.rival if pair.model is leader else pair.model
+            rivals.setdefault("better" if pair.decided else pair.judgement.verdict, []).append(other.label)
+            if pair.decided:
+                terms[other.label] = with_what_was_asked(inequalities(leader, other))
+        if rivals.keys() == {"better"} and len(set(terms.values())) == 1:
+            best, shared = "best: " * (len(self.table.rows) > 2), terms[runner_up.label]
+            return f"{leader.label} is {best}better than {listed(terms)}{f', {shared}' * bool(shared)}."
+        if terms:
+            rivals["better"] = [f"{label} ({own})" if own else label for label, own in terms.items()]
+        if rivals.keys() == {"better"}:
+            return f"{leader.label} is best: better than {listed(rivals['better'])}."
+        if rivals.keys() == {"not comparable"}:
+            topics = listed(dict.fromkeys(each.topic for pair in self.leaders_pairs for each in pair.unasked))
+            others = listed(rivals["not comparable"])
+            return f"Not comparable. {leader.label} scores better than {others}, but on unequal terms: {topics}."
+        means = [found and found.mean for found in (row.estimate(self.table.metric) for row in (leader, runner_up))]
+        lead = f"{leader.label} {'shares' if means[0] == means[1] else 'has'} the best mean"
+        if rivals.keys() == {"too few seeds to tell"}:
+            return f"Too few seeds to tell. {lead}" + ("." if means[0] == means[1] else ", which may be luck.")
+        if len(self.table.rows) == 2:
+            return f"No detectable difference between {leader.label} and {runner_up.label}."
+        phrases = {
+            "better": "it is better than {}",
+            "no detectable difference": "there is no detectable difference from {}",
+            "too few seeds to tell": "there are too few seeds to tell it from {}",
+            "not comparable": "it is not comparable with {}",
+        }
+        found = "; ".join(phrase.format(listed(rivals[key])) for key, phrase in phrases.items() if key in rivals)
+        return f"No clear winner. {lead}: {found}."
+
+    @property
+    def compared_as(self) -> str | None:
+        """Which form was compared, in a sentence."""
+        rows = [row for row in sorted(self.table.rows, key=lambda row: row.place) if not row.first.external]
+        layers = [row.label for row in rows if row.first.stack is not None]
+        if len(rows) < 2:
+            return None
+        if len(layers) == len(rows):
+            return "Compared as layers, in the stack."
+        if not layers:
+            return "Compared as networks, each with its own structure."
+        networks = listed(row.label for row in rows if row.label not in layers)
+        how = "as networks" if form_of(rows) == "networks" else "in different forms"
+        return f"Compared {how}: {listed(layers)} in the stack, against the own structure of {networks}."
+
+    @property
+    def against_the_paper(self) -> str | None:
+        ranked = [pair for pair in self.pairs if pair.agreement]
+        if not ranked:
+            return None
+        figures, direction = published.figures(self.table), sign(self.table.first)
+
+        def best_first(*labels: str) -> list[str]:
+            return sorted(labels, key=lambda label: -direction * figures[label].value)
+
+        found: dict[str, list[str]] = {"held": [], "reversed": [], "undecided": []}
+        for pair in ranked:
+            found[str(pair.agreement)].append(" over ".join(best_first(pair.model.label, pair.rival.label)))
+        if found["reversed"]:
+            outcome = "does not hold"
+        elif found["undecided"]:
+            outcome = "holds in part, and is nowhere reversed," if found["held"] else "is undecided"
+        else:
+            outcome = "holds"
+        unlike = any(figure.objections for figure in figures.values())
+        where = "in these runs" + ", whose conditions differ from the paper's" * unlike
+        details = " ".join(f"{name.capitalize()}: {listed(pairs, 10)}." for name, pairs in found.items() if pairs)
+        return f"The paper's ranking ({', then '.join(best_first(*figures)[:10])}) {outcome} {where}. {details}"
+
+    @property
+    def failures(self) -> list[str]:
+        """The one caution that differs from set to set, if it applies."""
+        failing = sorted((row for row in self.table.rows if row.sample.failures), key=lambda row: row.place)
+        lost = [f"{row.label} ({len(row.sample.failures)} of {len(row.records)})" for row in failing]
+        return [f"Some runs diverged or stayed at chance, and are counted: {listed(lost)}."] if lost else []
+
+    @property
+    def cautions(self) -> list[str]:
+        found = [finding.text for finding in audit.findings(self.table.rows) if not finding.fair]
+        found += self.failures
+        if few := [row.label for row in self.table.rows if len(row.sample.scores) < FEWEST_SEEDS]:
+            whom = "each model" if len(few) == len(self.table.rows) else listed(few)
+            found.append(f"A verdict takes at least {FEWEST_SEEDS} finished seeds of {whom}.")
+        if alone := [row for row in sorted(self.table.rows, key=lambda row: row.place) if row.counts_seeds_alone]:
+            found.append(_adding_the_test_set(self.table, alone))
+        if len(self.table.rows) > MOST_ENTRANTS:
+            found.append(f"Of more than {MOST_ENTRANTS} entrants, only the leader is compared with the others.")
+        return found
+
+
+def standing(table: Table) -> Standing:
+    rows = sorted(table.rows, key=lambda row: row.place)
+    samples, leader = [row.sample for row in rows], table.rows[0].place
+    asked = [pair for pair in combinations(range(len(rows)), 2) if len(rows) <= MOST_ENTRANTS or leader in pair]
+    figures = published.figures(table) if published.measures_the_same(table) else {}
+    pairs, family = [], family_size(samples)
+    curves = [crossings.curves(row) if table.set_name == row.first.spec.split else {} for row in rows]
+    for (a, b), tested in judge(samples, asked).items():
+        ahead, behind = (a, b) if tested.difference and tested.difference.mean > 0 else (b, a)
+        decided = tested.verdict in ("better", "worse")
+        unfair = decided and unasked_advantages(rows[ahead], rows[behind])
+        judgement = replace(tested, verdict="not comparable") if unfair else tested
+        changed = crossings.last_lead(curves[ahead], curves[behind], decided)
+        first, second = (figures.get(rows[index].label) for index in (a, b))
+        gap = sign(table.first) * (first.value - second.value) if first and second else 0.0
+        pairs.append(Pair(rows[a], rows[b], judgement, family, _agreement(gap, judgement), changed))
+    return Standing(table, pairs)
+
+
+def form_of(rows: Sequence[Row]) -> Form | None:
+    """None where they have no form in common."""
+    forms = {None if row.first.external else row.first.form for row in rows}
+    return forms.pop() if len(forms) == 1 else None
+
+
+def pair_grid(found: Standing, folded: bool) -> Grid:
+    columns: dict[str, list[str]] = {
+        "verdict": [pair.claim for pair in found.pairs],
+        "difference": [NOTHING if pair.difference is None else signed(pair.difference) for pair in found.pairs],
+        "95% interval": [span(pair.interval) if pair.interval else NOTHING for pair in found.pairs],
+        "corrected p": [p_text(pair.judgement.p_value) for pair in found.pairs],
+        "paper's order": [pair.agreement or "" for pair in found.pairs],
+        "remark": [pair.remark for pair in found.pairs],
+    }
+    columns = {name: cells for name, cells in columns.items() if any(cells)}
+    rows = [list(cells) for cells in zip(*columns.values(), strict=True)]
+    prose = (0, len(columns) - 1) if "remark" in columns else (0,)
+    caption = f"Every pair, by {found.table.metric} on {found.table.set_name}"
+    return Grid(caption, list(columns), rows, prose=prose, folded=folded)
+
+
+def _agreement(published_gap: float, judgement: Judgement) -> Agreement | None:
+    if published_gap == 0:
+        return None
+    if judgement.verdict not in ("better", "worse"):
+        return "undecided"
+    return "held" if (judgement.verdict == "better") == (published_gap > 0) else "reversed"
+
+
+def _scoring_again(record: RunRecord) -> str:
+    """Without --force, `eval` would return an earlier evaluation, which may lack the totals too."""
+    spec = record.spec
+    if record.external:
+        return "score each file of predictions again"
+    if record.trained_as or not record.history:
+        return "repeat each `seqarena eval` with --force"
+    flags = f" --split {spec.split}" * (spec.split != "test") + f" --limit {spec.limit}" * bool(spec.limit)
+    return f"run `seqarena eval RUN --force{flags}` on each run's folder"
+
+
+def _adding_the_test_set(table: Table, rows: list[Row]) -> str:
+    whom = "these verdicts" if len(rows) == len(table.rows) else "their verdicts"
+    fixes = dict.fromkeys(_scoring_again(row.first) for row in rows)
+    return (
+        f"The records of {listed(row.label for row in rows)} lack the test set's totals, so {whom} count seeds alone "
+        f"and may be too sure. To add its sampling error, {' and '.join(fixes)}, and then `seqarena report`."
+    )

@@ -1,0 +1,125 @@
+"""Decides, for pairs of entrants on one task, which is better. docs/reports.md gives the rules and their limits."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import combinations, count
+from math import comb
+from typing import Literal
+
+from seqarena.analysis.verdicts.statistics import ALPHA, Deviations, Difference, correct, difference
+
+Verdict = Literal["better", "worse", "no detectable difference", "too few seeds to tell", "not comparable"]
+Ground = Literal["tested", "few seeds", "few units", "both at chance", "all or nothing", "failures forgiven", "crashed"]
+
+# Two seeds that each either learn or fail would set identical models apart one time in eight.
+FEWEST_SEEDS = 3
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One entrant's scores by seed, signed so that higher is better. A diverged run has a stand-in score."""
+
+    scores: Mapping[int, float]
+    failures: frozenset[int] = frozenset()
+    """The seeds that diverged or stayed at chance."""
+    crashed: bool = False
+    """Whether a run ended in an error, whose score nobody knows."""
+    deviations: Deviations | None = None
+    """None leaves the test set's error out."""
+
+    @property
+    def learned(self) -> list[float]:
+        return [score for seed, score in self.scores.items() if seed not in self.failures]
+
+    def forgiven(self) -> "Sample":
+        """With its worst good run in place of each failure that lies below it."""
+        worst = min(self.scores.keys() - self.failures, key=self.scores.__getitem__)
+        source = {seed: worst if score < self.scores[worst] else seed for seed, score in self.scores.items()}
+        found = self.deviations
+        deviations = found and replace(found, by_seed={seed: found.by_seed[each] for seed, each in source.items()})
+        return Sample({seed: self.scores[each] for seed, each in source.items()}, deviations=deviations)
+
+    def less(self, other: "Sample") -> Difference:
+        both = (self.deviations, other.deviations) if self.deviations and other.deviations else None
+        return difference(self.scores, other.scores, both)
+
+
+@dataclass(frozen=True)
+class Judgement:
+    verdict: Verdict
+    """Of the pair's first entrant against its second."""
+    ground: Ground
+    difference: Difference | None
+    p_value: float | None
+    """Corrected; None where no test was made."""
+
+
+@dataclass(frozen=True)
+class _Test:
+    ground: Ground
+    difference: Difference | None
+    p_value: float | None = None
+
+
+def judge(
+    samples: Sequence[Sample], pairs: Sequence[tuple[int, int]] | None = None
+) -> dict[tuple[int, int], Judgement]:
+    """The correction is for every pair that could be tested, even where `pairs` asks for only some."""
+    asked = combinations(range(len(samples)), 2) if pairs is None else pairs
+    tests = {(a, b): _test(samples[a], samples[b]) for a, b in asked}
+    made = {pair: test.p_value for pair, test in tests.items() if test.p_value is not None}
+    corrected = dict(zip(made, correct(list(made.values()), _testable(samples)), strict=True))
+    return {(a, b): _conclude(test, corrected.get((a, b)), samples[a], samples[b]) for (a, b), test in tests.items()}
+
+
+def family_size(samples: Sequence[Sample]) -> int:
+    return comb(_testable(samples), 2)
+
+
+def seeds_to_rule_out_luck(family: int) -> int:
+    return next(seeds for seeds in count(FEWEST_SEEDS) if family * _luck(seeds, seeds) <= ALPHA)
+
+
+def _testable(samples: Sequence[Sample]) -> int:
+    return sum(len(sample.scores) >= FEWEST_SEEDS for sample in samples)
+
+
+def _test(first: Sample, second: Sample) -> _Test:
+    if min(len(first.scores), len(second.scores)) < FEWEST_SEEDS:
+        return _Test("few seeds", first.less(second) if first.scores and second.scores else None)
+    found = first.less(second)
+    if not first.learned and not second.learned:
+        return _Test("both at chance", found, 1.0)
+    # With no spread to go by, a few units may all favour one side by luck, as coins may all show heads.
+    luck_of_units = 0.5 ** (found.units - 1) if found.units and not found.half_width else 0.0
+    trailing = second if found.mean > 0 else first
+    luck = _luck(len(first.scores), len(second.scores))
+    if luck_of_units > luck and (found.mean or found.units == 1):
+        return _Test("few units", found, luck_of_units)
+    if (found.half_width == 0 or not trailing.learned) and found.p_value < luck:
+        return _Test("all or nothing", found, luck)
+    # A failure widens the spread, and would so shield a model that loses even on its good seeds.
+    if trailing.failures and len(trailing.learned) > 1:
+        least = first.less(second.forgiven()) if trailing is second else first.forgiven().less(second)
+        p_value = least.p_value if least.half_width else max(least.p_value, luck)
+        if least.mean * found.mean > 0 and p_value < min(found.p_value, ALPHA):
+            return _Test("failures forgiven", least, p_value)
+    return _Test("tested", found, found.p_value)
+
+
+def _luck(first: int, second: int) -> float:
+    """The highest chance that, of two identical models, one learns on all its seeds and the other on none."""
+    share = first / (first + second)
+    return 2 * share**first * (1 - share) ** second
+
+
+def _conclude(test: _Test, p_value: float | None, first: Sample, second: Sample) -> Judgement:
+    found = test.difference
+    if found is None or p_value is None:
+        return Judgement("too few seeds to tell", test.ground, found, None)
+    if p_value > ALPHA:
+        verdict: Verdict = "too few seeds to tell" if test.ground == "all or nothing" else "no detectable difference"
+        return Judgement(verdict, test.ground, found, p_value)
+    if (first if found.mean > 0 else second).crashed:
+        return Judgement("too few seeds to tell", "crashed", found, None)
+    return Judgement("better" if found.mean > 0 else "worse", test.ground, found, p_value)

@@ -1,0 +1,68 @@
+"""Tells whether some outputs depend on some inputs, or only round differently when those change.
+
+An FFT spreads the rounding of every input over every output. That rounding is as large when the inputs move by a
+thousandth as when they are replaced, whereas a real dependence shrinks with the move. So a change counts only if it
+is several times what a slight move causes.
+"""
+
+from dataclasses import dataclass
+
+import torch
+from jaxtyping import Float
+from torch import Tensor
+
+from seqarena.checks.harness.target import Inputs, Outputs, Subject, finite, gap
+from seqarena.checks.result import Finding
+
+Places = tuple[slice, slice]
+"""Rows and positions."""
+
+ALL = slice(None)
+RANDOM = Finding(None, "gives other outputs on every evaluation, so two ways of computing them cannot be compared")
+
+_SLIGHT = 1e-3
+_TIMES_ROUNDING = 4
+_GROSS = 1e-2  # no rounding reaches this share of the largest output
+
+
+@dataclass(frozen=True)
+class Movement:
+    position: int
+    """Among those watched, the one that moved most."""
+    size: float
+    share: float
+    """Of the largest output."""
+
+
+def moved(subject: Subject, x: Inputs, changed: Places, watched: Places, training: bool = False) -> Movement | None:
+    """Replace the inputs at `changed`, and see whether the outputs at `watched` follow."""
+    other = x.clone()
+    other[changed] = subject.unlike(x)[changed]
+    before = finite(subject(x, training=training))
+    change = (finite(subject(other, training=training)) - before)[watched].abs()
+    size = change.max().item()
+    share = size / (before.abs().max().item() or 1)
+    if share <= subject.floor:
+        return None
+    if share < _GROSS or gap(before, subject(x, training=training)) > subject.floor:
+        # In the layer's own precision, since constants that it computed there are rounded in a float64 copy too.
+        native = subject.original or subject
+        start, end = (finite(native(each, training=training)) for each in (x, torch.lerp(x, other, _SLIGHT)))
+        if _by_position(change).max() <= _TIMES_ROUNDING * _by_position((end - start)[watched].abs()).max():
+            return None
+    return Movement(int(change.amax(dim=(0, 2)).argmax()), size, share)
+
+
+def _by_position(change: Float[Tensor, "rows position width"]) -> Float[Tensor, " position"]:
+    """A mean, so that the rare flip of an argmax under a slight move is not taken for rounding."""
+    return change.mean(dim=(0, 2))
+
+
+def tolerance(subject: Subject) -> float:
+    """Other shapes take other kernels, which round differently."""
+    return 1e-5 if subject.original else 1e-3
+
+
+def difference(subject: Subject, expected: Outputs, found: Outputs) -> float:
+    """The largest, or 0 if rounding explains it."""
+    return (finite(found) - finite(expected)).abs().max().item() if gap(expected, found) > tolerance(subject) else 0.0

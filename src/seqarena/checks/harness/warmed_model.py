@@ -1,0 +1,81 @@
+"""A fresh model after a few steps of training on noise, which open any gate that starts at zero."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import partial
+
+import torch
+from torch import nn
+
+from seqarena.checks.harness.target import Layer, Model, finite
+from seqarena.core.model import Predictor
+from seqarena.core.signature import Images, Signature
+from seqarena.models.stack.plugin_adapters import CheckedMixer
+from seqarena.training.runtime.devices import reseed
+
+SEED = 0
+
+_STEPS = 3
+_RATE = 2e-3
+
+
+def as_model(predictor: Predictor, signature: Signature, device: torch.device) -> Model:
+    longest = signature.inputs.size if isinstance(signature.inputs, Images) else signature.max_length
+    return Model(module=predictor, signature=signature, device=device, longest=longest)
+
+
+def users_layers(predictor: Predictor, device: torch.device) -> list[Layer]:
+    mixers = (module for module in predictor.modules() if isinstance(module, CheckedMixer))
+    return [Layer(module=mixer, device=device, longest=mixer.site.max_length) for mixer in mixers]
+
+
+def distinct(layers: Iterable[Layer]) -> list[Layer]:
+    """One of each make, since a factory may give another layer at another size or depth."""
+    makes: dict[object, Layer] = {}
+    for layer in layers:
+        parts = tuple((type(part), _options(part)) for part in layer.module.layer.modules())
+        makes.setdefault((layer.module.width, layer.longest, parts), layer)
+    return [*makes.values()]
+
+
+def _options(part: nn.Module) -> str:
+    plain = bool | int | str | None
+    values = ((name, value if isinstance(value, tuple) else (value,)) for name, value in vars(part).items())
+    return repr([(name, value) for name, value in values if all(isinstance(each, plain) for each in value)])
+
+
+class Trial:
+    def __init__(self, build: Callable[[], Predictor], signature: Signature, device: torch.device, short: int) -> None:
+        """The first step is at the full length, so that whatever will fail does so now; the rest are `short`."""
+        self._build, self._signature, self._device = build, signature, device
+        self.model = replace(self._fresh(SEED), rebuild=self._fresh)
+        layers = enumerate(users_layers(self.model.module, device))
+        self.layers = distinct(replace(layer, rebuild=partial(self._fresh_layer, index)) for index, layer in layers)
+        head = set(self.model.module.head.parameters())
+        self.idle = {p for p in self.model.module.parameters() if p.requires_grad and p not in head}
+        """The parameters that no step has given a gradient."""
+        self._step(self.model.longest, 0)
+        length = self.model.longest if short >= self.model.longest else self.model.usable_length(short)
+        self.model(self.model.draw(2, length))  # as validation would, so that a cache that goes stale shows
+        for step in range(1, _STEPS):
+            self._step(length, step)
+
+    def _fresh(self, seed: int) -> Model:
+        reseed(self._device, seed)
+        return as_model(self._build().to(self._device), self._signature, self._device)
+
+    def _fresh_layer(self, index: int, seed: int) -> Layer:
+        return users_layers(self._fresh(seed).module, self._device)[index]
+
+    def _step(self, length: int, seed: int) -> None:
+        """Like Adam's first step, it moves each weight by the rate, however small its gradient."""
+        with torch.enable_grad():
+            y = self.model.track(self.model.draw(2, length, 10 + seed), training=True, seed=seed)
+            y.backward(torch.randn_like(y))
+        weight: nn.Parameter
+        with torch.no_grad():
+            for weight in self.model.module.parameters():
+                if weight.grad is not None and (gradient := weight.grad.to_dense()).any():
+                    self.idle.discard(weight)
+                    weight.sub_(finite(gradient).sgn(), alpha=_RATE)
+        self.model.module.zero_grad()

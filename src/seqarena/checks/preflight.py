@@ -1,0 +1,150 @@
+"""The checks that a run's score depends on, made on code that our tests have never seen."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import torch
+
+from seqarena.checks.batching import check_independence, check_padding
+from seqarena.checks.causality import check_causality
+from seqarena.checks.cuts import WORK
+from seqarena.checks.harness.symbols import OnSymbols
+from seqarena.checks.harness.target import Layer, Model
+from seqarena.checks.harness.warmed_model import SEED, Trial, as_model, distinct, users_layers
+from seqarena.checks.receptive_field import measure_receptive_field
+from seqarena.checks.result import Finding
+from seqarena.checks.robustness import fault_of
+from seqarena.checks.weights import check_save_load
+from seqarena.core.config import Settings
+from seqarena.core.model import Architecture, Predictor
+from seqarena.core.signature import Images, Signature
+from seqarena.core.task import Task
+from seqarena.plugins.dependencies import watching
+from seqarena.plugins.loading import blame
+from seqarena.training.runtime.devices import is_out_of_memory
+from seqarena.utils.errors import CheckFailed, InputError, SeqarenaError
+
+_SHORT = 64
+_LENGTHS = (2, 3, 17, _SHORT)
+_LONGEST_AS_A_WHOLE = 512
+_SHARE_ONCE_TRAINED = 1 / 4  # of the work: every seed pays it, and a leak that training has used is not faint
+_BATCH_SIZE = "Its score would depend on the batch size."
+_NEXT_STEP = "Its next-step score would mean nothing."
+
+
+def screen(
+    architecture: Architecture, settings: Settings, built_for: Signature, task: Task[Any], device: torch.device
+) -> int | None:
+    """Check a fresh build, and give its receptive field."""
+    name, signature, build = architecture.name, task.signature, partial(architecture.build, settings, built_for)
+    if not (architecture.foreign or (architecture.pretrained and signature.next_step)):
+        with torch.device("meta"):
+            return build().receptive_field
+    if not architecture.foreign:
+        model = replace(as_model(build().to(device), signature, device), longest=min(signature.max_length, _SHORT))
+        _require(check_causality(model, [model.longest], work=0, in_float64=False), name, _NEXT_STEP)
+        return None
+    try:
+        trial = Trial(build, signature, device, _SHORT)
+        for layer in trial.layers:
+            _require(check_save_load(layer, SEED), name)  # a run is always built again from its own seed
+            _require(check_independence(layer), name, _BATCH_SIZE)
+        if signature.next_step:
+            _require_causal(trial.model, trial.layers, architecture, task, trained=False)
+        for layer in trial.layers:
+            _require_padding(layer, task, name)
+        return measure_receptive_field(trial.model, task.reach) if task.reach else None
+    except Exception as error:
+        if is_out_of_memory(error):
+            return None  # the run will record this outcome, and no score escapes `vet_trained`
+        raise
+
+
+def vet_trained(predictor: Predictor, architecture: Architecture, task: Task[Any], device: torch.device) -> None:
+    """Some faults open only after more training than a trial has, and a trial that ran out of memory found none."""
+    if not architecture.foreign:
+        return
+    layers = users_layers(predictor, device)
+    for layer in layers:
+        _require(check_independence(layer), architecture.name, _BATCH_SIZE)
+    if task.signature.next_step:
+        _require_causal(as_model(predictor, task.signature, device), layers, architecture, task, trained=True)
+    for layer in distinct(layers):
+        _require_padding(layer, task, architecture.name)
+
+
+def _require_causal(
+    model: Model, layers: Sequence[Layer], architecture: Architecture, task: Task[Any], trained: bool
+) -> None:
+    # Where a state is carried, the pieces of a lane are shorter than the window.
+    given = sorted({getattr(task, "stride", model.longest), model.longest})
+    for built in layers:
+        layer = replace(built, longest=max(built.longest, model.longest))  # a run may be scored on longer windows
+        # The other parity costs a long pass, and training does not change how lengths are handled.
+        lengths = sorted({*_LENGTHS, *given, layer.longest, layer.longest - (not trained)})
+        finding = check_causality(
+            layer,
+            [length for length in lengths if length <= layer.longest],
+            every_cut_to=_SHORT // 2,
+            work=WORK * (_SHARE_ONCE_TRAINED if trained else 1) / len(layers),
+            in_training=not trained,
+        )
+        _require(finding, architecture.name, _NEXT_STEP)
+    # In its place, a layer meets other values, and with a carried memory other lengths.
+    for carries in (False, True)[: 1 + architecture.stateful]:
+        lengths = given if carries else [min(model.longest, _LONGEST_AS_A_WHOLE)]
+        finding = check_causality(OnSymbols.of(model, carries), lengths, work=0, in_float64=False)
+        _require(finding, architecture.name, _NEXT_STEP)
+
+
+def _require_padding(layer: Layer, task: Task[Any], name: str) -> None:
+    try:
+        finding = check_padding(layer)
+    except Exception as error:
+        finding = Finding(False, f"fails on a padded batch: {fault_of(error)}")
+    if finding.failed and _pads(task):
+        _require(finding, name, "This task pads its batches, so its score would depend on the batch size.")
+
+
+def _require(finding: Finding, name: str, consequence: str = "") -> None:
+    if finding.failed:
+        raise CheckFailed(replace(finding, cause=f"{consequence} {finding.cause}".strip()).about(name))
+
+
+def _pads(task: Task[Any]) -> bool:
+    """It opens data, so it is asked only about a layer that padding would disturb."""
+    if isinstance(task.signature.inputs, Images):  # which have one size, and are slow to read
+        return False
+    for split in ("valid", "test"):
+        with suppress(InputError):  # to predict, or to score one split, the others need not be there
+            batches = task.eval_batches(split, _SHORT, None)
+            if any(batch.lengths is not None or batch.continues is not None for batch in batches):
+                return True
+    return False
+
+
+def reach_warnings(receptive_field: int | None, task: Task[Any]) -> list[str]:
+    if receptive_field is None or task.reach is None or receptive_field >= task.reach:
+        return []
+    return [
+        f"its receptive field is {receptive_field:,} position{'s' * (receptive_field > 1)}, but the task needs "
+        f"{task.reach:,}; give it more depth or wider kernels"
+    ]
+
+
+@contextmanager
+def blaming(architecture: Architecture, signature: Signature) -> Iterator[None]:
+    """Report an exception from a user's layer as bad input, and note what the layer uses."""
+    try:
+        with watching(architecture.dependencies):
+            yield
+    except Exception as error:
+        if isinstance(error, SeqarenaError) or not architecture.foreign:
+            raise
+        raise InputError(
+            f"{architecture.name} failed on a trial batch ({blame(error)}). It should build a module that maps "
+            f"(batch, length, width) to the same shape, for any length up to {signature.max_length:,}."
+        ) from error

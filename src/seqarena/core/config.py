@@ -1,0 +1,78 @@
+"""Validated, frozen settings, with errors that name the field and the fix."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any, Self, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from seqarena.core.signature import Signature
+from seqarena.utils.errors import InputError, unknown_name
+
+Probability = Annotated[float, Field(ge=0, lt=1)]
+Fraction = Annotated[float, Field(ge=0, le=1)]
+
+ADDED = "added"
+"""Annotates a field that came after runs were stored. At its default it is not recorded, so they keep their ids."""
+DECLARED = "declared"
+"""Annotates what a method needs in order to be itself, such as its initialisation. The audit lists it."""
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What a task asks of a model, to which a built-in's defaults adapt."""
+
+    reach: int | None
+    """How many positions it must see."""
+    memory: int | None
+    """For how many steps it must remember, where that is long."""
+    causal: bool
+    fixed: frozenset[str] = frozenset()
+    """The fields that the user has set."""
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True, protected_namespaces=()
+    )
+
+    def inactive(self) -> dict[str, str]:
+        """Fields that the other fields switch off, each with what it would need. Setting one is an error."""
+        return {}
+
+    def inactive_on(self, signature: Signature) -> dict[str, str]:
+        """The same for a model's fields that this kind of task leaves without effect."""
+        return {}
+
+    def adapted(self, needs: Needs) -> dict[str, Any]:
+        """The fields to change, so that the model does not lose through a default."""
+        return {}
+
+    def changed(self, **values: Any) -> Self:
+        return type(self).model_validate(self.model_dump(exclude_unset=True) | values)
+
+    def recorded(self) -> dict[str, Any]:
+        fields = type(self).model_fields.items()
+        untouched = {name for name, field in fields if ADDED in field.metadata and getattr(self, name) == field.default}
+        return self.model_dump(mode="json", exclude=untouched)
+
+
+S = TypeVar("S", bound=Settings)
+
+
+def parse_settings(kind: type[S], values: Mapping[str, Any], section: str, hint: str = "") -> S:
+    """Validate `values`, which the user knows as `section.FIELD`."""
+    for name in values:
+        if name not in kind.model_fields:
+            raise unknown_name("field", f"{section}.{name}", (f"{section}.{f}" for f in kind.model_fields), hint)
+    try:
+        return kind.model_validate(values)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        reason = problem["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+        if not problem["loc"]:
+            raise InputError(f"{reason}.") from None
+        field = f"{section}.{problem['loc'][0]}"
+        if problem["type"] == "missing":
+            raise InputError(f"{field} has no default. Give it a value with --set {field}=VALUE.") from None
+        raise InputError(f"{field} cannot be {problem['input']!r}: {reason}.") from None

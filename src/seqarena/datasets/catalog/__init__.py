@@ -1,0 +1,26 @@
+"""Every data set: its files, sources, official counts, licence and citation."""
+
+from seqarena.datasets.catalog.entry import DataSet
+from seqarena.datasets.catalog.glue import GLUE
+from seqarena.datasets.catalog.language import LAMBADA, LAMBADA_OPENAI, PTB, TEXT8, WIKITEXT_103
+from seqarena.datasets.catalog.long_range import IMDB, LRA
+from seqarena.datasets.catalog.signals import CIFAR10, IMAGENET, JSB, MNIST, NOTTINGHAM, SPEECH_COMMANDS
+from seqarena.utils.errors import unknown_name
+
+CATALOGUE: dict[str, DataSet] = {
+    data_set.name: data_set
+    for data_set in (
+        *(MNIST, JSB, NOTTINGHAM, PTB, WIKITEXT_103, LAMBADA, LAMBADA_OPENAI, TEXT8),
+        *(LRA, IMDB, CIFAR10, SPEECH_COMMANDS, GLUE, IMAGENET),
+    )
+}
+
+
+def look_up(name: str) -> tuple[DataSet, str]:
+    """The data set behind its own name or a task's, and the prefix of the parts that are meant."""
+    known = {data_set.name: (data_set, "") for data_set in CATALOGUE.values()}
+    known |= {data_set.folder: (data_set, "") for data_set in CATALOGUE.values() if data_set.folder not in known}
+    known |= {task: (data_set, prefix) for data_set in CATALOGUE.values() for task, prefix in data_set.tasks.items()}
+    if name not in known:
+        raise unknown_name("data set", name, sorted(known), "Generated tasks need no data.")
+    return known[name]

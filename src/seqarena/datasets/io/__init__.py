@@ -1,0 +1,1 @@
+"""Opens files: text, archives and Parquet."""

@@ -1,0 +1,42 @@
+"""Hugging Face's Parquet copies, read a few rows at a time."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from seqarena.datasets.io.reading import BLOCK_BYTES, Damaged, reading
+from seqarena.utils.errors import describe, missing_extra
+
+
+def is_parquet(name: Path | str) -> bool:
+    return str(name).endswith(".parquet")
+
+
+def require_pyarrow() -> Any:
+    try:
+        import pyarrow.parquet
+    except ImportError as error:
+        raise missing_extra("hf", "Reading a Parquet copy") from error
+    return pyarrow
+
+
+def read_column(paths: Sequence[Path], column: str, rows: int = 4096) -> Iterator[tuple[Path, list[Any]]]:
+    """The column's values in batches, each with the file that it came from."""
+    pyarrow = require_pyarrow()
+    for path in paths:
+        with reading(path):
+            try:
+                with pyarrow.parquet.ParquetFile(path, buffer_size=BLOCK_BYTES) as file:
+                    if column not in file.schema_arrow.names:
+                        raise ValueError(f"it has no column '{column}', only {', '.join(file.schema_arrow.names)}")
+                    for batch in file.iter_batches(rows, columns=[column]):
+                        yield path, batch.column(0).to_pylist()
+            except pyarrow.ArrowException as error:
+                raise ValueError(describe(error)) from error
+
+
+def read_strings(paths: Sequence[Path], rows: int = 4096) -> Iterator[list[str]]:
+    for path, values in read_column(paths, "text", rows):
+        if not all(isinstance(value, str) for value in values):
+            raise Damaged(path, "its column 'text' has a row that is not text")
+        yield values

@@ -1,0 +1,70 @@
+"""Opening data files however they were saved, and naming the file when it cannot be read."""
+
+import codecs
+import gzip
+import hashlib
+import io
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, cast
+
+from seqarena.utils.errors import InputError, describe
+
+BLOCK_BYTES = 1 << 20
+_REPLACE = (
+    "Replace it with a complete copy, delete it so that it is downloaded, or name another folder with --data-dir."
+)
+
+
+class Damaged(InputError):
+    def __init__(self, path: Path | str, cause: str, fix: str = _REPLACE) -> None:
+        super().__init__(f"Cannot read {path}: {cause}. {fix}")
+
+
+@contextmanager
+def reading(path: Path | str) -> Iterator[None]:
+    """Blame `path` for what goes wrong inside the block. Readers raise ValueError with a plain cause."""
+    try:
+        yield
+    except UnicodeError as error:
+        raise Damaged(path, "it is not UTF-8 text") from error
+    except EOFError as error:
+        raise Damaged(path, "it is cut off") from error
+    except OSError as error:
+        raise Damaged(path, error.strerror or describe(error)) from error
+    except (ValueError, zlib.error, tarfile.TarError, zipfile.BadZipFile) as error:
+        raise Damaged(path, describe(error).removeprefix("ValueError: ")) from error
+
+
+def open_bytes(path: Path) -> IO[bytes]:
+    """Gzip is told by content, since browsers often unpack a file and keep its name."""
+    with path.open("rb") as file:
+        packed = file.read(2) == b"\x1f\x8b"
+    return cast(IO[bytes], gzip.open(path)) if packed else path.open("rb")
+
+
+def as_text(file: IO[bytes]) -> IO[str]:
+    """UTF-8, or UTF-16 with a byte-order mark, with any kind of line end."""
+    head = file.read(256)
+    file.seek(0)
+    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return io.TextIOWrapper(file, encoding="utf-16")
+    if b"\0" in head:
+        raise UnicodeError
+    return io.TextIOWrapper(file, encoding="utf-8-sig")
+
+
+def read_text(path: Path) -> str:
+    with reading(path), open_bytes(path) as file:
+        return as_text(file).read()
+
+
+def checksum_of(path: Path, like: str = "") -> str:
+    """The file's SHA-256, or its MD5 if `like` is one."""
+    algorithm = "md5" if len(like) == 32 else "sha256"
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, lambda: hashlib.new(algorithm, usedforsecurity=False)).hexdigest()

@@ -1,0 +1,1 @@
+"""Long Range Arena's files, and generators of its tasks."""

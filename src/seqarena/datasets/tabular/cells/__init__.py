@@ -1,0 +1,1 @@
+"""A table's cells as numbers, labels or times."""

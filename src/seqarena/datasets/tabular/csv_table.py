@@ -1,0 +1,162 @@
+"""CSV and its kin."""
+
+import csv
+import re
+from collections.abc import Iterator, Sequence
+
+from seqarena.datasets.io.reading import Damaged
+from seqarena.datasets.io.text_file import MAX_LINE, TextFile
+from seqarena.datasets.tabular.csv_dialect import ONE_COLUMN, Known, find_layout, is_figure
+from seqarena.datasets.tabular.table import Chunk, Table, shown
+from seqarena.utils.console import note
+from seqarena.utils.errors import InputError
+
+Columns = list[list[str]]
+
+_SUMMARY = re.compile(r"(grand |sub)?(totals?|sum|summe|gesamt|average|mean|overall):?", re.IGNORECASE)
+_UNIT = re.compile(r"-+|\([^\d()]+\)|\[[^\d\[\],'\"]+\]")
+_QUOTED = re.compile(r'"(?:[^"]|"")*"')
+_FENCE = re.compile(r"^```\w*$", re.MULTILINE)
+
+
+class Delimited(Table):
+    def __init__(self, file: TextFile, known: Known) -> None:
+        csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
+        self.file = file
+        _, block = next(file.blocks(), (1, "\n"))
+        layout = find_layout(_lines(_FENCE.sub("", block)), known)
+        if layout is None:
+            raise Damaged(file.path, "it is empty", "Write it again.")
+        self.layout, self.headed = layout, layout.headed
+        names = list(layout.names)
+        while not names[-1]:
+            names.pop()
+        super().__init__(file.path, names)
+        self._noted_blanks = False
+        if layout.titled:
+            note(f"{self.path.name}: the table starts on line {layout.first_line}; what is above is taken as a title.")
+        if not layout.headed:
+            note(f"{self.path.name} has no header, so its columns are known by their numbers, from 1.")
+
+    def chunks(self, columns: Sequence[str]) -> Iterator[Chunk]:
+        positions = {column: place for place, column in enumerate(self.columns)}
+        held: tuple[Sequence[int], Columns] | None = None
+        for places, cells in self._parts():
+            if held is None:
+                self._require_no_units(places, cells)
+            else:
+                yield Chunk(self, held[0], {column: held[1][positions[column]] for column in columns})
+            self._require_one_header(places, cells)
+            held = places, cells
+        if held is not None:
+            self._require_no_totals(*held)
+            yield Chunk(self, held[0], {column: held[1][positions[column]] for column in columns})
+
+    def _parts(self) -> Iterator[tuple[Sequence[int], Columns]]:
+        rest, start = "", 0
+        for line, block in self.file.blocks():
+            if line == 1:
+                line, block = 1 + self.layout.skipped_lines, block.split("\n", self.layout.skipped_lines)[-1]
+            if rest:
+                line, block = start, rest + block
+            block = _FENCE.sub("", block) if block.rstrip().endswith("```") else block
+            if (cells := self._split(block)) is not None:
+                places: Sequence[int] = range(line, line + len(cells[0]))
+                rest = ""
+            else:
+                places, cells, rest, start = self._parse(line, block)
+            if len(rest) > MAX_LINE:
+                break
+            if places:
+                yield places, cells
+        if rest:
+            raise self._problem(start, "a quote opens and never closes", 'Close it, or write it twice ("").')
+
+    def _split(self, block: str) -> Columns | None:
+        """Several times faster than a parser, for blocks in which every line is a full row without quoting."""
+        separator, width, quotes = self.layout.separator, len(self.layout.names), '"' in block
+        if separator == " " or (quotes and separator != "\t"):
+            return None
+        lines = block.count("\n")
+        cells = block.replace("\n", f"{separator}\n{separator}").split(separator)[:-1]
+        if len(cells) != lines * (width + 1) or cells[width :: width + 1].count("\n") != lines:
+            return None
+        columns = [cells[place :: width + 1] for place in range(width)]
+        if not all(map(str.strip, columns[0])) or any("".join(c).strip() for c in columns[len(self.columns) :]):
+            return None
+        return [list(map(_unquoted, column)) for column in columns] if quotes else columns
+
+    def _parse(self, first: int, block: str) -> tuple[list[int], Columns, str, int]:
+        """The rows' lines and cells; and a last row that goes on in the next block, with its line."""
+        lines, separator, width = _lines(block), self.layout.separator, len(self.columns)
+        if separator == "\t":
+            kept = [number for number, line in enumerate(lines) if line.strip()]
+            if kept and (cells := self._split("".join(lines[number] for number in kept))) is not None:
+                self._note_blanks(first, next((i for i, number in enumerate(kept) if i != number), None))
+                return [first + number for number in kept], cells, "", 0
+        source = map(str.strip, lines) if separator == " " else lines
+        reader = csv.reader(source, delimiter=separator, skipinitialspace=True, strict=True)
+        places, flat, done, rest, blank = [], [], 0, "", None
+        try:
+            for row in reader:
+                if "".join(row).strip() or (width == 1 and '"' in lines[done]):
+                    if len(row) < width or (len(row) > width and "".join(row[width:]).strip()):
+                        raise self._misshapen(first + done, len(row))
+                    places.append(first + done)
+                    flat += row[:width]
+                    if blank is not None:
+                        self._note_blanks(first, blank)
+                elif blank is None:
+                    blank = done
+                done = reader.line_num
+        except csv.Error as error:
+            if "end of data" not in str(error):
+                fix = 'Put the whole cell in quotes, and write each quote inside it twice ("").'
+                raise self._problem(first + done, "a quoted cell is malformed or too long", fix) from None
+            rest = "".join(lines[done:])
+        return places, [flat[place::width] for place in range(width)], rest, first + done
+
+    def _note_blanks(self, first: int, offset: int | None) -> None:
+        if offset is not None and not self._noted_blanks:
+            self._noted_blanks = True
+            note(f"{self.path.name}: blank rows are passed over, the first on line {first + offset:,}.")
+
+    def _problem(self, line: int, cause: str, fix: str) -> InputError:
+        return InputError(f"{self.path}, line {line:,}: {cause}. {fix}")
+
+    def _misshapen(self, line: int, cells: int) -> InputError:
+        separator = {"\t": "a tab", ONE_COLUMN: "a separator"}.get(self.layout.separator, f"'{self.layout.separator}'")
+        fix = f"Give every row all its cells, and put quotes around any that holds {separator}."
+        return self._problem(line, f"it has {cells:,} cells, and the table has {len(self.columns):,} columns", fix)
+
+    def _require_one_header(self, places: Sequence[int], cells: Columns) -> None:
+        names = self.layout.names[: len(self.columns)]
+        if self.headed and len(names) > 1 and names[-1] in cells[len(names) - 1] and not is_figure(names[-1]):
+            for place, *row in zip(places, *cells[: len(names)], strict=True):
+                if [cell.strip(" \ufeff") for cell in row] == names:
+                    raise self._problem(place, "the header comes again, as when files are joined", "Delete that line.")
+
+    def _require_no_units(self, places: Sequence[int], cells: Columns) -> None:
+        def units(row: int) -> bool:
+            return all(_UNIT.fullmatch(cell) for column in cells if (cell := column[row].strip()))
+
+        if len(places) > 1 and units(0) and not any(map(units, range(1, min(len(places), 100)))):
+            raise self._problem(places[0], "it looks like a row of units, not of data", "Delete that line.")
+
+    def _require_no_totals(self, places: Sequence[int], cells: Columns) -> None:
+        words = [column for column in cells if column[-1].strip() and not is_figure(column[-1])]
+        if len(places) > 1 and len(words) == 1 < len(cells):
+            word = words[0][-1]
+            if _SUMMARY.fullmatch(word.strip()) and not any(word in column[:-1] for column in cells):
+                cause = f"it looks like a summary ({shown(word)}), not a row of data"
+                raise self._problem(places[-1], cause, "Delete that line, or move it up if it is data.")
+
+
+def _lines(block: str) -> list[str]:
+    """Unlike `splitlines`, it leaves form feeds and Unicode's separators inside their cells."""
+    return [f"{line}\n" for line in block.split("\n")[:-1]]
+
+
+def _unquoted(cell: str) -> str:
+    """Between tabs, a quote is an ordinary character unless it encloses the whole cell."""
+    return cell.strip()[1:-1].replace('""', '"') if _QUOTED.fullmatch(cell.strip()) else cell

@@ -1,0 +1,71 @@
+"""What a user's folder holds: a file for each split, or a folder of recordings for each class."""
+
+import re
+import unicodedata
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from seqarena.core.registry import SPLITS
+from seqarena.datasets.io.text_file import blaming
+from seqarena.datasets.tabular.column_names import SPLIT_NAMES
+from seqarena.datasets.tabular.open_table import suffix_of
+from seqarena.utils.errors import InputError
+
+_HIDDEN = (".", "__", "_background_noise_")
+_OTHER_SOUNDS = {".mp3", ".flac", ".ogg", ".m4a", ".aiff", ".aif", ".opus"}
+
+
+class Recording(NamedTuple):
+    path: Path
+    label: str
+    split: str | None
+
+
+def visible(folder: Path) -> list[Path]:
+    """Less what systems and tools leave behind, such as .DS_Store, __MACOSX and _background_noise_."""
+    with blaming(folder):
+        return sorted(entry for entry in folder.iterdir() if not entry.name.startswith(_HIDDEN))
+
+
+def splits_in(file: Path) -> set[str]:
+    """Those that its name speaks of."""
+    return {SPLIT_NAMES[word] for word in re.split(r"[\W_]+", file.name.lower()) if word in SPLIT_NAMES}
+
+
+def files_by_split(folder: Path, suffixes: Collection[str]) -> dict[str, Path]:
+    """Such as train.csv and test.csv. Empty unless training and another split have one file each."""
+    found: dict[str, list[Path]] = {}
+    for file in visible(folder):
+        splits = splits_in(file)
+        if len(splits) == 1 and suffix_of(file) in suffixes:
+            found.setdefault(splits.pop(), []).append(file)
+    if "train" not in found or len(found) < 2 or any(len(files) > 1 for files in found.values()):
+        return {}
+    return {split: found[split][0] for split in SPLITS if split in found}
+
+
+def _sounds(folder: Path, depth: int = 4) -> Iterator[Path]:
+    for entry in visible(folder):
+        if entry.is_dir():
+            yield from _sounds(entry, depth - 1) if depth else ()
+        elif entry.suffix.lower() in {".wav", *_OTHER_SOUNDS}:
+            yield entry
+
+
+def has_recordings(folder: Path) -> bool:
+    return any(_sounds(folder))
+
+
+def find_recordings(root: Path) -> Iterator[Recording]:
+    """As CLASS/clip.wav, or SPLIT/CLASS/clip.wav."""
+    files = list(_sounds(root))
+    by_split = all(file.relative_to(root).parts[0].lower() in SPLIT_NAMES for file in files)
+    for file in files:
+        folders = file.relative_to(root).parts[:-1]
+        if file.suffix.lower() != ".wav":
+            raise InputError(f"{file} is not a WAV file, which is all that is read. Convert it, or move it away.")
+        if len(folders) <= by_split:
+            raise InputError(f"{file} is in no class's folder. Put each recording in a folder named after its class.")
+        split = SPLIT_NAMES[folders[0].lower()] if by_split else None
+        yield Recording(file, unicodedata.normalize("NFC", folders[by_split]), split)

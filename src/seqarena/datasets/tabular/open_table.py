@@ -1,0 +1,55 @@
+"""Opens a table by what it holds, whatever its name ends in."""
+
+import json
+from pathlib import Path
+
+from seqarena.datasets.io.reading import BLOCK_BYTES, Damaged
+from seqarena.datasets.io.text_file import TextFile, blaming
+from seqarena.datasets.tabular.arrays import Parquet, open_npy, open_npz
+from seqarena.datasets.tabular.csv_dialect import Known
+from seqarena.datasets.tabular.csv_table import Delimited
+from seqarena.datasets.tabular.json_table import JsonDocument, JsonLines
+from seqarena.datasets.tabular.table import Table
+
+_LINES, _DELIMITED = {".jsonl", ".ndjson"}, {".csv", ".tsv", ".tab"}
+TABLE_SUFFIXES = {*_LINES, *_DELIMITED, ".json", ".npy", ".npz", ".parquet", ".pq"}
+
+
+def suffix_of(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def open_table(path: Path, known: Known) -> Table:
+    """`known` tells the names that the caller looks for, by which a header is told from a title."""
+    with blaming(path):
+        if not path.is_file():
+            cause = "it is a folder" if path.is_dir() else "it is a pipe or device" if path.exists() else "no such file"
+            raise Damaged(path, cause, "Give the path of a file, from the folder you run in.")
+        with path.open("rb") as file:
+            magic = file.read(6)
+    if magic == b"\x93NUMPY":
+        return open_npy(path)
+    if magic.startswith(b"PK\x03\x04"):
+        return open_npz(path)
+    if magic.startswith(b"PAR1") and not magic[4:].isalnum():
+        return Parquet(path)
+    if magic[:1] == b"\x80" and magic[1:2] < b"\x06":
+        raise Damaged(path, "it is a pickle, which is not safe to load", "Save it as CSV, JSON Lines or NumPy arrays.")
+    text, suffix = TextFile(path), suffix_of(path)
+    start = text.start(BLOCK_BYTES).lstrip()
+    if not start:
+        raise Damaged(path, "it is empty", "Write it again.")
+    if suffix not in {*_LINES, ".json"} and not start.startswith(('{"', "{\n", "[{", "[\n")):
+        return Delimited(text, known)
+    return JsonLines(text) if _has_lines(start, suffix) else JsonDocument(text, known)
+
+
+def _has_lines(start: str, suffix: str) -> bool:
+    first, end, rest = start.partition("\n")
+    if not end or not rest.strip():  # a lone line may be one row, or a whole table
+        return suffix in _LINES and start[0] != "["
+    try:
+        json.loads(first)
+    except (ValueError, RecursionError):
+        return suffix in _LINES and first.strip() != "{" and start[0] != "["
+    return True

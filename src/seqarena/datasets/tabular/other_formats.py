@@ -1,0 +1,92 @@
+"""Formats that seqarena knows and cannot read. Each is refused by name, since many would pass for running text."""
+
+import re
+from pathlib import Path
+
+from seqarena.datasets.io.reading import open_bytes
+from seqarena.datasets.io.text_file import blaming
+from seqarena.datasets.tabular.open_table import suffix_of
+from seqarena.utils.errors import InputError
+
+TAGGED_WORDS = "a CoNLL file of tagged words"
+_HEAD = 65_536
+
+_BY_MAGIC = {
+    b"MATLAB 5.0 MAT": "a MATLAB file",
+    b"MATLAB 7.3 MAT": "a MATLAB file",
+    b"\x89HDF": "an HDF5 or NetCDF file",
+    b"CDF\x01": "a NetCDF file",
+    b"CDF\x02": "a NetCDF file",
+    b"ARROW1\0": "an Arrow or Feather file",
+    b"SQLite format 3\0": "an SQLite database",
+    b"\xd0\xcf\x11\xe0": "an Excel workbook or another Office file",
+    b"%PDF-": "a PDF document",
+    b"{\\rtf": "an RTF document",
+    b"MThd\0": "a MIDI file",
+    b"\x89PNG": "a PNG picture",
+    b"\xff\xd8\xff": "a JPEG picture",
+    b"fLaC": "a FLAC recording",
+    b"OggS\0": "an Ogg recording",
+    b"$FL2": "an SPSS file",
+    b"<stata_dta>": "a Stata file",
+}
+_BINARY_BY_SUFFIX = {
+    **dict.fromkeys((".xlsx", ".xlsm", ".xlsb"), "an Excel workbook"),
+    **dict.fromkeys((".rds", ".rda", ".rdata"), "an R data file"),
+    **dict.fromkeys((".edf", ".bdf"), "an EDF recording"),
+    ".ods": "an OpenDocument spreadsheet",
+    ".docx": "a Word document",
+    ".mat": "a MATLAB file",
+    ".mp3": "an MP3 recording",
+    ".dta": "a Stata file",
+    ".sas7bdat": "a SAS file",
+}
+_COMMENTS = r"\A(?:[#%;].*\n|[ \t]*\n)*[ \t]*"
+_BY_CONTENT = {
+    _COMMENTS + r"(?i:@(?:problemname|timestamps|univariate)\b)": "a .ts file of time series",
+    _COMMENTS + r"(?i:(?:@.*\n)*@(?:frequency|horizon|equallength)\b)": "a .tsf file of time series",
+    _COMMENTS + r"(?i:@(?:relation|attribute)\s)": "an ARFF file",
+    r"\A(?:;.*\n|[ \t]*\n)*>.*\n(?:[ \t]*[A-Za-z*.-]+[ \t]*(?:\n+|\Z))+(?:>|\Z)": "a FASTA file",
+    r"\A@.*\n[A-Za-z.]+\n\+.*\n": "a FASTQ file",
+    r"\ALOCUS {2,}\S+ +\d+ (?:bp|aa)": "a GenBank file",
+    r"\A##fileformat=VCF": "a VCF file",
+    r"\A%%MatrixMarket": "a Matrix Market file",
+    r"\A(?:[-+\d.,]+(?: +(?:qid|\d+):[-+\d.eE]+)+ *\n){2}": "a LIBSVM file",
+    r"\A(?:__label__.*\n){2}": "a fastText file of labelled texts",
+    r"\A\s*<\?xml\s": "an XML file",
+    r"\A(?:-DOCSTART-|(?:#.*\n)*1\t(?:[^\t\n]*\t){8}[^\t\n]*\n2\t.*\n(?:\d.*\n)*\n(?:#|1\t))": TAGGED_WORDS,
+}
+_TEXT_BY_SUFFIX = {
+    **dict.fromkeys((".fasta", ".fa", ".fna", ".faa"), "a FASTA file"),
+    **dict.fromkeys((".conll", ".conllu", ".iob", ".iob2"), TAGGED_WORDS),
+    ".arff": "an ARFF file",
+    ".tsf": "a .tsf file of time series",
+}
+_TAGGED_WORD = re.compile(r"\S+(?:[ \t]\S+){0,3}[ \t](?:O|([BIES])-\S+)")
+
+
+def _binary_format(path: Path, head: bytes) -> str | None:
+    """By its content first: some programs save plain CSV under a workbook's name."""
+    named = next((name for magic, name in _BY_MAGIC.items() if head.startswith(magic)), None)
+    return named or (_BINARY_BY_SUFFIX.get(suffix_of(path)) if b"\0" in head else None)
+
+
+def _text_format(path: Path, head: bytes) -> str | None:
+    # Every mark is in ASCII, so the encoding does not matter.
+    start = re.sub("\r\n?", "\n", head.replace(b"\0", b"").decode("ascii", "ignore"))
+    named = next((name for pattern, name in _BY_CONTENT.items() if re.match(pattern, start)), None)
+    lines = start.strip().split("\n")[:-1]
+    tagged = [_TAGGED_WORD.fullmatch(line.strip()) for line in lines if line.strip()]
+    if len(tagged) < len(lines) and all(tagged) and any(match and match[1] for match in tagged):
+        return TAGGED_WORDS
+    return named or _TEXT_BY_SUFFIX.get(suffix_of(path))
+
+
+def refuse_known_format(path: Path, fix: str, allowed: str | None = None) -> None:
+    if not path.is_file():
+        return
+    with blaming(path), open_bytes(path) as file:
+        head = file.read(_HEAD)
+    name = _binary_format(path, head) or _text_format(path, head)
+    if name not in (None, allowed):
+        raise InputError(f"{path} is {name}, which seqarena does not read. {fix}")

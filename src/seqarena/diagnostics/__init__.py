@@ -1,0 +1,1 @@
+"""The commands `check` and `profile`, which examine a model without a task."""

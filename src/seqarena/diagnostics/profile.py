@@ -1,0 +1,126 @@
+"""Measures each model at each length, one fresh process for each point."""
+
+import subprocess
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from seqarena.checks import preflight
+from seqarena.core.config import parse_settings
+from seqarena.core.model import Architecture
+from seqarena.experiment.planning import sizing, validation
+from seqarena.experiment.request import Entrant, Model, Scope, layers_for
+from seqarena.experiment.run_spec import labelled
+from seqarena.models.resolve import find_architecture
+from seqarena.plugins.loading import blame
+from seqarena.presets.overrides import Flat, merge, section
+from seqarena.probes import cost
+from seqarena.runs.profile import Curve, Point, Profile
+from seqarena.training.runtime import devices
+from seqarena.utils.allocator import keep_large_blocks
+from seqarena.utils.console import progress
+from seqarena.utils.errors import InputError, SeqarenaError
+from seqarena.utils.isolation import in_fresh_process
+
+_SIZE, _EMBEDDING = "100k", 32
+_KILLED = -9
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """What is the same for every point."""
+
+    batch_size: int
+    device: str | None
+    memory: int | None
+    seconds: float
+
+
+@dataclass(frozen=True)
+class _Subject:
+    label: str
+    model: Model
+    fields: dict[str, Any]
+    """Only those that were set."""
+    settings: dict[str, Any]
+    causal: bool
+
+
+def profile_all(
+    entrants: Sequence[Entrant], lengths: Sequence[int], layers: Sequence[Flat], causal: bool, conditions: Conditions
+) -> Profile:
+    device, models = devices.choose_device(conditions.device), labelled(entrants, None, Scope())
+    with devices.computing_on(device):
+        subjects = [
+            _prepare(
+                label, model, find_architecture(model), layers_for(label, layers, list(models)), lengths[-1], causal
+            )
+            for label, model in models.items()
+        ]
+    curves, threads = [], torch.get_num_threads()
+    with progress("profiling", len(subjects) * len(lengths)) as bar:
+        for subject in subjects:
+            points: list[Point] = []
+            for length in lengths:
+                if points and points[-1].status in ("out_of_memory", "timed_out", "skipped"):
+                    points.append(Point(length=length, status="skipped", message="a shorter length was too much"))
+                else:
+                    points.append(_isolated(subject, length, conditions, threads))
+                bar.status = f"{subject.label} at {length:,}: {points[-1].status.replace('_', ' ')}"
+                bar.advance()
+            curves.append(Curve(model=subject.label, causal=subject.causal, settings=subject.settings, points=points))
+    return Profile(batch_size=conditions.batch_size, environment=devices.environment(device), models=curves)
+
+
+def _prepare(
+    label: str, model: Model, architecture: Architecture, layers: Sequence[Flat], longest: int, causal: bool
+) -> _Subject:
+    asked, values = merge(layers), merge([{"params": _SIZE}, *layers])
+    for key in asked:
+        if key != "params" and not key.startswith("model."):
+            raise InputError(f"{key} has no effect on a profile, which has no task. Set fields under model.")
+    signature = cost.signature(longest, causal and architecture.has_causal_form)
+    fields = architecture.fields(signature)
+    defaults = {"embedding": _EMBEDDING} if "embedding" in fields.model_fields else {}
+    settings = parse_settings(fields, defaults | section(values, "model"), "model")
+    validation.require_relevant_to_model(asked, settings, signature)
+    with preflight.blaming(architecture, signature):
+        settings, _ = sizing.fit_size(architecture, settings, signature, values.get("params"), label)
+    causal = signature.causal and not getattr(settings, "bidirectional", False)
+    return _Subject(label, model, settings.model_dump(exclude_unset=True), settings.model_dump(mode="json"), causal)
+
+
+def _isolated(subject: _Subject, length: int, conditions: Conditions, threads: int) -> Point:
+    try:
+        answer = in_fresh_process(
+            lambda: _measure(subject, length, conditions, threads).model_dump_json(), conditions.seconds
+        )
+    except subprocess.TimeoutExpired:
+        return Point(length=length, status="timed_out", message=f"over {conditions.seconds:g} s; raise --timeout")
+    except subprocess.CalledProcessError as error:
+        if error.returncode == _KILLED:
+            return Point(length=length, status="out_of_memory", message="the system ended its process")
+        last = error.output.decode(errors="replace").strip().rpartition("\n")[2]
+        return Point(
+            length=length, status="failed", message=f"its process ended with {error.returncode} {last}".strip()
+        )
+    return Point.model_validate_json(answer)
+
+
+def _measure(subject: _Subject, length: int, conditions: Conditions, threads: int) -> Point:
+    keep_large_blocks()
+    torch.set_num_threads(threads)
+    device, signature = devices.choose_device(conditions.device), cost.signature(length, subject.causal)
+    try:
+        with devices.computing_on(device):
+            devices.reseed(device, 0)
+            architecture = find_architecture(subject.model)
+            predictor = architecture.build(architecture.fields(signature)(**subject.fields), signature).to(device)
+            return cost.measure(predictor, conditions.batch_size, length, device, conditions.memory)
+    except Exception as error:
+        if devices.is_out_of_memory(error):
+            return Point(length=length, status="out_of_memory")
+        message = str(error) if isinstance(error, SeqarenaError) else blame(error)
+        return Point(length=length, status="failed", message=message)

@@ -1,0 +1,52 @@
+"""Gives a comparison's runs to separate cores or GPUs where that is faster, when the user has named no executor.
+
+The choice rests on counts and never on a timing, so that the same command has the same threads, and the same rounding.
+"""
+
+from collections.abc import Sequence
+
+import torch
+
+from seqarena.experiment.config import Study
+from seqarena.experiment.executors.base import Placement, chosen_threads, cores
+from seqarena.experiment.planning.equal_terms import Entry
+from seqarena.experiment.planning.limits import memory_of
+from seqarena.experiment.planning.planner import Plan
+from seqarena.utils import torchrun
+
+_SECONDS_WORTH_WORKERS = 15.0  # each has to import torch
+_SECONDS_A_STEP, _FLOPS_A_SECOND = 3e-3, 3e10  # roughly, for one core
+_BYTES_A_WORKER, _BYTES_A_WEIGHT, _BYTES_AN_ACTIVATION = (
+    10**9,
+    40,
+    500,
+)  # generous; the last for all of a model's layers
+
+
+def automatic_placement(study: Study, entries: Sequence[Entry], device: torch.device) -> Placement | None:
+    plans = [entry.plan for entry in entries]
+    in_files = all(isinstance(entry.order.model, str) and isinstance(entry.order.task, str) for entry in entries)
+    if not study.compares or not in_files or torchrun.processes() > 1:
+        return None
+    if device.type == "cpu":
+        room = (memory_of(device) or 0) * 3 // 4 // max(map(_bytes, plans))
+        slots = min(cores() // (chosen_threads() or 1), room)
+    else:
+        slots = torch.cuda.device_count() if device.type == "cuda" and device.index is None else 1
+    workers = min(slots, len(plans) * len(study.seeds))
+    worthwhile = sum(map(_seconds, plans)) * (len(study.seeds) + (study.trials or 0)) >= _SECONDS_WORTH_WORKERS
+    return Placement("local", workers) if workers > 1 and worthwhile else None
+
+
+def _positions(plan: Plan) -> int:
+    return plan.recipe.rows(1) * plan.signature.max_length
+
+
+def _seconds(plan: Plan) -> float:
+    step = _SECONDS_A_STEP + 6 * plan.parameters * _positions(plan) * plan.recipe.accumulate / _FLOPS_A_SECOND
+    return plan.recipe.seconds or plan.recipe.steps * step
+
+
+def _bytes(plan: Plan) -> int:
+    activations = _positions(plan) * getattr(plan.settings, "width", 1024)
+    return _BYTES_A_WORKER + _BYTES_A_WEIGHT * plan.parameters + _BYTES_AN_ACTIVATION * activations

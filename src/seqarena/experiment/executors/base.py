@@ -1,0 +1,87 @@
+"""What a user said about where runs go, and the contract of an executor."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, ClassVar
+
+from seqarena.experiment.request import require_range
+from seqarena.utils import torchrun
+from seqarena.utils.errors import InputError, missing_extra, unknown_name
+
+MAX_WORKERS = 1024
+
+_EXECUTORS = {
+    "local": ("local_executor", "Processes", "loky"),
+    "ray": ("ray_executor", "OnRay", "ray"),
+    "slurm": ("slurm_executor", "OnSlurm", "submitit"),
+}
+
+
+@dataclass(frozen=True)
+class Placement:
+    executor: str
+    workers: int | None = None
+    address: str | None = None
+    slurm: Mapping[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def of(
+        cls, executor: str | None, workers: int | None, address: str | None, slurm: Mapping[str, Any]
+    ) -> "Placement | None":
+        """None leaves the runs in this process."""
+        for flag, given, needed in (("--address", address, "ray"), ("--slurm", slurm, "slurm")):
+            if given and executor != needed:
+                raise InputError(f"{flag} has no effect without --executor {needed}. Add that, or leave it out.")
+        if workers is not None:
+            require_range("--workers", workers, 1, MAX_WORKERS)
+        elif executor is None:
+            return None
+        executor = executor or "local"
+        if executor not in _EXECUTORS:
+            raise unknown_name("executor", executor, _EXECUTORS)
+        if torchrun.processes() > 1:
+            raise InputError("Under torchrun all processes work on one run at a time. Drop --executor and --workers.")
+        if find_spec(_EXECUTORS[executor][2]) is None:
+            raise missing_extra(executor, f"--executor {executor}")
+        return cls(executor, workers, address, slurm)
+
+    @property
+    def is_here(self) -> bool:
+        """Whether the workers have this machine's memory and speed."""
+        return self.executor == "local" or (self.executor == "ray" and self.address is None)
+
+    def start(self, device: str | None, scratch: Path) -> "Executor":
+        module, name, _ = _EXECUTORS[self.executor]
+        return getattr(import_module(f"{__package__}.{module}"), name)(self, device, scratch)
+
+
+class Executor(ABC):
+    """Built as `Executor(placement, device, scratch)`. Several threads call it at once, at most `slots` of them."""
+
+    slots: int
+    mail_seconds: ClassVar[float] = 0.0
+    """How long a file that a worker wrote may take to show here."""
+
+    @abstractmethod
+    def call(self, work: Callable[[], None]) -> None:
+        """Return or raise when `work` has ended on some worker, in whatever way."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """End all workers, whatever they are doing."""
+
+
+def cores() -> int:
+    """Those that this process may use, within a container's quota too."""
+    from loky import cpu_count
+
+    return int(cpu_count())
+
+
+def chosen_threads() -> int | None:
+    return int(text) if (text := os.environ.get("OMP_NUM_THREADS", "")).isdigit() and int(text) else None

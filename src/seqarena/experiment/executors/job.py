@@ -1,0 +1,138 @@
+"""What a worker is sent. It answers through files in a shared folder, so every executor is heard the same way."""
+
+import os
+import signal
+import sys
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import redirect_stdout, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from pydantic import BaseModel
+
+from seqarena.experiment.planning.limits import require_room
+from seqarena.experiment.planning.planner import Plan
+from seqarena.experiment.recording import first_record
+from seqarena.experiment.run import train_run
+from seqarena.experiment.run_spec import Order
+from seqarena.runs.record import RunRecord
+from seqarena.training.runtime.devices import choose_device, computing_on, environment
+from seqarena.utils import console
+from seqarena.utils.allocator import keep_large_blocks
+from seqarena.utils.errors import InputError, SeqarenaError
+from seqarena.utils.files import write_text
+from seqarena.utils.watchdog import WATCHDOG
+
+OPEN = "open"
+"""A file in the mailbox. Its removal asks every worker to save and stop."""
+
+_SECONDS_BETWEEN_REPORTS = 1.0
+_SECONDS_FOR_A_LOCK = 60.0  # the worker of a node that has died may hold it a little longer
+_MOST_PLANS = 12
+_PLANS: dict[str, Plan] = {}
+"""A worker's latest for each entrant, whose data and checks serve its next run too."""
+
+
+class Answer(BaseModel):
+    messages: list[str] = []
+    error: str | None = None
+    bad_input: bool = False
+    stopped: bool = False
+
+
+@dataclass(frozen=True)
+class Errand:
+    orders: Sequence[Order]
+    """As the user gave it, and then perhaps with the shipped copies of their code."""
+    record: RunRecord
+    title: str
+    out: Path
+    mailbox: Path
+    device: str | None
+    timeout: float
+    reuse: bool
+    tensorboard: bool
+    directory: Path
+    paths: Sequence[str]
+    variables: Mapping[str, str]
+    until: float = 1.0
+
+    @property
+    def answer_file(self) -> Path:
+        return self.mailbox / f"{self.record.id}.json"
+
+    @property
+    def progress_file(self) -> Path:
+        return self.mailbox / f"{self.record.id}.progress"
+
+    def __call__(self) -> None:
+        if not self.mailbox.is_dir():
+            raise FileNotFoundError(f"it cannot see {self.out}; give --out a folder that all nodes share")
+        keep_large_blocks()
+        os.environ.update(self.variables)
+        with suppress(OSError):
+            os.chdir(self.directory)
+        sys.path += [path for path in self.paths if path not in sys.path]
+        WATCHDOG.timeout, WATCHDOG.may_exit = self.timeout, True
+        if signal.getsignal(signal.SIGINT) != signal.default_int_handler:  # a batch job starts with it ignored
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+        answer = Answer()
+        try:
+            with console.relayed(answer.messages.append, self._reporter()), redirect_stdout(sys.stderr):
+                self._perform()
+        except SeqarenaError as error:
+            answer.error, answer.bad_input = str(error), isinstance(error, InputError)
+        except KeyboardInterrupt:
+            answer.stopped = True
+        write_text(self.answer_file, answer.model_dump_json())
+
+    def _reporter(self) -> Callable[[console.Bar], None]:
+        due = 0.0
+
+        def report(bar: console.Bar) -> None:
+            nonlocal due
+            if time.monotonic() < due:
+                return
+            due = time.monotonic() + _SECONDS_BETWEEN_REPORTS
+            if not (self.mailbox / OPEN).exists():
+                due = float("inf")
+                signal.raise_signal(signal.SIGINT)
+            elif bar.description == self.title and bar.total:
+                with suppress(OSError):
+                    self.progress_file.write_text(str(bar.done / bar.total))
+
+        return report
+
+    def _perform(self) -> None:
+        device = choose_device(self.device)
+        with computing_on(device):
+            plan = self._plan(device)
+            require_room(plan, device)
+            record = self.record.updated(environment=environment(device))
+            train_run(
+                plan, record, self.out, device, self.title, self.reuse, self.tensorboard, wait=_SECONDS_FOR_A_LOCK,
+                until=self.until,
+            )  # fmt: skip
+
+    def _plan(self, device: torch.device) -> Plan:
+        record = self.record
+        entrant = str((self.mailbox, record.label, self.orders[0].as_layer, record.task_reference, record.spec.task))
+        for order in self.orders:
+            try:
+                plan = order.plan(device, _PLANS.pop(entrant, None))
+            except InputError:
+                if order is self.orders[-1]:
+                    raise
+            else:
+                own = first_record(plan, record.spec.seed, device).at_revision(record.spec.revision)
+                if own.id == record.id and own.same_code(record):
+                    _PLANS[entrant] = plan
+                    if len(_PLANS) > _MOST_PLANS:
+                        del _PLANS[next(iter(_PLANS))]
+                    return plan
+        raise InputError(
+            f"A worker finds other data or code for {self.title} than this command did. Give all nodes the same "
+            "seqarena and --data-dir, and keep a layer in a file."
+        )

@@ -1,0 +1,61 @@
+"""Workers on this machine: one for each GPU, or for each share of the cores."""
+
+import os
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+from queue import SimpleQueue
+
+import torch
+from loky import BrokenProcessPool, ProcessPoolExecutor
+
+from seqarena.experiment.executors.base import Executor, Placement, chosen_threads, cores
+
+
+def _settle(parent: int) -> None:
+    """A worker hears of Ctrl-C from the command alone, and does not outlive it."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        os._exit(1)
+
+    if hasattr(os, "setpgrp"):
+        os.setpgrp()
+    threading.Thread(target=watch, daemon=True).start()
+
+
+class Processes(Executor):
+    def __init__(self, placement: Placement, device: str | None, scratch: Path) -> None:
+        count = torch.cuda.device_count() if device in (None, "auto", "cuda") else 0
+        visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+        self._gpus = (visible.split(",") if visible else [str(index) for index in range(count)])[:count]
+        self.slots = placement.workers or count or max(1, cores() // (chosen_threads() or 1))
+        self._threads = chosen_threads() or max(1, cores() // self.slots)
+        # A pool for each worker, since a death breaks every call in its pool.
+        self._pools = [self._pool(slot) for slot in range(self.slots)]
+        self._free = SimpleQueue[int]()
+        for slot in range(self.slots):
+            self._free.put(slot)
+
+    def _pool(self, slot: int) -> ProcessPoolExecutor:
+        gpu = {"CUDA_VISIBLE_DEVICES": self._gpus[slot % len(self._gpus)]} if self._gpus else {}
+        environment = {"OMP_NUM_THREADS": str(self._threads), **gpu}
+        return ProcessPoolExecutor(1, initializer=_settle, initargs=(os.getpid(),), env=environment)
+
+    def call(self, work: Callable[[], None]) -> None:
+        slot = self._free.get()
+        try:
+            self._pools[slot].submit(work).result()
+        except BrokenProcessPool as error:
+            self._pools[slot] = self._pool(slot)
+            raise ChildProcessError(
+                str(error).partition("workers are ")[2].partition("\n")[0].strip("{}") or "it died"
+            ) from None
+        finally:
+            self._free.put(slot)
+
+    def close(self) -> None:
+        for pool in self._pools:
+            pool.shutdown(kill_workers=True)

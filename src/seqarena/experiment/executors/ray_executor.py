@@ -1,0 +1,78 @@
+"""Workers on a Ray cluster, which is started here unless an address is given."""
+
+import logging
+import os
+import site
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from seqarena.experiment.executors.base import Executor, Placement, chosen_threads
+from seqarena.utils.errors import InputError, describe
+
+
+def private_environment(home: Path) -> dict[str, str]:
+    """Keeps a Ray on loopback, without usage statistics or cloud detection.
+
+    Even with statistics off, Ray asks the clouds' metadata hosts where it runs, unless its home has a cluster's file.
+    """
+    home.mkdir(parents=True, exist_ok=True)
+    (home / "ray_bootstrap_config.yaml").write_text("{}\n")
+    return {
+        "HOME": str(home.absolute()),
+        "PYTHONUSERBASE": site.getuserbase(),
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on any system, this chooses the loopback address
+    }
+
+
+@contextmanager
+def _environment(values: Mapping[str, str]) -> Iterator[None]:
+    before = dict(os.environ)
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name in values:
+            os.environ.pop(name)
+        os.environ.update({name: before[name] for name in values if name in before})
+
+
+def _perform(work: Callable[[], None], threads: int, home: str | None) -> None:
+    import torch
+
+    torch.set_num_threads(threads)
+    if home is not None:
+        os.environ["HOME"] = home
+    work()
+
+
+class OnRay(Executor):
+    mail_seconds = 5.0
+
+    def __init__(self, placement: Placement, device: str | None, scratch: Path) -> None:
+        local = placement.address is None
+        with _environment(private_environment(scratch / "ray") if local else {}):
+            import ray
+
+            self._ray, self._ours = ray, not ray.is_initialized()
+            own = {"include_dashboard": False, "object_store_memory": 10**8} if local else {}
+            try:
+                if self._ours:
+                    ray.init(placement.address or "local", logging_level=logging.ERROR, log_to_driver=False, **own)
+            except (ConnectionError, ValueError, RuntimeError) as error:
+                cause = describe(error)[:200]
+                raise InputError(f"Ray could not be reached ({cause}). Check --address, or leave it out.") from None
+        resources, threads = ray.cluster_resources(), chosen_threads() or 1
+        gpus = int(resources.get("GPU", 0)) if device != "cpu" else 0
+        self.slots = placement.workers or gpus or max(1, int(resources.get("CPU", 0)) // threads)
+        self._arguments = threads, str(Path.home()) if local else None
+        # Retries are counted by the caller. Ray would give each run on a GPU a new process, which costs seconds.
+        self._remote = ray.remote(num_cpus=threads, num_gpus=min(gpus, 1), max_retries=0, max_calls=0)(_perform)
+
+    def call(self, work: Callable[[], None]) -> None:
+        self._ray.get(self._remote.remote(work, *self._arguments))
+
+    def close(self) -> None:
+        if self._ours:
+            self._ray.shutdown()

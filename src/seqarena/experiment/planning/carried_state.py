@@ -1,0 +1,91 @@
+"""Whether a stack's `step` can be trusted with carried state, and with `predict`."""
+
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch import Tensor
+from torch.utils._pytree import tree_leaves
+
+from seqarena.checks.harness.warmed_model import as_model
+from seqarena.checks.stepping import check_stepping
+from seqarena.core.model import Predictor
+from seqarena.models.stack.stack import Stack
+from seqarena.plugins.loading import blame
+from seqarena.probes.work import count_work
+from seqarena.training.runtime.devices import reseed
+from seqarena.utils.errors import CheckFailed
+
+if TYPE_CHECKING:
+    from seqarena.experiment.planning.planner import Plan
+
+_LENGTH = 48
+_SLOWER = 3  # times the calls of `forward`; a step that loops over positions in Python makes many more
+_ROUNDING = 1e-2  # of the largest gradient
+
+
+def carries(plan: "Plan") -> bool:
+    return plan.task.context().get("history") == "carried"
+
+
+def obstacle_to_carrying(plan: "Plan", device: torch.device, by_default: bool) -> str | None:
+    """Why training cannot carry this model's state. Only `by_default` is a slow step a reason."""
+    if not plan.architecture.may_carry:
+        return None if plan.architecture.stateful else "it has no state"
+    reseed(device, 0)
+    predictor = plan.architecture.build(plan.settings, plan.signature).to(device)
+    (stack,) = (module for module in predictor.children() if isinstance(module, Stack))
+    if not predictor.steps:
+        return "it has no method step(x, state)"
+    x = torch.randn(2, min(_LENGTH, plan.signature.max_length), stack.stack.projection.in_features, device=device)
+    try:
+        if fault := stepping_fault(predictor, plan, device):
+            return fault
+        forward, step = partial(stack, x, lengths=None, state=None, keep=x.shape[1]), partial(stack.step, x, None)
+        if by_default and count_work(step).calls > _SLOWER * count_work(forward).calls:
+            return "its step is much slower than its forward pass"
+        stack.layout  # noqa: B018 (it raises for a state that cannot be split by rows)
+        return _wrong_gradients(stack, forward, step) or _growing(stack, x, plan.signature.max_length)
+    except Exception as error:
+        return f"its step fails ({blame(error)})"
+
+
+def stepping_fault(predictor: Predictor, plan: "Plan", device: torch.device) -> str | None:
+    model = as_model(predictor, plan.signature, device)
+    try:
+        finding = check_stepping(model, min(_LENGTH, model.longest))
+    except Exception as error:
+        return f"its step fails ({blame(error)})"
+    return None if finding.passed else f"it {finding.detail}"
+
+
+def require_sound_steps(predictor: Predictor, plan: "Plan", device: torch.device) -> None:
+    """A carried model is scored through `step`, which the checks of `forward` say nothing about."""
+    if plan.architecture.foreign and plan.architecture.may_carry and carries(plan):  # noqa: SIM102
+        if fault := stepping_fault(predictor, plan, device):
+            raise CheckFailed(f"{plan.label} cannot carry its state: {fault}. Correct it, or set task.history=windows.")
+
+
+def _wrong_gradients(stack: Stack, forward: Any, step: Any) -> str | None:
+    weights = [weight for weight in stack.parameters() if weight.requires_grad]
+
+    def gradient(hidden: Tensor) -> Tensor:
+        parts = torch.autograd.grad(hidden.sin().sum(), weights, materialize_grads=True)
+        return torch.cat([part.flatten() for part in parts])
+
+    with torch.backends.cudnn.flags(enabled=False):  # its recurrent layers have no backward pass in evaluation mode
+        expected, found = gradient(forward().hidden), gradient(step().hidden)
+    return (
+        "its step gives other gradients" if (found - expected).abs().max() > _ROUNDING * expected.abs().max() else None
+    )
+
+
+@torch.no_grad()
+def _growing(stack: Stack, x: Tensor, window: int) -> str | None:
+    """A state may fill up for a while, as a convolution's does."""
+    state, sizes = None, []
+    for _ in range(2):
+        for _ in range(-(-max(2 * window, stack.receptive_field or 0) // x.shape[1])):
+            state = stack.step(x, state).state
+        sizes.append(sum(leaf.numel() for leaf in tree_leaves(state) if isinstance(leaf, Tensor)))
+    return "its state keeps growing" if sizes[1] > sizes[0] else None

@@ -1,0 +1,48 @@
+"""How a user's layer is run so that it meets ours on equal terms: in both directions, and without padding."""
+
+from collections.abc import Collection
+from contextlib import suppress
+
+import torch
+
+from seqarena.checks.direction import observe
+from seqarena.core.config import Settings
+from seqarena.core.model import Architecture
+from seqarena.core.signature import Signature
+from seqarena.models.stack.plugin_adapters import CheckedMixer
+from seqarena.models.stack.spec import Stacked
+from seqarena.training.runtime.devices import reseed
+
+
+def treatment(
+    architecture: Architecture,
+    settings: Settings,
+    signature: Signature,
+    fixed: Collection[str],
+    has_weights: bool,
+    device: torch.device,
+) -> tuple[dict[str, bool], bool]:
+    """The fields to switch on, and whether the model still only looks back on a task that reads both ways."""
+    if not architecture.foreign or signature.next_step:
+        return {}, False
+    reseed(device, 0)
+    predictor = architecture.build(settings, signature).to(device)
+    mixers = {mixer.fields["both_ways"]: mixer for mixer in predictor.modules() if isinstance(mixer, CheckedMixer)}
+    # A whole network that is told which form to take is its author's to design.
+    is_own_design = (
+        isinstance(architecture, Stacked)
+        and not architecture.stack(settings)
+        and architecture.layers[0].takes("causal")
+    )
+    fields, one_way = {}, False
+    for both_ways, mixer in mixers.items():
+        with suppress(Exception):  # the checks that follow say what is wrong with it
+            habits = observe(mixer, device)
+            if habits.reads_padding and mixer.fields["unpadded"] not in fixed:
+                fields[mixer.fields["unpadded"]] = True
+            if habits.only_looks_back and not mixer.site.causal and not getattr(settings, both_ways):
+                if both_ways in fixed or has_weights or is_own_design:
+                    one_way = True
+                else:
+                    fields[both_ways] = True
+    return fields, one_way

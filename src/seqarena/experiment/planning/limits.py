@@ -1,0 +1,54 @@
+"""Refuses a plan that cannot fit in memory, before it can freeze the machine, and options that would do nothing."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+import torch
+
+from seqarena.core.signature import Images
+from seqarena.experiment.planning.planner import Plan
+from seqarena.training.activation_checkpointing import residual_blocks
+from seqarena.utils.errors import InputError
+
+_BYTES = 4
+_COPIES_OF_WEIGHTS = {"sgd": 3, "rmsprop": 4, "adamw": 5, "adamax": 5}  # with gradients, moments and the best so far
+_FEWEST_ACTIVATIONS = 2  # tensors of batch × length × width; most models keep dozens
+
+
+def memory_of(device: torch.device) -> int | None:
+    if device.type == "cuda":
+        return torch.cuda.get_device_properties(device).total_memory
+    limits = []
+    with suppress(AttributeError, ValueError, OSError):
+        limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
+    with suppress(ValueError, OSError):
+        limits.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return min(limits, default=None)
+
+
+def require_room(plan: Plan, device: torch.device, processes: int = 1) -> None:
+    """Both estimates are lower bounds, so nothing that could run is refused."""
+    memory, recipe = memory_of(device), plan.recipe
+    if memory is None or not recipe.steps:
+        return
+
+    def refusal(need: float, what: str, fix: str) -> InputError:
+        sizes = f"at least {need / 1e9:,.0f} GB for {what}, and there are {memory / 1e9:,.0f} GB"
+        return InputError(f"{plan.title} needs {sizes}. {fix}.")
+
+    weights = _BYTES * _COPIES_OF_WEIGHTS[recipe.optimizer] * plan.parameters
+    if weights > memory:
+        raise refusal(weights, f"training {plan.parameters:,} parameters", "Lower --params or model.width")
+    rows, length = recipe.rows(processes), plan.task.signature.max_length
+    if plan.task.training_range() or isinstance(plan.signature.inputs, Images):
+        return  # it trains on less than its longest sequence
+    activations = _BYTES * _FEWEST_ACTIVATIONS * rows * length * getattr(plan.settings, "width", 1)
+    if weights + activations > memory:
+        fix = "Lower train.batch_size or the task's length, or raise train.accumulate"
+        raise refusal(weights + activations, f"a batch of {rows:,} × {length:,} positions", fix)
+
+
+def require_blocks(plan: Plan) -> None:
+    if plan.recipe.recompute and not residual_blocks(plan.architecture.build(plan.settings, plan.signature)):
+        raise InputError(f"train.recompute would have no effect: {plan.label} is not made of blocks. Leave it out.")

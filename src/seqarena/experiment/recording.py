@@ -1,0 +1,84 @@
+"""The record with which a run or an evaluation starts."""
+
+from datetime import UTC, datetime
+
+import torch
+
+from seqarena.experiment.identity import code_of
+from seqarena.experiment.planning.carried_state import carries
+from seqarena.experiment.planning.planner import Plan
+from seqarena.runs.folder import StoredRun
+from seqarena.runs.record import Component, RunRecord, Scoring, Setup, Spec
+from seqarena.runs.tensors import hash_tensors
+from seqarena.training.runtime import devices
+
+
+def new_record(
+    plan: Plan, seed: int, splits: list[str], device: torch.device, source: StoredRun | None = None
+) -> RunRecord:
+    task, architecture, primary = plan.task, plan.architecture, plan.task.metrics[0]
+    model = Component(name=architecture.name, version=architecture.version, settings=plan.settings.recorded())
+    spec = Spec(
+        task=Component(name=plan.task_name, version=plan.found.version, settings=task.settings.recorded()),
+        model=source.record.spec.model if source else model,  # in the words of its run, whose row it shares
+        train=plan.recipe.recorded(),
+        seed=seed,
+        data={split: task.provenance(split) for split in splits},
+        split=plan.scope.split,
+        limit=plan.scope.limit,
+        weights_from=source.record.id if source else None,
+        weights_hash=hash_tensors(source.folder.weights) if source else None,
+        started_from=plan.start.fingerprint if plan.start else None,
+    )
+    scoring = Scoring(
+        metric=primary.name,
+        higher_is_better=primary.higher_is_better,
+        baseline=task.baseline,
+        protocol=task.protocol(),
+        context=task.context(),
+        max_length=plan.signature.max_length,
+        training_range=source.record.scoring.training_range if source else _training_range(plan),
+        selection=source.record.scoring.selection if source else task.selection(),
+        reach=task.reach,
+    )
+    return RunRecord(
+        id=spec.id,
+        status="running",
+        label=plan.label,
+        preset=plan.preset,
+        beyond_preset=source.record.beyond_preset if source else list(plan.beyond_preset),
+        spec=spec,
+        trained_as=source.record.spec if source else None,
+        code=source.record.code if source else None,
+        asked_at=source.record.asked_at if source else datetime.now(UTC),
+        model_reference=architecture.reference,
+        task_reference=plan.found.reference,
+        pretrained=source.record.pretrained if source else plan.start.origin if plan.start else architecture.origin,
+        setup=_inherited(source.record, spec) if source else plan.setup,
+        parameters=plan.parameters,
+        receptive_field=plan.receptive_field,
+        stack=architecture.stack(plan.settings),
+        declared=source.record.declared if source else plan.declared,
+        one_way=source.record.one_way if source else plan.one_way,
+        warnings=plan.warnings + task.warnings(plan.scope.split),
+        scoring=scoring,
+        environment=devices.environment(device),
+    )
+
+
+def first_record(plan: Plan, seed: int, device: torch.device) -> RunRecord:
+    """Of a training run."""
+    code = code_of(plan.architecture, plan.settings, plan.signature, carries=carries(plan))
+    return new_record(plan, seed, ["train", "valid", plan.scope.split], device).updated(code=code)
+
+
+def _inherited(source: RunRecord, evaluation: Spec) -> Setup:
+    """An evaluation stays at its run's point of a sweep, unless it changes the task."""
+    point = source.setup.sweep if evaluation.task == source.spec.task else None
+    return source.setup.model_copy(update={"command": None, "sweep": point})
+
+
+def _training_range(plan: Plan) -> dict[str, int]:
+    """Weights that come from another run have also seen what that one saw."""
+    earlier = plan.start.source.run.record.scoring.training_range if plan.start else {}
+    return {key: max(highest, earlier.get(key, 0)) for key, highest in plan.task.training_range().items()}

@@ -1,0 +1,90 @@
+"""A whole study in one TOML file. Its keys are the flags of `compare`, and its paths start from its own folder."""
+
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from seqarena.core.registry import MODELS, PRETRAINED_PREFIX, SUITES, TASKS
+from seqarena.experiment.request import SECTIONS
+from seqarena.plugins.loading import hybrid_parts
+from seqarena.presets.overrides import flatten, read_toml
+from seqarena.utils.errors import InputError, unknown_name
+
+FORMAT_VERSION = 1
+
+_KINDS: dict[str, tuple[type, ...]] = {
+    "version": (int,), "tasks": (str, list), "models": (str, list, dict), "preset": (str,), "params": (str, int, float),
+    "seeds": (int,), "seed": (int,), "steps": (int,), "seconds": (int, float), "trials": (int,), "split": (str,),
+    "limit": (int,), "data_dir": (str,), "out": (str,), "search": (dict,), "sweep": (dict,), "set": (dict,),
+    "form": (str,), "flops": (int, float), **dict.fromkeys(SECTIONS, (dict,)),
+}  # fmt: skip
+_IN_WORDS = {int: "a whole number", float: "a number", str: "text in quotes", list: "a list", dict: "a table"}
+_MODEL = re.compile(rf"(?P<host>[\w-]+[+@])?(?P<hub>{PRETRAINED_PREFIX})?(?P<path>.+?)(?P<name>(?<=\.py):.+)?")
+
+
+def is_study_file(name: Any) -> bool:
+    return isinstance(name, str | os.PathLike) and os.fspath(name).lower().endswith(".toml")
+
+
+def read_study(path: str | os.PathLike[str]) -> dict[str, Any]:
+    """The arguments of `seqarena.compare`."""
+    document, folder = read_toml(path, "study file"), Path(path).expanduser().parent
+    if isinstance(version := document.get("version", 1), int) and version > FORMAT_VERSION:
+        raise InputError(f"{path} was written for a newer seqarena. Upgrade seqarena to run it.")
+    for key, value in document.items():
+        if key not in _KINDS:
+            raise unknown_name(f"key in {path}:", key, _KINDS)
+        if type(value) not in _KINDS[key]:
+            wanted = " or ".join(_IN_WORDS[kind] for kind in _KINDS[key])
+            hint = " To name the task, write tasks = [...]." if key == "task" else ""
+            raise InputError(f"In {path}, {key} cannot be {value!r}: it should be {wanted}.{hint}")
+    if "tasks" not in document:
+        raise InputError(f'{path} names no task. Add a line such as tasks = ["jsb"] above its first [table].')
+    arguments = {key: value for key, value in document.items() if key not in ("version", *SECTIONS)}
+    arguments["set"] = flatten({key: document.get(key, {}) for key in SECTIONS}) | flatten(document.get("set", {}))
+    arguments["tasks"] = [_located(name, folder) for name in _names(document["tasks"], "tasks", path)]
+    if "models" in document:
+        arguments["models"] = _entrants(document["models"], folder, path)
+    return arguments | {
+        key: str(folder / Path(document[key]).expanduser()) for key in ("out", "data_dir") if key in document
+    }
+
+
+def _names(given: Any, key: str, path: object) -> list[str]:
+    names = given.split(",") if isinstance(given, str) else given
+    if not all(isinstance(name, str) for name in names):
+        raise InputError(
+            f'In {path}, {key} should hold names, as in models = ["tcn", "big=tcn"]. One entrant\'s fields go under '
+            "[set], as in models.big.levels = 4."
+        )
+    return [name.strip() for name in names if name.strip()]
+
+
+def _entrants(given: Any, folder: Path, path: object) -> list[str]:
+    if isinstance(given, Mapping):
+        _names(given.values(), "models", path)
+        given = [f"{label}={model}" for label, model in given.items()]
+    parts = (name.rpartition("=") for name in _names(given, "models", path))
+    return [
+        f"{label}{equals}{'+'.join(_located(part, folder) for part in _parts(model.strip(), folder))}"
+        for label, equals, model in parts
+    ]
+
+
+def _parts(model: str, folder: Path) -> list[str]:
+    is_one_file = os.path.exists(folder / (model.rpartition(":")[0] or model))  # noqa: PTH110
+    return [model] if is_one_file or PRETRAINED_PREFIX in model else hybrid_parts(model)
+
+
+def _located(name: str, folder: Path) -> str:
+    """A plug-in, a run or a user's data that lies beside the study file."""
+    match = _MODEL.fullmatch(name)
+    if match is None or name in (*TASKS, *SUITES, *MODELS):
+        return name
+    if os.path.exists(folder / name):  # noqa: PTH110 (it never raises)
+        return str(folder / name)
+    if not os.path.exists(folder / match["path"]):  # noqa: PTH110
+        return name
+    return f"{match['host'] or ''}{match['hub'] or ''}{folder / match['path']}{match['name'] or ''}"

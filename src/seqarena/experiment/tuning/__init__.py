@@ -1,0 +1,1 @@
+"""The search of the learning rate, and the wider one of --trials."""

@@ -1,0 +1,98 @@
+"""Carries out the default search of the learning rate, for all entrants side by side.
+
+A trial is an ordinary run that pauses. Its record holds its validations, so a repeated command makes the same decisions
+without training again. No other state is kept.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from seqarena.experiment.config import Study
+from seqarena.experiment.executors.serial_runner import Runner, Wanted
+from seqarena.experiment.planning.equal_terms import Entry
+from seqarena.experiment.request import TRIAL_SEED
+from seqarena.experiment.run_spec import Order, trial_order
+from seqarena.experiment.tuning.rate_ladder import QUARTERS, Reading, climb, rate_at
+from seqarena.runs.folder import StoredRun
+from seqarena.runs.record import RunRecord, Trial, Tuning
+
+_CENTRE_FOR_SGD = 1.0
+SPACE = {"train.lr": "steps of 3 from the preset's rate, as far as the scores lead"}
+
+
+def is_searched(entry: Entry, study: Study) -> bool:
+    trains = entry.plan.recipe.steps or entry.plan.recipe.seconds
+    by_default = study.compares and study.trials is None and entry.order.preset != "paper"
+    return bool(by_default and trains and not entry.asked("train.lr"))
+
+
+def search_rates(entries: Sequence[Entry], runner: Runner) -> list[Order]:
+    searches = [_Search(entry) for entry in entries]
+    while wanted := [(search, rung, each) for search in searches for rung, each in search.wanted(runner).items()]:
+        for (search, rung, _), run in zip(wanted, runner.run_trials([each for *_, each in wanted]), strict=True):
+            search.runs[rung] = run
+        for search in searches:
+            search.decide()
+    for run in (run for search in searches for run in search.runs.values() if runner.team.leads):
+        run.folder.drop_checkpoints()
+        run.folder.weights.unlink(missing_ok=True)
+    return [search.tuned() for search in searches]
+
+
+class _Search:
+    def __init__(self, entry: Entry) -> None:
+        self._order, self._plan = entry
+        recipe = self._plan.recipe
+        self._centre = _CENTRE_FOR_SGD if recipe.optimizer == "sgd" else recipe.lr
+        self._validations = -(-recipe.validations // QUARTERS) * QUARTERS  # so that one falls on each quarter
+        self.runs: dict[int, StoredRun] = {}
+        self._quarters: dict[int, int] = {}
+        self._best: int | None = None
+        self._climb = climb()
+        self._alive, self._quarter = next(self._climb)
+
+    def wanted(self, runner: Runner) -> dict[int, Wanted]:
+        wanted = {}
+        for rung in (rung for rung in self._alive if self._quarters.get(rung, 0) < self._quarter):
+            rate = rate_at(rung, self._centre)
+            order = trial_order(self._order, {"train.lr": rate, "train.validations": self._validations})
+            recipe = self._plan.recipe.changed(lr=rate, validations=self._validations)
+            plan = replace(self._plan, recipe=recipe, scope=order.scope, setup=order.setup)
+            wanted[rung] = Wanted(order, plan, TRIAL_SEED, f"rate {rate:g}", self._quarter / QUARTERS)
+        return wanted
+
+    def decide(self) -> None:
+        if self._alive:
+            self._quarters |= dict.fromkeys(self._alive, self._quarter)
+            try:
+                self._alive, self._quarter = self._climb.send({rung: self._read(rung)[0] for rung in self._alive})
+            except StopIteration as end:
+                self._alive, self._best = [], end.value
+
+    def _read(self, rung: int) -> tuple[Reading | None, float | None]:
+        return read(self.runs[rung].record, self._quarters[rung] / QUARTERS)
+
+    def tuned(self) -> Order:
+        rungs, best = sorted(self.runs), self._best or 0
+        trials = [
+            Trial(
+                values={"train.lr": rate_at(rung, self._centre)}, score=self._read(rung)[1],
+                run=self.runs[rung].record.id, share=self._quarters[rung] / QUARTERS,
+            )
+            for rung in rungs
+        ]  # fmt: skip
+        tuning = Tuning(space=SPACE, trials=trials, best=rungs.index(best), kind="rate")
+        order = self._order.amended(trials[tuning.best].values, tuning=tuning)
+        return order if self._best is not None else replace(order, warnings=["none of its trials finished"])
+
+
+def read(record: RunRecord, share: float) -> tuple[Reading | None, float | None]:
+    """How a trial stood after this share of its budget, and its best validation score until then."""
+    end = next((count for count, entry in enumerate(record.history, 1) if (entry.progress or 0) >= share), None)
+    if end is None:
+        return None, None
+    metric, sign = record.scoring.metric, -1 if record.scoring.higher_is_better else 1
+    best = min((entry.result for entry in record.history[:end]), key=lambda r: (sign * r.metrics[metric], r.loss))
+    # Where the metric ties on a plateau, the training loss is the first to move.
+    loss = record.history[end - 1].train_loss if best.at_chance else None
+    return Reading(best.at_chance, sign * best.metrics[metric], loss or best.loss), best.metrics[metric]

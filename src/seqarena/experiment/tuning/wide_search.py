@@ -1,0 +1,83 @@
+"""The wide search of --trials: the same number of trials for every entrant, scored on validation alone.
+
+A trial is an ordinary run. The sampler is seeded and is told the trials in order, so a repeated command asks for the
+same ones, finds those that have finished, and goes on from there. No other state is kept.
+"""
+
+import math
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+
+import optuna
+
+from seqarena.experiment.config import written
+from seqarena.experiment.run_spec import Order, trial_order
+from seqarena.experiment.tuning.search_space import Space
+from seqarena.presets.overrides import Flat
+from seqarena.runs.record import RunRecord, Trial, Tuning
+
+_SAMPLER_SEED = 0
+_SPREAD_TRIALS = 8  # placed evenly, and alike for every entrant, before any score is used
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    verbosity = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        optuna.logging.set_verbosity(verbosity)
+
+
+def rounds(trials: int) -> list[range]:
+    """The trials, counted from 1, in groups that can run at once. The sampler learns its space from the first."""
+    spread = range(2, min(trials, _SPREAD_TRIALS) + 1)
+    return [range(1, 2), *[spread] * bool(spread), *(range(n, n + 1) for n in range(_SPREAD_TRIALS + 1, trials + 1))]
+
+
+class Tuner:
+    def __init__(self, order: Order, space: Space) -> None:
+        self._order, self._space = order, space
+        self._trials: list[Trial] = []
+        self._ranks: list[tuple[float, float]] = []
+        with _quietly():
+            sampler = optuna.samplers.QMCSampler(scramble=True, seed=_SAMPLER_SEED)
+            self._study = optuna.create_study(sampler=sampler)
+
+    def ask(self, count: int) -> list[Order]:
+        """The next trials, no more than a round of `rounds`."""
+        with _quietly():
+            if len(self._trials) == _SPREAD_TRIALS:
+                self._study.sampler = optuna.samplers.TPESampler(n_startup_trials=0, seed=_SAMPLER_SEED)
+            ranges = {name: values.distribution for name, values in self._space.items()}
+            self._asked = [self._study.ask(ranges) for _ in range(count)]
+        return [trial_order(self._order, self._values(trial)) for trial in self._asked]
+
+    def _values(self, trial: optuna.Trial) -> Flat:
+        return {name: self._space[name].value(drawn) for name, drawn in trial.params.items()}
+
+    def tell(self, records: Sequence[RunRecord]) -> None:
+        """A trial that diverged or failed has been spent all the same, and counts as the worst."""
+        for trial, record in zip(self._asked, records, strict=True):
+            result, scoring = record.result, record.scoring
+            score = None if result is None else result.metrics[scoring.metric]
+            cost = math.inf if score is None else -score if scoring.higher_is_better else score
+            self._trials.append(Trial(values=self._values(trial), score=score, run=record.id))
+            self._ranks.append((cost, math.inf if result is None else result.loss))
+            with _quietly():
+                self._study.tell(trial, cost)
+
+    def tuned(self) -> Order:
+        best = self._ranks.index(min(self._ranks))
+        chosen, space = self._trials[best], {name: str(values) for name, values in self._space.items()}
+        notes = [
+            f"its best {name}, {written(value)}, lies at the edge of what was searched ({space[name]}); widen that"
+            for name, value in chosen.values.items()
+            if self._space[name].at_edge(value)
+        ]
+        order = self._order.amended(chosen.values, tuning=Tuning(space=space, trials=self._trials, best=best))
+        return replace(order, warnings=notes if chosen.score is not None else ["none of its trials finished"])

@@ -1,0 +1,159 @@
+"""Scores weights that are already trained: a run's, or a pretrained model's."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from seqarena.checks import preflight
+from seqarena.core.config import parse_settings
+from seqarena.core.model import Architecture, Predictor
+from seqarena.core.registry import PRETRAINED_PREFIX
+from seqarena.core.train_config import Recipe
+from seqarena.experiment.identity import code_of
+from seqarena.experiment.planning import planner, validation
+from seqarena.experiment.planning.planner import Plan
+from seqarena.experiment.recording import new_record
+from seqarena.experiment.request import Model, Scope
+from seqarena.experiment.restore import Reopened, ends, make_task
+from seqarena.experiment.run import Job
+from seqarena.models.resolve import find_architecture
+from seqarena.presets.library import DEFAULT_PRESET
+from seqarena.presets.overrides import Flat, merge, section
+from seqarena.probes.influence import measure_influence
+from seqarena.runs.folder import RunFolder, StoredRun, open_run, placed
+from seqarena.runs.tensors import load_tensors
+from seqarena.tasks.resolve import FoundTask, find_task
+from seqarena.training.runtime.devices import choose_device, computing_on, reseed
+from seqarena.training.runtime.distributed import Team
+from seqarena.utils.console import warn
+from seqarena.utils.errors import InputError
+
+
+@dataclass(frozen=True)
+class Trained:
+    plan: Plan
+    source: StoredRun | None
+    """The run that holds the weights; None for a pretrained model."""
+    device: torch.device
+
+    def predictor(self) -> Predictor:
+        # As training built it, since a layer may draw buffers that it does not save.
+        reseed(self.device, self.source.record.spec.seed if self.source else 0, 0)
+        predictor = self.plan.architecture.build(self.plan.settings, self.plan.signature)
+        if self.source is not None:
+            predictor.load_state_dict(load_tensors(self.source.folder.weights)[0])
+        return predictor.to(self.device).eval()
+
+
+@contextmanager
+def open_trained(
+    name: str, task: Any, layers: Sequence[Flat], scope: Scope, model: Model | None, device_name: str | None
+) -> Iterator[Trained]:
+    """`name` is a run's folder or "hf:NAME". Inside the block the machine is set up for computing."""
+    asked, device = merge(layers), choose_device(device_name)
+    validation.require_evaluation_fields(asked, name.startswith(PRETRAINED_PREFIX))
+    with computing_on(device):
+        if name.startswith(PRETRAINED_PREFIX):
+            yield Trained(_plan_pretrained(name, task, asked, scope, model, device), None, device)
+        else:
+            run = open_run(name)
+            yield Trained(_plan_from_run(run, task, asked, scope, model, device), run, device)
+
+
+def score(trained: Trained, out: Path | None, force: bool, influence: bool = False) -> StoredRun:
+    """The score gets a record of its own, so the training run's is never touched."""
+    plan, source = trained.plan, trained.source
+    plan.task.size(plan.scope.split)  # a split may exist and yet have nothing to score
+    record = new_record(plan, source.record.spec.seed if source else 0, [plan.scope.split], trained.device, source)
+    if record.code is None:
+        record = record.updated(code=code_of(plan.architecture, plan.settings, plan.signature, trains=False))
+    team, home = Team.join(trained.device), out or (source.folder.evaluations if source else Path("runs"))
+    record = team.by_leader(partial(placed, record, home))
+    folder = RunFolder.of(home, record.spec)
+    title = f"{plan.label} on {plan.task_name}"
+    for warning in record.warnings:
+        warn(f"{title}: {warning}.")
+    job = Job(plan, record, folder, trained.device, title, team)
+    # Measured first, so that a task on which it has no meaning is refused at once.
+    found = measure_influence(trained.predictor(), plan.task, plan.scope.split, trained.device) if influence else None
+    if force:
+        team.by_leader(folder.discard)
+    stored = job.run(lambda: job.score(trained.predictor()))
+    if found is not None and team.leads:
+        stored = StoredRun(folder, stored.record.updated(influence=found))
+        folder.write(stored.record)
+    return stored
+
+
+def _plan_pretrained(
+    name: str, task_name: Any, asked: Flat, scope: Scope, model: Model | None, device: torch.device
+) -> Plan:
+    if task_name is None:
+        raise InputError(f"Say what to score {name} on, as in --task lambada-openai.")
+    if model is not None:
+        raise InputError("--model names a run's plug-in. Leave it out for a pretrained model.")
+    found = find_task(task_name, section(asked, "task"))
+    architecture, layers = find_architecture(name, found.kind.hub_role), [{"train.steps": 0}, asked]
+    draft = planner.plan_run(found, architecture, name, DEFAULT_PRESET, layers, scope, device, trains=False)
+    plan = planner.vetted(draft, device)
+    validation.require_relevant_to_scoring(asked, plan.task, scope)
+    return plan
+
+
+def _plan_from_run(
+    run: StoredRun, task_name: Any, asked: Flat, scope: Scope, model: Model | None, device: torch.device
+) -> Plan:
+    source, record, spec, changes = (
+        Reopened(run, scope, model, task_name),
+        run.record,
+        run.record.spec,
+        section(asked, "task"),
+    )
+    architecture, built_for = source.architecture, source.signature
+    found = source.found
+    if task_name not in (None, source.stand_in):  # another file is read as the run's was
+        found = find_task(task_name, (source.task_settings if found.path else {}) | changes)
+        if found.path is None and found.reference is not None and found.reference == source.found.reference:
+            found = source.found
+    same_kind = found.kind is source.found.kind or found == source.found
+    values = source.task_settings if same_kind else _task_defaults(found, record.preset, architecture)
+    if not source.shares_symbols_with(found):
+        raise _mismatch(run, found.name)
+    task = make_task(found, values | found.kind.implied(changes) | changes, architecture, scope, source.fitted)
+    validation.require_relevant_to_scoring(asked, task, scope)
+    units = (source.fitted or {}).get("targets")
+    if ends(task.signature) != ends(built_for) or (units and units != task.fitted().get("targets")):
+        raise _mismatch(run, found.name)
+    task = source.unseen_part(task, scope.split)
+    settings = source.settings
+    recipe = parse_settings(Recipe, spec.train | section(asked, "train"), "train")
+    with preflight.blaming(architecture, task.signature):
+        receptive_field = preflight.screen(architecture, settings, built_for, task, device)
+    source.require_same_files()
+    return Plan(
+        record.label, record.preset, found, task, architecture, settings, built_for, recipe, scope,
+        record.parameters, receptive_field,
+        preflight.reach_warnings(receptive_field, task) + source.overlap(task, scope.split),
+    )  # fmt: skip
+
+
+def _mismatch(run: StoredRun, task_name: str) -> InputError:
+    spec = run.record.spec
+    if task_name == spec.task.name:
+        return InputError(
+            "These settings change the task's symbols or features, which the weights are tied to. Train a new run."
+        )
+    return InputError(
+        f"This run was trained on {spec.task.name}, whose inputs or targets are not those of {task_name}. "
+        f"Train one with: seqarena run {shlex.quote(task_name)} {shlex.quote(spec.model.name)}"
+    )
+
+
+def _task_defaults(found: FoundTask, preset: str, architecture: Architecture) -> dict[str, Any]:
+    return section(planner.preset_values(found, preset, architecture), "task")

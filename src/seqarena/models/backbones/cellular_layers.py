@@ -1,0 +1,39 @@
+"""The Neural GPU and the DNGPU as plain layers. Both see the whole input, and take one step for each position."""
+
+from jaxtyping import Float
+from torch import Tensor, nn
+
+from seqarena.models.backbone import Site
+from seqarena.models.backbones.cellular import Cellular
+from seqarena.models.backbones.dngpu import Dngpu, DngpuFields
+from seqarena.models.backbones.neural_gpu import NeuralGpu, NeuralGpuFields
+from seqarena.ops.padding import Lengths, Sequences
+
+
+class CellularLayer(nn.Module):
+    def __init__(self, cell: Cellular) -> None:
+        super().__init__()
+        self.cell = cell
+
+    def forward(self, x: Sequences, lengths: Lengths = None) -> Sequences:
+        return self.with_penalty(x, lengths)[0]
+
+    def with_penalty(self, x: Sequences, lengths: Lengths = None) -> tuple[Sequences, Float[Tensor, ""]]:
+        """Also the relaxation or saturation cost, which training should add to its loss with a small weight."""
+        features = self.cell(x, lengths=lengths, state=None, keep=x.shape[1])
+        return features.hidden, sum(features.penalties.values(), x.new_zeros(()))
+
+
+class NeuralGPU(CellularLayer):
+    """Stacked convolutional GRUs (Kaiser and Sutskever, 2015), with `copies` relaxed copies of their parameters."""
+
+    def __init__(self, width: int, *, layers: int = 2, rows: int = 4, copies: int = 1, dropout: float = 0.0) -> None:
+        fields = NeuralGpuFields(width=width, layers=layers, rows=rows, copies=copies, dropout=dropout)
+        super().__init__(NeuralGpu(fields, Site(width, False, 1)))
+
+
+class DNGPU(CellularLayer):
+    """The Neural GPU with diagonal gates (Freivalds and Liepins, 2017). `width` is a multiple of 3."""
+
+    def __init__(self, width: int, *, dropout: float = 0.0) -> None:
+        super().__init__(Dngpu(DngpuFields(width=width, dropout=dropout), Site(width, False, 1)))

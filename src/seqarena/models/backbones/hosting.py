@@ -1,0 +1,56 @@
+"""A standard backbone that hosts another layer, or starts from hub weights: `HOST[+LAYER][@hf:NAME]`."""
+
+from dataclasses import dataclass
+
+from pydantic import Field, create_model
+
+from seqarena.core.config import Settings
+from seqarena.core.model import Architecture
+from seqarena.core.registry import SGCONV_HYBRIDS
+from seqarena.models.hub.source import HubSource
+from seqarena.models.stack.layer_factory import LayerFactory
+from seqarena.utils.errors import InputError
+
+PATTERN = "^[am]+$"
+
+
+class PatternFields(Settings):
+    pattern: str = Field("ma", pattern=PATTERN, max_length=256)
+    """A letter for each layer from the input on, repeated as needed: a keeps attention, and m takes the mixer."""
+
+
+def takes_mixer(pattern: str, depth: int) -> bool:
+    return pattern[depth % len(pattern)] == "m"
+
+
+def require_a_place(pattern: str, layers: int) -> None:
+    if not any(takes_mixer(pattern, depth) for depth in range(layers)):
+        raise InputError(f"model.pattern ({pattern}) gives the mixer none of the {layers} layers. Put an m in it.")
+
+
+@dataclass(frozen=True)
+class Variant:
+    host: str
+    mixer: LayerFactory | None = None
+    weights: HubSource | None = None
+
+    def describe(self, architecture: Architecture, version: str) -> None:
+        """Give the host its identity. `version` is its own, and must cover the weights."""
+        mixer, weights = self.mixer, self.weights
+        name, reference = self.host, self.host
+        if mixer is not None:
+            name = SGCONV_HYBRIDS[self.host] if mixer.name == "sgconv" else f"{self.host}+{mixer.name}"
+            reference = f"{self.host}+{mixer.reference}"
+        architecture.name = f"{name}@{weights.name}" if weights else name
+        architecture.reference = f"{reference}@{weights.reference}" if weights else reference
+        architecture.family = "pretrained" if weights else SGCONV_HYBRIDS[self.host] if mixer else self.host
+        architecture.version = f"{version}-{mixer.version}" if mixer else version
+        architecture.ignores = ("model.mixer_",) if mixer and mixer.name != "sgconv" else ()
+        architecture.foreign = mixer is not None and mixer.foreign
+        architecture.plugins = [mixer.plugin] if mixer is not None and mixer.foreign else []
+        architecture.needs += ("train.lr",) if weights else ()
+        architecture.pretrained, architecture.origin = weights is not None, weights.name if weights else None
+
+    def fields(self, *bases: type[Settings]) -> type[Settings]:
+        """The host's fields, and the mixer's."""
+        return create_model("HostFields", __base__=bases) if self.mixer is None else self.mixer.with_fields(*bases)

@@ -1,0 +1,101 @@
+"""An LSTM encoder-decoder with attention, the Neural GPU paper's baseline.
+
+Training feeds the decoder the true previous symbol. Evaluation feeds it only its own.
+Departure: attention is the scaled bilinear form of Luong et al. (2015), arXiv:1508.04025, and the attended
+vector is not fed back, so that training needs no loop over positions.
+"""
+
+import torch
+from jaxtyping import Bool, Float, Int64
+from pydantic import Field
+from torch import Tensor, nn
+from torch.nn import functional
+
+from seqarena.core.config import Settings
+from seqarena.core.model import Architecture, Features, Predictor, Query, State
+from seqarena.core.signature import Classes, Signature, Tokens
+from seqarena.models.backbone import BackboneFields, each_length
+from seqarena.models.heads import ClassHead
+from seqarena.ops.dropout import Dropout
+from seqarena.ops.padding import Sequences
+from seqarena.ops.precision import lstm_precision
+from seqarena.utils.errors import InputError
+
+
+class EncoderDecoderFields(BackboneFields):
+    layers: int = Field(1, ge=1, le=16)
+    """Layers in the encoder, which is bidirectional, and in the decoder."""
+
+
+class EncoderDecoder(Predictor):
+    def __init__(self, settings: EncoderDecoderFields, symbols: int, classes: int) -> None:
+        super().__init__()
+        width = settings.width
+        self.start = classes
+        self.source_embedding = nn.Embedding(symbols, width)
+        self.target_embedding = nn.Embedding(classes + 1, width)
+        self.encoder = nn.LSTM(width, width, settings.layers, batch_first=True, bidirectional=True)
+        self.decoder = nn.LSTM(width, width, settings.layers, batch_first=True)
+        self.keys_and_values = nn.Linear(2 * width, 2 * width)
+        self.combine = nn.Linear(2 * width, width)
+        self.dropout = Dropout(settings.dropout)
+        self.head = ClassHead(width, classes)
+
+    def forward(self, query: Query, state: State | None = None) -> Features:
+        with lstm_precision(query.inputs):
+            return self._translate(query)
+
+    def _translate(self, query: Query) -> Features:
+        size, length = query.inputs.shape
+        encoded = each_length(lambda x: self.encoder(x)[0], self.source_embedding(query.inputs), query.lengths)
+        keys, values = (part.contiguous() for part in self.keys_and_values(self.dropout(encoded)).chunk(2, dim=2))
+        real = None if query.lengths is None else torch.arange(length, device=keys.device) < query.lengths[:, None]
+        previous = query.inputs.new_full((size, 1), self.start)
+        if self.training and query.teacher is not None:
+            taught = (
+                query.teacher.view(size, length)
+                if real is None
+                else query.inputs.masked_scatter(real, query.teacher) * real
+            )
+            hidden, _ = self._decode(torch.cat([previous, taught[:, :-1]], 1), None, keys, values, real)
+            return Features(query.read(hidden))
+        memory, steps = None, []
+        for _ in range(length):
+            hidden, memory = self._decode(previous, memory, keys, values, real)
+            previous = self.head.answer(hidden[:, 0])[:, None]
+            steps.append(hidden)
+        return Features(query.read(torch.cat(steps, 1)))
+
+    def _decode(
+        self,
+        previous: Int64[Tensor, "batch steps"],
+        memory: tuple[Tensor, Tensor] | None,
+        keys: Sequences,
+        values: Sequences,
+        real: Bool[Tensor, "batch length"] | None,
+    ) -> tuple[Float[Tensor, "batch steps width"], tuple[Tensor, Tensor]]:
+        asked, after = self.decoder(self.target_embedding(previous), memory)
+        mask = None if real is None else real[:, None, None]
+        attended = functional.scaled_dot_product_attention(asked[:, None], keys[:, None], values[:, None], mask)[:, 0]
+        return self.dropout(self.combine(torch.cat([asked, attended], 2)).tanh()), after
+
+
+class LstmAttention(Architecture):
+    name = family = reference = "lstm-attention"
+    version = "1"
+    has_causal_form = False
+
+    def require_suited_to(self, signature: Signature) -> None:
+        symbols = isinstance(signature.inputs, Tokens) and isinstance(signature.targets, Classes)
+        if signature.causal or signature.pooled or not symbols:
+            raise InputError(
+                f"{self.name} reads a whole sequence of symbols and writes another, so it runs on the algorithmic "
+                "tasks only. Use lstm here."
+            )
+
+    def fields(self, signature: Signature) -> type[Settings]:
+        return EncoderDecoderFields
+
+    def build(self, settings: Settings, signature: Signature) -> Predictor:
+        assert isinstance(settings, EncoderDecoderFields)
+        return EncoderDecoder(settings, signature.inputs.size, signature.targets.size)

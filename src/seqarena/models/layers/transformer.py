@@ -1,0 +1,134 @@
+"""The Transformer of Vaswani et al. (2017), arXiv:1706.03762, on PyTorch's fused attention.
+
+Departures: blocks are pre-norm with GELU, and positions are rotary (Su et al. 2021, arXiv:2104.09864), so no
+parameter depends on the length. Attention weights are not dropped out, which would rule out the fused CPU kernel.
+"""
+
+from typing import Self
+
+import torch
+from jaxtyping import Float, Int64
+from pydantic import Field, model_validator
+from torch import Tensor
+from torch.nn import functional
+
+from seqarena.core.config import Settings
+from seqarena.core.model import Features, State
+from seqarena.core.signature import Signature
+from seqarena.models.backbone import Backbone, BackboneFields, Site
+from seqarena.models.layers.base import Layer
+from seqarena.models.stack.residual import ResidualStack
+from seqarena.ops.dropout import Dropout
+from seqarena.ops.linear import Linear
+from seqarena.ops.padding import Lengths, Sequences, real_positions
+
+_LONGEST_PERIOD = 10_000.0
+
+
+def rotate(x: Float[Tensor, "... length size"]) -> Float[Tensor, "... length size"]:
+    """Turn pairs of channels by angles that grow with the position. An odd last channel stays as it is."""
+    length, half = x.shape[-2], x.shape[-1] // 2
+    exact = torch.promote_types(x.dtype, torch.float32)
+    rates = _LONGEST_PERIOD ** -(torch.arange(half, device=x.device, dtype=exact) / max(half, 1))
+    angles = torch.arange(length, device=x.device, dtype=exact)[:, None] * rates
+    cos, sin = angles.cos().to(x.dtype), angles.sin().to(x.dtype)
+    first, second, rest = x.split([half, half, x.shape[-1] - 2 * half], dim=-1)
+    return torch.cat([first * cos - second * sin, first * sin + second * cos, rest], dim=-1)
+
+
+class AttentionFields(Settings):
+    heads: int = Field(4, ge=1, le=256)
+    """Attention heads."""
+
+
+class SelfAttention(Layer):
+    """Each head has `width // heads` channels, so any width of at least `heads` will do."""
+
+    Fields = AttentionFields
+
+    def __init__(self, width: int, heads: int = 4, causal: bool = True, rotary: bool = True) -> None:
+        super().__init__()
+        if width < heads:
+            raise ValueError(f"{heads} heads need a width of at least {heads}, not {width}")
+        self.heads = heads
+        self.causal, self.rotary = causal, rotary
+        inner = width // heads * heads
+        self.inward = Linear(width, 3 * inner)
+        self.outward = Linear(inner, width)
+
+    def forward(self, x: Sequences, lengths: Lengths = None) -> Sequences:
+        projected = self.inward(x).unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
+        query, key = rotate(projected[:2]) if self.rotary else projected[:2]
+        mask = None
+        if lengths is not None and not self.causal:  # padding is on the right, where a causal layer never looks
+            mask = real_positions(lengths, x.shape[1])[:, None, None]
+        mixed = functional.scaled_dot_product_attention(query, key, projected[2], mask, is_causal=self.causal)
+        return self.outward(mixed.transpose(1, 2).flatten(2))
+
+
+class Transformer(ResidualStack):
+    """From (batch, length, inputs) to (batch, length, width). `forward` also takes the `lengths` of padded rows."""
+
+    def __init__(
+        self,
+        inputs: int,
+        width: int,
+        *,
+        layers: int = 2,
+        heads: int = 4,
+        causal: bool = True,
+        feedforward: int = 4,
+        dropout: float = 0.0,
+    ) -> None:
+        super().__init__(
+            inputs, width, lambda _: SelfAttention(width, heads, causal), layers, feedforward, Dropout(dropout)
+        )
+
+
+class TransformerFields(BackboneFields):
+    layers: int = Field(2, ge=1, le=256)
+    """Blocks of attention and a feed-forward layer."""
+    heads: int = Field(4, ge=1, le=256)
+    """Attention heads."""
+    feedforward: int = Field(4, ge=0, le=64)
+    """The feed-forward layer's width, in multiples of the width; 0 for none."""
+    bidirectional: bool = False
+    """Attend to later positions too. Next-step tasks refuse it."""
+
+    def inactive_on(self, signature: Signature) -> dict[str, str]:
+        idle = {} if signature.causal else {"bidirectional": "a task that builds causal models"}
+        return super().inactive_on(signature) | idle
+
+    @model_validator(mode="after")
+    def _heads_fit(self) -> Self:
+        if self.width < self.heads:
+            raise ValueError(f"model.width ({self.width}) is less than model.heads ({self.heads}). Change one of them")
+        return self
+
+
+class TransformerBackbone(Backbone):
+    Fields = TransformerFields
+
+    def __init__(self, settings: TransformerFields, site: Site) -> None:
+        super().__init__()
+        self.width = settings.width
+        self.causal = site.causal and not settings.bidirectional
+        self.transformer = Transformer(
+            site.input_width,
+            settings.width,
+            layers=settings.layers,
+            heads=settings.heads,
+            causal=self.causal,
+            feedforward=settings.feedforward,
+            dropout=settings.dropout,
+        )
+
+    def forward(
+        self,
+        x: Float[Tensor, "batch length input_width"],
+        *,
+        lengths: Int64[Tensor, " batch"] | None,
+        state: State | None,
+        keep: int,
+    ) -> Features:
+        return Features(self.transformer(x, lengths, keep))

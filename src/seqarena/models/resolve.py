@@ -1,0 +1,91 @@
+"""Finds the architecture that a user named or passed."""
+
+import re
+from collections.abc import Callable, Collection, Iterable, Sequence
+from typing import Any
+
+from seqarena.core.model import Architecture
+from seqarena.core.registry import (
+    HUB_ADAPTERS,
+    LAYERS,
+    MODEL_ENTRY_POINTS,
+    MODELS,
+    PRETRAINED_PREFIX,
+    SGCONV_HYBRIDS,
+    TASKS,
+)
+from seqarena.models.backbones.hosting import Variant
+from seqarena.models.hub.source import HubSource
+from seqarena.models.sequence_model import Assembled
+from seqarena.models.stack.layer_factory import SECOND, LayerFactory, built_in
+from seqarena.models.stack.spec import TAKEN, Stacked
+from seqarena.plugins.loading import Plugin, advertised, hybrid_parts, live_plugin, load_plugin
+from seqarena.utils.errors import InputError, unknown_name
+
+_HOSTS_OF_HYBRIDS = {hybrid: host for host, hybrid in SGCONV_HYBRIDS.items()}
+_HOSTED = re.compile(
+    rf"(?P<host>{'|'.join([*SGCONV_HYBRIDS, *_HOSTS_OF_HYBRIDS])})"
+    rf"(?:\+(?P<layer>.+?))?(?:@(?P<weights>{PRETRAINED_PREFIX}.+))?"
+)
+
+
+def find_architecture(
+    model: str | Callable[..., Any], hub_role: str | None = None, trains: bool = False, as_layer: bool = False
+) -> Architecture:
+    """`hub_role` is the task's. A hub model that never `trains` must be whole.
+
+    With `as_layer`, a built-in that is both a layer and a network stands in the stack.
+    """
+    if isinstance(model, str):
+        if hosted := _HOSTED.fullmatch(model):
+            return _hosted(**hosted.groupdict())
+        if model in MODELS and MODELS[model].location and not (as_layer and model in LAYERS):
+            kind = MODELS[model].load()
+            return kind() if issubclass(kind, Architecture) else Assembled(model, kind)
+        if model.startswith(PRETRAINED_PREFIX):
+            return _from_hub(HubSource(model), hub_role, trains)
+        if len(names := hybrid_parts(model)) > 1:
+            return _hybrid(names)
+    return Stacked(_layer(model, "model", MODELS, taken=TAKEN))
+
+
+def _hybrid(names: Sequence[str]) -> Stacked:
+    if len(names) > 2:
+        raise InputError(f"A hybrid has two layers, and {'+'.join(names)} names {len(names)}. Write FIRST+SECOND.")
+    second = _layer(names[1], "layer", LAYERS, SECOND)
+    return Stacked(_layer(names[0], "layer", LAYERS, taken={*TAKEN, *second.fields}), second)
+
+
+def _layer(
+    model: str | Callable[..., Any], kind: str, known: Iterable[str], prefix: str = "", taken: Collection[str] = ()
+) -> LayerFactory:
+    if isinstance(model, str) and model in LAYERS:
+        return LayerFactory(built_in(model), False, prefix, taken)
+    return LayerFactory(_plugin(model, kind, known), True, prefix, taken)
+
+
+def _plugin(model: str | Callable[..., Any], kind: str, known: Iterable[str]) -> Plugin:
+    if not isinstance(model, str):
+        return live_plugin(model)
+    if ":" in model or model.endswith(".py"):
+        return load_plugin(model)
+    installed = advertised(MODEL_ENTRY_POINTS)
+    if model in installed:
+        return load_plugin(installed[model])
+    raise unknown_name(kind, model, [*known, *installed], "Name a layer of your own as file.py:build.")
+
+
+def _hosted(host: str, layer: str | None, weights: str | None) -> Architecture:
+    if host in _HOSTS_OF_HYBRIDS:
+        if layer is not None:
+            raise InputError(f"{host} has its layer already. Write {_HOSTS_OF_HYBRIDS[host]}+{layer}.")
+        host, layer = _HOSTS_OF_HYBRIDS[host], "sgconv"
+    mixer = None if layer is None else _layer(layer, "layer", LAYERS, SECOND)
+    return MODELS[host].load()(Variant(host, mixer, HubSource(weights) if weights else None))
+
+
+def _from_hub(source: HubSource, role: str | None, trains: bool) -> Architecture:
+    if role is None:
+        tasks = ", ".join(name for name, entry in TASKS.items() if entry.load().hub_role)
+        raise InputError(f"{source.name} is a pretrained model, which only these tasks take: {tasks}.")
+    return HUB_ADAPTERS[role].load()(source, HUB_ADAPTERS[role].summary, trains)

@@ -1,0 +1,190 @@
+"""Puts an encoder and a head, chosen by the task's kinds, around a backbone."""
+
+from collections.abc import Callable
+from functools import lru_cache, partial
+from itertools import pairwise
+from typing import Any, Literal
+
+import torch
+from jaxtyping import Float
+from pydantic import Field, PositiveInt, create_model, field_validator
+from torch import Tensor, nn
+
+from seqarena.core.config import Probability, Settings
+from seqarena.core.model import Architecture, Features, Head, Predictor, Query, State
+from seqarena.core.signature import Bits, Classes, Images, Signature, Tokens, Vectors
+from seqarena.models.backbone import MAX_WIDTH, Backbone, Site
+from seqarena.models.heads import BitsHead, ClassHead, PairHead, RegressionHead
+from seqarena.models.patches import Patches
+from seqarena.models.softmax import TokenHead
+from seqarena.ops.dropout import Dropout
+from seqarena.ops.padding import mean_of_ends, mean_over_positions
+from seqarena.utils.errors import InputError
+
+_EMBEDDING_STD = 0.05
+# Without one of these, the task's own positions are read.
+_POOLS = {"mean": mean_over_positions, "ends": mean_of_ends, "first": lambda x, lengths: x[:, 0]}
+
+
+class TokenInputFields(Settings):
+    embedding: int = Field(128, ge=1, le=MAX_WIDTH)
+    """The embedding's width, which --params leaves alone."""
+    embedding_dropout: Probability = 0.0
+    """Dropout on the embedded input."""
+
+
+class TokenTargetFields(Settings):
+    tied: bool = True
+    """Use the embedding as the softmax's weights, through a projection if the widths differ."""
+    cutoffs: tuple[PositiveInt, ...] = ()
+    """The ids at which the adaptive softmax's clusters start, if the vocabulary has them; [] for none."""
+
+    @field_validator("cutoffs")
+    @classmethod
+    def _rising(cls, cutoffs: tuple[int, ...]) -> tuple[int, ...]:
+        if any(low >= high for low, high in pairwise(cutoffs)):
+            raise ValueError("it should rise, as in [2000, 10000]")
+        return cutoffs
+
+    def inactive_on(self, signature: Signature) -> dict[str, str]:
+        size = signature.targets.size
+        fits = not self.cutoffs or (self.cutoffs[0] < size and self.cutoffs[-1] <= size)  # some tools end with the size
+        idle = {} if fits else {"cutoffs": f"ids below the size of the vocabulary, which is {size:,}"}
+        return super().inactive_on(signature) | idle
+
+
+class PatchFields(Settings):
+    patch: int = Field(16, ge=1, le=256)
+    """The side of the squares that an image is cut into, each of which is one position."""
+
+
+class PoolingFields(Settings):
+    pooling: Literal["mean", "last", "ends"] = "mean"
+    """What a sequence is classified from: the mean over its positions, the last, or the mean of its two ends."""
+
+
+class Assembly(Predictor):
+    def __init__(
+        self,
+        encoder: nn.Module,
+        segments: nn.Embedding | None,
+        backbone: Backbone,
+        head: Head,
+        pooling: str,
+        paired: bool,
+    ) -> None:
+        super().__init__()
+        self.segments = segments
+        self.pool, self.paired = _POOLS.get(pooling), paired
+        self.encoder = encoder
+        self.backbone = backbone
+        self.head = head
+        self._spacing = 1
+        self.receptive_field = backbone.receptive_field
+        self.steps = backbone.steps and backbone.causal and not (self.pool or paired)
+
+    def forward(self, query: Query, state: State | None = None) -> Features:
+        if query.spacing != self._spacing:
+            self.backbone.resample(query.spacing)
+            self._spacing = query.spacing
+        x = self.encoder(query.inputs)
+        if self.segments is not None:
+            x = x + (self.segments.weight[0] if query.segments is None else self.segments(query.segments))
+        run = self.backbone if query.continues is None else partial(self.backbone.carry, continues=query.continues)
+        features = run(x, lengths=query.lengths, state=state, keep=x.shape[1] if self.pool else query.keep)
+        hidden = self.pool(features.hidden, query.lengths) if self.pool else query.read(features.hidden)
+        if self.paired:
+            hidden = hidden.unflatten(0, (-1, 2)).flatten(1)
+        return Features(hidden, features.state, features.penalties)
+
+    def step(self, query: Query, state: State | None) -> Features:
+        features = self.backbone.step(self.encoder(query.inputs), state)
+        return Features(query.read(features.hidden), features.state)
+
+    def merge_copies(self) -> None:
+        self.backbone.merge_copies()
+
+    def trace(self, query: Query) -> Float[Tensor, "step length width"] | None:
+        return self.backbone.trace(self.encoder(query.inputs[:1]))
+
+
+class Assembled(Architecture):
+    """A backbone as a model for any task."""
+
+    kinds = ("assembled",)
+
+    def __init__(self, name: str, backbone: type[Backbone]) -> None:
+        self.name = self.family = self.reference = name
+        self.version = str(backbone.version)
+        self.stateful = backbone.stateful
+        self.penalties, self.needs = backbone.penalties, backbone.needs
+        self.has_causal_form = backbone.has_causal_form
+        self.mixes_precision = backbone.mixes_precision
+        self._pools = backbone.pools
+        self.backbone_fields: type[Settings] = backbone.Fields
+        self.build_backbone: Callable[[Any, Site], Backbone] = backbone
+
+    def require_suited_to(self, signature: Signature) -> None:
+        if signature.next_step and not self.has_causal_form:
+            raise self._sees_the_future("Choose a causal model, such as tcn or lstm.")
+
+    def _sees_the_future(self, fix: str) -> InputError:
+        return InputError(f"{self.name} sees the future, which gives away the targets of a next-step task. {fix}")
+
+    def fields(self, signature: Signature) -> type[Settings]:
+        extras: tuple[type[Settings], ...] = (TokenTargetFields,) if isinstance(signature.targets, Tokens) else ()
+        if isinstance(signature.inputs, Tokens):
+            extras += (TokenInputFields,)
+        if isinstance(signature.inputs, Images):
+            extras += (PatchFields,)
+        if signature.pooled and not self._pools:
+            extras += (PoolingFields,)
+        return _combine(*extras, self.backbone_fields)
+
+    def build(self, settings: Settings, signature: Signature) -> Predictor:
+        encoder, input_width, table = _encoder(settings, signature)
+        length = encoder.positions if isinstance(encoder, Patches) else signature.max_length
+        token_targets = isinstance(signature.targets, Tokens)
+        site = Site(input_width, signature.causal, length, signature.next_step, signature.pooled, token_targets)
+        backbone = self.build_backbone(settings, site)
+        if table is not None and backbone.embedding_bound is not None:
+            nn.init.uniform_(table, -backbone.embedding_bound, backbone.embedding_bound)
+        if signature.next_step and not backbone.causal:
+            raise self._sees_the_future("Use its causal form.")
+        pooling = settings.pooling if isinstance(settings, PoolingFields) else "first" if signature.pooled else "last"
+        segments = nn.Embedding.from_pretrained(torch.zeros(2, input_width), False) if signature.segmented else None
+        head = _head(settings, signature, backbone.width, table)
+        return Assembly(encoder, segments, backbone, head, pooling, signature.paired)
+
+
+@lru_cache(maxsize=256)
+def _combine(*bases: type[Settings]) -> type[Settings]:
+    return create_model("ModelFields", __base__=bases)
+
+
+def _encoder(settings: Settings, signature: Signature) -> tuple[nn.Module, int, nn.Parameter | None]:
+    """The encoder, its output width, and its table of embeddings if it has one."""
+    if isinstance(settings, PatchFields):
+        patches = Patches(signature.inputs.size, settings.patch)
+        return patches, patches.width, None
+    if not isinstance(settings, TokenInputFields):
+        return nn.Identity(), signature.inputs.size, None
+    embedding = nn.Embedding(signature.inputs.size, settings.embedding)
+    assert isinstance(embedding.weight, nn.Parameter)
+    # A word that training hardly meets stays where it started, so it must start near zero.
+    if signature.segmented or (isinstance(settings, TokenTargetFields) and settings.tied):
+        nn.init.normal_(embedding.weight, std=_EMBEDDING_STD)  # as softmax weights, N(0, 1) would be far too sharp
+    return nn.Sequential(embedding, Dropout(settings.embedding_dropout)), settings.embedding, embedding.weight
+
+
+def _head(settings: Settings, signature: Signature, width: int, table: nn.Parameter | None) -> Head:
+    match signature.targets:
+        case Vectors(size):
+            return RegressionHead(width, size)
+        case Classes(size):
+            return (PairHead if signature.paired else ClassHead)(width, size)
+        case Bits(size, rate):
+            return BitsHead(width, size, rate)
+        case Tokens(size):
+            assert isinstance(settings, TokenTargetFields)
+            return TokenHead(width, size, settings.cutoffs, table if settings.tied else None)

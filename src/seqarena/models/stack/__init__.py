@@ -1,0 +1,1 @@
+"""The one stack in which every layer stands, built-in or a user's."""

@@ -1,0 +1,142 @@
+"""Makes a layer from its factory, `build(width, causal)`. Built-ins and plug-ins come through the same door."""
+
+import inspect
+from collections.abc import Collection
+from dataclasses import replace
+from functools import partial
+from typing import Annotated, Any
+
+from pydantic import Field, create_model
+from torch import nn
+
+from seqarena.core.config import ADDED, Needs, Probability, Settings, parse_settings
+from seqarena.core.registry import LAYERS, load
+from seqarena.core.signature import Signature
+from seqarena.models.backbone import Site
+from seqarena.models.layers.base import Layer
+from seqarena.models.stack.plugin_adapters import BothWays, CheckedMixer
+from seqarena.plugins.loading import Plugin, field_for
+from seqarena.utils.errors import InputError
+
+SECOND = "mixer_"
+"""What the fields of a hosted layer, or of a hybrid's second, begin with."""
+OWN_DEFAULT = "<default>"
+"""Stands for a default that cannot be recorded, such as a class. None would be a value like any other."""
+
+_GIVEN = ("causal", "max_length")
+_CONTRACT = "It should be `build(width, causal)`, returning a module that keeps the shape (batch, length, width)."
+_MEASURED = {
+    "both_ways": "Run a copy in each direction. Switched on where a task reads both ways and the layer does not.",
+    "unpadded": "Train on the rows of each length apart. Switched on for a layer that padding would disturb.",
+}
+
+
+def built_in(name: str) -> Plugin:
+    layer = load(LAYERS[name])
+    return Plugin(layer, name, name, str(layer.version))
+
+
+class LayerFactory:
+    """Its keyword arguments become fields, each called `prefix` and then its name. None may be in `taken`."""
+
+    def __init__(self, plugin: Plugin, foreign: bool, prefix: str = "", taken: Collection[str] = ()) -> None:
+        self.name, self.reference, self.version = plugin.name, plugin.reference, plugin.version
+        self.plugin, self.foreign, self.prefix = plugin, foreign, prefix
+        self._factory, self._activate = plugin.target, plugin.activate
+        self._width, *rest = self._parameters()
+        self._asked = [parameter.name for parameter in rest if parameter.name in _GIVEN]
+        is_ours = isinstance(self._factory, type) and issubclass(self._factory, Layer)
+        self._declared: type[Settings] | None = vars(self._factory).get("Fields") if is_ours else None
+        own: dict[str, Any]
+        if self._declared is None:
+            own = {each.name: self._field(each, taken) for each in rest if each.name not in _GIVEN}
+        else:
+            own = {name: (field.annotation, field) for name, field in self._declared.model_fields.items()}
+        self._own = list(own)
+        self.fields = {prefix + name: field for name, field in own.items()}
+        self._measured = {name: self.free_name(prefix + name) for name in _MEASURED} if foreign else {}
+        for name, field in self._measured.items():
+            self.fields[field] = (Annotated[bool, ADDED], Field(False, description=_MEASURED[name]))
+
+    def free_name(self, name: str) -> str:
+        """What one of our fields is called, given that the layer's own arguments keep their names."""
+        return f"stack_{name}" if name in (self.prefix + own for own in self._own) else name
+
+    def takes(self, argument: str) -> bool:
+        return argument in self._own or argument in self._asked
+
+    def _parameters(self) -> list[inspect.Parameter]:
+        """The factory's named parameters, the width first."""
+        if isinstance(self._factory, nn.Module) or not callable(self._factory):
+            kind = type(self._factory).__name__
+            raise InputError(f"{self.name} is an instance of {kind}, not a function or a class. {_CONTRACT}")
+        parameters = inspect.signature(self._factory).parameters.values()
+        named = [p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+        if not named:
+            raise InputError(f"{self.name} takes no width. {_CONTRACT}")
+        return sorted(named, key=lambda parameter: parameter.name != "width")
+
+    def _field(self, parameter: inspect.Parameter, taken: Collection[str]) -> tuple[Any, Any]:
+        name, default = self.prefix + parameter.name, parameter.default
+        if name == "dropout":  # one rate serves the layer and the blocks around it
+            return Probability, default if isinstance(default, float | int) else 0.0
+        if name in taken or name.startswith("_") or hasattr(Settings, name):
+            raise InputError(f"{self.name} has an argument called '{name}', a name that seqarena uses. Rename it.")
+        kind, recorded = field_for(parameter)
+        return kind, OWN_DEFAULT if recorded is None and default is not None else recorded
+
+    def with_fields(self, *bases: type[Settings]) -> type[Settings]:
+        """`bases` with the layer's fields, and with the rules that it declares for them."""
+        factory = self
+
+        class Rules(Settings):
+            def inactive(self) -> dict[str, str]:
+                own, prefix = factory._settings(self).inactive(), factory.prefix
+                return super().inactive() | {prefix + k: v.replace("model.", f"model.{prefix}") for k, v in own.items()}
+
+            def inactive_on(self, signature: Signature) -> dict[str, str]:
+                own = factory._settings(self).inactive_on(signature)
+                return super().inactive_on(signature) | {factory.prefix + name: need for name, need in own.items()}
+
+            def adapted(self, needs: Needs) -> dict[str, Any]:
+                fixed = frozenset(name for name in factory._own if factory.prefix + name in needs.fixed)
+                own = factory._settings(self).adapted(replace(needs, fixed=fixed))
+                return super().adapted(needs) | {factory.prefix + name: value for name, value in own.items()}
+
+        return create_model("LayerFields", __base__=(Rules, *bases), **self.fields)
+
+    def _arguments(self, settings: Settings) -> dict[str, Any]:
+        """A default that cannot be recorded stays in force until it is set."""
+        values = {name: value for name in self._own if (value := getattr(settings, self.prefix + name)) != OWN_DEFAULT}
+        return {k: v for k, v in values.items() if v is not None or self.prefix + k in settings.model_fields_set}
+
+    def _settings(self, settings: Settings) -> Settings:
+        if self._declared is None:
+            return Settings()
+        return parse_settings(self._declared, self._arguments(settings), "model")
+
+    def build(self, settings: Settings, width: int, site: Site) -> nn.Module:
+        """A module that is called as `layer(x, lengths)`."""
+        make = partial(self._make, settings, width, site)
+        if not self.foreign:
+            return make()
+        both_ways, unpadded = (getattr(settings, field) for field in self._measured.values())
+        if both_ways and site.causal:
+            raise InputError(f"model.{self._measured['both_ways']} needs a task that reads both ways. Leave it out.")
+
+        def checked() -> CheckedMixer:
+            promised = site.max_length if "max_length" in self._asked else None
+            return CheckedMixer(make(), self.name, width, site, promised, self._measured, both_ways, unpadded)
+
+        return BothWays(checked(), checked(), width) if both_ways else checked()
+
+    def _make(self, settings: Settings, width: int, site: Site) -> nn.Module:
+        self._activate()
+        given = {name: getattr(site, name) for name in self._asked} | self._arguments(settings)
+        if self._width.kind is self._width.POSITIONAL_ONLY:
+            layer = self._factory(width, **given)
+        else:
+            layer = self._factory(**{self._width.name: width}, **given)
+        if not isinstance(layer, nn.Module):
+            raise InputError(f"{self.name} returned a {type(layer).__name__}, not a torch.nn.Module. {_CONTRACT}")
+        return layer

@@ -1,0 +1,116 @@
+"""A stack of residual blocks around any layer that mixes positions."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, cast
+
+from jaxtyping import Float
+from torch import Tensor, nn
+
+from seqarena.models.stack.short_convolution import ShortConvolution
+from seqarena.ops.dropout import Dropout
+from seqarena.ops.linear import Linear
+from seqarena.ops.normalisation import BatchNorm, LayerNorm
+from seqarena.ops.padding import Lengths, Sequences
+
+Norm = type[LayerNorm] | type[BatchNorm]
+
+
+class Block(nn.Module):
+    """x + mixer(norm(x)), or norm(x + mixer(x)); then perhaps x + feed-forward(norm(x)).
+
+    The mixer is called as `mixer(x, lengths)`, and must keep the padding out of the real positions.
+    """
+
+    other_entrances = ("last",)
+
+    def __init__(
+        self, mixer: nn.Module, width: int, feedforward: int, dropout: Dropout, norm: Norm, prenorm: bool
+    ) -> None:
+        super().__init__()
+        self.norm = norm(width)
+        self.prenorm = prenorm
+        self.short_conv: ShortConvolution | None = None
+        self.mixer = mixer
+        self.dropout = dropout
+        inner = feedforward * width
+        self.feedforward = (
+            nn.Sequential(nn.LayerNorm(width), Linear(width, inner), nn.GELU(), Linear(inner, width)) if inner else None
+        )
+
+    def forward(self, x: Sequences, lengths: Lengths) -> Sequences:
+        return self._finish(x, self._mix(x, lengths), lengths)
+
+    def step(self, x: Sequences, state: Any) -> tuple[Sequences, Any]:
+        y, mixer = self.norm(x) if self.prenorm else x, cast(Any, self.mixer)
+        if self.short_conv is None or not self.short_conv.taps:
+            mixed, after = mixer.step(y, state)
+            return self._finish(x, mixed, None), after
+        y, recent = self.short_conv.step(y, None if state is None else state[0])
+        mixed, after = mixer.step(y, None if state is None else state[1])
+        return self._finish(x, mixed, None), (recent, after)
+
+    def last(self, x: Sequences, lengths: Lengths, keep: int) -> Float[Tensor, "batch keep width"]:
+        """The same at the last `keep` positions, without the work on the others where that is possible."""
+        if not self.prenorm or keep >= x.shape[1]:
+            return self(x, lengths)
+        return self._finish(x[:, -keep:], self._mix(x, lengths)[:, -keep:], None)
+
+    def _mix(self, x: Sequences, lengths: Lengths) -> Sequences:
+        y = self.norm(x, lengths) if self.prenorm else x
+        return self.mixer(y if self.short_conv is None else self.short_conv(y, lengths), lengths)
+
+    def _finish(self, x: Sequences, mixed: Sequences, lengths: Lengths) -> Sequences:
+        x = x + self.dropout(mixed)
+        if not self.prenorm:
+            x = self.norm(x, lengths)
+        return x if self.feedforward is None else x + self.dropout(self.feedforward(x))
+
+
+class ResidualStack(nn.Module):
+    def __init__(
+        self,
+        inputs: int,
+        width: int,
+        mixer: Callable[[int], nn.Module],
+        blocks: int,
+        feedforward: int,
+        dropout: Dropout,
+        norm: Norm = LayerNorm,
+        prenorm: bool = True,
+        short_conv: Callable[[], ShortConvolution] | None = None,
+    ) -> None:
+        """`mixer` makes the layer for a depth, counted from 0."""
+        super().__init__()
+        self.projection = Linear(inputs, width)
+        self.blocks = nn.ModuleList()
+        for depth in range(blocks):
+            self.blocks.append(block := Block(mixer(depth), width, feedforward, dropout, norm, prenorm))
+            block.short_conv = short_conv() if short_conv else None
+        self.norm = norm(width) if prenorm else None
+        self._positionwise = norm is LayerNorm  # batch statistics need every position, read or not
+
+    @property
+    def mixers(self) -> list[nn.Module]:
+        return [cast(Block, block).mixer for block in self.blocks]
+
+    def forward(
+        self, x: Float[Tensor, "batch length inputs"], lengths: Lengths = None, keep: int | None = None
+    ) -> Float[Tensor, "batch keep width"]:
+        """Rows are padded on the right to `lengths`. With `keep`, only the last `keep` outputs are returned."""
+        x = self.projection(x)
+        for depth, block in enumerate(self.blocks, 1):
+            skips = self._positionwise and depth == len(self.blocks)
+            x = cast(Block, block).last(x, lengths, keep) if keep and skips else block(x, lengths)
+        if self.norm is not None:
+            x = self.norm(x, lengths)
+        return x[:, -keep:] if keep and keep < x.shape[1] else x
+
+    def step_blocks(
+        self, x: Float[Tensor, "batch length inputs"], state: Sequence[Any] | None
+    ) -> tuple[Sequences, tuple[Any, ...]]:
+        """Go on from each block's state. It is not called `step`, which would promise that every mixer has one."""
+        x, states = self.projection(x), []
+        for depth, block in enumerate(self.blocks):
+            x, after = cast(Block, block).step(x, state[depth] if state else None)
+            states.append(after)
+        return x if self.norm is None else self.norm(x), tuple(states)

@@ -1,0 +1,81 @@
+"""The facts behind the audit, as tables."""
+
+from collections.abc import Callable
+
+from seqarena.analysis.blocks import Grid
+from seqarena.analysis.fairness import facts
+from seqarena.analysis.formatting import NOTHING, counted, setting
+from seqarena.analysis.results_table import Row, Table
+from seqarena.runs.outcome import number
+from seqarena.runs.record import Trial, Tuning
+from seqarena.utils.console import duration
+
+RATE = "train.lr"
+
+
+def audit_grid(table: Table) -> Grid:
+    """It has only the columns of which something is known."""
+    columns: dict[str, Callable[[Row], object]] = {
+        "parameters": lambda row: row.first.parameters,
+        "without embeddings": facts.parameters_without_embeddings,
+        "receptive field": _receptive_field,
+        "context": facts.context,
+        "trials": facts.trials,
+        "steps": facts.steps,
+        "targets trained on": facts.targets,
+        "time": lambda row: (seconds := facts.training_seconds(row)) and duration(seconds),
+        "training data": facts.training_data,
+        "pretrained": lambda row: facts.start(row) or "no",
+    }
+    known = {name: [None if row.first.external else fact(row) for row in table.rows] for name, fact in columns.items()}
+    known = {name: values for name, values in known.items() if any(value is not None for value in values)}
+    rows = [
+        [row.label, *(NOTHING if values[index] is None else setting(values[index]) for values in known.values())]
+        for index, row in enumerate(table.rows)
+    ]
+    return Grid("", ["model", *known], rows)
+
+
+def tuning_grid(table: Table) -> Grid | None:
+    rows = []
+    for row in table.rows:
+        if tuning := row.tuning:
+            best, failed = tuning.trials[tuning.best], sum(trial.score is None for trial in tuning.trials)
+            tried = str(len(tuning.trials)) + f", {failed} failed" * bool(failed)
+            score = NOTHING if best.score is None else number(best.score)
+            rows.append([row.label, tried, score, _chosen(tuning), _searched(tuning)])
+    header = ["model", "trials", "best validation", "chosen", "searched"]
+    return Grid("Tuning", header, rows, prose=(3, 4)) if rows else None
+
+
+def tuning_line(label: str, tuning: Tuning) -> str:
+    if tuning.kind == "rate":
+        return f"{label}: chose {_chosen(tuning)}. Validation by rate: {_searched(tuning)}."
+    return f"{label}: the best of {counted(len(tuning.trials), 'trial')} has {_chosen(tuning)}."
+
+
+def by_rate(tuning: Tuning) -> list[Trial]:
+    return sorted(tuning.trials, key=lambda trial: trial.values[RATE])
+
+
+def _chosen(tuning: Tuning) -> str:
+    return ", ".join(f"{name}={setting(value)}" for name, value in tuning.trials[tuning.best].values.items())
+
+
+def _searched(tuning: Tuning) -> str:
+    if tuning.kind == "wide":
+        return "; ".join(f"{name}: {span}" for name, span in tuning.space.items())
+    return "; ".join(f"{trial.values[RATE]:.3g}: {_outcome(trial)}" for trial in by_rate(tuning))
+
+
+def _outcome(trial: Trial) -> str:
+    if trial.score is None:
+        return "failed"
+    return number(trial.score) + f" at {trial.share:.0%} of a run" * (trial.share < 1)
+
+
+def _receptive_field(row: Row) -> str:
+    field, reach = row.first.receptive_field, row.first.scoring.reach
+    # Only a built-in declares its field. A user's layer is probed as far as the task needs, if it names a distance.
+    no_edge = "unlimited" if row.first.is_built_in else f"at least {reach:,}" if reach else "not measured"
+    return (no_edge if field is None else f"{field:,}") + (f", needs {reach:,}" if reach else "")

@@ -1,0 +1,71 @@
+"""A report's data as CSV files, one observation a row."""
+
+import csv
+import io
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from seqarena.analysis.results_table import failure
+from seqarena.reporting.formats.json_document import Data
+
+_PLACE = ("table", "task", "sweep_field", "sweep_value", "set")
+_SEEDS = ("runs", "finished", "above_chance", "diverged")
+_FACTS = ("parameters", "form", "width", "layers", "steps", "trials", "train_seconds", "external", "data", "partial")
+_SCORES = (*_PLACE, "model", "metric", "mean", "low", "high", *_SEEDS, *_FACTS, "published", "comparable", "source")
+_TEST = ("verdict", "difference", "low", "high", "p_value", "paired")
+_TERMS = ("counts_test_set", "form", "unequal", "unasked", "order_changed_after", "published_order")
+_PAIRS = (*_PLACE, "metric", "model", "rival", *_TEST, *_TERMS, "sentence", "remark", "lacking", "advice", "command")
+_RUNS = (*_PLACE, "model", "seed", "run", "status", "count", "at_chance", "metric", "value")
+_FORMULA = ("=", "+", "-", "@", "\t", "\r", "\n")
+
+
+def spreadsheets(report: Data) -> dict[str, str]:
+    """Each file's name and text."""
+    pairs = (_flat(pair) | {key: " ".join(pair[key]) for key in ("unequal", "unasked")} for pair in report["verdicts"])
+    return {
+        "scores.csv": _csv(_SCORES, (line for table in report["tables"] for line in _scores(table))),
+        "pairs.csv": _csv(_PAIRS, pairs),
+        "runs.csv": _csv(_RUNS, (line for table in report["tables"] for line in _runs(table))),
+    }
+
+
+def _flat(entry: Data) -> Data:
+    point, (low, high) = entry["sweep"] or {}, entry.get("interval") or (None, None)
+    return entry | {"sweep_field": point.get("field"), "sweep_value": point.get("value"), "low": low, "high": high}
+
+
+def _scores(table: Data) -> Iterator[Data]:
+    for row in table["rows"]:
+        for metric, found in (row["metrics"] or {table["metric"]: {}}).items():
+            line = _flat(table | row | found) | {"metric": metric, "data": table["data"]["origin"], "published": None}
+            if (figure := row["published"]) and table["published"]["metric"] == metric:
+                line |= {"published": figure["value"], "comparable": figure["comparable"]}
+                line["source"] = table["published"]["source"]
+            yield line
+
+
+def _runs(table: Data) -> Iterator[Data]:
+    for row in table["rows"]:
+        for run in row["seeds"]:
+            line = _flat(table) | run | {"model": row["model"]}
+            if not run["results"]:
+                yield line
+            for name, cause in run["failed_sets"].items():
+                yield line | {"set": name, "status": failure(cause)}
+            for name, result in run["results"].items():
+                yield from (
+                    line | result | {"set": name, "metric": m, "value": v} for m, v in result["metrics"].items()
+                )
+
+
+def _csv(columns: Sequence[str], lines: Iterable[Data]) -> str:
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(columns)
+    writer.writerows([_inert(line.get(column)) for column in columns] for line in lines)
+    return text.getvalue()
+
+
+def _inert(value: Any) -> Any:
+    """An apostrophe keeps a spreadsheet from running a name as a formula."""
+    return f"'{value}" if isinstance(value, str) and value.lstrip(" ").startswith(_FORMULA) else value

@@ -1,0 +1,39 @@
+"""One self-contained HTML page."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from seqarena.analysis.analysis import analyse
+from seqarena.analysis.blocks import Block
+from seqarena.reporting.figures import pictures
+from seqarena.reporting.formats.authorship import is_ours
+from seqarena.reporting.outline import outline
+from seqarena.runs.folder import slug
+from seqarena.runs.record import RunRecord
+from seqarena.utils.files import is_foreign, write_text
+from seqarena.utils.hashing import fingerprint
+
+
+def comparison_page(out: Path, names: Sequence[str], records: Sequence[RunRecord]) -> Path:
+    """Write a page whose name follows from its runs, so that another comparison never replaces it."""
+    key = fingerprint(*(f"{record.label}={record.id}" for record in records if not record.setup.is_trial))[:8]
+    path = free_name(out / f"{slug('-'.join(names))}-{key}.html")
+    analysis = analyse(records)
+    write_text(path, html(analysis.title, outline(analysis, *pictures(analysis, with_pdf=False))))
+    return path
+
+
+def free_name(page: Path) -> Path:
+    """For a page whose name is known only once the work is done, when a refusal would come too late."""
+    while is_foreign(page, is_ours):
+        page = page.with_stem(f"{page.stem}-new")
+    return page
+
+
+def html(title: str, blocks: Iterable[Block]) -> str:
+    loader = PackageLoader("seqarena", "reporting/formats")
+    templates = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
+    kinds = [(type(block).__name__, block) for block in blocks]
+    return templates.get_template("page.html.jinja").render(title=title, blocks=kinds)

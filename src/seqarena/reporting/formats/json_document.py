@@ -1,0 +1,160 @@
+"""A report as plain data, at full precision."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from seqarena.analysis import published
+from seqarena.analysis.analysis import Analysis, analyse
+from seqarena.analysis.fairness import audit, facts
+from seqarena.analysis.results_table import Row, Table, settings_of
+from seqarena.analysis.suites import Overview
+from seqarena.analysis.verdicts.follow_up import follow_up
+from seqarena.analysis.verdicts.pairs import Pair
+from seqarena.analysis.verdicts.ranking import form_of
+from seqarena.analysis.verdicts.statistics import Estimate
+from seqarena.reporting.score_table import score_notes, shared_baseline
+from seqarena.runs.record import RunRecord
+from seqarena.utils.version import __version__
+
+FORMAT_VERSION = 2
+
+Data = dict[str, Any]
+
+
+def verdicts(records: Sequence[RunRecord]) -> list[Data]:
+    """One for each pair of entrants that share a table."""
+    return verdicts_of(analyse(records))
+
+
+def verdicts_of(analysis: Analysis) -> list[Data]:
+    return [_verdict(found.table, pair) for found in analysis.standings for pair in found.pairs]
+
+
+def document(analysis: Analysis) -> Data:
+    return {
+        "format_version": FORMAT_VERSION,
+        "seqarena": __version__,
+        "commands": analysis.commands,
+        "left_out": analysis.left_out,
+        "conclusions": [
+            _whereabouts(found.table)
+            | {"verdict": found.headline, "published_ranking": found.against_the_paper, "cautions": found.cautions}
+            for found in analysis.standings
+        ],
+        "verdicts": verdicts_of(analysis),
+        "tables": [_table(table) for table in analysis.tables],
+        "suites": [_overview(overview) for overview in analysis.overviews],
+    }
+
+
+def _whereabouts(table: Table) -> Data:
+    point = table.first.setup.sweep
+    return {"table": table.id, "task": table.task, "sweep": point and point.model_dump(), "set": table.set_name}
+
+
+def _verdict(table: Table, pair: Pair) -> Data:
+    judgement, rows, next_step = pair.judgement, pair.rows, follow_up(table, pair)
+    return _whereabouts(table) | {
+        "metric": table.metric,
+        "higher_is_better": table.first.scoring.higher_is_better,
+        "model": pair.model.label,
+        "rival": pair.rival.label,
+        "verdict": judgement.verdict,
+        "difference": pair.difference,
+        "interval": pair.interval and list(pair.interval),
+        "p_value": judgement.p_value,
+        "seeds": [len(row.sample.scores) for row in rows],
+        "paired": judgement.difference and judgement.difference.paired,
+        "counts_test_set": bool(judgement.difference and judgement.difference.units),
+        "form": form_of(rows),
+        "unequal": audit.unequal(rows),
+        "unasked": list(dict.fromkeys(each.topic for each in pair.unasked)),
+        "order_changed_after": pair.changed_order,
+        "published_order": pair.agreement,
+        "sentence": pair.claim,
+        "remark": pair.remark,
+        "lacking": pair.advice and pair.advice.lacking,
+        "advice": next_step and next_step.text,
+        "command": next_step and next_step.command,
+    }
+
+
+def _table(table: Table) -> Data:
+    spec, figures, paper = table.first.spec, published.figures(table), published.paper(table)
+    return _whereabouts(table) | {
+        "protocol": table.first.scoring.protocol,
+        "data": spec.data[spec.split].model_dump(),
+        "partial": any(result.partial for result in table.results),
+        "metric": table.metric,
+        "higher_is_better": table.first.scoring.higher_is_better,
+        "baseline": shared_baseline(table),
+        "published": {name: paper.get(name) for name in ("source", "metric", "setting", "caveat")} if figures else None,
+        "rows": [_row(row, table.metrics, figures.get(row.label)) for row in table.rows],
+        "audit": [vars(finding) for finding in audit.findings(table.rows)],
+        "notes": list(score_notes(table)),
+    }
+
+
+def _row(row: Row, metrics: Sequence[str], figure: published.Figure | None) -> Data:
+    record = row.first
+    known = {
+        "parameters": record.parameters,
+        "form": record.form,
+        "width": record.width,
+        "layers": record.layers,
+        "parameters_without_embeddings": facts.parameters_without_embeddings(row),
+        "receptive_field": record.receptive_field,
+        "steps": facts.steps(row),
+        "trials": facts.trials(row),
+        "train_seconds": facts.training_seconds(row),
+        "pretrained": facts.start(row),
+    }
+    return {
+        "model": row.label,
+        "external": record.external,
+        "runs": len(row.records),
+        "finished": len(row.results),
+        "above_chance": sum(not result.at_chance for result in row.results.values()),
+        "diverged": len(row.diverged),
+        "counts_test_set": bool(row.results) and not row.counts_seeds_alone,
+        **(dict.fromkeys(known) if record.external else known),
+        "metrics": {name: _estimate(found) for name in metrics if row.results and (found := row.estimate(name))},
+        "published": figure and {"value": figure.value, "comparable": not figure.objections, "why": figure.objections},
+        "tuning": row.tuning and row.tuning.model_dump(),
+        "settings": settings_of(record),
+        "seeds": [
+            {
+                "seed": run.spec.seed,
+                "run": run.id,
+                "status": run.status,
+                "failed_sets": run.failed_sets,
+                "results": {
+                    name: {"count": result.count, "at_chance": result.at_chance, "metrics": result.metrics}
+                    for name, result in run.results.items()
+                },
+            }
+            for run in row.records
+        ],
+    }
+
+
+def _estimate(found: Estimate) -> Data:
+    return {"mean": found.mean, "interval": found.interval and list(found.interval)}
+
+
+def _overview(overview: Overview) -> Data:
+    return {
+        "suite": overview.suite,
+        "tasks": [table.task for table in overview.tables],
+        "mean_ranks": overview.mean_ranks,
+        "averages": [
+            {
+                "name": mean.name,
+                "complete": mean.complete,
+                "tasks": mean.tasks,
+                "models": {label: _estimate(found) for label, found in mean.estimates.items()},
+            }
+            for mean in overview.averages
+        ],
+        "notes": overview.notes,
+    }

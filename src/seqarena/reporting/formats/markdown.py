@@ -1,0 +1,51 @@
+"""A report as GitHub-flavoured Markdown."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from seqarena.analysis.blocks import Block, Commands, Gallery, Grid, Heading, Item, Items, Text, one_line
+
+# Markup anywhere; what would become a link; and what would start a list.
+_SPECIAL = re.compile(r"[\\`*_\[\]<>|&$~#@]|:(?=//)|www\.|^[-+](?= |-)|^\d+[.)](?= |$)")
+
+
+def markdown(title: str, blocks: Iterable[Block], figures: str | None) -> str:
+    """`figures` is the folder of the SVG files, if there are any."""
+    parts = [f"# {_escaped(title)}", *(part for block in blocks for part in _parts(block, figures))]
+    return "\n\n".join(parts) + "\n"
+
+
+def _escaped(text: str) -> str:
+    return _SPECIAL.sub(lambda match: f"{match[0][:-1]}\\{match[0][-1]}", one_line(text).strip())
+
+
+def _parts(block: Block, figures: str | None) -> Iterator[str]:
+    match block:
+        case Heading():
+            yield f"{'#' * block.level} {_escaped(block.text)}"
+        case Text():
+            yield {"lead": "**{}**", "caution": "> {}"}.get(block.style, "{}").format(_escaped(block.text))
+        case Items():
+            yield "\n".join(map(_item, block.items))
+        case Grid(bulky=False):
+            if block.caption:
+                yield f"{_escaped(block.caption)}:"
+            yield _table(block)
+        case Gallery() if figures:
+            for picture in block.pictures:
+                yield f"{_escaped(picture.caption)}:\n\n![{picture.name}]({figures}/{picture.name}.svg)"
+        case Commands():
+            text = "\n".join(block.lines)
+            fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+            yield f"{fence}sh\n{text}\n{fence}"
+
+
+def _item(item: Item) -> str:
+    claim = _escaped(item.claim) if item.tone == "plain" else f"**{_escaped(item.claim)}**"
+    return f"- {claim} {_escaped(item.detail)}".rstrip()
+
+
+def _table(grid: Grid) -> str:
+    rule = ["---" if column == 0 or column in grid.prose else "--:" for column in range(len(grid.header))]
+    header, *rows = (map(_escaped, row) for row in (grid.header, *grid.rows, *([grid.footer] if grid.footer else [])))
+    return "\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *rows))

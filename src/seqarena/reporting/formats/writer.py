@@ -1,0 +1,56 @@
+"""Writes a report in each of its formats."""
+
+import json
+from collections.abc import Collection
+from pathlib import Path
+
+from seqarena.analysis.analysis import Analysis
+from seqarena.reporting.figures import pictures
+from seqarena.reporting.formats.authorship import is_ours
+from seqarena.reporting.formats.csv_files import spreadsheets
+from seqarena.reporting.formats.html import html
+from seqarena.reporting.formats.json_document import document
+from seqarena.reporting.formats.latex import latex
+from seqarena.reporting.formats.markdown import markdown
+from seqarena.reporting.outline import outline
+from seqarena.runs.folder import OUT_FIX
+from seqarena.utils.errors import InputError
+from seqarena.utils.files import atomic, require_ours
+
+_FILES = "report-files"  # a folder of its own, since many people have a report.tex or a report.md
+_FIGURES = "figures"
+
+
+def write_report(out: Path, analysis: Analysis, formats: Collection[str], overwrite: bool = False) -> list[Path]:
+    """The page, which is always written, and then the other files."""
+    drawn, undrawn = pictures(analysis, with_pdf="pdf" in formats)
+    blocks, others = list(outline(analysis, drawn, undrawn)), dict[str, str | bytes]()
+    if "md" in formats:
+        others["report.md"] = markdown(analysis.title, blocks, _FIGURES if "svg" in formats else None)
+    if "tex" in formats:
+        others["report.tex"] = latex(analysis.title, blocks, _FIGURES if "pdf" in formats else None)
+    data = document(analysis) if {"csv", "json"} & set(formats) else {}
+    if "csv" in formats:
+        others |= spreadsheets(data)
+    if "json" in formats:
+        others["report.json"] = json.dumps(data, indent=1) + "\n"
+    for picture in (picture for own in drawn.values() for picture in own):
+        if "svg" in formats:
+            others[f"{_FIGURES}/{picture.name}.svg"] = picture.svg
+        if picture.pdf:
+            others[f"{_FIGURES}/{picture.name}.pdf"] = picture.pdf
+    files = {out / "report.html": html(analysis.title, blocks)} | {out / _FILES / n: c for n, c in others.items()}
+    for path in () if overwrite else files:
+        require_ours(path, is_ours, "Choose another folder with --out")
+    for path, content in files.items():
+        _write(path, content.encode() if isinstance(content, str) else content)
+    return list(files)
+
+
+def _write(path: Path, content: bytes) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with atomic(path) as temporary:
+            temporary.write_bytes(content)
+    except OSError as error:
+        raise InputError(f"Cannot write {path} ({error.strerror}). {OUT_FIX}") from None

@@ -1,0 +1,113 @@
+"""A table's scores, and the notes that go under them."""
+
+from collections import Counter
+from collections.abc import Iterator
+from statistics import fmean
+
+from seqarena.analysis import published
+from seqarena.analysis.blocks import Grid
+from seqarena.analysis.fairness import facts
+from seqarena.analysis.formatting import COUNTED_IN, NOTHING, counted, listed, ranking_metric, score, setting
+from seqarena.analysis.results_table import Row, Table
+from seqarena.runs.outcome import number, outcome
+from seqarena.runs.record import Influence
+
+_FAINT = 0.01  # of the strongest influence
+
+
+def score_grid(table: Table, most_metrics: int) -> Grid:
+    metrics, figures = table.metrics[:most_metrics], published.figures(table)
+    header = ["model", "parameters", "width", "depth", ranking_metric(table), *metrics[1:], "above chance", "training"]
+    rows = [
+        [row.label, *_sizes(row), *(score(row, m) for m in metrics), _seeds(row), facts.training_time(row)]
+        for row in table.rows
+    ]
+    if figures:
+        header.append(published.heading(table))
+        for cells, row in zip(rows, table.rows, strict=True):
+            cells.append(str(figures.get(row.label, NOTHING)))
+    footer = None
+    if trivial := shared_baseline(table):
+        footer = ["baseline", "", "", "", *(number(trivial[m]) if m in trivial else NOTHING for m in metrics)]
+        footer += [""] * (len(header) - len(footer))
+    return Grid("", header, rows, footer)
+
+
+def shared_baseline(table: Table) -> dict[str, float] | None:
+    """None where rows have different baselines, as models with their own tokenisers do."""
+    names = {row.first.scoring.baseline for row in table.rows}
+    values = {number(result.baseline[table.metric]) for result in table.results if table.metric in result.baseline}
+    return table.results[0].baseline if len(names) == len(values) == 1 else None
+
+
+def score_notes(table: Table) -> Iterator[str]:
+    records = table.records
+    if any(len(row.sample.scores) > 1 for row in table.rows):
+        yield _about_intervals(table)
+    if shared_baseline(table):
+        yield f"Baseline, on the same targets: {table.first.scoring.baseline}."
+    yield from dict.fromkeys(record.scoring.selection for record in records if record.scoring.selection)
+    marked = ((split, data) for r in records for split, data in (r.training.data | r.spec.data).items() if data.note)
+    yield from dict.fromkeys(f"The {split} data is marked {data.origin}: {data.note}." for split, data in marked)
+    for row in table.rows:
+        yield from _row_notes(row, table.metric)
+    if reaches := [f"{row.label} {span}" for row in table.rows if (span := _influence_span(row))]:
+        yield f"Furthest input with {_FAINT:.0%} of the strongest influence, in positions back: {'; '.join(reaches)}."
+    yield from published.citation(table)
+
+
+def _about_intervals(table: Table) -> str:
+    alone = [row.label for row in table.rows if row.counts_seeds_alone]
+    if len(alone) == sum(bool(row.results) for row in table.rows):
+        return "Mean ± 95% interval across seeds alone. It leaves out the sampling error of the test set."
+    but = f" For {listed(alone)} it counts seeds alone." * bool(alone)
+    return f"Mean ± 95% interval, of the seeds and the test set's sampling error together.{but}"
+
+
+def _sizes(row: Row) -> list[str]:
+    sizes = (row.first.parameters, row.first.width, row.first.layers)
+    return [NOTHING if size is None or row.first.external else setting(size) for size in sizes]
+
+
+def _seeds(row: Row) -> str:
+    above = sum(not result.at_chance for result in row.results.values())
+    unfinished = Counter(record.status.replace("_", " ") for record in row.records if record.result is None)
+    return ", ".join([f"{above} of {len(row.records)}", *(f"{count} {name}" for name, count in unfinished.items())])
+
+
+def _row_notes(row: Row, metric: str) -> Iterator[str]:
+    first, results = row.first, row.results.values()
+    if row.diverged and results:
+        yield (
+            f"{COUNTED_IN} {row.label}: a diverged run counts as {number(row.stand_in[metric])}, the worse of the "
+            f"baseline and the table's worst run. Without {counted(len(row.diverged), 'such run')} the mean would be "
+            f"{number(fmean(result.metrics[metric] for result in results))}."
+        )
+    if first.external:
+        yield f"{row.label}: predictions made elsewhere. Its size, training and tuning are unknown."
+    yield from dict.fromkeys(f"{row.label}: {warning}." for record in row.records for warning in record.warnings)
+    if (trained := first.trained_as) is not None:
+        changed = {k: v for k, v in trained.task.settings.items() if first.spec.task.settings.get(k, v) != v}
+        how = "".join(f", {name}={value}" for name, value in changed.items())
+        yield f"{row.label}: scored with weights that were trained on {trained.task.name}{how}."
+    if unknown := [result.metrics["unknown_rate"] for result in results if "unknown_rate" in result.metrics]:
+        yield f"{row.label}: {fmean(unknown):.1%} of the targets are <unk>."
+    seeds: dict[str, list[str]] = {}
+    for record in row.records:
+        if record.result is None:
+            seeds.setdefault(outcome(record), []).append(str(record.spec.seed))
+        for cause in dict.fromkeys(record.failed_sets.values()):
+            names = listed((name for name, own in record.failed_sets.items() if own == cause), 3)
+            seeds.setdefault(f"no score on {names} ({cause})", []).append(str(record.spec.seed))
+    yield from (f"{row.label}, seed{'s' * (len(some) > 1)} {listed(some)}: {end}." for end, some in seeds.items())
+
+
+def _influence_span(row: Row) -> str:
+    reaches = [_furthest(record.influence) for record in row.records if record.influence]
+    return " to ".join(f"{each:,}" for each in sorted({min(reaches), max(reaches)})) if reaches else ""
+
+
+def _furthest(influence: Influence) -> int:
+    return max(
+        (d for d, share in zip(influence.distances, influence.shares, strict=True) if share >= _FAINT), default=0
+    )

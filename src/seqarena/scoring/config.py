@@ -1,0 +1,69 @@
+"""What a user asked `score` for, and the limits on it."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from seqarena.scoring.files.columns import KINDS
+from seqarena.scoring.files.prediction_file import Sheet
+from seqarena.scoring.measures import MEASURES
+from seqarena.utils.errors import InputError, unknown_name
+
+_SYNONYMS = {
+    "acc": "accuracy", "bpc": "bits_per_character", "ppl": "perplexity", "mcc": "matthews", "log_loss": "nll",
+    "cross_entropy": "nll", "exact_match": "fully_correct_output_rate",
+}  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Request:
+    file: Path
+    metrics: Sequence[str] = ()
+    targets: Path | None = None
+    against: Path | None = None
+    prediction: str | None = None
+    target: str | None = None
+    id: str | None = None
+    kind: str | None = None
+    by: str | None = None
+    positive: str | None = None
+    classes: Sequence[str] | None = None
+    used: set[str] = field(default_factory=set)
+    """Those of `kind`, `positive` and `classes` that made a difference."""
+
+    def __post_init__(self) -> None:
+        if self.kind not in (None, *KINDS):
+            raise unknown_name("kind", str(self.kind), KINDS)
+        if self.classes is not None and len(set(self.classes)) < max(2, len(self.classes)):
+            raise InputError("--classes needs two or more different labels, in the order of the scores: cat,dog.")
+
+    def sheet(self, path: Path) -> Sheet:
+        return Sheet(path, (self.prediction, self.target, self.by), self.id)
+
+    def require_all_used(self) -> None:
+        needs = {
+            "kind": "a metric of labels or of probabilities",
+            "positive": "f1, or one probability or logit for two labels",
+            "classes": "a score for each class",
+        }
+        for option, need in needs.items():
+            if getattr(self, option) is not None and option not in self.used:
+                raise InputError(f"--{option} would have no effect: it needs {need}. Leave it out.")
+
+
+def read_classes(given: str) -> list[str]:
+    """With commas, or as a range of numbers such as 1..10."""
+    if ends := re.fullmatch(r"(\d{1,6})\.\.(\d{1,6})", given.strip()):
+        return [str(number) for number in range(int(ends[1]), int(ends[2]) + 1)]
+    return given.split(",")
+
+
+def read_metrics(given: str | Sequence[str]) -> list[str]:
+    names = [name.strip() for part in ([given] if isinstance(given, str) else given) for name in part.split(",")]
+    for name in names:
+        if name not in MEASURES:
+            if known := _SYNONYMS.get(name.lower()):
+                raise InputError(f"Unknown metric '{name}'. Here it is called '{known}'.")
+            raise unknown_name("metric", name, MEASURES)
+    return list(dict.fromkeys(names))

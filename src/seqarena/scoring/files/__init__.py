@@ -1,0 +1,1 @@
+"""Reads files of predictions and targets."""

@@ -1,0 +1,114 @@
+"""A file of predictions or targets: the columns read from it, and its rows matched to another's."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+from jaxtyping import Int64
+from numpy import ndarray
+
+from seqarena.datasets.tabular import column_names
+from seqarena.datasets.tabular.cells.column import Column
+from seqarena.datasets.tabular.cells.labels import Labels, first_missing, keys
+from seqarena.datasets.tabular.open_table import open_table
+from seqarena.datasets.tabular.other_formats import TAGGED_WORDS, refuse_known_format
+from seqarena.datasets.tabular.table import Reader, key_of
+from seqarena.scoring.files.columns import is_prediction
+from seqarena.scoring.files.joining import join
+from seqarena.utils.errors import InputError
+
+
+class Sheet:
+    def __init__(self, path: Path, named: Iterable[str | None], id_column: str | None) -> None:
+        """`named` are the columns that the user named, which help to find the header."""
+        wanted = {key_of(part) for name in (*named, id_column) if name for part in (name, *name.split(","))}
+        wanted |= {*column_names.ID, *column_names.TARGET}
+        refuse_known_format(path, "Save it as CSV, JSON Lines or NumPy arrays.", allowed=TAGGED_WORDS)
+        self.table = open_table(path, lambda key: key in wanted or is_prediction(key))
+        self.path = path
+        self.id = self.table.named(id_column, "--id") if id_column else self.table.find(column_names.ID, "--id")
+        self.order: Int64[ndarray, " row"] | None = None
+        """Its row for each of the targets', where the two files differ in order."""
+        self._readers: dict[str, Reader] = {"id": keys(self.id)} if self.id else {}
+        self._columns: dict[str, Column] = {}
+        self.size = 0
+        self.taken: set[str] = set()
+        """The columns of predictions and targets, which never join two files."""
+
+    def columns(self, given: str, option: str) -> list[str]:
+        """One name, or several with commas between them."""
+        parts = [given] if given in self.table.keys else given.split(",")
+        return [self.table.named(part.strip(), option) for part in parts]
+
+    def want(self, name: str, reader: Reader) -> None:
+        self._readers[name] = reader
+
+    def wants(self, name: str) -> bool:
+        return name in self._readers
+
+    @property
+    def wants_anything(self) -> bool:
+        return bool(self._readers)
+
+    def load(self) -> None:
+        self._columns = self.table.read(self._readers)
+        self.size = len(next(iter(self._columns.values())))
+        if self.id:
+            ids = self._columns["id"].values
+            ordered = np.sort(ids)
+            if len(repeats := ordered[1:][ordered[1:] == ordered[:-1]]):
+                first, again = np.flatnonzero(ids == ids[np.isin(ids, repeats).argmax()])[:2].tolist()
+                earlier = self.table.locate(first, self.id)[0].rpartition(", ")[2]
+                fix = "Give each row an id of its own, or name another column with --id."
+                raise self.table.problem(again, self.id, f"repeats {{cell}}, which {earlier} has too", fix)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._columns
+
+    def __getitem__(self, name: str) -> Column:
+        return self._columns[name]
+
+    def forget(self, name: str) -> None:
+        self._columns.pop(name, None)
+
+    def problem(self, row: int, name: str, cause: str, fix: str) -> InputError:
+        own = row if self.order is None else int(self.order[row])
+        return self.table.problem(own, self._readers[name].columns[0], cause, fix)
+
+    def labels(self, name: str, labels: Labels) -> Column:
+        if (row := first_missing(self[name], labels.names)) is not None:
+            raise self.problem(
+                row, name, "holds {cell}, a missing value among numbers", "Fill it in, or delete the row."
+            )
+        return self[name]
+
+    def match(self, targets: "Sheet") -> None:
+        """Put its rows in the order of theirs."""
+        if not (self.id and targets.id):
+            if self.size != targets.size:
+                raise InputError(
+                    f"{self.path} has {self.size:,} rows and {targets.path} has {targets.size:,}. Give one prediction "
+                    "for each target, with an id column in both files."
+                )
+            self.order = join(self.table, targets.table, self.taken, targets.taken)
+        elif not np.array_equal(self["id"].values, targets["id"].values):
+            self.order = self._order(targets)
+        self.forget("id")
+        if self.order is not None:
+            for name in self._columns:
+                self._columns[name] = self._columns[name].take(self.order)
+
+    def _order(self, targets: "Sheet") -> Int64[ndarray, " row"]:
+        ours, theirs = self["id"].values, targets["id"].values
+        order = np.empty(len(theirs), np.int64)
+        if len(ours) == len(theirs):
+            order[np.argsort(theirs)] = np.argsort(ours)
+            if np.array_equal(ours[order], theirs):
+                return order
+        fix = "Give both files the same ids, each once."
+        if (lost := ~np.isin(theirs, ours)).any():
+            cause = f"is {{cell}}, which {self.path} lacks ({lost.sum():,} missing in all)"
+            raise targets.problem(int(lost.argmax()), "id", cause, fix)
+        extra = ~np.isin(ours, theirs)
+        cause = f"is {{cell}}, which {targets.path} lacks ({extra.sum():,} missing in all)"
+        raise self.problem(int(extra.argmax()), "id", cause, fix)

@@ -1,0 +1,1 @@
+"""Scores outside predictions under a task's protocol, and exports the task for them."""

@@ -1,0 +1,115 @@
+"""A score under a task's protocol, and the record through which it joins a report."""
+
+import math
+import platform
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from seqarena.datasets.io.reading import checksum_of
+from seqarena.runs.folder import OUT_FIX, RunFolder, StoredRun
+from seqarena.runs.record import Component, Result, RunRecord, Scoring, Spec
+from seqarena.scoring.config import Request
+from seqarena.scoring.measures import MEASURES
+from seqarena.scoring.summary import Document, Grouping, summarise
+from seqarena.scoring.tasks.eval_split import Exam
+from seqarena.scoring.tasks.file_model import Answers
+from seqarena.scoring.tasks.score_task import Marked, mark_all
+from seqarena.scoring.uncertainty import estimate
+from seqarena.tasks.resolve import FoundTask
+from seqarena.utils.console import warn
+from seqarena.utils.files import require_writable
+from seqarena.utils.version import __version__
+
+_ROUNDING = 1e-6
+
+
+@dataclass(frozen=True)
+class Entry:
+    """Where a score is filed, and as whose."""
+
+    out: Path
+    name: str
+    seed: int
+    preset: str
+
+
+def score_under_task(request: Request, found: FoundTask, exam: Exam, entry: Entry) -> tuple[Document, StoredRun]:
+    answers = Answers(request.file, exam, request)
+    grouping = Grouping(answers.sheet, request.by) if request.by else None
+    request.require_all_used()
+    marked = mark_all(exam, answers)
+    main = marked[exam.split]
+    rival = mark_all(exam, Answers(request.against, exam, request))[exam.split] if request.against else None
+    document: Document = {"rows": len(main.places), "intervals": {}}
+    if shared := _measurable(main):
+        document = summarise(shared, main.rows)
+    if rival and (both := [name for name in _measurable(rival) if name in shared]):
+        document["comparison"] = summarise(both, main.rows, rival.rows)["comparison"]
+    if grouping and shared:
+        compared = rival.rows if rival and both == shared else None
+        document["groups"] = grouping.summarise(shared, main.rows, compared, main.places)
+    elif grouping or (rival and not both):
+        warn("None of this task's metrics can be had row by row, so there are no groups and no paired test.")
+    document |= {"count": main.result.count, "metrics": main.result.metrics}
+    record = _record(found, exam, entry, request.file, {name: each.result for name, each in marked.items()})
+    for warning in record.warnings:
+        warn(f"{found.name}: {warning}.")
+    require_writable(entry.out, OUT_FIX)
+    folder = RunFolder.of(entry.out, record.spec)
+    with folder.claimed():
+        folder.write(record)
+    return document, StoredRun(folder, record)
+
+
+def _measurable(marked: Marked) -> list[str]:
+    """The task's metrics that are the plain ones of their names, as their values show, and so have intervals."""
+    return [
+        name
+        for name, value in marked.result.metrics.items()
+        if name in MEASURES
+        and all(key in marked.rows for key in MEASURES[name].reads)
+        and math.isclose(estimate(MEASURES[name], marked.rows)[0], value, rel_tol=_ROUNDING, abs_tol=_ROUNDING**2)
+    ]
+
+
+def _record(found: FoundTask, exam: Exam, entry: Entry, file: Path, results: dict[str, Result]) -> RunRecord:
+    task, primary = exam.task, exam.task.metrics[0]
+    spec = Spec(
+        task=Component(name=found.name, version=found.version, settings=task.settings.recorded()),
+        model=Component(name=entry.name, version="external", settings={}),
+        train={},
+        seed=entry.seed,
+        data={exam.split: task.provenance(exam.split)},
+        split=exam.split,
+        limit=exam.limit,
+        weights_hash=checksum_of(file)[:16],
+    )
+    scoring = Scoring(
+        metric=primary.name,
+        higher_is_better=primary.higher_is_better,
+        baseline=task.baseline,
+        protocol=task.protocol(),
+        context={"history": "unknown"} if task.context() else {},
+        max_length=task.signature.max_length,
+        training_range=task.training_range(),
+        selection="",
+        reach=task.reach,
+    )
+    return RunRecord(
+        id=spec.id,
+        status="done",
+        label=entry.name,
+        preset=entry.preset,
+        spec=spec,
+        model_reference=None,
+        task_reference=found.reference,
+        external=True,
+        parameters=0,
+        receptive_field=None,
+        warnings=task.warnings(exam.split),
+        scoring=scoring,
+        results=results,
+        environment={"seqarena": __version__, "python": platform.python_version(), "numpy": np.__version__},
+    )

@@ -1,1 +1,0 @@
-"""From a request to finished runs: planning, sizing, running and statistics."""

@@ -1,0 +1,118 @@
+"""The bases of tasks whose examples can be counted off: read from files, or generated."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from copy import copy
+from functools import lru_cache
+from typing import ClassVar, Self
+
+import numpy as np
+from jaxtyping import Int64
+from numpy import ndarray
+from pydantic import Field
+
+from seqarena.core.batch import Batch
+from seqarena.core.config import S, Settings
+from seqarena.core.provenance import Provenance
+from seqarena.core.registry import SPLITS
+from seqarena.core.task import Draw, Task
+from seqarena.utils.hashing import fingerprint
+
+Indices = Int64[ndarray, " batch"]
+
+
+@lru_cache(maxsize=4)
+def epoch_order(seed: int, epoch: int, size: int) -> Int64[ndarray, " size"]:
+    return np.random.default_rng([seed, epoch]).permutation(size)
+
+
+def shuffled(draw: Draw, size: int) -> Indices:
+    """A step's share of an endless run of shuffled epochs. A batch may span the end of one."""
+    epochs, offsets = np.divmod(draw.step * draw.size + np.arange(draw.size), size)
+    return np.concatenate([epoch_order(draw.seed, int(e), size)[offsets[epochs == e]] for e in np.unique(epochs)])
+
+
+def in_order(size: int, batch_size: int, limit: int | None) -> Iterator[Indices]:
+    end = min(size, limit or size)
+    return (np.arange(start, min(start + batch_size, end)) for start in range(0, end, batch_size))
+
+
+def fixed_permutation(size: int, key: int) -> Int64[ndarray, " size"]:
+    """The same in every process and release: NumPy promises never to change this generator."""
+    return np.random.RandomState(key).permutation(size)
+
+
+def hold_out(size: int) -> dict[str, Int64[ndarray, " _part"]]:
+    """Split training data that has no published validation split: a fixed tenth is held out."""
+    order = fixed_permutation(size, key=0)
+    held = max(1, size // 10)
+    return {"train": np.sort(order[held:]), "valid": order[:held]}
+
+
+def spread_over(size: int, count: int) -> Int64[ndarray, " count"]:
+    """One from each of `count` equal parts. Even steps could fall in with a rhythm such as yes, no, yes."""
+    edges = np.arange(count + 1) * size // count
+    return edges[:-1] + (np.random.RandomState(0).random_sample(count) * np.diff(edges)).astype(np.int64)
+
+
+class Sampled(Task[S]):
+    """A task whose first examples may be unlike the rest, as in a file that is sorted by label or by time."""
+
+    in_random_order: ClassVar[bool] = False
+    """True where the validation split is shuffled or drawn at random, so that any part of it is a fair sample."""
+    spreads = False
+    """Whether a limit takes a sample of the whole, and not the first."""
+
+    def sampled(self, split: str, limit: int | None) -> Self:
+        if self.in_random_order or limit is None or limit >= self.size(split):
+            return self
+        task = copy(self)
+        task.spreads = True
+        return task
+
+    def within(self, name: str, limit: int | None) -> Int64[ndarray, " example"]:
+        """The examples that a limit leaves."""
+        size = self.size(name)
+        count = min(size, limit or size)
+        return spread_over(size, count) if self.spreads else np.arange(count)
+
+
+class IndexedTask(Sampled[S]):
+    @abstractmethod
+    def batch(self, split: str, indices: Indices) -> Batch: ...
+
+    def train_batches(self, draw: Draw) -> Sequence[Batch]:
+        return [self.batch("train", shuffled(draw, self.size("train")))]
+
+    def eval_batches(self, name: str, batch_size: int, limit: int | None) -> Iterator[Batch]:
+        examples = self.within(name, limit)
+        batches = (examples[places] for places in in_order(len(examples), batch_size, None))
+        return (self.batch(name, indices).numbered(indices) for indices in batches)
+
+
+class GeneratedFields(Settings):
+    train_size: int = Field(1_000_000, ge=1, le=100_000_000)
+    """Distinct training examples."""
+    eval_size: int = Field(1000, ge=1, le=1_000_000)
+    """Examples in the validation split, and in the test split."""
+
+
+class GeneratedTask(IndexedTask[S]):
+    """Each example comes from its own seed, made of its split and index, so every run sees the same splits."""
+
+    in_random_order = True
+
+    def size(self, name: str) -> int:
+        assert isinstance(self.settings, GeneratedFields)
+        return self.settings.train_size if name == "train" else self.settings.eval_size
+
+    def training_only(self, split: str) -> Sequence[str]:
+        return () if split == "train" else ("train_size",)
+
+    def generators(self, split: str, indices: Indices) -> Iterator[np.random.Generator]:
+        return (np.random.default_rng([SPLITS.index(split), index]) for index in indices.tolist())
+
+    def provenance(self, split: str) -> Provenance:
+        # A few examples are enough to notice a NumPy whose generators have changed.
+        sample = self.batch(split, np.arange(4))
+        return Provenance(origin="generated", fingerprint=fingerprint(sample.inputs, sample.targets))

@@ -1,0 +1,1 @@
+"""A user's data or Python code as a task."""

@@ -1,0 +1,158 @@
+"""What the tasks on a user's examples share."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from jaxtyping import Bool, Float, Float32, Int64, Shaped
+from numpy import ndarray
+
+from seqarena.core.batch import Batch, Scored
+from seqarena.core.config import S
+from seqarena.core.metric import Metric
+from seqarena.core.prompting import Answerable
+from seqarena.core.provenance import Provenance
+from seqarena.core.units import Units
+from seqarena.datasets.tabular.cells.numbers import Unusable, parse
+from seqarena.datasets.tabular.table import listed
+from seqarena.tasks.base import IndexedTask
+from seqarena.tasks.custom.config import Choices, ShareFields
+from seqarena.tasks.custom.examples import Dataset, Sequences
+from seqarena.tasks.custom.loading import load_table
+from seqarena.tasks.custom.splits.duplicates import COPIES_LEFT_OUT, Hashed, left_out, marked
+from seqarena.tasks.custom.splits.splitting import WITH_COPIES
+from seqarena.tasks.custom.splits.units import of_examples
+from seqarena.tasks.custom.target_types import Goal, deviation_of
+from seqarena.utils.errors import InputError
+
+Numbers = Float[ndarray, "step feature"]
+
+
+class FromDataset(IndexedTask[S], Answerable, Hashed):
+    @property
+    @abstractmethod
+    def data(self) -> Dataset: ...
+
+    @property
+    @abstractmethod
+    def goal(self) -> Goal: ...
+
+    @property
+    def metrics(self) -> Sequence[Metric]:  # type: ignore[override]
+        return self.goal.metrics
+
+    @property
+    def baseline(self) -> str:  # type: ignore[override]
+        return self.goal.baseline
+
+    @property
+    def path(self) -> Path:
+        assert self.resources.path is not None
+        return self.resources.path
+
+    def table(self) -> Any:
+        return load_table(self.path, Choices.among(dict(self.settings)))
+
+    def units(self, name: str, limit: int | None) -> Units:
+        return of_examples(self.data.splits, self.data.splits.members(name)[:limit])
+
+    def without_examples_of(self, trained_on: Hashed, split: str) -> Self:
+        """The task for weights from other data, which may have held examples of this split."""
+        if split != "test":
+            return self
+        splits, seen = self.data.splits, self.tested_again(trained_on)
+        if seen.all() or not seen.any():
+            return self
+        copies = np.zeros(len(splits.parts), bool) if splits.copies is None else splits.copies.copy()
+        copies[splits.members(split)[seen]] = True
+        task = type(self)(self.settings, self.resources)
+        vars(task)["data"] = replace(self.data, splits=replace(splits, copies=copies))
+        return task
+
+    def tested_again(self, trained_on: Hashed) -> Bool[ndarray, " member"]:
+        """The members of the test split that the other data trains or validates on."""
+        return np.isin(self.hashes("test"), np.concatenate([trained_on.hashes(name) for name in ("train", "valid")]))
+
+    def guess(self, batch: Batch) -> Scored:
+        return self.goal.guess(batch)
+
+    def reply(self, outputs: Float[ndarray, "read size"]) -> dict[str, Any]:
+        return self.goal.reply(outputs)
+
+    def protocol(self) -> dict[str, Any]:
+        return self.data.protocol | ({} if self.data.splits.copies is None else COPIES_LEFT_OUT)
+
+    def eval_sets(self, split: str, limit: int | None) -> Sequence[str]:
+        return (split, split + WITH_COPIES) if self.data.splits.copies_in(split) else (split,)
+
+    def own_provenance(self, split: str, content: str) -> Provenance:
+        """`content` is the fingerprint of the whole split, copies included."""
+        return marked(Provenance(origin="own", fingerprint=content), self.data.splits.copies_in(split))
+
+    def copies_left_out(self, split: str, what: str) -> list[str]:
+        splits = self.data.splits
+        return left_out(splits.copies_in(split), len(splits.members(split + WITH_COPIES)), split, what)
+
+    def inactive(self) -> dict[str, str]:
+        shares = dict.fromkeys(self.data.splits.shares_unused, "data that does not name that split itself")
+        return super().inactive() | shares | dict.fromkeys(self.data.unused, "data of another shape")
+
+    def training_only(self, split: str) -> Sequence[str]:
+        """Other splits would put training examples into the test."""
+        fields = Choices.model_fields if isinstance(self.settings, ShareFields) else ()
+        return [name for name in fields if name not in ("extremes", "spellings")]
+
+
+class OwnTask(FromDataset[S]):
+    """Sequences of numbers, which models are given standardised."""
+
+    fits: ClassVar[str] = "scaler"
+    input_form = 'numbers, earliest first, as in "3.5 4 4.2", or for several inputs a list of steps: [[3.5, 1], [4, 0]]'
+
+    @property
+    @abstractmethod
+    def data(self) -> Sequences: ...
+
+    @abstractmethod
+    def as_given(self, split: str, numbers: Int64[ndarray, " example"]) -> list[Shaped[ndarray, "_length ..."]]:
+        """Some examples' inputs, in the user's units."""
+
+    @abstractmethod
+    def training_features(self) -> Numbers: ...
+
+    def typed(self, text: str) -> Numbers:
+        """What a user gave to `predict`."""
+        width = self.data.values[0].size
+        with suppress(Unusable):
+            values = parse(text)
+            steps = values.reshape(-1, 1) if values.ndim < 2 and width == 1 else values
+            if steps.shape[1:] == (width,) and np.isfinite(steps).all():
+                return steps
+        order = f" A step is {listed(self.data.features) or f'{width} numbers'}." * (width > 1)
+        raise InputError(f"{self.unreadable(text)}{order}")
+
+    @cached_property
+    def scaler(self) -> dict[str, Any]:
+        if not self.resources.fitted:
+            training = self.training_features()
+            mean, deviation = training.mean(axis=0, dtype=np.float64), deviation_of(training)
+            return {"inputs": list(self.data.features), "mean": mean.tolist(), "deviation": deviation.tolist()}
+        stored = self.resources.fitted[self.fits]
+        if stored["inputs"] != list(self.data.features) or len(stored["mean"]) != self.training_features().shape[1]:
+            raise InputError(
+                f"The weights were trained on the inputs {listed(stored['inputs'])}, and for their own goal; "
+                f"{self.path} gives {listed(self.data.features)}. Use data of the same form, or train a new run."
+            )
+        return dict(stored)
+
+    def standardised(self, values: Numbers) -> Float32[ndarray, "step feature"]:
+        mean, deviation = (np.array(self.scaler[name], values.dtype) for name in ("mean", "deviation"))
+        return ((values - mean) / deviation).astype(np.float32, copy=False)
+
+    def fitted(self) -> dict[str, Any]:
+        return {self.fits: self.scaler} | self.goal.fitted()

@@ -1,0 +1,80 @@
+"""What a user can say about their data. Whatever is left at none is inferred, or asked for."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from seqarena.core.config import ADDED, Settings, parse_settings
+
+
+def _as_typed(value: Any) -> Any:
+    """`--set` reads 3 as a number and [a, b] as a list, but a column's name is text."""
+    return ",".join(map(str, value)) if isinstance(value, list | tuple) else None if value is None else str(value)
+
+
+Names = Annotated[str | None, BeforeValidator(_as_typed)]
+
+
+class ShareFields(Settings):
+    valid_share: float = Field(0.15, gt=0, lt=1)
+    """The share that is held out for validation, where the data names no such split."""
+    test_share: float = Field(0.15, gt=0, lt=1)
+    """The same for the test split."""
+    copies: Annotated[Literal["apart", "keep"], ADDED] = "apart"
+    """apart never scores what an earlier split holds too; keep splits and scores examples as if all were different."""
+    rules: Annotated[Literal[1, 2], ADDED] = 2
+    """1 reads and splits the data as seqarena 0.1 did, which its runs need. It can misread a file without a word."""
+
+    @property
+    def parts_copies(self) -> bool:
+        return self.rules > 1 and self.copies == "apart"
+
+    @model_validator(mode="after")
+    def _leaves_training(self) -> Self:
+        if self.valid_share + self.test_share >= 1:
+            raise ValueError("task.valid_share and task.test_share leave nothing to train on. Lower them")
+        return self
+
+    @classmethod
+    def among(cls, fields: Mapping[str, Any]) -> Self:
+        return parse_settings(cls, {key: value for key, value in fields.items() if key in cls.model_fields}, "task")
+
+
+class TableFields(ShareFields):
+    target: Names = None
+    """The column to predict, or several with commas."""
+    goal: Literal["classification", "regression", "next-step"] | None = None
+    """classification, regression or next-step."""
+    time: Names = None
+    """The column that orders the rows, or several, as in date,hour. The latest rows are the test split."""
+    group: Names = None
+    """A column, such as the patient, each of whose values stays within one split."""
+    split: Names = None
+    """A column that says train, valid or test."""
+    spellings: Annotated[Literal["ask", "different"], ADDED] = "ask"
+    """different says that labels, series or groups such as Am and AM, which are spelt almost alike, are not one."""
+    extremes: Annotated[Literal["ask", "real", "missing"], ADDED] = "ask"
+    """What values such as -9999, far from all others, are: real measurements, or marks of missing ones."""
+
+
+class SeriesFields(TableFields):
+    inputs: Names = None
+    """The columns that models read, with commas; by default all that hold numbers."""
+    sequence: Names = None
+    """The column that says which sequence a step belongs to, or several with commas; single for one series."""
+    rows: Literal["steps", "sequences"] | None = None
+    """Whether rows are steps or sequences."""
+    channels: Annotated[Literal["last", "first"] | None, ADDED] = None
+    """last for arrays of shape (sequence, step, channel), and first for (sequence, channel, step)."""
+
+
+class TextColumnFields(TableFields):
+    text: Names = None
+    """The column of texts, or two for pairs."""
+    unit: Annotated[Literal["character", "word"] | None, ADDED] = None
+    """character, or word for word pieces; by default character where most texts have no spaces."""
+
+
+class Choices(SeriesFields, TextColumnFields):
+    """All that decides how a table is read."""

@@ -1,0 +1,115 @@
+"""Which class a recording belongs to, from a folder of WAV files for each class."""
+
+import re
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import ClassVar, Literal
+
+import numpy as np
+from jaxtyping import Float32
+from numpy import ndarray
+from pydantic import Field, field_validator
+
+from seqarena.core.config import Settings
+from seqarena.core.registry import SPLITS
+from seqarena.datasets.audio.mfcc import mfcc
+from seqarena.datasets.audio.wav import read_wave
+from seqarena.datasets.tabular.cells.labels import in_natural_order
+from seqarena.datasets.tabular.folders import Recording, find_recordings
+from seqarena.datasets.tabular.table import listed
+from seqarena.tasks.custom.config import Names, ShareFields
+from seqarena.tasks.custom.examples import MAX_NUMBERS, Sequences
+from seqarena.tasks.custom.loading import Stamp, stamp_of
+from seqarena.tasks.custom.sequence_labels import LengthFields, WholeSequences
+from seqarena.tasks.custom.splits.leakage import Kinship, deal_examples
+from seqarena.tasks.custom.splits.splitting import Ordering, by_group
+from seqarena.tasks.custom.splits.stretch_hashes import of_sequences
+from seqarena.utils.console import note, progress
+from seqarena.utils.errors import InputError
+
+_SPEAKER = r"^(.+)_nohash_"  # as Speech Commands names its clips
+_SHORTEST = 200  # samples, for one frame
+
+
+class RecordingFields(LengthFields, ShareFields):
+    features: Literal["mfcc", "raw"] = "mfcc"
+    """mfcc is 160 frames a second, of 20 coefficients; raw is 16,000 samples a second."""
+    group: Names = Field(None, max_length=200)
+    """A regular expression that finds, in a file's name, what must stay within one split: ^[^_]+ for anna_03.wav."""
+
+    @field_validator("group")
+    @classmethod
+    def _compiles(cls, pattern: str | None) -> str | None:
+        try:
+            return pattern and re.compile(pattern).pattern
+        except re.error as error:
+            raise ValueError(f"it should be a regular expression ({error})") from None
+
+
+def _features(path: Path, kind: str) -> Float32[ndarray, "step feature"]:
+    wave = read_wave(path)
+    return wave[:, None] if kind == "raw" else mfcc(np.pad(wave, (0, max(0, _SHORTEST - len(wave))))[None])[0]
+
+
+def load_recordings(path: Path, fields: RecordingFields) -> Sequences:
+    found = tuple(find_recordings(path))
+    return _load(path, fields, found, stamp_of(recording.path for recording in found))
+
+
+@lru_cache(maxsize=2)
+def _load(path: Path, fields: RecordingFields, found: tuple[Recording, ...], stamp: Stamp) -> Sequences:
+    classes = in_natural_order(list({recording.label for recording in found}))
+    if len(classes) < 2:
+        raise InputError(
+            f"{path} has recordings of one class only, {classes[0]}. Give a folder for each of two or more."
+        )
+    places = {label: place for place, label in enumerate(classes)}
+    labels = np.array([places[recording.label] for recording in found])
+    given = np.array([SPLITS.index(each.split) for each in found if each.split], np.int8) if found[0].split else None
+    speakers = _speakers(found, fields.group)
+    clips, total = [], 0
+    with progress(f"Reading {path.name}", len(found)) as bar:
+        for recording in found:
+            # One step more shows that it was cut.
+            clips.append(_features(recording.path, fields.features)[: fields.length + 1].copy())
+            if (total := total + clips[-1].size) > MAX_NUMBERS:
+                raise InputError(
+                    f"{path} makes more than {MAX_NUMBERS:,} numbers, which is the limit. Lower task.length."
+                )
+            bar.advance()
+    values, lengths = np.concatenate(clips), np.array([len(clip) for clip in clips])
+    kinship = Kinship.of(of_sequences(values, lengths)) if fields.parts_copies else None
+    splits = deal_examples(speakers, labels, len(found), kinship, fields, given, str(path))
+    note(
+        f"{path.name}: {len(found):,} recordings, read as {fields.features} at 16 kHz in mono.\n"
+        f"  Goal: classification by folder, with {len(classes):,} labels ({listed(classes, 6)}).\n"
+        f"  {splits.describe('recordings')}"
+    )
+    return Sequences(
+        values=values, lengths=lengths, features=[fields.features],
+        targets=labels, classes=classes, splits=splits, protocol={"features": fields.features},
+    )  # fmt: skip
+
+
+def _speakers(found: tuple[Recording, ...], pattern: str | None) -> Ordering | None:
+    matches = [re.search(pattern or _SPEAKER, recording.path.name) for recording in found]
+    if pattern and None in matches:
+        raise InputError(
+            f"task.group ({pattern}) finds nothing in the name of {found[matches.index(None)].path}. Correct it."
+        )
+    names, codes = np.unique([match[match.lastindex or 0] for match in matches if match], return_inverse=True)
+    if not pattern and (None in matches or len(names) < len(SPLITS)):
+        return None
+    return by_group(codes, names.tolist(), "task.group" if pattern else "speaker")
+
+
+class Recordings(WholeSequences[RecordingFields]):
+    Fields: ClassVar[type[Settings]] = RecordingFields
+    input_form = "the path of a WAV file"
+
+    @cached_property
+    def data(self) -> Sequences:
+        return load_recordings(self.path, self.settings)
+
+    def typed(self, text: str) -> Float32[ndarray, "step feature"]:
+        return _features(Path(text).expanduser(), self.settings.features)

@@ -1,0 +1,1 @@
+"""From a user's table to sequences or texts: what each column is for."""

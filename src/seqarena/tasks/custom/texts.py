@@ -1,0 +1,122 @@
+"""A label or a number for each of a user's texts, or pairs of texts."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Annotated, Any, ClassVar
+
+import numpy as np
+from jaxtyping import Int64
+from numpy import ndarray
+
+from seqarena.core.batch import Batch
+from seqarena.core.config import ADDED, Settings
+from seqarena.core.signature import Classes, Vectors
+from seqarena.core.task import PairTokenizer
+from seqarena.datasets.text.glue import Texts
+from seqarena.metrics.scaled import unscaled
+from seqarena.tasks.base import Indices
+from seqarena.tasks.custom.base import FromDataset
+from seqarena.tasks.custom.config import TextColumnFields
+from seqarena.tasks.custom.examples import LabelledTexts
+from seqarena.tasks.custom.splits.splitting import WITH_COPIES
+from seqarena.tasks.custom.target_types import Goal, goal_for
+from seqarena.tasks.text.base import TextFields, TextTask
+from seqarena.tasks.text.wordpiece import Characters, WordPieces
+from seqarena.utils.errors import InputError
+from seqarena.utils.hashing import fingerprint
+
+_TRIED = 100  # texts
+
+
+class OwnTextFields(TextFields, TextColumnFields):
+    standardise: Annotated[bool, ADDED] = True
+    """For regression: models answer in deviations from the training mean; false for the targets' own units."""
+
+
+class OwnTexts(FromDataset[OwnTextFields], TextTask[OwnTextFields]):
+    Fields: ClassVar[type[Settings]] = OwnTextFields
+    hashed = "texts"
+
+    @cached_property
+    def data(self) -> LabelledTexts:
+        return self.table()
+
+    @cached_property
+    def goal(self) -> Goal:
+        training = self.data.targets[self.data.splits.members("train")]
+        units = {} if self.settings.standardise else unscaled(training[0].size)
+        return goal_for(self.data.classes, training, {**units, **(self.resources.fitted or {})})
+
+    @property
+    def targets(self) -> Classes | Vectors:
+        return self.goal.kind
+
+    @property
+    def sides(self) -> int:
+        return len(self.data.rows[0])
+
+    def open(self, name: str) -> Texts:
+        data, split = self.data, name.removesuffix(WITH_COPIES)
+        members, whole = data.splits.members(name), data.splits.members(split + WITH_COPIES)
+        lines = "\n".join("\t".join(data.rows[index]) for index in whole.tolist())
+        content = fingerprint(lines, data.targets[whole], *data.classes, *["by character"] * data.by_character)
+        rows = [data.rows[index] for index in members.tolist()]
+        return Texts(rows, data.targets[members], self.own_provenance(split, content))
+
+    @cached_property
+    def length(self) -> int:
+        if not isinstance(self.tokenizer, Characters):
+            return self.settings.length
+        return min(self.settings.length, max(sum(map(len, row)) for row in self.data.rows) + 3 * (self.sides - 1))
+
+    def rough_length(self, text: str) -> int:
+        return len(text) if self.data.by_character else super().rough_length(text)
+
+    def learnt_tokenizer(self) -> WordPieces:
+        return (Characters if self.data.by_character else WordPieces).fit(
+            self.training_words(), self.settings.vocabulary
+        )
+
+    @cached_property
+    def tokenizer(self) -> PairTokenizer:
+        """One that a model brings may never have met such symbols."""
+        tokenizer = super().tokenizer
+        if self.data.by_character and not isinstance(tokenizer, Characters):
+            cut = tokenizer.pieces([row[0] for row in self.data.rows[:_TRIED]])
+            unknown = -1 if tokenizer.unknown is None else tokenizer.unknown
+            if 2 * sum(2 * list(ids).count(unknown) > len(ids) for ids in cut) > len(cut):
+                raise InputError(
+                    f"This model's tokeniser reads the texts of {self.path} as unknown words. Train a model from "
+                    "scratch, which reads them by character, or choose one that was made for such symbols."
+                )
+        return tokenizer
+
+    def batch(self, split: str, indices: Indices) -> Batch:
+        return self.goal.complete(super().batch(split, indices))
+
+    def hashes(self, split: str) -> Int64[ndarray, " example"]:
+        return np.array(
+            [hash(row if self.data.by_character else tuple(map(str.casefold, row))) for row in self.texts(split).rows]
+        )
+
+    def warnings(self, split: str) -> list[str]:
+        return [
+            *self.data.cautions,
+            *self.copies_left_out(split, self.hashed),
+            *self.duplicates(split),
+            *self.goal.warnings(self.texts(split).targets, split),
+            *self.cut_off(split, [split]),
+        ]
+
+    def inactive(self) -> dict[str, str]:
+        free = not self.data.classes and "targets" not in (self.resources.fitted or {})
+        inactive = super().inactive() | ({"unit": "a model from scratch"} if self.resources.pair_tokenizer else {})
+        return inactive | ({} if free else {"standardise": "regression, and weights that bring no units"})
+
+    def training_only(self, split: str) -> Sequence[str]:
+        """A hub model that is scored as it is has seen no split, so the table may be read in any way."""
+        as_it_is = not (self.settings.standardise or self.resources.fitted)
+        return () if as_it_is else (*super().training_only(split), "standardise")
+
+    def fitted(self) -> dict[str, Any]:
+        return super().fitted() | self.goal.fitted()

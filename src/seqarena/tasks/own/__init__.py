@@ -1,1 +1,0 @@
-"""Tasks made of a user's own data or code."""

@@ -1,0 +1,1 @@
+"""Language modelling, masked language modelling and GLUE."""

@@ -1,0 +1,261 @@
+"""Language modelling on a stream of words or characters."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+from jaxtyping import Float, Int64
+from numpy import ndarray
+from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
+
+from seqarena.core.batch import Batch, Scored
+from seqarena.core.config import Settings
+from seqarena.core.metric import Metric
+from seqarena.core.prompting import Continuable, Prompt
+from seqarena.core.provenance import Provenance
+from seqarena.core.signature import Signature, Tokens
+from seqarena.core.task import Draw, Resources
+from seqarena.core.units import Units, stretches
+from seqarena.datasets.store import DataStore
+from seqarena.datasets.text.corpora import load_vocabulary
+from seqarena.datasets.text.vocabulary import Unit, Vocabulary
+from seqarena.metrics import language
+from seqarena.metrics.ratios import NLL
+from seqarena.tasks.base import Sampled, in_order, shuffled
+from seqarena.tasks.text.tokenizers import Lexicon, PretrainedLexicon, Stream, TrainingLexicon
+from seqarena.tasks.text.windows import Cut, Lanes, Stretches, Windows, probe
+from seqarena.utils.errors import InputError
+
+_ALTERNATIVES = 5
+_FEWEST_STRETCHES = 10  # of a sample
+
+
+class WindowFields(Settings):
+    window: int = Field(128, ge=1, le=1_000_000)
+    """How many symbols a model without carried state is given at once."""
+    stride: PositiveInt | None = None
+    """New targets in each window, or in each piece of a lane; none means three quarters of the window."""
+    history: Literal["auto", "windows", "carried"] = "auto"
+    """windows, carried, or auto: carried state for the models that have it."""
+
+    @model_validator(mode="after")
+    def _stride_fits(self) -> Self:
+        if self.stride is not None and self.stride > self.window:
+            raise ValueError(
+                f"task.stride ({self.stride}) is longer than task.window ({self.window}), which would skip targets. "
+                "Set both"
+            )
+        return self
+
+
+class LanguageFields(WindowFields):
+    lanes: int = Field(10, ge=1, le=4096)
+    """With carried state, the number of contiguous parts that a split is scored in, each from an empty state."""
+    context_probes: NonNegativeInt = 1000
+    """The most targets that are scored again at each length of context; 0 for none."""
+
+
+class LanguageModelling(Sampled[WindowFields], Continuable):
+    """Every symbol of a split is a target exactly once, whatever the window, stride, batch size or model."""
+
+    Fields: ClassVar[type[Settings]] = LanguageFields
+    baseline = "each symbol's frequency in training"
+    input_form = "any text; a word-level model splits it at spaces"
+    reads_answers = False
+    hub_role: ClassVar[str | None] = "causal-lm"
+    fits = "vocabulary"
+    corpus: ClassVar[str]
+    unit: ClassVar[Unit]
+
+    def __init__(self, settings: WindowFields, resources: Resources) -> None:
+        super().__init__(settings, resources)
+        self.store = DataStore(resources.data_dir)
+        self.stride = settings.stride or max(1, settings.window * 3 // 4)
+        self.carried = settings.history == "carried" or (settings.history == "auto" and resources.stateful)
+        if self.carried and not resources.stateful:
+            raise InputError("task.history=carried needs a model with state, such as lstm. Use windows or auto.")
+        if resources.tokenizer is not None:
+            self.baseline = "every token equally likely"
+            self.metrics = self.metrics_for_tokenizer()
+        self._streams: dict[str, Stream] = {}
+
+    def metrics_for_tokenizer(self) -> Sequence[Metric]:
+        """Perplexity per token depends on the tokeniser, so it must not be what ranks."""
+        first = language.PERPLEXITY_PER_WORD if self.unit == "word" else language.BITS_PER_CHARACTER
+        return tuple(dict.fromkeys([first, *(m for m in self.metrics if m is not language.UNKNOWN_RATE)]))
+
+    @classmethod
+    def implied(cls, asked: Mapping[str, Any]) -> dict[str, Any]:
+        return {"history": "windows"} if {"window", "stride"} & asked.keys() else {}
+
+    @cached_property
+    def lexicon(self) -> Lexicon:
+        if self.resources.tokenizer is not None:
+            return PretrainedLexicon(self.resources.tokenizer, self.unit)
+        if self.resources.fitted:
+            return TrainingLexicon(Vocabulary.from_json(self.resources.fitted["vocabulary"]))
+        return TrainingLexicon(load_vocabulary(self.store, self.corpus))
+
+    @property
+    def signature(self) -> Signature:
+        tokens = Tokens(self.lexicon.size)
+        return Signature(tokens, tokens, self.settings.window, next_step=True)
+
+    def stream(self, split: str) -> Stream:
+        if split not in self._streams:
+            self._streams[split] = self.lexicon.stream(self.store, self.corpus, split)
+        return self._streams[split]
+
+    def provenance(self, split: str) -> Provenance:
+        return self.stream(split).provenance
+
+    def train_batches(self, draw: Draw) -> Sequence[Batch]:
+        stream = self.stream("train")
+        if self.carried:
+            lanes = Lanes(len(stream.ids), draw.size, self.stride)
+            return [self._batch(stream, lanes.cut(draw.step % len(lanes)))]
+        windows = Windows(len(stream.ids), self.settings.window, self.stride)
+        return [self._batch(stream, windows.cut(shuffled(draw, len(windows))))]
+
+    def eval_sets(self, split: str, limit: int | None) -> Sequence[str]:
+        if limit is not None or not len(self._probes(split)):
+            return (split,)
+        window = self.settings.window
+        contexts = sorted({window, *(2**power for power in range(window.bit_length()))})
+        return (split, *(f"{split}/context={context}" for context in contexts))
+
+    def _probes(self, split: str) -> Int64[ndarray, " probe"]:
+        """The same targets for every length of context, so that differences between lengths are not noise."""
+        assert isinstance(self.settings, LanguageFields)
+        first, end = self.settings.window - 1, len(self.stream(split).ids)
+        count = min(self.settings.context_probes, end // self.settings.window)
+        return first + np.arange(count) * (end - first) // max(count, 1)
+
+    def size(self, name: str) -> int:
+        split, _, context = name.partition("/context=")
+        return len(self._probes(split) if context else self.stream(split).ids)
+
+    def eval_batches(self, name: str, batch_size: int, limit: int | None) -> Iterator[Batch]:
+        split, _, context = name.partition("/context=")
+        stream, targets = self.stream(split), min(self.size(name), limit or self.size(name))
+        cuts: Iterator[Cut]
+        if context:
+            probes, rows = self._probes(split), min(64, batch_size * self.settings.window // int(context))
+            cuts = (probe(probes[indices], int(context)) for indices in in_order(targets, rows, None))
+        elif self.spreads:
+            sample = Stretches(self.size(name), targets, max(self._lanes, _FEWEST_STRETCHES))
+            window = self.settings.window
+            cuts = sample.in_lanes(self.stride) if self.carried else sample.in_windows(window, self.stride, batch_size)
+        elif self.carried:
+            lanes = Lanes(targets, self._lanes, self.stride)
+            cuts = (lanes.cut(index) for index in range(len(lanes)))
+        else:
+            windows = Windows(targets, self.settings.window, self.stride)
+            cuts = (windows.cut(indices) for indices in in_order(len(windows), batch_size, None))
+        return (self._batch(stream, cut, with_facts=True) for cut in cuts)
+
+    def units(self, name: str, limit: int | None) -> Units:
+        split = name.partition("/context=")[0]
+        tokens = self.scored_size(split, limit)
+        if self.resources.tokenizer is None:
+            return stretches(tokens)
+        # By characters, so that models with different tokenisers are compared on the same stretches.
+        sizes = self.stream(split).facts(np.arange(tokens))["characters"]
+        length = max(1, int(sizes.sum()))
+        starts = np.minimum(np.cumsum(sizes) - sizes, length - 1)
+        return Units("stretches", length, stretches(length).of(starts).take)
+
+    @property
+    def _lanes(self) -> int:
+        return self.settings.lanes if isinstance(self.settings, LanguageFields) else 1
+
+    def _batch(self, stream: Stream, cut: Cut, with_facts: bool = False) -> Batch:
+        inputs = np.where(cut.places > 0, stream.ids[cut.places - 1].astype(np.int64), self.lexicon.start)
+        places = cut.places[cut.scored]
+        targets = stream.ids[places].astype(np.int64)
+        facts = stream.facts(places) | {"unknown": self.unknown(targets)} if with_facts else {}
+        return Batch(inputs, targets, cut.scored, cut.lengths, cut.continues, facts, ids=places if with_facts else None)
+
+    def unknown(self, ids: Int64[ndarray, " token"]) -> ndarray:
+        return ids == (-1 if self.lexicon.unknown is None else self.lexicon.unknown)
+
+    def examples_in(self, batch: Batch) -> int:
+        return len(batch.targets)
+
+    def guess(self, batch: Batch) -> Scored:
+        return Scored(batch, *self.lexicon.guess(batch.targets))
+
+    def inactive(self) -> dict[str, str]:
+        return {} if self.carried else {"lanes": "a model that carries state"}
+
+    def warnings(self, split: str) -> list[str]:
+        replaced = self.stream(split).replaced
+        if not replaced:
+            return []
+        return [
+            f"{replaced:,} words of the {split} split are outside its vocabulary and scored as <unk>, which is easier"
+        ]
+
+    def protocol(self) -> dict[str, Any]:
+        return {"vocabulary": self.lexicon.description}
+
+    def context(self) -> dict[str, Any]:
+        if self.carried:
+            return {"history": "carried", "lanes": self._lanes}
+        return {"history": "windows", "window": self.settings.window, "stride": self.stride}
+
+    def fitted(self) -> dict[str, Any]:
+        return {"vocabulary": self.lexicon.vocabulary.to_json()} if isinstance(self.lexicon, TrainingLexicon) else {}
+
+    def prompt(self, text: str) -> Prompt:
+        ids = self.lexicon.encode(text)
+        unknown = int(self.unknown(ids).sum()) - text.split().count("<unk>")
+        note = f"Read as:{self.lexicon.decode(ids[1:].tolist())}" if unknown > 0 else ""
+        return Prompt(ids if len(ids) else np.array([self.lexicon.start]), note=note)
+
+    def reply(self, outputs: Float[ndarray, "1 size"]) -> dict[str, Any]:
+        best = np.argsort(-outputs[0], kind="stable")[:_ALTERNATIVES].tolist()
+        chances = {self.lexicon.decode([index]): float(np.exp(outputs[0, index])) for index in best}
+        return {"answer": self.lexicon.decode(best[:1]), "probabilities": chances}
+
+    def draw(self, output: Float[ndarray, " size"], temperature: float, generator: np.random.Generator) -> ndarray:
+        return np.asarray(np.argmax(output + temperature * generator.gumbel(size=len(output))))
+
+    def spell(self, elements: Int64[ndarray, " length"]) -> str:
+        return self.lexicon.decode(elements.tolist())
+
+
+class WordModelling(LanguageModelling):
+    unit = "word"
+    metrics = (
+        language.PERPLEXITY, language.BITS_PER_BYTE, language.PERPLEXITY_PER_WORD, language.BITS_PER_CHARACTER,
+        NLL, language.UNKNOWN_RATE,
+    )  # fmt: skip
+
+
+class CharacterModelling(LanguageModelling):
+    unit = "character"
+    metrics = (
+        language.BITS_PER_CHARACTER,
+        language.PERPLEXITY_PER_WORD,
+        language.PERPLEXITY,
+        language.BITS_PER_BYTE,
+        NLL,
+    )
+
+
+class PtbWord(WordModelling):
+    corpus = "ptb-word"
+
+
+class WikiText103(WordModelling):
+    corpus = "wikitext-103"
+
+
+class PtbChar(CharacterModelling):
+    corpus = "ptb-char"
+
+
+class Text8(CharacterModelling):
+    corpus = "text8"

@@ -1,0 +1,1 @@
+"""What training runs on: the device, the processes, the clock and signals."""

@@ -1,0 +1,209 @@
+"""The one training loop."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import torch
+
+from seqarena.core.task import Draw
+from seqarena.core.train_config import Recipe
+from seqarena.runs.record import Validation
+from seqarena.training.bn_recalibration import CALIBRATION_STEPS, calibrate
+from seqarena.training.checkpoints import Checkpoints
+from seqarena.training.evaluator import Diverged, Evaluator
+from seqarena.training.gradients import Gradients
+from seqarena.training.optimizer import learning_rate, set_rate
+from seqarena.training.runtime.clock import working_seconds
+from seqarena.training.runtime.devices import reseed
+from seqarena.training.runtime.interruption import deferred_interrupts
+from seqarena.training.runtime.prefetching import Prefetcher
+from seqarena.training.state import TrainingState
+from seqarena.utils.console import duration, note, progress
+from seqarena.utils.errors import Interrupted
+
+Watch = Callable[[Sequence[Validation]], None]
+"""Is shown the history after each validation."""
+
+_STEPS_BEFORE_ANY_IS_TIMED = 1000
+
+
+class Paused(Exception):
+    """Training has come as far as it was asked to, and has saved a checkpoint."""
+
+
+class Trainer:
+    """Trains the evaluator's predictor on its task. Never looks at the test split."""
+
+    def __init__(self, evaluator: Evaluator, recipe: Recipe, seed: int, checkpoint: Path | None) -> None:
+        self.evaluator, self.team = evaluator, evaluator.team
+        self.task, self.predictor, self.device = evaluator.task, evaluator.predictor, evaluator.device
+        self.recipe = recipe
+        self.seed = seed
+        self.checkpoints = None if checkpoint is None else Checkpoints(checkpoint)
+        self.state = TrainingState(self.predictor, recipe, self.device, self.team)
+        if self.checkpoints is not None and (content := self.team.by_leader(self.checkpoints.load)) is not None:
+            self.state.restore(content)
+        self._gradients = Gradients(self.state, recipe, self.device)
+        on_cpu = self.device.type == "cpu"  # where a second thread would only take a core away
+        self._next_batches = self.task.train_batches if on_cpu else Prefetcher(self.task.train_batches)
+        self._steps_between_loss_checks = 10 if on_cpu else 200  # reading the loss makes a GPU wait
+        self._validations = recipe.validations if recipe.seconds else min(recipe.validations, max(recipe.steps, 1))
+
+    @property
+    def spent(self) -> float:
+        """The share of the budget."""
+        log, recipe = self.state.log, self.recipe
+        if recipe.seconds:
+            return min(1.0, log.train_seconds / recipe.seconds)
+        return log.step / recipe.steps if recipe.steps else 1.0
+
+    def _validation_is_due(self) -> bool:
+        log, count = self.state.log, self._validations
+        last = log.history[-1] if log.history else None
+        if self.recipe.seconds:
+            return int(count * self.spent) > (int(count * (last.progress or 0)) if last else 0)
+        if not self.recipe.steps:
+            return last is None
+        return count * log.step // self.recipe.steps > count * (last.step if last else 0) // self.recipe.steps
+
+    def fit(
+        self, description: str, watch: Watch = lambda history: None, until: float = 1.0, announces: bool = True
+    ) -> None:
+        """Train to the end, then leave the predictor with the weights that did best on validation.
+
+        Raises `Paused` at the first validation from `until` on, if that share of the budget is less than all.
+        """
+        log = self.state.log
+        if log.step and announces:
+            note(f"{description}: resuming at {self._position()}")
+        try:
+            with deferred_interrupts() as stop_if_asked:
+                self._loop(description, self._together(stop_if_asked), watch, until)
+                self._save()
+        except Interrupted:
+            self._save()
+            raise Interrupted(f"Stopped {description} at {self._position()} and saved a checkpoint.") from None
+        if until < 1:
+            raise Paused
+        self.predictor.load_state_dict(self.state.selected_weights)
+
+    def _position(self) -> str:
+        log, recipe = self.state.log, self.recipe
+        if recipe.seconds:
+            return f"step {log.step:,}, after {duration(log.train_seconds)} of {duration(recipe.seconds)}"
+        return f"step {log.step:,} of {recipe.steps:,}"
+
+    def _together(self, stop_if_asked: Callable[[], None]) -> Callable[[], None]:
+        """All processes stop at the same place, whichever of them got the signal."""
+
+        def stop_if_any_is_asked() -> None:
+            try:
+                stop_if_asked()
+            except Interrupted:
+                self.team.any(True)
+                raise
+            if self.team.any(False)[0]:
+                raise Interrupted
+
+        return stop_if_asked if self.team.size == 1 else stop_if_any_is_asked
+
+    def _loop(self, description: str, stop_if_asked: Callable[[], None], watch: Watch, until: float) -> None:
+        log, recipe, saved_at = self.state.log, self.recipe, time.monotonic()
+        with progress(description, until, self.spent) as bar:
+            while True:
+                if self._validation_is_due():
+                    bar.status = self._validate(stop_if_asked)
+                    watch(log.history)
+                if log.history and (self.spent == 1 or (log.history[-1].progress or 0) >= until):
+                    return
+                stop_if_asked()
+                self.step()
+                bar.advance(self.spent - bar.done)
+                (overdue,) = self.team.any(time.monotonic() - saved_at > recipe.checkpoint_seconds)
+                if overdue or log.step % recipe.checkpoint_steps == 0:
+                    self._save()
+                    saved_at = time.monotonic()
+
+    def _save(self) -> None:
+        if (checkpoints := self.checkpoints) is not None:
+            self.team.by_leader(partial(checkpoints.save, self.state.content()))
+
+    def step(self) -> None:
+        started = working_seconds()
+        state, log, recipe = self.state, self.state.log, self.recipe
+        if not self.predictor.training:
+            self.predictor.train()
+        # Key 0 initialised the weights. Each process has its own dropout, and all have the same gradient noise.
+        reseed(self.device, self.seed, log.step + 1, *([self.team.rank] if self.team.rank else []))
+        self._gradients.add_up(self._next_batches(self._draw(log.step)))
+        if self.team.size > 1 and recipe.gradient_noise:
+            reseed(self.device, self.seed, log.step + 1, self.team.size)
+        if recipe.clip is not None:
+            torch.nn.utils.clip_grad_norm_(state.parameters, recipe.clip)
+        state.feedback.add_noise(state.parameters, log.step)
+        rate = learning_rate(recipe, log.step, [entry.result.loss for entry in log.history], self._expected_steps())
+        set_rate(state.optimizer, rate)
+        state.optimizer.step()
+        state.optimizer.zero_grad()
+        state.average.update(log.step)
+        log.step += 1
+        state.feedback.end_step(log.step, rate)
+        log.train_seconds += self._agreed(working_seconds() - started)
+        if log.step % self._steps_between_loss_checks == 0 or self._validation_is_due():
+            started = working_seconds()
+            if not self.team.sum(state.loss_sum).isfinite():
+                raise Diverged("the training loss is not finite")
+            log.train_seconds += self._agreed(working_seconds() - started)  # a GPU may only now have caught up
+
+    def _agreed(self, seconds: float) -> float:
+        """Processes that train by the clock must all read the same time."""
+        if self.recipe.seconds and self.team.size > 1:
+            return self.team.sum(torch.tensor(seconds, dtype=torch.float64)).item() / self.team.size
+        return seconds
+
+    def _expected_steps(self) -> float:
+        """By the clock, as many as make the steps so far the same share as the time so far."""
+        if not self.recipe.seconds:
+            return self.recipe.steps
+        return self.state.log.step / self.spent if self.spent else _STEPS_BEFORE_ANY_IS_TIMED
+
+    def _draw(self, step: int) -> Draw:
+        return Draw(self.seed, step, self.recipe.batch_size, self.state.feedback.stage)
+
+    def _validate(self, stop_if_asked: Callable[[], None]) -> str:
+        started = time.perf_counter()
+        state, log = self.state, self.state.log
+        steps = log.step - (log.history[-1].step if log.history else 0)
+        with state.average.applied():
+            recent = range(max(0, log.step - CALIBRATION_STEPS), log.step)
+            batches = (batch for step in recent for batch in self.task.train_batches(self._draw(step)))
+            calibrate(self.predictor, batches, self.device)
+            result = self._validator().score("valid", self.recipe.valid_limit, stop_if_asked, with_sampling=False)
+            train_loss = self.team.sum(state.loss_sum).item() / steps if steps else None
+            entry = Validation(
+                step=log.step, train_loss=train_loss, result=result, stage=state.feedback.stage, progress=self.spent
+            )
+            if log.selected is None or self._rank(entry) < self._rank(log.selected):
+                log.selected = entry
+                state.selected_weights = {k: v.detach().clone() for k, v in self.predictor.state_dict().items()}
+        log.history.append(entry)
+        state.loss_sum.zero_()
+        log.eval_seconds += time.perf_counter() - started
+        metric = self.task.metrics[0].name
+        return f"valid {metric} {result.metrics[metric]:.4g}, loss {result.loss:.3g}"
+
+    def _validator(self) -> Evaluator:
+        if self.recipe.valid_sample == "first":
+            return self.evaluator
+        return replace(self.evaluator, task=self.task.sampled("valid", self.recipe.valid_limit))
+
+    def _rank(self, entry: Validation) -> tuple[float, float]:
+        """Lower is better."""
+        metric = self.task.metrics[0]
+        value = entry.result.metrics[metric.name]
+        # On examples that it cannot solve, a model has its lowest loss before it has learnt anything.
+        tie = -entry.step if self.recipe.latest_at_chance and entry.result.at_chance else entry.result.loss
+        return -value if metric.higher_is_better else value, tie
