@@ -14,9 +14,9 @@ from timing import machine
 from torch import Tensor, nn
 from torch.nn import functional
 
-from seqarena.checks.preflight import screen, vet_trained
+from seqarena.checks.preflight import check_after_training, check_before_training
 from seqarena.experiment.planning.planner import plan_run
-from seqarena.experiment.request import Scope
+from seqarena.experiment.request import EvalConfig
 from seqarena.models.resolve import find_architecture
 from seqarena.ops.denormals import flushed_denormals
 from seqarena.tasks.resolve import find_task
@@ -64,7 +64,7 @@ def cpu_seconds(work: Callable[[], object]) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data-dir", type=Path)
-    scope = Scope(data_dir=parser.parse_args().data_dir)
+    scope = EvalConfig(data_dir=parser.parse_args().data_dir)
     keep_large_blocks()
     print(f"{machine('cpu')}\n\n| Layer | {' | '.join(TASKS)} |\n|---|{'---|' * len(TASKS)}")
     for name, layer in LAYERS.items():
@@ -73,8 +73,10 @@ def main() -> None:
             architecture = find_architecture(layer)
             plan = plan_run(find_task(task), architecture, name, "quick", [], scope, CPU)
             predictor = architecture.build(plan.settings, plan.signature)
-            before = cpu_seconds(partial(screen, architecture, plan.settings, plan.signature, plan.task, CPU))
-            after = cpu_seconds(partial(vet_trained, predictor, architecture, plan.task, CPU))
+            before = cpu_seconds(
+                partial(check_before_training, architecture, plan.settings, plan.signature, plan.task, CPU)
+            )
+            after = cpu_seconds(partial(check_after_training, predictor, architecture, plan.task, CPU))
             cells.append(f"{before:.1f} + {after:.1f}")
         print(f"| {name} | {' | '.join(cells)} |", flush=True)
 

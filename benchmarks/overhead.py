@@ -14,10 +14,10 @@ from pathlib import Path
 import torch
 from timing import machine, take_turns
 
-from seqarena.core.model import Query
-from seqarena.core.task import Draw
+from seqarena.core.model import ModelInput
+from seqarena.core.task import BatchRequest
 from seqarena.experiment.planning.planner import Plan, plan_run
-from seqarena.experiment.request import Scope
+from seqarena.experiment.request import EvalConfig
 from seqarena.models.resolve import find_architecture
 from seqarena.ops.denormals import flushed_denormals
 from seqarena.tasks.resolve import find_task
@@ -44,14 +44,14 @@ def trainer_and_bare_loops(plan: Plan, rounds: int) -> list[float]:
     ours, bare = (plan.architecture.build(plan.settings, plan.signature) for _ in range(2))
     trainer = Unscored(Evaluator(plan.task, ours, CPU, recipe.batch_size), recipe, 0, None)
     optimizer = torch.optim.AdamW(bare.parameters(), recipe.lr, fused=True)
-    draws = [Draw(0, step, recipe.batch_size) for step in range(STEPS)]
+    draws = [BatchRequest(0, step, recipe.batch_size) for step in range(STEPS)]
 
-    def batches() -> Iterator[tuple[Query, torch.Tensor]]:
+    def batches() -> Iterator[tuple[ModelInput, torch.Tensor]]:
         for draw in draws:
             (batch,) = plan.task.train_batches(draw)
-            yield Query.of(batch, CPU), torch.tensor(batch.targets)
+            yield ModelInput.of(batch, CPU), torch.tensor(batch.targets)
 
-    def bare_loop(source: Callable[[], Iterable[tuple[Query, torch.Tensor]]]) -> None:
+    def bare_loop(source: Callable[[], Iterable[tuple[ModelInput, torch.Tensor]]]) -> None:
         for query, targets in source():
             bare.head.loss(bare(query).hidden, targets).mean().backward()
             torch.nn.utils.clip_grad_norm_(bare.parameters(), recipe.clip)
@@ -86,7 +86,7 @@ def main() -> None:
     print(machine("cpu"))
     with flushed_denormals():
         for task, model, preset in CASES:
-            plan = plan_run(find_task(task), find_architecture(model), model, preset, [], Scope(None), CPU)
+            plan = plan_run(find_task(task), find_architecture(model), model, preset, [], EvalConfig(None), CPU)
             ours, bare, fed = (each / STEPS for each in trainer_and_bare_loops(plan, rounds))
             print(
                 f"{task}, {model}, {preset}: {ours * 1e3:.1f} ms, {ours / bare - 1:+.1%} on a bare loop, "

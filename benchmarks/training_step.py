@@ -13,9 +13,9 @@ from timing import Step, machine, peak_bytes_of, product_rate, take_turns, train
 from torch import Tensor, nn
 from torch.nn import functional
 
-from seqarena.models.backbone import Site
-from seqarena.models.backbones.dngpu import Dngpu, DngpuFields
-from seqarena.models.layers.recurrent import GatedFields, Gru, RecurrentFields, Rnn
+from seqarena.models.backbone import BuildContext
+from seqarena.models.backbones.dngpu import Dngpu, DngpuConfig
+from seqarena.models.layers.recurrent import GatedConfig, Gru, RecurrentConfig, Rnn
 from seqarena.nn import TCN
 from seqarena.ops.denormals import flushed_denormals
 from seqarena.probes.flops import count_flops
@@ -41,8 +41,8 @@ def tcn(name: str, shape: tuple[int, int, int], width: int, kernel: int, keep: i
 
 
 def recurrent(name: str, shape: tuple[int, int, int], gated: bool, width: int, keep: int, device: str) -> Contest:
-    x, site = torch.randn(shape, device=device), Site(shape[2], True, shape[1])
-    ours = (Gru(GatedFields(width=width), site) if gated else Rnn(RecurrentFields(width=width), site)).to(device)
+    x, site = torch.randn(shape, device=device), BuildContext(shape[2], True, shape[1])
+    ours = (Gru(GatedConfig(width=width), site) if gated else Rnn(RecurrentConfig(width=width), site)).to(device)
     peer = (nn.GRU if gated else nn.RNN)(shape[2], width, batch_first=True).to(device)
     return (
         f"{type(peer).__name__} of {width}, {name}, {shape[0]} × {shape[1]:,}",
@@ -76,7 +76,7 @@ def last(states: Iterable[Tensor]) -> Tensor:
 
 
 def dngpu(width: int, device: str) -> Iterator[Contest]:
-    model = Dngpu(DngpuFields(width=width, dropout=0.1), Site(16, False, 4001)).to(device)
+    model = Dngpu(DngpuConfig(width=width, dropout=0.1), BuildContext(16, False, 4001)).to(device)
     short, long = torch.randn(32, 41, 16, device=device), torch.randn(1, 4001, 16, device=device)
 
     def fused() -> Tensor:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import seqarena
-from seqarena.core.train_config import Recipe
+from seqarena.core.train_config import TrainConfig
 from seqarena.experiment.config import written
 from seqarena.presets.library import preset_layers, published, suites
 from seqarena.presets.overrides import merge
@@ -84,7 +84,7 @@ def departures() -> str:
         defaults = {name: field["default"] for name, field in seqarena.info(task)["fields"].items()}
         defaults |= {name: field["default"] for name, field in seqarena.info("tcn")["fields"].items()}
         paper = defaults | merge([layer for layers in preset_layers(task, "paper", "tcn") for layer in layers])
-        idle = {f"train.{name}" for name in Recipe(**record.spec.train).inactive()} | {"train.validations"}
+        idle = {f"train.{name}" for name in TrainConfig(**record.spec.train).inactive()} | {"train.validations"}
         sections = {"task": record.spec.task.settings, "model": record.spec.model.settings, "train": record.spec.train}
         for section, values in sections.items():
             for field, value in values.items():

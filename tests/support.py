@@ -8,7 +8,7 @@ import torch
 from typer.testing import CliRunner
 
 from seqarena.cli.main import app
-from seqarena.core.model import Features, Head, Predictor
+from seqarena.core.model import Head, ModelOutput, Predictor
 from seqarena.core.task import Resources
 from seqarena.models.resolve import find_architecture
 from seqarena.runs.folder import open_run
@@ -33,7 +33,7 @@ SHORT_ALGORITHM = {
 
 def make_task(name, data_dir=None, stateful=False, tokenizer=None, **fields):
     kind = find_task(name).kind
-    return kind(kind.Fields(**fields), Resources(data_dir, stateful=stateful, tokenizer=tokenizer))
+    return kind(kind.config_class(**fields), Resources(data_dir, stateful=stateful, tokenizer=tokenizer))
 
 
 def make_model(name, signature, seed=0, **fields):
@@ -71,7 +71,7 @@ class Lookup(Predictor):
         self.head = GivenHead()
 
     def forward(self, query, state=None):
-        return Features(query.read(self.table[query.inputs % len(self.table)]))
+        return ModelOutput(query.read(self.table[query.inputs % len(self.table)]))
 
 
 def cli(*arguments):

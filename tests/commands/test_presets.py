@@ -3,11 +3,11 @@ import torch
 from support import CPU, EXAMPLE_LAYER, SHORT_ADDING, record_of
 
 import seqarena
-from seqarena.core.model import Query
+from seqarena.core.model import ModelInput
 from seqarena.core.registry import MODELS, SUITES, TASKS
-from seqarena.core.task import Draw
+from seqarena.core.task import BatchRequest
 from seqarena.experiment.planning.planner import plan_run
-from seqarena.experiment.request import Scope
+from seqarena.experiment.request import EvalConfig
 from seqarena.models.resolve import find_architecture
 from seqarena.presets.library import PRESETS, suites
 from seqarena.presets.overrides import parse_size
@@ -20,7 +20,7 @@ TRAINABLE = [name for name in TASKS if name != "lambada-openai"]
 
 
 def plan(task, model, preset, data_dir, **layer):
-    return plan_run(find_task(task), find_architecture(model), model, preset, [layer], Scope(data_dir), CPU)
+    return plan_run(find_task(task), find_architecture(model), model, preset, [layer], EvalConfig(data_dir), CPU)
 
 
 def suits(task, model):
@@ -67,8 +67,8 @@ def test_each_long_range_paper_preset_takes_a_step_on_the_official_layout(task, 
     assert plan(task, model, "paper", tiny_data).settings.width >= 128
     found = plan(task, model, "paper", tiny_data, **{"model.width": 8})
     predictor = found.architecture.build(found.settings, found.signature)
-    (batch,) = found.task.train_batches(Draw(seed=0, step=0, size=2))
-    predictor.head.loss(predictor(Query.of(batch, CPU)).hidden, torch.tensor(batch.targets)).sum().backward()
+    (batch,) = found.task.train_batches(BatchRequest(seed=0, step=0, size=2))
+    predictor.head.loss(predictor(ModelInput.of(batch, CPU)).hidden, torch.tensor(batch.targets)).sum().backward()
     assert found.task.provenance("test").origin == "subset"
     assert all(parameter.grad.isfinite().all() for parameter in predictor.parameters())
 

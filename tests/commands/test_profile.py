@@ -8,8 +8,8 @@ import torch
 from support import cli, cli_json
 
 import seqarena
-from seqarena.models.backbone import Site
-from seqarena.models.layers.recurrent import GatedFields, Gru, Lstm, Rnn
+from seqarena.models.backbone import BuildContext
+from seqarena.models.layers.recurrent import GatedConfig, Gru, Lstm, Rnn
 from seqarena.models.layers.transformer import SelfAttention
 from seqarena.ops.fft_convolution import fft_convolution
 from seqarena.probes.flops import count_flops
@@ -18,7 +18,7 @@ from seqarena.runs.profile import Curve, Point
 
 @pytest.mark.parametrize(("kind", "gates"), [(Lstm, 4), (Gru, 3), (Rnn, 1)])
 def test_flops_of_a_recurrent_layer(kind, gates):
-    layer = kind(GatedFields(width=5), Site(3, True, 9))
+    layer = kind(GatedConfig(width=5), BuildContext(3, True, 9))
     counted = count_flops(lambda: layer(torch.randn(2, 9, 3), lengths=None, state=None, keep=9))
     assert counted == 2 * (2 * 9) * gates * 5 * (3 + 5)
 

@@ -12,7 +12,7 @@ from seqarena.analysis.fairness.audit import findings
 from seqarena.analysis.formatting import subtitle, title
 from seqarena.analysis.results_table import summarise, with_one_label_each
 from seqarena.metrics.ratios import ACCURACY, MSE, NLL
-from seqarena.reporting.score_table import score_grid, score_notes
+from seqarena.reporting.score_table import score_notes, score_table
 from seqarena.runs.folder import find_runs
 from seqarena.runs.outcome import number
 from seqarena.training.evaluator import is_at_chance
@@ -27,7 +27,7 @@ def tables(folder="runs"):
 
 
 def seeds_by_label(table):
-    grid = score_grid(table, 1)
+    grid = score_table(table, 1)
     return [(row[0], row[grid.header.index("above chance")][-4:]) for row in grid.rows]
 
 

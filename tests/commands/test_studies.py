@@ -231,7 +231,9 @@ def test_a_dry_run_adds_up_the_measured_steps_and_writes_nothing(here, monkeypat
     arguments = ["compare", "adding", "--models", "gru", "--preset", "quick", "--trials", 2, "--dry-run"]
     monkeypatch.setattr("seqarena.experiment.dry_run.estimate._SECONDS_OF_MEASURING", 0.01)
     assert "5 runs, about" in cli(*arguments).stdout
-    monkeypatch.setattr("seqarena.experiment.dry_run.estimate.measure_pace", lambda *_: step_time.Pace(0.5, 0.01, 7))
+    monkeypatch.setattr(
+        "seqarena.experiment.dry_run.estimate.measure_pace", lambda *_: step_time.StepTime(0.5, 0.01, 7)
+    )
     document = seqarena.compare("adding", "tcn,gru", trials=2, steps=10, dry_run=True, **SMALL)
     each_run = 10 * 0.5 + (2 + 1) * 20 * 0.01
     assert (document["run_count"], document["seconds"]) == (10, pytest.approx(10 * each_run))

@@ -12,10 +12,10 @@ from torch.testing import assert_close
 import seqarena
 from seqarena import InputError
 from seqarena.core.batch import Batch
-from seqarena.core.model import Query
+from seqarena.core.model import ModelInput
 from seqarena.core.signature import Classes, Images, Signature, Tokens
 from seqarena.datasets.vision import imagenet_classes
-from seqarena.models.backbones.convnext import Block
+from seqarena.models.backbones.convnext import ConvNextBlock
 from seqarena.models.hub.images import match_synsets
 from seqarena.models.patches import Patches
 from seqarena.models.resolve import find_architecture
@@ -34,7 +34,7 @@ def images(side, classes=CLASSES):
 
 
 def outputs(model, pixels):
-    return model.head(model(Query.of(Batch(pixels, np.empty(0)), CPU)).hidden)
+    return model.head(model(ModelInput.of(Batch(pixels, np.empty(0)), CPU)).hidden)
 
 
 def pixels(count, side):
@@ -126,7 +126,7 @@ def test_sgconv_joins_opposite_corners_in_the_stages_of_its_pattern():
 
 def test_stochastic_depth_skips_whole_examples_at_a_rising_rate():
     model = make_model("convnext", images(8), stochastic_depth=0.5, layer_scale=1.0, **SMALL)
-    blocks, x = [module for module in model.modules() if isinstance(module, Block)], torch.randn(400, 1, 1, 16)
+    blocks, x = [module for module in model.modules() if isinstance(module, ConvNextBlock)], torch.randn(400, 1, 1, 16)
     assert [block.skip_rate for block in blocks] == [0, 0.25, 0.5]
     trained, scored = blocks[2](x) - x, blocks[2].eval()(x) - x
     kept = trained.flatten(1).any(1)

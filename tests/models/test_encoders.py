@@ -10,7 +10,7 @@ from torch.testing import assert_close
 import seqarena
 from seqarena import InputError
 from seqarena.core.batch import Batch
-from seqarena.core.model import Query
+from seqarena.core.model import ModelInput
 from seqarena.core.signature import Classes, Signature, Tokens
 from seqarena.models.backbones.transformer_xl import RelativeAttention
 from seqarena.models.layers.sgconv import SGConv
@@ -51,11 +51,11 @@ def test_bert_with_loaded_weights_matches_transformers(tmp_path):
     arguments = {name: torch.tensor(value) for name, value in given.items()}
 
     filler = loaded(f"bert@hf:{tmp_path}", Signature(tokens, tokens, 9, False, segmented=True))
-    hidden = filler(Query.of(Batch(ids, ids[real], real, lengths, segments=segments), CPU)).hidden
+    hidden = filler(ModelInput.of(Batch(ids, ids[real], real, lengths, segments=segments), CPU)).hidden
     assert_close(filler.head(hidden), theirs(**arguments).prediction_logits[real].log_softmax(-1))
 
     pooled = Signature(tokens, Classes(2), 9, False, pooled=True, segmented=True)
-    query = Query.of(Batch(ids, ids[:, 0], lengths=lengths, segments=segments), CPU)
+    query = ModelInput.of(Batch(ids, ids[:, 0], lengths=lengths, segments=segments), CPU)
     assert_close(loaded(f"bert@hf:{tmp_path}", pooled)(query).hidden, theirs.bert(**arguments).pooler_output)
 
     first, second = loaded(f"sgconv-bert@hf:{tmp_path}", pooled).backbone.layers
@@ -195,7 +195,7 @@ def test_any_layer_takes_the_stated_places_and_keeps_its_host_causal(layer):
     assert kept == [True, False, False, True, False]
     inputs = np.random.default_rng(0).integers(11, size=(2, 20))
     whole, start = (
-        model(Query.of(Batch(part, np.empty(0), np.ones(part.shape, bool)), CPU)).hidden.view(2, -1, 12)
+        model(ModelInput.of(Batch(part, np.empty(0), np.ones(part.shape, bool)), CPU)).hidden.view(2, -1, 12)
         for part in (inputs, inputs[:, :7])
     )
     assert_close(whole[:, :7], start)

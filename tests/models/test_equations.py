@@ -9,7 +9,7 @@ from torch.nn import functional
 from torch.testing import assert_close
 
 from seqarena.core.batch import Batch
-from seqarena.core.model import Query
+from seqarena.core.model import ModelInput
 from seqarena.core.signature import Classes, Signature, Tokens, Vectors
 from seqarena.models import softmax
 from seqarena.models.layers.transformer import SelfAttention, rotate
@@ -233,7 +233,7 @@ def test_the_stack_rnn_is_its_equations_with_full_stacks():
 def test_the_decoder_is_scored_on_its_own_outputs():
     model = make_model("lstm-attention", Signature(Tokens(5), Classes(3), 9, causal=False)).double()
     batch = Batch(np.random.default_rng(0).integers(5, size=(2, 9)), np.empty(0), np.ones((2, 9), dtype=bool))
-    free = model.eval()(Query.of(batch, CPU)).hidden
+    free = model.eval()(ModelInput.of(batch, CPU)).hidden
     own = model.head.answer(free)
-    assert_close(model.train()(Query.of(batch, CPU, own)).hidden, free)
-    assert not torch.allclose(model(Query.of(batch, CPU, (own + 1) % 3)).hidden, free)
+    assert_close(model.train()(ModelInput.of(batch, CPU, own)).hidden, free)
+    assert not torch.allclose(model(ModelInput.of(batch, CPU, (own + 1) % 3)).hidden, free)

@@ -10,7 +10,7 @@ from torch.testing import assert_close
 
 from seqarena import InputError
 from seqarena.core.batch import Batch, pad_rows
-from seqarena.core.model import Query
+from seqarena.core.model import ModelInput
 from seqarena.core.registry import LAYERS, MODELS
 from seqarena.core.signature import Classes, Signature, Tokens
 from seqarena.models.resolve import find_architecture
@@ -39,7 +39,7 @@ def query(inputs, lengths=None, teacher=None, continues=None):
     scored = (
         np.arange(inputs.shape[1]) < (np.full(len(inputs), inputs.shape[1]) if lengths is None else lengths)[:, None]
     )
-    return Query.of(Batch(inputs, np.empty(0), scored, lengths, continues), CPU, teacher)
+    return ModelInput.of(Batch(inputs, np.empty(0), scored, lengths, continues), CPU, teacher)
 
 
 def outputs(model, inputs, **options):
@@ -86,7 +86,7 @@ def test_reading_a_few_positions_gives_the_same_values(name, signature):
     whole = outputs(model, inputs).view(3, 17, -1)
     for scored in (None, (np.arange(17) >= 12) & (tokens(3, 17) > 2)):
         batch = Batch(inputs, np.empty(0), scored)
-        assert_close(model.head(model(Query.of(batch, CPU)).hidden), whole[batch.places])
+        assert_close(model.head(model(ModelInput.of(batch, CPU)).hidden), whole[batch.places])
 
 
 @pytest.mark.parametrize(("name", "signature"), FORMS)
@@ -155,4 +155,4 @@ def test_padding_stays_out_of_batch_statistics(prenorm, pooling):
     signature, lengths = Signature(Tokens(11), Classes(3), 40, causal=False, pooled=True), np.array([9, 4, 6])
     model = make_model("sgconv", signature, norm="batch", prenorm=prenorm, pooling=pooling).double()
     tight, loose = (Batch(tokens(3, 20)[:, :size], np.empty(0), lengths=lengths) for size in (9, 20))
-    assert_close(model(Query.of(tight, CPU)).hidden, model(Query.of(loose, CPU)).hidden)
+    assert_close(model(ModelInput.of(tight, CPU)).hidden, model(ModelInput.of(loose, CPU)).hidden)

@@ -11,7 +11,7 @@ from support import CPU, SHORT_ADDING, cli, flags, make_task, record_of, weights
 from torch import nn
 
 import seqarena
-from seqarena.checks.preflight import screen
+from seqarena.checks.preflight import check_before_training
 from seqarena.core.signature import Classes, Images, Signature, Tokens
 from seqarena.models.resolve import find_architecture
 from seqarena.plugins.source_hash import object_fingerprint
@@ -229,7 +229,7 @@ def test_a_run_makes_only_the_checks_that_its_task_depends_on(here):
 def screened(model, task, signature=None, reach=None):
     architecture, signature = find_architecture(model), signature or task.signature
     described = SimpleNamespace(signature=signature, reach=reach, eval_batches=task.eval_batches)
-    return screen(architecture, architecture.fields(signature)(width=8), signature, described, CPU)
+    return check_before_training(architecture, architecture.fields(signature)(width=8), signature, described, CPU)
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ import seqarena
 import seqarena.nn
 from seqarena import InputError
 from seqarena.core.signature import Signature, Vectors
-from seqarena.models.stack.plugin_adapters import CheckedMixer
+from seqarena.models.stack.plugin_adapters import PluginLayer
 
 SERIES = Signature(Vectors(3), Vectors(1), 16)
 TEXT = {"task.window": 12, "task.context_probes": 0, "model.width": 8, "model.embedding": 8, "train.validations": 1}
@@ -102,8 +102,8 @@ def test_nobody_carries_state_if_one_entrant_cannot(here, tiny_data):
 
 def test_predict_goes_through_a_plug_ins_step(here, tiny_data, monkeypatch):
     run = seqarena.run("ptb-char", Stepping, preset="quick", steps=1, set=TEXT, data_dir=tiny_data)
-    calls, step = [], CheckedMixer.step
-    monkeypatch.setattr(CheckedMixer, "step", lambda *arguments: calls.append(1) or step(*arguments))
+    calls, step = [], PluginLayer.step
+    monkeypatch.setattr(PluginLayer, "step", lambda *arguments: calls.append(1) or step(*arguments))
 
     def steps(count):
         calls.clear()

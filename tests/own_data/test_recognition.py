@@ -11,7 +11,7 @@ from support import cli
 
 import seqarena
 from seqarena import InputError
-from seqarena.core.task import Draw, Resources
+from seqarena.core.task import BatchRequest, Resources
 from seqarena.tasks.text.language_modelling import LanguageModelling
 from seqarena.tasks.text.wordpiece import WordPieces
 
@@ -96,7 +96,7 @@ def test_values_that_are_said_to_be_missing_are_filled_from_the_past_and_neither
     assert task.baseline == "repeat the last value"
     (batch,) = task.eval_batches("test", 100, None)
     assert batch.facts["given"].ravel().tolist() == np.delete(WALK, 220)[204:].tolist()
-    (batch,) = task.train_batches(Draw(seed=0, step=0, size=task.size("train")))
+    (batch,) = task.train_batches(BatchRequest(seed=0, step=0, size=task.size("train")))
     learnt = batch.facts["given"].ravel().tolist()
     assert 0 < learnt.count(WALK[29]) <= learnt.count(WALK[50])
     assert "3 steps have no target" in warned(task)

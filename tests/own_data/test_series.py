@@ -9,7 +9,7 @@ from own_files import days, identity, noise, opened, warned, write
 
 import seqarena
 from seqarena import InputError
-from seqarena.core.task import Draw
+from seqarena.core.task import BatchRequest
 
 pytestmark = pytest.mark.usefixtures("here")
 SPLITS = ("train", "valid", "test")
@@ -36,7 +36,7 @@ def test_a_window_ends_before_its_target_and_stays_in_its_series(horizon):
         for row in exported("a.csv", split, window=5, horizon=horizon):
             last = int(row["target"]) - horizon
             assert np.ravel(row["input"]).tolist() == list(range(max(last - 4, last // 1000 * 1000), last + 1))
-    (batch,) = opened("a.csv", window=5, horizon=horizon).train_batches(Draw(0, 0, 100))
+    (batch,) = opened("a.csv", window=5, horizon=horizon).train_batches(BatchRequest(0, 0, 100))
     assert set((batch.facts["given"] % 1000).ravel()) == set(range(horizon, 28))
     assert (batch.facts["given"] - batch.facts["offset"] == horizon).all()
 
@@ -48,7 +48,7 @@ def test_held_out_values_change_nothing_about_training():
     assert first.fitted() == second.fitted()
     assert first.fitted()["scaler"]["mean"][0] == pytest.approx(values[:70].mean())
     assert first.fitted()["targets"]["scale"] == pytest.approx([np.diff(values[:70]).std()])
-    (a,), (b,) = (task.train_batches(Draw(0, 0, 69)) for task in (first, second))
+    (a,), (b,) = (task.train_batches(BatchRequest(0, 0, 69)) for task in (first, second))
     assert np.array_equal(a.inputs, b.inputs)
     assert np.array_equal(a.targets, b.targets)
 

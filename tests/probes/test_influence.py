@@ -5,7 +5,7 @@ import torch
 from support import CPU, make_model, make_task
 
 from seqarena import InputError
-from seqarena.core.model import Features, Predictor
+from seqarena.core.model import ModelOutput, Predictor
 from seqarena.models.heads import RegressionHead
 from seqarena.probes.influence import measure_influence
 
@@ -18,7 +18,7 @@ class Filter(Predictor):
         self.taps, self.head = torch.tensor(taps), RegressionHead.without_weights()
 
     def forward(self, query, state=None):
-        return Features(query.inputs[..., 0].flip(1)[:, : len(self.taps)] @ self.taps[:, None])
+        return ModelOutput(query.inputs[..., 0].flip(1)[:, : len(self.taps)] @ self.taps[:, None])
 
 
 def test_a_linear_filters_influence_is_its_taps():

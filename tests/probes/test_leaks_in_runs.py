@@ -11,7 +11,7 @@ import seqarena
 from seqarena.checks.cuts import suspect_cuts
 from seqarena.checks.harness.rows import Rows
 from seqarena.checks.harness.warmed_model import distinct, users_layers
-from seqarena.checks.preflight import screen, vet_trained
+from seqarena.checks.preflight import check_after_training, check_before_training
 from seqarena.core.batch import Batch
 from seqarena.core.signature import Classes, Signature, Tokens
 from seqarena.models.resolve import find_architecture
@@ -163,7 +163,7 @@ class Described:
 
 def screened(model, task, built_for=None):
     architecture, built_for = find_architecture(model), built_for or task.signature
-    return screen(architecture, architecture.fields(built_for)(width=WIDTH), built_for, task, CPU)
+    return check_before_training(architecture, architecture.fields(built_for)(width=WIDTH), built_for, task, CPU)
 
 
 def with_a_second_layer(layer, task):
@@ -186,7 +186,7 @@ def with_a_second_layer(layer, task):
 def test_a_fault_that_training_opens_in_any_block_is_found(mix, next_step, message):
     task = Described(LONGEST, next_step=next_step)
     with pytest.raises(seqarena.CheckFailed, match=message):
-        vet_trained(*with_a_second_layer(made_of(mix)(WIDTH), task), task, CPU)
+        check_after_training(*with_a_second_layer(made_of(mix)(WIDTH), task), task, CPU)
 
 
 def test_layers_of_different_makes_are_each_checked():

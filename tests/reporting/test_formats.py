@@ -16,7 +16,7 @@ from PIL import Image
 
 import seqarena
 from seqarena.analysis.analysis import analyse
-from seqarena.analysis.blocks import Commands, Grid, Item, Items, Text
+from seqarena.analysis.blocks import Commands, Item, Items, Paragraph, TextTable
 from seqarena.reporting import figures
 from seqarena.reporting.formats.latex import latex
 from seqarena.reporting.formats.markdown import markdown
@@ -99,7 +99,7 @@ def test_markdown_keeps_names_as_text(files):
 
 @pytest.mark.parametrize("name", ["- a", "1. a", "# a", "> a", "---", "*a* ~~b~~", "[a](b)", "&amp;", "a\nb", "```"])
 def test_a_name_never_starts_other_markdown(name):
-    blocks = [Text(name), Items([Item(name)]), Grid("", ["model"], [[name]]), Commands([name])]
+    blocks = [Paragraph(name), Items([Item(name)]), TextTable("", ["model"], [[name]]), Commands([name])]
     page = rendered(markdown("title", blocks, None))
     assert page.tags == ["h1", "p", "ul", "li", "table", "thead", "tr", "th", "tbody", "tr", "td", "pre", "code"]
     assert page.texts.count(name.replace("\n", " ")) == 3
@@ -184,7 +184,11 @@ def test_the_latex_compiles_whatever_the_names(files, tmp_path):
     assert r"\toprule" in (files / "report.tex").read_text(encoding="utf-8")
     assert typeset(files / "report.tex").stat().st_size > 10_000
     names = [*HOSTILE, r"\input{x}", "[a]", "*b", "--c", "é-λ-模型", "!`", "a\n\nb"]
-    blocks = [Grid("", ["model"], [[name] for name in names]), Items([Item(n) for n in names]), Commands([COMMAND])]
+    blocks = [
+        TextTable("", ["model"], [[name] for name in names]),
+        Items([Item(n) for n in names]),
+        Commands([COMMAND]),
+    ]
     (tmp_path / "names.tex").write_text(latex("title", blocks, None), encoding="utf-8")
     pdf = typeset(tmp_path / "names.tex")
     if shutil.which("pdftotext"):

@@ -104,7 +104,7 @@ def test_a_difference_that_was_asked_for_is_named_in_the_sentence(winner, loser,
     assert found["verdict"] == "better"
     assert (
         found["sentence"]
-        == analyse(records).standings[0].headline
+        == analyse(records).rankings[0].headline
         == f"a is better than {found['rival']}, with {ending}."
     )
 
@@ -222,6 +222,6 @@ def test_every_format_follows_and_gives_the_command_that_settles_it(here):
 
 def test_a_leader_with_one_unfair_win_is_not_best():
     records = study({}, {"one_way": True}) + runs("c", around(0.7, turn=2))
-    assert analyse(records).standings[0].headline == (
+    assert analyse(records).rankings[0].headline == (
         "No clear winner. a has the best mean: it is better than c; it is not comparable with b."
     )

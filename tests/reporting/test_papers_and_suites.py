@@ -8,7 +8,7 @@ from seqarena.analysis.results_table import summarise
 from seqarena.core.registry import TASKS
 from seqarena.presets.library import Conditions, published, suites
 from seqarena.reporting.formats.json_document import verdicts
-from seqarena.reporting.score_table import score_grid, score_notes
+from seqarena.reporting.score_table import score_notes, score_table
 from seqarena.runs.folder import open_run
 
 AS_PUBLISHED = {"preset": "paper", "parameters": 270_000, "train": {"steps": 22_900}}
@@ -54,12 +54,12 @@ def test_the_papers_ranking_is_judged_pair_by_pair():
         "held",
         None,
     ]
-    assert analyse(records).standings[0].against_the_paper == (
+    assert analyse(records).rankings[0].against_the_paper == (
         "The paper's ranking (tcn, then gru, then lstm) does not hold in these runs, whose conditions differ from the "
         "paper's. Held: gru over lstm. Reversed: tcn over gru. Undecided: tcn over lstm."
     )
     faithful = chorales("tcn", 8.1, **AS_PUBLISHED) + chorales("rnn", 8.9, 1, **AS_PUBLISHED)
-    assert "holds in these runs. Held: tcn over rnn." in analyse(faithful).standings[0].against_the_paper
+    assert "holds in these runs. Held: tcn over rnn." in analyse(faithful).rankings[0].against_the_paper
 
 
 @pytest.mark.parametrize(
@@ -77,7 +77,7 @@ def test_the_papers_ranking_is_judged_pair_by_pair():
 def test_a_published_figure_is_cited_and_says_why_it_is_not_comparable(change, objection):
     (table,) = summarise(chorales("tcn", 8.2, **AS_PUBLISHED | change))
     assert figures(table)["tcn"].objections == [objection] * bool(objection)
-    assert score_grid(table, 1).rows[0][-1] == ("8.1 (not comparable)" if objection else "8.1 (comparable)")
+    assert score_table(table, 1).rows[0][-1] == ("8.1 (not comparable)" if objection else "8.1 (comparable)")
     assert "Bai, Kolter and Koltun (2018), Table 1" in " ".join(score_notes(table))
 
 
@@ -103,7 +103,7 @@ def test_conditions_and_averages_name_what_exists():
     for task in TASKS:
         if conditions := (published(task) or {}).get("conditions"):
             assert conditions.keys() <= Conditions.__annotations__.keys()
-            assert conditions.get("settings", {}).keys() <= TASKS[task].load().Fields.model_fields.keys()
+            assert conditions.get("settings", {}).keys() <= TASKS[task].load().config_class.model_fields.keys()
     for suite in suites().values():
         for term in (term for average in suite.averages for term in average["terms"]):
             assert term["task"] in suite.tasks

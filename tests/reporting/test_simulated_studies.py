@@ -51,8 +51,8 @@ def followed(studies, shift):
     """The first studies' verdicts, and those of the new studies that were advised for lack of seeds."""
     shift = np.array([shift, 0])[:, None, None]
     first, second = list(studies.judged(studies.merits(3) + shift)), []
-    for index, judgement in enumerate(first):
-        if (advice := advise(judgement, 3, 1)) and advice.lacking == "seeds":
+    for index, test_result in enumerate(first):
+        if (advice := advise(test_result, 3, 1)) and advice.lacking == "seeds":
             which = slice(index, index + 1)
             second += studies.judged(studies.merits(advice.seeds, which) + shift, which)
     return first, second

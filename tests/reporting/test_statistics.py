@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from seqarena.analysis.verdicts.significance import Sample, judge
-from seqarena.analysis.verdicts.statistics import correct, difference, estimate, expected_best, ranks
+from seqarena.analysis.verdicts.statistics import difference, estimate, expected_best, holm_shaffer, ranks
 
 STUDIES = 1500  # a rate of 5% is then measured to within about 0.6%
 
@@ -22,7 +22,7 @@ def covers(found, truth):
 
 
 def finds_a_difference(samples):
-    return any(judgement.verdict in ("better", "worse") for judgement in judge(samples).values())
+    return any(test_result.verdict in ("better", "worse") for test_result in judge(samples).values())
 
 
 def test_the_interval_is_students():
@@ -48,10 +48,10 @@ def test_neither_rounding_nor_huge_scores_upset_a_difference():
 
 def test_the_multipliers_are_shaffers():
     p_values = [2.0**power * 1e-5 for power in range(10)]
-    multipliers = [corrected / p for corrected, p in zip(correct(p_values, 5), p_values, strict=True)]
+    multipliers = [corrected / p for corrected, p in zip(holm_shaffer(p_values, 5), p_values, strict=True)]
     assert multipliers == pytest.approx([10, 6, 6, 6, 6, 4, 4, 3, 2, 1])
-    assert correct([0.04, 0.01, 0.02], 3) == pytest.approx([0.04, 0.03, 0.03])
-    assert correct([1e-6, 2e-6], 1000) == pytest.approx([0.4995, 0.998998])
+    assert holm_shaffer([0.04, 0.01, 0.02], 3) == pytest.approx([0.04, 0.03, 0.03])
+    assert holm_shaffer([1e-6, 2e-6], 1000) == pytest.approx([0.4995, 0.998998])
 
 
 @given(st.lists(st.integers(0, 5).map(float), min_size=1, max_size=7), st.booleans())

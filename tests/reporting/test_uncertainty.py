@@ -13,8 +13,8 @@ from support import cli, cli_json
 
 import seqarena
 from seqarena.analysis.analysis import analyse
-from seqarena.analysis.blocks import Text
-from seqarena.analysis.eval_sets import set_grids
+from seqarena.analysis.blocks import Paragraph
+from seqarena.analysis.eval_sets import set_tables
 from seqarena.analysis.results_table import summarise
 from seqarena.analysis.verdicts.statistics import Deviations, difference
 from seqarena.reporting import outline
@@ -108,7 +108,7 @@ def test_a_row_without_totals_makes_only_its_own_pairs_count_seeds_alone():
     assert [(each["counts_test_set"], "seeds alone" in each["remark"]) for each in found] == [
         (True, False), (False, True), (False, True)
     ]  # fmt: skip
-    (standing,) = analyse(records).standings
+    (standing,) = analyse(records).rankings
     assert "The records of old lack" in standing.cautions[-1]
     assert "For old it counts seeds alone" in next(score_notes(standing.table))
 
@@ -132,7 +132,7 @@ def test_the_advised_eval_adds_the_test_set_to_records_of_the_first_format(tmp_p
         return {table.set_name: [(len(r.records), not r.counts_seeds_alone) for r in table.rows] for table in tables}
 
     assert counted() == {"test": [(1, False)], "valid": [(1, False)]}
-    (caution,) = analyse(runs("old", around(0.6)) + on_few_seeds()).standings[0].cautions
+    (caution,) = analyse(runs("old", around(0.6)) + on_few_seeds()).rankings[0].cautions
     advised = caution.split("`")[1].replace("RUN", shlex.quote(str(run)))
     cli_json(*shlex.split(advised)[1:], "--data-dir", tiny_data)
     assert counted() == {"test": [(1, True)], "valid": [(1, False)]}
@@ -286,8 +286,8 @@ def test_a_further_set_fails_alone(cause, expected, cell):
     a = runs("a", [1.0] * 3, sets={"test/bits=20": [1.0] * 3}, failed_sets={"test/bits=1000": cause}, **common)
     b = runs("b", [0.5] * 3, sets={"test/bits=20": [0.4] * 3, "test/bits=1000": [0.3] * 3}, **common)
     assert [(found["set"], found["verdict"]) for found in verdicts(a + b)] == expected
-    said = [block.text for block in outline.verdict(analyse(a + b), True) if isinstance(block, Text)]
+    said = [block.text for block in outline.verdict(analyse(a + b), True) if isinstance(block, Paragraph)]
     assert any("are counted: a (3 of 3)" in text for text in said) == (cell == "diverged")
     (table,) = summarise(a + b)
-    assert next(set_grids(table)).rows[0] == ["a", "1.000 (3/3)", cell]
+    assert next(set_tables(table)).rows[0] == ["a", "1.000 (3/3)", cell]
     assert f"a, seeds 0, 1 and 2: no score on test/bits=1000 ({cause})." in score_notes(table)

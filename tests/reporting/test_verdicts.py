@@ -3,13 +3,13 @@ from made_up_runs import around, at, runs, tuning
 from scipy import stats
 
 from seqarena.analysis.analysis import analyse
-from seqarena.analysis.eval_sets import set_grids
+from seqarena.analysis.eval_sets import set_tables
 from seqarena.analysis.fairness import audit
 from seqarena.analysis.results_table import summarise, with_one_label_each
-from seqarena.analysis.sweeps import sweep_grid
-from seqarena.reporting.audit_tables import audit_grid, tuning_grid
+from seqarena.analysis.sweeps import sweep_table
+from seqarena.reporting.audit_tables import audit_table, tuning_table
 from seqarena.reporting.formats.json_document import document, verdicts
-from seqarena.reporting.score_table import score_grid, score_notes
+from seqarena.reporting.score_table import score_notes, score_table
 from seqarena.runs.record import Setup
 
 UNTOLD, SAME = "too few seeds to tell", "no detectable difference"
@@ -79,16 +79,16 @@ def test_more_rivals_ask_for_more_evidence():
 
 def test_a_lucky_seed_stays_visible_and_a_diverged_one_counts():
     (table,) = summarise(runs("a", [0.5, 0.5, 0.5, 0.75, 0.75]))
-    assert score_grid(table, 1).rows[0][4:6] == ["0.6000 ± 0.17", "2 of 5"]
+    assert score_table(table, 1).rows[0][4:6] == ["0.6000 ± 0.17", "2 of 5"]
     (table,) = summarise(runs("fragile", [0.9, 0.9, "diverged"]) + runs("steady", [0.8] * 3))
-    assert [row[0] for row in score_grid(table, 1).rows] == ["steady", "fragile"]
-    assert score_grid(table, 1).rows[1][4:6] == ["0.7667 ± 0.57†", "2 of 3, 1 diverged"]
+    assert [row[0] for row in score_table(table, 1).rows] == ["steady", "fragile"]
+    assert score_table(table, 1).rows[1][4:6] == ["0.7667 ± 0.57†", "2 of 3, 1 diverged"]
     assert "the mean would be 0.9000" in " ".join(score_notes(table))
 
 
 def test_diverging_never_beats_finishing_badly():
     (table,) = summarise(runs("a", ["diverged"] * 3) + runs("b", [0.2, 0.3, 0.4]))
-    assert [row[4] for row in score_grid(table, 1).rows] == ["0.3000 ± 0.25", "diverged"]
+    assert [row[4] for row in score_table(table, 1).rows] == ["0.3000 ± 0.25", "diverged"]
     assert pair(["diverged"] * 3, [0.2, 0.3, 0.4])["difference"] < 0
 
 
@@ -116,7 +116,7 @@ def test_generalisation_gets_its_own_verdict_on_the_longest_shared_set():
 
 def test_a_set_whose_value_is_no_number_is_shown():
     (table,) = summarise(runs("a", [0.8], sets={"test/genres=mismatched": [0.7]}))
-    (grid,) = set_grids(table)
+    (grid,) = set_tables(table)
     assert (grid.header, grid.rows) == (["model", "test/genres=mismatched"], [["a", "0.7000"]])
 
 
@@ -131,8 +131,8 @@ def test_a_sweep_is_ranked_at_each_point(field):
         (400, "worse"),
     ]
     (sweep,) = analyse(records).sweeps
-    assert sweep_grid(sweep).header == ["model", "100", "400"]
-    assert [cell[:3] for cell in sweep_grid(sweep).rows[0]] == ["a", "0.9", "0.7"]
+    assert sweep_table(sweep).header == ["model", "100", "400"]
+    assert [cell[:3] for cell in sweep_table(sweep).rows[0]] == ["a", "0.9", "0.7"]
 
 
 @pytest.mark.parametrize(
@@ -153,7 +153,7 @@ def test_the_audit_finds_each_inequality_and_the_verdict_carries_it(change, topi
     assert not unfair(a + runs("b", around(0.8)))
     records = a + runs("b", around(0.8), **change)
     assert verdicts(records)[0]["unequal"] == list(unfair(records)) == [topic]
-    assert unfair(records)[topic] in analyse(records).standings[0].cautions
+    assert unfair(records)[topic] in analyse(records).rankings[0].cautions
 
 
 def test_under_a_time_budget_steps_may_differ_but_time_may_not():
@@ -167,8 +167,8 @@ def test_the_audit_shows_tuning_and_sizes_without_embeddings():
     edge = "the best train.lr lies at the edge of its range"
     tuned = Setup(tuning=tuning([0.7, None, 0.8], best=2))
     (table,) = summarise(runs("a", [0.9], setup=tuned, embedding_parameters=4000, warnings=[edge]))
-    assert tuning_grid(table).rows[0][:4] == ["a", "3, 1 failed", "0.8000", "train.lr=0.003"]
-    grid = audit_grid(table)
+    assert tuning_table(table).rows[0][:4] == ["a", "3, 1 failed", "0.8000", "train.lr=0.003"]
+    grid = audit_table(table)
     facts = dict(zip(grid.header, grid.rows[0], strict=True))
     assert (facts["without embeddings"], facts["trials"], facts["pretrained"]) == ("6,000", "3", "no")
     assert f"a: {edge}." in score_notes(table)
@@ -178,7 +178,7 @@ def test_external_scores_are_marked_and_never_merged():
     outside = {"external": True, "model": "external", "parameters": 0, "history": []}
     records = runs("a", [0.8]) + runs("a", [0.9], **outside) + runs("jax", [0.7], **outside)
     (table,) = summarise(with_one_label_each(records))
-    assert [row[:2] for row in score_grid(table, 1).rows] == [
+    assert [row[:2] for row in score_table(table, 1).rows] == [
         ["a (external)", "–"],
         ["a", "10,000"],
         ["jax (external)", "–"],
@@ -202,5 +202,5 @@ def test_a_metric_that_a_seed_lacks_has_no_mean():
     [("lstm", None, "unlimited"), ("my.py:build", None, "not measured"), ("my.py:build", 50, "at least 50, needs 50")],
 )
 def test_only_a_built_in_is_said_to_see_without_limit(model, reach, shown):
-    grid = audit_grid(*summarise(runs(model, [0.9], scoring={"reach": reach})))
+    grid = audit_table(*summarise(runs(model, [0.9], scoring={"reach": reach})))
     assert grid.rows[0][grid.header.index("receptive field")] == shown

@@ -10,8 +10,8 @@ from torch.testing import assert_close
 
 import seqarena
 from seqarena.core.registry import MODELS
-from seqarena.core.task import Draw
-from seqarena.core.train_config import Recipe
+from seqarena.core.task import BatchRequest
+from seqarena.core.train_config import TrainConfig
 from seqarena.training.evaluator import Evaluator
 from seqarena.training.runtime import devices
 from seqarena.training.runtime.prefetching import Prefetcher
@@ -44,7 +44,7 @@ def test_a_step_stays_on_its_device_and_reads_nothing_back(task, model, fields, 
     )
     predictor = make_model(model, task.signature, dropout=0.1, **fields).to(device)
     trainer = Trainer(
-        Evaluator(task, predictor, device, 2), Recipe(batch_size=2, optimizer="sgd", average=0.9), 0, None
+        Evaluator(task, predictor, device, 2), TrainConfig(batch_size=2, optimizer="sgd", average=0.9), 0, None
     )
     trainer.step()
     assert (trainer.state.log.step, trainer.state.loss_sum.device) == (1, device)
@@ -71,7 +71,9 @@ def test_recomputing_gives_the_same_weights_and_keeps_less(model):
     def stepped(recompute):
         task, kept = make_task("bit-copy", length=9), []
         predictor = make_model(model, task.signature, dropout=0.2)
-        trainer = Trainer(Evaluator(task, predictor, CPU, 2), Recipe(recompute=recompute, optimizer="sgd"), 0, None)
+        trainer = Trainer(
+            Evaluator(task, predictor, CPU, 2), TrainConfig(recompute=recompute, optimizer="sgd"), 0, None
+        )
         with torch.autograd.graph.saved_tensors_hooks(lambda x: (kept.append(x.numel()), x)[1], lambda x: x):
             trainer.step()
         return predictor.state_dict(), sum(kept)
@@ -116,7 +118,7 @@ def test_a_compiled_model_trains_alike(here, monkeypatch):
 def test_prefetching_gives_what_was_asked_for_and_makes_it_once():
     made = []
     fetch = Prefetcher(lambda draw: made.append(draw) or [draw])
-    draws = [Draw(0, step, 4, stage) for step, stage in enumerate([0, 0, 1, 1])]
+    draws = [BatchRequest(0, step, 4, stage) for step, stage in enumerate([0, 0, 1, 1])]
     assert [fetch(draw) for draw in draws] == [[draw] for draw in draws]
     assert [made.count(draw) for draw in draws] == [1] * 4
 

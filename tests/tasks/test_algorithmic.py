@@ -7,9 +7,9 @@ from support import make_task
 
 from seqarena import InputError
 from seqarena.core.batch import Batch, Scored
-from seqarena.core.task import Draw
+from seqarena.core.task import BatchRequest
 from seqarena.metrics.exact import FULLY_CORRECT, SYMBOL_ACCURACY
-from seqarena.metrics.tally import Tally
+from seqarena.metrics.tally import MetricAccumulator
 from seqarena.tasks.synthetic.algorithms import ADD
 
 TASKS = ["binary-add", "binary-mul", "bit-copy", "bit-reverse", "bit-duplicate", "bit-sort"]
@@ -50,7 +50,9 @@ def test_every_set_and_training_batch_has_exact_targets(name, base):
         name, base=base, length=9, test_lengths=[2, 3, 10, 75], select_length=30, eval_size=24, patterned=0.5
     )
     pairs = [pair for each in ("valid", *task.eval_sets("test", None)) for pair in examples(task, each)]
-    pairs += [pair for step in range(9) for pair in spelt(task.train_batches(Draw(0, step, 4, step % 2 or None)))]
+    pairs += [
+        pair for step in range(9) for pair in spelt(task.train_batches(BatchRequest(0, step, 4, step % 2 or None)))
+    ]
     assert [pair for pair in pairs if pair[1] != solve(name, pair[0], base)] == []
 
 
@@ -73,7 +75,7 @@ def test_the_hard_sets_are_what_they_are_called():
 @pytest.mark.parametrize("stage", [None, 0, 50])
 def test_training_stays_inside_its_range_and_covers_it(stage):
     task = make_task("binary-add")
-    lengths = [b.inputs.shape[1] for step in range(600) for b in task.train_batches(Draw(0, step, 1, stage))]
+    lengths = [b.inputs.shape[1] for step in range(600) for b in task.train_batches(BatchRequest(0, step, 1, stage))]
     assert (min(lengths), max(lengths)) == (3, 41)
     assert (np.median(lengths) <= 5) == (stage == 0)
 
@@ -89,7 +91,7 @@ def test_selection_never_sees_a_test_example():
 
 @pytest.mark.parametrize("answer", [[2, 2, 0, 0], [2, 0, 0, 0], [2, 1, 1, 0], [2, 1, 0, 2]])
 def test_one_wrong_missing_or_extra_symbol_scores_nothing(answer):
-    right, tally = [2, 1, 0, 0], Tally([FULLY_CORRECT, SYMBOL_ACCURACY])
+    right, tally = [2, 1, 0, 0], MetricAccumulator([FULLY_CORRECT, SYMBOL_ACCURACY])
     batch = Batch(np.zeros((2, 4)), np.array(right * 2), np.ones((2, 4), dtype=bool))
     tally.add(Scored(batch, np.zeros(8), np.array(right + answer)))
     assert tally.values() == {"fully_correct_output_rate": 0.5, "symbol_accuracy": 7 / 8}
@@ -106,7 +108,7 @@ def test_easing_in_thins_the_first_operand_of_training_examples_only():
     eased, plain = (make_task("binary-add", ease_in=steps, select_length=30) for steps in (10, 0))
 
     def ones(step):
-        rows = list(spelt(eased.train_batches(Draw(0, step, 200, None))))
+        rows = list(spelt(eased.train_batches(BatchRequest(0, step, 200, None))))
         assert all(target == solve("binary-add", text, 2) for text, target in rows)
         first = "".join(text.partition("+")[0] for text, _ in rows)
         return first.count("1") / len(first)

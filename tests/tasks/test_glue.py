@@ -14,10 +14,10 @@ from support import cli_json, make_task
 
 import seqarena
 from seqarena.core.batch import Batch, Scored
-from seqarena.core.task import Draw
+from seqarena.core.task import BatchRequest
 from seqarena.datasets.store import DataStore
 from seqarena.datasets.text.glue import load_glue
-from seqarena.metrics.tally import Tally
+from seqarena.metrics.tally import MetricAccumulator
 from seqarena.presets.library import suites
 from seqarena.tasks.text.wordpiece import FIRST, MASK, SEPARATOR, UNKNOWN, WordPieces
 
@@ -54,7 +54,7 @@ def test_metrics_over_uneven_batches_agree_with_scikit_learn_and_scipy(name):
     else:
         true = generator.integers(task.targets.size, size=101)
         answered = np.where(generator.random(101) < 0.6, true, generator.integers(task.targets.size, size=101))
-    tally = Tally(task.metrics)
+    tally = MetricAccumulator(task.metrics)
     for part in np.split(np.arange(101), [1, 40, 47]):
         loss = np.square(true[part] - answered[part]).ravel()
         tally.add(Scored(Batch(np.zeros((len(part), 1)), true[part]), loss, answered[part]))
@@ -166,7 +166,7 @@ def test_masked_windows_are_the_text_in_order_with_berts_shares(tmp_path):
     shown = batch.inputs[batch.scored]
     assert ((shown == MASK).mean(), (shown == batch.targets).mean()) == pytest.approx((0.8, 0.1), abs=0.03)
     assert np.array_equal(task.batch("test", np.array([0, 3])).inputs[1], task.batch("test", np.array([3])).inputs[0])
-    first, again, second = (task.train_batches(Draw(0, step, 4))[0].inputs for step in (0, 0, 1))
+    first, again, second = (task.train_batches(BatchRequest(0, step, 4))[0].inputs for step in (0, 0, 1))
     assert np.array_equal(first, again)
     assert not np.array_equal(first, second)
 

@@ -10,12 +10,12 @@ from PIL import Image
 from support import make_task
 
 from seqarena import InputError
-from seqarena.core.task import Draw
+from seqarena.core.task import BatchRequest
 from seqarena.datasets.store import DataStore
 from seqarena.datasets.vision import decoding, imagenet, imagenet_index
 from seqarena.datasets.vision.imagenet_classes import are_official_ids, are_official_names, listed_synsets, load_devkit
 from seqarena.tasks.vision import randaugment
-from seqarena.tasks.vision.augmentation import AugmentationFields, CentreCrop, augment, mix
+from seqarena.tasks.vision.augmentation import AugmentationConfig, CentreCrop, augment, mix
 
 SPLITS = ("train", "valid", "test")
 MEAN, DEVIATION = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
@@ -59,7 +59,7 @@ def test_every_layout_gives_the_same_rightly_labelled_splits(layout, folders, tm
 
 def test_held_out_images_are_never_trained_on(folders):
     task = task_on(folders, held_out=0.25, augment=False)
-    (batch,) = task.train_batches(Draw(0, 0, 15))
+    (batch,) = task.train_batches(BatchRequest(0, 0, 15))
     trained, held = ({row.tobytes() for row in each.inputs} for each in (batch, whole(task, "valid")))
     assert (len(trained), len(held), trained & held) == (15, 5, set())
     assert task.provenance("valid") != task_on(folders).provenance("valid")
@@ -182,7 +182,7 @@ def test_the_evaluation_crop_is_the_standard_one(size, scaled, corner):
 def test_a_training_batch_depends_on_the_draw_alone(folders, monkeypatch):
     def drawn(threads, seed=0, step=3):
         monkeypatch.setattr(decoding, "thread_count", lambda: threads)
-        (batch,) = task_on(folders).train_batches(Draw(seed, step, 130))
+        (batch,) = task_on(folders).train_batches(BatchRequest(seed, step, 130))
         assert np.allclose(batch.targets.sum(axis=1), 1)
         return batch.inputs.tobytes(), batch.targets.tobytes()
 
@@ -192,8 +192,8 @@ def test_a_training_batch_depends_on_the_draw_alone(folders, monkeypatch):
 
 @pytest.mark.parametrize("field", PLAIN)
 def test_each_augmentation_has_its_own_effect(field, folders):
-    default = {field: AugmentationFields.model_fields[field].default}
-    (off,), (on,) = (task_on(folders, **PLAIN | own).train_batches(Draw(0, 0, 16)) for own in ({}, default))
+    default = {field: AugmentationConfig.model_fields[field].default}
+    (off,), (on,) = (task_on(folders, **PLAIN | own).train_batches(BatchRequest(0, 0, 16)) for own in ({}, default))
     assert np.array_equal(off.inputs, on.inputs) == (field == "smoothing")
     assert np.array_equal(off.targets, on.targets) == (field not in ("mixup", "cutmix", "smoothing"))
 
@@ -202,7 +202,7 @@ def test_each_augmentation_has_its_own_effect(field, folders):
 def test_mixed_labels_are_the_shares_of_the_pixels(seed, count, alphas):
     labels = np.arange(count) % 3
     images = np.tile(np.eye(3, dtype=np.float32)[labels][:, None, None], (1, 12, 12, 1))
-    settings = AugmentationFields(mixup=alphas[0], cutmix=alphas[1], smoothing=0.3)
+    settings = AugmentationConfig(mixup=alphas[0], cutmix=alphas[1], smoothing=0.3)
     targets = mix(images, labels, 3, settings, np.random.default_rng(seed))
     assert np.allclose(targets, 0.7 * images.mean((1, 2)) + 0.1, atol=1e-5)
 
@@ -210,7 +210,7 @@ def test_mixed_labels_are_the_shares_of_the_pixels(seed, count, alphas):
 @given(st.integers(0, 2**32), st.integers(1, 200), st.integers(1, 200))
 def test_any_shape_of_image_can_be_cropped(seed, width, height):
     image, crop = Image.new("RGB", (width, height), (10, 200, 90)), CentreCrop(8, 0.875)
-    trained = augment(image, AugmentationFields(randaugment=None, erasing=0), crop, np.random.default_rng(seed))
+    trained = augment(image, AugmentationConfig(randaugment=None, erasing=0), crop, np.random.default_rng(seed))
     assert np.allclose(levels(np.stack([trained, crop(image)])), (10, 200, 90), atol=0.01)
 
 

@@ -8,15 +8,15 @@ from hypothesis import strategies as st
 from support import Lookup, make_model, make_task, score
 
 from seqarena.core.batch import Batch, Scored
-from seqarena.core.task import Draw
+from seqarena.core.task import BatchRequest
 from seqarena.metrics import language
-from seqarena.metrics.tally import Tally
+from seqarena.metrics.tally import MetricAccumulator
 from seqarena.tasks.text.windows import Lanes, Windows
 
 
 def measure(metrics, *batches):
     """Each batch is the probabilities given to its targets, and their facts."""
-    tally = Tally(metrics)
+    tally = MetricAccumulator(metrics)
     for chances, facts in batches:
         tally.add(Scored(Batch(np.zeros((1, 1)), np.zeros(len(chances)), facts=facts), -np.log(chances)))
     return tally.values()
@@ -81,7 +81,7 @@ def test_one_carried_lane_equals_one_window_over_everything(tiny_data):
 def test_training_lanes_continue_and_start_again_each_epoch(tiny_data):
     task = make_task("ptb-word", tiny_data, True, window=100, stride=100)
     steps = math.ceil(task.size("train") / 400)
-    batches = [task.train_batches(Draw(0, step, 4))[0] for step in range(steps + 1)]
+    batches = [task.train_batches(BatchRequest(0, step, 4))[0] for step in range(steps + 1)]
     assert [batch.continues.any() for batch in batches] == [False, *[True] * (steps - 1), False]
     assert batches[1].inputs[:, 0].tolist() == batches[0].targets.reshape(4, 100)[:, -1].tolist()
     assert sum(len(batch.targets) for batch in batches[:-1]) == task.size("train")

@@ -9,7 +9,7 @@ from official_files import write
 from support import make_model, make_task, record_of, same_weights, score
 
 import seqarena
-from seqarena.core.task import Draw
+from seqarena.core.task import BatchRequest
 from seqarena.datasets.audio.mfcc import mfcc
 from seqarena.tasks.buckets import bucketed, padded_length
 
@@ -29,7 +29,7 @@ def test_a_bucketed_epoch_holds_every_example_once(size, batch_size):
     lengths, steps = np.random.default_rng(0).integers(1, 4000, size), -(-size // batch_size)
 
     def epoch(seed, number):
-        draws = (Draw(seed, number * steps + step, batch_size) for step in range(steps))
+        draws = (BatchRequest(seed, number * steps + step, batch_size) for step in range(steps))
         return np.concatenate([bucketed(draw, size, lengths.__getitem__) for draw in draws]).tolist()
 
     assert sorted(epoch(0, 0)) == sorted(epoch(0, 1)) == list(range(size))
@@ -39,7 +39,7 @@ def test_a_bucketed_epoch_holds_every_example_once(size, batch_size):
 
 def test_buckets_waste_little_on_few_sizes_and_come_in_no_order():
     lengths = np.random.default_rng(0).integers(200, 4097, 4096)
-    batches = [lengths[bucketed(Draw(0, step, 16), 4096, lengths.__getitem__)] for step in range(256)]
+    batches = [lengths[bucketed(BatchRequest(0, step, 16), 4096, lengths.__getitem__)] for step in range(256)]
     sizes = [padded_length(int(batch.max())) for batch in batches]
     assert lengths.sum() / (16 * sum(sizes)) > 0.88
     assert len(set(sizes)) <= 18
@@ -92,7 +92,7 @@ def test_batching_and_padding_leave_the_score_alone(name, count, tiny_data):
 
 
 def test_a_pair_lies_in_consecutive_rows(tiny_data):
-    (batch,) = make_task("lra-retrieval", tiny_data).train_batches(Draw(0, 0, 8))
+    (batch,) = make_task("lra-retrieval", tiny_data).train_batches(BatchRequest(0, 0, 8))
     rows = texts(batch)
     assert [first == second for first, second in zip(rows[::2], rows[1::2], strict=True)] == batch.targets.tolist()
 

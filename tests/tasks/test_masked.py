@@ -5,7 +5,7 @@ import pytest
 from own_files import WORDS
 from support import make_task
 
-from seqarena.core.task import Draw
+from seqarena.core.task import BatchRequest
 from seqarena.tasks.text.wordpiece import UNKNOWN
 
 
@@ -16,7 +16,7 @@ def test_unk_is_one_token_that_is_never_a_target(here):
     stream = task.stream("test")
     assert (stream.read(0, len(stream)) == UNKNOWN).tolist() == (words[3800:] == "<unk>").tolist()
     assert not {"<", "unk"} & set(task.tokenizer.tokens)
-    for batch in (*task.eval_batches("test", 10, None), *task.train_batches(Draw(0, 0, 10))):
+    for batch in (*task.eval_batches("test", 10, None), *task.train_batches(BatchRequest(0, 0, 10))):
         assert len(batch.targets) == 10 * 3
         assert UNKNOWN not in batch.targets
-        assert task.guess(batch).loss.mean() == pytest.approx(np.log(2), abs=0.05)
+        assert task.baseline_scores(batch).loss.mean() == pytest.approx(np.log(2), abs=0.05)

@@ -12,10 +12,10 @@ from sklearn.metrics import accuracy_score, log_loss, mean_squared_error
 from support import CPU, Lookup, make_model, make_task, score
 
 from seqarena.core.batch import Batch, Scored
-from seqarena.core.model import Query
-from seqarena.core.task import Draw
+from seqarena.core.model import ModelInput
+from seqarena.core.task import BatchRequest
 from seqarena.metrics.ratios import ACCURACY
-from seqarena.metrics.tally import Tally
+from seqarena.metrics.tally import MetricAccumulator
 from seqarena.tasks.base import hold_out, shuffled
 
 
@@ -24,8 +24,8 @@ def whole(task, split="test"):
 
 
 def baseline(task):
-    tally = Tally(task.metrics)
-    tally.add(task.guess(whole(task)))
+    tally = MetricAccumulator(task.metrics)
+    tally.add(task.baseline_scores(whole(task)))
     return tally.values()
 
 
@@ -55,14 +55,14 @@ def test_copy_memory_has_the_papers_layout():
 
 def test_blanks_are_not_counted_as_recall():
     task = make_task("copy-memory", length=1000, eval_size=8)
-    batch, tally = whole(task), Tally(task.metrics)
+    batch, tally = whole(task), MetricAccumulator(task.metrics)
     tally.add(Scored(batch, np.zeros(len(batch.targets)), np.zeros_like(batch.targets)))
     assert (round(tally.values()["accuracy"], 4), tally.values()["recall_accuracy"]) == (0.9902, 0)
     assert baseline(task)["nll"] == pytest.approx(0.02039, abs=5e-6)
 
 
 def test_accuracy_is_not_averaged_over_classes_and_needs_every_answer():
-    batch, tally = Batch(np.zeros((4, 1)), np.array([0, 0, 0, 1])), Tally([ACCURACY])
+    batch, tally = Batch(np.zeros((4, 1)), np.array([0, 0, 0, 1])), MetricAccumulator([ACCURACY])
     tally.add(Scored(batch, np.zeros(4), np.zeros(4)))
     assert tally.values() == {"accuracy": 0.75}
     with pytest.raises(ValueError, match="one answer for each target"):
@@ -81,7 +81,7 @@ def test_the_last_batch_counts(batch_size, monkeypatch):
 def test_metrics_agree_with_scikit_learn(tiny_data):
     for name, task in (("mse", make_task("adding", length=6, eval_size=21)), ("nll", make_task("smnist", tiny_data))):
         model, batch = make_model("tcn", task.signature).eval(), whole(task)
-        outputs = model.head(model(Query.of(batch, CPU)).hidden).detach().numpy()
+        outputs = model.head(model(ModelInput.of(batch, CPU)).hidden).detach().numpy()
         if name == "mse":
             expected = {"mse": mean_squared_error(batch.targets, outputs)}
         else:
@@ -110,7 +110,7 @@ def test_a_tenth_is_held_out():
 
 @given(st.integers(1, 30), st.integers(1, 40), st.integers(0, 9))
 def test_every_epoch_visits_every_example_once(size, batch_size, seed):
-    seen = np.concatenate([shuffled(Draw(seed, step, batch_size), size) for step in range(2 * size)])
+    seen = np.concatenate([shuffled(BatchRequest(seed, step, batch_size), size) for step in range(2 * size)])
     assert (np.sort(seen.reshape(-1, size), axis=1) == np.arange(size)).all()
 
 

@@ -8,9 +8,9 @@ import torch
 from support import CPU, SHORT_ADDING, SHORT_ALGORITHM, make_model, make_task, record_of, same_weights, weights_of
 
 import seqarena
-from seqarena.core.model import Query
-from seqarena.core.task import Draw
-from seqarena.core.train_config import Recipe
+from seqarena.core.model import ModelInput
+from seqarena.core.task import BatchRequest
+from seqarena.core.train_config import TrainConfig
 from seqarena.runs.folder import find_runs
 from seqarena.training.evaluator import Evaluator
 from seqarena.training.optimizer import WeightAverage, learning_rate
@@ -170,10 +170,12 @@ def test_other_test_data_never_changes_the_chosen_weights(tmp_path):
 def test_a_step_is_the_clipped_gradient_of_the_mean_loss_over_all_micro_batches(clip, tmp_path):
     task = make_task("bit-copy", length=9, test_lengths=[9], select_length=12, valid_size=2)
     ours, plain = (make_model("rnn", task.signature) for _ in range(2))
-    recipe = Recipe(steps=1, optimizer="sgd", lr=1.0, clip=clip, batch_size=3)
+    recipe = TrainConfig(steps=1, optimizer="sgd", lr=1.0, clip=clip, batch_size=3)
     Trainer(Evaluator(task, ours, CPU, 4), recipe, 0, tmp_path / "checkpoint").fit("")
-    batches = task.train_batches(Draw(0, 0, 3))
-    loss = torch.cat([plain.head.loss(plain(Query.of(b, CPU)).hidden, torch.tensor(b.targets)) for b in batches]).mean()
+    batches = task.train_batches(BatchRequest(0, 0, 3))
+    loss = torch.cat(
+        [plain.head.loss(plain(ModelInput.of(b, CPU)).hidden, torch.tensor(b.targets)) for b in batches]
+    ).mean()
     gradient = torch.cat([part.flatten() for part in torch.autograd.grad(loss, list(plain.parameters()))])
     before, after = (torch.nn.utils.parameters_to_vector(model.parameters()) for model in (plain, ours))
     torch.testing.assert_close(before - after, gradient * (clip / gradient.norm() if clip else 1), atol=1e-6, rtol=1e-3)
@@ -240,11 +242,11 @@ def test_the_callers_random_numbers_and_signal_handlers_are_left_alone(tmp_path)
     ],
 )
 def test_schedules(fields, rates):
-    assert [learning_rate(Recipe(steps=4, lr=1, **fields), step, []) for step in range(4)] == pytest.approx(rates)
+    assert [learning_rate(TrainConfig(steps=4, lr=1, **fields), step, []) for step in range(4)] == pytest.approx(rates)
 
 
 def test_a_plateau_is_a_loss_worse_than_each_of_those_before():
-    recipe, losses = Recipe(lr=1, schedule="plateau", patience=2, decay_factor=0.5), [5, 3, 4, 4.5, 2, 6]
+    recipe, losses = TrainConfig(lr=1, schedule="plateau", patience=2, decay_factor=0.5), [5, 3, 4, 4.5, 2, 6]
     assert [learning_rate(recipe, 0, losses[:seen]) for seen in range(1, 7)] == [1, 1, 1, 0.5, 0.5, 0.25]
 
 

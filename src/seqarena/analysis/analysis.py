@@ -5,17 +5,17 @@ from dataclasses import dataclass
 
 from seqarena.analysis.eval_sets import beyond_training
 from seqarena.analysis.formatting import listed
-from seqarena.analysis.results_table import Table, summarise
+from seqarena.analysis.results_table import ResultsTable, summarise
 from seqarena.analysis.suites import Overview, overviews
 from seqarena.analysis.sweeps import Sweep, sweeps
-from seqarena.analysis.verdicts.ranking import Standing, standing
+from seqarena.analysis.verdicts.ranking import Ranking, ranking_of
 from seqarena.runs.record import RunRecord
 
 
 @dataclass(frozen=True)
 class Analysis:
-    tables: list[Table]
-    standings: list[Standing]
+    tables: list[ResultsTable]
+    rankings: list[Ranking]
     """For each table of several entrants, and again for its longest set beyond the training range."""
     sweeps: list[Sweep]
     overviews: list[Overview]
@@ -37,6 +37,8 @@ def analyse(records: Sequence[RunRecord]) -> Analysis:
     swept = sweeps(tables)
     tables = [table for table in tables if table.first.setup.sweep is None]
     tables += [table for sweep in swept for table in sweep.points.values()]
-    standings = [standing(view) for table in tables if len(table.rows) > 1 for view in (table, *beyond_training(table))]
+    rankings = [
+        ranking_of(view) for table in tables if len(table.rows) > 1 for view in (table, *beyond_training(table))
+    ]
     commands = dict.fromkeys(r.setup.command for r in records if r.setup.command and not r.setup.is_trial)
-    return Analysis(tables, standings, swept, overviews(tables), list(commands))
+    return Analysis(tables, rankings, swept, overviews(tables), list(commands))

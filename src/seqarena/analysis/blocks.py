@@ -15,7 +15,7 @@ class Heading:
 
 
 @dataclass(frozen=True)
-class Text:
+class Paragraph:
     text: str
     style: Literal["plain", "lead", "quiet", "caution"] = "plain"
 
@@ -34,7 +34,7 @@ class Items:
 
 
 @dataclass(frozen=True)
-class Grid:
+class TextTable:
     caption: str
     header: list[str]
     rows: list[list[str]]
@@ -48,7 +48,7 @@ class Grid:
 
 
 @dataclass(frozen=True)
-class Picture:
+class RenderedFigure:
     name: str
     """Of its files."""
     caption: str
@@ -57,8 +57,8 @@ class Picture:
 
 
 @dataclass(frozen=True)
-class Gallery:
-    pictures: Sequence[Picture]
+class FigureGroup:
+    pictures: Sequence[RenderedFigure]
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ class Commands:
     lines: Sequence[str]
 
 
-Block = Heading | Text | Items | Grid | Gallery | Commands
+Block = Heading | Paragraph | Items | TextTable | FigureGroup | Commands
 
 
 def notes(lines: Sequence[str]) -> list[Block]:

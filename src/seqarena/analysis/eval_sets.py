@@ -7,14 +7,14 @@ A graded set is named `split/key=number`, and a hard one `split/key=number/kind`
 from collections.abc import Iterator, Sequence
 from statistics import fmean
 
-from seqarena.analysis.blocks import Grid
+from seqarena.analysis.blocks import TextTable
 from seqarena.analysis.formatting import COUNTED_IN, NOTHING, score
-from seqarena.analysis.results_table import Row, Table, status_on
+from seqarena.analysis.results_table import ResultsTable, Row, status_on
 from seqarena.runs.outcome import number
 from seqarena.runs.record import Result, RunRecord
 
 
-def graded_sets(table: Table) -> dict[str, dict[int, str]]:
+def graded_sets(table: ResultsTable) -> dict[str, dict[int, str]]:
     """For each key, the name of the set at each of its values, in rising order."""
     found: dict[str, dict[int, str]] = {}
     for name in _names(table):
@@ -24,7 +24,7 @@ def graded_sets(table: Table) -> dict[str, dict[int, str]]:
     return {key: dict(sorted(names.items())) for key, names in found.items()}
 
 
-def beyond_training(table: Table) -> Iterator[Table]:
+def beyond_training(table: ResultsTable) -> Iterator[ResultsTable]:
     """The table on the longest set that lies beyond the training range, and that every finished run has alike.
 
     Where a model has no score at all on that set, as when it ran out of memory there, the next longest follows.
@@ -41,7 +41,7 @@ def beyond_training(table: Table) -> Iterator[Table]:
                     break
 
 
-def set_grids(table: Table) -> Iterator[Grid]:
+def set_tables(table: ResultsTable) -> Iterator[TextTable]:
     graded = graded_sets(table)
     for key, names in graded.items():
         caption = f"{table.metric} by {key}"
@@ -59,14 +59,14 @@ def set_grids(table: Table) -> Iterator[Grid]:
         yield _by_model(f"{table.metric} on other sets", table, columns)
 
 
-def hard_set_grids(table: Table) -> Iterator[Grid]:
+def hard_set_tables(table: ResultsTable) -> Iterator[TextTable]:
     if names := [name for name in _names(table) if name.count("/") > 1]:
         rows = [[name.partition("/")[2], *(_tallies(row, name, table.metric) for row in table.rows)] for name in names]
         header = ["hard set", *(row.label for row in table.rows)]
-        yield Grid("Hard sets: the examples that each seed gets right", header, rows, bulky=len(table.rows) > 8)
+        yield TextTable("Hard sets: the examples that each seed gets right", header, rows, bulky=len(table.rows) > 8)
 
 
-def every_set(records: Sequence[RunRecord]) -> Grid:
+def every_set(records: Sequence[RunRecord]) -> TextTable:
     """Each metric of each set, with the intervals that follow from the number of examples."""
     metrics = list(dict.fromkeys(name for r in records for result in r.results.values() for name in result.metrics))
     several = len(records) > 1
@@ -81,16 +81,16 @@ def every_set(records: Sequence[RunRecord]) -> Grid:
     ]
     bracketed = any(result.intervals for record in records for result in record.results.values())
     caption = "Every set" + ", with Wilson's 95% intervals" * bracketed
-    return Grid(caption, ["set", "count", *metrics], rows, folded=True, bulky=True)
+    return TextTable(caption, ["set", "count", *metrics], rows, folded=True, bulky=True)
 
 
-def _names(table: Table) -> list[str]:
+def _names(table: ResultsTable) -> list[str]:
     return list(dict.fromkeys(name for record in table.records for name in (*record.results, *record.failed_sets)))
 
 
-def _by_model(caption: str, table: Table, columns: dict[str, dict[str, str]]) -> Grid:
+def _by_model(caption: str, table: ResultsTable, columns: dict[str, dict[str, str]]) -> TextTable:
     rows = [[row.label, *(cells[row.label] for cells in columns.values())] for row in table.rows]
-    return Grid(caption, ["model", *columns], rows)
+    return TextTable(caption, ["model", *columns], rows)
 
 
 def _mean(row: Row) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from seqarena.analysis.results_table import Row, Table
+from seqarena.analysis.results_table import ResultsTable, Row
 from seqarena.analysis.verdicts.statistics import Estimate
 from seqarena.runs.outcome import number
 from seqarena.runs.record import SweepPoint
@@ -38,7 +38,7 @@ def span(bounds: tuple[float, float]) -> str:
     return " to ".join(map(signed, bounds))
 
 
-def ranking_metric(table: Table) -> str:
+def ranking_metric(table: ResultsTable) -> str:
     return f"{table.metric} {'↑' if table.first.scoring.higher_is_better else '↓'}"
 
 
@@ -63,7 +63,7 @@ def sweep_point(point: SweepPoint) -> str:
     return f"{point.field} = {setting(point.value)}"
 
 
-def title(table: Table) -> str:
+def title(table: ResultsTable) -> str:
     record = table.first
     point = record.setup.sweep
     protocol = record.scoring.protocol.items()
@@ -73,7 +73,7 @@ def title(table: Table) -> str:
     return table.task + (f" at {sweep_point(point)}" if point else "") + (f" ({settings})" if settings else "")
 
 
-def subtitle(table: Table) -> str:
+def subtitle(table: ResultsTable) -> str:
     spec = table.first.spec
     length = spec.task.settings.get("length")
     where = "".join(f" at {key}={length}" for key in table.first.scoring.training_range if spec.split == "test")

@@ -6,7 +6,7 @@ from typing import Any
 
 from seqarena.analysis.fairness import facts
 from seqarena.analysis.formatting import listed, setting
-from seqarena.analysis.results_table import Row, Table, settings_of
+from seqarena.analysis.results_table import ResultsTable, Row, settings_of
 from seqarena.presets import library
 from seqarena.presets.overrides import merge
 
@@ -14,7 +14,7 @@ _SIZE_TOLERANCE = 0.25  # papers round: the TCN of "about 16k" parameters on cop
 
 
 @dataclass(frozen=True)
-class Figure:
+class PublishedFigure:
     value: float
     objections: list[str]
     """Why it is not comparable with the row's score; none if it is."""
@@ -23,21 +23,21 @@ class Figure:
         return f"{self.value:g} ({'not ' * bool(self.objections)}comparable)"
 
 
-def paper(table: Table) -> dict[str, Any]:
+def paper(table: ResultsTable) -> dict[str, Any]:
     return (table.first.task_reference is None and library.published(table.task)) or {}
 
 
-def figures(table: Table) -> dict[str, Figure]:
+def figures(table: ResultsTable) -> dict[str, PublishedFigure]:
     """By row. A user's layer never takes the figure of a model whose name it happens to share."""
     values, found = paper(table).get("values", {}), {}
     for row in table.rows:
         name = row.first.spec.model.name
         if name in values and row.first.is_built_in:
-            found[row.label] = Figure(values[name], list(_objections(table, row)))
+            found[row.label] = PublishedFigure(values[name], list(_objections(table, row)))
     return found
 
 
-def measures_the_same(table: Table) -> bool:
+def measures_the_same(table: ResultsTable) -> bool:
     """Whether the figures are of the table's metric and, where results go by length, of its length."""
     source = paper(table)
     named = source.get("conditions", {}).get("set")
@@ -45,12 +45,12 @@ def measures_the_same(table: Table) -> bool:
     return same_set and source.get("metric") == table.metric
 
 
-def heading(table: Table) -> str:
+def heading(table: ResultsTable) -> str:
     metric = paper(table)["metric"]
     return "published" if metric == table.metric else f"published {metric}"
 
 
-def citation(table: Table) -> Iterator[str]:
+def citation(table: ResultsTable) -> Iterator[str]:
     if not (found := figures(table)):
         return
     source = paper(table)
@@ -64,7 +64,7 @@ def citation(table: Table) -> Iterator[str]:
         yield f"Not comparable{whom}: {objections}." if objections else f"Comparable{whom}: {agreement}."
 
 
-def _objections(table: Table, row: Row) -> Iterator[str]:
+def _objections(table: ResultsTable, row: Row) -> Iterator[str]:
     conditions: library.Conditions | None = paper(table).get("conditions")
     if conditions is None:
         yield "the conditions of the published runs are not known well enough"
@@ -78,7 +78,7 @@ def _objections(table: Table, row: Row) -> Iterator[str]:
     yield from _other_recipe(table, row)
 
 
-def _other_protocol(table: Table, row: Row, conditions: library.Conditions) -> Iterator[str]:
+def _other_protocol(table: ResultsTable, row: Row, conditions: library.Conditions) -> Iterator[str]:
     record = row.first
     if "obstacle" in conditions:
         yield conditions["obstacle"]
@@ -96,7 +96,7 @@ def _other_protocol(table: Table, row: Row, conditions: library.Conditions) -> I
         yield f"the weights were trained on {record.training.task.name}"
 
 
-def _other_recipe(table: Table, row: Row) -> Iterator[str]:
+def _other_recipe(table: ResultsTable, row: Row) -> Iterator[str]:
     record = row.first
     if record.stack is not None:
         yield "it is a layer in the stack, not the paper's network"

@@ -99,7 +99,7 @@ class Row:
 
 
 @dataclass(frozen=True)
-class Table:
+class ResultsTable:
     rows: Sequence[Row]
     """The best mean first."""
     set_name: str
@@ -133,12 +133,12 @@ class Table:
     def metrics(self) -> list[str]:
         return list(dict.fromkeys([self.metric, *(name for result in self.results for name in result.metrics)]))
 
-    def on(self, set_name: str) -> "Table":
+    def on(self, set_name: str) -> "ResultsTable":
         """The same entrants, ranked on another of their results."""
         return _ranked([(row.label, row.records) for row in sorted(self.rows, key=lambda row: row.place)], set_name)
 
 
-def summarise(records: Iterable[RunRecord]) -> list[Table]:
+def summarise(records: Iterable[RunRecord]) -> list[ResultsTable]:
     results = [record for record in records if not record.setup.is_trial and record.status != "paused"]
     return [_table(group) for group in _group(with_evaluations_folded_in(results), _protocol)]
 
@@ -200,13 +200,13 @@ def _one_for_each_seed(records: Sequence[RunRecord]) -> list[RunRecord]:
     return [chosen[seed] for seed in sorted(chosen)]
 
 
-def _table(records: Sequence[RunRecord]) -> Table:
+def _table(records: Sequence[RunRecord]) -> ResultsTable:
     groups = _group(records, lambda record: [record.label, _configuration(record)])
     labels = _distinct_labels([group[0] for group in groups])
     return _ranked(list(zip(labels, map(_one_for_each_seed, groups), strict=True)), records[0].spec.split)
 
 
-def _ranked(entrants: Sequence[tuple[str, Sequence[RunRecord]]], set_name: str) -> Table:
+def _ranked(entrants: Sequence[tuple[str, Sequence[RunRecord]]], set_name: str) -> ResultsTable:
     first = entrants[0][1][0]
     metric, results = first.scoring.metric, [_results(records, set_name) for _, records in entrants]
     # A diverged run must not beat the trivial baseline, nor any run that finished.
@@ -219,7 +219,7 @@ def _ranked(entrants: Sequence[tuple[str, Sequence[RunRecord]]], set_name: str) 
         found = row.estimate(metric)
         return not row.results, 0.0 if found is None else -sign(first) * found.mean
 
-    return Table(sorted(rows, key=rank), set_name)
+    return ResultsTable(sorted(rows, key=rank), set_name)
 
 
 def _results(records: Sequence[RunRecord], set_name: str) -> dict[int, Result]:

@@ -9,9 +9,9 @@ import numpy as np
 from jaxtyping import Float64
 from numpy import ndarray
 
-from seqarena.analysis.blocks import Grid
+from seqarena.analysis.blocks import TextTable
 from seqarena.analysis.formatting import COUNTED_IN, interval, listed
-from seqarena.analysis.results_table import Row, Table
+from seqarena.analysis.results_table import ResultsTable, Row
 from seqarena.analysis.verdicts.statistics import Estimate, estimate, ranks
 from seqarena.presets.library import Average, Term, suites
 
@@ -41,7 +41,7 @@ class Mean:
 class Overview:
     suite: str | None
     """None for all the tasks of a report."""
-    tables: list[Table]
+    tables: list[ResultsTable]
     mean_ranks: dict[str, float]
     """The best first; empty if too few tasks were finished by all."""
     averages: list[Mean]
@@ -52,7 +52,7 @@ class Overview:
         return "Across all tasks" if self.suite is None else f"Across the suite {self.suite}"
 
     @property
-    def grid(self) -> Grid:
+    def grid(self) -> TextTable:
         ranked = len(self.mean_ranks) > 1
         diverged = {row.label for table in self.tables for row in table.rows if row.diverged}
         header = ["model", *(mean.name for mean in self.averages), *["mean rank"] * ranked]
@@ -64,11 +64,11 @@ class Overview:
             ]
             for label, rank in self.mean_ranks.items()
         ]
-        return Grid("", header, rows)
+        return TextTable("", header, rows)
 
 
-def overviews(tables: Sequence[Table]) -> list[Overview]:
-    by_task: dict[str, list[Table]] = {}
+def overviews(tables: Sequence[ResultsTable]) -> list[Overview]:
+    by_task: dict[str, list[ResultsTable]] = {}
     for table in tables:
         if table.first.setup.sweep is None:
             by_task.setdefault(table.task, []).append(table)
@@ -84,7 +84,7 @@ def overviews(tables: Sequence[Table]) -> list[Overview]:
     return [each for each in found if each.averages or len(each.mean_ranks) != 1]
 
 
-def _overview(suite: str | None, by_task: Mapping[str, list[Table]], averages: Sequence[Average]) -> Overview:
+def _overview(suite: str | None, by_task: Mapping[str, list[ResultsTable]], averages: Sequence[Average]) -> Overview:
     notes: list[str] = []
     tables = _one_table_each(by_task, notes)
     entered = Counter(row.label for table in tables for row in table.rows)
@@ -113,7 +113,7 @@ def _overview(suite: str | None, by_task: Mapping[str, list[Table]], averages: S
     return Overview(suite, common, dict(sorted(mean_ranks.items(), key=lambda item: item[1])), means, notes)
 
 
-def _one_table_each(by_task: Mapping[str, list[Table]], notes: list[str]) -> list[Table]:
+def _one_table_each(by_task: Mapping[str, list[ResultsTable]], notes: list[str]) -> list[ResultsTable]:
     splits = {table.set_name for tables in by_task.values() for table in tables}
     split, chosen = "test" if "test" in splits else max(splits), []
     for task, tables in by_task.items():
@@ -127,11 +127,11 @@ def _one_table_each(by_task: Mapping[str, list[Table]], notes: list[str]) -> lis
     return chosen
 
 
-def _row(table: Table, label: str) -> Row:
+def _row(table: ResultsTable, label: str) -> Row:
     return next(row for row in table.rows if row.label == label)
 
 
-def _mean(average: Average, tables: Sequence[Table], models: Sequence[str], notes: list[str]) -> Iterator[Mean]:
+def _mean(average: Average, tables: Sequence[ResultsTable], models: Sequence[str], notes: list[str]) -> Iterator[Mean]:
     by_task, name = {table.task: table for table in tables}, average["name"]
     parts = [
         (term, _parts(term, by_task[term["task"]], models)) for term in average["terms"] if term["task"] in by_task
@@ -170,13 +170,13 @@ def _deviations(parts: Sequence[_Part], weights: Sequence[float]) -> list[Float6
     return [np.sum(each, axis=0) for each in by_set.values()]
 
 
-def _parts(term: Term, table: Table, models: Sequence[str]) -> dict[str, list[_Part]]:
+def _parts(term: Term, table: ResultsTable, models: Sequence[str]) -> dict[str, list[_Part]]:
     """For each model, each of the term's sets and metrics."""
     views = [table.on(table.set_name + suffix) for suffix in term.get("sets", [""])]
     return {label: [_Part(_row(view, label), m) for view in views for m in term["metrics"]] for label in models}
 
 
-def _qualifications(tables: Sequence[Table], models: Sequence[str], averaged: bool) -> Iterator[str]:
+def _qualifications(tables: Sequence[ResultsTable], models: Sequence[str], averaged: bool) -> Iterator[str]:
     rows = {table.task: [row for row in table.rows if row.label in models] for table in tables}
     if any(row.diverged for own in rows.values() for row in own):
         yield f"{COUNTED_IN * averaged} Diverged runs are counted, as in each task's table.".lstrip()

@@ -4,18 +4,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from seqarena.analysis.blocks import Grid
+from seqarena.analysis.blocks import TextTable
 from seqarena.analysis.formatting import NOTHING, ranking_metric, score, setting
-from seqarena.analysis.results_table import Table
+from seqarena.analysis.results_table import ResultsTable
 
 
 @dataclass(frozen=True)
 class Sweep:
     field: str
-    points: dict[float | str, Table]
+    points: dict[float | str, ResultsTable]
 
     @property
-    def first(self) -> Table:
+    def first(self) -> ResultsTable:
         return next(iter(self.points.values()))
 
     @property
@@ -32,7 +32,7 @@ class Sweep:
         return list(dict.fromkeys(row.label for row in rows))
 
 
-def sweeps(tables: Sequence[Table]) -> list[Sweep]:
+def sweeps(tables: Sequence[ResultsTable]) -> list[Sweep]:
     found: list[tuple[Any, Sweep]] = []
     for table in tables:
         if (point := table.first.setup.sweep) is None:
@@ -45,14 +45,14 @@ def sweeps(tables: Sequence[Table]) -> list[Sweep]:
     return [Sweep(sweep.field, _in_order(sweep.points)) for _, sweep in found]
 
 
-def sweep_grid(sweep: Sweep) -> Grid:
+def sweep_table(sweep: Sweep) -> TextTable:
     columns = [{row.label: score(row, table.metric) for row in table.rows} for table in sweep.points.values()]
     rows = [[label, *(cells.get(label, NOTHING) for cells in columns)] for label in sweep.labels]
     caption = f"{ranking_metric(sweep.first)} at each value of {sweep.field}"
-    return Grid(caption, ["model", *map(setting, sweep.points)], rows)
+    return TextTable(caption, ["model", *map(setting, sweep.points)], rows)
 
 
-def _all_but(field: str, table: Table) -> Any:
+def _all_but(field: str, table: ResultsTable) -> Any:
     """What the points of one sweep share."""
     spec = table.first.spec
     protocol = {name: value for name, value in table.first.scoring.protocol.items() if f"task.{name}" != field}
@@ -61,6 +61,6 @@ def _all_but(field: str, table: Table) -> Any:
     return [field, spec.task.name, spec.task.version, protocol, scored, spec.split, spec.limit, table.metric]
 
 
-def _in_order(points: dict[float | str, Table]) -> dict[float | str, Table]:
+def _in_order(points: dict[float | str, ResultsTable]) -> dict[float | str, ResultsTable]:
     """Numbers rising, and then words as they came."""
     return dict(sorted(points.items(), key=lambda item: float("inf") if isinstance(item[0], str) else item[0]))

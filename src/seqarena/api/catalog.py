@@ -11,7 +11,7 @@ from seqarena.presets.overrides import merge
 from seqarena.utils.errors import unknown_name
 
 if TYPE_CHECKING:
-    from seqarena.core.config import Settings
+    from seqarena.core.config import Config
 
 
 def list_names(kind: str) -> list[Document]:
@@ -44,12 +44,14 @@ def info(name: str) -> Document:
 
 def _task(name: str) -> Document:
     from seqarena.core.task import Resources
-    from seqarena.core.train_config import Recipe
+    from seqarena.core.train_config import TrainConfig
     from seqarena.tasks.resolve import find_task
 
     found = find_task(name)
     kind, presets = found.kind, found.presets
-    scored = kind if name in TASKS else kind(kind.Fields(), Resources())  # a plug-in's metrics follow from its data
+    scored = (
+        kind if name in TASKS else kind(kind.config_class(), Resources())
+    )  # a plug-in's metrics follow from its data
     return {
         "name": name,
         "kind": "task",
@@ -58,7 +60,7 @@ def _task(name: str) -> Document:
         "metrics": [metric.name for metric in scored.metrics],
         "baseline": scored.baseline,
         "input": getattr(scored, "input_form", None),
-        "fields": _fields(kind.Fields, "task") | _fields(Recipe, "train"),
+        "fields": _fields(kind.config_class, "task") | _fields(TrainConfig, "train"),
         "presets": {preset: merge(library.preset_layers(presets, preset, "")[0]) for preset in library.PRESETS},
         "published": library.published(presets),
     }
@@ -72,11 +74,11 @@ def _model(name: str) -> Document:
     # Such a task would have every field that a model can have.
     fields = architecture.fields(Signature(Tokens(2), Tokens(2), max_length=1, pooled=True))
     summary = MODELS[name].summary if name in MODELS else "Pretrained" if architecture.pretrained else "Plug-in"
-    summary = summary if architecture.foreign or architecture.pretrained or name in MODELS else "Hybrid"
+    summary = summary if architecture.is_plugin or architecture.pretrained or name in MODELS else "Hybrid"
     return {"name": architecture.name, "kind": "model", "summary": summary, "fields": _fields(fields, "model")}
 
 
-def _fields(settings: type["Settings"], section: str) -> dict[str, dict[str, Any]]:
+def _fields(settings: type["Config"], section: str) -> dict[str, dict[str, Any]]:
     return {
         f"{section}.{name}": {"default": None if field.is_required() else field.default, "about": field.description}
         for name, field in settings.model_fields.items()

@@ -48,26 +48,26 @@ def check(
     asked, skipped = read_overrides(set), _parse_skip(skip)
     _require_checkable(model, [*asked], length)
 
-    from seqarena.checks.result import Finding
-    from seqarena.diagnostics.check import Checkup
+    from seqarena.checks.result import CheckResult
+    from seqarena.diagnostics.check import CheckSuite
     from seqarena.models.resolve import find_architecture
     from seqarena.training.runtime import devices
 
     chosen = devices.choose_device(device)
     try:
         with devices.computing_on(chosen):
-            checkup = Checkup(find_architecture(model), asked, length, chosen)
-            made = checkup.run([name for name in CHECKS if name not in skipped])
+            suite = CheckSuite(find_architecture(model), asked, length, chosen)
+            made = suite.run([name for name in CHECKS if name not in skipped])
     except Exception as error:
         if devices.is_out_of_memory(error):
             raise InputError("The checks ran out of memory. Lower --length or model.width.") from None
         raise
-    name, findings = checkup.architecture.name, {key: made.get(key, Finding(None, "was skipped")) for key in CHECKS}
+    name, findings = suite.architecture.name, {key: made.get(key, CheckResult(None, "was skipped")) for key in CHECKS}
     document = {
         "model": name,
         "passed": not any(finding.failed for finding in findings.values()),
-        "length": None if checkup.takes_images else checkup.length,
-        "settings": checkup.forms[0].settings.model_dump(mode="json"),
+        "length": None if suite.takes_images else suite.length,
+        "settings": suite.forms[0].settings.model_dump(mode="json"),
         "checks": {key: asdict(finding) for key, finding in findings.items()},
         "receptive_field": findings["receptive_field"].evidence.get("measured"),
     }

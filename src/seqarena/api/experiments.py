@@ -7,8 +7,8 @@ from typing import Any
 
 from seqarena.api.documents import Document, run_document
 from seqarena.experiment import arguments
-from seqarena.experiment.config import Study
-from seqarena.experiment.request import Location, Model, Models, Overrides, Scope, user_layers
+from seqarena.experiment.config import ExperimentConfig
+from seqarena.experiment.request import EvalConfig, Location, Model, Models, Overrides, user_overrides
 from seqarena.utils import torchrun
 from seqarena.utils.errors import InputError
 
@@ -54,26 +54,26 @@ def run(
     what `trials` may vary, as `{"train.lr": "log:1e-4..1e-2"}`. `show` prints the result's table. A finished run is
     returned as it is and an unfinished one is resumed, unless `force` is given. `dry_run` gives the plan instead.
     """
-    study = arguments.single_run(
+    experiment = arguments.single_run(
         task, model, preset=preset, params=params, seed=seed, steps=steps, seconds=seconds, trials=trials,
         search=search, set=set, config=config, data_dir=data_dir, out=out, split=split, limit=limit, device=device,
         force=force, tensorboard=tensorboard, flops=flops, form=form,
         executor=executor, workers=workers, address=address, slurm=slurm, timeout=timeout,
     )  # fmt: skip
     if dry_run:
-        return _forecast(study, show)
+        return _forecast(experiment, show)
     from seqarena.experiment.compare import run_all
     from seqarena.inference.evaluation import open_trained
     from seqarena.reporting.terminal import show_run
 
     path = _savable(save_predictions, task, overwrite)
-    (stored,) = run_all(study)
+    (stored,) = run_all(experiment)
     if path is not None and stored.record.status == "done" and not torchrun.rank():
         from seqarena.inference import prediction_files
 
         own = task if callable(task) else None
         with open_trained(
-            str(stored.folder.path), own, [], study.scope, model if callable(model) else None, device
+            str(stored.folder.path), own, [], experiment.scope, model if callable(model) else None, device
         ) as trained:
             prediction_files.save_predictions(trained, path, overwrite)
     if show and not torchrun.rank():
@@ -93,13 +93,13 @@ def _savable(given: Location | None, task: Task | None, overwrite: bool) -> Path
     return Path(given).expanduser()
 
 
-def _forecast(study: Study, show: bool) -> Document:
-    from seqarena.experiment.dry_run.estimate import forecast
-    from seqarena.reporting.dry_run import show_forecast
+def _forecast(experiment: ExperimentConfig, show: bool) -> Document:
+    from seqarena.experiment.dry_run.estimate import estimate_cost
+    from seqarena.reporting.dry_run import show_estimate
 
-    document = forecast(study)
+    document = estimate_cost(experiment)
     if show and not torchrun.rank():
-        show_forecast(document)
+        show_estimate(document)
     return document
 
 
@@ -143,23 +143,25 @@ def compare(
     recipe and a search of the learning rate, which `trials=0` switches off. `form` is "layers" or "networks". The rest
     are as for `run`.
     """
-    study, names = arguments.comparison(
+    experiment, names = arguments.comparison(
         tasks, models, preset=preset, params=params, seeds=seeds, seed=seed, steps=steps, seconds=seconds,
         trials=trials, search=search, sweep=sweep, set=set, config=config, data_dir=data_dir, out=out, split=split,
         limit=limit, device=device, force=force, tensorboard=tensorboard, flops=flops, form=form,
         executor=executor, workers=workers, address=address, slurm=slurm, timeout=timeout,
     )  # fmt: skip
     if dry_run:
-        return _forecast(study, show)
+        return _forecast(experiment, show)
     from seqarena.experiment.compare import planning_device, run_all
     from seqarena.reporting.formats.html import comparison_page
     from seqarena.reporting.formats.json_document import verdicts
     from seqarena.reporting.terminal import show_report
-    from seqarena.training.runtime.distributed import Team
+    from seqarena.training.runtime.distributed import DistContext
 
-    runs = run_all(study)
+    runs = run_all(experiment)
     records = [stored.record for stored in runs]
-    page = Team.join(planning_device(study)).by_leader(lambda: comparison_page(study.out, names, records))
+    page = DistContext.join(planning_device(experiment)).on_main(
+        lambda: comparison_page(experiment.out, names, records)
+    )
     if show and not torchrun.rank():
         show_report(records, page)
     documents = [run_document(stored) for stored in runs]
@@ -190,7 +192,7 @@ def evaluate(
     score gets its own record: in `out`, or else below the run's folder ("runs" for a pretrained model).
     `influence` also measures how much each earlier position moves the output.
     """
-    scope, layers = Scope.of(data_dir, split, limit), user_layers(config, set, None, None)
+    scope, layers = EvalConfig.of(data_dir, split, limit), user_overrides(config, set, None, None)
 
     from seqarena.inference.evaluation import open_trained, score
     from seqarena.reporting.terminal import show_run

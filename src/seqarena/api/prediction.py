@@ -7,7 +7,7 @@ from typing import Any
 
 from seqarena.api.documents import Document
 from seqarena.core.registry import PRETRAINED_PREFIX
-from seqarena.experiment.request import MAX_SEED, Location, Model, Scope, require_range
+from seqarena.experiment.request import MAX_SEED, EvalConfig, Location, Model, require_range
 from seqarena.utils.errors import InputError
 
 MAX_CONTINUATION = 100_000
@@ -45,5 +45,5 @@ def predict(
     if name.startswith(PRETRAINED_PREFIX):
         task = task or "lambada-openai"  # any text task reads and spells alike
     task = os.fspath(task) if isinstance(task, os.PathLike) else task
-    with open_trained(name, task, [], Scope(), model, device) as trained:
+    with open_trained(name, task, [], EvalConfig(), model, device) as trained:
         return prediction.predict(trained, input, continue_, 1.0 if temperature is None else temperature, seed)

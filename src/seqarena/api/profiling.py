@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from seqarena.api.documents import Document
-from seqarena.experiment.request import Location, Models, Overrides, parse_entrants, require_range, user_layers
+from seqarena.experiment.request import Location, Models, Overrides, parse_entrants, require_range, user_overrides
 from seqarena.utils.errors import InputError
 from seqarena.utils.files import require_writable
 
@@ -32,19 +32,19 @@ def profile(
     Models have 100,000 parameters unless `params` or `model.width` says otherwise. Each point has its own process,
     `memory` gigabytes (by default, most of what is free) and `timeout` seconds; running out of either is a result.
     """
-    entrants, layers, sizes = parse_entrants(models), user_layers(config, set, params, None), _parse_lengths(lengths)
+    entrants, layers, sizes = parse_entrants(models), user_overrides(config, set, params, None), _parse_lengths(lengths)
     require_range("--batch-size", batch_size, 1, 65_536)
     for flag, value in (("--memory", memory), ("--timeout", timeout)):
         if value is not None and not 0 < value <= 1e6:
             raise InputError(f"{flag} cannot be {value}. Give a positive number, up to a million.")
 
-    from seqarena.diagnostics.profile import Conditions, profile_all
+    from seqarena.diagnostics.profile import ProfileConfig, profile_all
     from seqarena.reporting.profile import show_profile, write_profile
     from seqarena.runs.folder import OUT_FIX
 
     folder = Path(out).expanduser()
     require_writable(folder, OUT_FIX)
-    conditions = Conditions(batch_size, device, None if memory is None else round(memory * 1e9), timeout)
+    conditions = ProfileConfig(batch_size, device, None if memory is None else round(memory * 1e9), timeout)
     measured = profile_all(entrants, sizes, layers, not bidirectional, conditions)
     page = write_profile(folder, measured)
     if show:

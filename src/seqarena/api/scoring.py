@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from seqarena.api.documents import Document, run_document
-from seqarena.experiment.request import MAX_SEED, Location, Overrides, Scope, require_range, user_layers
+from seqarena.experiment.request import MAX_SEED, EvalConfig, Location, Overrides, require_range, user_overrides
 from seqarena.presets.library import DEFAULT_PRESET
 from seqarena.utils.console import warn
 from seqarena.utils.errors import InputError
 
 if TYPE_CHECKING:
-    from seqarena.scoring.tasks.eval_split import Exam
+    from seqarena.scoring.tasks.eval_split import EvalSplit
     from seqarena.tasks.resolve import FoundTask
 
 
@@ -46,7 +46,7 @@ def score(
     `against` one that holds rival predictions for a paired test. `kind` is "labels", "probabilities", "logits",
     "log-probabilities" or "losses". A task's score is filed in `out` ("runs") under `name`, for reports.
     """
-    from seqarena.scoring.config import Request, read_classes, read_metrics
+    from seqarena.scoring.config import ScoreConfig, read_classes, read_metrics
 
     if bool(metric) == (task is not None):
         raise InputError("Give either --metric NAME, to score against your own targets, or --task TASK.")
@@ -60,7 +60,7 @@ def score(
             need = "--task" if task is None else "--metric"
             raise InputError(f"--{option} would have no effect: it needs {need}. Leave it out.")
     labels = read_classes(classes) if isinstance(classes, str) else classes
-    request = Request(
+    request = ScoreConfig(
         _path(file), read_metrics(metric) if metric else (), None if targets is None else _path(targets),
         None if against is None else _path(against), prediction, target, id, kind, by,
         None if positive is None else str(positive), None if labels is None else [str(label) for label in labels],
@@ -70,13 +70,13 @@ def score(
 
         return score_file(request)
 
-    from seqarena.scoring.tasks.external_record import Entry, score_under_task
+    from seqarena.scoring.tasks.external_record import ExternalEntry, score_under_task
 
     require_range("--seed", seed or 0, 0, MAX_SEED)
     label = request.file.name.partition(".")[0] if name is None else name.strip()
-    found, exam = _exam(task, preset, split or "test", limit, set, config, data_dir)
-    entry = Entry(_path(out or "runs"), label or "external", seed or 0, preset or DEFAULT_PRESET)
-    document, stored = score_under_task(request, found, exam, entry)
+    found, eval_split = _eval_split(task, preset, split or "test", limit, set, config, data_dir)
+    entry = ExternalEntry(_path(out or "runs"), label or "external", seed or 0, preset or DEFAULT_PRESET)
+    document, stored = score_under_task(request, found, eval_split, entry)
     return document | run_document(stored)
 
 
@@ -101,10 +101,10 @@ def export(
     from seqarena.tasks.resolve import data_path
 
     require_destination(path := _path(to), "--to", data_path(task), overwrite)
-    found, exam = _exam(task, preset, split, limit, set, config, data_dir)
-    for warning in (warnings := exam.task.warnings(split)):
+    found, eval_split = _eval_split(task, preset, split, limit, set, config, data_dir)
+    for warning in (warnings := eval_split.task.warnings(split)):
         warn(f"{found.name}: {warning}.")
-    return {"task": found.name} | export_split(exam, path) | {"warnings": warnings}
+    return {"task": found.name} | export_split(eval_split, path) | {"warnings": warnings}
 
 
 def _path(location: Location) -> Path:
@@ -113,7 +113,7 @@ def _path(location: Location) -> Path:
     return Path(location).expanduser()
 
 
-def _exam(
+def _eval_split(
     task: Location | Callable[..., Any],
     preset: str | None,
     split: str,
@@ -121,10 +121,12 @@ def _exam(
     fields: Overrides | None,
     config: Location | None,
     data_dir: Location | None,
-) -> tuple["FoundTask", "Exam"]:
-    from seqarena.scoring.tasks.eval_split import Exam, open_task
+) -> tuple["FoundTask", "EvalSplit"]:
+    from seqarena.scoring.tasks.eval_split import EvalSplit, open_task
 
-    scope = Scope.of(data_dir, split, limit)
-    found, opened = open_task(task, preset or DEFAULT_PRESET, user_layers(config, fields, None, None), scope.data_dir)
+    scope = EvalConfig.of(data_dir, split, limit)
+    found, opened = open_task(
+        task, preset or DEFAULT_PRESET, user_overrides(config, fields, None, None), scope.data_dir
+    )
     opened.provenance(split)
-    return found, Exam(opened, split, limit)
+    return found, EvalSplit(opened, split, limit)

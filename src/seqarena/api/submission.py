@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from seqarena.api.documents import Document
-from seqarena.experiment.request import Location, Scope
+from seqarena.experiment.request import EvalConfig, Location
 
 
 def submission(
@@ -24,5 +24,5 @@ def submission(
 
     folders = [Path(run).expanduser() for run in ([runs] if isinstance(runs, str | os.PathLike) else runs)]
     path = Path(to).expanduser()
-    files = write_submission(folders, path, Scope.of(data_dir, "test", None), device, overwrite)
+    files = write_submission(folders, path, EvalConfig.of(data_dir, "test", None), device, overwrite)
     return {"path": str(path.absolute()), "files": files}

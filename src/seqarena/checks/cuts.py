@@ -34,7 +34,7 @@ def usual_cuts(length: int) -> list[int]:
 def suspect_cuts(rows: Rows, work: float) -> list[int]:
     """Every cut if `work` allows, and otherwise those that look worst when all are combed."""
     cuts = torch.arange(1, rows.length)
-    if len(cuts) <= _ALWAYS_AFFORDABLE or len(cuts) <= (affordable := work / work_of_a_row(rows.subject, rows.length)):
+    if len(cuts) <= _ALWAYS_AFFORDABLE or len(cuts) <= (affordable := work / work_of_a_row(rows.target, rows.length)):
         return cuts.tolist()
     combs = max(_FEWEST_COMBS, int(affordable * _SHARE_FOR_COMBS))
     finalists = combs // 2

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from seqarena.models.stack.plugin_adapters import CheckedMixer
+from seqarena.models.stack.plugin_adapters import PluginLayer
 from seqarena.training.runtime.devices import reseed
 
 _LENGTH = 64
@@ -14,14 +14,14 @@ _ROUNDING = 1e-4  # of the largest output
 
 
 @dataclass(frozen=True)
-class Habits:
+class Behaviour:
     only_looks_back: bool
     """A layer that mixes nothing does not look back either."""
     reads_padding: bool
 
 
 @torch.no_grad()
-def observe(mixer: CheckedMixer, device: torch.device) -> Habits:
+def observe(mixer: PluginLayer, device: torch.device) -> Behaviour:
     """It changes the layer's weights, so give it one that is thrown away."""
     reseed(device, 0)
     for weight in mixer.parameters():
@@ -48,4 +48,4 @@ def observe(mixer: CheckedMixer, device: torch.device) -> Habits:
         disturbed = any(differs(run(x, cut)[:, :cut], run(x[:, :cut])) for cut in cuts)
     except (RuntimeError, ValueError, AssertionError, IndexError):  # it takes some lengths only
         disturbed = ahead
-    return Habits(back and not ahead, disturbed and "lengths" not in mixer.asked)
+    return Behaviour(back and not ahead, disturbed and "lengths" not in mixer.asked)

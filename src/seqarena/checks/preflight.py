@@ -12,18 +12,18 @@ from seqarena.checks.batching import check_independence, check_padding
 from seqarena.checks.causality import check_causality
 from seqarena.checks.cuts import WORK
 from seqarena.checks.harness.symbols import OnSymbols
-from seqarena.checks.harness.target import Layer, Model
-from seqarena.checks.harness.warmed_model import SEED, Trial, as_model, distinct, users_layers
+from seqarena.checks.harness.target import LayerTarget, ModelTarget
+from seqarena.checks.harness.warmed_model import SEED, WarmedModel, as_model, distinct, users_layers
 from seqarena.checks.receptive_field import measure_receptive_field
-from seqarena.checks.result import Finding
-from seqarena.checks.robustness import fault_of
+from seqarena.checks.result import CheckResult
+from seqarena.checks.robustness import describe_fault
 from seqarena.checks.weights import check_save_load
-from seqarena.core.config import Settings
-from seqarena.core.model import Architecture, Predictor
+from seqarena.core.config import Config
+from seqarena.core.model import ModelSpec, Predictor
 from seqarena.core.signature import Images, Signature
 from seqarena.core.task import Task
 from seqarena.plugins.dependencies import watching
-from seqarena.plugins.loading import blame
+from seqarena.plugins.loading import describe_plugin_error
 from seqarena.training.runtime.devices import is_out_of_memory
 from seqarena.utils.errors import CheckFailed, InputError, SeqarenaError
 
@@ -35,37 +35,37 @@ _BATCH_SIZE = "Its score would depend on the batch size."
 _NEXT_STEP = "Its next-step score would mean nothing."
 
 
-def screen(
-    architecture: Architecture, settings: Settings, built_for: Signature, task: Task[Any], device: torch.device
+def check_before_training(
+    architecture: ModelSpec, settings: Config, built_for: Signature, task: Task[Any], device: torch.device
 ) -> int | None:
     """Check a fresh build, and give its receptive field."""
     name, signature, build = architecture.name, task.signature, partial(architecture.build, settings, built_for)
-    if not (architecture.foreign or (architecture.pretrained and signature.next_step)):
+    if not (architecture.is_plugin or (architecture.pretrained and signature.next_step)):
         with torch.device("meta"):
             return build().receptive_field
-    if not architecture.foreign:
+    if not architecture.is_plugin:
         model = replace(as_model(build().to(device), signature, device), longest=min(signature.max_length, _SHORT))
         _require(check_causality(model, [model.longest], work=0, in_float64=False), name, _NEXT_STEP)
         return None
     try:
-        trial = Trial(build, signature, device, _SHORT)
-        for layer in trial.layers:
+        warmed = WarmedModel(build, signature, device, _SHORT)
+        for layer in warmed.layers:
             _require(check_save_load(layer, SEED), name)  # a run is always built again from its own seed
             _require(check_independence(layer), name, _BATCH_SIZE)
         if signature.next_step:
-            _require_causal(trial.model, trial.layers, architecture, task, trained=False)
-        for layer in trial.layers:
+            _require_causal(warmed.model, warmed.layers, architecture, task, trained=False)
+        for layer in warmed.layers:
             _require_padding(layer, task, name)
-        return measure_receptive_field(trial.model, task.reach) if task.reach else None
+        return measure_receptive_field(warmed.model, task.reach) if task.reach else None
     except Exception as error:
         if is_out_of_memory(error):
-            return None  # the run will record this outcome, and no score escapes `vet_trained`
+            return None  # the run will record this outcome, and no score escapes `check_after_training`
         raise
 
 
-def vet_trained(predictor: Predictor, architecture: Architecture, task: Task[Any], device: torch.device) -> None:
+def check_after_training(predictor: Predictor, architecture: ModelSpec, task: Task[Any], device: torch.device) -> None:
     """Some faults open only after more training than a trial has, and a trial that ran out of memory found none."""
-    if not architecture.foreign:
+    if not architecture.is_plugin:
         return
     layers = users_layers(predictor, device)
     for layer in layers:
@@ -77,7 +77,7 @@ def vet_trained(predictor: Predictor, architecture: Architecture, task: Task[Any
 
 
 def _require_causal(
-    model: Model, layers: Sequence[Layer], architecture: Architecture, task: Task[Any], trained: bool
+    model: ModelTarget, layers: Sequence[LayerTarget], architecture: ModelSpec, task: Task[Any], trained: bool
 ) -> None:
     # Where a state is carried, the pieces of a lane are shorter than the window.
     given = sorted({getattr(task, "stride", model.longest), model.longest})
@@ -100,16 +100,16 @@ def _require_causal(
         _require(finding, architecture.name, _NEXT_STEP)
 
 
-def _require_padding(layer: Layer, task: Task[Any], name: str) -> None:
+def _require_padding(layer: LayerTarget, task: Task[Any], name: str) -> None:
     try:
         finding = check_padding(layer)
     except Exception as error:
-        finding = Finding(False, f"fails on a padded batch: {fault_of(error)}")
+        finding = CheckResult(False, f"fails on a padded batch: {describe_fault(error)}")
     if finding.failed and _pads(task):
         _require(finding, name, "This task pads its batches, so its score would depend on the batch size.")
 
 
-def _require(finding: Finding, name: str, consequence: str = "") -> None:
+def _require(finding: CheckResult, name: str, consequence: str = "") -> None:
     if finding.failed:
         raise CheckFailed(replace(finding, cause=f"{consequence} {finding.cause}".strip()).about(name))
 
@@ -136,15 +136,16 @@ def reach_warnings(receptive_field: int | None, task: Task[Any]) -> list[str]:
 
 
 @contextmanager
-def blaming(architecture: Architecture, signature: Signature) -> Iterator[None]:
+def wrap_plugin_errors(architecture: ModelSpec, signature: Signature) -> Iterator[None]:
     """Report an exception from a user's layer as bad input, and note what the layer uses."""
     try:
         with watching(architecture.dependencies):
             yield
     except Exception as error:
-        if isinstance(error, SeqarenaError) or not architecture.foreign:
+        if isinstance(error, SeqarenaError) or not architecture.is_plugin:
             raise
         raise InputError(
-            f"{architecture.name} failed on a trial batch ({blame(error)}). It should build a module that maps "
-            f"(batch, length, width) to the same shape, for any length up to {signature.max_length:,}."
+            f"{architecture.name} failed on a trial batch ({describe_plugin_error(error)}). It should build a "
+            f"module that maps (batch, length, width) to the same shape, for any length up to "
+            f"{signature.max_length:,}."
         ) from error

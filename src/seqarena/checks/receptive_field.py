@@ -3,27 +3,27 @@
 import torch
 
 from seqarena.checks.harness.dependence import ALL, moved
-from seqarena.checks.harness.target import Subject, finite
+from seqarena.checks.harness.target import CheckTarget, finite
 
 _LONGEST_IN_FLOAT64 = 2048
 _POSITIONS = 4096
 _CLIFF = 100  # an edge falls by this factor from one position to the next; a fading memory does not
 
 
-def measure_receptive_field(subject: Subject, length: int) -> int | None:
+def measure_receptive_field(target: CheckTarget, length: int) -> int | None:
     """How many positions reach the last output, counting its own. None if no edge lies within `length`."""
     if length > _LONGEST_IN_FLOAT64:
-        return _measure(subject, length)
-    return subject.finely(lambda form: _measure(form, length))
+        return _measure(target, length)
+    return target.finely(lambda form: _measure(form, length))
 
 
 @torch.enable_grad()
-def _measure(subject: Subject, length: int) -> int | None:
+def _measure(target: CheckTarget, length: int) -> int | None:
     # Several rows, since a ReLU may cut the one path to the edge; an even number, since they may be pairs.
-    x = subject.draw(2 * max(1, min(4, _POSITIONS // length // 2)), length)
-    x = (x.double() if subject.original else x).requires_grad_()
+    x = target.draw(2 * max(1, min(4, _POSITIONS // length // 2)), length)
+    x = (x.double() if target.original else x).requires_grad_()
     with torch.backends.cudnn.flags(enabled=False):  # its recurrent layers have no backward pass in evaluation mode
-        last = subject.track(x)[:, -1]
+        last = target.track(x)[:, -1]
         if not last.requires_grad:
             return None
         (gradient,) = torch.autograd.grad(last, x, torch.randn_like(last), materialize_grads=True)
@@ -36,4 +36,4 @@ def _measure(subject: Subject, length: int) -> int | None:
         return None
     first = int(edges[0]) + 1
     # Some paths carry no gradient.
-    return None if moved(subject, x.detach().float(), (ALL, slice(first)), (ALL, slice(-1, None))) else length - first
+    return None if moved(target, x.detach().float(), (ALL, slice(first)), (ALL, slice(-1, None))) else length - first

@@ -6,7 +6,7 @@ from typing import Any
 
 
 @dataclass(frozen=True)
-class Finding:
+class CheckResult:
     passed: bool | None
     """None where the check does not apply."""
     detail: str

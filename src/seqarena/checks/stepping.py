@@ -3,24 +3,24 @@
 from itertools import accumulate, cycle, takewhile
 
 from seqarena.checks.harness.dependence import RANDOM, difference, tolerance
-from seqarena.checks.harness.target import Subject, finite
-from seqarena.checks.result import Finding
+from seqarena.checks.harness.target import CheckTarget, finite
+from seqarena.checks.result import CheckResult
 
 _SINGLE_STEPS = 40
 _PIECES = (7, 1, 32, 2, 64)
 
 
-def check_stepping(subject: Subject, longest: int) -> Finding:
-    if not subject.steps:
-        return Finding(None, "has no step(x, state)")
-    if subject.varies(seed=1):
+def check_stepping(target: CheckTarget, longest: int) -> CheckResult:
+    if not target.steps:
+        return CheckResult(None, "has no step(x, state)")
+    if target.varies(seed=1):
         return RANDOM
-    length = subject.usable_length(longest)
+    length = target.usable_length(longest)
     cuts = list(takewhile(lambda cut: cut < length, accumulate(cycle(_PIECES))))
     for how, borders in (("one position", list(range(1, min(length, _SINGLE_STEPS)))), ("several positions", cuts)):
-        if found := subject.finely(lambda form: _stepping_differs(form, length, borders)):  # noqa: B023
+        if found := target.finely(lambda form: _stepping_differs(form, length, borders)):  # noqa: B023
             position, size = found
-            return Finding(
+            return CheckResult(
                 False,
                 f"steps to other outputs than it gives in parallel: fed {how} at a time, output {position} is the "
                 f"first to differ, by {size:.2g}",
@@ -28,14 +28,16 @@ def check_stepping(subject: Subject, longest: int) -> Finding:
                 "and the next state. Look for a state that is too short, or for positions that start again from 0.",
                 {"position": position, "change": size},
             )
-    return Finding(True, f"steps to the outputs of its parallel form, singly and in pieces, over {length:,} positions")
+    return CheckResult(
+        True, f"steps to the outputs of its parallel form, singly and in pieces, over {length:,} positions"
+    )
 
 
-def _stepping_differs(subject: Subject, length: int, borders: list[int]) -> tuple[int, float] | None:
-    x = subject.draw(2, length)
-    whole, stepped = subject(x), subject.step_through(x.tensor_split(borders, dim=1))
-    if not difference(subject, whole, stepped):
+def _stepping_differs(target: CheckTarget, length: int, borders: list[int]) -> tuple[int, float] | None:
+    x = target.draw(2, length)
+    whole, stepped = target(x), target.step_through(x.tensor_split(borders, dim=1))
+    if not difference(target, whole, stepped):
         return None
     errors = (finite(stepped) - finite(whole)).abs().amax(dim=(0, 2))
-    first = int((errors > tolerance(subject) * finite(whole).abs().max()).int().argmax())
+    first = int((errors > tolerance(target) * finite(whole).abs().max()).int().argmax())
     return first, errors[first].item()

@@ -10,17 +10,17 @@ import torch
 from torch import Tensor, nn
 
 from seqarena.checks.harness.dependence import RANDOM
-from seqarena.checks.harness.target import COARSE, Layer, Subject, gap
-from seqarena.checks.result import Finding
-from seqarena.checks.robustness import fault_of
+from seqarena.checks.harness.target import COARSE, CheckTarget, LayerTarget, gap
+from seqarena.checks.result import CheckResult
+from seqarena.checks.robustness import describe_fault
 from seqarena.runs.tensors import load_tensors, save_tensors
 
 _SHORT = 33
 _NAMED = 3
 
 
-def _own_name(subject: Subject, name: str) -> str:
-    return name.removeprefix("layer.") if isinstance(subject, Layer) else name
+def _own_name(target: CheckTarget, name: str) -> str:
+    return name.removeprefix("layer.") if isinstance(target, LayerTarget) else name
 
 
 def _parameters_behind(y: Tensor) -> set[nn.Parameter]:
@@ -33,69 +33,71 @@ def _parameters_behind(y: Tensor) -> set[nn.Parameter]:
 
 
 @torch.enable_grad()
-def _strays(subject: Subject) -> set[nn.Parameter]:
+def _strays(target: CheckTarget) -> set[nn.Parameter]:
     """The parameters that a training pass uses, and the module does not list."""
-    y = subject.track(subject.draw(2, subject.usable_length(_SHORT)), training=True)
-    return _parameters_behind(y) - set(subject.module.parameters())
+    y = target.track(target.draw(2, target.usable_length(_SHORT)), training=True)
+    return _parameters_behind(y) - set(target.module.parameters())
 
 
-def check_parameters(subject: Subject, idle: Collection[nn.Parameter]) -> Finding:
+def check_parameters(target: CheckTarget, idle: Collection[nn.Parameter]) -> CheckResult:
     """`idle` are those that a trial of training gave no gradient."""
-    unused = {_own_name(subject, name): p.numel() for name, p in subject.module.named_parameters() if p in idle}
+    unused = {_own_name(target, name): p.numel() for name, p in target.module.named_parameters() if p in idle}
     if unused:
         more = f" and {len(unused) - _NAMED} more" if len(unused) > _NAMED else ""
-        return Finding(
+        return CheckResult(
             False,
             f"has {sum(unused.values()):,} parameters that get no gradient, in {', '.join([*unused][:_NAMED])}{more}",
             "They count towards its size and do nothing. Use them or remove them, and look for detach or .data.",
             {"names": [*unused]},
         )
-    if strays := _strays(subject):
+    if strays := _strays(target):
         count = sum(stray.numel() for stray in strays)
-        return Finding(
+        return CheckResult(
             False,
             f"uses {count:,} parameters that it does not register",
             "They are not counted, trained or saved. Keep them in an nn.ModuleList or nn.ParameterList, not in a list.",
             {"unregistered": count},
         )
-    return Finding(True, "gives every trainable parameter a gradient")
+    return CheckResult(True, "gives every trainable parameter a gradient")
 
 
-def check_copying(subject: Subject) -> Finding:
-    _strays(subject)  # a training pass, which may leave a tensor behind that cannot be copied
+def check_copying(target: CheckTarget) -> CheckResult:
+    _strays(target)  # a training pass, which may leave a tensor behind that cannot be copied
     try:
-        twin = replace(subject, module=copy.deepcopy(subject.module))
+        twin = replace(target, module=copy.deepcopy(target.module))
     except Exception as error:
-        return Finding(
+        return CheckResult(
             False,
-            f"cannot be copied after a training pass ({fault_of(error).partition('. ')[0]})",
+            f"cannot be copied after a training pass ({describe_fault(error).partition('. ')[0]})",
             "It keeps a computed tensor as an attribute. Detach it; in place of nn.utils.weight_norm, use the one in "
             "nn.utils.parametrizations.",
         )
-    if not subject.varies(seed=0) and (share := _disagreement(subject, twin)):
+    if not target.varies(seed=0) and (share := _disagreement(target, twin)):
         cause = "Look at its __deepcopy__, __getstate__ and __setstate__."
-        return Finding(False, f"has a copy whose outputs differ by {share:.2g} of their size", cause, {"share": share})
-    if _strays(twin) & set(subject.module.parameters()):
-        return Finding(
+        return CheckResult(
+            False, f"has a copy whose outputs differ by {share:.2g} of their size", cause, {"share": share}
+        )
+    if _strays(twin) & set(target.module.parameters()):
+        return CheckResult(
             False,
             "has a copy that still computes with the original's parameters",
             "A lambda or a hook holds on to the original. Make it a method.",
         )
-    return Finding(True, "survives copy.deepcopy")
+    return CheckResult(True, "survives copy.deepcopy")
 
 
-def check_save_load(subject: Subject, seed: int) -> Finding:
+def check_save_load(target: CheckTarget, seed: int) -> CheckResult:
     """Its weights go through a run's file format into a module that is built from `seed`."""
-    assert subject.rebuild is not None
-    fresh = subject.rebuild(seed)
-    used, new = subject.module.state_dict(), fresh.module.state_dict()
+    assert target.rebuild is not None
+    fresh = target.rebuild(seed)
+    used, new = target.module.state_dict(), fresh.module.state_dict()
     for key, value in used.items():
-        name = _own_name(subject, key)
+        name = _own_name(target, key)
         if not isinstance(value, Tensor):
             cause = "Checkpoints hold tensors only. Register it as a buffer."
-            return Finding(False, f"saves '{name}', which is no tensor", cause, {"name": name})
+            return CheckResult(False, f"saves '{name}', which is no tensor", cause, {"name": name})
         if key not in new or (not nn.parameter.is_lazy(new[key]) and new[key].shape != value.shape):
-            return Finding(
+            return CheckResult(
                 False,
                 f"creates or resizes '{name}' while it runs, so its checkpoints could not be loaded",
                 "Make parameters in __init__, and register caches with persistent=False.",
@@ -104,20 +106,20 @@ def check_save_load(subject: Subject, seed: int) -> Finding:
     with TemporaryDirectory() as folder:
         save_tensors(Path(folder, "weights"), used, {})
         fresh.module.load_state_dict(load_tensors(Path(folder, "weights"))[0])
-    if subject.varies(seed=0):
+    if target.varies(seed=0):
         return RANDOM
-    if share := _disagreement(subject, fresh):
-        return Finding(
+    if share := _disagreement(target, fresh):
+        return CheckResult(
             False,
             f"is not the same once saved and loaded: its outputs differ by {share:.2g} of their size",
             "Something that it draws, measures or caches is missing from its state_dict. Register it as a buffer, or "
             "compute it afresh.",
             {"share": share},
         )
-    return Finding(True, "gives the same outputs once saved and loaded into a new build")
+    return CheckResult(True, "gives the same outputs once saved and loaded into a new build")
 
 
-def _disagreement(subject: Subject, other: Subject) -> float:
-    x = subject.draw(2, subject.usable_length(_SHORT))
-    share = gap(subject(x), other(x))
+def _disagreement(target: CheckTarget, other: CheckTarget) -> float:
+    x = target.draw(2, target.usable_length(_SHORT))
+    share = gap(target(x), other(x))
     return share if share > COARSE else 0.0

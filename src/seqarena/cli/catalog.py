@@ -8,14 +8,14 @@ import seqarena
 from seqarena.api.documents import Document
 from seqarena.cli import options
 from seqarena.cli.output import answer
-from seqarena.reporting.console import say, show_grid
+from seqarena.reporting.console import say, show_table
 
 
 def list_names(kind: Annotated[str, Argument(help="tasks, models or suites.")], json: options.Json = False) -> None:
     """List the tasks, models or suites."""
     entries = answer(lambda: seqarena.list(kind), json)
     if not json:
-        show_grid(["name", "summary"], ([entry["name"], entry["summary"]] for entry in entries))
+        show_table(["name", "summary"], ([entry["name"], entry["summary"]] for entry in entries))
 
 
 def info(name: Annotated[str, Argument(help="A task, model, plug-in or suite.")], json: options.Json = False) -> None:
@@ -29,7 +29,7 @@ def info(name: Annotated[str, Argument(help="A task, model, plug-in or suite.")]
     elif document["kind"] == "model":
         say()
         rows = ([field, _text(about["default"]), about["about"] or ""] for field, about in document["fields"].items())
-        show_grid(["field", "default", "meaning"], rows)
+        show_table(["field", "default", "meaning"], rows)
         say("\nA task's preset may override these defaults.")
     if suite := document.get("suite"):
         say(f"\nThe suite {name} runs {', '.join(suite['tasks'])}.")
@@ -49,7 +49,7 @@ def _show_task(document: Document) -> None:
     for name in names:
         field = fields.get(name, {"default": "", "about": ""})
         rows.append([name, *(_text(values.get(name, field["default"])) for values in presets.values()), field["about"]])
-    show_grid(["field", *presets, "meaning"], rows)
+    show_table(["field", *presets, "meaning"], rows)
     say("\nThese are the task's defaults; a model may need others, and its run record has them all.")
     if published := document["published"]:
         values = ", ".join(f"{model} {value}" for model, value in published["values"].items())

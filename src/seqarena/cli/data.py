@@ -7,7 +7,7 @@ from typer import Argument, Exit
 import seqarena
 from seqarena.cli import options
 from seqarena.cli.output import answer
-from seqarena.reporting.console import say, show_grid
+from seqarena.reporting.console import say, show_table
 
 
 def data(
@@ -19,7 +19,7 @@ def data(
     """See, download or verify the data sets."""
     rows = answer(lambda: seqarena.data(cast(Any, action), name, data_dir=data_dir), json)
     if not json:
-        show_grid(["data set", "state", "detail"], ([row["name"], row["state"], row["detail"]] for row in rows))
+        show_table(["data set", "state", "detail"], ([row["name"], row["state"], row["detail"]] for row in rows))
         if name is not None:
             for row in rows:
                 say(f"\nLicence: {row['licence']}\nCite: {row['citation']}")

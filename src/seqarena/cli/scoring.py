@@ -87,24 +87,24 @@ def export(
 
 
 def _show(document: Document, against: str | None) -> None:
-    from seqarena.reporting.console import say, show_grid
+    from seqarena.reporting.console import say, show_table
 
     parts = {"all": document} | document.get("groups", {})
     lead = ["group"] * (len(parts) > 1)
     trivial = next(iter(document["results"].values()))["baseline"] if "results" in document else None
     header = [*lead, "metric", "value", "95% interval", *["baseline"] * bool(trivial), "targets"]
-    show_grid(header, _values(parts, trivial), numeric=True)
+    show_table(header, _values(parts, trivial), numeric=True)
     if "comparison" in document:
         say(f"\nAgainst {against}, on the same rows:")
         header = [*lead, "metric", "other", "difference", "95% interval", "p", "test"]
-        show_grid(header, _differences(parts), numeric=True)
+        show_table(header, _differences(parts), numeric=True)
     say("\nIntervals count the choice of test examples alone, and not how training varies with the seed.")
     if "results" in document:
         metric, (main, *others) = next(iter(document["metrics"])), document["results"].items()
         if others:
             say()
             rows = [[name, _number(each["metrics"][metric]), f"{each['count']:,}"] for name, each in others]
-            show_grid(["set", metric, "targets"], rows, numeric=True)
+            show_table(["set", metric, "targets"], rows, numeric=True)
         flags = [word for word, key in (("at chance", "at_chance"), ("PARTIAL", "partial")) if main[1][key]]
         about = ", ".join([f"{main[0]} split", f"{document['data'][main[0]]['origin']} data", *flags])
         say(f"\n{document['task']}: {about}.\nFiled as external in {document['path']}")

@@ -19,7 +19,7 @@ DECLARED = "declared"
 
 
 @dataclass(frozen=True)
-class Needs:
+class TaskNeeds:
     """What a task asks of a model, to which a built-in's defaults adapt."""
 
     reach: int | None
@@ -31,7 +31,7 @@ class Needs:
     """The fields that the user has set."""
 
 
-class Settings(BaseModel):
+class Config(BaseModel):
     model_config = ConfigDict(
         frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True, protected_namespaces=()
     )
@@ -44,7 +44,7 @@ class Settings(BaseModel):
         """The same for a model's fields that this kind of task leaves without effect."""
         return {}
 
-    def adapted(self, needs: Needs) -> dict[str, Any]:
+    def adapted(self, needs: TaskNeeds) -> dict[str, Any]:
         """The fields to change, so that the model does not lose through a default."""
         return {}
 
@@ -57,10 +57,10 @@ class Settings(BaseModel):
         return self.model_dump(mode="json", exclude=untouched)
 
 
-S = TypeVar("S", bound=Settings)
+S = TypeVar("S", bound=Config)
 
 
-def parse_settings(kind: type[S], values: Mapping[str, Any], section: str, hint: str = "") -> S:
+def parse_config(kind: type[S], values: Mapping[str, Any], section: str, hint: str = "") -> S:
     """Validate `values`, which the user knows as `section.FIELD`."""
     for name in values:
         if name not in kind.model_fields:

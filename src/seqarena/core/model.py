@@ -10,7 +10,7 @@ from jaxtyping import Bool, Float, Int64, Shaped
 from torch import Tensor, nn
 
 from seqarena.core.batch import Batch
-from seqarena.core.config import Settings
+from seqarena.core.config import Config
 from seqarena.core.signature import Signature
 from seqarena.core.task import PairTokenizer, Preprocessor, Tokenizer
 from seqarena.plugins.dependencies import Dependencies
@@ -21,7 +21,7 @@ State = tuple[Shaped[Tensor, "batch ..."], ...]
 
 
 @dataclass(frozen=True)
-class Query:
+class ModelInput:
     """A batch on a device: the inputs, and the positions whose output is wanted."""
 
     inputs: Shaped[Tensor, "batch length ..."]
@@ -37,7 +37,7 @@ class Query:
     segments: Int64[Tensor, "batch length"] | None = None
 
     @classmethod
-    def of(cls, batch: Batch, device: torch.device, teacher: Tensor | None = None) -> "Query":
+    def of(cls, batch: Batch, device: torch.device, teacher: Tensor | None = None) -> "ModelInput":
         # Found on the host, since a boolean mask on a GPU would make every step wait for it.
         rows, positions = batch.places
         size, length = batch.inputs.shape[:2]
@@ -57,7 +57,7 @@ class Query:
 
 
 @dataclass(frozen=True)
-class Features:
+class ModelOutput:
     hidden: Float[Tensor, "... width"]
     state: State | None = None
     penalties: Mapping[str, Float[Tensor, ""]] = field(default_factory=dict)
@@ -90,17 +90,17 @@ class Predictor(nn.Module, ABC):
     """Whether it has a `step`."""
 
     @abstractmethod
-    def forward(self, query: Query, state: State | None = None) -> Features:
+    def forward(self, query: ModelInput, state: State | None = None) -> ModelOutput:
         """One hidden state for each target, for `head` to score."""
 
-    def step(self, query: Query, state: State | None) -> Features:
+    def step(self, query: ModelInput, state: State | None) -> ModelOutput:
         """The same for inputs that follow those that `state` remembers."""
         raise NotImplementedError(f"{type(self).__name__} cannot step")
 
     def merge_copies(self) -> None:
         """Set each relaxed copy of a parameter to the mean of them all. Most models have none."""
 
-    def trace(self, query: Query) -> Float[Tensor, "step length width"] | None:
+    def trace(self, query: ModelInput) -> Float[Tensor, "step length width"] | None:
         """For a model that works in steps on a whole state: that state over its steps, for the first row."""
         return None
 
@@ -113,7 +113,7 @@ class Predictor(nn.Module, ABC):
         return sum(table.numel() for table in {m.weight for m in self.modules() if isinstance(m, nn.Embedding)})
 
 
-class Architecture(ABC):
+class ModelSpec(ABC):
     """Something that a user can name as a model, before it has settings or a task."""
 
     name: str
@@ -142,7 +142,7 @@ class Architecture(ABC):
     regularisation: Mapping[str, float] = {}
     """The fields, such as dropout, with which those weights were trained. A user may change them."""
     penalties: tuple[str, ...] = ()
-    foreign = False
+    is_plugin = False
     """True for code that our tests have never seen, which is probed before it trains."""
     plugins: Sequence[Plugin] = ()
     """That code."""
@@ -163,7 +163,7 @@ class Architecture(ABC):
     def preprocessor(self) -> Preprocessor | None:
         return None
 
-    def defaults(self, task_fields: type[Settings]) -> dict[str, Any]:
+    def defaults(self, task_fields: type[Config]) -> dict[str, Any]:
         """Dotted settings that the model itself prefers to a task's defaults, such as its context length."""
         return {}
 
@@ -174,13 +174,13 @@ class Architecture(ABC):
     def require_suited_to(self, signature: Signature) -> None:  # noqa: B027
         """Refuse a task that no settings would make possible."""
 
-    def stack(self, settings: Settings) -> dict[str, Any] | None:
+    def stack(self, settings: Config) -> dict[str, Any] | None:
         """What stands around its layer; None for a network of its own."""
         return None
 
     @abstractmethod
-    def fields(self, signature: Signature) -> type[Settings]:
+    def fields(self, signature: Signature) -> type[Config]:
         """The fields under `model.`. One called `width` is what `--params` adjusts."""
 
     @abstractmethod
-    def build(self, settings: Settings, signature: Signature) -> Predictor: ...
+    def build(self, settings: Config, signature: Signature) -> Predictor: ...

@@ -10,7 +10,7 @@ from jaxtyping import Float32, Int64, UInt8
 from numpy import ndarray
 
 from seqarena.core.batch import Batch, Scored
-from seqarena.core.config import S, Settings
+from seqarena.core.config import Config, S
 from seqarena.core.metric import Metric
 from seqarena.core.provenance import Provenance
 from seqarena.core.signature import Signature
@@ -89,7 +89,7 @@ class Resources:
 
 
 @dataclass(frozen=True)
-class Draw:
+class BatchRequest:
     """Everything that a step's training data depends on, so that resuming needs no loader state."""
 
     seed: int
@@ -102,13 +102,13 @@ class Draw:
 class Task(ABC, Generic[S]):
     """Constructing a task reads nothing; data is opened when a split is first needed."""
 
-    Fields: ClassVar[type[Settings]] = Settings
+    config_class: ClassVar[type[Config]] = Config
     version: ClassVar[int] = 1
     """Raised whenever the same settings would give other data or another score."""
     metrics: Sequence[Metric]
     """The first one selects checkpoints and ranks models."""
     baseline: str
-    """The trivial predictor that `guess` implements, in words."""
+    """The trivial predictor that `baseline_scores` implements, in words."""
     reads_answers: ClassVar[bool] = True
     """False spares the model from finding its best guess when every metric comes from the loss."""
     reads_outputs: ClassVar[bool] = False
@@ -143,7 +143,7 @@ class Task(ABC, Generic[S]):
         """Open a split, so that missing or damaged data fails here, and say what it is."""
 
     @abstractmethod
-    def train_batches(self, draw: Draw) -> Sequence[Batch]:
+    def train_batches(self, draw: BatchRequest) -> Sequence[Batch]:
         """The micro-batches of one step."""
 
     def eval_sets(self, split: str, limit: int | None) -> Sequence[str]:
@@ -178,11 +178,11 @@ class Task(ABC, Generic[S]):
         return len(batch.targets)
 
     @abstractmethod
-    def guess(self, batch: Batch) -> Scored:
+    def baseline_scores(self, batch: Batch) -> Scored:
         """The trivial baseline's losses and answers."""
 
     def inactive(self) -> dict[str, str]:
-        """As `Settings.inactive`, for this model."""
+        """As `Config.inactive`, for this model."""
         return self.settings.inactive()
 
     def training_only(self, split: str) -> Sequence[str]:

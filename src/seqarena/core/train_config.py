@@ -4,13 +4,13 @@ from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from seqarena.core.config import ADDED, Fraction, Probability, Settings
+from seqarena.core.config import ADDED, Config, Fraction, Probability
 
 # These change how work is done or saved, and not its mathematics, so a run's id leaves them out.
 RUNTIME_FIELDS = {"checkpoint_steps", "checkpoint_seconds", "compile", "recompute"}
 
 
-class Recipe(Settings):
+class TrainConfig(Config):
     steps: NonNegativeInt = 1000
     """Optimiser steps."""
     seconds: Annotated[PositiveFloat | None, ADDED] = None

@@ -27,7 +27,7 @@ class DownloadFailed(Exception):
     """Says what went wrong with each source."""
 
 
-class _Setback(DownloadFailed):
+class _RetryableError(DownloadFailed):
     """A failure that another attempt may get past."""
 
     def __init__(self, cause: str, wait: float = 0) -> None:
@@ -42,7 +42,7 @@ class _Address(NamedTuple):
 
 def download(source: Download, cache: Path, target: Path) -> None:
     with writing(cache, target):
-        if target.is_file() and flaw(source, target) is None:  # another process was quicker
+        if target.is_file() and file_fault(source, target) is None:  # another process was quicker
             return
         target.unlink(missing_ok=True)
         # This outlives an interruption, and only a checksum can vouch for bytes from an earlier process.
@@ -75,7 +75,7 @@ def _address(url: str) -> _Address:
         raise DownloadFailed(str(error)) from None
 
 
-def flaw(source: Download, path: Path) -> str | None:
+def file_fault(source: Download, path: Path) -> str | None:
     """Why the file is not the published one, as far as the catalogue can tell."""
     if source.size not in (None, size := path.stat().st_size):
         return f"{size:,} bytes instead of {source.size:,}"
@@ -89,7 +89,7 @@ def flaw(source: Download, path: Path) -> str | None:
 def _fetch(source: Download, address: _Address, partial: Path) -> None:
     inherited = _size(partial) > 0
     _transfer_with_retries(source, address, partial)
-    if problem := flaw(source, partial):
+    if problem := file_fault(source, partial):
         partial.unlink()
         if not inherited:
             raise DownloadFailed(problem)
@@ -102,7 +102,7 @@ def _transfer_with_retries(source: Download, address: _Address, partial: Path) -
         try:
             _transfer(source, address, partial, flowing)
             return
-        except _Setback as setback:
+        except _RetryableError as setback:
             if _size(partial) > furthest:  # attempts that get further are free
                 waits, furthest, flowing = iter(RETRY_WAITS), _size(partial), True
             wait = next(waits, None)
@@ -124,10 +124,10 @@ def _transfer(source: Download, address: _Address, partial: Path, flowing: bool)
             continues = status == 206 and response.headers.get("Content-Range", "").startswith(f"bytes {start}-")
             if start and status in (206, 416) and not continues:
                 partial.unlink()
-                raise _Setback("the server could not resume")
+                raise _RetryableError("the server could not resume")
             if status in (408, 429) or status >= 500:
                 after = response.headers.get("Retry-After", "")
-                raise _Setback(f"HTTP {status}", int(after) if after.isdecimal() else 0)
+                raise _RetryableError(f"HTTP {status}", int(after) if after.isdecimal() else 0)
             if status != 200 and not continues:
                 raise DownloadFailed(f"HTTP {status}")
             _save(source, response, partial, start if continues else 0)
@@ -138,9 +138,9 @@ def _transfer(source: Download, address: _Address, partial: Path, flowing: bool)
                 "its certificate was refused" if isinstance(error, requests.exceptions.SSLError) else "no connection"
             )
             raise DownloadFailed(cause) from error
-        raise _Setback("the connection broke") from error
+        raise _RetryableError("the connection broke") from error
     except (requests.Timeout, HTTPError) as error:
-        raise _Setback("the transfer was cut off") from error
+        raise _RetryableError("the transfer was cut off") from error
     except requests.RequestException as error:
         raise DownloadFailed(type(error).__name__) from error
 
@@ -157,7 +157,7 @@ def _save(source: Download, response: requests.Response, partial: Path, start: i
         file.flush()
         os.fsync(file.fileno())
     if total is not None and bar.done < total:
-        raise _Setback("the transfer was cut off")
+        raise _RetryableError("the transfer was cut off")
 
 
 def _size(path: Path) -> int:

@@ -11,7 +11,7 @@ from jaxtyping import Int64, UInt8
 from numpy import ndarray
 
 from seqarena.core.provenance import Provenance
-from seqarena.datasets.io.reading import Damaged
+from seqarena.datasets.io.reading import DataError
 from seqarena.datasets.prepared import prepare, read_json, write_json
 from seqarena.datasets.store import DataStore, Files
 from seqarena.utils.console import progress
@@ -29,7 +29,7 @@ class Example(NamedTuple):
     """The split, where one set of files holds them all."""
 
 
-class Source(Protocol):
+class ExampleSource(Protocol):
     """A split's examples, stored or generated."""
 
     @property
@@ -105,7 +105,7 @@ def _write(folder: Path, found: Iterable[Example | str], title: str, files: File
             entries.append((key, example.label, example.group, [stored[digest] for digest in digests]))
     if not entries:
         unread = f" that can be read; one is {skipped[0]}" if skipped else ""
-        raise Damaged(files.paths[0], f"it holds no {files.official.unit}{unread}")
+        raise DataError(files.paths[0], f"it holds no {files.official.unit}{unread}")
     keys, *columns = zip(*sorted(entries), strict=True)
     labels, groups, spans = (np.array(column, np.int64) for column in columns)
     for name, array in (("labels", labels), ("groups", groups), ("spans", spans)):

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from seqarena.datasets.catalog.entry import DataSet, Download
-from seqarena.datasets.download import flaw
+from seqarena.datasets.download import file_fault
 from seqarena.datasets.prepared import writing
 from seqarena.datasets.search import Found
 from seqarena.datasets.store import DataStore
@@ -47,7 +47,7 @@ def damaged_downloads(store: DataStore, data_set: DataSet, parts: Iterable[str])
     return {
         download: problem
         for download in downloads
-        if (folder / download.file).is_file() and (problem := flaw(download, folder / download.file))
+        if (folder / download.file).is_file() and (problem := file_fault(download, folder / download.file))
     }
 
 

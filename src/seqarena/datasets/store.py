@@ -6,7 +6,7 @@ from pathlib import Path
 
 from seqarena.core.provenance import Provenance
 from seqarena.datasets.catalog import look_up
-from seqarena.datasets.catalog.entry import DataSet, Part, official_names
+from seqarena.datasets.catalog.entry import DataSet, DataSetPart, official_names
 from seqarena.datasets.io.archives import unpack
 from seqarena.datasets.io.parquet import is_parquet, require_pyarrow
 from seqarena.datasets.search import Found, in_data_dir, in_downloads
@@ -27,7 +27,7 @@ class Files:
 
     data_set: str
     paths: tuple[Path, ...]
-    official: Part
+    official: DataSetPart
     generated: bool
 
     def provenance(self, fingerprint: str, count: int) -> Provenance:

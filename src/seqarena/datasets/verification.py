@@ -10,11 +10,11 @@ from seqarena.datasets import prepared
 from seqarena.datasets.audio.music import load_piano_rolls
 from seqarena.datasets.audio.speech import load_clips
 from seqarena.datasets.catalog.entry import DataSet
-from seqarena.datasets.download import flaw
+from seqarena.datasets.download import file_fault
 from seqarena.datasets.examples import Examples
 from seqarena.datasets.inventory import PartReport, damaged_downloads
 from seqarena.datasets.io import archives
-from seqarena.datasets.io.reading import Damaged, reading
+from seqarena.datasets.io.reading import DataError, reading
 from seqarena.datasets.lra.listops import load_listops
 from seqarena.datasets.lra.pathfinder import load_pathfinder
 from seqarena.datasets.lra.retrieval import load_pairs
@@ -82,7 +82,7 @@ def verify(store: DataStore, data_set: DataSet, parts: list[str]) -> dict[str, P
                 provenance = _READERS[data_set.name](store, part)
                 return PartReport.of(copies[0], provenance.origin, provenance.note)
             published = [is_published(path) for path in copies[0].paths]
-        except Damaged as error:
+        except DataError as error:
             return PartReport.of(copies[0], "damaged", str(error))
         except InputError as error:  # such as a missing extra, which says nothing about the file
             return PartReport.of(copies[0], "unread", str(error))
@@ -97,7 +97,7 @@ def _is_published(data_set: DataSet, path: Path) -> bool:
     """Whether a checksum vouches for the file. Any other archive must at least be readable to its end."""
     with reading(path):
         for download in data_set.downloads:
-            if download.checksum and path.as_posix().endswith(f"/{download.file}") and not flaw(download, path):
+            if download.checksum and path.as_posix().endswith(f"/{download.file}") and not file_fault(download, path):
                 return True
         if path.is_file() and not path.stat().st_size:
             raise ValueError("it is empty")

@@ -11,15 +11,15 @@ from seqarena.checks import preflight
 from seqarena.checks.batching import check_independence, check_padding
 from seqarena.checks.causality import check_causality
 from seqarena.checks.harness.dependence import RANDOM
-from seqarena.checks.harness.target import Subject
-from seqarena.checks.harness.warmed_model import SEED, Trial
+from seqarena.checks.harness.target import CheckTarget
+from seqarena.checks.harness.warmed_model import SEED, WarmedModel
 from seqarena.checks.receptive_field import measure_receptive_field
-from seqarena.checks.result import Finding
-from seqarena.checks.robustness import check_lengths, check_mixed_precision, fault_of
+from seqarena.checks.result import CheckResult
+from seqarena.checks.robustness import check_lengths, check_mixed_precision, describe_fault
 from seqarena.checks.stepping import check_stepping
 from seqarena.checks.weights import check_copying, check_parameters, check_save_load
-from seqarena.core.config import Settings, parse_settings
-from seqarena.core.model import Architecture
+from seqarena.core.config import Config, parse_config
+from seqarena.core.model import ModelSpec
 from seqarena.core.signature import Classes, Images, Signature, Tokens, Vectors
 from seqarena.experiment.planning import sizing, validation
 from seqarena.presets.overrides import Flat, section
@@ -31,25 +31,25 @@ _LENGTH_WITHOUT_CAUSAL_FORM = 32  # a Neural GPU's cost grows with its square, a
 _EVERY_CUT_IN_A_MODEL = 33
 _LONGEST_DECLARED, _PAST_THE_EDGE = 2**14, 16
 _INPUTS, _IMAGE = 16, 64
-_ONLY_IMAGES = Finding(None, "takes only images, which all have one size")
+_ONLY_IMAGES = CheckResult(None, "takes only images, which all have one size")
 
 
 @dataclass(frozen=True)
 class _Form:
     signature: Signature
-    settings: Settings
-    trial: Trial
+    settings: Config
+    warmed: WarmedModel
 
     @property
-    def parts(self) -> list[Subject]:
+    def parts(self) -> list[CheckTarget]:
         """A user's layers are probed bare, since the blocks around them are known to be sound and would blur faults."""
-        return [*self.trial.layers] or [self.trial.model]
+        return [*self.warmed.layers] or [self.warmed.model]
 
 
-class Checkup:
-    def __init__(self, architecture: Architecture, asked: Flat, length: int | None, device: torch.device) -> None:
+class CheckSuite:
+    def __init__(self, architecture: ModelSpec, asked: Flat, length: int | None, device: torch.device) -> None:
         self.architecture, self._asked, self._device = architecture, asked, device
-        usual = _LENGTH if architecture.has_causal_form or architecture.foreign else _LENGTH_WITHOUT_CAUSAL_FORM
+        usual = _LENGTH if architecture.has_causal_form or architecture.is_plugin else _LENGTH_WITHOUT_CAUSAL_FORM
         self.length = length or usual
         self.forms = [*self._forms()]
         self._causal = self.forms[0] if self.forms[0].signature.causal else None
@@ -69,16 +69,18 @@ class Checkup:
         # Asked to look ahead, it is still probed as causal, and fails; a next-step task would not even build it.
         causal = replace(both_ways, causal=True, next_step=not self._asked.get("model.bidirectional"))
         wanted = [causal, both_ways] if architecture.has_causal_form and not both_ways.pooled else [both_ways]
-        settings = parse_settings(architecture.fields(wanted[0]), section(self._asked, "model"), "model")
+        settings = parse_config(architecture.fields(wanted[0]), section(self._asked, "model"), "model")
         validation.require_relevant_to_model(self._asked, settings, wanted[0])
         for signature in wanted:
             if len(wanted) > 1 and not self._builds(signature, settings):
                 continue
-            with preflight.blaming(architecture, signature):
+            with preflight.wrap_plugin_errors(architecture, signature):
                 if self._asked:
                     sizing.fit_size(architecture, settings, signature, None, architecture.name)
-                trial = Trial(partial(architecture.build, settings, signature), signature, self._device, self.length)
-            yield _Form(signature, settings, trial)
+                warmed = WarmedModel(
+                    partial(architecture.build, settings, signature), signature, self._device, self.length
+                )
+            yield _Form(signature, settings, warmed)
 
     def _suits(self, signature: Signature) -> bool:
         try:
@@ -87,31 +89,31 @@ class Checkup:
             return False
         return True
 
-    def _builds(self, signature: Signature, settings: Settings) -> bool:
+    def _builds(self, signature: Signature, settings: Config) -> bool:
         """A user's layer may refuse to be bidirectional, and a built-in's settings may rule out its causal form."""
-        foreign = self.architecture.foreign
-        if signature.causal != foreign and (foreign or self._asked):
+        is_plugin = self.architecture.is_plugin
+        if signature.causal != is_plugin and (is_plugin or self._asked):
             try:
-                with torch.device("cpu" if foreign else "meta"):
+                with torch.device("cpu" if is_plugin else "meta"):
                     self.architecture.build(settings, signature)
             except Exception as error:
-                return not (foreign or isinstance(error, InputError))
+                return not (is_plugin or isinstance(error, InputError))
         return True
 
-    def run(self, names: Collection[str]) -> dict[str, Finding]:
+    def run(self, names: Collection[str]) -> dict[str, CheckResult]:
         findings = {}
         with progress(f"checking {self.architecture.name}", len(names)) as bar:
             for name in names:
                 try:
                     findings[name] = getattr(self, f"_check_{name}")()
                 except Exception as error:
-                    if not self.architecture.foreign:
+                    if not self.architecture.is_plugin:
                         raise
-                    findings[name] = Finding(False, f"fails while it is checked: {fault_of(error)}")
+                    findings[name] = CheckResult(False, f"fails while it is checked: {describe_fault(error)}")
                 bar.advance()
         return findings
 
-    def _in_every_form(self, check: Callable[[Subject], Finding]) -> Finding:
+    def _in_every_form(self, check: Callable[[CheckTarget], CheckResult]) -> CheckResult:
         findings = []
         for form in self.forms:
             for part in form.parts:
@@ -122,14 +124,14 @@ class Checkup:
                     return finding
         return next((finding for finding in findings if finding.passed), findings[0])
 
-    def _check_causality(self) -> Finding:
+    def _check_causality(self) -> CheckResult:
         if self._causal is None:
-            hint = ", so check the layer on its own" if self.architecture.foreign else ""
-            return Finding(
+            hint = ", so check the layer on its own" if self.architecture.is_plugin else ""
+            return CheckResult(
                 None, f"has no causal form{' with these settings' * self.architecture.has_causal_form}{hint}"
             )
-        every_cut_to = _LENGTH if self.architecture.foreign else _EVERY_CUT_IN_A_MODEL
-        model = self._causal.trial.model
+        every_cut_to = _LENGTH if self.architecture.is_plugin else _EVERY_CUT_IN_A_MODEL
+        model = self._causal.warmed.model
         for part in self._causal.parts:
             if part.varies(seed=0):  # which batch_independence reports
                 return RANDOM
@@ -141,59 +143,61 @@ class Checkup:
             return replace(carried, detail=f"{carried.detail} (with a carried state)") if carried.failed else finding
         return finding
 
-    def _check_padding(self) -> Finding:
+    def _check_padding(self) -> CheckResult:
         return _ONLY_IMAGES if self.takes_images else self._in_every_form(check_padding)
 
-    def _check_batch_independence(self) -> Finding:
+    def _check_batch_independence(self) -> CheckResult:
         return self._in_every_form(check_independence)
 
-    def _check_receptive_field(self) -> Finding:
+    def _check_receptive_field(self) -> CheckResult:
         if self.takes_images:
             return _ONLY_IMAGES
-        declared, measured = self.forms[0].trial.model.module.receptive_field, self.receptive_field
+        declared, measured = self.forms[0].warmed.model.module.receptive_field, self.receptive_field
         evidence: dict[str, Any] = {"measured": measured, "declared": declared, "layer": None}
         detail = f"reaches back {measured:,} positions" if measured else f"shows no edge in {self._reach:,} positions"
-        if layers := self.forms[0].trial.layers:
+        if layers := self.forms[0].warmed.layers:
             evidence["layer"] = own = measure_receptive_field(layers[0], layers[0].longest)
             detail += f"; one bare layer reaches {own:,}" if own else ""
         if declared is None or measured is None:
-            return Finding(None, detail + (f", and declares {declared:,}" if declared else ""), evidence=evidence)
+            return CheckResult(None, detail + (f", and declares {declared:,}" if declared else ""), evidence=evidence)
         if measured > declared:
-            return Finding(False, f"{detail}, but declares {declared:,}", "Its formula is wrong.", evidence)
+            return CheckResult(False, f"{detail}, but declares {declared:,}", "Its formula is wrong.", evidence)
         # Fewer can be right: the weights of a narrow model may cut every path to the edge.
-        return Finding(True, f"{detail}, and declares {declared:,}", evidence=evidence)
+        return CheckResult(True, f"{detail}, and declares {declared:,}", evidence=evidence)
 
     @property
     def _reach(self) -> int:
-        declared = self.forms[0].trial.model.module.receptive_field or 0
+        declared = self.forms[0].warmed.model.module.receptive_field or 0
         return max(self.length, declared + _PAST_THE_EDGE if 0 < declared <= _LONGEST_DECLARED else 0)
 
     @cached_property
     def receptive_field(self) -> int | None:
-        return measure_receptive_field(self.forms[0].trial.model, self._reach)
+        return measure_receptive_field(self.forms[0].warmed.model, self._reach)
 
-    def _check_stepping(self) -> Finding:
+    def _check_stepping(self) -> CheckResult:
         if self._causal is None:
-            return Finding(None, "has no causal form to step")
+            return CheckResult(None, "has no causal form to step")
         # A host gives its mixer no more of the past than this, so past it the two forms differ by design.
         longest = min(self.length, getattr(self._causal.settings, "long_memory", self.length))
         part = self._causal.parts[0]
-        return check_stepping(part if part.steps else self._causal.trial.model, longest)
+        return check_stepping(part if part.steps else self._causal.warmed.model, longest)
 
-    def _check_odd_lengths(self) -> Finding:
+    def _check_odd_lengths(self) -> CheckResult:
         return (
-            _ONLY_IMAGES if self.takes_images and not self.architecture.foreign else self._in_every_form(check_lengths)
+            _ONLY_IMAGES
+            if self.takes_images and not self.architecture.is_plugin
+            else self._in_every_form(check_lengths)
         )
 
-    def _check_unused_parameters(self) -> Finding:
-        idle = {parameter for form in self.forms for parameter in form.trial.idle}
+    def _check_unused_parameters(self) -> CheckResult:
+        idle = {parameter for form in self.forms for parameter in form.warmed.idle}
         return self._in_every_form(partial(check_parameters, idle=idle))
 
-    def _check_mixed_precision(self) -> Finding:
+    def _check_mixed_precision(self) -> CheckResult:
         return self._in_every_form(check_mixed_precision)
 
-    def _check_copying(self) -> Finding:
+    def _check_copying(self) -> CheckResult:
         return self._in_every_form(check_copying)
 
-    def _check_save_load(self) -> Finding:
+    def _check_save_load(self) -> CheckResult:
         return self._in_every_form(partial(check_save_load, seed=SEED + 1))

@@ -8,13 +8,13 @@ from typing import Any
 import torch
 
 from seqarena.checks import preflight
-from seqarena.core.config import parse_settings
-from seqarena.core.model import Architecture
+from seqarena.core.config import parse_config
+from seqarena.core.model import ModelSpec
 from seqarena.experiment.planning import sizing, validation
-from seqarena.experiment.request import Entrant, Model, Scope, layers_for
+from seqarena.experiment.request import Entrant, EvalConfig, Model, overrides_for
 from seqarena.experiment.run_spec import labelled
 from seqarena.models.resolve import find_architecture
-from seqarena.plugins.loading import blame
+from seqarena.plugins.loading import describe_plugin_error
 from seqarena.presets.overrides import Flat, merge, section
 from seqarena.probes import cost
 from seqarena.runs.profile import Curve, Point, Profile
@@ -29,7 +29,7 @@ _KILLED = -9
 
 
 @dataclass(frozen=True)
-class Conditions:
+class ProfileConfig:
     """What is the same for every point."""
 
     batch_size: int
@@ -39,7 +39,7 @@ class Conditions:
 
 
 @dataclass(frozen=True)
-class _Subject:
+class _Profiled:
     label: str
     model: Model
     fields: dict[str, Any]
@@ -49,13 +49,13 @@ class _Subject:
 
 
 def profile_all(
-    entrants: Sequence[Entrant], lengths: Sequence[int], layers: Sequence[Flat], causal: bool, conditions: Conditions
+    entrants: Sequence[Entrant], lengths: Sequence[int], layers: Sequence[Flat], causal: bool, conditions: ProfileConfig
 ) -> Profile:
-    device, models = devices.choose_device(conditions.device), labelled(entrants, None, Scope())
+    device, models = devices.choose_device(conditions.device), labelled(entrants, None, EvalConfig())
     with devices.computing_on(device):
         subjects = [
             _prepare(
-                label, model, find_architecture(model), layers_for(label, layers, list(models)), lengths[-1], causal
+                label, model, find_architecture(model), overrides_for(label, layers, list(models)), lengths[-1], causal
             )
             for label, model in models.items()
         ]
@@ -75,8 +75,8 @@ def profile_all(
 
 
 def _prepare(
-    label: str, model: Model, architecture: Architecture, layers: Sequence[Flat], longest: int, causal: bool
-) -> _Subject:
+    label: str, model: Model, architecture: ModelSpec, layers: Sequence[Flat], longest: int, causal: bool
+) -> _Profiled:
     asked, values = merge(layers), merge([{"params": _SIZE}, *layers])
     for key in asked:
         if key != "params" and not key.startswith("model."):
@@ -84,15 +84,15 @@ def _prepare(
     signature = cost.signature(longest, causal and architecture.has_causal_form)
     fields = architecture.fields(signature)
     defaults = {"embedding": _EMBEDDING} if "embedding" in fields.model_fields else {}
-    settings = parse_settings(fields, defaults | section(values, "model"), "model")
+    settings = parse_config(fields, defaults | section(values, "model"), "model")
     validation.require_relevant_to_model(asked, settings, signature)
-    with preflight.blaming(architecture, signature):
+    with preflight.wrap_plugin_errors(architecture, signature):
         settings, _ = sizing.fit_size(architecture, settings, signature, values.get("params"), label)
     causal = signature.causal and not getattr(settings, "bidirectional", False)
-    return _Subject(label, model, settings.model_dump(exclude_unset=True), settings.model_dump(mode="json"), causal)
+    return _Profiled(label, model, settings.model_dump(exclude_unset=True), settings.model_dump(mode="json"), causal)
 
 
-def _isolated(subject: _Subject, length: int, conditions: Conditions, threads: int) -> Point:
+def _isolated(subject: _Profiled, length: int, conditions: ProfileConfig, threads: int) -> Point:
     try:
         answer = in_fresh_process(
             lambda: _measure(subject, length, conditions, threads).model_dump_json(), conditions.seconds
@@ -109,7 +109,7 @@ def _isolated(subject: _Subject, length: int, conditions: Conditions, threads: i
     return Point.model_validate_json(answer)
 
 
-def _measure(subject: _Subject, length: int, conditions: Conditions, threads: int) -> Point:
+def _measure(subject: _Profiled, length: int, conditions: ProfileConfig, threads: int) -> Point:
     keep_large_blocks()
     torch.set_num_threads(threads)
     device, signature = devices.choose_device(conditions.device), cost.signature(length, subject.causal)
@@ -122,5 +122,5 @@ def _measure(subject: _Subject, length: int, conditions: Conditions, threads: in
     except Exception as error:
         if devices.is_out_of_memory(error):
             return Point(length=length, status="out_of_memory")
-        message = str(error) if isinstance(error, SeqarenaError) else blame(error)
+        message = str(error) if isinstance(error, SeqarenaError) else describe_plugin_error(error)
         return Point(length=length, status="failed", message=message)

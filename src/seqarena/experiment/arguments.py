@@ -1,23 +1,23 @@
-"""Turns the arguments of `run` and `compare`, and a study file beneath them, into a `Study`."""
+"""Turns the arguments of `run` and `compare`, and a study file beneath them, into a `ExperimentConfig`."""
 
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from seqarena.experiment.config import Study, command_line, read_lists, written
-from seqarena.experiment.executors.base import Placement
+from seqarena.experiment.config import ExperimentConfig, command_line, read_lists, written
+from seqarena.experiment.executors.base import ExecutorConfig
 from seqarena.experiment.request import (
     MAX_SEED,
     MAX_SEEDS,
     Contest,
     Entrant,
-    Scope,
+    EvalConfig,
     parse_entrants,
     plan_contests,
     read_overrides,
     require_range,
-    user_layers,
+    user_overrides,
 )
 from seqarena.experiment.study_file import is_study_file, read_study
 from seqarena.presets.library import DEFAULT_PRESET
@@ -29,7 +29,7 @@ _DEFAULT_SEEDS = 3
 _BUDGETS = {"steps", "seconds", "flops"}
 
 
-def single_run(task: Any, model: Any, **options: Any) -> Study:
+def single_run(task: Any, model: Any, **options: Any) -> ExperimentConfig:
     """An option that is None was not given."""
     given = {name: value for name, value in (options | {"seeds": 1}).items() if value is not None}
     task, model = _plain(task), _plain(model)
@@ -37,7 +37,7 @@ def single_run(task: Any, model: Any, **options: Any) -> Study:
     return _study([contest], ["run", task, model], {}, given)
 
 
-def comparison(tasks: Any, models: Any, **options: Any) -> tuple[Study, list[str]]:
+def comparison(tasks: Any, models: Any, **options: Any) -> tuple[ExperimentConfig, list[str]]:
     """The study, and the names after which its page is called."""
     given = {name: value for name, value in options.items() if value is not None}
     names = [_plain(task) for task in (tasks if isinstance(tasks, list | tuple) else [tasks])]
@@ -60,7 +60,9 @@ def _plain(name: Any) -> Any:
     return os.fspath(name) if isinstance(name, os.PathLike) else name
 
 
-def _study(contests: Sequence[Contest], words: list[Any], stored: Mapping[str, Any], given: Mapping[str, Any]) -> Study:
+def _study(
+    contests: Sequence[Contest], words: list[Any], stored: Mapping[str, Any], given: Mapping[str, Any]
+) -> ExperimentConfig:
     options = {"seeds": _DEFAULT_SEEDS, "seed": 0, "split": "test", "out": "runs", "trials": None, **stored, **given}
     seed, seeds = options["seed"], options["seeds"]
     require_range("--seeds", seeds, 1, MAX_SEEDS)
@@ -68,7 +70,7 @@ def _study(contests: Sequence[Contest], words: list[Any], stored: Mapping[str, A
     layers = [
         layer
         for source in (stored, given)
-        for layer in user_layers(source.get("config"), source.get("set"), source.get("params"), source.get("steps"))
+        for layer in user_overrides(source.get("config"), source.get("set"), source.get("params"), source.get("steps"))
     ]
     kept_search = stored.get("search") if options["trials"] or "trials" not in given else None  # as in --trials 0
     search = read_lists(kept_search, "--search") | read_lists(given.get("search"), "--search")
@@ -82,11 +84,11 @@ def _study(contests: Sequence[Contest], words: list[Any], stored: Mapping[str, A
         "search": _joined(search),
         "sweep": _joined(sweep),
     }
-    return Study(
+    return ExperimentConfig(
         contests,
         range(seed, seed + seeds),
         layers,
-        Scope.of(options.get("data_dir"), options["split"], options.get("limit")),
+        EvalConfig.of(options.get("data_dir"), options["split"], options.get("limit")),
         Path(options["out"]).expanduser(),
         options.get("device"),
         options.get("force", False),
@@ -96,7 +98,7 @@ def _study(contests: Sequence[Contest], words: list[Any], stored: Mapping[str, A
         sweep,
         options.get("tensorboard", False),
         command_line(words, flags),
-        Placement.of(
+        ExecutorConfig.of(
             options.get("executor"),
             options.get("workers"),
             options.get("address"),

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, get_args
 
-from seqarena.experiment.executors.base import Placement
-from seqarena.experiment.request import SECTIONS, Contest, Overrides, Scope, require_range
+from seqarena.experiment.executors.base import ExecutorConfig
+from seqarena.experiment.request import SECTIONS, Contest, EvalConfig, Overrides, require_range
 from seqarena.presets.overrides import Flat, flatten, parse_assignments, parse_size
 from seqarena.runs.record import Form, SweepPoint
 from seqarena.utils.errors import InputError, unknown_name
@@ -20,11 +20,11 @@ MAX_RUNS = 10_000
 
 
 @dataclass(frozen=True)
-class Study:
+class ExperimentConfig:
     contests: Sequence[Contest]
     seeds: Sequence[int]
     layers: Sequence[Flat]
-    scope: Scope
+    scope: EvalConfig
     out: Path
     device: str | None = None
     force: bool = False
@@ -36,7 +36,7 @@ class Study:
     """At most one field, with a list of values."""
     tensorboard: bool = False
     command: str | None = None
-    placement: Placement | None = None
+    executor_config: ExecutorConfig | None = None
     timeout: float = DEFAULT_TIMEOUT
     compares: bool = False
     form: Form | None = None

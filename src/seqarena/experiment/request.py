@@ -38,7 +38,7 @@ class Contest:
 
 
 @dataclass(frozen=True)
-class Scope:
+class EvalConfig:
     """Where the data is, and which part of it is scored."""
 
     data_dir: Path | None = None
@@ -46,7 +46,7 @@ class Scope:
     limit: int | None = None
 
     @classmethod
-    def of(cls, data_dir: Location | None, split: str, limit: int | None) -> "Scope":
+    def of(cls, data_dir: Location | None, split: str, limit: int | None) -> "EvalConfig":
         if split not in SPLITS:
             raise unknown_name("split", split, SPLITS)
         if limit is not None:
@@ -107,7 +107,7 @@ def read_overrides(overrides: Overrides | None) -> Flat:
     return parse_assignments([overrides] if isinstance(overrides, str) else overrides or ())
 
 
-def user_layers(
+def user_overrides(
     config: Location | None, overrides: Overrides | None, params: int | str | None, steps: int | None
 ) -> list[Flat]:
     """The file's settings, then the flags'."""
@@ -118,7 +118,7 @@ def user_layers(
     return [{} if config is None else read_config(config), flags]
 
 
-def layers_for(label: str, layers: Iterable[Flat], labels: Sequence[str]) -> list[Flat]:
+def overrides_for(label: str, layers: Iterable[Flat], labels: Sequence[str]) -> list[Flat]:
     """One entrant's view of each layer: what is said to all, then what is said to it under `models.LABEL.`."""
     seen = []
     for layer in layers:

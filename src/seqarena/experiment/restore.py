@@ -7,13 +7,13 @@ from typing import Any
 
 import torch
 
-from seqarena.core.config import Settings, parse_settings
-from seqarena.core.model import Architecture, Predictor
+from seqarena.core.config import Config, parse_config
+from seqarena.core.model import ModelSpec, Predictor
 from seqarena.core.registry import MODELS, TASKS
 from seqarena.core.signature import Signature
 from seqarena.core.task import Resources, Task
 from seqarena.experiment.identity import code_of, files_of
-from seqarena.experiment.request import Model, Scope
+from seqarena.experiment.request import EvalConfig, Model
 from seqarena.models.resolve import find_architecture
 from seqarena.models.stack.layer_factory import OWN_DEFAULT
 from seqarena.plugins.trust import Untrusted, only_trusted
@@ -30,14 +30,14 @@ _OTHER_DATA = "This is not the data that the run was trained on. If the two over
 
 
 def make_task(
-    found: FoundTask, values: dict[str, Any], architecture: Architecture, scope: Scope, fitted: Any = None
+    found: FoundTask, values: dict[str, Any], architecture: ModelSpec, scope: EvalConfig, fitted: Any = None
 ) -> Task[Any]:
     stateful = architecture.stateful or (architecture.may_carry and values.get("history") == "carried")
     resources = Resources(
         scope.data_dir, fitted, architecture.tokenizer, stateful, architecture.pair_tokenizer,
         architecture.preprocessor, found.path,
     )  # fmt: skip
-    return found.kind(parse_settings(found.kind.Fields, values, "task"), resources)
+    return found.kind(parse_config(found.kind.config_class, values, "task"), resources)
 
 
 def ends(signature: Signature) -> tuple[object, ...]:
@@ -53,10 +53,10 @@ def _unasked(error: Untrusted, option: str, reference: str) -> InputError:
     )
 
 
-class Reopened:
+class LoadedRun:
     """`model` says where the run's plug-in lies now, and `task` where a user's own task or data may."""
 
-    def __init__(self, run: StoredRun, scope: Scope, model: Model | None = None, task: Any = None) -> None:
+    def __init__(self, run: StoredRun, scope: EvalConfig, model: Model | None = None, task: Any = None) -> None:
         record, spec = run.record, run.record.spec
         if record.selected_step is None or not run.folder.weights.exists():
             unfinished = f"did not finish ({record.status.replace('_', ' ')})"
@@ -82,7 +82,7 @@ class Reopened:
         self.settings = self._model_settings()
         self._require_same_behaviour()
 
-    def _build(self, found: FoundTask, scope: Scope, model: Model | None) -> None:
+    def _build(self, found: FoundTask, scope: EvalConfig, model: Model | None) -> None:
         if found.name in TASKS and found.version != self.run.record.spec.task.version:
             raise InputError(
                 f"{found.name} has been corrected since this run was trained, so its weights may mean something "
@@ -93,7 +93,7 @@ class Reopened:
         self._require_same_version()
         self.task = make_task(found, self.task_settings, self.architecture, scope, self.fitted)
 
-    def _open_own(self, name: Any, scope: Scope, model: Model | None) -> str | None:
+    def _open_own(self, name: Any, scope: EvalConfig, model: Model | None) -> str | None:
         """What is wrong, if anything. A run may be from before the rules of reading and splitting changed."""
         self.task_settings, notes = self.run.record.spec.task.settings, list[str]()
         with relayed(notes.append, lambda bar: None):  # of a reading that may not be the run's
@@ -111,7 +111,7 @@ class Reopened:
                 return None
         return fault
 
-    def _try_own(self, name: Any, scope: Scope, model: Model | None) -> str | None:
+    def _try_own(self, name: Any, scope: EvalConfig, model: Model | None) -> str | None:
         """Changed data is split anew, which could put training examples into the test."""
         spec, fix = self.run.record.spec, "Restore it, name the original with --task, or train again."
         if name is None:
@@ -148,7 +148,7 @@ class Reopened:
         same = all(task.provenance(name) == self.task.provenance(name) for name in ("train", "valid"))
         return [] if same else task.duplicates(split, self.task)
 
-    def find_architecture(self, hub_role: str | None, model: Model | None = None) -> Architecture:
+    def find_architecture(self, hub_role: str | None, model: Model | None = None) -> ModelSpec:
         record, name = self.run.record, self.run.record.spec.model.name
         if model is None and record.model_reference is None:
             raise InputError(f"This run's layer, {name}, was a Python object. Pass it again, as model=...")
@@ -185,19 +185,19 @@ class Reopened:
             raise self._other_code(f" ({changed[0]} has changed)")
 
     def _other_code(self, cause: str) -> InputError:
-        fix = "Name the original with --model" if self.architecture.foreign else "Use the seqarena that trained it"
+        fix = "Name the original with --model" if self.architecture.is_plugin else "Use the seqarena that trained it"
         return InputError(
             f"{self.architecture.name} is not the code that this run was trained with{cause}, so its weights may mean "
             f"something else. {fix}, or train again."
         )
 
-    def _model_settings(self) -> Settings:
+    def _model_settings(self) -> Config:
         """Format 1 has None for a default that cannot be recorded."""
         record, fields = self.run.record, self.architecture.fields(self.signature)
         unset = {name for name, field in fields.model_fields.items() if field.default == OWN_DEFAULT}
         unset -= {name for name in unset if record.code is not None or f"model.{name}" in record.setup.asked}
         stored = {k: v for k, v in record.spec.model.settings.items() if v is not None or k not in unset}
-        return parse_settings(fields, stored, "model")
+        return parse_config(fields, stored, "model")
 
     def shares_symbols_with(self, found: FoundTask) -> bool:
         fits = found.kind.fits
@@ -205,10 +205,10 @@ class Reopened:
 
 
 @dataclass(frozen=True)
-class Start:
+class InitFrom:
     """A finished run whose weights a new one goes on from."""
 
-    source: Reopened
+    source: LoadedRun
 
     @property
     def origin(self) -> str:
@@ -219,7 +219,7 @@ class Start:
     def fingerprint(self) -> str:
         return hash_tensors(self.source.run.folder.weights)
 
-    def shape(self, fields: type[Settings]) -> dict[str, Any]:
+    def shape(self, fields: type[Config]) -> dict[str, Any]:
         stored = self.source.run.record.spec.model.settings
         kept = (name for name in stored if name in fields.model_fields and not name.endswith(_FREE_AFTERWARDS))
         return {name: self.source.settings.model_dump(mode="json")[name] for name in kept}
@@ -233,7 +233,7 @@ class Start:
                 f"as {found.name} is. Start from a run on a task with the same inputs, or name a model."
             )
 
-    def built_for(self, architecture: Architecture, settings: Settings, signature: Signature) -> Signature:
+    def built_for(self, architecture: ModelSpec, settings: Config, signature: Signature) -> Signature:
         """Some weights, such as a long kernel's, have the length of the task that they were made for."""
 
         def shapes(length: int) -> dict[str, torch.Size]:

@@ -9,13 +9,13 @@ from traceback import extract_tb
 
 import torch
 
-from seqarena.checks.preflight import vet_trained
+from seqarena.checks.preflight import check_after_training
 from seqarena.core.model import Predictor
 from seqarena.experiment.identity import files_of
 from seqarena.experiment.planning.carried_state import require_sound_steps
 from seqarena.experiment.planning.planner import Plan
 from seqarena.plugins.dependencies import watching
-from seqarena.plugins.loading import blame
+from seqarena.plugins.loading import describe_plugin_error
 from seqarena.plugins.source_hash import is_installed
 from seqarena.probes.trace import take_trace
 from seqarena.runs.folder import RunFolder, StoredRun
@@ -23,34 +23,40 @@ from seqarena.runs.record import FINAL, Cost, RunRecord
 from seqarena.runs.tensors import load_tensors, save_tensors
 from seqarena.training.evaluator import Diverged, Evaluator
 from seqarena.training.runtime import devices
-from seqarena.training.runtime.distributed import ALONE, Team
-from seqarena.training.tensorboard_logger import Board
-from seqarena.training.trainer import Paused, Trainer, Watch
+from seqarena.training.runtime.distributed import SINGLE_PROCESS, DistContext
+from seqarena.training.tensorboard_logger import TensorBoardLogger
+from seqarena.training.trainer import Callback, Paused, Trainer
 from seqarena.utils.console import note, warn
 from seqarena.utils.errors import InputError, SeqarenaError, StorageError
 from seqarena.utils.watchdog import WATCHDOG
 
 
-class Job:
+class Run:
     """Whatever happens to the work, its record says so."""
 
     def __init__(
-        self, plan: Plan, record: RunRecord, folder: RunFolder, device: torch.device, title: str, team: Team = ALONE
+        self,
+        plan: Plan,
+        record: RunRecord,
+        folder: RunFolder,
+        device: torch.device,
+        title: str,
+        dist: DistContext = SINGLE_PROCESS,
     ) -> None:
         self.plan = plan
         self.record = record
         self.folder = folder
         self.device = device
         self.title = title
-        self.team = team
+        self.dist = dist
 
     def run(self, work: Callable[[], None], wait: float = 0, until: float = 1.0) -> StoredRun:
         """`wait` is how many seconds another command may still hold the run's folder. `until` is as for `train`."""
         with ExitStack() as held:
-            if (finished := self.team.by_leader(lambda: self._begin(held, wait, until))) is not None:
+            if (finished := self.dist.on_main(lambda: self._begin(held, wait, until))) is not None:
                 return StoredRun(self.folder, finished)
             try:
-                with WATCHDOG.watching(self.plan.architecture.foreign), watching(self.plan.architecture.dependencies):
+                with WATCHDOG.watching(self.plan.architecture.is_plugin), watching(self.plan.architecture.dependencies):
                     work()
                 self._require_unchanged_files()
                 self._end("done")
@@ -104,38 +110,38 @@ class Job:
             self.folder.write(current.updated(setup=main, other_setups=others))
         return current.updated(setup=now.setup, task_reference=now.task_reference)
 
-    def train(self, reuse: bool, watch: Watch, until: float = 1.0) -> None:
+    def train(self, reuse: bool, callback: Callback, until: float = 1.0) -> None:
         """With `reuse`, the weights of a run whose training was the same leave only the scoring to do.
 
         A trial pauses, unscored, after the share `until` of its budget.
         """
         plan, seed = self.plan, self.record.spec.seed
-        twin = self.team.by_leader(lambda: self.folder.twin(self.record)) if reuse and until == 1 else None
+        twin = self.dist.on_main(lambda: self.folder.twin(self.record)) if reuse and until == 1 else None
         devices.reseed(self.device, seed, 0)
         predictor = plan.architecture.build(plan.settings, plan.signature).to(self.device)
         self._require_unchanged_files()
         if twin is None:
             if plan.start:
                 plan.start.load_into(predictor, plan.signature)
-            self._fit(predictor, watch, until)
+            self._fit(predictor, callback, until)
         else:
             note(f"{self.title}: trained earlier, in {twin.folder.path.name}, so only scored")
-            predictor.load_state_dict(self.team.by_leader(partial(load_tensors, twin.folder.weights))[0])
+            predictor.load_state_dict(self.dist.on_main(partial(load_tensors, twin.folder.weights))[0])
             earlier = twin.record
             self.record = self.record.updated(
                 history=earlier.history, selected_step=earlier.selected_step, cost=earlier.cost
             )
-        self.team.by_leader(lambda: save_tensors(self.folder.weights, predictor.state_dict(), {}))
-        self.team.by_leader(lambda: self.folder.write_fitted(plan.task.fitted()))
+        self.dist.on_main(lambda: save_tensors(self.folder.weights, predictor.state_dict(), {}))
+        self.dist.on_main(lambda: self.folder.write_fitted(plan.task.fitted()))
         (selected,) = (entry for entry in self.record.history if entry.step == self.record.selected_step)
         self.record = self.record.updated(results={"valid": selected.result})
         self.score(predictor)
 
-    def _fit(self, predictor: Predictor, watch: Watch, until: float) -> None:
+    def _fit(self, predictor: Predictor, callback: Callback, until: float) -> None:
         trainer = Trainer(self._evaluator(predictor), self.plan.recipe, self.record.spec.seed, self.folder.checkpoint)
         log = trainer.state.log
         try:
-            trainer.fit(self.title, watch, until, announces=not self.record.setup.is_trial)
+            trainer.fit(self.title, callback, until, announces=not self.record.setup.is_trial)
         except Diverged as error:
             raise Diverged(f"{error} at step {log.step:,}") from None
         finally:
@@ -152,7 +158,7 @@ class Job:
 
     def score(self, predictor: Predictor) -> None:
         started, evaluator, scope = time.perf_counter(), self._evaluator(predictor), self.plan.scope
-        vet_trained(predictor, self.plan.architecture, self.plan.task, self.device)
+        check_after_training(predictor, self.plan.architecture, self.plan.task, self.device)
         require_sound_steps(predictor, self.plan, self.device)
         devices.reseed(self.device, self.record.spec.seed, 0)  # for a layer that draws numbers even in evaluation
         main, *further = self.plan.task.eval_sets(scope.split, scope.limit)
@@ -178,16 +184,16 @@ class Job:
         """Raises what is no fault of that set alone."""
         if isinstance(error, Diverged):
             return "diverged: the score is not finite"
-        if self.team.size > 1 or isinstance(error, SeqarenaError):  # the others would wait for this process
+        if self.dist.world_size > 1 or isinstance(error, SeqarenaError):  # the others would wait for this process
             raise error
         if devices.is_out_of_memory(error):
             return "out of memory"
-        if not self.plan.architecture.foreign:
+        if not self.plan.architecture.is_plugin:
             raise error
-        return f"failed: {blame(error)}"
+        return f"failed: {describe_plugin_error(error)}"
 
     def _evaluator(self, predictor: Predictor) -> Evaluator:
-        return Evaluator(self.plan.task, predictor, self.device, self.plan.recipe.rows(self.team.size), self.team)
+        return Evaluator(self.plan.task, predictor, self.device, self.plan.recipe.rows(self.dist.world_size), self.dist)
 
     def _end_in_failure(self, error: BaseException) -> None:
         if isinstance(error, SystemExit) and is_installed(extract_tb(error.__traceback__)[-1].filename):
@@ -197,12 +203,12 @@ class Job:
             if self.record.selected_step is not None:
                 advice = f"training finished; score it with: seqarena eval {self.folder.path} --set train.batch_size=1"
             self._end("out_of_memory", advice)
-            if self.team.size > 1:  # the others are waiting for this process, and only its end releases them
+            if self.dist.world_size > 1:  # the others are waiting for this process, and only its end releases them
                 raise SeqarenaError(f"{self.title} ran out of memory; {advice}.")
             return
-        self._end("failed", str(error) if isinstance(error, SeqarenaError) else blame(error))
+        self._end("failed", str(error) if isinstance(error, SeqarenaError) else describe_plugin_error(error))
         # A user's layer that crashes must not cost the other entrants their runs. Our own faults stay loud.
-        survivable = self.plan.architecture.foreign and self.team.size == 1
+        survivable = self.plan.architecture.is_plugin and self.dist.world_size == 1
         if not survivable or (isinstance(error, InputError) and not self.record.cost.train_seconds):
             raise error
 
@@ -210,7 +216,7 @@ class Job:
         cost = self.record.cost.model_copy(update={"process_peak_bytes": devices.peak_bytes(self.device)})
         results = self.record.results if status == "done" else {}
         self.record = self.record.updated(status=status, message=message, cost=cost, results=results)
-        if self.team.leads:
+        if self.dist.is_main:
             self.folder.write(self.record)
             if status in FINAL:
                 self.folder.drop_checkpoints()
@@ -224,13 +230,13 @@ def train_run(
     title: str,
     reuse: bool,
     tensorboard: bool,
-    team: Team = ALONE,
+    dist: DistContext = SINGLE_PROCESS,
     wait: float = 0,
     until: float = 1.0,
 ) -> StoredRun:
-    job = Job(plan, record, RunFolder.of(out, record.spec), device, title, team)
-    with closing(Board(job.folder.path / "tensorboard")) as board:
-        watch: Watch = board.show if tensorboard and team.leads else lambda history: None
-        run = job.run(lambda: job.train(reuse, watch, until), wait, until)
-        watch(run.record.history)
+    job = Run(plan, record, RunFolder.of(out, record.spec), device, title, dist)
+    with closing(TensorBoardLogger(job.folder.path / "tensorboard")) as logger:
+        callback: Callback = logger.show if tensorboard and dist.is_main else lambda history: None
+        run = job.run(lambda: job.train(reuse, callback, until), wait, until)
+        callback(run.record.history)
     return run

@@ -8,15 +8,15 @@ from typing import Any
 
 import torch
 
-from seqarena.core.model import Architecture
+from seqarena.core.model import ModelSpec
 from seqarena.core.registry import LAYERS, MODELS
-from seqarena.experiment.config import Study
+from seqarena.experiment.config import ExperimentConfig
 from seqarena.experiment.planning.forms import choose_form, forms_of
-from seqarena.experiment.planning.planner import Plan, Terms, plan_run, vetted
-from seqarena.experiment.request import Contest, Entrant, Model, Scope, layers_for
-from seqarena.experiment.restore import Reopened, Start
+from seqarena.experiment.planning.planner import Plan, Terms, checked, plan_run
+from seqarena.experiment.request import Contest, Entrant, EvalConfig, Model, overrides_for
+from seqarena.experiment.restore import InitFrom, LoadedRun
 from seqarena.models.resolve import find_architecture
-from seqarena.models.stack.spec import Stacked
+from seqarena.models.stack.spec import StackSpec
 from seqarena.presets.overrides import Flat, merge, section
 from seqarena.runs.folder import open_run
 from seqarena.runs.record import Setup, SweepPoint
@@ -29,13 +29,13 @@ _SIZE = {"params", "model.width"}
 
 
 @dataclass(frozen=True)
-class Order:
+class RunSpec:
     task: Any
     model: Model
     label: str
     preset: str
     layers: Sequence[Flat]
-    scope: Scope
+    scope: EvalConfig
     hint: str = ""
     search: Flat = field(default_factory=dict)
     """What the user asked to have tuned for this entrant."""
@@ -64,27 +64,27 @@ class Order:
     def finish(self, draft: Plan, device: torch.device, like: Plan | None = None) -> Plan:
         """A model is checked and counted once, however many recipes it is trained with."""
         if like is None or like.settings != draft.settings or like.recipe.batch_size != draft.recipe.batch_size:
-            plan = vetted(draft, device, self.terms.flops)
+            plan = checked(draft, device, self.terms.flops)
         else:
             recipe = draft.recipe.changed(steps=like.recipe.steps) if self.terms.flops else draft.recipe
             warnings = [warning for warning in like.warnings if warning not in like.tuning_warnings]
             plan = replace(draft, recipe=recipe, receptive_field=like.receptive_field, warnings=warnings)
         return replace(plan, setup=self.setup, warnings=[*plan.warnings, *self.warnings], tuning_warnings=self.warnings)
 
-    def amended(self, layer: Flat, **setup: Any) -> "Order":
+    def amended(self, layer: Flat, **setup: Any) -> "RunSpec":
         return replace(self, layers=[*self.layers, layer], setup=self.setup.model_copy(update=setup))
 
-    def imposing(self, settings: Flat) -> "Order":
+    def imposing(self, settings: Flat) -> "RunSpec":
         return replace(self, terms=replace(self.terms, imposed=self.terms.imposed | settings))
 
 
-def trial_order(order: Order, values: Flat) -> Order:
-    return replace(order.amended(values, is_trial=True), scope=Scope(order.scope.data_dir, "valid"))
+def trial_spec(run_spec: RunSpec, values: Flat) -> RunSpec:
+    return replace(run_spec.amended(values, is_trial=True), scope=EvalConfig(run_spec.scope.data_dir, "valid"))
 
 
-def _depth_as_blocks(layer: Flat, architecture: Architecture) -> Flat:
+def _depth_as_blocks(layer: Flat, architecture: ModelSpec) -> Flat:
     """What a built-in network calls its layers are the blocks, once it stands in the stack."""
-    if isinstance(architecture, Stacked) and not architecture.layers[0].foreign:
+    if isinstance(architecture, StackSpec) and not architecture.layers[0].is_plugin:
         return {"model.blocks" if key == "model.layers" else key: value for key, value in layer.items()}
     return layer
 
@@ -98,18 +98,18 @@ def names_a_run(model: Model) -> bool:
 
 
 def resolve(
-    model: Model, hub_role: str | None, scope: Scope, as_layer: bool = False
-) -> tuple[Architecture, Start | None]:
+    model: Model, hub_role: str | None, scope: EvalConfig, as_layer: bool = False
+) -> tuple[ModelSpec, InitFrom | None]:
     """A model, or a run's folder to start from, which keeps the form that it was trained in."""
     if not names_a_run(model) or str(model).endswith(".py"):
         return find_architecture(model, hub_role, True, as_layer), None
-    source = Reopened(open_run(str(model)), scope)
+    source = LoadedRun(open_run(str(model)), scope)
     if source.found.kind.hub_role == hub_role:
-        return source.architecture, Start(source)
-    return source.find_architecture(hub_role), Start(source)
+        return source.architecture, InitFrom(source)
+    return source.find_architecture(hub_role), InitFrom(source)
 
 
-def labelled(entrants: Sequence[Entrant], hub_role: str | None, scope: Scope) -> dict[str, Model]:
+def labelled(entrants: Sequence[Entrant], hub_role: str | None, scope: EvalConfig) -> dict[str, Model]:
     models: dict[str, Model] = {}
     for entrant in entrants:
         label = entrant.label
@@ -132,47 +132,62 @@ def _with_sweep(layers: Sequence[Flat], swept: Flat) -> list[Flat]:
     return [*layers, swept]
 
 
-def tables_of(study: Study) -> list[list[Order]]:
+def tables_of(experiment: ExperimentConfig) -> list[list[RunSpec]]:
     """The entrants of each task, at each point of the sweep."""
-    tasks = [find_task(contest.task, task_fields(study.layers)) for contest in study.contests]
-    fields = [labelled(c.entrants, t.kind.hub_role, study.scope) for c, t in zip(study.contests, tasks, strict=True)]
+    tasks = [find_task(contest.task, task_fields(experiment.layers)) for contest in experiment.contests]
+    fields = [
+        labelled(c.entrants, t.kind.hub_role, experiment.scope) for c, t in zip(experiment.contests, tasks, strict=True)
+    ]
     labels = list(dict.fromkeys(label for models in fields for label in models))
-    flags = {"form": study.form, "trials": study.trials, "seconds": study.seconds, "flops": study.flops}
-    budget = [] if study.seconds is None else [{"train.seconds": study.seconds}]
+    flags = {
+        "form": experiment.form,
+        "trials": experiment.trials,
+        "seconds": experiment.seconds,
+        "flops": experiment.flops,
+    }
+    budget = [] if experiment.seconds is None else [{"train.seconds": experiment.seconds}]
 
-    def order(contest: Contest, label: str, model: Model, point: SweepPoint | None, swept: Flat) -> Order:
-        layers = _with_sweep(layers_for(label, study.layers, labels), merge(layers_for(label, [swept], labels)))
+    def run_spec(contest: Contest, label: str, model: Model, point: SweepPoint | None, swept: Flat) -> RunSpec:
+        layers = _with_sweep(
+            overrides_for(label, experiment.layers, labels), merge(overrides_for(label, [swept], labels))
+        )
         asked = merge(layers) | {name: value for name, value in flags.items() if value is not None}
         setup = Setup(
-            command=study.command, sweep=point, budget_seconds=study.seconds, budget_flops=study.flops,
+            command=experiment.command, sweep=point, budget_seconds=experiment.seconds, budget_flops=experiment.flops,
             asked=json.loads(json.dumps(asked, default=str)),
         )  # fmt: skip
-        search = {key: value for layer in layers_for(label, [study.search], labels) for key, value in layer.items()}
+        search = {
+            key: value for layer in overrides_for(label, [experiment.search], labels) for key, value in layer.items()
+        }
         hint = _HINT.format(label) if len(labels) > 1 else ""
-        return Order(contest.task, model, label, contest.preset, [*layers, *budget], study.scope, hint, search, setup)
+        return RunSpec(
+            contest.task, model, label, contest.preset, [*layers, *budget], experiment.scope, hint, search, setup
+        )
 
     return [
-        _in_one_form([order(contest, *entrant, *point) for entrant in models.items()], task.kind.hub_role, study)
-        for contest, task, models in zip(study.contests, tasks, fields, strict=True)
-        for point in study.sweep_points()
+        _in_one_form(
+            [run_spec(contest, *entrant, *point) for entrant in models.items()], task.kind.hub_role, experiment
+        )
+        for contest, task, models in zip(experiment.contests, tasks, fields, strict=True)
+        for point in experiment.sweep_points()
     ]
 
 
-def _in_one_form(orders: Sequence[Order], hub_role: str | None, study: Study) -> list[Order]:
-    resolved = {order.label: resolve(order.model, hub_role, order.scope) for order in orders}
-    possible = {order.label: forms_of(*resolved[order.label], order.setup.asked) for order in orders}
-    preset = orders[0].preset
-    form = choose_form(possible, study.form, preset)
+def _in_one_form(run_specs: Sequence[RunSpec], hub_role: str | None, experiment: ExperimentConfig) -> list[RunSpec]:
+    resolved = {run_spec.label: resolve(run_spec.model, hub_role, run_spec.scope) for run_spec in run_specs}
+    possible = {run_spec.label: forms_of(*resolved[run_spec.label], run_spec.setup.asked) for run_spec in run_specs}
+    preset = run_specs[0].preset
+    form = choose_form(possible, experiment.form, preset)
     # Pretrained models are one family, so its recipe is the same for all.
-    shared = study.compares and preset != "paper" and not all(each.pretrained for each, _ in resolved.values())
+    shared = experiment.compares and preset != "paper" and not all(each.pretrained for each, _ in resolved.values())
     as_layer = {label: form == "layers" or forms == {"layers"} for label, forms in possible.items()}
     return [
         replace(
-            order,
-            as_layer=as_layer[order.label],
-            hint=f"{order.hint} {_AS_LAYER * (as_layer[order.label] and order.model in LAYERS)}".strip(),
-            setup=order.setup.model_copy(update={"form": form}),
-            terms=Terms(shared, flops=study.flops),
+            run_spec,
+            as_layer=as_layer[run_spec.label],
+            hint=f"{run_spec.hint} {_AS_LAYER * (as_layer[run_spec.label] and run_spec.model in LAYERS)}".strip(),
+            setup=run_spec.setup.model_copy(update={"form": form}),
+            terms=Terms(shared, flops=experiment.flops),
         )
-        for order in orders
+        for run_spec in run_specs
     ]

@@ -37,9 +37,9 @@ def read_study(path: str | os.PathLike[str]) -> dict[str, Any]:
         if key not in _KINDS:
             raise unknown_name(f"key in {path}:", key, _KINDS)
         if type(value) not in _KINDS[key]:
-            wanted = " or ".join(_IN_WORDS[kind] for kind in _KINDS[key])
+            pending = " or ".join(_IN_WORDS[kind] for kind in _KINDS[key])
             hint = " To name the task, write tasks = [...]." if key == "task" else ""
-            raise InputError(f"In {path}, {key} cannot be {value!r}: it should be {wanted}.{hint}")
+            raise InputError(f"In {path}, {key} cannot be {value!r}: it should be {pending}.{hint}")
     if "tasks" not in document:
         raise InputError(f'{path} names no task. Add a line such as tasks = ["jsb"] above its first [table].')
     arguments = {key: value for key, value in document.items() if key not in ("version", *SECTIONS)}

@@ -11,17 +11,17 @@ from typing import Any
 import torch
 
 from seqarena.checks import preflight
-from seqarena.core.config import parse_settings
-from seqarena.core.model import Architecture, Predictor
+from seqarena.core.config import parse_config
+from seqarena.core.model import ModelSpec, Predictor
 from seqarena.core.registry import PRETRAINED_PREFIX
-from seqarena.core.train_config import Recipe
+from seqarena.core.train_config import TrainConfig
 from seqarena.experiment.identity import code_of
 from seqarena.experiment.planning import planner, validation
 from seqarena.experiment.planning.planner import Plan
 from seqarena.experiment.recording import new_record
-from seqarena.experiment.request import Model, Scope
-from seqarena.experiment.restore import Reopened, ends, make_task
-from seqarena.experiment.run import Job
+from seqarena.experiment.request import EvalConfig, Model
+from seqarena.experiment.restore import LoadedRun, ends, make_task
+from seqarena.experiment.run import Run
 from seqarena.models.resolve import find_architecture
 from seqarena.presets.library import DEFAULT_PRESET
 from seqarena.presets.overrides import Flat, merge, section
@@ -30,7 +30,7 @@ from seqarena.runs.folder import RunFolder, StoredRun, open_run, placed
 from seqarena.runs.tensors import load_tensors
 from seqarena.tasks.resolve import FoundTask, find_task
 from seqarena.training.runtime.devices import choose_device, computing_on, reseed
-from seqarena.training.runtime.distributed import Team
+from seqarena.training.runtime.distributed import DistContext
 from seqarena.utils.console import warn
 from seqarena.utils.errors import InputError
 
@@ -53,7 +53,7 @@ class Trained:
 
 @contextmanager
 def open_trained(
-    name: str, task: Any, layers: Sequence[Flat], scope: Scope, model: Model | None, device_name: str | None
+    name: str, task: Any, layers: Sequence[Flat], scope: EvalConfig, model: Model | None, device_name: str | None
 ) -> Iterator[Trained]:
     """`name` is a run's folder or "hf:NAME". Inside the block the machine is set up for computing."""
     asked, device = merge(layers), choose_device(device_name)
@@ -73,26 +73,26 @@ def score(trained: Trained, out: Path | None, force: bool, influence: bool = Fal
     record = new_record(plan, source.record.spec.seed if source else 0, [plan.scope.split], trained.device, source)
     if record.code is None:
         record = record.updated(code=code_of(plan.architecture, plan.settings, plan.signature, trains=False))
-    team, home = Team.join(trained.device), out or (source.folder.evaluations if source else Path("runs"))
-    record = team.by_leader(partial(placed, record, home))
+    dist, home = DistContext.join(trained.device), out or (source.folder.evaluations if source else Path("runs"))
+    record = dist.on_main(partial(placed, record, home))
     folder = RunFolder.of(home, record.spec)
     title = f"{plan.label} on {plan.task_name}"
     for warning in record.warnings:
         warn(f"{title}: {warning}.")
-    job = Job(plan, record, folder, trained.device, title, team)
+    job = Run(plan, record, folder, trained.device, title, dist)
     # Measured first, so that a task on which it has no meaning is refused at once.
     found = measure_influence(trained.predictor(), plan.task, plan.scope.split, trained.device) if influence else None
     if force:
-        team.by_leader(folder.discard)
+        dist.on_main(folder.discard)
     stored = job.run(lambda: job.score(trained.predictor()))
-    if found is not None and team.leads:
+    if found is not None and dist.is_main:
         stored = StoredRun(folder, stored.record.updated(influence=found))
         folder.write(stored.record)
     return stored
 
 
 def _plan_pretrained(
-    name: str, task_name: Any, asked: Flat, scope: Scope, model: Model | None, device: torch.device
+    name: str, task_name: Any, asked: Flat, scope: EvalConfig, model: Model | None, device: torch.device
 ) -> Plan:
     if task_name is None:
         raise InputError(f"Say what to score {name} on, as in --task lambada-openai.")
@@ -101,16 +101,16 @@ def _plan_pretrained(
     found = find_task(task_name, section(asked, "task"))
     architecture, layers = find_architecture(name, found.kind.hub_role), [{"train.steps": 0}, asked]
     draft = planner.plan_run(found, architecture, name, DEFAULT_PRESET, layers, scope, device, trains=False)
-    plan = planner.vetted(draft, device)
+    plan = planner.checked(draft, device)
     validation.require_relevant_to_scoring(asked, plan.task, scope)
     return plan
 
 
 def _plan_from_run(
-    run: StoredRun, task_name: Any, asked: Flat, scope: Scope, model: Model | None, device: torch.device
+    run: StoredRun, task_name: Any, asked: Flat, scope: EvalConfig, model: Model | None, device: torch.device
 ) -> Plan:
     source, record, spec, changes = (
-        Reopened(run, scope, model, task_name),
+        LoadedRun(run, scope, model, task_name),
         run.record,
         run.record.spec,
         section(asked, "task"),
@@ -132,9 +132,9 @@ def _plan_from_run(
         raise _mismatch(run, found.name)
     task = source.unseen_part(task, scope.split)
     settings = source.settings
-    recipe = parse_settings(Recipe, spec.train | section(asked, "train"), "train")
-    with preflight.blaming(architecture, task.signature):
-        receptive_field = preflight.screen(architecture, settings, built_for, task, device)
+    recipe = parse_config(TrainConfig, spec.train | section(asked, "train"), "train")
+    with preflight.wrap_plugin_errors(architecture, task.signature):
+        receptive_field = preflight.check_before_training(architecture, settings, built_for, task, device)
     source.require_same_files()
     return Plan(
         record.label, record.preset, found, task, architecture, settings, built_for, recipe, scope,
@@ -155,5 +155,5 @@ def _mismatch(run: StoredRun, task_name: str) -> InputError:
     )
 
 
-def _task_defaults(found: FoundTask, preset: str, architecture: Architecture) -> dict[str, Any]:
+def _task_defaults(found: FoundTask, preset: str, architecture: ModelSpec) -> dict[str, Any]:
     return section(planner.preset_values(found, preset, architecture), "task")

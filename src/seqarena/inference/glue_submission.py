@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from seqarena.core.model import Query
+from seqarena.core.model import ModelInput
 from seqarena.core.registry import TASKS
-from seqarena.experiment.request import Scope
+from seqarena.experiment.request import EvalConfig
 from seqarena.inference.evaluation import Trained, open_trained
 from seqarena.presets.library import suites
 from seqarena.runs.folder import StoredRun, find_runs
@@ -24,7 +24,7 @@ _FROM_MEMORY = 0o600 << 16  # the attributes that `writestr` gives
 
 
 def write_submission(
-    folders: Sequence[Path], to: Path, scope: Scope, device: str | None, overwrite: bool
+    folders: Sequence[Path], to: Path, scope: EvalConfig, device: str | None, overwrite: bool
 ) -> dict[str, str | None]:
     """Gives each file that the server wants, with the run that made it, or None if the archive lacks it."""
     if to.suffix.lower() != ".zip" or to.is_dir():
@@ -93,7 +93,7 @@ def _files(trained: Trained) -> Iterator[tuple[str, str]]:
             warn(f"The server will refuse {name}: its test file is not the official one ({found.note}).")
         with progress(f"predicting {name}", size) as bar, torch.no_grad():
             for indices in in_order(size, trained.plan.recipe.batch_size, None):
-                hidden = predictor(Query.of(task.batch(HIDDEN + part, indices), trained.device)).hidden
+                hidden = predictor(ModelInput.of(task.batch(HIDDEN + part, indices), trained.device)).hidden
                 answers.append(predictor.head.answer(hidden).cpu().numpy())
                 bar.advance(len(indices))
         lines = (f"{index}\t{label}\n" for index, label in enumerate(task.spell_for_server(np.concatenate(answers))))

@@ -7,9 +7,9 @@ import torch
 from jaxtyping import Float, Shaped
 from numpy import ndarray
 
-from seqarena.checks.preflight import vet_trained
+from seqarena.checks.preflight import check_after_training
 from seqarena.core.batch import Batch
-from seqarena.core.model import Query, State
+from seqarena.core.model import ModelInput, State
 from seqarena.core.prompting import Answerable, Continuable
 from seqarena.experiment.planning.carried_state import carries, stepping_fault
 from seqarena.inference.evaluation import Trained
@@ -17,16 +17,16 @@ from seqarena.utils.console import progress, warn
 from seqarena.utils.errors import InputError
 
 
-class Reader:
+class _Decoder:
     """Feeds a growing sequence to a model: by steps where it can, and otherwise by a sliding window."""
 
     def __init__(self, trained: Trained) -> None:
         self.predictor = trained.predictor()
         self.device = trained.device
-        vet_trained(self.predictor, trained.plan.architecture, trained.plan.task, self.device)
+        check_after_training(self.predictor, trained.plan.architecture, trained.plan.task, self.device)
         signature, reach = trained.plan.task.signature, self.predictor.receptive_field
         self.steps = self.predictor.steps and signature.next_step
-        if self.steps and trained.plan.architecture.foreign and trained.plan.architecture.may_carry:  # noqa: SIM102
+        if self.steps and trained.plan.architecture.is_plugin and trained.plan.architecture.may_carry:  # noqa: SIM102
             if fault := stepping_fault(self.predictor, trained.plan, self.device):
                 warn(f"The layer's step is not used, since {fault}.")
                 self.steps = False
@@ -52,10 +52,10 @@ class Reader:
             features = self.predictor(self._query(self.seen, read, segments))
         return self.predictor.head(features.hidden).cpu().double().numpy()
 
-    def _query(self, inputs: Shaped[ndarray, "length ..."], read: int, segments: ndarray | None = None) -> Query:
+    def _query(self, inputs: Shaped[ndarray, "length ..."], read: int, segments: ndarray | None = None) -> ModelInput:
         scored = np.arange(len(inputs)) >= len(inputs) - read
         segments = None if segments is None else segments[None]
-        return Query.of(Batch(inputs[None], np.empty(0), scored[None], segments=segments), self.device)
+        return ModelInput.of(Batch(inputs[None], np.empty(0), scored[None], segments=segments), self.device)
 
 
 def predict(trained: Trained, text: str, count: int, temperature: float, seed: int) -> dict[str, Any]:
@@ -66,7 +66,7 @@ def predict(trained: Trained, text: str, count: int, temperature: float, seed: i
         raise InputError(
             f"--continue needs a task that predicts the next element, which {name} does not. Leave it out."
         )
-    prompt, reader = task.prompt(text), Reader(trained)
+    prompt, reader = task.prompt(text), _Decoder(trained)
     outputs = reader.feed(prompt.inputs, prompt.read, prompt.segments)
     document = {"input": text, **task.reply(outputs), "expected": prompt.expected, "note": prompt.note}
     if count and isinstance(task, Continuable):

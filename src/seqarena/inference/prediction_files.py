@@ -11,7 +11,7 @@ from seqarena.utils.console import note
 
 if TYPE_CHECKING:
     from seqarena.inference.evaluation import Trained
-    from seqarena.scoring.tasks.eval_split import Exam
+    from seqarena.scoring.tasks.eval_split import EvalSplit
 
 
 def require_savable(path: Path, data: Path | None, overwrite: bool) -> None:
@@ -20,15 +20,17 @@ def require_savable(path: Path, data: Path | None, overwrite: bool) -> None:
 
 
 def save_predictions(trained: "Trained", path: Path, overwrite: bool) -> None:
-    from seqarena.scoring.tasks.eval_split import Exam
+    from seqarena.scoring.tasks.eval_split import EvalSplit
 
     require_savable(path, trained.plan.task.resources.path, overwrite)  # a file may have come since
-    exam = Exam(trained.plan.task, trained.plan.scope.split, trained.plan.scope.limit)
-    count = write_examples(path, _predictions(trained, exam), {"classes": exam.classes} if exam.classes else {})
+    eval_split = EvalSplit(trained.plan.task, trained.plan.scope.split, trained.plan.scope.limit)
+    count = write_examples(
+        path, _predictions(trained, eval_split), {"classes": eval_split.classes} if eval_split.classes else {}
+    )
     note(f"Saved {count:,} predictions in {path}")
 
 
-def _predictions(trained: "Trained", exam: "Exam") -> Iterator[Columns]:
+def _predictions(trained: "Trained", eval_split: "EvalSplit") -> Iterator[Columns]:
     import torch
 
     from seqarena.core.signature import Bits, Classes, Vectors
@@ -36,26 +38,26 @@ def _predictions(trained: "Trained", exam: "Exam") -> Iterator[Columns]:
     from seqarena.training.evaluator import Evaluator
     from seqarena.training.runtime.devices import reseed
 
-    predictor, targets, asking = trained.predictor(), exam.task.signature.targets, copy(exam.task)
+    predictor, targets, asking = trained.predictor(), eval_split.task.signature.targets, copy(eval_split.task)
     evaluator = Evaluator(asking, predictor, trained.device, trained.plan.recipe.batch_size)
     reseed(trained.device, trained.source.record.spec.seed if trained.source else 0, 0)  # as when it was scored
-    for name in exam.sets:
+    for name in eval_split.sets:
         state = None
-        for part in exam.parts(name, "predicting", evaluator.batch_size):
-            batch, single = part.batch, exam.is_single(part.batch)
+        for part in eval_split.parts(name, "predicting", evaluator.batch_size):
+            batch, single = part.batch, eval_split.is_single(part.batch)
             # Every class's score at every position, or every word's, would be far too much.
             whole = isinstance(targets, Classes) and single
             vars(asking).update(reads_outputs=whole or isinstance(targets, Bits))
             with torch.no_grad():
                 scored, state = evaluator.judge(batch, state)
             columns: dict[str, Any] = (
-                {} if scored.answers is None else {"prediction": exam.spelt(batch, scored.answers)}
+                {} if scored.answers is None else {"prediction": eval_split.spelt(batch, scored.answers)}
             )
             if scored.outputs is not None:
                 columns["logits" if whole else "probabilities"] = scored.outputs
             if not (whole or isinstance(targets, Vectors)):
                 columns["log_probability"] = -scored.loss
-            if exam.is_stream:
+            if eval_split.is_stream:
                 columns |= {key: batch.facts[key] for key in ("words", "characters", "bytes")}
             own = {key: part.by_example(values, single) for key, values in columns.items()}
-            yield identify(exam, name, part) | own | targets_of(exam, part)
+            yield identify(eval_split, name, part) | own | targets_of(eval_split, part)

@@ -53,7 +53,7 @@ class Matthews(Confusion):
         return float(count * table.trace() - true @ answered) / math.sqrt(spread) if spread else 0.0
 
 
-def among_best(scored: Scored, count: int) -> Bool[ndarray, " target"]:
+def top_k(scored: Scored, count: int) -> Bool[ndarray, " target"]:
     """Ties go to the lower label, as they do for the best guess, so equal outputs are never all right."""
     assert scored.outputs is not None
     labels = scored.batch.targets[:, None]
@@ -65,4 +65,4 @@ def among_best(scored: Scored, count: int) -> Bool[ndarray, " target"]:
 F1 = BinaryF1("f1", True, 1.0)
 MATTHEWS = Matthews("matthews", True, 1.0)
 TOP1_ACCURACY = Proportion("top1_accuracy", True, 1.0, correct, targets)
-TOP5_ACCURACY = Proportion("top5_accuracy", True, 1.0, lambda scored: among_best(scored, 5), targets)
+TOP5_ACCURACY = Proportion("top5_accuracy", True, 1.0, lambda scored: top_k(scored, 5), targets)

@@ -11,7 +11,7 @@ from seqarena.core.metric import Metric
 _MOST_PARTS = 4096
 
 
-class Tally:
+class MetricAccumulator:
     def __init__(self, metrics: Sequence[Metric]) -> None:
         self._parts: dict[Metric, list[Float64[ndarray, " _total"]]] = {metric: [] for metric in metrics}
 

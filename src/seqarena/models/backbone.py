@@ -10,14 +10,14 @@ from jaxtyping import Bool, Float, Int64
 from pydantic import Field
 from torch import Tensor, nn
 
-from seqarena.core.config import Probability, Settings
-from seqarena.core.model import Features, State
+from seqarena.core.config import Config, Probability
+from seqarena.core.model import ModelOutput, State
 from seqarena.utils.transfer import on_host
 
 MAX_WIDTH = 16_384
 
 
-class BackboneFields(Settings):
+class BackboneConfig(Config):
     width: int = Field(64, ge=1, le=MAX_WIDTH)
     """The hidden width; --params sets it."""
     dropout: Probability = 0.0
@@ -25,7 +25,7 @@ class BackboneFields(Settings):
 
 
 @dataclass(frozen=True)
-class Site:
+class BuildContext:
     """What the task asks of a backbone."""
 
     input_width: int
@@ -41,7 +41,7 @@ class Site:
 class Backbone(nn.Module, ABC):
     """Built as `Backbone(settings, site)`. It never sees a target."""
 
-    Fields: ClassVar[type[BackboneFields]] = BackboneFields
+    config_class: ClassVar[type[BackboneConfig]] = BackboneConfig
     version: ClassVar[int] = 1
     stateful: ClassVar[bool] = False
     """Whether `forward` takes and returns a state, so that training can carry it from batch to batch."""
@@ -70,10 +70,10 @@ class Backbone(nn.Module, ABC):
         lengths: Int64[Tensor, " batch"] | None,
         state: State | None,
         keep: int,
-    ) -> Features:
+    ) -> ModelOutput:
         """Hidden states of shape (batch, tail, width) for at least the last `keep` positions."""
 
-    def step(self, x: Float[Tensor, "batch length input_width"], state: State | None) -> Features:
+    def step(self, x: Float[Tensor, "batch length input_width"], state: State | None) -> ModelOutput:
         """Hidden states for the positions after those that `state` remembers, equal to those of `forward`."""
         if not self.stateful:
             raise NotImplementedError(f"{type(self).__name__} cannot step")
@@ -87,7 +87,7 @@ class Backbone(nn.Module, ABC):
         lengths: Int64[Tensor, " batch"] | None,
         state: State | None,
         keep: int,
-    ) -> Features:
+    ) -> ModelOutput:
         """`forward` on a batch of which some rows go on from the batch before. The others start afresh."""
         if state is not None:
             state = tuple(torch.where(continues.view(-1, *[1] * (s.ndim - 1)), s, 0) for s in state)

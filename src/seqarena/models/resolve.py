@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
 
-from seqarena.core.model import Architecture
+from seqarena.core.model import ModelSpec
 from seqarena.core.registry import (
     HUB_ADAPTERS,
     LAYERS,
@@ -14,11 +14,11 @@ from seqarena.core.registry import (
     SGCONV_HYBRIDS,
     TASKS,
 )
-from seqarena.models.backbones.hosting import Variant
+from seqarena.models.backbones.hosting import HostSpec
 from seqarena.models.hub.source import HubSource
-from seqarena.models.sequence_model import Assembled
-from seqarena.models.stack.layer_factory import SECOND, LayerFactory, built_in
-from seqarena.models.stack.spec import TAKEN, Stacked
+from seqarena.models.sequence_model import SequenceModelSpec
+from seqarena.models.stack.layer_factory import MIXER_PREFIX, LayerFactory, built_in
+from seqarena.models.stack.spec import TAKEN, StackSpec
 from seqarena.plugins.loading import Plugin, advertised, hybrid_parts, live_plugin, load_plugin
 from seqarena.utils.errors import InputError, unknown_name
 
@@ -31,7 +31,7 @@ _HOSTED = re.compile(
 
 def find_architecture(
     model: str | Callable[..., Any], hub_role: str | None = None, trains: bool = False, as_layer: bool = False
-) -> Architecture:
+) -> ModelSpec:
     """`hub_role` is the task's. A hub model that never `trains` must be whole.
 
     With `as_layer`, a built-in that is both a layer and a network stands in the stack.
@@ -41,19 +41,19 @@ def find_architecture(
             return _hosted(**hosted.groupdict())
         if model in MODELS and MODELS[model].location and not (as_layer and model in LAYERS):
             kind = MODELS[model].load()
-            return kind() if issubclass(kind, Architecture) else Assembled(model, kind)
+            return kind() if issubclass(kind, ModelSpec) else SequenceModelSpec(model, kind)
         if model.startswith(PRETRAINED_PREFIX):
             return _from_hub(HubSource(model), hub_role, trains)
         if len(names := hybrid_parts(model)) > 1:
             return _hybrid(names)
-    return Stacked(_layer(model, "model", MODELS, taken=TAKEN))
+    return StackSpec(_layer(model, "model", MODELS, taken=TAKEN))
 
 
-def _hybrid(names: Sequence[str]) -> Stacked:
+def _hybrid(names: Sequence[str]) -> StackSpec:
     if len(names) > 2:
         raise InputError(f"A hybrid has two layers, and {'+'.join(names)} names {len(names)}. Write FIRST+SECOND.")
-    second = _layer(names[1], "layer", LAYERS, SECOND)
-    return Stacked(_layer(names[0], "layer", LAYERS, taken={*TAKEN, *second.fields}), second)
+    second = _layer(names[1], "layer", LAYERS, MIXER_PREFIX)
+    return StackSpec(_layer(names[0], "layer", LAYERS, taken={*TAKEN, *second.fields}), second)
 
 
 def _layer(
@@ -75,16 +75,16 @@ def _plugin(model: str | Callable[..., Any], kind: str, known: Iterable[str]) ->
     raise unknown_name(kind, model, [*known, *installed], "Name a layer of your own as file.py:build.")
 
 
-def _hosted(host: str, layer: str | None, weights: str | None) -> Architecture:
+def _hosted(host: str, layer: str | None, weights: str | None) -> ModelSpec:
     if host in _HOSTS_OF_HYBRIDS:
         if layer is not None:
             raise InputError(f"{host} has its layer already. Write {_HOSTS_OF_HYBRIDS[host]}+{layer}.")
         host, layer = _HOSTS_OF_HYBRIDS[host], "sgconv"
-    mixer = None if layer is None else _layer(layer, "layer", LAYERS, SECOND)
-    return MODELS[host].load()(Variant(host, mixer, HubSource(weights) if weights else None))
+    mixer = None if layer is None else _layer(layer, "layer", LAYERS, MIXER_PREFIX)
+    return MODELS[host].load()(HostSpec(host, mixer, HubSource(weights) if weights else None))
 
 
-def _from_hub(source: HubSource, role: str | None, trains: bool) -> Architecture:
+def _from_hub(source: HubSource, role: str | None, trains: bool) -> ModelSpec:
     if role is None:
         tasks = ", ".join(name for name, entry in TASKS.items() if entry.load().hub_role)
         raise InputError(f"{source.name} is a pretrained model, which only these tasks take: {tasks}.")

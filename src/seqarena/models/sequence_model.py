@@ -10,10 +10,10 @@ from jaxtyping import Float
 from pydantic import Field, PositiveInt, create_model, field_validator
 from torch import Tensor, nn
 
-from seqarena.core.config import Probability, Settings
-from seqarena.core.model import Architecture, Features, Head, Predictor, Query, State
+from seqarena.core.config import Config, Probability
+from seqarena.core.model import Head, ModelInput, ModelOutput, ModelSpec, Predictor, State
 from seqarena.core.signature import Bits, Classes, Images, Signature, Tokens, Vectors
-from seqarena.models.backbone import MAX_WIDTH, Backbone, Site
+from seqarena.models.backbone import MAX_WIDTH, Backbone, BuildContext
 from seqarena.models.heads import BitsHead, ClassHead, PairHead, RegressionHead
 from seqarena.models.patches import Patches
 from seqarena.models.softmax import TokenHead
@@ -26,14 +26,14 @@ _EMBEDDING_STD = 0.05
 _POOLS = {"mean": mean_over_positions, "ends": mean_of_ends, "first": lambda x, lengths: x[:, 0]}
 
 
-class TokenInputFields(Settings):
+class TokenInputConfig(Config):
     embedding: int = Field(128, ge=1, le=MAX_WIDTH)
     """The embedding's width, which --params leaves alone."""
     embedding_dropout: Probability = 0.0
     """Dropout on the embedded input."""
 
 
-class TokenTargetFields(Settings):
+class TokenTargetConfig(Config):
     tied: bool = True
     """Use the embedding as the softmax's weights, through a projection if the widths differ."""
     cutoffs: tuple[PositiveInt, ...] = ()
@@ -53,17 +53,17 @@ class TokenTargetFields(Settings):
         return super().inactive_on(signature) | idle
 
 
-class PatchFields(Settings):
+class PatchConfig(Config):
     patch: int = Field(16, ge=1, le=256)
     """The side of the squares that an image is cut into, each of which is one position."""
 
 
-class PoolingFields(Settings):
+class PoolingConfig(Config):
     pooling: Literal["mean", "last", "ends"] = "mean"
     """What a sequence is classified from: the mean over its positions, the last, or the mean of its two ends."""
 
 
-class Assembly(Predictor):
+class SequenceModel(Predictor):
     def __init__(
         self,
         encoder: nn.Module,
@@ -83,7 +83,7 @@ class Assembly(Predictor):
         self.receptive_field = backbone.receptive_field
         self.steps = backbone.steps and backbone.causal and not (self.pool or paired)
 
-    def forward(self, query: Query, state: State | None = None) -> Features:
+    def forward(self, query: ModelInput, state: State | None = None) -> ModelOutput:
         if query.spacing != self._spacing:
             self.backbone.resample(query.spacing)
             self._spacing = query.spacing
@@ -95,20 +95,20 @@ class Assembly(Predictor):
         hidden = self.pool(features.hidden, query.lengths) if self.pool else query.read(features.hidden)
         if self.paired:
             hidden = hidden.unflatten(0, (-1, 2)).flatten(1)
-        return Features(hidden, features.state, features.penalties)
+        return ModelOutput(hidden, features.state, features.penalties)
 
-    def step(self, query: Query, state: State | None) -> Features:
+    def step(self, query: ModelInput, state: State | None) -> ModelOutput:
         features = self.backbone.step(self.encoder(query.inputs), state)
-        return Features(query.read(features.hidden), features.state)
+        return ModelOutput(query.read(features.hidden), features.state)
 
     def merge_copies(self) -> None:
         self.backbone.merge_copies()
 
-    def trace(self, query: Query) -> Float[Tensor, "step length width"] | None:
+    def trace(self, query: ModelInput) -> Float[Tensor, "step length width"] | None:
         return self.backbone.trace(self.encoder(query.inputs[:1]))
 
 
-class Assembled(Architecture):
+class SequenceModelSpec(ModelSpec):
     """A backbone as a model for any task."""
 
     kinds = ("assembled",)
@@ -121,8 +121,8 @@ class Assembled(Architecture):
         self.has_causal_form = backbone.has_causal_form
         self.mixes_precision = backbone.mixes_precision
         self._pools = backbone.pools
-        self.backbone_fields: type[Settings] = backbone.Fields
-        self.build_backbone: Callable[[Any, Site], Backbone] = backbone
+        self.backbone_fields: type[Config] = backbone.config_class
+        self.build_backbone: Callable[[Any, BuildContext], Backbone] = backbone
 
     def require_suited_to(self, signature: Signature) -> None:
         if signature.next_step and not self.has_causal_form:
@@ -131,53 +131,53 @@ class Assembled(Architecture):
     def _sees_the_future(self, fix: str) -> InputError:
         return InputError(f"{self.name} sees the future, which gives away the targets of a next-step task. {fix}")
 
-    def fields(self, signature: Signature) -> type[Settings]:
-        extras: tuple[type[Settings], ...] = (TokenTargetFields,) if isinstance(signature.targets, Tokens) else ()
+    def fields(self, signature: Signature) -> type[Config]:
+        extras: tuple[type[Config], ...] = (TokenTargetConfig,) if isinstance(signature.targets, Tokens) else ()
         if isinstance(signature.inputs, Tokens):
-            extras += (TokenInputFields,)
+            extras += (TokenInputConfig,)
         if isinstance(signature.inputs, Images):
-            extras += (PatchFields,)
+            extras += (PatchConfig,)
         if signature.pooled and not self._pools:
-            extras += (PoolingFields,)
+            extras += (PoolingConfig,)
         return _combine(*extras, self.backbone_fields)
 
-    def build(self, settings: Settings, signature: Signature) -> Predictor:
+    def build(self, settings: Config, signature: Signature) -> Predictor:
         encoder, input_width, table = _encoder(settings, signature)
         length = encoder.positions if isinstance(encoder, Patches) else signature.max_length
         token_targets = isinstance(signature.targets, Tokens)
-        site = Site(input_width, signature.causal, length, signature.next_step, signature.pooled, token_targets)
+        site = BuildContext(input_width, signature.causal, length, signature.next_step, signature.pooled, token_targets)
         backbone = self.build_backbone(settings, site)
         if table is not None and backbone.embedding_bound is not None:
             nn.init.uniform_(table, -backbone.embedding_bound, backbone.embedding_bound)
         if signature.next_step and not backbone.causal:
             raise self._sees_the_future("Use its causal form.")
-        pooling = settings.pooling if isinstance(settings, PoolingFields) else "first" if signature.pooled else "last"
+        pooling = settings.pooling if isinstance(settings, PoolingConfig) else "first" if signature.pooled else "last"
         segments = nn.Embedding.from_pretrained(torch.zeros(2, input_width), False) if signature.segmented else None
         head = _head(settings, signature, backbone.width, table)
-        return Assembly(encoder, segments, backbone, head, pooling, signature.paired)
+        return SequenceModel(encoder, segments, backbone, head, pooling, signature.paired)
 
 
 @lru_cache(maxsize=256)
-def _combine(*bases: type[Settings]) -> type[Settings]:
-    return create_model("ModelFields", __base__=bases)
+def _combine(*bases: type[Config]) -> type[Config]:
+    return create_model("ModelConfig", __base__=bases)
 
 
-def _encoder(settings: Settings, signature: Signature) -> tuple[nn.Module, int, nn.Parameter | None]:
+def _encoder(settings: Config, signature: Signature) -> tuple[nn.Module, int, nn.Parameter | None]:
     """The encoder, its output width, and its table of embeddings if it has one."""
-    if isinstance(settings, PatchFields):
+    if isinstance(settings, PatchConfig):
         patches = Patches(signature.inputs.size, settings.patch)
         return patches, patches.width, None
-    if not isinstance(settings, TokenInputFields):
+    if not isinstance(settings, TokenInputConfig):
         return nn.Identity(), signature.inputs.size, None
     embedding = nn.Embedding(signature.inputs.size, settings.embedding)
     assert isinstance(embedding.weight, nn.Parameter)
     # A word that training hardly meets stays where it started, so it must start near zero.
-    if signature.segmented or (isinstance(settings, TokenTargetFields) and settings.tied):
+    if signature.segmented or (isinstance(settings, TokenTargetConfig) and settings.tied):
         nn.init.normal_(embedding.weight, std=_EMBEDDING_STD)  # as softmax weights, N(0, 1) would be far too sharp
     return nn.Sequential(embedding, Dropout(settings.embedding_dropout)), settings.embedding, embedding.weight
 
 
-def _head(settings: Settings, signature: Signature, width: int, table: nn.Parameter | None) -> Head:
+def _head(settings: Config, signature: Signature, width: int, table: nn.Parameter | None) -> Head:
     match signature.targets:
         case Vectors(size):
             return RegressionHead(width, size)
@@ -186,5 +186,5 @@ def _head(settings: Settings, signature: Signature, width: int, table: nn.Parame
         case Bits(size, rate):
             return BitsHead(width, size, rate)
         case Tokens(size):
-            assert isinstance(settings, TokenTargetFields)
+            assert isinstance(settings, TokenTargetConfig)
             return TokenHead(width, size, settings.cutoffs, table if settings.tied else None)

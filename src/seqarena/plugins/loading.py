@@ -129,7 +129,7 @@ def field_for(parameter: Parameter) -> tuple[Any, Any]:
     return (kinds[type(default)], default) if type(default) in kinds else (Any, None)
 
 
-def blame(error: BaseException) -> str:
+def describe_plugin_error(error: BaseException) -> str:
     """The error and the deepest line of the user's code that led to it, in place of a traceback."""
     frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not is_installed(frame.filename)]
     return describe(error) + (f", at {Path(frames[-1].filename).name} line {frames[-1].lineno}" if frames else "")
@@ -189,4 +189,4 @@ def _import(location: str, path: Path) -> ModuleType:
 
 def _import_failure(location: str, error: BaseException) -> InputError:
     fix = "Install what is missing, or correct the name" if isinstance(error, ImportError) else "Correct the file"
-    return InputError(f"The plug-in {location} failed to import ({blame(error)}). {fix}.")
+    return InputError(f"The plug-in {location} failed to import ({describe_plugin_error(error)}). {fix}.")

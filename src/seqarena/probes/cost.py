@@ -8,9 +8,9 @@ import numpy as np
 import torch
 
 from seqarena.core.batch import Batch
-from seqarena.core.model import Predictor, Query
+from seqarena.core.model import ModelInput, Predictor
 from seqarena.core.signature import Classes, Signature, Tokens
-from seqarena.core.train_config import Recipe
+from seqarena.core.train_config import TrainConfig
 from seqarena.probes.flops import count_flops
 from seqarena.probes.memory import limit_growth, watch_growth
 from seqarena.runs.profile import Point
@@ -31,7 +31,9 @@ class _Workload:
         self.predictor = predictor
         inputs = np.random.default_rng(0).integers(_SYMBOLS, size=(size, length))
         self.targets = torch.tensor(inputs.ravel(), device=device)
-        self.query = Query.of(Batch(inputs, inputs.ravel(), np.ones(inputs.shape, dtype=bool)), device, self.targets)
+        self.query = ModelInput.of(
+            Batch(inputs, inputs.ravel(), np.ones(inputs.shape, dtype=bool)), device, self.targets
+        )
 
     @torch.no_grad()
     def forward(self) -> None:
@@ -46,7 +48,7 @@ class _Workload:
 
 def measure(predictor: Predictor, size: int, length: int, device: torch.device, memory: int | None) -> Point:
     """`memory` limits the process for good."""
-    optimizer = build_optimizer(predictor, Recipe(lr=1e-6))
+    optimizer = build_optimizer(predictor, TrainConfig(lr=1e-6))
     _Workload(predictor, 1, min(length, _WARM_UP_LENGTH), device).train(optimizer)  # loads the libraries' code
     if device.type == "cpu":
         limit_growth(memory)

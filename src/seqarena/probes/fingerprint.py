@@ -9,9 +9,9 @@ from jaxtyping import Shaped
 from numpy import ndarray
 
 from seqarena.core.batch import Batch
-from seqarena.core.model import Predictor, Query
+from seqarena.core.model import ModelInput, Predictor
 from seqarena.core.signature import Bits, Images, Signature, Tokens, Vectors
-from seqarena.core.train_config import Recipe
+from seqarena.core.train_config import TrainConfig
 from seqarena.training.gradients import Gradients
 from seqarena.training.runtime.devices import computing_on, reseed
 from seqarena.training.state import TrainingState
@@ -24,7 +24,7 @@ _PROJECTIONS = 6
 _JITTER = 1e-6  # of each weight: somewhat more than another processor's rounding
 _LARGE = 50_000_000  # parameters, from which Adam's moments would take too much memory
 # The large eps keeps Adam from magnifying gradients that are nothing but rounding.
-_RECIPE = Recipe(lr=3e-3, eps=1e-3, weight_decay=1.0)
+_RECIPE = TrainConfig(lr=3e-3, eps=1e-3, weight_decay=1.0)
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ class Probe:
         reseed(self.device, 0, 0)
         numbers = []
         for batch in batches:
-            hidden = predictor.eval()(Query.of(batch, self.device)).hidden
+            hidden = predictor.eval()(ModelInput.of(batch, self.device)).hidden
             loss = predictor.head.loss(hidden, torch.as_tensor(batch.targets, device=self.device)).mean().item()
             # A hub model's features are a whole vocabulary wide.
             outputs = hidden[:, :1024].flatten().cpu().double().nan_to_num(0, 0, 0).numpy()

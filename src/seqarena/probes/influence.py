@@ -9,7 +9,7 @@ from jaxtyping import Float64, Shaped
 from numpy import ndarray
 
 from seqarena.core.batch import Batch
-from seqarena.core.model import Predictor, Query
+from seqarena.core.model import ModelInput, Predictor
 from seqarena.core.signature import Images, Signature
 from seqarena.core.task import Task
 from seqarena.probes.offsets import position_shape, run_with_offset
@@ -78,7 +78,7 @@ def _gradient_norms(
     predictor: Predictor, signature: Signature, history: History, generator: torch.Generator, device: torch.device
 ) -> Float64[ndarray, " distance"]:
     offset = torch.zeros(1, len(history), *position_shape(predictor, signature), device=device, requires_grad=True)
-    query = Query.of(Batch(history[None], np.empty(0)), device)
+    query = ModelInput.of(Batch(history[None], np.empty(0)), device)
     with torch.backends.cudnn.flags(enabled=False):  # its recurrent layers have no backward pass in evaluation mode
         outputs = predictor.head(run_with_offset(predictor, signature, query, offset).hidden)
         # With random signs, one backward pass estimates the norm over all of the outputs.

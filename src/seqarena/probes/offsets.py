@@ -5,7 +5,7 @@ from dataclasses import replace
 from jaxtyping import Float
 from torch import Tensor, nn
 
-from seqarena.core.model import Features, Predictor, Query, State
+from seqarena.core.model import ModelInput, ModelOutput, Predictor, State
 from seqarena.core.signature import Images, Signature, Tokens
 from seqarena.utils.errors import InputError
 
@@ -28,11 +28,11 @@ def position_shape(predictor: Predictor, signature: Signature) -> tuple[int, ...
 def run_with_offset(
     predictor: Predictor,
     signature: Signature,
-    query: Query,
+    query: ModelInput,
     offset: Float[Tensor, "batch length ..."],
     state: State | None = None,
     stepping: bool = False,
-) -> Features:
+) -> ModelOutput:
     """`offset` is added to real inputs, or to the embeddings of tokens."""
     run = predictor.step if stepping else predictor
     if not isinstance(signature.inputs, Tokens):

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from seqarena.core.model import Predictor, Query
+from seqarena.core.model import ModelInput, Predictor
 from seqarena.core.task import Task
 from seqarena.runs.record import Trace
 
@@ -19,7 +19,7 @@ def take_trace(predictor: Predictor, task: Task[Any], split: str, device: torch.
     if not task.training_range():
         return None
     batch = next(task.eval_batches(split, 1, 1))
-    states = predictor.eval().trace(Query.of(batch, device)) if batch.inputs.shape[1] <= _LONGEST else None
+    states = predictor.eval().trace(ModelInput.of(batch, device)) if batch.inputs.shape[1] <= _LONGEST else None
     if states is None:
         return None
     channels = states.var(dim=(0, 1)).argsort(descending=True)[:_CHANNELS].sort().values

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 
-from seqarena.analysis.blocks import Grid
+from seqarena.analysis.blocks import TextTable
 from seqarena.analysis.fairness import facts
 from seqarena.analysis.formatting import NOTHING, counted, setting
-from seqarena.analysis.results_table import Row, Table
+from seqarena.analysis.results_table import ResultsTable, Row
 from seqarena.runs.outcome import number
 from seqarena.runs.record import Trial, Tuning
 from seqarena.utils.console import duration
@@ -13,7 +13,7 @@ from seqarena.utils.console import duration
 RATE = "train.lr"
 
 
-def audit_grid(table: Table) -> Grid:
+def audit_table(table: ResultsTable) -> TextTable:
     """It has only the columns of which something is known."""
     columns: dict[str, Callable[[Row], object]] = {
         "parameters": lambda row: row.first.parameters,
@@ -33,10 +33,10 @@ def audit_grid(table: Table) -> Grid:
         [row.label, *(NOTHING if values[index] is None else setting(values[index]) for values in known.values())]
         for index, row in enumerate(table.rows)
     ]
-    return Grid("", ["model", *known], rows)
+    return TextTable("", ["model", *known], rows)
 
 
-def tuning_grid(table: Table) -> Grid | None:
+def tuning_table(table: ResultsTable) -> TextTable | None:
     rows = []
     for row in table.rows:
         if tuning := row.tuning:
@@ -45,7 +45,7 @@ def tuning_grid(table: Table) -> Grid | None:
             score = NOTHING if best.score is None else number(best.score)
             rows.append([row.label, tried, score, _chosen(tuning), _searched(tuning)])
     header = ["model", "trials", "best validation", "chosen", "searched"]
-    return Grid("Tuning", header, rows, prose=(3, 4)) if rows else None
+    return TextTable("Tuning", header, rows, prose=(3, 4)) if rows else None
 
 
 def tuning_line(label: str, tuning: Tuning) -> str:

@@ -14,7 +14,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
-from seqarena.analysis.blocks import Picture, one_line
+from seqarena.analysis.blocks import RenderedFigure, one_line
 
 # Okabe and Ito's colours, which the colour-blind can tell apart. Markers say the same without colour, and dashes take
 # over when both run out.
@@ -46,7 +46,7 @@ Points = Mapping[Any, float]
 
 
 @dataclass(frozen=True)
-class Curve:
+class Series:
     label: str
     lines: Sequence[Points]
     dots: Sequence[tuple[float, float]] = ()
@@ -86,7 +86,7 @@ def short(value: float) -> str:
 
 @contextmanager
 def chart(
-    curves: Sequence[Curve], labels: Sequence[str], x_name: str, y_name: str
+    curves: Sequence[Series], labels: Sequence[str], x_name: str, y_name: str
 ) -> Iterator[tuple[Figure, Axes, dict[str, Artist]]]:
     """Draw the curves, let the caller add to them, and finish with the legend. Styles follow `labels`' order."""
     figure = Figure(figsize=SIZE)
@@ -110,13 +110,13 @@ def chart(
         text.set_text(label)
 
 
-def picture(name: str, caption: str, figure: Figure, with_pdf: bool = False) -> Picture:
+def picture(name: str, caption: str, figure: Figure, with_pdf: bool = False) -> RenderedFigure:
     svg, pdf = io.StringIO(), io.BytesIO()
     figure.savefig(svg, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
     if with_pdf:
         figure.set_layout_engine(None)  # it is laid out already
         figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
-    return Picture(name, caption, svg.getvalue()[svg.getvalue().index("<svg") :], pdf.getvalue() or None)
+    return RenderedFigure(name, caption, svg.getvalue()[svg.getvalue().index("<svg") :], pdf.getvalue() or None)
 
 
 def _lay_out(figure: Figure, axes: Axes, legend_rows: int) -> None:
@@ -133,7 +133,7 @@ def look(place: int) -> dict[str, Any]:
     return {"color": _COLOURS[place % len(_COLOURS)], "marker": _MARKERS[place % len(_MARKERS)]}
 
 
-def _draw(axes: Axes, curve: Curve, place: int) -> Artist:
+def _draw(axes: Axes, curve: Series, place: int) -> Artist:
     dash = place % STYLES // len(_COLOURS)
     style: dict[str, Any] = look(place) | {"mew": 0}
     if curve.dots:

@@ -15,7 +15,7 @@ def say(text: str = "", style: str | None = None) -> None:
     _console.print(text, style=style)
 
 
-def show_grid(header: Sequence[str], rows: Iterable[Sequence[str]], numeric: bool = False) -> None:
+def show_table(header: Sequence[str], rows: Iterable[Sequence[str]], numeric: bool = False) -> None:
     grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
     for position, title in enumerate(header):
         wraps = position == len(header) - 1

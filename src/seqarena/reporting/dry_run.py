@@ -10,7 +10,7 @@ from rich.text import Text
 from seqarena.utils.console import duration
 
 
-def show_forecast(document: Mapping[str, Any]) -> None:
+def show_estimate(document: Mapping[str, Any]) -> None:
     console, rows = Console(markup=False, highlight=False, emoji=False), document["plan"]
     table = Table("task", "model", box=None, pad_edge=False)
     for name in ("parameters", "steps", "trials", "seeds", "time", "memory"):

@@ -10,14 +10,14 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from seqarena.analysis.analysis import Analysis
-from seqarena.analysis.blocks import Picture
+from seqarena.analysis.blocks import RenderedFigure
 from seqarena.analysis.eval_sets import graded_sets
 from seqarena.analysis.formatting import setting
-from seqarena.analysis.results_table import Row, Table, sign
+from seqarena.analysis.results_table import ResultsTable, Row, sign
 from seqarena.analysis.sweeps import Sweep
 from seqarena.analysis.verdicts.statistics import expected_best
 from seqarena.reporting import charts
-from seqarena.reporting.charts import Curve, chart
+from seqarena.reporting.charts import Series, chart
 from seqarena.reporting.rate_figure import has_rate_scores, rate_figure
 from seqarena.reporting.score_table import shared_baseline
 from seqarena.runs.folder import slug
@@ -42,14 +42,14 @@ class _Drawing:
     """What tells its files from others of its kind."""
 
 
-def pictures(analysis: Analysis, with_pdf: bool) -> tuple[dict[str, list[Picture]], int]:
+def pictures(analysis: Analysis, with_pdf: bool) -> tuple[dict[str, list[RenderedFigure]], int]:
     """By the id of their table or sweep; and how many were left out."""
     rows = (row for table in analysis.tables for row in sorted(table.rows, key=lambda row: row.place))
     labels = list(dict.fromkeys(row.label for row in rows))
     drawings = [_of_sweep(sweep, labels) for sweep in analysis.sweeps if any(t.results for t in sweep.points.values())]
     drawings += [drawing for table in analysis.tables for drawing in _of_table(table, labels)]
     most = MOST_FIGURES if len(analysis.records) <= _MANY_RUNS else _FIGURES_OF_MANY_RUNS
-    found: dict[str, list[Picture]] = {}
+    found: dict[str, list[RenderedFigure]] = {}
     with charts.styled():
         for each in sorted(drawings, key=lambda each: _KINDS.index(each.kind))[:most]:
             name = each.owner if each.kind == "sweep" else f"{each.owner}-{slug(f'{each.kind} {each.detail}')}"
@@ -62,14 +62,14 @@ def _styles(everyone: Sequence[str], own: Sequence[str]) -> Sequence[str]:
     return everyone if len(everyone) <= charts.STYLES else own
 
 
-def _of_table(table: Table, everyone: Sequence[str]) -> Iterator[_Drawing]:
+def _of_table(table: ResultsTable, everyone: Sequence[str]) -> Iterator[_Drawing]:
     rows, metric = table.rows[:_MOST_CURVES], table.metric
     labels = _styles(everyone, [row.label for row in rows])
     cut = f" (the {_MOST_CURVES} best models)" * (len(table.rows) > _MOST_CURVES)
 
-    def by_seed(points: Callable[[RunRecord], charts.Points]) -> list[Curve]:
+    def by_seed(points: Callable[[RunRecord], charts.Points]) -> list[Series]:
         lines = {row.label: [line for record in row.records if (line := points(record))] for row in rows}
-        return [Curve(label, own) for label, own in lines.items() if own]
+        return [Series(label, own) for label, own in lines.items() if own]
 
     for index, (key, names) in enumerate(graded_sets(table).items()):
         if len(names) > 1 and min(names) > 0 and (curves := by_seed(partial(_on_sets, names=names))):
@@ -98,7 +98,7 @@ def _of_table(table: Table, everyone: Sequence[str]) -> Iterator[_Drawing]:
             yield _Drawing(table.id, "state", caption, partial(_trace, record.trace), record.id)
 
 
-def _plain(curves: list[Curve], labels: Sequence[str], x: str, y: str, baseline: float | None = None) -> Figure:
+def _plain(curves: list[Series], labels: Sequence[str], x: str, y: str, baseline: float | None = None) -> Figure:
     with chart(curves, labels, x, y) as (figure, axes, legend):
         if baseline is not None:
             legend["baseline"] = axes.axhline(baseline, color="0.3", ls=":", lw=1.2)
@@ -110,7 +110,7 @@ def _on_sets(record: RunRecord, names: dict[int, str]) -> charts.Points:
     return {value: result.metrics[record.scoring.metric] for value, result in found.items() if result}
 
 
-def _graded(curves: list[Curve], labels: Sequence[str], table: Table, key: str) -> Figure:
+def _graded(curves: list[Series], labels: Sequence[str], table: ResultsTable, key: str) -> Figure:
     with chart(curves, labels, key, table.metric) as (figure, axes, legend):
         ticks = sorted({value for curve in curves for line in curve.lines for value in line})
         charts.logarithmic_ticks(axes, ticks)
@@ -121,7 +121,7 @@ def _graded(curves: list[Curve], labels: Sequence[str], table: Table, key: str) 
     return figure
 
 
-def _tuning_curves(table: Table, rows: Sequence[Row]) -> Iterator[Curve]:
+def _tuning_curves(table: ResultsTable, rows: Sequence[Row]) -> Iterator[Series]:
     """A failed trial counts as the worse of the baseline and the worst trial, as a diverged run does."""
     known = [t.score for row in table.rows if row.tuning for t in row.tuning.trials if t.score is not None]
     baselines = [record.history[0].result.baseline for record in table.records if record.history]
@@ -130,7 +130,7 @@ def _tuning_curves(table: Table, rows: Sequence[Row]) -> Iterator[Curve]:
     for row in rows:
         if row.tuning and row.tuning.kind == "wide" and worst is not None:
             scores = [worst if trial.score is None else trial.score for trial in row.tuning.trials]
-            yield Curve(row.label, [dict(enumerate(expected_best(scores, table.first.scoring.higher_is_better), 1))])
+            yield Series(row.label, [dict(enumerate(expected_best(scores, table.first.scoring.higher_is_better), 1))])
 
 
 def _influence_by_distance(record: RunRecord) -> charts.Points:
@@ -138,7 +138,7 @@ def _influence_by_distance(record: RunRecord) -> charts.Points:
     return {distance: max(share, _FAINTEST) for distance, share in sorted(found)}
 
 
-def _influence(curves: list[Curve], labels: Sequence[str]) -> Figure:
+def _influence(curves: list[Series], labels: Sequence[str]) -> Figure:
     with chart(curves, labels, "positions before the target", "influence") as (figure, axes, _):
         charts.logarithmic_values(axes)
         if (furthest := axes.dataLim.x1) > 30:
@@ -165,7 +165,7 @@ def _swept(sweep: Sweep, shown: Sequence[str], labels: Sequence[str]) -> Figure:
     for label in shown:
         scores = {x: row.scores(metric) for x, table in tables.items() for row in table.rows if row.label == label}
         if means := {x: fmean(own.values()) for x, own in scores.items() if own}:
-            curves.append(Curve(label, [means], [(x, y) for x, own in scores.items() for y in own.values()]))
+            curves.append(Series(label, [means], [(x, y) for x, own in scores.items() for y in own.values()]))
     with chart(curves, labels, sweep.field, metric) as (figure, axes, legend):
         if trivial := {x: found[metric] for x, table in tables.items() if (found := shared_baseline(table))}:
             (legend["baseline"],) = axes.plot(list(trivial), list(trivial.values()), color="0.3", ls=":", lw=1.2)

@@ -3,17 +3,28 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from seqarena.analysis.analysis import Analysis
-from seqarena.analysis.blocks import Block, Commands, Gallery, Grid, Heading, Item, Items, Picture, Text, notes
-from seqarena.analysis.eval_sets import every_set, hard_set_grids, set_grids
+from seqarena.analysis.blocks import (
+    Block,
+    Commands,
+    FigureGroup,
+    Heading,
+    Item,
+    Items,
+    Paragraph,
+    RenderedFigure,
+    TextTable,
+    notes,
+)
+from seqarena.analysis.eval_sets import every_set, hard_set_tables, set_tables
 from seqarena.analysis.fairness import audit
 from seqarena.analysis.formatting import NOTHING, counted, listed, subtitle, sweep_point, title
-from seqarena.analysis.results_table import Table, settings_of
-from seqarena.analysis.sweeps import sweep_grid
+from seqarena.analysis.results_table import ResultsTable, settings_of
+from seqarena.analysis.sweeps import sweep_table
 from seqarena.analysis.verdicts.follow_up import follow_ups
 from seqarena.analysis.verdicts.pairs import Pair
-from seqarena.analysis.verdicts.ranking import Standing, pair_grid
-from seqarena.reporting.audit_tables import audit_grid, tuning_grid
-from seqarena.reporting.score_table import score_grid, score_notes
+from seqarena.analysis.verdicts.ranking import Ranking, pair_table
+from seqarena.reporting.audit_tables import audit_table, tuning_table
+from seqarena.reporting.score_table import score_notes, score_table
 from seqarena.runs.outcome import outcome
 from seqarena.utils.version import __version__
 
@@ -29,10 +40,10 @@ _METHOD = (
 )
 
 
-def outline(analysis: Analysis, pictures: Mapping[str, Sequence[Picture]], undrawn: int) -> Iterator[Block]:
+def outline(analysis: Analysis, pictures: Mapping[str, Sequence[RenderedFigure]], undrawn: int) -> Iterator[Block]:
     """`pictures` go by the id of a table or a sweep."""
     # The opening stays short: where pairs are many, they stand in tables further down.
-    few = sum(len(found.pairs) for found in analysis.standings) <= _MOST_SENTENCES
+    few = sum(len(found.pairs) for found in analysis.rankings) <= _MOST_SENTENCES
     yield from verdict(analysis, with_pairs=few)
     for overview in analysis.overviews:
         yield Heading(overview.title)
@@ -41,15 +52,17 @@ def outline(analysis: Analysis, pictures: Mapping[str, Sequence[Picture]], undra
         yield from notes(overview.notes)
     for sweep in analysis.sweeps:
         yield Heading(sweep.title, anchor=sweep.id)
-        yield sweep_grid(sweep)
-        yield Gallery(pictures.get(sweep.id, []))
+        yield sweep_table(sweep)
+        yield FigureGroup(pictures.get(sweep.id, []))
     for table in analysis.tables:
         yield from _section(table, analysis, pictures.get(table.id, []), few)
     yield Heading("How to reproduce it")
     if analysis.commands:
         yield Commands(analysis.commands)
     if unknown := sum(record.setup.command is None for record in analysis.records):
-        yield Text(f"No command was recorded for {counted(unknown, 'run')}. Each record.json has all its settings.")
+        yield Paragraph(
+            f"No command was recorded for {counted(unknown, 'run')}. Each record.json has all its settings."
+        )
     yield Heading("Method")
     omission = f"{counted(undrawn, 'figure')} did not fit. A report on one task's folder draws that task's."
     environments = [r.environment | (r.code.packages if r.code else {}) for r in analysis.records]
@@ -59,18 +72,18 @@ def outline(analysis: Analysis, pictures: Mapping[str, Sequence[Picture]], undra
 def verdict(analysis: Analysis, with_pairs: bool) -> Iterator[Block]:
     yield Heading("Verdict")
     if analysis.left_out:
-        yield Text(analysis.left_out, "caution")
-    if not analysis.standings:
-        yield Text("There is nothing to compare: no two models were scored in the same way.")
-    for found in analysis.standings:
+        yield Paragraph(analysis.left_out, "caution")
+    if not analysis.rankings:
+        yield Paragraph("There is nothing to compare: no two models were scored in the same way.")
+    for found in analysis.rankings:
         if found.table.first.setup.sweep is None:
             yield from _verdict_on(found, with_pairs and len(found.pairs) <= _MOST_SENTENCES)
     for sweep in analysis.sweeps:
         ids = {table.id for table in sweep.points.values()}
-        if points := [found for found in analysis.standings if found.table.id in ids]:
+        if points := [found for found in analysis.rankings if found.table.id in ids]:
             yield Heading(sweep.title, 3, link=sweep.id)
             yield Items([Item(f"At {_place(found.table)}:", found.headline, "firm") for found in points])
-            yield from map(Text, dict.fromkeys(filter(None, (found.compared_as for found in points))))
+            yield from map(Paragraph, dict.fromkeys(filter(None, (found.compared_as for found in points))))
             yield from _cautions_across(points)
             for found in points if with_pairs else ():
                 yield from _remarks_at(found)
@@ -81,22 +94,22 @@ def provenance(environments: Sequence[Mapping[str, str]]) -> list[str]:
     return [f"Made by seqarena {__version__}.", *(f"Run with {machine}." for machine in machines)]
 
 
-def settings_grid(columns: Mapping[str, Mapping[str, object]]) -> Grid:
+def settings_table(columns: Mapping[str, Mapping[str, object]]) -> TextTable:
     names = sorted({name for column in columns.values() for name in column})
     rows = [[name, *(str(column.get(name, "")) for column in columns.values())] for name in names]
-    return Grid("Settings", ["field", *columns], rows, folded=True, bulky=True)
+    return TextTable("Settings", ["field", *columns], rows, folded=True, bulky=True)
 
 
-def _place(table: Table) -> str:
+def _place(table: ResultsTable) -> str:
     point = table.first.setup.sweep
     assert point is not None
     return sweep_point(point) + f", on {table.set_name}" * (table.set_name != table.first.spec.split)
 
 
-def _remarks_at(found: Standing) -> Iterator[Block]:
+def _remarks_at(found: Ranking) -> Iterator[Block]:
     """What the headline of a sweep's point leaves out."""
     if steps := list(_next_steps(found)):
-        yield Text(f"At {_place(found.table)}:", "lead")
+        yield Paragraph(f"At {_place(found.table)}:", "lead")
     notable = [pair for pair in found.leaders_pairs if pair.unasked or pair.advice or pair.changed_order is not None]
     if notable:
         at = "" if steps else f"At {_place(found.table)}: "
@@ -104,14 +117,14 @@ def _remarks_at(found: Standing) -> Iterator[Block]:
     yield from steps
 
 
-def _next_steps(found: Standing) -> Iterator[Block]:
+def _next_steps(found: Ranking) -> Iterator[Block]:
     for step in follow_ups(found.table, found.pairs):
-        yield Text(step.text)
+        yield Paragraph(step.text)
         if step.command:
             yield Commands([step.command])
 
 
-def _cautions_across(points: Sequence[Standing]) -> Iterator[Text]:
+def _cautions_across(points: Sequence[Ranking]) -> Iterator[Paragraph]:
     """Each once, with the points at which it applies."""
     places: dict[str, list[str]] = {}
     for found in points:
@@ -119,61 +132,61 @@ def _cautions_across(points: Sequence[Standing]) -> Iterator[Text]:
             for text in found.cautions:
                 places.setdefault(text, []).append(_place(found.table))
     for text, some in places.items():
-        yield Text(text if len(some) == len(points) else f"At {listed(some)}: {text}", "caution")
+        yield Paragraph(text if len(some) == len(points) else f"At {listed(some)}: {text}", "caution")
 
 
-def _verdict_on(found: Standing, with_pairs: bool) -> Iterator[Block]:
+def _verdict_on(found: Ranking, with_pairs: bool) -> Iterator[Block]:
     table = found.table
     further = table.set_name != table.first.spec.split
     name = f"{table.task} beyond its training range, at {table.set_name.partition('/')[2]}" if further else title(table)
     yield Heading(name, 3, link=table.id)
-    yield Text(subtitle(table), "quiet")
-    yield Text(found.headline, "lead")
+    yield Paragraph(subtitle(table), "quiet")
+    yield Paragraph(found.headline, "lead")
     if form := found.compared_as:
-        yield Text(form)
+        yield Paragraph(form)
     if with_pairs and len(found.pairs) == 1:
         (pair,) = found.pairs
-        yield Text(f"{pair.model.label} against {pair.rival.label}. {pair.evidence}")
+        yield Paragraph(f"{pair.model.label} against {pair.rival.label}. {pair.evidence}")
     elif shown := _worth_a_sentence(found, with_pairs):
         yield Items([Item(pair.claim, pair.evidence, "firm" if pair.decided else "plain") for pair in shown])
     if sentence := found.against_the_paper:
-        yield Text(sentence)
-    yield from (Text(text, "caution") for text in (found.failures if further else found.cautions))
+        yield Paragraph(sentence)
+    yield from (Paragraph(text, "caution") for text in (found.failures if further else found.cautions))
     yield from _next_steps(found)
 
 
-def _worth_a_sentence(found: Standing, with_pairs: bool) -> list[Pair]:
+def _worth_a_sentence(found: Ranking, with_pairs: bool) -> list[Pair]:
     if with_pairs:
-        return found.pairs if any(pair.judgement.ground != "few seeds" for pair in found.pairs) else []
+        return found.pairs if any(pair.test_result.ground != "few seeds" for pair in found.pairs) else []
     return [pair for pair in found.leaders_pairs if pair.unasked or pair.changed_order is not None][:_MOST_SENTENCES]
 
 
-def _section(table: Table, analysis: Analysis, pictures: Sequence[Picture], few: bool) -> Iterator[Block]:
+def _section(table: ResultsTable, analysis: Analysis, pictures: Sequence[RenderedFigure], few: bool) -> Iterator[Block]:
     pairs_told = few and table.first.setup.sweep is None
     yield Heading(title(table), anchor=table.id)
-    yield Text(subtitle(table), "quiet")
-    yield score_grid(table, _MOST_METRICS)
+    yield Paragraph(subtitle(table), "quiet")
+    yield score_table(table, _MOST_METRICS)
     yield from notes(list(score_notes(table)))
-    for found in analysis.standings:
+    for found in analysis.rankings:
         if found.table.id == table.id:
-            yield pair_grid(found, folded=pairs_told or len(found.pairs) > _MOST_SENTENCES)
+            yield pair_table(found, folded=pairs_told or len(found.pairs) > _MOST_SENTENCES)
             if table.first.setup.sweep and not few:
                 yield from _next_steps(found)
-    yield from set_grids(table)
-    yield Gallery(pictures)
-    yield from hard_set_grids(table)
+    yield from set_tables(table)
+    yield FigureGroup(pictures)
+    yield from hard_set_tables(table)
     yield Heading("Audit", 3)
     scored = table.first.spec.data[table.set_name].fingerprint
     findings = [Item(each.text, tone="plain" if each.fair else "caution") for each in audit.findings(table.rows)]
     yield Items([*findings, Item(f"The data that was scored has the fingerprint {scored}.")])
-    yield audit_grid(table)
-    if tuning := tuning_grid(table):
+    yield audit_table(table)
+    if tuning := tuning_table(table):
         yield tuning
     records = [record.updated(label=row.label) for row in table.rows for record in row.records]
     runs = [
         [r.label, str(r.spec.seed), outcome(r), NOTHING if r.selected_step is None else f"{r.selected_step:,}", r.id]
         for r in records
     ]
-    yield Grid("Every run", ["model", "seed", "outcome", "selected step", "run"], runs, folded=True, bulky=True)
+    yield TextTable("Every run", ["model", "seed", "outcome", "selected step", "run"], runs, folded=True, bulky=True)
     yield every_set(records)
-    yield settings_grid({row.label: settings_of(row.first) | {"preset": row.first.preset} for row in table.rows})
+    yield settings_table({row.label: settings_of(row.first) | {"preset": row.first.preset} for row in table.rows})

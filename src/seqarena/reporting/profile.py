@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from seqarena.analysis.blocks import Block, Gallery, Grid, Heading, Picture, notes
+from seqarena.analysis.blocks import Block, FigureGroup, Heading, RenderedFigure, TextTable, notes
 from seqarena.reporting import charts
 from seqarena.reporting.console import say
 from seqarena.reporting.formats.html import free_name, html
-from seqarena.reporting.outline import provenance, settings_grid
+from seqarena.reporting.outline import provenance, settings_table
 from seqarena.reporting.terminal import show_captioned
 from seqarena.runs.profile import MEASURES, Point, Profile
 from seqarena.utils.files import write_text
@@ -36,17 +36,17 @@ def show_profile(profile: Profile, page: Path) -> None:
 def write_profile(out: Path, profile: Profile) -> Path:
     path = free_name(out / f"profile-{fingerprint(profile.model_dump_json())[:8]}.html")
     with charts.styled():
-        blocks: list[Block] = [Gallery(list(_figures(profile)))]
+        blocks: list[Block] = [FigureGroup(list(_figures(profile)))]
     for grid in _grids(profile):
         blocks += [Heading(grid.caption), replace(grid, caption="")]
     method = "Each point ran in a fresh process, under the same allocator settings; times are medians."
     blocks += notes([*_notes(profile), method, *provenance([profile.environment])])
-    blocks.append(settings_grid({curve.model: curve.settings for curve in profile.models}))
+    blocks.append(settings_table({curve.model: curve.settings for curve in profile.models}))
     write_text(path, html("Cost against length", blocks))
     return path
 
 
-def _grids(profile: Profile) -> list[Grid]:
+def _grids(profile: Profile) -> list[TextTable]:
     points = [[curve.model, f"{p.length:,}", *_cells(p)] for curve in profile.models for p in curve.points]
     slopes = [
         [curve.model, *("–" if slope is None else f"{slope:.2f}" for slope in curve.exponents.values())]
@@ -54,8 +54,10 @@ def _grids(profile: Profile) -> list[Grid]:
     ]
     headings = [heading for heading, _ in _COLUMNS.values()]
     return [
-        Grid(f"Cost of a batch of {profile.batch_size}", ["model", "length", "parameters", *headings], points),
-        Grid("Growth exponent: cost ∝ length to this power", ["model", *(_COLUMNS[m][0] for m in MEASURES)], slopes),
+        TextTable(f"Cost of a batch of {profile.batch_size}", ["model", "length", "parameters", *headings], points),
+        TextTable(
+            "Growth exponent: cost ∝ length to this power", ["model", *(_COLUMNS[m][0] for m in MEASURES)], slopes
+        ),
     ]
 
 
@@ -79,13 +81,13 @@ def _notes(profile: Profile) -> Iterator[str]:
         yield from (f"{curve.model} at {point.length:,}: {point.message.rstrip('.')}." for point in problems)
 
 
-def _figures(profile: Profile) -> Iterator[Picture]:
+def _figures(profile: Profile) -> Iterator[RenderedFigure]:
     labels = [curve.model for curve in profile.models]
     lengths = sorted(point.length for point in profile.models[0].points)
     captions = ("Forward pass", "Training step", "Training throughput", "Memory of a training step", "Operations")
     for caption, (measure, (heading, factor)) in zip(captions, _COLUMNS.items(), strict=True):
         scaled = ({n: value * factor for n, value in curve.values(measure).items()} for curve in profile.models)
-        if curves := [charts.Curve(label, [points]) for label, points in zip(labels, scaled, strict=True) if points]:
+        if curves := [charts.Series(label, [points]) for label, points in zip(labels, scaled, strict=True) if points]:
             with charts.chart(curves, labels, "length", heading) as (figure, axes, _):
                 charts.logarithmic_ticks(axes, lengths)
                 charts.logarithmic_values(axes)

@@ -8,7 +8,7 @@ from matplotlib.lines import Line2D
 from seqarena.analysis.results_table import Row
 from seqarena.reporting import charts
 from seqarena.reporting.audit_tables import RATE, by_rate
-from seqarena.reporting.charts import Curve, chart
+from seqarena.reporting.charts import Series, chart
 
 _GREY = "0.3"
 
@@ -29,7 +29,7 @@ def rate_figure(rows: Sequence[Row], labels: Sequence[str], metric: str) -> Figu
         ]
         scores[label] = {rate: score for rate, score, _ in scored}
         longest[label] = {rate: score for rate, score, own in scored if own >= share}
-    curves = [Curve(label, [points]) for label, points in longest.items()]
+    curves = [Series(label, [points]) for label, points in longest.items()]
     with chart(curves, labels, "learning rate", metric) as (figure, axes, legend):
         for place, (label, tuning) in enumerate(searches.items()):
             look, best = charts.look(labels.index(label)), tuning.trials[tuning.best].values[RATE]

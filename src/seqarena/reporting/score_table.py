@@ -5,17 +5,17 @@ from collections.abc import Iterator
 from statistics import fmean
 
 from seqarena.analysis import published
-from seqarena.analysis.blocks import Grid
+from seqarena.analysis.blocks import TextTable
 from seqarena.analysis.fairness import facts
 from seqarena.analysis.formatting import COUNTED_IN, NOTHING, counted, listed, ranking_metric, score, setting
-from seqarena.analysis.results_table import Row, Table
+from seqarena.analysis.results_table import ResultsTable, Row
 from seqarena.runs.outcome import number, outcome
 from seqarena.runs.record import Influence
 
 _FAINT = 0.01  # of the strongest influence
 
 
-def score_grid(table: Table, most_metrics: int) -> Grid:
+def score_table(table: ResultsTable, most_metrics: int) -> TextTable:
     metrics, figures = table.metrics[:most_metrics], published.figures(table)
     header = ["model", "parameters", "width", "depth", ranking_metric(table), *metrics[1:], "above chance", "training"]
     rows = [
@@ -30,17 +30,17 @@ def score_grid(table: Table, most_metrics: int) -> Grid:
     if trivial := shared_baseline(table):
         footer = ["baseline", "", "", "", *(number(trivial[m]) if m in trivial else NOTHING for m in metrics)]
         footer += [""] * (len(header) - len(footer))
-    return Grid("", header, rows, footer)
+    return TextTable("", header, rows, footer)
 
 
-def shared_baseline(table: Table) -> dict[str, float] | None:
+def shared_baseline(table: ResultsTable) -> dict[str, float] | None:
     """None where rows have different baselines, as models with their own tokenisers do."""
     names = {row.first.scoring.baseline for row in table.rows}
     values = {number(result.baseline[table.metric]) for result in table.results if table.metric in result.baseline}
     return table.results[0].baseline if len(names) == len(values) == 1 else None
 
 
-def score_notes(table: Table) -> Iterator[str]:
+def score_notes(table: ResultsTable) -> Iterator[str]:
     records = table.records
     if any(len(row.sample.scores) > 1 for row in table.rows):
         yield _about_intervals(table)
@@ -56,7 +56,7 @@ def score_notes(table: Table) -> Iterator[str]:
     yield from published.citation(table)
 
 
-def _about_intervals(table: Table) -> str:
+def _about_intervals(table: ResultsTable) -> str:
     alone = [row.label for row in table.rows if row.counts_seeds_alone]
     if len(alone) == sum(bool(row.results) for row in table.rows):
         return "Mean ± 95% interval across seeds alone. It leaves out the sampling error of the test set."

@@ -4,16 +4,16 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from seqarena.analysis.analysis import Analysis, analyse
-from seqarena.analysis.blocks import Commands, Grid, Heading, Items, Text
-from seqarena.analysis.eval_sets import every_set, set_grids
+from seqarena.analysis.blocks import Commands, Heading, Items, Paragraph, TextTable
+from seqarena.analysis.eval_sets import every_set, set_tables
 from seqarena.analysis.fairness import facts
 from seqarena.analysis.formatting import subtitle, title
-from seqarena.analysis.results_table import Table, summarise
-from seqarena.analysis.sweeps import sweep_grid
+from seqarena.analysis.results_table import ResultsTable, summarise
+from seqarena.analysis.sweeps import sweep_table
 from seqarena.reporting.audit_tables import tuning_line
-from seqarena.reporting.console import say, show_grid
+from seqarena.reporting.console import say, show_table
 from seqarena.reporting.outline import verdict
-from seqarena.reporting.score_table import score_grid, score_notes
+from seqarena.reporting.score_table import score_notes, score_table
 from seqarena.runs.folder import StoredRun
 from seqarena.runs.record import RunRecord, Setup
 
@@ -28,17 +28,17 @@ def show_analysis(analysis: Analysis, page: Path, others: Sequence[Path] = ()) -
     """The verdict comes last, where a terminal leaves it in view."""
     for table in analysis.tables:
         _show_table(table)
-        for grid in set_grids(table):
+        for grid in set_tables(table):
             show_captioned(grid)
     for sweep in analysis.sweeps:
         say(f"\n{sweep.title}", "bold")
-        show_captioned(sweep_grid(sweep), gap=False)
+        show_captioned(sweep_table(sweep), gap=False)
     for overview in analysis.overviews:
         say(f"\n{overview.title}", "bold")
         if overview.mean_ranks:
             _show_grid(overview.grid)
         say("\n".join(overview.notes))
-    if analysis.standings:
+    if analysis.rankings:
         _show_verdict(analysis)
     elif analysis.left_out:
         say(f"\n{analysis.left_out}", "yellow")
@@ -55,19 +55,19 @@ def show_run(run: StoredRun) -> None:
     say(f"\nRun: {run.folder.path}")
 
 
-def show_captioned(grid: Grid, gap: bool = True) -> None:
+def show_captioned(grid: TextTable, gap: bool = True) -> None:
     say("\n" * gap + grid.caption)
     _show_grid(grid)
 
 
-def _show_grid(grid: Grid) -> None:
-    show_grid(grid.header, [*grid.rows, *([grid.footer] if grid.footer else [])], numeric=True)
+def _show_grid(grid: TextTable) -> None:
+    show_table(grid.header, [*grid.rows, *([grid.footer] if grid.footer else [])], numeric=True)
 
 
-def _show_table(table: Table) -> None:
+def _show_table(table: ResultsTable) -> None:
     say(f"\n{title(table)}", "bold")
     say(subtitle(table))
-    _show_grid(score_grid(table, _MOST_METRICS))
+    _show_grid(score_table(table, _MOST_METRICS))
     for note in score_notes(table):
         say(note)
     contexts = {facts.context(row) for row in table.rows}
@@ -83,7 +83,7 @@ def _show_verdict(analysis: Analysis) -> None:
         match block:
             case Heading(level=3):
                 say(f"\nVerdict on {block.text}", "bold")
-            case Text():
+            case Paragraph():
                 say(block.text, {"lead": "bold", "caution": "yellow"}.get(block.style))
             case Commands():
                 say("\n".join(f"  {line}" for line in block.lines))

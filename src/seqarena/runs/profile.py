@@ -6,12 +6,12 @@ from typing import Literal
 
 from pydantic import computed_field
 
-from seqarena.runs.record import Part
+from seqarena.runs.record import RecordPart
 
 MEASURES = ("forward_seconds", "train_seconds", "peak_bytes", "forward_flops")
 
 
-class Point(Part):
+class Point(RecordPart):
     length: int
     status: Literal["done", "out_of_memory", "timed_out", "failed", "skipped"]
     message: str = ""
@@ -26,7 +26,7 @@ class Point(Part):
     forward_flops: int | None = None
 
 
-class Curve(Part):
+class Curve(RecordPart):
     model: str
     causal: bool
     settings: dict[str, object]
@@ -42,7 +42,7 @@ class Curve(Part):
         return {measure: _slope(self.values(measure)) for measure in MEASURES}
 
 
-class Profile(Part):
+class Profile(RecordPart):
     batch_size: int
     environment: dict[str, str]
     models: list[Curve]

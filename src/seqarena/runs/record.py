@@ -20,18 +20,18 @@ Status = Literal["running", "interrupted", "paused", "done", "diverged", "out_of
 FINAL: tuple[Status, ...] = ("done", "diverged")
 
 
-class Part(BaseModel):
+class RecordPart(BaseModel):
     model_config = ConfigDict(frozen=True, protected_namespaces=())
 
 
-class Component(Part):
+class Component(RecordPart):
     name: str
     version: str
     settings: dict[str, Any]
     """Plain values, so that a record opens whatever fields a later release has."""
 
 
-class Spec(Part):
+class Spec(RecordPart):
     """What decides a run's results."""
 
     task: Component
@@ -65,7 +65,7 @@ class Spec(Part):
         return training(self) == training(other)
 
 
-class Fingerprint(Part):
+class Fingerprint(RecordPart):
     """What a model computed from fixed inputs. Machines round differently, so it is compared and never hashed."""
 
     values: list[float]
@@ -78,7 +78,7 @@ class Fingerprint(Part):
         return len(self.values) == len(other.values) and all(math.isclose(a, b, abs_tol=limit) for a, b in pairs)
 
 
-class Code(Part):
+class Code(RecordPart):
     """What a model's code consisted of, and what it did with the run's settings."""
 
     files: dict[str, str] = {}
@@ -103,7 +103,7 @@ class Code(Part):
         return self.same_source(other) and self.untrained.matches(other.untrained) and trains_alike
 
 
-class Result(Part):
+class Result(RecordPart):
     count: int
     metrics: dict[str, float]
     intervals: dict[str, tuple[float, float]]
@@ -118,7 +118,7 @@ class Result(Part):
     """None in the validation history, and in records of format 1. A further set has it for the first metric only."""
 
 
-class Validation(Part):
+class Validation(RecordPart):
     step: int
     train_loss: float | None
     """The mean since the validation before."""
@@ -129,7 +129,7 @@ class Validation(Part):
     """The share of the budget, in steps or in seconds, that was spent."""
 
 
-class Scoring(Part):
+class Scoring(RecordPart):
     metric: str
     higher_is_better: bool
     baseline: str
@@ -142,7 +142,7 @@ class Scoring(Part):
     """How many positions a model must see to find the answer; None where more merely helps."""
 
 
-class Trace(Part):
+class Trace(RecordPart):
     """A few channels of a model's state over its steps, on one test example."""
 
     channels: list[int]
@@ -152,7 +152,7 @@ class Trace(Part):
     """Base64 of signed bytes, in which ±127 stands for ±1."""
 
 
-class Cost(Part):
+class Cost(RecordPart):
     steps: int | None = None
     """Those taken. Under a budget in seconds, the recipe does not say."""
     train_targets: int = 0
@@ -164,7 +164,7 @@ class Cost(Part):
     """The process's highest memory use so far, so it includes earlier runs of the same command."""
 
 
-class Trial(Part):
+class Trial(RecordPart):
     values: dict[str, Any]
     score: float | None
     """The first metric on validation; None if the trial diverged or failed."""
@@ -173,7 +173,7 @@ class Trial(Part):
     """Of a full run, after which `score` was read. Less than 1 for a rate that was dropped early."""
 
 
-class Tuning(Part):
+class Tuning(RecordPart):
     """The search that chose a run's settings."""
 
     space: dict[str, str]
@@ -185,7 +185,7 @@ class Tuning(Part):
     """The default search of the learning rate, whose number of trials depends on the scores, or that of --trials."""
 
 
-class SweepPoint(Part):
+class SweepPoint(RecordPart):
     field: str
     """`params`, or a dotted name such as `task.length`."""
     value: float | str
@@ -194,7 +194,7 @@ class SweepPoint(Part):
         return f"{self.field}={self.value if isinstance(self.value, str) else format(self.value, '.10g')}"
 
 
-class Setup(Part):
+class Setup(RecordPart):
     """How a command came to ask for a run. It is no part of the run's identity."""
 
     command: str | None = None
@@ -211,7 +211,7 @@ class Setup(Part):
     """What the user chose for this entrant: fields by their dotted names, and params, form, trials, seconds, flops."""
 
 
-class Influence(Part):
+class Influence(RecordPart):
     """How much the input at each distance before a target moves that target's output."""
 
     distances: list[int]
@@ -220,7 +220,7 @@ class Influence(Part):
     examples: int
 
 
-class RunRecord(Part):
+class RunRecord(RecordPart):
     format_version: int = FORMAT_VERSION
     id: str
     status: Status

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from seqarena.scoring.files.columns import KINDS
-from seqarena.scoring.files.prediction_file import Sheet
+from seqarena.scoring.files.prediction_file import PredictionFile
 from seqarena.scoring.measures import MEASURES
 from seqarena.utils.errors import InputError, unknown_name
 
@@ -17,7 +17,7 @@ _SYNONYMS = {
 
 
 @dataclass(frozen=True)
-class Request:
+class ScoreConfig:
     file: Path
     metrics: Sequence[str] = ()
     targets: Path | None = None
@@ -38,8 +38,8 @@ class Request:
         if self.classes is not None and len(set(self.classes)) < max(2, len(self.classes)):
             raise InputError("--classes needs two or more different labels, in the order of the scores: cat,dog.")
 
-    def sheet(self, path: Path) -> Sheet:
-        return Sheet(path, (self.prediction, self.target, self.by), self.id)
+    def sheet(self, path: Path) -> PredictionFile:
+        return PredictionFile(path, (self.prediction, self.target, self.by), self.id)
 
     def require_all_used(self) -> None:
         needs = {

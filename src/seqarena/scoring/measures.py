@@ -64,26 +64,28 @@ def _bits(nats: Any) -> Any:
 
 
 def _binary(rows: Rows, blocks: Blocks) -> Float64[ndarray, "block 2"]:
-    true, said = rows["positive"], rows["said_positive"]
-    return np.stack([2 * blocks.add(true & said), blocks.add(true) + blocks.add(said)], axis=1)
+    y_true, y_pred = rows["positive"], rows["said_positive"]
+    return np.stack([2 * blocks.add(y_true & y_pred), blocks.add(y_true) + blocks.add(y_pred)], axis=1)
 
 
 def _confusion(rows: Rows, blocks: Blocks) -> Float64[ndarray, "block 3*label"]:
-    true, said = rows["true"], rows["said"]
-    size = int(max(true.max(), said.max())) + 1
-    return np.hstack([blocks.add_by(true, size, true == said), blocks.add_by(true, size), blocks.add_by(said, size)])
+    y_true, y_pred = rows["true"], rows["said"]
+    size = int(max(y_true.max(), y_pred.max())) + 1
+    return np.hstack(
+        [blocks.add_by(y_true, size, y_true == y_pred), blocks.add_by(y_true, size), blocks.add_by(y_pred, size)]
+    )
 
 
 def _macro_f1(sums: Sums) -> Any:
-    hits, true, said = np.split(sums, 3, axis=-1)
-    return (2 * hits / np.maximum(true + said, 1)).sum(axis=-1) / (true + said > 0).sum(axis=-1)
+    hits, y_true, y_pred = np.split(sums, 3, axis=-1)
+    return (2 * hits / np.maximum(y_true + y_pred, 1)).sum(axis=-1) / (y_true + y_pred > 0).sum(axis=-1)
 
 
 def _matthews(sums: Sums) -> Any:
-    hits, true, said = np.split(sums, 3, axis=-1)
-    count = true.sum(axis=-1)
-    spread = (count**2 - (true**2).sum(axis=-1)) * (count**2 - (said**2).sum(axis=-1))
-    return (count * hits.sum(axis=-1) - (true * said).sum(axis=-1)) / np.sqrt(np.where(spread > 0, spread, np.inf))
+    hits, y_true, y_pred = np.split(sums, 3, axis=-1)
+    count = y_true.sum(axis=-1)
+    spread = (count**2 - (y_true**2).sum(axis=-1)) * (count**2 - (y_pred**2).sum(axis=-1))
+    return (count * hits.sum(axis=-1) - (y_true * y_pred).sum(axis=-1)) / np.sqrt(np.where(spread > 0, spread, np.inf))
 
 
 def _ranks(values: Shaped[ndarray, " row"]) -> Float64[ndarray, " row"]:
@@ -141,8 +143,8 @@ def _reranking(x: Float64[ndarray, " row"], y: Float64[ndarray, " row"], blocks:
 def _correlation(sums: Sums) -> Any:
     """As in runs, a constant answer gets 0, and constant targets leave it undefined."""
     _, x, y, xx, yy, xy, shift = np.moveaxis(sums / sums[..., :1], -1, 0)
-    true, said = xx - x * x, yy - y * y
-    spread = np.where(true > 1e-12, true, np.nan) * np.where(said > 1e-12, said, np.inf)
+    y_true, y_pred = xx - x * x, yy - y * y
+    spread = np.where(y_true > 1e-12, y_true, np.nan) * np.where(y_pred > 1e-12, y_pred, np.inf)
     return ((xy - x * y) / np.sqrt(spread) + shift).clip(-1, 1)
 
 

@@ -11,10 +11,10 @@ from seqarena.datasets.tabular.cells.labels import as_number
 from seqarena.datasets.tabular.cells.numbers import holds_lists, numbers
 from seqarena.scoring import row_totals
 from seqarena.scoring.files.columns import LABELS, find_sources, has_fractions
-from seqarena.scoring.files.logit_shapes import Weighed, weigh
+from seqarena.scoring.files.logit_shapes import ScoredTargets, score_against_targets
 from seqarena.scoring.files.logits import Scores
-from seqarena.scoring.files.prediction_file import Sheet
-from seqarena.scoring.files.targets import Truth
+from seqarena.scoring.files.prediction_file import PredictionFile
+from seqarena.scoring.files.targets import TargetColumns
 from seqarena.scoring.files.token_counts import tokens_of, want_tokens
 from seqarena.scoring.measures import MAX_CLASSES, MEASURES
 from seqarena.scoring.row_totals import Known
@@ -27,7 +27,7 @@ _ONE_EACH = {"true", "positive", "target"}
 class Predictions:
     """Constructing it asks the sheets for the columns that the metrics need; `judge` follows once they are read."""
 
-    def __init__(self, sheet: Sheet, truth: Truth, taken: Sequence[str | None]) -> None:
+    def __init__(self, sheet: PredictionFile, truth: TargetColumns, taken: Sequence[str | None]) -> None:
         self.sheet, self.truth, self.request = sheet, truth, truth.request
         request, measures = self.request, [MEASURES[name] for name in truth.request.metrics]
         self.needs = {measure.need for measure in measures}
@@ -71,15 +71,17 @@ class Predictions:
     def judge(self) -> Known:
         known: Known = {}
         if "answer values" in self.sheet:
-            true = self.truth.sheet["target values"]
-            known |= row_totals.of_values(true, self._alike("answer values", true).values, self.wanted)
+            y_true = self.truth.sheet["target values"]
+            known |= row_totals.of_values(y_true, self._alike("answer values", y_true).values, self.wanted)
         if "answer symbols" in self.sheet:
             known |= row_totals.of_symbols(self.truth.sheet["target symbols"], self.sheet["answer symbols"])
         if "answer outputs" in self.sheet:
             known["whole"] = self.truth.sheet["target outputs"].values == self.sheet["answer outputs"].values
         if self.scores is not None:
             scores = Scores(self.sheet, self.scores)
-            known |= self._from_scores(scores, weigh(scores, self.truth, "loss" in self.needs, self.beside_answers))
+            known |= self._from_scores(
+                scores, score_against_targets(scores, self.truth, "loss" in self.needs, self.beside_answers)
+            )
         if "answer labels" in self.sheet:
             known |= self._from_labels()
         for name in self.request.metrics:
@@ -87,65 +89,65 @@ class Predictions:
                 raise InputError(f"{self.sheet.path} cannot give {name}, which needs {_what(first)}.")
         return known
 
-    def _alike(self, name: str, true: Column, said: Column | None = None) -> Column:
-        said = self.sheet[name] if said is None else said
-        if (differs := said.sizes != true.sizes).any():
+    def _alike(self, name: str, y_true: Column, y_pred: Column | None = None) -> Column:
+        y_pred = self.sheet[name] if y_pred is None else y_pred
+        if (differs := y_pred.sizes != y_true.sizes).any():
             row = int(differs.argmax())
-            cause = f"holds {said.sizes[row]:,} values, and its target {true.sizes[row]:,}"
+            cause = f"holds {y_pred.sizes[row]:,} values, and its target {y_true.sizes[row]:,}"
             raise self.sheet.problem(row, name, cause, "Give one for each, or say with --kind what they are.")
-        if said.width and true.width and said.width != true.width:
+        if y_pred.width and y_true.width and y_pred.width != y_true.width:
             raise self.sheet.problem(0, name, "has another shape than its target", "Give both the same axes.")
-        return said
+        return y_pred
 
-    def _from_scores(self, scores: Scores, found: Weighed) -> Known:
+    def _from_scores(self, scores: Scores, found: ScoredTargets) -> Known:
         known: Known = {}
         if "loss" in self.needs and found.loss is not None:
             if (infinite := ~np.isfinite(found.loss.values)).any():
                 raise scores.impossible(found.loss.row_of(int(infinite.argmax())))
             known |= row_totals.of_loss(found.loss)
-            if found.true is None and found.loss.lengths is None:
+            if found.y_true is None and found.loss.lengths is None:
                 known |= tokens_of(scores)
-        if found.true is not None and found.said is not None:
+        if found.y_true is not None and found.y_pred is not None:
             if "ranks" in self.needs and found.outputs is not None:
-                known |= row_totals.of_ranks(found.true, found.outputs)
+                known |= row_totals.of_ranks(found.y_true, found.outputs)
             if self.answers is None:
                 # Numbered as labels are, since a paired test mixes these with another file's.
                 codes = self.truth.labels.codes
                 own = np.array([codes.setdefault(name, len(codes)) for name in found.classes], np.int32)
-                known |= self._labelled(Column(own[found.true.values], found.true.lengths), own[found.said])
+                known |= self._labelled(Column(own[found.y_true.values], found.y_true.lengths), own[found.y_pred])
                 if self.needs & {"outputs", "symbols"}:
-                    known |= row_totals.of_symbols(found.true, Column(found.said, found.true.lengths))
+                    known |= row_totals.of_symbols(found.y_true, Column(found.y_pred, found.y_true.lengths))
         return known
 
     def _from_labels(self) -> Known:
-        true, said = self.truth.true, self.truth.coded(self.sheet, "answer labels")
-        expected, given = set(self.truth.names_in(true.values)), self.truth.names_in(said.values)
+        y_true, y_pred = self.truth.y_true, self.truth.coded(self.sheet, "answer labels")
+        expected, given = set(self.truth.names_in(y_true.values)), self.truth.names_in(y_pred.values)
         strays = [label for label in given if label not in expected]
         told = self.answers is not None and self.answers.kind == LABELS
         fractions = [label for label in strays if (as_number(label) or 0) % 1]
         if fractions and not told and not any((as_number(label) or 0) % 1 for label in expected):
-            row = said.row_of(int((said.values == self.truth.labels.codes[fractions[0]]).argmax()))
+            row = y_pred.row_of(int((y_pred.values == self.truth.labels.codes[fractions[0]]).argmax()))
             fix = "If these are probabilities or logits, say which with --kind; if they are labels, give --kind labels."
             raise self.sheet.problem(row, "answer labels", "holds {cell}, which is not one of the targets' labels", fix)
-        if not told and strays and true.values.shape == said.values.shape:
-            self._require_same_labels(true, said, expected, given)
+        if not told and strays and y_true.values.shape == y_pred.values.shape:
+            self._require_same_labels(y_true, y_pred, expected, given)
         _warn_of_spellings(strays, given, expected)
-        if not told and "labels" in self.needs and self._is_one_hot(true) and self._is_one_hot(said):
+        if not told and "labels" in self.needs and self._is_one_hot(y_true) and self._is_one_hot(y_pred):
             cause = "holds lists with a single 1, which may be one label each, or a label for each position"
             raise self.sheet.problem(0, "answer labels", cause, "Say which, with --kind logits or --kind labels.")
-        if true.size != 1 or said.size == 1:
-            return self._labelled(true, self._alike("answer labels", true, said).values)
+        if y_true.size != 1 or y_pred.size == 1:
+            return self._labelled(y_true, self._alike("answer labels", y_true, y_pred).values)
         if not told and all(as_number(label) is not None for label in given):
             cause = "holds a list of whole numbers, which may be labels from the likeliest down, or scores"
             raise self.sheet.problem(0, "answer labels", cause, "Say which, with --kind labels or --kind logits.")
-        ranks = np.arange(len(said.values)) - np.repeat(said.starts, said.sizes)
-        top5 = said.sums((said.values == np.repeat(true.values, said.sizes)) & (ranks < 5)) > 0
-        return self._labelled(true, said.values[said.starts]) | {"top5": top5}
+        ranks = np.arange(len(y_pred.values)) - np.repeat(y_pred.starts, y_pred.sizes)
+        top5 = y_pred.sums((y_pred.values == np.repeat(y_true.values, y_pred.sizes)) & (ranks < 5)) > 0
+        return self._labelled(y_true, y_pred.values[y_pred.starts]) | {"top5": top5}
 
-    def _require_same_labels(self, true: Column, said: Column, expected: set[str], given: Sequence[str]) -> None:
+    def _require_same_labels(self, y_true: Column, y_pred: Column, expected: set[str], given: Sequence[str]) -> None:
         """Answers that are spelt or numbered in another way would all count as wrong."""
         values = np.array([np.nan if (n := as_number(name)) is None else n for name in self.truth.labels.names])
-        ours, theirs, right = values[true.values], values[said.values], (true.values == said.values).sum()
+        ours, theirs, right = values[y_true.values], values[y_pred.values], (y_true.values == y_pred.values).sum()
         if {ours.min(), theirs.min()} == {0, 1} and (ours - ours.min() == theirs - theirs.min()).sum() > right:
             cause = f"the answers seem to count from {theirs.min():.0f}, and the targets from {ours.min():.0f}"
         elif expected.isdisjoint(given) and len(given) > 1:
@@ -161,12 +163,12 @@ class Predictions:
             return False
         return bool((column.sums(column.values == self.truth.labels.codes["1"]) == 1).all())
 
-    def _labelled(self, true: Column, said: Int[ndarray, " value"]) -> Known:
-        known, names = row_totals.of_labels(true, said), self.truth.labels.names
+    def _labelled(self, y_true: Column, y_pred: Int[ndarray, " value"]) -> Known:
+        known, names = row_totals.of_labels(y_true, y_pred), self.truth.labels.names
         if "true" in self.wanted and len(names) > MAX_CLASSES:
             raise InputError(f"There are {len(names):,} labels; matthews and macro_f1 take up to {MAX_CLASSES:,}.")
-        if "positive" in self.wanted and true.size == 1:
-            used = np.union1d(*(np.flatnonzero(np.bincount(side)) for side in (true.values, said)))
+        if "positive" in self.wanted and y_true.size == 1:
+            used = np.union1d(*(np.flatnonzero(np.bincount(side)) for side in (y_true.values, y_pred)))
             among = [names[code] for code in used.tolist()]
             if (positive := self.truth.positive(among)) is None:
                 raise InputError(
@@ -174,7 +176,7 @@ class Predictions:
                     "Name one with --positive, or use macro_f1."
                 )
             code = names.index(positive) if positive in names else -1
-            known |= {"positive": true.values == code, "said_positive": said == code}
+            known |= {"positive": y_true.values == code, "said_positive": y_pred == code}
         return known
 
 

@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 
 from seqarena.datasets.tabular.table import key_of
-from seqarena.scoring.config import Request
-from seqarena.scoring.files.prediction_file import Sheet
-from seqarena.scoring.files.targets import Truth, target_columns
+from seqarena.scoring.config import ScoreConfig
+from seqarena.scoring.files.prediction_file import PredictionFile
+from seqarena.scoring.files.targets import TargetColumns, target_columns
 from seqarena.scoring.files.token_counts import amounts_of, want_amounts
 from seqarena.scoring.per_example import Predictions
 from seqarena.scoring.summary import Document, Grouping, summarise
@@ -17,10 +17,10 @@ from seqarena.utils.errors import InputError
 _FORMS = ("values", "labels", "outputs", "symbols")
 
 
-def score_file(request: Request) -> Document:
+def score_file(request: ScoreConfig) -> Document:
     sheet = request.sheet(request.file)
     base = request.sheet(request.targets) if request.targets else sheet
-    truth = Truth(base, target_columns(base, request, alone=base is not sheet), request)
+    truth = TargetColumns(base, target_columns(base, request, alone=base is not sheet), request)
     own = Predictions(sheet, truth, truth.columns if base is sheet else ())
     rival = _rival(request.against, truth) if request.against else None
     want_amounts([sheet, base], own.wanted)
@@ -57,7 +57,7 @@ def score_file(request: Request) -> Document:
     return document | ({"groups": grouping.summarise(request.metrics, rows, theirs)} if grouping else {})
 
 
-def _rival(path: Path, truth: Truth) -> Predictions:
+def _rival(path: Path, truth: TargetColumns) -> Predictions:
     """Its own targets, if it has any, are read too: they show whether it is about the same examples."""
     sheet, request = truth.request.sheet(path), truth.request
     lacks_them = request.target and key_of(request.target.split(",")[0]) not in sheet.table.keys.values()
@@ -69,7 +69,7 @@ def _rival(path: Path, truth: Truth) -> Predictions:
     return predictions
 
 
-def _require_same_targets(sheet: Sheet, base: Sheet) -> None:
+def _require_same_targets(sheet: PredictionFile, base: PredictionFile) -> None:
     for name in (name for form in _FORMS if (name := f"target {form}") in sheet):
         ours, theirs = base[name], sheet[name]
         differs = ours.sizes != theirs.sizes
@@ -81,7 +81,7 @@ def _require_same_targets(sheet: Sheet, base: Sheet) -> None:
             raise sheet.problem(int(differs.argmax()), name, cause, "Compare files of the same examples.")
 
 
-def _grouping(by: str | None, sheet: Sheet, base: Sheet) -> Grouping | None:
+def _grouping(by: str | None, sheet: PredictionFile, base: PredictionFile) -> Grouping | None:
     """Saved predictions may hold several sets, which are never shown as one alone."""
     holder = next((each for each in (sheet, base) if key_of(by or "set") in each.table.keys.values()), None)
     return Grouping(holder or sheet, by or "set") if by or holder else None

@@ -11,7 +11,7 @@ from jaxtyping import Int64
 from numpy import ndarray
 
 from seqarena.datasets.tabular.cells.labels import Labels, as_number, in_natural_order
-from seqarena.scoring.files.prediction_file import Sheet
+from seqarena.scoring.files.prediction_file import PredictionFile
 from seqarena.scoring.measures import MEASURES, Rows
 from seqarena.scoring.uncertainty import compare, estimate
 from seqarena.utils.errors import InputError
@@ -43,7 +43,7 @@ def summarise(metrics: Sequence[str], rows: Rows, rival: Rows | None = None) -> 
 class Grouping:
     """By a column's labels, or by ranges where it has many numbers."""
 
-    def __init__(self, sheet: Sheet, name: str) -> None:
+    def __init__(self, sheet: PredictionFile, name: str) -> None:
         self.sheet, self.name, self.column, self.labels = sheet, name, sheet.table.named(name, "--by"), Labels()
         sheet.want("group", self.labels.reader(self.column))
 

@@ -20,7 +20,7 @@ Interval = tuple[float, float]
 
 
 @dataclass(frozen=True)
-class Difference:
+class PairedDifference:
     other: float
     difference: float
     """The first file's value less the other's."""
@@ -70,7 +70,7 @@ def estimate(measure: Measure, rows: Rows) -> tuple[float, Interval | None]:
         return float(measure.value(sums.sum(axis=0))), _percentiles(resampled, blocks.count)
 
 
-def compare(measure: Measure, first: Rows, second: Rows) -> Difference:
+def compare(measure: Measure, first: Rows, second: Rows) -> PairedDifference:
     """For predictions of the same rows, in the same order. The test is two-sided."""
     blocks = _blocks(measure, first)
     with np.errstate(all="ignore"):
@@ -80,11 +80,11 @@ def compare(measure: Measure, first: Rows, second: Rows) -> Difference:
         weights = _resamples(blocks.count)
         interval = _percentiles(measure.value(weights @ ours) - measure.value(weights @ theirs), blocks.count)
         if (right := measure.share(first)) is not None and (rival := measure.share(second)) is not None:
-            return Difference(other, difference, interval, _mcnemar(right & ~rival, rival & ~right), "McNemar")
+            return PairedDifference(other, difference, interval, _mcnemar(right & ~rival, rival & ~right), "McNemar")
         swapped = np.random.default_rng(2).integers(2, size=weights.shape) @ (theirs - ours)
         by_luck = measure.value(ours.sum(axis=0) + swapped) - measure.value(theirs.sum(axis=0) - swapped)
     as_large = np.count_nonzero(~(np.abs(by_luck) < abs(difference) * (1 - 1e-9)))
-    return Difference(other, difference, interval, (1 + int(as_large)) / (1 + RESAMPLES), "permutation")
+    return PairedDifference(other, difference, interval, (1 + int(as_large)) / (1 + RESAMPLES), "permutation")
 
 
 def _alike(*sums: Float64[ndarray, "block _sum"]) -> list[Float64[ndarray, "block sum"]]:

@@ -12,10 +12,10 @@ from numpy import ndarray
 from pydantic import Field
 
 from seqarena.core.batch import Batch
-from seqarena.core.config import S, Settings
+from seqarena.core.config import Config, S
 from seqarena.core.provenance import Provenance
 from seqarena.core.registry import SPLITS
-from seqarena.core.task import Draw, Task
+from seqarena.core.task import BatchRequest, Task
 from seqarena.utils.hashing import fingerprint
 
 Indices = Int64[ndarray, " batch"]
@@ -26,7 +26,7 @@ def epoch_order(seed: int, epoch: int, size: int) -> Int64[ndarray, " size"]:
     return np.random.default_rng([seed, epoch]).permutation(size)
 
 
-def shuffled(draw: Draw, size: int) -> Indices:
+def shuffled(draw: BatchRequest, size: int) -> Indices:
     """A step's share of an endless run of shuffled epochs. A batch may span the end of one."""
     epochs, offsets = np.divmod(draw.step * draw.size + np.arange(draw.size), size)
     return np.concatenate([epoch_order(draw.seed, int(e), size)[offsets[epochs == e]] for e in np.unique(epochs)])
@@ -81,7 +81,7 @@ class IndexedTask(Sampled[S]):
     @abstractmethod
     def batch(self, split: str, indices: Indices) -> Batch: ...
 
-    def train_batches(self, draw: Draw) -> Sequence[Batch]:
+    def train_batches(self, draw: BatchRequest) -> Sequence[Batch]:
         return [self.batch("train", shuffled(draw, self.size("train")))]
 
     def eval_batches(self, name: str, batch_size: int, limit: int | None) -> Iterator[Batch]:
@@ -90,7 +90,7 @@ class IndexedTask(Sampled[S]):
         return (self.batch(name, indices).numbered(indices) for indices in batches)
 
 
-class GeneratedFields(Settings):
+class GeneratedConfig(Config):
     train_size: int = Field(1_000_000, ge=1, le=100_000_000)
     """Distinct training examples."""
     eval_size: int = Field(1000, ge=1, le=1_000_000)
@@ -103,7 +103,7 @@ class GeneratedTask(IndexedTask[S]):
     in_random_order = True
 
     def size(self, name: str) -> int:
-        assert isinstance(self.settings, GeneratedFields)
+        assert isinstance(self.settings, GeneratedConfig)
         return self.settings.train_size if name == "train" else self.settings.eval_size
 
     def training_only(self, split: str) -> Sequence[str]:

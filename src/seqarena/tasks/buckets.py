@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Int64
 from numpy import ndarray
 
-from seqarena.core.task import Draw
+from seqarena.core.task import BatchRequest
 from seqarena.tasks.base import Indices, epoch_order
 
 LengthsOf = Callable[[Indices], Int64[ndarray, " batch"]]
@@ -22,7 +22,7 @@ def padded_length(length: int) -> int:
     return -(-length // stride) * stride
 
 
-def bucketed(draw: Draw, size: int, lengths_of: LengthsOf) -> Indices:
+def bucketed(draw: BatchRequest, size: int, lengths_of: LengthsOf) -> Indices:
     """A step's examples. An epoch holds each example once, so one of its batches may be short.
 
     The shuffled epoch is cut into pools. Each pool is sorted by length and cut into batches, which are shuffled.

@@ -12,11 +12,11 @@ from numpy import ndarray
 from pydantic import Field
 
 from seqarena.core.batch import Batch, Scored
-from seqarena.core.config import S, Settings
+from seqarena.core.config import Config, S
 from seqarena.core.provenance import Provenance
 from seqarena.core.signature import Classes, Signature, Tokens
-from seqarena.core.task import Draw
-from seqarena.datasets.examples import Examples, Source
+from seqarena.core.task import BatchRequest
+from seqarena.datasets.examples import Examples, ExampleSource
 from seqarena.datasets.store import DataStore, MissingData
 from seqarena.metrics.ratios import ACCURACY, NLL
 from seqarena.tasks.base import IndexedTask, Indices, hold_out
@@ -32,17 +32,17 @@ class Classification(IndexedTask[S]):
     """What the trivial baseline answers."""
 
     @abstractmethod
-    def open(self, split: str) -> Source: ...
+    def open(self, split: str) -> ExampleSource: ...
 
     @cached_property
     def store(self) -> DataStore:
         return DataStore(self.resources.data_dir)
 
     @cached_property
-    def _opened(self) -> dict[str, Source]:
+    def _opened(self) -> dict[str, ExampleSource]:
         return {}
 
-    def examples(self, name: str) -> Source:
+    def examples(self, name: str) -> ExampleSource:
         split = name.partition("/")[0]
         if split not in self._opened:
             examples = self.open(split)
@@ -63,7 +63,7 @@ class Classification(IndexedTask[S]):
     def examples_in(self, batch: Batch) -> int:
         return len(batch.targets)
 
-    def guess(self, batch: Batch) -> Scored:
+    def baseline_scores(self, batch: Batch) -> Scored:
         loss = np.full(len(batch.targets), math.log(len(self.classes)))
         return Scored(batch, loss, np.full_like(batch.targets, self.commonest))
 
@@ -108,7 +108,7 @@ class TokenClassification(Classification[S]):
     def _lengths(self, split: str, indices: Indices) -> Int64[ndarray, " batch"]:
         return self.examples(split).lengths(indices).max(axis=1).clip(max=self.max_length)
 
-    def train_batches(self, draw: Draw) -> Sequence[Batch]:
+    def train_batches(self, draw: BatchRequest) -> Sequence[Batch]:
         return [self.batch("train", bucketed(draw, self.size("train"), partial(self._lengths, "train")))]
 
     def eval_batches(self, name: str, batch_size: int, limit: int | None) -> Iterator[Batch]:
@@ -124,7 +124,7 @@ class TokenClassification(Classification[S]):
         return [f"{share} are cut off after {self.max_length:,} {self.unit}"] if cut.any() else []
 
 
-class SourceFields(Settings):
+class SourceConfig(Config):
     """For a task that can read the official files or generate its like."""
 
     source: Literal["official", "generated"] = "official"
@@ -151,7 +151,7 @@ class SourceFields(Settings):
 
     def departures(self) -> dict[str, tuple[int, int]]:
         """The settings of difficulty that differ, each with its published value, the default. Less is easier."""
-        ignored = {*SourceFields.model_fields, *self.official_only, *self.inactive()}
+        ignored = {*SourceConfig.model_fields, *self.official_only, *self.inactive()}
         return {
             name: (getattr(self, name), field.default)
             for name, field in type(self).model_fields.items()
@@ -159,17 +159,17 @@ class SourceFields(Settings):
         }
 
 
-G = TypeVar("G", bound=SourceFields)
+G = TypeVar("G", bound=SourceConfig)
 
 
 class TwoSources(Classification[G]):
     @abstractmethod
-    def read(self, split: str) -> Source: ...
+    def read(self, split: str) -> ExampleSource: ...
 
     @abstractmethod
-    def generate(self, split: str, size: int) -> Source: ...
+    def generate(self, split: str, size: int) -> ExampleSource: ...
 
-    def open(self, split: str) -> Source:
+    def open(self, split: str) -> ExampleSource:
         if self.settings.source == "generated":
             return self.generate(split, self.settings.size_of(split))
         try:

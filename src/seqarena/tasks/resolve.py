@@ -72,9 +72,9 @@ def _exists(name: str) -> bool:
 
 
 def _from_data(path: Path, fields: Mapping[str, Any]) -> FoundTask:
-    from seqarena.tasks.custom.detection import suit_data
+    from seqarena.tasks.custom.detection import task_for_data
 
-    kind, presets = suit_data(path, fields)
+    kind, presets = task_for_data(path, fields)
     # A folder called adding must not be shown beside that task's published figures.
     return FoundTask(
         path.name + "/" * (path.is_dir() or path.name in TASKS), kind, presets, str(kind.version), str(path), path
@@ -82,8 +82,8 @@ def _from_data(path: Path, fields: Mapping[str, Any]) -> FoundTask:
 
 
 def _from_code(plugin: Plugin, fields: Mapping[str, Any]) -> FoundTask:
-    from seqarena.tasks.custom.detection import suit_code
+    from seqarena.tasks.custom.detection import task_for_code
 
-    kind, presets = suit_code(plugin, fields)
+    kind, presets = task_for_code(plugin, fields)
     name = f"{plugin.name}()" if plugin.name in TASKS else plugin.name
     return FoundTask(name, kind, presets, f"{kind.version}-{plugin.version}", plugin.reference)

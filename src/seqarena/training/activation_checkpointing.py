@@ -24,7 +24,7 @@ def residual_blocks(module: nn.Module) -> list[nn.Module]:
 
 
 @contextmanager
-def recomputing(blocks: Sequence[nn.Module]) -> Iterator[None]:
+def checkpointing(blocks: Sequence[nn.Module]) -> Iterator[None]:
     """A block that is entered otherwise than by `forward` and `step` names those methods in `other_entrances`."""
     wrapped = [
         (block, name)

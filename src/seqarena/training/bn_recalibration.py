@@ -10,14 +10,14 @@ import torch
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from seqarena.core.batch import Batch
-from seqarena.core.model import Predictor, Query
+from seqarena.core.model import ModelInput, Predictor
 from seqarena.utils.watchdog import WATCHDOG
 
 CALIBRATION_STEPS = 64
 
 
 @torch.no_grad()
-def calibrate(predictor: Predictor, batches: Iterable[Batch], device: torch.device) -> None:
+def recalibrate_batch_norm(predictor: Predictor, batches: Iterable[Batch], device: torch.device) -> None:
     """Set the statistics to their mean over training's `batches`, which a model without batch norm never draws."""
     momenta = {module: module.momentum for module in predictor.modules() if isinstance(module, _BatchNorm)}
     if not momenta:
@@ -27,7 +27,7 @@ def calibrate(predictor: Predictor, batches: Iterable[Batch], device: torch.devi
         for count, batch in enumerate(batches, 1):
             for norm in momenta:
                 norm.training, norm.momentum = True, 1 / count
-            predictor(Query.of(batch, device))
+            predictor(ModelInput.of(batch, device))
             WATCHDOG.beat()
     finally:
         for norm, momentum in momenta.items():

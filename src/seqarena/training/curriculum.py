@@ -12,9 +12,9 @@ from pydantic import BaseModel
 from torch import Tensor, nn
 
 from seqarena.core.batch import Batch
-from seqarena.core.model import Features, Predictor
-from seqarena.core.train_config import Recipe
-from seqarena.training.runtime.distributed import Team
+from seqarena.core.model import ModelOutput, Predictor
+from seqarena.core.train_config import TrainConfig
+from seqarena.training.runtime.distributed import DistContext
 from seqarena.utils.transfer import to_device
 
 _PULL_THAT_MERGES = 0.1
@@ -24,7 +24,7 @@ _NOISE_DECAY = 0.55
 _EXAMPLES, _WRONG, _LOSS, _SATURATION = range(4)
 
 
-class Controls(BaseModel):
+class CurriculumState(BaseModel):
     stage: int = 0
     """How many periods have ended with the error below the curriculum's threshold."""
     error: float = 1.0
@@ -32,12 +32,12 @@ class Controls(BaseModel):
     saturation_weight: float = _HEAVIEST_SATURATION
 
 
-class Feedback:
-    def __init__(self, predictor: Predictor, recipe: Recipe, device: torch.device, team: Team) -> None:
-        self.team = team
+class Curriculum:
+    def __init__(self, predictor: Predictor, recipe: TrainConfig, device: torch.device, dist: DistContext) -> None:
+        self.dist = dist
         self.predictor = predictor
         self.recipe = recipe
-        self.controls = Controls()
+        self.controls = CurriculumState()
         self.totals: Float[Tensor, "4"] = torch.zeros(4, device=device)
 
     @property
@@ -52,7 +52,12 @@ class Feedback:
         return math.exp(min(0.0, math.log(self.recipe.pull) + self.controls.stage * math.log(self.recipe.pull_growth)))
 
     def observe(
-        self, batch: Batch, features: Features, targets: Int64[Tensor, " target"], loss: Float[Tensor, ""], share: float
+        self,
+        batch: Batch,
+        features: ModelOutput,
+        targets: Int64[Tensor, " target"],
+        loss: Float[Tensor, ""],
+        share: float,
     ) -> Float[Tensor, ""]:
         """Note how a micro-batch went, and add its penalties to `loss`. It is this `share` of its step."""
         if self.recipe.curriculum is not None or self.recipe.gradient_noise:
@@ -80,7 +85,7 @@ class Feedback:
     def end_step(self, steps_done: int, rate: float) -> None:
         if steps_done % self.recipe.feedback_steps:
             return
-        examples, wrong, loss, saturation = self.team.sum(self.totals).tolist()
+        examples, wrong, loss, saturation = self.dist.sum(self.totals).tolist()
         self.totals.zero_()
         if saturation:
             self.controls.saturation_weight = min(

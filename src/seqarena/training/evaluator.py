@@ -8,15 +8,15 @@ from typing import Any
 import torch
 
 from seqarena.core.batch import Batch, Scored
-from seqarena.core.model import Predictor, Query, State
+from seqarena.core.model import ModelInput, Predictor, State
 from seqarena.core.task import Task
 from seqarena.metrics.chance import is_at_chance
 from seqarena.metrics.jackknife import Jackknife
 from seqarena.metrics.ratios import NLL
-from seqarena.metrics.tally import Tally
+from seqarena.metrics.tally import MetricAccumulator
 from seqarena.runs.record import Result
 from seqarena.runs.sampling import Sampling
-from seqarena.training.runtime.distributed import ALONE, Team
+from seqarena.training.runtime.distributed import SINGLE_PROCESS, DistContext
 from seqarena.training.sharding import shard
 from seqarena.utils.console import progress
 from seqarena.utils.errors import InputError
@@ -38,7 +38,7 @@ class Evaluator:
     predictor: Predictor
     device: torch.device
     batch_size: int
-    team: Team = ALONE
+    dist: DistContext = SINGLE_PROCESS
 
     @torch.no_grad()
     def score(
@@ -50,7 +50,11 @@ class Evaluator:
     ) -> Result:
         self.predictor.eval()
         task, state, count, seen = self.task, None, 0, 0
-        tally, baseline, loss = Tally(task.metrics), Tally(task.metrics), Tally([NLL])
+        tally, baseline, loss = (
+            MetricAccumulator(task.metrics),
+            MetricAccumulator(task.metrics),
+            MetricAccumulator([NLL]),
+        )
         jackknife = Jackknife.of(task.metrics, name, task.units(name, limit)) if with_sampling else None
         size = task.size(name)
         with progress(f"scoring {name}", min(size, limit or size)) as bar:
@@ -64,14 +68,14 @@ class Evaluator:
                     loss.add(scored)
                     if jackknife:
                         jackknife.add(scored, batch.ids_after(0))
-                    baseline.add(task.guess(batch))
+                    baseline.add(task.baseline_scores(batch))
                     count += task.count(batch)
                 bar.advance(task.examples_in(whole))
-        count = sum(self.team.gather(count))
+        count = sum(self.dist.gather(count))
         for each in (tally, baseline, loss):
-            each.replace(self.team.gather(each.totals()))
+            each.replace(self.dist.gather(each.totals()))
         if jackknife:
-            jackknife.replace(self.team.gather(jackknife.totals()))
+            jackknife.replace(self.dist.gather(jackknife.totals()))
         metrics, trivial, (mean_loss,) = tally.values(), baseline.values(), loss.values().values()
         primary = task.metrics[0]
         if primary.name not in metrics:
@@ -92,13 +96,13 @@ class Evaluator:
     def _own_part(self, batch: Batch, number: int) -> Batch | None:
         """Processes take batches in turn, or keep to their own lanes where state is carried. Nothing is repeated."""
         if batch.continues is None:
-            return batch if number % self.team.size == self.team.rank else None
-        part = shard(batch, self.team.rank, self.team.size)
+            return batch if number % self.dist.world_size == self.dist.rank else None
+        part = shard(batch, self.dist.rank, self.dist.world_size)
         return part.batch if part.real else None
 
     def judge(self, batch: Batch, state: State | None) -> tuple[Scored, State | None]:
         head = self.predictor.head
-        features = self.predictor(Query.of(batch, self.device), None if batch.continues is None else state)
+        features = self.predictor(ModelInput.of(batch, self.device), None if batch.continues is None else state)
         loss = head.loss(features.hidden, to_device(batch.targets, self.device)).cpu().double().numpy()
         answers = head.answer(features.hidden).cpu().numpy() if self.task.reads_answers else None
         outputs = head(features.hidden).cpu().numpy() if self.task.reads_outputs else None

@@ -10,10 +10,10 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from seqarena.core.batch import Batch
-from seqarena.core.model import Features, Query, State
-from seqarena.core.train_config import Recipe
+from seqarena.core.model import ModelInput, ModelOutput, State
+from seqarena.core.train_config import TrainConfig
 from seqarena.ops.normalisation import BatchNorm
-from seqarena.training.activation_checkpointing import recomputing, residual_blocks
+from seqarena.training.activation_checkpointing import checkpointing, residual_blocks
 from seqarena.training.sharding import Shard, bounds, shard
 from seqarena.training.state import TrainingState
 from seqarena.utils.transfer import to_device
@@ -22,12 +22,12 @@ from seqarena.utils.transfer import to_device
 class Objective(nn.Module):
     """Everything from a batch to its loss, as the one module that DistributedDataParallel needs."""
 
-    def __init__(self, state: TrainingState, recipe: Recipe, device: torch.device) -> None:
+    def __init__(self, state: TrainingState, recipe: TrainConfig, device: torch.device) -> None:
         super().__init__()
         self.predictor, self._state, self._device = state.predictor, state, device
         self._halved = recipe.precision == "bf16"
         forward = self.predictor.__call__
-        self._features: Callable[..., Features] = torch.compile(forward) if recipe.compile else forward
+        self._features: Callable[..., ModelOutput] = torch.compile(forward) if recipe.compile else forward
         self.carried: State | None = None
 
     def _autocast(self, wanted: bool) -> AbstractContextManager[object]:
@@ -36,9 +36,9 @@ class Objective(nn.Module):
     def forward(self, part: Shard, carried: State | None, count: int, divisor: int, batches: int) -> Float[Tensor, ""]:
         head, targets = self.predictor.head, to_device(part.batch.targets, self._device)
         with self._autocast(self._halved):
-            features = self._features(Query.of(part.batch, self._device, targets), carried)
+            features = self._features(ModelInput.of(part.batch, self._device, targets), carried)
         if self._halved:
-            features = Features(features.hidden.float(), features.state, features.penalties)
+            features = ModelOutput(features.hidden.float(), features.state, features.penalties)
         with self._autocast(self._halved and head.is_large):
             loss = head.loss(features.hidden, targets).sum()
         self.carried = features.state and tuple(each.detach() for each in features.state)
@@ -49,13 +49,13 @@ class Objective(nn.Module):
 
 
 class Gradients:
-    def __init__(self, state: TrainingState, recipe: Recipe, device: torch.device) -> None:
-        self._state, self._recipe, self._team = state, recipe, state.team
+    def __init__(self, state: TrainingState, recipe: TrainConfig, device: torch.device) -> None:
+        self._state, self._recipe, self._dist = state, recipe, state.dist
         self._objective = Objective(state, recipe, device)
         self._model: nn.Module = self._objective
         self._norms: list[BatchNorm] = []
         self._blocks = residual_blocks(state.predictor) if recipe.recompute else []
-        if self._team.size > 1:
+        if self._dist.world_size > 1:
             # A step may leave parameters out, as the Neural GPU's short examples do with its later copies.
             with warnings.catch_warnings(action="ignore", category=FutureWarning):  # torch 2.6 lacks the new name
                 self._model = DistributedDataParallel(
@@ -68,7 +68,7 @@ class Gradients:
         examples = sum(batch.examples for batch in batches)
         self._state.log.targets += count
         try:
-            with recomputing(self._blocks):
+            with checkpointing(self._blocks):
                 for number, batch in enumerate(batches, 1):
                     divisors = {"target": count, "example": examples, "batch": len(batch.targets) * len(batches)}
                     self._add(batch, (count, divisors[self._recipe.reduction], len(batches)), number == len(batches))
@@ -77,23 +77,25 @@ class Gradients:
                 norm.across = None
 
     def _add(self, batch: Batch, sizes: tuple[int, int, int], is_last: bool) -> None:
-        team, pieces, after = self._team, self._recipe.accumulate, []
-        parts, rows = team.size * pieces, len(batch.inputs)
-        for index in range(team.rank * pieces, (team.rank + 1) * pieces):
+        dist, pieces, after = self._dist, self._recipe.accumulate, []
+        parts, rows = dist.world_size * pieces, len(batch.inputs)
+        for index in range(dist.rank * pieces, (dist.rank + 1) * pieces):
             part, (start, end) = shard(batch, index, parts), bounds(rows, index, parts)
-            if not part.real and team.size == 1 and batch.continues is None:
+            if not part.real and dist.world_size == 1 and batch.continues is None:
                 continue
-            carried, first = self._state.carried, bounds(rows, team.rank, team.size)[0]
+            carried, first = self._state.carried, bounds(rows, dist.rank, dist.world_size)[0]
             if batch.continues is None or start == end:
                 carried = None
             elif carried is not None and pieces > 1:
                 carried = tuple(each[start - first : end - first] for each in carried)
             for norm in self._norms:
-                norm.across = (team.sum, part.real)
+                norm.across = (dist.sum, part.real)
             waits = isinstance(self._model, DistributedDataParallel) and not (is_last and (index + 1) % pieces == 0)
             with self._model.no_sync() if waits else nullcontext():  # type: ignore[operator]
                 loss = self._model(part, carried, *sizes)
-                (loss if team.size == 1 else loss * team.size).backward()  # the processes' gradients are averaged
+                (
+                    loss if dist.world_size == 1 else loss * dist.world_size
+                ).backward()  # the processes' gradients are averaged
             if batch.continues is not None and self._objective.carried and start < end:
                 after.append(self._objective.carried)
         if after:

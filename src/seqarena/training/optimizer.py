@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn, optim
 
-from seqarena.core.train_config import Recipe
+from seqarena.core.train_config import TrainConfig
 
 
 def parameter_groups(model: nn.Module) -> list[dict[str, Any]]:
@@ -31,7 +31,7 @@ def parameter_groups(model: nn.Module) -> list[dict[str, Any]]:
     return [{"params": members, **dict(key)} for key, members in groups.items()]
 
 
-def build_optimizer(model: nn.Module, recipe: Recipe) -> optim.Optimizer:
+def build_optimizer(model: nn.Module, recipe: TrainConfig) -> optim.Optimizer:
     groups = [group | {"share": group.get("lr", recipe.lr) / recipe.lr} for group in parameter_groups(model)]
     rate, decay, betas, eps = recipe.lr, recipe.weight_decay, (0.9, recipe.beta2), recipe.eps
     match recipe.optimizer:
@@ -52,7 +52,7 @@ def set_rate(optimizer: optim.Optimizer, rate: float) -> None:
         group["lr"] = rate * group["share"]
 
 
-def learning_rate(recipe: Recipe, step: int, valid_losses: Sequence[float], steps: float | None = None) -> float:
+def learning_rate(recipe: TrainConfig, step: int, valid_losses: Sequence[float], steps: float | None = None) -> float:
     """The rate of a step, counted from 0, out of `steps` or the recipe's. It keeps no state of its own."""
     steps = steps or recipe.steps
     warm = recipe.warmup * steps

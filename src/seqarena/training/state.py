@@ -10,12 +10,12 @@ from pydantic import BaseModel
 from torch import Tensor
 
 from seqarena.core.model import Predictor, State
-from seqarena.core.train_config import Recipe
+from seqarena.core.train_config import TrainConfig
 from seqarena.runs.record import Validation
 from seqarena.training.checkpoints import Content
-from seqarena.training.curriculum import Controls, Feedback
+from seqarena.training.curriculum import Curriculum, CurriculumState
 from seqarena.training.optimizer import WeightAverage, build_optimizer
-from seqarena.training.runtime.distributed import ALONE, Team
+from seqarena.training.runtime.distributed import SINGLE_PROCESS, DistContext
 from seqarena.training.sharding import bounds
 
 
@@ -29,13 +29,15 @@ class Log(BaseModel):
 
 
 class TrainingState:
-    def __init__(self, predictor: Predictor, recipe: Recipe, device: torch.device, team: Team = ALONE) -> None:
-        self.team = team
+    def __init__(
+        self, predictor: Predictor, recipe: TrainConfig, device: torch.device, dist: DistContext = SINGLE_PROCESS
+    ) -> None:
+        self.dist = dist
         self.predictor = predictor
         self.parameters = [parameter for parameter in predictor.parameters() if parameter.requires_grad]
         self.optimizer = build_optimizer(predictor, recipe)
         self.average = WeightAverage(self.parameters, recipe.average)
-        self.feedback = Feedback(predictor, recipe, device, team)
+        self.feedback = Curriculum(predictor, recipe, device, dist)
         self.carried: State | None = None
         """Of this process's rows."""
         self.selected_weights: dict[str, Tensor] = {}
@@ -45,7 +47,7 @@ class TrainingState:
 
     def content(self) -> Content:
         """Every process takes part, and any number of them can resume from it."""
-        lanes = [part for part in self.team.gather(self.carried and [each.cpu() for each in self.carried]) if part]
+        lanes = [part for part in self.dist.gather(self.carried and [each.cpu() for each in self.carried]) if part]
         optimizer = self.optimizer.state_dict()["state"]
         groups: dict[str, Mapping[Any, Tensor]] = {
             "model": self.predictor.state_dict(),
@@ -53,7 +55,7 @@ class TrainingState:
             "optimizer": {f"{index}.{k}": v for index, entry in optimizer.items() for k, v in entry.items()},
             "average": dict(enumerate(self.average.values)),
             "carried": dict(enumerate(map(torch.cat, zip(*lanes, strict=True)))),
-            "loss": {"sum": self.team.sum(self.loss_sum), "feedback": self.team.sum(self.feedback.totals)},
+            "loss": {"sum": self.dist.sum(self.loss_sum), "feedback": self.dist.sum(self.feedback.totals)},
         }
         tensors = {f"{group}/{name}": value for group, members in groups.items() for name, value in members.items()}
         return tensors, {"log": self.log.model_dump(mode="json"), "controls": self.feedback.controls.model_dump()}
@@ -73,10 +75,10 @@ class TrainingState:
         for position, value in enumerate(self.average.values):
             value.copy_(groups["average"][str(position)])
         carried = [groups["carried"][str(index)] for index in range(len(groups["carried"]))]
-        start, end = bounds(len(carried[0]) if carried else 0, self.team.rank, self.team.size)
+        start, end = bounds(len(carried[0]) if carried else 0, self.dist.rank, self.dist.world_size)
         self.carried = tuple(part[start:end].to(self.loss_sum.device) for part in carried) if start < end else None
         self.selected_weights = groups["selected"]
-        self.loss_sum.copy_(groups["loss"]["sum"] * self.team.leads)
-        self.feedback.totals.copy_(groups["loss"]["feedback"] * self.team.leads)
-        self.feedback.controls = Controls.model_validate(notes["controls"])
+        self.loss_sum.copy_(groups["loss"]["sum"] * self.dist.is_main)
+        self.feedback.totals.copy_(groups["loss"]["feedback"] * self.dist.is_main)
+        self.feedback.controls = CurriculumState.model_validate(notes["controls"])
         self.log = Log.model_validate(notes["log"])

@@ -14,7 +14,7 @@ def require_tensorboard() -> None:
         raise missing_extra("tensorboard", "--tensorboard")
 
 
-class Board:
+class TensorBoardLogger:
     def __init__(self, folder: Path) -> None:
         self._folder, self._shown = folder, 0
         self._writer: Any = None

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import torch
 
-from seqarena.core.task import Draw
-from seqarena.core.train_config import Recipe
+from seqarena.core.task import BatchRequest
+from seqarena.core.train_config import TrainConfig
 from seqarena.runs.record import Validation
-from seqarena.training.bn_recalibration import CALIBRATION_STEPS, calibrate
+from seqarena.training.bn_recalibration import CALIBRATION_STEPS, recalibrate_batch_norm
 from seqarena.training.checkpoints import Checkpoints
 from seqarena.training.evaluator import Diverged, Evaluator
 from seqarena.training.gradients import Gradients
@@ -24,7 +24,7 @@ from seqarena.training.state import TrainingState
 from seqarena.utils.console import duration, note, progress
 from seqarena.utils.errors import Interrupted
 
-Watch = Callable[[Sequence[Validation]], None]
+Callback = Callable[[Sequence[Validation]], None]
 """Is shown the history after each validation."""
 
 _STEPS_BEFORE_ANY_IS_TIMED = 1000
@@ -37,14 +37,14 @@ class Paused(Exception):
 class Trainer:
     """Trains the evaluator's predictor on its task. Never looks at the test split."""
 
-    def __init__(self, evaluator: Evaluator, recipe: Recipe, seed: int, checkpoint: Path | None) -> None:
-        self.evaluator, self.team = evaluator, evaluator.team
+    def __init__(self, evaluator: Evaluator, recipe: TrainConfig, seed: int, checkpoint: Path | None) -> None:
+        self.evaluator, self.dist = evaluator, evaluator.dist
         self.task, self.predictor, self.device = evaluator.task, evaluator.predictor, evaluator.device
         self.recipe = recipe
         self.seed = seed
         self.checkpoints = None if checkpoint is None else Checkpoints(checkpoint)
-        self.state = TrainingState(self.predictor, recipe, self.device, self.team)
-        if self.checkpoints is not None and (content := self.team.by_leader(self.checkpoints.load)) is not None:
+        self.state = TrainingState(self.predictor, recipe, self.device, self.dist)
+        if self.checkpoints is not None and (content := self.dist.on_main(self.checkpoints.load)) is not None:
             self.state.restore(content)
         self._gradients = Gradients(self.state, recipe, self.device)
         on_cpu = self.device.type == "cpu"  # where a second thread would only take a core away
@@ -70,7 +70,7 @@ class Trainer:
         return count * log.step // self.recipe.steps > count * (last.step if last else 0) // self.recipe.steps
 
     def fit(
-        self, description: str, watch: Watch = lambda history: None, until: float = 1.0, announces: bool = True
+        self, description: str, callback: Callback = lambda history: None, until: float = 1.0, announces: bool = True
     ) -> None:
         """Train to the end, then leave the predictor with the weights that did best on validation.
 
@@ -81,7 +81,7 @@ class Trainer:
             note(f"{description}: resuming at {self._position()}")
         try:
             with deferred_interrupts() as stop_if_asked:
-                self._loop(description, self._together(stop_if_asked), watch, until)
+                self._loop(description, self._together(stop_if_asked), callback, until)
                 self._save()
         except Interrupted:
             self._save()
@@ -103,33 +103,33 @@ class Trainer:
             try:
                 stop_if_asked()
             except Interrupted:
-                self.team.any(True)
+                self.dist.any(True)
                 raise
-            if self.team.any(False)[0]:
+            if self.dist.any(False)[0]:
                 raise Interrupted
 
-        return stop_if_asked if self.team.size == 1 else stop_if_any_is_asked
+        return stop_if_asked if self.dist.world_size == 1 else stop_if_any_is_asked
 
-    def _loop(self, description: str, stop_if_asked: Callable[[], None], watch: Watch, until: float) -> None:
+    def _loop(self, description: str, stop_if_asked: Callable[[], None], callback: Callback, until: float) -> None:
         log, recipe, saved_at = self.state.log, self.recipe, time.monotonic()
         with progress(description, until, self.spent) as bar:
             while True:
                 if self._validation_is_due():
                     bar.status = self._validate(stop_if_asked)
-                    watch(log.history)
+                    callback(log.history)
                 if log.history and (self.spent == 1 or (log.history[-1].progress or 0) >= until):
                     return
                 stop_if_asked()
                 self.step()
                 bar.advance(self.spent - bar.done)
-                (overdue,) = self.team.any(time.monotonic() - saved_at > recipe.checkpoint_seconds)
+                (overdue,) = self.dist.any(time.monotonic() - saved_at > recipe.checkpoint_seconds)
                 if overdue or log.step % recipe.checkpoint_steps == 0:
                     self._save()
                     saved_at = time.monotonic()
 
     def _save(self) -> None:
         if (checkpoints := self.checkpoints) is not None:
-            self.team.by_leader(partial(checkpoints.save, self.state.content()))
+            self.dist.on_main(partial(checkpoints.save, self.state.content()))
 
     def step(self) -> None:
         started = working_seconds()
@@ -137,10 +137,10 @@ class Trainer:
         if not self.predictor.training:
             self.predictor.train()
         # Key 0 initialised the weights. Each process has its own dropout, and all have the same gradient noise.
-        reseed(self.device, self.seed, log.step + 1, *([self.team.rank] if self.team.rank else []))
+        reseed(self.device, self.seed, log.step + 1, *([self.dist.rank] if self.dist.rank else []))
         self._gradients.add_up(self._next_batches(self._draw(log.step)))
-        if self.team.size > 1 and recipe.gradient_noise:
-            reseed(self.device, self.seed, log.step + 1, self.team.size)
+        if self.dist.world_size > 1 and recipe.gradient_noise:
+            reseed(self.device, self.seed, log.step + 1, self.dist.world_size)
         if recipe.clip is not None:
             torch.nn.utils.clip_grad_norm_(state.parameters, recipe.clip)
         state.feedback.add_noise(state.parameters, log.step)
@@ -154,14 +154,14 @@ class Trainer:
         log.train_seconds += self._agreed(working_seconds() - started)
         if log.step % self._steps_between_loss_checks == 0 or self._validation_is_due():
             started = working_seconds()
-            if not self.team.sum(state.loss_sum).isfinite():
+            if not self.dist.sum(state.loss_sum).isfinite():
                 raise Diverged("the training loss is not finite")
             log.train_seconds += self._agreed(working_seconds() - started)  # a GPU may only now have caught up
 
     def _agreed(self, seconds: float) -> float:
         """Processes that train by the clock must all read the same time."""
-        if self.recipe.seconds and self.team.size > 1:
-            return self.team.sum(torch.tensor(seconds, dtype=torch.float64)).item() / self.team.size
+        if self.recipe.seconds and self.dist.world_size > 1:
+            return self.dist.sum(torch.tensor(seconds, dtype=torch.float64)).item() / self.dist.world_size
         return seconds
 
     def _expected_steps(self) -> float:
@@ -170,8 +170,8 @@ class Trainer:
             return self.recipe.steps
         return self.state.log.step / self.spent if self.spent else _STEPS_BEFORE_ANY_IS_TIMED
 
-    def _draw(self, step: int) -> Draw:
-        return Draw(self.seed, step, self.recipe.batch_size, self.state.feedback.stage)
+    def _draw(self, step: int) -> BatchRequest:
+        return BatchRequest(self.seed, step, self.recipe.batch_size, self.state.feedback.stage)
 
     def _validate(self, stop_if_asked: Callable[[], None]) -> str:
         started = time.perf_counter()
@@ -180,9 +180,9 @@ class Trainer:
         with state.average.applied():
             recent = range(max(0, log.step - CALIBRATION_STEPS), log.step)
             batches = (batch for step in recent for batch in self.task.train_batches(self._draw(step)))
-            calibrate(self.predictor, batches, self.device)
+            recalibrate_batch_norm(self.predictor, batches, self.device)
             result = self._validator().score("valid", self.recipe.valid_limit, stop_if_asked, with_sampling=False)
-            train_loss = self.team.sum(state.loss_sum).item() / steps if steps else None
+            train_loss = self.dist.sum(state.loss_sum).item() / steps if steps else None
             entry = Validation(
                 step=log.step, train_loss=train_loss, result=result, stage=state.feedback.stage, progress=self.spent
             )

@@ -12,18 +12,18 @@ _MOST_FIELDS = 4
 
 
 @dataclass(frozen=True)
-class Finding:
+class AuditFinding:
     topic: str
     fair: bool
     text: str
 
 
-def findings(rows: Sequence[Row]) -> list[Finding]:
+def findings(rows: Sequence[Row]) -> list[AuditFinding]:
     ours = [row for row in rows if not row.first.external]
     shared = (_sizes, _budgets, _stacks, _recipes, _tuning, _training_data, _contexts, _directions, _pretraining)
     found = [finding for check in (*shared * (len(ours) > 1), _declared, _reach) for finding in check(ours)]
     if outside := [row.label for row in rows if row.first.external]:
-        found.append(Finding("external", False, f"The size, budget and tuning of {listed(outside)} are unknown."))
+        found.append(AuditFinding("external", False, f"The size, budget and tuning of {listed(outside)} are unknown."))
     return found
 
 
@@ -44,124 +44,130 @@ def _fields(varied: terms.Varied) -> str:
     return listed(each, _MOST_FIELDS)
 
 
-def _sizes(rows: Sequence[Row]) -> Iterator[Finding]:
+def _sizes(rows: Sequence[Row]) -> Iterator[AuditFinding]:
     sizes = [row.first.parameters for row in rows]
     span = f"{min(sizes):,}" + f" to {max(sizes):,}" * (len(set(sizes)) > 1)
     if facts.about_equal(*sizes):
-        yield Finding("size", True, f"Sizes are equal: {span} parameters.")
+        yield AuditFinding("size", True, f"Sizes are equal: {span} parameters.")
     else:
-        yield Finding("size", False, f"Sizes are not equal: {span} parameters. --params makes them so.")
+        yield AuditFinding("size", False, f"Sizes are not equal: {span} parameters. --params makes them so.")
 
 
-def _budgets(rows: Sequence[Row]) -> Iterator[Finding]:
+def _budgets(rows: Sequence[Row]) -> Iterator[AuditFinding]:
     (seconds, flops), *others = {(row.first.setup.budget_seconds, row.first.setup.budget_flops) for row in rows}
     if seconds is not None and not others:
         yield _in_seconds(rows, seconds)
         return
     if flops is not None and not others:
-        yield Finding("budget", True, f"Budgets are equal: {flops:.3g} FLOPs each, so steps differ by design.")
+        yield AuditFinding("budget", True, f"Budgets are equal: {flops:.3g} FLOPs each, so steps differ by design.")
         return
     targets = {row.label: seen for row in rows if (seen := facts.targets(row))}
     if len(set(map(facts.steps, rows))) == 1 and facts.about_equal(*targets.values()):
-        yield Finding("budget", True, f"Budgets are equal: {counted(facts.steps(rows[0]), 'step')} each.")
+        yield AuditFinding("budget", True, f"Budgets are equal: {counted(facts.steps(rows[0]), 'step')} each.")
         return
     budgets = {row.label: counted(facts.steps(row), "step") for row in rows}
     budgets |= {label: f"{budgets[label]} on {seen:,} targets" for label, seen in targets.items()}
-    yield Finding("budget", False, f"Budgets are not equal. {_by_value(budgets)}.")
+    yield AuditFinding("budget", False, f"Budgets are not equal. {_by_value(budgets)}.")
 
 
-def _in_seconds(rows: Sequence[Row], allowed: float) -> Finding:
+def _in_seconds(rows: Sequence[Row], allowed: float) -> AuditFinding:
     spent = [seconds for row in rows if (seconds := facts.training_seconds(row))]
     took = f" The runs took {duration(min(spent))} to {duration(max(spent))}." if spent else ""
     fair = facts.about_equal(*spent)
     claim = "Budgets are equal in training time" if fair else "Budgets were meant to be equal in training time"
     forecast = not fair and any("seconds" not in row.first.training.train for row in rows)
     fix = " Their steps were fixed from a timing made beforehand; a new run stops by the clock." * forecast
-    return Finding("budget", fair, f"{claim}: {duration(allowed)} each, so steps differ by design.{took}{fix}")
+    return AuditFinding("budget", fair, f"{claim}: {duration(allowed)} each, so steps differ by design.{took}{fix}")
 
 
-def _stacks(rows: Sequence[Row]) -> Iterator[Finding]:
+def _stacks(rows: Sequence[Row]) -> Iterator[AuditFinding]:
     stacked = [row.label for row in rows if row.first.stack is not None]
     if not stacked:
         return
     if varied := terms.stack_differences(rows):
-        yield Finding("stack", False, f"Stacks are not equal: {_fields(varied)}.")
+        yield AuditFinding("stack", False, f"Stacks are not equal: {_fields(varied)}.")
     elif len(stacked) > 1:
-        yield Finding("stack", True, f"{'All' if len(stacked) == len(rows) else 'The layers'} stand in the same stack.")
+        yield AuditFinding(
+            "stack", True, f"{'All' if len(stacked) == len(rows) else 'The layers'} stand in the same stack."
+        )
     bare = [row.label for row in rows if terms.could_be_a_layer(row)]
     whole = [row.label for row in rows if row.first.stack is None and row.label not in bare]
     if bare:
         fix = f"Without {listed(whole)}, --form layers" if whole else "--form layers"
         text = f"The stack stands around {listed(stacked)}, but not around {listed(bare)}. {fix} gives it to all."
-        yield Finding("stack", False, text)
+        yield AuditFinding("stack", False, text)
     if whole:
-        yield Finding("stack", True, f"There is no layer to put in the stack for {listed(whole)}: only a network.")
+        yield AuditFinding("stack", True, f"There is no layer to put in the stack for {listed(whole)}: only a network.")
 
 
-def _recipes(rows: Sequence[Row]) -> Iterator[Finding]:
+def _recipes(rows: Sequence[Row]) -> Iterator[AuditFinding]:
     trained = [row for row in rows if facts.steps(row)]
     if varied := terms.recipe_differences(trained):
-        yield Finding("recipe", False, f"Recipes are not equal: {_fields(varied)}.")
+        yield AuditFinding("recipe", False, f"Recipes are not equal: {_fields(varied)}.")
     elif len(trained) > 1:
         apart = any(row.tuning or row.first.declared for row in trained)
-        yield Finding("recipe", True, f"Recipes are equal{', but for what was searched or is declared' * apart}.")
+        yield AuditFinding("recipe", True, f"Recipes are equal{', but for what was searched or is declared' * apart}.")
 
 
-def _declared(rows: Sequence[Row]) -> Iterator[Finding]:
+def _declared(rows: Sequence[Row]) -> Iterator[AuditFinding]:
     for row in rows:
         if declared := ", ".join(f"{name}={setting(value)}" for name, value in row.first.declared.items()):
-            yield Finding("recipe", True, f"{row.label} declares as part of its method: {declared}.")
+            yield AuditFinding("recipe", True, f"{row.label} declares as part of its method: {declared}.")
 
 
-def _tuning(rows: Sequence[Row]) -> Iterator[Finding]:
+def _tuning(rows: Sequence[Row]) -> Iterator[AuditFinding]:
     searches = {row.label: facts.search(row) for row in rows}
     if len(set(searches.values())) > 1:
-        yield Finding("tuning", False, f"Tuning is not equal. {_by_value(searches)}.")
+        yield AuditFinding("tuning", False, f"Tuning is not equal. {_by_value(searches)}.")
     elif rows[0].tuning:
-        yield Finding("tuning", True, f"Tuning is equal: {facts.search(rows[0])} each, on validation.")
+        yield AuditFinding("tuning", True, f"Tuning is equal: {facts.search(rows[0])} each, on validation.")
     else:
         advice = "A close result can turn on the learning rate, which compare searches for each by default"
-        yield Finding("tuning", True, f"No model was tuned here. {advice}.")
+        yield AuditFinding("tuning", True, f"No model was tuned here. {advice}.")
 
 
-def _training_data(rows: Sequence[Row]) -> Iterator[Finding]:
+def _training_data(rows: Sequence[Row]) -> Iterator[AuditFinding]:
     found = set(map(facts.training_data, rows)) - {None}
     if len(found) > 1:
-        yield Finding("data", False, "These models were not all trained on the same data.")
+        yield AuditFinding("data", False, "These models were not all trained on the same data.")
     elif found and all(map(facts.training_data, rows)):
-        yield Finding("data", True, "All were trained on the same data.")
+        yield AuditFinding("data", True, "All were trained on the same data.")
 
 
-def _contexts(rows: Sequence[Row]) -> Iterator[Finding]:
+def _contexts(rows: Sequence[Row]) -> Iterator[AuditFinding]:
     contexts = {row.label: facts.context(row) or "not stated" for row in rows}
     if len(set(contexts.values())) > 1:
-        yield Finding("context", False, f"Contexts differ, which moves the score by itself. {_by_value(contexts)}.")
+        yield AuditFinding(
+            "context", False, f"Contexts differ, which moves the score by itself. {_by_value(contexts)}."
+        )
     elif shared := facts.context(rows[0]):
-        yield Finding("context", True, f"Contexts are equal: {shared}.")
+        yield AuditFinding("context", True, f"Contexts are equal: {shared}.")
 
 
-def _directions(rows: Sequence[Row]) -> Iterator[Finding]:
+def _directions(rows: Sequence[Row]) -> Iterator[AuditFinding]:
     one_way = [row.label for row in rows if row.first.one_way]
     if len(one_way) == len(rows):
-        yield Finding("direction", True, "All only look back, although the task may be read both ways.")
+        yield AuditFinding("direction", True, "All only look back, although the task may be read both ways.")
     elif one_way:
-        yield Finding("direction", False, f"{listed(one_way)} could only look back, where the rest read both ways.")
+        yield AuditFinding(
+            "direction", False, f"{listed(one_way)} could only look back, where the rest read both ways."
+        )
 
 
-def _pretraining(rows: Sequence[Row]) -> Iterator[Finding]:
+def _pretraining(rows: Sequence[Row]) -> Iterator[AuditFinding]:
     pretrained = [row.label for row in rows if facts.start(row)]
     if len(pretrained) == len(rows):
-        yield Finding("pretraining", True, "All start from trained weights, whose cost is not counted here.")
+        yield AuditFinding("pretraining", True, "All start from trained weights, whose cost is not counted here.")
     elif pretrained:
-        yield Finding("pretraining", False, f"Only {listed(pretrained)} started from trained weights.")
+        yield AuditFinding("pretraining", False, f"Only {listed(pretrained)} started from trained weights.")
 
 
-def _reach(rows: Sequence[Row]) -> Iterator[Finding]:
+def _reach(rows: Sequence[Row]) -> Iterator[AuditFinding]:
     short = [row for row in rows if facts.falls_short(row)]
     for by_nature in (False, True):
         if some := [row for row in short if facts.was_left_short(row) != by_nature]:
             whom, reach = listed(row.label for row in some), some[0].first.scoring.reach
             text = f"{whom} cannot see the {reach:,} positions that the task needs{', by design' * by_nature}."
-            yield Finding("reach", by_nature, text)
+            yield AuditFinding("reach", by_nature, text)
     if not short and any(row.first.scoring.reach for row in rows):
-        yield Finding("reach", True, "Every receptive field covers what the task needs.")
+        yield AuditFinding("reach", True, "Every receptive field covers what the task needs.")

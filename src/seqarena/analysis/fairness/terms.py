@@ -5,11 +5,11 @@ from typing import Any
 
 from seqarena.analysis.results_table import Row
 from seqarena.core.registry import LAYERS
-from seqarena.core.train_config import RUNTIME_FIELDS, Recipe
+from seqarena.core.train_config import RUNTIME_FIELDS, TrainConfig
 
 _NO_PART_OF_A_RECIPE = {*RUNTIME_FIELDS, "accumulate", "steps", "seconds", "flops"}  # the last three are the budget
 _DROPOUTS = ("dropout", "embedding_dropout")
-_DEFAULTS = Recipe().model_dump(mode="json")
+_DEFAULTS = TrainConfig().model_dump(mode="json")
 
 Varied = dict[str, dict[str, Any]]
 """By a field's dotted name, each entrant's value by its label."""
@@ -39,7 +39,7 @@ def met_as_networks(rows: Sequence[Row]) -> bool:
 def _recipe(row: Row) -> dict[str, Any]:
     record = row.first
     train = _DEFAULTS | record.training.train
-    idle = _NO_PART_OF_A_RECIPE | Recipe.model_construct(**train).inactive().keys()
+    idle = _NO_PART_OF_A_RECIPE | TrainConfig.model_construct(**train).inactive().keys()
     settings = record.spec.model.settings
     dropouts = {f"model.{name}": settings[name] for name in _DROPOUTS if name in settings}
     return {f"train.{name}": value for name, value in train.items() if name not in idle} | dropouts

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from seqarena.analysis.fairness import facts
-from seqarena.analysis.results_table import Row, Table
+from seqarena.analysis.results_table import ResultsTable, Row
 from seqarena.core.registry import SUITES
 from seqarena.experiment.config import written
 from seqarena.runs.folder import slug
@@ -50,7 +50,7 @@ class Command:
         return replace(self, flags=tuple(each for each in self.flags if not sets_it(*each)))
 
 
-def repeating(table: Table, rows: Sequence[Row]) -> Command | None:
+def repeating(table: ResultsTable, rows: Sequence[Row]) -> Command | None:
     """The comparison that made these rows, on this task alone; or else a new one of them. None for Python objects."""
     texts = {row.first.setup.command for row in rows}
     if len(texts) > 1 or (text := texts.pop()) is None or (command := Command.read(text)).words[0] != "compare":

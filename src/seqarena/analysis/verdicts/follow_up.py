@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from seqarena.analysis.fairness import facts
 from seqarena.analysis.formatting import listed, signed
-from seqarena.analysis.results_table import Table
+from seqarena.analysis.results_table import ResultsTable
 from seqarena.analysis.verdicts import commands
 from seqarena.analysis.verdicts.commands import Command
 from seqarena.analysis.verdicts.pairs import Pair
@@ -21,9 +21,9 @@ class FollowUp:
     command: str | None = None
 
 
-def follow_up(table: Table, pair: Pair) -> FollowUp | None:
+def follow_up(table: ResultsTable, pair: Pair) -> FollowUp | None:
     first_seed = 1 + max(record.spec.seed for record in table.records)
-    if pair.judgement.verdict == "not comparable":
+    if pair.test_result.verdict == "not comparable":
         return _on_equal_terms(pair, first_seed)
     if (advice := pair.advice) is None:
         return None
@@ -42,7 +42,7 @@ def follow_up(table: Table, pair: Pair) -> FollowUp | None:
     return _fresh(f"One new study with {advice.seeds} fresh seeds {promise}.", command, first_seed, advice.seeds)
 
 
-def follow_ups(table: Table, pairs: Sequence[Pair]) -> Iterator[FollowUp]:
+def follow_ups(table: ResultsTable, pairs: Sequence[Pair]) -> Iterator[FollowUp]:
     """A few, for the leader's pairs first. Of pairs that the same command would decide, the hardest is shown."""
     shown: dict[object, tuple[Pair, FollowUp]] = {}
 
@@ -65,7 +65,9 @@ def _fresh(text: str, command: Command | None, first_seed: int, seeds: int) -> F
     return FollowUp(text, str(command.with_flag("--seed", first_seed).with_flag("--seeds", seeds)))
 
 
-def _with_more_data(table: Table, pair: Pair, advice: Advice, command: Command | None, first_seed: int) -> FollowUp:
+def _with_more_data(
+    table: ResultsTable, pair: Pair, advice: Advice, command: Command | None, first_seed: int
+) -> FollowUp:
     record = pair.model.first
     spec, count = record.spec, table.results[0].count
     if any(result.partial for result in table.results):

@@ -10,7 +10,7 @@ from seqarena.analysis.fairness.advantages import Inequality, inequalities, with
 from seqarena.analysis.formatting import NOTHING, counted, listed, signed, span
 from seqarena.analysis.results_table import Row, sign
 from seqarena.analysis.verdicts.power import Advice, advise
-from seqarena.analysis.verdicts.significance import Judgement, seeds_to_rule_out_luck
+from seqarena.analysis.verdicts.significance import PairwiseTest, seeds_to_rule_out_luck
 from seqarena.analysis.verdicts.statistics import half_width
 
 _SMALL_P = 0.001
@@ -21,7 +21,7 @@ Agreement = Literal["held", "reversed", "undecided"]
 class Pair:
     model: Row
     rival: Row
-    judgement: Judgement
+    test_result: PairwiseTest
     family: int
     agreement: Agreement | None
     """With the order of their published figures."""
@@ -34,23 +34,23 @@ class Pair:
 
     @property
     def decided(self) -> bool:
-        return self.judgement.verdict in ("better", "worse")
+        return self.test_result.verdict in ("better", "worse")
 
     @property
     def best_first(self) -> tuple[Row, Row]:
-        found = self.judgement.difference
+        found = self.test_result.difference
         return self.rows if found and found.mean > 0 else (self.rival, self.model)
 
     @property
     def difference(self) -> float | None:
         """The model's score less the rival's, in the metric's own direction."""
-        found = self.judgement.difference
+        found = self.test_result.difference
         return None if found is None else sign(self.model.first) * found.mean + 0.0
 
     @property
     def interval(self) -> tuple[float, float] | None:
         """None without any spread too, where one of no width would claim too much."""
-        found, middle = self.judgement.difference, self.difference
+        found, middle = self.test_result.difference, self.difference
         if found is None or middle is None or not found.half_width:
             return None
         return middle - found.half_width, middle + found.half_width
@@ -62,17 +62,17 @@ class Pair:
     @cached_property
     def unasked(self) -> list[Inequality]:
         """What denies the leader its win."""
-        return unasked_advantages(*self.best_first) if self.judgement.verdict == "not comparable" else []
+        return unasked_advantages(*self.best_first) if self.test_result.verdict == "not comparable" else []
 
     @cached_property
     def advice(self) -> Advice | None:
         if any(row.crashed or len(row.sample.scores) < len(row.records) for row in self.rows):
             return None  # those runs come first
-        return advise(self.judgement, min(len(row.sample.scores) for row in self.rows), self.family)
+        return advise(self.test_result, min(len(row.sample.scores) for row in self.rows), self.family)
 
     @cached_property
     def claim(self) -> str:
-        verdict, model, rival = self.judgement.verdict, self.model.label, self.rival.label
+        verdict, model, rival = self.test_result.verdict, self.model.label, self.rival.label
         if not self.decided:
             return f"{model} against {rival}: {verdict}."
         terms = with_what_was_asked(inequalities(*self.rows))
@@ -85,20 +85,20 @@ class Pair:
         parts = [f"Difference in {self.model.first.scoring.metric} {signed(self.difference)}"]
         if self.interval:
             parts.append(f"95% interval {span(self.interval)}")
-        if (p_value := self.judgement.p_value) is not None:
+        if (p_value := self.test_result.p_value) is not None:
             parts.append(f"p {'= ' * (p_value >= _SMALL_P)}{p_text(p_value)}")
         return f"{', '.join(parts)}. {self.remark}".rstrip()
 
     @cached_property
     def remark(self) -> str:
-        if self.judgement.ground == "few seeds":
+        if self.test_result.ground == "few seeds":
             return " ".join(self._on_few_seeds())
         return " ".join([*self._on_terms(), *self._on_the_test(), *self._on_what_lacks()])
 
     def _on_few_seeds(self) -> Iterator[str]:
         ours, theirs = (len(row.sample.scores) for row in self.rows)
         yield f"They have {ours} and {counted(theirs, 'seed')}."
-        found, middle = self.judgement.difference, self.difference
+        found, middle = self.test_result.difference, self.difference
         if found and middle is not None and min(ours, theirs) == 1 and found.of_test_set and found.of_test_set.size:
             half = half_width(found.of_test_set)
             yield (
@@ -117,8 +117,8 @@ class Pair:
             )
 
     def _on_the_test(self) -> Iterator[str]:
-        ground, found, (leader, trailer) = self.judgement.ground, self.judgement.difference, self.best_first
-        undecided = self.judgement.verdict in ("no detectable difference", "too few seeds to tell")
+        ground, found, (leader, trailer) = self.test_result.ground, self.test_result.difference, self.best_first
+        undecided = self.test_result.verdict in ("no detectable difference", "too few seeds to tell")
         if ground == "both at chance":
             yield "Neither did better than chance."
         elif ground == "crashed":

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
-from seqarena.analysis.verdicts.significance import FEWEST_SEEDS, Judgement, seeds_to_rule_out_luck
+from seqarena.analysis.verdicts.significance import FEWEST_SEEDS, PairwiseTest, seeds_to_rule_out_luck
 from seqarena.analysis.verdicts.statistics import ALPHA, Difference, Error, quantile, total
 from seqarena.experiment.request import MAX_SEEDS
 
@@ -26,16 +26,16 @@ class Advice:
     """The least gap that it would probably find, where that is more than the gap seen."""
 
 
-def advise(judgement: Judgement, seeds: int, family: int) -> Advice | None:
+def advise(test_result: PairwiseTest, seeds: int, family: int) -> Advice | None:
     """`seeds` is the fewer of the pair's. None if the pair is decided, or if neither seeds nor data would help."""
-    found, family = judgement.difference, max(family, 1)
-    if judgement.verdict not in ("no detectable difference", "too few seeds to tell"):
+    found, family = test_result.difference, max(family, 1)
+    if test_result.verdict not in ("no detectable difference", "too few seeds to tell"):
         return None
-    if judgement.ground in ("both at chance", "crashed") or found is None:
+    if test_result.ground in ("both at chance", "crashed") or found is None:
         return None
-    if judgement.ground == "few units":
+    if test_result.ground == "few units":
         return Advice("test data", max(seeds, FEWEST_SEEDS), _MOST_GROWTH)
-    if judgement.ground in ("few seeds", "all or nothing"):
+    if test_result.ground in ("few seeds", "all or nothing"):
         return Advice("seeds", seeds_to_rule_out_luck(family))
     if not found.half_width:
         return None

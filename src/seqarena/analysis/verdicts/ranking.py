@@ -5,22 +5,22 @@ from dataclasses import dataclass, replace
 from itertools import combinations
 
 from seqarena.analysis import published
-from seqarena.analysis.blocks import Grid
+from seqarena.analysis.blocks import TextTable
 from seqarena.analysis.fairness import audit
 from seqarena.analysis.fairness.advantages import inequalities, with_what_was_asked
 from seqarena.analysis.formatting import NOTHING, listed, signed, span
-from seqarena.analysis.results_table import Row, Table, sign
+from seqarena.analysis.results_table import ResultsTable, Row, sign
 from seqarena.analysis.verdicts import crossings
 from seqarena.analysis.verdicts.pairs import Agreement, Pair, p_text, unasked_advantages
-from seqarena.analysis.verdicts.significance import FEWEST_SEEDS, Judgement, family_size, judge
+from seqarena.analysis.verdicts.significance import FEWEST_SEEDS, PairwiseTest, family_size, judge
 from seqarena.runs.record import Form, RunRecord
 
 MOST_ENTRANTS = 30  # past it, only the leader's pairs are judged
 
 
 @dataclass(frozen=True)
-class Standing:
-    table: Table
+class Ranking:
+    table: ResultsTable
     pairs: list[Pair]
     """In the order in which the entrants were named."""
 
@@ -40,7 +40,7 @@ class Standing:
         terms: dict[str, str] = {}
         for pair in self.leaders_pairs:
             other = pair.rival if pair.model is leader else pair.model
-            rivals.setdefault("better" if pair.decided else pair.judgement.verdict, []).append(other.label)
+            rivals.setdefault("better" if pair.decided else pair.test_result.verdict, []).append(other.label)
             if pair.decided:
                 terms[other.label] = with_what_was_asked(inequalities(leader, other))
         if rivals.keys() == {"better"} and len(set(terms.values())) == 1:
@@ -129,7 +129,7 @@ class Standing:
         return found
 
 
-def standing(table: Table) -> Standing:
+def ranking_of(table: ResultsTable) -> Ranking:
     rows = sorted(table.rows, key=lambda row: row.place)
     samples, leader = [row.sample for row in rows], table.rows[0].place
     asked = [pair for pair in combinations(range(len(rows)), 2) if len(rows) <= MOST_ENTRANTS or leader in pair]
@@ -140,12 +140,12 @@ def standing(table: Table) -> Standing:
         ahead, behind = (a, b) if tested.difference and tested.difference.mean > 0 else (b, a)
         decided = tested.verdict in ("better", "worse")
         unfair = decided and unasked_advantages(rows[ahead], rows[behind])
-        judgement = replace(tested, verdict="not comparable") if unfair else tested
+        test_result = replace(tested, verdict="not comparable") if unfair else tested
         changed = crossings.last_lead(curves[ahead], curves[behind], decided)
         first, second = (figures.get(rows[index].label) for index in (a, b))
         gap = sign(table.first) * (first.value - second.value) if first and second else 0.0
-        pairs.append(Pair(rows[a], rows[b], judgement, family, _agreement(gap, judgement), changed))
-    return Standing(table, pairs)
+        pairs.append(Pair(rows[a], rows[b], test_result, family, _agreement(gap, test_result), changed))
+    return Ranking(table, pairs)
 
 
 def form_of(rows: Sequence[Row]) -> Form | None:
@@ -154,12 +154,12 @@ def form_of(rows: Sequence[Row]) -> Form | None:
     return forms.pop() if len(forms) == 1 else None
 
 
-def pair_grid(found: Standing, folded: bool) -> Grid:
+def pair_table(found: Ranking, folded: bool) -> TextTable:
     columns: dict[str, list[str]] = {
         "verdict": [pair.claim for pair in found.pairs],
         "difference": [NOTHING if pair.difference is None else signed(pair.difference) for pair in found.pairs],
         "95% interval": [span(pair.interval) if pair.interval else NOTHING for pair in found.pairs],
-        "corrected p": [p_text(pair.judgement.p_value) for pair in found.pairs],
+        "corrected p": [p_text(pair.test_result.p_value) for pair in found.pairs],
         "paper's order": [pair.agreement or "" for pair in found.pairs],
         "remark": [pair.remark for pair in found.pairs],
     }
@@ -167,15 +167,15 @@ def pair_grid(found: Standing, folded: bool) -> Grid:
     rows = [list(cells) for cells in zip(*columns.values(), strict=True)]
     prose = (0, len(columns) - 1) if "remark" in columns else (0,)
     caption = f"Every pair, by {found.table.metric} on {found.table.set_name}"
-    return Grid(caption, list(columns), rows, prose=prose, folded=folded)
+    return TextTable(caption, list(columns), rows, prose=prose, folded=folded)
 
 
-def _agreement(published_gap: float, judgement: Judgement) -> Agreement | None:
+def _agreement(published_gap: float, test_result: PairwiseTest) -> Agreement | None:
     if published_gap == 0:
         return None
-    if judgement.verdict not in ("better", "worse"):
+    if test_result.verdict not in ("better", "worse"):
         return "undecided"
-    return "held" if (judgement.verdict == "better") == (published_gap > 0) else "reversed"
+    return "held" if (test_result.verdict == "better") == (published_gap > 0) else "reversed"
 
 
 def _scoring_again(record: RunRecord) -> str:
@@ -189,7 +189,7 @@ def _scoring_again(record: RunRecord) -> str:
     return f"run `seqarena eval RUN --force{flags}` on each run's folder"
 
 
-def _adding_the_test_set(table: Table, rows: list[Row]) -> str:
+def _adding_the_test_set(table: ResultsTable, rows: list[Row]) -> str:
     whom = "these verdicts" if len(rows) == len(table.rows) else "their verdicts"
     fixes = dict.fromkeys(_scoring_again(row.first) for row in rows)
     return (

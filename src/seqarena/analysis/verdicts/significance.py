@@ -6,7 +6,7 @@ from itertools import combinations, count
 from math import comb
 from typing import Literal
 
-from seqarena.analysis.verdicts.statistics import ALPHA, Deviations, Difference, correct, difference
+from seqarena.analysis.verdicts.statistics import ALPHA, Deviations, Difference, difference, holm_shaffer
 
 Verdict = Literal["better", "worse", "no detectable difference", "too few seeds to tell", "not comparable"]
 Ground = Literal["tested", "few seeds", "few units", "both at chance", "all or nothing", "failures forgiven", "crashed"]
@@ -45,7 +45,7 @@ class Sample:
 
 
 @dataclass(frozen=True)
-class Judgement:
+class PairwiseTest:
     verdict: Verdict
     """Of the pair's first entrant against its second."""
     ground: Ground
@@ -63,12 +63,12 @@ class _Test:
 
 def judge(
     samples: Sequence[Sample], pairs: Sequence[tuple[int, int]] | None = None
-) -> dict[tuple[int, int], Judgement]:
+) -> dict[tuple[int, int], PairwiseTest]:
     """The correction is for every pair that could be tested, even where `pairs` asks for only some."""
     asked = combinations(range(len(samples)), 2) if pairs is None else pairs
     tests = {(a, b): _test(samples[a], samples[b]) for a, b in asked}
     made = {pair: test.p_value for pair, test in tests.items() if test.p_value is not None}
-    corrected = dict(zip(made, correct(list(made.values()), _testable(samples)), strict=True))
+    corrected = dict(zip(made, holm_shaffer(list(made.values()), _testable(samples)), strict=True))
     return {(a, b): _conclude(test, corrected.get((a, b)), samples[a], samples[b]) for (a, b), test in tests.items()}
 
 
@@ -113,13 +113,13 @@ def _luck(first: int, second: int) -> float:
     return 2 * share**first * (1 - share) ** second
 
 
-def _conclude(test: _Test, p_value: float | None, first: Sample, second: Sample) -> Judgement:
+def _conclude(test: _Test, p_value: float | None, first: Sample, second: Sample) -> PairwiseTest:
     found = test.difference
     if found is None or p_value is None:
-        return Judgement("too few seeds to tell", test.ground, found, None)
+        return PairwiseTest("too few seeds to tell", test.ground, found, None)
     if p_value > ALPHA:
         verdict: Verdict = "too few seeds to tell" if test.ground == "all or nothing" else "no detectable difference"
-        return Judgement(verdict, test.ground, found, p_value)
+        return PairwiseTest(verdict, test.ground, found, p_value)
     if (first if found.mean > 0 else second).crashed:
-        return Judgement("too few seeds to tell", "crashed", found, None)
-    return Judgement("better" if found.mean > 0 else "worse", test.ground, found, p_value)
+        return PairwiseTest("too few seeds to tell", "crashed", found, None)
+    return PairwiseTest("better" if found.mean > 0 else "worse", test.ground, found, p_value)

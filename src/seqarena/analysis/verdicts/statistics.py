@@ -151,7 +151,7 @@ def _without(whole: float, part: float) -> float:
     return whole * math.sqrt(1 - (part / whole) ** 2) if part < whole else 0.0
 
 
-def correct(p_values: Sequence[float], entrants: int) -> list[float]:
+def holm_shaffer(p_values: Sequence[float], entrants: int) -> list[float]:
     """Holm's step-down correction for all pairs of `entrants`, with Shaffer's (1986) multipliers.
 
     Equality is transitive: once one pair of three entrants differs, at most one pair can still be equal, and not two.

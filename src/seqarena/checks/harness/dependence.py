@@ -11,14 +11,14 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from seqarena.checks.harness.target import Inputs, Outputs, Subject, finite, gap
-from seqarena.checks.result import Finding
+from seqarena.checks.harness.target import CheckTarget, Inputs, Outputs, finite, gap
+from seqarena.checks.result import CheckResult
 
 Places = tuple[slice, slice]
 """Rows and positions."""
 
 ALL = slice(None)
-RANDOM = Finding(None, "gives other outputs on every evaluation, so two ways of computing them cannot be compared")
+RANDOM = CheckResult(None, "gives other outputs on every evaluation, so two ways of computing them cannot be compared")
 
 _SLIGHT = 1e-3
 _TIMES_ROUNDING = 4
@@ -34,19 +34,19 @@ class Movement:
     """Of the largest output."""
 
 
-def moved(subject: Subject, x: Inputs, changed: Places, watched: Places, training: bool = False) -> Movement | None:
+def moved(target: CheckTarget, x: Inputs, changed: Places, watched: Places, training: bool = False) -> Movement | None:
     """Replace the inputs at `changed`, and see whether the outputs at `watched` follow."""
     other = x.clone()
-    other[changed] = subject.unlike(x)[changed]
-    before = finite(subject(x, training=training))
-    change = (finite(subject(other, training=training)) - before)[watched].abs()
+    other[changed] = target.unlike(x)[changed]
+    before = finite(target(x, training=training))
+    change = (finite(target(other, training=training)) - before)[watched].abs()
     size = change.max().item()
     share = size / (before.abs().max().item() or 1)
-    if share <= subject.floor:
+    if share <= target.floor:
         return None
-    if share < _GROSS or gap(before, subject(x, training=training)) > subject.floor:
+    if share < _GROSS or gap(before, target(x, training=training)) > target.floor:
         # In the layer's own precision, since constants that it computed there are rounded in a float64 copy too.
-        native = subject.original or subject
+        native = target.original or target
         start, end = (finite(native(each, training=training)) for each in (x, torch.lerp(x, other, _SLIGHT)))
         if _by_position(change).max() <= _TIMES_ROUNDING * _by_position((end - start)[watched].abs()).max():
             return None
@@ -58,11 +58,11 @@ def _by_position(change: Float[Tensor, "rows position width"]) -> Float[Tensor, 
     return change.mean(dim=(0, 2))
 
 
-def tolerance(subject: Subject) -> float:
+def tolerance(target: CheckTarget) -> float:
     """Other shapes take other kernels, which round differently."""
-    return 1e-5 if subject.original else 1e-3
+    return 1e-5 if target.original else 1e-3
 
 
-def difference(subject: Subject, expected: Outputs, found: Outputs) -> float:
+def difference(target: CheckTarget, expected: Outputs, found: Outputs) -> float:
     """The largest, or 0 if rounding explains it."""
-    return (finite(found) - finite(expected)).abs().max().item() if gap(expected, found) > tolerance(subject) else 0.0
+    return (finite(found) - finite(expected)).abs().max().item() if gap(expected, found) > tolerance(target) else 0.0

@@ -6,7 +6,7 @@ from typing import Any
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from seqarena.checks.harness.target import Subject
+from seqarena.checks.harness.target import CheckTarget
 
 _PER_ELEMENT = 48  # writing a number to memory takes as long as this many in a matrix product
 _PER_PAIR = 128  # at least, in fused attention, whose softmax costs the same at any width
@@ -28,13 +28,13 @@ class _Counter(TorchFunctionMode):
         return result
 
 
-def work_of_a_row(subject: Subject, length: int) -> float:
-    x, counter = subject.draw(2, length), _Counter()
+def work_of_a_row(target: CheckTarget, length: int) -> float:
+    x, counter = target.draw(2, length), _Counter()
     try:
         with counter:
-            subject(x)
+            target(x)
     except Exception:  # no layer has to allow being watched
         counter.attentions = 1
-    weights = sum(weight.numel() for weight in subject.module.parameters())
-    pairs = counter.attentions * length**2 * max(_PER_PAIR, subject.shape[0])
+    weights = sum(weight.numel() for weight in target.module.parameters())
+    pairs = counter.attentions * length**2 * max(_PER_PAIR, target.shape[0])
     return length * weights + pairs + _PER_ELEMENT * max(counter.elements, x.numel()) / len(x)

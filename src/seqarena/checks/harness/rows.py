@@ -6,7 +6,7 @@ import torch
 from jaxtyping import Bool
 from torch import Tensor
 
-from seqarena.checks.harness.target import Outputs, Subject, finite
+from seqarena.checks.harness.target import CheckTarget, Outputs, finite
 from seqarena.utils.watchdog import WATCHDOG
 
 _POSITIONS_AT_ONCE = 8192
@@ -20,20 +20,20 @@ def rows_at_once(length: int, most: int) -> int:
 class Rows:
     """Every batch has one shape, so that it gets the same dropout and the same kernels."""
 
-    def __init__(self, subject: Subject, length: int, training: bool, most: int = _ROWS_AT_ONCE) -> None:
-        self.subject, self.length, self.training = subject, length, training
-        self._x = subject.draw(rows_at_once(length, most), length)
-        self._other = subject.unlike(self._x)
-        self._before = finite(subject(self._x, training=training))
+    def __init__(self, target: CheckTarget, length: int, training: bool, most: int = _ROWS_AT_ONCE) -> None:
+        self.target, self.length, self.training = target, length, training
+        self._x = target.draw(rows_at_once(length, most), length)
+        self._other = target.unlike(self._x)
+        self._before = finite(target(self._x, training=training))
 
     def same_in_evaluation(self) -> bool:
-        return torch.equal(self._before, finite(self.subject(self._x)))
+        return torch.equal(self._before, finite(self.target(self._x)))
 
     def changes(self, replaced: Bool[Tensor, "rows length"]) -> Iterator[Outputs]:
         """How the outputs move when those inputs are replaced, as shares of the largest, a batch at a time."""
         scale = self._before.abs().max().item() or 1
-        for part in replaced.to(self.subject.device).split(len(self._x)):
+        for part in replaced.to(self.target.device).split(len(self._x)):
             WATCHDOG.beat()
             whole = torch.cat([part, part.new_zeros(len(self._x) - len(part), self.length)])
-            after = self.subject(torch.where(whole[..., None], self._other, self._x), training=self.training)
+            after = self.target(torch.where(whole[..., None], self._other, self._x), training=self.training)
             yield finite(after).sub_(self._before).div_(scale)[: len(part)]

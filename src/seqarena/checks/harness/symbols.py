@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import torch
 
-from seqarena.checks.harness.target import Inputs, Model
+from seqarena.checks.harness.target import Inputs, ModelTarget
 from seqarena.core.signature import Bits, Tokens
 from seqarena.probes.offsets import token_table
 
@@ -12,11 +12,11 @@ _SYMBOLS = 32  # few, so that they recur
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class OnSymbols(Model):
+class OnSymbols(ModelTarget):
     """Tokens or chords. A task of real numbers still gets noise."""
 
     @classmethod
-    def of(cls, model: Model, carries: bool) -> "OnSymbols":
+    def of(cls, model: ModelTarget, carries: bool) -> "OnSymbols":
         return cls(
             module=model.module,
             signature=model.signature,

@@ -14,9 +14,9 @@ from torch import Tensor, nn
 
 from seqarena.checks.harness.float64 import float64_copy, in_float64
 from seqarena.core.batch import Batch
-from seqarena.core.model import Predictor, Query
+from seqarena.core.model import ModelInput, Predictor
 from seqarena.core.signature import Images, Signature, Tokens
-from seqarena.models.stack.plugin_adapters import CheckedMixer
+from seqarena.models.stack.plugin_adapters import PluginLayer
 from seqarena.probes.offsets import position_shape, run_with_offset
 from seqarena.training.runtime.devices import is_out_of_memory, reseed
 
@@ -31,14 +31,14 @@ _FINEST_IN_FLOAT32 = 5e-7
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Subject(ABC):
+class CheckTarget(ABC):
     awkward_lengths: ClassVar[tuple[int, ...]] = (1, 2, 3, 5, 8, 17, 32, 33, 64, 100, 129)
     module: nn.Module
     device: torch.device
     longest: int
-    rebuild: Callable[[int], "Subject"] | None = None
+    rebuild: Callable[[int], "CheckTarget"] | None = None
     """The same part of an untrained model that is built from a seed."""
-    original: "Subject | None" = None
+    original: "CheckTarget | None" = None
     """For a copy that runs in float64, what it is a copy of."""
     floor: float = COARSE
     _taken: dict[tuple[int, int, bool], bool] = field(default_factory=dict, init=False)
@@ -135,19 +135,19 @@ class Subject(ABC):
     def _twin(self) -> Self:
         return replace(self, module=float64_copy(self.module), original=self, floor=_FINE)
 
-    def finely(self, probe: Callable[["Subject"], T]) -> T:
+    def finely(self, probe: Callable[["CheckTarget"], T]) -> T:
         """Probe it in float64 if it can be copied and run so, which no layer has to allow."""
         try:
             return probe(self._twin)
         except Exception:
-            return probe(replace(self, floor=_FINEST_IN_FLOAT32) if isinstance(self, Layer) else self)
+            return probe(replace(self, floor=_FINEST_IN_FLOAT32) if isinstance(self, LayerTarget) else self)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Layer(Subject):
+class LayerTarget(CheckTarget):
     """A user's layer without the blocks around it, given padding just as a run gives it."""
 
-    module: CheckedMixer
+    module: PluginLayer
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -165,7 +165,7 @@ class Layer(Subject):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Model(Subject):
+class ModelTarget(CheckTarget):
     """A predictor without its head. On a pooled task its outputs have one position."""
 
     awkward_lengths = (1, 2, 8, 33, 64)  # fewer, since each pass costs more
@@ -197,7 +197,7 @@ class Model(Subject):
         pooled, tokens = self.signature.pooled, isinstance(self.signature.inputs, Tokens)
         blank = np.zeros(x.shape[:2], np.int64) if tokens else np.zeros(x.shape, np.float32)
         scored, ends = None if pooled else np.ones(x.shape[:2], bool), None if lengths is None else np.array(lengths)
-        query = Query.of(Batch(blank, np.empty(0), scored, ends), self.device)
+        query = ModelInput.of(Batch(blank, np.empty(0), scored, ends), self.device)
         features = run_with_offset(self.module, self.signature, query, x, state, stepping)
         return features.hidden.unflatten(0, (-1, 1) if pooled else x.shape[:2]), features.state
 

@@ -7,10 +7,10 @@ from functools import partial
 import torch
 from torch import nn
 
-from seqarena.checks.harness.target import Layer, Model, finite
+from seqarena.checks.harness.target import LayerTarget, ModelTarget, finite
 from seqarena.core.model import Predictor
 from seqarena.core.signature import Images, Signature
-from seqarena.models.stack.plugin_adapters import CheckedMixer
+from seqarena.models.stack.plugin_adapters import PluginLayer
 from seqarena.training.runtime.devices import reseed
 
 SEED = 0
@@ -19,19 +19,19 @@ _STEPS = 3
 _RATE = 2e-3
 
 
-def as_model(predictor: Predictor, signature: Signature, device: torch.device) -> Model:
+def as_model(predictor: Predictor, signature: Signature, device: torch.device) -> ModelTarget:
     longest = signature.inputs.size if isinstance(signature.inputs, Images) else signature.max_length
-    return Model(module=predictor, signature=signature, device=device, longest=longest)
+    return ModelTarget(module=predictor, signature=signature, device=device, longest=longest)
 
 
-def users_layers(predictor: Predictor, device: torch.device) -> list[Layer]:
-    mixers = (module for module in predictor.modules() if isinstance(module, CheckedMixer))
-    return [Layer(module=mixer, device=device, longest=mixer.site.max_length) for mixer in mixers]
+def users_layers(predictor: Predictor, device: torch.device) -> list[LayerTarget]:
+    mixers = (module for module in predictor.modules() if isinstance(module, PluginLayer))
+    return [LayerTarget(module=mixer, device=device, longest=mixer.site.max_length) for mixer in mixers]
 
 
-def distinct(layers: Iterable[Layer]) -> list[Layer]:
+def distinct(layers: Iterable[LayerTarget]) -> list[LayerTarget]:
     """One of each make, since a factory may give another layer at another size or depth."""
-    makes: dict[object, Layer] = {}
+    makes: dict[object, LayerTarget] = {}
     for layer in layers:
         parts = tuple((type(part), _options(part)) for part in layer.module.layer.modules())
         makes.setdefault((layer.module.width, layer.longest, parts), layer)
@@ -44,7 +44,7 @@ def _options(part: nn.Module) -> str:
     return repr([(name, value) for name, value in values if all(isinstance(each, plain) for each in value)])
 
 
-class Trial:
+class WarmedModel:
     def __init__(self, build: Callable[[], Predictor], signature: Signature, device: torch.device, short: int) -> None:
         """The first step is at the full length, so that whatever will fail does so now; the rest are `short`."""
         self._build, self._signature, self._device = build, signature, device
@@ -60,11 +60,11 @@ class Trial:
         for step in range(1, _STEPS):
             self._step(length, step)
 
-    def _fresh(self, seed: int) -> Model:
+    def _fresh(self, seed: int) -> ModelTarget:
         reseed(self._device, seed)
         return as_model(self._build().to(self._device), self._signature, self._device)
 
-    def _fresh_layer(self, index: int, seed: int) -> Layer:
+    def _fresh_layer(self, index: int, seed: int) -> LayerTarget:
         return users_layers(self._fresh(seed).module, self._device)[index]
 
     def _step(self, length: int, seed: int) -> None:

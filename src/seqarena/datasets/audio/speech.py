@@ -11,7 +11,7 @@ import numpy as np
 from seqarena.core.provenance import Provenance
 from seqarena.core.registry import SPLITS
 from seqarena.datasets.examples import Example, Examples, prepare_examples
-from seqarena.datasets.io.reading import Damaged, as_text, reading
+from seqarena.datasets.io.reading import DataError, as_text, reading
 from seqarena.datasets.io.trees import matching_files
 from seqarena.datasets.store import DataStore
 
@@ -33,7 +33,7 @@ def load_clips(store: DataStore) -> Examples:
     if lists[0].suffix == ".txt":
         sources = tuple(folder for word in WORDS if (folder := lists[0].parent / word).is_dir())
         if not sources:
-            raise Damaged(lists[0].parent, "no folder of clips, such as yes/, lies beside the two lists")
+            raise DataError(lists[0].parent, "no folder of clips, such as yes/, lies beside the two lists")
         files = replace(files, paths=(*sources, *lists))
     clips = prepare_examples(store, "clips", files, lambda: _read(lists, sources))
     counts = np.bincount(clips.groups, minlength=len(SPLITS)).tolist()
@@ -86,5 +86,5 @@ def _held_out(lists: Sequence[Path]) -> dict[str, int]:
                         raise ValueError(f"{clip} is in both lists")
     for kind, group in _LISTS.items():
         if group not in groups.values():
-            raise Damaged(lists[0].parent if lists[1:] else lists[0], f"its {kind}_list.txt is absent or empty")
+            raise DataError(lists[0].parent if lists[1:] else lists[0], f"its {kind}_list.txt is absent or empty")
     return groups

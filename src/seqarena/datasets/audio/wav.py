@@ -9,8 +9,8 @@ from jaxtyping import Float32
 from numpy import ndarray
 
 from seqarena.datasets.audio.speech import RATE
-from seqarena.datasets.io.reading import Damaged
-from seqarena.datasets.io.text_file import blaming
+from seqarena.datasets.io.reading import DataError
+from seqarena.datasets.io.text_file import wrap_read_errors
 from seqarena.utils.errors import describe
 
 _FIX = "Save it again as PCM or floating-point WAV, or move it away."
@@ -22,16 +22,16 @@ def read_wave(path: Path) -> Float32[ndarray, " sample"]:
     from scipy.io import wavfile  # slow to import
 
     try:
-        with blaming(path), warnings.catch_warnings(record=True) as caught:
+        with wrap_read_errors(path), warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")  # most are about tags
             rate, samples = wavfile.read(path)
     except (ValueError, struct.error, UnboundLocalError, ZeroDivisionError, TypeError) as error:
-        raise Damaged(path, describe(error).partition(": ")[2] or "it is damaged", _FIX) from None
+        raise DataError(path, describe(error).partition(": ")[2] or "it is damaged", _FIX) from None
     # A recorder that streams leaves the largest size in the header, which is no sign of damage.
     if any("prematurely" in str(w.message) and "expected 4294967" not in str(w.message) for w in caught):
-        raise Damaged(path, "it is cut off", _FIX)
+        raise DataError(path, "it is cut off", _FIX)
     if not samples.size or rate not in _RATES or not np.isfinite(samples).all():
-        raise Damaged(path, "it holds no sound, NaN, or a rate outside 1 to 400 kHz", _FIX)
+        raise DataError(path, "it holds no sound, NaN, or a rate outside 1 to 400 kHz", _FIX)
     wave = samples.astype(np.float32)
     if samples.dtype.kind != "f":
         wave = wave / 2 ** (8 * samples.itemsize - 1) - (samples.dtype.kind == "u")

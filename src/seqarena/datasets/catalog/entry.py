@@ -22,7 +22,7 @@ class Download:
 
 
 @dataclass(frozen=True)
-class Part:
+class DataSetPart:
     """What a task needs at one time, usually a split."""
 
     forms: tuple[Form, ...]
@@ -40,7 +40,7 @@ class DataSet:
     folder: str
     licence: str
     citation: str
-    parts: Mapping[str, Part]
+    parts: Mapping[str, DataSetPart]
     downloads: tuple[Download, ...]
     """Best first."""
     tasks: Mapping[str, str]

@@ -1,6 +1,6 @@
 """The nine GLUE tasks."""
 
-from seqarena.datasets.catalog.entry import DataSet, Download, Part, on_hub, shards
+from seqarena.datasets.catalog.entry import DataSet, DataSetPart, Download, on_hub, shards
 
 # Each task's folder, and the rows of each of its files. The test files have no labels.
 _TASKS: dict[str, tuple[str, dict[str, int]]] = {
@@ -94,16 +94,18 @@ def _hub_copy(task: str, split: str) -> Download:
     return on_hub("nyu-mll/glue", _parquet(task, split), checksum, size, _HUB_REVISION)
 
 
-def _part(task: str, split: str) -> Part:
+def _part(task: str, split: str) -> DataSetPart:
     corpus = (_MRPC_FORMS[split],) if task == "mrpc" else ()
     table = _table(task, split)
     forms = ((table,), *corpus, (_parquet(task, split),), (f"subsets/{table}",))
     content = _FINGERPRINTS.get(task, {}).get(split)
-    return Part(forms, _TASKS[task][1][split], "examples", content, optional=split.startswith("test"))
+    return DataSetPart(forms, _TASKS[task][1][split], "examples", content, optional=split.startswith("test"))
 
 
 # The server wants MNLI's model to answer these too.
-_DIAGNOSTIC = Part((("AX.tsv|diagnostic/diagnostic.tsv",), shards("ax", "test")), 1_104, "examples", optional=True)
+_DIAGNOSTIC = DataSetPart(
+    (("AX.tsv|diagnostic/diagnostic.tsv",), shards("ax", "test")), 1_104, "examples", optional=True
+)
 _SPLITS = [(task, split) for task, (_, splits) in _TASKS.items() for split in splits]
 GLUE = DataSet(
     name="glue",

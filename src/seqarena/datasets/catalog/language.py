@@ -1,6 +1,6 @@
 """Language-modelling corpora."""
 
-from seqarena.datasets.catalog.entry import DataSet, Download, Part, on_hub, shards
+from seqarena.datasets.catalog.entry import DataSet, DataSetPart, Download, on_hub, shards
 
 _PTB_HOSTS = tuple(
     f"https://raw.githubusercontent.com/{owner}/lstm/master/data/" for owner in ("wojzaremba", "tomsercu")
@@ -13,13 +13,19 @@ PTB = DataSet(
     citation="Marcus, Santorini and Marcinkiewicz (1993), the Penn Treebank, as prepared by Mikolov et al. (2010)",
     tasks={"ptb-word": "word/", "ptb-char": "char/"},
     parts={
-        "word/train": Part((("ptb.train.txt",),), 929_589, "tokens", "fcea919f6cf83f35"),
-        "word/valid": Part((("ptb.valid.txt",),), 73_760, "tokens", "c9fe6985fe0d4ccb"),
-        "word/test": Part((("ptb.test.txt",),), 82_430, "tokens", "dd65dff31e70846b"),
+        "word/train": DataSetPart((("ptb.train.txt",),), 929_589, "tokens", "fcea919f6cf83f35"),
+        "word/valid": DataSetPart((("ptb.valid.txt",),), 73_760, "tokens", "c9fe6985fe0d4ccb"),
+        "word/test": DataSetPart((("ptb.test.txt",),), 82_430, "tokens", "dd65dff31e70846b"),
         # The character files spell out the word files, so either will do.
-        "char/train": Part((("ptb.char.train.txt",), ("ptb.train.txt",)), 5_017_482, "characters", "5145926136ee9aef"),
-        "char/valid": Part((("ptb.char.valid.txt",), ("ptb.valid.txt",)), 393_042, "characters", "fadf6277290823f8"),
-        "char/test": Part((("ptb.char.test.txt",), ("ptb.test.txt",)), 442_423, "characters", "c2f8c16a611595d3"),
+        "char/train": DataSetPart(
+            (("ptb.char.train.txt",), ("ptb.train.txt",)), 5_017_482, "characters", "5145926136ee9aef"
+        ),
+        "char/valid": DataSetPart(
+            (("ptb.char.valid.txt",), ("ptb.valid.txt",)), 393_042, "characters", "fadf6277290823f8"
+        ),
+        "char/test": DataSetPart(
+            (("ptb.char.test.txt",), ("ptb.test.txt",)), 442_423, "characters", "c2f8c16a611595d3"
+        ),
     },
     downloads=(
         *(
@@ -57,10 +63,10 @@ WIKITEXT_103 = DataSet(
     citation="Merity, Xiong, Bradbury and Socher (2016), Pointer sentinel mixture models",
     tasks={"wikitext-103": ""},
     parts={
-        "train": Part((("wiki.train.tokens",), _WIKI_TRAIN), 103_227_021, "tokens"),
+        "train": DataSetPart((("wiki.train.tokens",), _WIKI_TRAIN), 103_227_021, "tokens"),
         # WikiText-2's files have these names and counts too; only the fingerprints tell them apart.
-        "valid": Part((("wiki.valid.tokens",), _WIKI_VALID), 217_646, "tokens", "9aee9f52d6e77de6"),
-        "test": Part((("wiki.test.tokens",), _WIKI_TEST), 245_569, "tokens", "56db52eb157b1ab5"),
+        "valid": DataSetPart((("wiki.valid.tokens",), _WIKI_VALID), 217_646, "tokens", "9aee9f52d6e77de6"),
+        "test": DataSetPart((("wiki.test.tokens",), _WIKI_TEST), 245_569, "tokens", "56db52eb157b1ab5"),
     },
     downloads=(
         Download(
@@ -87,7 +93,9 @@ TEXT8 = DataSet(
     citation="Matt Mahoney, Large text compression benchmark; text by Wikipedia's contributors",
     tasks={"text8": ""},
     parts={
-        split: Part((("text8|text8.txt",), (f"data/{on_the_hub}-*.parquet",), ("text8_head.txt",)), count, "characters")
+        split: DataSetPart(
+            (("text8|text8.txt",), (f"data/{on_the_hub}-*.parquet",), ("text8_head.txt",)), count, "characters"
+        )
         for split, on_the_hub, count in (
             ("train", "train", 90_000_000),
             ("valid", "validation", 5_000_000),
@@ -124,10 +132,12 @@ LAMBADA = DataSet(
     citation=_LAMBADA_CITATION,
     tasks={"lambada": ""},
     parts={
-        "train": Part((("train-novels/",), ("train-novels.tar",), _NOVELS), 2_662, "novels"),
-        "valid": Part((("lambada_development_plain_text.txt",), _DEVELOPMENT), 4_869, "passages", "e11303910a71df9d"),
-        "test": Part((("lambada_test_plain_text.txt",), _TEST), 5_153, "passages", "e4195aec6ec57b25"),
-        "vocabulary": Part((("lambada-vocab-2.txt",),), optional=True),
+        "train": DataSetPart((("train-novels/",), ("train-novels.tar",), _NOVELS), 2_662, "novels"),
+        "valid": DataSetPart(
+            (("lambada_development_plain_text.txt",), _DEVELOPMENT), 4_869, "passages", "e11303910a71df9d"
+        ),
+        "test": DataSetPart((("lambada_test_plain_text.txt",), _TEST), 5_153, "passages", "e4195aec6ec57b25"),
+        "vocabulary": DataSetPart((("lambada-vocab-2.txt",),), optional=True),
     },
     downloads=(
         Download(
@@ -155,7 +165,9 @@ LAMBADA_OPENAI = DataSet(
     licence="CC BY 4.0",
     citation=f"{_LAMBADA_CITATION}, as prepared by Radford et al. (2019)",
     tasks={"lambada-openai": ""},
-    parts={"test": Part((("lambada_test.jsonl|lambada_test_en.jsonl",),), 5_153, "passages", "031e12448a53951b")},
+    parts={
+        "test": DataSetPart((("lambada_test.jsonl|lambada_test_en.jsonl",),), 5_153, "passages", "031e12448a53951b")
+    },
     downloads=(
         Download(
             "lambada_test.jsonl",

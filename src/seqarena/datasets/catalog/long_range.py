@@ -1,6 +1,6 @@
 """Long Range Arena's archive, and IMDb, which its text task reads."""
 
-from seqarena.datasets.catalog.entry import DataSet, Download, Part, on_hub, shards
+from seqarena.datasets.catalog.entry import DataSet, DataSetPart, Download, on_hub, shards
 
 _LISTOPS = {f"listops/{split}": f"listops-1000/basic_{split}.tsv" for split in ("train", "val", "test")}
 _RETRIEVAL = {f"retrieval/{split}": f"tsv_data/new_aan_pairs.{split}.tsv" for split in ("train", "eval", "test")}
@@ -29,11 +29,11 @@ LRA = DataSet(
     },
     parts={
         **{
-            part: Part(((file,),), rows, "examples")
+            part: DataSetPart(((file,),), rows, "examples")
             for (part, file), rows in zip(_LRA_TABLES.items(), _LRA_ROWS, strict=True)
         },
         **{
-            pathfinder_part(side, dashes): Part(
+            pathfinder_part(side, dashes): DataSetPart(
                 ((f"pathfinder{side}/{folder}/",), ("lra_release.gz",)),
                 199_999 if (side, dashes) == (32, 6) else 200_000,  # one of those is empty
                 "images",
@@ -59,7 +59,7 @@ IMDB = DataSet(
     citation="Maas et al. (2011), Learning word vectors for sentiment analysis",
     tasks={"lra-text": ""},
     parts={
-        split: Part(
+        split: DataSetPart(
             ((f"aclImdb/{split}/",), ("aclImdb_v1.tar.gz",), ("aclImdb_labeled.tar.gz",), shards("plain_text", split)),
             25_000,
             "reviews",

@@ -1,6 +1,6 @@
 """Images, music and speech."""
 
-from seqarena.datasets.catalog.entry import DataSet, Download, Form, Part, on_hub, shards
+from seqarena.datasets.catalog.entry import DataSet, DataSetPart, Download, Form, on_hub, shards
 
 
 def _idx_files(prefix: str) -> Form:
@@ -19,8 +19,8 @@ MNIST = DataSet(
     citation="LeCun, Cortes and Burges (1998), The MNIST database of handwritten digits",
     tasks={"smnist": "", "pmnist": ""},
     parts={
-        "train": Part((_idx_files("train"), shards("mnist", "train")), 60_000, "images", "1f3f0ae8de20d673"),
-        "test": Part((_idx_files("t10k"), shards("mnist", "test")), 10_000, "images", "7083823f253a67f9"),
+        "train": DataSetPart((_idx_files("train"), shards("mnist", "train")), 60_000, "images", "1f3f0ae8de20d673"),
+        "test": DataSetPart((_idx_files("t10k"), shards("mnist", "test")), 10_000, "images", "7083823f253a67f9"),
     },
     downloads=(
         *(
@@ -49,9 +49,9 @@ JSB = DataSet(
     citation=f"{_MUSIC_CITATION}; Allan and Williams (2005)",
     tasks={"jsb": ""},
     parts={
-        "train": Part(_JSB_FORMS, 13_807, "frames", "96bb2555b816d699"),
-        "valid": Part(_JSB_FORMS, 4_602, "frames", "09efa6b1a9040190"),
-        "test": Part(_JSB_FORMS, 4_725, "frames", "bf1cacfbf30cf63e"),
+        "train": DataSetPart(_JSB_FORMS, 13_807, "frames", "96bb2555b816d699"),
+        "valid": DataSetPart(_JSB_FORMS, 4_602, "frames", "09efa6b1a9040190"),
+        "test": DataSetPart(_JSB_FORMS, 4_725, "frames", "bf1cacfbf30cf63e"),
     },
     downloads=(
         Download("JSB_Chorales.mat", (f"{_MUSIC_HOST}JSB_Chorales.mat",), "dc87109f2b96bd44f9ce21d117766594", 96_095),
@@ -71,9 +71,9 @@ NOTTINGHAM = DataSet(
     citation=f"{_MUSIC_CITATION}; tunes collected by Eric Foxley",
     tasks={"nottingham": ""},
     parts={
-        "train": Part((("Nottingham.mat",),), 176_561, "frames", "d1f207e193931237"),
-        "valid": Part((("Nottingham.mat",),), 45_513, "frames", "82c1fb5319913d5b"),
-        "test": Part((("Nottingham.mat",),), 44_463, "frames", "1c108f30d2b2d832"),
+        "train": DataSetPart((("Nottingham.mat",),), 176_561, "frames", "d1f207e193931237"),
+        "valid": DataSetPart((("Nottingham.mat",),), 45_513, "frames", "82c1fb5319913d5b"),
+        "test": DataSetPart((("Nottingham.mat",),), 44_463, "frames", "1c108f30d2b2d832"),
     },
     downloads=(
         Download("Nottingham.mat", (f"{_MUSIC_HOST}Nottingham.mat",), "7cc53d4cad543cf589d8769ae59c556a", 371_688),
@@ -94,8 +94,8 @@ CIFAR10 = DataSet(
     citation="Krizhevsky (2009), Learning multiple layers of features from tiny images",
     tasks={"lra-image": ""},
     parts={
-        "train": Part(_cifar_forms(_CIFAR_TRAIN, "train"), 50_000, "images"),
-        "test": Part(_cifar_forms(("test_batch",), "test"), 10_000, "images", "4bd0ef300cb28d1e"),
+        "train": DataSetPart(_cifar_forms(_CIFAR_TRAIN, "train"), 50_000, "images"),
+        "test": DataSetPart(_cifar_forms(("test_batch",), "test"), 10_000, "images", "4bd0ef300cb28d1e"),
     },
     downloads=(
         Download(
@@ -125,7 +125,9 @@ SPEECH_COMMANDS = DataSet(
     citation="Warden (2018), Speech Commands: a dataset for limited-vocabulary speech recognition",
     tasks={"speech-commands": "", "speech-commands-10": ""},
     parts={
-        "clips": Part((("validation_list.txt", "testing_list.txt"), (_SPEECH,), (_SPEECH_SAMPLE,)), 105_829, "clips")
+        "clips": DataSetPart(
+            (("validation_list.txt", "testing_list.txt"), (_SPEECH,), (_SPEECH_SAMPLE,)), 105_829, "clips"
+        )
     },
     samples=(_SPEECH_SAMPLE,),
     downloads=(
@@ -155,10 +157,10 @@ IMAGENET = DataSet(
     citation="Russakovsky et al. (2015), ImageNet Large Scale Visual Recognition Challenge; Deng et al. (2009)",
     tasks={"imagenet": ""},
     parts={
-        "train": Part(_imagenet_forms("train", "train"), 1_281_167, "images"),
-        "val": Part(_imagenet_forms("val", "validation"), 50_000, "images"),
-        "devkit": Part((_DEVKIT,), optional=True),
-        "classes": Part((("synset_words.txt|LOC_synset_mapping.txt|synsets.txt",),), optional=True),
+        "train": DataSetPart(_imagenet_forms("train", "train"), 1_281_167, "images"),
+        "val": DataSetPart(_imagenet_forms("val", "validation"), 50_000, "images"),
+        "devkit": DataSetPart((_DEVKIT,), optional=True),
+        "classes": DataSetPart((("synset_words.txt|LOC_synset_mapping.txt|synsets.txt",),), optional=True),
     },
     downloads=(
         Download("ILSVRC2012_img_train.tar", (), "1d675b47d978889d74fa0da5fadfb00e"),

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from seqarena.datasets.io.reading import BLOCK_BYTES, Damaged, reading
+from seqarena.datasets.io.reading import BLOCK_BYTES, DataError, reading
 from seqarena.utils.errors import describe, missing_extra
 
 
@@ -38,5 +38,5 @@ def read_column(paths: Sequence[Path], column: str, rows: int = 4096) -> Iterato
 def read_strings(paths: Sequence[Path], rows: int = 4096) -> Iterator[list[str]]:
     for path, values in read_column(paths, "text", rows):
         if not all(isinstance(value, str) for value in values):
-            raise Damaged(path, "its column 'text' has a row that is not text")
+            raise DataError(path, "its column 'text' has a row that is not text")
         yield values

@@ -20,7 +20,7 @@ _REPLACE = (
 )
 
 
-class Damaged(InputError):
+class DataError(InputError):
     def __init__(self, path: Path | str, cause: str, fix: str = _REPLACE) -> None:
         super().__init__(f"Cannot read {path}: {cause}. {fix}")
 
@@ -31,13 +31,13 @@ def reading(path: Path | str) -> Iterator[None]:
     try:
         yield
     except UnicodeError as error:
-        raise Damaged(path, "it is not UTF-8 text") from error
+        raise DataError(path, "it is not UTF-8 text") from error
     except EOFError as error:
-        raise Damaged(path, "it is cut off") from error
+        raise DataError(path, "it is cut off") from error
     except OSError as error:
-        raise Damaged(path, error.strerror or describe(error)) from error
+        raise DataError(path, error.strerror or describe(error)) from error
     except (ValueError, zlib.error, tarfile.TarError, zipfile.BadZipFile) as error:
-        raise Damaged(path, describe(error).removeprefix("ValueError: ")) from error
+        raise DataError(path, describe(error).removeprefix("ValueError: ")) from error
 
 
 def open_bytes(path: Path) -> IO[bytes]:

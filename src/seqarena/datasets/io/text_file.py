@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
-from seqarena.datasets.io.reading import BLOCK_BYTES, Damaged, open_bytes
+from seqarena.datasets.io.reading import BLOCK_BYTES, DataError, open_bytes
 from seqarena.utils.console import note
 from seqarena.utils.errors import describe
 
@@ -18,21 +18,21 @@ _MARKS = {codecs.BOM_UTF32_LE: "utf-32", codecs.BOM_UTF16_LE: "utf-16", codecs.B
 
 
 @contextmanager
-def blaming(path: Path) -> Iterator[None]:
+def wrap_read_errors(path: Path) -> Iterator[None]:
     try:
         yield
     except UnicodeError as error:
-        raise Damaged(path, "it is not text in a known encoding", "Save it as UTF-8.") from error
+        raise DataError(path, "it is not text in a known encoding", "Save it as UTF-8.") from error
     except (EOFError, zlib.error, zipfile.BadZipFile) as error:
-        raise Damaged(path, "it is cut off or damaged", "Write it again.") from error
+        raise DataError(path, "it is cut off or damaged", "Write it again.") from error
     except OSError as error:
-        raise Damaged(path, error.strerror or describe(error), "Check its path and permissions.") from error
+        raise DataError(path, error.strerror or describe(error), "Check its path and permissions.") from error
 
 
 class TextFile:
     def __init__(self, path: Path) -> None:
         self.path = path
-        with blaming(path):
+        with wrap_read_errors(path):
             self.encoding = self._encoding()
 
     def _encoding(self) -> str:
@@ -44,7 +44,7 @@ class TextFile:
                 even, odd = head[::2].count(0), head[1::2].count(0)
                 if min(even, odd) * 10 < max(even, odd):
                     return "utf-16-le" if odd > even else "utf-16-be"
-                raise Damaged(self.path, "it is not text", "Save it as CSV, JSON Lines, NumPy or Parquet.")
+                raise DataError(self.path, "it is not text", "Save it as CSV, JSON Lines, NumPy or Parquet.")
             file.seek(0)
             try:
                 for _ in codecs.iterdecode(iter(partial(file.read, BLOCK_BYTES), b""), "utf-8"):
@@ -55,26 +55,26 @@ class TextFile:
         return "utf-8-sig"
 
     def start(self, characters: int) -> str:
-        with blaming(self.path), io.TextIOWrapper(open_bytes(self.path), self.encoding) as file:
+        with wrap_read_errors(self.path), io.TextIOWrapper(open_bytes(self.path), self.encoding) as file:
             return "".join(_at_most(file, characters))
 
     def whole(self, limit: int, fix: str) -> str:
         text = self.start(limit + 1)
         if len(text) > limit:
-            raise Damaged(self.path, f"it has more than {limit:,} characters, which is the limit", fix)
+            raise DataError(self.path, f"it has more than {limit:,} characters, which is the limit", fix)
         return text
 
     def blocks(self) -> Iterator[tuple[int, str]]:
         """The number of each block's first line, and its text, which ends in a line end."""
         line = 1
-        with blaming(self.path), io.TextIOWrapper(open_bytes(self.path), self.encoding) as file:
+        with wrap_read_errors(self.path), io.TextIOWrapper(open_bytes(self.path), self.encoding) as file:
             while block := file.read(BLOCK_BYTES):
                 last = block.rfind("\n") + 1
                 block += file.readline(MAX_LINE + 1)
                 if len(block) - last > MAX_LINE + 1:
                     number = line + block.count("\n", 0, last)
                     cause = f"line {number:,} has more than {MAX_LINE:,} characters, which is the limit"
-                    raise Damaged(self.path, cause, "Write one row a line, or save long rows as NumPy arrays.")
+                    raise DataError(self.path, cause, "Write one row a line, or save long rows as NumPy arrays.")
                 yield line, block if block.endswith("\n") else f"{block}\n"
                 line += block.count("\n")
 

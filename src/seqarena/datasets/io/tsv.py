@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from seqarena.datasets.io.reading import Damaged, as_text, open_bytes, reading
+from seqarena.datasets.io.reading import DataError, as_text, open_bytes, reading
 
 
 def read_rows(path: Path, columns: Sequence[str]) -> Iterator[tuple[int, list[str]]]:
@@ -17,7 +17,7 @@ def read_rows(path: Path, columns: Sequence[str]) -> Iterator[tuple[int, list[st
                 fields.pop()
             if len(fields) != len(columns):
                 expected = f"{len(columns)} ({', '.join(columns)})"
-                raise Damaged(path, f"line {number:,} has {len(fields)} tab-separated fields instead of {expected}")
+                raise DataError(path, f"line {number:,} has {len(fields)} tab-separated fields instead of {expected}")
             if all(len(field) > 1 and field[0] == field[-1] == '"' for field in fields):
                 fields = [field[1:-1].replace('""', '"') for field in fields]  # even the label: a CSV writer's doing
             yield number, fields
@@ -28,4 +28,4 @@ def read_label(path: Path | str, number: int, text: str, classes: int) -> int:
     try:
         return range(classes).index(float(text))  # type: ignore[arg-type]
     except ValueError:
-        raise Damaged(path, f"line {number:,} has the label '{text[:20]}', not one of 0 to {classes - 1}") from None
+        raise DataError(path, f"line {number:,} has the label '{text[:20]}', not one of 0 to {classes - 1}") from None

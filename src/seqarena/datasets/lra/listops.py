@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from seqarena.datasets.examples import Example, Examples, prepare_examples
-from seqarena.datasets.io.reading import Damaged
+from seqarena.datasets.io.reading import DataError
 from seqarena.datasets.io.tsv import read_label, read_rows
 from seqarena.datasets.store import DataStore
 
@@ -62,5 +62,5 @@ def _read(path: Path) -> Iterator[Example]:
         try:
             ids = encode(source)
         except ValueError as error:
-            raise Damaged(path, f"line {number:,} has {error}") from None
+            raise DataError(path, f"line {number:,} has {error}") from None
         yield Example((ids,), label)

@@ -9,7 +9,7 @@ import numpy as np
 
 from seqarena.datasets.catalog.long_range import PATHFINDER_FOLDERS, pathfinder_part
 from seqarena.datasets.examples import Example, Examples, prepare_examples
-from seqarena.datasets.io.reading import Damaged, as_text, reading
+from seqarena.datasets.io.reading import DataError, as_text, reading
 from seqarena.datasets.io.trees import matching_files
 from seqarena.datasets.io.tsv import read_label
 from seqarena.datasets.store import DataStore
@@ -31,7 +31,7 @@ def load_pathfinder(store: DataStore, side: int, dashes: int, skip_unreadable: b
     if unexpected and not skip_unreadable:
         more = f", nor {len(unexpected) - 1:,} more pictures" if unexpected[1:] else ""
         fix = "Restore what is damaged, or leave it out with --set task.skip_unreadable=true."
-        raise Damaged(files.paths[0], f"no picture in {unexpected[0]}{more}", fix)
+        raise DataError(files.paths[0], f"no picture in {unexpected[0]}{more}", fix)
     return examples
 
 
@@ -65,12 +65,12 @@ def _labels(source: Path, folder: str) -> tuple[str, dict[str, int]]:
             else:
                 lines = [line.split() for line in as_text(io.BytesIO(content))]
         if not any(lines):
-            raise Damaged(name, "it is empty")
+            raise DataError(name, "it is empty")
         for number, fields in enumerate(lines, 1):
             if 0 < len(fields) < 4:
-                raise Damaged(name, f"line {number:,} is not a folder, a file, a number and a label")
+                raise DataError(name, f"line {number:,} is not a folder, a file, a number and a label")
             if fields:
                 labels[f"{fields[0]}/{fields[1]}"] = read_label(name, number, fields[3], 2)
     if not labels:
-        raise Damaged(source, f"it has no {folder}/metadata/*.npy, which hold the labels")
+        raise DataError(source, f"it has no {folder}/metadata/*.npy, which hold the labels")
     return root, labels

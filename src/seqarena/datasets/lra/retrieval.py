@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from seqarena.datasets.examples import Example, Examples, prepare_examples
-from seqarena.datasets.io.reading import Damaged
+from seqarena.datasets.io.reading import DataError
 from seqarena.datasets.io.tsv import read_label, read_rows
 from seqarena.datasets.store import DataStore
 
@@ -18,5 +18,5 @@ def load_pairs(store: DataStore, split: str) -> Examples:
 def _read(path: Path) -> Iterator[Example]:
     for number, (label, _, _, first, second) in read_rows(path, ("label", "id", "id", "text", "text")):
         if not (first and second):
-            raise Damaged(path, f"line {number:,} has an empty text")
+            raise DataError(path, f"line {number:,} has an empty text")
         yield Example((first.encode(), second.encode()), read_label(path, number, label, 2))

@@ -11,11 +11,11 @@ import numpy as np
 from numpy import ndarray
 
 from seqarena.datasets.io.parquet import require_pyarrow
-from seqarena.datasets.io.reading import Damaged
-from seqarena.datasets.io.text_file import blaming
+from seqarena.datasets.io.reading import DataError
+from seqarena.datasets.io.text_file import wrap_read_errors
 from seqarena.datasets.tabular.column_names import SPLIT_NAMES
 from seqarena.datasets.tabular.json_table import SOLE_COLUMN
-from seqarena.datasets.tabular.table import Cells, Chunk, Stacked, Table
+from seqarena.datasets.tabular.table import Cells, Chunk, ConcatenatedTables, Table
 from seqarena.utils.errors import describe
 
 TARGET_LENGTH = "target_length"
@@ -39,7 +39,7 @@ class Arrays(Table):
     def _array(self, column: str) -> ndarray:
         array = np.atleast_1d(self._loaders[column]())
         if array.dtype.kind not in "biufUSM":
-            raise Damaged(self.path, f"'{column}' holds {array.dtype}", "Save plain numbers or strings.")
+            raise DataError(self.path, f"'{column}' holds {array.dtype}", "Save plain numbers or strings.")
         if not array.size:
             raise self.no_rows()
         return array
@@ -63,7 +63,7 @@ class Arrays(Table):
         sizes |= {} if lengths is None else {TARGET_LENGTH: len(lengths)}
         if len(set(sizes.values())) > 1:
             counts = ", ".join(f"'{name}' has {size:,}" for name, size in sizes.items())
-            raise Damaged(self.path, f"its arrays differ in their rows: {counts}", "Make the first axis the rows.")
+            raise DataError(self.path, f"its arrays differ in their rows: {counts}", "Make the first axis the rows.")
         count, step = sizes[columns[0]], max(1, min(_ROWS, _VALUES // max(a[0].size for a in arrays.values())))
         for start in range(0, count, step):
             cells = {column: _cells(array[start : start + step]) for column, array in arrays.items()}
@@ -82,15 +82,15 @@ def _cells(array: ndarray) -> Cells:
 @contextmanager
 def _loading(path: Path) -> Iterator[None]:
     try:
-        with blaming(path):
+        with wrap_read_errors(path):
             yield
     except MemoryError:
-        raise Damaged(path, "it does not fit in memory", "Save each array as a .npy file of its own.") from None
+        raise DataError(path, "it does not fit in memory", "Save each array as a .npy file of its own.") from None
     except ValueError as error:
         if re.search("pickle|Python objects", str(error)):
             fix = "Save arrays of numbers or strings; write rows of unequal length as JSON Lines."
-            raise Damaged(path, "it holds Python objects, which are not safe to load", fix) from None
-        raise Damaged(path, f"it is cut off or damaged ({describe(error)})", "Write it again.") from None
+            raise DataError(path, "it holds Python objects, which are not safe to load", fix) from None
+        raise DataError(path, f"it is cut off or damaged ({describe(error)})", "Write it again.") from None
 
 
 def _load(path: Path, member: str | None = None) -> Any:
@@ -113,7 +113,7 @@ def open_npz(path: Path) -> Table:
         members = [name.removesuffix(".npy") for name in archive.zip.namelist() if name.endswith(".npy")]
     if not members:
         fix = "Save a spreadsheet as CSV, and tensors with numpy.savez."
-        raise Damaged(path, "it is an archive without NumPy arrays, as a spreadsheet or a PyTorch file is", fix)
+        raise DataError(path, "it is an archive without NumPy arrays, as a spreadsheet or a PyTorch file is", fix)
     return _by_split(path, {name: partial(_load, path, name) for name in members})
 
 
@@ -131,7 +131,7 @@ def _by_split(path: Path, loaders: Mapping[str, Loader]) -> Table:
             splits.setdefault(SPLIT_NAMES[split.lower()], {})[column] = loader
     if "train" not in splits or len(splits) == 1:
         return Arrays(path, loaders)
-    return Stacked(path, {split: Arrays(path, own) for split, own in splits.items()})
+    return ConcatenatedTables(path, {split: Arrays(path, own) for split, own in splits.items()})
 
 
 class Parquet(Table):
@@ -146,10 +146,10 @@ class Parquet(Table):
     @contextmanager
     def _opened(self) -> Iterator[Any]:
         try:
-            with blaming(self.path), self._arrow.parquet.ParquetFile(self.path) as file:
+            with wrap_read_errors(self.path), self._arrow.parquet.ParquetFile(self.path) as file:
                 yield file
         except self._arrow.ArrowException as error:
-            raise Damaged(self.path, f"it is cut off or damaged ({describe(error)})", "Write it again.") from None
+            raise DataError(self.path, f"it is cut off or damaged ({describe(error)})", "Write it again.") from None
 
     def chunks(self, columns: Sequence[str]) -> Iterator[Chunk]:
         names, start = {column: self._names[self.columns.index(column)] for column in columns}, 1

@@ -22,7 +22,7 @@ _FIGURE = re.compile(r"[-+−(\[]*[.,]?\d[-+\d.,:/eETZ\s\])]*|[-+]?(nan|inf)", r
 
 
 @dataclass(frozen=True)
-class Layout:
+class Dialect:
     separator: str
     names: list[str]
     headed: bool
@@ -34,12 +34,12 @@ class Layout:
     merit: tuple[float, ...]
 
 
-def is_figure(cell: str) -> bool:
+def is_numeric(cell: str) -> bool:
     """A number, a date or a list of numbers: what a header rarely is."""
     return _FIGURE.fullmatch(cell.strip()) is not None
 
 
-def find_layout(lines: Sequence[str], known: Known) -> Layout | None:
+def find_dialect(lines: Sequence[str], known: Known) -> Dialect | None:
     """None if every line is blank."""
     told = re.fullmatch(r'"?sep=(.)"?\s*', lines[0], re.IGNORECASE)
     found = []
@@ -64,13 +64,13 @@ def _rows(lines: Sequence[str], separator: str) -> Rows:
     return rows
 
 
-def _layout(rows: Rows, separator: str, known: Known) -> Layout | None:
+def _layout(rows: Rows, separator: str, known: Known) -> Dialect | None:
     def filled(cells: list[str]) -> int:
         return sum(map(bool, cells))
 
     def is_value(cell: str, place: int) -> bool:
         column = (cells[place].lower() for _, cells in rows if place < len(cells))
-        return is_figure(cell) or (cell.lower() in _ANSWERS and sum(other in _ANSWERS for other in column) > 1)
+        return is_numeric(cell) or (cell.lower() in _ANSWERS and sum(other in _ANSWERS for other in column) > 1)
 
     def recurs(cells: list[str], place: int) -> bool:
         """In another row. The same row again is a header that was repeated."""
@@ -94,10 +94,10 @@ def _layout(rows: Rows, separator: str, known: Known) -> Layout | None:
     # Later rows first, so that a tie between a title's shape and the data's goes to the data.
     usual = Counter(filled(cells) for _, cells in reversed(rows)).most_common(1)[0][0]
     top = [cells for _, cells in rows[:_TITLE_ROWS]]
-    if separator == ONE_COLUMN and any(re.search(r"[\t;,|]", cell) and not is_figure(cell) for (cell, *_) in top[1:]):
+    if separator == ONE_COLUMN and any(re.search(r"[\t;,|]", cell) and not is_numeric(cell) for (cell, *_) in top[1:]):
         return None
     # A row of nothing but figures is data, so no header lies below it.
-    data = next((i for i, cells in enumerate(top) if all(map(is_figure, filter(None, cells)))), len(top))
+    data = next((i for i, cells in enumerate(top) if all(map(is_numeric, filter(None, cells)))), len(top))
     names = [recognised(cells) * (filled(cells) >= min(usual, 2)) for cells in top[: data + 1]]
     if max(names):
         start = names.index(max(names))
@@ -108,7 +108,7 @@ def _layout(rows: Rows, separator: str, known: Known) -> Layout | None:
         return None
     headed = bool(max(names)) or _is_header(header, below)
     regular = (1 + sum(len(cells) == len(header) for cells in below)) / (1 + len(below))
-    if separator == " " and not (regular == 1 and below and all(is_figure(c) for cells in below for c in cells)):
+    if separator == " " and not (regular == 1 and below and all(is_numeric(c) for cells in below for c in cells)):
         return None  # spaces separate nothing but numbers
     # With commas, "1,5" under a lone name is a decimal and not two columns under a title.
     lone_name = separator == ONE_COLUMN and headed and all(re.fullmatch(r"-?\d+(,\d+)?", c) for (c, *_) in below)
@@ -116,9 +116,9 @@ def _layout(rows: Rows, separator: str, known: Known) -> Layout | None:
     if not headed:
         if data < start and len(top[data]) == len(header):  # a row with an empty cell is no title
             start, line = data, rows[data][0]
-        return Layout(separator, [str(n + 1) for n in range(len(header))], False, line, line - 1, start > 0, merit)
+        return Dialect(separator, [str(n + 1) for n in range(len(header))], False, line, line - 1, start > 0, merit)
     last = line + sum(cell.count("\n") for cell in header)
-    return Layout(separator, [" ".join(cell.split()) for cell in header], True, line, last, start > 0, merit)
+    return Dialect(separator, [" ".join(cell.split()) for cell in header], True, line, last, start > 0, merit)
 
 
 def _is_header(first: list[str], below: list[list[str]]) -> bool:
@@ -129,7 +129,7 @@ def _is_header(first: list[str], below: list[list[str]]) -> bool:
     if _heads_figures(first, below):
         return True
     repeated = any(cell in column for cell, column in _columns(first, below) if cell)
-    return len(first) > 1 and not repeated and not any(map(is_figure, named))
+    return len(first) > 1 and not repeated and not any(map(is_numeric, named))
 
 
 def _columns(first: list[str], below: list[list[str]]) -> Iterator[tuple[str, list[str]]]:
@@ -138,5 +138,5 @@ def _columns(first: list[str], below: list[list[str]]) -> Iterator[tuple[str, li
 
 def _heads_figures(first: list[str], below: list[list[str]]) -> bool:
     """Whether a word stands over a column of figures."""
-    words = ((cell, column) for cell, column in _columns(first, below) if cell and not is_figure(cell))
-    return any(2 * sum(map(is_figure, column)) > len(column) for _, column in words)
+    words = ((cell, column) for cell, column in _columns(first, below) if cell and not is_numeric(cell))
+    return any(2 * sum(map(is_numeric, column)) > len(column) for _, column in words)

@@ -4,9 +4,9 @@ import csv
 import re
 from collections.abc import Iterator, Sequence
 
-from seqarena.datasets.io.reading import Damaged
+from seqarena.datasets.io.reading import DataError
 from seqarena.datasets.io.text_file import MAX_LINE, TextFile
-from seqarena.datasets.tabular.csv_dialect import ONE_COLUMN, Known, find_layout, is_figure
+from seqarena.datasets.tabular.csv_dialect import ONE_COLUMN, Known, find_dialect, is_numeric
 from seqarena.datasets.tabular.table import Chunk, Table, shown
 from seqarena.utils.console import note
 from seqarena.utils.errors import InputError
@@ -19,14 +19,14 @@ _QUOTED = re.compile(r'"(?:[^"]|"")*"')
 _FENCE = re.compile(r"^```\w*$", re.MULTILINE)
 
 
-class Delimited(Table):
+class CsvTable(Table):
     def __init__(self, file: TextFile, known: Known) -> None:
         csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
         self.file = file
         _, block = next(file.blocks(), (1, "\n"))
-        layout = find_layout(_lines(_FENCE.sub("", block)), known)
+        layout = find_dialect(_lines(_FENCE.sub("", block)), known)
         if layout is None:
-            raise Damaged(file.path, "it is empty", "Write it again.")
+            raise DataError(file.path, "it is empty", "Write it again.")
         self.layout, self.headed = layout, layout.headed
         names = list(layout.names)
         while not names[-1]:
@@ -131,7 +131,7 @@ class Delimited(Table):
 
     def _require_one_header(self, places: Sequence[int], cells: Columns) -> None:
         names = self.layout.names[: len(self.columns)]
-        if self.headed and len(names) > 1 and names[-1] in cells[len(names) - 1] and not is_figure(names[-1]):
+        if self.headed and len(names) > 1 and names[-1] in cells[len(names) - 1] and not is_numeric(names[-1]):
             for place, *row in zip(places, *cells[: len(names)], strict=True):
                 if [cell.strip(" \ufeff") for cell in row] == names:
                     raise self._problem(place, "the header comes again, as when files are joined", "Delete that line.")
@@ -144,7 +144,7 @@ class Delimited(Table):
             raise self._problem(places[0], "it looks like a row of units, not of data", "Delete that line.")
 
     def _require_no_totals(self, places: Sequence[int], cells: Columns) -> None:
-        words = [column for column in cells if column[-1].strip() and not is_figure(column[-1])]
+        words = [column for column in cells if column[-1].strip() and not is_numeric(column[-1])]
         if len(places) > 1 and len(words) == 1 < len(cells):
             word = words[0][-1]
             if _SUMMARY.fullmatch(word.strip()) and not any(word in column[:-1] for column in cells):

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from seqarena.core.registry import SPLITS
-from seqarena.datasets.io.text_file import blaming
+from seqarena.datasets.io.text_file import wrap_read_errors
 from seqarena.datasets.tabular.column_names import SPLIT_NAMES
 from seqarena.datasets.tabular.open_table import suffix_of
 from seqarena.utils.errors import InputError
@@ -24,7 +24,7 @@ class Recording(NamedTuple):
 
 def visible(folder: Path) -> list[Path]:
     """Less what systems and tools leave behind, such as .DS_Store, __MACOSX and _background_noise_."""
-    with blaming(folder):
+    with wrap_read_errors(folder):
         return sorted(entry for entry in folder.iterdir() if not entry.name.startswith(_HIDDEN))
 
 

@@ -7,7 +7,7 @@ from itertools import chain, repeat
 from pathlib import Path
 from typing import Any
 
-from seqarena.datasets.io.reading import Damaged
+from seqarena.datasets.io.reading import DataError
 from seqarena.datasets.io.text_file import TextFile
 from seqarena.datasets.tabular.csv_dialect import Known
 from seqarena.datasets.tabular.table import Cells, Chunk, Table, key_of, shown
@@ -23,7 +23,7 @@ def parse(text: str, path: Path, line: int = 1) -> Any:
         """JSON keeps the last of equal keys, which would drop a row where the keys are ids."""
         if len(found := dict(pairs)) < len(pairs):
             key = Counter(key for key, _ in pairs).most_common(1)[0][0]
-            raise Damaged(path, f"an object has the key {shown(key)} more than once", "Give each key or id once.")
+            raise DataError(path, f"an object has the key {shown(key)} more than once", "Give each key or id once.")
         return found
 
     try:
@@ -66,7 +66,7 @@ class JsonLines(Records):
         for _, records in self._parts():
             super().__init__(file.path, records)
             return
-        raise Damaged(file.path, "it is empty", "Write it again.")
+        raise DataError(file.path, "it is empty", "Write it again.")
 
     def _parts(self) -> Iterator[tuple[Sequence[int], list[Any]]]:
         for first, block in self.file.blocks():
@@ -92,7 +92,7 @@ class JsonDocument(Records):
         text = file.whole(MAX_DOCUMENT, "Write it as JSON Lines, which has none.")
         self.records = _rows(parse(text, file.path), file.path, known)
         if not self.records:
-            raise Damaged(file.path, "it has no rows of data", "Write it again.")
+            raise DataError(file.path, "it has no rows of data", "Write it again.")
         super().__init__(file.path, self.records[:_ROWS])
 
     def chunks(self, columns: Sequence[str]) -> Iterator[Chunk]:
@@ -128,6 +128,6 @@ def _zipped(lists: dict[str, list[Any]], wanted: list[str], path: Path) -> list[
     sizes = {name: len(lists[name]) for name in wanted}
     if len(set(sizes.values())) > 1:
         counts = ", ".join(f"'{name}' has {size:,}" for name, size in sizes.items())
-        raise Damaged(path, f"its lists differ in length: {counts}", "Give each one entry for every row.")
+        raise DataError(path, f"its lists differ in length: {counts}", "Give each one entry for every row.")
     columns = {name: values for name, values in lists.items() if len(values) == sizes[wanted[0]]}
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]

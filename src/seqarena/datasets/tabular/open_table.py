@@ -3,11 +3,11 @@
 import json
 from pathlib import Path
 
-from seqarena.datasets.io.reading import BLOCK_BYTES, Damaged
-from seqarena.datasets.io.text_file import TextFile, blaming
+from seqarena.datasets.io.reading import BLOCK_BYTES, DataError
+from seqarena.datasets.io.text_file import TextFile, wrap_read_errors
 from seqarena.datasets.tabular.arrays import Parquet, open_npy, open_npz
 from seqarena.datasets.tabular.csv_dialect import Known
-from seqarena.datasets.tabular.csv_table import Delimited
+from seqarena.datasets.tabular.csv_table import CsvTable
 from seqarena.datasets.tabular.json_table import JsonDocument, JsonLines
 from seqarena.datasets.tabular.table import Table
 
@@ -21,10 +21,10 @@ def suffix_of(path: Path) -> str:
 
 def open_table(path: Path, known: Known) -> Table:
     """`known` tells the names that the caller looks for, by which a header is told from a title."""
-    with blaming(path):
+    with wrap_read_errors(path):
         if not path.is_file():
             cause = "it is a folder" if path.is_dir() else "it is a pipe or device" if path.exists() else "no such file"
-            raise Damaged(path, cause, "Give the path of a file, from the folder you run in.")
+            raise DataError(path, cause, "Give the path of a file, from the folder you run in.")
         with path.open("rb") as file:
             magic = file.read(6)
     if magic == b"\x93NUMPY":
@@ -34,13 +34,15 @@ def open_table(path: Path, known: Known) -> Table:
     if magic.startswith(b"PAR1") and not magic[4:].isalnum():
         return Parquet(path)
     if magic[:1] == b"\x80" and magic[1:2] < b"\x06":
-        raise Damaged(path, "it is a pickle, which is not safe to load", "Save it as CSV, JSON Lines or NumPy arrays.")
+        raise DataError(
+            path, "it is a pickle, which is not safe to load", "Save it as CSV, JSON Lines or NumPy arrays."
+        )
     text, suffix = TextFile(path), suffix_of(path)
     start = text.start(BLOCK_BYTES).lstrip()
     if not start:
-        raise Damaged(path, "it is empty", "Write it again.")
+        raise DataError(path, "it is empty", "Write it again.")
     if suffix not in {*_LINES, ".json"} and not start.startswith(('{"', "{\n", "[{", "[\n")):
-        return Delimited(text, known)
+        return CsvTable(text, known)
     return JsonLines(text) if _has_lines(start, suffix) else JsonDocument(text, known)
 
 

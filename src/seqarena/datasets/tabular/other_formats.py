@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from seqarena.datasets.io.reading import open_bytes
-from seqarena.datasets.io.text_file import blaming
+from seqarena.datasets.io.text_file import wrap_read_errors
 from seqarena.datasets.tabular.open_table import suffix_of
 from seqarena.utils.errors import InputError
 
@@ -85,7 +85,7 @@ def _text_format(path: Path, head: bytes) -> str | None:
 def refuse_known_format(path: Path, fix: str, allowed: str | None = None) -> None:
     if not path.is_file():
         return
-    with blaming(path), open_bytes(path) as file:
+    with wrap_read_errors(path), open_bytes(path) as file:
         head = file.read(_HEAD)
     name = _binary_format(path, head) or _text_format(path, head)
     if name not in (None, allowed):

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from seqarena.datasets.tabular.csv_dialect import is_figure
+from seqarena.datasets.tabular.csv_dialect import is_numeric
 
 _FEWEST_LINES = 5
 _MOSTLY = 0.9
@@ -27,7 +27,7 @@ def _has_columns(lines: Sequence[str], separator: str) -> bool:
     if width < 2 or count < _MOSTLY * len(lines):
         return False
     columns = list(zip(*(row for row in cells if len(row) == width), strict=True))
-    figures = sum(sum(map(is_figure, column)) >= _MOSTLY * (count - 1) for column in columns)
+    figures = sum(sum(map(is_numeric, column)) >= _MOSTLY * (count - 1) for column in columns)
     if separator == " ":
         return 2 * figures >= width
     # In prose, a space follows a comma.

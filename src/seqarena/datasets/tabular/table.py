@@ -12,7 +12,7 @@ from typing import Any
 
 from numpy import ndarray
 
-from seqarena.datasets.io.reading import Damaged
+from seqarena.datasets.io.reading import DataError
 from seqarena.datasets.tabular.cells.column import Column
 from seqarena.utils.errors import InputError
 
@@ -51,7 +51,7 @@ class Chunk:
 
 
 @dataclass(frozen=True)
-class Reader:
+class ColumnReader:
     columns: Sequence[str]
     convert: Callable[[Chunk], Column]
 
@@ -64,7 +64,7 @@ class Table(ABC):
     def __init__(self, path: Path, names: Sequence[str]) -> None:
         if len(names) > MAX_COLUMNS:
             cause = f"it has {len(names):,} columns, and the limit is {MAX_COLUMNS:,}"
-            raise Damaged(path, cause, "Save long rows as lists in JSON Lines, or as NumPy arrays.")
+            raise DataError(path, cause, "Save long rows as lists in JSON Lines, or as NumPy arrays.")
         self.path = path
         counts = Counter(names)
         self.columns = [
@@ -80,7 +80,7 @@ class Table(ABC):
         """Every row once, in order. No chunk is empty."""
 
     def no_rows(self) -> InputError:
-        return Damaged(self.path, "it has no rows of data", "Write it again.")
+        return DataError(self.path, "it has no rows of data", "Write it again.")
 
     @cached_property
     def _head(self) -> Chunk:
@@ -91,7 +91,7 @@ class Table(ABC):
     def sample(self, column: str) -> Cells:
         return self._head.cells[column][:_SAMPLE_ROWS]
 
-    def read(self, readers: Mapping[str, Reader]) -> dict[str, Column]:
+    def read(self, readers: Mapping[str, ColumnReader]) -> dict[str, Column]:
         """All in one pass."""
         parts: dict[str, list[Column]] = {name: [] for name in readers}
         for chunk in self.chunks(list(dict.fromkeys(c for reader in readers.values() for c in reader.columns))):
@@ -111,7 +111,7 @@ class Table(ABC):
             if row < len(chunk.places):
                 return chunk.where(row), chunk.cells[column][row]
             row -= len(chunk.places)
-        raise Damaged(self.path, "it changed while it was read", "Wait until it is written.")
+        raise DataError(self.path, "it changed while it was read", "Wait until it is written.")
 
     def problem(self, row: int, column: str, cause: str, fix: str) -> InputError:
         """`cause` may quote the cell as {cell}."""
@@ -135,7 +135,7 @@ class Table(ABC):
         return found[0] if found else None
 
 
-class Stacked(Table):
+class ConcatenatedTables(Table):
     """The tables of several splits as one, with a column that names each row's split."""
 
     def __init__(self, path: Path, parts: Mapping[str, Table]) -> None:

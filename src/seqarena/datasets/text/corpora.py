@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Int
 
 from seqarena.core.provenance import Provenance
-from seqarena.datasets.io.reading import Damaged, read_text
+from seqarena.datasets.io.reading import DataError, read_text
 from seqarena.datasets.prepared import prepare, read_json, write_json
 from seqarena.datasets.store import DataStore
 from seqarena.datasets.text.corpus_split import CorpusSplit, corpus_named
@@ -28,7 +28,7 @@ class TokenIds:
 
 
 @dataclass(frozen=True)
-class Text:
+class CorpusText:
     text: str = field(repr=False)
     provenance: Provenance
 
@@ -72,18 +72,18 @@ def load_tokens(store: DataStore, name: str, split: str, vocabulary: Vocabulary)
     return TokenIds(np.memmap(folder / "ids.bin", dtype, mode="r"), facts["replaced"], provenance)
 
 
-def load_text(store: DataStore, name: str, split: str) -> Text:
+def load_text(store: DataStore, name: str, split: str) -> CorpusText:
     """For models with their own tokeniser. A word is spelt " word" and a line end " \\n"."""
     blocks: list[str] = []
     provenance = CorpusSplit(store, name, split).read(blocks.append)
-    return Text("".join(blocks), provenance)
+    return CorpusText("".join(blocks), provenance)
 
 
 def _read_word_list(path: Path) -> list[str]:
     """A word on each line, perhaps followed by a tab and its count."""
     words = [fields[0] for line in read_text(path).split("\n") if (fields := line.split())]
     if not words:
-        raise Damaged(path, "it lists no words")
+        raise DataError(path, "it lists no words")
     return words
 
 

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path, PurePosixPath
 
 from seqarena.datasets.io.parquet import is_parquet, read_strings
-from seqarena.datasets.io.reading import BLOCK_BYTES, Damaged, as_text, open_bytes, read_text, reading
+from seqarena.datasets.io.reading import BLOCK_BYTES, DataError, as_text, open_bytes, read_text, reading
 
 TEXT8_ALPHABET = " abcdefghijklmnopqrstuvwxyz"
 _TEXT8_PERCENT = {"train": (0, 90), "valid": (90, 95), "test": (95, 100)}
@@ -28,7 +28,7 @@ def ptb_characters(paths: Sequence[Path], split: str) -> Iterator[str]:
         return
     for number, symbols in enumerate(lines, start=1):
         if sum(map(len, symbols)) != len(symbols):
-            raise Damaged(paths[0], f"line {number} is not single characters with spaces between them")
+            raise DataError(paths[0], f"line {number} is not single characters with spaces between them")
     yield "".join("".join(symbols) + "\n" for symbols in lines).replace("_", " ")
 
 
@@ -51,7 +51,7 @@ def text8(paths: Sequence[Path], split: str) -> Iterator[str]:
         start, stop = (len(text) * percent // 100 for percent in _TEXT8_PERCENT[split])
     if stray := re.search(f"[^{TEXT8_ALPHABET}]", text):
         cause = f"character {stray.end():,} is {stray.group()!r}, and text8 has only spaces and the letters a to z"
-        raise Damaged(paths[0], cause)
+        raise DataError(paths[0], cause)
     for position in range(start, stop, BLOCK_BYTES):
         yield text[position : min(position + BLOCK_BYTES, stop)]
 

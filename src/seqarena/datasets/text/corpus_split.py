@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Int64, UInt
 
 from seqarena.core.provenance import Provenance
-from seqarena.datasets.io.reading import BLOCK_BYTES, Damaged
+from seqarena.datasets.io.reading import BLOCK_BYTES, DataError
 from seqarena.datasets.prepared import prepare, read_json, write_json
 from seqarena.datasets.store import DataStore
 from seqarena.datasets.text import corpus_files
@@ -46,7 +46,7 @@ def corpus_named(name: str) -> Corpus:
 
 
 @dataclass(frozen=True)
-class Index:
+class CorpusIndex:
     """A split with its symbols numbered as they first appear. Any vocabulary's ids are one look-up away."""
 
     symbols: list[str]
@@ -72,7 +72,7 @@ class CorpusSplit:
         """Give each block of text to `consume`."""
         return self.files.provenance(*self._read(consume))
 
-    def index(self) -> Index:
+    def index(self) -> CorpusIndex:
         dtype = "<u4" if self.corpus.unit == "word" else "<u2"
 
         def build(folder: Path) -> None:
@@ -92,7 +92,7 @@ class CorpusSplit:
 
         folder = prepare(self.cache, f"{self.label}-index", self.files.paths, build)
         symbols, counts, content = read_json(folder / "index.json")
-        return Index(symbols, np.array(counts, np.int64), folder / "numbers.bin", dtype, tuple(content))
+        return CorpusIndex(symbols, np.array(counts, np.int64), folder / "numbers.bin", dtype, tuple(content))
 
     def _read(self, consume: Callable[[str], object]) -> tuple[str, int]:
         digest, count, symbols = hashlib.sha256(), 0, 0
@@ -105,7 +105,7 @@ class CorpusSplit:
                 count, symbols = count + step, symbols + length
                 bar.advance(step)
         if not symbols:
-            raise Damaged(self.files.paths[0], f"it has no {self.split} text")
+            raise DataError(self.files.paths[0], f"it has no {self.split} text")
         return digest.hexdigest()[:16], count
 
 

@@ -12,7 +12,7 @@ from numpy import ndarray
 
 from seqarena.core.provenance import Provenance
 from seqarena.datasets.io.parquet import is_parquet, read_column
-from seqarena.datasets.io.reading import Damaged, as_text, open_bytes, reading
+from seqarena.datasets.io.reading import DataError, as_text, open_bytes, reading
 from seqarena.datasets.io.tsv import read_label, read_rows
 from seqarena.datasets.store import DataStore
 from seqarena.utils.hashing import fingerprint
@@ -76,13 +76,13 @@ def load_glue(store: DataStore, task: str, part: str) -> Texts:
     rows, labels = [], []
     for unit, number, fields in found:
         if not all(isinstance(text, str) for text in fields[:count]):
-            raise Damaged(path, f"{unit} {number:,} has no text")
+            raise DataError(path, f"{unit} {number:,} has no text")
         rows.append(tuple(str(text).strip() for text in fields[:count]))
         labels.append(_label(path, number, str(fields[-1]).strip(), layout, unit == "row") if labelled else 0)
     if not rows:
-        raise Damaged(path, "it holds no examples")
+        raise DataError(path, "it holds no examples")
     if not all(any(row[side] for row in rows) for side in range(count)):  # single empty texts do occur
-        raise Damaged(path, "one of its columns of text is empty")
+        raise DataError(path, "one of its columns of text is empty")
     targets = np.array(labels, np.int64) if layout.labels else np.array(labels, np.float32)[:, None]
     return Texts(rows, targets, files.provenance(fingerprint("\n".join(map("\t".join, rows)), targets), len(rows)))
 
@@ -96,7 +96,7 @@ def _label(path: Path, number: int, text: str, layout: Layout, numbered: bool) -
         value = math.nan
     if not 0 <= value <= HIGHEST_SIMILARITY:
         expected = f"one of {', '.join(layout.labels)}" if layout.labels else "a number from 0 to 5"
-        raise Damaged(path, f"line {number:,} has the label '{text[:20]}', not {expected}")
+        raise DataError(path, f"line {number:,} has the label '{text[:20]}', not {expected}")
     return value
 
 
@@ -104,13 +104,13 @@ def _from_table(path: Path, wanted: Sequence[str], implied_header: Sequence[str]
     with reading(path), open_bytes(path) as file:
         first = next((line for line in as_text(file) if not line.isspace()), "")
     if not first:
-        raise Damaged(path, "it is empty")
+        raise DataError(path, "it is empty")
     header: Sequence[str] = [name.strip(' "').lower() for name in first.rstrip().split("\t")]
     has_header = set(wanted) <= set(header)
     if not has_header:
         if len(header) != len(implied_header):
             lacking = next(name for name in wanted if name not in header)
-            raise Damaged(path, f"its first line names no tab-separated column '{lacking}'")
+            raise DataError(path, f"its first line names no tab-separated column '{lacking}'")
         header = implied_header
     places, lines = [header.index(name) for name in wanted], read_rows(path, header)
     if has_header:

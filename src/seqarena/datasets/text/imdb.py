@@ -6,7 +6,7 @@ from pathlib import Path
 
 from seqarena.datasets.examples import Example, Examples, prepare_examples
 from seqarena.datasets.io.parquet import is_parquet, read_column, read_strings
-from seqarena.datasets.io.reading import Damaged, as_text, reading
+from seqarena.datasets.io.reading import DataError, as_text, reading
 from seqarena.datasets.io.trees import matching_files
 from seqarena.datasets.store import DataStore
 
@@ -24,7 +24,7 @@ def _from_files(source: Path, split: str) -> Iterator[Example]:
         with reading(name):
             text = as_text(io.BytesIO(content)).read().rstrip("\n")  # an editor may have ended the line
         if not text:
-            raise Damaged(name, "it is empty")
+            raise DataError(name, "it is empty")
         yield Example((text.encode(),), int(match[1] == "pos"))
 
 
@@ -33,5 +33,5 @@ def _from_parquet(paths: Sequence[Path]) -> Iterator[Example]:
     labels = (label for _, batch in read_column(paths, "label") for label in batch)
     for number, (text, label) in enumerate(zip(texts, labels, strict=True), 1):
         if not text or label not in (0, 1):
-            raise Damaged(paths[0], f"row {number:,} is not a review with the label 0 or 1")
+            raise DataError(paths[0], f"row {number:,} is not a review with the label 0 or 1")
         yield Example((text.encode(),), int(label))

@@ -7,7 +7,7 @@ from typing import Literal
 
 from seqarena.core.provenance import Provenance
 from seqarena.datasets.io.parquet import is_parquet, read_strings
-from seqarena.datasets.io.reading import Damaged, read_text
+from seqarena.datasets.io.reading import DataError, read_text
 from seqarena.datasets.store import DataStore
 from seqarena.utils.errors import unknown_name
 from seqarena.utils.hashing import fingerprint
@@ -30,7 +30,7 @@ def load_passages(store: DataStore, name: Literal["lambada", "lambada-openai"], 
     lines = [row for rows in read_strings([path]) for row in rows] if is_parquet(path) else read_text(path).split("\n")
     texts = [_passage(path, number, line) for number, line in enumerate(lines, start=1) if line.strip()]
     if not texts:
-        raise Damaged(path, "it has no passages")
+        raise DataError(path, "it has no passages")
     return Passages(texts, files.provenance(fingerprint(*texts), len(texts)))
 
 
@@ -41,8 +41,8 @@ def _passage(path: Path, number: int, line: str) -> str:
             text = json.loads(line)["text"]
             text.encode()  # fails unless it is a string of whole characters
         except (ValueError, KeyError, TypeError, AttributeError) as error:
-            raise Damaged(path, f'line {number} is not a JSON object with a "text"') from error
+            raise DataError(path, f'line {number} is not a JSON object with a "text"') from error
     context, _, target = text.rpartition(" ")
     if not (context and target):
-        raise Damaged(path, f"line {number} is not a context, a space and a last word")
+        raise DataError(path, f"line {number} is not a context, a space and a last word")
     return text

@@ -14,7 +14,7 @@ from numpy import ndarray
 
 from seqarena.core.provenance import Provenance
 from seqarena.datasets.io.reading import BLOCK_BYTES, open_bytes
-from seqarena.datasets.io.text_file import TextFile, blaming
+from seqarena.datasets.io.text_file import TextFile, wrap_read_errors
 from seqarena.datasets.prepared import prepare, read_json, write_json
 from seqarena.datasets.store import DataStore
 from seqarena.datasets.text.corpus_split import CorpusSplit
@@ -53,7 +53,7 @@ def load_words(store: DataStore, corpus: str, split: str) -> Words:
 
 def _lines(path: Path) -> Iterator[str]:
     encoding = TextFile(path).encoding
-    with blaming(path), io.TextIOWrapper(open_bytes(path), encoding) as file:
+    with wrap_read_errors(path), io.TextIOWrapper(open_bytes(path), encoding) as file:
         yield from (unicodedata.normalize("NFC", line) for line in file)
 
 

@@ -10,7 +10,7 @@ from numpy import ndarray
 
 from seqarena.datasets.examples import Example, Examples, prepare_examples
 from seqarena.datasets.io.parquet import is_parquet, read_column
-from seqarena.datasets.io.reading import Damaged, open_bytes, reading
+from seqarena.datasets.io.reading import DataError, open_bytes, reading
 from seqarena.datasets.store import DataStore
 from seqarena.datasets.vision.greyscale import decode_grey
 
@@ -77,7 +77,7 @@ def _from_parquet(paths: Sequence[Path]) -> Iterator[Example]:
     labels = (label for _, batch in read_column(paths, "label") for label in batch)
     for number, (cell, label) in enumerate(zip(cells, labels, strict=True), 1):
         if not isinstance(cell, dict) or label not in range(10):
-            raise Damaged(paths[0], f"row {number:,} is not a picture with a label from 0 to 9")
+            raise DataError(paths[0], f"row {number:,} is not a picture with a label from 0 to 9")
         with reading(f"row {number:,} of {paths[0]}"):
             pixels = decode_grey(cell.get("bytes") or b"", SIDE)
         yield Example((pixels,), int(label))

@@ -12,12 +12,12 @@ from PIL.Image import Image
 
 from seqarena.core.provenance import Provenance
 from seqarena.datasets.io.parquet import is_parquet
-from seqarena.datasets.io.reading import Damaged
+from seqarena.datasets.io.reading import DataError
 from seqarena.datasets.prepared import prepare, read_json, write_json
 from seqarena.datasets.store import DataStore, Files
 from seqarena.datasets.vision.decoding import decode_photograph, in_parallel
 from seqarena.datasets.vision.imagenet_classes import Synsets, are_official_ids, listed_synsets
-from seqarena.datasets.vision.imagenet_index import UNKNOWN, Index, load_index
+from seqarena.datasets.vision.imagenet_index import UNKNOWN, ImageIndex, load_index
 from seqarena.datasets.vision.imagenet_labels import find_labels, own_ids
 from seqarena.utils.console import progress
 from seqarena.utils.hashing import fingerprint
@@ -31,7 +31,7 @@ _FIX = "Replace it, or leave such images out with --set task.skip_unreadable=tru
 
 @dataclass(frozen=True)
 class Photographs:
-    index: Index
+    index: ImageIndex
     rows: Int64[ndarray, " image"]
     labels: Int64[ndarray, " image"]
     origin: Provenance
@@ -49,13 +49,13 @@ class Photographs:
         try:
             return decode_photograph(self._content(position))
         except ValueError as error:
-            raise Damaged(self.index.where(self.rows[position]), str(error), self.fix) from None
+            raise DataError(self.index.where(self.rows[position]), str(error), self.fix) from None
 
     def _content(self, position: int) -> bytes:
         try:
             return self.index.read(self.rows[position])
         except OSError as error:
-            raise Damaged(self.index.where(self.rows[position]), error.strerror or "it is gone", self.fix) from None
+            raise DataError(self.index.where(self.rows[position]), error.strerror or "it is gone", self.fix) from None
 
     @cached_property
     def provenance(self) -> Provenance:
@@ -87,7 +87,7 @@ def load_images(store: DataStore, part: str, synsets: Synsets, skip_unreadable: 
     unreadable = _known_unreadable(store.cache, index) if skip_unreadable else []
     rows = np.delete(np.arange(len(labels), dtype=np.int64), unreadable)
     if not len(rows):
-        raise Damaged(index.root, f"none of its {len(labels):,} images can be read")
+        raise DataError(index.root, f"none of its {len(labels):,} images can be read")
     origin = _origin(files, index, labels, len(rows), ids)
     skipped = tuple(sorted(map(index.where, unreadable)))
     return Photographs(index, rows, labels[rows], origin, skipped, "Replace or delete it." if skip_unreadable else _FIX)
@@ -99,11 +99,13 @@ def verify_images(store: DataStore, part: str) -> Provenance:
     if unreadable := _unreadable(images.index, range(len(images))):
         row, cause = next(iter(unreadable.items()))
         others = f" (one of {len(unreadable):,} unreadable images)" if len(unreadable) > 1 else ""
-        raise Damaged(images.index.where(row), cause + others, _FIX)
+        raise DataError(images.index.where(row), cause + others, _FIX)
     return images.provenance
 
 
-def _origin(files: Files, index: Index, labels: Int64[ndarray, " image"], count: int, ids: Sequence[str]) -> Provenance:
+def _origin(
+    files: Files, index: ImageIndex, labels: Int64[ndarray, " image"], count: int, ids: Sequence[str]
+) -> Provenance:
     origin, numbers = files.provenance(fingerprint(index.names_hash, labels), count), index.entries["number"]
     other_classes = ids and not are_official_ids(ids)
     other_labels = UNKNOWN not in numbers and fingerprint(labels[np.argsort(numbers)]) != OFFICIAL_TRUTH
@@ -113,7 +115,7 @@ def _origin(files: Files, index: Index, labels: Int64[ndarray, " image"], count:
     return Provenance(origin="modified", fingerprint=origin.fingerprint, note=note)
 
 
-def _flaw(index: Index, row: int) -> str | None:
+def _flaw(index: ImageIndex, row: int) -> str | None:
     try:
         decode_photograph(index.read(row))
     except (OSError, ValueError) as error:
@@ -121,7 +123,7 @@ def _flaw(index: Index, row: int) -> str | None:
     return None
 
 
-def _unreadable(index: Index, rows: Sequence[int]) -> dict[int, str]:
+def _unreadable(index: ImageIndex, rows: Sequence[int]) -> dict[int, str]:
     found: dict[int, str] = {}
     with progress(f"Checking the images of {index.root}", len(rows)) as bar:
         for start in range(0, len(rows), _CHECKED_AT_ONCE):
@@ -132,7 +134,7 @@ def _unreadable(index: Index, rows: Sequence[int]) -> dict[int, str]:
     return found
 
 
-def _known_unreadable(cache: Path, index: Index) -> list[int]:
+def _known_unreadable(cache: Path, index: ImageIndex) -> list[int]:
     """All images are tried once. Those that failed are tried again at each start, in case they were replaced."""
 
     def build(entry: Path) -> None:

@@ -19,7 +19,7 @@ from jaxtyping import Shaped
 from numpy import ndarray
 
 from seqarena.datasets.io.parquet import is_parquet, read_column
-from seqarena.datasets.io.reading import Damaged, reading
+from seqarena.datasets.io.reading import DataError, reading
 from seqarena.datasets.prepared import prepare, read_json, write_json
 from seqarena.datasets.store import Files
 from seqarena.datasets.vision.imagenet_classes import CLASSES, WORDNET_ID
@@ -47,7 +47,7 @@ class Place(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Index:
+class ImageIndex:
     """In the order of a hash of the images' names: the same however they are packed, and unrelated to their classes."""
 
     root: Path
@@ -70,7 +70,7 @@ class Index:
         return str(self.root / name) if container == UNKNOWN else f"{name} in {self.root}"
 
 
-def load_index(cache: Path, part: str, files: Files) -> Index:
+def load_index(cache: Path, part: str, files: Files) -> ImageIndex:
     """Adding, removing or renaming an image changes its folder's time, so only the folders are looked at again."""
     root, copied = files.paths[0], is_parquet(files.paths[0])
     folders, tars = _contents(root) if root.is_dir() else ([], [] if copied else [root])
@@ -84,7 +84,7 @@ def load_index(cache: Path, part: str, files: Files) -> Index:
     entry = prepare(cache, f"imagenet/{part}-{fingerprint(*times)}", files.paths if copied else tars, build)
     table, names_hash = entry / "entries.npy", read_json(entry / "about.json")["names"]
     containers = [entry / _COPY] if copied else tars
-    return Index(root.parent if copied else root, containers, table, np.load(table, mmap_mode="r"), names_hash)
+    return ImageIndex(root.parent if copied else root, containers, table, np.load(table, mmap_mode="r"), names_hash)
 
 
 def _listing(folder: Path) -> list[os.DirEntry[str]]:
@@ -141,9 +141,11 @@ def _copy_parquet(paths: Sequence[Path], target: Path) -> Iterator[Place]:
             for row, (image, label) in enumerate(zip(images, labels, strict=True), 1):
                 content, name = (image.get("bytes"), image.get("path")) if isinstance(image, dict) else (image, None)
                 if not isinstance(content, bytes):
-                    raise Damaged(path, f"row {row:,} holds no image")
+                    raise DataError(path, f"row {row:,} holds no image")
                 if not isinstance(label, int) or not 0 <= label < CLASSES:
-                    raise Damaged(path, f"the label of row {row:,} is {label!r}, not a number from 0 to {CLASSES - 1}")
+                    raise DataError(
+                        path, f"the label of row {row:,} is {label!r}, not a number from 0 to {CLASSES - 1}"
+                    )
                 name = str(name).rpartition("/")[2] if name else f"{fingerprint(content)}.image"
                 yield Place(f"{path.name}:{row}/{name}", 0, copy.tell(), copy.write(content), label)
 
@@ -160,7 +162,7 @@ def _write(entry: Path, places: Iterable[Place], title: str, files: Files) -> No
             bar.advance()
     if not rows:
         fix = "Put them in it, or in a folder for each class, or name another folder with --data-dir."
-        raise Damaged(files.paths[0], "it holds no images", fix)
+        raise DataError(files.paths[0], "it holds no images", fix)
     entries = np.array(rows, [("name", f"S{max(len(row[0]) for row in rows)}"), *_COLUMNS])
     hashes = np.frombuffer(keys, "<u8")
     order = np.lexsort((entries["wnid"], hashes))

@@ -8,19 +8,19 @@ from numpy import ndarray
 
 from seqarena.datasets.store import DataStore
 from seqarena.datasets.vision.imagenet_classes import CLASSES, load_devkit, wordnet_id
-from seqarena.datasets.vision.imagenet_index import UNKNOWN, Index
+from seqarena.datasets.vision.imagenet_index import UNKNOWN, ImageIndex
 from seqarena.utils.errors import InputError
 
 _DEVKIT = "ILSVRC2012_devkit_t12.tar.gz"
 
 
-def own_ids(index: Index) -> tuple[str, ...]:
+def own_ids(index: ImageIndex) -> tuple[str, ...]:
     """The WordNet ids that the images' paths name, if those are all the classes. Fewer would shift the labels."""
     numbers = np.unique(index.entries["wnid"]).tolist()
     return tuple(map(wordnet_id, numbers)) if len(numbers) == CLASSES and UNKNOWN not in numbers else ()
 
 
-def find_labels(store: DataStore, index: Index, ids: Sequence[str]) -> Int64[ndarray, " image"]:
+def find_labels(store: DataStore, index: ImageIndex, ids: Sequence[str]) -> Int64[ndarray, " image"]:
     given, wnids = index.entries["label"].astype(np.int64), _wnids(store, index)
     unfiled = (given == UNKNOWN) & (wnids == UNKNOWN)
     needs_devkit = f"has no label. Put the whole devkit, {_DEVKIT}, in {index.root.parent}."
@@ -41,7 +41,7 @@ def find_labels(store: DataStore, index: Index, ids: Sequence[str]) -> Int64[nda
     return np.where(filed, places, given)
 
 
-def _wnids(store: DataStore, index: Index) -> Int64[ndarray, " image"]:
+def _wnids(store: DataStore, index: ImageIndex) -> Int64[ndarray, " image"]:
     """What the paths name, completed and checked by the devkit's ground truth."""
     wnids, numbers = index.entries["wnid"].astype(np.int64), index.entries["number"]
     if not (numbers > 0).any() or (devkit := load_devkit(store)) is None:
@@ -52,7 +52,7 @@ def _wnids(store: DataStore, index: Index) -> Int64[ndarray, " image"]:
     return np.where(truth == UNKNOWN, wnids, truth)
 
 
-def _refuse(index: Index, wrong: Bool[ndarray, " image"], problem: str) -> None:
+def _refuse(index: ImageIndex, wrong: Bool[ndarray, " image"], problem: str) -> None:
     if wrong.any():
         others = f", like {wrong.sum() - 1:,} more," if wrong.sum() > 1 else ""
         raise InputError(f"The image {index.where(int(wrong.argmax()))}{others} {problem}")

@@ -13,7 +13,7 @@ from jaxtyping import Int64, UInt8
 
 from seqarena.core.provenance import Provenance
 from seqarena.datasets.io.parquet import is_parquet, read_column
-from seqarena.datasets.io.reading import Damaged, open_bytes, reading
+from seqarena.datasets.io.reading import DataError, open_bytes, reading
 from seqarena.datasets.prepared import prepare, read_json, write_json
 from seqarena.datasets.store import DataStore
 from seqarena.utils.hashing import fingerprint
@@ -50,9 +50,9 @@ def _read(paths: Sequence[Path]) -> tuple[UInt8[np.ndarray, "images 784"], Int64
     else:
         images, labels = _read_idx(paths[0], _SHAPE), _read_idx(paths[1], ())
     if len(images) != len(labels) or not len(labels):
-        raise Damaged(paths[-1], f"it has {len(labels):,} labels for {len(images):,} images")
+        raise DataError(paths[-1], f"it has {len(labels):,} labels for {len(images):,} images")
     if not np.isin(labels, range(10)).all():
-        raise Damaged(paths[-1], "it has labels other than 0 to 9")
+        raise DataError(paths[-1], "it has labels other than 0 to 9")
     return images.reshape(len(images), -1), labels.astype(np.int64)
 
 

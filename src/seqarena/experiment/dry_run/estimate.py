@@ -6,10 +6,10 @@ from typing import Any
 import torch
 
 from seqarena.experiment.compare import planning_device, prepare, wide_space
-from seqarena.experiment.config import Study
+from seqarena.experiment.config import ExperimentConfig
 from seqarena.experiment.dry_run.projection import slow_step_seconds
-from seqarena.experiment.dry_run.step_time import Pace, measure_pace
-from seqarena.experiment.executors.automatic import automatic_placement
+from seqarena.experiment.dry_run.step_time import StepTime, measure_step_time
+from seqarena.experiment.executors.automatic import automatic_executor
 from seqarena.experiment.planning.equal_terms import Entry
 from seqarena.experiment.tuning.rate_ladder import BUDGET, QUARTERS
 from seqarena.experiment.tuning.rate_search import SPACE, is_searched
@@ -20,40 +20,46 @@ from seqarena.utils.errors import InputError
 _SECONDS_OF_MEASURING = 1.0
 
 
-def forecast(study: Study) -> dict[str, Any]:
+def estimate_cost(experiment: ExperimentConfig) -> dict[str, Any]:
     """Writes nothing to the output folder, and does not look for runs that have finished."""
-    device, slow = planning_device(study), list[float | None]()
+    device, slow = planning_device(experiment), list[float | None]()
 
     def finish_if_quick(entry: Entry, device: torch.device) -> Entry:
         """The checks of a layer, and the count of its FLOPs, would take as long as a step."""
         slow.append(seconds := slow_step_seconds(entry.plan, device))
-        if seconds and study.flops:
+        if seconds and experiment.flops:
             raise InputError(
                 f"One step of {entry.plan.title} would take about {duration(seconds)}, too long for a dry run to "
                 "count its FLOPs. Give --steps for an estimate."
             )
-        return Entry(entry.order, replace(entry.plan, setup=entry.order.setup)) if seconds else entry.finished(device)
+        return (
+            Entry(entry.run_spec, replace(entry.plan, setup=entry.run_spec.setup))
+            if seconds
+            else entry.finished(device)
+        )
 
     with computing_on(device):
-        entries = prepare(study, device, finish_if_quick)
-        rows = [_row(entry, study, device, seconds) for entry, seconds in zip(entries, slow, strict=True)]
-    placement = study.placement or automatic_placement(study, entries, device)
+        entries = prepare(experiment, device, finish_if_quick)
+        rows = [_row(entry, experiment, device, seconds) for entry, seconds in zip(entries, slow, strict=True)]
+    executor_config = experiment.executor_config or automatic_executor(experiment, entries, device)
     return {
         "plan": rows,
         "run_count": sum(row["seeds"] + row["trials"] for row in rows),
         "seconds": sum(row["seconds"] or 0 for row in rows),
         "memory_bytes": max(row["memory_bytes"] or 0 for row in rows),
-        "workers": placement.workers if placement else 1,
+        "workers": executor_config.workers if executor_config else 1,
     }
 
 
-def _row(entry: Entry, study: Study, device: torch.device, slow_step: float | None) -> dict[str, Any]:
+def _row(entry: Entry, experiment: ExperimentConfig, device: torch.device, slow_step: float | None) -> dict[str, Any]:
     """The search of the rate counts as the full runs that its budget is worth."""
-    plan, searched = entry.plan, is_searched(entry, study)
-    trials = BUDGET // QUARTERS if searched else study.trials or 0
-    space = wide_space(entry) if study.trials else SPACE if searched else {}
+    plan, searched = entry.plan, is_searched(entry, experiment)
+    trials = BUDGET // QUARTERS if searched else experiment.trials or 0
+    space = wide_space(entry) if experiment.trials else SPACE if searched else {}
     task, recipe, scope = plan.task, plan.recipe, plan.scope
-    pace = Pace.projected(slow_step, recipe) if slow_step else measure_pace(plan, device, _SECONDS_OF_MEASURING)
+    pace = (
+        StepTime.projected(slow_step, recipe) if slow_step else measure_step_time(plan, device, _SECONDS_OF_MEASURING)
+    )
     steps, seconds = recipe.steps, None
     if pace is not None:
         if recipe.seconds:
@@ -61,8 +67,8 @@ def _row(entry: Entry, study: Study, device: torch.device, slow_step: float | No
         valid, scored = task.size("valid"), task.size(scope.split)
         validated = min(recipe.validations, max(steps, 1)) * min(valid, recipe.valid_limit or valid)
         training = steps * pace.step_seconds + validated * pace.example_seconds
-        scoring = trials * valid + len(study.seeds) * min(scored, scope.limit or scored)
-        seconds = (trials + len(study.seeds)) * training + scoring * pace.example_seconds
+        scoring = trials * valid + len(experiment.seeds) * min(scored, scope.limit or scored)
+        seconds = (trials + len(experiment.seeds)) * training + scoring * pace.example_seconds
     return {
         "task": plan.task_name,
         "model": plan.label,
@@ -72,7 +78,7 @@ def _row(entry: Entry, study: Study, device: torch.device, slow_step: float | No
         "width": getattr(plan.settings, "width", None),
         "steps": steps,
         "trials": trials,
-        "seeds": len(study.seeds),
+        "seeds": len(experiment.seeds),
         "step_seconds": pace and pace.step_seconds,
         "projected": slow_step is not None,
         "seconds": seconds,

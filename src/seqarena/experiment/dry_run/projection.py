@@ -8,8 +8,8 @@ import torch
 
 from seqarena.checks import preflight
 from seqarena.core.batch import Batch
-from seqarena.core.model import Predictor, Query
-from seqarena.core.task import Draw
+from seqarena.core.model import ModelInput, Predictor
+from seqarena.core.task import BatchRequest
 from seqarena.experiment.planning.flop_budget import PAST_EVERY_STAGE
 from seqarena.experiment.planning.planner import Plan
 
@@ -25,12 +25,12 @@ def slow_step_seconds(plan: Plan, device: torch.device) -> float | None:
     if plan.signature.max_length <= _LONGEST_TRIED_WHOLE:
         return None
     stage = None if plan.recipe.curriculum is None else PAST_EVERY_STAGE
-    batches = plan.task.train_batches(Draw(0, 0, plan.recipe.batch_size, stage))
+    batches = plan.task.train_batches(BatchRequest(0, 0, plan.recipe.batch_size, stage))
     batch = max(batches, key=lambda each: each.inputs.shape[1])
     rows, longest = sum(len(each.inputs) for each in batches), batch.inputs.shape[1]
     if longest <= _LONGEST_TRIED_WHOLE:
         return None
-    with preflight.blaming(plan.architecture, plan.signature):
+    with preflight.wrap_plugin_errors(plan.architecture, plan.signature):
         predictor = plan.architecture.build(plan.settings, plan.signature).to(device).train()
         length, times = _SHORTEST, [_pass_seconds(predictor, batch, _ROWS, _SHORTEST, device) for _ in range(2)][1:]
         while length < longest and (len(times) < 2 or times[-1] < _SECONDS_OF_A_PASS):
@@ -46,7 +46,7 @@ def _pass_seconds(predictor: Predictor, batch: Batch, rows: int, length: int, de
     inputs = batch.inputs[np.arange(rows) % len(batch.inputs), :length]
     scored = None if batch.scored is None else np.ones((rows, length), dtype=bool)
     started = time.perf_counter()
-    total = predictor(Query.of(Batch(inputs, np.empty(0), scored), device)).hidden.sum()
+    total = predictor(ModelInput.of(Batch(inputs, np.empty(0), scored), device)).hidden.sum()
     total.backward()
     total.item()  # waits for the device
     return time.perf_counter() - started

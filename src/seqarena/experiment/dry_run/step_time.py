@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import torch
 
 from seqarena.checks import preflight
-from seqarena.core.train_config import Recipe
+from seqarena.core.train_config import TrainConfig
 from seqarena.experiment.planning.flop_budget import PAST_EVERY_STAGE
 from seqarena.experiment.planning.planner import Plan
 from seqarena.probes.memory import watch_growth
@@ -24,7 +24,7 @@ _SECONDS_OF_A_SLOW_STEP = 3.0  # one of those is measure enough
 
 
 @dataclass(frozen=True)
-class Pace:
+class StepTime:
     step_seconds: float
     example_seconds: float
     """To score one validation example."""
@@ -32,17 +32,20 @@ class Pace:
     """What the model and its training add to the process; None if no step was taken."""
 
     @classmethod
-    def projected(cls, step_seconds: float, recipe: Recipe) -> "Pace":
+    def projected(cls, step_seconds: float, recipe: TrainConfig) -> "StepTime":
         return cls(step_seconds, step_seconds / recipe.batch_size / _PASSES_OF_A_STEP, None)
 
 
-def measure_pace(plan: Plan, device: torch.device, seconds: float) -> Pace | None:
+def measure_step_time(plan: Plan, device: torch.device, seconds: float) -> StepTime | None:
     """Train a throwaway model for about `seconds`. None if it runs out of memory."""
     release_free_blocks()
     growth = watch_growth(device)
     reseed(device, 0, 0)
     try:
-        with preflight.blaming(plan.architecture, plan.signature), WATCHDOG.watching(plan.architecture.foreign):
+        with (
+            preflight.wrap_plugin_errors(plan.architecture, plan.signature),
+            WATCHDOG.watching(plan.architecture.is_plugin),
+        ):
             return _measured(plan, device, seconds, growth)
     except Exception as error:
         if is_out_of_memory(error) or (error.__cause__ and is_out_of_memory(error.__cause__)):
@@ -50,7 +53,7 @@ def measure_pace(plan: Plan, device: torch.device, seconds: float) -> Pace | Non
         raise
 
 
-def _measured(plan: Plan, device: torch.device, seconds: float, growth: Callable[[], int]) -> Pace:
+def _measured(plan: Plan, device: torch.device, seconds: float, growth: Callable[[], int]) -> StepTime:
     predictor = plan.architecture.build(plan.settings, plan.signature).to(device)
     evaluator = Evaluator(plan.task, predictor, device, plan.recipe.rows(1))
     # Its weights hardly move, so that it cannot diverge.
@@ -60,7 +63,7 @@ def _measured(plan: Plan, device: torch.device, seconds: float, growth: Callable
         started = time.perf_counter()
         trainer.step()
         if (taken := time.perf_counter() - started) > _SECONDS_OF_A_SLOW_STEP and trainer.state.log.step > 1:
-            return replace(Pace.projected(taken, plan.recipe), memory_bytes=growth())
+            return replace(StepTime.projected(taken, plan.recipe), memory_bytes=growth())
     started, steps = time.perf_counter(), 0
     while steps < _FEWEST_STEPS or time.perf_counter() - started < seconds:
         trainer.step()
@@ -75,4 +78,4 @@ def _measured(plan: Plan, device: torch.device, seconds: float, growth: Callable
             examples += plan.task.examples_in(batch)
             if time.perf_counter() - trained > seconds / 4:
                 break
-    return Pace((trained - started) / steps, (time.perf_counter() - trained) / examples, growth())
+    return StepTime((trained - started) / steps, (time.perf_counter() - trained) / examples, growth())

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 import torch
 
-from seqarena.experiment.config import Study
-from seqarena.experiment.executors.base import Placement, chosen_threads, cores
+from seqarena.experiment.config import ExperimentConfig
+from seqarena.experiment.executors.base import ExecutorConfig, chosen_threads, cores
 from seqarena.experiment.planning.equal_terms import Entry
 from seqarena.experiment.planning.limits import memory_of
 from seqarena.experiment.planning.planner import Plan
@@ -23,19 +23,23 @@ _BYTES_A_WORKER, _BYTES_A_WEIGHT, _BYTES_AN_ACTIVATION = (
 )  # generous; the last for all of a model's layers
 
 
-def automatic_placement(study: Study, entries: Sequence[Entry], device: torch.device) -> Placement | None:
+def automatic_executor(
+    experiment: ExperimentConfig, entries: Sequence[Entry], device: torch.device
+) -> ExecutorConfig | None:
     plans = [entry.plan for entry in entries]
-    in_files = all(isinstance(entry.order.model, str) and isinstance(entry.order.task, str) for entry in entries)
-    if not study.compares or not in_files or torchrun.processes() > 1:
+    in_files = all(isinstance(entry.run_spec.model, str) and isinstance(entry.run_spec.task, str) for entry in entries)
+    if not experiment.compares or not in_files or torchrun.processes() > 1:
         return None
     if device.type == "cpu":
         room = (memory_of(device) or 0) * 3 // 4 // max(map(_bytes, plans))
         slots = min(cores() // (chosen_threads() or 1), room)
     else:
         slots = torch.cuda.device_count() if device.type == "cuda" and device.index is None else 1
-    workers = min(slots, len(plans) * len(study.seeds))
-    worthwhile = sum(map(_seconds, plans)) * (len(study.seeds) + (study.trials or 0)) >= _SECONDS_WORTH_WORKERS
-    return Placement("local", workers) if workers > 1 and worthwhile else None
+    workers = min(slots, len(plans) * len(experiment.seeds))
+    worthwhile = (
+        sum(map(_seconds, plans)) * (len(experiment.seeds) + (experiment.trials or 0)) >= _SECONDS_WORTH_WORKERS
+    )
+    return ExecutorConfig("local", workers) if workers > 1 and worthwhile else None
 
 
 def _positions(plan: Plan) -> int:

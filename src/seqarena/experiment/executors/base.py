@@ -16,14 +16,14 @@ from seqarena.utils.errors import InputError, missing_extra, unknown_name
 MAX_WORKERS = 1024
 
 _EXECUTORS = {
-    "local": ("local_executor", "Processes", "loky"),
-    "ray": ("ray_executor", "OnRay", "ray"),
-    "slurm": ("slurm_executor", "OnSlurm", "submitit"),
+    "local": ("local_executor", "LocalExecutor", "loky"),
+    "ray": ("ray_executor", "RayExecutor", "ray"),
+    "slurm": ("slurm_executor", "SlurmExecutor", "submitit"),
 }
 
 
 @dataclass(frozen=True)
-class Placement:
+class ExecutorConfig:
     executor: str
     workers: int | None = None
     address: str | None = None
@@ -32,7 +32,7 @@ class Placement:
     @classmethod
     def of(
         cls, executor: str | None, workers: int | None, address: str | None, slurm: Mapping[str, Any]
-    ) -> "Placement | None":
+    ) -> "ExecutorConfig | None":
         """None leaves the runs in this process."""
         for flag, given, needed in (("--address", address, "ray"), ("--slurm", slurm, "slurm")):
             if given and executor != needed:
@@ -55,16 +55,16 @@ class Placement:
         """Whether the workers have this machine's memory and speed."""
         return self.executor == "local" or (self.executor == "ray" and self.address is None)
 
-    def start(self, device: str | None, scratch: Path) -> "Executor":
+    def start(self, device: str | None, job_dir: Path) -> "Executor":
         module, name, _ = _EXECUTORS[self.executor]
-        return getattr(import_module(f"{__package__}.{module}"), name)(self, device, scratch)
+        return getattr(import_module(f"{__package__}.{module}"), name)(self, device, job_dir)
 
 
 class Executor(ABC):
-    """Built as `Executor(placement, device, scratch)`. Several threads call it at once, at most `slots` of them."""
+    """Built as `Executor(executor_config, device, job_dir)`. Up to `slots` threads call it at once."""
 
     slots: int
-    mail_seconds: ClassVar[float] = 0.0
+    file_delay_seconds: ClassVar[float] = 0.0
     """How long a file that a worker wrote may take to show here."""
 
     @abstractmethod

@@ -14,7 +14,7 @@ _PLUGIN = re.compile(r"(?P<location>.+\.py|[\w.]+):[\w.]+(?:@.+)?")
 _MOST_BYTES = 2**24
 
 
-def ship(reference: str | None, folder: Path, used: Sequence[Path] = ()) -> tuple[str | None, list[Path]]:
+def snapshot_code(reference: str | None, folder: Path, used: Sequence[Path] = ()) -> tuple[str | None, list[Path]]:
     """The reference to the copies, and the folders that they are imported from; None if no file is the user's.
 
     The files that it was seen to use keep their places relative to it.

@@ -16,7 +16,7 @@ from seqarena.experiment.planning.limits import require_room
 from seqarena.experiment.planning.planner import Plan
 from seqarena.experiment.recording import first_record
 from seqarena.experiment.run import train_run
-from seqarena.experiment.run_spec import Order
+from seqarena.experiment.run_spec import RunSpec
 from seqarena.runs.record import RunRecord
 from seqarena.training.runtime.devices import choose_device, computing_on, environment
 from seqarena.utils import console
@@ -26,7 +26,7 @@ from seqarena.utils.files import write_text
 from seqarena.utils.watchdog import WATCHDOG
 
 OPEN = "open"
-"""A file in the mailbox. Its removal asks every worker to save and stop."""
+"""A file in the job folder. Its removal asks every worker to save and stop."""
 
 _SECONDS_BETWEEN_REPORTS = 1.0
 _SECONDS_FOR_A_LOCK = 60.0  # the worker of a node that has died may hold it a little longer
@@ -35,7 +35,7 @@ _PLANS: dict[str, Plan] = {}
 """A worker's latest for each entrant, whose data and checks serve its next run too."""
 
 
-class Answer(BaseModel):
+class JobResult(BaseModel):
     messages: list[str] = []
     error: str | None = None
     bad_input: bool = False
@@ -43,13 +43,13 @@ class Answer(BaseModel):
 
 
 @dataclass(frozen=True)
-class Errand:
-    orders: Sequence[Order]
+class Job:
+    run_specs: Sequence[RunSpec]
     """As the user gave it, and then perhaps with the shipped copies of their code."""
     record: RunRecord
     title: str
     out: Path
-    mailbox: Path
+    job_dir: Path
     device: str | None
     timeout: float
     reuse: bool
@@ -60,15 +60,15 @@ class Errand:
     until: float = 1.0
 
     @property
-    def answer_file(self) -> Path:
-        return self.mailbox / f"{self.record.id}.json"
+    def result_file(self) -> Path:
+        return self.job_dir / f"{self.record.id}.json"
 
     @property
     def progress_file(self) -> Path:
-        return self.mailbox / f"{self.record.id}.progress"
+        return self.job_dir / f"{self.record.id}.progress"
 
     def __call__(self) -> None:
-        if not self.mailbox.is_dir():
+        if not self.job_dir.is_dir():
             raise FileNotFoundError(f"it cannot see {self.out}; give --out a folder that all nodes share")
         keep_large_blocks()
         os.environ.update(self.variables)
@@ -78,15 +78,15 @@ class Errand:
         WATCHDOG.timeout, WATCHDOG.may_exit = self.timeout, True
         if signal.getsignal(signal.SIGINT) != signal.default_int_handler:  # a batch job starts with it ignored
             signal.signal(signal.SIGINT, signal.default_int_handler)
-        answer = Answer()
+        result = JobResult()
         try:
-            with console.relayed(answer.messages.append, self._reporter()), redirect_stdout(sys.stderr):
+            with console.relayed(result.messages.append, self._reporter()), redirect_stdout(sys.stderr):
                 self._perform()
         except SeqarenaError as error:
-            answer.error, answer.bad_input = str(error), isinstance(error, InputError)
+            result.error, result.bad_input = str(error), isinstance(error, InputError)
         except KeyboardInterrupt:
-            answer.stopped = True
-        write_text(self.answer_file, answer.model_dump_json())
+            result.stopped = True
+        write_text(self.result_file, result.model_dump_json())
 
     def _reporter(self) -> Callable[[console.Bar], None]:
         due = 0.0
@@ -96,7 +96,7 @@ class Errand:
             if time.monotonic() < due:
                 return
             due = time.monotonic() + _SECONDS_BETWEEN_REPORTS
-            if not (self.mailbox / OPEN).exists():
+            if not (self.job_dir / OPEN).exists():
                 due = float("inf")
                 signal.raise_signal(signal.SIGINT)
             elif bar.description == self.title and bar.total:
@@ -118,12 +118,12 @@ class Errand:
 
     def _plan(self, device: torch.device) -> Plan:
         record = self.record
-        entrant = str((self.mailbox, record.label, self.orders[0].as_layer, record.task_reference, record.spec.task))
-        for order in self.orders:
+        entrant = str((self.job_dir, record.label, self.run_specs[0].as_layer, record.task_reference, record.spec.task))
+        for run_spec in self.run_specs:
             try:
-                plan = order.plan(device, _PLANS.pop(entrant, None))
+                plan = run_spec.plan(device, _PLANS.pop(entrant, None))
             except InputError:
-                if order is self.orders[-1]:
+                if run_spec is self.run_specs[-1]:
                     raise
             else:
                 own = first_record(plan, record.spec.seed, device).at_revision(record.spec.revision)

@@ -10,10 +10,10 @@ from queue import SimpleQueue
 import torch
 from loky import BrokenProcessPool, ProcessPoolExecutor
 
-from seqarena.experiment.executors.base import Executor, Placement, chosen_threads, cores
+from seqarena.experiment.executors.base import Executor, ExecutorConfig, chosen_threads, cores
 
 
-def _settle(parent: int) -> None:
+def _watch_parent(parent: int) -> None:
     """A worker hears of Ctrl-C from the command alone, and does not outlive it."""
 
     def watch() -> None:
@@ -26,12 +26,12 @@ def _settle(parent: int) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-class Processes(Executor):
-    def __init__(self, placement: Placement, device: str | None, scratch: Path) -> None:
+class LocalExecutor(Executor):
+    def __init__(self, executor_config: ExecutorConfig, device: str | None, job_dir: Path) -> None:
         count = torch.cuda.device_count() if device in (None, "auto", "cuda") else 0
         visible = os.environ.get("CUDA_VISIBLE_DEVICES")
         self._gpus = (visible.split(",") if visible else [str(index) for index in range(count)])[:count]
-        self.slots = placement.workers or count or max(1, cores() // (chosen_threads() or 1))
+        self.slots = executor_config.workers or count or max(1, cores() // (chosen_threads() or 1))
         self._threads = chosen_threads() or max(1, cores() // self.slots)
         # A pool for each worker, since a death breaks every call in its pool.
         self._pools = [self._pool(slot) for slot in range(self.slots)]
@@ -42,7 +42,7 @@ class Processes(Executor):
     def _pool(self, slot: int) -> ProcessPoolExecutor:
         gpu = {"CUDA_VISIBLE_DEVICES": self._gpus[slot % len(self._gpus)]} if self._gpus else {}
         environment = {"OMP_NUM_THREADS": str(self._threads), **gpu}
-        return ProcessPoolExecutor(1, initializer=_settle, initargs=(os.getpid(),), env=environment)
+        return ProcessPoolExecutor(1, initializer=_watch_parent, initargs=(os.getpid(),), env=environment)
 
     def call(self, work: Callable[[], None]) -> None:
         slot = self._free.get()

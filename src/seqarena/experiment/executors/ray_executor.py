@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from seqarena.experiment.executors.base import Executor, Placement, chosen_threads
+from seqarena.experiment.executors.base import Executor, ExecutorConfig, chosen_threads
 from seqarena.utils.errors import InputError, describe
 
 
@@ -47,25 +47,27 @@ def _perform(work: Callable[[], None], threads: int, home: str | None) -> None:
     work()
 
 
-class OnRay(Executor):
-    mail_seconds = 5.0
+class RayExecutor(Executor):
+    file_delay_seconds = 5.0
 
-    def __init__(self, placement: Placement, device: str | None, scratch: Path) -> None:
-        local = placement.address is None
-        with _environment(private_environment(scratch / "ray") if local else {}):
+    def __init__(self, executor_config: ExecutorConfig, device: str | None, job_dir: Path) -> None:
+        local = executor_config.address is None
+        with _environment(private_environment(job_dir / "ray") if local else {}):
             import ray
 
             self._ray, self._ours = ray, not ray.is_initialized()
             own = {"include_dashboard": False, "object_store_memory": 10**8} if local else {}
             try:
                 if self._ours:
-                    ray.init(placement.address or "local", logging_level=logging.ERROR, log_to_driver=False, **own)
+                    ray.init(
+                        executor_config.address or "local", logging_level=logging.ERROR, log_to_driver=False, **own
+                    )
             except (ConnectionError, ValueError, RuntimeError) as error:
                 cause = describe(error)[:200]
                 raise InputError(f"Ray could not be reached ({cause}). Check --address, or leave it out.") from None
         resources, threads = ray.cluster_resources(), chosen_threads() or 1
         gpus = int(resources.get("GPU", 0)) if device != "cpu" else 0
-        self.slots = placement.workers or gpus or max(1, int(resources.get("CPU", 0)) // threads)
+        self.slots = executor_config.workers or gpus or max(1, int(resources.get("CPU", 0)) // threads)
         self._arguments = threads, str(Path.home()) if local else None
         # Retries are counted by the caller. Ray would give each run on a GPU a new process, which costs seconds.
         self._remote = ray.remote(num_cpus=threads, num_gpus=min(gpus, 1), max_retries=0, max_calls=0)(_perform)

@@ -11,7 +11,7 @@ from typing import Any
 
 import submitit
 
-from seqarena.experiment.executors.base import Executor, Placement, chosen_threads
+from seqarena.experiment.executors.base import Executor, ExecutorConfig, chosen_threads
 from seqarena.utils.errors import InputError, describe
 
 _JOBS_AT_ONCE = 32
@@ -26,19 +26,19 @@ class Requeued(submitit.helpers.Checkpointable):  # type: ignore[misc]
         work()
 
 
-class OnSlurm(Executor):
-    mail_seconds = 5.0
+class SlurmExecutor(Executor):
+    file_delay_seconds = 5.0
 
-    def __init__(self, placement: Placement, device: str | None, scratch: Path) -> None:
-        options = dict(placement.slurm)
+    def __init__(self, executor_config: ExecutorConfig, device: str | None, job_dir: Path) -> None:
+        options = dict(executor_config.slurm)
         cluster = options.pop("cluster", "slurm")
         if cluster == "slurm" and shutil.which("sbatch") is None:
             raise InputError("There is no sbatch here. Run this on the cluster's login node, or use --executor local.")
-        self.slots, self._queried = placement.workers or _JOBS_AT_ONCE, cluster == "slurm"
+        self.slots, self._queried = executor_config.workers or _JOBS_AT_ONCE, cluster == "slurm"
         self._jobs: set[Any] = set()
         self._lock = threading.Lock()
         try:
-            self._executor = submitit.AutoExecutor(scratch / "slurm", cluster, slurm_max_num_timeout=1000)
+            self._executor = submitit.AutoExecutor(job_dir / "slurm", cluster, slurm_max_num_timeout=1000)
             shared = self._executor._valid_parameters()
             named = {key if key in shared else f"slurm_{key}": value for key, value in options.items()}
             self._executor.update_parameters(**{"cpus_per_task": chosen_threads() or 1} | _DEFAULTS | named)
@@ -77,5 +77,5 @@ class OnSlurm(Executor):
 
 def _has_left_the_queue(job: str) -> bool:
     """By squeue, since not every cluster keeps accounts. A controller that does not answer has said nothing."""
-    answer = subprocess.run(["squeue", "--noheader", "--jobs", job], capture_output=True, text=True, check=False)
-    return not answer.stdout.strip() and (answer.returncode == 0 or "Invalid job id" in answer.stderr)
+    result = subprocess.run(["squeue", "--noheader", "--jobs", job], capture_output=True, text=True, check=False)
+    return not result.stdout.strip() and (result.returncode == 0 or "Invalid job id" in result.stderr)

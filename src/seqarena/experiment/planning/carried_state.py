@@ -11,7 +11,7 @@ from seqarena.checks.harness.warmed_model import as_model
 from seqarena.checks.stepping import check_stepping
 from seqarena.core.model import Predictor
 from seqarena.models.stack.stack import Stack
-from seqarena.plugins.loading import blame
+from seqarena.plugins.loading import describe_plugin_error
 from seqarena.probes.work import count_work
 from seqarena.training.runtime.devices import reseed
 from seqarena.utils.errors import CheckFailed
@@ -28,7 +28,7 @@ def carries(plan: "Plan") -> bool:
     return plan.task.context().get("history") == "carried"
 
 
-def obstacle_to_carrying(plan: "Plan", device: torch.device, by_default: bool) -> str | None:
+def why_it_cannot_carry(plan: "Plan", device: torch.device, by_default: bool) -> str | None:
     """Why training cannot carry this model's state. Only `by_default` is a slow step a reason."""
     if not plan.architecture.may_carry:
         return None if plan.architecture.stateful else "it has no state"
@@ -47,7 +47,7 @@ def obstacle_to_carrying(plan: "Plan", device: torch.device, by_default: bool) -
         stack.layout  # noqa: B018 (it raises for a state that cannot be split by rows)
         return _wrong_gradients(stack, forward, step) or _growing(stack, x, plan.signature.max_length)
     except Exception as error:
-        return f"its step fails ({blame(error)})"
+        return f"its step fails ({describe_plugin_error(error)})"
 
 
 def stepping_fault(predictor: Predictor, plan: "Plan", device: torch.device) -> str | None:
@@ -55,13 +55,13 @@ def stepping_fault(predictor: Predictor, plan: "Plan", device: torch.device) -> 
     try:
         finding = check_stepping(model, min(_LENGTH, model.longest))
     except Exception as error:
-        return f"its step fails ({blame(error)})"
+        return f"its step fails ({describe_plugin_error(error)})"
     return None if finding.passed else f"it {finding.detail}"
 
 
 def require_sound_steps(predictor: Predictor, plan: "Plan", device: torch.device) -> None:
     """A carried model is scored through `step`, which the checks of `forward` say nothing about."""
-    if plan.architecture.foreign and plan.architecture.may_carry and carries(plan):  # noqa: SIM102
+    if plan.architecture.is_plugin and plan.architecture.may_carry and carries(plan):  # noqa: SIM102
         if fault := stepping_fault(predictor, plan, device):
             raise CheckFailed(f"{plan.label} cannot carry its state: {fault}. Correct it, or set task.history=windows.")
 

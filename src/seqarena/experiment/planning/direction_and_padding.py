@@ -6,31 +6,31 @@ from contextlib import suppress
 import torch
 
 from seqarena.checks.direction import observe
-from seqarena.core.config import Settings
-from seqarena.core.model import Architecture
+from seqarena.core.config import Config
+from seqarena.core.model import ModelSpec
 from seqarena.core.signature import Signature
-from seqarena.models.stack.plugin_adapters import CheckedMixer
-from seqarena.models.stack.spec import Stacked
+from seqarena.models.stack.plugin_adapters import PluginLayer
+from seqarena.models.stack.spec import StackSpec
 from seqarena.training.runtime.devices import reseed
 
 
-def treatment(
-    architecture: Architecture,
-    settings: Settings,
+def direction_and_padding(
+    architecture: ModelSpec,
+    settings: Config,
     signature: Signature,
     fixed: Collection[str],
     has_weights: bool,
     device: torch.device,
 ) -> tuple[dict[str, bool], bool]:
     """The fields to switch on, and whether the model still only looks back on a task that reads both ways."""
-    if not architecture.foreign or signature.next_step:
+    if not architecture.is_plugin or signature.next_step:
         return {}, False
     reseed(device, 0)
     predictor = architecture.build(settings, signature).to(device)
-    mixers = {mixer.fields["both_ways"]: mixer for mixer in predictor.modules() if isinstance(mixer, CheckedMixer)}
+    mixers = {mixer.fields["both_ways"]: mixer for mixer in predictor.modules() if isinstance(mixer, PluginLayer)}
     # A whole network that is told which form to take is its author's to design.
     is_own_design = (
-        isinstance(architecture, Stacked)
+        isinstance(architecture, StackSpec)
         and not architecture.stack(settings)
         and architecture.layers[0].takes("causal")
     )

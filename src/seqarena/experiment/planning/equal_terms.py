@@ -10,10 +10,10 @@ import torch
 from torch import nn
 
 from seqarena.experiment.planning import sizing
-from seqarena.experiment.planning.carried_state import carries, obstacle_to_carrying
+from seqarena.experiment.planning.carried_state import carries, why_it_cannot_carry
 from seqarena.experiment.planning.planner import Plan, preset_values
-from seqarena.experiment.run_spec import Order
-from seqarena.models.stack.spec import Stacked
+from seqarena.experiment.run_spec import RunSpec
+from seqarena.models.stack.spec import StackSpec
 from seqarena.presets.overrides import Flat
 from seqarena.utils.console import note
 from seqarena.utils.errors import InputError
@@ -25,7 +25,7 @@ _OTHER_SIZES = sorted((1 + step / 50 for step in range(-10, 11) if step), key=la
 
 
 class Entry(NamedTuple):
-    order: Order
+    run_spec: RunSpec
     plan: Plan
 
     @property
@@ -33,21 +33,21 @@ class Entry(NamedTuple):
         return self.plan.architecture.stack(self.plan.settings)
 
     def asked(self, field: str) -> bool:
-        return field in self.order.setup.asked
+        return field in self.run_spec.setup.asked
 
-    def redrafted(self, order: Order, device: torch.device) -> "Entry":
-        return Entry(order, order.draft(device, self.plan))
+    def redrafted(self, run_spec: RunSpec, device: torch.device) -> "Entry":
+        return Entry(run_spec, run_spec.draft(device, self.plan))
 
     def finished(self, device: torch.device) -> "Entry":
-        return Entry(self.order, self.order.finish(self.plan, device))
+        return Entry(self.run_spec, self.run_spec.finish(self.plan, device))
 
 
 Rule = Callable[[list[Entry], torch.device], list[Entry]]
 
 
-def on_equal_terms(orders: Sequence[Order], device: torch.device) -> list[Entry]:
+def on_equal_terms(run_specs: Sequence[RunSpec], device: torch.device) -> list[Entry]:
     """The plans are drafts."""
-    entries = [Entry(order, order.draft(device)) for order in orders]
+    entries = [Entry(run_spec, run_spec.draft(device)) for run_spec in run_specs]
     rules: list[Rule] = [_deep_enough, _same_dropout, _wide_enough, _same_size, _same_history]
     for rule in rules:
         entries = rule(entries, device)
@@ -56,11 +56,11 @@ def on_equal_terms(orders: Sequence[Order], device: torch.device) -> list[Entry]
 
 def _with_stack(entries: list[Entry], settings: Flat, device: torch.device) -> list[Entry]:
     """Weights that a run goes on from keep their shape."""
-    return [e.redrafted(e.order.imposing(settings), device) if e.stack and not e.plan.start else e for e in entries]
+    return [e.redrafted(e.run_spec.imposing(settings), device) if e.stack and not e.plan.start else e for e in entries]
 
 
 def _pattern(plan: Plan) -> str:
-    if isinstance(plan.architecture, Stacked):
+    if isinstance(plan.architecture, StackSpec):
         return plan.architecture.pattern(plan.settings)
     return getattr(plan.settings, "pattern", "") if hasattr(plan.settings, "layers") else ""
 
@@ -74,7 +74,7 @@ def _deep_enough(entries: list[Entry], device: torch.device) -> list[Entry]:
     if any(entry.stack and entry.stack["blocks"] < len(_pattern(entry.plan)) for entry in entries):
         entries = _with_stack(entries, {"model.blocks": _longest_pattern(entries)}, device)
     for _, plan in entries:
-        pattern, field = _pattern(plan), "blocks" if isinstance(plan.architecture, Stacked) else "layers"
+        pattern, field = _pattern(plan), "blocks" if isinstance(plan.architecture, StackSpec) else "layers"
         if len(pattern) > max(1, getattr(plan.settings, field, 0)):
             raise InputError(
                 f"model.pattern ({pattern}) of {plan.label} is longer than model.{field} "
@@ -88,13 +88,13 @@ def _deep_enough(entries: list[Entry], device: torch.device) -> list[Entry]:
 
 def _same_dropout(entries: list[Entry], device: torch.device) -> list[Entry]:
     """The preset's dropout cannot reach a whole network of the user's that takes none. Then nobody gets it."""
-    without = [entry for entry in entries if entry.order.terms.shared_recipe and _cannot_drop(entry.plan)]
+    without = [entry for entry in entries if entry.run_spec.terms.shared_recipe and _cannot_drop(entry.plan)]
     if not without or not any(getattr(e.plan.settings, "dropout", 0) and not e.asked("model.dropout") for e in without):
         return entries
     plan = without[0].plan
     note(f"{plan.task_name}: no model gets the preset's dropout, since {plan.label} has no argument `dropout`")
     return [
-        entry.redrafted(entry.order.imposing({"model.dropout": 0.0}), device)
+        entry.redrafted(entry.run_spec.imposing({"model.dropout": 0.0}), device)
         if hasattr(entry.plan.settings, "dropout") and "model.dropout" not in entry.plan.architecture.needs
         else entry
         for entry in entries
@@ -103,7 +103,7 @@ def _same_dropout(entries: list[Entry], device: torch.device) -> list[Entry]:
 
 def _cannot_drop(plan: Plan) -> bool:
     model = plan.architecture
-    if not isinstance(model, Stacked) or model.stack(plan.settings) or model.layers[0].takes("dropout"):
+    if not isinstance(model, StackSpec) or model.stack(plan.settings) or model.layers[0].takes("dropout"):
         return False
     return not any(
         isinstance(part, nn.Dropout) and part.p for part in model.build(plan.settings, plan.signature).modules()
@@ -113,9 +113,9 @@ def _cannot_drop(plan: Plan) -> bool:
 def _narrowest(entry: Entry) -> int:
     """A preset that gives one model its own width says that it needs that much, unless the user names a size."""
     plan = entry.plan
-    if isinstance(plan.architecture, Stacked):
+    if isinstance(plan.architecture, StackSpec):
         return _NARROWEST_LAYER
-    if not entry.order.terms.shared_recipe:
+    if not entry.run_spec.terms.shared_recipe:
         return 0
     own = preset_values(plan.found, plan.preset, plan.architecture).get("model.width")
     return own if own and not entry.asked("params") else _NARROWEST_NETWORK
@@ -163,11 +163,11 @@ def _same_size(entries: list[Entry], device: torch.device) -> list[Entry]:
         sizes = [entry.plan.parameters for entry in some if entry.plan.size]
         return max(sizes) <= _EQUAL * min(sizes)
 
-    if len({entry.plan.size for entry in sized}) != 1 or not sized[0].order.terms.shared_recipe or are_equal(sized):
+    if len({entry.plan.size for entry in sized}) != 1 or not sized[0].run_spec.terms.shared_recipe or are_equal(sized):
         return entries
     for factor in _OTHER_SIZES:
         terms = {"size": round(factor * (sized[0].plan.size or 0))}
-        others = [e.redrafted(replace(e.order, terms=replace(e.order.terms, **terms)), device) for e in entries]  # type: ignore[arg-type]
+        others = [e.redrafted(replace(e.run_spec, terms=replace(e.run_spec.terms, **terms)), device) for e in entries]  # type: ignore[arg-type]
         if are_equal(others) and not _too_narrow(others):
             return others
     return entries
@@ -177,22 +177,22 @@ def _same_history(entries: list[Entry], device: torch.device) -> list[Entry]:
     """Carried state is more context than a window, so in a comparison either all have it or none."""
     history = [getattr(entry.plan.task.settings, "history", None) for entry in entries]
     for (_, plan), chosen in zip(entries, history, strict=True):
-        if chosen == "carried" and (obstacle := obstacle_to_carrying(plan, device, by_default=False)):
+        if chosen == "carried" and (obstacle := why_it_cannot_carry(plan, device, by_default=False)):
             raise InputError(f"{plan.label} cannot carry its state: {obstacle}. Use task.history=windows or auto.")
     able = {
-        entry.order.label: obstacle_to_carrying(entry.plan, device, by_default=True) is None
+        entry.run_spec.label: why_it_cannot_carry(entry.plan, device, by_default=True) is None
         for entry, chosen in zip(entries, history, strict=True)
         if chosen == "auto"
     }
 
     def settled(entry: Entry) -> Entry:
-        order, plan = entry
-        if order.label not in able or "task.history" in plan.architecture.needs:
+        run_spec, plan = entry
+        if run_spec.label not in able or "task.history" in plan.architecture.needs:
             return entry
-        carried = all(able.values()) if order.terms.shared_recipe else able[order.label]
+        carried = all(able.values()) if run_spec.terms.shared_recipe else able[run_spec.label]
         if carried == carries(plan):
             return entry
-        order = order.amended({"task.history": "carried" if carried else "windows"})
-        return Entry(order, order.draft(device))
+        run_spec = run_spec.amended({"task.history": "carried" if carried else "windows"})
+        return Entry(run_spec, run_spec.draft(device))
 
     return [settled(entry) for entry in entries]

@@ -4,9 +4,9 @@ from typing import Any
 
 import torch
 
-from seqarena.core.model import Predictor, Query
-from seqarena.core.task import Draw, Task
-from seqarena.core.train_config import Recipe
+from seqarena.core.model import ModelInput, Predictor
+from seqarena.core.task import BatchRequest, Task
+from seqarena.core.train_config import TrainConfig
 from seqarena.probes.work import count_work
 from seqarena.training.runtime.devices import reseed
 from seqarena.training.sharding import shard
@@ -20,18 +20,18 @@ _FEWEST_STEPS, _MOST_STEPS = 2, 32  # where lengths vary, so does the work
 
 
 def steps_within(
-    flops: float, predictor: Predictor, task: Task[Any], recipe: Recipe, label: str, device: torch.device
+    flops: float, predictor: Predictor, task: Task[Any], recipe: TrainConfig, label: str, device: torch.device
 ) -> int:
     predictor, counts = predictor.to(device).train(), list[int]()
     stage = None if recipe.curriculum is None else PAST_EVERY_STAGE
 
     def forward(step: int) -> None:
         reseed(device, 0, step)
-        for batch in task.train_batches(Draw(0, step, recipe.batch_size, stage)):
+        for batch in task.train_batches(BatchRequest(0, step, recipe.batch_size, stage)):
             for part in (shard(batch, index, recipe.accumulate) for index in range(recipe.accumulate)):
                 if part.real:
                     targets = to_device(part.batch.targets, device)
-                    predictor.head.loss(predictor(Query.of(part.batch, device, targets)).hidden, targets)
+                    predictor.head.loss(predictor(ModelInput.of(part.batch, device, targets)).hidden, targets)
 
     while len(counts) < (_MOST_STEPS if len(set(counts)) > 1 else _FEWEST_STEPS):
         work = count_work(lambda: forward(len(counts)))

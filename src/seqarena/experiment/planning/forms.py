@@ -2,20 +2,20 @@
 
 from collections.abc import Mapping
 
-from seqarena.core.model import Architecture
+from seqarena.core.model import ModelSpec
 from seqarena.core.registry import LAYERS
-from seqarena.experiment.restore import Start
-from seqarena.models.stack.spec import Stacked
+from seqarena.experiment.restore import InitFrom
+from seqarena.models.stack.spec import StackSpec
 from seqarena.presets.overrides import Flat
 from seqarena.runs.record import Form
 from seqarena.utils.errors import InputError
 
 
-def forms_of(architecture: Architecture, start: Start | None, asked: Flat) -> set[Form]:
+def forms_of(architecture: ModelSpec, start: InitFrom | None, asked: Flat) -> set[Form]:
     """Those in which an entrant exists, with the fields that the user has given it."""
     if start is not None:
         return {"networks" if start.source.run.record.stack is None else "layers"}
-    if isinstance(architecture, Stacked):
+    if isinstance(architecture, StackSpec):
         return {"networks" if asked.get("model.blocks") == 0 else "layers"}
     if architecture.name not in LAYERS:
         return {"networks"}

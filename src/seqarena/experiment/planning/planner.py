@@ -8,17 +8,17 @@ from typing import Any
 import torch
 
 from seqarena.checks import preflight
-from seqarena.core.config import DECLARED, Needs, Settings, parse_settings
-from seqarena.core.model import Architecture
+from seqarena.core.config import DECLARED, Config, TaskNeeds, parse_config
+from seqarena.core.model import ModelSpec
 from seqarena.core.signature import Signature
 from seqarena.core.task import Task
-from seqarena.core.train_config import Recipe
+from seqarena.core.train_config import TrainConfig
 from seqarena.experiment.planning import sizing, validation
-from seqarena.experiment.planning.direction_and_padding import treatment
+from seqarena.experiment.planning.direction_and_padding import direction_and_padding
 from seqarena.experiment.planning.flop_budget import steps_within
-from seqarena.experiment.request import Scope
-from seqarena.experiment.restore import Start, make_task
-from seqarena.models.stack.spec import Stacked
+from seqarena.experiment.request import EvalConfig
+from seqarena.experiment.restore import InitFrom, make_task
+from seqarena.models.stack.spec import StackSpec
 from seqarena.presets.library import preset_layers
 from seqarena.presets.overrides import Flat, merge, parse_size, section
 from seqarena.runs.record import Setup
@@ -50,16 +50,16 @@ class Plan:
     preset: str
     found: FoundTask
     task: Task[Any]
-    architecture: Architecture
-    settings: Settings
+    architecture: ModelSpec
+    settings: Config
     signature: Signature
     """What the model is built for: the task's, unless the weights were trained on another."""
-    recipe: Recipe
-    scope: Scope
+    recipe: TrainConfig
+    scope: EvalConfig
     parameters: int
     receptive_field: int | None
     warnings: list[str]
-    start: Start | None = None
+    start: InitFrom | None = None
     setup: Setup = field(default_factory=Setup)
     beyond_preset: Sequence[str] = ()
     size: int | None = None
@@ -80,21 +80,21 @@ class Plan:
 
 def plan_run(
     found: FoundTask,
-    architecture: Architecture,
+    architecture: ModelSpec,
     label: str,
     preset: str,
     layers: Sequence[Flat],
-    scope: Scope,
+    scope: EvalConfig,
     device: torch.device,
     hint: str = "",
     trains: bool = True,
-    start: Start | None = None,
+    start: InitFrom | None = None,
     task: Task[Any] | None = None,
     terms: Terms | None = None,
 ) -> Plan:
     """`layers` are the user's settings, and `hint` joins the error for a field that this model lacks.
 
-    The plan is a draft until it has been through `vetted`.
+    The plan is a draft until it has been through `checked`.
     """
     terms = terms or Terms()
     values = preset_values(found, preset, architecture, terms.shared_recipe)
@@ -105,8 +105,8 @@ def plan_run(
         values.pop("params", None)
     asked = merge(layers)
     values, unnamed = merge([values, terms.imposed, *layers]), asked.keys() - values.keys()
-    validation.require_sections(asked, found.kind.Fields)
-    recipe = parse_settings(Recipe, section(values, "train"), "train")
+    validation.require_sections(asked, found.kind.config_class)
+    recipe = parse_config(TrainConfig, section(values, "train"), "train")
 
     if start:
         start.require_suited_to(found)
@@ -124,18 +124,18 @@ def plan_run(
     fields = architecture.fields(signature)
     fixed = architecture.shape(signature) | (start.shape(fields) if start else {})
     validation.require_free(asked, fixed, start.origin if start else architecture.origin)
-    settings = parse_settings(fields, section(values, "model") | fixed, "model", hint)
+    settings = parse_config(fields, section(values, "model") | fixed, "model", hint)
     chosen = frozenset({*section(asked, "model"), *fixed})
     if not start and (preset != "paper" or architecture.stack(settings)):
-        settings = settings.changed(**settings.adapted(Needs(task.reach, task.memory, signature.causal, chosen)))
+        settings = settings.changed(**settings.adapted(TaskNeeds(task.reach, task.memory, signature.causal, chosen)))
     validation.require_relevant_to_training(asked, task, architecture, settings, recipe)
     size = None if values.get("params") is None else terms.size or parse_size(values["params"])
-    with preflight.blaming(architecture, signature), WATCHDOG.watching(architecture.foreign):
+    with preflight.wrap_plugin_errors(architecture, signature), WATCHDOG.watching(architecture.is_plugin):
         if start:
             start.require_suited_to(found, signature)
             signature = start.built_for(architecture, settings, signature)
         settings, parameters = sizing.fit_size(architecture, settings, signature, size, label, device)
-        measured, one_way = treatment(architecture, settings, signature, chosen, start is not None, device)
+        measured, one_way = direction_and_padding(architecture, settings, signature, chosen, start is not None, device)
         if measured:
             settings, parameters = sizing.fit_size(
                 architecture, settings.changed(**measured), signature, size, label, device
@@ -149,29 +149,29 @@ def plan_run(
     )  # fmt: skip
 
 
-def vetted(plan: Plan, device: torch.device, flops: float | None = None) -> Plan:
+def checked(plan: Plan, device: torch.device, flops: float | None = None) -> Plan:
     """With its receptive field and its budget, once it has passed the checks that its score depends on."""
     architecture, task, recipe = plan.architecture, plan.task, plan.recipe
-    with preflight.blaming(architecture, plan.signature), WATCHDOG.watching(architecture.foreign):
-        reach = preflight.screen(architecture, plan.settings, plan.signature, task, device)
+    with preflight.wrap_plugin_errors(architecture, plan.signature), WATCHDOG.watching(architecture.is_plugin):
+        reach = preflight.check_before_training(architecture, plan.settings, plan.signature, task, device)
         if flops is not None:
             reseed(device, 0)
             predictor = architecture.build(plan.settings, plan.signature)
             recipe = recipe.changed(steps=steps_within(flops, predictor, task, recipe, plan.label, device))
-    is_control = reach == 1 and not architecture.foreign
+    is_control = reach == 1 and not architecture.is_plugin
     warnings = [] if is_control else preflight.reach_warnings(reach, task)
     warnings += plan.start.source.overlap(task, plan.scope.split) if plan.start else []
     return replace(plan, recipe=recipe, receptive_field=reach, warnings=plan.warnings + warnings)
 
 
-def preset_values(found: FoundTask, preset: str, architecture: Architecture, shared_recipe: bool = False) -> Flat:
+def preset_values(found: FoundTask, preset: str, architecture: ModelSpec, shared_recipe: bool = False) -> Flat:
     def keeps(key: str) -> bool:
         shapes_the_model = key.startswith("model.") and key not in _TRAINING_OF_A_MODEL
         return not shared_recipe or shapes_the_model or key in architecture.needs
 
     defaults, needs = preset_layers(found.presets, preset, architecture.family, architecture.kinds, keeps)
-    values = merge([*defaults, architecture.defaults(found.kind.Fields), *needs])
-    if shared_recipe and isinstance(architecture, Stacked):
+    values = merge([*defaults, architecture.defaults(found.kind.config_class), *needs])
+    if shared_recipe and isinstance(architecture, StackSpec):
         values.setdefault("model.dropout", 0.0)  # or the default of a layer's argument would serve its whole stack
     if shared_recipe and architecture.pretrained:  # it takes everyone's batch in parts as small as its own
         own = preset_values(found, preset, architecture)["train.batch_size"]
@@ -179,7 +179,7 @@ def preset_values(found: FoundTask, preset: str, architecture: Architecture, sha
     return values
 
 
-def _declared(architecture: Architecture, sections: Mapping[str, Settings], asked: Flat) -> Flat:
+def _declared(architecture: ModelSpec, sections: Mapping[str, Config], asked: Flat) -> Flat:
     settings = sections["model"]
     marked = (name for name, about in type(settings).model_fields.items() if DECLARED in about.metadata)
     needed = {key: value for key, value in _changed(sections).items() if key in architecture.needs}
@@ -189,7 +189,7 @@ def _declared(architecture: Architecture, sections: Mapping[str, Settings], aske
     return {key: value for key, value in found.items() if key not in asked}
 
 
-def _changed(sections: Mapping[str, Settings]) -> Flat:
+def _changed(sections: Mapping[str, Config]) -> Flat:
     return {
         f"{prefix}.{name}": value
         for prefix, settings in sections.items()

@@ -6,11 +6,11 @@ from functools import cache
 
 import torch
 
-from seqarena.core.config import Settings
-from seqarena.core.model import Architecture
+from seqarena.core.config import Config
+from seqarena.core.model import ModelSpec
 from seqarena.core.signature import Signature
 from seqarena.models.backbone import MAX_WIDTH
-from seqarena.models.stack.plugin_adapters import CheckedMixer
+from seqarena.models.stack.plugin_adapters import PluginLayer
 from seqarena.presets.overrides import parse_size
 from seqarena.utils.errors import InputError
 
@@ -22,13 +22,13 @@ _SHORT = 64
 
 
 def fit_size(
-    architecture: Architecture,
-    settings: Settings,
+    architecture: ModelSpec,
+    settings: Config,
     signature: Signature,
     size: int | str | None,
     label: str,
     device: torch.device | None = None,
-) -> tuple[Settings, int]:
+) -> tuple[Config, int]:
     """The settings at the width nearest to `size`, if one is given, and their number of parameters.
 
     On `device`, a user's layer is tried at that width, since it may build at one that it cannot run at.
@@ -42,7 +42,7 @@ def fit_size(
             return count_parameters(architecture, settings.changed(width=width), signature)
 
         width = nearest_width(count, target)
-        if architecture.foreign and device is not None:
+        if architecture.is_plugin and device is not None:
             candidates = _nearest_first(width, count, target)
             width = next(
                 (w for w in candidates if runs(architecture, settings.changed(width=w), signature, device)), width
@@ -70,12 +70,12 @@ def _nearest_first(width: int, count: Callable[[int], int], target: int) -> Iter
     yield from sorted(sizes.keys() - {width}, key=lambda other: abs(sizes[other] - target))
 
 
-def runs(architecture: Architecture, settings: Settings, signature: Signature, device: torch.device) -> bool:
+def runs(architecture: ModelSpec, settings: Config, signature: Signature, device: torch.device) -> bool:
     """Whether each of the user's layers takes a short batch."""
     predictor = architecture.build(settings, signature).to(device).eval()
     try:
         with torch.no_grad():
-            for mixer in (module for module in predictor.modules() if isinstance(module, CheckedMixer)):
+            for mixer in (module for module in predictor.modules() if isinstance(module, PluginLayer)):
                 length = min(_SHORT, mixer.site.max_length)
                 length -= length == mixer.width  # or a layer that confuses the two would run at this width alone
                 mixer(torch.zeros(2, length, mixer.width, device=device), None)
@@ -84,7 +84,7 @@ def runs(architecture: Architecture, settings: Settings, signature: Signature, d
     return True
 
 
-def count_parameters(architecture: Architecture, settings: Settings, signature: Signature) -> int:
+def count_parameters(architecture: ModelSpec, settings: Config, signature: Signature) -> int:
     try:
         with torch.device("meta"):  # shapes only, so that no size can exhaust the memory
             return architecture.build(settings, signature).count_parameters()

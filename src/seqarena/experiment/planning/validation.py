@@ -3,22 +3,25 @@
 from collections.abc import Collection
 from typing import Any
 
-from seqarena.core.config import Settings
-from seqarena.core.model import Architecture
+from seqarena.core.config import Config
+from seqarena.core.model import ModelSpec
 from seqarena.core.signature import Signature
 from seqarena.core.task import Task
-from seqarena.core.train_config import Recipe
-from seqarena.experiment.request import SECTIONS, Scope
+from seqarena.core.train_config import TrainConfig
+from seqarena.experiment.request import SECTIONS, EvalConfig
 from seqarena.presets.overrides import Flat
 from seqarena.utils.errors import InputError, unknown_name
 
 _PENALTY_FIELDS = {"relaxation": ("pull", "pull_growth"), "saturation": ("saturation",)}
 
 
-def require_sections(asked: Flat, task_fields: type[Settings]) -> None:
+def require_sections(asked: Flat, task_fields: type[Config]) -> None:
     for key in asked:
         if key != "params" and ("." not in key or key.partition(".")[0] not in SECTIONS):
-            known = [*(f"task.{f}" for f in task_fields.model_fields), *(f"train.{f}" for f in Recipe.model_fields)]
+            known = [
+                *(f"task.{f}" for f in task_fields.model_fields),
+                *(f"train.{f}" for f in TrainConfig.model_fields),
+            ]
             hint = "A field starts with task., model., train. or models.NAME."
             raise unknown_name("field", key, [*known, "model.width", "model.dropout", "params"], hint)
 
@@ -30,7 +33,7 @@ def require_free(asked: Flat, fixed: Collection[str], origin: str | None) -> Non
 
 
 def require_relevant_to_training(
-    asked: Flat, task: Task[Any], architecture: Architecture, settings: Settings, recipe: Recipe
+    asked: Flat, task: Task[Any], architecture: ModelSpec, settings: Config, recipe: TrainConfig
 ) -> None:
     train = recipe.inactive()
     if not task.has_curriculum:
@@ -47,7 +50,7 @@ def require_relevant_to_training(
     require_relevant_to_model(asked, settings, task.signature)
 
 
-def require_relevant_to_model(asked: Flat, settings: Settings, signature: Signature) -> None:
+def require_relevant_to_model(asked: Flat, settings: Config, signature: Signature) -> None:
     _refuse(asked, "model", settings.inactive() | settings.inactive_on(signature))
 
 
@@ -59,7 +62,7 @@ def require_evaluation_fields(asked: Flat, from_hub: bool) -> None:
             )
 
 
-def require_relevant_to_scoring(asked: Flat, task: Task[Any], scope: Scope) -> None:
+def require_relevant_to_scoring(asked: Flat, task: Task[Any], scope: EvalConfig) -> None:
     _refuse(asked, "task", task.inactive() | dict.fromkeys(task.training_only(scope.split), "a new training run"))
 
 

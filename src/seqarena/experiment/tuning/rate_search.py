@@ -7,11 +7,11 @@ without training again. No other state is kept.
 from collections.abc import Sequence
 from dataclasses import replace
 
-from seqarena.experiment.config import Study
-from seqarena.experiment.executors.serial_runner import Runner, Wanted
+from seqarena.experiment.config import ExperimentConfig
+from seqarena.experiment.executors.serial_runner import PendingRun, SerialRunner
 from seqarena.experiment.planning.equal_terms import Entry
 from seqarena.experiment.request import TRIAL_SEED
-from seqarena.experiment.run_spec import Order, trial_order
+from seqarena.experiment.run_spec import RunSpec, trial_spec
 from seqarena.experiment.tuning.rate_ladder import QUARTERS, Reading, climb, rate_at
 from seqarena.runs.folder import StoredRun
 from seqarena.runs.record import RunRecord, Trial, Tuning
@@ -20,20 +20,20 @@ _CENTRE_FOR_SGD = 1.0
 SPACE = {"train.lr": "steps of 3 from the preset's rate, as far as the scores lead"}
 
 
-def is_searched(entry: Entry, study: Study) -> bool:
+def is_searched(entry: Entry, experiment: ExperimentConfig) -> bool:
     trains = entry.plan.recipe.steps or entry.plan.recipe.seconds
-    by_default = study.compares and study.trials is None and entry.order.preset != "paper"
+    by_default = experiment.compares and experiment.trials is None and entry.run_spec.preset != "paper"
     return bool(by_default and trains and not entry.asked("train.lr"))
 
 
-def search_rates(entries: Sequence[Entry], runner: Runner) -> list[Order]:
+def search_rates(entries: Sequence[Entry], runner: SerialRunner) -> list[RunSpec]:
     searches = [_Search(entry) for entry in entries]
-    while wanted := [(search, rung, each) for search in searches for rung, each in search.wanted(runner).items()]:
-        for (search, rung, _), run in zip(wanted, runner.run_trials([each for *_, each in wanted]), strict=True):
+    while pending := [(search, rung, each) for search in searches for rung, each in search.pending(runner).items()]:
+        for (search, rung, _), run in zip(pending, runner.run_trials([each for *_, each in pending]), strict=True):
             search.runs[rung] = run
         for search in searches:
             search.decide()
-    for run in (run for search in searches for run in search.runs.values() if runner.team.leads):
+    for run in (run for search in searches for run in search.runs.values() if runner.dist.is_main):
         run.folder.drop_checkpoints()
         run.folder.weights.unlink(missing_ok=True)
     return [search.tuned() for search in searches]
@@ -41,7 +41,7 @@ def search_rates(entries: Sequence[Entry], runner: Runner) -> list[Order]:
 
 class _Search:
     def __init__(self, entry: Entry) -> None:
-        self._order, self._plan = entry
+        self._run_spec, self._plan = entry
         recipe = self._plan.recipe
         self._centre = _CENTRE_FOR_SGD if recipe.optimizer == "sgd" else recipe.lr
         self._validations = -(-recipe.validations // QUARTERS) * QUARTERS  # so that one falls on each quarter
@@ -51,15 +51,15 @@ class _Search:
         self._climb = climb()
         self._alive, self._quarter = next(self._climb)
 
-    def wanted(self, runner: Runner) -> dict[int, Wanted]:
-        wanted = {}
+    def pending(self, runner: SerialRunner) -> dict[int, PendingRun]:
+        pending = {}
         for rung in (rung for rung in self._alive if self._quarters.get(rung, 0) < self._quarter):
             rate = rate_at(rung, self._centre)
-            order = trial_order(self._order, {"train.lr": rate, "train.validations": self._validations})
+            run_spec = trial_spec(self._run_spec, {"train.lr": rate, "train.validations": self._validations})
             recipe = self._plan.recipe.changed(lr=rate, validations=self._validations)
-            plan = replace(self._plan, recipe=recipe, scope=order.scope, setup=order.setup)
-            wanted[rung] = Wanted(order, plan, TRIAL_SEED, f"rate {rate:g}", self._quarter / QUARTERS)
-        return wanted
+            plan = replace(self._plan, recipe=recipe, scope=run_spec.scope, setup=run_spec.setup)
+            pending[rung] = PendingRun(run_spec, plan, TRIAL_SEED, f"rate {rate:g}", self._quarter / QUARTERS)
+        return pending
 
     def decide(self) -> None:
         if self._alive:
@@ -72,7 +72,7 @@ class _Search:
     def _read(self, rung: int) -> tuple[Reading | None, float | None]:
         return read(self.runs[rung].record, self._quarters[rung] / QUARTERS)
 
-    def tuned(self) -> Order:
+    def tuned(self) -> RunSpec:
         rungs, best = sorted(self.runs), self._best or 0
         trials = [
             Trial(
@@ -82,8 +82,8 @@ class _Search:
             for rung in rungs
         ]  # fmt: skip
         tuning = Tuning(space=SPACE, trials=trials, best=rungs.index(best), kind="rate")
-        order = self._order.amended(trials[tuning.best].values, tuning=tuning)
-        return order if self._best is not None else replace(order, warnings=["none of its trials finished"])
+        run_spec = self._run_spec.amended(trials[tuning.best].values, tuning=tuning)
+        return run_spec if self._best is not None else replace(run_spec, warnings=["none of its trials finished"])
 
 
 def read(record: RunRecord, share: float) -> tuple[Reading | None, float | None]:

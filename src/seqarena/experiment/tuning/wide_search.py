@@ -13,7 +13,7 @@ from dataclasses import replace
 import optuna
 
 from seqarena.experiment.config import written
-from seqarena.experiment.run_spec import Order, trial_order
+from seqarena.experiment.run_spec import RunSpec, trial_spec
 from seqarena.experiment.tuning.search_space import Space
 from seqarena.presets.overrides import Flat
 from seqarena.runs.record import RunRecord, Trial, Tuning
@@ -40,22 +40,22 @@ def rounds(trials: int) -> list[range]:
 
 
 class Tuner:
-    def __init__(self, order: Order, space: Space) -> None:
-        self._order, self._space = order, space
+    def __init__(self, run_spec: RunSpec, space: Space) -> None:
+        self._run_spec, self._space = run_spec, space
         self._trials: list[Trial] = []
         self._ranks: list[tuple[float, float]] = []
         with _quietly():
             sampler = optuna.samplers.QMCSampler(scramble=True, seed=_SAMPLER_SEED)
             self._study = optuna.create_study(sampler=sampler)
 
-    def ask(self, count: int) -> list[Order]:
+    def ask(self, count: int) -> list[RunSpec]:
         """The next trials, no more than a round of `rounds`."""
         with _quietly():
             if len(self._trials) == _SPREAD_TRIALS:
                 self._study.sampler = optuna.samplers.TPESampler(n_startup_trials=0, seed=_SAMPLER_SEED)
             ranges = {name: values.distribution for name, values in self._space.items()}
             self._asked = [self._study.ask(ranges) for _ in range(count)]
-        return [trial_order(self._order, self._values(trial)) for trial in self._asked]
+        return [trial_spec(self._run_spec, self._values(trial)) for trial in self._asked]
 
     def _values(self, trial: optuna.Trial) -> Flat:
         return {name: self._space[name].value(drawn) for name, drawn in trial.params.items()}
@@ -71,7 +71,7 @@ class Tuner:
             with _quietly():
                 self._study.tell(trial, cost)
 
-    def tuned(self) -> Order:
+    def tuned(self) -> RunSpec:
         best = self._ranks.index(min(self._ranks))
         chosen, space = self._trials[best], {name: str(values) for name, values in self._space.items()}
         notes = [
@@ -79,5 +79,5 @@ class Tuner:
             for name, value in chosen.values.items()
             if self._space[name].at_edge(value)
         ]
-        order = self._order.amended(chosen.values, tuning=Tuning(space=space, trials=self._trials, best=best))
-        return replace(order, warnings=notes if chosen.score is not None else ["none of its trials finished"])
+        run_spec = self._run_spec.amended(chosen.values, tuning=Tuning(space=space, trials=self._trials, best=best))
+        return replace(run_spec, warnings=notes if chosen.score is not None else ["none of its trials finished"])

@@ -17,15 +17,15 @@ from pydantic import Field, model_validator
 from torch import Tensor, nn
 from torch.nn import functional
 
-from seqarena.core.config import Settings
-from seqarena.core.model import Features, Predictor, State
+from seqarena.core.config import Config
+from seqarena.core.model import ModelOutput, Predictor, State
 from seqarena.core.signature import Signature
 from seqarena.core.task import PairTokenizer
-from seqarena.models.backbone import Backbone, BackboneFields, Site
-from seqarena.models.backbones.hosting import PatternFields, Variant, require_a_place, takes_mixer
+from seqarena.models.backbone import Backbone, BackboneConfig, BuildContext
+from seqarena.models.backbones.hosting import HostSpec, PatternConfig, require_a_place, takes_mixer
 from seqarena.models.hub.bert_weights import BertWeights
 from seqarena.models.layers.transformer import SelfAttention
-from seqarena.models.sequence_model import Assembled
+from seqarena.models.sequence_model import SequenceModelSpec
 from seqarena.ops.dropout import Dropout
 from seqarena.ops.linear import Linear
 from seqarena.ops.padding import Lengths, Sequences
@@ -35,7 +35,7 @@ _EPSILON = 1e-12
 _POSITION_STD = 0.02
 
 
-class BertFields(BackboneFields):
+class BertConfig(BackboneConfig):
     layers: int = Field(2, ge=1, le=256)
     """Layers of a mixer and a feed-forward network."""
     heads: int = Field(2, ge=1, le=256)
@@ -52,7 +52,7 @@ class BertFields(BackboneFields):
         return self
 
 
-class Layer(nn.Module):
+class BertLayer(nn.Module):
     def __init__(self, mixer: nn.Module, width: int, inner: int, dropout: Dropout) -> None:
         super().__init__()
         self.mixer, self.mixer_norm = mixer, nn.LayerNorm(width, _EPSILON)
@@ -65,11 +65,11 @@ class Layer(nn.Module):
 
 
 class BertBackbone(Backbone):
-    Fields = BertFields
+    config_class = BertConfig
     has_causal_form = causal = False
     pools = True
 
-    def __init__(self, settings: BertFields, site: Site, mixer: Callable[[int], nn.Module | None]) -> None:
+    def __init__(self, settings: BertConfig, site: BuildContext, mixer: Callable[[int], nn.Module | None]) -> None:
         """`mixer` gives the layer for a depth, or None for attention."""
         super().__init__()
         self.width = width = settings.width
@@ -79,7 +79,9 @@ class BertBackbone(Backbone):
         self.dropout = Dropout(settings.dropout)
         self.projection = nn.Identity() if site.input_width == width else Linear(site.input_width, width)
         mixers = (mixer(d) or SelfAttention(width, settings.heads, False, rotary=False) for d in range(settings.layers))
-        self.layers = nn.ModuleList(Layer(each, width, settings.feedforward * width, self.dropout) for each in mixers)
+        self.layers = nn.ModuleList(
+            BertLayer(each, width, settings.feedforward * width, self.dropout) for each in mixers
+        )
         self.pooler = nn.Sequential(Linear(width, width), nn.Tanh(), self.dropout) if site.pooled else None
         self.filler = (
             nn.Sequential(Linear(width, width), nn.GELU(), nn.LayerNorm(width, _EPSILON))
@@ -102,24 +104,24 @@ class BertBackbone(Backbone):
         lengths: Int64[Tensor, " batch"] | None,
         state: State | None,
         keep: int,
-    ) -> Features:
+    ) -> ModelOutput:
         self._require_positions(x.shape[1])
         x = self.projection(self.dropout(self.norm(x + self.positions.weight[: x.shape[1]])))
         read = slice(-keep, None) if self.pooler is None else slice(1)
         for depth, layer in enumerate(self.layers, 1):
             x = layer(x, lengths, read if depth == len(self.layers) else slice(None))
         ending = self.pooler or self.filler
-        return Features(x if ending is None else ending(x))
+        return ModelOutput(x if ending is None else ending(x))
 
 
-class Bert(Assembled):
-    def __init__(self, variant: Variant) -> None:
+class Bert(SequenceModelSpec):
+    def __init__(self, variant: HostSpec) -> None:
         super().__init__(variant.host, BertBackbone)
         self._mixer = variant.mixer
         self._weights = BertWeights(variant.weights) if variant.weights else None
         variant.describe(self, self.version + (f"-{self._weights.version}" if self._weights else ""))
         self.ignores += ("model.pooling",)  # it reads its first position
-        self.backbone_fields = variant.fields(BertFields, *([PatternFields] if variant.mixer else []))
+        self.backbone_fields = variant.fields(BertConfig, *([PatternConfig] if variant.mixer else []))
         self.build_backbone = self._backbone
         self.regularisation = {"dropout": self._weights.dropout} if self._weights else {}
 
@@ -135,19 +137,19 @@ class Bert(Assembled):
     def shape(self, signature: Signature) -> dict[str, Any]:
         return self._weights.shape if self._weights else {}
 
-    def _backbone(self, settings: Any, site: Site) -> Backbone:
+    def _backbone(self, settings: Any, site: BuildContext) -> Backbone:
         length = settings.positions or site.max_length
 
         def mixer(depth: int) -> nn.Module | None:
             if self._mixer is None or not takes_mixer(settings.pattern, depth):
                 return None
-            return self._mixer.build(settings, settings.width, Site(settings.width, False, length))
+            return self._mixer.build(settings, settings.width, BuildContext(settings.width, False, length))
 
         if self._mixer:
             require_a_place(settings.pattern, settings.layers)
         return BertBackbone(settings, site, mixer)
 
-    def build(self, settings: Settings, signature: Signature) -> Predictor:
+    def build(self, settings: Config, signature: Signature) -> Predictor:
         predictor = super().build(settings, signature)
         if self._weights and torch.get_default_device().type != "meta":
             self._weights.load_into(predictor)

@@ -9,7 +9,7 @@ from jaxtyping import Float, Int64
 from torch import Tensor
 from torch.nn import functional
 
-from seqarena.core.model import Features, State
+from seqarena.core.model import ModelOutput, State
 from seqarena.models.backbone import Backbone
 from seqarena.ops.padding import Sequences
 from seqarena.ops.precision import full_precision
@@ -39,7 +39,7 @@ class Cellular(Backbone):
         lengths: Int64[Tensor, " batch"] | None,
         state: State | None,
         keep: int,
-    ) -> Features:
+    ) -> ModelOutput:
         size, length = x.shape[:2]
         if lengths is not None:  # a row's depth is its own length, whatever it is padded to
             parts = [x[row : row + 1, :own] for row, own in enumerate(on_host(lengths).tolist())]
@@ -52,7 +52,7 @@ class Cellular(Backbone):
                 (final,) = deque(self.evolve(part, penalties), maxlen=1)  # earlier states are dropped as it goes
             finals.append(functional.pad(final, (0, 0, 0, length - part.shape[1])))
             totals = {name: totals.get(name, 0) + cost * len(part) / size for name, cost in penalties.items()}
-        return Features(torch.cat(finals), penalties=totals)
+        return ModelOutput(torch.cat(finals), penalties=totals)
 
     def trace(self, x: Float[Tensor, "1 length input_width"]) -> Float[Tensor, "step length width"]:
         return torch.cat([state.clone() for state in self.evolve(x, {})])

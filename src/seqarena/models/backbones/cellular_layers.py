@@ -3,10 +3,10 @@
 from jaxtyping import Float
 from torch import Tensor, nn
 
-from seqarena.models.backbone import Site
+from seqarena.models.backbone import BuildContext
 from seqarena.models.backbones.cellular import Cellular
-from seqarena.models.backbones.dngpu import Dngpu, DngpuFields
-from seqarena.models.backbones.neural_gpu import NeuralGpu, NeuralGpuFields
+from seqarena.models.backbones.dngpu import Dngpu, DngpuConfig
+from seqarena.models.backbones.neural_gpu import NeuralGpu, NeuralGpuConfig
 from seqarena.ops.padding import Lengths, Sequences
 
 
@@ -28,12 +28,12 @@ class NeuralGPU(CellularLayer):
     """Stacked convolutional GRUs (Kaiser and Sutskever, 2015), with `copies` relaxed copies of their parameters."""
 
     def __init__(self, width: int, *, layers: int = 2, rows: int = 4, copies: int = 1, dropout: float = 0.0) -> None:
-        fields = NeuralGpuFields(width=width, layers=layers, rows=rows, copies=copies, dropout=dropout)
-        super().__init__(NeuralGpu(fields, Site(width, False, 1)))
+        fields = NeuralGpuConfig(width=width, layers=layers, rows=rows, copies=copies, dropout=dropout)
+        super().__init__(NeuralGpu(fields, BuildContext(width, False, 1)))
 
 
 class DNGPU(CellularLayer):
     """The Neural GPU with diagonal gates (Freivalds and Liepins, 2017). `width` is a multiple of 3."""
 
     def __init__(self, width: int, *, dropout: float = 0.0) -> None:
-        super().__init__(Dngpu(DngpuFields(width=width, dropout=dropout), Site(width, False, 1)))
+        super().__init__(Dngpu(DngpuConfig(width=width, dropout=dropout), BuildContext(width, False, 1)))

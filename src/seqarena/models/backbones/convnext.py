@@ -16,12 +16,12 @@ from pydantic import Field, PositiveFloat, model_validator
 from torch import Tensor, nn
 from torch.nn import functional
 
-from seqarena.core.config import Probability, Settings
-from seqarena.core.model import Architecture, Features, Predictor, Query, State
+from seqarena.core.config import Config, Probability
+from seqarena.core.model import ModelInput, ModelOutput, ModelSpec, Predictor, State
 from seqarena.core.signature import Classes, Images, Signature
 from seqarena.core.task import Preprocessor
-from seqarena.models.backbone import Site
-from seqarena.models.backbones.hosting import Variant, takes_mixer
+from seqarena.models.backbone import BuildContext
+from seqarena.models.backbones.hosting import HostSpec, takes_mixer
 from seqarena.models.heads import ClassHead
 from seqarena.models.hub.convnext_weights import ConvNextWeights
 from seqarena.models.layers.global_convolution import GlobalConvolution
@@ -46,7 +46,7 @@ _SIZES = {
 }
 
 
-class ConvNextFields(Settings):
+class ConvNextConfig(Config):
     size: Literal["micro", "T", "S", "B", "L"] | None = "T"
     """The paper's T, S, B or L, or micro for a CPU. It gives the next three fields unless they are set."""
     width: int | None = Field(None, ge=2, le=2048)
@@ -71,12 +71,12 @@ class ConvNextFields(Settings):
         return self
 
 
-class StageFields(Settings):
+class StageConfig(Config):
     pattern: str = Field("m", pattern="^[cm]+$", max_length=6)
     """A letter for each stage from the input on, repeated as needed: c keeps the convolution, and m takes the mixer."""
 
 
-class DepthwiseFields(StageFields):
+class DepthwiseConfig(StageConfig):
     def inactive(self) -> dict[str, str]:
         return super().inactive() | {
             "mixer_glu": "a host that leaves the mixing of channels to its mixer, such as bert"
@@ -117,7 +117,7 @@ def _started(layer: nn.Module) -> nn.Module:
     return layer
 
 
-class Block(nn.Module):
+class ConvNextBlock(nn.Module):
     def __init__(self, layer: nn.Module | None, width: int, scale: float, skip_rate: float) -> None:
         super().__init__()
         self.convolution = _started(Convolution(width, width, 7, padding=3, groups=width)) if layer is None else None
@@ -151,17 +151,17 @@ class ConvNextNetwork(Predictor):
                 halving = _started(Convolution(width, 2 * width, 2, 2))
                 self.entries.append(nn.Sequential(nn.LayerNorm(width, _EPSILON), halving))
                 width *= 2
-            blocks = (Block(mixer(stage), width, settings.layer_scale, next(rates)) for _ in range(depth))
+            blocks = (ConvNextBlock(mixer(stage), width, settings.layer_scale, next(rates)) for _ in range(depth))
             self.stages.append(nn.Sequential(*blocks))
         self.norm = nn.LayerNorm(width, epsilon)
         self.head = head = ClassHead(width, classes)
         _started(head.linear)
 
-    def forward(self, query: Query, state: State | None = None) -> Features:
+    def forward(self, query: ModelInput, state: State | None = None) -> ModelOutput:
         x = query.inputs
         for entry, stage in zip(self.entries, self.stages, strict=True):
             x = stage(entry(x))
-        return Features(self.norm(x.mean(dim=(1, 2))))
+        return ModelOutput(self.norm(x.mean(dim=(1, 2))))
 
     def optimizer_settings(self) -> Mapping[str, Mapping[str, float]]:
         """Biases, norms and scales do not decay. What a mixer asks for its own parameters comes first."""
@@ -169,22 +169,22 @@ class ConvNextNetwork(Predictor):
         return {name: {"weight_decay": 0.0} for name in vectors}
 
 
-class ConvNext(Architecture):
+class ConvNext(ModelSpec):
     has_causal_form = False
 
-    def __init__(self, variant: Variant) -> None:
+    def __init__(self, variant: HostSpec) -> None:
         self._mixer = mixer = variant.mixer
         self._weights = weights = ConvNextWeights(variant.weights) if variant.weights else None
         variant.describe(self, f"{_VERSION}-{weights.version}" if weights else _VERSION)
         self.regularisation = {"stochastic_depth": weights.stochastic_depth} if weights else {}
-        bare = mixer is not None and not mixer.foreign and "mixer_glu" in mixer.fields
-        self._fields = variant.fields(*([DepthwiseFields if bare else StageFields] if mixer else []), ConvNextFields)
+        bare = mixer is not None and not mixer.is_plugin and "mixer_glu" in mixer.fields
+        self._fields = variant.fields(*([DepthwiseConfig if bare else StageConfig] if mixer else []), ConvNextConfig)
 
     @property
     def preprocessor(self) -> Preprocessor | None:
         return self._weights.preprocessor if self._weights else None
 
-    def defaults(self, task_fields: type[Settings]) -> dict[str, Any]:
+    def defaults(self, task_fields: type[Config]) -> dict[str, Any]:
         return self._weights.preprocessor.defaults(task_fields) if self._weights else {}
 
     def require_suited_to(self, signature: Signature) -> None:
@@ -198,7 +198,7 @@ class ConvNext(Architecture):
         sizes = (name for name, own in _SIZES.items() if own[:2] == (shape["width"], shape["depths"]))
         return shape | {"size": next(sizes, None)}
 
-    def fields(self, signature: Signature) -> type[Settings]:
+    def fields(self, signature: Signature) -> type[Config]:
         return self._fields
 
     def build(self, settings: Any, signature: Signature) -> Predictor:
@@ -209,7 +209,7 @@ class ConvNext(Architecture):
             if self._mixer is None or not takes_mixer(settings.pattern, stage):
                 return None
             width, side = settings.width << stage, signature.inputs.size // (_STEM << stage)
-            layer = self._mixer.build(settings, width, Site(width, False, side**2))
+            layer = self._mixer.build(settings, width, BuildContext(width, False, side**2))
             return Depthwise(layer) if isinstance(layer, GlobalConvolution) else layer
 
         epsilon = self._weights.epsilon if self._weights else _EPSILON

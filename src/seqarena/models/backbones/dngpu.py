@@ -20,7 +20,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from seqarena.core.config import ADDED, Fraction
-from seqarena.models.backbone import MAX_WIDTH, BackboneFields, Site
+from seqarena.models.backbone import MAX_WIDTH, BackboneConfig, BuildContext
 from seqarena.models.backbones.cellular import Cellular, Penalties
 from seqarena.ops.diagonal_gru import SATURATION_LIMIT, Unroll, take_step
 from seqarena.ops.dropout import Dropout, dropout_mask, uniform_noise
@@ -30,7 +30,7 @@ _RESET_BIAS = 0.5
 _INITIAL_SCALE = 0.3  # of Glorot's; signals then cross the state undisturbed at first, and it learns sooner
 
 
-class DngpuFields(BackboneFields):
+class DngpuConfig(BackboneConfig):
     width: int = Field(48, ge=3, le=MAX_WIDTH, multiple_of=3)
     """Channels of the state, a multiple of 3; --params sets it."""
     extra_steps: NonNegativeInt = 0
@@ -49,10 +49,10 @@ class DngpuFields(BackboneFields):
 
 
 class Dngpu(Cellular):
-    Fields = DngpuFields
+    config_class = DngpuConfig
     penalties = ("saturation",)
 
-    def __init__(self, settings: DngpuFields, site: Site) -> None:
+    def __init__(self, settings: DngpuConfig, site: BuildContext) -> None:
         super().__init__()
         self.width = width = settings.width
         self.extra_steps, self.extra_share, self.noise = settings.extra_steps, settings.extra_share, settings.noise

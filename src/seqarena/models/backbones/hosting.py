@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from pydantic import Field, create_model
 
-from seqarena.core.config import Settings
-from seqarena.core.model import Architecture
+from seqarena.core.config import Config
+from seqarena.core.model import ModelSpec
 from seqarena.core.registry import SGCONV_HYBRIDS
 from seqarena.models.hub.source import HubSource
 from seqarena.models.stack.layer_factory import LayerFactory
@@ -14,7 +14,7 @@ from seqarena.utils.errors import InputError
 PATTERN = "^[am]+$"
 
 
-class PatternFields(Settings):
+class PatternConfig(Config):
     pattern: str = Field("ma", pattern=PATTERN, max_length=256)
     """A letter for each layer from the input on, repeated as needed: a keeps attention, and m takes the mixer."""
 
@@ -29,12 +29,12 @@ def require_a_place(pattern: str, layers: int) -> None:
 
 
 @dataclass(frozen=True)
-class Variant:
+class HostSpec:
     host: str
     mixer: LayerFactory | None = None
     weights: HubSource | None = None
 
-    def describe(self, architecture: Architecture, version: str) -> None:
+    def describe(self, architecture: ModelSpec, version: str) -> None:
         """Give the host its identity. `version` is its own, and must cover the weights."""
         mixer, weights = self.mixer, self.weights
         name, reference = self.host, self.host
@@ -46,11 +46,11 @@ class Variant:
         architecture.family = "pretrained" if weights else SGCONV_HYBRIDS[self.host] if mixer else self.host
         architecture.version = f"{version}-{mixer.version}" if mixer else version
         architecture.ignores = ("model.mixer_",) if mixer and mixer.name != "sgconv" else ()
-        architecture.foreign = mixer is not None and mixer.foreign
-        architecture.plugins = [mixer.plugin] if mixer is not None and mixer.foreign else []
+        architecture.is_plugin = mixer is not None and mixer.is_plugin
+        architecture.plugins = [mixer.plugin] if mixer is not None and mixer.is_plugin else []
         architecture.needs += ("train.lr",) if weights else ()
         architecture.pretrained, architecture.origin = weights is not None, weights.name if weights else None
 
-    def fields(self, *bases: type[Settings]) -> type[Settings]:
+    def fields(self, *bases: type[Config]) -> type[Config]:
         """The host's fields, and the mixer's."""
-        return create_model("HostFields", __base__=bases) if self.mixer is None else self.mixer.with_fields(*bases)
+        return create_model("HostConfig", __base__=bases) if self.mixer is None else self.mixer.with_fields(*bases)

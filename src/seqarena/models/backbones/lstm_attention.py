@@ -11,10 +11,10 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
 
-from seqarena.core.config import Settings
-from seqarena.core.model import Architecture, Features, Predictor, Query, State
+from seqarena.core.config import Config
+from seqarena.core.model import ModelInput, ModelOutput, ModelSpec, Predictor, State
 from seqarena.core.signature import Classes, Signature, Tokens
-from seqarena.models.backbone import BackboneFields, each_length
+from seqarena.models.backbone import BackboneConfig, each_length
 from seqarena.models.heads import ClassHead
 from seqarena.ops.dropout import Dropout
 from seqarena.ops.padding import Sequences
@@ -22,13 +22,13 @@ from seqarena.ops.precision import lstm_precision
 from seqarena.utils.errors import InputError
 
 
-class EncoderDecoderFields(BackboneFields):
+class EncoderDecoderConfig(BackboneConfig):
     layers: int = Field(1, ge=1, le=16)
     """Layers in the encoder, which is bidirectional, and in the decoder."""
 
 
 class EncoderDecoder(Predictor):
-    def __init__(self, settings: EncoderDecoderFields, symbols: int, classes: int) -> None:
+    def __init__(self, settings: EncoderDecoderConfig, symbols: int, classes: int) -> None:
         super().__init__()
         width = settings.width
         self.start = classes
@@ -41,11 +41,11 @@ class EncoderDecoder(Predictor):
         self.dropout = Dropout(settings.dropout)
         self.head = ClassHead(width, classes)
 
-    def forward(self, query: Query, state: State | None = None) -> Features:
+    def forward(self, query: ModelInput, state: State | None = None) -> ModelOutput:
         with lstm_precision(query.inputs):
             return self._translate(query)
 
-    def _translate(self, query: Query) -> Features:
+    def _translate(self, query: ModelInput) -> ModelOutput:
         size, length = query.inputs.shape
         encoded = each_length(lambda x: self.encoder(x)[0], self.source_embedding(query.inputs), query.lengths)
         keys, values = (part.contiguous() for part in self.keys_and_values(self.dropout(encoded)).chunk(2, dim=2))
@@ -58,13 +58,13 @@ class EncoderDecoder(Predictor):
                 else query.inputs.masked_scatter(real, query.teacher) * real
             )
             hidden, _ = self._decode(torch.cat([previous, taught[:, :-1]], 1), None, keys, values, real)
-            return Features(query.read(hidden))
+            return ModelOutput(query.read(hidden))
         memory, steps = None, []
         for _ in range(length):
             hidden, memory = self._decode(previous, memory, keys, values, real)
             previous = self.head.answer(hidden[:, 0])[:, None]
             steps.append(hidden)
-        return Features(query.read(torch.cat(steps, 1)))
+        return ModelOutput(query.read(torch.cat(steps, 1)))
 
     def _decode(
         self,
@@ -80,7 +80,7 @@ class EncoderDecoder(Predictor):
         return self.dropout(self.combine(torch.cat([asked, attended], 2)).tanh()), after
 
 
-class LstmAttention(Architecture):
+class LstmAttention(ModelSpec):
     name = family = reference = "lstm-attention"
     version = "1"
     has_causal_form = False
@@ -93,9 +93,9 @@ class LstmAttention(Architecture):
                 "tasks only. Use lstm here."
             )
 
-    def fields(self, signature: Signature) -> type[Settings]:
-        return EncoderDecoderFields
+    def fields(self, signature: Signature) -> type[Config]:
+        return EncoderDecoderConfig
 
-    def build(self, settings: Settings, signature: Signature) -> Predictor:
-        assert isinstance(settings, EncoderDecoderFields)
+    def build(self, settings: Config, signature: Signature) -> Predictor:
+        assert isinstance(settings, EncoderDecoderConfig)
         return EncoderDecoder(settings, signature.inputs.size, signature.targets.size)

@@ -17,7 +17,7 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
 
-from seqarena.models.backbone import BackboneFields, Site
+from seqarena.models.backbone import BackboneConfig, BuildContext
 from seqarena.models.backbones.cellular import Cellular, Penalties
 from seqarena.ops.dropout import dropout_mask
 from seqarena.ops.padding import Sequences
@@ -52,7 +52,7 @@ class RelaxedCgru(nn.Module):
         ]
 
 
-class NeuralGpuFields(BackboneFields):
+class NeuralGpuConfig(BackboneConfig):
     layers: int = Field(2, ge=1, le=16)
     """Stacked CGRUs in one step."""
     rows: int = Field(4, ge=1, le=64)
@@ -64,11 +64,11 @@ class NeuralGpuFields(BackboneFields):
 class NeuralGpu(Cellular):
     """`dropout` acts on the whole state after each step, at that rate × 8 / length."""
 
-    Fields = NeuralGpuFields
+    config_class = NeuralGpuConfig
     penalties = ("relaxation",)
     embedding_bound = 1.7
 
-    def __init__(self, settings: NeuralGpuFields, site: Site) -> None:
+    def __init__(self, settings: NeuralGpuConfig, site: BuildContext) -> None:
         super().__init__()
         self.settings = settings
         self.width = settings.width

@@ -13,8 +13,8 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
 
-from seqarena.core.model import Features, State
-from seqarena.models.backbone import Backbone, BackboneFields, Site, each_length
+from seqarena.core.model import ModelOutput, State
+from seqarena.models.backbone import Backbone, BackboneConfig, BuildContext, each_length
 from seqarena.ops.dropout import Dropout
 from seqarena.ops.padding import Sequences
 
@@ -22,7 +22,7 @@ _EMPTY = -1.0
 _VISIBLE = 2  # elements of each stack that the controller sees
 
 
-class StackRnnFields(BackboneFields):
+class StackRnnConfig(BackboneConfig):
     stacks: int = Field(10, ge=1, le=256)
     """Stacks of numbers."""
     backwards: bool = False
@@ -30,10 +30,10 @@ class StackRnnFields(BackboneFields):
 
 
 class StackRnn(Backbone):
-    Fields = StackRnnFields
+    config_class = StackRnnConfig
     has_causal_form = causal = False
 
-    def __init__(self, settings: StackRnnFields, site: Site) -> None:
+    def __init__(self, settings: StackRnnConfig, site: BuildContext) -> None:
         super().__init__()
         self.width, self.stacks, self.backwards = settings.width, settings.stacks, settings.backwards
         self.inward = nn.Linear(site.input_width, self.width)
@@ -49,8 +49,8 @@ class StackRnn(Backbone):
         lengths: Int64[Tensor, " batch"] | None,
         state: State | None,
         keep: int,
-    ) -> Features:
-        return Features(self.dropout(each_length(self._answer, x, lengths)))
+    ) -> ModelOutput:
+        return ModelOutput(self.dropout(each_length(self._answer, x, lengths)))
 
     def _answer(self, x: Float[Tensor, "batch length input_width"]) -> Sequences:
         size, length = x.shape[:2]

@@ -17,13 +17,13 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
 
-from seqarena.core.config import Needs
-from seqarena.core.model import Features, State
+from seqarena.core.config import TaskNeeds
+from seqarena.core.model import ModelOutput, State
 from seqarena.core.signature import Signature
-from seqarena.models.backbone import Backbone, Site
-from seqarena.models.backbones.hosting import PatternFields, Variant, require_a_place, takes_mixer
-from seqarena.models.layers.transformer import TransformerFields
-from seqarena.models.sequence_model import Assembled
+from seqarena.models.backbone import Backbone, BuildContext
+from seqarena.models.backbones.hosting import HostSpec, PatternConfig, require_a_place, takes_mixer
+from seqarena.models.layers.transformer import TransformerConfig
+from seqarena.models.sequence_model import SequenceModelSpec
 from seqarena.models.stack.residual import ResidualStack
 from seqarena.ops.dropout import Dropout
 from seqarena.ops.linear import Linear
@@ -90,7 +90,7 @@ class RelativeAttention(nn.Module):
         return self.outward(torch.cat(parts, dim=2).transpose(1, 2).flatten(2))
 
 
-class Remembering(nn.Module):
+class WindowCache(nn.Module):
     """Gives any causal layer a memory, by running it over the last `span` inputs again."""
 
     def __init__(self, layer: nn.Module, span: int) -> None:
@@ -105,16 +105,16 @@ class Remembering(nn.Module):
         return self.layer(seen[..., :-1], None)[:, -x.shape[1] :], seen[:, -self.span :]
 
 
-class XlFields(TransformerFields):
+class XlConfig(TransformerConfig):
     memory: int = Field(64, ge=1, le=65_536)
     """How many earlier positions attention sees, in this segment or those before."""
 
-    def adapted(self, needs: Needs) -> dict[str, Any]:
+    def adapted(self, needs: TaskNeeds) -> dict[str, Any]:
         enough = 0 if needs.reach is None or "memory" in needs.fixed else -(-(needs.reach - 1) // self.layers)
         return super().adapted(needs) | ({"memory": enough} if enough > self.memory else {})
 
 
-class HybridFields(PatternFields):
+class HybridConfig(PatternConfig):
     long_memory: int = Field(128, ge=1, le=1_000_000)
     """How many earlier positions the mixer is given with each segment, and the length of SGConv's kernel."""
 
@@ -124,11 +124,11 @@ class HybridFields(PatternFields):
 
 
 class XlBackbone(Backbone):
-    Fields = XlFields
+    config_class = XlConfig
     stateful = steps = True
     needs = ("task.history",)
 
-    def __init__(self, settings: XlFields, site: Site, mixer: Callable[[int, bool], nn.Module | None]) -> None:
+    def __init__(self, settings: XlConfig, site: BuildContext, mixer: Callable[[int, bool], nn.Module | None]) -> None:
         """`mixer` gives the layer for a depth and a choice of causality, or None for attention."""
         super().__init__()
         self.width, self.causal = settings.width, site.causal and not settings.bidirectional
@@ -149,32 +149,32 @@ class XlBackbone(Backbone):
         lengths: Int64[Tensor, " batch"] | None,
         state: State | None,
         keep: int,
-    ) -> Features:
-        return self.step(x, state) if self._carries else Features(self.stack(x, lengths, keep))
+    ) -> ModelOutput:
+        return self.step(x, state) if self._carries else ModelOutput(self.stack(x, lengths, keep))
 
-    def step(self, x: Float[Tensor, "batch length input_width"], state: State | None) -> Features:
-        return Features(*self.stack.step_blocks(x, state))
+    def step(self, x: Float[Tensor, "batch length input_width"], state: State | None) -> ModelOutput:
+        return ModelOutput(*self.stack.step_blocks(x, state))
 
 
-class TransformerXl(Assembled):
-    def __init__(self, variant: Variant) -> None:
+class TransformerXl(SequenceModelSpec):
+    def __init__(self, variant: HostSpec) -> None:
         super().__init__(variant.host, XlBackbone)
         if variant.weights:
             raise InputError(f"{variant.host} cannot start from hub weights. Leave @{variant.weights.name} out.")
         self._mixer = variant.mixer
         variant.describe(self, self.version)
-        self.backbone_fields = variant.fields(XlFields, *([HybridFields] if variant.mixer else []))
+        self.backbone_fields = variant.fields(XlConfig, *([HybridConfig] if variant.mixer else []))
         self.build_backbone = self._backbone
 
-    def _backbone(self, settings: Any, site: Site) -> Backbone:
+    def _backbone(self, settings: Any, site: BuildContext) -> Backbone:
         def mixer(depth: int, causal: bool) -> nn.Module | None:
             if self._mixer is None or not takes_mixer(settings.pattern, depth):
                 return None
             length = settings.long_memory
-            if self._mixer.foreign:  # to a user's layer, max_length promises the longest input
+            if self._mixer.is_plugin:  # to a user's layer, max_length promises the longest input
                 length += site.max_length
-            own = Site(settings.width, causal, length if site.next_step else site.max_length, site.next_step)
-            return Remembering(self._mixer.build(settings, settings.width, own), settings.long_memory)
+            own = BuildContext(settings.width, causal, length if site.next_step else site.max_length, site.next_step)
+            return WindowCache(self._mixer.build(settings, settings.width, own), settings.long_memory)
 
         if self._mixer:
             require_a_place(settings.pattern, settings.layers)

@@ -11,8 +11,8 @@ from jaxtyping import Float
 from pydantic import field_validator
 from torch import Tensor
 
-from seqarena.core.config import Settings
-from seqarena.core.model import Features, Predictor, Query, State
+from seqarena.core.config import Config
+from seqarena.core.model import ModelInput, ModelOutput, Predictor, State
 from seqarena.core.signature import Classes, Signature
 from seqarena.models.heads import RegressionHead
 from seqarena.models.hub.source import HubArchitecture, Logits, LogitsHead
@@ -20,7 +20,7 @@ from seqarena.ops.linear import RoutedProducts
 from seqarena.utils.errors import InputError
 
 
-class LabelFields(Settings):
+class LabelConfig(Config):
     labels: tuple[str, ...] | None = None
     """The task's label for each of the model's outputs, in order; none matches the model's own names."""
 
@@ -46,10 +46,10 @@ class Classifier(Predictor):
         members = None if in_order or labels is None else torch.tensor(labels) == torch.arange(max(labels) + 1)[:, None]
         self.register_buffer("members", members, persistent=False)
 
-    def forward(self, query: Query, state: State | None = None) -> Features:
+    def forward(self, query: ModelInput, state: State | None = None) -> ModelOutput:
         with RoutedProducts():
             logits: Logits = self.model(**self.arguments(query)).logits
-        return Features(logits if self.members is None else self._pooled(logits, self.members))
+        return ModelOutput(logits if self.members is None else self._pooled(logits, self.members))
 
     @staticmethod
     def _pooled(logits: Logits, members: Tensor) -> Float[Tensor, "target label"]:
@@ -58,11 +58,11 @@ class Classifier(Predictor):
 
 class HubClassifier(HubArchitecture):
     @abstractmethod
-    def arguments(self, query: Query) -> dict[str, Tensor]:
+    def arguments(self, query: ModelInput) -> dict[str, Tensor]:
         """The keyword arguments of the model's `forward`."""
 
-    def fields(self, signature: Signature) -> type[Settings]:
-        return LabelFields if isinstance(signature.targets, Classes) else Settings
+    def fields(self, signature: Signature) -> type[Config]:
+        return LabelConfig if isinstance(signature.targets, Classes) else Config
 
     @property
     def own_labels(self) -> list[str]:
@@ -80,7 +80,7 @@ class HubClassifier(HubArchitecture):
         ]
         return labels if set(labels) == set(range(classes.size)) else None
 
-    def build(self, settings: Settings, signature: Signature) -> Predictor:
+    def build(self, settings: Config, signature: Signature) -> Predictor:
         """Fine-tuning keeps the model's head where its labels are the task's, and otherwise starts a new one."""
         targets, given = signature.targets, getattr(settings, "labels", None)
         labels = self.match(given or self.own_labels, targets) if isinstance(targets, Classes) else None

@@ -8,8 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from seqarena.core.config import Settings
-from seqarena.core.model import Features, Predictor, Query, State
+from seqarena.core.config import Config
+from seqarena.core.model import ModelInput, ModelOutput, Predictor, State
 from seqarena.core.signature import Signature
 from seqarena.models.hub.classifier import HubClassifier
 from seqarena.models.hub.source import HubArchitecture, LogitsHead
@@ -75,7 +75,7 @@ class HubEncoder(HubArchitecture):
         accepted = "token_type_ids" in inspect.signature(self.loaded.model.forward).parameters
         return accepted and getattr(self.loaded.model.config, "type_vocab_size", 0) > 1
 
-    def arguments(self, query: Query) -> dict[str, Tensor]:
+    def arguments(self, query: ModelInput) -> dict[str, Tensor]:
         real = torch.ones_like(query.inputs, dtype=torch.bool)
         if query.lengths is not None:
             real = real_positions(query.lengths, query.inputs.shape[1])
@@ -88,7 +88,7 @@ class HubEncoder(HubArchitecture):
 class HubTextClassifier(HubEncoder, HubClassifier):
     auto_class = "AutoModelForSequenceClassification"
 
-    def defaults(self, task_fields: type[Settings]) -> dict[str, Any]:
+    def defaults(self, task_fields: type[Config]) -> dict[str, Any]:
         """A model that was trained elsewhere knows nothing of the task's scaling of targets."""
         return {"task.standardise": False} if "standardise" in task_fields.model_fields and not self.trains else {}
 
@@ -98,13 +98,13 @@ class MaskedModel(Predictor):
         super().__init__()
         self.model, self.arguments, self.head = model, arguments, LogitsHead()
 
-    def forward(self, query: Query, state: State | None = None) -> Features:
+    def forward(self, query: ModelInput, state: State | None = None) -> ModelOutput:
         with RoutedProducts():
-            return Features(query.read(self.model(**self.arguments(query)).logits))
+            return ModelOutput(query.read(self.model(**self.arguments(query)).logits))
 
 
 class HubMaskedModel(HubEncoder):
     auto_class = "AutoModelForMaskedLM"
 
-    def build(self, settings: Settings, signature: Signature) -> Predictor:
+    def build(self, settings: Config, signature: Signature) -> Predictor:
         return MaskedModel(self.whole_model(), self.arguments)

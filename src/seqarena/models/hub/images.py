@@ -11,8 +11,8 @@ from numpy import ndarray
 from PIL import Image
 from torch import Tensor
 
-from seqarena.core.config import Settings
-from seqarena.core.model import Predictor, Query
+from seqarena.core.config import Config
+from seqarena.core.model import ModelInput, Predictor
 from seqarena.core.signature import Classes, Signature
 from seqarena.datasets.vision.imagenet_classes import WORDNET_ID, are_official_ids, are_official_names
 from seqarena.models.hub.classifier import Classifier, HubClassifier, plain
@@ -46,7 +46,7 @@ class HubPreprocessor:
         uncropped = {"do_center_crop": False} if getattr(self._processor, "do_center_crop", False) else {}
         return self(Image.fromarray(pixels), do_resize=False, **uncropped)
 
-    def defaults(self, task_fields: type[Settings]) -> dict[str, Any]:
+    def defaults(self, task_fields: type[Config]) -> dict[str, Any]:
         """So that a record states the size that was used."""
         return {"task.resolution": self.size} if "resolution" in task_fields.model_fields else {}
 
@@ -89,16 +89,16 @@ class HubImageClassifier(HubClassifier):
     def preparation(self) -> str:
         return self.preprocessor.written
 
-    def defaults(self, task_fields: type[Settings]) -> dict[str, Any]:
+    def defaults(self, task_fields: type[Config]) -> dict[str, Any]:
         return self.preprocessor.defaults(task_fields)
 
-    def arguments(self, query: Query) -> dict[str, Tensor]:
+    def arguments(self, query: ModelInput) -> dict[str, Tensor]:
         return {"pixel_values": query.inputs.permute(0, 3, 1, 2).contiguous()}
 
     def match(self, names: Sequence[str], classes: Classes) -> list[int] | None:
         return match_synsets(names, classes)
 
-    def build(self, settings: Settings, signature: Signature) -> Predictor:
+    def build(self, settings: Config, signature: Signature) -> Predictor:
         size = signature.targets.size
         if getattr(settings, "labels", None) == (_SORTED,) and len(self.own_labels) == size:
             return Classifier(self.whole_model(), self.arguments, range(size))

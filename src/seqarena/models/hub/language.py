@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from jaxtyping import Int64
 
-from seqarena.core.config import Settings
-from seqarena.core.model import Features, Predictor, Query, State
+from seqarena.core.config import Config
+from seqarena.core.model import ModelInput, ModelOutput, Predictor, State
 from seqarena.core.signature import Signature
 from seqarena.models.hub.source import HubArchitecture, LogitsHead
 from seqarena.ops.linear import RoutedProducts
@@ -56,13 +56,13 @@ class CausalLanguageModel(Predictor):
         self.head = LogitsHead()
         self._skips_logits = "logits_to_keep" in inspect.signature(model.forward).parameters
 
-    def forward(self, query: Query, state: State | None = None) -> Features:
+    def forward(self, query: ModelInput, state: State | None = None) -> ModelOutput:
         options = {"logits_to_keep": query.keep} if self._skips_logits else {}
         # Padding is on the right, where a causal model never looks, so all of it may be attended to.
         mask = torch.ones_like(query.inputs)
         with RoutedProducts():
             logits = self.model(input_ids=query.inputs, attention_mask=mask, use_cache=False, **options).logits
-        return Features(query.read(logits))
+        return ModelOutput(query.read(logits))
 
 
 class HubLanguageModel(HubArchitecture):
@@ -85,12 +85,12 @@ class HubLanguageModel(HubArchitecture):
         longest = getattr(self.loaded.model.config, "max_position_embeddings", None)
         return longest if longest and longest > 0 else None
 
-    def defaults(self, task_fields: type[Settings]) -> dict[str, Any]:
+    def defaults(self, task_fields: type[Config]) -> dict[str, Any]:
         window = min(self._longest or _DEFAULT_WINDOW, _DEFAULT_WINDOW)
         wanted = {"window": window, "stride": None, "context_probes": _DEFAULT_PROBES}
         return {f"task.{name}": value for name, value in wanted.items() if name in task_fields.model_fields}
 
-    def build(self, settings: Settings, signature: Signature) -> Predictor:
+    def build(self, settings: Config, signature: Signature) -> Predictor:
         if self._longest is not None and signature.max_length > self._longest:
             raise InputError(f"{self.name} takes at most {self._longest:,} tokens. Lower task.window to that.")
         return CausalLanguageModel(self.whole_model())

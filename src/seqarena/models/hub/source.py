@@ -15,8 +15,8 @@ from jaxtyping import Float, Int64
 from torch import Tensor
 from torch.nn import functional
 
-from seqarena.core.config import Settings
-from seqarena.core.model import Architecture, Head
+from seqarena.core.config import Config
+from seqarena.core.model import Head, ModelSpec
 from seqarena.core.registry import PRETRAINED_PREFIX
 from seqarena.core.signature import Signature
 from seqarena.utils.errors import InputError, describe, missing_extra
@@ -110,7 +110,7 @@ class HubSource:
         return tokenizer
 
 
-class HubArchitecture(Architecture):
+class HubArchitecture(ModelSpec):
     """A hub model in one role. Unless it `trains`, it is scored as it is, and no weight may be missing."""
 
     family = "pretrained"
@@ -135,8 +135,8 @@ class HubArchitecture(Architecture):
     def version(self) -> str:  # type: ignore[override]
         return fingerprint(self.loaded.fingerprint, self.preparation)
 
-    def fields(self, signature: Signature) -> type[Settings]:
-        return Settings
+    def fields(self, signature: Signature) -> type[Config]:
+        return Config
 
     def whole_model(self) -> Any:
         """With every weight from the files. One that trains is a copy, so that each seed starts alike."""

@@ -10,13 +10,13 @@ from typing import ClassVar
 
 from torch import nn
 
-from seqarena.core.config import Settings
+from seqarena.core.config import Config
 
 
 class Layer(nn.Module):
     """What a built-in may declare beyond the contract. A user's layer needs no base class."""
 
-    Fields: ClassVar[type[Settings] | None] = None
+    config_class: ClassVar[type[Config] | None] = None
     """The keywords that become fields, with their bounds and descriptions. None takes them from the signature."""
     version: ClassVar[int] = 1
     """Raised whenever the same fields would give another layer."""

@@ -14,10 +14,10 @@ from pydantic import Field, PositiveFloat
 from torch import Tensor, nn
 from torch.nn import functional
 
-from seqarena.core.config import DECLARED, Settings
-from seqarena.models.backbone import BackboneFields, Site
+from seqarena.core.config import DECLARED, Config
+from seqarena.models.backbone import BackboneConfig, BuildContext
 from seqarena.models.layers.base import Layer
-from seqarena.models.stack.stack import Stack, StackFields
+from seqarena.models.stack.stack import Stack, StackConfig
 from seqarena.ops.dropout import Dropout
 from seqarena.ops.fft_convolution import Kernel, fft_convolution
 from seqarena.ops.linear import Linear
@@ -79,14 +79,14 @@ def exact(parameter: Tensor) -> Tensor:
     return parameter.to(torch.promote_types(parameter.dtype, torch.float32))
 
 
-class ConvolutionFields(Settings):
+class ConvolutionConfig(Config):
     glu: bool = True
     """End each layer with a gated linear unit; false for a plain linear map."""
     kernel_lr: Annotated[PositiveFloat | None, DECLARED] = KERNEL_LR
     """The highest learning rate of the kernel's own parameters; none for train.lr."""
 
 
-class GlobalFields(BackboneFields):
+class GlobalConfig(BackboneConfig):
     layers: int = Field(4, ge=1, le=256)
     """Residual blocks. Their dropout drops whole channels."""
     norm: Literal["layer", "batch"] = "layer"
@@ -98,11 +98,13 @@ class GlobalFields(BackboneFields):
 class GlobalBackbone(Stack):
     """The papers' network: blocks with no feed-forward layer, and dropout inside each layer too."""
 
-    def __init__(self, settings: GlobalFields, site: Site, layer: type[GlobalConvolution], **given: int) -> None:
-        assert layer.Fields is not None
+    def __init__(
+        self, settings: GlobalConfig, site: BuildContext, layer: type[GlobalConvolution], **given: int
+    ) -> None:
+        assert layer.config_class is not None
         arguments: dict[str, Any] = (
-            settings.model_dump(include={"width", "dropout", *layer.Fields.model_fields}) | given
+            settings.model_dump(include={"width", "dropout", *layer.config_class.model_fields}) | given
         )
         shared = settings.model_dump(include={"width", "dropout", "norm", "prenorm"})
-        stack = StackFields(blocks=settings.layers, feedforward=0, channel_dropout=True, **shared)
+        stack = StackConfig(blocks=settings.layers, feedforward=0, channel_dropout=True, **shared)
         super().__init__(stack, site, lambda _: layer(causal=site.causal, **arguments), masks=False)

@@ -10,10 +10,10 @@ from jaxtyping import Float, Int64
 from pydantic import Field
 from torch import Tensor, nn
 
-from seqarena.core.config import ADDED, DECLARED, Needs, Probability, Settings
-from seqarena.core.model import Features, State
+from seqarena.core.config import ADDED, DECLARED, Config, Probability, TaskNeeds
+from seqarena.core.model import ModelOutput, State
 from seqarena.core.signature import Signature
-from seqarena.models.backbone import Backbone, BackboneFields, Site
+from seqarena.models.backbone import Backbone, BackboneConfig, BuildContext
 from seqarena.models.layers.base import Layer
 from seqarena.models.layers.recurrent_cells import Cell, GruCell, LstmCell, Memory, Steps, TanhCell
 from seqarena.ops.dropout import Dropout
@@ -21,12 +21,12 @@ from seqarena.ops.linear import Linear
 from seqarena.ops.padding import Lengths, Sequences, reverse
 
 
-class CellFields(Settings):
+class CellConfig(Config):
     recurrent_dropout: Annotated[Probability, DECLARED] = 0.0
     """The share of hidden-to-hidden weights dropped in each step of training."""
 
 
-class GateFields(CellFields):
+class GateConfig(CellConfig):
     forget_bias: Annotated[float, DECLARED] = 0.0
     """Added at the start to the bias of the gate that keeps the old state."""
     chrono: Annotated[int | None, ADDED, DECLARED] = Field(None, ge=2)
@@ -35,21 +35,21 @@ class GateFields(CellFields):
     def inactive(self) -> dict[str, str]:
         return super().inactive() | ({"forget_bias": "model.chrono=none"} if self.chrono else {})
 
-    def adapted(self, needs: Needs) -> dict[str, Any]:
+    def adapted(self, needs: TaskNeeds) -> dict[str, Any]:
         if needs.memory is None or needs.fixed & {"chrono", "forget_bias"}:
             return {}
         return {"chrono": max(2, needs.memory), "forget_bias": 0.0}
 
 
-class TanhFields(CellFields):
+class TanhConfig(CellConfig):
     orthogonal: Annotated[bool, ADDED, DECLARED] = False
     """Start the hidden-to-hidden weights orthogonal. Switched on outside the preset paper."""
 
-    def adapted(self, needs: Needs) -> dict[str, Any]:
+    def adapted(self, needs: TaskNeeds) -> dict[str, Any]:
         return {} if "orthogonal" in needs.fixed else {"orthogonal": True}
 
 
-class ProjectionFields(Settings):
+class ProjectionConfig(Config):
     project: Annotated[bool, ADDED] = False
     """End the causal form with a linear map, as the bidirectional one always ends."""
 
@@ -58,11 +58,11 @@ class ProjectionFields(Settings):
         return super().inactive_on(signature) | idle
 
 
-class GatedLayerFields(ProjectionFields, GateFields):
+class GatedLayerConfig(ProjectionConfig, GateConfig):
     pass
 
 
-class TanhLayerFields(ProjectionFields, CellFields):
+class TanhLayerConfig(ProjectionConfig, CellConfig):
     orthogonal: Annotated[bool, DECLARED] = True
     """Start the hidden-to-hidden weights orthogonal."""
 
@@ -119,19 +119,19 @@ class GatedLayer(RecurrentLayer):
 class LSTM(GatedLayer):
     """By default its causal form equals PyTorch's own. The arguments are the fields of `seqarena info lstm`."""
 
-    Fields, cell = GatedLayerFields, LstmCell
+    config_class, cell = GatedLayerConfig, LstmCell
 
 
 class GRU(GatedLayer):
     """By default its causal form equals PyTorch's own. The arguments are the fields of `seqarena info gru`."""
 
-    Fields, cell = GatedLayerFields, GruCell
+    config_class, cell = GatedLayerConfig, GruCell
 
 
 class RNN(RecurrentLayer):
     """The arguments are the fields of `seqarena info rnn`."""
 
-    Fields, cell = TanhLayerFields, TanhCell
+    config_class, cell = TanhLayerConfig, TanhCell
 
     def __init__(
         self,
@@ -145,16 +145,16 @@ class RNN(RecurrentLayer):
         super().__init__(width, causal, project, orthogonal=orthogonal, recurrent_dropout=recurrent_dropout)
 
 
-class DepthFields(BackboneFields):
+class RecurrentDepthConfig(BackboneConfig):
     layers: int = Field(1, ge=1, le=64)
     """Stacked recurrent layers; dropout follows each."""
 
 
-class GatedFields(GateFields, DepthFields):
+class GatedConfig(GateConfig, RecurrentDepthConfig):
     pass
 
 
-class RecurrentFields(TanhFields, DepthFields):
+class RecurrentConfig(TanhConfig, RecurrentDepthConfig):
     pass
 
 
@@ -162,11 +162,11 @@ class Recurrent(Backbone):
     stateful = steps = True
     cell: ClassVar[type[Cell]]
 
-    def __init__(self, settings: GatedFields | RecurrentFields, site: Site) -> None:
+    def __init__(self, settings: GatedConfig | RecurrentConfig, site: BuildContext) -> None:
         super().__init__()
         self.causal = site.causal
         self.width = settings.width * (1 if site.causal else 2)
-        start = settings.model_dump(include={*GateFields.model_fields, *TanhFields.model_fields})
+        start = settings.model_dump(include={*GateConfig.model_fields, *TanhConfig.model_fields})
 
         def cells(count: int) -> nn.ModuleList:
             inputs = [site.input_width, *[self.width] * count][:count]
@@ -183,7 +183,7 @@ class Recurrent(Backbone):
         lengths: Int64[Tensor, " batch"] | None,
         state: State | None,
         keep: int,
-    ) -> Features:
+    ) -> ModelOutput:
         steps, carried = x.transpose(0, 1), []
         for depth, cell in enumerate(self.cells):
             outputs, memory = cell(steps, state[depth].transpose(0, 1).contiguous() if state else None)
@@ -191,16 +191,16 @@ class Recurrent(Backbone):
                 outputs = torch.cat([outputs, _backwards(self.backward_cells[depth], steps, lengths)], dim=2)
             steps = self.dropout(outputs[-keep:] if depth == len(self.cells) - 1 else outputs)
             carried.append(memory.transpose(0, 1))
-        return Features(steps.transpose(0, 1), tuple(carried) if self.causal else None)
+        return ModelOutput(steps.transpose(0, 1), tuple(carried) if self.causal else None)
 
 
 class Lstm(Recurrent):
-    Fields, cell = GatedFields, LstmCell
+    config_class, cell = GatedConfig, LstmCell
 
 
 class Gru(Recurrent):
-    Fields, cell = GatedFields, GruCell
+    config_class, cell = GatedConfig, GruCell
 
 
 class Rnn(Recurrent):
-    Fields, cell = RecurrentFields, TanhCell
+    config_class, cell = RecurrentConfig, TanhCell

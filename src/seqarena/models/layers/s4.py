@@ -15,9 +15,9 @@ from jaxtyping import Complex, Float
 from numpy import ndarray
 from torch import Tensor, nn
 
-from seqarena.models.backbone import Site
+from seqarena.models.backbone import BuildContext
 from seqarena.models.layers.global_convolution import KERNEL_LR, GlobalBackbone, exact
-from seqarena.models.layers.state_space import NetworkFields, StateSpace, StateSpaceFields, count_modes
+from seqarena.models.layers.state_space import StateSpace, StateSpaceConfig, StateSpaceNetworkConfig, count_modes
 from seqarena.ops.fft_convolution import Kernel
 from seqarena.ops.padding import Sequences
 from seqarena.ops.state_space import Matrices, dense_kernel
@@ -36,7 +36,7 @@ def hippo(modes: int) -> tuple[Float[ndarray, " mode"], Float[ndarray, " mode"]]
 class S4(StateSpace):
     """From (batch, length, width) to the same shape. The arguments are the fields of `seqarena info s4`."""
 
-    Fields = StateSpaceFields
+    config_class = StateSpaceConfig
     dynamics = (*StateSpace.dynamics, "low_rank", "inward")
 
     def __init__(
@@ -86,7 +86,7 @@ def _real(modes: Complex[Tensor, "*rest mode"]) -> Float[Tensor, "*rest 2*mode"]
 
 
 class S4Backbone(GlobalBackbone):
-    Fields = NetworkFields
+    config_class = StateSpaceNetworkConfig
 
-    def __init__(self, settings: NetworkFields, site: Site) -> None:
+    def __init__(self, settings: StateSpaceNetworkConfig, site: BuildContext) -> None:
         super().__init__(settings, site, S4)

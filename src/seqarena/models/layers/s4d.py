@@ -10,9 +10,9 @@ import math
 import torch
 from torch import Tensor
 
-from seqarena.models.backbone import Site
+from seqarena.models.backbone import BuildContext
 from seqarena.models.layers.global_convolution import KERNEL_LR, GlobalBackbone
-from seqarena.models.layers.state_space import NetworkFields, StateSpace, StateSpaceFields, count_modes
+from seqarena.models.layers.state_space import StateSpace, StateSpaceConfig, StateSpaceNetworkConfig, count_modes
 from seqarena.ops.fft_convolution import Kernel
 from seqarena.ops.padding import Sequences
 from seqarena.ops.state_space import Modes, diagonal_kernel
@@ -21,7 +21,7 @@ from seqarena.ops.state_space import Modes, diagonal_kernel
 class S4D(StateSpace):
     """From (batch, length, width) to the same shape. The arguments are the fields of `seqarena info s4d`."""
 
-    Fields = StateSpaceFields
+    config_class = StateSpaceConfig
 
     def __init__(
         self,
@@ -59,7 +59,7 @@ class S4D(StateSpace):
 
 
 class S4dBackbone(GlobalBackbone):
-    Fields = NetworkFields
+    config_class = StateSpaceNetworkConfig
 
-    def __init__(self, settings: NetworkFields, site: Site) -> None:
+    def __init__(self, settings: StateSpaceNetworkConfig, site: BuildContext) -> None:
         super().__init__(settings, site, S4D)

@@ -19,12 +19,12 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from seqarena.core.config import DECLARED
-from seqarena.models.backbone import Site
+from seqarena.models.backbone import BuildContext
 from seqarena.models.layers.global_convolution import (
-    ConvolutionFields,
+    ConvolutionConfig,
     GlobalBackbone,
+    GlobalConfig,
     GlobalConvolution,
-    GlobalFields,
     exact,
 )
 from seqarena.ops.fft_convolution import Kernel, fft_convolution
@@ -33,7 +33,7 @@ from seqarena.ops.padding import Sequences
 KERNEL_LR = 3e-2  # at the published 1e-3, the kernel would hardly move in a few thousand steps
 
 
-class SgconvFields(ConvolutionFields):
+class SgconvConfig(ConvolutionConfig):
     kernel_lr: Annotated[PositiveFloat | None, DECLARED] = KERNEL_LR
     """The highest learning rate of the kernel's own parameters; none for train.lr."""
     sub_kernel: int = Field(8, ge=1, le=4096)
@@ -63,7 +63,7 @@ class SGConv(GlobalConvolution):
     The arguments are the fields that `seqarena info sgconv` describes. The state of `step` is the last inputs.
     """
 
-    Fields = SgconvFields
+    config_class = SgconvConfig
 
     def __init__(
         self,
@@ -140,12 +140,12 @@ class SGConv(GlobalConvolution):
         return {"sub_kernels": {"lr": self.kernel_lr}} if self.kernel_lr else {}
 
 
-class NetworkFields(SgconvFields, GlobalFields):
+class SgconvNetworkConfig(SgconvConfig, GlobalConfig):
     pass
 
 
 class SgconvBackbone(GlobalBackbone):
-    Fields = NetworkFields
+    config_class = SgconvNetworkConfig
 
-    def __init__(self, settings: NetworkFields, site: Site) -> None:
+    def __init__(self, settings: SgconvNetworkConfig, site: BuildContext) -> None:
         super().__init__(settings, site, SGConv, max_length=site.max_length)

@@ -13,7 +13,7 @@ from jaxtyping import Complex, Float
 from pydantic import Field, PositiveFloat, model_validator
 from torch import Tensor, nn
 
-from seqarena.models.layers.global_convolution import ConvolutionFields, GlobalConvolution, GlobalFields, exact
+from seqarena.models.layers.global_convolution import ConvolutionConfig, GlobalConfig, GlobalConvolution, exact
 from seqarena.ops.state_space import Modes
 
 
@@ -59,7 +59,7 @@ def count_modes(state: int) -> int:
     return state // 2
 
 
-class StateSpaceFields(ConvolutionFields):
+class StateSpaceConfig(ConvolutionConfig):
     state: int = Field(64, ge=2, le=512, multiple_of=2)
     """N, the real size of each channel's state."""
     step_min: PositiveFloat = 1e-3
@@ -74,5 +74,5 @@ class StateSpaceFields(ConvolutionFields):
         return self
 
 
-class NetworkFields(StateSpaceFields, GlobalFields):
+class StateSpaceNetworkConfig(StateSpaceConfig, GlobalConfig):
     pass

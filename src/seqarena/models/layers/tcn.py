@@ -16,9 +16,9 @@ from jaxtyping import Float, Int64
 from pydantic import Field, PositiveFloat
 from torch import Tensor, nn
 
-from seqarena.core.config import Needs, Settings
-from seqarena.core.model import Features, State
-from seqarena.models.backbone import MAX_WIDTH, Backbone, BackboneFields, Site
+from seqarena.core.config import Config, TaskNeeds
+from seqarena.core.model import ModelOutput, State
+from seqarena.models.backbone import MAX_WIDTH, Backbone, BackboneConfig, BuildContext
 from seqarena.models.layers.base import Layer
 from seqarena.ops.convolution import centred_convolution, rectified_convolution
 from seqarena.ops.dropout import Dropout
@@ -165,7 +165,7 @@ class TCN(nn.Module):
         return plan[::-1]
 
 
-class TcnLayerFields(Settings):
+class TcnLayerConfig(Config):
     levels: int = Field(4, ge=1, le=24)
     """Residual levels. They see 1 + 2(kernel_size − 1)(2^levels − 1) positions. More are added if a task needs it."""
     kernel_size: int = Field(3, ge=2, le=1024)
@@ -173,7 +173,7 @@ class TcnLayerFields(Settings):
     init_std: PositiveFloat | None = None
     """Start the weights from a normal distribution with this deviation."""
 
-    def adapted(self, needs: Needs) -> dict[str, Any]:
+    def adapted(self, needs: TaskNeeds) -> dict[str, Any]:
         levels = self.levels
         while "levels" not in needs.fixed and receptive_field(levels, self.kernel_size, needs.causal) < (
             needs.reach or 0
@@ -185,7 +185,7 @@ class TcnLayerFields(Settings):
 class TCNLayer(Layer):
     """A TCN of one width and then a linear map, since its own outputs are never negative."""
 
-    Fields = TcnLayerFields
+    config_class = TcnLayerConfig
 
     def __init__(
         self, width: int, causal: bool = True, levels: int = 4, kernel_size: int = 3, init_std: float | None = None
@@ -203,7 +203,7 @@ class TCNLayer(Layer):
         return self.outward(y), state
 
 
-class TcnFields(TcnLayerFields, BackboneFields):
+class TcnConfig(TcnLayerConfig, BackboneConfig):
     last_width: int | None = Field(None, ge=1, le=MAX_WIDTH)
     """Another width for the last level; the paper's language models use the embedding's."""
     channel_dropout: bool = False
@@ -214,10 +214,10 @@ class TcnFields(TcnLayerFields, BackboneFields):
 
 
 class TcnBackbone(Backbone):
-    Fields = TcnFields
+    config_class = TcnConfig
     steps = True
 
-    def __init__(self, settings: TcnFields, site: Site) -> None:
+    def __init__(self, settings: TcnConfig, site: BuildContext) -> None:
         super().__init__()
         self.width = settings.last_width or settings.width
         self.causal = site.causal
@@ -239,8 +239,8 @@ class TcnBackbone(Backbone):
         lengths: Int64[Tensor, " batch"] | None,
         state: State | None,
         keep: int,
-    ) -> Features:
-        return Features(self.tcn(x, lengths, keep))
+    ) -> ModelOutput:
+        return ModelOutput(self.tcn(x, lengths, keep))
 
-    def step(self, x: Float[Tensor, "batch length input_width"], state: State | None) -> Features:
-        return Features(*self.tcn.step(x, state))
+    def step(self, x: Float[Tensor, "batch length input_width"], state: State | None) -> ModelOutput:
+        return ModelOutput(*self.tcn.step(x, state))

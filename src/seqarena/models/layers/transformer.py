@@ -12,10 +12,10 @@ from pydantic import Field, model_validator
 from torch import Tensor
 from torch.nn import functional
 
-from seqarena.core.config import Settings
-from seqarena.core.model import Features, State
+from seqarena.core.config import Config
+from seqarena.core.model import ModelOutput, State
 from seqarena.core.signature import Signature
-from seqarena.models.backbone import Backbone, BackboneFields, Site
+from seqarena.models.backbone import Backbone, BackboneConfig, BuildContext
 from seqarena.models.layers.base import Layer
 from seqarena.models.stack.residual import ResidualStack
 from seqarena.ops.dropout import Dropout
@@ -36,7 +36,7 @@ def rotate(x: Float[Tensor, "... length size"]) -> Float[Tensor, "... length siz
     return torch.cat([first * cos - second * sin, first * sin + second * cos, rest], dim=-1)
 
 
-class AttentionFields(Settings):
+class AttentionConfig(Config):
     heads: int = Field(4, ge=1, le=256)
     """Attention heads."""
 
@@ -44,7 +44,7 @@ class AttentionFields(Settings):
 class SelfAttention(Layer):
     """Each head has `width // heads` channels, so any width of at least `heads` will do."""
 
-    Fields = AttentionFields
+    config_class = AttentionConfig
 
     def __init__(self, width: int, heads: int = 4, causal: bool = True, rotary: bool = True) -> None:
         super().__init__()
@@ -85,7 +85,7 @@ class Transformer(ResidualStack):
         )
 
 
-class TransformerFields(BackboneFields):
+class TransformerConfig(BackboneConfig):
     layers: int = Field(2, ge=1, le=256)
     """Blocks of attention and a feed-forward layer."""
     heads: int = Field(4, ge=1, le=256)
@@ -107,9 +107,9 @@ class TransformerFields(BackboneFields):
 
 
 class TransformerBackbone(Backbone):
-    Fields = TransformerFields
+    config_class = TransformerConfig
 
-    def __init__(self, settings: TransformerFields, site: Site) -> None:
+    def __init__(self, settings: TransformerConfig, site: BuildContext) -> None:
         super().__init__()
         self.width = settings.width
         self.causal = site.causal and not settings.bidirectional
@@ -130,5 +130,5 @@ class TransformerBackbone(Backbone):
         lengths: Int64[Tensor, " batch"] | None,
         state: State | None,
         keep: int,
-    ) -> Features:
-        return Features(self.transformer(x, lengths, keep))
+    ) -> ModelOutput:
+        return ModelOutput(self.transformer(x, lengths, keep))

@@ -9,16 +9,16 @@ from typing import Annotated, Any
 from pydantic import Field, create_model
 from torch import nn
 
-from seqarena.core.config import ADDED, Needs, Probability, Settings, parse_settings
+from seqarena.core.config import ADDED, Config, Probability, TaskNeeds, parse_config
 from seqarena.core.registry import LAYERS, load
 from seqarena.core.signature import Signature
-from seqarena.models.backbone import Site
+from seqarena.models.backbone import BuildContext
 from seqarena.models.layers.base import Layer
-from seqarena.models.stack.plugin_adapters import BothWays, CheckedMixer
+from seqarena.models.stack.plugin_adapters import Bidirectional, PluginLayer
 from seqarena.plugins.loading import Plugin, field_for
 from seqarena.utils.errors import InputError
 
-SECOND = "mixer_"
+MIXER_PREFIX = "mixer_"
 """What the fields of a hosted layer, or of a hybrid's second, begin with."""
 OWN_DEFAULT = "<default>"
 """Stands for a default that cannot be recorded, such as a class. None would be a value like any other."""
@@ -39,14 +39,14 @@ def built_in(name: str) -> Plugin:
 class LayerFactory:
     """Its keyword arguments become fields, each called `prefix` and then its name. None may be in `taken`."""
 
-    def __init__(self, plugin: Plugin, foreign: bool, prefix: str = "", taken: Collection[str] = ()) -> None:
+    def __init__(self, plugin: Plugin, is_plugin: bool, prefix: str = "", taken: Collection[str] = ()) -> None:
         self.name, self.reference, self.version = plugin.name, plugin.reference, plugin.version
-        self.plugin, self.foreign, self.prefix = plugin, foreign, prefix
+        self.plugin, self.is_plugin, self.prefix = plugin, is_plugin, prefix
         self._factory, self._activate = plugin.target, plugin.activate
         self._width, *rest = self._parameters()
         self._asked = [parameter.name for parameter in rest if parameter.name in _GIVEN]
         is_ours = isinstance(self._factory, type) and issubclass(self._factory, Layer)
-        self._declared: type[Settings] | None = vars(self._factory).get("Fields") if is_ours else None
+        self._declared: type[Config] | None = vars(self._factory).get("config_class") if is_ours else None
         own: dict[str, Any]
         if self._declared is None:
             own = {each.name: self._field(each, taken) for each in rest if each.name not in _GIVEN}
@@ -54,7 +54,7 @@ class LayerFactory:
             own = {name: (field.annotation, field) for name, field in self._declared.model_fields.items()}
         self._own = list(own)
         self.fields = {prefix + name: field for name, field in own.items()}
-        self._measured = {name: self.free_name(prefix + name) for name in _MEASURED} if foreign else {}
+        self._measured = {name: self.free_name(prefix + name) for name in _MEASURED} if is_plugin else {}
         for name, field in self._measured.items():
             self.fields[field] = (Annotated[bool, ADDED], Field(False, description=_MEASURED[name]))
 
@@ -80,16 +80,16 @@ class LayerFactory:
         name, default = self.prefix + parameter.name, parameter.default
         if name == "dropout":  # one rate serves the layer and the blocks around it
             return Probability, default if isinstance(default, float | int) else 0.0
-        if name in taken or name.startswith("_") or hasattr(Settings, name):
+        if name in taken or name.startswith("_") or hasattr(Config, name):
             raise InputError(f"{self.name} has an argument called '{name}', a name that seqarena uses. Rename it.")
         kind, recorded = field_for(parameter)
         return kind, OWN_DEFAULT if recorded is None and default is not None else recorded
 
-    def with_fields(self, *bases: type[Settings]) -> type[Settings]:
+    def with_fields(self, *bases: type[Config]) -> type[Config]:
         """`bases` with the layer's fields, and with the rules that it declares for them."""
         factory = self
 
-        class Rules(Settings):
+        class Rules(Config):
             def inactive(self) -> dict[str, str]:
                 own, prefix = factory._settings(self).inactive(), factory.prefix
                 return super().inactive() | {prefix + k: v.replace("model.", f"model.{prefix}") for k, v in own.items()}
@@ -98,39 +98,39 @@ class LayerFactory:
                 own = factory._settings(self).inactive_on(signature)
                 return super().inactive_on(signature) | {factory.prefix + name: need for name, need in own.items()}
 
-            def adapted(self, needs: Needs) -> dict[str, Any]:
+            def adapted(self, needs: TaskNeeds) -> dict[str, Any]:
                 fixed = frozenset(name for name in factory._own if factory.prefix + name in needs.fixed)
                 own = factory._settings(self).adapted(replace(needs, fixed=fixed))
                 return super().adapted(needs) | {factory.prefix + name: value for name, value in own.items()}
 
-        return create_model("LayerFields", __base__=(Rules, *bases), **self.fields)
+        return create_model("LayerConfig", __base__=(Rules, *bases), **self.fields)
 
-    def _arguments(self, settings: Settings) -> dict[str, Any]:
+    def _arguments(self, settings: Config) -> dict[str, Any]:
         """A default that cannot be recorded stays in force until it is set."""
         values = {name: value for name in self._own if (value := getattr(settings, self.prefix + name)) != OWN_DEFAULT}
         return {k: v for k, v in values.items() if v is not None or self.prefix + k in settings.model_fields_set}
 
-    def _settings(self, settings: Settings) -> Settings:
+    def _settings(self, settings: Config) -> Config:
         if self._declared is None:
-            return Settings()
-        return parse_settings(self._declared, self._arguments(settings), "model")
+            return Config()
+        return parse_config(self._declared, self._arguments(settings), "model")
 
-    def build(self, settings: Settings, width: int, site: Site) -> nn.Module:
+    def build(self, settings: Config, width: int, site: BuildContext) -> nn.Module:
         """A module that is called as `layer(x, lengths)`."""
         make = partial(self._make, settings, width, site)
-        if not self.foreign:
+        if not self.is_plugin:
             return make()
         both_ways, unpadded = (getattr(settings, field) for field in self._measured.values())
         if both_ways and site.causal:
             raise InputError(f"model.{self._measured['both_ways']} needs a task that reads both ways. Leave it out.")
 
-        def checked() -> CheckedMixer:
+        def checked() -> PluginLayer:
             promised = site.max_length if "max_length" in self._asked else None
-            return CheckedMixer(make(), self.name, width, site, promised, self._measured, both_ways, unpadded)
+            return PluginLayer(make(), self.name, width, site, promised, self._measured, both_ways, unpadded)
 
-        return BothWays(checked(), checked(), width) if both_ways else checked()
+        return Bidirectional(checked(), checked(), width) if both_ways else checked()
 
-    def _make(self, settings: Settings, width: int, site: Site) -> nn.Module:
+    def _make(self, settings: Config, width: int, site: BuildContext) -> nn.Module:
         self._activate()
         given = {name: getattr(site, name) for name in self._asked} | self._arguments(settings)
         if self._width.kind is self._width.POSITIONAL_ONLY:

@@ -7,19 +7,19 @@ from typing import Any, cast
 import torch
 from torch import Tensor, nn
 
-from seqarena.models.backbone import Site, each_length
+from seqarena.models.backbone import BuildContext, each_length
 from seqarena.ops.linear import Linear
 from seqarena.ops.padding import Lengths, Sequences, reverse, zero_padding
 from seqarena.utils.errors import InputError
 
 
-class CheckedMixer(nn.Module):
+class PluginLayer(nn.Module):
     def __init__(
         self,
         layer: nn.Module,
         name: str,
         width: int,
-        site: Site,
+        site: BuildContext,
         max_length: int | None,
         fields: Mapping[str, str],
         looks_back: bool,
@@ -77,7 +77,7 @@ class CheckedMixer(nn.Module):
 
 def has_step(layer: nn.Module) -> bool:
     """Whether it has a method `step(x, state)`."""
-    step = getattr(layer.layer if isinstance(layer, CheckedMixer) else layer, "step", None)
+    step = getattr(layer.layer if isinstance(layer, PluginLayer) else layer, "step", None)
     if not inspect.ismethod(step):
         return False
     try:
@@ -87,7 +87,7 @@ def has_step(layer: nn.Module) -> bool:
     return True
 
 
-class BothWays(nn.Module):
+class Bidirectional(nn.Module):
     """Two layers that only look back, one of which reads each row from its end. A linear map joins them."""
 
     def __init__(self, forwards: nn.Module, backwards: nn.Module, width: int) -> None:

@@ -15,7 +15,7 @@ from seqarena.ops.padding import Lengths, Sequences
 Norm = type[LayerNorm] | type[BatchNorm]
 
 
-class Block(nn.Module):
+class ResidualBlock(nn.Module):
     """x + mixer(norm(x)), or norm(x + mixer(x)); then perhaps x + feed-forward(norm(x)).
 
     The mixer is called as `mixer(x, lengths)`, and must keep the padding out of the real positions.
@@ -84,14 +84,14 @@ class ResidualStack(nn.Module):
         self.projection = Linear(inputs, width)
         self.blocks = nn.ModuleList()
         for depth in range(blocks):
-            self.blocks.append(block := Block(mixer(depth), width, feedforward, dropout, norm, prenorm))
+            self.blocks.append(block := ResidualBlock(mixer(depth), width, feedforward, dropout, norm, prenorm))
             block.short_conv = short_conv() if short_conv else None
         self.norm = norm(width) if prenorm else None
         self._positionwise = norm is LayerNorm  # batch statistics need every position, read or not
 
     @property
     def mixers(self) -> list[nn.Module]:
-        return [cast(Block, block).mixer for block in self.blocks]
+        return [cast(ResidualBlock, block).mixer for block in self.blocks]
 
     def forward(
         self, x: Float[Tensor, "batch length inputs"], lengths: Lengths = None, keep: int | None = None
@@ -100,7 +100,7 @@ class ResidualStack(nn.Module):
         x = self.projection(x)
         for depth, block in enumerate(self.blocks, 1):
             skips = self._positionwise and depth == len(self.blocks)
-            x = cast(Block, block).last(x, lengths, keep) if keep and skips else block(x, lengths)
+            x = cast(ResidualBlock, block).last(x, lengths, keep) if keep and skips else block(x, lengths)
         if self.norm is not None:
             x = self.norm(x, lengths)
         return x[:, -keep:] if keep and keep < x.shape[1] else x
@@ -111,6 +111,6 @@ class ResidualStack(nn.Module):
         """Go on from each block's state. It is not called `step`, which would promise that every mixer has one."""
         x, states = self.projection(x), []
         for depth, block in enumerate(self.blocks):
-            x, after = cast(Block, block).step(x, state[depth] if state else None)
+            x, after = cast(ResidualBlock, block).step(x, state[depth] if state else None)
             states.append(after)
         return x if self.norm is None else self.norm(x), tuple(states)

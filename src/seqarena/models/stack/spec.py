@@ -5,20 +5,26 @@ from typing import Any
 
 from pydantic import Field, create_model
 
-from seqarena.core.config import Needs, Settings
-from seqarena.models.backbone import Backbone, Site
+from seqarena.core.config import Config, TaskNeeds
+from seqarena.models.backbone import Backbone, BuildContext
 from seqarena.models.backbones.hosting import PATTERN, takes_mixer
-from seqarena.models.sequence_model import Assembled, PatchFields, PoolingFields, TokenInputFields, TokenTargetFields
+from seqarena.models.sequence_model import (
+    PatchConfig,
+    PoolingConfig,
+    SequenceModelSpec,
+    TokenInputConfig,
+    TokenTargetConfig,
+)
 from seqarena.models.stack.layer_factory import LayerFactory
-from seqarena.models.stack.stack import BlockFields, DepthFields, Stack, StackFields
+from seqarena.models.stack.stack import BlockConfig, Stack, StackConfig, StackDepthConfig
 
-_AROUND = (DepthFields, TokenInputFields, TokenTargetFields, PatchFields, PoolingFields)
+_AROUND = (StackDepthConfig, TokenInputConfig, TokenTargetConfig, PatchConfig, PoolingConfig)
 TAKEN = {name for fields in _AROUND for name in fields.model_fields}
 """What no argument of a layer may be called."""
-STACK_FIELDS = ("blocks", "feedforward", "dropout", *BlockFields.model_fields)
+STACK_FIELDS = ("blocks", "feedforward", "dropout", *BlockConfig.model_fields)
 
 
-class Stacked(Assembled):
+class StackSpec(SequenceModelSpec):
     may_carry = True
 
     def __init__(self, first: LayerFactory, second: LayerFactory | None = None) -> None:
@@ -28,57 +34,57 @@ class Stacked(Assembled):
         self.reference = "+".join(references) if len(references) == len(layers) else None
         self.family = "stack"
         self.version = "-".join([self.version, *(layer.version for layer in layers)])
-        self.foreign = any(layer.foreign for layer in layers)
-        self.plugins = [layer.plugin for layer in layers if layer.foreign]
+        self.is_plugin = any(layer.is_plugin for layer in layers)
+        self.plugins = [layer.plugin for layer in layers if layer.is_plugin]
         self.backbone_fields = self._fields()
         self.build_backbone = self._backbone
 
     def field(self, name: str) -> str:
         """What a field of the stack is called beside the first layer's own."""
-        return name if name in DepthFields.model_fields else self.layers[0].free_name(name)
+        return name if name in StackDepthConfig.model_fields else self.layers[0].free_name(name)
 
-    def _fields(self) -> type[Settings]:
-        ours: dict[str, Any] = {self.field(k): (v.annotation, v) for k, v in BlockFields.model_fields.items()}
+    def _fields(self) -> type[Config]:
+        ours: dict[str, Any] = {self.field(k): (v.annotation, v) for k, v in BlockConfig.model_fields.items()}
         if len(self.layers) > 1:
             about = "A letter for each block, repeated as needed: a takes the first layer, and m the second."
             ours[self.field("pattern")] = (str, Field("ma", pattern=PATTERN, max_length=256, description=about))
-        fields = self._with_layers(create_model("StackFields", __base__=DepthFields, **ours))
+        fields = self._with_layers(create_model("StackConfig", __base__=StackDepthConfig, **ours))
         stacked = self
 
-        class Rules(Settings):
+        class Rules(Config):
             def inactive(self) -> dict[str, str]:
                 return super().inactive() | stacked._inactive(self)
 
-            def adapted(self, needs: Needs) -> dict[str, Any]:
+            def adapted(self, needs: TaskNeeds) -> dict[str, Any]:
                 """Each block needs to cover only its share of the reach."""
                 copies = max(1, stacked._own(self).blocks // len(stacked.layers))
                 return super().adapted(replace(needs, reach=needs.reach and 1 + -(-(needs.reach - 1) // copies)))
 
-        return create_model("StackFields", __base__=(Rules, fields))
+        return create_model("StackConfig", __base__=(Rules, fields))
 
-    def _with_layers(self, fields: type[Settings]) -> type[Settings]:
+    def _with_layers(self, fields: type[Config]) -> type[Config]:
         for layer in self.layers:
             fields = layer.with_fields(fields)
         return fields
 
-    def _inactive(self, settings: Settings) -> dict[str, str]:
+    def _inactive(self, settings: Config) -> dict[str, str]:
         own = self._own(settings)
         if own.blocks:
             return {} if own.dropout else {self.field("channel_dropout"): "model.dropout above 0"}
         idle = {self.field(name): "model.blocks above 0" for name in STACK_FIELDS if name != "blocks"}
         return {name: need for name, need in idle.items() if not self.layers[0].takes(name)}
 
-    def _own(self, settings: Settings) -> StackFields:
-        return StackFields(**{name: getattr(settings, self.field(name)) for name in StackFields.model_fields})
+    def _own(self, settings: Config) -> StackConfig:
+        return StackConfig(**{name: getattr(settings, self.field(name)) for name in StackConfig.model_fields})
 
-    def pattern(self, settings: Settings) -> str:
+    def pattern(self, settings: Config) -> str:
         return getattr(settings, self.field("pattern")) if len(self.layers) > 1 else "a"
 
-    def stack(self, settings: Settings) -> dict[str, Any] | None:
+    def stack(self, settings: Config) -> dict[str, Any] | None:
         own = self._own(settings)
         return own.model_dump(include=set(STACK_FIELDS)) if own.blocks else None
 
-    def _backbone(self, settings: Any, site: Site) -> Backbone:
+    def _backbone(self, settings: Any, site: BuildContext) -> Backbone:
         pattern = self.pattern(settings)
         return Stack(
             self._own(settings),

@@ -9,11 +9,11 @@ from jaxtyping import Bool, Float, Int64
 from pydantic import Field
 from torch import Tensor, nn
 
-from seqarena.core.config import ADDED, Settings
-from seqarena.core.model import Features, State
-from seqarena.models.backbone import Backbone, BackboneFields, Site
+from seqarena.core.config import ADDED, Config
+from seqarena.core.model import ModelOutput, State
+from seqarena.models.backbone import Backbone, BackboneConfig, BuildContext
 from seqarena.models.layers.base import Layer
-from seqarena.models.stack.plugin_adapters import CheckedMixer, has_step
+from seqarena.models.stack.plugin_adapters import PluginLayer, has_step
 from seqarena.models.stack.residual import ResidualStack
 from seqarena.models.stack.short_convolution import ShortConvolution
 from seqarena.models.stack.state_layout import StateLayout
@@ -25,14 +25,14 @@ from seqarena.utils.errors import InputError
 from seqarena.utils.transfer import on_host
 
 
-class DepthFields(BackboneFields):
+class StackDepthConfig(BackboneConfig):
     blocks: int = Field(2, ge=0, le=256)
     """Residual blocks, each with its own copy of the layer; 0 makes the module the whole backbone."""
     feedforward: int = Field(2, ge=0, le=64)
     """The width of the feed-forward layer after each, in multiples of the width; 0 for none."""
 
 
-class BlockFields(Settings):
+class BlockConfig(Config):
     """A layer that has an argument of one of these names keeps it, and ours is then called stack_NAME."""
 
     norm: Annotated[Literal["layer", "batch"], ADDED] = "layer"
@@ -45,11 +45,11 @@ class BlockFields(Settings):
     """Taps of a depthwise convolution before every layer; 0 for none."""
 
 
-class StackFields(DepthFields, BlockFields):
+class StackConfig(StackDepthConfig, BlockConfig):
     pass
 
 
-class Bare(nn.Module):
+class SingleLayer(nn.Module):
     """No blocks: only a projection to the width comes before the module."""
 
     def __init__(self, inputs: int, width: int, mixer: nn.Module) -> None:
@@ -70,7 +70,7 @@ class Bare(nn.Module):
 
 class Stack(Backbone):
     def __init__(
-        self, settings: StackFields, site: Site, layer: Callable[[int], nn.Module], masks: bool = True
+        self, settings: StackConfig, site: BuildContext, layer: Callable[[int], nn.Module], masks: bool = True
     ) -> None:
         """`layer` makes the one for a depth. Without `masks`, the layers see to the padding themselves."""
         super().__init__()
@@ -79,7 +79,7 @@ class Stack(Backbone):
                 "model.norm=batch would show this task's causal model the future in training. Use model.norm=layer."
             )
         self.width, self.causal, self._input_width = settings.width, site.causal, site.input_width
-        self.stack: ResidualStack | Bare
+        self.stack: ResidualStack | SingleLayer
         if settings.blocks:
             self.stack = ResidualStack(
                 site.input_width, self.width, layer, settings.blocks, settings.feedforward,
@@ -88,7 +88,7 @@ class Stack(Backbone):
                 partial(ShortConvolution, self.width, settings.short_conv, site.causal) if masks else None,
             )  # fmt: skip
         else:
-            self.stack = Bare(site.input_width, self.width, layer(0))
+            self.stack = SingleLayer(site.input_width, self.width, layer(0))
         self.steps = all(map(has_step, self.stack.mixers))
         fields = [mixer.receptive_field if isinstance(mixer, Layer) else None for mixer in self.stack.mixers]
         if all(fields):
@@ -104,11 +104,11 @@ class Stack(Backbone):
         lengths: Int64[Tensor, " batch"] | None,
         state: State | None,
         keep: int,
-    ) -> Features:
-        return Features(self.stack(x, lengths, keep))
+    ) -> ModelOutput:
+        return ModelOutput(self.stack(x, lengths, keep))
 
-    def step(self, x: Float[Tensor, "batch length input_width"], state: State | None) -> Features:
-        return Features(*self.stack.step_blocks(x, state))
+    def step(self, x: Float[Tensor, "batch length input_width"], state: State | None) -> ModelOutput:
+        return ModelOutput(*self.stack.step_blocks(x, state))
 
     def carry(
         self,
@@ -118,13 +118,13 @@ class Stack(Backbone):
         lengths: Int64[Tensor, " batch"] | None,
         state: State | None,
         keep: int,
-    ) -> Features:
+    ) -> ModelOutput:
         """Lanes all start together, and from the layer's own first state, which need not be zero."""
         if not self.steps:
             raise InputError("task.history=carried needs a layer with a method step(x, state). Use windows or auto.")
         goes_on = state is not None and bool(on_host(continues).any())
         y, after = self.stack.step_blocks(x, self.layout.unflatten(state) if state and goes_on else None)
-        return Features(y, self.layout.flatten(after, x))
+        return ModelOutput(y, self.layout.flatten(after, x))
 
     @cached_property
     def layout(self) -> StateLayout:
@@ -138,5 +138,5 @@ class Stack(Backbone):
     def resample(self, spacing: int) -> None:
         """Ours are found inside a user's layer too."""
         for module in self.modules():
-            if isinstance(module, Layer | CheckedMixer) and hasattr(module, "spacing"):
+            if isinstance(module, Layer | PluginLayer) and hasattr(module, "spacing"):
                 cast(Any, module).spacing = spacing

@@ -6,7 +6,7 @@ from typing import Any
 from seqarena.analysis import published
 from seqarena.analysis.analysis import Analysis, analyse
 from seqarena.analysis.fairness import audit, facts
-from seqarena.analysis.results_table import Row, Table, settings_of
+from seqarena.analysis.results_table import ResultsTable, Row, settings_of
 from seqarena.analysis.suites import Overview
 from seqarena.analysis.verdicts.follow_up import follow_up
 from seqarena.analysis.verdicts.pairs import Pair
@@ -27,7 +27,7 @@ def verdicts(records: Sequence[RunRecord]) -> list[Data]:
 
 
 def verdicts_of(analysis: Analysis) -> list[Data]:
-    return [_verdict(found.table, pair) for found in analysis.standings for pair in found.pairs]
+    return [_verdict(found.table, pair) for found in analysis.rankings for pair in found.pairs]
 
 
 def document(analysis: Analysis) -> Data:
@@ -39,7 +39,7 @@ def document(analysis: Analysis) -> Data:
         "conclusions": [
             _whereabouts(found.table)
             | {"verdict": found.headline, "published_ranking": found.against_the_paper, "cautions": found.cautions}
-            for found in analysis.standings
+            for found in analysis.rankings
         ],
         "verdicts": verdicts_of(analysis),
         "tables": [_table(table) for table in analysis.tables],
@@ -47,25 +47,25 @@ def document(analysis: Analysis) -> Data:
     }
 
 
-def _whereabouts(table: Table) -> Data:
+def _whereabouts(table: ResultsTable) -> Data:
     point = table.first.setup.sweep
     return {"table": table.id, "task": table.task, "sweep": point and point.model_dump(), "set": table.set_name}
 
 
-def _verdict(table: Table, pair: Pair) -> Data:
-    judgement, rows, next_step = pair.judgement, pair.rows, follow_up(table, pair)
+def _verdict(table: ResultsTable, pair: Pair) -> Data:
+    test_result, rows, next_step = pair.test_result, pair.rows, follow_up(table, pair)
     return _whereabouts(table) | {
         "metric": table.metric,
         "higher_is_better": table.first.scoring.higher_is_better,
         "model": pair.model.label,
         "rival": pair.rival.label,
-        "verdict": judgement.verdict,
+        "verdict": test_result.verdict,
         "difference": pair.difference,
         "interval": pair.interval and list(pair.interval),
-        "p_value": judgement.p_value,
+        "p_value": test_result.p_value,
         "seeds": [len(row.sample.scores) for row in rows],
-        "paired": judgement.difference and judgement.difference.paired,
-        "counts_test_set": bool(judgement.difference and judgement.difference.units),
+        "paired": test_result.difference and test_result.difference.paired,
+        "counts_test_set": bool(test_result.difference and test_result.difference.units),
         "form": form_of(rows),
         "unequal": audit.unequal(rows),
         "unasked": list(dict.fromkeys(each.topic for each in pair.unasked)),
@@ -79,7 +79,7 @@ def _verdict(table: Table, pair: Pair) -> Data:
     }
 
 
-def _table(table: Table) -> Data:
+def _table(table: ResultsTable) -> Data:
     spec, figures, paper = table.first.spec, published.figures(table), published.paper(table)
     return _whereabouts(table) | {
         "protocol": table.first.scoring.protocol,
@@ -95,7 +95,7 @@ def _table(table: Table) -> Data:
     }
 
 
-def _row(row: Row, metrics: Sequence[str], figure: published.Figure | None) -> Data:
+def _row(row: Row, metrics: Sequence[str], figure: published.PublishedFigure | None) -> Data:
     record = row.first
     known = {
         "parameters": record.parameters,

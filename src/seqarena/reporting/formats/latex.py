@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 
-from seqarena.analysis.blocks import Block, Commands, Gallery, Grid, Heading, Item, Items, Text, one_line
+from seqarena.analysis.blocks import Block, Commands, FigureGroup, Heading, Item, Items, Paragraph, TextTable, one_line
 
 _ROWS_ON_A_PAGE = 20
 _PREAMBLE = r"""\documentclass[10pt]{article}
@@ -71,19 +71,19 @@ def _parts(block: Block, figures: str | None) -> Iterator[str]:
     match block:
         case Heading():
             yield rf"\{'sub' * (block.level - 2)}section*{{{_escaped(block.text)}}}"
-        case Text():
+        case Paragraph():
             font = {"lead": r"\bfseries ", "quiet": r"\small ", "caution": r"\itshape "}.get(block.style, "")
             yield rf"{{{font}{_escaped(block.text)}\par}}"
         case Items():
             opening = r"\begin{itemize}\setlength{\itemsep}{0pt}" + r"\small" * block.quiet
             yield "\n".join([opening, *map(_item, block.items), r"\end{itemize}"])
-        case Grid(bulky=False):
+        case TextTable(bulky=False):
             if block.caption:
                 yield rf"\medskip {_escaped(block.caption)}\par\nopagebreak"
             for start in range(0, len(block.rows), _ROWS_ON_A_PAGE):
                 last = start + _ROWS_ON_A_PAGE >= len(block.rows)
                 yield _table(block, block.rows[start : start + _ROWS_ON_A_PAGE], block.footer if last else None)
-        case Gallery() if figures and block.pictures:
+        case FigureGroup() if figures and block.pictures:
             yield "\n".join(
                 rf"\begin{{minipage}}[t]{{0.47\linewidth}}\raggedright\small {_escaped(picture.caption)}\par"
                 rf"\includegraphics[width=\linewidth]{{{figures}/{picture.name}.pdf}}\end{{minipage}}\quad"
@@ -98,7 +98,7 @@ def _item(item: Item) -> str:
     return rf"\item {claim} {_escaped(item.detail)}".rstrip()
 
 
-def _table(grid: Grid, rows: Sequence[Sequence[str]], footer: Sequence[str] | None) -> str:
+def _table(grid: TextTable, rows: Sequence[Sequence[str]], footer: Sequence[str] | None) -> str:
     def line(cells: Sequence[str]) -> str:
         return " & ".join(map(_escaped, cells)) + r" \\"
 

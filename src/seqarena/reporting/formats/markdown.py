@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from seqarena.analysis.blocks import Block, Commands, Gallery, Grid, Heading, Item, Items, Text, one_line
+from seqarena.analysis.blocks import Block, Commands, FigureGroup, Heading, Item, Items, Paragraph, TextTable, one_line
 
 # Markup anywhere; what would become a link; and what would start a list.
 _SPECIAL = re.compile(r"[\\`*_\[\]<>|&$~#@]|:(?=//)|www\.|^[-+](?= |-)|^\d+[.)](?= |$)")
@@ -23,15 +23,15 @@ def _parts(block: Block, figures: str | None) -> Iterator[str]:
     match block:
         case Heading():
             yield f"{'#' * block.level} {_escaped(block.text)}"
-        case Text():
+        case Paragraph():
             yield {"lead": "**{}**", "caution": "> {}"}.get(block.style, "{}").format(_escaped(block.text))
         case Items():
             yield "\n".join(map(_item, block.items))
-        case Grid(bulky=False):
+        case TextTable(bulky=False):
             if block.caption:
                 yield f"{_escaped(block.caption)}:"
             yield _table(block)
-        case Gallery() if figures:
+        case FigureGroup() if figures:
             for picture in block.pictures:
                 yield f"{_escaped(picture.caption)}:\n\n![{picture.name}]({figures}/{picture.name}.svg)"
         case Commands():
@@ -45,7 +45,7 @@ def _item(item: Item) -> str:
     return f"- {claim} {_escaped(item.detail)}".rstrip()
 
 
-def _table(grid: Grid) -> str:
+def _table(grid: TextTable) -> str:
     rule = ["---" if column == 0 or column in grid.prose else "--:" for column in range(len(grid.header))]
     header, *rows = (map(_escaped, row) for row in (grid.header, *grid.rows, *([grid.footer] if grid.footer else [])))
     return "\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *rows))

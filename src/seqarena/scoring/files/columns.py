@@ -30,7 +30,7 @@ _NAMES = {kind: re.compile(rf"(?:{stem})(?:_(.+)|(\d+))?") for kind, stem in _ST
 
 
 @dataclass(frozen=True)
-class Source:
+class PredictionColumns:
     columns: list[str]
     kind: str | None
     """None where neither its name nor the user says."""
@@ -50,17 +50,17 @@ def is_prediction(key: str) -> bool:
     return key in _PREDICTION or any(pattern.fullmatch(key) for pattern in _NAMES.values())
 
 
-def _described(table: Table, columns: list[str]) -> Source:
+def _described(table: Table, columns: list[str]) -> PredictionColumns:
     """With the kind, and the classes, that the columns' names give."""
     keys = [table.keys[column] for column in columns]
     for kind, pattern in _NAMES.items():
         if len(matches := [match for key in keys if (match := pattern.fullmatch(key))]) == len(keys):
             classes = [match[1] or match[2] or "" for match in matches]
-            return Source(columns, kind or None, classes=classes if any(classes) else None)
-    return Source(columns, None, classes=keys if len(keys) > 1 else None)
+            return PredictionColumns(columns, kind or None, classes=classes if any(classes) else None)
+    return PredictionColumns(columns, None, classes=keys if len(keys) > 1 else None)
 
 
-def _scores_by_name(table: Table, kind: str, taken: Collection[str | None]) -> Source | None:
+def _scores_by_name(table: Table, kind: str, taken: Collection[str | None]) -> PredictionColumns | None:
     matches = {c: m for c, key in table.keys.items() if c not in taken and (m := _NAMES[kind].fullmatch(key))}
     whole = [column for column, match in matches.items() if not match.lastindex]
     if len(whole) > 1:
@@ -74,7 +74,7 @@ def _scores_by_name(table: Table, kind: str, taken: Collection[str | None]) -> S
 
 def find_sources(
     table: Table, named: list[str] | None, kind: str | None, taken: Collection[str | None]
-) -> tuple[Source | None, Source | None]:
+) -> tuple[PredictionColumns | None, PredictionColumns | None]:
     """A column of answers or of unknown kind, and one of scores. A file may have both, and has at least one."""
     if named:
         plain = _described(table, named)
@@ -100,7 +100,7 @@ def find_sources(
         if not column and scores:
             plain, scores = scores, None
         else:
-            plain = Source([str(column)], None)
+            plain = PredictionColumns([str(column)], None)
     if kind == LABELS:
         return replace(plain, kind=kind, told=True), None
     if kind is not None:
@@ -108,7 +108,7 @@ def find_sources(
     return (None, plain) if plain.kind else (plain, scores)
 
 
-def has_fractions(table: Table, source: Source) -> bool:
+def has_fractions(table: Table, source: PredictionColumns) -> bool:
     """Whether its first cells are numbers that are not all whole, as labels would be."""
     try:
         cells = [parse(cell, ".") for column in source.columns[:50] for cell in table.sample(column)[:200]]

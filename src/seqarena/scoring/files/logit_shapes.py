@@ -10,33 +10,33 @@ from numpy import ndarray
 from seqarena.datasets.tabular.cells.column import Column
 from seqarena.scoring.files.columns import LOGARITHMS, LOGITS, LOSSES, PROBABILITIES
 from seqarena.scoring.files.logits import Matrix, Scores
-from seqarena.scoring.files.targets import Truth
+from seqarena.scoring.files.targets import TargetColumns
 from seqarena.utils.errors import InputError
 
 
 @dataclass(frozen=True)
-class Weighed:
+class ScoredTargets:
     loss: Column | None
-    true: Column | None = None
-    said: Int[ndarray, " target"] | None = None
-    """Like `true`, as places among `classes`."""
+    y_true: Column | None = None
+    y_pred: Int[ndarray, " target"] | None = None
+    """Like `y_true`, as places among `classes`."""
     classes: Sequence[str] = ()
     outputs: Matrix | None = None
 
 
-def weigh(scores: Scores, truth: Truth, with_loss: bool, beside_answers: bool) -> Weighed:
+def score_against_targets(scores: Scores, truth: TargetColumns, with_loss: bool, beside_answers: bool) -> ScoredTargets:
     column = scores.column
     if "target labels" not in truth.sheet or scores.kind == LOSSES:
         return _of_targets(scores, truth)
-    true = truth.true
-    if np.array_equal(column.sizes, true.sizes):
+    y_true = truth.y_true
+    if np.array_equal(column.sizes, y_true.sizes):
         if column.size != 1:
             return _side_by_side(scores, truth, with_loss)
         if beside_answers and scores.kind == PROBABILITIES and not scores.source.told:
             raise scores.confusable()
         return _single(scores, truth)
-    count = int(column.sizes[0]) // int(true.sizes[0])
-    odd = column.sizes != true.sizes * max(count, 1)
+    count = int(column.sizes[0]) // int(y_true.sizes[0])
+    odd = column.sizes != y_true.sizes * max(count, 1)
     if scores.kind == LOGARITHMS and (odd.any() or not scores.normalised(count)):
         if odd.any() or not truth.class_names(count, scores.source):
             return _of_targets(scores, truth)
@@ -44,7 +44,7 @@ def weigh(scores: Scores, truth: Truth, with_loss: bool, beside_answers: bool) -
         scores.require_normalised(count, fix)
     if odd.any():
         row = int(odd.argmax())
-        cause = f"holds {column.sizes[row]:,} numbers where {true.sizes[row] * max(count, 1):,} were expected"
+        cause = f"holds {column.sizes[row]:,} numbers where {y_true.sizes[row] * max(count, 1):,} were expected"
         fix = "Give one for each class, or for a text's tokens, their log-probabilities with --kind log-probabilities."
         raise scores.problem(row, cause, fix)
     found = _over_classes(scores, *truth.as_classes(count, scores.source), with_loss)
@@ -53,21 +53,21 @@ def weigh(scores: Scores, truth: Truth, with_loss: bool, beside_answers: bool) -
     return found
 
 
-def _require_counted_from_zero(scores: Scores, found: Weighed) -> None:
+def _require_counted_from_zero(scores: Scores, found: ScoredTargets) -> None:
     """Without a target 0, the labels may count from 1, as in MATLAB and R, unless the answers show otherwise."""
-    assert found.true is not None
-    assert found.said is not None
-    count, true = len(found.classes), found.true.values
-    if scores.source.classes or list(found.classes) != list(map(str, range(count))) or true.min() == 0:
+    assert found.y_true is not None
+    assert found.y_pred is not None
+    count, y_true = len(found.classes), found.y_true.values
+    if scores.source.classes or list(found.classes) != list(map(str, range(count))) or y_true.min() == 0:
         return
-    if (found.said == true).sum() <= 2 * (found.said + 1 == true).sum():
+    if (found.y_pred == y_true).sum() <= 2 * (found.y_pred + 1 == y_true).sum():
         raise InputError(
             f"In {scores.sheet.path}, no target is 0, so the first of the {count:,} scores may belong to the label 0 "
             f"or to the label 1. Say which, with --classes 0..{count - 1} or --classes 1..{count}."
         )
 
 
-def _of_targets(scores: Scores, truth: Truth) -> Weighed:
+def _of_targets(scores: Scores, truth: TargetColumns) -> ScoredTargets:
     column, size = scores.column, scores.column.width or scores.column.size or 1
     if not (scores.source.told or truth.columns) and min(len(column), size) > 1 and scores.normalised(size):
         truth.want("labels")  # fails, since scores of classes need targets
@@ -77,20 +77,20 @@ def _of_targets(scores: Scores, truth: Truth) -> Weighed:
         raise scores.problem(0, "may be the probability of the positive label", fix)
     loss = scores.of_targets(column).loss
     assert loss is not None
-    return Weighed(Column(loss, column.lengths))
+    return ScoredTargets(Column(loss, column.lengths))
 
 
-def _over_classes(scores: Scores, true: Column, classes: Sequence[str], with_loss: bool) -> Weighed:
-    found = scores.over_classes(scores.column, true.values, len(classes), with_loss)
+def _over_classes(scores: Scores, y_true: Column, classes: Sequence[str], with_loss: bool) -> ScoredTargets:
+    found = scores.over_classes(scores.column, y_true.values, len(classes), with_loss)
     if with_loss and found.loss is None:
         raise scores.unclear(LOGITS, PROBABILITIES)
-    loss = None if found.loss is None else Column(found.loss, true.lengths)
-    return Weighed(loss, true, found.answers, classes, found.outputs)
+    loss = None if found.loss is None else Column(found.loss, y_true.lengths)
+    return ScoredTargets(loss, y_true, found.answers, classes, found.outputs)
 
 
-def _single(scores: Scores, truth: Truth) -> Weighed:
+def _single(scores: Scores, truth: TargetColumns) -> ScoredTargets:
     """One number for one target: of the positive label where there are two, and otherwise of the target itself."""
-    present = truth.names_in(truth.true.values)
+    present = truth.names_in(truth.y_true.values)
     if scores.kind is None:
         raise scores.unclear(PROBABILITIES, LOGITS, LOGARITHMS)
     if scores.kind == LOGARITHMS or (len(present) > 2 and truth.request.positive is None):
@@ -101,22 +101,22 @@ def _single(scores: Scores, truth: Truth) -> Weighed:
     }:
         cause = f"is named after another label than the positive one, {positive}"
         raise scores.problem(0, cause, "Name that label with --positive.")
-    bits = truth.true.values == truth.labels.codes.get(positive, -1)
+    bits = truth.y_true.values == truth.labels.codes.get(positive, -1)
     found = scores.over_bits(scores.column, bits[:, None], f"the label {positive}")
     assert found.loss is not None
     assert found.answers is not None
     other = next((label for label in present if label != positive), "0" if positive == "1" else f"not {positive}")
-    return Weighed(
+    return ScoredTargets(
         Column(found.loss), Column(bits.astype(np.int32)), found.answers[:, 0].astype(np.int32), [other, positive]
     )
 
 
-def _side_by_side(scores: Scores, truth: Truth, with_loss: bool) -> Weighed:
+def _side_by_side(scores: Scores, truth: TargetColumns, with_loss: bool) -> ScoredTargets:
     """As many scores as targets in each row: a one-hot label, independent bits, or each token's own."""
-    column, true = scores.column, truth.true
-    if not set(truth.names_in(true.values)) <= {"0", "1"}:
+    column, y_true = scores.column, truth.y_true
+    if not set(truth.names_in(y_true.values)) <= {"0", "1"}:
         return _of_targets(scores, truth)
-    bits, size = true.values == truth.labels.codes.get("1", -1), column.width or column.size
+    bits, size = y_true.values == truth.labels.codes.get("1", -1), column.width or column.size
     if (
         size
         and (bits.reshape(-1, size).sum(axis=1) == 1).all()
@@ -131,7 +131,7 @@ def _side_by_side(scores: Scores, truth: Truth, with_loss: bool) -> Weighed:
     found = scores.over_bits(column, bits.reshape(-1, size), f"{size:,} yes-or-no answers, whose losses are added")
     assert found.loss is not None
     assert found.answers is not None
-    said = found.answers.ravel().astype(np.int32)
-    return Weighed(
-        Column(found.loss, column.sizes // size), Column(bits.astype(np.int32), true.lengths), said, ["0", "1"]
+    y_pred = found.answers.ravel().astype(np.int32)
+    return ScoredTargets(
+        Column(found.loss, column.sizes // size), Column(bits.astype(np.int32), y_true.lengths), y_pred, ["0", "1"]
     )

@@ -9,8 +9,8 @@ from numpy import ndarray
 
 from seqarena.datasets.tabular.cells.column import Column
 from seqarena.datasets.tabular.table import listed
-from seqarena.scoring.files.columns import LOGARITHMS, LOGITS, LOSSES, PROBABILITIES, Source
-from seqarena.scoring.files.prediction_file import Sheet
+from seqarena.scoring.files.columns import LOGARITHMS, LOGITS, LOSSES, PROBABILITIES, PredictionColumns
+from seqarena.scoring.files.prediction_file import PredictionFile
 from seqarena.utils.console import note
 from seqarena.utils.errors import InputError
 
@@ -27,7 +27,7 @@ Matrix = Float[ndarray, "target class"]
 
 
 @dataclass(frozen=True)
-class Verdicts:
+class PerTargetOutputs:
     loss: Float64[ndarray, " target"] | None
     answers: Shaped[ndarray, "target ..."] | None = None
     outputs: Matrix | None = None
@@ -52,7 +52,7 @@ def _total(probabilities: Matrix) -> Float64[ndarray, " target"]:
 class Scores:
     """A sheet's column of them. Each method takes the whole of it, or some of its rows."""
 
-    def __init__(self, sheet: Sheet, source: Source) -> None:
+    def __init__(self, sheet: PredictionFile, source: PredictionColumns) -> None:
         self.sheet, self.source, self.column, self.kind = sheet, source, sheet["scores"], source.kind
         self._said = self._summed = False
         if self.kind in _RANGES:
@@ -104,7 +104,9 @@ class Scores:
             return PROBABILITIES
         return LOGARITHMS if (np.abs(_by_rows(_log_total, matrix)) <= np.log1p(_SLACK)).all() else None
 
-    def over_classes(self, part: Column, true: Int[ndarray, " target"], classes: int, with_loss: bool) -> Verdicts:
+    def over_classes(
+        self, part: Column, y_true: Int[ndarray, " target"], classes: int, with_loss: bool
+    ) -> PerTargetOutputs:
         if self.kind == LOSSES:
             raise self.problem(0, "holds several losses for a target", "Give one each, or another --kind.")
         if not self._summed:
@@ -116,23 +118,23 @@ class Scores:
             self._say(f"{self.kind or 'scores'} of {classes:,} classes")
         matrix, loss = part.values.reshape(-1, classes), None
         if with_loss and self.kind:
-            own = matrix[np.arange(len(true)), true].astype(np.float64)
+            own = matrix[np.arange(len(y_true)), y_true].astype(np.float64)
             with np.errstate(all="ignore"):
                 loss = -np.log(own) if self.kind == PROBABILITIES else _by_rows(_log_total, matrix) - own
-        return Verdicts(loss, matrix.argmax(axis=1), matrix)
+        return PerTargetOutputs(loss, matrix.argmax(axis=1), matrix)
 
-    def over_bits(self, part: Column, bits: Bool[ndarray, "target bit"], yes: str) -> Verdicts:
+    def over_bits(self, part: Column, bits: Bool[ndarray, "target bit"], yes: str) -> PerTargetOutputs:
         """A target's loss is the sum over its bits."""
         if self.kind not in (PROBABILITIES, LOGITS):
             raise self.unclear(PROBABILITIES, LOGITS)
         self._say(f"{self.kind} of {yes}")
         values = part.values.reshape(bits.shape).astype(np.float64, copy=False)
         if self.kind == LOGITS:
-            return Verdicts(np.logaddexp(0, np.where(bits, -values, values)).sum(axis=1), values > 0)
+            return PerTargetOutputs(np.logaddexp(0, np.where(bits, -values, values)).sum(axis=1), values > 0)
         with np.errstate(divide="ignore"):
-            return Verdicts(-np.log(np.where(bits, values, 1 - values)).sum(axis=1), values > 0.5)
+            return PerTargetOutputs(-np.log(np.where(bits, values, 1 - values)).sum(axis=1), values > 0.5)
 
-    def of_targets(self, part: Column) -> Verdicts:
+    def of_targets(self, part: Column) -> PerTargetOutputs:
         if self.kind is None:
             raise self.unclear(LOGARITHMS, PROBABILITIES, LOSSES)
         if self.kind == LOGITS:
@@ -143,7 +145,9 @@ class Scores:
         )
         values = part.values.astype(np.float64, copy=False)
         with np.errstate(divide="ignore"):
-            return Verdicts(values if self.kind == LOSSES else -values if self.kind == LOGARITHMS else -np.log(values))
+            return PerTargetOutputs(
+                values if self.kind == LOSSES else -values if self.kind == LOGARITHMS else -np.log(values)
+            )
 
     def impossible(self, row: int) -> InputError:
         cause = "gives its target a probability of 0, so the loss is infinite"

@@ -12,13 +12,13 @@ from seqarena.datasets.tabular.cells.column import Column
 from seqarena.datasets.tabular.cells.labels import Labels, first_missing, keys
 from seqarena.datasets.tabular.open_table import open_table
 from seqarena.datasets.tabular.other_formats import TAGGED_WORDS, refuse_known_format
-from seqarena.datasets.tabular.table import Reader, key_of
+from seqarena.datasets.tabular.table import ColumnReader, key_of
 from seqarena.scoring.files.columns import is_prediction
 from seqarena.scoring.files.joining import join
 from seqarena.utils.errors import InputError
 
 
-class Sheet:
+class PredictionFile:
     def __init__(self, path: Path, named: Iterable[str | None], id_column: str | None) -> None:
         """`named` are the columns that the user named, which help to find the header."""
         wanted = {key_of(part) for name in (*named, id_column) if name for part in (name, *name.split(","))}
@@ -29,7 +29,7 @@ class Sheet:
         self.id = self.table.named(id_column, "--id") if id_column else self.table.find(column_names.ID, "--id")
         self.order: Int64[ndarray, " row"] | None = None
         """Its row for each of the targets', where the two files differ in order."""
-        self._readers: dict[str, Reader] = {"id": keys(self.id)} if self.id else {}
+        self._readers: dict[str, ColumnReader] = {"id": keys(self.id)} if self.id else {}
         self._columns: dict[str, Column] = {}
         self.size = 0
         self.taken: set[str] = set()
@@ -40,7 +40,7 @@ class Sheet:
         parts = [given] if given in self.table.keys else given.split(",")
         return [self.table.named(part.strip(), option) for part in parts]
 
-    def want(self, name: str, reader: Reader) -> None:
+    def want(self, name: str, reader: ColumnReader) -> None:
         self._readers[name] = reader
 
     def wants(self, name: str) -> bool:
@@ -82,7 +82,7 @@ class Sheet:
             )
         return self[name]
 
-    def match(self, targets: "Sheet") -> None:
+    def match(self, targets: "PredictionFile") -> None:
         """Put its rows in the order of theirs."""
         if not (self.id and targets.id):
             if self.size != targets.size:
@@ -98,7 +98,7 @@ class Sheet:
             for name in self._columns:
                 self._columns[name] = self._columns[name].take(self.order)
 
-    def _order(self, targets: "Sheet") -> Int64[ndarray, " row"]:
+    def _order(self, targets: "PredictionFile") -> Int64[ndarray, " row"]:
         ours, theirs = self["id"].values, targets["id"].values
         order = np.empty(len(theirs), np.int64)
         if len(ours) == len(theirs):

@@ -12,9 +12,9 @@ from seqarena.datasets.tabular.cells.column import Column
 from seqarena.datasets.tabular.cells.labels import Labels, in_natural_order, keys, label_of
 from seqarena.datasets.tabular.cells.numbers import Unusable, numbers
 from seqarena.datasets.tabular.table import key_of, listed
-from seqarena.scoring.config import Request
-from seqarena.scoring.files.columns import Source
-from seqarena.scoring.files.prediction_file import Sheet
+from seqarena.scoring.config import ScoreConfig
+from seqarena.scoring.files.columns import PredictionColumns
+from seqarena.scoring.files.prediction_file import PredictionFile
 from seqarena.utils.errors import InputError, unknown_name
 
 _YES_AND_NO = {"1": ("0", "-1"), "true": ("false",), "yes": ("no",), "positive": ("negative",), "pos": ("neg",)}
@@ -22,7 +22,7 @@ _AS_DIGITS = {"false": "0", "true": "1"}
 _PADDING = "-100"
 
 
-def target_columns(sheet: Sheet, request: Request, alone: bool) -> list[str]:
+def target_columns(sheet: PredictionFile, request: ScoreConfig, alone: bool) -> list[str]:
     """`alone` says that the file holds nothing but targets."""
     if request.target:
         return sheet.columns(request.target, "--target")
@@ -40,13 +40,15 @@ def typed_label(text: str, option: str) -> str:
         raise InputError(f"{option} cannot hold '{text}'. Give labels as the file spells them.") from None
 
 
-class Truth:
-    def __init__(self, sheet: Sheet, columns: list[str], request: Request) -> None:
+class TargetColumns:
+    def __init__(self, sheet: PredictionFile, columns: list[str], request: ScoreConfig) -> None:
         self.sheet, self.columns, self.request = sheet, columns, request
         self.labels, self.symbols = Labels(), Labels()
         sheet.taken |= set(columns)
 
-    def want(self, form: str, sheet: Sheet | None = None, columns: Sequence[str] = (), name: str = "target") -> None:
+    def want(
+        self, form: str, sheet: PredictionFile | None = None, columns: Sequence[str] = (), name: str = "target"
+    ) -> None:
         """Have the targets, or another column, read as values, labels, outputs or symbols."""
         sheet, columns = sheet or self.sheet, columns or self.columns
         if not columns:
@@ -72,18 +74,18 @@ class Truth:
             return np.array([self.labels.code(_AS_DIGITS.get(name, name)) for name in spelt], np.int32)
         return None
 
-    def coded(self, sheet: Sheet, name: str) -> Column:
+    def coded(self, sheet: PredictionFile, name: str) -> Column:
         column = sheet.labels(name, self.labels)
         return column if self._same is None else Column(self._same[column.values], column.lengths)
 
     @cached_property
-    def true(self) -> Column:
-        true = self.coded(self.sheet, "target labels")
-        if _PADDING in (present := self.names_in(true.values)) and sum(name[0] == "-" for name in present) == 1:
-            row = true.row_of(int((true.values == self.labels.codes[_PADDING]).argmax()))
+    def y_true(self) -> Column:
+        y_true = self.coded(self.sheet, "target labels")
+        if _PADDING in (present := self.names_in(y_true.values)) and sum(name[0] == "-" for name in present) == 1:
+            row = y_true.row_of(int((y_true.values == self.labels.codes[_PADDING]).argmax()))
             cause = f"holds {_PADDING}, which marks padding in PyTorch and would be scored as a label"
             raise self.sheet.problem(row, "target labels", cause, "Leave those positions out on both sides.")
-        return true
+        return y_true
 
     def names_in(self, codes: Int[ndarray, " value"]) -> list[str]:
         spelt = self.labels.names
@@ -106,9 +108,9 @@ class Truth:
             "positive one. Name it with --positive."
         )
 
-    def class_names(self, count: int, source: Source) -> list[str] | None:
+    def class_names(self, count: int, source: PredictionColumns) -> list[str] | None:
         """The label of each of `count` scores, or None if nothing says which is which."""
-        present, headers = self.names_in(self.true.values), source.classes
+        present, headers = self.names_in(self.y_true.values), source.classes
         if self.request.classes is not None:
             self.request.used.add("classes")
             if len(self.request.classes) != count:
@@ -123,13 +125,13 @@ class Truth:
             return [list(_AS_DIGITS)[int(number)] for number in numbered]
         return numbered if 2 * len(set(present) & set(numbered)) >= len(present) else None
 
-    def as_classes(self, count: int, source: Source) -> tuple[Column, list[str]]:
+    def as_classes(self, count: int, source: PredictionColumns) -> tuple[Column, list[str]]:
         """The targets as places among the scores, and those places' labels."""
         classes = self.class_names(count, source) or []
         places = {name: place for place, name in enumerate(classes)}
-        found = np.array([places.get(name, -1) for name in self.labels.names], np.int32)[self.true.values]
+        found = np.array([places.get(name, -1) for name in self.labels.names], np.int32)[self.y_true.values]
         if (found < 0).any():
             cause = f"holds {{cell}}, which is not one of the {count:,} classes that have scores"
             fix = "Number the classes from 0, or give their labels in order with --classes."
-            raise self.sheet.problem(self.true.row_of(int(found.argmin())), "target labels", cause, fix)
-        return Column(found, self.true.lengths), classes
+            raise self.sheet.problem(self.y_true.row_of(int(found.argmin())), "target labels", cause, fix)
+        return Column(found, self.y_true.lengths), classes

@@ -8,10 +8,10 @@ import numpy as np
 from seqarena.datasets.tabular.cells.column import Column
 from seqarena.datasets.tabular.cells.labels import as_number, texts
 from seqarena.datasets.tabular.cells.numbers import holds_lists, holds_numbers, numbers
-from seqarena.datasets.tabular.table import Chunk, Reader
+from seqarena.datasets.tabular.table import Chunk, ColumnReader
 from seqarena.scoring.files.columns import LOGARITHMS
 from seqarena.scoring.files.logits import Scores
-from seqarena.scoring.files.prediction_file import Sheet
+from seqarena.scoring.files.prediction_file import PredictionFile
 from seqarena.scoring.row_totals import Known
 from seqarena.utils.console import note
 from seqarena.utils.errors import InputError
@@ -29,7 +29,7 @@ def _names(amount: str) -> list[str]:
     return [form.format(stem) for form in ("{}s", "n_{}s", "num_{}s", "{}_count") for stem in _STEMS[amount]]
 
 
-def want_tokens(sheet: Sheet) -> None:
+def want_tokens(sheet: PredictionFile) -> None:
     column = sheet.table.find(_names("tokens"), "the name 'tokens'")
     if column and holds_numbers(sheet.table, column) and not holds_lists(sheet.table, column):
         sheet.want("tokens", numbers([column]))
@@ -54,14 +54,14 @@ def _counted(amount: str, column: str, chunk: Chunk) -> Column:
     return Column(np.fromiter(map(_COUNTS[amount], texts(column, tidy=False).convert(chunk).values), np.int32))
 
 
-def want_amounts(sheets: Sequence[Sheet], wanted: Collection[str]) -> None:
+def want_amounts(sheets: Sequence[PredictionFile], wanted: Collection[str]) -> None:
     for amount in (amount for amount in _COUNTS if amount in wanted):
         for sheet in sheets:
             if column := sheet.table.find(_names(amount), f"the name '{amount}'"):
                 sheet.want(amount, numbers([column]))
                 break
             if column := sheet.table.find(["text"], "the name 'text'"):
-                sheet.want(amount, Reader([column], partial(_counted, amount, column)))
+                sheet.want(amount, ColumnReader([column], partial(_counted, amount, column)))
                 break
         else:
             if amount != "characters" or any(map(_shows_longer_tokens, sheets)):
@@ -72,13 +72,13 @@ def want_amounts(sheets: Sequence[Sheet], wanted: Collection[str]) -> None:
             note("There is no column 'characters' or 'text', so each token is taken to be one character.")
 
 
-def _shows_longer_tokens(sheet: Sheet) -> bool:
+def _shows_longer_tokens(sheet: PredictionFile) -> bool:
     cells = (cell for column, key in sheet.table.keys.items() if key in _PIECES for cell in sheet.table.sample(column))
     items = (item for cell in cells for item in (cell if isinstance(cell, list) else [cell]))
     return any(isinstance(item, str) and len(item.strip()) > 1 and as_number(item) is None for item in items)
 
 
-def amounts_of(sheets: Sequence[Sheet], wanted: Collection[str], known: Known) -> Known:
+def amounts_of(sheets: Sequence[PredictionFile], wanted: Collection[str], known: Known) -> Known:
     found: Known = {}
     for amount in (amount for amount in _COUNTS if amount in wanted):
         if sheet := next((sheet for sheet in sheets if amount in sheet), None):

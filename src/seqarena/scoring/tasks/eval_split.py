@@ -12,7 +12,7 @@ from jaxtyping import Int64, Shaped
 from numpy import ndarray
 
 from seqarena.core.batch import Batch
-from seqarena.core.config import parse_settings
+from seqarena.core.config import parse_config
 from seqarena.core.signature import Classes, Vectors
 from seqarena.core.task import Resources, Task
 from seqarena.metrics.scaled import in_own_units
@@ -30,7 +30,7 @@ BATCH_SIZE = 64
 
 
 @dataclass(frozen=True)
-class Part:
+class EvalBatch:
     """A batch as examples, each with one target or more."""
 
     batch: Batch
@@ -42,7 +42,7 @@ class Part:
 
 
 @dataclass(frozen=True)
-class Exam:
+class EvalSplit:
     task: Task[Any]
     split: str
     limit: int | None
@@ -95,13 +95,13 @@ class Exam:
             return own[:, 0] if own.shape[1] == 1 else own
         return np.array(self.classes)[values] if self.names_labels else values
 
-    def parts(self, name: str, doing: str, batch_size: int = BATCH_SIZE) -> Iterator[Part]:
+    def parts(self, name: str, doing: str, batch_size: int = BATCH_SIZE) -> Iterator[EvalBatch]:
         seen, size = 0, self.task.size(name)
         with progress(f"{doing} {name}", min(size, self.limit or size)) as bar:
             for batch in self.task.eval_batches(name, batch_size, self.limit):
                 ids = batch.ids_after(seen)
                 starts = np.flatnonzero(np.diff(ids, prepend=-1))
-                yield Part(batch, ids[starts], np.diff(starts, append=len(ids)))
+                yield EvalBatch(batch, ids[starts], np.diff(starts, append=len(ids)))
                 seen += batch.examples
                 bar.advance(self.task.examples_in(batch))
 
@@ -118,7 +118,7 @@ def open_task(
     asked = section(merge(layers), "task")
     found = find_task(name, asked)
     values = section(merge(preset_layers(found.presets, preset, "")[0]), "task") | asked
-    task = found.kind(parse_settings(found.kind.Fields, values, "task"), Resources(data_dir, path=found.path))
+    task = found.kind(parse_config(found.kind.config_class, values, "task"), Resources(data_dir, path=found.path))
     for field, need in task.inactive().items():
         if field in asked:
             raise InputError(f"task.{field} would have no effect: it needs {need}. Leave it out.")

@@ -10,12 +10,12 @@ import numpy as np
 from seqarena.datasets.io.reading import checksum_of
 from seqarena.runs.folder import OUT_FIX, RunFolder, StoredRun
 from seqarena.runs.record import Component, Result, RunRecord, Scoring, Spec
-from seqarena.scoring.config import Request
+from seqarena.scoring.config import ScoreConfig
 from seqarena.scoring.measures import MEASURES
 from seqarena.scoring.summary import Document, Grouping, summarise
-from seqarena.scoring.tasks.eval_split import Exam
-from seqarena.scoring.tasks.file_model import Answers
-from seqarena.scoring.tasks.score_task import Marked, mark_all
+from seqarena.scoring.tasks.eval_split import EvalSplit
+from seqarena.scoring.tasks.file_model import FileModel
+from seqarena.scoring.tasks.score_task import ScoredSet, score_sets
 from seqarena.scoring.uncertainty import estimate
 from seqarena.tasks.resolve import FoundTask
 from seqarena.utils.console import warn
@@ -26,7 +26,7 @@ _ROUNDING = 1e-6
 
 
 @dataclass(frozen=True)
-class Entry:
+class ExternalEntry:
     """Where a score is filed, and as whose."""
 
     out: Path
@@ -35,13 +35,19 @@ class Entry:
     preset: str
 
 
-def score_under_task(request: Request, found: FoundTask, exam: Exam, entry: Entry) -> tuple[Document, StoredRun]:
-    answers = Answers(request.file, exam, request)
+def score_under_task(
+    request: ScoreConfig, found: FoundTask, eval_split: EvalSplit, entry: ExternalEntry
+) -> tuple[Document, StoredRun]:
+    answers = FileModel(request.file, eval_split, request)
     grouping = Grouping(answers.sheet, request.by) if request.by else None
     request.require_all_used()
-    marked = mark_all(exam, answers)
-    main = marked[exam.split]
-    rival = mark_all(exam, Answers(request.against, exam, request))[exam.split] if request.against else None
+    scored_set = score_sets(eval_split, answers)
+    main = scored_set[eval_split.split]
+    rival = (
+        score_sets(eval_split, FileModel(request.against, eval_split, request))[eval_split.split]
+        if request.against
+        else None
+    )
     document: Document = {"rows": len(main.places), "intervals": {}}
     if shared := _measurable(main):
         document = summarise(shared, main.rows)
@@ -53,7 +59,7 @@ def score_under_task(request: Request, found: FoundTask, exam: Exam, entry: Entr
     elif grouping or (rival and not both):
         warn("None of this task's metrics can be had row by row, so there are no groups and no paired test.")
     document |= {"count": main.result.count, "metrics": main.result.metrics}
-    record = _record(found, exam, entry, request.file, {name: each.result for name, each in marked.items()})
+    record = _record(found, eval_split, entry, request.file, {name: each.result for name, each in scored_set.items()})
     for warning in record.warnings:
         warn(f"{found.name}: {warning}.")
     require_writable(entry.out, OUT_FIX)
@@ -63,27 +69,29 @@ def score_under_task(request: Request, found: FoundTask, exam: Exam, entry: Entr
     return document, StoredRun(folder, record)
 
 
-def _measurable(marked: Marked) -> list[str]:
+def _measurable(scored_set: ScoredSet) -> list[str]:
     """The task's metrics that are the plain ones of their names, as their values show, and so have intervals."""
     return [
         name
-        for name, value in marked.result.metrics.items()
+        for name, value in scored_set.result.metrics.items()
         if name in MEASURES
-        and all(key in marked.rows for key in MEASURES[name].reads)
-        and math.isclose(estimate(MEASURES[name], marked.rows)[0], value, rel_tol=_ROUNDING, abs_tol=_ROUNDING**2)
+        and all(key in scored_set.rows for key in MEASURES[name].reads)
+        and math.isclose(estimate(MEASURES[name], scored_set.rows)[0], value, rel_tol=_ROUNDING, abs_tol=_ROUNDING**2)
     ]
 
 
-def _record(found: FoundTask, exam: Exam, entry: Entry, file: Path, results: dict[str, Result]) -> RunRecord:
-    task, primary = exam.task, exam.task.metrics[0]
+def _record(
+    found: FoundTask, eval_split: EvalSplit, entry: ExternalEntry, file: Path, results: dict[str, Result]
+) -> RunRecord:
+    task, primary = eval_split.task, eval_split.task.metrics[0]
     spec = Spec(
         task=Component(name=found.name, version=found.version, settings=task.settings.recorded()),
         model=Component(name=entry.name, version="external", settings={}),
         train={},
         seed=entry.seed,
-        data={exam.split: task.provenance(exam.split)},
-        split=exam.split,
-        limit=exam.limit,
+        data={eval_split.split: task.provenance(eval_split.split)},
+        split=eval_split.split,
+        limit=eval_split.limit,
         weights_hash=checksum_of(file)[:16],
     )
     scoring = Scoring(
@@ -108,7 +116,7 @@ def _record(found: FoundTask, exam: Exam, entry: Entry, file: Path, results: dic
         external=True,
         parameters=0,
         receptive_field=None,
-        warnings=task.warnings(exam.split),
+        warnings=task.warnings(eval_split.split),
         scoring=scoring,
         results=results,
         environment={"seqarena": __version__, "python": platform.python_version(), "numpy": np.__version__},

@@ -13,10 +13,10 @@ from seqarena.datasets.tabular.cells.labels import Labels, hashed
 from seqarena.datasets.tabular.cells.numbers import holds_lists, numbers
 from seqarena.datasets.tabular.table import key_of, listed
 from seqarena.metrics.scaled import in_model_units
-from seqarena.scoring.config import Request
+from seqarena.scoring.config import ScoreConfig
 from seqarena.scoring.files.columns import LOGARITHMS, LOGITS, LOSSES, PROBABILITIES, find_sources, has_fractions
-from seqarena.scoring.files.logits import Scores, Verdicts
-from seqarena.scoring.tasks.eval_split import Exam, Part
+from seqarena.scoring.files.logits import PerTargetOutputs, Scores
+from seqarena.scoring.tasks.eval_split import EvalBatch, EvalSplit
 from seqarena.utils.console import warn
 from seqarena.utils.errors import InputError
 
@@ -26,9 +26,9 @@ SAME_SETTINGS = (
 )
 
 
-class Answers:
-    def __init__(self, path: Path, exam: Exam, request: Request) -> None:
-        self.sheet, self.exam, self.targets = request.sheet(path), exam, exam.task.signature.targets
+class FileModel:
+    def __init__(self, path: Path, eval_split: EvalSplit, request: ScoreConfig) -> None:
+        self.sheet, self.eval_split, self.targets = request.sheet(path), eval_split, eval_split.task.signature.targets
         sheet, table = self.sheet, self.sheet.table
         named = sheet.columns(request.prediction, "--prediction") if request.prediction else None
         taken = [sheet.id, *(column for column, key in table.keys.items() if key in column_names.TARGET and not named)]
@@ -47,7 +47,10 @@ class Answers:
         if plain and not isinstance(self.targets, Bits):
             column, first = plain.columns[0], table.sample(plain.columns[0])[0]
             spaced = (
-                isinstance(first, str) and "[" not in first and holds_lists(table, column) and not exam.names_labels
+                isinstance(first, str)
+                and "[" not in first
+                and holds_lists(table, column)
+                and not eval_split.names_labels
             )
             sheet.want("answers", self._labels.reader(column, symbols=spaced))
         if self._source:
@@ -68,9 +71,9 @@ class Answers:
     def _read_answers(self) -> Column:
         if isinstance(self.targets, Vectors):
             return self.sheet["answers"]
-        column, classes = self.sheet.labels("answers", self._labels), self.exam.classes
+        column, classes = self.sheet.labels("answers", self._labels), self.eval_split.classes
         known = {name: place for place, name in enumerate(classes)}
-        if not self.exam.names_labels:
+        if not self.eval_split.names_labels:
             known |= {str(place): place for place in range(self.targets.size)}
         found = np.array([known.get(name, -1) for name in self._labels.names])[column.values]
         if found.min() < 0:
@@ -112,7 +115,7 @@ class Answers:
             raise self.sheet.problem(int(rows[place]), name, cause, fix)
         return part
 
-    def judge(self, part: Part, rows: Places) -> Verdicts:
+    def judge(self, part: EvalBatch, rows: Places) -> PerTargetOutputs:
         self._unused[rows] = False
         batch, size = part.batch, self.targets.size
         if isinstance(self.targets, Vectors):
@@ -120,14 +123,16 @@ class Answers:
             values = self._taken("answers", self._answers, rows, part.sizes * size).values.astype(np.float64)
             answers = in_model_units(batch, values.reshape(-1, size))
             with np.errstate(over="ignore"):
-                return Verdicts(np.square(answers - batch.targets).mean(axis=1), answers)
-        found = self._weigh(self.scores, part, rows) if self.scores else Verdicts(None)
+                return PerTargetOutputs(np.square(answers - batch.targets).mean(axis=1), answers)
+        found = self._weigh(self.scores, part, rows) if self.scores else PerTargetOutputs(None)
         if self._answers is None:
             return found
-        return Verdicts(found.loss, self._taken("answers", self._answers, rows, part.sizes).values, found.outputs)
+        return PerTargetOutputs(
+            found.loss, self._taken("answers", self._answers, rows, part.sizes).values, found.outputs
+        )
 
-    def _weigh(self, scores: Scores, part: Part, rows: Places) -> Verdicts:
-        true, size = part.batch.targets, self.targets.size
+    def _weigh(self, scores: Scores, part: EvalBatch, rows: Places) -> PerTargetOutputs:
+        y_true, size = part.batch.targets, self.targets.size
         if scores.column.sizes[rows[0]] != part.sizes[0]:
             taken = self._taken("scores", scores.column, rows, part.sizes * size)
             if isinstance(self.targets, Bits):
@@ -135,8 +140,8 @@ class Answers:
                     raise scores.problem(
                         int(rows[0]), f"holds lists of {taken.width}", f"Put the {size} on the last axis."
                     )
-                return scores.over_bits(taken, true > 0, f"{size:,} yes-or-no answers")
-            found = scores.over_classes(Column(self._in_class_order(scores, taken)), true, size, with_loss=True)
+                return scores.over_bits(taken, y_true > 0, f"{size:,} yes-or-no answers")
+            found = scores.over_classes(Column(self._in_class_order(scores, taken)), y_true, size, with_loss=True)
             if found.loss is None:
                 raise scores.unclear(LOGITS, PROBABILITIES)
             return found
@@ -144,14 +149,14 @@ class Answers:
         if scores.kind == PROBABILITIES and self._answers is not None and not scores.source.told:
             raise scores.confusable()
         if isinstance(self.targets, Classes) and size == 2 and scores.kind not in (LOGARITHMS, LOSSES):
-            found = scores.over_bits(taken, true[:, None] > 0, f"the label {(self.exam.classes or '01')[1]}")
+            found = scores.over_bits(taken, y_true[:, None] > 0, f"the label {(self.eval_split.classes or '01')[1]}")
             assert found.answers is not None
-            return Verdicts(found.loss, found.answers[:, 0].astype(np.int64))
+            return PerTargetOutputs(found.loss, found.answers[:, 0].astype(np.int64))
         return scores.of_targets(taken)
 
     def _in_class_order(self, scores: Scores, taken: Column) -> Shaped[ndarray, " value"]:
         """Columns that are named after the classes may stand in any order."""
-        headers, keys = scores.source.classes or [], [key_of(name) for name in self.exam.classes]
+        headers, keys = scores.source.classes or [], [key_of(name) for name in self.eval_split.classes]
         if not headers:
             return taken.values
         if sorted(headers) == sorted(set(keys)) and len(headers) == len(keys):

@@ -13,44 +13,44 @@ from seqarena.datasets.tabular.cells.column import Column
 from seqarena.metrics.chance import is_at_chance
 from seqarena.metrics.jackknife import Jackknife
 from seqarena.metrics.scaled import in_own_units
-from seqarena.metrics.tally import Tally
+from seqarena.metrics.tally import MetricAccumulator
 from seqarena.runs.record import Result
 from seqarena.runs.sampling import Sampling
 from seqarena.scoring import row_totals as known_of
-from seqarena.scoring.files.logits import Verdicts
+from seqarena.scoring.files.logits import PerTargetOutputs
 from seqarena.scoring.row_totals import Known
-from seqarena.scoring.tasks.eval_split import Exam, Part
-from seqarena.scoring.tasks.file_model import SAME_SETTINGS, Answers, Places
+from seqarena.scoring.tasks.eval_split import EvalBatch, EvalSplit
+from seqarena.scoring.tasks.file_model import SAME_SETTINGS, FileModel, Places
 from seqarena.utils.console import note
 from seqarena.utils.errors import InputError
 
 
 @dataclass(frozen=True)
-class Marked:
+class ScoredSet:
     result: Result
     rows: Known
     places: Places
     """The file's row for each of those."""
 
 
-def mark_all(exam: Exam, answers: Answers) -> dict[str, Marked]:
+def score_sets(eval_split: EvalSplit, answers: FileModel) -> dict[str, ScoredSet]:
     """The split's own set must be answered whole. Each further set is answered whole, or not at all."""
     answers.load()
-    marked = {name: found for name in exam.sets if (found := _mark(exam, name, answers))}
+    scored_set = {name: found for name in eval_split.sets if (found := _mark(eval_split, name, answers))}
     answers.require_none_left()
-    if skipped := len(exam.sets) - len(marked):
-        note(f"{answers.sheet.path.name} has no predictions for {skipped} of the task's {len(exam.sets)} sets.")
-    return marked
+    if skipped := len(eval_split.sets) - len(scored_set):
+        note(f"{answers.sheet.path.name} has no predictions for {skipped} of the task's {len(eval_split.sets)} sets.")
+    return scored_set
 
 
-def _mark(exam: Exam, name: str, answers: Answers) -> Marked | None:
-    task, count = exam.task, 0
-    tally, baseline, units = Tally([]), Tally(task.metrics), task.units(name, exam.limit)
+def _mark(eval_split: EvalSplit, name: str, answers: FileModel) -> ScoredSet | None:
+    task, count = eval_split.task, 0
+    tally, baseline, units = MetricAccumulator([]), MetricAccumulator(task.metrics), task.units(name, eval_split.limit)
     jackknife = Jackknife([], units)
     parts: list[Known] = []
     missing: list[str] = []
-    for part in exam.parts(name, "scoring"):
-        ids = exam.ids(name, part.numbers)
+    for part in eval_split.parts(name, "scoring"):
+        ids = eval_split.ids(name, part.numbers)
         places = answers.find(ids, part.numbers)
         missing += [ids[index] for index in np.flatnonzero(places < 0)]
         if (places >= 0).any() and missing:
@@ -61,25 +61,25 @@ def _mark(exam: Exam, name: str, answers: Answers) -> Marked | None:
         loss = np.full(len(part.batch.targets), np.nan) if found.loss is None else found.loss
         scored = Scored(part.batch, loss, found.answers, found.outputs)
         if not parts:
-            metrics = _supported(exam, scored, answers)
-            tally, jackknife = Tally(metrics), Jackknife.of(metrics, name, units)
+            metrics = _supported(eval_split, scored, answers)
+            tally, jackknife = MetricAccumulator(metrics), Jackknife.of(metrics, name, units)
         tally.add(scored)
         jackknife.add(scored, np.repeat(part.numbers, part.sizes))
-        baseline.add(task.guess(part.batch))
+        baseline.add(task.baseline_scores(part.batch))
         count += task.count(part.batch)
         together = {} if units.kind == "examples" else {"unit": units.of(part.numbers)}
-        parts.append(_known(exam, part, found) | together | {"place": places})
-    if missing and (parts or name == exam.split):
+        parts.append(_known(eval_split, part, found) | together | {"place": places})
+    if missing and (parts or name == eval_split.split):
         raise _missing(answers, missing[0], some_match=bool(parts))
     if missing:
         return None
     rows = {key: np.concatenate([part[key] for part in parts]) for key in parts[0] if all(key in p for p in parts)}
-    result = _result(exam, name, answers, tally, baseline, rows, count)
+    result = _result(eval_split, name, answers, tally, baseline, rows, count)
     sampling = Sampling.of(units, jackknife.deviations())
-    return Marked(result.model_copy(update={"sampling": sampling}), rows, rows["place"])
+    return ScoredSet(result.model_copy(update={"sampling": sampling}), rows, rows["place"])
 
 
-def _missing(answers: Answers, example: str, some_match: bool) -> InputError:
+def _missing(answers: FileModel, example: str, some_match: bool) -> InputError:
     sheet = answers.sheet
     if sheet.id and not some_match:
         cause = f"is {{cell}}, and no row has an id of this task, such as '{example}'"
@@ -90,14 +90,14 @@ def _missing(answers: Answers, example: str, some_match: bool) -> InputError:
     )
 
 
-def _supported(exam: Exam, scored: Scored, answers: Answers) -> list[Metric]:
+def _supported(eval_split: EvalSplit, scored: Scored, answers: FileModel) -> list[Metric]:
     """The task's metrics that can be had from what the file holds."""
     metrics = []
-    for metric in exam.task.metrics:
+    for metric in eval_split.task.metrics:
         with suppress(ValueError, TypeError, AssertionError):  # no answers, or no scores
             if not np.isnan(metric.totals(scored)).any():
                 metrics.append(metric)
-    if (primary := exam.task.metrics[0]) not in metrics:
+    if (primary := eval_split.task.metrics[0]) not in metrics:
         wanted = "the model's answers, as 'prediction', or a score for each class, as 'logits'"
         if scored.answers is not None:
             wanted = "each target's 'log_probability', or a score for each class, as 'logits'"
@@ -105,33 +105,41 @@ def _supported(exam: Exam, scored: Scored, answers: Answers) -> list[Metric]:
     return metrics
 
 
-def _known(exam: Exam, part: Part, found: Verdicts) -> Known:
-    batch, targets = part.batch, exam.task.signature.targets
-    lengths = None if exam.is_single(batch) else part.sizes
+def _known(eval_split: EvalSplit, part: EvalBatch, found: PerTargetOutputs) -> Known:
+    batch, targets = part.batch, eval_split.task.signature.targets
+    lengths = None if eval_split.is_single(batch) else part.sizes
     rows: Known = {}
     if found.loss is not None:
         each = Column(found.loss, lengths)
-        per_example = exam.task.count(batch) != len(found.loss)
+        per_example = eval_split.task.count(batch) != len(found.loss)
         rows |= {"loss": each.sums(found.loss), "losses": part.sizes} | ({} if per_example else {"tokens": part.sizes})
         rows |= {name: each.sums(batch.facts[name]) for name in ("words", "characters", "bytes") if name in batch.facts}
     if found.answers is None or isinstance(targets, Bits):
         return rows
     if isinstance(targets, Vectors):
-        true = Column(batch.facts.get("given", batch.targets).ravel(), part.sizes * targets.size)
-        return rows | known_of.of_values(true, in_own_units(batch, found.answers).ravel(), ("squared", "absolute"))
-    true = Column(batch.targets, lengths)
-    rows |= known_of.of_symbols(true, Column(found.answers, lengths))
+        y_true = Column(batch.facts.get("given", batch.targets).ravel(), part.sizes * targets.size)
+        return rows | known_of.of_values(y_true, in_own_units(batch, found.answers).ravel(), ("squared", "absolute"))
+    y_true = Column(batch.targets, lengths)
+    rows |= known_of.of_symbols(y_true, Column(found.answers, lengths))
     if lengths is not None:
         return rows | {"right": rows["symbols_right"], "labels": lengths}
-    rows |= known_of.of_labels(true, found.answers) | {
-        "positive": true.values == 1,
+    rows |= known_of.of_labels(y_true, found.answers) | {
+        "positive": y_true.values == 1,
         "said_positive": found.answers == 1,
     }
-    return rows if found.outputs is None else rows | known_of.of_ranks(true, found.outputs)
+    return rows if found.outputs is None else rows | known_of.of_ranks(y_true, found.outputs)
 
 
-def _result(exam: Exam, name: str, answers: Answers, tally: Tally, baseline: Tally, rows: Known, count: int) -> Result:
-    primary, size = exam.task.metrics[0], exam.task.size(name)
+def _result(
+    eval_split: EvalSplit,
+    name: str,
+    answers: FileModel,
+    tally: MetricAccumulator,
+    baseline: MetricAccumulator,
+    rows: Known,
+    count: int,
+) -> Result:
+    primary, size = eval_split.task.metrics[0], eval_split.task.size(name)
     values, trivial = tally.values(), baseline.values()
     if primary.name not in values:
         raise InputError(f"{count:,} targets are too few to give {primary.name}. Raise the limit.")
@@ -154,5 +162,5 @@ def _result(exam: Exam, name: str, answers: Answers, tally: Tally, baseline: Tal
         loss=float(loss),
         baseline={key: value for key, value in trivial.items() if math.isfinite(value)},
         at_chance=is_at_chance(primary, values[primary.name], trivial[primary.name]),
-        partial=exam.limit is not None and exam.limit < size,
+        partial=eval_split.limit is not None and eval_split.limit < size,
     )

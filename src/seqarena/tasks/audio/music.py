@@ -9,7 +9,7 @@ from jaxtyping import Float, Float32, Float64, Shaped
 from numpy import ndarray
 
 from seqarena.core.batch import Batch, Scored, pad_rows
-from seqarena.core.config import Settings
+from seqarena.core.config import Config
 from seqarena.core.prompting import Continuable, Prompt
 from seqarena.core.provenance import Provenance
 from seqarena.core.signature import Bits, Signature, Vectors
@@ -25,7 +25,7 @@ LOWEST_NOTE = 21  # as a MIDI number
 REST = "-"
 
 
-class Music(IndexedTask[Settings], Continuable):
+class Music(IndexedTask[Config], Continuable):
     """Each frame of 88 keys predicts the next. `nll` sums over the keys and averages over all predicted frames."""
 
     metrics = (NLL,)
@@ -36,7 +36,7 @@ class Music(IndexedTask[Settings], Continuable):
     longest: ClassVar[int]
     """Frames in the longest official piece: a constant, so that a model's shape does not depend on the files."""
 
-    def __init__(self, settings: Settings, resources: Resources) -> None:
+    def __init__(self, settings: Config, resources: Resources) -> None:
         super().__init__(settings, resources)
         self._opened: dict[str, PianoRolls] = {}
 
@@ -66,7 +66,7 @@ class Music(IndexedTask[Settings], Continuable):
         frames = np.concatenate(self._rolls("train").pieces)
         return (frames.sum(axis=0, dtype=np.float64) + 1) / (len(frames) + 2)
 
-    def guess(self, batch: Batch) -> Scored:
+    def baseline_scores(self, batch: Batch) -> Scored:
         chances = np.where(batch.targets > 0, self._frequencies, 1 - self._frequencies)
         return Scored(batch, -np.log(chances).sum(axis=1))
 

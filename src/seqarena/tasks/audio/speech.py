@@ -11,13 +11,13 @@ from jaxtyping import Float32
 from numpy import ndarray
 
 from seqarena.core.batch import Batch
-from seqarena.core.config import Settings
+from seqarena.core.config import Config
 from seqarena.core.prompting import Answerable, Prompt
 from seqarena.core.registry import SPLITS
 from seqarena.core.signature import Classes, Signature, Vectors
 from seqarena.datasets.audio.mfcc import COEFFICIENTS, FRAMES, mfcc
 from seqarena.datasets.audio.speech import RATE, WORDS, decode_clip, load_clips
-from seqarena.datasets.examples import Examples, Row, Source
+from seqarena.datasets.examples import Examples, ExampleSource, Row
 from seqarena.tasks.base import Indices, fixed_permutation, in_order
 from seqarena.tasks.classification import Classification
 from seqarena.utils.errors import InputError
@@ -27,18 +27,18 @@ _CLIPS_FOR_SCALER = 2048
 _RANDOM_SHARES = (0.7, 0.85)
 
 
-class SpeechFields(Settings):
+class SpeechConfig(Config):
     features: Literal["raw", "mfcc"] = "raw"
     """raw is 16,000 samples, also scored at half the rate; mfcc is 161 frames of 20 coefficients."""
 
 
-F = TypeVar("F", bound=SpeechFields)
+F = TypeVar("F", bound=SpeechConfig)
 
 
 class SpeechCommands(Classification[F], Answerable):
     """Which of 35 words a one-second clip holds. The official lists keep each speaker within one split."""
 
-    Fields: ClassVar[type[Settings]] = SpeechFields
+    config_class: ClassVar[type[Config]] = SpeechConfig
     classes: ClassVar[Sequence[str]] = WORDS
     commonest = WORDS.index("yes")
     fits = "scaler"
@@ -57,7 +57,7 @@ class SpeechCommands(Classification[F], Answerable):
         labels = np.array([self.classes.index(word) if word in self.classes else -1 for word in WORDS])[clips.labels]
         return replace(clips, labels=labels).select(np.flatnonzero(labels >= 0))
 
-    def open(self, split: str) -> Source:
+    def open(self, split: str) -> ExampleSource:
         return self.clips.select(np.flatnonzero(self.clips.groups == SPLITS.index(split)))
 
     def eval_sets(self, split: str, limit: int | None) -> Sequence[str]:
@@ -104,19 +104,19 @@ class SpeechCommands(Classification[F], Answerable):
         return Prompt(self._standardised([np.frombuffer(samples, np.uint8)])[0])
 
 
-class TenWordFields(SpeechFields):
+class TenWordConfig(SpeechConfig):
     partition: Literal["official", "s4-random"] = "official"
     """official follows the lists. s4-random drops short clips and deals each word's 70/15/15, mixing the speakers."""
 
 
-class TenWords(SpeechCommands[TenWordFields]):
+class TenWords(SpeechCommands[TenWordConfig]):
     """Speech Commands with only yes, no, up, down, left, right, on, off, stop and go."""
 
-    Fields = TenWordFields
+    config_class = TenWordConfig
     classes = ("yes", "no", "up", "down", "left", "right", "on", "off", "stop", "go")
     commonest = 0
 
-    def open(self, split: str) -> Source:
+    def open(self, split: str) -> ExampleSource:
         if self.settings.partition == "official":
             return super().open(split)
         clips, chosen = self.clips, []

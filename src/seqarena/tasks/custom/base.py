@@ -21,13 +21,13 @@ from seqarena.core.units import Units
 from seqarena.datasets.tabular.cells.numbers import Unusable, parse
 from seqarena.datasets.tabular.table import listed
 from seqarena.tasks.base import IndexedTask
-from seqarena.tasks.custom.config import Choices, ShareFields
+from seqarena.tasks.custom.config import Choices, ShareConfig
 from seqarena.tasks.custom.examples import Dataset, Sequences
 from seqarena.tasks.custom.loading import load_table
 from seqarena.tasks.custom.splits.duplicates import COPIES_LEFT_OUT, Hashed, left_out, marked
 from seqarena.tasks.custom.splits.splitting import WITH_COPIES
 from seqarena.tasks.custom.splits.units import of_examples
-from seqarena.tasks.custom.target_types import Goal, deviation_of
+from seqarena.tasks.custom.target_types import TargetType, deviation_of
 from seqarena.utils.errors import InputError
 
 Numbers = Float[ndarray, "step feature"]
@@ -40,7 +40,7 @@ class FromDataset(IndexedTask[S], Answerable, Hashed):
 
     @property
     @abstractmethod
-    def goal(self) -> Goal: ...
+    def goal(self) -> TargetType: ...
 
     @property
     def metrics(self) -> Sequence[Metric]:  # type: ignore[override]
@@ -78,8 +78,8 @@ class FromDataset(IndexedTask[S], Answerable, Hashed):
         """The members of the test split that the other data trains or validates on."""
         return np.isin(self.hashes("test"), np.concatenate([trained_on.hashes(name) for name in ("train", "valid")]))
 
-    def guess(self, batch: Batch) -> Scored:
-        return self.goal.guess(batch)
+    def baseline_scores(self, batch: Batch) -> Scored:
+        return self.goal.baseline_scores(batch)
 
     def reply(self, outputs: Float[ndarray, "read size"]) -> dict[str, Any]:
         return self.goal.reply(outputs)
@@ -104,11 +104,11 @@ class FromDataset(IndexedTask[S], Answerable, Hashed):
 
     def training_only(self, split: str) -> Sequence[str]:
         """Other splits would put training examples into the test."""
-        fields = Choices.model_fields if isinstance(self.settings, ShareFields) else ()
+        fields = Choices.model_fields if isinstance(self.settings, ShareConfig) else ()
         return [name for name in fields if name not in ("extremes", "spellings")]
 
 
-class OwnTask(FromDataset[S]):
+class CustomTask(FromDataset[S]):
     """Sequences of numbers, which models are given standardised."""
 
     fits: ClassVar[str] = "scaler"

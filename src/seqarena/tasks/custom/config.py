@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from seqarena.core.config import ADDED, Settings, parse_settings
+from seqarena.core.config import ADDED, Config, parse_config
 
 
 def _as_typed(value: Any) -> Any:
@@ -16,7 +16,7 @@ def _as_typed(value: Any) -> Any:
 Names = Annotated[str | None, BeforeValidator(_as_typed)]
 
 
-class ShareFields(Settings):
+class ShareConfig(Config):
     valid_share: float = Field(0.15, gt=0, lt=1)
     """The share that is held out for validation, where the data names no such split."""
     test_share: float = Field(0.15, gt=0, lt=1)
@@ -38,10 +38,10 @@ class ShareFields(Settings):
 
     @classmethod
     def among(cls, fields: Mapping[str, Any]) -> Self:
-        return parse_settings(cls, {key: value for key, value in fields.items() if key in cls.model_fields}, "task")
+        return parse_config(cls, {key: value for key, value in fields.items() if key in cls.model_fields}, "task")
 
 
-class TableFields(ShareFields):
+class TableConfig(ShareConfig):
     target: Names = None
     """The column to predict, or several with commas."""
     goal: Literal["classification", "regression", "next-step"] | None = None
@@ -58,7 +58,7 @@ class TableFields(ShareFields):
     """What values such as -9999, far from all others, are: real measurements, or marks of missing ones."""
 
 
-class SeriesFields(TableFields):
+class SeriesConfig(TableConfig):
     inputs: Names = None
     """The columns that models read, with commas; by default all that hold numbers."""
     sequence: Names = None
@@ -69,12 +69,12 @@ class SeriesFields(TableFields):
     """last for arrays of shape (sequence, step, channel), and first for (sequence, channel, step)."""
 
 
-class TextColumnFields(TableFields):
+class TextColumnConfig(TableConfig):
     text: Names = None
     """The column of texts, or two for pairs."""
     unit: Annotated[Literal["character", "word"] | None, ADDED] = None
     """character, or word for word pieces; by default character where most texts have no spaces."""
 
 
-class Choices(SeriesFields, TextColumnFields):
+class Choices(SeriesConfig, TextColumnConfig):
     """All that decides how a table is read."""

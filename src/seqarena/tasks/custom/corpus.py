@@ -14,19 +14,19 @@ from jaxtyping import Bool, Int64
 from numpy import ndarray
 from pydantic import Field
 
-from seqarena.core.config import Settings
+from seqarena.core.config import Config
 from seqarena.core.provenance import Provenance
 from seqarena.core.registry import SPLITS
 from seqarena.core.task import Resources
 from seqarena.datasets.io.text_file import TextFile
 from seqarena.datasets.tabular.folders import files_by_split
-from seqarena.datasets.text.corpora import Text, TokenIds
+from seqarena.datasets.text.corpora import CorpusText, TokenIds
 from seqarena.datasets.text.vocabulary import END_OF_LINE, UNKNOWN, Unit, Vocabulary
-from seqarena.tasks.custom.config import ShareFields
+from seqarena.tasks.custom.config import ShareConfig
 from seqarena.tasks.custom.loading import Stamp, stamp_of
 from seqarena.tasks.custom.splits.duplicates import COPIES_LEFT_OUT, Hashed, left_out, marked
 from seqarena.tasks.custom.splits.splitting import WITH_COPIES
-from seqarena.tasks.text.language_modelling import CharacterModelling, LanguageFields, LanguageModelling, WordModelling
+from seqarena.tasks.text.language_modelling import CharacterModelling, LanguageConfig, LanguageModelling, WordModelling
 from seqarena.tasks.text.tokenizers import Lexicon, PretrainedLexicon, Stream, TrainingLexicon
 from seqarena.utils.console import note
 from seqarena.utils.errors import InputError
@@ -41,23 +41,23 @@ _LINE_OF_NOTE = 20  # characters; shorter lines recur by chance
 _ENOUGH_LEFT = 1000  # characters; a split that is little but copies stays whole
 
 
-class CuttingFields(ShareFields):
+class CuttingConfig(ShareConfig):
     unit: Unit = "character"
     """character, or word: whatever lies between spaces."""
 
 
-class CorpusFields(LanguageFields, CuttingFields):
+class CorpusConfig(LanguageConfig, CuttingConfig):
     vocabulary: int = Field(20_000, ge=2, le=1_000_000)
     """The most words that are kept, of those that training has at least twice. The others become <unk>."""
 
 
-def load_corpus(path: Path, fields: CuttingFields) -> dict[str, str]:
+def load_corpus(path: Path, fields: CuttingConfig) -> dict[str, str]:
     files = files_by_split(path, TEXT_SUFFIXES) if path.is_dir() else {"train": path}
     return _load(path, fields, tuple(files.items()), stamp_of(files.values()))
 
 
 @lru_cache(maxsize=2)
-def _load(path: Path, fields: CuttingFields, files: tuple[tuple[str, Path], ...], stamp: Stamp) -> dict[str, str]:
+def _load(path: Path, fields: CuttingConfig, files: tuple[tuple[str, Path], ...], stamp: Stamp) -> dict[str, str]:
     texts = {split: _read(file) for split, file in files}
     how = "in order" if len(texts) == 1 else "by file"
     if len(texts) == 2:
@@ -108,19 +108,19 @@ def _hashes(text: str) -> Int64[ndarray, " line"]:
     return np.array([hash(line) for line in text.split("\n") if len(line) >= _LINE_OF_NOTE], np.int64)
 
 
-class OwnCorpus(LanguageModelling, Hashed):
-    Fields: ClassVar[type[Settings]] = CorpusFields
-    settings: CorpusFields
+class CustomCorpus(LanguageModelling, Hashed):
+    config_class: ClassVar[type[Config]] = CorpusConfig
+    settings: CorpusConfig
     hashed = "longer lines"
 
-    def __init__(self, settings: CorpusFields, resources: Resources) -> None:
+    def __init__(self, settings: CorpusConfig, resources: Resources) -> None:
         super().__init__(settings, resources)
         self._unseen: dict[str, int] = {}
 
     @cached_property
     def _texts(self) -> dict[str, str]:
         assert self.resources.path is not None
-        return load_corpus(self.resources.path, CuttingFields.among(dict(self.settings)))
+        return load_corpus(self.resources.path, CuttingConfig.among(dict(self.settings)))
 
     @cached_property
     def _copies(self) -> dict[str, Bool[ndarray, " line"]]:
@@ -171,7 +171,7 @@ class OwnCorpus(LanguageModelling, Hashed):
                 text = "".join(
                     " \n" if w == END_OF_LINE else f" {w}" for words in _symbols(text, "word") for w in words
                 )
-            return lexicon.stream_of(Text(text, provenance))
+            return lexicon.stream_of(CorpusText(text, provenance))
         assert isinstance(lexicon, TrainingLexicon)
         vocabulary = lexicon.vocabulary
         if vocabulary.unit != self.unit:
@@ -212,12 +212,12 @@ class OwnCorpus(LanguageModelling, Hashed):
         )
 
     def training_only(self, split: str) -> Sequence[str]:
-        return () if self.resources.tokenizer else (*CuttingFields.model_fields, "vocabulary")
+        return () if self.resources.tokenizer else (*CuttingConfig.model_fields, "vocabulary")
 
 
-class OwnCharacters(OwnCorpus, CharacterModelling):
+class CustomCharacters(CustomCorpus, CharacterModelling):
     pass
 
 
-class OwnWords(OwnCorpus, WordModelling):
+class CustomWords(CustomCorpus, WordModelling):
     pass

@@ -4,26 +4,26 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from seqarena.core.config import parse_settings
+from seqarena.core.config import parse_config
 from seqarena.core.task import Resources, Task
 from seqarena.datasets.io.text_file import TextFile
-from seqarena.datasets.tabular.csv_dialect import is_figure
+from seqarena.datasets.tabular.csv_dialect import is_numeric
 from seqarena.datasets.tabular.folders import files_by_split, has_recordings, visible
 from seqarena.datasets.tabular.open_table import TABLE_SUFFIXES, suffix_of
 from seqarena.datasets.tabular.other_formats import refuse_known_format
 from seqarena.datasets.tabular.prose import looks_like_data
 from seqarena.datasets.tabular.table import key_of
 from seqarena.plugins.loading import Plugin
-from seqarena.tasks.custom.config import Choices, ShareFields
-from seqarena.tasks.custom.corpus import TEXT_SUFFIXES, CuttingFields, OwnCharacters, OwnWords, load_corpus
+from seqarena.tasks.custom.config import Choices, ShareConfig
+from seqarena.tasks.custom.corpus import TEXT_SUFFIXES, CustomCharacters, CustomWords, CuttingConfig, load_corpus
 from seqarena.tasks.custom.examples import LabelledTexts, Sequences
 from seqarena.tasks.custom.loading import load_table
-from seqarena.tasks.custom.per_step import StepFields, Stepwise
+from seqarena.tasks.custom.per_step import StepConfig, Stepwise
 from seqarena.tasks.custom.python_task import task_from
-from seqarena.tasks.custom.recordings import RecordingFields, Recordings, load_recordings
-from seqarena.tasks.custom.sequence_labels import LabelledSequences, LengthFields
+from seqarena.tasks.custom.recordings import RecordingConfig, Recordings, load_recordings
+from seqarena.tasks.custom.sequence_labels import LabelledSequences, LengthConfig
 from seqarena.tasks.custom.tables.roles import known_names
-from seqarena.tasks.custom.texts import OwnTexts
+from seqarena.tasks.custom.texts import CustomTexts
 from seqarena.utils.errors import InputError
 
 Suited = tuple[type[Task[Any]], str]
@@ -36,18 +36,20 @@ _MOST_FILES = 20
 _NEVER_TEXT = TABLE_SUFFIXES | {".xlsx", ".pt", ".pth", ".pkl"}
 
 
-def suit_data(path: Path, fields: Mapping[str, Any]) -> Suited:
+def task_for_data(path: Path, fields: Mapping[str, Any]) -> Suited:
     if suffix_of(path) == ".wav":
         raise InputError(f"{path} is one recording. Name the folder that holds a folder of them for each class.")
     if path.is_dir() and has_recordings(path):
-        settings = parse_settings(RecordingFields, fields, "task")
+        settings = parse_config(RecordingConfig, fields, "task")
         return Recordings, _presets(load_recordings(path, settings), settings.length)
-    if ShareFields.among(fields).rules > 1 and (fields.get("unit") is None or _names_columns(fields)):
+    if ShareConfig.among(fields).rules > 1 and (fields.get("unit") is None or _names_columns(fields)):
         _refuse_known_formats(path)
     if _is_running_text(path, fields):
-        cutting = CuttingFields.among(fields)
+        cutting = CuttingConfig.among(fields)
         size = "short-" * (len(load_corpus(path, cutting)["train"]) < _SHORT_TEXT)
-        return (OwnWords, f"own-{size}words") if cutting.unit == "word" else (OwnCharacters, f"own-{size}characters")
+        return (
+            (CustomWords, f"own-{size}words") if cutting.unit == "word" else (CustomCharacters, f"own-{size}characters")
+        )
     try:
         data = load_table(path, Choices.among(fields))
     except InputError as error:
@@ -56,16 +58,16 @@ def suit_data(path: Path, fields: Mapping[str, Any]) -> Suited:
         raise InputError(f"{error} If it is running text and no table, add --set task.unit=character.") from None
     if isinstance(data, LabelledTexts):
         few = "few-" * (len(data.splits.members("train")) < _FEW_TEXTS)
-        return OwnTexts, f"own-{few}{'symbols' if data.by_character else 'texts'}"
+        return CustomTexts, f"own-{few}{'symbols' if data.by_character else 'texts'}"
     if data.per_step:
-        return Stepwise, _presets(data, parse_settings(StepFields, fields, "task").window)
-    length = {key: value for key, value in fields.items() if key in LengthFields.model_fields}
-    return LabelledSequences, _presets(data, parse_settings(LengthFields, length, "task").length)
+        return Stepwise, _presets(data, parse_config(StepConfig, fields, "task").window)
+    length = {key: value for key, value in fields.items() if key in LengthConfig.model_fields}
+    return LabelledSequences, _presets(data, parse_config(LengthConfig, length, "task").length)
 
 
-def suit_code(plugin: Plugin, fields: Mapping[str, Any]) -> Suited:
+def task_for_code(plugin: Plugin, fields: Mapping[str, Any]) -> Suited:
     kind = task_from(plugin)
-    data = kind(parse_settings(kind.Fields, fields, "task"), Resources()).data
+    data = kind(parse_config(kind.config_class, fields, "task"), Resources()).data
     return kind, "own-tokens" if data.values.ndim == 1 else _presets(data, int(data.lengths.max()))
 
 
@@ -86,7 +88,7 @@ def _refuse_known_formats(path: Path) -> None:
 
 
 def _names_columns(fields: Mapping[str, Any]) -> bool:
-    of_tables = Choices.model_fields.keys() - CuttingFields.model_fields.keys()
+    of_tables = Choices.model_fields.keys() - CuttingConfig.model_fields.keys()
     return any(fields.get(name) is not None for name in of_tables)
 
 
@@ -102,11 +104,11 @@ def _is_running_text(path: Path, fields: Mapping[str, Any]) -> bool:
     lines = [line for line in TextFile(path).start(65_536).split("\n")[:200] if line.strip()]
     if not lines:
         return True
-    if ShareFields.among(fields).rules > 1 and looks_like_data(lines):
+    if ShareConfig.among(fields).rules > 1 and looks_like_data(lines):
         return False
     usual = known_names(Choices())
     headers = (sum(key_of(cell) in usual for cell in lines[0].split(mark)) for mark in "\t,;" if mark in lines[0])
-    numeric = sum(is_figure(line.replace(";", " ")) for line in lines)
+    numeric = sum(is_numeric(line.replace(";", " ")) for line in lines)
     return (
         max(headers, default=0) < 2 and numeric < 0.8 * len(lines) and not all("\t" in line.strip() for line in lines)
     )

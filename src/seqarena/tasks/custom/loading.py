@@ -5,11 +5,11 @@ from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
-from seqarena.datasets.io.text_file import blaming
+from seqarena.datasets.io.text_file import wrap_read_errors
 from seqarena.datasets.tabular.arrays import Arrays, open_array_files
 from seqarena.datasets.tabular.folders import files_by_split, visible
 from seqarena.datasets.tabular.open_table import TABLE_SUFFIXES, open_table, suffix_of
-from seqarena.datasets.tabular.table import Stacked, Table
+from seqarena.datasets.tabular.table import ConcatenatedTables, Table
 from seqarena.tasks.custom.config import Choices
 from seqarena.tasks.custom.examples import LabelledTexts, Sequences
 from seqarena.tasks.custom.splits.duplicates import spelt_twice
@@ -26,7 +26,7 @@ def stamp_of(files: Iterable[Path]) -> Stamp:
     """Changes whenever the files do, so that a notebook never goes on with an older copy."""
 
     def one(file: Path) -> tuple[str, int, int, int]:
-        with blaming(file):
+        with wrap_read_errors(file):
             status = file.stat()
         return str(file), status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
@@ -65,7 +65,7 @@ def _open(path: Path, known: set[str]) -> Table:
     if not path.is_dir():
         return one(path)
     if splits := files_by_split(path, {*TABLE_SUFFIXES, ".txt"}):
-        return Stacked(path, {split: one(file) for split, file in splits.items()})
+        return ConcatenatedTables(path, {split: one(file) for split, file in splits.items()})
     if arrays := [file for file in visible(path) if suffix_of(file) == ".npy"]:
         return open_array_files(path, arrays)
     raise InputError(

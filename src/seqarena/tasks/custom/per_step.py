@@ -10,27 +10,27 @@ from numpy import ndarray
 from pydantic import Field
 
 from seqarena.core.batch import Batch
-from seqarena.core.config import Settings
+from seqarena.core.config import Config
 from seqarena.core.prompting import Prompt
 from seqarena.core.provenance import Provenance
 from seqarena.core.registry import SPLITS
 from seqarena.core.signature import Signature, Vectors
-from seqarena.core.task import Draw
+from seqarena.core.task import BatchRequest
 from seqarena.core.units import Units
 from seqarena.tasks.base import Indices, shuffled
-from seqarena.tasks.custom.base import Numbers, OwnTask
-from seqarena.tasks.custom.config import SeriesFields
+from seqarena.tasks.custom.base import CustomTask, Numbers
+from seqarena.tasks.custom.config import SeriesConfig
 from seqarena.tasks.custom.examples import Sequences
 from seqarena.tasks.custom.splits import stretch_hashes
 from seqarena.tasks.custom.splits.duplicates import Hashed
 from seqarena.tasks.custom.splits.splitting import LEFT_OUT, SETS, TEST, TRAIN, VALID, WITH_COPIES
 from seqarena.tasks.custom.splits.units import of_steps
-from seqarena.tasks.custom.target_types import Goal, Values, goal_for
+from seqarena.tasks.custom.target_types import TargetType, Values, goal_for
 from seqarena.utils.errors import InputError
 from seqarena.utils.hashing import fingerprint
 
 
-class StepFields(SeriesFields):
+class StepConfig(SeriesConfig):
     window: int = Field(64, ge=1, le=100_000)
     """How many steps a model is shown for each target."""
     horizon: int = Field(1, ge=1, le=100_000)
@@ -42,14 +42,14 @@ def _with_changes(values: Numbers, first: Indices | int) -> Numbers:
     return np.hstack([values, values - values[np.maximum(np.arange(len(values)) - 1, first)]])
 
 
-class Stepwise(OwnTask[StepFields]):
+class Stepwise(CustomTask[StepConfig]):
     """Each target is scored once, from the true steps before it, which may lie in an earlier split.
 
     Models read each input's level and its change since the step before. Where they see the target's own past, they
     predict its change, so that a series that drifts out of the training range can still be followed.
     """
 
-    Fields: ClassVar[type[Settings]] = StepFields
+    config_class: ClassVar[type[Config]] = StepConfig
     hashed = f"stretches of {stretch_hashes.STRETCH} steps"
     _typed_last: Values | None = None
     """The end of the latest prompt, to which the model's answer is added."""
@@ -84,7 +84,7 @@ class Stepwise(OwnTask[StepFields]):
         return self.data.targets[steps - self._horizon] if self.data.targets_at else None
 
     @cached_property
-    def goal(self) -> Goal:
+    def goal(self) -> TargetType:
         steps = self._members["train"]
         return goal_for(self.data.classes, self.data.targets[steps], self.resources.fitted, self._last(steps))
 
@@ -141,7 +141,7 @@ class Stepwise(OwnTask[StepFields]):
     def batch(self, split: str, indices: Indices) -> Batch:
         return self._batch(split, indices, dense=False)
 
-    def train_batches(self, draw: Draw) -> Sequence[Batch]:
+    def train_batches(self, draw: BatchRequest) -> Sequence[Batch]:
         """Training learns from the later half of each window."""
         return [self._batch("train", shuffled(draw, self.size("train")), dense=True)]
 

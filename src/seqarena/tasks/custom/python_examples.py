@@ -17,18 +17,18 @@ CONTRACT = "A task takes the split's name, train, valid or test, and gives (inpu
 _MAX_TOKEN = 1_000_000
 
 
-class Pair(NamedTuple):
+class PythonExample(NamedTuple):
     split: str
     number: int
     inputs: ndarray
     target: ndarray
 
 
-def gather(name: str, found: Iterable[Pair]) -> Sequences:
-    def refuse(pair: Pair, cause: str, fix: str) -> InputError:
+def gather(name: str, found: Iterable[PythonExample]) -> Sequences:
+    def refuse(pair: PythonExample, cause: str, fix: str) -> InputError:
         return InputError(f"{name}, {pair.split} example {pair.number:,}: {cause}. {fix}")
 
-    pairs: list[Pair] = []
+    pairs: list[PythonExample] = []
     total = 0
     for pair in found:
         pairs.append(pair)
@@ -63,7 +63,7 @@ def gather(name: str, found: Iterable[Pair]) -> Sequences:
     )  # fmt: skip
 
 
-def _fault(pair: Pair, first: Pair) -> tuple[str, str] | None:
+def _fault(pair: PythonExample, first: PythonExample) -> tuple[str, str] | None:
     inputs, target = pair.inputs, pair.target
     if inputs.dtype.kind not in "biuf" or inputs.ndim not in (1, 2) or not inputs.size:
         return (

@@ -14,19 +14,19 @@ from numpy import ndarray
 from pydantic import create_model
 
 from seqarena.core.batch import Batch
-from seqarena.core.config import Settings
+from seqarena.core.config import Config
 from seqarena.core.provenance import Provenance
 from seqarena.core.registry import SPLITS
 from seqarena.core.signature import Signature, Tokens, Vectors
 from seqarena.datasets.tabular.table import listed
 from seqarena.plugins.dependencies import watching
-from seqarena.plugins.loading import Plugin, blame, field_for
+from seqarena.plugins.loading import Plugin, describe_plugin_error, field_for
 from seqarena.tasks.base import Indices
 from seqarena.tasks.custom.base import Numbers
 from seqarena.tasks.custom.examples import Sequences
-from seqarena.tasks.custom.python_examples import CONTRACT, UNSCORED, Pair, gather
+from seqarena.tasks.custom.python_examples import CONTRACT, UNSCORED, PythonExample, gather
 from seqarena.tasks.custom.sequence_labels import WholeSequences
-from seqarena.tasks.custom.splits.leakage import Kinship, unscored_where_possible
+from seqarena.tasks.custom.splits.leakage import RelatedExamples, unscored_where_possible
 from seqarena.tasks.custom.splits.stretch_hashes import of_sequences
 from seqarena.utils.console import note
 from seqarena.utils.errors import InputError, SeqarenaError
@@ -36,12 +36,12 @@ MAX_EXAMPLES = 2_000_000
 _COMPARED = 16  # examples, of two calls
 
 
-class WrittenTask(WholeSequences[Settings]):
+class PythonTask(WholeSequences[Config]):
     """Inputs reach the model as they are given."""
 
     plugin: ClassVar[Plugin]
     fits: ClassVar[str] = "written"
-    loaded: ClassVar[list[tuple[Settings, Sequences]]]
+    loaded: ClassVar[list[tuple[Config, Sequences]]]
     """Lasts for one look-up only, since the function may read files that change."""
 
     @cached_property
@@ -106,7 +106,7 @@ class WrittenTask(WholeSequences[Settings]):
         return self.settings.model_dump(mode="json") | super().protocol()
 
 
-def task_from(plugin: Plugin) -> type[WrittenTask]:
+def task_from(plugin: Plugin) -> type[PythonTask]:
     """Its keyword arguments become its fields."""
     try:
         parameters = inspect.signature(plugin.target).parameters.values()
@@ -115,11 +115,11 @@ def task_from(plugin: Plugin) -> type[WrittenTask]:
     named = [each for each in parameters if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
     if not named or named[0].name == "width":
         raise InputError(f"{plugin.name} takes no split. {CONTRACT}")
-    if clash := next((p.name for p in named[1:] if p.name.startswith("_") or hasattr(Settings, p.name)), None):
+    if clash := next((p.name for p in named[1:] if p.name.startswith("_") or hasattr(Config, p.name)), None):
         raise InputError(f"{plugin.name} has an argument called '{clash}', a name that seqarena uses. Rename it.")
     own: dict[str, Any] = {parameter.name: field_for(parameter) for parameter in named[1:]}
-    fields = create_model("TaskFields", __base__=Settings, **own)
-    return type("WrittenTask", (WrittenTask,), {"plugin": plugin, "Fields": fields, "loaded": []})
+    fields = create_model("TaskConfig", __base__=Config, **own)
+    return type("PythonTask", (PythonTask,), {"plugin": plugin, "config_class": fields, "loaded": []})
 
 
 def _load(plugin: Plugin, fields: dict[str, Any]) -> Sequences:
@@ -138,7 +138,7 @@ def _load(plugin: Plugin, fields: dict[str, Any]) -> Sequences:
         random.setstate(states[0])
         np.random.set_state(states[1])
     if getattr(plugin.target, "copies", "apart") != "keep":
-        copies = Kinship.of(of_sequences(data.values, data.lengths)).copies(data.splits.parts)
+        copies = RelatedExamples.of(of_sequences(data.values, data.lengths)).copies(data.splits.parts)
         data = replace(data, splits=unscored_where_possible(data.splits, copies))
     inputs = "tokens" if data.values.ndim == 1 else f"{data.values.shape[1]:,} numbers a step"
     goal = (
@@ -158,7 +158,7 @@ def _tell_once(message: str) -> None:
     note(message)
 
 
-def _pairs(plugin: Plugin, split: str, fields: dict[str, Any]) -> Iterator[Pair]:
+def _pairs(plugin: Plugin, split: str, fields: dict[str, Any]) -> Iterator[PythonExample]:
     plugin.activate()
     random.seed(split)  # for code that draws from the global generators
     np.random.seed(SPLITS.index(split))
@@ -175,11 +175,13 @@ def _pairs(plugin: Plugin, split: str, fields: dict[str, Any]) -> Iterator[Pair]
                 raise InputError(
                     f"{plugin.name} gave a {type(pair).__name__} as its {split} example {count:,}. {CONTRACT}"
                 )
-            yield Pair(split, count, np.array(_plain(pair[0])), np.array(_plain(pair[1])))
+            yield PythonExample(split, count, np.array(_plain(pair[0])), np.array(_plain(pair[1])))
     except SeqarenaError:
         raise
     except Exception as error:
-        raise InputError(f"{plugin.name} failed on the {split} split ({blame(error)}). {CONTRACT}") from error
+        raise InputError(
+            f"{plugin.name} failed on the {split} split ({describe_plugin_error(error)}). {CONTRACT}"
+        ) from error
     if not count:
         raise InputError(f"{plugin.name} gave no {split} examples. {CONTRACT}")
 

@@ -10,18 +10,18 @@ from jaxtyping import Float32
 from numpy import ndarray
 from pydantic import Field, field_validator
 
-from seqarena.core.config import Settings
+from seqarena.core.config import Config
 from seqarena.core.registry import SPLITS
 from seqarena.datasets.audio.mfcc import mfcc
 from seqarena.datasets.audio.wav import read_wave
 from seqarena.datasets.tabular.cells.labels import in_natural_order
 from seqarena.datasets.tabular.folders import Recording, find_recordings
 from seqarena.datasets.tabular.table import listed
-from seqarena.tasks.custom.config import Names, ShareFields
+from seqarena.tasks.custom.config import Names, ShareConfig
 from seqarena.tasks.custom.examples import MAX_NUMBERS, Sequences
 from seqarena.tasks.custom.loading import Stamp, stamp_of
-from seqarena.tasks.custom.sequence_labels import LengthFields, WholeSequences
-from seqarena.tasks.custom.splits.leakage import Kinship, deal_examples
+from seqarena.tasks.custom.sequence_labels import LengthConfig, WholeSequences
+from seqarena.tasks.custom.splits.leakage import RelatedExamples, split_examples
 from seqarena.tasks.custom.splits.splitting import Ordering, by_group
 from seqarena.tasks.custom.splits.stretch_hashes import of_sequences
 from seqarena.utils.console import note, progress
@@ -31,7 +31,7 @@ _SPEAKER = r"^(.+)_nohash_"  # as Speech Commands names its clips
 _SHORTEST = 200  # samples, for one frame
 
 
-class RecordingFields(LengthFields, ShareFields):
+class RecordingConfig(LengthConfig, ShareConfig):
     features: Literal["mfcc", "raw"] = "mfcc"
     """mfcc is 160 frames a second, of 20 coefficients; raw is 16,000 samples a second."""
     group: Names = Field(None, max_length=200)
@@ -51,13 +51,13 @@ def _features(path: Path, kind: str) -> Float32[ndarray, "step feature"]:
     return wave[:, None] if kind == "raw" else mfcc(np.pad(wave, (0, max(0, _SHORTEST - len(wave))))[None])[0]
 
 
-def load_recordings(path: Path, fields: RecordingFields) -> Sequences:
+def load_recordings(path: Path, fields: RecordingConfig) -> Sequences:
     found = tuple(find_recordings(path))
     return _load(path, fields, found, stamp_of(recording.path for recording in found))
 
 
 @lru_cache(maxsize=2)
-def _load(path: Path, fields: RecordingFields, found: tuple[Recording, ...], stamp: Stamp) -> Sequences:
+def _load(path: Path, fields: RecordingConfig, found: tuple[Recording, ...], stamp: Stamp) -> Sequences:
     classes = in_natural_order(list({recording.label for recording in found}))
     if len(classes) < 2:
         raise InputError(
@@ -78,8 +78,8 @@ def _load(path: Path, fields: RecordingFields, found: tuple[Recording, ...], sta
                 )
             bar.advance()
     values, lengths = np.concatenate(clips), np.array([len(clip) for clip in clips])
-    kinship = Kinship.of(of_sequences(values, lengths)) if fields.parts_copies else None
-    splits = deal_examples(speakers, labels, len(found), kinship, fields, given, str(path))
+    related = RelatedExamples.of(of_sequences(values, lengths)) if fields.parts_copies else None
+    splits = split_examples(speakers, labels, len(found), related, fields, given, str(path))
     note(
         f"{path.name}: {len(found):,} recordings, read as {fields.features} at 16 kHz in mono.\n"
         f"  Goal: classification by folder, with {len(classes):,} labels ({listed(classes, 6)}).\n"
@@ -103,8 +103,8 @@ def _speakers(found: tuple[Recording, ...], pattern: str | None) -> Ordering | N
     return by_group(codes, names.tolist(), "task.group" if pattern else "speaker")
 
 
-class Recordings(WholeSequences[RecordingFields]):
-    Fields: ClassVar[type[Settings]] = RecordingFields
+class Recordings(WholeSequences[RecordingConfig]):
+    config_class: ClassVar[type[Config]] = RecordingConfig
     input_form = "the path of a WAV file"
 
     @cached_property

@@ -10,32 +10,32 @@ from numpy import ndarray
 from pydantic import Field
 
 from seqarena.core.batch import Batch
-from seqarena.core.config import S, Settings
+from seqarena.core.config import Config, S
 from seqarena.core.prompting import Prompt
 from seqarena.core.provenance import Provenance
 from seqarena.core.signature import Signature, Vectors
-from seqarena.core.task import Draw
+from seqarena.core.task import BatchRequest
 from seqarena.tasks.base import Indices, shuffled
 from seqarena.tasks.buckets import bucketed, longest_first, padded_length
-from seqarena.tasks.custom.base import Numbers, OwnTask
-from seqarena.tasks.custom.config import SeriesFields
+from seqarena.tasks.custom.base import CustomTask, Numbers
+from seqarena.tasks.custom.config import SeriesConfig
 from seqarena.tasks.custom.examples import Sequences
 from seqarena.tasks.custom.splits.splitting import SETS, TRAIN, WITH_COPIES
 from seqarena.tasks.custom.splits.stretch_hashes import of_sequences
-from seqarena.tasks.custom.target_types import Goal, goal_for
+from seqarena.tasks.custom.target_types import TargetType, goal_for
 from seqarena.utils.hashing import fingerprint
 
 
-class LengthFields(Settings):
+class LengthConfig(Config):
     length: int = Field(16_384, ge=1, le=1_000_000)
     """The most steps of a sequence that are read, from its start."""
 
 
-class LabelledFields(LengthFields, SeriesFields):
+class LabelledConfig(LengthConfig, SeriesConfig):
     pass
 
 
-class WholeSequences(OwnTask[S]):
+class WholeSequences(CustomTask[S]):
     hashed = "sequences"
 
     @cached_property
@@ -45,10 +45,10 @@ class WholeSequences(OwnTask[S]):
     @cached_property
     def max_length(self) -> int:
         longest = int(self.data.lengths.max())
-        return min(longest, self.settings.length) if isinstance(self.settings, LengthFields) else longest
+        return min(longest, self.settings.length) if isinstance(self.settings, LengthConfig) else longest
 
     @cached_property
-    def goal(self) -> Goal:
+    def goal(self) -> TargetType:
         return goal_for(self.data.classes, self.targets_of(self.members["train"]), self.resources.fitted)
 
     def targets_of(self, sequences: Indices) -> Shaped[ndarray, "target ..."]:
@@ -97,7 +97,7 @@ class WholeSequences(OwnTask[S]):
     ) -> Batch:
         return self.goal.complete(Batch(inputs, self.targets_of(sequences), lengths=lengths))
 
-    def train_batches(self, draw: Draw) -> Sequence[Batch]:
+    def train_batches(self, draw: BatchRequest) -> Sequence[Batch]:
         # Few sequences in batches of like length would meet the same companions in every epoch.
         if (size := self.size("train")) < 8 * draw.size:
             return [self.batch("train", shuffled(draw, size))]
@@ -129,8 +129,8 @@ class WholeSequences(OwnTask[S]):
         return Prompt(inputs, len(inputs) if self.data.per_step else 1, note=cut)
 
 
-class LabelledSequences(WholeSequences[LabelledFields]):
-    Fields: ClassVar[type[Settings]] = LabelledFields
+class LabelledSequences(WholeSequences[LabelledConfig]):
+    config_class: ClassVar[type[Config]] = LabelledConfig
 
     @cached_property
     def data(self) -> Sequences:

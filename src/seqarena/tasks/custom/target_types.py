@@ -28,13 +28,13 @@ def deviation_of(values: Values) -> Float64[ndarray, " size"]:
     return np.where(np.ptp(values, axis=0) > 0, values.std(axis=0, dtype=np.float64), 1.0)
 
 
-class Goal(ABC):
+class TargetType(ABC):
     kind: Classes | Vectors
     metrics: Sequence[Metric]
     baseline: str
 
     @abstractmethod
-    def guess(self, batch: Batch) -> Scored: ...
+    def baseline_scores(self, batch: Batch) -> Scored: ...
 
     @abstractmethod
     def reply(self, outputs: Values, last: Values | None = None) -> dict[str, Any]:
@@ -51,7 +51,7 @@ class Goal(ABC):
         return []
 
 
-class Labelling(Goal):
+class ClassTargets(TargetType):
     def __init__(self, classes: Sequence[str], training: Int64[ndarray, " target"]) -> None:
         self.classes, self._counts = classes, np.bincount(training, minlength=len(classes))
         self.kind = Classes(len(classes), tuple((name,) for name in classes))
@@ -59,7 +59,7 @@ class Labelling(Goal):
         balanced = [replace(MATTHEWS, classes=len(classes))] * (len(classes) <= _MOST_CLASSES_FOR_MATTHEWS)
         self.metrics = (ACCURACY, NLL, *balanced)
 
-    def guess(self, batch: Batch) -> Scored:
+    def baseline_scores(self, batch: Batch) -> Scored:
         surprise = -np.log((self._counts + 1) / (self._counts + 1).sum())
         return Scored(batch, surprise[batch.targets], np.full_like(batch.targets, self._counts.argmax()))
 
@@ -76,7 +76,7 @@ class Labelling(Goal):
         return lacking + spelt_twice(self.classes, "labels")
 
 
-class Estimation(Goal):
+class RealTargets(TargetType):
     """Models give standardised values, or with `last` the standardised change. Errors are in the user's units."""
 
     def __init__(self, training: Values, last: Values | None, stored: Mapping[str, Any] | None) -> None:
@@ -105,7 +105,7 @@ class Estimation(Goal):
             facts={name: np.broadcast_to(fact, batch.targets.shape) for name, fact in facts.items()},
         )
 
-    def guess(self, batch: Batch) -> Scored:
+    def baseline_scores(self, batch: Batch) -> Scored:
         answers = np.zeros(batch.targets.shape) if self._repeats else in_model_units(batch, self._mean[None])
         return Scored(batch, np.square(answers - batch.targets).mean(axis=1), answers)
 
@@ -121,5 +121,5 @@ def goal_for(
     training: Shaped[ndarray, "target ..."],
     fitted: Mapping[str, Any] | None,
     last: Values | None = None,
-) -> Goal:
-    return Labelling(classes, training) if classes else Estimation(training, last, (fitted or {}).get("targets"))
+) -> TargetType:
+    return ClassTargets(classes, training) if classes else RealTargets(training, last, (fitted or {}).get("targets"))

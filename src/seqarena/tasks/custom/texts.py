@@ -9,18 +9,18 @@ from jaxtyping import Int64
 from numpy import ndarray
 
 from seqarena.core.batch import Batch
-from seqarena.core.config import ADDED, Settings
+from seqarena.core.config import ADDED, Config
 from seqarena.core.signature import Classes, Vectors
 from seqarena.core.task import PairTokenizer
 from seqarena.datasets.text.glue import Texts
 from seqarena.metrics.scaled import unscaled
 from seqarena.tasks.base import Indices
 from seqarena.tasks.custom.base import FromDataset
-from seqarena.tasks.custom.config import TextColumnFields
+from seqarena.tasks.custom.config import TextColumnConfig
 from seqarena.tasks.custom.examples import LabelledTexts
 from seqarena.tasks.custom.splits.splitting import WITH_COPIES
-from seqarena.tasks.custom.target_types import Goal, goal_for
-from seqarena.tasks.text.base import TextFields, TextTask
+from seqarena.tasks.custom.target_types import TargetType, goal_for
+from seqarena.tasks.text.base import TextConfig, TextTask
 from seqarena.tasks.text.wordpiece import Characters, WordPieces
 from seqarena.utils.errors import InputError
 from seqarena.utils.hashing import fingerprint
@@ -28,13 +28,13 @@ from seqarena.utils.hashing import fingerprint
 _TRIED = 100  # texts
 
 
-class OwnTextFields(TextFields, TextColumnFields):
+class CustomTextConfig(TextConfig, TextColumnConfig):
     standardise: Annotated[bool, ADDED] = True
     """For regression: models answer in deviations from the training mean; false for the targets' own units."""
 
 
-class OwnTexts(FromDataset[OwnTextFields], TextTask[OwnTextFields]):
-    Fields: ClassVar[type[Settings]] = OwnTextFields
+class CustomTexts(FromDataset[CustomTextConfig], TextTask[CustomTextConfig]):
+    config_class: ClassVar[type[Config]] = CustomTextConfig
     hashed = "texts"
 
     @cached_property
@@ -42,7 +42,7 @@ class OwnTexts(FromDataset[OwnTextFields], TextTask[OwnTextFields]):
         return self.table()
 
     @cached_property
-    def goal(self) -> Goal:
+    def goal(self) -> TargetType:
         training = self.data.targets[self.data.splits.members("train")]
         units = {} if self.settings.standardise else unscaled(training[0].size)
         return goal_for(self.data.classes, training, {**units, **(self.resources.fitted or {})})

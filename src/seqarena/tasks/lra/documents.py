@@ -5,23 +5,23 @@ from functools import cached_property
 import numpy as np
 from pydantic import Field
 
-from seqarena.core.config import Settings
+from seqarena.core.config import Config
 from seqarena.core.prompting import Answerable, Prompt
-from seqarena.datasets.examples import Examples, Source
+from seqarena.datasets.examples import Examples, ExampleSource
 from seqarena.datasets.lra.retrieval import load_pairs
 from seqarena.datasets.text.imdb import load_reviews
 from seqarena.tasks.classification import TokenClassification, part_of
 
 
-class ReviewFields(Settings):
+class ReviewConfig(Config):
     length: int = Field(4096, ge=1, le=16_384)
     """The bytes of a review that are read."""
 
 
-class Reviews(TokenClassification[ReviewFields], Answerable):
+class Reviews(TokenClassification[ReviewConfig], Answerable):
     """Whether an IMDb review is positive, from its bytes. A fixed tenth of the training reviews is for validation."""
 
-    Fields = ReviewFields
+    config_class = ReviewConfig
     classes = ("negative", "positive")
     baseline = "always answer negative, as half the reviews are"
     input_form = 'the text of a review, as in "A dull plot, badly acted."'
@@ -34,7 +34,7 @@ class Reviews(TokenClassification[ReviewFields], Answerable):
     def _training(self) -> Examples:
         return load_reviews(self.store, "train")
 
-    def open(self, split: str) -> Source:
+    def open(self, split: str) -> ExampleSource:
         return load_reviews(self.store, "test") if split == "test" else part_of(self._training, split)
 
     def prompt(self, text: str) -> Prompt:
@@ -45,15 +45,15 @@ class Reviews(TokenClassification[ReviewFields], Answerable):
         return Prompt(np.array(list(content[: self.max_length]), np.int64), note=note)
 
 
-class PairFields(Settings):
+class PairConfig(Config):
     length: int = Field(4000, ge=1, le=16_384)
     """The bytes of each paper that are read."""
 
 
-class Citations(TokenClassification[PairFields]):
+class Citations(TokenClassification[PairConfig]):
     """Whether a citation links two papers. One model reads each alone, and a small network compares the results."""
 
-    Fields = PairFields
+    config_class = PairConfig
     classes = ("unrelated", "linked")
     paired = True
     baseline = "always answer unrelated"
@@ -62,5 +62,5 @@ class Citations(TokenClassification[PairFields]):
     def max_length(self) -> int:
         return self.settings.length
 
-    def open(self, split: str) -> Source:
+    def open(self, split: str) -> ExampleSource:
         return load_pairs(self.store, "eval" if split == "valid" else split)

@@ -6,16 +6,16 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from seqarena.core.prompting import Answerable, Prompt
-from seqarena.datasets.examples import Source
+from seqarena.datasets.examples import ExampleSource
 from seqarena.datasets.lra.listops import SYMBOLS, encode, evaluate, load_listops
 from seqarena.datasets.lra.listops_generator import GeneratedListOps
 from seqarena.tasks.buckets import padded_length
-from seqarena.tasks.classification import SourceFields, TokenClassification, TwoSources
+from seqarena.tasks.classification import SourceConfig, TokenClassification, TwoSources
 
 _OFFICIAL_LENGTH = 2048
 
 
-class ListOpsFields(SourceFields):
+class ListOpsConfig(SourceConfig):
     # From 16 symbols on there are so many expressions that the splits share none.
     shortest: int = Field(500, ge=16, le=2000)
     """A generated expression has more symbols than this."""
@@ -29,10 +29,10 @@ class ListOpsFields(SourceFields):
         return self
 
 
-class ListOps(TwoSources[ListOpsFields], TokenClassification[ListOpsFields], Answerable):
+class ListOps(TwoSources[ListOpsConfig], TokenClassification[ListOpsConfig], Answerable):
     """The value of a nested expression of MIN, MAX, MED (the median, rounded down) and SM (the sum modulo 10)."""
 
-    Fields = ListOpsFields
+    config_class = ListOpsConfig
     classes = SYMBOLS[:10]
     vocabulary_size = len(SYMBOLS)
     unit = "symbols"
@@ -43,10 +43,10 @@ class ListOps(TwoSources[ListOpsFields], TokenClassification[ListOpsFields], Ans
     def max_length(self) -> int:
         return _OFFICIAL_LENGTH if self.settings.source == "official" else padded_length(self.settings.longest)
 
-    def read(self, split: str) -> Source:
+    def read(self, split: str) -> ExampleSource:
         return load_listops(self.store, "val" if split == "valid" else split)
 
-    def generate(self, split: str, size: int) -> Source:
+    def generate(self, split: str, size: int) -> ExampleSource:
         return GeneratedListOps(split, size, self.settings.shortest, self.settings.longest)
 
     def prompt(self, text: str) -> Prompt:

@@ -9,17 +9,17 @@ from numpy import ndarray
 from pydantic import Field, model_validator
 
 from seqarena.core.batch import Batch
-from seqarena.core.config import S, Settings
+from seqarena.core.config import Config, S
 from seqarena.core.prompting import Answerable, Prompt
 from seqarena.core.signature import Classes, Signature, Vectors
 from seqarena.datasets.catalog.long_range import PATHFINDER_FOLDERS
-from seqarena.datasets.examples import Examples, Source
+from seqarena.datasets.examples import Examples, ExampleSource
 from seqarena.datasets.lra.pathfinder import load_pathfinder
 from seqarena.datasets.lra.pathfinder_generator import GeneratedPathfinder
 from seqarena.datasets.vision import cifar
 from seqarena.datasets.vision.greyscale import read_grey_picture
 from seqarena.tasks.base import Indices, fixed_permutation
-from seqarena.tasks.classification import Classification, SourceFields, TwoSources, part_of
+from seqarena.tasks.classification import Classification, SourceConfig, TwoSources, part_of
 
 _FEWEST_FAIR_DASHES = 6
 
@@ -47,7 +47,7 @@ class Pixels(Classification[S], Answerable):
         return Prompt(self._as_sequences(picture.reshape(1, -1))[0])
 
 
-class GreyCifar(Pixels[Settings]):
+class GreyCifar(Pixels[Config]):
     """CIFAR-10 in grey, as 1,024 standardised pixels. A fixed tenth of the training images is for validation."""
 
     classes = cifar.CLASSES
@@ -58,11 +58,11 @@ class GreyCifar(Pixels[Settings]):
     def _training(self) -> Examples:
         return cifar.load_cifar(self.store, "train")
 
-    def open(self, split: str) -> Source:
+    def open(self, split: str) -> ExampleSource:
         return cifar.load_cifar(self.store, "test") if split == "test" else part_of(self._training, split)
 
 
-class PathfinderFields(SourceFields):
+class PathfinderConfig(SourceConfig):
     train_size: int = Field(160_000, ge=1, le=2_000_000)
     """Distinct training examples to generate."""
     eval_size: int = Field(20_000, ge=1, le=1_000_000)
@@ -84,15 +84,15 @@ class PathfinderFields(SourceFields):
         return self
 
 
-class PathXFields(PathfinderFields):
+class PathXFields(PathfinderConfig):
     distractors: int = Field(8, ge=0, le=20)
     """Curves of a third that length that are generated around them, where there is room."""
 
 
-class Pathfinder(TwoSources[PathfinderFields], Pixels[PathfinderFields]):
+class Pathfinder(TwoSources[PathfinderConfig], Pixels[PathfinderConfig]):
     """Whether a dashed curve joins two discs, from 32×32 pixels scaled to −1 to 1."""
 
-    Fields: ClassVar[type[Settings]] = PathfinderFields
+    config_class: ClassVar[type[Config]] = PathfinderConfig
     classes = ("apart", "joined")
     side, centre, scale = 32, 127.5, 127.5
     baseline = "always answer apart, as half the pairs of discs are"
@@ -101,14 +101,14 @@ class Pathfinder(TwoSources[PathfinderFields], Pixels[PathfinderFields]):
     def _official(self) -> Examples:
         return load_pathfinder(self.store, self.side, self.settings.dashes, self.settings.skip_unreadable)
 
-    def read(self, split: str) -> Source:
+    def read(self, split: str) -> ExampleSource:
         # No split is published, only these shares.
         order = fixed_permutation(len(self._official), key=0)
         tenth = max(1, len(order) // 10)
         parts = {"test": order[:tenth], "valid": order[tenth : 2 * tenth], "train": order[2 * tenth :]}
         return self._official.select(parts[split])
 
-    def generate(self, split: str, size: int) -> Source:
+    def generate(self, split: str, size: int) -> ExampleSource:
         return GeneratedPathfinder(split, size, self.side, self.settings.dashes, self.settings.distractors)
 
     def warnings(self, split: str) -> list[str]:
@@ -125,5 +125,5 @@ class Pathfinder(TwoSources[PathfinderFields], Pixels[PathfinderFields]):
 class PathX(Pathfinder):
     """Pathfinder at 128×128: 16,384 pixels."""
 
-    Fields = PathXFields
+    config_class = PathXFields
     side = 128

@@ -10,18 +10,18 @@ from seqarena.core.batch import Batch, Scored
 from seqarena.core.prompting import Answerable, Prompt
 from seqarena.core.signature import Signature, Vectors
 from seqarena.metrics.ratios import MSE
-from seqarena.tasks.base import GeneratedFields, GeneratedTask, Indices
+from seqarena.tasks.base import GeneratedConfig, GeneratedTask, Indices
 
 
-class AddingFields(GeneratedFields):
+class AddingConfig(GeneratedConfig):
     length: int = Field(600, ge=2, le=100_000)
     """The length of a sequence, T."""
 
 
-class Adding(GeneratedTask[AddingFields], Answerable):
+class Adding(GeneratedTask[AddingConfig], Answerable):
     """Channel 0 holds uniform numbers and channel 1 marks two of them. Their sum is due at the last step."""
 
-    Fields = AddingFields
+    config_class = AddingConfig
     metrics = (MSE,)
     baseline = "always answer 1 (expected MSE 1/6 = 0.1667)"
     input_form = 'numbers from 0 to 1, two of them marked with *, as in "0.1 0.25* 0.9 0.5*"'
@@ -42,7 +42,7 @@ class Adding(GeneratedTask[AddingFields], Answerable):
             row[generator.choice(length, 2, replace=False), 1] = 1
         return Batch(inputs, (inputs[..., 0] * inputs[..., 1]).sum(axis=1, keepdims=True))
 
-    def guess(self, batch: Batch) -> Scored:
+    def baseline_scores(self, batch: Batch) -> Scored:
         return Scored(batch, (batch.targets[:, 0].astype(np.float64) - 1) ** 2, np.ones_like(batch.targets))
 
     def prompt(self, text: str) -> Prompt:

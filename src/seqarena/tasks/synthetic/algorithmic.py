@@ -11,11 +11,11 @@ from numpy.random import Generator
 from pydantic import Field, PositiveInt, field_validator
 
 from seqarena.core.batch import Batch, Scored
-from seqarena.core.config import Fraction, Settings
+from seqarena.core.config import Config, Fraction
 from seqarena.core.provenance import Provenance
 from seqarena.core.registry import SPLITS
 from seqarena.core.signature import Classes, Signature, Tokens
-from seqarena.core.task import Draw, Task
+from seqarena.core.task import BatchRequest, Task
 from seqarena.metrics.exact import FULLY_CORRECT, SYMBOL_ACCURACY
 from seqarena.tasks.synthetic.algorithms import PAD, SYMBOLS, Ids, Operands, Problem
 from seqarena.utils.errors import InputError
@@ -30,7 +30,7 @@ _FIRST_STAGE = 6  # symbols
 _SHORTEST_IN_CURRICULUM = 3
 
 
-class AlgorithmicFields(Settings):
+class AlgorithmicConfig(Config):
     length: int = Field(20, ge=2, le=1000)
     """The longest training example: digits in each operand for arithmetic, and otherwise symbols."""
     base: Literal[2, 4, 10] = 2
@@ -63,10 +63,10 @@ class AlgorithmicFields(Settings):
         return tuple(sorted(set(lengths)))
 
 
-class Algorithmic(Task[AlgorithmicFields]):
+class Algorithmic(Task[AlgorithmicConfig]):
     """All outputs are due at once, and an example is right only if every position is, padding included."""
 
-    Fields = AlgorithmicFields
+    config_class = AlgorithmicConfig
     metrics = (FULLY_CORRECT, SYMBOL_ACCURACY)
     baseline = "always answer padding"
     has_curriculum = True
@@ -94,7 +94,7 @@ class Algorithmic(Task[AlgorithmicFields]):
         examples = self._examples(split)
         return Provenance(origin="generated", fingerprint=fingerprint(*(part for pair in examples for part in pair)))
 
-    def train_batches(self, draw: Draw) -> Sequence[Batch]:
+    def train_batches(self, draw: BatchRequest) -> Sequence[Batch]:
         generator = np.random.default_rng([0, draw.seed, draw.step])
         if draw.stage is None:
             # Short examples are cheap and are where an algorithm is first found, so their ranges are narrower.
@@ -185,7 +185,7 @@ class Algorithmic(Task[AlgorithmicFields]):
     def count(self, batch: Batch) -> int:
         return len(batch.inputs)
 
-    def guess(self, batch: Batch) -> Scored:
+    def baseline_scores(self, batch: Batch) -> Scored:
         loss = np.full(len(batch.targets), math.log(self.settings.base + 1))
         return Scored(batch, loss, np.full_like(batch.targets, PAD))
 

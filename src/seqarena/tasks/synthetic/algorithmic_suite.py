@@ -11,7 +11,7 @@ from pydantic import NonNegativeInt
 
 from seqarena.core.prompting import Answerable, Prompt
 from seqarena.tasks.synthetic import algorithms
-from seqarena.tasks.synthetic.algorithmic import LARGEST, Algorithmic, AlgorithmicFields
+from seqarena.tasks.synthetic.algorithmic import LARGEST, Algorithmic, AlgorithmicConfig
 from seqarena.tasks.synthetic.algorithms import PAD, Arithmetic, Ids, Operands, Rewriting, to_digits, to_number
 
 _MOST_DECIMALS = 2000  # a product of two stays within what Python will print
@@ -61,14 +61,14 @@ class RewritingTask(Algorithmic, Answerable):
         return {"answer": _spell(outputs.argmax(axis=1))}
 
 
-class AdditionFields(AlgorithmicFields):
+class AdditionConfig(AlgorithmicConfig):
     ease_in: NonNegativeInt = 0
     """For this many steps the first operand is zero; its digits then appear gradually, over as many steps again."""
 
 
 class BinaryAdd(ArithmeticTask):
-    Fields = AdditionFields
-    settings: AdditionFields
+    config_class = AdditionConfig
+    settings: AdditionConfig
     problem = algorithms.ADD
     input_form = "a sum of two decimal numbers, as in 1234+987"
 

@@ -12,25 +12,25 @@ from seqarena.core.batch import Batch, Scored
 from seqarena.core.prompting import Answerable, Prompt
 from seqarena.core.signature import Classes, Signature, Vectors
 from seqarena.metrics.ratios import ACCURACY, NLL, accuracy_where
-from seqarena.tasks.base import GeneratedFields, GeneratedTask, Indices
+from seqarena.tasks.base import GeneratedConfig, GeneratedTask, Indices
 
 RECALLED = 10
 DIGITS = 8
 MARKER = 9
 
 
-class CopyMemoryFields(GeneratedFields):
+class CopyMemoryConfig(GeneratedConfig):
     length: int = Field(1000, ge=1, le=100_000)
     """The wait, T. A sequence has T + 20 positions."""
 
 
-class CopyMemory(GeneratedTask[CopyMemoryFields], Answerable):
+class CopyMemory(GeneratedTask[CopyMemoryConfig], Answerable):
     """Ten digits from 1 to 8, T − 1 blanks and eleven 9s, as one channel. The last ten outputs repeat the digits.
 
     `nll` and `accuracy` cover every position, blanks included, as in the paper; `recall_accuracy` covers the ten.
     """
 
-    Fields = CopyMemoryFields
+    config_class = CopyMemoryConfig
     metrics = (NLL, accuracy_where("recall_accuracy", "recalled"), ACCURACY)
     baseline = "no memory: blanks, then a guess"
     input_form = "ten digits from 1 to 8, as in 3141582653"
@@ -54,7 +54,7 @@ class CopyMemory(GeneratedTask[CopyMemoryFields], Answerable):
         flat = targets.ravel()
         return Batch(inputs[..., None], flat, scored=np.ones(shape, dtype=bool), facts={"recalled": flat > 0})
 
-    def guess(self, batch: Batch) -> Scored:
+    def baseline_scores(self, batch: Batch) -> Scored:
         recalled = batch.facts["recalled"]
         return Scored(batch, recalled * math.log(DIGITS), recalled.astype(np.int64))
 

@@ -12,11 +12,11 @@ from numpy import ndarray
 from pydantic import Field
 
 from seqarena.core.batch import Batch, pad_rows
-from seqarena.core.config import Settings
+from seqarena.core.config import Config
 from seqarena.core.prompting import Answerable, Prompt
 from seqarena.core.provenance import Provenance
 from seqarena.core.signature import Classes, Signature, Tokens, Vectors
-from seqarena.core.task import Draw, PairTokenizer
+from seqarena.core.task import BatchRequest, PairTokenizer
 from seqarena.datasets.text.glue import Texts
 from seqarena.tasks.base import IndexedTask, Indices
 from seqarena.tasks.buckets import bucketed, longest_first
@@ -26,18 +26,18 @@ from seqarena.utils.errors import InputError
 PAIR_MARK = "|||"
 
 
-class TextFields(Settings):
+class TextConfig(Config):
     length: int = Field(128, ge=8, le=16_384)
     """The most tokens in an example, the special ones included."""
     vocabulary: int = Field(8192, ge=64, le=1_000_000)
     """The most word pieces that are learnt from the training split."""
 
 
-T = TypeVar("T", bound=TextFields)
+T = TypeVar("T", bound=TextConfig)
 
 
 class EncoderTask(IndexedTask[T]):
-    Fields: ClassVar[type[Settings]] = TextFields
+    config_class: ClassVar[type[Config]] = TextConfig
     fits = "pieces"
 
     @abstractmethod
@@ -125,7 +125,7 @@ class TextTask(EncoderTask[T], Answerable):
         (inputs, lengths), (segments, _) = (pad_rows([np.array(row[k], np.int64) for row in rows]) for k in (0, 1))
         return Batch(inputs, texts.targets[indices], lengths=lengths, segments=segments)
 
-    def train_batches(self, draw: Draw) -> Sequence[Batch]:
+    def train_batches(self, draw: BatchRequest) -> Sequence[Batch]:
         return [self.batch("train", bucketed(draw, self.size("train"), partial(self._words, "train")))]
 
     def eval_batches(self, name: str, batch_size: int, limit: int | None) -> Iterator[Batch]:
@@ -133,7 +133,7 @@ class TextTask(EncoderTask[T], Answerable):
         return (self.batch(name, indices).numbered(indices) for indices in batches)
 
     def protocol(self) -> dict[str, Any]:
-        return self.settings.model_dump(mode="json", exclude=set(TextFields.model_fields))
+        return self.settings.model_dump(mode="json", exclude=set(TextConfig.model_fields))
 
     def context(self) -> dict[str, Any]:
         return {"length": self.length, "tokeniser": self.tokenizer.description}

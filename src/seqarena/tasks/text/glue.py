@@ -23,7 +23,7 @@ from seqarena.metrics.labels import F1, MATTHEWS
 from seqarena.metrics.ratios import ACCURACY, MSE, NLL
 from seqarena.metrics.scaled import unscaled
 from seqarena.tasks.base import hold_out
-from seqarena.tasks.text.base import TextFields, TextTask
+from seqarena.tasks.text.base import TextConfig, TextTask
 from seqarena.utils.hashing import fingerprint
 
 HIDDEN = "hidden/"
@@ -32,7 +32,7 @@ HIDDEN = "hidden/"
 _ENTAILS, _DOES_NOT_ENTAIL = ("entailment", "entails"), ("not_entailment", "non-entailment", "no entailment")
 
 
-class Glue(TextTask[TextFields]):
+class Glue(TextTask[TextConfig]):
     metrics: Sequence[Metric] = (ACCURACY, NLL)
     key: ClassVar[str]
     names: ClassVar[tuple[tuple[str, ...], ...]]
@@ -76,7 +76,7 @@ class Glue(TextTask[TextFields]):
         worst = next((each for each in found if each.origin != "official"), found[0])
         return worst.model_copy(update={"fingerprint": fingerprint(*(each.fingerprint for each in found))})
 
-    def guess(self, batch: Batch) -> Scored:
+    def baseline_scores(self, batch: Batch) -> Scored:
         loss = np.full(len(batch.targets), math.log(len(self.names)))
         return Scored(batch, loss, np.full_like(batch.targets, self.commonest))
 
@@ -122,7 +122,7 @@ class Stsb(Glue):
     def fitted(self) -> dict[str, Any]:
         return super().fitted() | unscaled(1)
 
-    def guess(self, batch: Batch) -> Scored:
+    def baseline_scores(self, batch: Batch) -> Scored:
         answers = np.full_like(batch.targets, HIGHEST_SIMILARITY / 2)
         return Scored(batch, np.square(answers - batch.targets, dtype=np.float64)[:, 0], answers)
 

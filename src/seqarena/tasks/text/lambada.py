@@ -13,7 +13,7 @@ from seqarena.core.units import Units, independent
 from seqarena.datasets.text.lambada import Passages, load_passages
 from seqarena.metrics import language
 from seqarena.tasks.base import in_order
-from seqarena.tasks.text.language_modelling import LanguageModelling, WindowFields
+from seqarena.tasks.text.language_modelling import LanguageModelling, WindowConfig
 from seqarena.tasks.text.tokenizers import Ids, TrainingLexicon
 from seqarena.utils.errors import InputError
 
@@ -25,14 +25,14 @@ class Lambada(LanguageModelling):
     vocabulary is scored as <unk> and counted wrong; `unknown_rate` is the share of those.
     """
 
-    Fields = WindowFields
+    config_class = WindowConfig
     corpus = "lambada"
     unit = "word"
     metrics = (language.LAST_WORD_PERPLEXITY, language.LAST_WORD_ACCURACY, language.LAST_WORD_UNKNOWN_RATE)
     reads_answers = True
     variant: ClassVar[Literal["lambada", "lambada-openai"]] = "lambada"
 
-    def __init__(self, settings: WindowFields, resources: Resources) -> None:
+    def __init__(self, settings: WindowConfig, resources: Resources) -> None:
         super().__init__(settings, resources)
         self._opened: dict[str, Passages] = {}
 

@@ -10,12 +10,12 @@ from numpy import ndarray
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from seqarena.core.batch import Batch, Scored
-from seqarena.core.config import Settings
+from seqarena.core.config import Config
 from seqarena.core.metric import Metric
 from seqarena.core.prompting import Continuable, Prompt
 from seqarena.core.provenance import Provenance
 from seqarena.core.signature import Signature, Tokens
-from seqarena.core.task import Draw, Resources
+from seqarena.core.task import BatchRequest, Resources
 from seqarena.core.units import Units, stretches
 from seqarena.datasets.store import DataStore
 from seqarena.datasets.text.corpora import load_vocabulary
@@ -31,7 +31,7 @@ _ALTERNATIVES = 5
 _FEWEST_STRETCHES = 10  # of a sample
 
 
-class WindowFields(Settings):
+class WindowConfig(Config):
     window: int = Field(128, ge=1, le=1_000_000)
     """How many symbols a model without carried state is given at once."""
     stride: PositiveInt | None = None
@@ -49,17 +49,17 @@ class WindowFields(Settings):
         return self
 
 
-class LanguageFields(WindowFields):
+class LanguageConfig(WindowConfig):
     lanes: int = Field(10, ge=1, le=4096)
     """With carried state, the number of contiguous parts that a split is scored in, each from an empty state."""
     context_probes: NonNegativeInt = 1000
     """The most targets that are scored again at each length of context; 0 for none."""
 
 
-class LanguageModelling(Sampled[WindowFields], Continuable):
+class LanguageModelling(Sampled[WindowConfig], Continuable):
     """Every symbol of a split is a target exactly once, whatever the window, stride, batch size or model."""
 
-    Fields: ClassVar[type[Settings]] = LanguageFields
+    config_class: ClassVar[type[Config]] = LanguageConfig
     baseline = "each symbol's frequency in training"
     input_form = "any text; a word-level model splits it at spaces"
     reads_answers = False
@@ -68,7 +68,7 @@ class LanguageModelling(Sampled[WindowFields], Continuable):
     corpus: ClassVar[str]
     unit: ClassVar[Unit]
 
-    def __init__(self, settings: WindowFields, resources: Resources) -> None:
+    def __init__(self, settings: WindowConfig, resources: Resources) -> None:
         super().__init__(settings, resources)
         self.store = DataStore(resources.data_dir)
         self.stride = settings.stride or max(1, settings.window * 3 // 4)
@@ -110,7 +110,7 @@ class LanguageModelling(Sampled[WindowFields], Continuable):
     def provenance(self, split: str) -> Provenance:
         return self.stream(split).provenance
 
-    def train_batches(self, draw: Draw) -> Sequence[Batch]:
+    def train_batches(self, draw: BatchRequest) -> Sequence[Batch]:
         stream = self.stream("train")
         if self.carried:
             lanes = Lanes(len(stream.ids), draw.size, self.stride)
@@ -127,7 +127,7 @@ class LanguageModelling(Sampled[WindowFields], Continuable):
 
     def _probes(self, split: str) -> Int64[ndarray, " probe"]:
         """The same targets for every length of context, so that differences between lengths are not noise."""
-        assert isinstance(self.settings, LanguageFields)
+        assert isinstance(self.settings, LanguageConfig)
         first, end = self.settings.window - 1, len(self.stream(split).ids)
         count = min(self.settings.context_probes, end // self.settings.window)
         return first + np.arange(count) * (end - first) // max(count, 1)
@@ -168,7 +168,7 @@ class LanguageModelling(Sampled[WindowFields], Continuable):
 
     @property
     def _lanes(self) -> int:
-        return self.settings.lanes if isinstance(self.settings, LanguageFields) else 1
+        return self.settings.lanes if isinstance(self.settings, LanguageConfig) else 1
 
     def _batch(self, stream: Stream, cut: Cut, with_facts: bool = False) -> Batch:
         inputs = np.where(cut.places > 0, stream.ids[cut.places - 1].astype(np.int64), self.lexicon.start)
@@ -183,8 +183,8 @@ class LanguageModelling(Sampled[WindowFields], Continuable):
     def examples_in(self, batch: Batch) -> int:
         return len(batch.targets)
 
-    def guess(self, batch: Batch) -> Scored:
-        return Scored(batch, *self.lexicon.guess(batch.targets))
+    def baseline_scores(self, batch: Batch) -> Scored:
+        return Scored(batch, *self.lexicon.baseline_scores(batch.targets))
 
     def inactive(self) -> dict[str, str]:
         return {} if self.carried else {"lanes": "a model that carries state"}

@@ -14,7 +14,7 @@ from seqarena.core.batch import Batch, Scored
 from seqarena.core.provenance import Provenance
 from seqarena.core.registry import SPLITS
 from seqarena.core.signature import Signature, Tokens
-from seqarena.core.task import Draw, PairTokenizer
+from seqarena.core.task import BatchRequest, PairTokenizer
 from seqarena.core.units import Units, stretches
 from seqarena.datasets.store import DataStore
 from seqarena.datasets.tabular.other_formats import refuse_known_format
@@ -22,7 +22,7 @@ from seqarena.datasets.text.vocabulary import UNKNOWN
 from seqarena.datasets.text.words import NAMED_CORPORA, Words, load_words
 from seqarena.metrics.ratios import ACCURACY, NLL
 from seqarena.tasks.base import Indices, shuffled
-from seqarena.tasks.text.base import EncoderTask, TextFields
+from seqarena.tasks.text.base import EncoderTask, TextConfig
 from seqarena.utils.errors import InputError
 from seqarena.utils.hashing import fingerprint
 
@@ -71,7 +71,7 @@ class PieceStream:
         return -np.log(np.maximum(counts, 1) / counts.sum())
 
 
-class MaskedFields(TextFields):
+class MaskedConfig(TextConfig):
     corpus: str = "wikitext-103"
     """wikitext-103, ptb-word, imdb, or the path of a UTF-8 text file."""
     rate: float = Field(0.15, gt=0, lt=1)
@@ -83,13 +83,13 @@ class MaskedFields(TextFields):
         return corpus if corpus in NAMED_CORPORA else str(Path(corpus).expanduser().resolve())
 
 
-class MaskedLanguage(EncoderTask[MaskedFields]):
+class MaskedLanguage(EncoderTask[MaskedConfig]):
     """Of each window's tokens, 15% are targets: 80% of those are masked, and 10% replaced at random.
 
     Training draws them afresh at each step. Validation and test hide the same ones from every model of a tokeniser.
     """
 
-    Fields = MaskedFields
+    config_class = MaskedConfig
     metrics = (NLL, ACCURACY)
     baseline = "each token's frequency in the scored split"
     hub_role: ClassVar[str | None] = "masked-lm"
@@ -152,7 +152,7 @@ class MaskedLanguage(EncoderTask[MaskedFields]):
     def units(self, name: str, limit: int | None) -> Units:
         return stretches(self.scored_size(name, limit))
 
-    def train_batches(self, draw: Draw) -> Sequence[Batch]:
+    def train_batches(self, draw: BatchRequest) -> Sequence[Batch]:
         generator = np.random.default_rng([0, draw.seed, draw.step, 1])
         return [self._batch("train", shuffled(draw, self.size("train")), [generator] * draw.size)]
 
@@ -176,7 +176,7 @@ class MaskedLanguage(EncoderTask[MaskedFields]):
         facts = {"surprise": stream.surprise[targets], "commonest": np.full_like(targets, stream.surprise.argmin())}
         return Batch(inputs, targets, scored, facts=facts)
 
-    def guess(self, batch: Batch) -> Scored:
+    def baseline_scores(self, batch: Batch) -> Scored:
         return Scored(batch, batch.facts["surprise"], batch.facts["commonest"])
 
     def protocol(self) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from numpy import ndarray
 from seqarena.core.provenance import Provenance
 from seqarena.core.task import Tokenizer
 from seqarena.datasets.store import DataStore
-from seqarena.datasets.text.corpora import Text, TokenIds, load_text, load_tokens
+from seqarena.datasets.text.corpora import CorpusText, TokenIds, load_text, load_tokens
 from seqarena.datasets.text.vocabulary import END_OF_LINE, Unit, Vocabulary
 
 Ids = Int64[ndarray, " token"]
@@ -47,7 +47,7 @@ class Lexicon(ABC):
     def decode(self, ids: Sequence[int]) -> str: ...
 
     @abstractmethod
-    def guess(self, targets: Ids) -> tuple[Float64[ndarray, " token"], Ids]:
+    def baseline_scores(self, targets: Ids) -> tuple[Float64[ndarray, " token"], Ids]:
         """The trivial baseline's losses and answers."""
 
 
@@ -99,7 +99,7 @@ class TrainingLexicon(Lexicon):
     def decode(self, ids: Sequence[int]) -> str:
         return "".join(self._spell(self.vocabulary.tokens[index]) for index in ids)
 
-    def guess(self, targets: Ids) -> tuple[Float64[ndarray, " token"], Ids]:
+    def baseline_scores(self, targets: Ids) -> tuple[Float64[ndarray, " token"], Ids]:
         return self._surprise[targets], np.zeros_like(targets)
 
 
@@ -114,7 +114,7 @@ class PretrainedLexicon(Lexicon):
     def stream(self, store: DataStore, corpus: str, split: str) -> Stream:
         return self.stream_of(load_text(store, corpus, split))
 
-    def stream_of(self, source: Text) -> Stream:
+    def stream_of(self, source: CorpusText) -> Stream:
         ids, ends = self.tokenizer.encode(source.text)
         sizes = _sizes(source.text, ends, self.unit)
         return Stream(ids, source.provenance, lambda places: {name: each[places] for name, each in sizes.items()})
@@ -125,5 +125,5 @@ class PretrainedLexicon(Lexicon):
     def decode(self, ids: Sequence[int]) -> str:
         return self.tokenizer.decode(ids)
 
-    def guess(self, targets: Ids) -> tuple[Float64[ndarray, " token"], Ids]:
+    def baseline_scores(self, targets: Ids) -> tuple[Float64[ndarray, " token"], Ids]:
         return np.full(len(targets), math.log(self.size)), np.full_like(targets, -1)

@@ -10,7 +10,7 @@ from numpy.random import Generator
 from PIL.Image import Image, Resampling, Transpose
 from pydantic import Field
 
-from seqarena.core.config import Fraction, Probability, Settings
+from seqarena.core.config import Config, Fraction, Probability
 from seqarena.core.task import Preprocessor
 from seqarena.tasks.vision.randaugment import MAX_MAGNITUDE, randaugment
 
@@ -23,7 +23,7 @@ _ERASED_AREA, _ERASED_ASPECT = (0.02, 1 / 3), 1 / 0.3
 _ATTEMPTS = 10
 
 
-class AugmentationFields(Settings):
+class AugmentationConfig(Config):
     augment: bool = True
     """False trains on the evaluation crop and the plain labels."""
     min_area: float = Field(0.08, gt=0, le=1)
@@ -42,7 +42,7 @@ class AugmentationFields(Settings):
     """The share of each training label that is spread over all classes."""
 
     def inactive(self) -> dict[str, str]:
-        others = (name for name in AugmentationFields.model_fields if name != "augment")
+        others = (name for name in AugmentationConfig.model_fields if name != "augment")
         return {} if self.augment else dict.fromkeys(others, "task.augment=true")
 
 
@@ -76,7 +76,7 @@ class CentreCrop:
         return (pixels.reshape(self.size, -1) * scale - shift).reshape(pixels.shape)
 
 
-def augment(image: Image, settings: AugmentationFields, preprocessor: Preprocessor, generator: Generator) -> Picture:
+def augment(image: Image, settings: AugmentationConfig, preprocessor: Preprocessor, generator: Generator) -> Picture:
     size = preprocessor.size
     box = _rectangle(image.size, (settings.min_area, 1), _CROP_ASPECT, generator) or _middle(*image.size)
     crop = image.crop(box).resize((size, size), Resampling.BICUBIC)
@@ -116,7 +116,7 @@ def mix(
     images: Float32[ndarray, "batch size size 3"],
     labels: Int64[ndarray, " batch"],
     classes: int,
-    settings: AugmentationFields,
+    settings: AugmentationConfig,
     generator: Generator,
 ) -> Float32[ndarray, "batch classes"]:
     """Mix each image, in place, with its counterpart from the other end, and give the smoothed targets."""

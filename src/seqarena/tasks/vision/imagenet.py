@@ -13,11 +13,11 @@ from numpy import ndarray
 from pydantic import Field
 
 from seqarena.core.batch import Batch, Scored
-from seqarena.core.config import Settings
+from seqarena.core.config import Config
 from seqarena.core.prompting import Answerable, Prompt
 from seqarena.core.provenance import Provenance
 from seqarena.core.signature import Classes, Images, Signature
-from seqarena.core.task import Draw, Preprocessor, Resources
+from seqarena.core.task import BatchRequest, Preprocessor, Resources
 from seqarena.datasets.store import DataStore
 from seqarena.datasets.vision.decoding import decode_photograph, in_parallel
 from seqarena.datasets.vision.imagenet import Photographs, find_synsets, load_images
@@ -25,7 +25,7 @@ from seqarena.datasets.vision.imagenet_classes import CLASSES, Synsets
 from seqarena.metrics.labels import TOP1_ACCURACY, TOP5_ACCURACY
 from seqarena.metrics.ratios import NLL
 from seqarena.tasks.base import IndexedTask, Indices, shuffled
-from seqarena.tasks.vision.augmentation import AugmentationFields, CentreCrop, Picture, augment, mix
+from seqarena.tasks.vision.augmentation import AugmentationConfig, CentreCrop, Picture, augment, mix
 from seqarena.utils.errors import InputError
 
 _USUAL_PATCH = 16
@@ -34,7 +34,7 @@ _AUGMENTING, _MIXING = 1, 2  # keep their random numbers apart, and apart from t
 _SEEN = "a pretrained model has usually seen the valid split, which is part of ImageNet's training images"
 
 
-class ImageNetFields(AugmentationFields):
+class ImageNetConfig(AugmentationConfig):
     resolution: int = Field(224, ge=8, le=1024)
     """The side of the square that a model is given."""
     crop: float = Field(0.875, ge=0.1, le=1)
@@ -45,10 +45,10 @@ class ImageNetFields(AugmentationFields):
     """Try every image first, leave out those that cannot be read, and say how many, instead of stopping."""
 
 
-class ImageNet(IndexedTask[ImageNetFields], Answerable):
+class ImageNet(IndexedTask[ImageNetConfig], Answerable):
     """Photographs in 1,000 classes. The test split is the official validation set; valid is held out of training."""
 
-    Fields: ClassVar[type[Settings]] = ImageNetFields
+    config_class: ClassVar[type[Config]] = ImageNetConfig
     metrics = (TOP1_ACCURACY, TOP5_ACCURACY, NLL)
     baseline = "always answer the first class, tench, as one image in a thousand is"
     reads_outputs = True
@@ -57,7 +57,7 @@ class ImageNet(IndexedTask[ImageNetFields], Answerable):
     fits = "synsets"
     input_form = "the path of a picture, such as a JPEG"
 
-    def __init__(self, settings: ImageNetFields, resources: Resources) -> None:
+    def __init__(self, settings: ImageNetConfig, resources: Resources) -> None:
         super().__init__(settings, resources)
         self.store = DataStore(resources.data_dir)
         self.preprocessor: Preprocessor = resources.preprocessor or CentreCrop(settings.resolution, settings.crop)
@@ -113,7 +113,7 @@ class ImageNet(IndexedTask[ImageNetFields], Answerable):
         pixels = self._stacked(len(indices), lambda row: self.preprocessor(images.picture(indices[row])))
         return Batch(pixels, images.labels[indices])
 
-    def train_batches(self, draw: Draw) -> Sequence[Batch]:
+    def train_batches(self, draw: BatchRequest) -> Sequence[Batch]:
         if not self.settings.augment:
             return super().train_batches(draw)
         images = self.images("train")
@@ -129,7 +129,7 @@ class ImageNet(IndexedTask[ImageNetFields], Answerable):
         parts = zip(np.array_split(pixels, groups), np.array_split(images.labels[indices], groups), strict=True)
         return [Batch(pixels, np.concatenate([mix(*part, CLASSES, self.settings, generator) for part in parts]))]
 
-    def guess(self, batch: Batch) -> Scored:
+    def baseline_scores(self, batch: Batch) -> Scored:
         outputs = np.full((len(batch.targets), CLASSES), -math.log(CLASSES))
         return Scored(batch, -outputs[:, 0], np.zeros_like(batch.targets), outputs)
 
@@ -139,7 +139,7 @@ class ImageNet(IndexedTask[ImageNetFields], Answerable):
 
     def training_only(self, split: str) -> Sequence[str]:
         own = () if self.resources.preprocessor else ("resolution",)
-        return (*AugmentationFields.model_fields, "held_out", *own)
+        return (*AugmentationConfig.model_fields, "held_out", *own)
 
     def protocol(self) -> dict[str, Any]:
         return {}

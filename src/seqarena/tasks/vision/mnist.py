@@ -9,7 +9,7 @@ from jaxtyping import Float, Float32, Int64, UInt8
 from numpy import ndarray
 
 from seqarena.core.batch import Batch, Scored
-from seqarena.core.config import Settings
+from seqarena.core.config import Config
 from seqarena.core.prompting import Answerable, Prompt
 from seqarena.core.provenance import Provenance
 from seqarena.core.signature import Classes, Signature, Vectors
@@ -25,7 +25,7 @@ MEAN, DEVIATION = 0.1307, 0.3081
 COMMONEST_DIGIT = 1
 
 
-class SequentialMnist(IndexedTask[Settings], Answerable):
+class SequentialMnist(IndexedTask[Config], Answerable):
     """The 784 pixels in row order, standardised. A fixed tenth of the training images is the validation split."""
 
     metrics = (ACCURACY, NLL)
@@ -71,7 +71,7 @@ class SequentialMnist(IndexedTask[Settings], Answerable):
     def _as_sequences(self, pixels: UInt8[ndarray, "batch pixel"]) -> Float32[ndarray, "batch pixel 1"]:
         return ((pixels.take(self.order, axis=1).astype(np.float32) / 255 - MEAN) / DEVIATION)[..., None]
 
-    def guess(self, batch: Batch) -> Scored:
+    def baseline_scores(self, batch: Batch) -> Scored:
         return Scored(batch, np.full(len(batch.targets), math.log(10)), np.full_like(batch.targets, COMMONEST_DIGIT))
 
     def prompt(self, text: str) -> Prompt:

@@ -18,13 +18,13 @@ _PATIENCE = timedelta(hours=3)  # one process may be preparing data while the ot
 
 
 @dataclass(frozen=True)
-class Team:
+class DistContext:
     rank: int = 0
-    size: int = 1
+    world_size: int = 1
 
     @classmethod
-    def join(cls, device: torch.device) -> "Team":
-        """The team that torchrun started, if any."""
+    def join(cls, device: torch.device) -> "DistContext":
+        """The processes that torchrun started, if any."""
         if torchrun.processes() > 1 and not distributed.is_initialized():
             # Flags and results go over gloo even beside GPUs, so that agreeing on them never makes a GPU wait.
             distributed.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo", timeout=_PATIENCE)
@@ -32,32 +32,32 @@ class Team:
         return cls(torchrun.rank(), torchrun.processes())
 
     @property
-    def leads(self) -> bool:
+    def is_main(self) -> bool:
         """The leader alone writes."""
         return self.rank == 0
 
     def sum(self, tensor: Tensor) -> Tensor:
-        if self.size > 1:
+        if self.world_size > 1:
             tensor = tensor.clone()
             distributed.all_reduce(tensor)
         return tensor
 
     def any(self, *flags: bool) -> list[bool]:
-        return list(flags) if self.size == 1 else self.sum(torch.tensor(flags, dtype=torch.int32)).bool().tolist()
+        return list(flags) if self.world_size == 1 else self.sum(torch.tensor(flags, dtype=torch.int32)).bool().tolist()
 
     def gather(self, value: T) -> list[T]:
-        if self.size == 1:
+        if self.world_size == 1:
             return [value]
-        values: list[Any] = [None] * self.size
+        values: list[Any] = [None] * self.world_size
         distributed.all_gather_object(values, value)
         return values
 
-    def by_leader(self, work: Callable[[], T]) -> T:
+    def on_main(self, work: Callable[[], T]) -> T:
         """Every process gets the leader's answer, or its error."""
-        if self.size == 1:
+        if self.world_size == 1:
             return work()
         outcome: list[Any] = [None, None]
-        if self.leads:
+        if self.is_main:
             try:
                 outcome[0] = work()
             except SeqarenaError as error:
@@ -72,4 +72,4 @@ class Team:
         return outcome[0]
 
 
-ALONE = Team()
+SINGLE_PROCESS = DistContext()

@@ -5,15 +5,15 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 
 from seqarena.core.batch import Batch
-from seqarena.core.task import Draw
+from seqarena.core.task import BatchRequest
 
 
 class Prefetcher:
-    def __init__(self, make: Callable[[Draw], Sequence[Batch]]) -> None:
+    def __init__(self, make: Callable[[BatchRequest], Sequence[Batch]]) -> None:
         self._make, self._thread = make, ThreadPoolExecutor(1)
-        self._ahead: dict[Draw, Future[Sequence[Batch]]] = {}
+        self._ahead: dict[BatchRequest, Future[Sequence[Batch]]] = {}
 
-    def __call__(self, draw: Draw) -> Sequence[Batch]:
+    def __call__(self, draw: BatchRequest) -> Sequence[Batch]:
         """A guess that turns out wrong, as when a curriculum moves on, is thrown away."""
         wanted, following = (
             self._ahead.get(draw) or self._thread.submit(self._make, draw),

@@ -16,7 +16,7 @@ from numpy import ndarray
 
 from seqarena.datasets.tabular.cells.column import Column
 from seqarena.datasets.tabular.cells.numbers import MAX_NESTING, Unusable
-from seqarena.datasets.tabular.table import Cells, Chunk, Reader, shown
+from seqarena.datasets.tabular.table import Cells, Chunk, ColumnReader, shown
 
 T = TypeVar("T")
 
@@ -103,9 +103,9 @@ class Labels:
             raise Unusable(f"brings the different labels past {MAX_LABELS:,}, which is the limit", fix)
         return self.codes.setdefault(label_of(cell), len(self.codes))
 
-    def reader(self, column: str, symbols: bool = False) -> Reader:
+    def reader(self, column: str, symbols: bool = False) -> ColumnReader:
         """With `symbols`, a text is a list: of its words if it has spaces, and otherwise of its characters."""
-        return Reader([column], partial(self._read, column, symbols))
+        return ColumnReader([column], partial(self._read, column, symbols))
 
     def _read(self, column: str, symbols: bool, chunk: Chunk) -> Column:
         cells = chunk.cells[column]
@@ -131,9 +131,9 @@ class Labels:
         return Column(np.fromiter(chain.from_iterable(rows), np.int32), lengths)
 
 
-def keys(column: str) -> Reader:
+def keys(column: str) -> ColumnReader:
     """Each cell's hash, for ids and whole outputs, of which there may be too many to keep."""
-    return Reader([column], partial(_read_keys, column))
+    return ColumnReader([column], partial(_read_keys, column))
 
 
 def hashed(texts: Sequence[str]) -> ndarray:
@@ -160,7 +160,7 @@ def _whole(cell: Any) -> str:
     return label_of(cell) if items is None else " ".join(map(label_of, items))
 
 
-def texts(column: str, tidy: bool = True) -> Reader:
+def texts(column: str, tidy: bool = True) -> ColumnReader:
     """Running text. Unless it is tidied, spaces at its ends count."""
 
     def text_of(cell: Any) -> str:
@@ -170,7 +170,7 @@ def texts(column: str, tidy: bool = True) -> Reader:
             raise Unusable("is empty", _FILL)
         return text.encode(errors="replace").decode()  # JSON can spell half a surrogate pair
 
-    return Reader([column], lambda chunk: Column(np.array(_each(chunk, column, text_of), dtype=object)))
+    return ColumnReader([column], lambda chunk: Column(np.array(_each(chunk, column, text_of), dtype=object)))
 
 
 def as_number(label: str) -> float | None:

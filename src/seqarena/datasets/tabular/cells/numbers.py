@@ -12,7 +12,7 @@ import numpy as np
 from numpy import ndarray
 
 from seqarena.datasets.tabular.cells.column import Column
-from seqarena.datasets.tabular.table import Cells, Chunk, Reader, Table, shown
+from seqarena.datasets.tabular.table import Cells, Chunk, ColumnReader, Table, shown
 
 MAX_NESTING = 3
 _MIXED = "both"
@@ -27,9 +27,9 @@ class Unusable(ValueError):
     """What is wrong with a cell, and the fix."""
 
 
-def numbers(columns: Sequence[str], lowest_is_finite: bool = True) -> Reader:
+def numbers(columns: Sequence[str], lowest_is_finite: bool = True) -> ColumnReader:
     """Several columns make a list. −∞ may be allowed, as a logarithm of zero."""
-    return Reader(columns, partial(_read, columns, lowest_is_finite))
+    return ColumnReader(columns, partial(_read, columns, lowest_is_finite))
 
 
 def _read(columns: Sequence[str], lowest_is_finite: bool, chunk: Chunk) -> Column:

@@ -8,8 +8,8 @@ from jaxtyping import Bool, Int64, Shaped
 from numpy import ndarray
 
 from seqarena.core.registry import SPLITS
-from seqarena.tasks.custom.config import ShareFields
-from seqarena.tasks.custom.splits.overlaps import Windows, find_windows
+from seqarena.tasks.custom.config import ShareConfig
+from seqarena.tasks.custom.splits.overlaps import OverlappingWindows, find_windows
 from seqarena.tasks.custom.splits.splitting import (
     LEFT_OUT,
     TEST,
@@ -18,9 +18,9 @@ from seqarena.tasks.custom.splits.splitting import (
     Ordering,
     Parts,
     Splits,
+    assign_splits,
     at_random,
     cut,
-    deal,
 )
 from seqarena.utils.errors import InputError
 
@@ -30,17 +30,19 @@ _ENOUGH = 20  # examples
 
 
 @dataclass(frozen=True)
-class Kinship:
+class RelatedExamples:
     originals: Int64[ndarray, " example"]
     """For each example, the first that has the same input."""
-    windows: Windows | None = None
+    windows: OverlappingWindows | None = None
 
     @classmethod
-    def of(cls, hashes: Shaped[ndarray, " example"]) -> "Kinship":
+    def of(cls, hashes: Shaped[ndarray, " example"]) -> "RelatedExamples":
         _, first, places = np.unique(hashes, return_index=True, return_inverse=True)
         return cls(first[places])
 
-    def with_windows(self, values: Shaped[ndarray, "step ..."], lengths: Int64[ndarray, " example"]) -> "Kinship":
+    def with_windows(
+        self, values: Shaped[ndarray, "step ..."], lengths: Int64[ndarray, " example"]
+    ) -> "RelatedExamples":
         distinct = self.originals == np.arange(len(lengths))
         found = find_windows(values if distinct.all() else values[np.repeat(distinct, lengths)], lengths[distinct])
         return replace(self, windows=found and found.take((np.cumsum(distinct) - 1)[self.originals]))
@@ -65,8 +67,8 @@ class Kinship:
     def at_random(self, labels: Int64[ndarray, " example"] | None) -> Ordering:
         return self.arrange(lambda first: at_random(len(first), None if labels is None else labels[first]))
 
-    def deal(self, ordering: Ordering, shares: ShareFields, given: Parts | None, name: str) -> Splits:
-        splits = deal(ordering, shares, given, name)
+    def assign_splits(self, ordering: Ordering, shares: ShareConfig, given: Parts | None, name: str) -> Splits:
+        splits = assign_splits(ordering, shares, given, name)
         if self.windows is not None and "valid_share" not in splits.shares_unused:
             splits = replace(splits, parts=_with_gaps(splits.parts, self.windows, ordering, given is None, name))
         copies = self.copies(splits.parts)
@@ -90,19 +92,19 @@ class Kinship:
         return found
 
 
-def deal_examples(
+def split_examples(
     ordering: Ordering | None,
     labels: Int64[ndarray, " example"] | None,
     count: int,
-    kinship: Kinship | None,
-    shares: ShareFields,
+    related: RelatedExamples | None,
+    shares: ShareConfig,
     given: Parts | None,
     name: str,
 ) -> Splits:
     """At random, unless an `ordering` is given."""
-    if kinship is None:
-        return deal(ordering or at_random(count, labels), shares, given, name)
-    return kinship.deal(ordering or kinship.at_random(labels), shares, given, name)
+    if related is None:
+        return assign_splits(ordering or at_random(count, labels), shares, given, name)
+    return related.assign_splits(ordering or related.at_random(labels), shares, given, name)
 
 
 def unscored_where_possible(splits: Splits, copies: Bool[ndarray, " example"]) -> Splits:
@@ -114,7 +116,7 @@ def unscored_where_possible(splits: Splits, copies: Bool[ndarray, " example"]) -
     return replace(splits, copies=copies if copies.any() else None)
 
 
-def _with_gaps(parts: Parts, windows: Windows, ordering: Ordering, made_test: bool, name: str) -> Parts:
+def _with_gaps(parts: Parts, windows: OverlappingWindows, ordering: Ordering, made_test: bool, name: str) -> Parts:
     """Leaves out the windows that reach into a later split. Training pays for it, since it has the most."""
     parts, validated = parts.copy(), int((parts == VALID).sum())
     if made_test and (reaching := windows.overlapping(parts == TEST) & (parts != TEST)).any():

@@ -18,15 +18,15 @@ _OPENING, _PROBES = 8, 200
 
 
 @dataclass(frozen=True)
-class Windows:
+class OverlappingWindows:
     chains: Each
     """Those that are connected by overlaps have the same number."""
     starts: Each
     """On one line, on which chains lie apart."""
     ends: Each
 
-    def take(self, places: Int64[ndarray, " place"]) -> "Windows":
-        return Windows(self.chains[places], self.starts[places], self.ends[places])
+    def take(self, places: Int64[ndarray, " place"]) -> "OverlappingWindows":
+        return OverlappingWindows(self.chains[places], self.starts[places], self.ends[places])
 
     def overlapping(self, some: Bool[ndarray, " sequence"]) -> Bool[ndarray, " sequence"]:
         order = np.flatnonzero(some)[np.argsort(self.starts[some])]
@@ -34,7 +34,7 @@ class Windows:
         return reach[np.searchsorted(self.starts[order], self.ends)] > self.starts
 
 
-def find_windows(values: Shaped[ndarray, "step ..."], lengths: Each) -> Windows | None:
+def find_windows(values: Shaped[ndarray, "step ..."], lengths: Each) -> OverlappingWindows | None:
     """The sequences must all be different."""
     if len(lengths) < _FEWEST or not _may_overlap(values, lengths):
         return None
@@ -81,7 +81,7 @@ def _longest_overlaps(steps: Hashes, others: Hashes, lengths: Each) -> tuple[Eac
     return successors, shared
 
 
-def _laid_out(linked: Each, successors: Each, shifts: Each, lengths: Each) -> Windows:
+def _laid_out(linked: Each, successors: Each, shifts: Each, lengths: Each) -> OverlappingWindows:
     from scipy.sparse import coo_matrix, csgraph  # slow to import, and seldom needed
 
     count = len(lengths)
@@ -92,4 +92,4 @@ def _laid_out(linked: Each, successors: Each, shifts: Each, lengths: Each) -> Wi
     for _ in range(count.bit_length()):
         last, distances = last[last], distances + distances[last]
     starts = (last + 1) * (distances.max() + lengths.max()) - distances
-    return Windows(last, starts, starts + lengths)
+    return OverlappingWindows(last, starts, starts + lengths)

@@ -10,7 +10,7 @@ from numpy import ndarray
 from seqarena.core.registry import SPLITS
 from seqarena.core.units import UnitKind
 from seqarena.tasks.base import fixed_permutation
-from seqarena.tasks.custom.config import ShareFields
+from seqarena.tasks.custom.config import ShareConfig
 from seqarena.utils.errors import InputError
 from seqarena.utils.hashing import fingerprint
 
@@ -79,12 +79,12 @@ def at_random(size: int, labels: Int[ndarray, " example"] | None = None) -> Orde
     return within if len(set(places[:99])) > 2 else at_random(size)
 
 
-def deal(ordering: Ordering, shares: ShareFields, given: Parts | None, name: str) -> Splits:
+def assign_splits(ordering: Ordering, shares: ShareConfig, given: Parts | None, name: str) -> Splits:
     """`given` is the split that the data itself names for each example."""
     return replace(_deal(ordering, shares, given, name), ordering=ordering)
 
 
-def _deal(ordering: Ordering, shares: ShareFields, given: Parts | None, name: str) -> Splits:
+def _deal(ordering: Ordering, shares: ShareConfig, given: Parts | None, name: str) -> Splits:
     if given is None:
         return Splits(cut(ordering, None, [shares.valid_share, shares.test_share], name), ordering.how)
     present = set(np.unique(given).tolist())

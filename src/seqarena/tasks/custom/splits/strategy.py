@@ -11,8 +11,8 @@ from seqarena.datasets.tabular.table import Table
 from seqarena.tasks.custom.config import Choices
 from seqarena.tasks.custom.examples import Targets
 from seqarena.tasks.custom.splits import stretch_hashes
-from seqarena.tasks.custom.splits.leakage import Kinship, unscored_where_possible
-from seqarena.tasks.custom.splits.splitting import TEST, Ordering, Parts, Splits, at_random, by_group, deal
+from seqarena.tasks.custom.splits.leakage import RelatedExamples, unscored_where_possible
+from seqarena.tasks.custom.splits.splitting import TEST, Ordering, Parts, Splits, assign_splits, at_random, by_group
 from seqarena.tasks.custom.tables import columns, shapes
 from seqarena.tasks.custom.tables.roles import Roles
 
@@ -21,7 +21,7 @@ _ENDED_EARLY = 0.1  # the share of series that a cut at one time may leave untes
 
 
 @dataclass(frozen=True)
-class Dealer:
+class Splitter:
     table: Table
     roles: Roles
     choices: Choices
@@ -40,24 +40,24 @@ class Dealer:
         return self.found.rows if self.targets.per_step else self.found.rows[self.found.starts]
 
     @cached_property
-    def _kinship(self) -> Kinship | None:
+    def _kinship(self) -> RelatedExamples | None:
         """Among the sequences."""
         values, lengths = self.found.values, self.found.lengths
         if not self.choices.parts_copies:
             return None
-        return Kinship.of(stretch_hashes.of_sequences(values, lengths)).with_windows(values, lengths)
+        return RelatedExamples.of(stretch_hashes.of_sequences(values, lengths)).with_windows(values, lengths)
 
     def splits(self) -> Splits:
         given, ordering, name = self._given(), self._ordering(), str(self.table.path)
         if not self.choices.parts_copies:
-            return deal(ordering, self.choices, given, name)
-        if (self.whole_rows or not self.targets.per_step) and (kinship := self._kinship):
+            return assign_splits(ordering, self.choices, given, name)
+        if (self.whole_rows or not self.targets.per_step) and (related := self._kinship):
             if not self.targets.per_step:
-                return kinship.deal(ordering, self.choices, given, name)
-            if kinship.windows:
-                of_steps = Kinship(kinship.originals[self._sequences], kinship.windows.take(self._sequences))
-                return of_steps.deal(ordering, self.choices, given, name)
-        splits = deal(ordering, self.choices, given, name)
+                return related.assign_splits(ordering, self.choices, given, name)
+            if related.windows:
+                of_steps = RelatedExamples(related.originals[self._sequences], related.windows.take(self._sequences))
+                return of_steps.assign_splits(ordering, self.choices, given, name)
+        splits = assign_splits(ordering, self.choices, given, name)
         steps = stretch_hashes.of_steps(np.column_stack([self.found.values, self.targets.values]))
         return unscored_where_possible(splits, stretch_hashes.copied_steps(steps, self.found.lengths, splits.parts))
 
@@ -96,7 +96,7 @@ class Dealer:
         """Where series end at different times, the latest steps are those of a few."""
         if self.choices.rules < 2 or self.whole_rows or not self.targets.per_step or self.roles.split:
             return by_time
-        tested = self._sequences[deal(by_time, self.choices, None, str(self.table.path)).parts == TEST]
+        tested = self._sequences[assign_splits(by_time, self.choices, None, str(self.table.path)).parts == TEST]
         enough = len(np.unique(tested)) >= (1 - _ENDED_EARLY) * len(self.found.lengths)
         return by_time if enough else self._within_each_series()
 

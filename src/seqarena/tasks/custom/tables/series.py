@@ -13,7 +13,7 @@ from seqarena.datasets.tabular.cells.numbers import holds_lists, holds_numbers
 from seqarena.datasets.tabular.table import Table, listed
 from seqarena.tasks.custom.config import Choices
 from seqarena.tasks.custom.examples import Sequences, Targets
-from seqarena.tasks.custom.splits.strategy import Dealer
+from seqarena.tasks.custom.splits.strategy import Splitter
 from seqarena.tasks.custom.tables import columns, keys, lint, shapes
 from seqarena.tasks.custom.tables.missing_markers import filled, require_no_markers
 from seqarena.tasks.custom.tables.roles import Roles, is_id
@@ -153,7 +153,7 @@ class Series:
         data = Sequences(
             values=found.values, lengths=found.lengths, features=found.features, targets=targets.values,
             classes=targets.classes, per_step=targets.per_step, ahead=ahead, targets_at=seen, missing=missing,
-            splits=Dealer(self.table, roles, self.choices, self.times, self.whole_rows, found, targets).splits(),
+            splits=Splitter(self.table, roles, self.choices, self.times, self.whole_rows, found, targets).splits(),
             protocol={"goal": goal, "target": listed([self.table.keys[c] for c in roles.target]) or "every input"},
         )  # fmt: skip
         revealing = list(lint.giveaways(data))

@@ -9,7 +9,7 @@ from seqarena.datasets.tabular.cells.labels import texts
 from seqarena.datasets.tabular.table import Table, listed
 from seqarena.tasks.custom.config import Choices
 from seqarena.tasks.custom.examples import LabelledTexts
-from seqarena.tasks.custom.splits.leakage import Kinship, deal_examples
+from seqarena.tasks.custom.splits.leakage import RelatedExamples, split_examples
 from seqarena.tasks.custom.splits.splitting import Ordering
 from seqarena.tasks.custom.tables import columns
 from seqarena.tasks.custom.tables.missing_markers import require_no_markers
@@ -50,11 +50,11 @@ def read_texts(table: Table, roles: Roles, choices: Choices) -> LabelledTexts:
     ):
         ordering = Ordering(times.values, f"by {times.name}", "times")
     by_character = choices.unit == "character" if choices.unit else choices.rules > 1 and _lacks_words(rows)
-    kinship, given = (
+    related, given = (
         _kinship(rows, by_character) if choices.parts_copies else None,
         columns.read_split(table, roles.split),
     )
-    splits = deal_examples(ordering, targets if classes else None, len(rows), kinship, choices, given, str(table.path))
+    splits = split_examples(ordering, targets if classes else None, len(rows), related, choices, given, str(table.path))
     goal = "classification" if classes else "regression"
     labels = f", with {len(classes):,} labels ({listed(classes, 6)})" if classes else ""
     left = [column for column in table.columns if column not in roles.taken]
@@ -89,10 +89,12 @@ def _describe_symbols(rows: Sequence[tuple[str, ...]]) -> str:
     return f" Read by character (or --set task.unit=word): {span} each, of {len(symbols):,} symbols."
 
 
-def _kinship(rows: Sequence[tuple[str, ...]], by_character: bool) -> Kinship:
+def _kinship(rows: Sequence[tuple[str, ...]], by_character: bool) -> RelatedExamples:
     """Case tells symbols apart, but not words."""
-    kinship = Kinship.of(np.array([hash(row if by_character else tuple(map(str.casefold, row))) for row in rows]))
+    related = RelatedExamples.of(
+        np.array([hash(row if by_character else tuple(map(str.casefold, row))) for row in rows])
+    )
     if not by_character or len(rows[0]) > 1:
-        return kinship
+        return related
     symbols = np.frombuffer("".join(text for (text,) in rows).encode("utf-32-le"), "<u4")
-    return kinship.with_windows(symbols, np.array([len(text) for (text,) in rows]))
+    return related.with_windows(symbols, np.array([len(text) for (text,) in rows]))
