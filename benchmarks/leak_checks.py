@@ -15,11 +15,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from seqarena.checks.preflight import check_after_training, check_before_training
-from seqarena.experiment.planning.planner import plan_run
-from seqarena.experiment.request import EvalConfig
-from seqarena.models.resolve import find_architecture
+from seqarena.experiment.config import EvalConfig
+from seqarena.experiment.planning.planner import draft_plan
+from seqarena.experiment.run_spec import RunSpec
 from seqarena.ops.denormals import flushed_denormals
-from seqarena.tasks.resolve import find_task
 from seqarena.utils.allocator import keep_large_blocks
 
 CPU = torch.device("cpu")
@@ -70,8 +69,8 @@ def main() -> None:
     for name, layer in LAYERS.items():
         cells = []
         for task in TASKS:
-            architecture = find_architecture(layer)
-            plan = plan_run(find_task(task), architecture, name, "quick", [], scope, CPU)
+            plan = draft_plan(RunSpec(task, layer, name, "quick", {}, scope), CPU)
+            architecture = plan.architecture
             predictor = architecture.build(plan.settings, plan.signature)
             before = cpu_seconds(
                 partial(check_before_training, architecture, plan.settings, plan.signature, plan.task, CPU)

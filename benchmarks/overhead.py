@@ -16,11 +16,10 @@ from timing import machine, take_turns
 
 from seqarena.core.model import ModelInput
 from seqarena.core.task import BatchRequest
-from seqarena.experiment.planning.planner import Plan, plan_run
-from seqarena.experiment.request import EvalConfig
-from seqarena.models.resolve import find_architecture
+from seqarena.experiment.config import EvalConfig
+from seqarena.experiment.planning.planner import Plan, draft_plan
+from seqarena.experiment.run_spec import RunSpec
 from seqarena.ops.denormals import flushed_denormals
-from seqarena.tasks.resolve import find_task
 from seqarena.training.evaluator import Evaluator
 from seqarena.training.trainer import Trainer
 from seqarena.utils.allocator import keep_large_blocks
@@ -86,7 +85,7 @@ def main() -> None:
     print(machine("cpu"))
     with flushed_denormals():
         for task, model, preset in CASES:
-            plan = plan_run(find_task(task), find_architecture(model), model, preset, [], EvalConfig(None), CPU)
+            plan = draft_plan(RunSpec(task, model, model, preset, {}, EvalConfig()), CPU)
             ours, bare, fed = (each / STEPS for each in trainer_and_bare_loops(plan, rounds))
             print(
                 f"{task}, {model}, {preset}: {ours * 1e3:.1f} ms, {ours / bare - 1:+.1%} on a bare loop, "

@@ -11,7 +11,7 @@ from typing import Any
 
 import seqarena
 from seqarena.core.train_config import TrainConfig
-from seqarena.experiment.config import written
+from seqarena.experiment.overrides import written
 from seqarena.presets.library import preset_layers, published, suites
 from seqarena.presets.overrides import merge
 from seqarena.runs.folder import find_runs

@@ -4,7 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
+from seqarena.analysis.analysis import analyse
 from seqarena.core.units import independent
+from seqarena.reporting.formats.json_document import verdicts_of
 from seqarena.runs.folder import RunFolder
 from seqarena.runs.record import Influence, RunRecord, Setup, Spec, SweepPoint, Trial, Tuning
 from seqarena.runs.sampling import Sampling
@@ -111,3 +113,7 @@ def store(records, folder="runs"):
         run.path.mkdir(parents=True, exist_ok=True)
         (run.path / "record.json").write_text(record.model_dump_json(), encoding="utf-8")
     return Path(folder)
+
+
+def verdicts(records):
+    return verdicts_of(analyse(records))

@@ -10,18 +10,19 @@ import seqarena
 import seqarena.nn
 from seqarena import InputError
 from seqarena.core.registry import LAYERS
-from seqarena.experiment.arguments import comparison, single_run
-from seqarena.experiment.compare import prepare
+from seqarena.experiment.compare import plan_all
+from seqarena.experiment.config import ExperimentConfig
+from seqarena.experiment.options import CompareOptions, RunOptions
 
 ONCE = {"preset": "quick", "seeds": 1, "trials": 0}
 
 
 def plans(task, models=None, **options):
-    return [entry.plan for entry in prepare(comparison(task, models, **options)[0], CPU)]
+    return plan_all(ExperimentConfig(CompareOptions(task, models, **options)), CPU)
 
 
 def plan_of_run(task, model, **options):
-    return prepare(single_run(task, model, **options), CPU)[0].plan
+    return plan_all(ExperimentConfig(RunOptions(task, model, **options)), CPU)[0]
 
 
 def losses(document):
@@ -102,7 +103,7 @@ def test_a_plug_in_gets_the_stack_and_recipe_that_s4d_has_on_long_texts(tiny_dat
 @pytest.mark.parametrize("task", ["jsb", "adding", "smnist", "ptb-char"])
 def test_networks_get_one_recipe_in_a_comparison_and_their_own_in_a_run(task, tiny_data):
     found = plans(task, "tcn,lstm,gru,rnn,transformer", data_dir=tiny_data)
-    assert len({(plan.recipe, plan.settings.dropout, plan.setup.form) for plan in found}) == 1
+    assert len({(plan.recipe, plan.settings.dropout, plan.spec.setup.form) for plan in found}) == 1
     assert plan_of_run(task, "transformer", data_dir=tiny_data).recipe != found[-1].recipe
 
 
@@ -126,7 +127,7 @@ def test_paper_keeps_each_models_published_recipe_and_start(tiny_data):
 )
 def test_the_form(models, options, form):
     first, _ = plans("bit-copy", models, **{"preset": "quick"} | options)
-    assert (first.setup.form, first.architecture.stack(first.settings) is not None) == (form, form == "layers")
+    assert (first.spec.setup.form, first.architecture.stack(first.settings) is not None) == (form, form == "layers")
 
 
 def test_a_whole_network_cannot_be_compared_as_a_layer():

@@ -6,12 +6,11 @@ import seqarena
 from seqarena.core.model import ModelInput
 from seqarena.core.registry import MODELS, SUITES, TASKS
 from seqarena.core.task import BatchRequest
-from seqarena.experiment.planning.planner import plan_run
-from seqarena.experiment.request import EvalConfig
-from seqarena.models.resolve import find_architecture
+from seqarena.experiment.config import EvalConfig
+from seqarena.experiment.planning.planner import draft_plan
+from seqarena.experiment.run_spec import RunSpec
 from seqarena.presets.library import PRESETS, suites
 from seqarena.presets.overrides import parse_size
-from seqarena.tasks.resolve import find_task
 
 ALGORITHMIC = suites()["algorithmic"].tasks
 LONG_RANGE = [*suites()["lra"].tasks, "speech-commands", "speech-commands-10"]
@@ -20,7 +19,7 @@ TRAINABLE = [name for name in TASKS if name != "lambada-openai"]
 
 
 def plan(task, model, preset, data_dir, **layer):
-    return plan_run(find_task(task), find_architecture(model), model, preset, [layer], EvalConfig(data_dir), CPU)
+    return draft_plan(RunSpec(task, model, model, preset, layer, EvalConfig(data_dir)), CPU)
 
 
 def suits(task, model):

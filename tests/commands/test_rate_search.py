@@ -117,7 +117,9 @@ def test_when_there_is_no_search(here, change):
 
 
 def test_a_dry_run_counts_the_search(here, monkeypatch):
-    monkeypatch.setattr("seqarena.experiment.dry_run.estimate.measure_pace", lambda *_: step_time.StepTime(0.5, 0.0, 7))
+    monkeypatch.setattr(
+        "seqarena.experiment.dry_run.estimate.measure_step_time", lambda *_: step_time.StepTime(0.5, 0.0, 7)
+    )
     options = SMALL | {"seeds": 3, "dry_run": True}
     searched, plain = (seqarena.compare("adding", "gru", trials=trials, **options) for trials in (None, 0))
     assert (searched["run_count"], math.isclose(searched["seconds"], 2 * plain["seconds"])) == (6, True)

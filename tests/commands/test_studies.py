@@ -1,11 +1,14 @@
 """The wide search, sweeps, study files and dry runs."""
 
+import inspect
 import json
+import re
 import shlex
 import shutil
 import subprocess
 import sys
 import time
+from unittest.mock import patch
 
 import pytest
 from support import EXAMPLE_LAYER, SHORT_ADDING, SHORT_ALGORITHM, cli, cli_json, record_of
@@ -14,9 +17,12 @@ from torch.nn import functional
 
 import seqarena
 from seqarena import InputError
-from seqarena.experiment.arguments import comparison
-from seqarena.experiment.config import read_lists
+from seqarena.checks import preflight
+from seqarena.experiment.config import ExperimentConfig
 from seqarena.experiment.dry_run import step_time
+from seqarena.experiment.options import CompareOptions
+from seqarena.experiment.overrides import read_lists
+from seqarena.experiment.planning import sizing
 from seqarena.experiment.tuning.search_space import Choice, Range
 from seqarena.nn import SelfAttention
 from seqarena.runs.folder import find_runs
@@ -68,6 +74,26 @@ def test_every_model_gets_the_same_trials_and_the_best_is_run_on_fresh_seeds(her
         best = min((trials[trial["run"]] for trial in tried), key=lambda record: record.result.metrics["mse"])
         assert (spec.train, spec.model) == (best.spec.train, best.spec.model)
     assert len(seqarena.report("runs")["runs"]) == 4
+
+
+@pytest.mark.parametrize("trials", [None, 2])
+def test_a_model_is_sized_and_checked_once_however_it_is_tuned(here, trials):
+    with (
+        patch.object(sizing, "fit_size", wraps=sizing.fit_size) as sized,
+        patch.object(preflight, "check_before_training", wraps=preflight.check_before_training) as checked,
+    ):
+        seqarena.compare("adding", "gru", trials=trials, seeds=2, steps=4, **SMALL)
+    assert (sized.call_count, checked.call_count) == (1, 1)
+
+
+def test_the_flags_and_a_study_files_keys_are_the_python_arguments(here):
+    arguments = set(inspect.signature(seqarena.compare).parameters) - {"tasks", "show"}
+    flags = set(re.findall(r"^  --([\w-]+)", cli("compare", "--help").stdout, re.MULTILINE))
+    assert flags == {name.replace("_", "-") for name in arguments} | {"json"}
+    (here / "study.toml").write_text('tasks = "adding"\nmodels = "gru"\nflops = 1e9\nseeds = 4\nseed = 2')
+    stored, overridden = (ExperimentConfig(CompareOptions("study.toml", **given)) for given in ({}, {"steps": 5}))
+    assert (stored.options.flops, stored.seeds) == (1e9, range(2, 6))
+    assert (overridden.options.flops, overridden.overrides) == (None, {"train.steps": 5})
 
 
 def test_tuning_never_reads_the_test_split(here, monkeypatch):
@@ -232,7 +258,7 @@ def test_a_dry_run_adds_up_the_measured_steps_and_writes_nothing(here, monkeypat
     monkeypatch.setattr("seqarena.experiment.dry_run.estimate._SECONDS_OF_MEASURING", 0.01)
     assert "5 runs, about" in cli(*arguments).stdout
     monkeypatch.setattr(
-        "seqarena.experiment.dry_run.estimate.measure_pace", lambda *_: step_time.StepTime(0.5, 0.01, 7)
+        "seqarena.experiment.dry_run.estimate.measure_step_time", lambda *_: step_time.StepTime(0.5, 0.01, 7)
     )
     document = seqarena.compare("adding", "tcn,gru", trials=2, steps=10, dry_run=True, **SMALL)
     each_run = 10 * 0.5 + (2 + 1) * 20 * 0.01
@@ -301,5 +327,5 @@ def test_a_run_that_a_sweep_shares_stays_in_each_table(here, order):
 
 
 def test_the_recorded_command_keeps_a_swept_none():
-    study, _ = comparison("adding", "gru", sweep=["train.clip=none,1"])
+    study = ExperimentConfig(CompareOptions("adding", "gru", sweep=["train.clip=none,1"]))
     assert read_lists(shlex.split(study.command)[-1], "--sweep") == {"train.clip": [None, 1]}

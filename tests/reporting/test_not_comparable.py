@@ -6,7 +6,7 @@ from itertools import permutations
 from pathlib import Path
 
 import pytest
-from made_up_runs import around, rate_search, runs, store, tuning
+from made_up_runs import around, rate_search, runs, store, tuning, verdicts
 from support import SHORT_ADDING, SHORT_ALGORITHM, cli_json, record_of
 
 import seqarena
@@ -14,7 +14,6 @@ from seqarena.analysis.analysis import analyse
 from seqarena.analysis.fairness import audit
 from seqarena.analysis.results_table import summarise
 from seqarena.analysis.verdicts.pairs import unasked_advantages
-from seqarena.reporting.formats.json_document import verdicts
 from seqarena.runs.record import Setup
 
 STACK = {"blocks": 2, "feedforward": 2, "norm": "layer", "prenorm": True, "channel_dropout": False, "short_conv": 0}

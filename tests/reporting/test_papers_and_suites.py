@@ -1,5 +1,5 @@
 import pytest
-from made_up_runs import around, runs
+from made_up_runs import around, runs, verdicts
 
 import seqarena
 from seqarena.analysis.analysis import analyse
@@ -7,7 +7,6 @@ from seqarena.analysis.published import figures
 from seqarena.analysis.results_table import summarise
 from seqarena.core.registry import TASKS
 from seqarena.presets.library import Conditions, published, suites
-from seqarena.reporting.formats.json_document import verdicts
 from seqarena.reporting.score_table import score_notes, score_table
 from seqarena.runs.folder import open_run
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from made_up_runs import around, at, result, runs
+from made_up_runs import around, at, result, runs, verdicts
 from scipy import stats
 from support import cli, cli_json
 
@@ -18,7 +18,7 @@ from seqarena.analysis.eval_sets import set_tables
 from seqarena.analysis.results_table import summarise
 from seqarena.analysis.verdicts.statistics import Deviations, difference
 from seqarena.reporting import outline
-from seqarena.reporting.formats.json_document import document, verdicts
+from seqarena.reporting.formats.json_document import document
 from seqarena.reporting.score_table import score_notes
 from seqarena.runs.folder import find_runs
 from seqarena.runs.record import Setup, Validation

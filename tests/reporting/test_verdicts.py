@@ -1,5 +1,5 @@
 import pytest
-from made_up_runs import around, at, runs, tuning
+from made_up_runs import around, at, runs, tuning, verdicts
 from scipy import stats
 
 from seqarena.analysis.analysis import analyse
@@ -8,7 +8,7 @@ from seqarena.analysis.fairness import audit
 from seqarena.analysis.results_table import summarise, with_one_label_each
 from seqarena.analysis.sweeps import sweep_table
 from seqarena.reporting.audit_tables import audit_table, tuning_table
-from seqarena.reporting.formats.json_document import document, verdicts
+from seqarena.reporting.formats.json_document import document
 from seqarena.reporting.score_table import score_notes, score_table
 from seqarena.runs.record import Setup
 

@@ -1,10 +1,11 @@
 """`list` and `info`."""
 
 import inspect
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from seqarena.api.documents import Document
 from seqarena.core.registry import MODEL_ENTRY_POINTS, MODELS, TASK_ENTRY_POINTS, TASKS
+from seqarena.experiment.options import positional
 from seqarena.plugins.loading import advertised
 from seqarena.presets import library
 from seqarena.presets.overrides import merge
@@ -14,8 +15,8 @@ if TYPE_CHECKING:
     from seqarena.core.config import Config
 
 
-def list_names(kind: str) -> list[Document]:
-    """The `name` and `summary` of each of the "tasks", "models" or "suites"."""
+def list_names(kind: Annotated[str, positional("tasks, models or suites.")]) -> list[Document]:
+    """List the tasks, models or suites, each with its name and a summary."""
     if kind in ("tasks", "models"):
         ours, group = (TASKS, TASK_ENTRY_POINTS) if kind == "tasks" else (MODELS, MODEL_ENTRY_POINTS)
         summaries = {name: entry.summary for name, entry in ours.items()}
@@ -27,7 +28,7 @@ def list_names(kind: str) -> list[Document]:
     return [{"name": name, "summary": summary} for name, summary in summaries.items()]
 
 
-def info(name: str) -> Document:
+def info(name: Annotated[str, positional("A task, model, plug-in or suite.")]) -> Document:
     """Describe a task, a model, a plug-in or a suite: its fields, presets and published results."""
     suite = library.suites().get(name)
     as_suite = {"suite": vars(suite)} if suite else {}

@@ -4,11 +4,14 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from shutil import get_terminal_size
 from textwrap import fill
+from typing import Annotated
 
 from seqarena.api.documents import Document
 from seqarena.core.registry import PRETRAINED_PREFIX
-from seqarena.experiment.request import Model, Overrides, read_overrides, require_range
-from seqarena.utils.errors import CheckFailed, InputError, unknown_name
+from seqarena.experiment import options
+from seqarena.experiment.options import Flag, Model, Overrides, positional
+from seqarena.experiment.overrides import read_overrides
+from seqarena.utils.errors import CheckFailed, InputError, require_range, unknown_name
 
 CHECKS = (
     "causality",
@@ -27,16 +30,16 @@ _WIDEST = 120
 
 
 def check(
-    model: Model,
+    model: Annotated[Model, positional("A built-in, or a layer such as my.py:build.")],
     *,
-    set: Overrides | None = None,
-    length: int | None = None,
-    skip: str | Sequence[str] = (),
-    device: str | None = None,
+    set: Annotated[Overrides | None, Flag("FIELD=VALUE", "A field under model.; repeatable.", list)] = None,
+    length: Annotated[int | None, Flag("N", "The longest input. Default: 256, or 32 without a causal form.")] = None,
+    skip: Annotated[str | Sequence[str], Flag("A,B", "Checks to leave out, such as copying.", list)] = (),
+    device: options.Device = None,
     strict: bool = False,
     show: bool = False,
 ) -> Document:
-    """Look for the faults that would make a score wrong, in a built-in, a plug-in or a factory `build(width, causal)`.
+    """Check a model for leaks from the future, padding faults and more, in seconds.
 
     Each of the `checks` has `passed`, which is None where it does not apply, a `detail`, and for a failure the likely
     `cause` and the `evidence`. With `strict`, any failure raises `CheckFailed`, so that a test can be one line:

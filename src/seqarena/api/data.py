@@ -1,10 +1,11 @@
 """`seqarena data`: what is on disk, fetching it, and checking it."""
 
-import os
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any
 
+from seqarena.experiment import options
+from seqarena.experiment.options import positional
 from seqarena.utils.errors import InputError, unknown_name
 
 if TYPE_CHECKING:
@@ -16,12 +17,12 @@ _WORST_FIRST = ("damaged", "unread", "absent", "generated", "sample", "subset", 
 
 
 def data(
-    action: Literal["status", "fetch", "verify"],
-    name: str | None = None,
+    action: Annotated[str, positional("status (what is here), fetch (download) or verify (read and count).")],
+    name: Annotated[str | None, positional("A data set, or a task that reads it. Default: all.")] = None,
     *,
-    data_dir: str | os.PathLike[str] | None = None,
+    data_dir: options.DataDir = None,
 ) -> list[dict[str, Any]]:
-    """Report on one data set, named by itself or by a task that reads it, or on all.
+    """See, download or verify one data set, or all.
 
     `status` looks at file names only, `fetch` downloads what is missing, and `verify` reads everything through.
     `ok` is false only where `verify` finds a file that it cannot read, or misses part of a data set that was named.

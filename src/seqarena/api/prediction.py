@@ -2,34 +2,35 @@
 
 import math
 import os
-from collections.abc import Callable
-from typing import Any
+from typing import Annotated
 
 from seqarena.api.documents import Document
 from seqarena.core.registry import PRETRAINED_PREFIX
-from seqarena.experiment.request import MAX_SEED, EvalConfig, Location, Model, require_range
-from seqarena.utils.errors import InputError
+from seqarena.experiment import options
+from seqarena.experiment.config import MAX_SEED, EvalConfig
+from seqarena.experiment.options import Flag, Location, positional
+from seqarena.utils.errors import InputError, require_range
 
 MAX_CONTINUATION = 100_000
 MAX_INPUT_CHARACTERS = 1_000_000
 
 
 def predict(
-    run: Location,
-    input: str,
+    run: Annotated[Location, positional("A run's folder, or a pretrained model as hf:NAME.")],
+    input: Annotated[str, Flag("X", "In the form that `seqarena info TASK` gives.")],
     *,
-    continue_: int = 0,
-    temperature: float | None = None,
-    seed: int = 0,
-    model: Model | None = None,
-    task: Location | Callable[..., Any] | None = None,
-    device: str | None = None,
+    continue_: Annotated[int, Flag("N", "Generate N more words, characters or frames.")] = 0,
+    temperature: Annotated[float | None, Flag("T", "1, the default, samples; 0 takes the likeliest.")] = None,
+    seed: Annotated[int, Flag("N", "Decides the sample.")] = 0,
+    model: options.OwnModel = None,
+    task: Annotated[options.Task | None, Flag("FILE:NAME", "The run's own task, if moved or new to you.")] = None,
+    device: options.Device = None,
 ) -> Document:
-    """The `answer` of a finished run, or of "hf:NAME", to an input of one's own. A built-in task needs no data.
+    """Give a trained model's answer to your own input, or continue a text or a piece of music.
 
     For text and music, `continue_` more elements are generated one at a time as the `continuation`: sampled from
     the model at `temperature` 1, the default, and the likeliest each time at 0. `model` and `task` name the
-    run's own layer and task, if they have moved or you have not run them before.
+    run's own layer and task, if they have moved or you have not run them before. A built-in task needs no data.
     """
     require_range("--continue", continue_, 0, MAX_CONTINUATION)
     require_range("--seed", seed, 0, MAX_SEED)
@@ -45,5 +46,5 @@ def predict(
     if name.startswith(PRETRAINED_PREFIX):
         task = task or "lambada-openai"  # any text task reads and spells alike
     task = os.fspath(task) if isinstance(task, os.PathLike) else task
-    with open_trained(name, task, [], EvalConfig(), model, device) as trained:
+    with open_trained(name, task, {}, EvalConfig(), model, device) as trained:
         return prediction.predict(trained, input, continue_, 1.0 if temperature is None else temperature, seed)

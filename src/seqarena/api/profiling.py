@@ -2,10 +2,14 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Annotated
 
 from seqarena.api.documents import Document
-from seqarena.experiment.request import Location, Models, Overrides, parse_entrants, require_range, user_overrides
-from seqarena.utils.errors import InputError
+from seqarena.experiment import options
+from seqarena.experiment.entrants import parse_entrants
+from seqarena.experiment.options import Flag, Models, Overrides, switch
+from seqarena.experiment.overrides import user_overrides
+from seqarena.utils.errors import InputError, require_range
 from seqarena.utils.files import require_writable
 
 LENGTHS = "256,1024,4096"
@@ -13,18 +17,18 @@ _LONGEST = 2**24
 
 
 def profile(
-    models: Models,
-    lengths: str | Sequence[int] = LENGTHS,
+    models: Annotated[Models, Flag("A,B", "Such as sgconv,transformer,my.py:build.", ",".join)],
+    lengths: Annotated[str | Sequence[int], Flag("N,M", "The sequence lengths.")] = LENGTHS,
     *,
-    params: int | str | None = None,
-    batch_size: int = 8,
-    bidirectional: bool = False,
-    set: Overrides | None = None,
-    config: Location | None = None,
-    memory: float | None = None,
-    timeout: float = 300,
-    out: Location = "runs",
-    device: str | None = None,
+    params: Annotated[int | str | None, Flag("SIZE", "Each model's size. Default: 100k.")] = None,
+    batch_size: Annotated[int, Flag("N", "Sequences in a batch.")] = 8,
+    bidirectional: Annotated[bool, switch("Build that form, not the causal one.")] = False,
+    set: Annotated[Overrides | None, Flag("FIELD=VALUE", "A field under model.; repeatable.", list)] = None,
+    config: options.ConfigFile = None,
+    memory: Annotated[float | None, Flag("GB", "What a point may use. Default: most of what is free.")] = None,
+    timeout: Annotated[float, Flag("SECONDS", "How long a point may take.")] = 300,
+    out: options.Out = None,
+    device: options.Device = None,
     show: bool = False,
 ) -> Document:
     """Measure time, memory and operations against the length, and write a page with the plots.
@@ -32,7 +36,7 @@ def profile(
     Models have 100,000 parameters unless `params` or `model.width` says otherwise. Each point has its own process,
     `memory` gigabytes (by default, most of what is free) and `timeout` seconds; running out of either is a result.
     """
-    entrants, layers, sizes = parse_entrants(models), user_overrides(config, set, params, None), _parse_lengths(lengths)
+    entrants, overrides, sizes = parse_entrants(models), user_overrides(config, set, params), _parse_lengths(lengths)
     require_range("--batch-size", batch_size, 1, 65_536)
     for flag, value in (("--memory", memory), ("--timeout", timeout)):
         if value is not None and not 0 < value <= 1e6:
@@ -42,10 +46,10 @@ def profile(
     from seqarena.reporting.profile import show_profile, write_profile
     from seqarena.runs.folder import OUT_FIX
 
-    folder = Path(out).expanduser()
+    folder = Path(out or "runs").expanduser()
     require_writable(folder, OUT_FIX)
     conditions = ProfileConfig(batch_size, device, None if memory is None else round(memory * 1e9), timeout)
-    measured = profile_all(entrants, sizes, layers, not bidirectional, conditions)
+    measured = profile_all(entrants, sizes, overrides, not bidirectional, conditions)
     page = write_profile(folder, measured)
     if show:
         show_profile(measured, page)

@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Annotated
 
 from seqarena.api.documents import Document, run_document
-from seqarena.experiment.request import Location
+from seqarena.experiment import options
+from seqarena.experiment.options import Flag, Location, positional, switch
 from seqarena.utils.errors import InputError, unknown_name
 from seqarena.utils.files import require_writable
 
@@ -14,15 +16,18 @@ _SYNONYMS = {"markdown": "md", "latex": "tex"}
 
 
 def report(
-    folder: Location = "runs",
+    folder: Annotated[Location, positional("Every run below it is included.")] = "runs",
     *,
-    out: Location | None = None,
-    formats: str | Sequence[str] | None = None,
-    overwrite: bool = False,
-    all_versions: bool = False,
+    out: Annotated[Location | None, Flag("DIR", "Where the report goes. Default: the folder.")] = None,
+    formats: Annotated[
+        str | Sequence[str] | None,
+        Flag("A,B", "Of md, tex, csv, json, pdf and svg; or html, for the page alone. Default: all.", list),
+    ] = None,
+    overwrite: options.Overwrite = False,
+    all_versions: Annotated[bool, switch("Include the runs of a model's older code, each in its own row.")] = False,
     show: bool = False,
 ) -> Document:
-    """Report on every run below `folder`, into `out` or else `folder`. Needs no torch and no data.
+    """Write the verdicts, tables, figures and audit of stored runs. It needs no torch and no data.
 
     `report.html` is always written. `formats`, as "md,csv" or a list, limits what goes into `report-files` beside it:
     by default md, tex, csv, json, and the figures as pdf and svg. A file that seqarena did not write is replaced only

@@ -1,15 +1,18 @@
 """`score` and `export`. Neither imports torch, and scoring by a metric imports no task."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated
 
 from seqarena.api.documents import Document, run_document
-from seqarena.experiment.request import MAX_SEED, EvalConfig, Location, Overrides, require_range, user_overrides
+from seqarena.experiment import options
+from seqarena.experiment.config import MAX_SEED, EvalConfig
+from seqarena.experiment.options import Flag, Location, Overrides, positional
+from seqarena.experiment.overrides import user_overrides
 from seqarena.presets.library import DEFAULT_PRESET
 from seqarena.utils.console import warn
-from seqarena.utils.errors import InputError
+from seqarena.utils.errors import InputError, require_range
 
 if TYPE_CHECKING:
     from seqarena.scoring.tasks.eval_split import EvalSplit
@@ -17,30 +20,32 @@ if TYPE_CHECKING:
 
 
 def score(
-    file: Location,
-    metric: str | Sequence[str] | None = None,
+    file: Annotated[Location, positional("Predictions, as CSV, TSV, JSON, JSON Lines, NumPy or Parquet.")],
+    metric: Annotated[
+        str | Sequence[str] | None, Flag("A,B", "Such as accuracy, f1, mse, nll, perplexity or spearman.", list)
+    ] = None,
     *,
-    task: Location | Callable[..., Any] | None = None,
-    targets: Location | None = None,
-    against: Location | None = None,
-    prediction: str | None = None,
-    target: str | None = None,
-    id: str | None = None,
-    kind: str | None = None,
-    by: str | None = None,
-    positive: str | int | None = None,
-    classes: str | Sequence[str | int] | None = None,
-    preset: str | None = None,
-    split: str | None = None,
-    limit: int | None = None,
-    set: Overrides | None = None,
-    config: Location | None = None,
-    data_dir: Location | None = None,
-    out: Location | None = None,
-    name: str | None = None,
-    seed: int | None = None,
+    task: Annotated[options.Task | None, Flag("NAME", "Score under this task's protocol instead.")] = None,
+    targets: Annotated[Location | None, Flag("FILE", "Holds the targets; joined by id.")] = None,
+    against: Annotated[Location | None, Flag("FILE", "Rival predictions, for a paired test.")] = None,
+    prediction: Annotated[str | None, Flag("COLUMN", "If it has no usual name; or several.")] = None,
+    target: Annotated[str | None, Flag("COLUMN", "If it has no usual name; or several.")] = None,
+    id: Annotated[str | None, Flag("COLUMN", "If it has no usual name.")] = None,
+    kind: Annotated[str | None, Flag("NAME", "labels, probabilities, logits, log-probabilities or losses.")] = None,
+    by: Annotated[str | None, Flag("COLUMN", "Also score each of its groups.")] = None,
+    positive: Annotated[str | int | None, Flag("LABEL", "The one that f1, or a lone score, is of.")] = None,
+    classes: Annotated[str | Sequence[str | int] | None, Flag("A,B", "The scores' labels in order, or 1..10.")] = None,
+    preset: options.Preset = None,
+    split: options.Split = None,
+    limit: options.Limit = None,
+    set: options.Set = None,
+    config: options.ConfigFile = None,
+    data_dir: options.DataDir = None,
+    out: options.Out = None,
+    name: Annotated[str | None, Flag("NAME", "In reports. Default: the file's.")] = None,
+    seed: Annotated[int | None, Flag("N", "Files of one name and several seeds share a row.")] = None,
 ) -> Document:
-    """Score a file of predictions: by any `metric` against your targets, or under a `task`'s own protocol.
+    """Score predictions that were made anywhere: by a metric against your targets, or under a task's protocol.
 
     `prediction`, `target`, `id` and `by` name columns, `targets` is a second file that holds the targets, and
     `against` one that holds rival predictions for a paired test. `kind` is "labels", "probabilities", "logits",
@@ -74,25 +79,25 @@ def score(
 
     require_range("--seed", seed or 0, 0, MAX_SEED)
     label = request.file.name.partition(".")[0] if name is None else name.strip()
-    found, eval_split = _eval_split(task, preset, split or "test", limit, set, config, data_dir)
+    found, eval_split = _eval_split(task, preset, split, limit, set, config, data_dir)
     entry = ExternalEntry(_path(out or "runs"), label or "external", seed or 0, preset or DEFAULT_PRESET)
     document, stored = score_under_task(request, found, eval_split, entry)
     return document | run_document(stored)
 
 
 def export(
-    task: Location | Callable[..., Any],
-    to: Location,
+    task: Annotated[options.Task, positional("A task's name, or the path of your own data.")],
+    to: Annotated[Location, Flag("FILE", "Ends in .jsonl for JSON Lines, or .npz for arrays.")],
     *,
-    preset: str | None = None,
-    split: str = "test",
-    limit: int | None = None,
-    set: Overrides | None = None,
-    config: Location | None = None,
-    data_dir: Location | None = None,
-    overwrite: bool = False,
+    preset: options.Preset = None,
+    split: options.Split = None,
+    limit: options.Limit = None,
+    set: options.Set = None,
+    config: options.ConfigFile = None,
+    data_dir: options.DataDir = None,
+    overwrite: options.Overwrite = False,
 ) -> Document:
-    """Write a task's split, each example with an `id`, its `input` and its `target`, as .jsonl or .npz.
+    """Write a task's split for a model that is trained elsewhere, each example with its id, input and target.
 
     A file that seqarena did not write, or that lies inside the data, is replaced only with `overwrite`.
     """
@@ -102,7 +107,7 @@ def export(
 
     require_destination(path := _path(to), "--to", data_path(task), overwrite)
     found, eval_split = _eval_split(task, preset, split, limit, set, config, data_dir)
-    for warning in (warnings := eval_split.task.warnings(split)):
+    for warning in (warnings := eval_split.task.warnings(eval_split.split)):
         warn(f"{found.name}: {warning}.")
     return {"task": found.name} | export_split(eval_split, path) | {"warnings": warnings}
 
@@ -114,9 +119,9 @@ def _path(location: Location) -> Path:
 
 
 def _eval_split(
-    task: Location | Callable[..., Any],
+    task: options.Task,
     preset: str | None,
-    split: str,
+    split: str | None,
     limit: int | None,
     fields: Overrides | None,
     config: Location | None,
@@ -125,8 +130,7 @@ def _eval_split(
     from seqarena.scoring.tasks.eval_split import EvalSplit, open_task
 
     scope = EvalConfig.of(data_dir, split, limit)
-    found, opened = open_task(
-        task, preset or DEFAULT_PRESET, user_overrides(config, fields, None, None), scope.data_dir
-    )
-    opened.provenance(split)
-    return found, EvalSplit(opened, split, limit)
+    overrides = [user_overrides(config, None), user_overrides(None, fields)]
+    found, opened = open_task(task, preset or DEFAULT_PRESET, overrides, scope.data_dir)
+    opened.provenance(scope.split)
+    return found, EvalSplit(opened, scope.split, limit)

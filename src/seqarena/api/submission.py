@@ -3,20 +3,23 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Annotated
 
 from seqarena.api.documents import Document
-from seqarena.experiment.request import EvalConfig, Location
+from seqarena.experiment import options
+from seqarena.experiment.config import EvalConfig
+from seqarena.experiment.options import Flag, Location, positional
 
 
 def submission(
-    runs: Location | Sequence[Location],
-    to: Location,
+    runs: Annotated[Location | Sequence[Location], positional("GLUE runs, or folders of them.", list)],
+    to: Annotated[Location, Flag("FILE", "The zip archive to write.")],
     *,
-    data_dir: Location | None = None,
-    device: str | None = None,
-    overwrite: bool = False,
+    data_dir: options.DataDir = None,
+    device: options.Device = None,
+    overwrite: options.Overwrite = False,
 ) -> Document:
-    """Write the zip archive that GLUE's server takes, from runs or folders of them. Nothing is uploaded.
+    """Predict GLUE's hidden test sets, and write the archive that its server takes. Nothing is uploaded.
 
     Of several seeds on a task, the best on validation is taken. `files` gives each file's run, or None if it is absent.
     """

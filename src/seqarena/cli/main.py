@@ -1,18 +1,27 @@
-"""The `seqarena` command: gathers the others, and turns errors into one message and an exit status."""
+"""The `seqarena` command. Each subcommand calls the public function of its name, whose arguments give its flags."""
 
+import json
 import signal
 import sys
 from collections.abc import Callable
-from functools import wraps
+from contextlib import nullcontext, redirect_stdout
+from inspect import Parameter, Signature, getdoc, signature
 from typing import Annotated, Any
 
 from typer import Exit, Option, Typer, echo
 
-from seqarena.cli import catalog, checks, data, experiments, prediction, profiling, reports, scoring, submission
+import seqarena
+from seqarena.api.documents import Document
+from seqarena.cli import printing
+from seqarena.cli.flags import arguments_of, flags_of
+from seqarena.cli.score_printing import show_score
+from seqarena.utils import torchrun
 from seqarena.utils.allocator import keep_large_blocks
 from seqarena.utils.errors import SeqarenaError
 from seqarena.utils.termination import INTERRUPTED, exit_when_unresponsive
 from seqarena.utils.version import __version__
+
+_JSON = Annotated[bool, Option("--json", help="Print one JSON document; progress stays on standard error.")]
 
 app = Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -32,11 +41,22 @@ def _about(
     """Which sequence model is better on this task, at equal cost? Start with: seqarena compare demo"""
 
 
-def _add(name: str, command: Callable[..., None], resumes: bool = False) -> None:
-    @wraps(command)
-    def guarded(**arguments: Any) -> None:
+def _add(
+    name: str,
+    show: Callable[[Any, Document], None] | None = None,
+    succeeded: Callable[[Any], bool] = lambda document: True,
+    resumes: bool = False,
+) -> None:
+    """Without `show`, the function prints for itself. An error becomes one message and an exit status."""
+    function = getattr(seqarena, name)
+
+    def command(as_json: bool, **parsed: Any) -> None:
+        arguments = arguments_of(function, parsed)
+        if "show" in signature(function).parameters:
+            arguments["show"] = not as_json
         try:
-            command(**arguments)
+            with redirect_stdout(sys.stderr) if as_json else nullcontext():  # whatever a plug-in prints
+                document = function(**arguments)
         except SeqarenaError as error:
             echo(f"Error: {error}", err=True)
             raise Exit(error.exit_status) from None
@@ -45,23 +65,38 @@ def _add(name: str, command: Callable[..., None], resumes: bool = False) -> None
             advice = f" Run {same} to resume; finished runs are kept." if resumes else ""
             echo(f"{str(interruption) or 'Stopped.'}{advice}", err=True)
             raise Exit(INTERRUPTED) from None
+        if as_json and not torchrun.rank():
+            print(json.dumps(document, indent=2))
+        elif show and not as_json:
+            show(document, arguments)
+        if not succeeded(document):
+            raise Exit(1)
 
-    app.command(name)(guarded)
+    flags = [*flags_of(function), Parameter("as_json", Parameter.KEYWORD_ONLY, default=False, annotation=_JSON)]
+    vars(command).update(__signature__=Signature(flags))
+    command.__annotations__ = {flag.name: flag.annotation for flag in flags}
+    summary = (getdoc(function) or "").partition("\n")[0]
+    app.command(name, help=summary, short_help=summary)(command)
 
 
-_add("list", catalog.list_names)
-_add("info", catalog.info)
-_add("run", experiments.run, resumes=True)
-_add("compare", experiments.compare, resumes=True)
-_add("eval", experiments.evaluate)
-_add("predict", prediction.predict)
-_add("profile", profiling.profile)
-_add("check", checks.check)
-_add("export", scoring.export)
-_add("score", scoring.score)
-_add("report", reports.report)
-_add("submission", submission.submission)
-_add("data", data.data)
+def _runs_are_done(document: Document) -> bool:
+    """A dry run has none."""
+    return all(run.get("status", "done") == "done" for run in document.get("runs", [document]))
+
+
+_add("list", printing.show_list)
+_add("info", printing.show_info)
+_add("run", succeeded=_runs_are_done, resumes=True)
+_add("compare", succeeded=_runs_are_done, resumes=True)
+_add("eval", succeeded=_runs_are_done)
+_add("predict", printing.show_prediction)
+_add("profile", succeeded=lambda found: all(p["status"] != "failed" for m in found["models"] for p in m["points"]))
+_add("check", succeeded=lambda document: document["passed"])
+_add("export", printing.show_export)
+_add("score", show_score)
+_add("report")
+_add("submission", printing.show_submission)
+_add("data", printing.show_data, lambda rows: all(row["ok"] for row in rows))
 
 
 def main() -> None:

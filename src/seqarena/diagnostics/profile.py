@@ -10,9 +10,12 @@ import torch
 from seqarena.checks import preflight
 from seqarena.core.config import parse_config
 from seqarena.core.model import ModelSpec
+from seqarena.experiment.config import EvalConfig
+from seqarena.experiment.entrants import Entrant
+from seqarena.experiment.options import Model
+from seqarena.experiment.overrides import overrides_for
 from seqarena.experiment.planning import sizing, validation
-from seqarena.experiment.request import Entrant, EvalConfig, Model, overrides_for
-from seqarena.experiment.run_spec import labelled
+from seqarena.experiment.planning.tables import labelled
 from seqarena.models.resolve import find_architecture
 from seqarena.plugins.loading import describe_plugin_error
 from seqarena.presets.overrides import Flat, merge, section
@@ -49,13 +52,18 @@ class _Profiled:
 
 
 def profile_all(
-    entrants: Sequence[Entrant], lengths: Sequence[int], layers: Sequence[Flat], causal: bool, conditions: ProfileConfig
+    entrants: Sequence[Entrant], lengths: Sequence[int], overrides: Flat, causal: bool, conditions: ProfileConfig
 ) -> Profile:
     device, models = devices.choose_device(conditions.device), labelled(entrants, None, EvalConfig())
     with devices.computing_on(device):
         subjects = [
             _prepare(
-                label, model, find_architecture(model), overrides_for(label, layers, list(models)), lengths[-1], causal
+                label,
+                model,
+                find_architecture(model),
+                overrides_for(label, overrides, list(models)),
+                lengths[-1],
+                causal,
             )
             for label, model in models.items()
         ]
@@ -75,9 +83,9 @@ def profile_all(
 
 
 def _prepare(
-    label: str, model: Model, architecture: ModelSpec, layers: Sequence[Flat], longest: int, causal: bool
+    label: str, model: Model, architecture: ModelSpec, overrides: Flat, longest: int, causal: bool
 ) -> _Profiled:
-    asked, values = merge(layers), merge([{"params": _SIZE}, *layers])
+    asked, values = overrides, merge([{"params": _SIZE}, overrides])
     for key in asked:
         if key != "params" and not key.startswith("model."):
             raise InputError(f"{key} has no effect on a profile, which has no task. Set fields under model.")

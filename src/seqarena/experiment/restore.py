@@ -12,8 +12,9 @@ from seqarena.core.model import ModelSpec, Predictor
 from seqarena.core.registry import MODELS, TASKS
 from seqarena.core.signature import Signature
 from seqarena.core.task import Resources, Task
+from seqarena.experiment.config import EvalConfig
 from seqarena.experiment.identity import code_of, files_of
-from seqarena.experiment.request import EvalConfig, Model
+from seqarena.experiment.options import Model
 from seqarena.models.resolve import find_architecture
 from seqarena.models.stack.layer_factory import OWN_DEFAULT
 from seqarena.plugins.trust import Untrusted, only_trusted

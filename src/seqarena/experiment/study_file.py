@@ -3,29 +3,47 @@
 import os
 import re
 from collections.abc import Mapping
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
 from seqarena.core.registry import MODELS, PRETRAINED_PREFIX, SUITES, TASKS
-from seqarena.experiment.request import SECTIONS
+from seqarena.experiment.options import CompareOptions, flag_of
+from seqarena.experiment.overrides import SECTIONS, overridden, read_lists, user_overrides
 from seqarena.plugins.loading import hybrid_parts
 from seqarena.presets.overrides import flatten, read_toml
 from seqarena.utils.errors import InputError, unknown_name
 
 FORMAT_VERSION = 1
 
-_KINDS: dict[str, tuple[type, ...]] = {
-    "version": (int,), "tasks": (str, list), "models": (str, list, dict), "preset": (str,), "params": (str, int, float),
-    "seeds": (int,), "seed": (int,), "steps": (int,), "seconds": (int, float), "trials": (int,), "split": (str,),
-    "limit": (int,), "data_dir": (str,), "out": (str,), "search": (dict,), "sweep": (dict,), "set": (dict,),
-    "form": (str,), "flops": (int, float), **dict.fromkeys(SECTIONS, (dict,)),
-}  # fmt: skip
+_OPTIONS = {
+    field.name: flag.in_file for field in fields(CompareOptions) if (flag := flag_of(field.type)) and flag.in_file
+}
+_KINDS = {"version": (int,), **_OPTIONS, **dict.fromkeys(SECTIONS, (dict,))}
+_BUDGETS = {"steps", "seconds", "flops"}
 _IN_WORDS = {int: "a whole number", float: "a number", str: "text in quotes", list: "a list", dict: "a table"}
 _MODEL = re.compile(rf"(?P<host>[\w-]+[+@])?(?P<hub>{PRETRAINED_PREFIX})?(?P<path>.+?)(?P<name>(?<=\.py):.+)?")
 
 
 def is_study_file(name: Any) -> bool:
     return isinstance(name, str | os.PathLike) and os.fspath(name).lower().endswith(".toml")
+
+
+def with_study_file(given: CompareOptions, path: str | os.PathLike[str]) -> CompareOptions:
+    """The options that were given override the file's."""
+    stored = read_study(path)
+    overrides_budget = any(getattr(given, name) is not None for name in _BUDGETS)
+    stored = {key: value for key, value in stored.items() if not (overrides_budget and key in _BUDGETS)}
+    overrides = overridden(
+        user_overrides(None, stored["set"], stored.get("params"), stored.get("steps")),
+        user_overrides(given.config, given.set, given.params, given.steps),
+    )
+    search = read_lists(None if given.trials == 0 else stored.get("search"), "--search")
+    return replace(
+        replace(given, **{key: value for key, value in stored.items() if getattr(given, key) is None}),
+        tasks=stored["tasks"], set=overrides, config=None, params=None, steps=None,
+        search=search | read_lists(given.search, "--search"),
+    )  # fmt: skip
 
 
 def read_study(path: str | os.PathLike[str]) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """Scores weights that are already trained: a run's, or a pretrained model's."""
 
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -15,16 +15,17 @@ from seqarena.core.config import parse_config
 from seqarena.core.model import ModelSpec, Predictor
 from seqarena.core.registry import PRETRAINED_PREFIX
 from seqarena.core.train_config import TrainConfig
+from seqarena.experiment.config import EvalConfig
 from seqarena.experiment.identity import code_of
+from seqarena.experiment.options import Model
 from seqarena.experiment.planning import planner, validation
-from seqarena.experiment.planning.planner import Plan
+from seqarena.experiment.planning.planner import Fit, Plan
 from seqarena.experiment.recording import new_record
-from seqarena.experiment.request import EvalConfig, Model
 from seqarena.experiment.restore import LoadedRun, ends, make_task
 from seqarena.experiment.run import Run
-from seqarena.models.resolve import find_architecture
+from seqarena.experiment.run_spec import RunSpec
 from seqarena.presets.library import DEFAULT_PRESET
-from seqarena.presets.overrides import Flat, merge, section
+from seqarena.presets.overrides import Flat, section
 from seqarena.probes.influence import measure_influence
 from seqarena.runs.folder import RunFolder, StoredRun, open_run, placed
 from seqarena.runs.tensors import load_tensors
@@ -53,10 +54,10 @@ class Trained:
 
 @contextmanager
 def open_trained(
-    name: str, task: Any, layers: Sequence[Flat], scope: EvalConfig, model: Model | None, device_name: str | None
+    name: str, task: Any, asked: Flat, scope: EvalConfig, model: Model | None, device_name: str | None
 ) -> Iterator[Trained]:
     """`name` is a run's folder or "hf:NAME". Inside the block the machine is set up for computing."""
-    asked, device = merge(layers), choose_device(device_name)
+    device = choose_device(device_name)
     validation.require_evaluation_fields(asked, name.startswith(PRETRAINED_PREFIX))
     with computing_on(device):
         if name.startswith(PRETRAINED_PREFIX):
@@ -98,10 +99,8 @@ def _plan_pretrained(
         raise InputError(f"Say what to score {name} on, as in --task lambada-openai.")
     if model is not None:
         raise InputError("--model names a run's plug-in. Leave it out for a pretrained model.")
-    found = find_task(task_name, section(asked, "task"))
-    architecture, layers = find_architecture(name, found.kind.hub_role), [{"train.steps": 0}, asked]
-    draft = planner.plan_run(found, architecture, name, DEFAULT_PRESET, layers, scope, device, trains=False)
-    plan = planner.checked(draft, device)
+    spec = RunSpec(task_name, name, name, DEFAULT_PRESET, {"train.steps": 0} | asked, scope, trains=False)
+    plan = planner.make_plan(spec, device)
     validation.require_relevant_to_scoring(asked, plan.task, scope)
     return plan
 
@@ -137,9 +136,9 @@ def _plan_from_run(
         receptive_field = preflight.check_before_training(architecture, settings, built_for, task, device)
     source.require_same_files()
     return Plan(
-        record.label, record.preset, found, task, architecture, settings, built_for, recipe, scope,
-        record.parameters, receptive_field,
-        preflight.reach_warnings(receptive_field, task) + source.overlap(task, scope.split),
+        RunSpec(found.name, spec.model.name, record.label, record.preset, asked, scope, trains=False),
+        found, task, architecture, settings, built_for, recipe, Fit(None, {}, record.parameters),
+        preflight.reach_warnings(receptive_field, task) + source.overlap(task, scope.split), receptive_field,
     )  # fmt: skip
 
 

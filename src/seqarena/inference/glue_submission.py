@@ -9,7 +9,7 @@ import torch
 
 from seqarena.core.model import ModelInput
 from seqarena.core.registry import TASKS
-from seqarena.experiment.request import EvalConfig
+from seqarena.experiment.config import EvalConfig
 from seqarena.inference.evaluation import Trained, open_trained
 from seqarena.presets.library import suites
 from seqarena.runs.folder import StoredRun, find_runs
@@ -36,7 +36,7 @@ def write_submission(
     made: dict[str, str | None] = dict.fromkeys(_server_files())
     with atomic(to) as temporary, zipfile.ZipFile(temporary, "w", zipfile.ZIP_DEFLATED) as archive:
         for run in runs:
-            with open_trained(str(run.folder.path), None, [], scope, None, device) as trained:
+            with open_trained(str(run.folder.path), None, {}, scope, None, device) as trained:
                 for name, text in _files(trained):
                     archive.writestr(name, text)
                     made[name] = str(run.folder.path.absolute())

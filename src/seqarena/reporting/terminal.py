@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from seqarena.analysis.analysis import Analysis, analyse
+from seqarena.analysis.analysis import Analysis
 from seqarena.analysis.blocks import Commands, Heading, Items, Paragraph, TextTable
 from seqarena.analysis.eval_sets import every_set, set_tables
 from seqarena.analysis.fairness import facts
@@ -15,13 +15,9 @@ from seqarena.reporting.console import say, show_table
 from seqarena.reporting.outline import verdict
 from seqarena.reporting.score_table import score_notes, score_table
 from seqarena.runs.folder import StoredRun
-from seqarena.runs.record import RunRecord, Setup
+from seqarena.runs.record import Setup
 
 _MOST_METRICS = 2  # in a main table; the page has them all
-
-
-def show_report(records: Sequence[RunRecord], page: Path) -> None:
-    show_analysis(analyse(records), page)
 
 
 def show_analysis(analysis: Analysis, page: Path, others: Sequence[Path] = ()) -> None:

@@ -53,3 +53,9 @@ def describe(error: BaseException) -> str:
     """Somebody else's exception on one line."""
     lines = str(error).strip().splitlines()
     return f"{type(error).__name__}: {lines[0].rstrip('.')}" if lines else type(error).__name__
+
+
+def require_range(flag: str, value: int, lowest: int, highest: int) -> None:
+    if not isinstance(value, int) or not lowest <= value <= highest:
+        bounds = f"from {lowest} to {highest:,}" if highest < 2**62 else f"of at least {lowest}"
+        raise InputError(f"{flag} cannot be {value!r}. Give a whole number {bounds}.")

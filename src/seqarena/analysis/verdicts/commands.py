@@ -9,7 +9,7 @@ from typing import Any
 from seqarena.analysis.fairness import facts
 from seqarena.analysis.results_table import ResultsTable, Row
 from seqarena.core.registry import SUITES
-from seqarena.experiment.config import written
+from seqarena.experiment.overrides import written
 from seqarena.runs.folder import slug
 
 _FLAGS = ("form", "trials", "seconds", "flops")  # what `asked` holds beside fields

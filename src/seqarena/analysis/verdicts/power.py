@@ -6,7 +6,7 @@ from typing import Literal
 
 from seqarena.analysis.verdicts.significance import FEWEST_SEEDS, PairwiseTest, seeds_to_rule_out_luck
 from seqarena.analysis.verdicts.statistics import ALPHA, Difference, Error, quantile, total
-from seqarena.experiment.request import MAX_SEEDS
+from seqarena.experiment.config import MAX_SEEDS
 
 Lacking = Literal["seeds", "test data"]
 

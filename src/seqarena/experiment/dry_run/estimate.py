@@ -1,16 +1,16 @@
-"""What a study would run, and what that would cost."""
+"""What an experiment would run, and what that would cost."""
 
-from dataclasses import replace
+from collections.abc import Mapping
 from typing import Any
 
 import torch
 
-from seqarena.experiment.compare import planning_device, prepare, wide_space
+from seqarena.experiment.compare import plan_all, planning_device
 from seqarena.experiment.config import ExperimentConfig
 from seqarena.experiment.dry_run.projection import slow_step_seconds
 from seqarena.experiment.dry_run.step_time import StepTime, measure_step_time
 from seqarena.experiment.executors.automatic import automatic_executor
-from seqarena.experiment.planning.equal_terms import Entry
+from seqarena.experiment.planning.planner import Plan, checked
 from seqarena.experiment.tuning.rate_ladder import BUDGET, QUARTERS
 from seqarena.experiment.tuning.rate_search import SPACE, is_searched
 from seqarena.training.runtime.devices import computing_on
@@ -24,24 +24,20 @@ def estimate_cost(experiment: ExperimentConfig) -> dict[str, Any]:
     """Writes nothing to the output folder, and does not look for runs that have finished."""
     device, slow = planning_device(experiment), list[float | None]()
 
-    def finish_if_quick(entry: Entry, device: torch.device) -> Entry:
+    def check_if_quick(plan: Plan, device: torch.device) -> Plan:
         """The checks of a layer, and the count of its FLOPs, would take as long as a step."""
-        slow.append(seconds := slow_step_seconds(entry.plan, device))
-        if seconds and experiment.flops:
+        slow.append(seconds := slow_step_seconds(plan, device))
+        if seconds and experiment.options.flops:
             raise InputError(
-                f"One step of {entry.plan.title} would take about {duration(seconds)}, too long for a dry run to "
+                f"One step of {plan.title} would take about {duration(seconds)}, too long for a dry run to "
                 "count its FLOPs. Give --steps for an estimate."
             )
-        return (
-            Entry(entry.run_spec, replace(entry.plan, setup=entry.run_spec.setup))
-            if seconds
-            else entry.finished(device)
-        )
+        return plan if seconds else checked(plan, device)
 
     with computing_on(device):
-        entries = prepare(experiment, device, finish_if_quick)
-        rows = [_row(entry, experiment, device, seconds) for entry, seconds in zip(entries, slow, strict=True)]
-    executor_config = experiment.executor_config or automatic_executor(experiment, entries, device)
+        plans = plan_all(experiment, device, check_if_quick)
+        rows = [_row(plan, experiment, device, seconds) for plan, seconds in zip(plans, slow, strict=True)]
+    executor_config = experiment.executor or automatic_executor(experiment, plans, device)
     return {
         "plan": rows,
         "run_count": sum(row["seeds"] + row["trials"] for row in rows),
@@ -51,11 +47,15 @@ def estimate_cost(experiment: ExperimentConfig) -> dict[str, Any]:
     }
 
 
-def _row(entry: Entry, experiment: ExperimentConfig, device: torch.device, slow_step: float | None) -> dict[str, Any]:
+def _row(plan: Plan, experiment: ExperimentConfig, device: torch.device, slow_step: float | None) -> dict[str, Any]:
     """The search of the rate counts as the full runs that its budget is worth."""
-    plan, searched = entry.plan, is_searched(entry, experiment)
-    trials = BUDGET // QUARTERS if searched else experiment.trials or 0
-    space = wide_space(entry) if experiment.trials else SPACE if searched else {}
+    searched = is_searched(plan, experiment)
+    trials = BUDGET // QUARTERS if searched else experiment.options.trials or 0
+    space: Mapping[str, object] = SPACE if searched else {}
+    if experiment.options.trials:
+        from seqarena.experiment.tuning.search_space import search_space  # importing Optuna takes a while
+
+        space = search_space(plan)
     task, recipe, scope = plan.task, plan.recipe, plan.scope
     pace = (
         StepTime.projected(slow_step, recipe) if slow_step else measure_step_time(plan, device, _SECONDS_OF_MEASURING)
@@ -72,8 +72,8 @@ def _row(entry: Entry, experiment: ExperimentConfig, device: torch.device, slow_
     return {
         "task": plan.task_name,
         "model": plan.label,
-        "sweep": plan.setup.sweep and str(plan.setup.sweep),
-        "form": plan.setup.form,
+        "sweep": plan.spec.setup.sweep and str(plan.spec.setup.sweep),
+        "form": plan.spec.setup.form,
         "parameters": plan.parameters,
         "width": getattr(plan.settings, "width", None),
         "steps": steps,

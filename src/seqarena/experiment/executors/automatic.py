@@ -9,25 +9,20 @@ import torch
 
 from seqarena.experiment.config import ExperimentConfig
 from seqarena.experiment.executors.base import ExecutorConfig, chosen_threads, cores
-from seqarena.experiment.planning.equal_terms import Entry
 from seqarena.experiment.planning.limits import memory_of
 from seqarena.experiment.planning.planner import Plan
 from seqarena.utils import torchrun
 
 _SECONDS_WORTH_WORKERS = 15.0  # each has to import torch
 _SECONDS_A_STEP, _FLOPS_A_SECOND = 3e-3, 3e10  # roughly, for one core
-_BYTES_A_WORKER, _BYTES_A_WEIGHT, _BYTES_AN_ACTIVATION = (
-    10**9,
-    40,
-    500,
-)  # generous; the last for all of a model's layers
+# Generous; the last is for all of a model's layers.
+_BYTES_A_WORKER, _BYTES_A_WEIGHT, _BYTES_AN_ACTIVATION = 10**9, 40, 500
 
 
 def automatic_executor(
-    experiment: ExperimentConfig, entries: Sequence[Entry], device: torch.device
+    experiment: ExperimentConfig, plans: Sequence[Plan], device: torch.device
 ) -> ExecutorConfig | None:
-    plans = [entry.plan for entry in entries]
-    in_files = all(isinstance(entry.run_spec.model, str) and isinstance(entry.run_spec.task, str) for entry in entries)
+    in_files = all(isinstance(plan.spec.model, str) and isinstance(plan.spec.task, str) for plan in plans)
     if not experiment.compares or not in_files or torchrun.processes() > 1:
         return None
     if device.type == "cpu":
@@ -36,9 +31,7 @@ def automatic_executor(
     else:
         slots = torch.cuda.device_count() if device.type == "cuda" and device.index is None else 1
     workers = min(slots, len(plans) * len(experiment.seeds))
-    worthwhile = (
-        sum(map(_seconds, plans)) * (len(experiment.seeds) + (experiment.trials or 0)) >= _SECONDS_WORTH_WORKERS
-    )
+    worthwhile = sum(map(_seconds, plans)) * experiment.runs_of_each >= _SECONDS_WORTH_WORKERS
     return ExecutorConfig("local", workers) if workers > 1 and worthwhile else None
 
 

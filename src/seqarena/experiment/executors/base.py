@@ -9,9 +9,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, ClassVar
 
-from seqarena.experiment.request import require_range
 from seqarena.utils import torchrun
-from seqarena.utils.errors import InputError, missing_extra, unknown_name
+from seqarena.utils.errors import InputError, missing_extra, require_range, unknown_name
 
 MAX_WORKERS = 1024
 

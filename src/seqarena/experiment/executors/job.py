@@ -13,7 +13,7 @@ import torch
 from pydantic import BaseModel
 
 from seqarena.experiment.planning.limits import require_room
-from seqarena.experiment.planning.planner import Plan
+from seqarena.experiment.planning.planner import Plan, make_plan
 from seqarena.experiment.recording import first_record
 from seqarena.experiment.run import train_run
 from seqarena.experiment.run_spec import RunSpec
@@ -45,7 +45,7 @@ class JobResult(BaseModel):
 @dataclass(frozen=True)
 class Job:
     run_specs: Sequence[RunSpec]
-    """As the user gave it, and then perhaps with the shipped copies of their code."""
+    """As the user gave it, and then perhaps with a snapshot of their code."""
     record: RunRecord
     title: str
     out: Path
@@ -121,7 +121,7 @@ class Job:
         entrant = str((self.job_dir, record.label, self.run_specs[0].as_layer, record.task_reference, record.spec.task))
         for run_spec in self.run_specs:
             try:
-                plan = run_spec.plan(device, _PLANS.pop(entrant, None))
+                plan = make_plan(run_spec, device, _PLANS.pop(entrant, None))
             except InputError:
                 if run_spec is self.run_specs[-1]:
                     raise

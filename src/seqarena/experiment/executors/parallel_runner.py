@@ -48,7 +48,7 @@ class ParallelRunner(SerialRunner):
 
     @cached_property
     def _executor(self) -> Executor:
-        return self._executor_config.start(self.experiment.device, self._job_dir)
+        return self._executor_config.start(self.experiment.options.device, self._job_dir)
 
     def close(self) -> None:
         if "_executor" in vars(self):
@@ -94,17 +94,16 @@ class ParallelRunner(SerialRunner):
         return StoredRun(self._folder(job), self._folder(job).read())
 
     def _job(self, pending: PendingRun, title: str) -> Job:
-        run_spec, plan, experiment, copies = pending.run_spec, pending.plan, self.experiment, self._job_dir / "code"
+        plan, options, copies = pending.plan, self.experiment.options, self._job_dir / "code"
         used = [file for each in plan.architecture.dependencies for file in each.files]
         model, model_homes = (None, []) if plan.start else snapshot_code(plan.architecture.reference, copies, used)
         task, task_homes = snapshot_code(plan.found.reference, copies)
-        shipped = (
-            [replace(run_spec, model=model or run_spec.model, task=task or run_spec.task)] if model or task else []
-        )
+        copied = replace(plan.spec, model=model or plan.spec.model, task=task or plan.spec.task)
         return Job(
-            [run_spec, *shipped], self.record(pending), title, self.out(pending).absolute(),
-            self._job_dir, experiment.device, experiment.timeout, not experiment.force, experiment.tensorboard,
-            Path.cwd(), [*(sys.path if self._executor_config.is_here else ()), *map(str, model_homes + task_homes)],
+            [plan.spec, copied] if model or task else [plan.spec], self.record(pending), title,
+            self.out(pending).absolute(), self._job_dir, options.device, self.experiment.timeout, not options.force,
+            options.tensorboard, Path.cwd(),
+            [*(sys.path if self._executor_config.is_here else ()), *map(str, model_homes + task_homes)],
             {name: os.environ[name] for name in _VARIABLES if name in os.environ}, pending.until,
         )  # fmt: skip
 

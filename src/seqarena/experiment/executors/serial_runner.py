@@ -10,7 +10,6 @@ from seqarena.experiment.config import ExperimentConfig
 from seqarena.experiment.planning.planner import Plan
 from seqarena.experiment.recording import first_record
 from seqarena.experiment.run import train_run
-from seqarena.experiment.run_spec import RunSpec
 from seqarena.runs.folder import RunFolder, StoredRun, placed
 from seqarena.runs.outcome import outcome
 from seqarena.runs.record import RunRecord
@@ -21,7 +20,6 @@ SEARCHING = "searching the learning rate"
 
 
 class PendingRun(NamedTuple):
-    run_spec: RunSpec
     plan: Plan
     seed: int
     which: str
@@ -68,15 +66,15 @@ class SerialRunner:
             out,
             self.device,
             title,
-            not experiment.force,
-            experiment.tensorboard,
+            not experiment.options.force,
+            experiment.options.tensorboard,
             self.dist,
             until=pending.until,
         )
 
     def discard_if_forced(self, folder: RunFolder) -> None:
         """Once, since a trial is asked for again when it goes on."""
-        if self.experiment.force and folder not in self._forced:
+        if self.experiment.options.force and folder not in self._forced:
             self._forced.add(folder)
             self.dist.on_main(folder.discard)
 
@@ -84,7 +82,7 @@ class SerialRunner:
         """Ends any workers."""
 
     def out(self, pending: PendingRun) -> Path:
-        return self.experiment.out / "trials" if pending.plan.setup.is_trial else self.experiment.out
+        return self.experiment.out / "trials" if pending.plan.spec.setup.is_trial else self.experiment.out
 
     def title(self, pending: PendingRun) -> str:
         self._numbered += 1

@@ -1,17 +1,16 @@
 """Plans the entrants of one table together, and removes the differences between them that nobody asked for."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import NamedTuple
 
 import torch
 from torch import nn
 
 from seqarena.experiment.planning import sizing
 from seqarena.experiment.planning.carried_state import carries, why_it_cannot_carry
-from seqarena.experiment.planning.planner import Plan, preset_values
+from seqarena.experiment.planning.planner import Plan, draft_plan, preset_values
 from seqarena.experiment.run_spec import RunSpec
 from seqarena.models.stack.spec import StackSpec
 from seqarena.presets.overrides import Flat
@@ -24,39 +23,21 @@ _EQUAL = 1.105  # the largest size over the smallest, if each is within 5% of on
 _OTHER_SIZES = sorted((1 + step / 50 for step in range(-10, 11) if step), key=lambda factor: abs(math.log(factor)))
 
 
-class Entry(NamedTuple):
-    run_spec: RunSpec
-    plan: Plan
-
-    @property
-    def stack(self) -> Flat | None:
-        return self.plan.architecture.stack(self.plan.settings)
-
-    def asked(self, field: str) -> bool:
-        return field in self.run_spec.setup.asked
-
-    def redrafted(self, run_spec: RunSpec, device: torch.device) -> "Entry":
-        return Entry(run_spec, run_spec.draft(device, self.plan))
-
-    def finished(self, device: torch.device) -> "Entry":
-        return Entry(self.run_spec, self.run_spec.finish(self.plan, device))
-
-
-Rule = Callable[[list[Entry], torch.device], list[Entry]]
-
-
-def on_equal_terms(run_specs: Sequence[RunSpec], device: torch.device) -> list[Entry]:
+def on_equal_terms(specs: Sequence[RunSpec], device: torch.device) -> list[Plan]:
     """The plans are drafts."""
-    entries = [Entry(run_spec, run_spec.draft(device)) for run_spec in run_specs]
-    rules: list[Rule] = [_deep_enough, _same_dropout, _wide_enough, _same_size, _same_history]
-    for rule in rules:
-        entries = rule(entries, device)
-    return entries
+    plans = [draft_plan(spec, device) for spec in specs]
+    for rule in (_deep_enough, _same_dropout, _wide_enough, _same_size, _same_history):
+        plans = rule(plans, device)
+    return plans
 
 
-def _with_stack(entries: list[Entry], settings: Flat, device: torch.device) -> list[Entry]:
+def _stack(plan: Plan) -> Flat:
+    return plan.architecture.stack(plan.settings) or {}
+
+
+def _with_stack(plans: list[Plan], settings: Flat, device: torch.device) -> list[Plan]:
     """Weights that a run goes on from keep their shape."""
-    return [e.redrafted(e.run_spec.imposing(settings), device) if e.stack and not e.plan.start else e for e in entries]
+    return [draft_plan(p.spec.imposing(settings), device, p) if _stack(p) and not p.start else p for p in plans]
 
 
 def _pattern(plan: Plan) -> str:
@@ -65,15 +46,15 @@ def _pattern(plan: Plan) -> str:
     return getattr(plan.settings, "pattern", "") if hasattr(plan.settings, "layers") else ""
 
 
-def _longest_pattern(entries: list[Entry]) -> int:
-    return max((len(_pattern(entry.plan)) for entry in entries if entry.stack), default=1)
+def _longest_pattern(plans: list[Plan]) -> int:
+    return max((len(_pattern(plan)) for plan in plans if _stack(plan)), default=1)
 
 
-def _deep_enough(entries: list[Entry], device: torch.device) -> list[Entry]:
+def _deep_enough(plans: list[Plan], device: torch.device) -> list[Plan]:
     """Every letter of a hybrid's pattern gets a block, and the other entrants as many."""
-    if any(entry.stack and entry.stack["blocks"] < len(_pattern(entry.plan)) for entry in entries):
-        entries = _with_stack(entries, {"model.blocks": _longest_pattern(entries)}, device)
-    for _, plan in entries:
+    if any(_stack(plan) and _stack(plan)["blocks"] < len(_pattern(plan)) for plan in plans):
+        plans = _with_stack(plans, {"model.blocks": _longest_pattern(plans)}, device)
+    for plan in plans:
         pattern, field = _pattern(plan), "blocks" if isinstance(plan.architecture, StackSpec) else "layers"
         if len(pattern) > max(1, getattr(plan.settings, field, 0)):
             raise InputError(
@@ -83,21 +64,23 @@ def _deep_enough(entries: list[Entry], device: torch.device) -> list[Entry]:
             )
         if field == "blocks" and len(plan.architecture.layers) > 1 and set(pattern) != {"a", "m"}:  # type: ignore[attr-defined]
             raise InputError(f"model.pattern ({pattern}) leaves out a layer of {plan.label}. Give it an a and an m.")
-    return entries
+    return plans
 
 
-def _same_dropout(entries: list[Entry], device: torch.device) -> list[Entry]:
+def _same_dropout(plans: list[Plan], device: torch.device) -> list[Plan]:
     """The preset's dropout cannot reach a whole network of the user's that takes none. Then nobody gets it."""
-    without = [entry for entry in entries if entry.run_spec.terms.shared_recipe and _cannot_drop(entry.plan)]
-    if not without or not any(getattr(e.plan.settings, "dropout", 0) and not e.asked("model.dropout") for e in without):
-        return entries
-    plan = without[0].plan
-    note(f"{plan.task_name}: no model gets the preset's dropout, since {plan.label} has no argument `dropout`")
+    without = [plan for plan in plans if plan.spec.shared_recipe and _cannot_drop(plan)]
+    if not without or not any(
+        getattr(plan.settings, "dropout", 0) and "model.dropout" not in plan.spec.setup.asked for plan in without
+    ):
+        return plans
+    first = without[0]
+    note(f"{first.task_name}: no model gets the preset's dropout, since {first.label} has no argument `dropout`")
     return [
-        entry.redrafted(entry.run_spec.imposing({"model.dropout": 0.0}), device)
-        if hasattr(entry.plan.settings, "dropout") and "model.dropout" not in entry.plan.architecture.needs
-        else entry
-        for entry in entries
+        draft_plan(plan.spec.imposing({"model.dropout": 0.0}), device, plan)
+        if hasattr(plan.settings, "dropout") and "model.dropout" not in plan.architecture.needs
+        else plan
+        for plan in plans
     ]
 
 
@@ -110,34 +93,31 @@ def _cannot_drop(plan: Plan) -> bool:
     )
 
 
-def _narrowest(entry: Entry) -> int:
+def _narrowest(plan: Plan) -> int:
     """A preset that gives one model its own width says that it needs that much, unless the user names a size."""
-    plan = entry.plan
     if isinstance(plan.architecture, StackSpec):
         return _NARROWEST_LAYER
-    if not entry.run_spec.terms.shared_recipe:
+    if not plan.spec.shared_recipe:
         return 0
-    own = preset_values(plan.found, plan.preset, plan.architecture).get("model.width")
-    return own if own and not entry.asked("params") else _NARROWEST_NETWORK
+    own = preset_values(plan.found, plan.spec.preset, plan.architecture).get("model.width")
+    return own if own and "params" not in plan.spec.setup.asked else _NARROWEST_NETWORK
 
 
-def _too_narrow(entries: list[Entry]) -> list[Entry]:
-    return [
-        entry for entry in entries if entry.plan.size and getattr(entry.plan.settings, "width", 0) < _narrowest(entry)
-    ]
+def _too_narrow(plans: list[Plan]) -> list[Plan]:
+    return [plan for plan in plans if plan.size and getattr(plan.settings, "width", 0) < _narrowest(plan)]
 
 
-def _wide_enough(entries: list[Entry], device: torch.device) -> list[Entry]:
+def _wide_enough(plans: list[Plan], device: torch.device) -> list[Plan]:
     """The stack gives way for all alike. If that is not enough, the command asks for a larger size."""
-    if not (narrow := _too_narrow(entries)):
-        return entries
-    first, shallow = narrow[0].plan, {"model.blocks": _longest_pattern(entries)}
+    if not (narrow := _too_narrow(plans)):
+        return plans
+    first, shallow = narrow[0], {"model.blocks": _longest_pattern(plans)}
     for lighter in (shallow, shallow | {"model.feedforward": 0}):
-        if not _too_narrow(others := _with_stack(entries, lighter, device)):
+        if not _too_narrow(others := _with_stack(plans, lighter, device)):
             changes = " and ".join(f"{name}={value}" for name, value in lighter.items())
             note(f"{first.task_name}: every stack has {changes}, or {first.label} would be too narrow at this size")
             return others
-    enough = max(_least_size(entry, device) for entry in narrow)
+    enough = max(_least_size(plan, device) for plan in narrow)
     step = 10 ** max(0, len(str(enough)) - 2)
     raise InputError(
         f"At {first.size:,} parameters {first.label} would be {getattr(first.settings, 'width', 0)} wide on "
@@ -145,9 +125,8 @@ def _wide_enough(entries: list[Entry], device: torch.device) -> list[Entry]:
     )
 
 
-def _least_size(entry: Entry, device: torch.device) -> int:
-    plan = entry.plan
-    for width in range(_narrowest(entry), _narrowest(entry) + 128):
+def _least_size(plan: Plan, device: torch.device) -> int:
+    for width in range(_narrowest(plan), _narrowest(plan) + 128):
         with suppress(Exception):  # a width that it rejects
             settings = plan.settings.changed(width=width)
             if sizing.runs(plan.architecture, settings, plan.signature, device):
@@ -155,44 +134,42 @@ def _least_size(entry: Entry, device: torch.device) -> int:
     return 2 * plan.parameters
 
 
-def _same_size(entries: list[Entry], device: torch.device) -> list[Entry]:
+def _same_size(plans: list[Plan], device: torch.device) -> list[Plan]:
     """Where widths are coarse, a size near the one asked for may be one that all can come close to."""
-    sized = [entry for entry in entries if entry.plan.size]
+    sized = [plan for plan in plans if plan.size]
 
-    def are_equal(some: Sequence[Entry]) -> bool:
-        sizes = [entry.plan.parameters for entry in some if entry.plan.size]
+    def are_equal(some: Sequence[Plan]) -> bool:
+        sizes = [plan.parameters for plan in some if plan.size]
         return max(sizes) <= _EQUAL * min(sizes)
 
-    if len({entry.plan.size for entry in sized}) != 1 or not sized[0].run_spec.terms.shared_recipe or are_equal(sized):
-        return entries
+    if len({plan.size for plan in sized}) != 1 or not sized[0].spec.shared_recipe or are_equal(sized):
+        return plans
     for factor in _OTHER_SIZES:
-        terms = {"size": round(factor * (sized[0].plan.size or 0))}
-        others = [e.redrafted(replace(e.run_spec, terms=replace(e.run_spec.terms, **terms)), device) for e in entries]  # type: ignore[arg-type]
+        size = round(factor * (sized[0].size or 0))
+        others = [draft_plan(replace(plan.spec, size=size), device, plan) for plan in plans]
         if are_equal(others) and not _too_narrow(others):
             return others
-    return entries
+    return plans
 
 
-def _same_history(entries: list[Entry], device: torch.device) -> list[Entry]:
+def _same_history(plans: list[Plan], device: torch.device) -> list[Plan]:
     """Carried state is more context than a window, so in a comparison either all have it or none."""
-    history = [getattr(entry.plan.task.settings, "history", None) for entry in entries]
-    for (_, plan), chosen in zip(entries, history, strict=True):
+    history = [getattr(plan.task.settings, "history", None) for plan in plans]
+    for plan, chosen in zip(plans, history, strict=True):
         if chosen == "carried" and (obstacle := why_it_cannot_carry(plan, device, by_default=False)):
             raise InputError(f"{plan.label} cannot carry its state: {obstacle}. Use task.history=windows or auto.")
     able = {
-        entry.run_spec.label: why_it_cannot_carry(entry.plan, device, by_default=True) is None
-        for entry, chosen in zip(entries, history, strict=True)
+        plan.label: why_it_cannot_carry(plan, device, by_default=True) is None
+        for plan, chosen in zip(plans, history, strict=True)
         if chosen == "auto"
     }
 
-    def settled(entry: Entry) -> Entry:
-        run_spec, plan = entry
-        if run_spec.label not in able or "task.history" in plan.architecture.needs:
-            return entry
-        carried = all(able.values()) if run_spec.terms.shared_recipe else able[run_spec.label]
+    def settled(plan: Plan) -> Plan:
+        if plan.label not in able or "task.history" in plan.architecture.needs:
+            return plan
+        carried = all(able.values()) if plan.spec.shared_recipe else able[plan.label]
         if carried == carries(plan):
-            return entry
-        run_spec = run_spec.amended({"task.history": "carried" if carried else "windows"})
-        return Entry(run_spec, run_spec.draft(device))
+            return plan
+        return draft_plan(plan.spec.amended({"task.history": "carried" if carried else "windows"}), device, plan)
 
-    return [settled(entry) for entry in entries]
+    return [settled(plan) for plan in plans]

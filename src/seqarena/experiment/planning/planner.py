@@ -1,8 +1,9 @@
-"""Resolves a request into runs that are ready to start. All bad input is found here, before any training."""
+"""Makes a Plan, which is ready to train, from a RunSpec. All bad input is found here, before any training."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -10,19 +11,23 @@ import torch
 from seqarena.checks import preflight
 from seqarena.core.config import DECLARED, Config, TaskNeeds, parse_config
 from seqarena.core.model import ModelSpec
+from seqarena.core.registry import MODELS
 from seqarena.core.signature import Signature
 from seqarena.core.task import Task
 from seqarena.core.train_config import TrainConfig
+from seqarena.experiment.config import EvalConfig
+from seqarena.experiment.options import Model
 from seqarena.experiment.planning import sizing, validation
 from seqarena.experiment.planning.direction_and_padding import direction_and_padding
 from seqarena.experiment.planning.flop_budget import steps_within
-from seqarena.experiment.request import EvalConfig
-from seqarena.experiment.restore import InitFrom, make_task
+from seqarena.experiment.restore import InitFrom, LoadedRun, make_task
+from seqarena.experiment.run_spec import RunSpec
+from seqarena.models.resolve import find_architecture
 from seqarena.models.stack.spec import StackSpec
 from seqarena.presets.library import preset_layers
 from seqarena.presets.overrides import Flat, merge, parse_size, section
-from seqarena.runs.record import Setup
-from seqarena.tasks.resolve import FoundTask
+from seqarena.runs.folder import open_run
+from seqarena.tasks.resolve import FoundTask, find_task
 from seqarena.training.runtime.devices import reseed
 from seqarena.utils.watchdog import WATCHDOG
 
@@ -30,24 +35,21 @@ _TRAINING_OF_A_MODEL = ("model.width", "model.dropout", "model.embedding_dropout
 
 
 @dataclass(frozen=True)
-class Terms:
-    """What a command decides for all the entrants of one table."""
+class Fit:
+    """What sizing and measuring found out about a model. It serves every plan that has the same `key`."""
 
-    shared_recipe: bool = False
-    """Whether the presets' training and size for a model's name are left out."""
-    imposed: Flat = field(default_factory=dict)
-    """Settings that go above the preset's and beneath the user's."""
-    size: int | None = None
-    """A number of parameters, near the one asked for, that all can come close to."""
-    flops: float | None = None
+    key: object
+    settings: Flat
+    """The width, and the fields for a user's layer that were measured."""
+    parameters: int
+    one_way: bool = False
 
 
 @dataclass(frozen=True)
 class Plan:
     """One model on one task, for any seed."""
 
-    label: str
-    preset: str
+    spec: RunSpec
     found: FoundTask
     task: Task[Any]
     architecture: ModelSpec
@@ -55,63 +57,71 @@ class Plan:
     signature: Signature
     """What the model is built for: the task's, unless the weights were trained on another."""
     recipe: TrainConfig
-    scope: EvalConfig
-    parameters: int
-    receptive_field: int | None
-    warnings: list[str]
+    fit: Fit
+    model_warnings: Sequence[str]
+    receptive_field: int | None = None
     start: InitFrom | None = None
-    setup: Setup = field(default_factory=Setup)
     beyond_preset: Sequence[str] = ()
     size: int | None = None
     """The number of parameters that its width was chosen for."""
     declared: Flat = field(default_factory=dict)
-    one_way: bool = False
-    tuning_warnings: Sequence[str] = ()
-    """Those of `warnings` that concern the search, and not the model."""
+
+    @property
+    def label(self) -> str:
+        return self.spec.label
+
+    @property
+    def scope(self) -> EvalConfig:
+        return self.spec.scope
+
+    @property
+    def parameters(self) -> int:
+        return self.fit.parameters
+
+    @property
+    def warnings(self) -> list[str]:
+        return [*self.model_warnings, *self.spec.tuning_warnings]
 
     @property
     def title(self) -> str:
-        return f"{self.label} on {self.task_name}" + (f", {self.setup.sweep}" if self.setup.sweep else "")
+        return f"{self.label} on {self.task_name}" + (f", {sweep}" if (sweep := self.spec.setup.sweep) else "")
 
     @property
     def task_name(self) -> str:
         return self.found.name
 
 
-def plan_run(
-    found: FoundTask,
-    architecture: ModelSpec,
-    label: str,
-    preset: str,
-    layers: Sequence[Flat],
-    scope: EvalConfig,
-    device: torch.device,
-    hint: str = "",
-    trains: bool = True,
-    start: InitFrom | None = None,
-    task: Task[Any] | None = None,
-    terms: Terms | None = None,
-) -> Plan:
-    """`layers` are the user's settings, and `hint` joins the error for a field that this model lacks.
+def make_plan(spec: RunSpec, device: torch.device, like: Plan | None = None) -> Plan:
+    """`like` is an earlier plan of the same entrant, so that its data is not read, nor its model measured, again."""
+    return checked(draft_plan(spec, device, like), device, like)
 
-    The plan is a draft until it has been through `checked`.
-    """
-    terms = terms or Terms()
-    values = preset_values(found, preset, architecture, terms.shared_recipe)
+
+def draft_plan(spec: RunSpec, device: torch.device, like: Plan | None = None) -> Plan:
+    """A plan whose model has yet to be checked, and whose budget in FLOPs has yet to be counted."""
+    preset, scope, task_fields = spec.preset, spec.scope, section(spec.overrides, "task")
+    same_task = like if like and section(like.spec.overrides, "task") == task_fields else None
+    found = same_task.found if same_task else find_task(spec.task, task_fields)
+    architecture, start = (
+        (like.architecture, like.start)
+        if like
+        else resolve(spec.model, found.kind.hub_role, scope, spec.as_layer, spec.trains)
+    )
+    values = preset_values(found, preset, architecture, spec.shared_recipe)
     ignored = ("model.",) if architecture.pretrained else architecture.ignores  # the hub's shape is not ours to choose
     values = {key: value for key, value in values.items() if not key.startswith(ignored)}
     values |= {f"model.{name}": value for name, value in architecture.regularisation.items()}
     if architecture.pretrained or start:
         values.pop("params", None)
-    asked = merge(layers)
-    values, unnamed = merge([values, terms.imposed, *layers]), asked.keys() - values.keys()
+    asked = _depth_as_blocks(spec.overrides, architecture)
+    values, unnamed = merge([values, spec.imposed, asked]), asked.keys() - values.keys()
     validation.require_sections(asked, found.kind.config_class)
     recipe = parse_config(TrainConfig, section(values, "train"), "train")
 
     if start:
         start.require_suited_to(found)
-    task = task or make_task(found, section(values, "task"), architecture, scope, start and start.source.fitted)
-    if trains:
+    fitted = start and start.source.fitted
+    task = same_task.task if same_task else make_task(found, section(values, "task"), architecture, scope, fitted)
+    if spec.trains:
         for split in ("train", "valid", scope.split):
             task.provenance(split)
         task.size(scope.split)  # a split may exist and yet have nothing to score
@@ -124,34 +134,49 @@ def plan_run(
     fields = architecture.fields(signature)
     fixed = architecture.shape(signature) | (start.shape(fields) if start else {})
     validation.require_free(asked, fixed, start.origin if start else architecture.origin)
-    settings = parse_config(fields, section(values, "model") | fixed, "model", hint)
+    settings = parse_config(fields, section(values, "model") | fixed, "model", spec.hint)
     chosen = frozenset({*section(asked, "model"), *fixed})
     if not start and (preset != "paper" or architecture.stack(settings)):
         settings = settings.changed(**settings.adapted(TaskNeeds(task.reach, task.memory, signature.causal, chosen)))
     validation.require_relevant_to_training(asked, task, architecture, settings, recipe)
-    size = None if values.get("params") is None else terms.size or parse_size(values["params"])
+    size = None if values.get("params") is None else spec.size or parse_size(values["params"])
     with preflight.wrap_plugin_errors(architecture, signature), WATCHDOG.watching(architecture.is_plugin):
         if start:
             start.require_suited_to(found, signature)
             signature = start.built_for(architecture, settings, signature)
-        settings, parameters = sizing.fit_size(architecture, settings, signature, size, label, device)
-        measured, one_way = direction_and_padding(architecture, settings, signature, chosen, start is not None, device)
-        if measured:
-            settings, parameters = sizing.fit_size(
-                architecture, settings.changed(**measured), signature, size, label, device
-            )
-    warnings = sizing.size_warnings(parameters, size and asked.get("params", size))
+        key = (settings.model_dump(exclude={"dropout"}), signature, size)  # dropout changes no size and no check
+        if like and like.fit.key == key:
+            fit = like.fit
+        else:
+            fit = Fit(key, *_measure(architecture, settings, signature, size, chosen, bool(start), spec.label, device))
+    settings = settings.changed(**fit.settings)
     sections = {"task": task.settings, "model": settings, "train": recipe}
     return Plan(
-        label, preset, found, task, architecture, settings, signature, recipe, scope, parameters, None, warnings, start,
+        spec, found, task, architecture, settings, signature, recipe, fit,
+        sizing.size_warnings(fit.parameters, size and asked.get("params", size)), start=start,
         beyond_preset=sorted(unnamed & _changed(sections).keys()), size=size,
-        declared=_declared(architecture, sections, asked), one_way=one_way,
+        declared=_declared(architecture, sections, asked),
     )  # fmt: skip
 
 
-def checked(plan: Plan, device: torch.device, flops: float | None = None) -> Plan:
+def _measure(
+    architecture: ModelSpec, settings: Config, signature: Signature, size: int | None, chosen: Collection[str],
+    has_weights: bool, label: str, device: torch.device,
+) -> tuple[Flat, int, bool]:  # fmt: skip
+    """As `Fit` has it. A layer that runs both ways is sized again."""
+    sized, parameters = sizing.fit_size(architecture, settings, signature, size, label, device)
+    measured, one_way = direction_and_padding(architecture, sized, signature, chosen, has_weights, device)
+    if measured:
+        sized, parameters = sizing.fit_size(architecture, sized.changed(**measured), signature, size, label, device)
+    return measured | sized.model_dump(include={"width"} if size else set()), parameters, one_way
+
+
+def checked(plan: Plan, device: torch.device, like: Plan | None = None) -> Plan:
     """With its receptive field and its budget, once it has passed the checks that its score depends on."""
-    architecture, task, recipe = plan.architecture, plan.task, plan.recipe
+    architecture, task, recipe, flops = plan.architecture, plan.task, plan.recipe, plan.spec.setup.budget_flops
+    if like and like.fit is plan.fit and like.task is task and like.recipe.batch_size == recipe.batch_size:
+        recipe = recipe.changed(steps=like.recipe.steps) if flops else recipe
+        return replace(plan, recipe=recipe, receptive_field=like.receptive_field, model_warnings=like.model_warnings)
     with preflight.wrap_plugin_errors(architecture, plan.signature), WATCHDOG.watching(architecture.is_plugin):
         reach = preflight.check_before_training(architecture, plan.settings, plan.signature, task, device)
         if flops is not None:
@@ -161,7 +186,30 @@ def checked(plan: Plan, device: torch.device, flops: float | None = None) -> Pla
     is_control = reach == 1 and not architecture.is_plugin
     warnings = [] if is_control else preflight.reach_warnings(reach, task)
     warnings += plan.start.source.overlap(task, plan.scope.split) if plan.start else []
-    return replace(plan, recipe=recipe, receptive_field=reach, warnings=plan.warnings + warnings)
+    return replace(plan, recipe=recipe, receptive_field=reach, model_warnings=[*plan.model_warnings, *warnings])
+
+
+def names_a_run(model: Model) -> bool:
+    return isinstance(model, str) and model not in MODELS and ":" not in model[2:] and Path(model).expanduser().exists()
+
+
+def resolve(
+    model: Model, hub_role: str | None, scope: EvalConfig, as_layer: bool = False, trains: bool = True
+) -> tuple[ModelSpec, InitFrom | None]:
+    """A model, or a run's folder to start from, which keeps the form that it was trained in."""
+    if not names_a_run(model) or str(model).endswith(".py"):
+        return find_architecture(model, hub_role, trains, as_layer), None
+    source = LoadedRun(open_run(str(model)), scope)
+    if source.found.kind.hub_role == hub_role:
+        return source.architecture, InitFrom(source)
+    return source.find_architecture(hub_role), InitFrom(source)
+
+
+def _depth_as_blocks(overrides: Flat, architecture: ModelSpec) -> Flat:
+    """What a built-in network calls its layers are the blocks, once it stands in the stack."""
+    if isinstance(architecture, StackSpec) and not architecture.layers[0].is_plugin:
+        return {"model.blocks" if key == "model.layers" else key: value for key, value in overrides.items()}
+    return overrides
 
 
 def preset_values(found: FoundTask, preset: str, architecture: ModelSpec, shared_recipe: bool = False) -> Flat:

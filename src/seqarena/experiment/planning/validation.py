@@ -8,7 +8,8 @@ from seqarena.core.model import ModelSpec
 from seqarena.core.signature import Signature
 from seqarena.core.task import Task
 from seqarena.core.train_config import TrainConfig
-from seqarena.experiment.request import SECTIONS, EvalConfig
+from seqarena.experiment.config import EvalConfig
+from seqarena.experiment.overrides import SECTIONS
 from seqarena.presets.overrides import Flat
 from seqarena.utils.errors import InputError, unknown_name
 

@@ -7,11 +7,10 @@ without training again. No other state is kept.
 from collections.abc import Sequence
 from dataclasses import replace
 
-from seqarena.experiment.config import ExperimentConfig
+from seqarena.experiment.config import TRIAL_SEED, ExperimentConfig
 from seqarena.experiment.executors.serial_runner import PendingRun, SerialRunner
-from seqarena.experiment.planning.equal_terms import Entry
-from seqarena.experiment.request import TRIAL_SEED
-from seqarena.experiment.run_spec import RunSpec, trial_spec
+from seqarena.experiment.planning.planner import Plan
+from seqarena.experiment.run_spec import RunSpec
 from seqarena.experiment.tuning.rate_ladder import QUARTERS, Reading, climb, rate_at
 from seqarena.runs.folder import StoredRun
 from seqarena.runs.record import RunRecord, Trial, Tuning
@@ -20,15 +19,14 @@ _CENTRE_FOR_SGD = 1.0
 SPACE = {"train.lr": "steps of 3 from the preset's rate, as far as the scores lead"}
 
 
-def is_searched(entry: Entry, experiment: ExperimentConfig) -> bool:
-    trains = entry.plan.recipe.steps or entry.plan.recipe.seconds
-    by_default = experiment.compares and experiment.trials is None and entry.run_spec.preset != "paper"
-    return bool(by_default and trains and not entry.asked("train.lr"))
+def is_searched(plan: Plan, experiment: ExperimentConfig) -> bool:
+    by_default = experiment.compares and experiment.options.trials is None and plan.spec.preset != "paper"
+    return bool(by_default and (plan.recipe.steps or plan.recipe.seconds) and "train.lr" not in plan.spec.setup.asked)
 
 
-def search_rates(entries: Sequence[Entry], runner: SerialRunner) -> list[RunSpec]:
-    searches = [_Search(entry) for entry in entries]
-    while pending := [(search, rung, each) for search in searches for rung, each in search.pending(runner).items()]:
+def search_rates(plans: Sequence[Plan], runner: SerialRunner) -> list[RunSpec]:
+    searches = [_Search(plan) for plan in plans]
+    while pending := [(search, rung, each) for search in searches for rung, each in search.pending().items()]:
         for (search, rung, _), run in zip(pending, runner.run_trials([each for *_, each in pending]), strict=True):
             search.runs[rung] = run
         for search in searches:
@@ -40,9 +38,8 @@ def search_rates(entries: Sequence[Entry], runner: SerialRunner) -> list[RunSpec
 
 
 class _Search:
-    def __init__(self, entry: Entry) -> None:
-        self._run_spec, self._plan = entry
-        recipe = self._plan.recipe
+    def __init__(self, plan: Plan) -> None:
+        self._plan, recipe = plan, plan.recipe
         self._centre = _CENTRE_FOR_SGD if recipe.optimizer == "sgd" else recipe.lr
         self._validations = -(-recipe.validations // QUARTERS) * QUARTERS  # so that one falls on each quarter
         self.runs: dict[int, StoredRun] = {}
@@ -51,14 +48,15 @@ class _Search:
         self._climb = climb()
         self._alive, self._quarter = next(self._climb)
 
-    def pending(self, runner: SerialRunner) -> dict[int, PendingRun]:
+    def pending(self) -> dict[int, PendingRun]:
         pending = {}
         for rung in (rung for rung in self._alive if self._quarters.get(rung, 0) < self._quarter):
             rate = rate_at(rung, self._centre)
-            run_spec = trial_spec(self._run_spec, {"train.lr": rate, "train.validations": self._validations})
-            recipe = self._plan.recipe.changed(lr=rate, validations=self._validations)
-            plan = replace(self._plan, recipe=recipe, scope=run_spec.scope, setup=run_spec.setup)
-            pending[rung] = PendingRun(run_spec, plan, TRIAL_SEED, f"rate {rate:g}", self._quarter / QUARTERS)
+            spec = self._plan.spec.as_trial({"train.lr": rate, "train.validations": self._validations})
+            plan = replace(
+                self._plan, spec=spec, recipe=self._plan.recipe.changed(lr=rate, validations=self._validations)
+            )
+            pending[rung] = PendingRun(plan, TRIAL_SEED, f"rate {rate:g}", self._quarter / QUARTERS)
         return pending
 
     def decide(self) -> None:
@@ -82,8 +80,10 @@ class _Search:
             for rung in rungs
         ]  # fmt: skip
         tuning = Tuning(space=SPACE, trials=trials, best=rungs.index(best), kind="rate")
-        run_spec = self._run_spec.amended(trials[tuning.best].values, tuning=tuning)
-        return run_spec if self._best is not None else replace(run_spec, warnings=["none of its trials finished"])
+        run_spec = self._plan.spec.amended(trials[tuning.best].values, tuning=tuning)
+        return (
+            run_spec if self._best is not None else replace(run_spec, tuning_warnings=["none of its trials finished"])
+        )
 
 
 def read(record: RunRecord, share: float) -> tuple[Reading | None, float | None]:

@@ -7,9 +7,8 @@ from typing import Any
 
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 
-from seqarena.experiment.config import written
+from seqarena.experiment.overrides import written
 from seqarena.experiment.planning.planner import Plan
-from seqarena.presets.overrides import Flat
 from seqarena.utils.errors import InputError
 
 _RANGE = re.compile(r"(log[: ]\s*)?(\S+?)\s*\.\.\s*(\S+)")
@@ -69,8 +68,9 @@ class Choice:
 Space = dict[str, Range | Choice]
 
 
-def search_space(plan: Plan, fixed: set[str], asked: Flat) -> Space:
-    """The default, less the fields that the user `fixed`, with those that the user `asked` for."""
+def search_space(plan: Plan) -> Space:
+    """The default, less the fields that are set, with those that the user asked to have searched."""
+    fixed, asked = {*plan.spec.overrides, *plan.spec.imposed}, plan.spec.search
     if clash := [name for name in asked if name in fixed and asked[name] is not None]:
         raise InputError(f"{clash[0]} is both set and searched. Leave one of them out.")
     space = {name: values for name, values in _default(plan).items() if name not in fixed}

@@ -12,9 +12,12 @@ from dataclasses import replace
 
 import optuna
 
-from seqarena.experiment.config import written
-from seqarena.experiment.run_spec import RunSpec, trial_spec
-from seqarena.experiment.tuning.search_space import Space
+from seqarena.experiment.config import TRIAL_SEED
+from seqarena.experiment.executors.serial_runner import PendingRun, SerialRunner
+from seqarena.experiment.overrides import written
+from seqarena.experiment.planning.planner import Plan, make_plan
+from seqarena.experiment.run_spec import RunSpec
+from seqarena.experiment.tuning.search_space import Space, search_space
 from seqarena.presets.overrides import Flat
 from seqarena.runs.record import RunRecord, Trial, Tuning
 
@@ -39,6 +42,24 @@ def rounds(trials: int) -> list[range]:
     return [range(1, 2), *[spread] * bool(spread), *(range(n, n + 1) for n in range(_SPREAD_TRIALS + 1, trials + 1))]
 
 
+def search_widely(plans: Sequence[Plan], runner: SerialRunner) -> list[RunSpec]:
+    tuners = [Tuner(plan.spec, search_space(plan)) for plan in plans]
+    for numbers in rounds(runner.experiment.options.trials or 0):
+        by_trial = zip(numbers, zip(*(tuner.ask(len(numbers)) for tuner in tuners), strict=True), strict=True)
+        runs = runner.run_all(
+            [
+                PendingRun(make_plan(spec, runner.device, like), TRIAL_SEED, f"trial {number}")
+                for number, specs in by_trial
+                for spec, like in zip(specs, plans, strict=True)
+            ]
+        )
+        for index, tuner in enumerate(tuners):
+            tuner.tell([run.record for run in runs[index :: len(tuners)]])
+        for run in runs if runner.dist.is_main else ():
+            run.folder.weights.unlink(missing_ok=True)
+    return [tuner.tuned() for tuner in tuners]
+
+
 class Tuner:
     def __init__(self, run_spec: RunSpec, space: Space) -> None:
         self._run_spec, self._space = run_spec, space
@@ -55,7 +76,7 @@ class Tuner:
                 self._study.sampler = optuna.samplers.TPESampler(n_startup_trials=0, seed=_SAMPLER_SEED)
             ranges = {name: values.distribution for name, values in self._space.items()}
             self._asked = [self._study.ask(ranges) for _ in range(count)]
-        return [trial_spec(self._run_spec, self._values(trial)) for trial in self._asked]
+        return [self._run_spec.as_trial(self._values(trial)) for trial in self._asked]
 
     def _values(self, trial: optuna.Trial) -> Flat:
         return {name: self._space[name].value(drawn) for name, drawn in trial.params.items()}
@@ -80,4 +101,4 @@ class Tuner:
             if self._space[name].at_edge(value)
         ]
         run_spec = self._run_spec.amended(chosen.values, tuning=Tuning(space=space, trials=self._trials, best=best))
-        return replace(run_spec, warnings=notes if chosen.score is not None else ["none of its trials finished"])
+        return replace(run_spec, tuning_warnings=notes if chosen.score is not None else ["none of its trials finished"])

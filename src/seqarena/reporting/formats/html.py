@@ -1,26 +1,24 @@
 """One self-contained HTML page."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from seqarena.analysis.analysis import analyse
+from seqarena.analysis.analysis import Analysis
 from seqarena.analysis.blocks import Block
 from seqarena.reporting.figures import pictures
 from seqarena.reporting.formats.authorship import is_ours
 from seqarena.reporting.outline import outline
 from seqarena.runs.folder import slug
-from seqarena.runs.record import RunRecord
 from seqarena.utils.files import is_foreign, write_text
 from seqarena.utils.hashing import fingerprint
 
 
-def comparison_page(out: Path, names: Sequence[str], records: Sequence[RunRecord]) -> Path:
+def comparison_page(out: Path, name: str, analysis: Analysis) -> Path:
     """Write a page whose name follows from its runs, so that another comparison never replaces it."""
-    key = fingerprint(*(f"{record.label}={record.id}" for record in records if not record.setup.is_trial))[:8]
-    path = free_name(out / f"{slug('-'.join(names))}-{key}.html")
-    analysis = analyse(records)
+    key = fingerprint(*(f"{record.label}={record.id}" for record in analysis.records))[:8]
+    path = free_name(out / f"{slug(name)}-{key}.html")
     write_text(path, html(analysis.title, outline(analysis, *pictures(analysis, with_pdf=False))))
     return path
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from seqarena.analysis import published
-from seqarena.analysis.analysis import Analysis, analyse
+from seqarena.analysis.analysis import Analysis
 from seqarena.analysis.fairness import audit, facts
 from seqarena.analysis.results_table import ResultsTable, Row, settings_of
 from seqarena.analysis.suites import Overview
@@ -13,7 +13,6 @@ from seqarena.analysis.verdicts.pairs import Pair
 from seqarena.analysis.verdicts.ranking import form_of
 from seqarena.analysis.verdicts.statistics import Estimate
 from seqarena.reporting.score_table import score_notes, shared_baseline
-from seqarena.runs.record import RunRecord
 from seqarena.utils.version import __version__
 
 FORMAT_VERSION = 2
@@ -21,12 +20,8 @@ FORMAT_VERSION = 2
 Data = dict[str, Any]
 
 
-def verdicts(records: Sequence[RunRecord]) -> list[Data]:
-    """One for each pair of entrants that share a table."""
-    return verdicts_of(analyse(records))
-
-
 def verdicts_of(analysis: Analysis) -> list[Data]:
+    """One for each pair of entrants that share a table."""
     return [_verdict(found.table, pair) for found in analysis.rankings for pair in found.pairs]
 
 

@@ -1,0 +1,53 @@
+"""Prints what `score` returns."""
+
+from collections.abc import Iterator
+
+from seqarena.api.documents import Document
+from seqarena.reporting.console import say, show_table
+
+
+def show_score(document: Document, arguments: Document) -> None:
+    parts = {"all": document} | document.get("groups", {})
+    lead = ["group"] * (len(parts) > 1)
+    trivial = next(iter(document["results"].values()))["baseline"] if "results" in document else None
+    header = [*lead, "metric", "value", "95% interval", *["baseline"] * bool(trivial), "targets"]
+    show_table(header, _values(parts, trivial), numeric=True)
+    if "comparison" in document:
+        say(f"\nAgainst {arguments['against']}, on the same rows:")
+        header = [*lead, "metric", "other", "difference", "95% interval", "p", "test"]
+        show_table(header, _differences(parts), numeric=True)
+    say("\nIntervals count the choice of test examples alone, and not how training varies with the seed.")
+    if "results" in document:
+        metric, (main, *others) = next(iter(document["metrics"])), document["results"].items()
+        if others:
+            say()
+            rows = [[name, _number(each["metrics"][metric]), f"{each['count']:,}"] for name, each in others]
+            show_table(["set", metric, "targets"], rows, numeric=True)
+        flags = [word for word, key in (("at chance", "at_chance"), ("PARTIAL", "partial")) if main[1][key]]
+        about = ", ".join([f"{main[0]} split", f"{document['data'][main[0]]['origin']} data", *flags])
+        say(f"\n{document['task']}: {about}.\nFiled as external in {document['path']}")
+
+
+def _number(value: float | None) -> str:
+    from seqarena.runs.outcome import number
+
+    return "–" if value is None else number(value)
+
+
+def _range(interval: tuple[float, float] | None) -> str:
+    return " to ".join(map(_number, interval)) if interval else "–"
+
+
+def _values(parts: dict[str, Document], trivial: dict[str, float] | None) -> Iterator[list[str]]:
+    for group, part in parts.items():
+        for name in parts["all"]["metrics"]:
+            baseline = [_number(trivial.get(name)) if part is parts["all"] else ""] if trivial else []
+            figures = [_number(part["metrics"].get(name)), _range(part["intervals"].get(name)), *baseline]
+            yield [*[group] * (len(parts) > 1), name, *figures, f"{part['count']:,}"]
+
+
+def _differences(parts: dict[str, Document]) -> Iterator[list[str]]:
+    for group, part in parts.items():
+        for name, found in part.get("comparison", {}).items():
+            figures = [_number(found["other"]), _number(found["difference"]), _range(found["interval"])]
+            yield [*[group] * (len(parts) > 1), name, *figures, f"{found['p_value']:.2g}", found["test"]]
