@@ -155,7 +155,7 @@ def test_targets_are_joined_by_id(write, form):
 def test_rows_of_unequal_length_are_joined_by_id(write):
     targets = write("t.jsonl", key=["b", "a"], target=[[3], [1, 2, 2]])
     gives(
-        write("p.jsonl", key=["a", "b"], baseline_scores=[[1, 2, 0], [3]]),
+        write("p.jsonl", key=["a", "b"], guess=[[1, 2, 0], [3]]),
         {"accuracy": 0.75},
         targets=targets,
         id="key",
