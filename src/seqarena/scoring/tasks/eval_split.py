@@ -63,6 +63,7 @@ class EvalSplit:
     @cached_property
     def mark(self) -> str:
         """Part of every id, so that predictions for other data or other settings cannot be scored by mistake."""
+        # Renaming a task's class would change the ids in users' files.
         protocol = json.dumps(self.task.protocol(), sort_keys=True)
         return fingerprint(type(self.task).__name__, self.task.provenance(self.split).fingerprint, protocol)[:6]
 

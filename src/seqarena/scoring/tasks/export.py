@@ -10,7 +10,7 @@ from seqarena.core.signature import Bits, Tokens
 from seqarena.scoring.tasks.eval_split import EvalBatch, EvalSplit
 from seqarena.scoring.tasks.writing import Columns, write_examples
 from seqarena.tasks.base import in_order
-from seqarena.tasks.custom.base import CustomTask
+from seqarena.tasks.custom.base import OwnTask
 from seqarena.tasks.text.base import TextTask
 from seqarena.tasks.text.lambada import Lambada
 from seqarena.tasks.text.language_modelling import LanguageModelling
@@ -84,7 +84,7 @@ def _inputs(eval_split: EvalSplit, name: str, part: EvalBatch) -> dict[str, Any]
     def unpadded(array: Any) -> list[Any]:
         return [array[row, : lengths[row]] for row in kept]
 
-    rows = task.as_given(name, part.numbers) if isinstance(task, CustomTask) else unpadded(batch.inputs)
+    rows = task.as_given(name, part.numbers) if isinstance(task, OwnTask) else unpadded(batch.inputs)
     columns: dict[str, Any] = {"input": rows[::2], "input_2": rows[1::2]} if task.signature.paired else {"input": rows}
     if batch.segments is not None:
         columns["segments"] = unpadded(batch.segments)

@@ -108,7 +108,7 @@ class FromDataset(IndexedTask[S], Answerable, Hashed):
         return [name for name in fields if name not in ("extremes", "spellings")]
 
 
-class CustomTask(FromDataset[S]):
+class OwnTask(FromDataset[S]):
     """Sequences of numbers, which models are given standardised."""
 
     fits: ClassVar[str] = "scaler"

@@ -108,7 +108,7 @@ def _hashes(text: str) -> Int64[ndarray, " line"]:
     return np.array([hash(line) for line in text.split("\n") if len(line) >= _LINE_OF_NOTE], np.int64)
 
 
-class CustomCorpus(LanguageModelling, Hashed):
+class OwnCorpus(LanguageModelling, Hashed):
     config_class: ClassVar[type[Config]] = CorpusConfig
     settings: CorpusConfig
     hashed = "longer lines"
@@ -215,9 +215,9 @@ class CustomCorpus(LanguageModelling, Hashed):
         return () if self.resources.tokenizer else (*CuttingConfig.model_fields, "vocabulary")
 
 
-class CustomCharacters(CustomCorpus, CharacterModelling):
+class OwnCharacters(OwnCorpus, CharacterModelling):
     pass
 
 
-class CustomWords(CustomCorpus, WordModelling):
+class OwnWords(OwnCorpus, WordModelling):
     pass

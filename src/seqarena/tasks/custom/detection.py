@@ -15,7 +15,7 @@ from seqarena.datasets.tabular.prose import looks_like_data
 from seqarena.datasets.tabular.table import key_of
 from seqarena.plugins.loading import Plugin
 from seqarena.tasks.custom.config import Choices, ShareConfig
-from seqarena.tasks.custom.corpus import TEXT_SUFFIXES, CustomCharacters, CustomWords, CuttingConfig, load_corpus
+from seqarena.tasks.custom.corpus import TEXT_SUFFIXES, CuttingConfig, OwnCharacters, OwnWords, load_corpus
 from seqarena.tasks.custom.examples import LabelledTexts, Sequences
 from seqarena.tasks.custom.loading import load_table
 from seqarena.tasks.custom.per_step import StepConfig, Stepwise
@@ -23,7 +23,7 @@ from seqarena.tasks.custom.python_task import task_from
 from seqarena.tasks.custom.recordings import RecordingConfig, Recordings, load_recordings
 from seqarena.tasks.custom.sequence_labels import LabelledSequences, LengthConfig
 from seqarena.tasks.custom.tables.roles import known_names
-from seqarena.tasks.custom.texts import CustomTexts
+from seqarena.tasks.custom.texts import OwnTexts
 from seqarena.utils.errors import InputError
 
 Suited = tuple[type[Task[Any]], str]
@@ -47,9 +47,7 @@ def task_for_data(path: Path, fields: Mapping[str, Any]) -> Suited:
     if _is_running_text(path, fields):
         cutting = CuttingConfig.among(fields)
         size = "short-" * (len(load_corpus(path, cutting)["train"]) < _SHORT_TEXT)
-        return (
-            (CustomWords, f"own-{size}words") if cutting.unit == "word" else (CustomCharacters, f"own-{size}characters")
-        )
+        return (OwnWords, f"own-{size}words") if cutting.unit == "word" else (OwnCharacters, f"own-{size}characters")
     try:
         data = load_table(path, Choices.among(fields))
     except InputError as error:
@@ -58,7 +56,7 @@ def task_for_data(path: Path, fields: Mapping[str, Any]) -> Suited:
         raise InputError(f"{error} If it is running text and no table, add --set task.unit=character.") from None
     if isinstance(data, LabelledTexts):
         few = "few-" * (len(data.splits.members("train")) < _FEW_TEXTS)
-        return CustomTexts, f"own-{few}{'symbols' if data.by_character else 'texts'}"
+        return OwnTexts, f"own-{few}{'symbols' if data.by_character else 'texts'}"
     if data.per_step:
         return Stepwise, _presets(data, parse_config(StepConfig, fields, "task").window)
     length = {key: value for key, value in fields.items() if key in LengthConfig.model_fields}

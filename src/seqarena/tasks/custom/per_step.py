@@ -18,7 +18,7 @@ from seqarena.core.signature import Signature, Vectors
 from seqarena.core.task import BatchRequest
 from seqarena.core.units import Units
 from seqarena.tasks.base import Indices, shuffled
-from seqarena.tasks.custom.base import CustomTask, Numbers
+from seqarena.tasks.custom.base import Numbers, OwnTask
 from seqarena.tasks.custom.config import SeriesConfig
 from seqarena.tasks.custom.examples import Sequences
 from seqarena.tasks.custom.splits import stretch_hashes
@@ -42,7 +42,7 @@ def _with_changes(values: Numbers, first: Indices | int) -> Numbers:
     return np.hstack([values, values - values[np.maximum(np.arange(len(values)) - 1, first)]])
 
 
-class Stepwise(CustomTask[StepConfig]):
+class Stepwise(OwnTask[StepConfig]):
     """Each target is scored once, from the true steps before it, which may lie in an earlier split.
 
     Models read each input's level and its change since the step before. Where they see the target's own past, they

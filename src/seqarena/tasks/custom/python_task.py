@@ -119,7 +119,7 @@ def task_from(plugin: Plugin) -> type[PythonTask]:
         raise InputError(f"{plugin.name} has an argument called '{clash}', a name that seqarena uses. Rename it.")
     own: dict[str, Any] = {parameter.name: field_for(parameter) for parameter in named[1:]}
     fields = create_model("TaskConfig", __base__=Config, **own)
-    return type("PythonTask", (PythonTask,), {"plugin": plugin, "config_class": fields, "loaded": []})
+    return type("WrittenTask", (PythonTask,), {"plugin": plugin, "config_class": fields, "loaded": []})
 
 
 def _load(plugin: Plugin, fields: dict[str, Any]) -> Sequences:

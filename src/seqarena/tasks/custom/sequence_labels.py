@@ -17,7 +17,7 @@ from seqarena.core.signature import Signature, Vectors
 from seqarena.core.task import BatchRequest
 from seqarena.tasks.base import Indices, shuffled
 from seqarena.tasks.buckets import bucketed, longest_first, padded_length
-from seqarena.tasks.custom.base import CustomTask, Numbers
+from seqarena.tasks.custom.base import Numbers, OwnTask
 from seqarena.tasks.custom.config import SeriesConfig
 from seqarena.tasks.custom.examples import Sequences
 from seqarena.tasks.custom.splits.splitting import SETS, TRAIN, WITH_COPIES
@@ -35,7 +35,7 @@ class LabelledConfig(LengthConfig, SeriesConfig):
     pass
 
 
-class WholeSequences(CustomTask[S]):
+class WholeSequences(OwnTask[S]):
     hashed = "sequences"
 
     @cached_property

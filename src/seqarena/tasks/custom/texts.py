@@ -28,13 +28,13 @@ from seqarena.utils.hashing import fingerprint
 _TRIED = 100  # texts
 
 
-class CustomTextConfig(TextConfig, TextColumnConfig):
+class OwnTextConfig(TextConfig, TextColumnConfig):
     standardise: Annotated[bool, ADDED] = True
     """For regression: models answer in deviations from the training mean; false for the targets' own units."""
 
 
-class CustomTexts(FromDataset[CustomTextConfig], TextTask[CustomTextConfig]):
-    config_class: ClassVar[type[Config]] = CustomTextConfig
+class OwnTexts(FromDataset[OwnTextConfig], TextTask[OwnTextConfig]):
+    config_class: ClassVar[type[Config]] = OwnTextConfig
     hashed = "texts"
 
     @cached_property
