@@ -7,9 +7,9 @@ from simulated_studies import EXAMPLES, NOISES, Studies, scores_and_deviations, 
 from seqarena.analysis.verdicts.power import advise
 from seqarena.core.batch import Batch, Scored
 from seqarena.core.units import Units
+from seqarena.metrics.classification import ACCURACY, F1
 from seqarena.metrics.jackknife import Jackknife
-from seqarena.metrics.labels import F1
-from seqarena.metrics.ratios import ACCURACY, MSE
+from seqarena.metrics.regression import MSE
 
 STUDIES = 1200  # a rate of 5% is then measured to within about 0.6%
 METRICS = {"mean": MSE, "accuracy": ACCURACY, "f1": F1}

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from seqarena.analysis.verdicts.significance import Sample, judge
-from seqarena.analysis.verdicts.statistics import difference, estimate, expected_best, holm_shaffer, ranks
+from seqarena.analysis.verdicts.statistics import difference, estimate, expected_best, holm_shaffer
 
 STUDIES = 1500  # a rate of 5% is then measured to within about 0.6%
 
@@ -55,8 +55,7 @@ def test_the_multipliers_are_shaffers():
 
 
 @given(st.lists(st.integers(0, 5).map(float), min_size=1, max_size=7), st.booleans())
-def test_ranks_and_the_expected_best_agree_with_plain_counting(scores, higher):
-    assert ranks(scores) == list(stats.rankdata([-score for score in scores]))
+def test_the_expected_best_agrees_with_plain_counting(scores, higher):
     best = max if higher else min
     plain = [fmean(map(best, combinations(scores, trials))) for trials in range(1, len(scores) + 1)]
     assert expected_best(scores, higher) == pytest.approx(plain)

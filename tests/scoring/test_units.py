@@ -13,10 +13,9 @@ import seqarena
 from seqarena.core import units
 from seqarena.core.batch import Batch, Scored
 from seqarena.core.metric import Metric
+from seqarena.metrics.classification import F1, FULLY_CORRECT, MATTHEWS
 from seqarena.metrics.correlation import PEARSON, SPEARMAN
-from seqarena.metrics.exact import FULLY_CORRECT
 from seqarena.metrics.jackknife import Jackknife
-from seqarena.metrics.labels import F1, MATTHEWS
 from seqarena.metrics.language import PERPLEXITY
 from seqarena.metrics.ratios import Ratio
 from seqarena.runs.sampling import Sampling

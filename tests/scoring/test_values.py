@@ -11,7 +11,7 @@ from scipy import special, stats
 from sklearn import metrics as oracle
 
 from seqarena import score
-from seqarena.scoring.measures import MEASURES
+from seqarena.metrics.catalog import METRICS
 
 RNG = np.random.default_rng(0)
 TRUE = RNG.integers(7, size=60)
@@ -51,7 +51,7 @@ def gives(file, expected, **options):
 
 
 def test_no_metric_goes_unchecked():
-    assert {*OF_VALUES, *OF_SCORES, *OF_TEXT, *OF_OUTPUTS, "f1"} == set(MEASURES)
+    assert {*OF_VALUES, *OF_SCORES, *OF_TEXT, *OF_OUTPUTS, "f1"} == set(METRICS)
 
 
 @pytest.mark.parametrize("form", FORMATS)

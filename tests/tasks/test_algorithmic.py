@@ -8,8 +8,8 @@ from support import make_task
 from seqarena import InputError
 from seqarena.core.batch import Batch, Scored
 from seqarena.core.task import BatchRequest
-from seqarena.metrics.exact import FULLY_CORRECT, SYMBOL_ACCURACY
-from seqarena.metrics.tally import MetricAccumulator
+from seqarena.metrics.accumulator import MetricAccumulator
+from seqarena.metrics.classification import FULLY_CORRECT, SYMBOL_ACCURACY
 from seqarena.tasks.synthetic.algorithms import ADD
 
 TASKS = ["binary-add", "binary-mul", "bit-copy", "bit-reverse", "bit-duplicate", "bit-sort"]

@@ -17,7 +17,7 @@ from seqarena.core.batch import Batch, Scored
 from seqarena.core.task import BatchRequest
 from seqarena.datasets.store import DataStore
 from seqarena.datasets.text.glue import load_glue
-from seqarena.metrics.tally import MetricAccumulator
+from seqarena.metrics.accumulator import MetricAccumulator
 from seqarena.presets.library import suites
 from seqarena.tasks.text.wordpiece import FIRST, MASK, SEPARATOR, UNKNOWN, WordPieces
 

@@ -10,7 +10,7 @@ from support import Lookup, make_model, make_task, score
 from seqarena.core.batch import Batch, Scored
 from seqarena.core.task import BatchRequest
 from seqarena.metrics import language
-from seqarena.metrics.tally import MetricAccumulator
+from seqarena.metrics.accumulator import MetricAccumulator
 from seqarena.tasks.text.windows import Lanes, Windows
 
 

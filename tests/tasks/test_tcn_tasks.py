@@ -14,8 +14,8 @@ from support import CPU, Lookup, make_model, make_task, score
 from seqarena.core.batch import Batch, Scored
 from seqarena.core.model import ModelInput
 from seqarena.core.task import BatchRequest
-from seqarena.metrics.ratios import ACCURACY
-from seqarena.metrics.tally import MetricAccumulator
+from seqarena.metrics.accumulator import MetricAccumulator
+from seqarena.metrics.classification import ACCURACY
 from seqarena.tasks.base import hold_out, shuffled
 
 

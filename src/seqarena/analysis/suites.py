@@ -12,7 +12,8 @@ from numpy import ndarray
 from seqarena.analysis.blocks import TextTable
 from seqarena.analysis.formatting import COUNTED_IN, interval, listed
 from seqarena.analysis.results_table import ResultsTable, Row
-from seqarena.analysis.verdicts.statistics import Estimate, estimate, ranks
+from seqarena.analysis.verdicts.statistics import Estimate, estimate
+from seqarena.metrics.ranks import average_ranks
 from seqarena.presets.library import Average, Term, suites
 
 
@@ -102,8 +103,8 @@ def _overview(suite: str | None, by_task: Mapping[str, list[ResultsTable]], aver
             common.append(table)
     if len(common) < 2:
         return Overview(suite, [], {}, [], [*notes, "Nothing is averaged: fewer than two tasks were finished by all."])
-    places = [ranks([fmean(_row(table, label).sample.scores.values()) for label in models]) for table in common]
-    mean_ranks = {label: fmean(each[index] for each in places) for index, label in enumerate(models)}
+    scores = np.array([[fmean(_row(table, label).sample.scores.values()) for label in models] for table in common])
+    mean_ranks = dict(zip(models, np.mean([average_ranks(-each) for each in scores], axis=0).tolist(), strict=True))
     means = [mean for average in averages for mean in _mean(average, common, models, notes)]
     names = listed((table.task for table in common), 12)
     opening = [f"Over {len(common)} tasks, on the {common[0].set_name} split: {names}."]

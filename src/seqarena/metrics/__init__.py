@@ -1,1 +1,1 @@
-"""Metrics as totals that add up over batches and processes."""
+"""Each metric's one definition, as a formula over totals that add up over batches, processes and rows."""

@@ -1,5 +1,6 @@
 """Metrics that are one sum divided by another."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -9,17 +10,21 @@ from numpy import ndarray
 from numpy.typing import ArrayLike
 
 from seqarena.core.batch import Scored
-from seqarena.core.metric import Metric
+from seqarena.metrics.base import Blocks, RowMetric, Rows, Totals, Values
 
-Amount = Callable[[Scored], ArrayLike]
+Summands = Callable[[Scored], ArrayLike]
 """Values whose sum is a batch's share of a numerator or denominator: at best, one for each target."""
+
+_Z = 1.959963984540054  # the normal distribution's 97.5th percentile
 
 
 @dataclass(frozen=True)
-class Ratio(Metric):
-    numerator: Amount
-    denominator: Amount
-    finish: Callable[[float], float] = float
+class Ratio(RowMetric):
+    """In a file, it `reads` the numerator, and then the denominator if that is not the number of targets."""
+
+    numerator: Summands
+    denominator: Summands
+    transform: Callable[[Values], Values] = np.asarray
 
     def totals(self, scored: Scored) -> Float64[ndarray, "2"]:
         return np.array([np.sum(part(scored), dtype=np.float64) for part in (self.numerator, self.denominator)])
@@ -27,13 +32,35 @@ class Ratio(Metric):
     def totals_by_part(
         self, scored: Scored, parts: Int64[ndarray, " target"], count: int
     ) -> Sequence[Float64[ndarray, " _total"]]:
-        amounts = [np.asarray(amount(scored)) for amount in (self.numerator, self.denominator)]
-        if any(amount.shape != parts.shape for amount in amounts):
+        summands = [np.asarray(part(scored)) for part in (self.numerator, self.denominator)]
+        if any(each.shape != parts.shape for each in summands):
             return super().totals_by_part(scored, parts, count)
-        return list(np.stack([np.bincount(parts, amount, count) for amount in amounts], axis=1))
+        return list(np.stack([Blocks(parts, count).sum(each) for each in summands], axis=1))
+
+    def block_totals(self, rows: Rows, blocks: Blocks) -> Float64[ndarray, "block 2"]:
+        numerator, denominator = (*self.reads, self.count_key)[:2]
+        return np.stack([blocks.sum(rows[numerator]), blocks.sum(rows.get(denominator))], axis=1)
+
+    def formula(self, totals: Totals) -> Values:
+        return self.transform(totals[..., 0] / totals[..., 1])
 
     def value(self, totals: Float64[ndarray, "2"]) -> float | None:
-        return self.finish(float(totals[0] / totals[1])) if totals[1] else None
+        return super().value(totals) if totals[1] else None
+
+
+@dataclass(frozen=True)
+class Proportion(Ratio):
+    """A share of independent examples, which therefore has an interval."""
+
+    def interval(self, totals: Float64[ndarray, "2"]) -> tuple[float, float]:
+        return wilson_interval(*totals.tolist())
+
+
+def wilson_interval(hits: float, count: float) -> tuple[float, float]:
+    """It stays sound at 0 and at 1. SciPy has it only in scipy.stats, which is too slow to import for `score`."""
+    centre = (hits + _Z**2 / 2) / (count + _Z**2)
+    half = _Z * math.sqrt(hits * (count - hits) / count + _Z**2 / 4) / (count + _Z**2)
+    return (centre - half if hits else 0.0), (centre + half if hits < count else 1.0)
 
 
 def losses(scored: Scored) -> Float64[ndarray, " target"]:
@@ -50,22 +77,5 @@ def examples(scored: Scored) -> Bool[ndarray, " target"]:
     return np.diff(rows, prepend=-1) != 0
 
 
-def correct(scored: Scored) -> Bool[ndarray, " target"]:
-    expected = scored.batch.targets
-    if scored.answers is None or scored.answers.shape != expected.shape:
-        raise ValueError("There must be exactly one answer for each target")
-    return scored.answers == expected
-
-
-def fact(name: str) -> Amount:
+def fact(name: str) -> Summands:
     return lambda scored: scored.batch.facts[name]
-
-
-def accuracy_where(name: str, flag: str) -> Ratio:
-    """Accuracy over the targets of which the fact `flag` holds."""
-    return Ratio(name, True, 1.0, lambda scored: correct(scored) & scored.batch.facts[flag], fact(flag))
-
-
-MSE = Ratio("mse", False, 0.0, losses, targets)
-NLL = Ratio("nll", False, 0.0, losses, targets)
-ACCURACY = Ratio("accuracy", True, 1.0, correct, targets)

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from seqarena.metrics.catalog import METRICS
 from seqarena.scoring.files.columns import KINDS
 from seqarena.scoring.files.prediction_file import PredictionFile
-from seqarena.scoring.measures import MEASURES
 from seqarena.utils.errors import InputError, unknown_name
 
 _SYNONYMS = {
@@ -62,8 +62,8 @@ def read_classes(given: str) -> list[str]:
 def read_metrics(given: str | Sequence[str]) -> list[str]:
     names = [name.strip() for part in ([given] if isinstance(given, str) else given) for name in part.split(",")]
     for name in names:
-        if name not in MEASURES:
+        if name not in METRICS:
             if known := _SYNONYMS.get(name.lower()):
                 raise InputError(f"Unknown metric '{name}'. Here it is called '{known}'.")
-            raise unknown_name("metric", name, MEASURES)
+            raise unknown_name("metric", name, METRICS)
     return list(dict.fromkeys(names))

@@ -9,6 +9,8 @@ from numpy import ndarray
 from seqarena.datasets.tabular.cells.column import Column
 from seqarena.datasets.tabular.cells.labels import as_number
 from seqarena.datasets.tabular.cells.numbers import holds_lists, numbers
+from seqarena.metrics.base import Rows
+from seqarena.metrics.catalog import METRICS
 from seqarena.scoring import row_totals
 from seqarena.scoring.files.columns import LABELS, find_sources, has_fractions
 from seqarena.scoring.files.logit_shapes import ScoredTargets, score_against_targets
@@ -16,12 +18,11 @@ from seqarena.scoring.files.logits import Scores
 from seqarena.scoring.files.prediction_file import PredictionFile
 from seqarena.scoring.files.targets import TargetColumns
 from seqarena.scoring.files.token_counts import tokens_of, want_tokens
-from seqarena.scoring.measures import MAX_CLASSES, MEASURES
-from seqarena.scoring.row_totals import Known
 from seqarena.utils.console import warn
 from seqarena.utils.errors import InputError
 
-_ONE_EACH = {"true", "positive", "target"}
+MAX_CLASSES = 2000
+_ONE_EACH = {"true_label", "is_positive", "true_value"}
 
 
 class Predictions:
@@ -29,8 +30,8 @@ class Predictions:
 
     def __init__(self, sheet: PredictionFile, truth: TargetColumns, taken: Sequence[str | None]) -> None:
         self.sheet, self.truth, self.request = sheet, truth, truth.request
-        request, measures = self.request, [MEASURES[name] for name in truth.request.metrics]
-        self.needs = {measure.need for measure in measures}
+        request, measures = self.request, [METRICS[name] for name in truth.request.metrics]
+        self.needs = {measure.needs for measure in measures}
         self.wanted = {key for measure in measures for key in measure.reads}
         named = sheet.columns(request.prediction, "--prediction") if request.prediction else None
         plain, self.scores = find_sources(sheet.table, named, request.kind, [sheet.id, *taken])
@@ -68,15 +69,15 @@ class Predictions:
                 truth.want("labels" if need == "ranks" else need)
                 truth.want("labels" if need == "ranks" else need, sheet, plain.columns, "answer")
 
-    def judge(self) -> Known:
-        known: Known = {}
+    def judge(self) -> Rows:
+        known: Rows = {}
         if "answer values" in self.sheet:
             y_true = self.truth.sheet["target values"]
             known |= row_totals.of_values(y_true, self._alike("answer values", y_true).values, self.wanted)
         if "answer symbols" in self.sheet:
             known |= row_totals.of_symbols(self.truth.sheet["target symbols"], self.sheet["answer symbols"])
         if "answer outputs" in self.sheet:
-            known["whole"] = self.truth.sheet["target outputs"].values == self.sheet["answer outputs"].values
+            known["exact_match"] = self.truth.sheet["target outputs"].values == self.sheet["answer outputs"].values
         if self.scores is not None:
             scores = Scores(self.sheet, self.scores)
             known |= self._from_scores(
@@ -85,7 +86,7 @@ class Predictions:
         if "answer labels" in self.sheet:
             known |= self._from_labels()
         for name in self.request.metrics:
-            if (first := MEASURES[name].reads[0]) not in known:
+            if (first := METRICS[name].reads[0]) not in known:
                 raise InputError(f"{self.sheet.path} cannot give {name}, which needs {_what(first)}.")
         return known
 
@@ -99,8 +100,8 @@ class Predictions:
             raise self.sheet.problem(0, name, "has another shape than its target", "Give both the same axes.")
         return y_pred
 
-    def _from_scores(self, scores: Scores, found: ScoredTargets) -> Known:
-        known: Known = {}
+    def _from_scores(self, scores: Scores, found: ScoredTargets) -> Rows:
+        known: Rows = {}
         if "loss" in self.needs and found.loss is not None:
             if (infinite := ~np.isfinite(found.loss.values)).any():
                 raise scores.impossible(found.loss.row_of(int(infinite.argmax())))
@@ -119,7 +120,7 @@ class Predictions:
                     known |= row_totals.of_symbols(found.y_true, Column(found.y_pred, found.y_true.lengths))
         return known
 
-    def _from_labels(self) -> Known:
+    def _from_labels(self) -> Rows:
         y_true, y_pred = self.truth.y_true, self.truth.coded(self.sheet, "answer labels")
         expected, given = set(self.truth.names_in(y_true.values)), self.truth.names_in(y_pred.values)
         strays = [label for label in given if label not in expected]
@@ -142,7 +143,7 @@ class Predictions:
             raise self.sheet.problem(0, "answer labels", cause, "Say which, with --kind labels or --kind logits.")
         ranks = np.arange(len(y_pred.values)) - np.repeat(y_pred.starts, y_pred.sizes)
         top5 = y_pred.sums((y_pred.values == np.repeat(y_true.values, y_pred.sizes)) & (ranks < 5)) > 0
-        return self._labelled(y_true, y_pred.values[y_pred.starts]) | {"top5": top5}
+        return self._labelled(y_true, y_pred.values[y_pred.starts]) | {"in_top5": top5}
 
     def _require_same_labels(self, y_true: Column, y_pred: Column, expected: set[str], given: Sequence[str]) -> None:
         """Answers that are spelt or numbered in another way would all count as wrong."""
@@ -163,11 +164,11 @@ class Predictions:
             return False
         return bool((column.sums(column.values == self.truth.labels.codes["1"]) == 1).all())
 
-    def _labelled(self, y_true: Column, y_pred: Int[ndarray, " value"]) -> Known:
+    def _labelled(self, y_true: Column, y_pred: Int[ndarray, " value"]) -> Rows:
         known, names = row_totals.of_labels(y_true, y_pred), self.truth.labels.names
-        if "true" in self.wanted and len(names) > MAX_CLASSES:
+        if "true_label" in self.wanted and len(names) > MAX_CLASSES:
             raise InputError(f"There are {len(names):,} labels; matthews and macro_f1 take up to {MAX_CLASSES:,}.")
-        if "positive" in self.wanted and y_true.size == 1:
+        if "is_positive" in self.wanted and y_true.size == 1:
             used = np.union1d(*(np.flatnonzero(np.bincount(side)) for side in (y_true.values, y_pred)))
             among = [names[code] for code in used.tolist()]
             if (positive := self.truth.positive(among)) is None:
@@ -176,12 +177,12 @@ class Predictions:
                     "Name one with --positive, or use macro_f1."
                 )
             code = names.index(positive) if positive in names else -1
-            known |= {"positive": y_true.values == code, "said_positive": y_pred == code}
+            known |= {"is_positive": y_true.values == code, "predicted_positive": y_pred == code}
         return known
 
 
 def _what(key: str) -> str:
-    if key == "top5":
+    if key == "in_top5":
         return "a score for each class, or a list of labels from the likeliest down"
     if key in _ONE_EACH:
         return "one target in each row, and the model's answer to it"

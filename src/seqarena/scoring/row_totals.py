@@ -1,4 +1,4 @@
-"""What the measures need to know of each row, from the answers to its targets."""
+"""What the metrics read of each row, from its targets and their predictions."""
 
 from collections.abc import Collection
 
@@ -6,36 +6,37 @@ import numpy as np
 from jaxtyping import Int, Shaped
 from numpy import ndarray
 
-from seqarena.core.batch import Batch, Scored
 from seqarena.datasets.tabular.cells.column import Column
-from seqarena.metrics.labels import top_k
+from seqarena.metrics.base import Rows
+from seqarena.metrics.classification import in_top_k
+from seqarena.metrics.regression import ERRORS
 from seqarena.scoring.files.logits import Matrix
 
-Known = dict[str, Shaped[ndarray, " row"]]
 
-
-def of_values(y_true: Column, values: Shaped[ndarray, " value"], wanted: Collection[str]) -> Known:
-    rows: Known = {"target": y_true.values, "value": values} if y_true.size == 1 else {"elements": y_true.sizes}
-    for name, size in (("squared", np.square), ("absolute", np.abs)):
+def of_values(y_true: Column, values: Shaped[ndarray, " value"], wanted: Collection[str]) -> Rows:
+    rows: Rows = (
+        {"true_value": y_true.values, "predicted_value": values} if y_true.size == 1 else {"num_values": y_true.sizes}
+    )
+    for name, error in ERRORS.items():
         if name in wanted:
-            errors = np.subtract(values, y_true.values, dtype=np.float64)
+            residuals = np.subtract(values, y_true.values, dtype=np.float64)
             with np.errstate(over="ignore"):
-                rows[name] = y_true.sums(size(errors, out=errors))
+                rows[name] = y_true.sums(error(residuals, out=residuals))
     return rows
 
 
-def of_labels(y_true: Column, y_pred: Int[ndarray, " value"]) -> Known:
+def of_labels(y_true: Column, y_pred: Int[ndarray, " value"]) -> Rows:
     if y_true.size == 1:
-        return {"right": y_true.values == y_pred, "true": y_true.values, "said": y_pred}
-    return {"right": y_true.sums(y_true.values == y_pred), "labels": y_true.sizes}
+        return {"correct": y_true.values == y_pred, "true_label": y_true.values, "predicted_label": y_pred}
+    return {"correct": y_true.sums(y_true.values == y_pred), "num_labels": y_true.sizes}
 
 
-def of_ranks(y_true: Column, outputs: Matrix) -> Known:
-    top5 = top_k(Scored(Batch(outputs, y_true.values), np.empty(0), outputs=outputs), 5)
-    return {"top5": top5} if y_true.size == 1 else {"top5": y_true.sums(top5), "labels": y_true.sizes}
+def of_ranks(y_true: Column, outputs: Matrix) -> Rows:
+    top5 = in_top_k(y_true.values, outputs, 5)
+    return {"in_top5": top5} if y_true.size == 1 else {"in_top5": y_true.sums(top5), "num_labels": y_true.sizes}
 
 
-def of_symbols(y_true: Column, y_pred: Column) -> Known:
+def of_symbols(y_true: Column, y_pred: Column) -> Rows:
     """A missing or extra symbol is a wrong one."""
     shared = np.minimum(y_true.sizes, y_pred.sizes)
     starts = np.cumsum(shared) - shared
@@ -45,8 +46,8 @@ def of_symbols(y_true: Column, y_pred: Column) -> Known:
         for side in (y_true, y_pred)
     )  # fmt: skip
     right, symbols = np.add.reduceat(ours == theirs, starts, dtype=np.float64), np.maximum(y_true.sizes, y_pred.sizes)
-    return {"symbols_right": right, "symbols": symbols, "whole": right == symbols}
+    return {"correct_symbols": right, "num_symbols": symbols, "exact_match": right == symbols}
 
 
-def of_loss(loss: Column) -> Known:
+def of_loss(loss: Column) -> Rows:
     return {"loss": loss.sums(loss.values)} | ({} if loss.size == 1 else {"tokens": loss.sizes})

@@ -11,8 +11,9 @@ from jaxtyping import Int64
 from numpy import ndarray
 
 from seqarena.datasets.tabular.cells.labels import Labels, as_number, in_natural_order
+from seqarena.metrics.base import Rows
+from seqarena.metrics.catalog import METRICS
 from seqarena.scoring.files.prediction_file import PredictionFile
-from seqarena.scoring.measures import MEASURES, Rows
 from seqarena.scoring.uncertainty import compare, estimate
 from seqarena.utils.errors import InputError
 
@@ -24,10 +25,10 @@ Document = dict[str, Any]
 
 def summarise(metrics: Sequence[str], rows: Rows, rival: Rows | None = None) -> Document:
     """A metric that is undefined on these rows is left out."""
-    first = MEASURES[metrics[0]]
+    first = METRICS[metrics[0]]
     size = len(rows[first.reads[0]])
-    count = int(rows[first.per].sum()) if first.per in rows and first.need != "values" else size
-    found = {name: pair for name in metrics if math.isfinite((pair := estimate(MEASURES[name], rows))[0])}
+    count = int(rows[first.count_key].sum()) if first.count_key in rows and first.needs != "values" else size
+    found = {name: pair for name in metrics if math.isfinite((pair := estimate(METRICS[name], rows))[0])}
     document: Document = {
         "count": count,
         "rows": size,
@@ -35,7 +36,7 @@ def summarise(metrics: Sequence[str], rows: Rows, rival: Rows | None = None) -> 
         "intervals": {name: list(interval) for name, (_, interval) in found.items() if interval},
     }
     if rival is not None:
-        differences = {name: compare(MEASURES[name], rows, rival) for name in found}
+        differences = {name: compare(METRICS[name], rows, rival) for name in found}
         document["comparison"] = {name: asdict(d) for name, d in differences.items() if math.isfinite(d.difference)}
     return document
 

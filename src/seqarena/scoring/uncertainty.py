@@ -6,11 +6,11 @@ from functools import lru_cache
 from statistics import NormalDist
 
 import numpy as np
-from jaxtyping import Float64
+from jaxtyping import Bool, Float64
 from numpy import ndarray
 
-from seqarena.metrics.exact import FULLY_CORRECT
-from seqarena.scoring.measures import Blocks, Measure, Rows
+from seqarena.metrics.base import Blocks, RowMetric, Rows
+from seqarena.metrics.ratios import wilson_interval
 
 RESAMPLES = 2000
 _MOST_BLOCKS = 1000
@@ -29,15 +29,22 @@ class PairedDifference:
     test: str
 
 
-def _blocks(measure: Measure, rows: Rows) -> Blocks:
+def _blocks(metric: RowMetric, rows: Rows) -> Blocks:
     """Rows dealt at random make independent blocks, so the cost of resampling does not grow with the file."""
-    size = len(rows[measure.reads[0]])
+    size = len(rows[metric.reads[0]])
     if "unit" in rows:  # a task's rows that are alike, such as neighbours in a text, stay together
         units, of_row = np.unique(rows["unit"], return_inverse=True)
         return Blocks(of_row, len(units))
     if size <= _MOST_BLOCKS:
         return Blocks(np.arange(size), size)
     return Blocks(np.random.default_rng(0).integers(_MOST_BLOCKS, size=size, dtype=np.int16), _MOST_BLOCKS)
+
+
+def _successes(metric: RowMetric, rows: Rows) -> Bool[ndarray, " row"] | None:
+    """Whether each row is correct, if the metric is the share of those and the rows are independent."""
+    first = rows[metric.reads[0]]
+    independent = metric.count_key not in rows and "unit" not in rows
+    return first if len(metric.reads) == 1 and first.dtype == bool and independent else None
 
 
 @lru_cache(maxsize=2)
@@ -52,6 +59,7 @@ def _percentiles(values: Float64[ndarray, " resample"], blocks: int) -> Interval
     defined, freedom = values[~np.isnan(values)], blocks - 1
     if not freedom or not len(defined):
         return None
+    # Fisher's expansion of the t quantile spares each `score` the import of SciPy.
     student = _Z + (_Z**3 + _Z) / (4 * freedom) + (5 * _Z**5 + 16 * _Z**3 + 3 * _Z) / (96 * freedom**2)
     tail = NormalDist().cdf(-student * math.sqrt(blocks / freedom))
     low, high = np.quantile(defined, [tail, 1 - tail]).tolist()
@@ -59,46 +67,41 @@ def _percentiles(values: Float64[ndarray, " resample"], blocks: int) -> Interval
     return (low, high) if math.isfinite(low + high) and not math.isclose(low, high, rel_tol=1e-12) else None
 
 
-def estimate(measure: Measure, rows: Rows) -> tuple[float, Interval | None]:
+def estimate(metric: RowMetric, rows: Rows) -> tuple[float, Interval | None]:
     """The value is not finite where the metric is undefined."""
-    if (right := measure.share(rows)) is not None:
-        return float(right.mean()), FULLY_CORRECT.interval(np.array([np.count_nonzero(right), len(right)], float))
-    blocks = _blocks(measure, rows)
+    if (right := _successes(metric, rows)) is not None:
+        return float(right.mean()), wilson_interval(float(np.count_nonzero(right)), len(right))
+    blocks = _blocks(metric, rows)
     with np.errstate(all="ignore"):
-        sums = measure.sums(rows, blocks)
-        resampled = measure.value(_resamples(blocks.count) @ sums)
-        return float(measure.value(sums.sum(axis=0))), _percentiles(resampled, blocks.count)
+        totals = metric.block_totals(rows, blocks)
+        resampled = metric.formula(_resamples(blocks.count) @ totals)
+        return float(metric.formula(totals.sum(axis=0))), _percentiles(resampled, blocks.count)
 
 
-def compare(measure: Measure, first: Rows, second: Rows) -> PairedDifference:
+def compare(metric: RowMetric, first: Rows, second: Rows) -> PairedDifference:
     """For predictions of the same rows, in the same order. The test is two-sided."""
-    blocks = _blocks(measure, first)
+    blocks = _blocks(metric, first)
     with np.errstate(all="ignore"):
-        ours, theirs = _alike(measure.sums(first, blocks), measure.sums(second, blocks))
-        other = float(measure.value(theirs.sum(axis=0)))
-        difference = float(measure.value(ours.sum(axis=0))) - other
+        ours, theirs = _same_width(metric.block_totals(first, blocks), metric.block_totals(second, blocks))
+        other = float(metric.formula(theirs.sum(axis=0)))
+        difference = float(metric.formula(ours.sum(axis=0))) - other
         weights = _resamples(blocks.count)
-        interval = _percentiles(measure.value(weights @ ours) - measure.value(weights @ theirs), blocks.count)
-        if (right := measure.share(first)) is not None and (rival := measure.share(second)) is not None:
+        interval = _percentiles(metric.formula(weights @ ours) - metric.formula(weights @ theirs), blocks.count)
+        if (right := _successes(metric, first)) is not None and (rival := _successes(metric, second)) is not None:
             return PairedDifference(other, difference, interval, _mcnemar(right & ~rival, rival & ~right), "McNemar")
         swapped = np.random.default_rng(2).integers(2, size=weights.shape) @ (theirs - ours)
-        by_luck = measure.value(ours.sum(axis=0) + swapped) - measure.value(theirs.sum(axis=0) - swapped)
+        by_luck = metric.formula(ours.sum(axis=0) + swapped) - metric.formula(theirs.sum(axis=0) - swapped)
     as_large = np.count_nonzero(~(np.abs(by_luck) < abs(difference) * (1 - 1e-9)))
     return PairedDifference(other, difference, interval, (1 + int(as_large)) / (1 + RESAMPLES), "permutation")
 
 
-def _alike(*sums: Float64[ndarray, "block _sum"]) -> list[Float64[ndarray, "block sum"]]:
-    """One side may answer labels that the other never does, which widens each third of its sums."""
-    width = max(part.shape[1] for part in sums)
-
-    def widened(part: Float64[ndarray, "block _sum"]) -> Float64[ndarray, "block sum"]:
-        thirds = part.reshape(len(part), 3, -1)
-        return np.pad(thirds, ((0, 0), (0, 0), (0, width // 3 - thirds.shape[2]))).reshape(len(part), width)
-
-    return [part if part.shape[1] == width else widened(part) for part in sums]
+def _same_width(*totals: Float64[ndarray, "block _total"]) -> list[Float64[ndarray, "block total"]]:
+    """One side may predict labels that the other never does."""
+    width = max(each.shape[1] for each in totals)
+    return [np.pad(each, ((0, 0), (0, width - each.shape[1]))) for each in totals]
 
 
-def _mcnemar(wins: ndarray, losses: ndarray) -> float:
+def _mcnemar(wins: Bool[ndarray, " row"], losses: Bool[ndarray, " row"]) -> float:
     from scipy.special import bdtr  # slow to import
 
     won, lost = np.count_nonzero(wins), np.count_nonzero(losses)

@@ -18,7 +18,8 @@ from seqarena.core.signature import Classes, Signature, Tokens
 from seqarena.core.task import BatchRequest
 from seqarena.datasets.examples import Examples, ExampleSource
 from seqarena.datasets.store import DataStore, MissingData
-from seqarena.metrics.ratios import ACCURACY, NLL
+from seqarena.metrics.classification import ACCURACY
+from seqarena.metrics.language import NLL
 from seqarena.tasks.base import IndexedTask, Indices, hold_out
 from seqarena.tasks.buckets import bucketed, longest_first, padded_length
 from seqarena.utils.errors import InputError

@@ -10,10 +10,10 @@ import torch
 from seqarena.core.batch import Batch, Scored
 from seqarena.core.model import ModelInput, Predictor, State
 from seqarena.core.task import Task
+from seqarena.metrics.accumulator import MetricAccumulator
 from seqarena.metrics.chance import is_at_chance
 from seqarena.metrics.jackknife import Jackknife
-from seqarena.metrics.ratios import NLL
-from seqarena.metrics.tally import MetricAccumulator
+from seqarena.metrics.language import NLL
 from seqarena.runs.record import Result
 from seqarena.runs.sampling import Sampling
 from seqarena.training.runtime.distributed import SINGLE_PROCESS, DistContext

@@ -1,4 +1,4 @@
-"""Means, differences and ranks, with the errors of seeds and of the test set."""
+"""Means and differences, with the errors of seeds and of the test set."""
 
 import math
 from bisect import bisect_right
@@ -170,11 +170,6 @@ def _equal_pairs(entrants: int) -> Sequence[int]:
     """The numbers of pairs that can be equal at once, rising."""
     sizes = range(1, entrants + 1)
     return sorted({math.comb(size, 2) + rest for size in sizes for rest in _equal_pairs(entrants - size)}) or [0]
-
-
-def ranks(values: Sequence[float]) -> list[float]:
-    """1 for the highest. Equal values share the mean of their places."""
-    return [sum(other > value for other in values) + (values.count(value) + 1) / 2 for value in values]
 
 
 def expected_best(scores: Sequence[float], higher_is_better: bool) -> list[float]:

@@ -9,10 +9,10 @@ from seqarena.datasets.tabular.cells.column import Column
 from seqarena.datasets.tabular.cells.labels import as_number, texts
 from seqarena.datasets.tabular.cells.numbers import holds_lists, holds_numbers, numbers
 from seqarena.datasets.tabular.table import Chunk, ColumnReader
+from seqarena.metrics.base import Rows
 from seqarena.scoring.files.columns import LOGARITHMS
 from seqarena.scoring.files.logits import Scores
 from seqarena.scoring.files.prediction_file import PredictionFile
-from seqarena.scoring.row_totals import Known
 from seqarena.utils.console import note
 from seqarena.utils.errors import InputError
 
@@ -35,7 +35,7 @@ def want_tokens(sheet: PredictionFile) -> None:
         sheet.want("tokens", numbers([column]))
 
 
-def tokens_of(scores: Scores) -> Known:
+def tokens_of(scores: Scores) -> Rows:
     """For one number in each row, which stands for a whole text if the file counts its tokens."""
     sheet = scores.sheet
     if "tokens" not in sheet:
@@ -78,8 +78,8 @@ def _shows_longer_tokens(sheet: PredictionFile) -> bool:
     return any(isinstance(item, str) and len(item.strip()) > 1 and as_number(item) is None for item in items)
 
 
-def amounts_of(sheets: Sequence[PredictionFile], wanted: Collection[str], known: Known) -> Known:
-    found: Known = {}
+def amounts_of(sheets: Sequence[PredictionFile], wanted: Collection[str], known: Rows) -> Rows:
+    found: Rows = {}
     for amount in (amount for amount in _COUNTS if amount in wanted):
         if sheet := next((sheet for sheet in sheets if amount in sheet), None):
             found[amount] = sheet[amount].sums(sheet[amount].values)

@@ -15,7 +15,7 @@ from seqarena.core.batch import Batch
 from seqarena.core.config import parse_config
 from seqarena.core.signature import Classes, Vectors
 from seqarena.core.task import Resources, Task
-from seqarena.metrics.scaled import in_own_units
+from seqarena.metrics.regression import in_own_units
 from seqarena.presets.library import preset_layers
 from seqarena.presets.overrides import Flat, merge, section
 from seqarena.tasks.custom.splits.splitting import WITH_COPIES

@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from seqarena.datasets.io.reading import checksum_of
+from seqarena.metrics.catalog import METRICS
 from seqarena.runs.folder import OUT_FIX, RunFolder, StoredRun
 from seqarena.runs.record import Component, Result, RunRecord, Scoring, Spec
 from seqarena.scoring.config import ScoreConfig
-from seqarena.scoring.measures import MEASURES
 from seqarena.scoring.summary import Document, Grouping, summarise
 from seqarena.scoring.tasks.eval_split import EvalSplit
 from seqarena.scoring.tasks.file_model import FileModel
@@ -74,9 +74,9 @@ def _measurable(scored_set: ScoredSet) -> list[str]:
     return [
         name
         for name, value in scored_set.result.metrics.items()
-        if name in MEASURES
-        and all(key in scored_set.rows for key in MEASURES[name].reads)
-        and math.isclose(estimate(MEASURES[name], scored_set.rows)[0], value, rel_tol=_ROUNDING, abs_tol=_ROUNDING**2)
+        if name in METRICS
+        and all(key in scored_set.rows for key in METRICS[name].reads)
+        and math.isclose(estimate(METRICS[name], scored_set.rows)[0], value, rel_tol=_ROUNDING, abs_tol=_ROUNDING**2)
     ]
 
 

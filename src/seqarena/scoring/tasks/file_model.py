@@ -12,7 +12,7 @@ from seqarena.datasets.tabular.cells.column import Column
 from seqarena.datasets.tabular.cells.labels import Labels, hashed
 from seqarena.datasets.tabular.cells.numbers import holds_lists, numbers
 from seqarena.datasets.tabular.table import key_of, listed
-from seqarena.metrics.scaled import in_model_units
+from seqarena.metrics.regression import in_model_units
 from seqarena.scoring.config import ScoreConfig
 from seqarena.scoring.files.columns import LOGARITHMS, LOGITS, LOSSES, PROBABILITIES, find_sources, has_fractions
 from seqarena.scoring.files.logits import PerTargetOutputs, Scores

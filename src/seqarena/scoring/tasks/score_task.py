@@ -10,15 +10,15 @@ from seqarena.core.batch import Scored
 from seqarena.core.metric import Metric
 from seqarena.core.signature import Bits, Vectors
 from seqarena.datasets.tabular.cells.column import Column
+from seqarena.metrics.accumulator import MetricAccumulator
+from seqarena.metrics.base import Rows
 from seqarena.metrics.chance import is_at_chance
 from seqarena.metrics.jackknife import Jackknife
-from seqarena.metrics.scaled import in_own_units
-from seqarena.metrics.tally import MetricAccumulator
+from seqarena.metrics.regression import ERRORS, in_own_units
 from seqarena.runs.record import Result
 from seqarena.runs.sampling import Sampling
 from seqarena.scoring import row_totals as known_of
 from seqarena.scoring.files.logits import PerTargetOutputs
-from seqarena.scoring.row_totals import Known
 from seqarena.scoring.tasks.eval_split import EvalBatch, EvalSplit
 from seqarena.scoring.tasks.file_model import SAME_SETTINGS, FileModel, Places
 from seqarena.utils.console import note
@@ -28,7 +28,7 @@ from seqarena.utils.errors import InputError
 @dataclass(frozen=True)
 class ScoredSet:
     result: Result
-    rows: Known
+    rows: Rows
     places: Places
     """The file's row for each of those."""
 
@@ -47,7 +47,7 @@ def _mark(eval_split: EvalSplit, name: str, answers: FileModel) -> ScoredSet | N
     task, count = eval_split.task, 0
     tally, baseline, units = MetricAccumulator([]), MetricAccumulator(task.metrics), task.units(name, eval_split.limit)
     jackknife = Jackknife([], units)
-    parts: list[Known] = []
+    parts: list[Rows] = []
     missing: list[str] = []
     for part in eval_split.parts(name, "scoring"):
         ids = eval_split.ids(name, part.numbers)
@@ -105,10 +105,10 @@ def _supported(eval_split: EvalSplit, scored: Scored, answers: FileModel) -> lis
     return metrics
 
 
-def _known(eval_split: EvalSplit, part: EvalBatch, found: PerTargetOutputs) -> Known:
+def _known(eval_split: EvalSplit, part: EvalBatch, found: PerTargetOutputs) -> Rows:
     batch, targets = part.batch, eval_split.task.signature.targets
     lengths = None if eval_split.is_single(batch) else part.sizes
-    rows: Known = {}
+    rows: Rows = {}
     if found.loss is not None:
         each = Column(found.loss, lengths)
         per_example = eval_split.task.count(batch) != len(found.loss)
@@ -118,14 +118,14 @@ def _known(eval_split: EvalSplit, part: EvalBatch, found: PerTargetOutputs) -> K
         return rows
     if isinstance(targets, Vectors):
         y_true = Column(batch.facts.get("given", batch.targets).ravel(), part.sizes * targets.size)
-        return rows | known_of.of_values(y_true, in_own_units(batch, found.answers).ravel(), ("squared", "absolute"))
+        return rows | known_of.of_values(y_true, in_own_units(batch, found.answers).ravel(), ERRORS)
     y_true = Column(batch.targets, lengths)
     rows |= known_of.of_symbols(y_true, Column(found.answers, lengths))
     if lengths is not None:
-        return rows | {"right": rows["symbols_right"], "labels": lengths}
+        return rows | {"correct": rows["correct_symbols"], "num_labels": lengths}
     rows |= known_of.of_labels(y_true, found.answers) | {
-        "positive": y_true.values == 1,
-        "said_positive": found.answers == 1,
+        "is_positive": y_true.values == 1,
+        "predicted_positive": found.answers == 1,
     }
     return rows if found.outputs is None else rows | known_of.of_ranks(y_true, found.outputs)
 
@@ -136,7 +136,7 @@ def _result(
     answers: FileModel,
     tally: MetricAccumulator,
     baseline: MetricAccumulator,
-    rows: Known,
+    rows: Rows,
     count: int,
 ) -> Result:
     primary, size = eval_split.task.metrics[0], eval_split.task.size(name)
@@ -154,7 +154,7 @@ def _result(
     if "loss" in rows and not infinite.any():
         loss = rows["loss"].sum() / rows["losses"].sum()
     else:  # a record must have one, and labels alone have only this
-        loss = 1 - rows["symbols_right"].sum() / rows["symbols"].sum()
+        loss = 1 - rows["correct_symbols"].sum() / rows["num_symbols"].sum()
     return Result(
         count=count,
         metrics={key: value for key, value in values.items() if math.isfinite(value)},

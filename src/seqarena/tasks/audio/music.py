@@ -16,7 +16,7 @@ from seqarena.core.signature import Bits, Signature, Vectors
 from seqarena.core.task import Resources
 from seqarena.datasets.audio.music import PianoRolls, load_piano_rolls
 from seqarena.datasets.store import DataStore
-from seqarena.metrics.ratios import NLL
+from seqarena.metrics.language import NLL
 from seqarena.tasks.base import IndexedTask, Indices
 
 KEYS = 88

@@ -13,7 +13,7 @@ from seqarena.core.config import ADDED, Config
 from seqarena.core.signature import Classes, Vectors
 from seqarena.core.task import PairTokenizer
 from seqarena.datasets.text.glue import Texts
-from seqarena.metrics.scaled import unscaled
+from seqarena.metrics.regression import unscaled
 from seqarena.tasks.base import Indices
 from seqarena.tasks.custom.base import FromDataset
 from seqarena.tasks.custom.config import TextColumnConfig

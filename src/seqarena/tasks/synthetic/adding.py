@@ -9,7 +9,7 @@ from pydantic import Field
 from seqarena.core.batch import Batch, Scored
 from seqarena.core.prompting import Answerable, Prompt
 from seqarena.core.signature import Signature, Vectors
-from seqarena.metrics.ratios import MSE
+from seqarena.metrics.regression import MSE
 from seqarena.tasks.base import GeneratedConfig, GeneratedTask, Indices
 
 

@@ -16,7 +16,7 @@ from seqarena.core.provenance import Provenance
 from seqarena.core.registry import SPLITS
 from seqarena.core.signature import Classes, Signature, Tokens
 from seqarena.core.task import BatchRequest, Task
-from seqarena.metrics.exact import FULLY_CORRECT, SYMBOL_ACCURACY
+from seqarena.metrics.classification import FULLY_CORRECT, SYMBOL_ACCURACY
 from seqarena.tasks.synthetic.algorithms import PAD, SYMBOLS, Ids, Operands, Problem
 from seqarena.utils.errors import InputError
 from seqarena.utils.hashing import fingerprint

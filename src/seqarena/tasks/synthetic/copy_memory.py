@@ -11,7 +11,8 @@ from pydantic import Field
 from seqarena.core.batch import Batch, Scored
 from seqarena.core.prompting import Answerable, Prompt
 from seqarena.core.signature import Classes, Signature, Vectors
-from seqarena.metrics.ratios import ACCURACY, NLL, accuracy_where
+from seqarena.metrics.classification import ACCURACY, accuracy_where
+from seqarena.metrics.language import NLL
 from seqarena.tasks.base import GeneratedConfig, GeneratedTask, Indices
 
 RECALLED = 10

@@ -18,10 +18,10 @@ from seqarena.core.provenance import Provenance
 from seqarena.core.signature import Classes, Vectors
 from seqarena.datasets.store import DataStore
 from seqarena.datasets.text.glue import HIGHEST_SIMILARITY, LAYOUTS, Texts, load_glue
+from seqarena.metrics.classification import ACCURACY, F1, MATTHEWS
 from seqarena.metrics.correlation import PEARSON, SPEARMAN
-from seqarena.metrics.labels import F1, MATTHEWS
-from seqarena.metrics.ratios import ACCURACY, MSE, NLL
-from seqarena.metrics.scaled import unscaled
+from seqarena.metrics.language import NLL
+from seqarena.metrics.regression import MSE, unscaled
 from seqarena.tasks.base import hold_out
 from seqarena.tasks.text.base import TextConfig, TextTask
 from seqarena.utils.hashing import fingerprint

@@ -21,7 +21,6 @@ from seqarena.datasets.store import DataStore
 from seqarena.datasets.text.corpora import load_vocabulary
 from seqarena.datasets.text.vocabulary import Unit, Vocabulary
 from seqarena.metrics import language
-from seqarena.metrics.ratios import NLL
 from seqarena.tasks.base import Sampled, in_order, shuffled
 from seqarena.tasks.text.tokenizers import Lexicon, PretrainedLexicon, Stream, TrainingLexicon
 from seqarena.tasks.text.windows import Cut, Lanes, Stretches, Windows, probe
@@ -230,7 +229,7 @@ class WordModelling(LanguageModelling):
     unit = "word"
     metrics = (
         language.PERPLEXITY, language.BITS_PER_BYTE, language.PERPLEXITY_PER_WORD, language.BITS_PER_CHARACTER,
-        NLL, language.UNKNOWN_RATE,
+        language.NLL, language.UNKNOWN_RATE,
     )  # fmt: skip
 
 
@@ -241,7 +240,7 @@ class CharacterModelling(LanguageModelling):
         language.PERPLEXITY_PER_WORD,
         language.PERPLEXITY,
         language.BITS_PER_BYTE,
-        NLL,
+        language.NLL,
     )
 
 

@@ -20,7 +20,8 @@ from seqarena.datasets.store import DataStore
 from seqarena.datasets.tabular.other_formats import refuse_known_format
 from seqarena.datasets.text.vocabulary import UNKNOWN
 from seqarena.datasets.text.words import NAMED_CORPORA, Words, load_words
-from seqarena.metrics.ratios import ACCURACY, NLL
+from seqarena.metrics.classification import ACCURACY
+from seqarena.metrics.language import NLL
 from seqarena.tasks.base import Indices, shuffled
 from seqarena.tasks.text.base import EncoderTask, TextConfig
 from seqarena.utils.errors import InputError

@@ -22,8 +22,8 @@ from seqarena.datasets.store import DataStore
 from seqarena.datasets.vision.decoding import decode_photograph, in_parallel
 from seqarena.datasets.vision.imagenet import Photographs, find_synsets, load_images
 from seqarena.datasets.vision.imagenet_classes import CLASSES, Synsets
-from seqarena.metrics.labels import TOP1_ACCURACY, TOP5_ACCURACY
-from seqarena.metrics.ratios import NLL
+from seqarena.metrics.classification import TOP1_ACCURACY, TOP5_ACCURACY
+from seqarena.metrics.language import NLL
 from seqarena.tasks.base import IndexedTask, Indices, shuffled
 from seqarena.tasks.vision.augmentation import AugmentationConfig, CentreCrop, Picture, augment, mix
 from seqarena.utils.errors import InputError

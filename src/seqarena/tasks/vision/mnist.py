@@ -16,7 +16,8 @@ from seqarena.core.signature import Classes, Signature, Vectors
 from seqarena.datasets.store import DataStore
 from seqarena.datasets.vision.greyscale import read_grey_picture
 from seqarena.datasets.vision.mnist import Digits, load_mnist
-from seqarena.metrics.ratios import ACCURACY, NLL
+from seqarena.metrics.classification import ACCURACY
+from seqarena.metrics.language import NLL
 from seqarena.tasks.base import IndexedTask, Indices, fixed_permutation, hold_out
 
 SIDE = 28
