@@ -34,7 +34,7 @@ def _predictions(trained: "Trained", eval_split: "EvalSplit") -> Iterator[Column
     import torch
 
     from seqarena.core.signature import Bits, Classes, Vectors
-    from seqarena.scoring.tasks.export import identify, targets_of
+    from seqarena.scoring.tasks.export import id_columns, target_column
     from seqarena.training.evaluator import Evaluator
     from seqarena.training.runtime.devices import reseed
 
@@ -43,7 +43,7 @@ def _predictions(trained: "Trained", eval_split: "EvalSplit") -> Iterator[Column
     reseed(trained.device, trained.source.record.spec.seed if trained.source else 0, 0)  # as when it was scored
     for name in eval_split.sets:
         state = None
-        for part in eval_split.parts(name, "predicting", evaluator.batch_size):
+        for part in eval_split.batches(name, "predicting", evaluator.batch_size):
             batch, single = part.batch, eval_split.is_single(part.batch)
             # Every class's score at every position, or every word's, would be far too much.
             whole = isinstance(targets, Classes) and single
@@ -51,7 +51,7 @@ def _predictions(trained: "Trained", eval_split: "EvalSplit") -> Iterator[Column
             with torch.no_grad():
                 scored, state = evaluator.judge(batch, state)
             columns: dict[str, Any] = (
-                {} if scored.answers is None else {"prediction": eval_split.spelt(batch, scored.answers)}
+                {} if scored.answers is None else {"prediction": eval_split.decode(batch, scored.answers)}
             )
             if scored.outputs is not None:
                 columns["logits" if whole else "probabilities"] = scored.outputs
@@ -60,4 +60,4 @@ def _predictions(trained: "Trained", eval_split: "EvalSplit") -> Iterator[Column
             if eval_split.is_stream:
                 columns |= {key: batch.facts[key] for key in ("words", "characters", "bytes")}
             own = {key: part.by_example(values, single) for key, values in columns.items()}
-            yield identify(eval_split, name, part) | own | targets_of(eval_split, part)
+            yield id_columns(eval_split, name, part) | own | target_column(eval_split, part)

@@ -8,7 +8,7 @@ from numpy import ndarray
 from seqarena.core.batch import Scored
 from seqarena.core.metric import Metric
 
-_MOST_PARTS = 4096
+_MAX_PARTS = 4096
 
 
 class MetricAccumulator:
@@ -18,7 +18,7 @@ class MetricAccumulator:
     def add(self, scored: Scored) -> None:
         for metric, parts in self._parts.items():
             parts.append(metric.totals(scored))
-            if len(parts) == _MOST_PARTS:
+            if len(parts) == _MAX_PARTS:
                 parts[:] = [metric.merge(parts)]
 
     def totals(self) -> list[Float64[ndarray, " _total"]]:

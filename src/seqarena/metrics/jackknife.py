@@ -14,7 +14,7 @@ from seqarena.core.metric import Metric
 from seqarena.core.units import Units
 
 Totals = Float64[ndarray, " _total"]
-_MOST_PARTS = 16
+_MAX_PARTS = 16
 _ROUNDING = 1e-10  # of a metric's value
 
 
@@ -36,7 +36,7 @@ class Jackknife:
             found = metric.totals_by_part(scored, parts_of_targets, len(present))
             for unit, totals in zip(present.tolist(), found, strict=True):
                 (parts := by_unit[unit]).append(totals)
-                if len(parts) == _MOST_PARTS:
+                if len(parts) == _MAX_PARTS:
                     parts[:] = [metric.merge(parts)]
 
     def totals(self) -> list[dict[int, Totals]]:

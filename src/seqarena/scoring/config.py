@@ -38,7 +38,7 @@ class ScoreConfig:
         if self.classes is not None and len(set(self.classes)) < max(2, len(self.classes)):
             raise InputError("--classes needs two or more different labels, in the order of the scores: cat,dog.")
 
-    def sheet(self, path: Path) -> PredictionFile:
+    def open(self, path: Path) -> PredictionFile:
         return PredictionFile(path, (self.prediction, self.target, self.by), self.id)
 
     def require_all_used(self) -> None:
@@ -63,7 +63,7 @@ def read_metrics(given: str | Sequence[str]) -> list[str]:
     names = [name.strip() for part in ([given] if isinstance(given, str) else given) for name in part.split(",")]
     for name in names:
         if name not in METRICS:
-            if known := _SYNONYMS.get(name.lower()):
-                raise InputError(f"Unknown metric '{name}'. Here it is called '{known}'.")
+            if ours := _SYNONYMS.get(name.lower()):
+                raise InputError(f"Unknown metric '{name}'. Here it is called '{ours}'.")
             raise unknown_name("metric", name, METRICS)
     return list(dict.fromkeys(names))

@@ -12,142 +12,146 @@ from seqarena.datasets.tabular.cells.numbers import holds_lists, numbers
 from seqarena.metrics.base import Rows
 from seqarena.metrics.catalog import METRICS
 from seqarena.scoring import row_totals
-from seqarena.scoring.files.columns import LABELS, find_sources, has_fractions
+from seqarena.scoring.files.columns import LABELS, find_prediction_columns, has_fractions
 from seqarena.scoring.files.logit_shapes import ScoredTargets, score_against_targets
 from seqarena.scoring.files.logits import Scores
 from seqarena.scoring.files.prediction_file import PredictionFile
 from seqarena.scoring.files.targets import TargetColumns
-from seqarena.scoring.files.token_counts import tokens_of, want_tokens
+from seqarena.scoring.files.token_counts import select_token_counts, token_counts
 from seqarena.utils.console import warn
 from seqarena.utils.errors import InputError
 
 MAX_CLASSES = 2000
-_ONE_EACH = {"true_label", "is_positive", "true_value"}
+_SINGLE_TARGET_KEYS = {"true_label", "is_positive", "true_value"}
 
 
 class Predictions:
-    """Constructing it asks the sheets for the columns that the metrics need; `judge` follows once they are read."""
+    """Constructing it selects the columns that the metrics need; `score_rows` follows once the files are loaded."""
 
-    def __init__(self, sheet: PredictionFile, truth: TargetColumns, taken: Sequence[str | None]) -> None:
-        self.sheet, self.truth, self.request = sheet, truth, truth.request
-        request, measures = self.request, [METRICS[name] for name in truth.request.metrics]
-        self.needs = {measure.needs for measure in measures}
-        self.wanted = {key for measure in measures for key in measure.reads}
-        named = sheet.columns(request.prediction, "--prediction") if request.prediction else None
-        plain, self.scores = find_sources(sheet.table, named, request.kind, [sheet.id, *taken])
-        self.beside_answers = bool(plain and self.scores)
-        either = plain or self.scores
-        assert either is not None
-        if sheet is truth.sheet and set(either.columns) & set(truth.columns):
-            raise InputError(f"In {sheet.path}, the predictions and the targets are one column. Name another for each.")
-        sheet.taken |= {column for source in (plain, self.scores) if source for column in source.columns}
+    def __init__(self, file: PredictionFile, targets: TargetColumns, taken: Sequence[str | None]) -> None:
+        self.file, self.targets, self.config = file, targets, targets.config
+        config, metrics = self.config, [METRICS[name] for name in targets.config.metrics]
+        self.needs = {metric.needs for metric in metrics}
+        self.row_keys = {key for metric in metrics for key in metric.reads}
+        named = file.columns(config.prediction, "--prediction") if config.prediction else None
+        predicted, self.score_columns = find_prediction_columns(file.table, named, config.kind, [file.id, *taken])
+        self.beside_labels = bool(predicted and self.score_columns)
+        source = predicted or self.score_columns
+        assert source is not None
+        if file is targets.file and set(source.columns) & set(targets.columns):
+            raise InputError(f"In {file.path}, the predictions and the targets are one column. Name another for each.")
+        file.taken |= {column for source in (predicted, self.score_columns) if source for column in source.columns}
         if "values" in self.needs:
-            truth.want("values")
-            truth.want("values", sheet, either.columns, "answer")
+            targets.select("values")
+            targets.select("values", file, source.columns, "predicted")
         if self.needs == {"values"}:
-            self.scores = None
+            self.score_columns = None
             return
-        request.used.add("kind")
-        if plain and not self.scores and not plain.kind:
-            lists = len(plain.columns) > 1 or holds_lists(sheet.table, plain.columns[0])
-            if "loss" in self.needs or (lists and (len(plain.columns) > 1 or has_fractions(sheet.table, plain))):
-                plain, self.scores = None, plain
-        self.answers = plain
-        if not ("loss" in self.needs or "ranks" in self.needs or plain is None):
-            self.scores = None
-        if self.scores is not None:
-            sheet.want("scores", numbers(self.scores.columns, lowest_is_finite=False))
+        config.used.add("kind")
+        if predicted and not self.score_columns and not predicted.kind:
+            lists = len(predicted.columns) > 1 or holds_lists(file.table, predicted.columns[0])
+            if "loss" in self.needs or (lists and (len(predicted.columns) > 1 or has_fractions(file.table, predicted))):
+                predicted, self.score_columns = None, predicted
+        self.label_columns = predicted
+        if not ("loss" in self.needs or "ranks" in self.needs or predicted is None):
+            self.score_columns = None
+        if self.score_columns is not None:
+            file.select("scores", numbers(self.score_columns.columns, lowest_is_finite=False))
             if "loss" in self.needs:
-                want_tokens(sheet)
+                select_token_counts(file)
         elif "loss" in self.needs:
             raise InputError("Labels give no loss. Give probabilities, logits or log-probabilities, and their --kind.")
-        if self.scores is not None and (truth.columns or self.needs - {"loss", "values"}):
-            truth.want("labels")
-        for need in ("labels", "ranks", "outputs", "symbols") if plain else ():
-            if need in self.needs and not (need == "ranks" and self.scores):
-                assert plain is not None
-                truth.want("labels" if need == "ranks" else need)
-                truth.want("labels" if need == "ranks" else need, sheet, plain.columns, "answer")
+        if self.score_columns is not None and (targets.columns or self.needs - {"loss", "values"}):
+            targets.select("labels")
+        for need in ("labels", "ranks", "outputs", "symbols") if predicted else ():
+            if need in self.needs and not (need == "ranks" and self.score_columns):
+                assert predicted is not None
+                targets.select("labels" if need == "ranks" else need)
+                targets.select("labels" if need == "ranks" else need, file, predicted.columns, "predicted")
 
-    def judge(self) -> Rows:
-        known: Rows = {}
-        if "answer values" in self.sheet:
-            y_true = self.truth.sheet["target values"]
-            known |= row_totals.of_values(y_true, self._alike("answer values", y_true).values, self.wanted)
-        if "answer symbols" in self.sheet:
-            known |= row_totals.of_symbols(self.truth.sheet["target symbols"], self.sheet["answer symbols"])
-        if "answer outputs" in self.sheet:
-            known["exact_match"] = self.truth.sheet["target outputs"].values == self.sheet["answer outputs"].values
-        if self.scores is not None:
-            scores = Scores(self.sheet, self.scores)
-            known |= self._from_scores(
-                scores, score_against_targets(scores, self.truth, "loss" in self.needs, self.beside_answers)
+    def score_rows(self) -> Rows:
+        rows: Rows = {}
+        if "predicted values" in self.file:
+            y_true = self.targets.file["target values"]
+            rows |= row_totals.from_values(
+                y_true, self._require_same_shape("predicted values", y_true).values, self.row_keys
             )
-        if "answer labels" in self.sheet:
-            known |= self._from_labels()
-        for name in self.request.metrics:
-            if (first := METRICS[name].reads[0]) not in known:
-                raise InputError(f"{self.sheet.path} cannot give {name}, which needs {_what(first)}.")
-        return known
+        if "predicted symbols" in self.file:
+            rows |= row_totals.from_symbols(self.targets.file["target symbols"], self.file["predicted symbols"])
+        if "predicted outputs" in self.file:
+            rows["exact_match"] = self.targets.file["target outputs"].values == self.file["predicted outputs"].values
+        if self.score_columns is not None:
+            scores = Scores(self.file, self.score_columns)
+            rows |= self._from_scores(
+                scores, score_against_targets(scores, self.targets, "loss" in self.needs, self.beside_labels)
+            )
+        if "predicted labels" in self.file:
+            rows |= self._from_labels()
+        for name in self.config.metrics:
+            if (first := METRICS[name].reads[0]) not in rows:
+                raise InputError(f"{self.file.path} cannot give {name}, which needs {_describe_input(first)}.")
+        return rows
 
-    def _alike(self, name: str, y_true: Column, y_pred: Column | None = None) -> Column:
-        y_pred = self.sheet[name] if y_pred is None else y_pred
+    def _require_same_shape(self, name: str, y_true: Column, y_pred: Column | None = None) -> Column:
+        y_pred = self.file[name] if y_pred is None else y_pred
         if (differs := y_pred.sizes != y_true.sizes).any():
             row = int(differs.argmax())
             cause = f"holds {y_pred.sizes[row]:,} values, and its target {y_true.sizes[row]:,}"
-            raise self.sheet.problem(row, name, cause, "Give one for each, or say with --kind what they are.")
+            raise self.file.problem(row, name, cause, "Give one for each, or say with --kind what they are.")
         if y_pred.width and y_true.width and y_pred.width != y_true.width:
-            raise self.sheet.problem(0, name, "has another shape than its target", "Give both the same axes.")
+            raise self.file.problem(0, name, "has another shape than its target", "Give both the same axes.")
         return y_pred
 
-    def _from_scores(self, scores: Scores, found: ScoredTargets) -> Rows:
-        known: Rows = {}
-        if "loss" in self.needs and found.loss is not None:
-            if (infinite := ~np.isfinite(found.loss.values)).any():
-                raise scores.impossible(found.loss.row_of(int(infinite.argmax())))
-            known |= row_totals.of_loss(found.loss)
-            if found.y_true is None and found.loss.lengths is None:
-                known |= tokens_of(scores)
-        if found.y_true is not None and found.y_pred is not None:
-            if "ranks" in self.needs and found.outputs is not None:
-                known |= row_totals.of_ranks(found.y_true, found.outputs)
-            if self.answers is None:
+    def _from_scores(self, scores: Scores, scored: ScoredTargets) -> Rows:
+        rows: Rows = {}
+        if "loss" in self.needs and scored.loss is not None:
+            if (infinite := ~np.isfinite(scored.loss.values)).any():
+                raise scores.zero_probability(scored.loss.row_of(int(infinite.argmax())))
+            rows |= row_totals.from_loss(scored.loss)
+            if scored.y_true is None and scored.loss.lengths is None:
+                rows |= token_counts(scores)
+        if scored.y_true is not None and scored.y_pred is not None:
+            if "ranks" in self.needs and scored.outputs is not None:
+                rows |= row_totals.from_outputs(scored.y_true, scored.outputs)
+            if self.label_columns is None:
                 # Numbered as labels are, since a paired test mixes these with another file's.
-                codes = self.truth.labels.codes
-                own = np.array([codes.setdefault(name, len(codes)) for name in found.classes], np.int32)
-                known |= self._labelled(Column(own[found.y_true.values], found.y_true.lengths), own[found.y_pred])
+                codes = self.targets.labels.codes
+                own = np.array([codes.setdefault(name, len(codes)) for name in scored.classes], np.int32)
+                rows |= self._label_rows(Column(own[scored.y_true.values], scored.y_true.lengths), own[scored.y_pred])
                 if self.needs & {"outputs", "symbols"}:
-                    known |= row_totals.of_symbols(found.y_true, Column(found.y_pred, found.y_true.lengths))
-        return known
+                    rows |= row_totals.from_symbols(scored.y_true, Column(scored.y_pred, scored.y_true.lengths))
+        return rows
 
     def _from_labels(self) -> Rows:
-        y_true, y_pred = self.truth.y_true, self.truth.coded(self.sheet, "answer labels")
-        expected, given = set(self.truth.names_in(y_true.values)), self.truth.names_in(y_pred.values)
-        strays = [label for label in given if label not in expected]
-        told = self.answers is not None and self.answers.kind == LABELS
-        fractions = [label for label in strays if (as_number(label) or 0) % 1]
-        if fractions and not told and not any((as_number(label) or 0) % 1 for label in expected):
-            row = y_pred.row_of(int((y_pred.values == self.truth.labels.codes[fractions[0]]).argmax()))
+        y_true, y_pred = self.targets.y_true, self.targets.label_codes(self.file, "predicted labels")
+        expected, given = set(self.targets.labels_in(y_true.values)), self.targets.labels_in(y_pred.values)
+        unseen = [label for label in given if label not in expected]
+        kind_given = self.label_columns is not None and self.label_columns.kind == LABELS
+        fractions = [label for label in unseen if (as_number(label) or 0) % 1]
+        if fractions and not kind_given and not any((as_number(label) or 0) % 1 for label in expected):
+            row = y_pred.row_of(int((y_pred.values == self.targets.labels.codes[fractions[0]]).argmax()))
             fix = "If these are probabilities or logits, say which with --kind; if they are labels, give --kind labels."
-            raise self.sheet.problem(row, "answer labels", "holds {cell}, which is not one of the targets' labels", fix)
-        if not told and strays and y_true.values.shape == y_pred.values.shape:
+            raise self.file.problem(
+                row, "predicted labels", "holds {cell}, which is not one of the targets' labels", fix
+            )
+        if not kind_given and unseen and y_true.values.shape == y_pred.values.shape:
             self._require_same_labels(y_true, y_pred, expected, given)
-        _warn_of_spellings(strays, given, expected)
-        if not told and "labels" in self.needs and self._is_one_hot(y_true) and self._is_one_hot(y_pred):
+        _warn_of_spellings(unseen, given, expected)
+        if not kind_given and "labels" in self.needs and self._is_one_hot(y_true) and self._is_one_hot(y_pred):
             cause = "holds lists with a single 1, which may be one label each, or a label for each position"
-            raise self.sheet.problem(0, "answer labels", cause, "Say which, with --kind logits or --kind labels.")
+            raise self.file.problem(0, "predicted labels", cause, "Say which, with --kind logits or --kind labels.")
         if y_true.size != 1 or y_pred.size == 1:
-            return self._labelled(y_true, self._alike("answer labels", y_true, y_pred).values)
-        if not told and all(as_number(label) is not None for label in given):
+            return self._label_rows(y_true, self._require_same_shape("predicted labels", y_true, y_pred).values)
+        if not kind_given and all(as_number(label) is not None for label in given):
             cause = "holds a list of whole numbers, which may be labels from the likeliest down, or scores"
-            raise self.sheet.problem(0, "answer labels", cause, "Say which, with --kind labels or --kind logits.")
+            raise self.file.problem(0, "predicted labels", cause, "Say which, with --kind labels or --kind logits.")
         ranks = np.arange(len(y_pred.values)) - np.repeat(y_pred.starts, y_pred.sizes)
         top5 = y_pred.sums((y_pred.values == np.repeat(y_true.values, y_pred.sizes)) & (ranks < 5)) > 0
-        return self._labelled(y_true, y_pred.values[y_pred.starts]) | {"in_top5": top5}
+        return self._label_rows(y_true, y_pred.values[y_pred.starts]) | {"in_top5": top5}
 
     def _require_same_labels(self, y_true: Column, y_pred: Column, expected: set[str], given: Sequence[str]) -> None:
-        """Answers that are spelt or numbered in another way would all count as wrong."""
-        values = np.array([np.nan if (n := as_number(name)) is None else n for name in self.truth.labels.names])
+        """Predictions that are spelt or numbered in another way would all count as wrong."""
+        values = np.array([np.nan if (n := as_number(name)) is None else n for name in self.targets.labels.names])
         ours, theirs, right = values[y_true.values], values[y_pred.values], (y_true.values == y_pred.values).sum()
         if {ours.min(), theirs.min()} == {0, 1} and (ours - ours.min() == theirs - theirs.min()).sum() > right:
             cause = f"the answers seem to count from {theirs.min():.0f}, and the targets from {ours.min():.0f}"
@@ -156,45 +160,45 @@ class Predictions:
         else:
             return
         raise InputError(
-            f"In {self.sheet.path}, {cause}. Write both alike, or give --kind labels to compare them as they are."
+            f"In {self.file.path}, {cause}. Write both alike, or give --kind labels to compare them as they are."
         )
 
     def _is_one_hot(self, column: Column) -> bool:
-        if (column.size or 1) == 1 or set(self.truth.names_in(column.values)) != {"0", "1"}:
+        if (column.size or 1) == 1 or set(self.targets.labels_in(column.values)) != {"0", "1"}:
             return False
-        return bool((column.sums(column.values == self.truth.labels.codes["1"]) == 1).all())
+        return bool((column.sums(column.values == self.targets.labels.codes["1"]) == 1).all())
 
-    def _labelled(self, y_true: Column, y_pred: Int[ndarray, " value"]) -> Rows:
-        known, names = row_totals.of_labels(y_true, y_pred), self.truth.labels.names
-        if "true_label" in self.wanted and len(names) > MAX_CLASSES:
+    def _label_rows(self, y_true: Column, y_pred: Int[ndarray, " value"]) -> Rows:
+        rows, names = row_totals.from_labels(y_true, y_pred), self.targets.labels.names
+        if "true_label" in self.row_keys and len(names) > MAX_CLASSES:
             raise InputError(f"There are {len(names):,} labels; matthews and macro_f1 take up to {MAX_CLASSES:,}.")
-        if "is_positive" in self.wanted and y_true.size == 1:
+        if "is_positive" in self.row_keys and y_true.size == 1:
             used = np.union1d(*(np.flatnonzero(np.bincount(side)) for side in (y_true.values, y_pred)))
             among = [names[code] for code in used.tolist()]
-            if (positive := self.truth.positive(among)) is None:
+            if (positive := self.targets.positive(among)) is None:
                 raise InputError(
                     f"f1 is of one label against the rest, and there are {len(among):,} labels. "
                     "Name one with --positive, or use macro_f1."
                 )
             code = names.index(positive) if positive in names else -1
-            known |= {"is_positive": y_true.values == code, "predicted_positive": y_pred == code}
-        return known
+            rows |= {"is_positive": y_true.values == code, "predicted_positive": y_pred == code}
+        return rows
 
 
-def _what(key: str) -> str:
+def _describe_input(key: str) -> str:
     if key == "in_top5":
         return "a score for each class, or a list of labels from the likeliest down"
-    if key in _ONE_EACH:
+    if key in _SINGLE_TARGET_KEYS:
         return "one target in each row, and the model's answer to it"
     return "the model's answers: a column of labels, or a score for each class"
 
 
-def _warn_of_spellings(strays: Sequence[str], given: Sequence[str], expected: set[str]) -> None:
-    def loosely(label: str) -> str:
+def _warn_of_spellings(unseen: Sequence[str], given: Sequence[str], expected: set[str]) -> None:
+    def normalise(label: str) -> str:
         return label.casefold().lstrip("0")
 
-    near = {loosely(label): label for label in expected} if strays else {}
-    if label := next((label for label in strays if loosely(label) in near), None):
-        warn(f"The answer '{label}' is not the target '{near[loosely(label)]}': labels are compared as typed.")
-    elif len(strays) == len(given):
+    near = {normalise(label): label for label in expected} if unseen else {}
+    if label := next((label for label in unseen if normalise(label) in near), None):
+        warn(f"The answer '{label}' is not the target '{near[normalise(label)]}': labels are compared as typed.")
+    elif len(unseen) == len(given):
         warn(f"No answer is any of the targets' labels: one answer is '{given[0]}', and one target '{min(expected)}'.")

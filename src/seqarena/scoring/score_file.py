@@ -8,7 +8,7 @@ from seqarena.datasets.tabular.table import key_of
 from seqarena.scoring.config import ScoreConfig
 from seqarena.scoring.files.prediction_file import PredictionFile
 from seqarena.scoring.files.targets import TargetColumns, target_columns
-from seqarena.scoring.files.token_counts import amounts_of, want_amounts
+from seqarena.scoring.files.token_counts import select_text_lengths, text_lengths
 from seqarena.scoring.per_example import Predictions
 from seqarena.scoring.summary import Document, Grouping, summarise
 from seqarena.utils.console import warn
@@ -17,71 +17,71 @@ from seqarena.utils.errors import InputError
 _FORMS = ("values", "labels", "outputs", "symbols")
 
 
-def score_file(request: ScoreConfig) -> Document:
-    sheet = request.sheet(request.file)
-    base = request.sheet(request.targets) if request.targets else sheet
-    truth = TargetColumns(base, target_columns(base, request, alone=base is not sheet), request)
-    own = Predictions(sheet, truth, truth.columns if base is sheet else ())
-    rival = _rival(request.against, truth) if request.against else None
-    want_amounts([sheet, base], own.wanted)
-    grouping = _grouping(request.by, sheet, base)
+def score_file(config: ScoreConfig) -> Document:
+    file = config.open(config.file)
+    target_file = config.open(config.targets) if config.targets else file
+    targets = TargetColumns(target_file, target_columns(target_file, config, alone=target_file is not file), config)
+    predictions = Predictions(file, targets, targets.columns if target_file is file else ())
+    rival = _open_rival(config.against, targets) if config.against else None
+    select_text_lengths([file, target_file], predictions.row_keys)
+    grouping = _grouping(config.by, file, target_file)
 
-    if not base.wants_anything:
-        truth.want("outputs")  # only to count its rows
-    base.load()
-    for other in (sheet, rival and rival.sheet):
-        if other and other is not base:
+    if not target_file.has_selection:
+        targets.select("outputs")  # only to count its rows
+    target_file.load()
+    for other in (file, rival and rival.file):
+        if other and other is not target_file:
             other.load()
-            other.match(base)
-    base.forget("id")
+            other.match(target_file)
+    target_file.drop("id")
 
-    rows = own.judge()
-    amounts = amounts_of([sheet, base], own.wanted, rows)
-    theirs = None
+    rows = predictions.score_rows()
+    lengths = text_lengths([file, target_file], predictions.row_keys, rows)
+    rival_rows = None
     if rival:
-        _require_same_targets(rival.sheet, base)
-        theirs = rival.judge() | amounts
-        per_token = {"nll", "perplexity"}.intersection(request.metrics)
-        if per_token and not np.array_equal(rows.get("tokens", 1), theirs.get("tokens", 1)):
+        _require_same_targets(rival.file, target_file)
+        rival_rows = rival.score_rows() | lengths
+        per_token = {"nll", "perplexity"}.intersection(config.metrics)
+        if per_token and not np.array_equal(rows.get("tokens", 1), rival_rows.get("tokens", 1)):
             warn("The files cut the texts into different tokens, so only figures per word, character or byte compare.")
-    request.require_all_used()
-    rows |= amounts
-    document = summarise(request.metrics, rows, theirs)
-    for name in request.metrics:
+    config.require_all_used()
+    rows |= lengths
+    document = summarise(config.metrics, rows, rival_rows)
+    for name in config.metrics:
         if name not in document["metrics"]:
             equal = name in ("pearson", "spearman")
             cause = "the targets are all equal" if equal else "it overflows, or there is nothing to divide by"
             raise InputError(
-                f"{name} is undefined on {request.file}: {cause}. Check the columns, or use another metric."
+                f"{name} is undefined on {config.file}: {cause}. Check the columns, or use another metric."
             )
-    return document | ({"groups": grouping.summarise(request.metrics, rows, theirs)} if grouping else {})
+    return document | ({"groups": grouping.summarise(config.metrics, rows, rival_rows)} if grouping else {})
 
 
-def _rival(path: Path, truth: TargetColumns) -> Predictions:
+def _open_rival(path: Path, targets: TargetColumns) -> Predictions:
     """Its own targets, if it has any, are read too: they show whether it is about the same examples."""
-    sheet, request = truth.request.sheet(path), truth.request
-    lacks_them = request.target and key_of(request.target.split(",")[0]) not in sheet.table.keys.values()
-    columns = [] if lacks_them else target_columns(sheet, request, alone=False)
-    predictions = Predictions(sheet, truth, columns)
+    file, config = targets.config.open(path), targets.config
+    lacks_them = config.target and key_of(config.target.split(",")[0]) not in file.table.keys.values()
+    columns = [] if lacks_them else target_columns(file, config, alone=False)
+    predictions = Predictions(file, targets, columns)
     for form in _FORMS if columns else ():
-        if truth.sheet.wants(f"target {form}"):
-            truth.want(form, sheet, columns)
+        if targets.file.is_selected(f"target {form}"):
+            targets.select(form, file, columns)
     return predictions
 
 
-def _require_same_targets(sheet: PredictionFile, base: PredictionFile) -> None:
-    for name in (name for form in _FORMS if (name := f"target {form}") in sheet):
-        ours, theirs = base[name], sheet[name]
+def _require_same_targets(file: PredictionFile, target_file: PredictionFile) -> None:
+    for name in (name for form in _FORMS if (name := f"target {form}") in file):
+        ours, theirs = target_file[name], file[name]
         differs = ours.sizes != theirs.sizes
         if not differs.any():
             rounding = 1e-5 if name == "target values" else 0
             differs = ours.sums(~np.isclose(ours.values, theirs.values, rtol=rounding, atol=0)) > 0
         if differs.any():
-            cause = f"holds {{cell}}, but {base.path} has another target there"
-            raise sheet.problem(int(differs.argmax()), name, cause, "Compare files of the same examples.")
+            cause = f"holds {{cell}}, but {target_file.path} has another target there"
+            raise file.problem(int(differs.argmax()), name, cause, "Compare files of the same examples.")
 
 
-def _grouping(by: str | None, sheet: PredictionFile, base: PredictionFile) -> Grouping | None:
+def _grouping(by: str | None, file: PredictionFile, target_file: PredictionFile) -> Grouping | None:
     """Saved predictions may hold several sets, which are never shown as one alone."""
-    holder = next((each for each in (sheet, base) if key_of(by or "set") in each.table.keys.values()), None)
-    return Grouping(holder or sheet, by or "set") if by or holder else None
+    holder = next((each for each in (file, target_file) if key_of(by or "set") in each.table.keys.values()), None)
+    return Grouping(holder or file, by or "set") if by or holder else None

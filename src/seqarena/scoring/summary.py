@@ -1,4 +1,4 @@
-"""From what is known of each row to a result: values, intervals, groups and differences."""
+"""From each row's totals to a result: values, intervals, groups and differences."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -14,7 +14,7 @@ from seqarena.datasets.tabular.cells.labels import Labels, as_number, in_natural
 from seqarena.metrics.base import Rows
 from seqarena.metrics.catalog import METRICS
 from seqarena.scoring.files.prediction_file import PredictionFile
-from seqarena.scoring.uncertainty import compare, estimate
+from seqarena.scoring.uncertainty import paired_test, value_and_interval
 from seqarena.utils.errors import InputError
 
 MAX_GROUPS = 200
@@ -28,15 +28,15 @@ def summarise(metrics: Sequence[str], rows: Rows, rival: Rows | None = None) -> 
     first = METRICS[metrics[0]]
     size = len(rows[first.reads[0]])
     count = int(rows[first.count_key].sum()) if first.count_key in rows and first.needs != "values" else size
-    found = {name: pair for name in metrics if math.isfinite((pair := estimate(METRICS[name], rows))[0])}
+    estimates = {name: pair for name in metrics if math.isfinite((pair := value_and_interval(METRICS[name], rows))[0])}
     document: Document = {
         "count": count,
         "rows": size,
-        "metrics": {name: value for name, (value, _) in found.items()},
-        "intervals": {name: list(interval) for name, (_, interval) in found.items() if interval},
+        "metrics": {name: value for name, (value, _) in estimates.items()},
+        "intervals": {name: list(interval) for name, (_, interval) in estimates.items() if interval},
     }
     if rival is not None:
-        differences = {name: compare(METRICS[name], rows, rival) for name in found}
+        differences = {name: paired_test(METRICS[name], rows, rival) for name in estimates}
         document["comparison"] = {name: asdict(d) for name, d in differences.items() if math.isfinite(d.difference)}
     return document
 
@@ -44,14 +44,14 @@ def summarise(metrics: Sequence[str], rows: Rows, rival: Rows | None = None) -> 
 class Grouping:
     """By a column's labels, or by ranges where it has many numbers."""
 
-    def __init__(self, sheet: PredictionFile, name: str) -> None:
-        self.sheet, self.name, self.column, self.labels = sheet, name, sheet.table.named(name, "--by"), Labels()
-        sheet.want("group", self.labels.reader(self.column))
+    def __init__(self, file: PredictionFile, name: str) -> None:
+        self.file, self.name, self.column, self.labels = file, name, file.table.named(name, "--by"), Labels()
+        file.select("group", self.labels.reader(self.column))
 
     def _groups(self, rows: Int64[ndarray, " row"] | None) -> Iterator[tuple[str, Int64[ndarray, " member"]]]:
-        column, names = self.sheet.labels("group", self.labels), self.labels.names
+        column, names = self.file.labels("group", self.labels), self.labels.names
         if column.size != 1:
-            raise self.sheet.problem(int(column.sizes.argmax()), "group", "holds a list", "Group by another column.")
+            raise self.file.problem(int(column.sizes.argmax()), "group", "holds a list", "Group by another column.")
         codes = column.values if rows is None else column.values[rows]
         if len(names) <= MAX_GROUPS:
             for name in in_natural_order(names):
@@ -69,15 +69,15 @@ class Grouping:
             yield f"{low:.10g}..{values[members].max():.10g}", members
 
     def summarise(
-        self, metrics: Sequence[str], rows: Rows, rival: Rows | None, places: Int64[ndarray, " row"] | None = None
+        self, metrics: Sequence[str], rows: Rows, rival: Rows | None, file_rows: Int64[ndarray, " row"] | None = None
     ) -> dict[str, Document]:
-        """`places` are the sheet's rows that `rows` stand for, if not all in order."""
+        """`file_rows` are the file's rows that `rows` stand for, if not all in order."""
 
         def part(whole: Rows, members: Int64[ndarray, " member"]) -> Rows:
             return {key: values[members] for key, values in whole.items()}
 
         return {
             f"{self.name}={name}": summarise(metrics, part(rows, members), rival and part(rival, members))
-            for name, members in self._groups(places)
+            for name, members in self._groups(file_rows)
             if len(members)
         }

@@ -13,7 +13,7 @@ from seqarena.metrics.base import Blocks, RowMetric, Rows
 from seqarena.metrics.ratios import wilson_interval
 
 RESAMPLES = 2000
-_MOST_BLOCKS = 1000
+_MAX_BLOCKS = 1000
 _Z = NormalDist().inv_cdf(0.975)
 
 Interval = tuple[float, float]
@@ -30,14 +30,14 @@ class PairedDifference:
 
 
 def _blocks(metric: RowMetric, rows: Rows) -> Blocks:
-    """Rows dealt at random make independent blocks, so the cost of resampling does not grow with the file."""
+    """Rows assigned at random make independent blocks, so the cost of resampling does not grow with the file."""
     size = len(rows[metric.reads[0]])
     if "unit" in rows:  # a task's rows that are alike, such as neighbours in a text, stay together
         units, of_row = np.unique(rows["unit"], return_inverse=True)
         return Blocks(of_row, len(units))
-    if size <= _MOST_BLOCKS:
+    if size <= _MAX_BLOCKS:
         return Blocks(np.arange(size), size)
-    return Blocks(np.random.default_rng(0).integers(_MOST_BLOCKS, size=size, dtype=np.int16), _MOST_BLOCKS)
+    return Blocks(np.random.default_rng(0).integers(_MAX_BLOCKS, size=size, dtype=np.int16), _MAX_BLOCKS)
 
 
 def _successes(metric: RowMetric, rows: Rows) -> Bool[ndarray, " row"] | None:
@@ -56,21 +56,21 @@ def _resamples(blocks: int) -> Float64[ndarray, "resample block"]:
 
 def _percentiles(values: Float64[ndarray, " resample"], blocks: int) -> Interval | None:
     """Widened as Student's interval is (Hesterberg 2015), since plain percentiles are too narrow for few rows."""
-    defined, freedom = values[~np.isnan(values)], blocks - 1
-    if not freedom or not len(defined):
+    defined, df = values[~np.isnan(values)], blocks - 1
+    if not df or not len(defined):
         return None
     # Fisher's expansion of the t quantile spares each `score` the import of SciPy.
-    student = _Z + (_Z**3 + _Z) / (4 * freedom) + (5 * _Z**5 + 16 * _Z**3 + 3 * _Z) / (96 * freedom**2)
-    tail = NormalDist().cdf(-student * math.sqrt(blocks / freedom))
+    t_quantile = _Z + (_Z**3 + _Z) / (4 * df) + (5 * _Z**5 + 16 * _Z**3 + 3 * _Z) / (96 * df**2)
+    tail = NormalDist().cdf(-t_quantile * math.sqrt(blocks / df))
     low, high = np.quantile(defined, [tail, 1 - tail]).tolist()
     # Rows that are all alike say nothing of the spread, so an interval of no width would mislead.
     return (low, high) if math.isfinite(low + high) and not math.isclose(low, high, rel_tol=1e-12) else None
 
 
-def estimate(metric: RowMetric, rows: Rows) -> tuple[float, Interval | None]:
+def value_and_interval(metric: RowMetric, rows: Rows) -> tuple[float, Interval | None]:
     """The value is not finite where the metric is undefined."""
-    if (right := _successes(metric, rows)) is not None:
-        return float(right.mean()), wilson_interval(float(np.count_nonzero(right)), len(right))
+    if (correct := _successes(metric, rows)) is not None:
+        return float(correct.mean()), wilson_interval(float(np.count_nonzero(correct)), len(correct))
     blocks = _blocks(metric, rows)
     with np.errstate(all="ignore"):
         totals = metric.block_totals(rows, blocks)
@@ -78,7 +78,7 @@ def estimate(metric: RowMetric, rows: Rows) -> tuple[float, Interval | None]:
         return float(metric.formula(totals.sum(axis=0))), _percentiles(resampled, blocks.count)
 
 
-def compare(metric: RowMetric, first: Rows, second: Rows) -> PairedDifference:
+def paired_test(metric: RowMetric, first: Rows, second: Rows) -> PairedDifference:
     """For predictions of the same rows, in the same order. The test is two-sided."""
     blocks = _blocks(metric, first)
     with np.errstate(all="ignore"):
@@ -87,12 +87,14 @@ def compare(metric: RowMetric, first: Rows, second: Rows) -> PairedDifference:
         difference = float(metric.formula(ours.sum(axis=0))) - other
         weights = _resamples(blocks.count)
         interval = _percentiles(metric.formula(weights @ ours) - metric.formula(weights @ theirs), blocks.count)
-        if (right := _successes(metric, first)) is not None and (rival := _successes(metric, second)) is not None:
-            return PairedDifference(other, difference, interval, _mcnemar(right & ~rival, rival & ~right), "McNemar")
+        if (correct := _successes(metric, first)) is not None and (rival := _successes(metric, second)) is not None:
+            return PairedDifference(
+                other, difference, interval, _mcnemar(correct & ~rival, rival & ~correct), "McNemar"
+            )
         swapped = np.random.default_rng(2).integers(2, size=weights.shape) @ (theirs - ours)
-        by_luck = metric.formula(ours.sum(axis=0) + swapped) - metric.formula(theirs.sum(axis=0) - swapped)
-    as_large = np.count_nonzero(~(np.abs(by_luck) < abs(difference) * (1 - 1e-9)))
-    return PairedDifference(other, difference, interval, (1 + int(as_large)) / (1 + RESAMPLES), "permutation")
+        permuted = metric.formula(ours.sum(axis=0) + swapped) - metric.formula(theirs.sum(axis=0) - swapped)
+    as_extreme = np.count_nonzero(~(np.abs(permuted) < abs(difference) * (1 - 1e-9)))
+    return PairedDifference(other, difference, interval, (1 + int(as_extreme)) / (1 + RESAMPLES), "permutation")
 
 
 def _same_width(*totals: Float64[ndarray, "block _total"]) -> list[Float64[ndarray, "block total"]]:

@@ -10,7 +10,7 @@ from seqarena.datasets.tabular.cells.numbers import Unusable, parse
 from seqarena.datasets.tabular.table import Table, listed
 from seqarena.utils.errors import InputError
 
-LABELS, PROBABILITIES, LOGITS, LOGARITHMS, LOSSES = KINDS = (
+LABELS, PROBABILITIES, LOGITS, LOG_PROBABILITIES, LOSSES = KINDS = (
     "labels", "probabilities", "logits", "log-probabilities", "losses",
 )  # fmt: skip
 
@@ -19,14 +19,14 @@ _PREDICTION = (
     "predicted_label", "pred_label", "predicted_class", "pred_class", "predicted_value", "prediction_text",
     "output", "outputs", "forecast", "estimate",
 )  # fmt: skip
-_STEMS = {  # the most exact first
-    LOGARITHMS: r"(?:tokens?_|target_)?(?:log_?prob(?:s|ability|abilities)?|log_?p|log_?likelihoods?)",
+_NAME_STEMS = {  # the most exact first
+    LOG_PROBABILITIES: r"(?:tokens?_|target_)?(?:log_?prob(?:s|ability|abilities)?|log_?p|log_?likelihoods?)",
     LOSSES: r"(?:token_)?(?:loss(?:es)?|nll)",
     LOGITS: r"(?:pred_)?logits?",
     PROBABILITIES: r"(?:y_|pred_|predicted_)?(?:prob(?:s|a|as|ability|abilities)?|p)",
     "": r"(?:y_)?scores?|pred(?:iction)?",
 }
-_NAMES = {kind: re.compile(rf"(?:{stem})(?:_(.+)|(\d+))?") for kind, stem in _STEMS.items()}
+_NAMES = {kind: re.compile(rf"(?:{stem})(?:_(.+)|(\d+))?") for kind, stem in _NAME_STEMS.items()}
 
 
 @dataclass(frozen=True)
@@ -34,8 +34,8 @@ class PredictionColumns:
     columns: list[str]
     kind: str | None
     """None where neither its name nor the user says."""
-    told: bool = False
-    """Whether the user said so."""
+    kind_given: bool = False
+    """Whether `kind` came from --kind."""
     classes: list[str] | None = None
     """Where each class has a column: their names, as keys."""
 
@@ -50,7 +50,7 @@ def is_prediction(key: str) -> bool:
     return key in _PREDICTION or any(pattern.fullmatch(key) for pattern in _NAMES.values())
 
 
-def _described(table: Table, columns: list[str]) -> PredictionColumns:
+def _from_column_names(table: Table, columns: list[str]) -> PredictionColumns:
     """With the kind, and the classes, that the columns' names give."""
     keys = [table.keys[column] for column in columns]
     for kind, pattern in _NAMES.items():
@@ -68,26 +68,26 @@ def _scores_by_name(table: Table, kind: str, taken: Collection[str | None]) -> P
     by_class = {match[1] or match[2]: column for column, match in matches.items() if match.lastindex}
     if whole or len(by_class) > 1:
         order = sorted(by_class, key=int) if all(map(str.isdecimal, by_class)) else by_class
-        return _described(table, whole or [by_class[name] for name in order])
+        return _from_column_names(table, whole or [by_class[name] for name in order])
     return None
 
 
-def find_sources(
+def find_prediction_columns(
     table: Table, named: list[str] | None, kind: str | None, taken: Collection[str | None]
 ) -> tuple[PredictionColumns | None, PredictionColumns | None]:
-    """A column of answers or of unknown kind, and one of scores. A file may have both, and has at least one."""
+    """A column of predictions or of unknown kind, and one of scores. A file may have both, and has at least one."""
     if named:
-        plain = _described(table, named)
+        predicted = _from_column_names(table, named)
         scores = None
     else:
         column = table.find(_PREDICTION, "--prediction", taken)
-        kinds = [kind] if kind in _STEMS else list(_STEMS)
+        kinds = [kind] if kind in _NAME_STEMS else list(_NAME_STEMS)
         scores = next(filter(None, (_scores_by_name(table, each, [*taken, column]) for each in kinds)), None)
         others = [other for other in table.columns if other not in taken]
         if not column and not scores and len(others) == 1 and (not table.headed or table.keys[others[0]] == "values"):
             column = others[0]
-        if not scores and kind in _STEMS:
-            found = (_scores_by_name(table, each, [*taken, column]) for each in (_STEMS if column else [""]))
+        if not scores and kind in _NAME_STEMS:
+            found = (_scores_by_name(table, each, [*taken, column]) for each in (_NAME_STEMS if column else [""]))
             scores = next(filter(None, found), None)
             if column and scores:
                 either = f"'{column}' or '{scores.columns[0]}'"
@@ -98,14 +98,18 @@ def find_sources(
                 "Call one 'prediction', or name it with --prediction."
             )
         if not column and scores:
-            plain, scores = scores, None
+            predicted, scores = scores, None
         else:
-            plain = PredictionColumns([str(column)], None)
+            predicted = PredictionColumns([str(column)], None)
     if kind == LABELS:
-        return replace(plain, kind=kind, told=True), None
+        return replace(predicted, kind=kind, kind_given=True), None
     if kind is not None:
-        return (plain, replace(scores, told=True)) if scores else (None, replace(plain, kind=kind, told=True))
-    return (None, plain) if plain.kind else (plain, scores)
+        return (
+            (predicted, replace(scores, kind_given=True))
+            if scores
+            else (None, replace(predicted, kind=kind, kind_given=True))
+        )
+    return (None, predicted) if predicted.kind else (predicted, scores)
 
 
 def has_fractions(table: Table, source: PredictionColumns) -> bool:

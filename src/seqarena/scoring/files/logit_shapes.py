@@ -8,7 +8,7 @@ from jaxtyping import Int
 from numpy import ndarray
 
 from seqarena.datasets.tabular.cells.column import Column
-from seqarena.scoring.files.columns import LOGARITHMS, LOGITS, LOSSES, PROBABILITIES
+from seqarena.scoring.files.columns import LOG_PROBABILITIES, LOGITS, LOSSES, PROBABILITIES
 from seqarena.scoring.files.logits import Matrix, Scores
 from seqarena.scoring.files.targets import TargetColumns
 from seqarena.utils.errors import InputError
@@ -19,27 +19,29 @@ class ScoredTargets:
     loss: Column | None
     y_true: Column | None = None
     y_pred: Int[ndarray, " target"] | None = None
-    """Like `y_true`, as places among `classes`."""
+    """Like `y_true`, as indices into `classes`."""
     classes: Sequence[str] = ()
     outputs: Matrix | None = None
 
 
-def score_against_targets(scores: Scores, truth: TargetColumns, with_loss: bool, beside_answers: bool) -> ScoredTargets:
+def score_against_targets(
+    scores: Scores, targets: TargetColumns, with_loss: bool, beside_labels: bool
+) -> ScoredTargets:
     column = scores.column
-    if "target labels" not in truth.sheet or scores.kind == LOSSES:
-        return _of_targets(scores, truth)
-    y_true = truth.y_true
+    if "target labels" not in targets.file or scores.kind == LOSSES:
+        return _per_target(scores, targets)
+    y_true = targets.y_true
     if np.array_equal(column.sizes, y_true.sizes):
         if column.size != 1:
-            return _side_by_side(scores, truth, with_loss)
-        if beside_answers and scores.kind == PROBABILITIES and not scores.source.told:
-            raise scores.confusable()
-        return _single(scores, truth)
+            return _one_score_per_target(scores, targets, with_loss)
+        if beside_labels and scores.kind == PROBABILITIES and not scores.source.kind_given:
+            raise scores.ambiguous_probability()
+        return _one_score_per_row(scores, targets)
     count = int(column.sizes[0]) // int(y_true.sizes[0])
     odd = column.sizes != y_true.sizes * max(count, 1)
-    if scores.kind == LOGARITHMS and (odd.any() or not scores.normalised(count)):
-        if odd.any() or not truth.class_names(count, scores.source):
-            return _of_targets(scores, truth)
+    if scores.kind == LOG_PROBABILITIES and (odd.any() or not scores.normalised(count)):
+        if odd.any() or not targets.class_names(count, scores.source):
+            return _per_target(scores, targets)
         fix = "Give --kind logits to normalise them. If they are a text's tokens, leave out the column of targets."
         scores.require_normalised(count, fix)
     if odd.any():
@@ -47,91 +49,91 @@ def score_against_targets(scores: Scores, truth: TargetColumns, with_loss: bool,
         cause = f"holds {column.sizes[row]:,} numbers where {y_true.sizes[row] * max(count, 1):,} were expected"
         fix = "Give one for each class, or for a text's tokens, their log-probabilities with --kind log-probabilities."
         raise scores.problem(row, cause, fix)
-    found = _over_classes(scores, *truth.as_classes(count, scores.source), with_loss)
-    if truth.request.classes is None:
-        _require_counted_from_zero(scores, found)
-    return found
+    scored = _multiclass(scores, *targets.as_classes(count, scores.source), with_loss)
+    if targets.config.classes is None:
+        _require_counted_from_zero(scores, scored)
+    return scored
 
 
-def _require_counted_from_zero(scores: Scores, found: ScoredTargets) -> None:
-    """Without a target 0, the labels may count from 1, as in MATLAB and R, unless the answers show otherwise."""
-    assert found.y_true is not None
-    assert found.y_pred is not None
-    count, y_true = len(found.classes), found.y_true.values
-    if scores.source.classes or list(found.classes) != list(map(str, range(count))) or y_true.min() == 0:
+def _require_counted_from_zero(scores: Scores, scored: ScoredTargets) -> None:
+    """Without a target 0, the labels may count from 1, as in MATLAB and R, unless the predictions show otherwise."""
+    assert scored.y_true is not None
+    assert scored.y_pred is not None
+    count, y_true = len(scored.classes), scored.y_true.values
+    if scores.source.classes or list(scored.classes) != list(map(str, range(count))) or y_true.min() == 0:
         return
-    if (found.y_pred == y_true).sum() <= 2 * (found.y_pred + 1 == y_true).sum():
+    if (scored.y_pred == y_true).sum() <= 2 * (scored.y_pred + 1 == y_true).sum():
         raise InputError(
-            f"In {scores.sheet.path}, no target is 0, so the first of the {count:,} scores may belong to the label 0 "
+            f"In {scores.file.path}, no target is 0, so the first of the {count:,} scores may belong to the label 0 "
             f"or to the label 1. Say which, with --classes 0..{count - 1} or --classes 1..{count}."
         )
 
 
-def _of_targets(scores: Scores, truth: TargetColumns) -> ScoredTargets:
+def _per_target(scores: Scores, targets: TargetColumns) -> ScoredTargets:
     column, size = scores.column, scores.column.width or scores.column.size or 1
-    if not (scores.source.told or truth.columns) and min(len(column), size) > 1 and scores.normalised(size):
-        truth.want("labels")  # fails, since scores of classes need targets
-    lone = scores.kind == PROBABILITIES and column.size == 1 and not (scores.source.told or truth.columns)
-    if lone and "nll" in truth.request.metrics:  # a classifier's log loss, whose targets may have been forgotten
+    if not (scores.source.kind_given or targets.columns) and min(len(column), size) > 1 and scores.normalised(size):
+        targets.select("labels")  # fails, since scores of classes need targets
+    lone = scores.kind == PROBABILITIES and column.size == 1 and not (scores.source.kind_given or targets.columns)
+    if lone and "nll" in targets.config.metrics:  # a classifier's log loss, whose targets may have been forgotten
         fix = "Add the targets, or give --kind probabilities if each is that of the true target."
         raise scores.problem(0, "may be the probability of the positive label", fix)
-    loss = scores.of_targets(column).loss
+    loss = scores.per_target(column).loss
     assert loss is not None
     return ScoredTargets(Column(loss, column.lengths))
 
 
-def _over_classes(scores: Scores, y_true: Column, classes: Sequence[str], with_loss: bool) -> ScoredTargets:
-    found = scores.over_classes(scores.column, y_true.values, len(classes), with_loss)
-    if with_loss and found.loss is None:
-        raise scores.unclear(LOGITS, PROBABILITIES)
-    loss = None if found.loss is None else Column(found.loss, y_true.lengths)
-    return ScoredTargets(loss, y_true, found.answers, classes, found.outputs)
+def _multiclass(scores: Scores, y_true: Column, classes: Sequence[str], with_loss: bool) -> ScoredTargets:
+    output = scores.multiclass(scores.column, y_true.values, len(classes), with_loss)
+    if with_loss and output.loss is None:
+        raise scores.ambiguous_kind(LOGITS, PROBABILITIES)
+    loss = None if output.loss is None else Column(output.loss, y_true.lengths)
+    return ScoredTargets(loss, y_true, output.predictions, classes, output.outputs)
 
 
-def _single(scores: Scores, truth: TargetColumns) -> ScoredTargets:
+def _one_score_per_row(scores: Scores, targets: TargetColumns) -> ScoredTargets:
     """One number for one target: of the positive label where there are two, and otherwise of the target itself."""
-    present = truth.names_in(truth.y_true.values)
+    present = targets.labels_in(targets.y_true.values)
     if scores.kind is None:
-        raise scores.unclear(PROBABILITIES, LOGITS, LOGARITHMS)
-    if scores.kind == LOGARITHMS or (len(present) > 2 and truth.request.positive is None):
-        return _of_targets(scores, truth)
-    positive = str(truth.positive(present))
+        raise scores.ambiguous_kind(PROBABILITIES, LOGITS, LOG_PROBABILITIES)
+    if scores.kind == LOG_PROBABILITIES or (len(present) > 2 and targets.config.positive is None):
+        return _per_target(scores, targets)
+    positive = str(targets.positive(present))
     if scores.source.classes and scores.source.classes[0] in {
         label.casefold() for label in present if label != positive
     }:
         cause = f"is named after another label than the positive one, {positive}"
         raise scores.problem(0, cause, "Name that label with --positive.")
-    bits = truth.y_true.values == truth.labels.codes.get(positive, -1)
-    found = scores.over_bits(scores.column, bits[:, None], f"the label {positive}")
-    assert found.loss is not None
-    assert found.answers is not None
+    bits = targets.y_true.values == targets.labels.codes.get(positive, -1)
+    output = scores.binary(scores.column, bits[:, None], f"the label {positive}")
+    assert output.loss is not None
+    assert output.predictions is not None
     other = next((label for label in present if label != positive), "0" if positive == "1" else f"not {positive}")
     return ScoredTargets(
-        Column(found.loss), Column(bits.astype(np.int32)), found.answers[:, 0].astype(np.int32), [other, positive]
+        Column(output.loss), Column(bits.astype(np.int32)), output.predictions[:, 0].astype(np.int32), [other, positive]
     )
 
 
-def _side_by_side(scores: Scores, truth: TargetColumns, with_loss: bool) -> ScoredTargets:
+def _one_score_per_target(scores: Scores, targets: TargetColumns, with_loss: bool) -> ScoredTargets:
     """As many scores as targets in each row: a one-hot label, independent bits, or each token's own."""
-    column, y_true = scores.column, truth.y_true
-    if not set(truth.names_in(y_true.values)) <= {"0", "1"}:
-        return _of_targets(scores, truth)
-    bits, size = y_true.values == truth.labels.codes.get("1", -1), column.width or column.size
+    column, y_true = scores.column, targets.y_true
+    if not set(targets.labels_in(y_true.values)) <= {"0", "1"}:
+        return _per_target(scores, targets)
+    bits, size = y_true.values == targets.labels.codes.get("1", -1), column.width or column.size
     if (
         size
         and (bits.reshape(-1, size).sum(axis=1) == 1).all()
         and (scores.kind in (None, LOGITS) or scores.normalised(size))
     ):
         hot = Column(bits.reshape(-1, size).argmax(axis=1), column.sizes // size)
-        return _over_classes(scores, hot, [str(number) for number in range(size)], with_loss)
-    if scores.kind == LOGARITHMS:
-        return _of_targets(scores, truth)
+        return _multiclass(scores, hot, [str(number) for number in range(size)], with_loss)
+    if scores.kind == LOG_PROBABILITIES:
+        return _per_target(scores, targets)
     if size is None:
         size = 1  # rows of unequal length are sequences of single bits
-    found = scores.over_bits(column, bits.reshape(-1, size), f"{size:,} yes-or-no answers, whose losses are added")
-    assert found.loss is not None
-    assert found.answers is not None
-    y_pred = found.answers.ravel().astype(np.int32)
+    output = scores.binary(column, bits.reshape(-1, size), f"{size:,} yes-or-no answers, whose losses are added")
+    assert output.loss is not None
+    assert output.predictions is not None
+    y_pred = output.predictions.ravel().astype(np.int32)
     return ScoredTargets(
-        Column(found.loss, column.sizes // size), Column(bits.astype(np.int32), y_true.lengths), y_pred, ["0", "1"]
+        Column(output.loss, column.sizes // size), Column(bits.astype(np.int32), y_true.lengths), y_pred, ["0", "1"]
     )

@@ -21,10 +21,10 @@ from seqarena.utils.errors import InputError
 class PredictionFile:
     def __init__(self, path: Path, named: Iterable[str | None], id_column: str | None) -> None:
         """`named` are the columns that the user named, which help to find the header."""
-        wanted = {key_of(part) for name in (*named, id_column) if name for part in (name, *name.split(","))}
-        wanted |= {*column_names.ID, *column_names.TARGET}
+        header_keys = {key_of(part) for name in (*named, id_column) if name for part in (name, *name.split(","))}
+        header_keys |= {*column_names.ID, *column_names.TARGET}
         refuse_known_format(path, "Save it as CSV, JSON Lines or NumPy arrays.", allowed=TAGGED_WORDS)
-        self.table = open_table(path, lambda key: key in wanted or is_prediction(key))
+        self.table = open_table(path, lambda key: key in header_keys or is_prediction(key))
         self.path = path
         self.id = self.table.named(id_column, "--id") if id_column else self.table.find(column_names.ID, "--id")
         self.order: Int64[ndarray, " row"] | None = None
@@ -40,14 +40,14 @@ class PredictionFile:
         parts = [given] if given in self.table.keys else given.split(",")
         return [self.table.named(part.strip(), option) for part in parts]
 
-    def want(self, name: str, reader: ColumnReader) -> None:
+    def select(self, name: str, reader: ColumnReader) -> None:
         self._readers[name] = reader
 
-    def wants(self, name: str) -> bool:
+    def is_selected(self, name: str) -> bool:
         return name in self._readers
 
     @property
-    def wants_anything(self) -> bool:
+    def has_selection(self) -> bool:
         return bool(self._readers)
 
     def load(self) -> None:
@@ -68,7 +68,7 @@ class PredictionFile:
     def __getitem__(self, name: str) -> Column:
         return self._columns[name]
 
-    def forget(self, name: str) -> None:
+    def drop(self, name: str) -> None:
         self._columns.pop(name, None)
 
     def problem(self, row: int, name: str, cause: str, fix: str) -> InputError:
@@ -93,7 +93,7 @@ class PredictionFile:
             self.order = join(self.table, targets.table, self.taken, targets.taken)
         elif not np.array_equal(self["id"].values, targets["id"].values):
             self.order = self._order(targets)
-        self.forget("id")
+        self.drop("id")
         if self.order is not None:
             for name in self._columns:
                 self._columns[name] = self._columns[name].take(self.order)

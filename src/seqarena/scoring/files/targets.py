@@ -17,23 +17,29 @@ from seqarena.scoring.files.columns import PredictionColumns
 from seqarena.scoring.files.prediction_file import PredictionFile
 from seqarena.utils.errors import InputError, unknown_name
 
-_YES_AND_NO = {"1": ("0", "-1"), "true": ("false",), "yes": ("no",), "positive": ("negative",), "pos": ("neg",)}
+_POSITIVE_AND_NEGATIVE = {
+    "1": ("0", "-1"),
+    "true": ("false",),
+    "yes": ("no",),
+    "positive": ("negative",),
+    "pos": ("neg",),
+}
 _AS_DIGITS = {"false": "0", "true": "1"}
 _PADDING = "-100"
 
 
-def target_columns(sheet: PredictionFile, request: ScoreConfig, alone: bool) -> list[str]:
+def target_columns(file: PredictionFile, config: ScoreConfig, alone: bool) -> list[str]:
     """`alone` says that the file holds nothing but targets."""
-    if request.target:
-        return sheet.columns(request.target, "--target")
-    taken = sheet.columns(request.prediction, "--prediction") if request.prediction and not alone else []
-    if column := sheet.table.find(column_names.TARGET, "--target", taken):
+    if config.target:
+        return file.columns(config.target, "--target")
+    taken = file.columns(config.prediction, "--prediction") if config.prediction and not alone else []
+    if column := file.table.find(column_names.TARGET, "--target", taken):
         return [column]
-    others = [column for column in sheet.table.columns if column != sheet.id]
+    others = [column for column in file.table.columns if column != file.id]
     return others if alone and len(others) == 1 else []
 
 
-def typed_label(text: str, option: str) -> str:
+def parse_label(text: str, option: str) -> str:
     try:
         return label_of(text)
     except Unusable:
@@ -41,81 +47,81 @@ def typed_label(text: str, option: str) -> str:
 
 
 class TargetColumns:
-    def __init__(self, sheet: PredictionFile, columns: list[str], request: ScoreConfig) -> None:
-        self.sheet, self.columns, self.request = sheet, columns, request
+    def __init__(self, file: PredictionFile, columns: list[str], config: ScoreConfig) -> None:
+        self.file, self.columns, self.config = file, columns, config
         self.labels, self.symbols = Labels(), Labels()
-        sheet.taken |= set(columns)
+        file.taken |= set(columns)
 
-    def want(
-        self, form: str, sheet: PredictionFile | None = None, columns: Sequence[str] = (), name: str = "target"
+    def select(
+        self, form: str, file: PredictionFile | None = None, columns: Sequence[str] = (), name: str = "target"
     ) -> None:
-        """Have the targets, or another column, read as values, labels, outputs or symbols."""
-        sheet, columns = sheet or self.sheet, columns or self.columns
+        """Select the targets, or another column, to be read as values, labels, outputs or symbols."""
+        file, columns = file or self.file, columns or self.columns
         if not columns:
             raise InputError(
-                f"{sheet.path} has no column of targets among: {listed(sheet.table.columns)}. Call one 'target', "
+                f"{file.path} has no column of targets among: {listed(file.table.columns)}. Call one 'target', "
                 "name it with --target, or give a second file with --targets."
             )
         if form != "values" and len(columns) > 1:
-            raise InputError(f"In {sheet.path}, labels cannot fill several columns ({listed(columns)}). Name one.")
+            raise InputError(f"In {file.path}, labels cannot fill several columns ({listed(columns)}). Name one.")
         readers = {
             "values": numbers(columns),
             "labels": self.labels.reader(columns[0]),
             "outputs": keys(columns[0]),
             "symbols": self.symbols.reader(columns[0], symbols=True),
         }
-        sheet.want(f"{name} {form}", readers[form])
+        file.select(f"{name} {form}", readers[form])
 
     @cached_property
-    def _same(self) -> Int[ndarray, " code"] | None:
+    def _boolean_codes(self) -> Int[ndarray, " code"] | None:
         """Where true and false meet 1 and 0, and nothing else, they are the same two labels."""
-        spelt = self.labels.names
-        if set(spelt) <= {*_AS_DIGITS, "0", "1"} and set(spelt) & set(_AS_DIGITS) and set(spelt) & {"0", "1"}:
-            return np.array([self.labels.code(_AS_DIGITS.get(name, name)) for name in spelt], np.int32)
+        names = self.labels.names
+        if set(names) <= {*_AS_DIGITS, "0", "1"} and set(names) & set(_AS_DIGITS) and set(names) & {"0", "1"}:
+            return np.array([self.labels.code(_AS_DIGITS.get(name, name)) for name in names], np.int32)
         return None
 
-    def coded(self, sheet: PredictionFile, name: str) -> Column:
-        column = sheet.labels(name, self.labels)
-        return column if self._same is None else Column(self._same[column.values], column.lengths)
+    def label_codes(self, file: PredictionFile, name: str) -> Column:
+        column = file.labels(name, self.labels)
+        return column if self._boolean_codes is None else Column(self._boolean_codes[column.values], column.lengths)
 
     @cached_property
     def y_true(self) -> Column:
-        y_true = self.coded(self.sheet, "target labels")
-        if _PADDING in (present := self.names_in(y_true.values)) and sum(name[0] == "-" for name in present) == 1:
+        y_true = self.label_codes(self.file, "target labels")
+        if _PADDING in (present := self.labels_in(y_true.values)) and sum(name[0] == "-" for name in present) == 1:
             row = y_true.row_of(int((y_true.values == self.labels.codes[_PADDING]).argmax()))
             cause = f"holds {_PADDING}, which marks padding in PyTorch and would be scored as a label"
-            raise self.sheet.problem(row, "target labels", cause, "Leave those positions out on both sides.")
+            raise self.file.problem(row, "target labels", cause, "Leave those positions out on both sides.")
         return y_true
 
-    def names_in(self, codes: Int[ndarray, " value"]) -> list[str]:
-        spelt = self.labels.names
-        return [spelt[code] for code in np.flatnonzero(np.bincount(codes)).tolist()]
+    def labels_in(self, codes: Int[ndarray, " value"]) -> list[str]:
+        names = self.labels.names
+        return [names[code] for code in np.flatnonzero(np.bincount(codes)).tolist()]
 
     def positive(self, among: Collection[str]) -> str | None:
-        """The label that counts as yes; None if there are more than two and the user named none."""
-        if self.request.positive is not None:
-            self.request.used.add("positive")
-            if (label := typed_label(self.request.positive, "--positive")) not in among:
+        """The positive label; None if there are more than two and the user named none."""
+        if self.config.positive is not None:
+            self.config.used.add("positive")
+            if (label := parse_label(self.config.positive, "--positive")) not in among:
                 raise unknown_name("label for --positive", label, in_natural_order(list(among))[:20])
             return label
         if len(among) > 2:
             return None
-        for yes, noes in _YES_AND_NO.items():
-            if any({label.lower() for label in among} <= {yes, no} for no in noes):
-                return next((label for label in among if label.lower() == yes), yes)
+        for positive, negatives in _POSITIVE_AND_NEGATIVE.items():
+            if any({label.lower() for label in among} <= {positive, negative} for negative in negatives):
+                return next((label for label in among if label.lower() == positive), positive)
         raise InputError(
-            f"In {self.sheet.path}, the labels are {listed(in_natural_order(list(among)))}, and either could be the "
+            f"In {self.file.path}, the labels are {listed(in_natural_order(list(among)))}, and either could be the "
             "positive one. Name it with --positive."
         )
 
     def class_names(self, count: int, source: PredictionColumns) -> list[str] | None:
         """The label of each of `count` scores, or None if nothing says which is which."""
-        present, headers = self.names_in(self.y_true.values), source.classes
-        if self.request.classes is not None:
-            self.request.used.add("classes")
-            if len(self.request.classes) != count:
-                raise InputError(f"--classes names {len(self.request.classes)} labels for {count:,} scores. Name each.")
-            return [typed_label(name, "--classes") for name in self.request.classes]
+        present, headers = self.labels_in(self.y_true.values), source.classes
+        if self.config.classes is not None:
+            self.config.used.add("classes")
+            if len(self.config.classes) != count:
+                raise InputError(f"--classes names {len(self.config.classes)} labels for {count:,} scores. Name each.")
+            return [parse_label(name, "--classes") for name in self.config.classes]
         by_key = {key_of(name): name for name in present}
         if headers and len(by_key) == len(present) and by_key.keys() <= set(headers):
             return [by_key.get(header, header) for header in headers]
@@ -126,12 +132,12 @@ class TargetColumns:
         return numbered if 2 * len(set(present) & set(numbered)) >= len(present) else None
 
     def as_classes(self, count: int, source: PredictionColumns) -> tuple[Column, list[str]]:
-        """The targets as places among the scores, and those places' labels."""
+        """The targets as indices into the scores, and the label at each index."""
         classes = self.class_names(count, source) or []
-        places = {name: place for place, name in enumerate(classes)}
-        found = np.array([places.get(name, -1) for name in self.labels.names], np.int32)[self.y_true.values]
-        if (found < 0).any():
+        index_of = {name: index for index, name in enumerate(classes)}
+        indices = np.array([index_of.get(name, -1) for name in self.labels.names], np.int32)[self.y_true.values]
+        if (indices < 0).any():
             cause = f"holds {{cell}}, which is not one of the {count:,} classes that have scores"
             fix = "Number the classes from 0, or give their labels in order with --classes."
-            raise self.sheet.problem(self.y_true.row_of(int(found.argmin())), "target labels", cause, fix)
-        return Column(found, self.y_true.lengths), classes
+            raise self.file.problem(self.y_true.row_of(int(indices.argmin())), "target labels", cause, fix)
+        return Column(indices, self.y_true.lengths), classes

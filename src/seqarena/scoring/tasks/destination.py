@@ -7,14 +7,23 @@ from pathlib import Path
 
 from seqarena.datasets.io.text_file import MAX_LINE
 from seqarena.datasets.tabular.folders import splits_in
-from seqarena.scoring.tasks.writing import ARRAYS, LINES, SIGNED
+from seqarena.scoring.tasks.writing import ARRAYS, FIRST_LINE_END, LINES
 from seqarena.utils.errors import InputError
 from seqarena.utils.files import require_ours, require_writable
 
 _ID = re.compile(r"(train|valid|test)(/[^:]+)?:[0-9a-f]{6}:\d+")
-_SHARED = {"id", "set", "target"}
-_EXPORTED = {*_SHARED, "input", "input_2", "segments", "positions", "text", "text_2"}
-_PREDICTED = {*_SHARED, "prediction", "logits", "probabilities", "log_probability", "words", "characters", "bytes"}
+_COMMON_COLUMNS = {"id", "set", "target"}
+_EXPORTED = {*_COMMON_COLUMNS, "input", "input_2", "segments", "positions", "text", "text_2"}
+_PREDICTED = {
+    *_COMMON_COLUMNS,
+    "prediction",
+    "logits",
+    "probabilities",
+    "log_probability",
+    "words",
+    "characters",
+    "bytes",
+}
 _OF_ARRAYS = {"format_version", "classes", "vocabulary", "length", "length_2", "target_length"}
 
 
@@ -57,4 +66,4 @@ def _is_ours(path: Path) -> bool:
     row = json.loads(line)
     is_compact = json.dumps(row, separators=(",", ":")) == line.rstrip()
     is_export = {"input", "target"} <= row.keys() <= _EXPORTED
-    return is_compact and bool(_ID.fullmatch(row["id"])) and (is_export or line.endswith(SIGNED))
+    return is_compact and bool(_ID.fullmatch(row["id"])) and (is_export or line.endswith(FIRST_LINE_END))

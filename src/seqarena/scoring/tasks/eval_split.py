@@ -34,7 +34,7 @@ class EvalBatch:
     """A batch as examples, each with one target or more."""
 
     batch: Batch
-    numbers: Int64[ndarray, " example"]
+    indices: Int64[ndarray, " example"]
     sizes: Int64[ndarray, " example"]
 
     def by_example(self, values: Shaped[ndarray, "target ..."], single: bool) -> Any:
@@ -61,14 +61,14 @@ class EvalSplit:
         return [name for name in names if not name.endswith(WITH_COPIES)]
 
     @cached_property
-    def mark(self) -> str:
+    def id_hash(self) -> str:
         """Part of every id, so that predictions for other data or other settings cannot be scored by mistake."""
         # Renaming a task's class would change the ids in users' files.
         protocol = json.dumps(self.task.protocol(), sort_keys=True)
         return fingerprint(type(self.task).__name__, self.task.provenance(self.split).fingerprint, protocol)[:6]
 
-    def ids(self, name: str, numbers: Int64[ndarray, " example"]) -> list[str]:
-        return [f"{name}:{self.mark}:{number}" for number in numbers.tolist()]
+    def ids(self, name: str, indices: Int64[ndarray, " example"]) -> list[str]:
+        return [f"{name}:{self.id_hash}:{number}" for number in indices.tolist()]
 
     @cached_property
     def classes(self) -> list[str]:
@@ -87,18 +87,18 @@ class EvalSplit:
         """Whether an example's target stands alone, and not in a list."""
         return self.is_stream or batch.scored is None
 
-    def spelt(
+    def decode(
         self, batch: Batch, values: Shaped[ndarray, "target ..."], are_targets: bool = False
     ) -> Shaped[ndarray, "target ..."]:
-        """Targets or answers, as files hold them."""
+        """Targets or predictions, as files hold them."""
         if isinstance(self.task.signature.targets, Vectors):
             own = batch.facts.get("given", values) if are_targets else in_own_units(batch, values)
             return own[:, 0] if own.shape[1] == 1 else own
         return np.array(self.classes)[values] if self.names_labels else values
 
-    def parts(self, name: str, doing: str, batch_size: int = BATCH_SIZE) -> Iterator[EvalBatch]:
+    def batches(self, name: str, activity: str, batch_size: int = BATCH_SIZE) -> Iterator[EvalBatch]:
         seen, size = 0, self.task.size(name)
-        with progress(f"{doing} {name}", min(size, self.limit or size)) as bar:
+        with progress(f"{activity} {name}", min(size, self.limit or size)) as bar:
             for batch in self.task.eval_batches(name, batch_size, self.limit):
                 ids = batch.ids_after(seen)
                 starts = np.flatnonzero(np.diff(ids, prepend=-1))

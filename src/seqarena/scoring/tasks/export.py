@@ -47,11 +47,11 @@ def _stream(eval_split: EvalSplit) -> Iterator[Columns]:
     assert isinstance(task, LanguageModelling)
     stream = task.stream(eval_split.split)
     spellings = np.array([task.lexicon.decode([index]) for index in range(task.lexicon.size)], dtype=object)
-    for places in in_order(len(stream.ids), _TOKENS_AT_ONCE, eval_split.limit):
-        targets = stream.ids[places].astype(np.int64)
-        inputs = np.where(places > 0, stream.ids[places - 1].astype(np.int64), task.lexicon.start)
+    for positions in in_order(len(stream.ids), _TOKENS_AT_ONCE, eval_split.limit):
+        targets = stream.ids[positions].astype(np.int64)
+        inputs = np.where(positions > 0, stream.ids[positions - 1].astype(np.int64), task.lexicon.start)
         yield {
-            "id": eval_split.ids(eval_split.split, places),
+            "id": eval_split.ids(eval_split.split, positions),
             "input": inputs,
             "target": targets,
             "text": spellings[targets].tolist(),
@@ -60,20 +60,20 @@ def _stream(eval_split: EvalSplit) -> Iterator[Columns]:
 
 def _examples(eval_split: EvalSplit) -> Iterator[Columns]:
     for name in eval_split.sets:
-        for part in eval_split.parts(name, "exporting"):
-            yield identify(eval_split, name, part) | _inputs(eval_split, name, part) | targets_of(eval_split, part)
+        for part in eval_split.batches(name, "exporting"):
+            yield id_columns(eval_split, name, part) | _inputs(eval_split, name, part) | target_column(eval_split, part)
 
 
-def identify(eval_split: EvalSplit, name: str, part: EvalBatch) -> dict[str, Any]:
-    return {"id": eval_split.ids(name, part.numbers)} | (
-        {"set": [name] * len(part.numbers)} if len(eval_split.sets) > 1 else {}
+def id_columns(eval_split: EvalSplit, name: str, part: EvalBatch) -> dict[str, Any]:
+    return {"id": eval_split.ids(name, part.indices)} | (
+        {"set": [name] * len(part.indices)} if len(eval_split.sets) > 1 else {}
     )
 
 
-def targets_of(eval_split: EvalSplit, part: EvalBatch) -> dict[str, Any]:
+def target_column(eval_split: EvalSplit, part: EvalBatch) -> dict[str, Any]:
     batch = part.batch
     targets = batch.targets.astype(np.int8) if isinstance(eval_split.task.signature.targets, Bits) else batch.targets
-    return {"target": part.by_example(eval_split.spelt(batch, targets, are_targets=True), eval_split.is_single(batch))}
+    return {"target": part.by_example(eval_split.decode(batch, targets, are_targets=True), eval_split.is_single(batch))}
 
 
 def _inputs(eval_split: EvalSplit, name: str, part: EvalBatch) -> dict[str, Any]:
@@ -84,15 +84,15 @@ def _inputs(eval_split: EvalSplit, name: str, part: EvalBatch) -> dict[str, Any]
     def unpadded(array: Any) -> list[Any]:
         return [array[row, : lengths[row]] for row in kept]
 
-    rows = task.as_given(name, part.numbers) if isinstance(task, OwnTask) else unpadded(batch.inputs)
+    rows = task.as_given(name, part.indices) if isinstance(task, OwnTask) else unpadded(batch.inputs)
     columns: dict[str, Any] = {"input": rows[::2], "input_2": rows[1::2]} if task.signature.paired else {"input": rows}
     if batch.segments is not None:
         columns["segments"] = unpadded(batch.segments)
     if batch.scored is not None:
         columns["positions"] = part.by_example(batch.places[1], single=False)
     if isinstance(task, TextTask) and batch.ids is not None:
-        sides = zip(*(task.texts(name).rows[number] for number in part.numbers.tolist()), strict=True)
+        sides = zip(*(task.texts(name).rows[number] for number in part.indices.tolist()), strict=True)
         columns |= dict(zip(("text", "text_2"), map(list, sides), strict=False))
     if isinstance(task, Lambada):
-        columns["text"] = [task.passages(name).texts[number] for number in part.numbers.tolist()]
+        columns["text"] = [task.passages(name).texts[number] for number in part.indices.tolist()]
     return columns

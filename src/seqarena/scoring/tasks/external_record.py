@@ -16,7 +16,7 @@ from seqarena.scoring.summary import Document, Grouping, summarise
 from seqarena.scoring.tasks.eval_split import EvalSplit
 from seqarena.scoring.tasks.file_model import FileModel
 from seqarena.scoring.tasks.score_task import ScoredSet, score_sets
-from seqarena.scoring.uncertainty import estimate
+from seqarena.scoring.uncertainty import value_and_interval
 from seqarena.tasks.resolve import FoundTask
 from seqarena.utils.console import warn
 from seqarena.utils.files import require_writable
@@ -36,30 +36,30 @@ class ExternalEntry:
 
 
 def score_under_task(
-    request: ScoreConfig, found: FoundTask, eval_split: EvalSplit, entry: ExternalEntry
+    config: ScoreConfig, found: FoundTask, eval_split: EvalSplit, entry: ExternalEntry
 ) -> tuple[Document, StoredRun]:
-    answers = FileModel(request.file, eval_split, request)
-    grouping = Grouping(answers.sheet, request.by) if request.by else None
-    request.require_all_used()
-    scored_set = score_sets(eval_split, answers)
-    main = scored_set[eval_split.split]
+    model = FileModel(config.file, eval_split, config)
+    grouping = Grouping(model.file, config.by) if config.by else None
+    config.require_all_used()
+    scored_sets = score_sets(eval_split, model)
+    main = scored_sets[eval_split.split]
     rival = (
-        score_sets(eval_split, FileModel(request.against, eval_split, request))[eval_split.split]
-        if request.against
+        score_sets(eval_split, FileModel(config.against, eval_split, config))[eval_split.split]
+        if config.against
         else None
     )
-    document: Document = {"rows": len(main.places), "intervals": {}}
-    if shared := _measurable(main):
+    document: Document = {"rows": len(main.file_rows), "intervals": {}}
+    if shared := _metrics_with_intervals(main):
         document = summarise(shared, main.rows)
-    if rival and (both := [name for name in _measurable(rival) if name in shared]):
+    if rival and (both := [name for name in _metrics_with_intervals(rival) if name in shared]):
         document["comparison"] = summarise(both, main.rows, rival.rows)["comparison"]
     if grouping and shared:
         compared = rival.rows if rival and both == shared else None
-        document["groups"] = grouping.summarise(shared, main.rows, compared, main.places)
+        document["groups"] = grouping.summarise(shared, main.rows, compared, main.file_rows)
     elif grouping or (rival and not both):
         warn("None of this task's metrics can be had row by row, so there are no groups and no paired test.")
     document |= {"count": main.result.count, "metrics": main.result.metrics}
-    record = _record(found, eval_split, entry, request.file, {name: each.result for name, each in scored_set.items()})
+    record = _record(found, eval_split, entry, config.file, {name: each.result for name, each in scored_sets.items()})
     for warning in record.warnings:
         warn(f"{found.name}: {warning}.")
     require_writable(entry.out, OUT_FIX)
@@ -69,14 +69,16 @@ def score_under_task(
     return document, StoredRun(folder, record)
 
 
-def _measurable(scored_set: ScoredSet) -> list[str]:
+def _metrics_with_intervals(scored_set: ScoredSet) -> list[str]:
     """The task's metrics that are the plain ones of their names, as their values show, and so have intervals."""
     return [
         name
         for name, value in scored_set.result.metrics.items()
         if name in METRICS
         and all(key in scored_set.rows for key in METRICS[name].reads)
-        and math.isclose(estimate(METRICS[name], scored_set.rows)[0], value, rel_tol=_ROUNDING, abs_tol=_ROUNDING**2)
+        and math.isclose(
+            value_and_interval(METRICS[name], scored_set.rows)[0], value, rel_tol=_ROUNDING, abs_tol=_ROUNDING**2
+        )
     ]
 
 

@@ -17,10 +17,10 @@ from seqarena.metrics.jackknife import Jackknife
 from seqarena.metrics.regression import ERRORS, in_own_units
 from seqarena.runs.record import Result
 from seqarena.runs.sampling import Sampling
-from seqarena.scoring import row_totals as known_of
+from seqarena.scoring import row_totals
 from seqarena.scoring.files.logits import PerTargetOutputs
 from seqarena.scoring.tasks.eval_split import EvalBatch, EvalSplit
-from seqarena.scoring.tasks.file_model import SAME_SETTINGS, FileModel, Places
+from seqarena.scoring.tasks.file_model import SAME_SETTINGS, FileModel, FileRows
 from seqarena.utils.console import note
 from seqarena.utils.errors import InputError
 
@@ -29,138 +29,144 @@ from seqarena.utils.errors import InputError
 class ScoredSet:
     result: Result
     rows: Rows
-    places: Places
+    file_rows: FileRows
     """The file's row for each of those."""
 
 
-def score_sets(eval_split: EvalSplit, answers: FileModel) -> dict[str, ScoredSet]:
-    """The split's own set must be answered whole. Each further set is answered whole, or not at all."""
-    answers.load()
-    scored_set = {name: found for name in eval_split.sets if (found := _mark(eval_split, name, answers))}
-    answers.require_none_left()
-    if skipped := len(eval_split.sets) - len(scored_set):
-        note(f"{answers.sheet.path.name} has no predictions for {skipped} of the task's {len(eval_split.sets)} sets.")
-    return scored_set
+def score_sets(eval_split: EvalSplit, model: FileModel) -> dict[str, ScoredSet]:
+    """The split's own set must be predicted in full. Each further set is predicted in full, or not at all."""
+    model.load()
+    scored_sets = {name: scored for name in eval_split.sets if (scored := _score_set(eval_split, name, model))}
+    model.require_none_left()
+    if skipped := len(eval_split.sets) - len(scored_sets):
+        note(f"{model.file.path.name} has no predictions for {skipped} of the task's {len(eval_split.sets)} sets.")
+    return scored_sets
 
 
-def _mark(eval_split: EvalSplit, name: str, answers: FileModel) -> ScoredSet | None:
+def _score_set(eval_split: EvalSplit, name: str, model: FileModel) -> ScoredSet | None:
     task, count = eval_split.task, 0
-    tally, baseline, units = MetricAccumulator([]), MetricAccumulator(task.metrics), task.units(name, eval_split.limit)
+    accumulator, baseline, units = (
+        MetricAccumulator([]),
+        MetricAccumulator(task.metrics),
+        task.units(name, eval_split.limit),
+    )
     jackknife = Jackknife([], units)
     parts: list[Rows] = []
     missing: list[str] = []
-    for part in eval_split.parts(name, "scoring"):
-        ids = eval_split.ids(name, part.numbers)
-        places = answers.find(ids, part.numbers)
-        missing += [ids[index] for index in np.flatnonzero(places < 0)]
-        if (places >= 0).any() and missing:
-            raise _missing(answers, missing[0], some_match=True)
+    for part in eval_split.batches(name, "scoring"):
+        ids = eval_split.ids(name, part.indices)
+        file_rows = model.find(ids, part.indices)
+        missing += [ids[index] for index in np.flatnonzero(file_rows < 0)]
+        if (file_rows >= 0).any() and missing:
+            raise _missing(model, missing[0], some_match=True)
         if missing:
             continue
-        found = answers.judge(part, places)
-        loss = np.full(len(part.batch.targets), np.nan) if found.loss is None else found.loss
-        scored = Scored(part.batch, loss, found.answers, found.outputs)
+        output = model.predict(part, file_rows)
+        loss = np.full(len(part.batch.targets), np.nan) if output.loss is None else output.loss
+        scored = Scored(part.batch, loss, output.predictions, output.outputs)
         if not parts:
-            metrics = _supported(eval_split, scored, answers)
-            tally, jackknife = MetricAccumulator(metrics), Jackknife.of(metrics, name, units)
-        tally.add(scored)
-        jackknife.add(scored, np.repeat(part.numbers, part.sizes))
+            metrics = _supported(eval_split, scored, model)
+            accumulator, jackknife = MetricAccumulator(metrics), Jackknife.of(metrics, name, units)
+        accumulator.add(scored)
+        jackknife.add(scored, np.repeat(part.indices, part.sizes))
         baseline.add(task.baseline_scores(part.batch))
         count += task.count(part.batch)
-        together = {} if units.kind == "examples" else {"unit": units.of(part.numbers)}
-        parts.append(_known(eval_split, part, found) | together | {"place": places})
+        unit_column = {} if units.kind == "examples" else {"unit": units.of(part.indices)}
+        parts.append(_row_totals(eval_split, part, output) | unit_column | {"file_row": file_rows})
     if missing and (parts or name == eval_split.split):
-        raise _missing(answers, missing[0], some_match=bool(parts))
+        raise _missing(model, missing[0], some_match=bool(parts))
     if missing:
         return None
     rows = {key: np.concatenate([part[key] for part in parts]) for key in parts[0] if all(key in p for p in parts)}
-    result = _result(eval_split, name, answers, tally, baseline, rows, count)
+    result = _result(eval_split, name, model, accumulator, baseline, rows, count)
     sampling = Sampling.of(units, jackknife.deviations())
-    return ScoredSet(result.model_copy(update={"sampling": sampling}), rows, rows["place"])
+    return ScoredSet(result.model_copy(update={"sampling": sampling}), rows, rows["file_row"])
 
 
-def _missing(answers: FileModel, example: str, some_match: bool) -> InputError:
-    sheet = answers.sheet
-    if sheet.id and not some_match:
+def _missing(model: FileModel, example: str, some_match: bool) -> InputError:
+    file = model.file
+    if file.id and not some_match:
         cause = f"is {{cell}}, and no row has an id of this task, such as '{example}'"
-        return sheet.problem(0, "id", cause, f"Copy each id from `seqarena export`. {SAME_SETTINGS}")
+        return file.problem(0, "id", cause, f"Copy each id from `seqarena export`. {SAME_SETTINGS}")
     return InputError(
-        f"{sheet.path} has {sheet.size:,} rows, and no prediction for the example '{example}'. "
+        f"{file.path} has {file.size:,} rows, and no prediction for the example '{example}'. "
         "Give one for every exported example, or score the first N with --limit N."
     )
 
 
-def _supported(eval_split: EvalSplit, scored: Scored, answers: FileModel) -> list[Metric]:
+def _supported(eval_split: EvalSplit, scored: Scored, model: FileModel) -> list[Metric]:
     """The task's metrics that can be had from what the file holds."""
     metrics = []
     for metric in eval_split.task.metrics:
-        with suppress(ValueError, TypeError, AssertionError):  # no answers, or no scores
+        with suppress(ValueError, TypeError, AssertionError):  # no predictions, or no scores
             if not np.isnan(metric.totals(scored)).any():
                 metrics.append(metric)
     if (primary := eval_split.task.metrics[0]) not in metrics:
-        wanted = "the model's answers, as 'prediction', or a score for each class, as 'logits'"
+        needed = "the model's answers, as 'prediction', or a score for each class, as 'logits'"
         if scored.answers is not None:
-            wanted = "each target's 'log_probability', or a score for each class, as 'logits'"
-        raise InputError(f"{answers.sheet.path} cannot give this task's {primary.name}. Give {wanted}.")
+            needed = "each target's 'log_probability', or a score for each class, as 'logits'"
+        raise InputError(f"{model.file.path} cannot give this task's {primary.name}. Give {needed}.")
     return metrics
 
 
-def _known(eval_split: EvalSplit, part: EvalBatch, found: PerTargetOutputs) -> Rows:
+def _row_totals(eval_split: EvalSplit, part: EvalBatch, output: PerTargetOutputs) -> Rows:
     batch, targets = part.batch, eval_split.task.signature.targets
     lengths = None if eval_split.is_single(batch) else part.sizes
     rows: Rows = {}
-    if found.loss is not None:
-        each = Column(found.loss, lengths)
-        per_example = eval_split.task.count(batch) != len(found.loss)
-        rows |= {"loss": each.sums(found.loss), "losses": part.sizes} | ({} if per_example else {"tokens": part.sizes})
+    if output.loss is not None:
+        each = Column(output.loss, lengths)
+        per_example = eval_split.task.count(batch) != len(output.loss)
+        rows |= {"loss": each.sums(output.loss), "num_losses": part.sizes} | (
+            {} if per_example else {"tokens": part.sizes}
+        )
         rows |= {name: each.sums(batch.facts[name]) for name in ("words", "characters", "bytes") if name in batch.facts}
-    if found.answers is None or isinstance(targets, Bits):
+    if output.predictions is None or isinstance(targets, Bits):
         return rows
     if isinstance(targets, Vectors):
         y_true = Column(batch.facts.get("given", batch.targets).ravel(), part.sizes * targets.size)
-        return rows | known_of.of_values(y_true, in_own_units(batch, found.answers).ravel(), ERRORS)
+        return rows | row_totals.from_values(y_true, in_own_units(batch, output.predictions).ravel(), ERRORS)
     y_true = Column(batch.targets, lengths)
-    rows |= known_of.of_symbols(y_true, Column(found.answers, lengths))
+    rows |= row_totals.from_symbols(y_true, Column(output.predictions, lengths))
     if lengths is not None:
         return rows | {"correct": rows["correct_symbols"], "num_labels": lengths}
-    rows |= known_of.of_labels(y_true, found.answers) | {
+    rows |= row_totals.from_labels(y_true, output.predictions) | {
         "is_positive": y_true.values == 1,
-        "predicted_positive": found.answers == 1,
+        "predicted_positive": output.predictions == 1,
     }
-    return rows if found.outputs is None else rows | known_of.of_ranks(y_true, found.outputs)
+    return rows if output.outputs is None else rows | row_totals.from_outputs(y_true, output.outputs)
 
 
 def _result(
     eval_split: EvalSplit,
     name: str,
-    answers: FileModel,
-    tally: MetricAccumulator,
+    model: FileModel,
+    accumulator: MetricAccumulator,
     baseline: MetricAccumulator,
     rows: Rows,
     count: int,
 ) -> Result:
     primary, size = eval_split.task.metrics[0], eval_split.task.size(name)
-    values, trivial = tally.values(), baseline.values()
+    values, baseline_values = accumulator.values(), baseline.values()
     if primary.name not in values:
         raise InputError(f"{count:,} targets are too few to give {primary.name}. Raise the limit.")
     infinite = ~np.isfinite(rows.get("loss", np.zeros(1)))
-    if infinite.any() and answers.scores is not None:
-        error = answers.scores.impossible(int(rows["place"][infinite.argmax()]))
+    if infinite.any() and model.scores is not None:
+        error = model.scores.zero_probability(int(rows["file_row"][infinite.argmax()]))
         if not math.isfinite(values[primary.name]):
             raise error
         note(f"{error} Metrics of the loss are left out.")
     if not math.isfinite(values[primary.name]):
-        raise InputError(f"{primary.name} overflows on {answers.sheet.path}. Check the predictions.")
+        raise InputError(f"{primary.name} overflows on {model.file.path}. Check the predictions.")
     if "loss" in rows and not infinite.any():
-        loss = rows["loss"].sum() / rows["losses"].sum()
+        loss = rows["loss"].sum() / rows["num_losses"].sum()
     else:  # a record must have one, and labels alone have only this
         loss = 1 - rows["correct_symbols"].sum() / rows["num_symbols"].sum()
     return Result(
         count=count,
         metrics={key: value for key, value in values.items() if math.isfinite(value)},
-        intervals=tally.intervals(),
+        intervals=accumulator.intervals(),
         loss=float(loss),
-        baseline={key: value for key, value in trivial.items() if math.isfinite(value)},
-        at_chance=is_at_chance(primary, values[primary.name], trivial[primary.name]),
+        baseline={key: value for key, value in baseline_values.items() if math.isfinite(value)},
+        at_chance=is_at_chance(primary, values[primary.name], baseline_values[primary.name]),
         partial=eval_split.limit is not None and eval_split.limit < size,
     )

@@ -19,7 +19,7 @@ Columns = Mapping[str, Any]
 FORMAT_VERSION = 1
 MAX_ARRAY_BYTES = 4 << 30
 LINES, ARRAYS = (".jsonl", ".ndjson"), ".npz"
-SIGNED = "} \n"
+FIRST_LINE_END = "} \n"
 """How the first line of our predictions ends. A user's own may have the same ids, columns and spacing otherwise."""
 _LENGTHS = {"input": "length", "input_2": "length_2", "target": TARGET_LENGTH}
 
@@ -44,7 +44,7 @@ def _write_lines(path: Path, parts: Iterable[Columns]) -> int:
             columns = [column.tolist() if isinstance(column, ndarray) else column for column in part.values()]
             lines = (encode(dict(zip(part, row, strict=True))) + "\n" for row in zip(*columns, strict=True))
             if not count and "input" not in part:
-                file.write(next(lines).replace("}\n", SIGNED))
+                file.write(next(lines).replace("}\n", FIRST_LINE_END))
             file.writelines(lines)
             count += len(part["id"])
     return count
