@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from seqarena.analysis.verdicts.significance import Sample, judge
+from seqarena.analysis.verdicts.significance import Sample, compare_pairs
 from seqarena.analysis.verdicts.statistics import Deviations
 
 EXAMPLES = 200
@@ -71,7 +71,7 @@ class Studies:
             for own, by_unit in zip(*study, strict=True):
                 deviations = None if seeds_alone else Deviations(0, dict(enumerate(by_unit)))
                 samples.append(Sample(dict(enumerate(own.tolist())), deviations=deviations))
-            yield judge(samples)[0, 1]
+            yield compare_pairs(samples)[0, 1]
 
 
 def share(judgements, *verdicts):

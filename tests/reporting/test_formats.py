@@ -146,8 +146,8 @@ def test_figures_come_as_pdf_and_svg_with_names_as_text(files):
 
 def test_the_tuning_curve_counts_a_failed_trial_as_the_baseline(monkeypatch):
     drawn = {}
-    monkeypatch.setattr(figures.charts, "picture", lambda name, _, figure, __: drawn.update({name[11:]: figure}))
-    figures.pictures(analyse(runs("a", [0.9], setup=Setup(tuning=tuning([0.9, None, 0.7])))), with_pdf=False)
+    monkeypatch.setattr(figures.charts, "render", lambda name, _, figure, __: drawn.update({name[11:]: figure}))
+    figures.render_figures(analyse(runs("a", [0.9], setup=Setup(tuning=tuning([0.9, None, 0.7])))), with_pdf=False)
     assert drawn["tuning"].axes[0].lines[0].get_ydata()[:3] == pytest.approx([0.7, (0.9 + 0.9 + 0.7) / 3, 0.9])
 
 
@@ -157,8 +157,8 @@ def test_a_search_of_the_rate_is_drawn_against_the_rate(monkeypatch, here, capsy
     seqarena.report(store(records), formats=[], show=True)
     assert "0.001: 0.6000 at 25% of a run; 0.003: 0.8000; 0.01: 0.9000; 0.03: failed" in capsys.readouterr().out
     drawn = {}
-    monkeypatch.setattr(figures.charts, "picture", lambda name, _, figure, __: drawn.update({name[11:]: figure}))
-    figures.pictures(analyse(records), with_pdf=False)
+    monkeypatch.setattr(figures.charts, "render", lambda name, _, figure, __: drawn.update({name[11:]: figure}))
+    figures.render_figures(analyse(records), with_pdf=False)
     assert drawn.keys() == {"rate"}
     (axes,) = drawn["rate"].axes
     solid, _, chosen, dropped, failed = ([x for x in line.get_xdata() if x > 0] for line in axes.lines)
@@ -166,7 +166,7 @@ def test_a_search_of_the_rate_is_drawn_against_the_rate(monkeypatch, here, capsy
 
 
 def test_figures_past_the_limit_are_counted(here, monkeypatch):
-    monkeypatch.setattr(figures, "MOST_FIGURES", 1)
+    monkeypatch.setattr(figures, "MAX_FIGURES", 1)
     page = Path(seqarena.report(store(study()), formats="html")["report"]).read_text(encoding="utf-8")
     assert (page.count("<svg"), "4 figures did not fit" in page, "Trained anew" in page) == (1, True, True)
 
@@ -237,7 +237,7 @@ def test_the_page_fits_a_laptop_and_a_phone(written, tmp_path, width):
 
 
 def test_the_terminal_ends_with_the_verdict(here, capsys, monkeypatch):
-    monkeypatch.setattr(figures, "MOST_FIGURES", 0)
+    monkeypatch.setattr(figures, "MAX_FIGURES", 0)
     seqarena.report(store(study()), formats=[], show=True)
     said = capsys.readouterr().out
     assert said.index("train.lr=0.001") < said.index(f"{HOSTILE[0]} is best: better than =1+1") < said.index("Report:")

@@ -151,7 +151,7 @@ def unasked_in(document):
     ],
 )
 def test_a_default_comparison_gives_nobody_an_unasked_advantage(task, models, fields, here, tiny_data, monkeypatch):
-    monkeypatch.setattr("seqarena.reporting.figures.MOST_FIGURES", 0)
+    monkeypatch.setattr("seqarena.reporting.figures.MAX_FIGURES", 0)
     Path("mine.py").write_text(LAYER)
     assert (
         unasked_in(seqarena.compare(task, models, seeds=1, trials=0, set=fields, data_dir=tiny_data, **BRIEFLY)) == []
@@ -159,7 +159,7 @@ def test_a_default_comparison_gives_nobody_an_unasked_advantage(task, models, fi
 
 
 def test_the_command_that_settles_it_runs_and_leaves_no_advantage(here, monkeypatch):
-    monkeypatch.setattr("seqarena.reporting.figures.MOST_FIGURES", 0)
+    monkeypatch.setattr("seqarena.reporting.figures.MAX_FIGURES", 0)
     Path("mine.py").write_text(LAYER)
     apart = [seqarena.run("adding", model, set=SHORT_ADDING, **BRIEFLY) for model in ("mine.py:build", "gru")]
     assert set(unasked_in({"runs": apart})) == {"stack", "recipe"}

@@ -3,7 +3,7 @@ from made_up_runs import around, runs, verdicts
 
 import seqarena
 from seqarena.analysis.analysis import analyse
-from seqarena.analysis.published import figures
+from seqarena.analysis.published import scores
 from seqarena.analysis.results_table import summarise
 from seqarena.core.registry import TASKS
 from seqarena.presets.library import Conditions, published, suites
@@ -75,7 +75,7 @@ def test_the_papers_ranking_is_judged_pair_by_pair():
 )
 def test_a_published_figure_is_cited_and_says_why_it_is_not_comparable(change, objection):
     (table,) = summarise(chorales("tcn", 8.2, **AS_PUBLISHED | change))
-    assert figures(table)["tcn"].objections == [objection] * bool(objection)
+    assert scores(table)["tcn"].mismatches == [objection] * bool(objection)
     assert score_table(table, 1).rows[0][-1] == ("8.1 (not comparable)" if objection else "8.1 (comparable)")
     assert "Bai, Kolter and Koltun (2018), Table 1" in " ".join(score_notes(table))
 
@@ -84,17 +84,17 @@ def test_a_field_of_which_the_preset_says_nothing_can_depart_from_it_too(tmp_pat
     fields = {"train.average": 0.9, "train.beta2": 0.999}  # the second is the default
     run = seqarena.run("adding", "tcn", preset="paper", steps=0, limit=2, set=fields, out=tmp_path)
     (table,) = summarise([open_run(run["path"]).record])
-    assert figures(table)["tcn"].objections[-1] == "it departs from the preset paper in train.steps and train.average"
+    assert scores(table)["tcn"].mismatches[-1] == "it departs from the preset paper in train.steps and train.average"
 
 
 def test_another_length_is_another_protocol():
     (table,) = summarise(runs("tcn", [1e-4], "adding", metric="mse", settings={"length": 50}, origin="generated"))
-    assert figures(table)["tcn"].objections[0] == "task.length is 50, not 600"
+    assert scores(table)["tcn"].mismatches[0] == "task.length is 50, not 600"
 
 
 @pytest.mark.parametrize("own", [{"model_reference": "tcn.py:tcn"}, {"task_reference": "jsb.csv"}, {"external": True}])
 def test_a_users_namesake_takes_no_published_figure(own):
-    assert not figures(summarise(chorales("tcn", 8.2, **own))[0])
+    assert not scores(summarise(chorales("tcn", 8.2, **own))[0])
 
 
 def test_conditions_and_averages_name_what_exists():
@@ -118,8 +118,8 @@ def test_glue_has_two_named_averages():
 
 def test_an_average_that_lacks_a_task_for_anyone_loses_its_name():
     found = overview(glue("a", GLUE) + glue("b", [task for task in GLUE if task != "wnli"]))
-    assert found.grid.header == ["model", "partial: 8 of the 9 in “all tasks”", "SGConv paper", "mean rank"]
-    assert found.grid.rows[0][1:] == found.grid.rows[1][1:]
+    assert found.text_table.header == ["model", "partial: 8 of the 9 in “all tasks”", "SGConv paper", "mean rank"]
+    assert found.text_table.rows[0][1:] == found.text_table.rows[1][1:]
     assert "could not be confirmed" in " ".join(found.notes)
 
 
@@ -135,7 +135,7 @@ def test_averages_and_ranks_keep_diverged_runs_and_leave_out_unfinished_tasks():
     )
     assert found.mean_ranks == pytest.approx({"a": 4 / 3, "b": 5 / 3})
     assert found.averages[0].estimates["a"].mean == pytest.approx((0.9 + 0.7 + 0.7) / 3)
-    assert found.grid.rows[0][1].endswith("†")
+    assert found.text_table.rows[0][1].endswith("†")
     assert "lra-pathx is left out: b did not finish it." in found.notes
     assert "Not comparable with published averages" in found.notes[-1]
 

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from seqarena.analysis.verdicts.significance import Sample, judge
+from seqarena.analysis.verdicts.significance import Sample, compare_pairs
 from seqarena.analysis.verdicts.statistics import difference, estimate, expected_best, holm_shaffer
 
 STUDIES = 1500  # a rate of 5% is then measured to within about 0.6%
@@ -22,7 +22,7 @@ def covers(found, truth):
 
 
 def finds_a_difference(samples):
-    return any(test_result.verdict in ("better", "worse") for test_result in judge(samples).values())
+    return any(test_result.verdict in ("better", "worse") for test_result in compare_pairs(samples).values())
 
 
 def test_the_interval_is_students():

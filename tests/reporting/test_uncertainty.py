@@ -237,7 +237,7 @@ def mirrored(key):
 
 
 def test_mirror_images_tie(here, monkeypatch):
-    monkeypatch.setattr("seqarena.reporting.figures.MOST_FIGURES", 0)
+    monkeypatch.setattr("seqarena.reporting.figures.MAX_FIGURES", 0)
     assert [(found["verdict"], found["lacking"]) for found in map(mirrored, range(2))] == [(SAME, "test data")] * 2
 
 

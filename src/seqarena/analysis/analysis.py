@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from seqarena.analysis.eval_sets import beyond_training
-from seqarena.analysis.formatting import listed
+from seqarena.analysis.formatting import join_names
 from seqarena.analysis.results_table import ResultsTable, summarise
 from seqarena.analysis.suites import Overview, overviews
 from seqarena.analysis.sweeps import Sweep, sweeps
@@ -25,7 +25,7 @@ class Analysis:
 
     @property
     def title(self) -> str:
-        return listed(dict.fromkeys(table.task for table in self.tables), 4)
+        return join_names(dict.fromkeys(table.task for table in self.tables), 4)
 
     @property
     def records(self) -> list[RunRecord]:

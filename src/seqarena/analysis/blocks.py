@@ -39,11 +39,11 @@ class TextTable:
     header: list[str]
     rows: list[list[str]]
     footer: list[str] | None = None
-    prose: tuple[int, ...] = ()
+    text_columns: tuple[int, ...] = ()
     """The columns that hold words, and may wrap."""
-    folded: bool = False
+    collapsed: bool = False
     """Whether the page shows it only on request."""
-    bulky: bool = False
+    html_only: bool = False
     """Whether Markdown and LaTeX leave it out."""
 
 
@@ -58,7 +58,7 @@ class RenderedFigure:
 
 @dataclass(frozen=True)
 class FigureGroup:
-    pictures: Sequence[RenderedFigure]
+    figures: Sequence[RenderedFigure]
 
 
 @dataclass(frozen=True)

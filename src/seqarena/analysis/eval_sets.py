@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from statistics import fmean
 
 from seqarena.analysis.blocks import TextTable
-from seqarena.analysis.formatting import COUNTED_IN, NOTHING, score
+from seqarena.analysis.formatting import DIVERGED_MARK, MISSING, format_score
 from seqarena.analysis.results_table import ResultsTable, Row, status_on
 from seqarena.runs.outcome import number
 from seqarena.runs.record import Result, RunRecord
@@ -55,15 +55,20 @@ def set_tables(table: ResultsTable) -> Iterator[TextTable]:
         yield _by_model(caption, table, columns)
     taken = {name for names in graded.values() for name in names.values()}
     if others := [name for name in _names(table) if name.count("/") == 1 and name not in taken]:
-        columns = {name: {row.label: score(row, table.metric) for row in table.on(name).rows} for name in others}
+        columns = {name: {row.label: format_score(row, table.metric) for row in table.on(name).rows} for name in others}
         yield _by_model(f"{table.metric} on other sets", table, columns)
 
 
 def hard_set_tables(table: ResultsTable) -> Iterator[TextTable]:
     if names := [name for name in _names(table) if name.count("/") > 1]:
-        rows = [[name.partition("/")[2], *(_tallies(row, name, table.metric) for row in table.rows)] for name in names]
+        rows = [
+            [name.partition("/")[2], *(_correct_counts(row, name, table.metric) for row in table.rows)]
+            for name in names
+        ]
         header = ["hard set", *(row.label for row in table.rows)]
-        yield TextTable("Hard sets: the examples that each seed gets right", header, rows, bulky=len(table.rows) > 8)
+        yield TextTable(
+            "Hard sets: the examples that each seed gets right", header, rows, html_only=len(table.rows) > 8
+        )
 
 
 def every_set(records: Sequence[RunRecord]) -> TextTable:
@@ -81,7 +86,7 @@ def every_set(records: Sequence[RunRecord]) -> TextTable:
     ]
     bracketed = any(result.intervals for record in records for result in record.results.values())
     caption = "Every set" + ", with Wilson's 95% intervals" * bracketed
-    return TextTable(caption, ["set", "count", *metrics], rows, folded=True, bulky=True)
+    return TextTable(caption, ["set", "count", *metrics], rows, collapsed=True, html_only=True)
 
 
 def _names(table: ResultsTable) -> list[str]:
@@ -96,16 +101,16 @@ def _by_model(caption: str, table: ResultsTable, columns: dict[str, dict[str, st
 def _mean(row: Row) -> str:
     scoring = row.first.scoring
     if not row.results:
-        return score(row, scoring.metric)
-    mean = number(fmean(row.scores(scoring.metric).values())) + COUNTED_IN * bool(row.diverged)
+        return format_score(row, scoring.metric)
+    mean = number(fmean(row.scores(scoring.metric).values())) + DIVERGED_MARK * bool(row.diverged)
     perfect = sum(result.metrics[scoring.metric] == 1 for result in row.results.values())
     return f"{mean} ({perfect}/{len(row.records)})" if scoring.training_range else mean
 
 
-def _tallies(row: Row, name: str, metric: str) -> str:
+def _correct_counts(row: Row, name: str, metric: str) -> str:
     def tally(record: RunRecord) -> str:
         if (result := record.results.get(name)) is None:
-            return status_on(record, name) if name in record.failed_sets else NOTHING
+            return status_on(record, name) if name in record.failed_sets else MISSING
         return f"{round(result.metrics[metric] * result.count)}/{result.count}"
 
     return ", ".join(map(tally, row.records))
@@ -113,6 +118,6 @@ def _tallies(row: Row, name: str, metric: str) -> str:
 
 def _with_interval(result: Result, metric: str) -> str:
     if metric not in result.metrics:
-        return NOTHING
+        return MISSING
     bounds = result.intervals.get(metric)
     return number(result.metrics[metric]) + (f" [{bounds[0]:.3f}, {bounds[1]:.3f}]" if bounds else "")

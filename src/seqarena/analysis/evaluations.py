@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from seqarena.runs.record import Result, RunRecord
 
 
-def with_evaluations_folded_in(records: Sequence[RunRecord]) -> list[RunRecord]:
+def merge_evaluations(records: Sequence[RunRecord]) -> list[RunRecord]:
     """Such an evaluation is known by its run's id, since a later release may record the same model otherwise.
 
     What lacks the units may itself be an evaluation, of the same weights on another split or task.

@@ -8,13 +8,13 @@ from seqarena.analysis.verdicts.statistics import Estimate
 from seqarena.runs.outcome import number
 from seqarena.runs.record import SweepPoint
 
-NOTHING = "–"
-COUNTED_IN = "†"
+MISSING = "–"
+DIVERGED_MARK = "†"
 
 
-def interval(estimate: Estimate | None) -> str:
+def format_estimate(estimate: Estimate | None) -> str:
     if estimate is None:
-        return NOTHING
+        return MISSING
     if estimate.half_width is None:
         return number(estimate.mean)
     half = estimate.half_width
@@ -22,45 +22,45 @@ def interval(estimate: Estimate | None) -> str:
     return f"{number(estimate.mean)} ± {width}"
 
 
-def score(row: Row, metric: str) -> str:
+def format_score(row: Row, metric: str) -> str:
     if not row.results:
         failed_alone = any(row.set_name in record.failed_sets for record in row.records)
-        return "diverged" if row.diverged else "failed" if failed_alone else NOTHING
+        return "diverged" if row.diverged else "failed" if failed_alone else MISSING
     found = row.estimate(metric)
-    return interval(found) + COUNTED_IN * bool(found and row.diverged)
+    return format_estimate(found) + DIVERGED_MARK * bool(found and row.diverged)
 
 
-def signed(value: float) -> str:
+def format_signed(value: float) -> str:
     return "0" if value == 0 else f"{value:+,.0f}" if 1000 <= abs(value) < 1e9 else f"{value:+.3g}"
 
 
-def span(bounds: tuple[float, float]) -> str:
-    return " to ".join(map(signed, bounds))
+def format_range(bounds: tuple[float, float]) -> str:
+    return " to ".join(map(format_signed, bounds))
 
 
 def ranking_metric(table: ResultsTable) -> str:
     return f"{table.metric} {'↑' if table.first.scoring.higher_is_better else '↓'}"
 
 
-def setting(value: Any) -> str:
+def format_value(value: Any) -> str:
     if isinstance(value, bool) or not isinstance(value, int | float):
         return str(value)
     return f"{value:,.0f}" if abs(value) < 1e15 and value == round(value) else f"{value:.4g}"
 
 
-def listed(names: Iterable[str], most: int = 8) -> str:
+def join_names(names: Iterable[str], most: int = 8) -> str:
     items = list(names)
     if len(items) > most + 1:
         items[most:] = [f"{len(items) - most} others"]
     return f"{', '.join(items[:-1])} and {items[-1]}" if len(items) > 1 else "".join(items)
 
 
-def counted(amount: int, noun: str) -> str:
+def pluralise(amount: int, noun: str) -> str:
     return f"{amount:,} {noun}{'s' * (amount != 1)}"
 
 
 def sweep_point(point: SweepPoint) -> str:
-    return f"{point.field} = {setting(point.value)}"
+    return f"{point.field} = {format_value(point.value)}"
 
 
 def title(table: ResultsTable) -> str:

@@ -1,11 +1,11 @@
-"""A paper's figures beside a table's rows, and whether they may be read against them."""
+"""A paper's scores beside a table's rows, and whether they may be read against them."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from seqarena.analysis.fairness import facts
-from seqarena.analysis.formatting import listed, setting
+from seqarena.analysis.formatting import format_value, join_names
 from seqarena.analysis.results_table import ResultsTable, Row, settings_of
 from seqarena.presets import library
 from seqarena.presets.overrides import merge
@@ -14,31 +14,31 @@ _SIZE_TOLERANCE = 0.25  # papers round: the TCN of "about 16k" parameters on cop
 
 
 @dataclass(frozen=True)
-class PublishedFigure:
+class PublishedScore:
     value: float
-    objections: list[str]
+    mismatches: list[str]
     """Why it is not comparable with the row's score; none if it is."""
 
     def __str__(self) -> str:
-        return f"{self.value:g} ({'not ' * bool(self.objections)}comparable)"
+        return f"{self.value:g} ({'not ' * bool(self.mismatches)}comparable)"
 
 
 def paper(table: ResultsTable) -> dict[str, Any]:
     return (table.first.task_reference is None and library.published(table.task)) or {}
 
 
-def figures(table: ResultsTable) -> dict[str, PublishedFigure]:
-    """By row. A user's layer never takes the figure of a model whose name it happens to share."""
-    values, found = paper(table).get("values", {}), {}
+def scores(table: ResultsTable) -> dict[str, PublishedScore]:
+    """By row. A user's layer never takes the score of a model whose name it happens to share."""
+    values, by_label = paper(table).get("values", {}), {}
     for row in table.rows:
         name = row.first.spec.model.name
         if name in values and row.first.is_built_in:
-            found[row.label] = PublishedFigure(values[name], list(_objections(table, row)))
-    return found
+            by_label[row.label] = PublishedScore(values[name], list(_mismatches(table, row)))
+    return by_label
 
 
-def measures_the_same(table: ResultsTable) -> bool:
-    """Whether the figures are of the table's metric and, where results go by length, of its length."""
+def same_metric_and_set(table: ResultsTable) -> bool:
+    """Whether the paper's scores are of the table's metric and, where results go by length, of its length."""
     source = paper(table)
     named = source.get("conditions", {}).get("set")
     same_set = table.set_name == named if named else not table.first.scoring.training_range
@@ -51,20 +51,20 @@ def heading(table: ResultsTable) -> str:
 
 
 def citation(table: ResultsTable) -> Iterator[str]:
-    if not (found := figures(table)):
+    if not (by_label := scores(table)):
         return
     source = paper(table)
     yield f"Published ({source['setting']}): {source['source']}. {source.get('caveat', '')}".rstrip()
     labels: dict[str, list[str]] = {}
-    for label, figure in found.items():
-        labels.setdefault("; ".join(figure.objections), []).append(label)
-    for objections, names in labels.items():
-        whom = f" for {listed(names)}" * (len(labels) > 1)
+    for label, score in by_label.items():
+        labels.setdefault("; ".join(score.mismatches), []).append(label)
+    for mismatches, names in labels.items():
+        whom = f" for {join_names(names)}" * (len(labels) > 1)
         agreement = "the protocol, the data, the size and the preset match"
-        yield f"Not comparable{whom}: {objections}." if objections else f"Comparable{whom}: {agreement}."
+        yield f"Not comparable{whom}: {mismatches}." if mismatches else f"Comparable{whom}: {agreement}."
 
 
-def _objections(table: ResultsTable, row: Row) -> Iterator[str]:
+def _mismatches(table: ResultsTable, row: Row) -> Iterator[str]:
     conditions: library.Conditions | None = paper(table).get("conditions")
     if conditions is None:
         yield "the conditions of the published runs are not known well enough"
@@ -73,8 +73,10 @@ def _objections(table: ResultsTable, row: Row) -> Iterator[str]:
         size = conditions.get("parameters")
         if size and abs(row.first.parameters / size - 1) > _SIZE_TOLERANCE:
             yield f"the size is not the paper's {size:,} parameters"
-        if bool(facts.start(row)) != conditions.get("pretrained", False):
-            yield "it started from trained weights" if facts.start(row) else "the paper's model was pretrained"
+        if bool(facts.initial_weights(row)) != conditions.get("pretrained", False):
+            yield (
+                "it started from trained weights" if facts.initial_weights(row) else "the paper's model was pretrained"
+            )
     yield from _other_recipe(table, row)
 
 
@@ -82,16 +84,16 @@ def _other_protocol(table: ResultsTable, row: Row, conditions: library.Condition
     record = row.first
     if "obstacle" in conditions:
         yield conditions["obstacle"]
-    if table.set_name != (wanted := conditions.get("set", "test")):
-        yield f"this is {table.set_name}, not {wanted}"
+    if table.set_name != (expected := conditions.get("set", "test")):
+        yield f"this is {table.set_name}, not {expected}"
     if any(result.partial for result in row.results.values()):
         yield "only part of the split was scored"
     for name, value in conditions.get("settings", {}).items():
         if (own := record.spec.task.settings.get(name)) != value:
-            yield f"task.{name} is {setting(own)}, not {setting(value)}"
+            yield f"task.{name} is {format_value(own)}, not {format_value(value)}"
     origins = {data.origin for data in (record.training.data | record.spec.data).values()}
-    if strange := sorted(origins - {conditions.get("origin", "official")}):
-        yield f"the data is marked {listed(strange)}"
+    if unexpected := sorted(origins - {conditions.get("origin", "official")}):
+        yield f"the data is marked {join_names(unexpected)}"
     if record.training.task.name != table.task:
         yield f"the weights were trained on {record.training.task.name}"
 
@@ -107,4 +109,4 @@ def _other_recipe(table: ResultsTable, row: Row) -> Iterator[str]:
     own = settings_of(record)
     named = [name for name, value in merge([*defaults, *needs]).items() if own.get(name, value) != value]
     if changed := named + [name for name in record.beyond_preset if name in own]:
-        yield f"it departs from the preset paper in {listed(changed, 3)}"
+        yield f"it departs from the preset paper in {join_names(changed, 3)}"

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from seqarena.analysis.evaluations import with_evaluations_folded_in
+from seqarena.analysis.evaluations import merge_evaluations
 from seqarena.analysis.verdicts.significance import Sample
 from seqarena.analysis.verdicts.statistics import Deviations, Estimate, estimate
 from seqarena.core.train_config import RUNTIME_FIELDS
@@ -26,12 +26,12 @@ class Row:
     """One entrant's runs, which differ in their seed alone."""
 
     label: str
-    place: int
-    """In the order in which the entrants were named."""
+    entry_order: int
+    """Its position among the entrants, as they were named."""
     records: Sequence[RunRecord]
     results: Mapping[int, Result]
     """By seed, of the runs that finished."""
-    stand_in: Metrics
+    imputed: Metrics
     """What a diverged run counts as."""
     set_name: str
 
@@ -55,9 +55,9 @@ class Row:
     def scores(self, metric: str) -> dict[int, float]:
         """By seed, diverged runs included. Empty if a seed lacks it: a metric overflows on the worst seeds first."""
         own = {seed: result.metrics[metric] for seed, result in self.results.items() if metric in result.metrics}
-        if metric not in self.stand_in or len(own) < len(self.results):
+        if metric not in self.imputed or len(own) < len(self.results):
             return {}
-        return own | dict.fromkeys(self.diverged, self.stand_in[metric])
+        return own | dict.fromkeys(self.diverged, self.imputed[metric])
 
     @property
     def counts_seeds_alone(self) -> bool:
@@ -65,7 +65,7 @@ class Row:
         return bool(self.results) and self.sample.deviations is None
 
     def deviations(self, metric: str, scale: float = 1.0) -> Deviations | None:
-        """None unless every finished run has them, for the same units. A stand-in is a constant, so its are zero."""
+        """None unless every finished run has them, for the same units. Those of an imputed score are zero."""
         by_seed, units = {}, set()
         for seed, result in self.results.items():
             if result.sampling is None or (own := result.sampling.deviations(metric)) is None:
@@ -135,12 +135,14 @@ class ResultsTable:
 
     def on(self, set_name: str) -> "ResultsTable":
         """The same entrants, ranked on another of their results."""
-        return _ranked([(row.label, row.records) for row in sorted(self.rows, key=lambda row: row.place)], set_name)
+        return _ranked(
+            [(row.label, row.records) for row in sorted(self.rows, key=lambda row: row.entry_order)], set_name
+        )
 
 
 def summarise(records: Iterable[RunRecord]) -> list[ResultsTable]:
     results = [record for record in records if not record.setup.is_trial and record.status != "paused"]
-    return [_table(group) for group in _group(with_evaluations_folded_in(results), _protocol)]
+    return [_table(group) for group in _group(merge_evaluations(results), _protocol)]
 
 
 def status_on(record: RunRecord, set_name: str) -> Status:
@@ -179,8 +181,8 @@ def _protocol(record: RunRecord) -> Any:
 def _configuration(record: RunRecord) -> Any:
     training = record.training
     data = {split: provenance.fingerprint for split, provenance in training.data.items() if split != "test"}
-    outsider = record.external and record.label  # nothing else is known of it
-    return [record.spec.task.name, settings_of(record), training.task.model_dump(), data, outsider]
+    external_label = record.external and record.label  # nothing else is known of it
+    return [record.spec.task.name, settings_of(record), training.task.model_dump(), data, external_label]
 
 
 def _group(records: Iterable[RunRecord], key: Callable[[RunRecord], Any]) -> list[list[RunRecord]]:
@@ -213,7 +215,7 @@ def _ranked(entrants: Sequence[tuple[str, Sequence[RunRecord]]], set_name: str) 
     outcomes = [scores for own in results for result in own.values() for scores in (result.metrics, result.baseline)]
     outcomes.sort(key=lambda scores: -sign(first) * scores.get(metric, sign(first) * float("inf")))
     worst = {name: value for scores in outcomes for name, value in scores.items()}
-    rows = [Row(label, place, own, results[place], worst, set_name) for place, (label, own) in enumerate(entrants)]
+    rows = [Row(label, index, own, results[index], worst, set_name) for index, (label, own) in enumerate(entrants)]
 
     def rank(row: Row) -> tuple[bool, float]:
         found = row.estimate(metric)
@@ -228,12 +230,14 @@ def _results(records: Sequence[RunRecord], set_name: str) -> dict[int, Result]:
 
 def _distinct_labels(records: Sequence[RunRecord]) -> list[str]:
     """Each one's label, and where others share it, what sets it apart."""
-    marks: dict[int, str] = {}
-    for namesakes in _group(records, lambda record: [record.label, record.external]):
-        if len(namesakes) > 1:
-            marks |= zip(map(id, namesakes), _distinctions(namesakes), strict=True)
+    suffixes: dict[int, str] = {}
+    for same_label in _group(records, lambda record: [record.label, record.external]):
+        if len(same_label) > 1:
+            suffixes |= zip(map(id, same_label), _distinctions(same_label), strict=True)
     return [
-        record.label + " (external)" * record.external + (f" ({marks[id(record)]})" if id(record) in marks else "")
+        record.label
+        + " (external)" * record.external
+        + (f" ({suffixes[id(record)]})" if id(record) in suffixes else "")
         for record in records
     ]
 
@@ -245,7 +249,7 @@ def _distinctions(records: Sequence[RunRecord]) -> list[str]:
     by_preset = [record.preset for record in records]
     by_setting = [", ".join(f"{name}={own.get(name)}" for name in varied[:2]) for own in settings]
     by_tuning = ["tuned" if record.setup.tuning else "untuned" for record in records]
-    for marks in (by_preset, by_tuning, by_setting * (len(varied) <= 2)):
-        if len(set(marks)) == len(records):
-            return marks
+    for suffixes in (by_preset, by_tuning, by_setting * (len(varied) <= 2)):
+        if len(set(suffixes)) == len(records):
+            return suffixes
     return [f"run {record.id[:6]}" for record in records]

@@ -10,7 +10,7 @@ from jaxtyping import Float64
 from numpy import ndarray
 
 from seqarena.analysis.blocks import TextTable
-from seqarena.analysis.formatting import COUNTED_IN, interval, listed
+from seqarena.analysis.formatting import DIVERGED_MARK, format_estimate, join_names
 from seqarena.analysis.results_table import ResultsTable, Row
 from seqarena.analysis.verdicts.statistics import Estimate, estimate
 from seqarena.metrics.ranks import average_ranks
@@ -18,7 +18,7 @@ from seqarena.presets.library import Average, Term, suites
 
 
 @dataclass(frozen=True)
-class _Part:
+class _TermScores:
     row: Row
     metric: str
 
@@ -28,7 +28,7 @@ class _Part:
 
 
 @dataclass(frozen=True)
-class Mean:
+class SuiteAverage:
     """One of a suite's averages, for each model."""
 
     name: str
@@ -45,7 +45,7 @@ class Overview:
     tables: list[ResultsTable]
     mean_ranks: dict[str, float]
     """The best first; empty if too few tasks were finished by all."""
-    averages: list[Mean]
+    averages: list[SuiteAverage]
     notes: list[str]
 
     @property
@@ -53,14 +53,17 @@ class Overview:
         return "Across all tasks" if self.suite is None else f"Across the suite {self.suite}"
 
     @property
-    def grid(self) -> TextTable:
+    def text_table(self) -> TextTable:
         ranked = len(self.mean_ranks) > 1
         diverged = {row.label for table in self.tables for row in table.rows if row.diverged}
         header = ["model", *(mean.name for mean in self.averages), *["mean rank"] * ranked]
         rows = [
             [
                 label,
-                *(interval(mean.estimates[label]) + COUNTED_IN * (label in diverged) for mean in self.averages),
+                *(
+                    format_estimate(mean.estimates[label]) + DIVERGED_MARK * (label in diverged)
+                    for mean in self.averages
+                ),
                 *[f"{rank:.2f}"] * ranked,
             ]
             for label, rank in self.mean_ranks.items()
@@ -91,26 +94,26 @@ def _overview(suite: str | None, by_task: Mapping[str, list[ResultsTable]], aver
     entered = Counter(row.label for table in tables for row in table.rows)
     models = [label for label, tasks in entered.items() if tasks > 1]
     if models and (once := [label for label in entered if label not in models]):
-        notes.append(f"Left out, with only one of these tasks: {listed(once)}.")
+        notes.append(f"Left out, with only one of these tasks: {join_names(once)}.")
     common = []
     for table in tables if models else ():
         finished = {row.label: bool(row.sample.scores) and not row.crashed for row in table.rows}
         if absent := [label for label in models if label not in finished]:
-            notes.append(f"{table.task} is left out: its table has no row for {listed(absent)}.")
+            notes.append(f"{table.task} is left out: its table has no row for {join_names(absent)}.")
         elif unfinished := [label for label in models if not finished[label]]:
-            notes.append(f"{table.task} is left out: {listed(unfinished)} did not finish it.")
+            notes.append(f"{table.task} is left out: {join_names(unfinished)} did not finish it.")
         else:
             common.append(table)
     if len(common) < 2:
         return Overview(suite, [], {}, [], [*notes, "Nothing is averaged: fewer than two tasks were finished by all."])
     scores = np.array([[fmean(_row(table, label).sample.scores.values()) for label in models] for table in common])
     mean_ranks = dict(zip(models, np.mean([average_ranks(-each) for each in scores], axis=0).tolist(), strict=True))
-    means = [mean for average in averages for mean in _mean(average, common, models, notes)]
-    names = listed((table.task for table in common), 12)
+    means = [mean for average in averages for mean in _suite_average(average, common, models, notes)]
+    names = join_names((table.task for table in common), 12)
     opening = [f"Over {len(common)} tasks, on the {common[0].set_name} split: {names}."]
     if len(models) > 1:
         opening.append("Ranks follow each task's mean, however small the gap, and 1 is the best.")
-    notes = [*opening, *notes, *_qualifications(common, models, bool(means))]
+    notes = [*opening, *notes, *_caveats(common, models, bool(means))]
     return Overview(suite, common, dict(sorted(mean_ranks.items(), key=lambda item: item[1])), means, notes)
 
 
@@ -132,7 +135,9 @@ def _row(table: ResultsTable, label: str) -> Row:
     return next(row for row in table.rows if row.label == label)
 
 
-def _mean(average: Average, tables: Sequence[ResultsTable], models: Sequence[str], notes: list[str]) -> Iterator[Mean]:
+def _suite_average(
+    average: Average, tables: Sequence[ResultsTable], models: Sequence[str], notes: list[str]
+) -> Iterator[SuiteAverage]:
     by_task, name = {table.task: table for table in tables}, average["name"]
     parts = [
         (term, _parts(term, by_task[term["task"]], models)) for term in average["terms"] if term["task"] in by_task
@@ -141,7 +146,7 @@ def _mean(average: Average, tables: Sequence[ResultsTable], models: Sequence[str
     tasks = [term["task"] for term, _ in usable]
     missing = [term["task"] for term in average["terms"] if term["task"] not in tasks]
     if len(usable) < 2:
-        notes.append(f"No “{name}”: it needs {listed(missing)}.")
+        notes.append(f"No “{name}”: it needs {join_names(missing)}.")
         return
     estimates = {}
     for label in models:
@@ -156,12 +161,12 @@ def _mean(average: Average, tables: Sequence[ResultsTable], models: Sequence[str
             estimates[label] = Estimate(fmean([fmean(each.values()) for each in scores], weights), None)
     notes.append(f"“{name}”: {average['about']}.")
     if missing:
-        notes.append(f"Without {listed(missing)} this is not “{name}”, and cannot be compared with it.")
+        notes.append(f"Without {join_names(missing)} this is not “{name}”, and cannot be compared with it.")
         name = f"partial: {len(tasks)} of the {len(average['terms'])} in “{name}”"
-    yield Mean(name, not missing, tasks, estimates)
+    yield SuiteAverage(name, not missing, tasks, estimates)
 
 
-def _deviations(parts: Sequence[_Part], weights: Sequence[float]) -> list[Float64[ndarray, " _unit"]]:
+def _deviations(parts: Sequence[_TermScores], weights: Sequence[float]) -> list[Float64[ndarray, " _unit"]]:
     """Metrics of one set share its units, and so add unit by unit. Different sets are independent."""
     by_set: dict[Hashable, list[Float64[ndarray, " _unit"]]] = {}
     for part, weight in zip(parts, weights, strict=True):
@@ -171,21 +176,21 @@ def _deviations(parts: Sequence[_Part], weights: Sequence[float]) -> list[Float6
     return [np.sum(each, axis=0) for each in by_set.values()]
 
 
-def _parts(term: Term, table: ResultsTable, models: Sequence[str]) -> dict[str, list[_Part]]:
+def _parts(term: Term, table: ResultsTable, models: Sequence[str]) -> dict[str, list[_TermScores]]:
     """For each model, each of the term's sets and metrics."""
     views = [table.on(table.set_name + suffix) for suffix in term.get("sets", [""])]
-    return {label: [_Part(_row(view, label), m) for view in views for m in term["metrics"]] for label in models}
+    return {label: [_TermScores(_row(view, label), m) for view in views for m in term["metrics"]] for label in models}
 
 
-def _qualifications(tables: Sequence[ResultsTable], models: Sequence[str], averaged: bool) -> Iterator[str]:
+def _caveats(tables: Sequence[ResultsTable], models: Sequence[str], averaged: bool) -> Iterator[str]:
     rows = {table.task: [row for row in table.rows if row.label in models] for table in tables}
     if any(row.diverged for own in rows.values() for row in own):
-        yield f"{COUNTED_IN * averaged} Diverged runs are counted, as in each task's table.".lstrip()
+        yield f"{DIVERGED_MARK * averaged} Diverged runs are counted, as in each task's table.".lstrip()
     if averaged and (alone := [task for task, own in rows.items() if any(row.counts_seeds_alone for row in own)]):
-        yield f"The intervals leave out the sampling error of the test set of {listed(alone)}."
+        yield f"The intervals leave out the sampling error of the test set of {join_names(alone)}."
     unofficial = [task for task, own in rows.items() if not all(map(_is_official, own))]
     if averaged and unofficial:
-        yield f"Not comparable with published averages: the data of {listed(unofficial)} is not the official set."
+        yield f"Not comparable with published averages: the data of {join_names(unofficial)} is not the official set."
 
 
 def _is_official(row: Row) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from seqarena.analysis.blocks import TextTable
-from seqarena.analysis.formatting import NOTHING, ranking_metric, score, setting
+from seqarena.analysis.formatting import MISSING, format_score, format_value, ranking_metric
 from seqarena.analysis.results_table import ResultsTable
 
 
@@ -28,7 +28,7 @@ class Sweep:
 
     @property
     def labels(self) -> list[str]:
-        rows = (row for table in self.points.values() for row in sorted(table.rows, key=lambda row: row.place))
+        rows = (row for table in self.points.values() for row in sorted(table.rows, key=lambda row: row.entry_order))
         return list(dict.fromkeys(row.label for row in rows))
 
 
@@ -37,7 +37,7 @@ def sweeps(tables: Sequence[ResultsTable]) -> list[Sweep]:
     for table in tables:
         if (point := table.first.setup.sweep) is None:
             continue
-        key = _all_but(point.field, table)
+        key = _sweep_key(point.field, table)
         sweep = next((sweep for other, sweep in found if other == key and point.value not in sweep.points), None)
         if sweep is None:
             found.append((key, sweep := Sweep(point.field, {})))
@@ -46,13 +46,13 @@ def sweeps(tables: Sequence[ResultsTable]) -> list[Sweep]:
 
 
 def sweep_table(sweep: Sweep) -> TextTable:
-    columns = [{row.label: score(row, table.metric) for row in table.rows} for table in sweep.points.values()]
-    rows = [[label, *(cells.get(label, NOTHING) for cells in columns)] for label in sweep.labels]
+    columns = [{row.label: format_score(row, table.metric) for row in table.rows} for table in sweep.points.values()]
+    rows = [[label, *(cells.get(label, MISSING) for cells in columns)] for label in sweep.labels]
     caption = f"{ranking_metric(sweep.first)} at each value of {sweep.field}"
-    return TextTable(caption, ["model", *map(setting, sweep.points)], rows)
+    return TextTable(caption, ["model", *map(format_value, sweep.points)], rows)
 
 
-def _all_but(field: str, table: ResultsTable) -> Any:
+def _sweep_key(field: str, table: ResultsTable) -> Any:
     """What the points of one sweep share."""
     spec = table.first.spec
     protocol = {name: value for name, value in table.first.scoring.protocol.items() if f"task.{name}" != field}

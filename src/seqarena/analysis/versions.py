@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from seqarena.analysis.formatting import counted, listed
+from seqarena.analysis.formatting import join_names, pluralise
 from seqarena.analysis.results_table import with_one_label_each
 from seqarena.runs.folder import StoredRun
 from seqarena.runs.record import RunRecord
@@ -21,6 +21,8 @@ def choose_versions(
         for record, (_, age) in zip(told_apart([run.record for run, _ in shown]), shown, strict=True)
         for each in record.in_each_table
     ]
-    names = listed(dict.fromkeys(f"{record.label} on {record.spec.task.name}" for record in older), 4) if older else ""
-    sentence = f"Older versions were left out: {counted(len(older), 'run')} of {names}. --all-versions shows them."
+    names = (
+        join_names(dict.fromkeys(f"{record.label} on {record.spec.task.name}" for record in older), 4) if older else ""
+    )
+    sentence = f"Older versions were left out: {pluralise(len(older), 'run')} of {names}. --all-versions shows them."
     return [run for run, _ in shown], with_one_label_each(records), sentence if older else None

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from seqarena.analysis.blocks import TextTable
 from seqarena.analysis.fairness import facts
-from seqarena.analysis.formatting import NOTHING, counted, setting
+from seqarena.analysis.formatting import MISSING, format_value, pluralise
 from seqarena.analysis.results_table import ResultsTable, Row
 from seqarena.runs.outcome import number
 from seqarena.runs.record import Trial, Tuning
@@ -25,15 +25,15 @@ def audit_table(table: ResultsTable) -> TextTable:
         "targets trained on": facts.targets,
         "time": lambda row: (seconds := facts.training_seconds(row)) and duration(seconds),
         "training data": facts.training_data,
-        "pretrained": lambda row: facts.start(row) or "no",
+        "pretrained": lambda row: facts.initial_weights(row) or "no",
     }
-    known = {name: [None if row.first.external else fact(row) for row in table.rows] for name, fact in columns.items()}
-    known = {name: values for name, values in known.items() if any(value is not None for value in values)}
+    cells = {name: [None if row.first.external else fact(row) for row in table.rows] for name, fact in columns.items()}
+    cells = {name: values for name, values in cells.items() if any(value is not None for value in values)}
     rows = [
-        [row.label, *(NOTHING if values[index] is None else setting(values[index]) for values in known.values())]
+        [row.label, *(MISSING if values[index] is None else format_value(values[index]) for values in cells.values())]
         for index, row in enumerate(table.rows)
     ]
-    return TextTable("", ["model", *known], rows)
+    return TextTable("", ["model", *cells], rows)
 
 
 def tuning_table(table: ResultsTable) -> TextTable | None:
@@ -42,16 +42,16 @@ def tuning_table(table: ResultsTable) -> TextTable | None:
         if tuning := row.tuning:
             best, failed = tuning.trials[tuning.best], sum(trial.score is None for trial in tuning.trials)
             tried = str(len(tuning.trials)) + f", {failed} failed" * bool(failed)
-            score = NOTHING if best.score is None else number(best.score)
+            score = MISSING if best.score is None else number(best.score)
             rows.append([row.label, tried, score, _chosen(tuning), _searched(tuning)])
     header = ["model", "trials", "best validation", "chosen", "searched"]
-    return TextTable("Tuning", header, rows, prose=(3, 4)) if rows else None
+    return TextTable("Tuning", header, rows, text_columns=(3, 4)) if rows else None
 
 
 def tuning_line(label: str, tuning: Tuning) -> str:
     if tuning.kind == "rate":
         return f"{label}: chose {_chosen(tuning)}. Validation by rate: {_searched(tuning)}."
-    return f"{label}: the best of {counted(len(tuning.trials), 'trial')} has {_chosen(tuning)}."
+    return f"{label}: the best of {pluralise(len(tuning.trials), 'trial')} has {_chosen(tuning)}."
 
 
 def by_rate(tuning: Tuning) -> list[Trial]:
@@ -59,7 +59,7 @@ def by_rate(tuning: Tuning) -> list[Trial]:
 
 
 def _chosen(tuning: Tuning) -> str:
-    return ", ".join(f"{name}={setting(value)}" for name, value in tuning.trials[tuning.best].values.items())
+    return ", ".join(f"{name}={format_value(value)}" for name, value in tuning.trials[tuning.best].values.items())
 
 
 def _searched(tuning: Tuning) -> str:

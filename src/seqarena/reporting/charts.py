@@ -39,8 +39,8 @@ SIZE = (4.8, 3.6)
 _LEGEND_ROW = 0.21  # inches
 _DIGIT = 0.09  # inches
 _LONGEST_LABEL = 44
-_MOST_MARKERS = 10  # on a line
-_MOST_TICKS = 12
+_MAX_MARKERS = 10  # on a line
+_MAX_TICKS = 12
 
 Points = Mapping[Any, float]
 
@@ -59,14 +59,14 @@ def styled() -> Iterator[None]:
         yield
 
 
-def logarithmic_ticks(axes: Axes, ticks: Sequence[float], most: int = _MOST_TICKS) -> None:
+def logarithmic_ticks(axes: Axes, ticks: Sequence[float], most: int = _MAX_TICKS) -> None:
     """Ticks at positive values in rising order, less those that would crowd the one before."""
     kept, room = [ticks[0]], math.log(ticks[-1] / ticks[0]) / most
     for tick in ticks[1:]:
         if math.log(tick / kept[-1]) >= room:
             kept.append(tick)
     axes.set_xscale("log")
-    axes.set_xticks(kept, [short(tick) for tick in kept])
+    axes.set_xticks(kept, [tick_label(tick) for tick in kept])
     axes.xaxis.set_minor_locator(NullLocator())
 
 
@@ -77,7 +77,7 @@ def logarithmic_values(axes: Axes) -> None:
     axes.yaxis.set_minor_locator(NullLocator())
 
 
-def short(value: float) -> str:
+def tick_label(value: float) -> str:
     for size, suffix in ((1e6, "M"), (1e3, "k")):
         if size <= abs(value) < 1e10 and abs(value) >= 1e4:
             return f"{value / size:.4g}{suffix}"
@@ -97,9 +97,9 @@ def chart(
         logarithmic_values(axes)
     axes.set(xlabel=one_line(x_name), ylabel=one_line(y_name))
     axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
-    axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: short(value)))
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: tick_label(value)))
     yield figure, axes, extras
-    axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: short(value)))
+    axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: tick_label(value)))
     names, artists = zip(*drawn, *extras.items(), strict=True)
     texts = [one_line(name if len(name) <= _LONGEST_LABEL else f"{name[: _LONGEST_LABEL - 1]}…") for name in names]
     columns = max(1, min(len(texts), 60 // (max(map(len, texts)) + 7)))
@@ -110,7 +110,7 @@ def chart(
         text.set_text(label)
 
 
-def picture(name: str, caption: str, figure: Figure, with_pdf: bool = False) -> RenderedFigure:
+def render(name: str, caption: str, figure: Figure, with_pdf: bool = False) -> RenderedFigure:
     svg, pdf = io.StringIO(), io.BytesIO()
     figure.savefig(svg, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
     if with_pdf:
@@ -121,25 +121,25 @@ def picture(name: str, caption: str, figure: Figure, with_pdf: bool = False) -> 
 
 def _lay_out(figure: Figure, axes: Axes, legend_rows: int) -> None:
     """Margins in inches. Matplotlib's layout engines find the same by drawing the figure twice."""
-    widest = max((len(short(tick)) for tick in axes.yaxis.get_majorticklocs()), default=0)
+    widest = max((len(tick_label(tick)) for tick in axes.yaxis.get_majorticklocs()), default=0)
     left, below = 0.4 + _DIGIT * widest, 0.65 + _LEGEND_ROW * legend_rows
     width, height = SIZE[0], SIZE[1] + _LEGEND_ROW * (legend_rows - 1)
     figure.set_figheight(height)
     figure.subplots_adjust(left / width, below / height, 1 - 0.25 / width, 1 - 0.1 / height)
 
 
-def look(place: int) -> dict[str, Any]:
+def line_style(place: int) -> dict[str, Any]:
     """The colour and the marker of the label at this place."""
     return {"color": _COLOURS[place % len(_COLOURS)], "marker": _MARKERS[place % len(_MARKERS)]}
 
 
 def _draw(axes: Axes, curve: Series, place: int) -> Artist:
     dash = place % STYLES // len(_COLOURS)
-    style: dict[str, Any] = look(place) | {"mew": 0}
+    style: dict[str, Any] = line_style(place) | {"mew": 0}
     if curve.dots:
         axes.plot(*zip(*curve.dots, strict=True), ls="", ms=3.5, alpha=0.4, **style)
     # One artist for all seeds, with a gap after each: drawing time goes by the number of artists.
     points = [point for line in curve.lines for point in (*line.items(), (math.nan, math.nan))]
-    every = -(-max(map(len, curve.lines)) // _MOST_MARKERS) or 1
+    every = -(-max(map(len, curve.lines)) // _MAX_MARKERS) or 1
     xs, ys = zip(*points, strict=True)
     return axes.plot(xs, ys, ls=_DASHES[dash], lw=1.2, ms=4.5, alpha=0.85, markevery=every, **style)[0]

@@ -16,12 +16,12 @@ def say(text: str = "", style: str | None = None) -> None:
 
 
 def show_table(header: Sequence[str], rows: Iterable[Sequence[str]], numeric: bool = False) -> None:
-    grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
     for position, title in enumerate(header):
         wraps = position == len(header) - 1
-        grid.add_column(Text(title), justify="right" if numeric and position else "left", no_wrap=not wraps)
+        table.add_column(Text(title), justify="right" if numeric and position else "left", no_wrap=not wraps)
     for row in rows:
-        grid.add_row(*map(Text, row))
+        table.add_row(*map(Text, row))
     # A number must never be cut to fit, so a table of them takes the width that it needs.
-    needed = Measurement.get(_console, _console.options.update_width(10_000), grid).maximum
-    (Console(width=needed) if numeric or not _console.is_terminal else _console).print(grid, soft_wrap=False)
+    needed = Measurement.get(_console, _console.options.update_width(10_000), table).maximum
+    (Console(width=needed) if numeric or not _console.is_terminal else _console).print(table, soft_wrap=False)

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from seqarena.analysis.analysis import Analysis
 from seqarena.analysis.blocks import RenderedFigure
 from seqarena.analysis.eval_sets import graded_sets
-from seqarena.analysis.formatting import setting
+from seqarena.analysis.formatting import format_value
 from seqarena.analysis.results_table import ResultsTable, Row, sign
 from seqarena.analysis.sweeps import Sweep
 from seqarena.analysis.verdicts.statistics import expected_best
@@ -24,16 +24,16 @@ from seqarena.runs.folder import slug
 from seqarena.runs.record import RunRecord, Trace
 
 # Figures take nearly all of a report's time, so a very large folder gets an overview, and its tasks' folders the rest.
-MOST_FIGURES = 48
+MAX_FIGURES = 48
 _MANY_RUNS, _FIGURES_OF_MANY_RUNS = 500, 20
-_MOST_CURVES = 14
-_FAINTEST = 1e-6
+_MAX_CURVES = 14
+_MIN_INFLUENCE = 1e-6
 # The last are the first to be left out.
 _KINDS = ("sweep", "by", "rate", "tuning", "influence", "validation", "loss", "state")
 
 
 @dataclass(frozen=True)
-class _Drawing:
+class _FigureSpec:
     owner: str
     kind: str
     caption: str
@@ -42,30 +42,30 @@ class _Drawing:
     """What tells its files from others of its kind."""
 
 
-def pictures(analysis: Analysis, with_pdf: bool) -> tuple[dict[str, list[RenderedFigure]], int]:
+def render_figures(analysis: Analysis, with_pdf: bool) -> tuple[dict[str, list[RenderedFigure]], int]:
     """By the id of their table or sweep; and how many were left out."""
-    rows = (row for table in analysis.tables for row in sorted(table.rows, key=lambda row: row.place))
+    rows = (row for table in analysis.tables for row in sorted(table.rows, key=lambda row: row.entry_order))
     labels = list(dict.fromkeys(row.label for row in rows))
-    drawings = [_of_sweep(sweep, labels) for sweep in analysis.sweeps if any(t.results for t in sweep.points.values())]
-    drawings += [drawing for table in analysis.tables for drawing in _of_table(table, labels)]
-    most = MOST_FIGURES if len(analysis.records) <= _MANY_RUNS else _FIGURES_OF_MANY_RUNS
+    specs = [_sweep_spec(sweep, labels) for sweep in analysis.sweeps if any(t.results for t in sweep.points.values())]
+    specs += [spec for table in analysis.tables for spec in _table_figures(table, labels)]
+    most = MAX_FIGURES if len(analysis.records) <= _MANY_RUNS else _FIGURES_OF_MANY_RUNS
     found: dict[str, list[RenderedFigure]] = {}
     with charts.styled():
-        for each in sorted(drawings, key=lambda each: _KINDS.index(each.kind))[:most]:
+        for each in sorted(specs, key=lambda each: _KINDS.index(each.kind))[:most]:
             name = each.owner if each.kind == "sweep" else f"{each.owner}-{slug(f'{each.kind} {each.detail}')}"
-            found.setdefault(each.owner, []).append(charts.picture(name, each.caption, each.draw(), with_pdf))
-    return found, max(len(drawings) - most, 0)
+            found.setdefault(each.owner, []).append(charts.render(name, each.caption, each.draw(), with_pdf))
+    return found, max(len(specs) - most, 0)
 
 
-def _styles(everyone: Sequence[str], own: Sequence[str]) -> Sequence[str]:
+def _styles(all_labels: Sequence[str], own: Sequence[str]) -> Sequence[str]:
     """A label keeps its style across the report, as long as there are enough to go round."""
-    return everyone if len(everyone) <= charts.STYLES else own
+    return all_labels if len(all_labels) <= charts.STYLES else own
 
 
-def _of_table(table: ResultsTable, everyone: Sequence[str]) -> Iterator[_Drawing]:
-    rows, metric = table.rows[:_MOST_CURVES], table.metric
-    labels = _styles(everyone, [row.label for row in rows])
-    cut = f" (the {_MOST_CURVES} best models)" * (len(table.rows) > _MOST_CURVES)
+def _table_figures(table: ResultsTable, all_labels: Sequence[str]) -> Iterator[_FigureSpec]:
+    rows, metric = table.rows[:_MAX_CURVES], table.metric
+    labels = _styles(all_labels, [row.label for row in rows])
+    cut = f" (the {_MAX_CURVES} best models)" * (len(table.rows) > _MAX_CURVES)
 
     def by_seed(points: Callable[[RunRecord], charts.Points]) -> list[Series]:
         lines = {row.label: [line for record in row.records if (line := points(record))] for row in rows}
@@ -73,32 +73,32 @@ def _of_table(table: ResultsTable, everyone: Sequence[str]) -> Iterator[_Drawing
 
     for index, (key, names) in enumerate(graded_sets(table).items()):
         if len(names) > 1 and min(names) > 0 and (curves := by_seed(partial(_on_sets, names=names))):
-            draw = partial(_graded, curves, labels, table, key)
-            yield _Drawing(table.id, "by", f"By {key}, one line for each seed{cut}", draw, f"{key} {index or ''}")
+            draw = partial(_graded_figure, curves, labels, table, key)
+            yield _FigureSpec(table.id, "by", f"By {key}, one line for each seed{cut}", draw, f"{key} {index or ''}")
     if searched := [row for row in rows if has_rate_scores(row)]:
         caption = f"Best validation score at each learning rate that was tried{cut}"
-        yield _Drawing(table.id, "rate", caption, partial(rate_figure, searched, labels, metric))
+        yield _FigureSpec(table.id, "rate", caption, partial(rate_figure, searched, labels, metric))
     if curves := list(_tuning_curves(table, rows)):
         caption = f"Expected best validation score after so many trials, taken in random order{cut}"
-        yield _Drawing(table.id, "tuning", caption, partial(_plain, curves, labels, "trials", metric))
+        yield _FigureSpec(table.id, "tuning", caption, partial(_line_figure, curves, labels, "trials", metric))
     if curves := by_seed(_influence_by_distance):
-        caption = f"Influence of earlier inputs, as a share of the strongest; less is drawn as {_FAINTEST:g}{cut}"
-        yield _Drawing(table.id, "influence", caption, partial(_influence, curves, labels))
+        caption = f"Influence of earlier inputs, as a share of the strongest; less is drawn as {_MIN_INFLUENCE:g}{cut}"
+        yield _FigureSpec(table.id, "influence", caption, partial(_influence_figure, curves, labels))
     if curves := by_seed(lambda record: {v.step: v.result.metrics[metric] for v in record.history}):
-        trivial = next(record.history[0].result.baseline for record in table.records if record.history).get(metric)
-        draw = partial(_plain, curves, labels, "step", metric, trivial)
-        yield _Drawing(table.id, "validation", f"Validation, one line for each seed{cut}", draw)
+        baseline = next(record.history[0].result.baseline for record in table.records if record.history).get(metric)
+        draw = partial(_line_figure, curves, labels, "step", metric, baseline)
+        yield _FigureSpec(table.id, "validation", f"Validation, one line for each seed{cut}", draw)
     if curves := by_seed(lambda record: {v.step: v.train_loss for v in record.history if v.train_loss is not None}):
         caption = f"Training loss, averaged between validations{cut}"
-        yield _Drawing(table.id, "loss", caption, partial(_plain, curves, labels, "step", "loss"))
+        yield _FigureSpec(table.id, "loss", caption, partial(_line_figure, curves, labels, "step", "loss"))
     for row in rows:
         if record := next((record for record in row.records if record.trace), None):
             assert record.trace is not None
             caption = f"The state of {row.label}, seed {record.spec.seed}, on one example: its most varied channels"
-            yield _Drawing(table.id, "state", caption, partial(_trace, record.trace), record.id)
+            yield _FigureSpec(table.id, "state", caption, partial(_state_figure, record.trace), record.id)
 
 
-def _plain(curves: list[Series], labels: Sequence[str], x: str, y: str, baseline: float | None = None) -> Figure:
+def _line_figure(curves: list[Series], labels: Sequence[str], x: str, y: str, baseline: float | None = None) -> Figure:
     with chart(curves, labels, x, y) as (figure, axes, legend):
         if baseline is not None:
             legend["baseline"] = axes.axhline(baseline, color="0.3", ls=":", lw=1.2)
@@ -110,7 +110,7 @@ def _on_sets(record: RunRecord, names: dict[int, str]) -> charts.Points:
     return {value: result.metrics[record.scoring.metric] for value, result in found.items() if result}
 
 
-def _graded(curves: list[Series], labels: Sequence[str], table: ResultsTable, key: str) -> Figure:
+def _graded_figure(curves: list[Series], labels: Sequence[str], table: ResultsTable, key: str) -> Figure:
     with chart(curves, labels, key, table.metric) as (figure, axes, legend):
         ticks = sorted({value for curve in curves for line in curve.lines for value in line})
         charts.logarithmic_ticks(axes, ticks)
@@ -135,28 +135,28 @@ def _tuning_curves(table: ResultsTable, rows: Sequence[Row]) -> Iterator[Series]
 
 def _influence_by_distance(record: RunRecord) -> charts.Points:
     found = zip(record.influence.distances, record.influence.shares, strict=True) if record.influence else ()
-    return {distance: max(share, _FAINTEST) for distance, share in sorted(found)}
+    return {distance: max(share, _MIN_INFLUENCE) for distance, share in sorted(found)}
 
 
-def _influence(curves: list[Series], labels: Sequence[str]) -> Figure:
+def _influence_figure(curves: list[Series], labels: Sequence[str]) -> Figure:
     with chart(curves, labels, "positions before the target", "influence") as (figure, axes, _):
         charts.logarithmic_values(axes)
         if (furthest := axes.dataLim.x1) > 30:
             axes.set_xscale("symlog", linthresh=1, linscale=0.4)
             ticks = [0, *(10**power for power in range(len(str(int(furthest)))))]
-            axes.set_xticks(ticks, map(charts.short, ticks))
+            axes.set_xticks(ticks, map(charts.tick_label, ticks))
             axes.set_xlim(-0.2, 1.2 * furthest)
     return figure
 
 
-def _of_sweep(sweep: Sweep, everyone: Sequence[str]) -> _Drawing:
-    shown = sweep.labels[:_MOST_CURVES]
-    cut = f" (the first {_MOST_CURVES} models)" * (len(sweep.labels) > _MOST_CURVES)
+def _sweep_spec(sweep: Sweep, all_labels: Sequence[str]) -> _FigureSpec:
+    shown = sweep.labels[:_MAX_CURVES]
+    cut = f" (the first {_MAX_CURVES} models)" * (len(sweep.labels) > _MAX_CURVES)
     caption = f"Trained anew at each value of {sweep.field}: the mean, and a dot for each seed{cut}"
-    return _Drawing(sweep.id, "sweep", caption, partial(_swept, sweep, shown, _styles(everyone, shown)))
+    return _FigureSpec(sweep.id, "sweep", caption, partial(_sweep_figure, sweep, shown, _styles(all_labels, shown)))
 
 
-def _swept(sweep: Sweep, shown: Sequence[str], labels: Sequence[str]) -> Figure:
+def _sweep_figure(sweep: Sweep, shown: Sequence[str], labels: Sequence[str]) -> Figure:
     metric, numbers = sweep.first.metric, [value for value in sweep.points if not isinstance(value, str)]
     numeric = len(numbers) == len(sweep.points)
     places = numbers if numeric else [float(index) for index in range(len(sweep.points))]
@@ -167,17 +167,17 @@ def _swept(sweep: Sweep, shown: Sequence[str], labels: Sequence[str]) -> Figure:
         if means := {x: fmean(own.values()) for x, own in scores.items() if own}:
             curves.append(Series(label, [means], [(x, y) for x, own in scores.items() for y in own.values()]))
     with chart(curves, labels, sweep.field, metric) as (figure, axes, legend):
-        if trivial := {x: found[metric] for x, table in tables.items() if (found := shared_baseline(table))}:
-            (legend["baseline"],) = axes.plot(list(trivial), list(trivial.values()), color="0.3", ls=":", lw=1.2)
+        if baseline := {x: found[metric] for x, table in tables.items() if (found := shared_baseline(table))}:
+            (legend["baseline"],) = axes.plot(list(baseline), list(baseline.values()), color="0.3", ls=":", lw=1.2)
         if numeric and 0 < 4 * places[0] <= places[-1]:
             charts.logarithmic_ticks(axes, places)
         else:
             every = -(-len(places) // 8)
-            axes.set_xticks(places[::every], [setting(value) for value in sweep.points][::every])
+            axes.set_xticks(places[::every], [format_value(value) for value in sweep.points][::every])
     return figure
 
 
-def _trace(trace: Trace) -> Figure:
+def _state_figure(trace: Trace) -> Figure:
     planes = np.frombuffer(b64decode(trace.values), dtype=np.int8).reshape(trace.shape) / 127
     figure = Figure(figsize=charts.SIZE, layout="constrained")
     grid = figure.subplots(-(-len(planes) // 3), 3, sharex=True, sharey=True, squeeze=False)

@@ -17,7 +17,7 @@ from seqarena.analysis.blocks import (
 )
 from seqarena.analysis.eval_sets import every_set, hard_set_tables, set_tables
 from seqarena.analysis.fairness import audit
-from seqarena.analysis.formatting import NOTHING, counted, listed, subtitle, sweep_point, title
+from seqarena.analysis.formatting import MISSING, join_names, pluralise, subtitle, sweep_point, title
 from seqarena.analysis.results_table import ResultsTable, settings_of
 from seqarena.analysis.sweeps import sweep_table
 from seqarena.analysis.verdicts.follow_up import follow_ups
@@ -28,8 +28,8 @@ from seqarena.reporting.score_table import score_notes, score_table
 from seqarena.runs.outcome import outcome
 from seqarena.utils.version import __version__
 
-_MOST_METRICS = 3  # in a main table; "Every set" has them all
-_MOST_SENTENCES = 15  # of pairs, in the opening verdict
+_MAX_METRICS = 3  # in a main table; "Every set" has them all
+_MAX_SENTENCES = 15  # of pairs, in the opening verdict
 _METHOD = (
     "Checkpoints and tuned settings were chosen on validation alone.",
     "A verdict is a two-sided t-test at the 5% level on the differences between runs of the same seed, with the "
@@ -40,33 +40,33 @@ _METHOD = (
 )
 
 
-def outline(analysis: Analysis, pictures: Mapping[str, Sequence[RenderedFigure]], undrawn: int) -> Iterator[Block]:
-    """`pictures` go by the id of a table or a sweep."""
+def outline(analysis: Analysis, figures: Mapping[str, Sequence[RenderedFigure]], omitted: int) -> Iterator[Block]:
+    """`figures` go by the id of a table or a sweep."""
     # The opening stays short: where pairs are many, they stand in tables further down.
-    few = sum(len(found.pairs) for found in analysis.rankings) <= _MOST_SENTENCES
+    few = sum(len(ranking.pairs) for ranking in analysis.rankings) <= _MAX_SENTENCES
     yield from verdict(analysis, with_pairs=few)
     for overview in analysis.overviews:
         yield Heading(overview.title)
         if overview.mean_ranks:
-            yield overview.grid
+            yield overview.text_table
         yield from notes(overview.notes)
     for sweep in analysis.sweeps:
         yield Heading(sweep.title, anchor=sweep.id)
         yield sweep_table(sweep)
-        yield FigureGroup(pictures.get(sweep.id, []))
+        yield FigureGroup(figures.get(sweep.id, []))
     for table in analysis.tables:
-        yield from _section(table, analysis, pictures.get(table.id, []), few)
+        yield from _section(table, analysis, figures.get(table.id, []), few)
     yield Heading("How to reproduce it")
     if analysis.commands:
         yield Commands(analysis.commands)
     if unknown := sum(record.setup.command is None for record in analysis.records):
         yield Paragraph(
-            f"No command was recorded for {counted(unknown, 'run')}. Each record.json has all its settings."
+            f"No command was recorded for {pluralise(unknown, 'run')}. Each record.json has all its settings."
         )
     yield Heading("Method")
-    omission = f"{counted(undrawn, 'figure')} did not fit. A report on one task's folder draws that task's."
+    omission = f"{pluralise(omitted, 'figure')} did not fit. A report on one task's folder draws that task's."
     environments = [r.environment | (r.code.packages if r.code else {}) for r in analysis.records]
-    yield from notes([*_METHOD, *[omission] * bool(undrawn), *provenance(environments)])
+    yield from notes([*_METHOD, *[omission] * bool(omitted), *provenance(environments)])
 
 
 def verdict(analysis: Analysis, with_pairs: bool) -> Iterator[Block]:
@@ -75,18 +75,18 @@ def verdict(analysis: Analysis, with_pairs: bool) -> Iterator[Block]:
         yield Paragraph(analysis.left_out, "caution")
     if not analysis.rankings:
         yield Paragraph("There is nothing to compare: no two models were scored in the same way.")
-    for found in analysis.rankings:
-        if found.table.first.setup.sweep is None:
-            yield from _verdict_on(found, with_pairs and len(found.pairs) <= _MOST_SENTENCES)
+    for ranking in analysis.rankings:
+        if ranking.table.first.setup.sweep is None:
+            yield from _verdict_on(ranking, with_pairs and len(ranking.pairs) <= _MAX_SENTENCES)
     for sweep in analysis.sweeps:
         ids = {table.id for table in sweep.points.values()}
-        if points := [found for found in analysis.rankings if found.table.id in ids]:
+        if points := [ranking for ranking in analysis.rankings if ranking.table.id in ids]:
             yield Heading(sweep.title, 3, link=sweep.id)
-            yield Items([Item(f"At {_place(found.table)}:", found.headline, "firm") for found in points])
-            yield from map(Paragraph, dict.fromkeys(filter(None, (found.compared_as for found in points))))
+            yield Items([Item(f"At {_sweep_label(ranking.table)}:", ranking.headline, "firm") for ranking in points])
+            yield from map(Paragraph, dict.fromkeys(filter(None, (ranking.compared_as for ranking in points))))
             yield from _cautions_across(points)
-            for found in points if with_pairs else ():
-                yield from _remarks_at(found)
+            for ranking in points if with_pairs else ():
+                yield from _remarks_at(ranking)
 
 
 def provenance(environments: Sequence[Mapping[str, str]]) -> list[str]:
@@ -97,28 +97,28 @@ def provenance(environments: Sequence[Mapping[str, str]]) -> list[str]:
 def settings_table(columns: Mapping[str, Mapping[str, object]]) -> TextTable:
     names = sorted({name for column in columns.values() for name in column})
     rows = [[name, *(str(column.get(name, "")) for column in columns.values())] for name in names]
-    return TextTable("Settings", ["field", *columns], rows, folded=True, bulky=True)
+    return TextTable("Settings", ["field", *columns], rows, collapsed=True, html_only=True)
 
 
-def _place(table: ResultsTable) -> str:
+def _sweep_label(table: ResultsTable) -> str:
     point = table.first.setup.sweep
     assert point is not None
     return sweep_point(point) + f", on {table.set_name}" * (table.set_name != table.first.spec.split)
 
 
-def _remarks_at(found: Ranking) -> Iterator[Block]:
+def _remarks_at(ranking: Ranking) -> Iterator[Block]:
     """What the headline of a sweep's point leaves out."""
-    if steps := list(_next_steps(found)):
-        yield Paragraph(f"At {_place(found.table)}:", "lead")
-    notable = [pair for pair in found.leaders_pairs if pair.unasked or pair.advice or pair.changed_order is not None]
+    if steps := list(_next_steps(ranking)):
+        yield Paragraph(f"At {_sweep_label(ranking.table)}:", "lead")
+    notable = [pair for pair in ranking.leaders_pairs if pair.unasked or pair.advice or pair.changed_order is not None]
     if notable:
-        at = "" if steps else f"At {_place(found.table)}: "
+        at = "" if steps else f"At {_sweep_label(ranking.table)}: "
         yield Items([Item(f"{at}{pair.claim}", pair.remark) for pair in notable])
     yield from steps
 
 
-def _next_steps(found: Ranking) -> Iterator[Block]:
-    for step in follow_ups(found.table, found.pairs):
+def _next_steps(ranking: Ranking) -> Iterator[Block]:
+    for step in follow_ups(ranking.table, ranking.pairs):
         yield Paragraph(step.text)
         if step.command:
             yield Commands([step.command])
@@ -127,53 +127,53 @@ def _next_steps(found: Ranking) -> Iterator[Block]:
 def _cautions_across(points: Sequence[Ranking]) -> Iterator[Paragraph]:
     """Each once, with the points at which it applies."""
     places: dict[str, list[str]] = {}
-    for found in points:
-        if found.table.set_name == found.table.first.spec.split:
-            for text in found.cautions:
-                places.setdefault(text, []).append(_place(found.table))
+    for ranking in points:
+        if ranking.table.set_name == ranking.table.first.spec.split:
+            for text in ranking.cautions:
+                places.setdefault(text, []).append(_sweep_label(ranking.table))
     for text, some in places.items():
-        yield Paragraph(text if len(some) == len(points) else f"At {listed(some)}: {text}", "caution")
+        yield Paragraph(text if len(some) == len(points) else f"At {join_names(some)}: {text}", "caution")
 
 
-def _verdict_on(found: Ranking, with_pairs: bool) -> Iterator[Block]:
-    table = found.table
+def _verdict_on(ranking: Ranking, with_pairs: bool) -> Iterator[Block]:
+    table = ranking.table
     further = table.set_name != table.first.spec.split
     name = f"{table.task} beyond its training range, at {table.set_name.partition('/')[2]}" if further else title(table)
     yield Heading(name, 3, link=table.id)
     yield Paragraph(subtitle(table), "quiet")
-    yield Paragraph(found.headline, "lead")
-    if form := found.compared_as:
+    yield Paragraph(ranking.headline, "lead")
+    if form := ranking.compared_as:
         yield Paragraph(form)
-    if with_pairs and len(found.pairs) == 1:
-        (pair,) = found.pairs
+    if with_pairs and len(ranking.pairs) == 1:
+        (pair,) = ranking.pairs
         yield Paragraph(f"{pair.model.label} against {pair.rival.label}. {pair.evidence}")
-    elif shown := _worth_a_sentence(found, with_pairs):
+    elif shown := _pairs_to_describe(ranking, with_pairs):
         yield Items([Item(pair.claim, pair.evidence, "firm" if pair.decided else "plain") for pair in shown])
-    if sentence := found.against_the_paper:
+    if sentence := ranking.against_the_paper:
         yield Paragraph(sentence)
-    yield from (Paragraph(text, "caution") for text in (found.failures if further else found.cautions))
-    yield from _next_steps(found)
+    yield from (Paragraph(text, "caution") for text in (ranking.failures if further else ranking.cautions))
+    yield from _next_steps(ranking)
 
 
-def _worth_a_sentence(found: Ranking, with_pairs: bool) -> list[Pair]:
+def _pairs_to_describe(ranking: Ranking, with_pairs: bool) -> list[Pair]:
     if with_pairs:
-        return found.pairs if any(pair.test_result.ground != "few seeds" for pair in found.pairs) else []
-    return [pair for pair in found.leaders_pairs if pair.unasked or pair.changed_order is not None][:_MOST_SENTENCES]
+        return ranking.pairs if any(pair.test_result.reason != "few seeds" for pair in ranking.pairs) else []
+    return [pair for pair in ranking.leaders_pairs if pair.unasked or pair.changed_order is not None][:_MAX_SENTENCES]
 
 
-def _section(table: ResultsTable, analysis: Analysis, pictures: Sequence[RenderedFigure], few: bool) -> Iterator[Block]:
+def _section(table: ResultsTable, analysis: Analysis, figures: Sequence[RenderedFigure], few: bool) -> Iterator[Block]:
     pairs_told = few and table.first.setup.sweep is None
     yield Heading(title(table), anchor=table.id)
     yield Paragraph(subtitle(table), "quiet")
-    yield score_table(table, _MOST_METRICS)
+    yield score_table(table, _MAX_METRICS)
     yield from notes(list(score_notes(table)))
-    for found in analysis.rankings:
-        if found.table.id == table.id:
-            yield pair_table(found, folded=pairs_told or len(found.pairs) > _MOST_SENTENCES)
+    for ranking in analysis.rankings:
+        if ranking.table.id == table.id:
+            yield pair_table(ranking, collapsed=pairs_told or len(ranking.pairs) > _MAX_SENTENCES)
             if table.first.setup.sweep and not few:
-                yield from _next_steps(found)
+                yield from _next_steps(ranking)
     yield from set_tables(table)
-    yield FigureGroup(pictures)
+    yield FigureGroup(figures)
     yield from hard_set_tables(table)
     yield Heading("Audit", 3)
     scored = table.first.spec.data[table.set_name].fingerprint
@@ -184,9 +184,11 @@ def _section(table: ResultsTable, analysis: Analysis, pictures: Sequence[Rendere
         yield tuning
     records = [record.updated(label=row.label) for row in table.rows for record in row.records]
     runs = [
-        [r.label, str(r.spec.seed), outcome(r), NOTHING if r.selected_step is None else f"{r.selected_step:,}", r.id]
+        [r.label, str(r.spec.seed), outcome(r), MISSING if r.selected_step is None else f"{r.selected_step:,}", r.id]
         for r in records
     ]
-    yield TextTable("Every run", ["model", "seed", "outcome", "selected step", "run"], runs, folded=True, bulky=True)
+    yield TextTable(
+        "Every run", ["model", "seed", "outcome", "selected step", "run"], runs, collapsed=True, html_only=True
+    )
     yield every_set(records)
     yield settings_table({row.label: settings_of(row.first) | {"preset": row.first.preset} for row in table.rows})

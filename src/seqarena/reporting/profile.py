@@ -25,8 +25,8 @@ _COLUMNS = {
 
 
 def show_profile(profile: Profile, page: Path) -> None:
-    for grid in _grids(profile):
-        show_captioned(grid)
+    for table in _tables(profile):
+        show_captioned(table)
     say()
     for note in _notes(profile):
         say(note)
@@ -37,8 +37,8 @@ def write_profile(out: Path, profile: Profile) -> Path:
     path = free_name(out / f"profile-{fingerprint(profile.model_dump_json())[:8]}.html")
     with charts.styled():
         blocks: list[Block] = [FigureGroup(list(_figures(profile)))]
-    for grid in _grids(profile):
-        blocks += [Heading(grid.caption), replace(grid, caption="")]
+    for table in _tables(profile):
+        blocks += [Heading(table.caption), replace(table, caption="")]
     method = "Each point ran in a fresh process, under the same allocator settings; times are medians."
     blocks += notes([*_notes(profile), method, *provenance([profile.environment])])
     blocks.append(settings_table({curve.model: curve.settings for curve in profile.models}))
@@ -46,7 +46,7 @@ def write_profile(out: Path, profile: Profile) -> Path:
     return path
 
 
-def _grids(profile: Profile) -> list[TextTable]:
+def _tables(profile: Profile) -> list[TextTable]:
     points = [[curve.model, f"{p.length:,}", *_cells(p)] for curve in profile.models for p in curve.points]
     slopes = [
         [curve.model, *("–" if slope is None else f"{slope:.2f}" for slope in curve.exponents.values())]
@@ -91,4 +91,4 @@ def _figures(profile: Profile) -> Iterator[RenderedFigure]:
             with charts.chart(curves, labels, "length", heading) as (figure, axes, _):
                 charts.logarithmic_ticks(axes, lengths)
                 charts.logarithmic_values(axes)
-            yield charts.picture(measure, caption, figure)
+            yield charts.render(measure, caption, figure)

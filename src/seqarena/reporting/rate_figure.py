@@ -32,16 +32,16 @@ def rate_figure(rows: Sequence[Row], labels: Sequence[str], metric: str) -> Figu
     curves = [Series(label, [points]) for label, points in longest.items()]
     with chart(curves, labels, "learning rate", metric) as (figure, axes, legend):
         for place, (label, tuning) in enumerate(searches.items()):
-            look, best = charts.look(labels.index(label)), tuning.trials[tuning.best].values[RATE]
-            axes.plot(*zip(*scores[label].items(), strict=True), ls=":", lw=0.8, color=look["color"], zorder=1)
-            axes.plot(best, scores[label][best], marker="o", ms=11, mfc="none", mew=1.2, color=look["color"])
+            style, best = charts.line_style(labels.index(label)), tuning.trials[tuning.best].values[RATE]
+            axes.plot(*zip(*scores[label].items(), strict=True), ls=":", lw=0.8, color=style["color"], zorder=1)
+            axes.plot(best, scores[label][best], marker="o", ms=11, mfc="none", mew=1.2, color=style["color"])
             legend["chosen"] = Line2D([], [], ls="", marker="o", ms=11, mfc="none", color=_GREY)
             if dropped := [point for point in scores[label].items() if point[0] not in longest[label]]:
-                axes.plot(*zip(*dropped, strict=True), ls="", ms=4.5, mfc="white", **look)
+                axes.plot(*zip(*dropped, strict=True), ls="", ms=4.5, mfc="white", **style)
                 legend["dropped early"] = Line2D([], [], ls=":", lw=0.8, marker="o", ms=4.5, mfc="white", color=_GREY)
             if failed := [trial.values[RATE] for trial in tuning.trials if trial.score is None]:
                 heights = [0.97 - 0.04 * place] * len(failed)  # they have no score, so they stand along the top
-                axes.plot(failed, heights, "x", color=look["color"], transform=axes.get_xaxis_transform())
+                axes.plot(failed, heights, "x", color=style["color"], transform=axes.get_xaxis_transform())
                 legend["diverged or failed"] = Line2D([], [], ls="", marker="x", color=_GREY)
         every = [score for own in scores.values() for score in own.values()]
         if 0 < 20 * min(every) < max(every):

@@ -7,28 +7,36 @@ from statistics import fmean
 from seqarena.analysis import published
 from seqarena.analysis.blocks import TextTable
 from seqarena.analysis.fairness import facts
-from seqarena.analysis.formatting import COUNTED_IN, NOTHING, counted, listed, ranking_metric, score, setting
+from seqarena.analysis.formatting import (
+    DIVERGED_MARK,
+    MISSING,
+    format_score,
+    format_value,
+    join_names,
+    pluralise,
+    ranking_metric,
+)
 from seqarena.analysis.results_table import ResultsTable, Row
 from seqarena.runs.outcome import number, outcome
 from seqarena.runs.record import Influence
 
-_FAINT = 0.01  # of the strongest influence
+_MIN_SHARE = 0.01  # of the strongest influence
 
 
 def score_table(table: ResultsTable, most_metrics: int) -> TextTable:
-    metrics, figures = table.metrics[:most_metrics], published.figures(table)
+    metrics, paper_scores = table.metrics[:most_metrics], published.scores(table)
     header = ["model", "parameters", "width", "depth", ranking_metric(table), *metrics[1:], "above chance", "training"]
     rows = [
-        [row.label, *_sizes(row), *(score(row, m) for m in metrics), _seeds(row), facts.training_time(row)]
+        [row.label, *_sizes(row), *(format_score(row, m) for m in metrics), _seeds(row), facts.training_time(row)]
         for row in table.rows
     ]
-    if figures:
+    if paper_scores:
         header.append(published.heading(table))
         for cells, row in zip(rows, table.rows, strict=True):
-            cells.append(str(figures.get(row.label, NOTHING)))
+            cells.append(str(paper_scores.get(row.label, MISSING)))
     footer = None
-    if trivial := shared_baseline(table):
-        footer = ["baseline", "", "", "", *(number(trivial[m]) if m in trivial else NOTHING for m in metrics)]
+    if baseline := shared_baseline(table):
+        footer = ["baseline", "", "", "", *(number(baseline[m]) if m in baseline else MISSING for m in metrics)]
         footer += [""] * (len(header) - len(footer))
     return TextTable("", header, rows, footer)
 
@@ -52,7 +60,8 @@ def score_notes(table: ResultsTable) -> Iterator[str]:
     for row in table.rows:
         yield from _row_notes(row, table.metric)
     if reaches := [f"{row.label} {span}" for row in table.rows if (span := _influence_span(row))]:
-        yield f"Furthest input with {_FAINT:.0%} of the strongest influence, in positions back: {'; '.join(reaches)}."
+        spans = "; ".join(reaches)
+        yield f"Furthest input with {_MIN_SHARE:.0%} of the strongest influence, in positions back: {spans}."
     yield from published.citation(table)
 
 
@@ -60,13 +69,13 @@ def _about_intervals(table: ResultsTable) -> str:
     alone = [row.label for row in table.rows if row.counts_seeds_alone]
     if len(alone) == sum(bool(row.results) for row in table.rows):
         return "Mean ± 95% interval across seeds alone. It leaves out the sampling error of the test set."
-    but = f" For {listed(alone)} it counts seeds alone." * bool(alone)
+    but = f" For {join_names(alone)} it counts seeds alone." * bool(alone)
     return f"Mean ± 95% interval, of the seeds and the test set's sampling error together.{but}"
 
 
 def _sizes(row: Row) -> list[str]:
     sizes = (row.first.parameters, row.first.width, row.first.layers)
-    return [NOTHING if size is None or row.first.external else setting(size) for size in sizes]
+    return [MISSING if size is None or row.first.external else format_value(size) for size in sizes]
 
 
 def _seeds(row: Row) -> str:
@@ -79,8 +88,8 @@ def _row_notes(row: Row, metric: str) -> Iterator[str]:
     first, results = row.first, row.results.values()
     if row.diverged and results:
         yield (
-            f"{COUNTED_IN} {row.label}: a diverged run counts as {number(row.stand_in[metric])}, the worse of the "
-            f"baseline and the table's worst run. Without {counted(len(row.diverged), 'such run')} the mean would be "
+            f"{DIVERGED_MARK} {row.label}: a diverged run counts as {number(row.imputed[metric])}, the worse of the "
+            f"baseline and the table's worst run. Without {pluralise(len(row.diverged), 'such run')} the mean would be "
             f"{number(fmean(result.metrics[metric] for result in results))}."
         )
     if first.external:
@@ -97,9 +106,9 @@ def _row_notes(row: Row, metric: str) -> Iterator[str]:
         if record.result is None:
             seeds.setdefault(outcome(record), []).append(str(record.spec.seed))
         for cause in dict.fromkeys(record.failed_sets.values()):
-            names = listed((name for name, own in record.failed_sets.items() if own == cause), 3)
+            names = join_names((name for name, own in record.failed_sets.items() if own == cause), 3)
             seeds.setdefault(f"no score on {names} ({cause})", []).append(str(record.spec.seed))
-    yield from (f"{row.label}, seed{'s' * (len(some) > 1)} {listed(some)}: {end}." for end, some in seeds.items())
+    yield from (f"{row.label}, seed{'s' * (len(some) > 1)} {join_names(some)}: {end}." for end, some in seeds.items())
 
 
 def _influence_span(row: Row) -> str:
@@ -109,5 +118,6 @@ def _influence_span(row: Row) -> str:
 
 def _furthest(influence: Influence) -> int:
     return max(
-        (d for d, share in zip(influence.distances, influence.shares, strict=True) if share >= _FAINT), default=0
+        (d for d, share in zip(influence.distances, influence.shares, strict=True) if share >= _MIN_SHARE),
+        default=0,
     )

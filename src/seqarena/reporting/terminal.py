@@ -32,7 +32,7 @@ def show_analysis(analysis: Analysis, page: Path, others: Sequence[Path] = ()) -
     for overview in analysis.overviews:
         say(f"\n{overview.title}", "bold")
         if overview.mean_ranks:
-            _show_grid(overview.grid)
+            _show_grid(overview.text_table)
         say("\n".join(overview.notes))
     if analysis.rankings:
         _show_verdict(analysis)

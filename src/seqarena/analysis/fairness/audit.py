@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from seqarena.analysis.fairness import facts, terms
-from seqarena.analysis.formatting import counted, listed, setting
+from seqarena.analysis.fairness import facts, settings_diff
+from seqarena.analysis.formatting import format_value, join_names, pluralise
 from seqarena.analysis.results_table import Row
 from seqarena.utils.console import duration
 
-_MOST_FIELDS = 4
+_MAX_FIELDS = 4
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,9 @@ def findings(rows: Sequence[Row]) -> list[AuditFinding]:
     shared = (_sizes, _budgets, _stacks, _recipes, _tuning, _training_data, _contexts, _directions, _pretraining)
     found = [finding for check in (*shared * (len(ours) > 1), _declared, _reach) for finding in check(ours)]
     if outside := [row.label for row in rows if row.first.external]:
-        found.append(AuditFinding("external", False, f"The size, budget and tuning of {listed(outside)} are unknown."))
+        found.append(
+            AuditFinding("external", False, f"The size, budget and tuning of {join_names(outside)} are unknown.")
+        )
     return found
 
 
@@ -35,13 +37,13 @@ def _by_value(values: Mapping[str, str]) -> str:
     labels: dict[str, list[str]] = {}
     for label, value in values.items():
         labels.setdefault(value, []).append(label)
-    groups = [f"{listed(names)}: {value}" for value, names in labels.items()]
+    groups = [f"{join_names(names)}: {value}" for value, names in labels.items()]
     return "; ".join(groups[:6]) + f"; and {len(groups) - 6} more" * (len(groups) > 6)
 
 
-def _fields(varied: terms.Varied) -> str:
-    each = [f"{name} ({_by_value({k: setting(v) for k, v in values.items()})})" for name, values in varied.items()]
-    return listed(each, _MOST_FIELDS)
+def _fields(varied: settings_diff.Varied) -> str:
+    each = [f"{name} ({_by_value({k: format_value(v) for k, v in values.items()})})" for name, values in varied.items()]
+    return join_names(each, _MAX_FIELDS)
 
 
 def _sizes(rows: Sequence[Row]) -> Iterator[AuditFinding]:
@@ -63,9 +65,9 @@ def _budgets(rows: Sequence[Row]) -> Iterator[AuditFinding]:
         return
     targets = {row.label: seen for row in rows if (seen := facts.targets(row))}
     if len(set(map(facts.steps, rows))) == 1 and facts.about_equal(*targets.values()):
-        yield AuditFinding("budget", True, f"Budgets are equal: {counted(facts.steps(rows[0]), 'step')} each.")
+        yield AuditFinding("budget", True, f"Budgets are equal: {pluralise(facts.steps(rows[0]), 'step')} each.")
         return
-    budgets = {row.label: counted(facts.steps(row), "step") for row in rows}
+    budgets = {row.label: pluralise(facts.steps(row), "step") for row in rows}
     budgets |= {label: f"{budgets[label]} on {seen:,} targets" for label, seen in targets.items()}
     yield AuditFinding("budget", False, f"Budgets are not equal. {_by_value(budgets)}.")
 
@@ -84,25 +86,29 @@ def _stacks(rows: Sequence[Row]) -> Iterator[AuditFinding]:
     stacked = [row.label for row in rows if row.first.stack is not None]
     if not stacked:
         return
-    if varied := terms.stack_differences(rows):
+    if varied := settings_diff.stack_differences(rows):
         yield AuditFinding("stack", False, f"Stacks are not equal: {_fields(varied)}.")
     elif len(stacked) > 1:
         yield AuditFinding(
             "stack", True, f"{'All' if len(stacked) == len(rows) else 'The layers'} stand in the same stack."
         )
-    bare = [row.label for row in rows if terms.could_be_a_layer(row)]
+    bare = [row.label for row in rows if settings_diff.could_be_a_layer(row)]
     whole = [row.label for row in rows if row.first.stack is None and row.label not in bare]
     if bare:
-        fix = f"Without {listed(whole)}, --form layers" if whole else "--form layers"
-        text = f"The stack stands around {listed(stacked)}, but not around {listed(bare)}. {fix} gives it to all."
+        fix = f"Without {join_names(whole)}, --form layers" if whole else "--form layers"
+        text = (
+            f"The stack stands around {join_names(stacked)}, but not around {join_names(bare)}. {fix} gives it to all."
+        )
         yield AuditFinding("stack", False, text)
     if whole:
-        yield AuditFinding("stack", True, f"There is no layer to put in the stack for {listed(whole)}: only a network.")
+        yield AuditFinding(
+            "stack", True, f"There is no layer to put in the stack for {join_names(whole)}: only a network."
+        )
 
 
 def _recipes(rows: Sequence[Row]) -> Iterator[AuditFinding]:
     trained = [row for row in rows if facts.steps(row)]
-    if varied := terms.recipe_differences(trained):
+    if varied := settings_diff.recipe_differences(trained):
         yield AuditFinding("recipe", False, f"Recipes are not equal: {_fields(varied)}.")
     elif len(trained) > 1:
         apart = any(row.tuning or row.first.declared for row in trained)
@@ -111,7 +117,7 @@ def _recipes(rows: Sequence[Row]) -> Iterator[AuditFinding]:
 
 def _declared(rows: Sequence[Row]) -> Iterator[AuditFinding]:
     for row in rows:
-        if declared := ", ".join(f"{name}={setting(value)}" for name, value in row.first.declared.items()):
+        if declared := ", ".join(f"{name}={format_value(value)}" for name, value in row.first.declared.items()):
             yield AuditFinding("recipe", True, f"{row.label} declares as part of its method: {declared}.")
 
 
@@ -150,23 +156,23 @@ def _directions(rows: Sequence[Row]) -> Iterator[AuditFinding]:
         yield AuditFinding("direction", True, "All only look back, although the task may be read both ways.")
     elif one_way:
         yield AuditFinding(
-            "direction", False, f"{listed(one_way)} could only look back, where the rest read both ways."
+            "direction", False, f"{join_names(one_way)} could only look back, where the rest read both ways."
         )
 
 
 def _pretraining(rows: Sequence[Row]) -> Iterator[AuditFinding]:
-    pretrained = [row.label for row in rows if facts.start(row)]
+    pretrained = [row.label for row in rows if facts.initial_weights(row)]
     if len(pretrained) == len(rows):
         yield AuditFinding("pretraining", True, "All start from trained weights, whose cost is not counted here.")
     elif pretrained:
-        yield AuditFinding("pretraining", False, f"Only {listed(pretrained)} started from trained weights.")
+        yield AuditFinding("pretraining", False, f"Only {join_names(pretrained)} started from trained weights.")
 
 
 def _reach(rows: Sequence[Row]) -> Iterator[AuditFinding]:
     short = [row for row in rows if facts.falls_short(row)]
     for by_nature in (False, True):
         if some := [row for row in short if facts.was_left_short(row) != by_nature]:
-            whom, reach = listed(row.label for row in some), some[0].first.scoring.reach
+            whom, reach = join_names(row.label for row in some), some[0].first.scoring.reach
             text = f"{whom} cannot see the {reach:,} positions that the task needs{', by design' * by_nature}."
             yield AuditFinding("reach", by_nature, text)
     if not short and any(row.first.scoring.reach for row in rows):

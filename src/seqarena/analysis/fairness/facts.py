@@ -1,19 +1,19 @@
-"""What a row's records say of its cost and its terms."""
+"""What a row's records say of its cost and its conditions."""
 
 from statistics import fmean
 from typing import Any
 
-from seqarena.analysis.formatting import NOTHING, counted
+from seqarena.analysis.formatting import MISSING, pluralise
 from seqarena.analysis.results_table import Row
 from seqarena.presets.overrides import parse_assignments, parse_size
 from seqarena.utils.console import duration
 
-_SPREAD = 1.11  # two costs that are each within 5% of one target
-_GIVEN_THEIR_REACH = ("tcn", "transformer-xl")  # that of any other layer is its nature
+_MAX_EQUAL_RATIO = 1.11  # two costs that are each within 5% of one target
+_ADJUSTABLE_REACH = ("tcn", "transformer-xl")  # that of any other layer is its nature
 
 
 def about_equal(*costs: float) -> bool:
-    return not costs or max(costs) <= _SPREAD * min(costs)
+    return not costs or max(costs) <= _MAX_EQUAL_RATIO * min(costs)
 
 
 def parameters_without_embeddings(row: Row) -> int | None:
@@ -27,7 +27,7 @@ def training_seconds(row: Row) -> float | None:
 
 
 def training_time(row: Row) -> str:
-    return NOTHING if (seconds := training_seconds(row)) is None else duration(seconds)
+    return MISSING if (seconds := training_seconds(row)) is None else duration(seconds)
 
 
 def steps(row: Row) -> int:
@@ -54,14 +54,14 @@ def search(row: Row) -> str:
     """Equal for equal searches. That of the rate takes as many trials as the scores call for."""
     if row.tuning is None:
         return "no search"
-    return "a search of the learning rate" if row.tuning.kind == "rate" else counted(trials(row), "trial")
+    return "a search of the learning rate" if row.tuning.kind == "rate" else pluralise(trials(row), "trial")
 
 
 def context(row: Row) -> str | None:
     return ", ".join(f"{name} {value}" for name, value in row.first.scoring.context.items()) or None
 
 
-def start(row: Row) -> str | None:
+def initial_weights(row: Row) -> str | None:
     """Where its weights came from. Older records name a hub model only as the model."""
     name = row.first.spec.model.name
     return row.first.pretrained or row.first.training.started_from or (name if name.startswith("hf:") else None)
@@ -80,7 +80,7 @@ def falls_short(row: Row) -> bool:
 
 def was_left_short(row: Row) -> bool:
     """Whether it falls short although seqarena could have given it the reach."""
-    return falls_short(row) and row.first.is_built_in and row.first.spec.model.name in _GIVEN_THEIR_REACH
+    return falls_short(row) and row.first.is_built_in and row.first.spec.model.name in _ADJUSTABLE_REACH
 
 
 def asked(row: Row) -> dict[str, Any]:

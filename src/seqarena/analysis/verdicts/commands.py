@@ -50,14 +50,16 @@ class Command:
         return replace(self, flags=tuple(each for each in self.flags if not sets_it(*each)))
 
 
-def repeating(table: ResultsTable, rows: Sequence[Row]) -> Command | None:
+def rerun_command(table: ResultsTable, rows: Sequence[Row]) -> Command | None:
     """The comparison that made these rows, on this task alone; or else a new one of them. None for Python objects."""
     texts = {row.first.setup.command for row in rows}
     if len(texts) > 1 or (text := texts.pop()) is None or (command := Command.read(text)).words[0] != "compare":
-        return joining(rows)
+        return compare_command(rows)
     first = rows[0].first
     if (task := _task(rows[0], command)) != " ".join(command.words[1:]):  # a suite, which has its own preset and models
-        entrants = sorted((row for row in table.rows if row.first.setup.command == text), key=lambda row: row.place)
+        entrants = sorted(
+            (row for row in table.rows if row.first.setup.command == text), key=lambda row: row.entry_order
+        )
         models = command.value("--models") or ",".join(row.first.label for row in entrants)
         command = replace(command, words=("compare", task)).with_flag("--models", models)
         command = command.with_flag("--preset", first.preset)
@@ -68,7 +70,7 @@ def repeating(table: ResultsTable, rows: Sequence[Row]) -> Command | None:
     return command
 
 
-def joining(rows: Sequence[Row]) -> Command | None:
+def compare_command(rows: Sequence[Row]) -> Command | None:
     """A comparison of just these, with what the user chose for each."""
     texts = [row.first.setup.command for row in rows]
     if not all(texts):

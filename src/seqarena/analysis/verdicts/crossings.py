@@ -6,7 +6,7 @@ from itertools import accumulate
 from statistics import fmean
 
 from seqarena.analysis.results_table import Row, sign
-from seqarena.analysis.verdicts.significance import FEWEST_SEEDS
+from seqarena.analysis.verdicts.significance import MIN_SEEDS
 from seqarena.analysis.verdicts.statistics import ALPHA, difference
 from seqarena.runs.record import RunRecord
 
@@ -43,7 +43,7 @@ def curves(row: Row) -> Curves:
 
 def last_lead(leader: Curves, trailer: Curves, decided: bool) -> float | None:
     """The latest share of the budget, in its second half, at which `trailer` clearly led on validation."""
-    if min(len(leader), len(trailer)) < FEWEST_SEEDS:
+    if min(len(leader), len(trailer)) < MIN_SEEDS:
         return None
     ahead, behind = ({seed: curve.best[-1][0] for seed, curve in own.items()} for own in (leader, trailer))
     final = difference(ahead, behind)

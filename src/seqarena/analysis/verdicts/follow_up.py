@@ -4,14 +4,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from seqarena.analysis.fairness import facts
-from seqarena.analysis.formatting import listed, signed
+from seqarena.analysis.formatting import format_signed, join_names
 from seqarena.analysis.results_table import ResultsTable
 from seqarena.analysis.verdicts import commands
 from seqarena.analysis.verdicts.commands import Command
 from seqarena.analysis.verdicts.pairs import Pair
 from seqarena.analysis.verdicts.power import Advice
 
-_MOST_SHOWN = 3
+_MAX_SHOWN = 3
 _LARGEST_GENERATED_SET = 100_000
 
 
@@ -30,16 +30,20 @@ def follow_up(table: ResultsTable, pair: Pair) -> FollowUp | None:
     if outside := [row.label for row in pair.rows if row.first.external and advice.lacking == "seeds"]:
         return FollowUp(
             f"To decide it, train each anew with {advice.seeds} seeds, from {first_seed} on, and score the predictions "
-            f"of {listed(outside)} under one --name, each with its --seed."
+            f"of {join_names(outside)} under one --name, each with its --seed."
         )
-    command = commands.repeating(table, pair.rows)
+    command = commands.rerun_command(table, pair.rows)
     if advice.lacking == "test data":
         return _with_more_data(table, pair, advice, command, first_seed)
     if advice.detects is None:
         promise = "should decide it"
     else:
-        promise = f"would find a gap of about {signed(advice.detects).lstrip('+')}; a smaller one may stay undecided"
-    return _fresh(f"One new study with {advice.seeds} fresh seeds {promise}.", command, first_seed, advice.seeds)
+        promise = (
+            f"would find a gap of about {format_signed(advice.detects).lstrip('+')}; a smaller one may stay undecided"
+        )
+    return _with_fresh_seeds(
+        f"One new study with {advice.seeds} fresh seeds {promise}.", command, first_seed, advice.seeds
+    )
 
 
 def follow_ups(table: ResultsTable, pairs: Sequence[Pair]) -> Iterator[FollowUp]:
@@ -52,14 +56,14 @@ def follow_ups(table: ResultsTable, pairs: Sequence[Pair]) -> Iterator[FollowUp]
     for pair in sorted(pairs, key=urgency):
         sources = frozenset(row.first.setup.command for row in pair.rows)
         key = (pair.advice.lacking, sources) if pair.advice else id(pair)
-        if key not in shown and len(shown) < _MOST_SHOWN and (found := follow_up(table, pair)):
+        if key not in shown and len(shown) < _MAX_SHOWN and (found := follow_up(table, pair)):
             shown[key] = pair, found
     for pair, found in shown.values():
         whom = f"For {pair.model.label} against {pair.rival.label}: {found.text[0].lower()}{found.text[1:]}"
         yield FollowUp(whom if len(pairs) > 1 else found.text, found.command)
 
 
-def _fresh(text: str, command: Command | None, first_seed: int, seeds: int) -> FollowUp:
+def _with_fresh_seeds(text: str, command: Command | None, first_seed: int, seeds: int) -> FollowUp:
     if command is None:
         return FollowUp(f"{text} Call compare with seed={first_seed} and seeds={seeds}.")
     return FollowUp(text, str(command.with_flag("--seed", first_seed).with_flag("--seeds", seeds)))
@@ -72,21 +76,21 @@ def _with_more_data(
     spec, count = record.spec, table.results[0].count
     if any(result.partial for result in table.results):
         text = "Score the whole split instead, without --limit."
-        return _fresh(text, command and command.with_flag("--limit", None), first_seed, advice.seeds)
+        return _with_fresh_seeds(text, command and command.with_flag("--limit", None), first_seed, advice.seeds)
     field = "long_eval_size" if spec.task.settings.get("long_eval_size") == count else "eval_size"
     size = spec.task.settings.get(field)
     if spec.data[spec.split].origin == "generated" and size and size < _LARGEST_GENERATED_SET:
         larger = min(size * advice.growth, _LARGEST_GENERATED_SET)
         text = f"Generate a larger test set instead, with task.{field}={larger}."
         command = command and command.with_flag("--limit", None).with_field(f"task.{field}", larger)
-        return _fresh(text, command, first_seed, advice.seeds)
+        return _with_fresh_seeds(text, command, first_seed, advice.seeds)
     share = ", or hold out more of the data with task.test_share" * ("test_share" in spec.task.settings)
     return FollowUp(f"Only a larger test set could decide it: find at least {advice.growth} times as much{share}.")
 
 
 def _on_equal_terms(pair: Pair, first_seed: int) -> FollowUp:
     """`compare` itself makes recipes, searches, directions and reach equal. The rest takes a flag."""
-    command, topics = commands.joining(pair.rows), {each.topic for each in pair.unasked}
+    command, topics = commands.compare_command(pair.rows), {each.topic for each in pair.unasked}
     records = [row.first for row in pair.rows]
     flags: dict[str, object] = {}
     fields: dict[str, object] = {}
@@ -105,9 +109,9 @@ def _on_equal_terms(pair: Pair, first_seed: int) -> FollowUp:
     if command is None:
         needs = [f"{flag.removeprefix('--')}={value!r}" for flag, value in flags.items()]
         needs += [f"set={fields}"] * bool(fields)
-        return _fresh(f"{text}{f' That takes {listed(needs)}.' * bool(needs)}", None, first_seed, seeds)
+        return _with_fresh_seeds(f"{text}{f' That takes {join_names(needs)}.' * bool(needs)}", None, first_seed, seeds)
     for flag, value in flags.items():
         command = command.with_flag(flag, value)
     for name, value in fields.items():
         command = (command.without_field("model.width") if name == "params" else command).with_field(name, value)
-    return _fresh(text, command, first_seed, seeds)
+    return _with_fresh_seeds(text, command, first_seed, seeds)

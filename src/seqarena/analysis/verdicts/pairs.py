@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from seqarena.analysis.fairness.advantages import Inequality, inequalities, with_what_was_asked
-from seqarena.analysis.formatting import NOTHING, counted, listed, signed, span
+from seqarena.analysis.fairness.confounds import Confound, confounds, requested_differences
+from seqarena.analysis.formatting import MISSING, format_range, format_signed, join_names, pluralise
 from seqarena.analysis.results_table import Row, sign
 from seqarena.analysis.verdicts.power import Advice, advise
 from seqarena.analysis.verdicts.significance import PairwiseTest, seeds_to_rule_out_luck
@@ -24,7 +24,7 @@ class Pair:
     test_result: PairwiseTest
     family: int
     agreement: Agreement | None
-    """With the order of their published figures."""
+    """With the order of their published scores."""
     changed_order: float | None
     """The share of the budget at which the other one still led."""
 
@@ -38,29 +38,29 @@ class Pair:
 
     @property
     def best_first(self) -> tuple[Row, Row]:
-        found = self.test_result.difference
-        return self.rows if found and found.mean > 0 else (self.rival, self.model)
+        diff = self.test_result.difference
+        return self.rows if diff and diff.mean > 0 else (self.rival, self.model)
 
     @property
     def difference(self) -> float | None:
         """The model's score less the rival's, in the metric's own direction."""
-        found = self.test_result.difference
-        return None if found is None else sign(self.model.first) * found.mean + 0.0
+        diff = self.test_result.difference
+        return None if diff is None else sign(self.model.first) * diff.mean + 0.0
 
     @property
     def interval(self) -> tuple[float, float] | None:
         """None without any spread too, where one of no width would claim too much."""
-        found, middle = self.test_result.difference, self.difference
-        if found is None or middle is None or not found.half_width:
+        diff, middle = self.test_result.difference, self.difference
+        if diff is None or middle is None or not diff.half_width:
             return None
-        return middle - found.half_width, middle + found.half_width
+        return middle - diff.half_width, middle + diff.half_width
 
     @property
     def counts_seeds_alone(self) -> bool:
         return any(row.counts_seeds_alone for row in self.rows)
 
     @cached_property
-    def unasked(self) -> list[Inequality]:
+    def unasked(self) -> list[Confound]:
         """What denies the leader its win."""
         return unasked_advantages(*self.best_first) if self.test_result.verdict == "not comparable" else []
 
@@ -75,41 +75,42 @@ class Pair:
         verdict, model, rival = self.test_result.verdict, self.model.label, self.rival.label
         if not self.decided:
             return f"{model} against {rival}: {verdict}."
-        terms = with_what_was_asked(inequalities(*self.rows))
+        terms = requested_differences(confounds(*self.rows))
         return f"{model} is {verdict} than {rival}{f', {terms}' * bool(terms)}."
 
     @property
     def evidence(self) -> str:
         if self.difference is None:
             return self.remark
-        parts = [f"Difference in {self.model.first.scoring.metric} {signed(self.difference)}"]
+        parts = [f"Difference in {self.model.first.scoring.metric} {format_signed(self.difference)}"]
         if self.interval:
-            parts.append(f"95% interval {span(self.interval)}")
+            parts.append(f"95% interval {format_range(self.interval)}")
         if (p_value := self.test_result.p_value) is not None:
             parts.append(f"p {'= ' * (p_value >= _SMALL_P)}{p_text(p_value)}")
         return f"{', '.join(parts)}. {self.remark}".rstrip()
 
     @cached_property
     def remark(self) -> str:
-        if self.test_result.ground == "few seeds":
+        if self.test_result.reason == "few seeds":
             return " ".join(self._on_few_seeds())
-        return " ".join([*self._on_terms(), *self._on_the_test(), *self._on_what_lacks()])
+        return " ".join([*self._on_fairness(), *self._on_the_test(), *self._on_what_lacks()])
 
     def _on_few_seeds(self) -> Iterator[str]:
         ours, theirs = (len(row.sample.scores) for row in self.rows)
-        yield f"They have {ours} and {counted(theirs, 'seed')}."
-        found, middle = self.test_result.difference, self.difference
-        if found and middle is not None and min(ours, theirs) == 1 and found.of_test_set and found.of_test_set.size:
-            half = half_width(found.of_test_set)
+        yield f"They have {ours} and {pluralise(theirs, 'seed')}."
+        diff, middle = self.test_result.difference, self.difference
+        if diff and middle is not None and min(ours, theirs) == 1 and diff.test_set_error and diff.test_set_error.size:
+            half = half_width(diff.test_set_error)
             yield (
-                f"The test set's error alone gives a 95% interval of {span((middle - half, middle + half))}, "
+                f"The test set's error alone gives a 95% interval of {format_range((middle - half, middle + half))}, "
                 "which holds for these very predictions and not for other seeds."
             )
 
-    def _on_terms(self) -> Iterator[str]:
+    def _on_fairness(self) -> Iterator[str]:
         leader, trailer = (row.label for row in self.best_first)
         if self.unasked:
-            yield f"{leader} leads, but with {listed(each.phrase for each in self.unasked)}, which you did not ask for."
+            advantages = join_names(each.phrase for each in self.unasked)
+            yield f"{leader} leads, but with {advantages}, which you did not ask for."
         if self.changed_order is not None:
             yield (
                 f"The order changed late in training: {trailer} still led on validation at {self.changed_order:.0%} of "
@@ -117,22 +118,22 @@ class Pair:
             )
 
     def _on_the_test(self) -> Iterator[str]:
-        ground, found, (leader, trailer) = self.test_result.ground, self.test_result.difference, self.best_first
+        reason, diff, (leader, trailer) = self.test_result.reason, self.test_result.difference, self.best_first
         undecided = self.test_result.verdict in ("no detectable difference", "too few seeds to tell")
-        if ground == "both at chance":
+        if reason == "both at chance":
             yield "Neither did better than chance."
-        elif ground == "crashed":
+        elif reason == "crashed":
             yield f"Some runs of {leader.label} failed, so the rest may flatter it. Repeat the command."
-        elif ground == "failures forgiven":
+        elif reason == "failures forgiven":
             yield f"The gap is at least this: here {trailer.label}'s failures count as its worst good run."
-        elif ground == "all or nothing" and undecided:
+        elif reason == "all or nothing" and undecided:
             enough = seeds_to_rule_out_luck(self.family)
             yield f"All or nothing can be luck among {self.family} pairs; {enough} seeds would rule that out."
-        elif found and found.half_width == 0:
+        elif diff and diff.half_width == 0:
             yield "It is the same on every seed."
         elif undecided and self.interval and self.interval[0] * self.interval[1] > 0:
             yield f"It does not survive the correction for {self.family} pairs."
-        if found and not found.paired:
+        if diff and not diff.paired:
             yield "Their seeds differ, so the test is unpaired."
 
     def _on_what_lacks(self) -> Iterator[str]:
@@ -144,12 +145,12 @@ class Pair:
             yield "This counts seeds alone."
 
 
-def unasked_advantages(leader: Row, trailer: Row) -> list[Inequality]:
-    return [each for each in inequalities(leader, trailer) if not each.asked and each.favours is not trailer]
+def unasked_advantages(leader: Row, trailer: Row) -> list[Confound]:
+    return [each for each in confounds(leader, trailer) if not each.asked and each.favours is not trailer]
 
 
 def p_text(value: float | None) -> str:
     if value is None:
-        return NOTHING
+        return MISSING
     rounded = math.ceil(value * 1000) / 1000  # upwards, so that a near miss does not read as 0.05
     return f"< {_SMALL_P}" if value < _SMALL_P else f"{rounded:g}"

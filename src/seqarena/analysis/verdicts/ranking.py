@@ -7,15 +7,15 @@ from itertools import combinations
 from seqarena.analysis import published
 from seqarena.analysis.blocks import TextTable
 from seqarena.analysis.fairness import audit
-from seqarena.analysis.fairness.advantages import inequalities, with_what_was_asked
-from seqarena.analysis.formatting import NOTHING, listed, signed, span
+from seqarena.analysis.fairness.confounds import confounds, requested_differences
+from seqarena.analysis.formatting import MISSING, format_range, format_signed, join_names
 from seqarena.analysis.results_table import ResultsTable, Row, sign
 from seqarena.analysis.verdicts import crossings
 from seqarena.analysis.verdicts.pairs import Agreement, Pair, p_text, unasked_advantages
-from seqarena.analysis.verdicts.significance import FEWEST_SEEDS, PairwiseTest, family_size, judge
+from seqarena.analysis.verdicts.significance import MIN_SEEDS, PairwiseTest, compare_pairs, family_size
 from seqarena.runs.record import Form, RunRecord
 
-MOST_ENTRANTS = 30  # past it, only the leader's pairs are judged
+MAX_ENTRANTS = 30  # past it, only the leader's pairs are judged
 
 
 @dataclass(frozen=True)
@@ -42,17 +42,17 @@ class Ranking:
             other = pair.rival if pair.model is leader else pair.model
             rivals.setdefault("better" if pair.decided else pair.test_result.verdict, []).append(other.label)
             if pair.decided:
-                terms[other.label] = with_what_was_asked(inequalities(leader, other))
+                terms[other.label] = requested_differences(confounds(leader, other))
         if rivals.keys() == {"better"} and len(set(terms.values())) == 1:
             best, shared = "best: " * (len(self.table.rows) > 2), terms[runner_up.label]
-            return f"{leader.label} is {best}better than {listed(terms)}{f', {shared}' * bool(shared)}."
+            return f"{leader.label} is {best}better than {join_names(terms)}{f', {shared}' * bool(shared)}."
         if terms:
             rivals["better"] = [f"{label} ({own})" if own else label for label, own in terms.items()]
         if rivals.keys() == {"better"}:
-            return f"{leader.label} is best: better than {listed(rivals['better'])}."
+            return f"{leader.label} is best: better than {join_names(rivals['better'])}."
         if rivals.keys() == {"not comparable"}:
-            topics = listed(dict.fromkeys(each.topic for pair in self.leaders_pairs for each in pair.unasked))
-            others = listed(rivals["not comparable"])
+            topics = join_names(dict.fromkeys(each.topic for pair in self.leaders_pairs for each in pair.unasked))
+            others = join_names(rivals["not comparable"])
             return f"Not comparable. {leader.label} scores better than {others}, but on unequal terms: {topics}."
         means = [found and found.mean for found in (row.estimate(self.table.metric) for row in (leader, runner_up))]
         lead = f"{leader.label} {'shares' if means[0] == means[1] else 'has'} the best mean"
@@ -66,13 +66,13 @@ class Ranking:
             "too few seeds to tell": "there are too few seeds to tell it from {}",
             "not comparable": "it is not comparable with {}",
         }
-        found = "; ".join(phrase.format(listed(rivals[key])) for key, phrase in phrases.items() if key in rivals)
+        found = "; ".join(phrase.format(join_names(rivals[key])) for key, phrase in phrases.items() if key in rivals)
         return f"No clear winner. {lead}: {found}."
 
     @property
     def compared_as(self) -> str | None:
         """Which form was compared, in a sentence."""
-        rows = [row for row in sorted(self.table.rows, key=lambda row: row.place) if not row.first.external]
+        rows = [row for row in sorted(self.table.rows, key=lambda row: row.entry_order) if not row.first.external]
         layers = [row.label for row in rows if row.first.stack is not None]
         if len(rows) < 2:
             return None
@@ -80,19 +80,19 @@ class Ranking:
             return "Compared as layers, in the stack."
         if not layers:
             return "Compared as networks, each with its own structure."
-        networks = listed(row.label for row in rows if row.label not in layers)
+        networks = join_names(row.label for row in rows if row.label not in layers)
         how = "as networks" if form_of(rows) == "networks" else "in different forms"
-        return f"Compared {how}: {listed(layers)} in the stack, against the own structure of {networks}."
+        return f"Compared {how}: {join_names(layers)} in the stack, against the own structure of {networks}."
 
     @property
     def against_the_paper(self) -> str | None:
         ranked = [pair for pair in self.pairs if pair.agreement]
         if not ranked:
             return None
-        figures, direction = published.figures(self.table), sign(self.table.first)
+        paper_scores, direction = published.scores(self.table), sign(self.table.first)
 
         def best_first(*labels: str) -> list[str]:
-            return sorted(labels, key=lambda label: -direction * figures[label].value)
+            return sorted(labels, key=lambda label: -direction * paper_scores[label].value)
 
         found: dict[str, list[str]] = {"held": [], "reversed": [], "undecided": []}
         for pair in ranked:
@@ -103,46 +103,46 @@ class Ranking:
             outcome = "holds in part, and is nowhere reversed," if found["held"] else "is undecided"
         else:
             outcome = "holds"
-        unlike = any(figure.objections for figure in figures.values())
+        unlike = any(paper_score.mismatches for paper_score in paper_scores.values())
         where = "in these runs" + ", whose conditions differ from the paper's" * unlike
-        details = " ".join(f"{name.capitalize()}: {listed(pairs, 10)}." for name, pairs in found.items() if pairs)
-        return f"The paper's ranking ({', then '.join(best_first(*figures)[:10])}) {outcome} {where}. {details}"
+        details = " ".join(f"{name.capitalize()}: {join_names(pairs, 10)}." for name, pairs in found.items() if pairs)
+        return f"The paper's ranking ({', then '.join(best_first(*paper_scores)[:10])}) {outcome} {where}. {details}"
 
     @property
     def failures(self) -> list[str]:
         """The one caution that differs from set to set, if it applies."""
-        failing = sorted((row for row in self.table.rows if row.sample.failures), key=lambda row: row.place)
+        failing = sorted((row for row in self.table.rows if row.sample.failures), key=lambda row: row.entry_order)
         lost = [f"{row.label} ({len(row.sample.failures)} of {len(row.records)})" for row in failing]
-        return [f"Some runs diverged or stayed at chance, and are counted: {listed(lost)}."] if lost else []
+        return [f"Some runs diverged or stayed at chance, and are counted: {join_names(lost)}."] if lost else []
 
     @property
     def cautions(self) -> list[str]:
         found = [finding.text for finding in audit.findings(self.table.rows) if not finding.fair]
         found += self.failures
-        if few := [row.label for row in self.table.rows if len(row.sample.scores) < FEWEST_SEEDS]:
-            whom = "each model" if len(few) == len(self.table.rows) else listed(few)
-            found.append(f"A verdict takes at least {FEWEST_SEEDS} finished seeds of {whom}.")
-        if alone := [row for row in sorted(self.table.rows, key=lambda row: row.place) if row.counts_seeds_alone]:
-            found.append(_adding_the_test_set(self.table, alone))
-        if len(self.table.rows) > MOST_ENTRANTS:
-            found.append(f"Of more than {MOST_ENTRANTS} entrants, only the leader is compared with the others.")
+        if few := [row.label for row in self.table.rows if len(row.sample.scores) < MIN_SEEDS]:
+            whom = "each model" if len(few) == len(self.table.rows) else join_names(few)
+            found.append(f"A verdict takes at least {MIN_SEEDS} finished seeds of {whom}.")
+        if alone := [row for row in sorted(self.table.rows, key=lambda row: row.entry_order) if row.counts_seeds_alone]:
+            found.append(_seeds_only_caution(self.table, alone))
+        if len(self.table.rows) > MAX_ENTRANTS:
+            found.append(f"Of more than {MAX_ENTRANTS} entrants, only the leader is compared with the others.")
         return found
 
 
 def ranking_of(table: ResultsTable) -> Ranking:
-    rows = sorted(table.rows, key=lambda row: row.place)
-    samples, leader = [row.sample for row in rows], table.rows[0].place
-    asked = [pair for pair in combinations(range(len(rows)), 2) if len(rows) <= MOST_ENTRANTS or leader in pair]
-    figures = published.figures(table) if published.measures_the_same(table) else {}
+    rows = sorted(table.rows, key=lambda row: row.entry_order)
+    samples, leader = [row.sample for row in rows], table.rows[0].entry_order
+    asked = [pair for pair in combinations(range(len(rows)), 2) if len(rows) <= MAX_ENTRANTS or leader in pair]
+    paper_scores = published.scores(table) if published.same_metric_and_set(table) else {}
     pairs, family = [], family_size(samples)
     curves = [crossings.curves(row) if table.set_name == row.first.spec.split else {} for row in rows]
-    for (a, b), tested in judge(samples, asked).items():
+    for (a, b), tested in compare_pairs(samples, asked).items():
         ahead, behind = (a, b) if tested.difference and tested.difference.mean > 0 else (b, a)
         decided = tested.verdict in ("better", "worse")
         unfair = decided and unasked_advantages(rows[ahead], rows[behind])
         test_result = replace(tested, verdict="not comparable") if unfair else tested
         changed = crossings.last_lead(curves[ahead], curves[behind], decided)
-        first, second = (figures.get(rows[index].label) for index in (a, b))
+        first, second = (paper_scores.get(rows[index].label) for index in (a, b))
         gap = sign(table.first) * (first.value - second.value) if first and second else 0.0
         pairs.append(Pair(rows[a], rows[b], test_result, family, _agreement(gap, test_result), changed))
     return Ranking(table, pairs)
@@ -154,20 +154,22 @@ def form_of(rows: Sequence[Row]) -> Form | None:
     return forms.pop() if len(forms) == 1 else None
 
 
-def pair_table(found: Ranking, folded: bool) -> TextTable:
+def pair_table(ranking: Ranking, collapsed: bool) -> TextTable:
     columns: dict[str, list[str]] = {
-        "verdict": [pair.claim for pair in found.pairs],
-        "difference": [NOTHING if pair.difference is None else signed(pair.difference) for pair in found.pairs],
-        "95% interval": [span(pair.interval) if pair.interval else NOTHING for pair in found.pairs],
-        "corrected p": [p_text(pair.test_result.p_value) for pair in found.pairs],
-        "paper's order": [pair.agreement or "" for pair in found.pairs],
-        "remark": [pair.remark for pair in found.pairs],
+        "verdict": [pair.claim for pair in ranking.pairs],
+        "difference": [
+            MISSING if pair.difference is None else format_signed(pair.difference) for pair in ranking.pairs
+        ],
+        "95% interval": [format_range(pair.interval) if pair.interval else MISSING for pair in ranking.pairs],
+        "corrected p": [p_text(pair.test_result.p_value) for pair in ranking.pairs],
+        "paper's order": [pair.agreement or "" for pair in ranking.pairs],
+        "remark": [pair.remark for pair in ranking.pairs],
     }
     columns = {name: cells for name, cells in columns.items() if any(cells)}
     rows = [list(cells) for cells in zip(*columns.values(), strict=True)]
-    prose = (0, len(columns) - 1) if "remark" in columns else (0,)
-    caption = f"Every pair, by {found.table.metric} on {found.table.set_name}"
-    return TextTable(caption, list(columns), rows, prose=prose, folded=folded)
+    text_columns = (0, len(columns) - 1) if "remark" in columns else (0,)
+    caption = f"Every pair, by {ranking.table.metric} on {ranking.table.set_name}"
+    return TextTable(caption, list(columns), rows, text_columns=text_columns, collapsed=collapsed)
 
 
 def _agreement(published_gap: float, test_result: PairwiseTest) -> Agreement | None:
@@ -178,7 +180,7 @@ def _agreement(published_gap: float, test_result: PairwiseTest) -> Agreement | N
     return "held" if (test_result.verdict == "better") == (published_gap > 0) else "reversed"
 
 
-def _scoring_again(record: RunRecord) -> str:
+def _rescoring_advice(record: RunRecord) -> str:
     """Without --force, `eval` would return an earlier evaluation, which may lack the totals too."""
     spec = record.spec
     if record.external:
@@ -189,10 +191,10 @@ def _scoring_again(record: RunRecord) -> str:
     return f"run `seqarena eval RUN --force{flags}` on each run's folder"
 
 
-def _adding_the_test_set(table: ResultsTable, rows: list[Row]) -> str:
+def _seeds_only_caution(table: ResultsTable, rows: list[Row]) -> str:
     whom = "these verdicts" if len(rows) == len(table.rows) else "their verdicts"
-    fixes = dict.fromkeys(_scoring_again(row.first) for row in rows)
+    fixes = dict.fromkeys(_rescoring_advice(row.first) for row in rows)
     return (
-        f"The records of {listed(row.label for row in rows)} lack the test set's totals, so {whom} count seeds alone "
-        f"and may be too sure. To add its sampling error, {' and '.join(fixes)}, and then `seqarena report`."
+        f"The records of {join_names(row.label for row in rows)} lack the test set's totals, so {whom} count seeds "
+        f"alone and may be too sure. To add its sampling error, {' and '.join(fixes)}, and then `seqarena report`."
     )

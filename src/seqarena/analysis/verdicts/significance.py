@@ -9,15 +9,15 @@ from typing import Literal
 from seqarena.analysis.verdicts.statistics import ALPHA, Deviations, Difference, difference, holm_shaffer
 
 Verdict = Literal["better", "worse", "no detectable difference", "too few seeds to tell", "not comparable"]
-Ground = Literal["tested", "few seeds", "few units", "both at chance", "all or nothing", "failures forgiven", "crashed"]
+Reason = Literal["tested", "few seeds", "few units", "both at chance", "all or nothing", "failures forgiven", "crashed"]
 
 # Two seeds that each either learn or fail would set identical models apart one time in eight.
-FEWEST_SEEDS = 3
+MIN_SEEDS = 3
 
 
 @dataclass(frozen=True)
 class Sample:
-    """One entrant's scores by seed, signed so that higher is better. A diverged run has a stand-in score."""
+    """One entrant's scores by seed, signed so that higher is better. A diverged run has an imputed score."""
 
     scores: Mapping[int, float]
     failures: frozenset[int] = frozenset()
@@ -31,7 +31,7 @@ class Sample:
     def learned(self) -> list[float]:
         return [score for seed, score in self.scores.items() if seed not in self.failures]
 
-    def forgiven(self) -> "Sample":
+    def winsorised(self) -> "Sample":
         """With its worst good run in place of each failure that lies below it."""
         worst = min(self.scores.keys() - self.failures, key=self.scores.__getitem__)
         source = {seed: worst if score < self.scores[worst] else seed for seed, score in self.scores.items()}
@@ -39,7 +39,7 @@ class Sample:
         deviations = found and replace(found, by_seed={seed: found.by_seed[each] for seed, each in source.items()})
         return Sample({seed: self.scores[each] for seed, each in source.items()}, deviations=deviations)
 
-    def less(self, other: "Sample") -> Difference:
+    def minus(self, other: "Sample") -> Difference:
         both = (self.deviations, other.deviations) if self.deviations and other.deviations else None
         return difference(self.scores, other.scores, both)
 
@@ -48,7 +48,7 @@ class Sample:
 class PairwiseTest:
     verdict: Verdict
     """Of the pair's first entrant against its second."""
-    ground: Ground
+    reason: Reason
     difference: Difference | None
     p_value: float | None
     """Corrected; None where no test was made."""
@@ -56,12 +56,12 @@ class PairwiseTest:
 
 @dataclass(frozen=True)
 class _Test:
-    ground: Ground
+    reason: Reason
     difference: Difference | None
     p_value: float | None = None
 
 
-def judge(
+def compare_pairs(
     samples: Sequence[Sample], pairs: Sequence[tuple[int, int]] | None = None
 ) -> dict[tuple[int, int], PairwiseTest]:
     """The correction is for every pair that could be tested, even where `pairs` asks for only some."""
@@ -77,49 +77,49 @@ def family_size(samples: Sequence[Sample]) -> int:
 
 
 def seeds_to_rule_out_luck(family: int) -> int:
-    return next(seeds for seeds in count(FEWEST_SEEDS) if family * _luck(seeds, seeds) <= ALPHA)
+    return next(seeds for seeds in count(MIN_SEEDS) if family * _all_or_nothing_p(seeds, seeds) <= ALPHA)
 
 
 def _testable(samples: Sequence[Sample]) -> int:
-    return sum(len(sample.scores) >= FEWEST_SEEDS for sample in samples)
+    return sum(len(sample.scores) >= MIN_SEEDS for sample in samples)
 
 
 def _test(first: Sample, second: Sample) -> _Test:
-    if min(len(first.scores), len(second.scores)) < FEWEST_SEEDS:
-        return _Test("few seeds", first.less(second) if first.scores and second.scores else None)
-    found = first.less(second)
+    if min(len(first.scores), len(second.scores)) < MIN_SEEDS:
+        return _Test("few seeds", first.minus(second) if first.scores and second.scores else None)
+    diff = first.minus(second)
     if not first.learned and not second.learned:
-        return _Test("both at chance", found, 1.0)
+        return _Test("both at chance", diff, 1.0)
     # With no spread to go by, a few units may all favour one side by luck, as coins may all show heads.
-    luck_of_units = 0.5 ** (found.units - 1) if found.units and not found.half_width else 0.0
-    trailing = second if found.mean > 0 else first
-    luck = _luck(len(first.scores), len(second.scores))
-    if luck_of_units > luck and (found.mean or found.units == 1):
-        return _Test("few units", found, luck_of_units)
-    if (found.half_width == 0 or not trailing.learned) and found.p_value < luck:
-        return _Test("all or nothing", found, luck)
+    p_floor_of_units = 0.5 ** (diff.units - 1) if diff.units and not diff.half_width else 0.0
+    trailing = second if diff.mean > 0 else first
+    p_floor = _all_or_nothing_p(len(first.scores), len(second.scores))
+    if p_floor_of_units > p_floor and (diff.mean or diff.units == 1):
+        return _Test("few units", diff, p_floor_of_units)
+    if (diff.half_width == 0 or not trailing.learned) and diff.p_value < p_floor:
+        return _Test("all or nothing", diff, p_floor)
     # A failure widens the spread, and would so shield a model that loses even on its good seeds.
     if trailing.failures and len(trailing.learned) > 1:
-        least = first.less(second.forgiven()) if trailing is second else first.forgiven().less(second)
-        p_value = least.p_value if least.half_width else max(least.p_value, luck)
-        if least.mean * found.mean > 0 and p_value < min(found.p_value, ALPHA):
+        least = first.minus(second.winsorised()) if trailing is second else first.winsorised().minus(second)
+        p_value = least.p_value if least.half_width else max(least.p_value, p_floor)
+        if least.mean * diff.mean > 0 and p_value < min(diff.p_value, ALPHA):
             return _Test("failures forgiven", least, p_value)
-    return _Test("tested", found, found.p_value)
+    return _Test("tested", diff, diff.p_value)
 
 
-def _luck(first: int, second: int) -> float:
+def _all_or_nothing_p(first: int, second: int) -> float:
     """The highest chance that, of two identical models, one learns on all its seeds and the other on none."""
     share = first / (first + second)
     return 2 * share**first * (1 - share) ** second
 
 
 def _conclude(test: _Test, p_value: float | None, first: Sample, second: Sample) -> PairwiseTest:
-    found = test.difference
-    if found is None or p_value is None:
-        return PairwiseTest("too few seeds to tell", test.ground, found, None)
+    diff = test.difference
+    if diff is None or p_value is None:
+        return PairwiseTest("too few seeds to tell", test.reason, diff, None)
     if p_value > ALPHA:
-        verdict: Verdict = "too few seeds to tell" if test.ground == "all or nothing" else "no detectable difference"
-        return PairwiseTest(verdict, test.ground, found, p_value)
-    if (first if found.mean > 0 else second).crashed:
-        return PairwiseTest("too few seeds to tell", "crashed", found, None)
-    return PairwiseTest("better" if found.mean > 0 else "worse", test.ground, found, p_value)
+        verdict: Verdict = "too few seeds to tell" if test.reason == "all or nothing" else "no detectable difference"
+        return PairwiseTest(verdict, test.reason, diff, p_value)
+    if (first if diff.mean > 0 else second).crashed:
+        return PairwiseTest("too few seeds to tell", "crashed", diff, None)
+    return PairwiseTest("better" if diff.mean > 0 else "worse", test.reason, diff, p_value)

@@ -14,15 +14,15 @@ from numpy import ndarray
 from scipy.special import stdtr, stdtrit
 
 ALPHA = 0.05
-_MOST_FOR_SHAFFER = 50  # entrants; past it the multipliers are Holm's own
+_MAX_FOR_SHAFFER = 50  # entrants; past it the multipliers are Holm's own
 _ROUNDING = 1e-12  # of a score's size: 0.9 − 0.8 and 0.8 − 0.7 are the same difference
 
 
-class Error(NamedTuple):
+class StandardError(NamedTuple):
     """A standard error, and the degrees of freedom with which it is known."""
 
     size: float
-    freedom: float
+    df: float
 
 
 @dataclass(frozen=True)
@@ -55,9 +55,9 @@ class Difference(Estimate):
     paired: bool
     units: int | None = None
     """Of the test set; None where its error is not counted."""
-    of_seeds: float = 0.0
+    seed_error: float = 0.0
     """The part of the standard error that more seeds would remove."""
-    of_test_set: Error | None = None
+    test_set_error: StandardError | None = None
     """The part that they would not."""
 
 
@@ -65,8 +65,8 @@ def estimate(values: Sequence[float], sets: Sequence[Float64[ndarray, " _unit"]]
     """Student's t interval for a mean over seeds. `sets` has its deviations on each test set that it draws on."""
     if len(values) == 1 or any(len(each) == 1 for each in sets):
         return Estimate(fmean(values), None)
-    of_units = combined([_error(each.tolist()) for each in sets]) if sets else None
-    return Estimate(fmean(values), half_width(total(_error(values), of_units)))
+    unit_error = combine_errors([_standard_error(each.tolist()) for each in sets]) if sets else None
+    return Estimate(fmean(values), half_width(total_error(_standard_error(values), unit_error)))
 
 
 def difference(
@@ -83,46 +83,46 @@ def difference(
     units = min(map(len, means), default=None)
     if units == 1:
         return Difference(mean, None, 1.0, paired, units)
-    of_units = combined([_error(each.tolist()) for each in means]) if means else None
+    unit_error = combine_errors([_standard_error(each.tolist()) for each in means]) if means else None
     if min(len(a), len(b)) == 1:
-        return Difference(mean, None, 1.0, paired, units, of_test_set=of_units)
-    of_seeds = list(map(_error, [[first[seed] - second[seed] for seed in first]] if paired else [a, b]))
-    error = total(combined(of_seeds), of_units)
+        return Difference(mean, None, 1.0, paired, units, test_set_error=unit_error)
+    seed_error = list(map(_standard_error, [[first[seed] - second[seed] for seed in first]] if paired else [a, b]))
+    error = total_error(combine_errors(seed_error), unit_error)
     if error.size <= rounding:
         return Difference(mean, 0.0, float(mean == 0), paired, units)
-    p_value = 2 * float(stdtr(error.freedom, -abs(mean) / error.size))
-    lasting = _lasting(of_units, tables) if of_units else None
-    removable = _without(error.size, lasting.size if lasting else 0.0)
-    return Difference(mean, half_width(error), p_value, paired, units, removable, lasting)
+    p_value = 2 * float(stdtr(error.df, -abs(mean) / error.size))
+    irreducible = _irreducible(unit_error, tables) if unit_error else None
+    removable = _subtract_in_quadrature(error.size, irreducible.size if irreducible else 0.0)
+    return Difference(mean, half_width(error), p_value, paired, units, removable, irreducible)
 
 
-def combined(errors: Sequence[Error]) -> Error:
+def combine_errors(errors: Sequence[StandardError]) -> StandardError:
     """Of a sum of independent parts, with Satterthwaite's degrees of freedom."""
     size = math.hypot(*(error.size for error in errors))
     if size == 0:
-        return Error(0.0, min(error.freedom for error in errors))
-    return Error(size, 1 / sum((error.size / size) ** 4 / error.freedom for error in errors))
+        return StandardError(0.0, min(error.df for error in errors))
+    return StandardError(size, 1 / sum((error.size / size) ** 4 / error.df for error in errors))
 
 
-def total(of_seeds: Error, of_units: Error | None) -> Error:
-    """As `combined`, but a part that is known only roughly weighs more in the degrees of freedom.
+def total_error(seed_error: StandardError, unit_error: StandardError | None) -> StandardError:
+    """As `combine_errors`, but a part that is known only roughly weighs more in the degrees of freedom.
 
     Three seeds often agree by chance, and would then hand the test the units' many degrees of freedom: up to 7.7% of
     identical pairs would differ. The weight was chosen by simulation, to keep that near 5% at every mix of the two.
     """
-    if of_units is None:
-        return of_seeds
-    weighted = [Error(part.size * math.sqrt(1 + 8 / part.freedom**2), part.freedom) for part in (of_seeds, of_units)]
-    return Error(math.hypot(of_seeds.size, of_units.size), combined(weighted).freedom)
+    if unit_error is None:
+        return seed_error
+    weighted = [StandardError(part.size * math.sqrt(1 + 8 / part.df**2), part.df) for part in (seed_error, unit_error)]
+    return StandardError(math.hypot(seed_error.size, unit_error.size), combine_errors(weighted).df)
 
 
-def half_width(error: Error) -> float:
-    return quantile(error.freedom, 1 - ALPHA / 2) * error.size
+def half_width(error: StandardError) -> float:
+    return t_quantile(error.df, 1 - ALPHA / 2) * error.size
 
 
-def quantile(freedom: float, share: float) -> float:
+def t_quantile(df: float, share: float) -> float:
     """Of Student's distribution."""
-    return float(stdtrit(freedom, share))
+    return float(stdtrit(df, share))
 
 
 def _by_unit(
@@ -137,17 +137,17 @@ def _by_unit(
     return [a - b] if paired else [a, b], [a.mean(axis=0) - b.mean(axis=0)]
 
 
-def _lasting(of_units: Error, tables: Sequence[Float64[ndarray, "_seed _unit"]]) -> Error:
+def _irreducible(unit_error: StandardError, tables: Sequence[Float64[ndarray, "_seed _unit"]]) -> StandardError:
     """Units' means also vary because seeds disagree on single units, and that part would go with more seeds."""
     disagreement = [
         math.hypot(*(table - table.mean(axis=0)).ravel().tolist())
         / math.sqrt(table.size * (table.shape[0] - 1) * (table.shape[1] - 1))
         for table in tables
     ]
-    return Error(_without(of_units.size, math.hypot(*disagreement)), of_units.freedom)
+    return StandardError(_subtract_in_quadrature(unit_error.size, math.hypot(*disagreement)), unit_error.df)
 
 
-def _without(whole: float, part: float) -> float:
+def _subtract_in_quadrature(whole: float, part: float) -> float:
     return whole * math.sqrt(1 - (part / whole) ** 2) if part < whole else 0.0
 
 
@@ -158,7 +158,7 @@ def holm_shaffer(p_values: Sequence[float], entrants: int) -> list[float]:
     Pairs whose p-values are not given count as 1.
     """
     corrected, highest, pairs = [1.0] * len(p_values), 0.0, math.comb(entrants, 2)
-    possible = _equal_pairs(entrants) if entrants <= _MOST_FOR_SHAFFER else range(pairs + 1)
+    possible = _equal_pairs(entrants) if entrants <= _MAX_FOR_SHAFFER else range(pairs + 1)
     for rejected, index in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
         multiplier = possible[bisect_right(possible, pairs - rejected) - 1]
         corrected[index] = highest = min(1.0, max(highest, multiplier * p_values[index]))
@@ -184,9 +184,9 @@ def expected_best(scores: Sequence[float], higher_is_better: bool) -> list[float
     return curve
 
 
-def _error(values: Sequence[float]) -> Error:
+def _standard_error(values: Sequence[float]) -> StandardError:
     """Of their mean."""
     mean, count = fmean(values), len(values)
     if min(values) == max(values):
-        return Error(0.0, count - 1)
-    return Error(math.hypot(*(value - mean for value in values)) / math.sqrt(count * (count - 1)), count - 1)
+        return StandardError(0.0, count - 1)
+    return StandardError(math.hypot(*(value - mean for value in values)) / math.sqrt(count * (count - 1)), count - 1)

@@ -19,7 +19,7 @@ _RUNS = (*_PLACE, "model", "seed", "run", "status", "count", "at_chance", "metri
 _FORMULA = ("=", "+", "-", "@", "\t", "\r", "\n")
 
 
-def spreadsheets(report: Data) -> dict[str, str]:
+def csv_files(report: Data) -> dict[str, str]:
     """Each file's name and text."""
     pairs = (_flat(pair) | {key: " ".join(pair[key]) for key in ("unequal", "unasked")} for pair in report["verdicts"])
     return {
@@ -62,10 +62,10 @@ def _csv(columns: Sequence[str], lines: Iterable[Data]) -> str:
     text = io.StringIO()
     writer = csv.writer(text)
     writer.writerow(columns)
-    writer.writerows([_inert(line.get(column)) for column in columns] for line in lines)
+    writer.writerows([_escape_formula(line.get(column)) for column in columns] for line in lines)
     return text.getvalue()
 
 
-def _inert(value: Any) -> Any:
+def _escape_formula(value: Any) -> Any:
     """An apostrophe keeps a spreadsheet from running a name as a formula."""
     return f"'{value}" if isinstance(value, str) and value.lstrip(" ").startswith(_FORMULA) else value

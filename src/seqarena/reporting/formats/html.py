@@ -7,7 +7,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from seqarena.analysis.analysis import Analysis
 from seqarena.analysis.blocks import Block
-from seqarena.reporting.figures import pictures
+from seqarena.reporting.figures import render_figures
 from seqarena.reporting.formats.authorship import is_ours
 from seqarena.reporting.outline import outline
 from seqarena.runs.folder import slug
@@ -19,7 +19,7 @@ def comparison_page(out: Path, name: str, analysis: Analysis) -> Path:
     """Write a page whose name follows from its runs, so that another comparison never replaces it."""
     key = fingerprint(*(f"{record.label}={record.id}" for record in analysis.records))[:8]
     path = free_name(out / f"{slug(name)}-{key}.html")
-    write_text(path, html(analysis.title, outline(analysis, *pictures(analysis, with_pdf=False))))
+    write_text(path, html(analysis.title, outline(analysis, *render_figures(analysis, with_pdf=False))))
     return path
 
 

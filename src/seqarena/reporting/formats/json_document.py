@@ -75,7 +75,7 @@ def _verdict(table: ResultsTable, pair: Pair) -> Data:
 
 
 def _table(table: ResultsTable) -> Data:
-    spec, figures, paper = table.first.spec, published.figures(table), published.paper(table)
+    spec, figures, paper = table.first.spec, published.scores(table), published.paper(table)
     return _whereabouts(table) | {
         "protocol": table.first.scoring.protocol,
         "data": spec.data[spec.split].model_dump(),
@@ -90,7 +90,7 @@ def _table(table: ResultsTable) -> Data:
     }
 
 
-def _row(row: Row, metrics: Sequence[str], figure: published.PublishedFigure | None) -> Data:
+def _row(row: Row, metrics: Sequence[str], figure: published.PublishedScore | None) -> Data:
     record = row.first
     known = {
         "parameters": record.parameters,
@@ -102,7 +102,7 @@ def _row(row: Row, metrics: Sequence[str], figure: published.PublishedFigure | N
         "steps": facts.steps(row),
         "trials": facts.trials(row),
         "train_seconds": facts.training_seconds(row),
-        "pretrained": facts.start(row),
+        "pretrained": facts.initial_weights(row),
     }
     return {
         "model": row.label,
@@ -114,7 +114,7 @@ def _row(row: Row, metrics: Sequence[str], figure: published.PublishedFigure | N
         "counts_test_set": bool(row.results) and not row.counts_seeds_alone,
         **(dict.fromkeys(known) if record.external else known),
         "metrics": {name: _estimate(found) for name in metrics if row.results and (found := row.estimate(name))},
-        "published": figure and {"value": figure.value, "comparable": not figure.objections, "why": figure.objections},
+        "published": figure and {"value": figure.value, "comparable": not figure.mismatches, "why": figure.mismatches},
         "tuning": row.tuning and row.tuning.model_dump(),
         "settings": settings_of(record),
         "seeds": [

@@ -32,9 +32,9 @@ _ACCENTS = dict(
 )
 
 
-def latex(title: str, blocks: Iterable[Block], figures: str | None) -> str:
-    """`figures` is the folder of the PDF files, if there are any."""
-    parts = [part for block in blocks for part in _parts(block, figures)]
+def latex(title: str, blocks: Iterable[Block], figure_dir: str | None) -> str:
+    """`figure_dir` is the folder of the PDF files, if there are any."""
+    parts = [part for block in blocks for part in _parts(block, figure_dir)]
     return "\n\n".join([_PREAMBLE, rf"{{\LARGE\bfseries {_escaped(title)}\par}}", *parts, "\\end{document}\n"])
 
 
@@ -56,7 +56,7 @@ def _character(character: str) -> str:
     return f"{{[}}U+{ord(character):04X}{{]}}"  # these fonts lack it
 
 
-def _typed(command: str) -> str:
+def _verbatim(command: str) -> str:
     """The typewriter font has every ASCII character in its place, but for the straight quote."""
 
     def typed(character: str) -> str:
@@ -67,7 +67,7 @@ def _typed(command: str) -> str:
     return rf"{{\ttfamily {''.join(map(typed, one_line(command)))}\par}}"
 
 
-def _parts(block: Block, figures: str | None) -> Iterator[str]:
+def _parts(block: Block, figure_dir: str | None) -> Iterator[str]:
     match block:
         case Heading():
             yield rf"\{'sub' * (block.level - 2)}section*{{{_escaped(block.text)}}}"
@@ -77,20 +77,20 @@ def _parts(block: Block, figures: str | None) -> Iterator[str]:
         case Items():
             opening = r"\begin{itemize}\setlength{\itemsep}{0pt}" + r"\small" * block.quiet
             yield "\n".join([opening, *map(_item, block.items), r"\end{itemize}"])
-        case TextTable(bulky=False):
+        case TextTable(html_only=False):
             if block.caption:
                 yield rf"\medskip {_escaped(block.caption)}\par\nopagebreak"
             for start in range(0, len(block.rows), _ROWS_ON_A_PAGE):
                 last = start + _ROWS_ON_A_PAGE >= len(block.rows)
                 yield _table(block, block.rows[start : start + _ROWS_ON_A_PAGE], block.footer if last else None)
-        case FigureGroup() if figures and block.pictures:
+        case FigureGroup() if figure_dir and block.figures:
             yield "\n".join(
-                rf"\begin{{minipage}}[t]{{0.47\linewidth}}\raggedright\small {_escaped(picture.caption)}\par"
-                rf"\includegraphics[width=\linewidth]{{{figures}/{picture.name}.pdf}}\end{{minipage}}\quad"
-                for picture in block.pictures
+                rf"\begin{{minipage}}[t]{{0.47\linewidth}}\raggedright\small {_escaped(figure.caption)}\par"
+                rf"\includegraphics[width=\linewidth]{{{figure_dir}/{figure.name}.pdf}}\end{{minipage}}\quad"
+                for figure in block.figures
             )
         case Commands():
-            yield from map(_typed, block.lines)
+            yield from map(_verbatim, block.lines)
 
 
 def _item(item: Item) -> str:
@@ -98,13 +98,13 @@ def _item(item: Item) -> str:
     return rf"\item {claim} {_escaped(item.detail)}".rstrip()
 
 
-def _table(grid: TextTable, rows: Sequence[Sequence[str]], footer: Sequence[str] | None) -> str:
+def _table(table: TextTable, rows: Sequence[Sequence[str]], footer: Sequence[str] | None) -> str:
     def line(cells: Sequence[str]) -> str:
         return " & ".join(map(_escaped, cells)) + r" \\"
 
     wrapped = r">{\raggedright\arraybackslash}p{5cm}"
-    columns = "".join(wrapped if at in grid.prose else "r" if at else "l" for at in range(len(grid.header)))
-    body = [line(grid.header), r"\midrule", *map(line, rows), *([r"\midrule", line(footer)] if footer else [])]
+    columns = "".join(wrapped if at in table.text_columns else "r" if at else "l" for at in range(len(table.header)))
+    body = [line(table.header), r"\midrule", *map(line, rows), *([r"\midrule", line(footer)] if footer else [])]
     return "\n".join(
         [r"\fit{%", rf"\begin{{tabular}}{{{columns}}}", r"\toprule", *body, r"\bottomrule", r"\end{tabular}}"]
     )

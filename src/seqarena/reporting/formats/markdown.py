@@ -9,9 +9,9 @@ from seqarena.analysis.blocks import Block, Commands, FigureGroup, Heading, Item
 _SPECIAL = re.compile(r"[\\`*_\[\]<>|&$~#@]|:(?=//)|www\.|^[-+](?= |-)|^\d+[.)](?= |$)")
 
 
-def markdown(title: str, blocks: Iterable[Block], figures: str | None) -> str:
-    """`figures` is the folder of the SVG files, if there are any."""
-    parts = [f"# {_escaped(title)}", *(part for block in blocks for part in _parts(block, figures))]
+def markdown(title: str, blocks: Iterable[Block], figure_dir: str | None) -> str:
+    """`figure_dir` is the folder of the SVG files, if there are any."""
+    parts = [f"# {_escaped(title)}", *(part for block in blocks for part in _parts(block, figure_dir))]
     return "\n\n".join(parts) + "\n"
 
 
@@ -19,7 +19,7 @@ def _escaped(text: str) -> str:
     return _SPECIAL.sub(lambda match: f"{match[0][:-1]}\\{match[0][-1]}", one_line(text).strip())
 
 
-def _parts(block: Block, figures: str | None) -> Iterator[str]:
+def _parts(block: Block, figure_dir: str | None) -> Iterator[str]:
     match block:
         case Heading():
             yield f"{'#' * block.level} {_escaped(block.text)}"
@@ -27,13 +27,13 @@ def _parts(block: Block, figures: str | None) -> Iterator[str]:
             yield {"lead": "**{}**", "caution": "> {}"}.get(block.style, "{}").format(_escaped(block.text))
         case Items():
             yield "\n".join(map(_item, block.items))
-        case TextTable(bulky=False):
+        case TextTable(html_only=False):
             if block.caption:
                 yield f"{_escaped(block.caption)}:"
             yield _table(block)
-        case FigureGroup() if figures:
-            for picture in block.pictures:
-                yield f"{_escaped(picture.caption)}:\n\n![{picture.name}]({figures}/{picture.name}.svg)"
+        case FigureGroup() if figure_dir:
+            for figure in block.figures:
+                yield f"{_escaped(figure.caption)}:\n\n![{figure.name}]({figure_dir}/{figure.name}.svg)"
         case Commands():
             text = "\n".join(block.lines)
             fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
@@ -45,7 +45,9 @@ def _item(item: Item) -> str:
     return f"- {claim} {_escaped(item.detail)}".rstrip()
 
 
-def _table(grid: TextTable) -> str:
-    rule = ["---" if column == 0 or column in grid.prose else "--:" for column in range(len(grid.header))]
-    header, *rows = (map(_escaped, row) for row in (grid.header, *grid.rows, *([grid.footer] if grid.footer else [])))
+def _table(table: TextTable) -> str:
+    rule = ["---" if column == 0 or column in table.text_columns else "--:" for column in range(len(table.header))]
+    header, *rows = (
+        map(_escaped, row) for row in (table.header, *table.rows, *([table.footer] if table.footer else []))
+    )
     return "\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *rows))

@@ -5,9 +5,9 @@ from collections.abc import Collection
 from pathlib import Path
 
 from seqarena.analysis.analysis import Analysis
-from seqarena.reporting.figures import pictures
+from seqarena.reporting.figures import render_figures
 from seqarena.reporting.formats.authorship import is_ours
-from seqarena.reporting.formats.csv_files import spreadsheets
+from seqarena.reporting.formats.csv_files import csv_files
 from seqarena.reporting.formats.html import html
 from seqarena.reporting.formats.json_document import document
 from seqarena.reporting.formats.latex import latex
@@ -23,7 +23,7 @@ _FIGURES = "figures"
 
 def write_report(out: Path, analysis: Analysis, formats: Collection[str], overwrite: bool = False) -> list[Path]:
     """The page, which is always written, and then the other files."""
-    drawn, undrawn = pictures(analysis, with_pdf="pdf" in formats)
+    drawn, undrawn = render_figures(analysis, with_pdf="pdf" in formats)
     blocks, others = list(outline(analysis, drawn, undrawn)), dict[str, str | bytes]()
     if "md" in formats:
         others["report.md"] = markdown(analysis.title, blocks, _FIGURES if "svg" in formats else None)
@@ -31,7 +31,7 @@ def write_report(out: Path, analysis: Analysis, formats: Collection[str], overwr
         others["report.tex"] = latex(analysis.title, blocks, _FIGURES if "pdf" in formats else None)
     data = document(analysis) if {"csv", "json"} & set(formats) else {}
     if "csv" in formats:
-        others |= spreadsheets(data)
+        others |= csv_files(data)
     if "json" in formats:
         others["report.json"] = json.dumps(data, indent=1) + "\n"
     for picture in (picture for own in drawn.values() for picture in own):

@@ -7,7 +7,7 @@ from seqarena.analysis.results_table import Row
 from seqarena.core.registry import LAYERS
 from seqarena.core.train_config import RUNTIME_FIELDS, TrainConfig
 
-_NO_PART_OF_A_RECIPE = {*RUNTIME_FIELDS, "accumulate", "steps", "seconds", "flops"}  # the last three are the budget
+_NOT_IN_RECIPE = {*RUNTIME_FIELDS, "accumulate", "steps", "seconds", "flops"}  # the last three are the budget
 _DROPOUTS = ("dropout", "embedding_dropout")
 _DEFAULTS = TrainConfig().model_dump(mode="json")
 
@@ -16,12 +16,12 @@ Varied = dict[str, dict[str, Any]]
 
 
 def recipe_differences(rows: Sequence[Row]) -> Varied:
-    return _varied({row.label: _own(row, _recipe(row)) for row in rows})
+    return _varied({row.label: _without_exempt(row, _recipe(row)) for row in rows})
 
 
 def stack_differences(rows: Sequence[Row]) -> Varied:
     """Among those that stand in one."""
-    return _varied({row.label: _own(row, _stack(row)) for row in rows})
+    return _varied({row.label: _without_exempt(row, _stack(row)) for row in rows})
 
 
 def could_be_a_layer(row: Row) -> bool:
@@ -39,7 +39,7 @@ def met_as_networks(rows: Sequence[Row]) -> bool:
 def _recipe(row: Row) -> dict[str, Any]:
     record = row.first
     train = _DEFAULTS | record.training.train
-    idle = _NO_PART_OF_A_RECIPE | TrainConfig.model_construct(**train).inactive().keys()
+    idle = _NOT_IN_RECIPE | TrainConfig.model_construct(**train).inactive().keys()
     settings = record.spec.model.settings
     dropouts = {f"model.{name}": settings[name] for name in _DROPOUTS if name in settings}
     return {f"train.{name}": value for name, value in train.items() if name not in idle} | dropouts
@@ -51,7 +51,7 @@ def _stack(row: Row) -> dict[str, Any]:
     return {f"model.{name}": value for name, value in (row.first.stack or {}).items() if name not in in_recipe}
 
 
-def _own(row: Row, fields: Mapping[str, Any]) -> dict[str, Any]:
+def _without_exempt(row: Row, fields: Mapping[str, Any]) -> dict[str, Any]:
     """Less what a search chose, and what the method needs in order to be itself."""
     exempt = {*row.first.declared, *(row.tuning.space if row.tuning else ())}
     return {name: value for name, value in fields.items() if name not in exempt}
