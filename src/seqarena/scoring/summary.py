@@ -14,7 +14,7 @@ from seqarena.datasets.tabular.cells.labels import Labels, as_number, in_natural
 from seqarena.metrics.base import Rows
 from seqarena.metrics.catalog import METRICS
 from seqarena.scoring.files.prediction_file import PredictionFile
-from seqarena.scoring.uncertainty import paired_test, value_and_interval
+from seqarena.scoring.uncertainty import paired_test, estimate_metric
 from seqarena.utils.errors import InputError
 
 MAX_GROUPS = 200
@@ -28,7 +28,7 @@ def summarise(metrics: Sequence[str], rows: Rows, rival: Rows | None = None) -> 
     first = METRICS[metrics[0]]
     size = len(rows[first.reads[0]])
     count = int(rows[first.count_key].sum()) if first.count_key in rows and first.needs != "values" else size
-    estimates = {name: pair for name in metrics if math.isfinite((pair := value_and_interval(METRICS[name], rows))[0])}
+    estimates = {name: pair for name in metrics if math.isfinite((pair := estimate_metric(METRICS[name], rows))[0])}
     document: Document = {
         "count": count,
         "rows": size,

@@ -67,7 +67,7 @@ def _percentiles(values: Float64[ndarray, " resample"], blocks: int) -> Interval
     return (low, high) if math.isfinite(low + high) and not math.isclose(low, high, rel_tol=1e-12) else None
 
 
-def value_and_interval(metric: RowMetric, rows: Rows) -> tuple[float, Interval | None]:
+def estimate_metric(metric: RowMetric, rows: Rows) -> tuple[float, Interval | None]:
     """The value is not finite where the metric is undefined."""
     if (correct := _successes(metric, rows)) is not None:
         return float(correct.mean()), wilson_interval(float(np.count_nonzero(correct)), len(correct))

@@ -41,9 +41,7 @@ def follow_up(table: ResultsTable, pair: Pair) -> FollowUp | None:
         promise = (
             f"would find a gap of about {format_signed(advice.detects).lstrip('+')}; a smaller one may stay undecided"
         )
-    return _with_fresh_seeds(
-        f"One new study with {advice.seeds} fresh seeds {promise}.", command, first_seed, advice.seeds
-    )
+    return _new_study(f"One new study with {advice.seeds} fresh seeds {promise}.", command, first_seed, advice.seeds)
 
 
 def follow_ups(table: ResultsTable, pairs: Sequence[Pair]) -> Iterator[FollowUp]:
@@ -63,7 +61,7 @@ def follow_ups(table: ResultsTable, pairs: Sequence[Pair]) -> Iterator[FollowUp]
         yield FollowUp(whom if len(pairs) > 1 else found.text, found.command)
 
 
-def _with_fresh_seeds(text: str, command: Command | None, first_seed: int, seeds: int) -> FollowUp:
+def _new_study(text: str, command: Command | None, first_seed: int, seeds: int) -> FollowUp:
     if command is None:
         return FollowUp(f"{text} Call compare with seed={first_seed} and seeds={seeds}.")
     return FollowUp(text, str(command.with_flag("--seed", first_seed).with_flag("--seeds", seeds)))
@@ -76,14 +74,14 @@ def _with_more_data(
     spec, count = record.spec, table.results[0].count
     if any(result.partial for result in table.results):
         text = "Score the whole split instead, without --limit."
-        return _with_fresh_seeds(text, command and command.with_flag("--limit", None), first_seed, advice.seeds)
+        return _new_study(text, command and command.with_flag("--limit", None), first_seed, advice.seeds)
     field = "long_eval_size" if spec.task.settings.get("long_eval_size") == count else "eval_size"
     size = spec.task.settings.get(field)
     if spec.data[spec.split].origin == "generated" and size and size < _LARGEST_GENERATED_SET:
         larger = min(size * advice.growth, _LARGEST_GENERATED_SET)
         text = f"Generate a larger test set instead, with task.{field}={larger}."
         command = command and command.with_flag("--limit", None).with_field(f"task.{field}", larger)
-        return _with_fresh_seeds(text, command, first_seed, advice.seeds)
+        return _new_study(text, command, first_seed, advice.seeds)
     share = ", or hold out more of the data with task.test_share" * ("test_share" in spec.task.settings)
     return FollowUp(f"Only a larger test set could decide it: find at least {advice.growth} times as much{share}.")
 
@@ -109,9 +107,9 @@ def _on_equal_terms(pair: Pair, first_seed: int) -> FollowUp:
     if command is None:
         needs = [f"{flag.removeprefix('--')}={value!r}" for flag, value in flags.items()]
         needs += [f"set={fields}"] * bool(fields)
-        return _with_fresh_seeds(f"{text}{f' That takes {join_names(needs)}.' * bool(needs)}", None, first_seed, seeds)
+        return _new_study(f"{text}{f' That takes {join_names(needs)}.' * bool(needs)}", None, first_seed, seeds)
     for flag, value in flags.items():
         command = command.with_flag(flag, value)
     for name, value in fields.items():
         command = (command.without_field("model.width") if name == "params" else command).with_field(name, value)
-    return _with_fresh_seeds(text, command, first_seed, seeds)
+    return _new_study(text, command, first_seed, seeds)

@@ -10,7 +10,7 @@ from seqarena.datasets.tabular.cells.numbers import Unusable, parse
 from seqarena.datasets.tabular.table import Table, listed
 from seqarena.utils.errors import InputError
 
-LABELS, PROBABILITIES, LOGITS, LOG_PROBABILITIES, LOSSES = KINDS = (
+LABELS, PROBABILITIES, LOGITS, LOG_PROBS, LOSSES = KINDS = (
     "labels", "probabilities", "logits", "log-probabilities", "losses",
 )  # fmt: skip
 
@@ -20,7 +20,7 @@ _PREDICTION = (
     "output", "outputs", "forecast", "estimate",
 )  # fmt: skip
 _NAME_STEMS = {  # the most exact first
-    LOG_PROBABILITIES: r"(?:tokens?_|target_)?(?:log_?prob(?:s|ability|abilities)?|log_?p|log_?likelihoods?)",
+    LOG_PROBS: r"(?:tokens?_|target_)?(?:log_?prob(?:s|ability|abilities)?|log_?p|log_?likelihoods?)",
     LOSSES: r"(?:token_)?(?:loss(?:es)?|nll)",
     LOGITS: r"(?:pred_)?logits?",
     PROBABILITIES: r"(?:y_|pred_|predicted_)?(?:prob(?:s|a|as|ability|abilities)?|p)",

@@ -8,7 +8,7 @@ from jaxtyping import Int
 from numpy import ndarray
 
 from seqarena.datasets.tabular.cells.column import Column
-from seqarena.scoring.files.columns import LOG_PROBABILITIES, LOGITS, LOSSES, PROBABILITIES
+from seqarena.scoring.files.columns import LOG_PROBS, LOGITS, LOSSES, PROBABILITIES
 from seqarena.scoring.files.logits import Matrix, Scores
 from seqarena.scoring.files.targets import TargetColumns
 from seqarena.utils.errors import InputError
@@ -39,7 +39,7 @@ def score_against_targets(
         return _one_score_per_row(scores, targets)
     count = int(column.sizes[0]) // int(y_true.sizes[0])
     odd = column.sizes != y_true.sizes * max(count, 1)
-    if scores.kind == LOG_PROBABILITIES and (odd.any() or not scores.normalised(count)):
+    if scores.kind == LOG_PROBS and (odd.any() or not scores.normalised(count)):
         if odd.any() or not targets.class_names(count, scores.source):
             return _per_target(scores, targets)
         fix = "Give --kind logits to normalise them. If they are a text's tokens, leave out the column of targets."
@@ -94,8 +94,8 @@ def _one_score_per_row(scores: Scores, targets: TargetColumns) -> ScoredTargets:
     """One number for one target: of the positive label where there are two, and otherwise of the target itself."""
     present = targets.labels_in(targets.y_true.values)
     if scores.kind is None:
-        raise scores.ambiguous_kind(PROBABILITIES, LOGITS, LOG_PROBABILITIES)
-    if scores.kind == LOG_PROBABILITIES or (len(present) > 2 and targets.config.positive is None):
+        raise scores.ambiguous_kind(PROBABILITIES, LOGITS, LOG_PROBS)
+    if scores.kind == LOG_PROBS or (len(present) > 2 and targets.config.positive is None):
         return _per_target(scores, targets)
     positive = str(targets.positive(present))
     if scores.source.classes and scores.source.classes[0] in {
@@ -126,7 +126,7 @@ def _one_score_per_target(scores: Scores, targets: TargetColumns, with_loss: boo
     ):
         hot = Column(bits.reshape(-1, size).argmax(axis=1), column.sizes // size)
         return _multiclass(scores, hot, [str(number) for number in range(size)], with_loss)
-    if scores.kind == LOG_PROBABILITIES:
+    if scores.kind == LOG_PROBS:
         return _per_target(scores, targets)
     if size is None:
         size = 1  # rows of unequal length are sequences of single bits

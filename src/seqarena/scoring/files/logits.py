@@ -9,7 +9,7 @@ from numpy import ndarray
 
 from seqarena.datasets.tabular.cells.column import Column
 from seqarena.datasets.tabular.table import listed
-from seqarena.scoring.files.columns import LOG_PROBABILITIES, LOGITS, LOSSES, PROBABILITIES, PredictionColumns
+from seqarena.scoring.files.columns import LOG_PROBS, LOGITS, LOSSES, PROBABILITIES, PredictionColumns
 from seqarena.scoring.files.prediction_file import PredictionFile
 from seqarena.utils.console import note
 from seqarena.utils.errors import InputError
@@ -19,7 +19,7 @@ _ROUNDING = 1e-5
 _VALUES_AT_ONCE = 1 << 20
 _RANGES = {
     PROBABILITIES: (0, 1, "a probability outside [0, 1]", "logits or log-probabilities"),
-    LOG_PROBABILITIES: (-np.inf, _ROUNDING, "a log-probability above 0", "logits or losses"),
+    LOG_PROBS: (-np.inf, _ROUNDING, "a log-probability above 0", "logits or losses"),
     LOSSES: (-_ROUNDING, np.inf, "a negative loss", "log-probabilities"),
 }
 
@@ -102,7 +102,7 @@ class Scores:
         matrix = self.column.values.reshape(-1, classes)
         if matrix.min() >= 0 and (np.abs(_in_chunks(_row_sums, matrix) - 1) <= _TOLERANCE).all():
             return PROBABILITIES
-        return LOG_PROBABILITIES if (np.abs(_in_chunks(_logsumexp, matrix)) <= np.log1p(_TOLERANCE)).all() else None
+        return LOG_PROBS if (np.abs(_in_chunks(_logsumexp, matrix)) <= np.log1p(_TOLERANCE)).all() else None
 
     def multiclass(
         self, part: Column, y_true: Int[ndarray, " target"], classes: int, with_loss: bool
@@ -136,7 +136,7 @@ class Scores:
 
     def per_target(self, part: Column) -> PerTargetOutputs:
         if self.kind is None:
-            raise self.ambiguous_kind(LOG_PROBABILITIES, PROBABILITIES, LOSSES)
+            raise self.ambiguous_kind(LOG_PROBS, PROBABILITIES, LOSSES)
         if self.kind == LOGITS:
             fix = "Give every class's logit beside the target, or the target's log-probability."
             raise self.problem(0, "holds the logit of the target alone, which gives no probability", fix)
@@ -146,7 +146,7 @@ class Scores:
         values = part.values.astype(np.float64, copy=False)
         with np.errstate(divide="ignore"):
             return PerTargetOutputs(
-                values if self.kind == LOSSES else -values if self.kind == LOG_PROBABILITIES else -np.log(values)
+                values if self.kind == LOSSES else -values if self.kind == LOG_PROBS else -np.log(values)
             )
 
     def zero_probability(self, row: int) -> InputError:

@@ -17,13 +17,7 @@ from seqarena.scoring.files.columns import PredictionColumns
 from seqarena.scoring.files.prediction_file import PredictionFile
 from seqarena.utils.errors import InputError, unknown_name
 
-_POSITIVE_AND_NEGATIVE = {
-    "1": ("0", "-1"),
-    "true": ("false",),
-    "yes": ("no",),
-    "positive": ("negative",),
-    "pos": ("neg",),
-}
+_NEGATIVES_OF = {"1": ("0", "-1"), "true": ("false",), "yes": ("no",), "positive": ("negative",), "pos": ("neg",)}
 _AS_DIGITS = {"false": "0", "true": "1"}
 _PADDING = "-100"
 
@@ -106,7 +100,7 @@ class TargetColumns:
             return label
         if len(among) > 2:
             return None
-        for positive, negatives in _POSITIVE_AND_NEGATIVE.items():
+        for positive, negatives in _NEGATIVES_OF.items():
             if any({label.lower() for label in among} <= {positive, negative} for negative in negatives):
                 return next((label for label in among if label.lower() == positive), positive)
         raise InputError(

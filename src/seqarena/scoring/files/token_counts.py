@@ -10,7 +10,7 @@ from seqarena.datasets.tabular.cells.labels import as_number, texts
 from seqarena.datasets.tabular.cells.numbers import holds_lists, holds_numbers, numbers
 from seqarena.datasets.tabular.table import Chunk, ColumnReader
 from seqarena.metrics.base import Rows
-from seqarena.scoring.files.columns import LOG_PROBABILITIES
+from seqarena.scoring.files.columns import LOG_PROBS
 from seqarena.scoring.files.logits import Scores
 from seqarena.scoring.files.prediction_file import PredictionFile
 from seqarena.utils.console import note
@@ -22,7 +22,7 @@ _LENGTH_IN: dict[str, Callable[[str], int]] = {
     "words": lambda text: len(text.split()),
 }
 _NAME_STEMS = {"characters": ("character", "char"), "bytes": ("byte",), "words": ("word",), "tokens": ("token",)}
-_TOKEN_COLUMNS = ("token", "tokens", "word", "target")
+_TOKEN_KEYS = ("token", "tokens", "word", "target")
 
 
 def _names(unit: str) -> list[str]:
@@ -43,7 +43,7 @@ def token_counts(scores: Scores) -> Rows:
     counts = file["tokens"].sums(file["tokens"].values)
     if (wrong := (counts < 1) | (counts % 1 > 0)).any():
         raise file.problem(int(wrong.argmax()), "tokens", "holds {cell}", "Give a count, from 1 up.")
-    if scores.kind != LOG_PROBABILITIES and counts.max() > 1:
+    if scores.kind != LOG_PROBS and counts.max() > 1:
         fix = "Give the sum of their log-probabilities, as 'log_probability'."
         raise scores.problem(int(counts.argmax()), "may be the sum or the mean over the row's tokens", fix)
     note(f"{file.path.name}: each is taken to be the sum over its row's tokens.")
@@ -74,7 +74,7 @@ def select_text_lengths(files: Sequence[PredictionFile], row_keys: Collection[st
 
 def _shows_longer_tokens(file: PredictionFile) -> bool:
     cells = (
-        cell for column, key in file.table.keys.items() if key in _TOKEN_COLUMNS for cell in file.table.sample(column)
+        cell for column, key in file.table.keys.items() if key in _TOKEN_KEYS for cell in file.table.sample(column)
     )
     items = (item for cell in cells for item in (cell if isinstance(cell, list) else [cell]))
     return any(isinstance(item, str) and len(item.strip()) > 1 and as_number(item) is None for item in items)

@@ -12,18 +12,9 @@ from seqarena.utils.errors import InputError
 from seqarena.utils.files import require_ours, require_writable
 
 _ID = re.compile(r"(train|valid|test)(/[^:]+)?:[0-9a-f]{6}:\d+")
-_COMMON_COLUMNS = {"id", "set", "target"}
-_EXPORTED = {*_COMMON_COLUMNS, "input", "input_2", "segments", "positions", "text", "text_2"}
-_PREDICTED = {
-    *_COMMON_COLUMNS,
-    "prediction",
-    "logits",
-    "probabilities",
-    "log_probability",
-    "words",
-    "characters",
-    "bytes",
-}
+_COMMON = {"id", "set", "target"}
+_EXPORTED = {*_COMMON, "input", "input_2", "segments", "positions", "text", "text_2"}
+_PREDICTED = {*_COMMON, "prediction", "logits", "probabilities", "log_probability", "words", "characters", "bytes"}
 _OF_ARRAYS = {"format_version", "classes", "vocabulary", "length", "length_2", "target_length"}
 
 

@@ -16,7 +16,7 @@ from seqarena.scoring.summary import Document, Grouping, summarise
 from seqarena.scoring.tasks.eval_split import EvalSplit
 from seqarena.scoring.tasks.file_model import FileModel
 from seqarena.scoring.tasks.score_task import ScoredSet, score_sets
-from seqarena.scoring.uncertainty import value_and_interval
+from seqarena.scoring.uncertainty import estimate_metric
 from seqarena.tasks.resolve import FoundTask
 from seqarena.utils.console import warn
 from seqarena.utils.files import require_writable
@@ -77,7 +77,7 @@ def _metrics_with_intervals(scored_set: ScoredSet) -> list[str]:
         if name in METRICS
         and all(key in scored_set.rows for key in METRICS[name].reads)
         and math.isclose(
-            value_and_interval(METRICS[name], scored_set.rows)[0], value, rel_tol=_ROUNDING, abs_tol=_ROUNDING**2
+            estimate_metric(METRICS[name], scored_set.rows)[0], value, rel_tol=_ROUNDING, abs_tol=_ROUNDING**2
         )
     ]
 

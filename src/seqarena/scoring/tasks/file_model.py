@@ -15,7 +15,7 @@ from seqarena.datasets.tabular.table import key_of, listed
 from seqarena.metrics.regression import in_model_units
 from seqarena.scoring.config import ScoreConfig
 from seqarena.scoring.files.columns import (
-    LOG_PROBABILITIES,
+    LOG_PROBS,
     LOGITS,
     LOSSES,
     PROBABILITIES,
@@ -155,7 +155,7 @@ class FileModel:
         taken = self._take("scores", scores.column, rows, part.sizes)
         if scores.kind == PROBABILITIES and self._predictions is not None and not scores.source.kind_given:
             raise scores.ambiguous_probability()
-        if isinstance(self.targets, Classes) and size == 2 and scores.kind not in (LOG_PROBABILITIES, LOSSES):
+        if isinstance(self.targets, Classes) and size == 2 and scores.kind not in (LOG_PROBS, LOSSES):
             output = scores.binary(taken, y_true[:, None] > 0, f"the label {(self.eval_split.classes or '01')[1]}")
             assert output.predictions is not None
             return PerTargetOutputs(output.loss, output.predictions[:, 0].astype(np.int64))
