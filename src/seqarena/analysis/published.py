@@ -73,10 +73,8 @@ def _mismatches(table: ResultsTable, row: Row) -> Iterator[str]:
         size = conditions.get("parameters")
         if size and abs(row.first.parameters / size - 1) > _SIZE_TOLERANCE:
             yield f"the size is not the paper's {size:,} parameters"
-        if bool(facts.initial_weights(row)) != conditions.get("pretrained", False):
-            yield (
-                "it started from trained weights" if facts.initial_weights(row) else "the paper's model was pretrained"
-            )
+        if (pretrained := bool(facts.initial_weights(row))) != conditions.get("pretrained", False):
+            yield "it started from trained weights" if pretrained else "the paper's model was pretrained"
     yield from _other_recipe(table, row)
 
 

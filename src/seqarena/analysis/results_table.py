@@ -3,7 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -34,6 +34,7 @@ class Row:
     imputed: Metrics
     """What a diverged run counts as."""
     set_name: str
+    _estimates: dict[str, Estimate | None] = field(default_factory=dict, init=False, compare=False)
 
     @property
     def first(self) -> RunRecord:
@@ -85,10 +86,6 @@ class Row:
         return self._estimates[metric]
 
     @cached_property
-    def _estimates(self) -> dict[str, Estimate | None]:
-        return {}
-
-    @cached_property
     def sample(self) -> Sample:
         signed = {seed: sign(self.first) * score for seed, score in self.scores(self.first.scoring.metric).items()}
         at_chance = (seed for seed, result in self.results.items() if result.at_chance)
@@ -108,6 +105,10 @@ class ResultsTable:
     @property
     def first(self) -> RunRecord:
         return self.rows[0].first
+
+    @property
+    def rows_as_entered(self) -> list[Row]:
+        return sorted(self.rows, key=lambda row: row.entry_order)
 
     @property
     def task(self) -> str:
@@ -135,9 +136,7 @@ class ResultsTable:
 
     def on(self, set_name: str) -> "ResultsTable":
         """The same entrants, ranked on another of their results."""
-        return _ranked(
-            [(row.label, row.records) for row in sorted(self.rows, key=lambda row: row.entry_order)], set_name
-        )
+        return _ranked([(row.label, row.records) for row in self.rows_as_entered], set_name)
 
 
 def summarise(records: Iterable[RunRecord]) -> list[ResultsTable]:
@@ -230,16 +229,12 @@ def _results(records: Sequence[RunRecord], set_name: str) -> dict[int, Result]:
 
 def _distinct_labels(records: Sequence[RunRecord]) -> list[str]:
     """Each one's label, and where others share it, what sets it apart."""
-    suffixes: dict[int, str] = {}
+    labels = {id(record): record.label + " (external)" * record.external for record in records}
     for same_label in _group(records, lambda record: [record.label, record.external]):
         if len(same_label) > 1:
-            suffixes |= zip(map(id, same_label), _distinctions(same_label), strict=True)
-    return [
-        record.label
-        + " (external)" * record.external
-        + (f" ({suffixes[id(record)]})" if id(record) in suffixes else "")
-        for record in records
-    ]
+            for record, suffix in zip(same_label, _distinctions(same_label), strict=True):
+                labels[id(record)] += f" ({suffix})"
+    return list(labels.values())
 
 
 def _distinctions(records: Sequence[RunRecord]) -> list[str]:

@@ -57,17 +57,11 @@ class Overview:
         ranked = len(self.mean_ranks) > 1
         diverged = {row.label for table in self.tables for row in table.rows if row.diverged}
         header = ["model", *(mean.name for mean in self.averages), *["mean rank"] * ranked]
-        rows = [
-            [
-                label,
-                *(
-                    format_estimate(mean.estimates[label]) + DIVERGED_MARK * (label in diverged)
-                    for mean in self.averages
-                ),
-                *[f"{rank:.2f}"] * ranked,
-            ]
-            for label, rank in self.mean_ranks.items()
-        ]
+        rows = []
+        for label, rank in self.mean_ranks.items():
+            mark = DIVERGED_MARK * (label in diverged)
+            means = [format_estimate(mean.estimates[label]) + mark for mean in self.averages]
+            rows.append([label, *means, *[f"{rank:.2f}"] * ranked])
         return TextTable("", header, rows)
 
 

@@ -28,7 +28,7 @@ class Sweep:
 
     @property
     def labels(self) -> list[str]:
-        rows = (row for table in self.points.values() for row in sorted(table.rows, key=lambda row: row.entry_order))
+        rows = (row for table in self.points.values() for row in table.rows_as_entered)
         return list(dict.fromkeys(row.label for row in rows))
 
 

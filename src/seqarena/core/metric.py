@@ -10,6 +10,8 @@ from numpy import ndarray
 
 from seqarena.core.batch import Scored
 
+Totals = Float64[ndarray, "*resample _total"]
+
 
 @dataclass(frozen=True)
 class Metric(ABC):
@@ -21,22 +23,20 @@ class Metric(ABC):
     """The value of a model that is never wrong."""
 
     @abstractmethod
-    def totals(self, scored: Scored) -> Float64[ndarray, " total"]: ...
+    def totals(self, scored: Scored) -> Totals: ...
 
-    def totals_by_part(
-        self, scored: Scored, parts: Int64[ndarray, " target"], count: int
-    ) -> Sequence[Float64[ndarray, " _total"]]:
+    def totals_by_part(self, scored: Scored, parts: Int64[ndarray, " target"], count: int) -> Sequence[Totals]:
         """The totals of each of `count` parts of a batch. A metric overrides this only to be faster."""
         return [self.totals(scored.part(parts == part)) for part in range(count)]
 
-    def merge(self, parts: Sequence[Float64[ndarray, " _total"]]) -> Float64[ndarray, " total"]:
+    def merge(self, parts: Sequence[Totals]) -> Totals:
         """The totals of several batches as one. A metric of ranks keeps every value instead of adding."""
         return np.sum(parts, axis=0)
 
     @abstractmethod
-    def value(self, totals: Float64[ndarray, " total"]) -> float | None:
+    def value(self, totals: Totals) -> float | None:
         """None where the metric is undefined, as a ratio over nothing is."""
 
-    def interval(self, totals: Float64[ndarray, " total"]) -> tuple[float, float] | None:
+    def interval(self, totals: Totals) -> tuple[float, float] | None:
         """The 95% interval that follows from the number of examples, for the metrics that have one."""
         return None

@@ -2,18 +2,15 @@
 
 from collections.abc import Sequence
 
-from jaxtyping import Float64
-from numpy import ndarray
-
 from seqarena.core.batch import Scored
-from seqarena.core.metric import Metric
+from seqarena.core.metric import Metric, Totals
 
 _MAX_PARTS = 4096
 
 
 class MetricAccumulator:
     def __init__(self, metrics: Sequence[Metric]) -> None:
-        self._parts: dict[Metric, list[Float64[ndarray, " _total"]]] = {metric: [] for metric in metrics}
+        self._parts: dict[Metric, list[Totals]] = {metric: [] for metric in metrics}
 
     def add(self, scored: Scored) -> None:
         for metric, parts in self._parts.items():
@@ -21,11 +18,11 @@ class MetricAccumulator:
             if len(parts) == _MAX_PARTS:
                 parts[:] = [metric.merge(parts)]
 
-    def totals(self) -> list[Float64[ndarray, " _total"]]:
+    def totals(self) -> list[Totals]:
         """One for each metric, or none if nothing was added."""
         return [metric.merge(parts) for metric, parts in self._parts.items() if parts]
 
-    def replace(self, totals: Sequence[Sequence[Float64[ndarray, " _total"]]]) -> None:
+    def replace(self, totals: Sequence[Sequence[Totals]]) -> None:
         """Hold the `totals` of every process in place of its own."""
         for index, parts in enumerate(self._parts.values()):
             parts[:] = [each[index] for each in totals if each]

@@ -8,11 +8,10 @@ import numpy as np
 from jaxtyping import Float64, Int, Shaped
 from numpy import ndarray
 
-from seqarena.core.metric import Metric
+from seqarena.core.metric import Metric, Totals
 
 Rows = dict[str, Shaped[ndarray, " row"]]
 """Named facts about each row's prediction, such as `correct` or `loss`. scoring/row_totals.py makes them."""
-Totals = Float64[ndarray, "*resample total"]
 Values = Float64[ndarray, "*resample"]
 
 
@@ -50,6 +49,6 @@ class RowMetric(Metric):
     def formula(self, totals: Totals) -> Values:
         """For any sum of `block_totals`, or for many sums at once. NaN where the metric is undefined."""
 
-    def value(self, totals: Float64[ndarray, " total"]) -> float | None:
+    def value(self, totals: Totals) -> float | None:
         with np.errstate(all="ignore"):
             return float(self.formula(totals))

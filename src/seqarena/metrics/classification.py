@@ -8,7 +8,8 @@ from jaxtyping import Bool, Float, Float64, Int, Int64
 from numpy import ndarray
 
 from seqarena.core.batch import Scored
-from seqarena.metrics.base import Blocks, RowMetric, Rows, Totals, Values
+from seqarena.core.metric import Totals
+from seqarena.metrics.base import Blocks, RowMetric, Rows, Values
 from seqarena.metrics.ratios import Proportion, Ratio, examples, fact, targets
 
 ClassCounts = Float64[ndarray, "*resample class"]
@@ -25,9 +26,7 @@ class CountsByClass(RowMetric):
     def totals(self, scored: Scored) -> Float64[ndarray, " 3*class"]:
         return self.totals_by_part(scored, np.zeros(len(scored.batch.targets), np.int64), 1)[0]
 
-    def totals_by_part(
-        self, scored: Scored, parts: Int64[ndarray, " target"], count: int
-    ) -> Sequence[Float64[ndarray, " _total"]]:
+    def totals_by_part(self, scored: Scored, parts: Int64[ndarray, " target"], count: int) -> Sequence[Totals]:
         return list(_count(scored.batch.targets, _predictions(scored), Blocks(parts, count), self.classes))
 
     def block_totals(self, rows: Rows, blocks: Blocks) -> Float64[ndarray, "block 3*class"]:

@@ -8,7 +8,8 @@ from jaxtyping import Float64, Int64
 from numpy import ndarray
 
 from seqarena.core.batch import Scored
-from seqarena.metrics.base import Blocks, RowMetric, Rows, Totals, Values
+from seqarena.core.metric import Totals
+from seqarena.metrics.base import Blocks, RowMetric, Rows, Values
 from seqarena.metrics.ranks import average_ranks
 
 _LEVELS = 60_000  # of rank, which `_reranking` tells apart
@@ -23,16 +24,14 @@ class Correlation(RowMetric):
         assert scored.answers is not None
         return np.stack([scored.batch.targets.ravel(), scored.answers.ravel()], axis=1, dtype=np.float64).ravel()
 
-    def totals_by_part(
-        self, scored: Scored, parts: Int64[ndarray, " target"], count: int
-    ) -> Sequence[Float64[ndarray, " _total"]]:
+    def totals_by_part(self, scored: Scored, parts: Int64[ndarray, " target"], count: int) -> Sequence[Totals]:
         pairs = self.totals(scored).reshape(len(parts), -1)
         return [pairs[parts == part].ravel() for part in range(count)]
 
-    def merge(self, parts: Sequence[Float64[ndarray, " _total"]]) -> Float64[ndarray, " total"]:
+    def merge(self, parts: Sequence[Totals]) -> Totals:
         return np.concatenate(parts)
 
-    def value(self, totals: Float64[ndarray, " total"]) -> float | None:
+    def value(self, totals: Totals) -> float | None:
         y_true, y_pred = totals[::2], totals[1::2]
         if not np.ptp(y_true):
             return None

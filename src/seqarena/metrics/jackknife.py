@@ -10,10 +10,9 @@ from jaxtyping import Float64, Int64
 from numpy import ndarray
 
 from seqarena.core.batch import Scored
-from seqarena.core.metric import Metric
+from seqarena.core.metric import Metric, Totals
 from seqarena.core.units import Units
 
-Totals = Float64[ndarray, " _total"]
 _MAX_PARTS = 16
 _ROUNDING = 1e-10  # of a metric's value
 

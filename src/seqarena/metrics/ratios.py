@@ -10,7 +10,8 @@ from numpy import ndarray
 from numpy.typing import ArrayLike
 
 from seqarena.core.batch import Scored
-from seqarena.metrics.base import Blocks, RowMetric, Rows, Totals, Values
+from seqarena.core.metric import Totals
+from seqarena.metrics.base import Blocks, RowMetric, Rows, Values
 
 Summands = Callable[[Scored], ArrayLike]
 """Values whose sum is a batch's share of a numerator or denominator: at best, one for each target."""
@@ -29,9 +30,7 @@ class Ratio(RowMetric):
     def totals(self, scored: Scored) -> Float64[ndarray, "2"]:
         return np.array([np.sum(part(scored), dtype=np.float64) for part in (self.numerator, self.denominator)])
 
-    def totals_by_part(
-        self, scored: Scored, parts: Int64[ndarray, " target"], count: int
-    ) -> Sequence[Float64[ndarray, " _total"]]:
+    def totals_by_part(self, scored: Scored, parts: Int64[ndarray, " target"], count: int) -> Sequence[Totals]:
         summands = [np.asarray(part(scored)) for part in (self.numerator, self.denominator)]
         if any(each.shape != parts.shape for each in summands):
             return super().totals_by_part(scored, parts, count)

@@ -13,7 +13,7 @@ from seqarena.metrics.base import Rows
 from seqarena.metrics.catalog import METRICS
 from seqarena.scoring import row_totals
 from seqarena.scoring.files.columns import LABELS, find_prediction_columns, has_fractions
-from seqarena.scoring.files.logit_shapes import ScoredTargets, score_against_targets
+from seqarena.scoring.files.logit_shapes import score_against_targets
 from seqarena.scoring.files.logits import Scores
 from seqarena.scoring.files.prediction_file import PredictionFile
 from seqarena.scoring.files.targets import TargetColumns
@@ -73,18 +73,14 @@ class Predictions:
         rows: Rows = {}
         if "predicted values" in self.file:
             y_true = self.targets.file["target values"]
-            rows |= row_totals.from_values(
-                y_true, self._require_same_shape("predicted values", y_true).values, self.row_keys
-            )
+            y_pred = self._require_same_shape("predicted values", y_true)
+            rows |= row_totals.from_values(y_true, y_pred.values, self.row_keys)
         if "predicted symbols" in self.file:
             rows |= row_totals.from_symbols(self.targets.file["target symbols"], self.file["predicted symbols"])
         if "predicted outputs" in self.file:
             rows["exact_match"] = self.targets.file["target outputs"].values == self.file["predicted outputs"].values
         if self.score_columns is not None:
-            scores = Scores(self.file, self.score_columns)
-            rows |= self._from_scores(
-                scores, score_against_targets(scores, self.targets, "loss" in self.needs, self.beside_labels)
-            )
+            rows |= self._from_scores(Scores(self.file, self.score_columns))
         if "predicted labels" in self.file:
             rows |= self._from_labels()
         for name in self.config.metrics:
@@ -102,7 +98,8 @@ class Predictions:
             raise self.file.problem(0, name, "has another shape than its target", "Give both the same axes.")
         return y_pred
 
-    def _from_scores(self, scores: Scores, scored: ScoredTargets) -> Rows:
+    def _from_scores(self, scores: Scores) -> Rows:
+        scored = score_against_targets(scores, self.targets, "loss" in self.needs, self.beside_labels)
         rows: Rows = {}
         if "loss" in self.needs and scored.loss is not None:
             if (infinite := ~np.isfinite(scored.loss.values)).any():
@@ -131,9 +128,8 @@ class Predictions:
         if fractions and not kind_given and not any((as_number(label) or 0) % 1 for label in expected):
             row = y_pred.row_of(int((y_pred.values == self.targets.labels.codes[fractions[0]]).argmax()))
             fix = "If these are probabilities or logits, say which with --kind; if they are labels, give --kind labels."
-            raise self.file.problem(
-                row, "predicted labels", "holds {cell}, which is not one of the targets' labels", fix
-            )
+            cause = "holds {cell}, which is not one of the targets' labels"
+            raise self.file.problem(row, "predicted labels", cause, fix)
         if not kind_given and unseen and y_true.values.shape == y_pred.values.shape:
             self._require_same_labels(y_true, y_pred, expected, given)
         _warn_of_spellings(unseen, given, expected)
@@ -180,8 +176,7 @@ class Predictions:
                     f"f1 is of one label against the rest, and there are {len(among):,} labels. "
                     "Name one with --positive, or use macro_f1."
                 )
-            code = names.index(positive) if positive in names else -1
-            rows |= {"is_positive": y_true.values == code, "predicted_positive": y_pred == code}
+            rows |= row_totals.from_positive(y_true, y_pred, names.index(positive) if positive in names else -1)
         return rows
 
 

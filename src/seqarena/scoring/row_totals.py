@@ -31,6 +31,10 @@ def from_labels(y_true: Column, y_pred: Int[ndarray, " value"]) -> Rows:
     return {"correct": y_true.sums(y_true.values == y_pred), "num_labels": y_true.sizes}
 
 
+def from_positive(y_true: Column, y_pred: Int[ndarray, " value"], positive: int) -> Rows:
+    return {"is_positive": y_true.values == positive, "predicted_positive": y_pred == positive}
+
+
 def from_outputs(y_true: Column, outputs: Matrix) -> Rows:
     top5 = in_top_k(y_true.values, outputs, 5)
     return {"in_top5": top5} if y_true.size == 1 else {"in_top5": y_true.sums(top5), "num_labels": y_true.sizes}

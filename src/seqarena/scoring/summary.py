@@ -14,7 +14,7 @@ from seqarena.datasets.tabular.cells.labels import Labels, as_number, in_natural
 from seqarena.metrics.base import Rows
 from seqarena.metrics.catalog import METRICS
 from seqarena.scoring.files.prediction_file import PredictionFile
-from seqarena.scoring.uncertainty import paired_test, estimate_metric
+from seqarena.scoring.uncertainty import estimate_metric, paired_test
 from seqarena.utils.errors import InputError
 
 MAX_GROUPS = 200

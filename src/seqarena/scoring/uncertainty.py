@@ -88,9 +88,7 @@ def paired_test(metric: RowMetric, first: Rows, second: Rows) -> PairedDifferenc
         weights = _resamples(blocks.count)
         interval = _percentiles(metric.formula(weights @ ours) - metric.formula(weights @ theirs), blocks.count)
         if (correct := _successes(metric, first)) is not None and (rival := _successes(metric, second)) is not None:
-            return PairedDifference(
-                other, difference, interval, _mcnemar(correct & ~rival, rival & ~correct), "McNemar"
-            )
+            return PairedDifference(other, difference, interval, _mcnemar(correct, rival), "McNemar")
         swapped = np.random.default_rng(2).integers(2, size=weights.shape) @ (theirs - ours)
         permuted = metric.formula(ours.sum(axis=0) + swapped) - metric.formula(theirs.sum(axis=0) - swapped)
     as_extreme = np.count_nonzero(~(np.abs(permuted) < abs(difference) * (1 - 1e-9)))
@@ -103,8 +101,8 @@ def _same_width(*totals: Float64[ndarray, "block _total"]) -> list[Float64[ndarr
     return [np.pad(each, ((0, 0), (0, width - each.shape[1]))) for each in totals]
 
 
-def _mcnemar(wins: Bool[ndarray, " row"], losses: Bool[ndarray, " row"]) -> float:
+def _mcnemar(first: Bool[ndarray, " row"], second: Bool[ndarray, " row"]) -> float:
     from scipy.special import bdtr  # slow to import
 
-    won, lost = np.count_nonzero(wins), np.count_nonzero(losses)
+    won, lost = np.count_nonzero(first & ~second), np.count_nonzero(second & ~first)
     return min(1.0, 2 * float(bdtr(min(won, lost), won + lost, 0.5)))

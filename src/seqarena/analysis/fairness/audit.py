@@ -9,6 +9,7 @@ from seqarena.analysis.results_table import Row
 from seqarena.utils.console import duration
 
 _MAX_FIELDS = 4
+_Outcome = tuple[bool, str]  # whether it is fair, and the sentence
 
 
 @dataclass(frozen=True)
@@ -20,12 +21,15 @@ class AuditFinding:
 
 def findings(rows: Sequence[Row]) -> list[AuditFinding]:
     ours = [row for row in rows if not row.first.external]
-    shared = (_sizes, _budgets, _stacks, _recipes, _tuning, _training_data, _contexts, _directions, _pretraining)
-    found = [finding for check in (*shared * (len(ours) > 1), _declared, _reach) for finding in check(ours)]
+    shared = [
+        ("size", _sizes), ("budget", _budgets), ("stack", _stacks), ("recipe", _recipes), ("tuning", _tuning),
+        ("data", _training_data), ("context", _contexts), ("direction", _directions), ("pretraining", _pretraining),
+    ]  # fmt: skip
+    checks = [*shared * (len(ours) > 1), ("recipe", _declared), ("reach", _reach)]
+    found = [AuditFinding(topic, fair, text) for topic, check in checks for fair, text in check(ours)]
     if outside := [row.label for row in rows if row.first.external]:
-        found.append(
-            AuditFinding("external", False, f"The size, budget and tuning of {join_names(outside)} are unknown.")
-        )
+        text = f"The size, budget and tuning of {join_names(outside)} are unknown."
+        found.append(AuditFinding("external", False, text))
     return found
 
 
@@ -46,134 +50,124 @@ def _fields(varied: settings_diff.Varied) -> str:
     return join_names(each, _MAX_FIELDS)
 
 
-def _sizes(rows: Sequence[Row]) -> Iterator[AuditFinding]:
+def _sizes(rows: Sequence[Row]) -> Iterator[_Outcome]:
     sizes = [row.first.parameters for row in rows]
     span = f"{min(sizes):,}" + f" to {max(sizes):,}" * (len(set(sizes)) > 1)
     if facts.about_equal(*sizes):
-        yield AuditFinding("size", True, f"Sizes are equal: {span} parameters.")
+        yield True, f"Sizes are equal: {span} parameters."
     else:
-        yield AuditFinding("size", False, f"Sizes are not equal: {span} parameters. --params makes them so.")
+        yield False, f"Sizes are not equal: {span} parameters. --params makes them so."
 
 
-def _budgets(rows: Sequence[Row]) -> Iterator[AuditFinding]:
+def _budgets(rows: Sequence[Row]) -> Iterator[_Outcome]:
     (seconds, flops), *others = {(row.first.setup.budget_seconds, row.first.setup.budget_flops) for row in rows}
     if seconds is not None and not others:
         yield _in_seconds(rows, seconds)
         return
     if flops is not None and not others:
-        yield AuditFinding("budget", True, f"Budgets are equal: {flops:.3g} FLOPs each, so steps differ by design.")
+        yield True, f"Budgets are equal: {flops:.3g} FLOPs each, so steps differ by design."
         return
     targets = {row.label: seen for row in rows if (seen := facts.targets(row))}
     if len(set(map(facts.steps, rows))) == 1 and facts.about_equal(*targets.values()):
-        yield AuditFinding("budget", True, f"Budgets are equal: {pluralise(facts.steps(rows[0]), 'step')} each.")
+        yield True, f"Budgets are equal: {pluralise(facts.steps(rows[0]), 'step')} each."
         return
     budgets = {row.label: pluralise(facts.steps(row), "step") for row in rows}
     budgets |= {label: f"{budgets[label]} on {seen:,} targets" for label, seen in targets.items()}
-    yield AuditFinding("budget", False, f"Budgets are not equal. {_by_value(budgets)}.")
+    yield False, f"Budgets are not equal. {_by_value(budgets)}."
 
 
-def _in_seconds(rows: Sequence[Row], allowed: float) -> AuditFinding:
+def _in_seconds(rows: Sequence[Row], allowed: float) -> _Outcome:
     spent = [seconds for row in rows if (seconds := facts.training_seconds(row))]
     took = f" The runs took {duration(min(spent))} to {duration(max(spent))}." if spent else ""
     fair = facts.about_equal(*spent)
     claim = "Budgets are equal in training time" if fair else "Budgets were meant to be equal in training time"
     forecast = not fair and any("seconds" not in row.first.training.train for row in rows)
     fix = " Their steps were fixed from a timing made beforehand; a new run stops by the clock." * forecast
-    return AuditFinding("budget", fair, f"{claim}: {duration(allowed)} each, so steps differ by design.{took}{fix}")
+    return fair, f"{claim}: {duration(allowed)} each, so steps differ by design.{took}{fix}"
 
 
-def _stacks(rows: Sequence[Row]) -> Iterator[AuditFinding]:
+def _stacks(rows: Sequence[Row]) -> Iterator[_Outcome]:
     stacked = [row.label for row in rows if row.first.stack is not None]
     if not stacked:
         return
     if varied := settings_diff.stack_differences(rows):
-        yield AuditFinding("stack", False, f"Stacks are not equal: {_fields(varied)}.")
+        yield False, f"Stacks are not equal: {_fields(varied)}."
     elif len(stacked) > 1:
-        yield AuditFinding(
-            "stack", True, f"{'All' if len(stacked) == len(rows) else 'The layers'} stand in the same stack."
-        )
+        yield True, f"{'All' if len(stacked) == len(rows) else 'The layers'} stand in the same stack."
     bare = [row.label for row in rows if settings_diff.could_be_a_layer(row)]
     whole = [row.label for row in rows if row.first.stack is None and row.label not in bare]
     if bare:
         fix = f"Without {join_names(whole)}, --form layers" if whole else "--form layers"
-        text = (
-            f"The stack stands around {join_names(stacked)}, but not around {join_names(bare)}. {fix} gives it to all."
-        )
-        yield AuditFinding("stack", False, text)
+        layers, networks = join_names(stacked), join_names(bare)
+        yield False, f"The stack stands around {layers}, but not around {networks}. {fix} gives it to all."
     if whole:
-        yield AuditFinding(
-            "stack", True, f"There is no layer to put in the stack for {join_names(whole)}: only a network."
-        )
+        yield True, f"There is no layer to put in the stack for {join_names(whole)}: only a network."
 
 
-def _recipes(rows: Sequence[Row]) -> Iterator[AuditFinding]:
+def _recipes(rows: Sequence[Row]) -> Iterator[_Outcome]:
     trained = [row for row in rows if facts.steps(row)]
     if varied := settings_diff.recipe_differences(trained):
-        yield AuditFinding("recipe", False, f"Recipes are not equal: {_fields(varied)}.")
+        yield False, f"Recipes are not equal: {_fields(varied)}."
     elif len(trained) > 1:
         apart = any(row.tuning or row.first.declared for row in trained)
-        yield AuditFinding("recipe", True, f"Recipes are equal{', but for what was searched or is declared' * apart}.")
+        yield True, f"Recipes are equal{', but for what was searched or is declared' * apart}."
 
 
-def _declared(rows: Sequence[Row]) -> Iterator[AuditFinding]:
+def _declared(rows: Sequence[Row]) -> Iterator[_Outcome]:
     for row in rows:
         if declared := ", ".join(f"{name}={format_value(value)}" for name, value in row.first.declared.items()):
-            yield AuditFinding("recipe", True, f"{row.label} declares as part of its method: {declared}.")
+            yield True, f"{row.label} declares as part of its method: {declared}."
 
 
-def _tuning(rows: Sequence[Row]) -> Iterator[AuditFinding]:
+def _tuning(rows: Sequence[Row]) -> Iterator[_Outcome]:
     searches = {row.label: facts.search(row) for row in rows}
     if len(set(searches.values())) > 1:
-        yield AuditFinding("tuning", False, f"Tuning is not equal. {_by_value(searches)}.")
+        yield False, f"Tuning is not equal. {_by_value(searches)}."
     elif rows[0].tuning:
-        yield AuditFinding("tuning", True, f"Tuning is equal: {facts.search(rows[0])} each, on validation.")
+        yield True, f"Tuning is equal: {facts.search(rows[0])} each, on validation."
     else:
         advice = "A close result can turn on the learning rate, which compare searches for each by default"
-        yield AuditFinding("tuning", True, f"No model was tuned here. {advice}.")
+        yield True, f"No model was tuned here. {advice}."
 
 
-def _training_data(rows: Sequence[Row]) -> Iterator[AuditFinding]:
+def _training_data(rows: Sequence[Row]) -> Iterator[_Outcome]:
     found = set(map(facts.training_data, rows)) - {None}
     if len(found) > 1:
-        yield AuditFinding("data", False, "These models were not all trained on the same data.")
+        yield False, "These models were not all trained on the same data."
     elif found and all(map(facts.training_data, rows)):
-        yield AuditFinding("data", True, "All were trained on the same data.")
+        yield True, "All were trained on the same data."
 
 
-def _contexts(rows: Sequence[Row]) -> Iterator[AuditFinding]:
+def _contexts(rows: Sequence[Row]) -> Iterator[_Outcome]:
     contexts = {row.label: facts.context(row) or "not stated" for row in rows}
     if len(set(contexts.values())) > 1:
-        yield AuditFinding(
-            "context", False, f"Contexts differ, which moves the score by itself. {_by_value(contexts)}."
-        )
+        yield False, f"Contexts differ, which moves the score by itself. {_by_value(contexts)}."
     elif shared := facts.context(rows[0]):
-        yield AuditFinding("context", True, f"Contexts are equal: {shared}.")
+        yield True, f"Contexts are equal: {shared}."
 
 
-def _directions(rows: Sequence[Row]) -> Iterator[AuditFinding]:
+def _directions(rows: Sequence[Row]) -> Iterator[_Outcome]:
     one_way = [row.label for row in rows if row.first.one_way]
     if len(one_way) == len(rows):
-        yield AuditFinding("direction", True, "All only look back, although the task may be read both ways.")
+        yield True, "All only look back, although the task may be read both ways."
     elif one_way:
-        yield AuditFinding(
-            "direction", False, f"{join_names(one_way)} could only look back, where the rest read both ways."
-        )
+        yield False, f"{join_names(one_way)} could only look back, where the rest read both ways."
 
 
-def _pretraining(rows: Sequence[Row]) -> Iterator[AuditFinding]:
+def _pretraining(rows: Sequence[Row]) -> Iterator[_Outcome]:
     pretrained = [row.label for row in rows if facts.initial_weights(row)]
     if len(pretrained) == len(rows):
-        yield AuditFinding("pretraining", True, "All start from trained weights, whose cost is not counted here.")
+        yield True, "All start from trained weights, whose cost is not counted here."
     elif pretrained:
-        yield AuditFinding("pretraining", False, f"Only {join_names(pretrained)} started from trained weights.")
+        yield False, f"Only {join_names(pretrained)} started from trained weights."
 
 
-def _reach(rows: Sequence[Row]) -> Iterator[AuditFinding]:
+def _reach(rows: Sequence[Row]) -> Iterator[_Outcome]:
     short = [row for row in rows if facts.falls_short(row)]
     for by_nature in (False, True):
         if some := [row for row in short if facts.was_left_short(row) != by_nature]:
             whom, reach = join_names(row.label for row in some), some[0].first.scoring.reach
             text = f"{whom} cannot see the {reach:,} positions that the task needs{', by design' * by_nature}."
-            yield AuditFinding("reach", by_nature, text)
+            yield by_nature, text
     if not short and any(row.first.scoring.reach for row in rows):
-        yield AuditFinding("reach", True, "Every receptive field covers what the task needs.")
+        yield True, "Every receptive field covers what the task needs."

@@ -57,9 +57,7 @@ def rerun_command(table: ResultsTable, rows: Sequence[Row]) -> Command | None:
         return compare_command(rows)
     first = rows[0].first
     if (task := _task(rows[0], command)) != " ".join(command.words[1:]):  # a suite, which has its own preset and models
-        entrants = sorted(
-            (row for row in table.rows if row.first.setup.command == text), key=lambda row: row.entry_order
-        )
+        entrants = [row for row in table.rows_as_entered if row.first.setup.command == text]
         models = command.value("--models") or ",".join(row.first.label for row in entrants)
         command = replace(command, words=("compare", task)).with_flag("--models", models)
         command = command.with_flag("--preset", first.preset)
@@ -87,11 +85,9 @@ def compare_command(rows: Sequence[Row]) -> Command | None:
     choices = [facts.asked(row) for row in rows]
     for name in dict.fromkeys(name for own in choices for name in own):
         values = {label: written(own[name]) for label, own in zip(labels, choices, strict=True) if name in own}
-        shared = len(values) == len(rows) and len(set(values.values())) == 1
-        if shared:
-            flags.append(
-                (f"--{name}", values[labels[0]]) if name in _FLAGS else ("--set", f"{name}={values[labels[0]]}")
-            )
+        if len(values) == len(rows) and len(set(values.values())) == 1:
+            shared = values[labels[0]]
+            flags.append((f"--{name}", shared) if name in _FLAGS else ("--set", f"{name}={shared}"))
         elif name not in _FLAGS:
             flags += [("--set", f"models.{label}.{name}={value}") for label, value in values.items()]
     if first.setup.tuning and any(flag == "--trials" and value != "0" for flag, value in flags):

@@ -38,9 +38,8 @@ def follow_up(table: ResultsTable, pair: Pair) -> FollowUp | None:
     if advice.detects is None:
         promise = "should decide it"
     else:
-        promise = (
-            f"would find a gap of about {format_signed(advice.detects).lstrip('+')}; a smaller one may stay undecided"
-        )
+        gap = format_signed(advice.detects).lstrip("+")
+        promise = f"would find a gap of about {gap}; a smaller one may stay undecided"
     return _new_study(f"One new study with {advice.seeds} fresh seeds {promise}.", command, first_seed, advice.seeds)
 
 

@@ -10,7 +10,7 @@ from seqarena.analysis.fairness.confounds import Confound, confounds, requested_
 from seqarena.analysis.formatting import MISSING, format_range, format_signed, join_names, pluralise
 from seqarena.analysis.results_table import Row, sign
 from seqarena.analysis.verdicts.power import Advice, advise
-from seqarena.analysis.verdicts.significance import PairwiseTest, seeds_to_rule_out_luck
+from seqarena.analysis.verdicts.significance import DECIDED, UNDECIDED, PairwiseTest, seeds_to_rule_out_luck
 from seqarena.analysis.verdicts.statistics import half_width
 
 _SMALL_P = 0.001
@@ -34,7 +34,7 @@ class Pair:
 
     @property
     def decided(self) -> bool:
-        return self.test_result.verdict in ("better", "worse")
+        return self.test_result.verdict in DECIDED
 
     @property
     def best_first(self) -> tuple[Row, Row]:
@@ -119,7 +119,7 @@ class Pair:
 
     def _on_the_test(self) -> Iterator[str]:
         reason, diff, (leader, trailer) = self.test_result.reason, self.test_result.difference, self.best_first
-        undecided = self.test_result.verdict in ("no detectable difference", "too few seeds to tell")
+        undecided = self.test_result.verdict in UNDECIDED
         if reason == "both at chance":
             yield "Neither did better than chance."
         elif reason == "crashed":

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
-from seqarena.analysis.verdicts.significance import MIN_SEEDS, PairwiseTest, seeds_to_rule_out_luck
+from seqarena.analysis.verdicts.significance import MIN_SEEDS, UNDECIDED, PairwiseTest, seeds_to_rule_out_luck
 from seqarena.analysis.verdicts.statistics import ALPHA, Difference, StandardError, t_quantile, total_error
 from seqarena.experiment.config import MAX_SEEDS
 
@@ -29,9 +29,7 @@ class Advice:
 def advise(test_result: PairwiseTest, seeds: int, family: int) -> Advice | None:
     """`seeds` is the fewer of the pair's. None if the pair is decided, or if neither seeds nor data would help."""
     diff, family = test_result.difference, max(family, 1)
-    if test_result.verdict not in ("no detectable difference", "too few seeds to tell"):
-        return None
-    if test_result.reason in ("both at chance", "crashed") or diff is None:
+    if test_result.verdict not in UNDECIDED or test_result.reason in ("both at chance", "crashed") or diff is None:
         return None
     if test_result.reason == "few units":
         return Advice("test data", max(seeds, MIN_SEEDS), _MAX_GROWTH)

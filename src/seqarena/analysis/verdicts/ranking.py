@@ -12,7 +12,7 @@ from seqarena.analysis.formatting import MISSING, format_range, format_signed, j
 from seqarena.analysis.results_table import ResultsTable, Row, sign
 from seqarena.analysis.verdicts import crossings
 from seqarena.analysis.verdicts.pairs import Agreement, Pair, p_text, unasked_advantages
-from seqarena.analysis.verdicts.significance import MIN_SEEDS, PairwiseTest, compare_pairs, family_size
+from seqarena.analysis.verdicts.significance import DECIDED, MIN_SEEDS, PairwiseTest, compare_pairs, family_size
 from seqarena.runs.record import Form, RunRecord
 
 MAX_ENTRANTS = 30  # past it, only the leader's pairs are judged
@@ -72,7 +72,7 @@ class Ranking:
     @property
     def compared_as(self) -> str | None:
         """Which form was compared, in a sentence."""
-        rows = [row for row in sorted(self.table.rows, key=lambda row: row.entry_order) if not row.first.external]
+        rows = [row for row in self.table.rows_as_entered if not row.first.external]
         layers = [row.label for row in rows if row.first.stack is not None]
         if len(rows) < 2:
             return None
@@ -111,7 +111,7 @@ class Ranking:
     @property
     def failures(self) -> list[str]:
         """The one caution that differs from set to set, if it applies."""
-        failing = sorted((row for row in self.table.rows if row.sample.failures), key=lambda row: row.entry_order)
+        failing = [row for row in self.table.rows_as_entered if row.sample.failures]
         lost = [f"{row.label} ({len(row.sample.failures)} of {len(row.records)})" for row in failing]
         return [f"Some runs diverged or stayed at chance, and are counted: {join_names(lost)}."] if lost else []
 
@@ -122,7 +122,7 @@ class Ranking:
         if few := [row.label for row in self.table.rows if len(row.sample.scores) < MIN_SEEDS]:
             whom = "each model" if len(few) == len(self.table.rows) else join_names(few)
             found.append(f"A verdict takes at least {MIN_SEEDS} finished seeds of {whom}.")
-        if alone := [row for row in sorted(self.table.rows, key=lambda row: row.entry_order) if row.counts_seeds_alone]:
+        if alone := [row for row in self.table.rows_as_entered if row.counts_seeds_alone]:
             found.append(_seeds_only_caution(self.table, alone))
         if len(self.table.rows) > MAX_ENTRANTS:
             found.append(f"Of more than {MAX_ENTRANTS} entrants, only the leader is compared with the others.")
@@ -130,7 +130,7 @@ class Ranking:
 
 
 def ranking_of(table: ResultsTable) -> Ranking:
-    rows = sorted(table.rows, key=lambda row: row.entry_order)
+    rows = table.rows_as_entered
     samples, leader = [row.sample for row in rows], table.rows[0].entry_order
     asked = [pair for pair in combinations(range(len(rows)), 2) if len(rows) <= MAX_ENTRANTS or leader in pair]
     paper_scores = published.scores(table) if published.same_metric_and_set(table) else {}
@@ -138,7 +138,7 @@ def ranking_of(table: ResultsTable) -> Ranking:
     curves = [crossings.curves(row) if table.set_name == row.first.spec.split else {} for row in rows]
     for (a, b), tested in compare_pairs(samples, asked).items():
         ahead, behind = (a, b) if tested.difference and tested.difference.mean > 0 else (b, a)
-        decided = tested.verdict in ("better", "worse")
+        decided = tested.verdict in DECIDED
         unfair = decided and unasked_advantages(rows[ahead], rows[behind])
         test_result = replace(tested, verdict="not comparable") if unfair else tested
         changed = crossings.last_lead(curves[ahead], curves[behind], decided)
@@ -175,7 +175,7 @@ def pair_table(ranking: Ranking, collapsed: bool) -> TextTable:
 def _agreement(published_gap: float, test_result: PairwiseTest) -> Agreement | None:
     if published_gap == 0:
         return None
-    if test_result.verdict not in ("better", "worse"):
+    if test_result.verdict not in DECIDED:
         return "undecided"
     return "held" if (test_result.verdict == "better") == (published_gap > 0) else "reversed"
 

@@ -9,6 +9,7 @@ from typing import Literal
 from seqarena.analysis.verdicts.statistics import ALPHA, Deviations, Difference, difference, holm_shaffer
 
 Verdict = Literal["better", "worse", "no detectable difference", "too few seeds to tell", "not comparable"]
+DECIDED, UNDECIDED = ("better", "worse"), ("no detectable difference", "too few seeds to tell")
 Reason = Literal["tested", "few seeds", "few units", "both at chance", "all or nothing", "failures forgiven", "crashed"]
 
 # Two seeds that each either learn or fail would set identical models apart one time in eight.

@@ -103,12 +103,10 @@ def find_prediction_columns(
             predicted = PredictionColumns([str(column)], None)
     if kind == LABELS:
         return replace(predicted, kind=kind, kind_given=True), None
+    if kind is not None and scores:
+        return predicted, replace(scores, kind_given=True)
     if kind is not None:
-        return (
-            (predicted, replace(scores, kind_given=True))
-            if scores
-            else (None, replace(predicted, kind=kind, kind_given=True))
-        )
+        return None, replace(predicted, kind=kind, kind_given=True)
     return (None, predicted) if predicted.kind else (predicted, scores)
 
 

@@ -77,9 +77,7 @@ def _per_target(scores: Scores, targets: TargetColumns) -> ScoredTargets:
     if lone and "nll" in targets.config.metrics:  # a classifier's log loss, whose targets may have been forgotten
         fix = "Add the targets, or give --kind probabilities if each is that of the true target."
         raise scores.problem(0, "may be the probability of the positive label", fix)
-    loss = scores.per_target(column).loss
-    assert loss is not None
-    return ScoredTargets(Column(loss, column.lengths))
+    return ScoredTargets(Column(scores.target_losses(column), column.lengths))
 
 
 def _multiclass(scores: Scores, y_true: Column, classes: Sequence[str], with_loss: bool) -> ScoredTargets:
@@ -98,19 +96,14 @@ def _one_score_per_row(scores: Scores, targets: TargetColumns) -> ScoredTargets:
     if scores.kind == LOG_PROBS or (len(present) > 2 and targets.config.positive is None):
         return _per_target(scores, targets)
     positive = str(targets.positive(present))
-    if scores.source.classes and scores.source.classes[0] in {
-        label.casefold() for label in present if label != positive
-    }:
+    negatives = [label for label in present if label != positive]
+    if scores.source.classes and scores.source.classes[0] in map(str.casefold, negatives):
         cause = f"is named after another label than the positive one, {positive}"
         raise scores.problem(0, cause, "Name that label with --positive.")
     bits = targets.y_true.values == targets.labels.codes.get(positive, -1)
-    output = scores.binary(scores.column, bits[:, None], f"the label {positive}")
-    assert output.loss is not None
-    assert output.predictions is not None
-    other = next((label for label in present if label != positive), "0" if positive == "1" else f"not {positive}")
-    return ScoredTargets(
-        Column(output.loss), Column(bits.astype(np.int32)), output.predictions[:, 0].astype(np.int32), [other, positive]
-    )
+    loss, y_pred = scores.binary(scores.column, bits[:, None], f"the label {positive}")
+    other = next(iter(negatives), "0" if positive == "1" else f"not {positive}")
+    return ScoredTargets(Column(loss), Column(bits.astype(np.int32)), y_pred[:, 0].astype(np.int32), [other, positive])
 
 
 def _one_score_per_target(scores: Scores, targets: TargetColumns, with_loss: bool) -> ScoredTargets:
@@ -130,10 +123,6 @@ def _one_score_per_target(scores: Scores, targets: TargetColumns, with_loss: boo
         return _per_target(scores, targets)
     if size is None:
         size = 1  # rows of unequal length are sequences of single bits
-    output = scores.binary(column, bits.reshape(-1, size), f"{size:,} yes-or-no answers, whose losses are added")
-    assert output.loss is not None
-    assert output.predictions is not None
-    y_pred = output.predictions.ravel().astype(np.int32)
-    return ScoredTargets(
-        Column(output.loss, column.sizes // size), Column(bits.astype(np.int32), y_true.lengths), y_pred, ["0", "1"]
-    )
+    loss, y_pred = scores.binary(column, bits.reshape(-1, size), f"{size:,} yes-or-no answers, whose losses are added")
+    y_bits = Column(bits.astype(np.int32), y_true.lengths)
+    return ScoredTargets(Column(loss, column.sizes // size), y_bits, y_pred.ravel().astype(np.int32), ["0", "1"])

@@ -24,6 +24,7 @@ _RANGES = {
 }
 
 Matrix = Float[ndarray, "target class"]
+BitMatrix = Bool[ndarray, "target bit"]
 
 
 @dataclass(frozen=True)
@@ -123,31 +124,28 @@ class Scores:
                 loss = -np.log(own) if self.kind == PROBABILITIES else _in_chunks(_logsumexp, matrix) - own
         return PerTargetOutputs(loss, matrix.argmax(axis=1), matrix)
 
-    def binary(self, part: Column, bits: Bool[ndarray, "target bit"], meaning: str) -> PerTargetOutputs:
-        """A target's loss is the sum over its bits."""
+    def binary(self, part: Column, bits: BitMatrix, meaning: str) -> tuple[Float64[ndarray, " target"], BitMatrix]:
+        """Each target's loss, which is the sum over its bits, and the predicted bits."""
         if self.kind not in (PROBABILITIES, LOGITS):
             raise self.ambiguous_kind(PROBABILITIES, LOGITS)
         self._note_reading(f"{self.kind} of {meaning}")
         values = part.values.reshape(bits.shape).astype(np.float64, copy=False)
         if self.kind == LOGITS:
-            return PerTargetOutputs(np.logaddexp(0, np.where(bits, -values, values)).sum(axis=1), values > 0)
+            return np.logaddexp(0, np.where(bits, -values, values)).sum(axis=1), values > 0
         with np.errstate(divide="ignore"):
-            return PerTargetOutputs(-np.log(np.where(bits, values, 1 - values)).sum(axis=1), values > 0.5)
+            return -np.log(np.where(bits, values, 1 - values)).sum(axis=1), values > 0.5
 
-    def per_target(self, part: Column) -> PerTargetOutputs:
+    def target_losses(self, part: Column) -> Float64[ndarray, " target"]:
         if self.kind is None:
             raise self.ambiguous_kind(LOG_PROBS, PROBABILITIES, LOSSES)
         if self.kind == LOGITS:
             fix = "Give every class's logit beside the target, or the target's log-probability."
             raise self.problem(0, "holds the logit of the target alone, which gives no probability", fix)
-        self._note_reading(
-            f"{self.kind} of the true targets" + ("" if self.kind == PROBABILITIES else ", in natural logarithms")
-        )
+        base = "" if self.kind == PROBABILITIES else ", in natural logarithms"
+        self._note_reading(f"{self.kind} of the true targets{base}")
         values = part.values.astype(np.float64, copy=False)
         with np.errstate(divide="ignore"):
-            return PerTargetOutputs(
-                values if self.kind == LOSSES else -values if self.kind == LOG_PROBS else -np.log(values)
-            )
+            return values if self.kind == LOSSES else -values if self.kind == LOG_PROBS else -np.log(values)
 
     def zero_probability(self, row: int) -> InputError:
         cause = "gives its target a probability of 0, so the loss is infinite"

@@ -42,20 +42,17 @@ def score_under_task(
     grouping = Grouping(model.file, config.by) if config.by else None
     config.require_all_used()
     scored_sets = score_sets(eval_split, model)
-    main = scored_sets[eval_split.split]
-    rival = (
-        score_sets(eval_split, FileModel(config.against, eval_split, config))[eval_split.split]
-        if config.against
-        else None
-    )
-    document: Document = {"rows": len(main.file_rows), "intervals": {}}
+    main, rival = scored_sets[eval_split.split], None
+    if config.against:
+        rival = score_sets(eval_split, FileModel(config.against, eval_split, config))[eval_split.split]
+    document: Document = {"rows": len(main.rows["file_row"]), "intervals": {}}
     if shared := _metrics_with_intervals(main):
         document = summarise(shared, main.rows)
     if rival and (both := [name for name in _metrics_with_intervals(rival) if name in shared]):
         document["comparison"] = summarise(both, main.rows, rival.rows)["comparison"]
     if grouping and shared:
         compared = rival.rows if rival and both == shared else None
-        document["groups"] = grouping.summarise(shared, main.rows, compared, main.file_rows)
+        document["groups"] = grouping.summarise(shared, main.rows, compared, main.rows["file_row"])
     elif grouping or (rival and not both):
         warn("None of this task's metrics can be had row by row, so there are no groups and no paired test.")
     document |= {"count": main.result.count, "metrics": main.result.metrics}

@@ -1,5 +1,6 @@
 """A file's predictions, as a model that is evaluated on a task's batches."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -134,9 +135,7 @@ class FileModel:
         output = self._from_scores(self.scores, part, rows) if self.scores else PerTargetOutputs(None)
         if self._predictions is None:
             return output
-        return PerTargetOutputs(
-            output.loss, self._take("predictions", self._predictions, rows, part.sizes).values, output.outputs
-        )
+        return replace(output, predictions=self._take("predictions", self._predictions, rows, part.sizes).values)
 
     def _from_scores(self, scores: Scores, part: EvalBatch, rows: FileRows) -> PerTargetOutputs:
         y_true, size = part.batch.targets, self.targets.size
@@ -147,7 +146,7 @@ class FileModel:
                     raise scores.problem(
                         int(rows[0]), f"holds lists of {taken.width}", f"Put the {size} on the last axis."
                     )
-                return scores.binary(taken, y_true > 0, f"{size:,} yes-or-no answers")
+                return PerTargetOutputs(*scores.binary(taken, y_true > 0, f"{size:,} yes-or-no answers"))
             output = scores.multiclass(Column(self._in_class_order(scores, taken)), y_true, size, with_loss=True)
             if output.loss is None:
                 raise scores.ambiguous_kind(LOGITS, PROBABILITIES)
@@ -156,10 +155,9 @@ class FileModel:
         if scores.kind == PROBABILITIES and self._predictions is not None and not scores.source.kind_given:
             raise scores.ambiguous_probability()
         if isinstance(self.targets, Classes) and size == 2 and scores.kind not in (LOG_PROBS, LOSSES):
-            output = scores.binary(taken, y_true[:, None] > 0, f"the label {(self.eval_split.classes or '01')[1]}")
-            assert output.predictions is not None
-            return PerTargetOutputs(output.loss, output.predictions[:, 0].astype(np.int64))
-        return scores.per_target(taken)
+            loss, bits = scores.binary(taken, y_true[:, None] > 0, f"the label {(self.eval_split.classes or '01')[1]}")
+            return PerTargetOutputs(loss, bits[:, 0].astype(np.int64))
+        return PerTargetOutputs(scores.target_losses(taken))
 
     def _in_class_order(self, scores: Scores, taken: Column) -> Shaped[ndarray, " value"]:
         """Columns that are named after the classes may stand in any order."""
@@ -171,8 +169,7 @@ class FileModel:
         elif numbered := scores.source.numbers:
             order = np.argsort(list(map(int, numbered)))
         else:
-            fix = "Number the columns from 0, as in logit_0" + (
-                f", or name them after: {listed(keys)}." if keys else "."
-            )
+            by_name = f", or name them after: {listed(keys)}" if keys else ""
+            fix = f"Number the columns from 0, as in logit_0{by_name}."
             raise scores.problem(0, "and the columns beside it are not named after the classes", fix)
         return taken.values.reshape(-1, len(order))[:, order].ravel()

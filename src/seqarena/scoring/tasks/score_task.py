@@ -20,7 +20,7 @@ from seqarena.runs.sampling import Sampling
 from seqarena.scoring import row_totals
 from seqarena.scoring.files.logits import PerTargetOutputs
 from seqarena.scoring.tasks.eval_split import EvalBatch, EvalSplit
-from seqarena.scoring.tasks.file_model import SAME_SETTINGS, FileModel, FileRows
+from seqarena.scoring.tasks.file_model import SAME_SETTINGS, FileModel
 from seqarena.utils.console import note
 from seqarena.utils.errors import InputError
 
@@ -29,8 +29,7 @@ from seqarena.utils.errors import InputError
 class ScoredSet:
     result: Result
     rows: Rows
-    file_rows: FileRows
-    """The file's row for each of those."""
+    """`file_row` gives each one's row in the file."""
 
 
 def score_sets(eval_split: EvalSplit, model: FileModel) -> dict[str, ScoredSet]:
@@ -44,12 +43,8 @@ def score_sets(eval_split: EvalSplit, model: FileModel) -> dict[str, ScoredSet]:
 
 
 def _score_set(eval_split: EvalSplit, name: str, model: FileModel) -> ScoredSet | None:
-    task, count = eval_split.task, 0
-    accumulator, baseline, units = (
-        MetricAccumulator([]),
-        MetricAccumulator(task.metrics),
-        task.units(name, eval_split.limit),
-    )
+    task, count, units = eval_split.task, 0, eval_split.task.units(name, eval_split.limit)
+    accumulator, baseline = MetricAccumulator([]), MetricAccumulator(task.metrics)
     jackknife = Jackknife([], units)
     parts: list[Rows] = []
     missing: list[str] = []
@@ -80,7 +75,7 @@ def _score_set(eval_split: EvalSplit, name: str, model: FileModel) -> ScoredSet 
     rows = {key: np.concatenate([part[key] for part in parts]) for key in parts[0] if all(key in p for p in parts)}
     result = _result(eval_split, name, model, accumulator, baseline, rows, count)
     sampling = Sampling.of(units, jackknife.deviations())
-    return ScoredSet(result.model_copy(update={"sampling": sampling}), rows, rows["file_row"])
+    return ScoredSet(result.model_copy(update={"sampling": sampling}), rows)
 
 
 def _missing(model: FileModel, example: str, some_match: bool) -> InputError:
@@ -115,10 +110,9 @@ def _row_totals(eval_split: EvalSplit, part: EvalBatch, output: PerTargetOutputs
     rows: Rows = {}
     if output.loss is not None:
         each = Column(output.loss, lengths)
-        per_example = eval_split.task.count(batch) != len(output.loss)
-        rows |= {"loss": each.sums(output.loss), "num_losses": part.sizes} | (
-            {} if per_example else {"tokens": part.sizes}
-        )
+        rows |= {"loss": each.sums(output.loss), "num_losses": part.sizes}
+        if eval_split.task.count(batch) == len(output.loss):  # or else the task's loss is per example
+            rows["tokens"] = part.sizes
         rows |= {name: each.sums(batch.facts[name]) for name in ("words", "characters", "bytes") if name in batch.facts}
     if output.predictions is None or isinstance(targets, Bits):
         return rows
@@ -129,10 +123,7 @@ def _row_totals(eval_split: EvalSplit, part: EvalBatch, output: PerTargetOutputs
     rows |= row_totals.from_symbols(y_true, Column(output.predictions, lengths))
     if lengths is not None:
         return rows | {"correct": rows["correct_symbols"], "num_labels": lengths}
-    rows |= row_totals.from_labels(y_true, output.predictions) | {
-        "is_positive": y_true.values == 1,
-        "predicted_positive": output.predictions == 1,
-    }
+    rows |= row_totals.from_labels(y_true, output.predictions) | row_totals.from_positive(y_true, output.predictions, 1)
     return rows if output.outputs is None else rows | row_totals.from_outputs(y_true, output.outputs)
 
 

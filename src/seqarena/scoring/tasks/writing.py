@@ -28,11 +28,9 @@ def write_examples(path: Path, parts: Iterable[Columns], tables: Columns) -> int
     """Returns their number. Only a file of arrays has room for `tables`, such as the names of the classes."""
     try:
         with atomic(path) as temporary:
-            return (
-                _write_arrays(temporary, parts, tables)
-                if path.suffix.lower() == ARRAYS
-                else _write_lines(temporary, parts)
-            )
+            if path.suffix.lower() == ARRAYS:
+                return _write_arrays(temporary, parts, tables)
+            return _write_lines(temporary, parts)
     except OSError as error:
         raise InputError(f"Cannot write {path} ({error.strerror}). Choose another place.") from None
 
