@@ -61,14 +61,9 @@ def set_tables(table: ResultsTable) -> Iterator[TextTable]:
 
 def hard_set_tables(table: ResultsTable) -> Iterator[TextTable]:
     if names := [name for name in _names(table) if name.count("/") > 1]:
-        rows = [
-            [name.partition("/")[2], *(_correct_counts(row, name, table.metric) for row in table.rows)]
-            for name in names
-        ]
-        header = ["hard set", *(row.label for row in table.rows)]
-        yield TextTable(
-            "Hard sets: the examples that each seed gets right", header, rows, html_only=len(table.rows) > 8
-        )
+        rows = [[name.partition("/")[2], *(_correct_counts(row, name) for row in table.rows)] for name in names]
+        caption, labels = "Hard sets: the examples that each seed gets right", [row.label for row in table.rows]
+        yield TextTable(caption, ["hard set", *labels], rows, html_only=len(labels) > 8)
 
 
 def every_set(records: Sequence[RunRecord]) -> TextTable:
@@ -107,13 +102,13 @@ def _mean(row: Row) -> str:
     return f"{mean} ({perfect}/{len(row.records)})" if scoring.training_range else mean
 
 
-def _correct_counts(row: Row, name: str, metric: str) -> str:
-    def tally(record: RunRecord) -> str:
+def _correct_counts(row: Row, name: str) -> str:
+    def of_run(record: RunRecord) -> str:
         if (result := record.results.get(name)) is None:
             return status_on(record, name) if name in record.failed_sets else MISSING
-        return f"{round(result.metrics[metric] * result.count)}/{result.count}"
+        return f"{round(result.metrics[record.scoring.metric] * result.count)}/{result.count}"
 
-    return ", ".join(map(tally, row.records))
+    return ", ".join(map(of_run, row.records))
 
 
 def _with_interval(result: Result, metric: str) -> str:

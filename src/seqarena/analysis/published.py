@@ -6,7 +6,7 @@ from typing import Any
 
 from seqarena.analysis.fairness import facts
 from seqarena.analysis.formatting import format_value, join_names
-from seqarena.analysis.results_table import ResultsTable, Row, settings_of
+from seqarena.analysis.results_table import ResultsTable, Row, group_by, settings_of
 from seqarena.presets import library
 from seqarena.presets.overrides import merge
 
@@ -55,9 +55,7 @@ def citation(table: ResultsTable) -> Iterator[str]:
         return
     source = paper(table)
     yield f"Published ({source['setting']}): {source['source']}. {source.get('caveat', '')}".rstrip()
-    labels: dict[str, list[str]] = {}
-    for label, score in by_label.items():
-        labels.setdefault("; ".join(score.mismatches), []).append(label)
+    labels = group_by(("; ".join(score.mismatches), label) for label, score in by_label.items())
     for mismatches, names in labels.items():
         whom = f" for {join_names(names)}" * (len(labels) > 1)
         agreement = "the protocol, the data, the size and the preset match"

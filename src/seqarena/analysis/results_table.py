@@ -1,11 +1,10 @@
 """Groups run records into tables that are fair to read: one protocol a table, one entrant a row."""
 
 import json
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -19,6 +18,7 @@ from seqarena.runs.record import Result, RunRecord, Status, Tuning
 from seqarena.utils.hashing import fingerprint
 
 Metrics = Mapping[str, float]
+V = TypeVar("V")
 
 
 @dataclass(frozen=True)
@@ -171,6 +171,13 @@ def with_one_label_each(records: Sequence[RunRecord]) -> list[RunRecord]:
     return [record.updated(label=group[-1].label) for group in _group(records, _configuration) for record in group]
 
 
+def group_by(items: Iterable[tuple[str, V]]) -> dict[str, list[V]]:
+    groups: dict[str, list[V]] = {}
+    for key, value in items:
+        groups.setdefault(key, []).append(value)
+    return groups
+
+
 def _protocol(record: RunRecord) -> Any:
     spec, point = record.spec, record.setup.sweep
     scored = [spec.data[spec.split].fingerprint, spec.split, spec.limit, record.scoring.metric]
@@ -185,10 +192,7 @@ def _configuration(record: RunRecord) -> Any:
 
 
 def _group(records: Iterable[RunRecord], key: Callable[[RunRecord], Any]) -> list[list[RunRecord]]:
-    groups: dict[str, list[RunRecord]] = defaultdict(list)
-    for record in records:
-        groups[json.dumps(key(record), sort_keys=True)].append(record)
-    return list(groups.values())
+    return list(group_by((json.dumps(key(record), sort_keys=True), record) for record in records).values())
 
 
 def _one_for_each_seed(records: Sequence[RunRecord]) -> list[RunRecord]:

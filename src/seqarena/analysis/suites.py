@@ -11,7 +11,7 @@ from numpy import ndarray
 
 from seqarena.analysis.blocks import TextTable
 from seqarena.analysis.formatting import DIVERGED_MARK, format_estimate, join_names
-from seqarena.analysis.results_table import ResultsTable, Row
+from seqarena.analysis.results_table import ResultsTable, Row, group_by
 from seqarena.analysis.verdicts.statistics import Estimate, estimate
 from seqarena.metrics.ranks import average_ranks
 from seqarena.presets.library import Average, Term, suites
@@ -66,10 +66,7 @@ class Overview:
 
 
 def overviews(tables: Sequence[ResultsTable]) -> list[Overview]:
-    by_task: dict[str, list[ResultsTable]] = {}
-    for table in tables:
-        if table.first.setup.sweep is None:
-            by_task.setdefault(table.task, []).append(table)
+    by_task = group_by((table.task, table) for table in tables if table.first.setup.sweep is None)
     known, shown, found = suites(), list[set[str]](), []
     present = {name: [task for task in suite.tasks if task in by_task] for name, suite in known.items()}
     # Suites overlap, and one whose tasks here all belong to another would say nothing new.

@@ -21,8 +21,6 @@ def choose_versions(
         for record, (_, age) in zip(told_apart([run.record for run, _ in shown]), shown, strict=True)
         for each in record.in_each_table
     ]
-    names = (
-        join_names(dict.fromkeys(f"{record.label} on {record.spec.task.name}" for record in older), 4) if older else ""
-    )
+    names = join_names(dict.fromkeys(f"{record.label} on {record.spec.task.name}" for record in older), 4)
     sentence = f"Older versions were left out: {pluralise(len(older), 'run')} of {names}. --all-versions shows them."
     return [run for run, _ in shown], with_one_label_each(records), sentence if older else None

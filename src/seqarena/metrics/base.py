@@ -22,10 +22,6 @@ class Blocks:
     of_row: Int[ndarray, " row"]
     count: int
 
-    @classmethod
-    def single(cls, rows: int) -> "Blocks":
-        return cls(np.zeros(rows, np.int64), 1)
-
     def sum(self, values: Shaped[ndarray, " row"] | None = None) -> Float64[ndarray, " block"]:
         """Without values, it counts the rows."""
         return np.bincount(self.of_row, values, self.count).astype(np.float64)

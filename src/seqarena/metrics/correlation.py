@@ -37,7 +37,7 @@ class Correlation(RowMetric):
             return None
         rows = dict(zip(self.reads, (y_true, y_pred), strict=True))
         with np.errstate(all="ignore"):
-            return super().value(self.block_totals(rows, Blocks.single(len(y_true)))[0])
+            return super().value(self.block_totals(rows, Blocks(np.zeros(len(y_true), np.int64), 1))[0])
 
     def block_totals(self, rows: Rows, blocks: Blocks) -> Float64[ndarray, "block 7"]:
         """The count, five moments, and what resampling would add by changing the ranks."""

@@ -18,7 +18,7 @@ from seqarena.analysis.blocks import (
 from seqarena.analysis.eval_sets import every_set, hard_set_tables, set_tables
 from seqarena.analysis.fairness import audit
 from seqarena.analysis.formatting import MISSING, join_names, pluralise, subtitle, sweep_point, title
-from seqarena.analysis.results_table import ResultsTable, settings_of
+from seqarena.analysis.results_table import ResultsTable, group_by, settings_of
 from seqarena.analysis.sweeps import sweep_table
 from seqarena.analysis.verdicts.follow_up import follow_ups
 from seqarena.analysis.verdicts.pairs import Pair
@@ -126,11 +126,8 @@ def _next_steps(ranking: Ranking) -> Iterator[Block]:
 
 def _cautions_across(points: Sequence[Ranking]) -> Iterator[Paragraph]:
     """Each once, with the points at which it applies."""
-    places: dict[str, list[str]] = {}
-    for ranking in points:
-        if ranking.table.set_name == ranking.table.first.spec.split:
-            for text in ranking.cautions:
-                places.setdefault(text, []).append(_sweep_label(ranking.table))
+    main = [ranking for ranking in points if ranking.table.set_name == ranking.table.first.spec.split]
+    places = group_by((text, _sweep_label(ranking.table)) for ranking in main for text in ranking.cautions)
     for text, some in places.items():
         yield Paragraph(text if len(some) == len(points) else f"At {join_names(some)}: {text}", "caution")
 

@@ -63,17 +63,16 @@ class Predictions:
             raise InputError("Labels give no loss. Give probabilities, logits or log-probabilities, and their --kind.")
         if self.score_columns is not None and (targets.columns or self.needs - {"loss", "values"}):
             targets.select("labels")
-        for need in ("labels", "ranks", "outputs", "symbols") if predicted else ():
-            if need in self.needs and not (need == "ranks" and self.score_columns):
-                assert predicted is not None
-                targets.select("labels" if need == "ranks" else need)
-                targets.select("labels" if need == "ranks" else need, file, predicted.columns, "predicted")
+        for need, form in {"labels": "labels", "ranks": "labels", "outputs": "outputs", "symbols": "symbols"}.items():
+            if predicted and need in self.needs and not (need == "ranks" and self.score_columns):
+                targets.select(form)
+                targets.select(form, file, predicted.columns, "predicted")
 
     def score_rows(self) -> Rows:
         rows: Rows = {}
         if "predicted values" in self.file:
-            y_true = self.targets.file["target values"]
-            y_pred = self._require_same_shape("predicted values", y_true)
+            y_true, y_pred = self.targets.file["target values"], self.file["predicted values"]
+            self._require_same_shape("predicted values", y_true, y_pred)
             rows |= row_totals.from_values(y_true, y_pred.values, self.row_keys)
         if "predicted symbols" in self.file:
             rows |= row_totals.from_symbols(self.targets.file["target symbols"], self.file["predicted symbols"])
@@ -88,15 +87,13 @@ class Predictions:
                 raise InputError(f"{self.file.path} cannot give {name}, which needs {_describe_input(first)}.")
         return rows
 
-    def _require_same_shape(self, name: str, y_true: Column, y_pred: Column | None = None) -> Column:
-        y_pred = self.file[name] if y_pred is None else y_pred
+    def _require_same_shape(self, name: str, y_true: Column, y_pred: Column) -> None:
         if (differs := y_pred.sizes != y_true.sizes).any():
             row = int(differs.argmax())
             cause = f"holds {y_pred.sizes[row]:,} values, and its target {y_true.sizes[row]:,}"
             raise self.file.problem(row, name, cause, "Give one for each, or say with --kind what they are.")
         if y_pred.width and y_true.width and y_pred.width != y_true.width:
             raise self.file.problem(0, name, "has another shape than its target", "Give both the same axes.")
-        return y_pred
 
     def _from_scores(self, scores: Scores) -> Rows:
         scored = score_against_targets(scores, self.targets, "loss" in self.needs, self.beside_labels)
@@ -137,7 +134,8 @@ class Predictions:
             cause = "holds lists with a single 1, which may be one label each, or a label for each position"
             raise self.file.problem(0, "predicted labels", cause, "Say which, with --kind logits or --kind labels.")
         if y_true.size != 1 or y_pred.size == 1:
-            return self._label_rows(y_true, self._require_same_shape("predicted labels", y_true, y_pred).values)
+            self._require_same_shape("predicted labels", y_true, y_pred)
+            return self._label_rows(y_true, y_pred.values)
         if not kind_given and all(as_number(label) is not None for label in given):
             cause = "holds a list of whole numbers, which may be labels from the likeliest down, or scores"
             raise self.file.problem(0, "predicted labels", cause, "Say which, with --kind labels or --kind logits.")

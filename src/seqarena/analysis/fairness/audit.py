@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from seqarena.analysis.fairness import facts, settings_diff
 from seqarena.analysis.formatting import format_value, join_names, pluralise
-from seqarena.analysis.results_table import Row
+from seqarena.analysis.results_table import Row, group_by
 from seqarena.utils.console import duration
 
 _MAX_FIELDS = 4
@@ -38,9 +38,7 @@ def unequal(rows: Sequence[Row]) -> list[str]:
 
 
 def _by_value(values: Mapping[str, str]) -> str:
-    labels: dict[str, list[str]] = {}
-    for label, value in values.items():
-        labels.setdefault(value, []).append(label)
+    labels = group_by((value, label) for label, value in values.items())
     groups = [f"{join_names(names)}: {value}" for value, names in labels.items()]
     return "; ".join(groups[:6]) + f"; and {len(groups) - 6} more" * (len(groups) > 6)
 

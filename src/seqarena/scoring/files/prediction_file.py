@@ -105,10 +105,7 @@ class PredictionFile:
             order[np.argsort(theirs)] = np.argsort(ours)
             if np.array_equal(ours[order], theirs):
                 return order
-        fix = "Give both files the same ids, each once."
-        if (lost := ~np.isin(theirs, ours)).any():
-            cause = f"is {{cell}}, which {self.path} lacks ({lost.sum():,} missing in all)"
-            raise targets.problem(int(lost.argmax()), "id", cause, fix)
-        extra = ~np.isin(ours, theirs)
-        cause = f"is {{cell}}, which {targets.path} lacks ({extra.sum():,} missing in all)"
-        raise self.problem(int(extra.argmax()), "id", cause, fix)
+        holder, lacker = (self, targets) if np.isin(theirs, ours).all() else (targets, self)
+        unmatched = ~np.isin(holder["id"].values, lacker["id"].values)
+        cause = f"is {{cell}}, which {lacker.path} lacks ({unmatched.sum():,} missing in all)"
+        raise holder.problem(int(unmatched.argmax()), "id", cause, "Give both files the same ids, each once.")

@@ -65,9 +65,8 @@ def _examples(eval_split: EvalSplit) -> Iterator[Columns]:
 
 
 def id_columns(eval_split: EvalSplit, name: str, part: EvalBatch) -> dict[str, Any]:
-    return {"id": eval_split.ids(name, part.indices)} | (
-        {"set": [name] * len(part.indices)} if len(eval_split.sets) > 1 else {}
-    )
+    sets = {"set": [name] * len(part.indices)} if len(eval_split.sets) > 1 else {}
+    return {"id": eval_split.ids(name, part.indices)} | sets
 
 
 def target_column(eval_split: EvalSplit, part: EvalBatch) -> dict[str, Any]:

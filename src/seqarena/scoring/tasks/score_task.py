@@ -73,9 +73,20 @@ def _score_set(eval_split: EvalSplit, name: str, model: FileModel) -> ScoredSet 
     if missing:
         return None
     rows = {key: np.concatenate([part[key] for part in parts]) for key in parts[0] if all(key in p for p in parts)}
-    result = _result(eval_split, name, model, accumulator, baseline, rows, count)
-    sampling = Sampling.of(units, jackknife.deviations())
-    return ScoredSet(result.model_copy(update={"sampling": sampling}), rows)
+    values, baseline_values, primary = accumulator.values(), baseline.values(), task.metrics[0]
+    if primary.name not in values:
+        raise InputError(f"{count:,} targets are too few to give {primary.name}. Raise the limit.")
+    result = Result(
+        count=count,
+        metrics={key: value for key, value in values.items() if math.isfinite(value)},
+        intervals=accumulator.intervals(),
+        loss=_mean_loss(model, rows, primary.name, values[primary.name]),
+        baseline={key: value for key, value in baseline_values.items() if math.isfinite(value)},
+        at_chance=is_at_chance(primary, values[primary.name], baseline_values[primary.name]),
+        partial=eval_split.limit is not None and eval_split.limit < task.size(name),
+        sampling=Sampling.of(units, jackknife.deviations()),
+    )
+    return ScoredSet(result, rows)
 
 
 def _missing(model: FileModel, example: str, some_match: bool) -> InputError:
@@ -127,37 +138,17 @@ def _row_totals(eval_split: EvalSplit, part: EvalBatch, output: PerTargetOutputs
     return rows if output.outputs is None else rows | row_totals.from_outputs(y_true, output.outputs)
 
 
-def _result(
-    eval_split: EvalSplit,
-    name: str,
-    model: FileModel,
-    accumulator: MetricAccumulator,
-    baseline: MetricAccumulator,
-    rows: Rows,
-    count: int,
-) -> Result:
-    primary, size = eval_split.task.metrics[0], eval_split.task.size(name)
-    values, baseline_values = accumulator.values(), baseline.values()
-    if primary.name not in values:
-        raise InputError(f"{count:,} targets are too few to give {primary.name}. Raise the limit.")
+def _mean_loss(model: FileModel, rows: Rows, metric: str, value: float) -> float:
+    """It fails if `value`, that of the task's first metric, is not finite."""
     infinite = ~np.isfinite(rows.get("loss", np.zeros(1)))
     if infinite.any() and model.scores is not None:
         error = model.scores.zero_probability(int(rows["file_row"][infinite.argmax()]))
-        if not math.isfinite(values[primary.name]):
+        if not math.isfinite(value):
             raise error
         note(f"{error} Metrics of the loss are left out.")
-    if not math.isfinite(values[primary.name]):
-        raise InputError(f"{primary.name} overflows on {model.file.path}. Check the predictions.")
+    if not math.isfinite(value):
+        raise InputError(f"{metric} overflows on {model.file.path}. Check the predictions.")
     if "loss" in rows and not infinite.any():
-        loss = rows["loss"].sum() / rows["num_losses"].sum()
-    else:  # a record must have one, and labels alone have only this
-        loss = 1 - rows["correct_symbols"].sum() / rows["num_symbols"].sum()
-    return Result(
-        count=count,
-        metrics={key: value for key, value in values.items() if math.isfinite(value)},
-        intervals=accumulator.intervals(),
-        loss=float(loss),
-        baseline={key: value for key, value in baseline_values.items() if math.isfinite(value)},
-        at_chance=is_at_chance(primary, values[primary.name], baseline_values[primary.name]),
-        partial=eval_split.limit is not None and eval_split.limit < size,
-    )
+        return float(rows["loss"].sum() / rows["num_losses"].sum())
+    # A record must have a loss, and labels alone have only this.
+    return float(1 - rows["correct_symbols"].sum() / rows["num_symbols"].sum())
