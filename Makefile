@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 # The lock fixes versions; pyproject.toml says which packages are needed.
 PIP := $(BIN)/python -m pip install --constraint requirements.lock
 
-.PHONY: demo test bench gpu lock
+.PHONY: demo test bench gpu lock docs
 
 demo: $(VENV)/.core
 	$(BIN)/seqarena compare demo
@@ -32,6 +32,9 @@ gpu: $(VENV)/.extras
 lock: $(VENV)/.extras
 	$(BIN)/python -m pip freeze --exclude-editable | sed 's/+.*//' > requirements.lock
 
+docs: $(VENV)/.extras
+	$(BIN)/mkdocs build
+
 # torch goes in first and alone, so that a build that is already at hand is the one taken.
 INSTALL = $(PIP) torch==2.13.0 && $(PIP) --editable .
 NEW_ENOUGH = -c 'import sys; sys.version_info >= (3, 11) or sys.exit( \
@@ -47,5 +50,5 @@ $(VENV)/.core: pyproject.toml requirements.lock
 	@touch $@
 
 $(VENV)/.extras: $(VENV)/.core
-	$(PIP) --editable ".[hf,ray,slurm,tensorboard,bench,dev]"
+	$(PIP) --editable ".[hf,ray,slurm,tensorboard,bench,dev,docs]"
 	touch $@

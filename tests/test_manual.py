@@ -4,10 +4,15 @@ import re
 import runpy
 import shlex
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 from support import cli
+
+import seqarena
+import seqarena.nn
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -47,3 +52,13 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.+)", target.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+def test_the_site_builds_with_a_reference_of_every_public_name(tmp_path):
+    pytest.importorskip("mkdocs")
+    subprocess.run([sys.executable, "-m", "mkdocs", "build", "--site-dir", tmp_path], cwd=ROOT, check=True)
+    reference = (tmp_path / "reference.html").read_text()
+    for name in {*seqarena.__all__, "eval", "list", *seqarena.nn.__all__} - {"__version__"}:
+        assert f">{name}</h3>" in reference
+    assert "seeds:" in reference
+    assert 'href="tutorial.html"' in (tmp_path / "index.html").read_text()

@@ -1,0 +1,97 @@
+"""What MkDocs needs beyond the pages in docs/: the README, the files that pages link to, and the Python reference.
+
+Links are written for the repository, so that they work on a forge. Here they are rewritten for the site.
+"""
+
+import inspect
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from mkdocs.config.defaults import MkDocsConfig
+from mkdocs.structure.files import File, Files, InclusionLevel
+from mkdocs.structure.pages import Page
+
+import seqarena
+import seqarena.nn
+
+DOCS = Path(__file__).resolve().parent
+ROOT = DOCS.parent
+PAGES_IN_ROOT = {"index.md": ROOT / "README.md", "changelog.md": ROOT / "CHANGELOG.md"}
+LINK = re.compile(r"(?<=\]\()(?!https?:)[^)#\s]+")
+REFERENCE = "<!-- reference -->"
+METHODS = ("forward", "step", "with_penalty")
+LONGEST_LINE = 100
+
+
+def on_files(files: Files, config: MkDocsConfig) -> Files:
+    for name, source in PAGES_IN_ROOT.items():
+        files.append(File.generated(config, name, abs_src_path=str(source)))
+    pages = [*PAGES_IN_ROOT.values(), *DOCS.glob("*.md")]
+    linked = {(page.parent / link).resolve() for page in pages for link in LINK.findall(page.read_text("utf-8"))}
+    for path in sorted(linked - set(pages)):
+        if path.is_file() and not path.is_relative_to(DOCS):
+            listing = f"# {path.relative_to(ROOT).as_posix()}\n\n````\n{path.read_text('utf-8')}````\n"
+            files.append(File.generated(config, in_site(path), content=listing, inclusion=InclusionLevel.NOT_IN_NAV))
+    return files
+
+
+def on_page_markdown(markdown: str, page: Page, **_: Any) -> str:
+    source = PAGES_IN_ROOT.get(page.file.src_uri, DOCS / page.file.src_uri)
+    if not source.exists():  # a listing
+        return markdown
+    markdown = LINK.sub(lambda link: in_site((source.parent / link[0]).resolve()), markdown)
+    start, marker, _ = markdown.partition(REFERENCE)
+    return start + "\n\n".join(reference()) if marker else markdown
+
+
+def in_site(path: Path) -> str:
+    """A file outside docs/ that is no page, such as an example, gets a page that lists it."""
+    if path.is_relative_to(DOCS):
+        return path.relative_to(DOCS).as_posix()
+    names = {source: name for name, source in PAGES_IN_ROOT.items()}
+    return names.get(path, f"files/{Path(os.path.relpath(path, ROOT)).as_posix()}.md")
+
+
+def reference() -> Iterator[str]:
+    """From the live objects, since some signatures and names exist only at run time."""
+    # `eval` and `list` are public, but are kept out of `__all__`.
+    for module, names in ((seqarena, [*seqarena.__all__, "eval", "list"]), (seqarena.nn, seqarena.nn.__all__)):
+        yield f"## {module.__name__}"
+        members = {name: member for name in names if callable(member := getattr(module, name))}
+        for name in sorted(members, key=lambda name: (inspect.isclass(members[name]), name.lower())):
+            yield f"### {name}"
+            yield from described(f"{module.__name__}.{name}", members[name])
+
+
+def described(name: str, member: Any) -> Iterator[str]:
+    if inspect.isclass(member) and issubclass(member, BaseException):
+        yield f"```python\nclass {name}({member.__base__.__name__})\n```"
+    else:
+        yield signature(name, member)
+    yield inspect.cleandoc(member.__doc__ or "")  # not getdoc, which would give a layer nn.Module's
+    for method in METHODS if inspect.isclass(member) else ():
+        if function := getattr(member, method, None):
+            yield signature(f"{member.__name__}.{method}", function)
+            yield inspect.cleandoc(function.__doc__ or "")
+
+
+def signature(name: str, member: Any) -> str:
+    """With types as a reader would write them, and with a line for each parameter if it is long."""
+    found, parts = inspect.signature(member), []
+    for parameter in found.parameters.values():
+        if parameter.kind is parameter.KEYWORD_ONLY and not any(part.startswith("*") for part in parts):
+            parts.append("*")
+        if parameter.name != "self":
+            parts.append(unqualified(str(parameter)))
+    has_result = found.return_annotation is not found.empty and not inspect.isclass(member)
+    result = f" -> {unqualified(inspect.formatannotation(found.return_annotation))}" if has_result else ""
+    if len(line := f"{name}({', '.join(parts)}){result}") > LONGEST_LINE:
+        line = f"{name}(\n" + "".join(f"    {part},\n" for part in parts) + f"){result}"
+    return f"```python\n{line}\n```"
+
+
+def unqualified(text: str) -> str:
+    return re.sub(r"\b(?:collections|jaxtyping|os|pathlib|seqarena|torch|typing)\.(?:\w+\.)*(?=[A-Z])", "", text)

@@ -1,0 +1,48 @@
+# `make docs` builds the site. docs/hooks.py adds the README, the changelog and the reference to the pages in docs/.
+site_name: seqarena
+site_dir: build/site
+strict: true
+use_directory_urls: false # so that it can be read from a folder, with no server
+hooks: [docs/hooks.py]
+exclude_docs: |
+  /*.py
+  __pycache__/
+
+theme:
+  name: readthedocs
+  highlightjs: false # it would be loaded from another host
+extra_css: [site.css]
+
+validation:
+  omitted_files: warn
+  absolute_links: warn
+  unrecognized_links: warn
+  anchors: warn
+
+nav:
+  - Overview: index.md
+  - Tutorial: tutorial.md
+  - Comparing models:
+      - Commands: commands.md
+      - Tasks: tasks.md
+      - Models: models.md
+      - Checks: checks.md
+      - A fair comparison: fair-comparison.md
+      - Runs: runs.md
+      - Reports: reports.md
+      - Scale: scale.md
+  - Tasks and data:
+      - Your own data: own-data.md
+      - Your own predictions: own-predictions.md
+      - Language modelling: language-modelling.md
+      - Long-range tasks: long-range.md
+      - Length generalisation: length-generalisation.md
+      - GLUE and ImageNet: hosts.md
+      - Data: data.md
+  - Measurements:
+      - Results: results.md
+      - Speed: speed.md
+  - Reference:
+      - Python reference: reference.md
+      - Architecture: architecture.md
+      - Changelog: changelog.md
