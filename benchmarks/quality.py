@@ -2,8 +2,7 @@
 
     python benchmarks/quality.py && python docs/generate.py
 
-First the TCN trains for the preset's steps, and then every model for the same time. Each has its own
-recipe, as in `run`. It resumes where it stopped.
+The TCN trains for the preset's steps, with its own recipe, as in `run`. It resumes where it stopped.
 """
 
 import argparse
@@ -13,9 +12,8 @@ from pathlib import Path
 import seqarena
 from seqarena.utils.allocator import keep_large_blocks
 
-RECORDS = Path(__file__).parent / "records"
+RECORDS = Path(__file__).parent / "records" / "preset"
 SEEDS = {"adding": 1, "copy-memory": 1, "smnist": 1, "pmnist": 1, "jsb": 3, "nottingham": 3}
-PARTS = ("preset", "equal-time")
 
 
 def keep(runs: list[dict[str, str]], folder: Path) -> None:
@@ -30,20 +28,12 @@ def keep(runs: list[dict[str, str]], folder: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tasks", nargs="+", choices=SEEDS, default=list(SEEDS))
-    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
-    parser.add_argument("--seconds", type=float, default=600)
     parser.add_argument("--out", type=Path, default=Path("runs/quality"))
     asked = parser.parse_args()
     keep_large_blocks()  # as the command line does
-    for part in asked.parts:
-        for task in asked.tasks:
-            entries = (
-                [{"model": "tcn", "seed": seed} for seed in range(SEEDS[task])]
-                if part == "preset"
-                else [{"model": model, "seconds": asked.seconds} for model in ("tcn", "lstm", "gru", "rnn")]
-            )
-            runs = [seqarena.run(task, **entry, out=asked.out / part, show=True) for entry in entries]
-            keep(runs, RECORDS / part / task)
+    for task in asked.tasks:
+        runs = [seqarena.run(task, "tcn", seed=seed, out=asked.out, show=True) for seed in range(SEEDS[task])]
+        keep(runs, RECORDS / task)
 
 
 if __name__ == "__main__":

@@ -20,7 +20,7 @@ from seqarena.runs.record import RunRecord
 from seqarena.utils.console import duration
 
 DOCS = Path(__file__).parent
-RECORDS = DOCS.parent / "benchmarks" / "records"
+RECORDS = DOCS.parent / "benchmarks" / "records" / "preset"
 MODELS = suites()["tcn"].models
 
 
@@ -46,9 +46,9 @@ def models() -> str:
     return table(["Model", "What"], ([names([entry["name"]]), entry["summary"]] for entry in seqarena.list("models")))
 
 
-def stored(part: str) -> Iterator[tuple[str, list[RunRecord]]]:
+def stored() -> Iterator[tuple[str, list[RunRecord]]]:
     for task in suites()["tcn"].tasks:
-        if runs := find_runs(RECORDS / part / task):
+        if runs := find_runs(RECORDS / task):
             yield task, sorted((run.record for run in runs), key=lambda r: (MODELS.index(r.label), r.spec.seed))
 
 
@@ -60,9 +60,9 @@ def score(record: RunRecord) -> str:
     return number(metrics[record.scoring.metric]) + recalled + ", at chance" * record.result.at_chance
 
 
-def results(part: str) -> str:
+def results() -> str:
     rows = []
-    for task, records in stored(part):
+    for task, records in stored():
         for model in dict.fromkeys(record.label for record in records):
             own = [record for record in records if record.label == model]
             first, figure = own[0], "; ".join(map(score, own))
@@ -91,7 +91,7 @@ def departures() -> str:
                 if (name := f"{section}.{field}") not in idle and paper[name] != value:
                     yield f"`{field}` {written(value)} ({written(paper[name])})"
 
-    rows = ([names([task]), ", ".join(changes(task, records[0]))] for task, records in stored("preset"))
+    rows = ([names([task]), ", ".join(changes(task, records[0]))] for task, records in stored())
     return table(["Task", "Here (and in the `paper` preset)"], rows)
 
 
@@ -99,8 +99,7 @@ SECTIONS = {
     "tasks": tasks,
     "suites": suite_list,
     "models": models,
-    "preset": lambda: results("preset"),
-    "equal-time": lambda: results("equal-time"),
+    "preset": results,
     "departures": departures,
 }
 
