@@ -4,11 +4,11 @@ Links are written for the repository, so that they work on a forge. Here they ar
 """
 
 import inspect
-import os
 import re
+import textwrap
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, get_args, get_origin
 
 from mkdocs.config.defaults import MkDocsConfig
 from mkdocs.structure.files import File, Files, InclusionLevel
@@ -16,6 +16,7 @@ from mkdocs.structure.pages import Page
 
 import seqarena
 import seqarena.nn
+from seqarena.experiment.options import flag_of
 
 DOCS = Path(__file__).resolve().parent
 ROOT = DOCS.parent
@@ -52,7 +53,7 @@ def in_site(path: Path) -> str:
     if path.is_relative_to(DOCS):
         return path.relative_to(DOCS).as_posix()
     names = {source: name for name, source in PAGES_IN_ROOT.items()}
-    return names.get(path, f"files/{Path(os.path.relpath(path, ROOT)).as_posix()}.md")
+    return names.get(path, f"files/{path.relative_to(ROOT).as_posix()}.md")
 
 
 def reference() -> Iterator[str]:
@@ -72,6 +73,8 @@ def described(name: str, member: Any) -> Iterator[str]:
     else:
         yield signature(name, member)
     yield inspect.cleandoc(member.__doc__ or "")  # not getdoc, which would give a layer nn.Module's
+    if inspect.isfunction(member):
+        yield arguments(member)
     for method in METHODS if inspect.isclass(member) else ():
         if function := getattr(member, method, None):
             yield signature(f"{member.__name__}.{method}", function)
@@ -79,18 +82,35 @@ def described(name: str, member: Any) -> Iterator[str]:
 
 
 def signature(name: str, member: Any) -> str:
-    """With types as a reader would write them, and with a line for each parameter if it is long."""
+    """With a line for each parameter if it is long. The types of a command's options are left to `arguments`."""
     found, parts = inspect.signature(member), []
+    is_command = any(flag_of(parameter.annotation) for parameter in found.parameters.values())
     for parameter in found.parameters.values():
         if parameter.kind is parameter.KEYWORD_ONLY and not any(part.startswith("*") for part in parts):
             parts.append("*")
         if parameter.name != "self":
-            parts.append(unqualified(str(parameter)))
+            parts.append(unqualified(str(parameter.replace(annotation=parameter.empty) if is_command else parameter)))
     has_result = found.return_annotation is not found.empty and not inspect.isclass(member)
-    result = f" -> {unqualified(inspect.formatannotation(found.return_annotation))}" if has_result else ""
+    result = f" -> {type_name(found.return_annotation)}" if has_result else ""
     if len(line := f"{name}({', '.join(parts)}){result}") > LONGEST_LINE:
-        line = f"{name}(\n" + "".join(f"    {part},\n" for part in parts) + f"){result}"
+        lines = textwrap.wrap(", ".join(parts), LONGEST_LINE) if is_command else [f"{part}," for part in parts]
+        line = f"{name}(\n" + "".join(f"    {each}\n" for each in lines) + f"){result}"
     return f"```python\n{line}\n```"
+
+
+def arguments(function: Any) -> str:
+    """Those that are flags too, with the help that the command line gives."""
+    rows = [
+        f"| `{name}` | `{type_name(parameter.annotation)}` | {flag.help} |\n"
+        for name, parameter in inspect.signature(function).parameters.items()
+        if (flag := flag_of(parameter.annotation))
+    ]
+    return "| Argument | Type | Meaning |\n|---|---|---|\n" + "".join(rows) if rows else ""
+
+
+def type_name(annotation: Any) -> str:
+    bare = get_args(annotation)[0] if get_origin(annotation) is Annotated else annotation
+    return unqualified(inspect.formatannotation(bare))
 
 
 def unqualified(text: str) -> str:

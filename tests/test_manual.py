@@ -60,5 +60,6 @@ def test_the_site_builds_with_a_reference_of_every_public_name(tmp_path):
     reference = (tmp_path / "reference.html").read_text()
     for name in {*seqarena.__all__, "eval", "list", *seqarena.nn.__all__} - {"__version__"}:
         assert f">{name}</h3>" in reference
-    assert "seeds:" in reference
+    assert "<code>seeds</code>" in reference
+    assert "Annotated" not in reference
     assert 'href="tutorial.html"' in (tmp_path / "index.html").read_text()
