@@ -4,10 +4,14 @@ BIN := $(VENV)/bin
 # The lock fixes versions; pyproject.toml says which packages are needed.
 PIP := $(BIN)/python -m pip install --constraint requirements.lock
 
-.PHONY: demo test bench gpu lock docs
+.PHONY: demo quick test bench gpu lock docs
 
 demo: $(VENV)/.core
 	$(BIN)/seqarena compare demo
+
+quick: $(VENV)/.extras
+	$(BIN)/ruff check .
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile -m "not slow"
 
 test: $(VENV)/.extras
 	$(BIN)/ruff check .

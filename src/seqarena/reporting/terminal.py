@@ -24,15 +24,15 @@ def show_analysis(analysis: Analysis, page: Path, others: Sequence[Path] = ()) -
     """The verdict comes last, where a terminal leaves it in view."""
     for table in analysis.tables:
         _show_table(table)
-        for grid in set_tables(table):
-            show_captioned(grid)
+        for cells in set_tables(table):
+            show_captioned(cells)
     for sweep in analysis.sweeps:
         say(f"\n{sweep.title}", "bold")
         show_captioned(sweep_table(sweep), gap=False)
     for overview in analysis.overviews:
         say(f"\n{overview.title}", "bold")
         if overview.mean_ranks:
-            _show_grid(overview.text_table)
+            _show_cells(overview.text_table)
         say("\n".join(overview.notes))
     if analysis.rankings:
         _show_verdict(analysis)
@@ -51,19 +51,19 @@ def show_run(run: StoredRun) -> None:
     say(f"\nRun: {run.folder.path}")
 
 
-def show_captioned(grid: TextTable, gap: bool = True) -> None:
-    say("\n" * gap + grid.caption)
-    _show_grid(grid)
+def show_captioned(cells: TextTable, gap: bool = True) -> None:
+    say("\n" * gap + cells.caption)
+    _show_cells(cells)
 
 
-def _show_grid(grid: TextTable) -> None:
-    show_table(grid.header, [*grid.rows, *([grid.footer] if grid.footer else [])], numeric=True)
+def _show_cells(cells: TextTable) -> None:
+    show_table(cells.header, [*cells.rows, *([cells.footer] if cells.footer else [])], numeric=True)
 
 
 def _show_table(table: ResultsTable) -> None:
     say(f"\n{title(table)}", "bold")
     say(subtitle(table))
-    _show_grid(score_table(table, _MOST_METRICS))
+    _show_cells(score_table(table, _MOST_METRICS))
     for note in score_notes(table):
         say(note)
     contexts = {facts.context(row) for row in table.rows}

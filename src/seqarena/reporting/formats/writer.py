@@ -34,11 +34,11 @@ def write_report(out: Path, analysis: Analysis, formats: Collection[str], overwr
         others |= csv_files(data)
     if "json" in formats:
         others["report.json"] = json.dumps(data, indent=1) + "\n"
-    for picture in (picture for own in drawn.values() for picture in own):
+    for figure in (figure for own in drawn.values() for figure in own):
         if "svg" in formats:
-            others[f"{_FIGURES}/{picture.name}.svg"] = picture.svg
-        if picture.pdf:
-            others[f"{_FIGURES}/{picture.name}.pdf"] = picture.pdf
+            others[f"{_FIGURES}/{figure.name}.svg"] = figure.svg
+        if figure.pdf:
+            others[f"{_FIGURES}/{figure.name}.pdf"] = figure.pdf
     files = {out / "report.html": html(analysis.title, blocks)} | {out / _FILES / n: c for n, c in others.items()}
     for path in () if overwrite else files:
         require_ours(path, is_ours, "Choose another folder with --out")
