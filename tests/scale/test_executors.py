@@ -59,14 +59,14 @@ def layer(here):
 )
 def test_a_lost_worker_with_shipped_code_gives_the_same_results(placement, layer, here, monkeypatch, capsys):
     options = {"seeds": 1, **OPTIONS} | ({"trials": 2} if placement == {"workers": 2} else {})
-    expected, ship = seqarena.compare("adding", [layer], out="here", **options)["runs"], parallel_runner.ship
+    expected, ship = seqarena.compare("adding", [layer], out="here", **options)["runs"], parallel_runner.snapshot_code
 
     def ship_and_edit(*arguments):  # so that only the shipped copy is the code that was asked for
         shipped = ship(*arguments)
         (here / "code/sizes.py").write_text("TAPS = 2\n")
         return shipped
 
-    monkeypatch.setattr(parallel_runner, "ship", ship_and_edit)
+    monkeypatch.setattr(parallel_runner, "snapshot_code", ship_and_edit)
     (here / "fault-1.SIGKILL").touch()
     found = seqarena.compare("adding", [layer], **options, **placement)["runs"]
     said = " ".join(capsys.readouterr().err.split())
