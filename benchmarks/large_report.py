@@ -59,7 +59,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as out:
         for each in product(range(asked.tasks), range(asked.models), range(asked.seeds)):
             made = record(*each)
-            folder = RunFolder.of(Path(out), made.spec)
+            folder = RunFolder.of(Path(out), made)
             folder.path.mkdir(parents=True)
             folder.write(made)
         started = time.perf_counter()

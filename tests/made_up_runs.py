@@ -109,7 +109,7 @@ def fading(rate):
 
 def store(records, folder="runs"):
     for record in records:
-        run = RunFolder.of(Path(folder), record.spec)
+        run = RunFolder.of(Path(folder), record)
         run.path.mkdir(parents=True, exist_ok=True)
         (run.path / "record.json").write_text(record.model_dump_json(), encoding="utf-8")
     return Path(folder)

@@ -8,12 +8,15 @@ Format 2 holds a layer in the stack, with its search of the rate and the units o
 
 import shutil
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
+from own_files import noise, sentences, write
 
 import seqarena
-from seqarena.runs.folder import open_run
+from seqarena.analysis.results_table import summarise
+from seqarena.runs.folder import find_runs, open_run
 from seqarena.runs.tensors import load_tensors
 
 LAYER = '''"""Doc."""
@@ -59,16 +62,49 @@ def test_a_plug_in_s_run_is_still_scored_while_its_files_are_unchanged(here, mon
         seqarena.eval(path, model="mine.py:build")
 
 
+def fields_of(path):
+    spec = open_run(path).record.spec
+    train = ("steps", "lr", "warmup", "decay_start", "average", "validations", "batch_size")
+    return {"task": spec.task.settings, "model": spec.model.settings, "train": {k: spec.train[k] for k in train}}
+
+
 def test_a_checkpoint_still_resumes(stored, tmp_path, capsys):
     (path,) = (stored / "adding").iterdir()
-    spec = open_run(path).record.spec
-    sections = {"task": spec.task.settings, "model": spec.model.settings}
-    train = ("steps", "lr", "warmup", "decay_start", "average", "validations", "batch_size")
-    fields = sections | {"train": {name: spec.train[name] for name in train}}
+    fields = fields_of(path)
     resumed = seqarena.run("adding", "gru", preset="quick", set=fields, out=stored)
     assert "resuming at step 7" in capsys.readouterr().err
     whole = seqarena.run("adding", "gru", preset="quick", set=fields, out=tmp_path / "whole")
     assert resumed["results"]["test"]["loss"] == pytest.approx(whole["results"]["test"]["loss"], rel=1e-5)
+
+
+def test_a_stored_run_keeps_its_folder_and_shares_a_row_with_a_new_seed(stored, tmp_path, capsys):
+    (path,) = (stored / "adding").iterdir()
+    run = partial(seqarena.run, "adding", "gru", preset="quick", set=fields_of(path), out=stored)
+    assert [Path(run(force=force)["path"]) for force in (False, True, False)] == [path] * 3
+    assert capsys.readouterr().err.count("finished earlier") == 1
+    run(seed=1)
+    run(out=stored / "elsewhere")  # the same run under today's id, which is no further seed
+    (table,) = summarise(each.record for each in find_runs(stored) if each.record.spec.task.name == "adding")
+    assert [[record.spec.seed for record in row.records] for row in table.rows] == [[0, 1]]
+    assert len(seqarena.report(stored, formats=[])["runs"]) == 3
+
+
+@pytest.mark.parametrize("data", ["series", "steps", "texts", "corpus"])
+def test_the_upgrade_gives_own_data_every_field(data, here):
+    Path("a.txt").write_text(" ".join(sentences(400)))
+    path = {
+        "series": lambda: write("a.csv", label=["no", "yes"] * 50, values=noise(100, 4).tolist()),
+        "steps": lambda: write("a.csv", value=noise(300)),
+        "texts": lambda: write("a.csv", text=sentences(200), label=[0, 1] * 100),
+        "corpus": lambda: "a.txt",
+    }[data]()
+    stored = open_run(seqarena.run(path, "gru", preset="quick", steps=1, set={"model.width": 4})["path"])
+    today = dict(stored.record.spec.task.settings)
+    later = {"copies", "rules", "spellings", "extremes", "channels", "standardise", *["unit"] * (data == "texts")}
+    for name in later & today.keys():
+        del stored.record.spec.task.settings[name]
+    stored.folder.write(stored.record.updated(format_version=1))
+    assert stored.folder.read().spec.task.settings == today
 
 
 @pytest.mark.parametrize("sample", sorted(SAMPLES.glob("format-1-hosts/*/*")), ids=lambda path: path.name)

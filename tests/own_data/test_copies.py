@@ -158,7 +158,7 @@ def test_a_run_from_before_these_rules_is_scored_on_its_own_split_less_copies_an
     run = seqarena.run("a.npz", "gru", preset="quick", steps=1, set=TINY | {"task.rules": 1})
     stored = open_run(run["path"])
     del stored.record.spec.task.settings["rules"]  # as it was stored then
-    stored.folder.write(stored.record)
+    stored.folder.write(stored.record.updated(format_version=1))
     results, then = seqarena.eval(run["path"])["results"], opened("a.npz", rules=1)
     assert results["test/copies=included"]["metrics"] == pytest.approx(run["results"]["test"]["metrics"])
     seen = inputs(then, "train") + inputs(then, "valid")

@@ -24,7 +24,7 @@ def test_selection_sees_both_labels_of_a_sorted_file_and_is_another_run_than_one
     )
     assert [run.history[0].result.baseline["accuracy"] for run in (spread, first)] == [0.5, 1.0]
     assert spread.result.baseline["accuracy"] == 1.0  # --limit takes the first
-    assert [run.spec.train.get("valid_sample") for run in (spread, unlimited)] == ["spread", None]
+    assert [run.spec.train["valid_sample"] for run in (spread, unlimited)] == ["spread", "first"]
 
 
 @pytest.mark.parametrize("name", ["jsb", "lambada", "masked-lm", "series", "texts"])
@@ -59,6 +59,6 @@ def test_running_text_is_sampled_in_the_same_stretches_with_and_without_carried_
 
 
 @pytest.mark.parametrize("name", ["lra-text", "smnist", "glue-sst2", "imagenet"])
-def test_a_shuffled_split_needs_no_sample_so_its_stored_runs_keep_their_ids(name, tiny_data):
+def test_a_shuffled_split_needs_no_sample(name, tiny_data):
     task = make_task(name, tiny_data)
     assert task.sampled("valid", 1) is task

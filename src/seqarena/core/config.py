@@ -12,8 +12,6 @@ from seqarena.utils.errors import InputError, unknown_name
 Probability = Annotated[float, Field(ge=0, lt=1)]
 Fraction = Annotated[float, Field(ge=0, le=1)]
 
-ADDED = "added"
-"""Annotates a field that came after runs were stored. At its default it is not recorded, so they keep their ids."""
 DECLARED = "declared"
 """Annotates what a method needs in order to be itself, such as its initialisation. The audit lists it."""
 
@@ -50,11 +48,6 @@ class Config(BaseModel):
 
     def changed(self, **values: Any) -> Self:
         return type(self).model_validate(self.model_dump(exclude_unset=True) | values)
-
-    def recorded(self) -> dict[str, Any]:
-        fields = type(self).model_fields.items()
-        untouched = {name for name, field in fields if ADDED in field.metadata and getattr(self, name) == field.default}
-        return self.model_dump(mode="json", exclude=untouched)
 
 
 S = TypeVar("S", bound=Config)

@@ -1,10 +1,10 @@
 """How a model is trained: the fields under `train.`."""
 
-from typing import Annotated, Literal
+from typing import Literal
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from seqarena.core.config import ADDED, Config, Fraction, Probability
+from seqarena.core.config import Config, Fraction, Probability
 
 # These change how work is done or saved, and not its mathematics, so a run's id leaves them out.
 RUNTIME_FIELDS = {"checkpoint_steps", "checkpoint_seconds", "compile", "recompute"}
@@ -13,7 +13,7 @@ RUNTIME_FIELDS = {"checkpoint_steps", "checkpoint_seconds", "compile", "recomput
 class TrainConfig(Config):
     steps: NonNegativeInt = 1000
     """Optimiser steps."""
-    seconds: Annotated[PositiveFloat | None, ADDED] = None
+    seconds: PositiveFloat | None = None
     """Train for this long instead, with a schedule that follows the clock; --seconds sets it."""
     batch_size: int = Field(32, ge=1, le=65_536)
     """Examples in a step."""
@@ -57,19 +57,19 @@ class TrainConfig(Config):
     """Steps between adjustments of the curriculum, the noise and the penalties' weights."""
     validations: PositiveInt = 20
     """How many times, evenly spaced, validation is scored. The best of them is kept."""
-    latest_at_chance: Annotated[bool, ADDED] = False
+    latest_at_chance: bool = False
     """Of validations that tie at chance, keep the latest and not the one with the lowest loss."""
     valid_limit: PositiveInt | None = None
     """Validate on a fixed sample of this many examples. The test split is not affected."""
-    valid_sample: Annotated[Literal["spread", "first"] | None, ADDED] = None
-    """first takes that sample from the split's start; otherwise it is spread over the whole."""
-    precision: Annotated[Literal["fp32", "bf16"], ADDED] = "fp32"
+    valid_sample: Literal["spread", "first"] = "spread"
+    """spread takes that sample from the whole split, and first from its start."""
+    precision: Literal["fp32", "bf16"] = "fp32"
     """bf16 trains under autocast. The weights stay in fp32, and so does all scoring."""
-    accumulate: Annotated[int, ADDED] = Field(1, ge=1, le=65_536)
+    accumulate: int = Field(1, ge=1, le=65_536)
     """Take each process's share of a batch in this many parts. It saves memory, and the batch stays the same."""
-    recompute: Annotated[bool, ADDED] = False
+    recompute: bool = False
     """Activation checkpointing: run each block again in the backward pass, to save memory."""
-    compile: Annotated[bool, ADDED] = False
+    compile: bool = False
     """Train through torch.compile."""
     checkpoint_steps: PositiveInt = 5000
     """Save a checkpoint every so many steps."""

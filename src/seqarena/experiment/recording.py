@@ -17,11 +17,13 @@ def new_record(
     plan: Plan, seed: int, splits: list[str], device: torch.device, source: StoredRun | None = None
 ) -> RunRecord:
     task, architecture, primary = plan.task, plan.architecture, plan.task.metrics[0]
-    model = Component(name=architecture.name, version=architecture.version, settings=plan.settings.recorded())
+    model = Component(
+        name=architecture.name, version=architecture.version, settings=plan.settings.model_dump(mode="json")
+    )
     spec = Spec(
-        task=Component(name=plan.task_name, version=plan.found.version, settings=task.settings.recorded()),
+        task=Component(name=plan.task_name, version=plan.found.version, settings=task.settings.model_dump(mode="json")),
         model=source.record.spec.model if source else model,  # in the words of its run, whose row it shares
-        train=plan.recipe.recorded(),
+        train=plan.recipe.model_dump(mode="json"),
         seed=seed,
         data={split: task.provenance(split) for split in splits},
         split=plan.scope.split,

@@ -20,13 +20,15 @@ from seqarena.models.stack.layer_factory import OWN_DEFAULT
 from seqarena.plugins.trust import Untrusted, only_trusted
 from seqarena.runs.folder import StoredRun
 from seqarena.runs.tensors import hash_tensors, load_tensors
+from seqarena.runs.upgrade_plugins import upgraded_settings, upgraded_version
 from seqarena.tasks.custom.base import FromDataset
 from seqarena.tasks.custom.splits.duplicates import Hashed
 from seqarena.tasks.resolve import FoundTask, data_path, find_task
 from seqarena.utils.console import note, relayed, warn
 from seqarena.utils.errors import InputError
 
-_FREE_AFTERWARDS = ("dropout", "lr", "pooling", "labels", "drop_path")  # endings of fields that shape no weight
+# The endings of fields that shape no weight.
+_FREE_AFTERWARDS = ("dropout", "lr", "pooling", "labels", "drop_path", "unpadded")
 _OTHER_DATA = "This is not the data that the run was trained on. If the two overlap, the score is too good."
 
 
@@ -102,7 +104,7 @@ class LoadedRun:
         if fault is None:
             for message in notes:
                 note(message)
-        elif data_path(name) and "rules" not in self.task_settings:
+        elif data_path(name) and self.task_settings.get("rules") != 1:
             self.task_settings = self.task_settings | {"rules": 1}
             if self._try_own(name, scope, model) is None:
                 warn(
@@ -165,11 +167,9 @@ class LoadedRun:
             raise InputError(f"{error} If the run's layer has moved, name it with --model.") from None
 
     def _require_same_version(self) -> None:
-        stored, version = self.run.record.spec.model, self.architecture.version
-        if version != stored.version and self.run.record.code is None:
-            for plugin in self.architecture.plugins:
-                version = version.replace(plugin.version, plugin.verbatim_version())
-        if version != stored.version or (stored.name in MODELS and self.architecture.name != stored.name):
+        architecture, name = self.architecture, self.run.record.spec.model.name
+        version = upgraded_version(self.run.record, architecture.plugins)
+        if version != architecture.version or (name in MODELS and architecture.name != name):
             raise self._other_code("")
 
     def _require_same_behaviour(self) -> None:
@@ -193,12 +193,9 @@ class LoadedRun:
         )
 
     def _model_settings(self) -> Config:
-        """Format 1 has None for a default that cannot be recorded."""
-        record, fields = self.run.record, self.architecture.fields(self.signature)
-        unset = {name for name, field in fields.model_fields.items() if field.default == OWN_DEFAULT}
-        unset -= {name for name in unset if record.code is not None or f"model.{name}" in record.setup.asked}
-        stored = {k: v for k, v in record.spec.model.settings.items() if v is not None or k not in unset}
-        return parse_config(fields, stored, "model")
+        fields = self.architecture.fields(self.signature)
+        own_defaults = [name for name, field in fields.model_fields.items() if field.default == OWN_DEFAULT]
+        return parse_config(fields, upgraded_settings(self.run.record, own_defaults), "model")
 
     def shares_symbols_with(self, found: FoundTask) -> bool:
         fits = found.kind.fits
@@ -221,9 +218,8 @@ class InitFrom:
         return hash_tensors(self.source.run.folder.weights)
 
     def shape(self, fields: type[Config]) -> dict[str, Any]:
-        stored = self.source.run.record.spec.model.settings
-        kept = (name for name in stored if name in fields.model_fields and not name.endswith(_FREE_AFTERWARDS))
-        return {name: self.source.settings.model_dump(mode="json")[name] for name in kept}
+        stored = self.source.settings.model_dump(mode="json")
+        return {k: v for k, v in stored.items() if k in fields.model_fields and not k.endswith(_FREE_AFTERWARDS)}
 
     def require_suited_to(self, found: FoundTask, signature: Signature | None = None) -> None:
         own = self.source.signature

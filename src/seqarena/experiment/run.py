@@ -234,7 +234,7 @@ def train_run(
     wait: float = 0,
     until: float = 1.0,
 ) -> StoredRun:
-    job = Run(plan, record, RunFolder.of(out, record.spec), device, title, dist)
+    job = Run(plan, record, RunFolder.of(out, record), device, title, dist)
     with closing(TensorBoardLogger(job.folder.path / "tensorboard")) as logger:
         callback: Callback = logger.show if tensorboard and dist.is_main else lambda history: None
         run = job.run(lambda: job.train(reuse, callback, until), wait, until)

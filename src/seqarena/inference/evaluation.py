@@ -76,7 +76,7 @@ def score(trained: Trained, out: Path | None, force: bool, influence: bool = Fal
         record = record.updated(code=code_of(plan.architecture, plan.settings, plan.signature, trains=False))
     dist, home = DistContext.join(trained.device), out or (source.folder.evaluations if source else Path("runs"))
     record = dist.on_main(partial(placed, record, home))
-    folder = RunFolder.of(home, record.spec)
+    folder = RunFolder.of(home, record)
     title = f"{plan.label} on {plan.task_name}"
     for warning in record.warnings:
         warn(f"{title}: {warning}.")

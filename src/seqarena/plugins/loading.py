@@ -36,8 +36,8 @@ class Plugin:
     activate: Callable[[], None] = field(default=lambda: None, compare=False)
     """Makes its imports its own again, after another plug-in with files of the same names has run."""
     dependencies: Dependencies = field(default_factory=Dependencies, compare=False)
-    verbatim_version: Callable[[], str] = field(default=str, compare=False)
-    """Its version in records of format 1: a hash of its bytes, and of those of the files that it imports."""
+    source: tuple[Path, Path] | None = field(default=None, compare=False)
+    """Its file, and the folder that it is imported from."""
 
 
 def advertised(group: str) -> dict[str, str]:
@@ -101,21 +101,14 @@ def load_plugin(reference: str) -> Plugin:
     trust.remember(reference, origin, digests | {k: v for k, v in used.files.items() if k.suffix == ".py"})
     used.add_imports()
     used.ignore(path.resolve())  # which `version` covers, under whatever name
-
-    def verbatim_version() -> str:
-        activate()
-        files = local_sources(path, root, whole_package=True)
-        return fingerprint(attribute, *(file.read_bytes().replace(b"\r\n", b"\n") for file in files))
-
-    return Plugin(target, name, reference, fingerprint(attribute, digests[path]), activate, used, verbatim_version)
+    return Plugin(target, name, reference, fingerprint(attribute, digests[path]), activate, used, (path, root))
 
 
 def live_plugin(target: Any) -> Plugin:
     """A function or class that was passed from Python."""
     name, used = getattr(target, "__name__", type(target).__name__), Dependencies()
-    version, verbatim = object_fingerprint(target), object_fingerprint(target, verbatim=True)
     used.add_module(getattr(target, "__module__", None) or "")
-    return Plugin(target, name, None, version, used.restore_modules, used, lambda: verbatim)
+    return Plugin(target, name, None, object_fingerprint(target), used.restore_modules, used)
 
 
 def field_for(parameter: Parameter) -> tuple[Any, Any]:

@@ -13,7 +13,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
-from seqarena.runs.record import FINAL, FORMAT_VERSION, RunRecord, Spec
+from seqarena.runs.record import FINAL, FORMAT_VERSION, RunRecord
 from seqarena.runs.upgrade import upgrade_record
 from seqarena.utils.console import warn
 from seqarena.utils.errors import InputError, describe, newer_format
@@ -37,8 +37,9 @@ class RunFolder:
     path: Path
 
     @classmethod
-    def of(cls, out: Path, spec: Spec) -> "RunFolder":
-        return cls(out / slug(spec.task.name) / f"{slug(spec.model.name)}-seed{spec.seed}-{spec.id}")
+    def of(cls, out: Path, record: RunRecord) -> "RunFolder":
+        spec = record.spec
+        return cls(out / slug(spec.task.name) / f"{slug(spec.model.name)}-seed{spec.seed}-{record.id}")
 
     @property
     def checkpoint(self) -> Path:
@@ -64,15 +65,17 @@ class RunFolder:
         far_enough = until < 1 and any((entry.progress or 0) >= until for entry in record.history)
         return record if record.status in FINAL or far_enough else None
 
-    def twin(self, record: RunRecord) -> "StoredRun | None":
-        """A finished run beside this one that was trained alike, and scored on another split or limit."""
+    def siblings(self, record: RunRecord) -> Iterator["StoredRun"]:
+        """The runs beside this one that have its task, model, seed and code."""
         for path in sorted(self.path.parent.glob(f"{self.path.name.rpartition('-')[0]}-*")):
             with suppress(InputError):
-                run = open_run(path)
-                alike = run.record.spec.trains_like(record.spec) and run.record.same_code(record)
-                if alike and run.record.status == "done" and run.folder.weights.exists():
-                    return run
-        return None
+                if (run := open_run(path)).record.same_code(record):
+                    yield run
+
+    def twin(self, record: RunRecord) -> "StoredRun | None":
+        """A finished run beside this one that was trained alike, and scored on another split or limit."""
+        alike = (run for run in self.siblings(record) if run.record.spec.trains_like(record.spec))
+        return next((run for run in alike if run.record.status == "done" and run.folder.weights.exists()), None)
 
     @contextmanager
     def claimed(self, wait: float = 0) -> Iterator[None]:
@@ -155,14 +158,18 @@ def placed(record: RunRecord, out: Path, reserved: Mapping[RunFolder, RunRecord]
 
     `reserved` are runs that are about to start.
     """
-    first, taken = RunFolder.of(out, record.spec).path, dict[int, RunRecord]()
+    first, taken = RunFolder.of(out, record).path, dict[int, RunRecord]()
     for path in {*first.parent.glob(f"{first.name}*"), *(f.path for f in reserved if f.path.parent == first.parent)}:
         if match := re.fullmatch(rf"{first.name}(?:r(\d+))?", path.name):
             folder = RunFolder(path)
             with suppress(InputError):  # a damaged record is reported, or discarded, once its run starts
                 taken[int(match[1] or 1)] = reserved.get(folder) or folder.read()
-    same = [revision for revision, other in sorted(taken.items()) if other.same_code(record)]
-    return record.at_revision(same[0] if same else next(n for n in count(1) if n not in taken))
+    if same := [revision for revision, other in sorted(taken.items()) if other.same_code(record)]:
+        return record.at_revision(same[0])
+    for run in RunFolder(first).siblings(record):
+        if run.record.spec.id == record.spec.id:  # stored in an earlier format, and so under another id
+            return record.updated(id=run.record.id)
+    return record.at_revision(next(n for n in count(1) if n not in taken))
 
 
 def open_run(path: str | os.PathLike[str]) -> StoredRun:
@@ -185,7 +192,7 @@ def find_runs(root: Path) -> list[StoredRun]:
         except InputError as error:
             warn(f"Left out: {error}")
             continue
-        namesakes, status = places.setdefault(run.record.id, []), run.record.status
+        namesakes, status = places.setdefault(run.record.spec.id, []), run.record.status
         copy = next((place for place in namesakes if found[place].record.same_code(run.record)), None)
         if copy is None:
             namesakes.append(len(found))

@@ -53,8 +53,6 @@ class Spec(RecordPart):
     @property
     def id(self) -> str:
         content = self.model_dump(mode="json", exclude={"train": RUNTIME_FIELDS, "revision": True})
-        if self.started_from is None:
-            del content["started_from"]  # as in the ids of runs that were stored without the field
         return fingerprint(json.dumps(content, sort_keys=True))[:12] + f"r{self.revision}" * (self.revision > 1)
 
     def trains_like(self, other: "Spec") -> bool:
@@ -223,6 +221,7 @@ class Influence(RecordPart):
 class RunRecord(RecordPart):
     format_version: int = FORMAT_VERSION
     id: str
+    """Names its folder. It is `spec.id`, except that a run of an earlier format keeps the one that it had."""
     status: Status
     message: str = ""
     """Why the run did not finish."""

@@ -1,29 +1,49 @@
 """Brings what earlier releases stored up to today's formats, as it is read."""
 
+import json
 import re
 import shlex
 from collections.abc import Mapping
 from itertools import pairwise
 from typing import Any, TypeVar
 
-T = TypeVar("T")
+from seqarena.core.train_config import RUNTIME_FIELDS
+from seqarena.utils.hashing import fingerprint
 
+T = TypeVar("T")
+Fields = dict[str, Any]
+
+# How the runs of format 1 were made, in the fields that their records lack.
+_TRAIN_1 = {
+    "seconds": None, "latest_at_chance": False, "valid_sample": "first", "precision": "fp32", "accumulate": 1,
+    "recompute": False, "compile": False,
+}  # fmt: skip
 _STACK_1 = {"norm": "layer", "prenorm": True, "channel_dropout": False, "short_conv": 0}
-_HOSTED_RECURRENCE = re.compile(r"transformer-xl\+(lstm|gru|rnn)")
+_PLUGIN_1 = {"both_ways": False, "unpadded": False}
+_MODELS_1: dict[str, Fields] = {
+    "lstm": {"chrono": None}, "gru": {"chrono": None}, "rnn": {"orthogonal": False}, "dngpu": {"extra_share": 1.0},
+}  # fmt: skip
+# By a field that only such data has. Where the earlier rules read the data otherwise, its fingerprints say so.
+_OWN_DATA_1: dict[str, Fields] = {
+    "test_share": {"copies": "apart", "rules": 2},
+    "target": {"spellings": "ask", "extremes": "ask"},
+    "inputs": {"channels": None},
+    "text": {"unit": None, "standardise": True},
+}
+_HOSTED = re.compile(r"(?P<host>bert|transformer-xl|convnext)\+(?P<layer>.+?)(?:@hf:.+)?")
 _HOSTED_NETWORK = re.compile(
     r"(?P<mixer>.+\.mixer\.(?:layer\.)?)backbone\.(?P<part>tcn|(?:backward_)?cells\.0)\.(?P<rest>.+)"
 )
 
 
-def upgrade_record(record: dict[str, Any]) -> dict[str, Any]:
+def upgrade_record(record: Fields) -> Fields:
     if record["format_version"] > 1:
         return record
     for spec in filter(None, (record["spec"], record.get("trained_as"))):
-        model = spec["model"]
-        if _HOSTED_RECURRENCE.fullmatch(model["name"]):
-            model["settings"]["mixer_project"] = True
-        if model["name"].endswith("+tcn"):
-            model["settings"].pop("mixer_channel_dropout", None)  # a hosted layer had no dropout for it to act on
+        for fields, missing in _missing(spec):
+            fields |= missing | fields
+        if (hosted := _HOSTED.fullmatch(spec["model"]["name"])) and hosted["layer"] == "tcn":
+            spec["model"]["settings"].pop("mixer_channel_dropout", None)  # it had no dropout to act on
     settings = record["spec"]["model"]["settings"]
     if settings.get("blocks"):
         record["stack"] = {name: settings[name] for name in ("blocks", "feedforward", "dropout")} | _STACK_1
@@ -32,9 +52,42 @@ def upgrade_record(record: dict[str, Any]) -> dict[str, Any]:
     return record | {"format_version": 2}
 
 
-def _asked(setup: Mapping[str, Any], label: str) -> dict[str, Any]:
+def id_in_format_1(spec: Fields) -> str:
+    """Of a spec of today's, which it changes. Stored budgets are named by it."""
+    for fields, missing in _missing(spec):
+        for name in [name for name, value in missing.items() if name in fields and fields[name] == value]:
+            del fields[name]
+    spec["train"] = {name: value for name, value in spec["train"].items() if name not in RUNTIME_FIELDS}
+    left_out = ("revision",) if spec["started_from"] else ("revision", "started_from")
+    return fingerprint(json.dumps({k: v for k, v in spec.items() if k not in left_out}, sort_keys=True))[:12]
+
+
+def _missing(spec: Fields) -> list[tuple[Fields, Fields]]:
+    """The task's, the model's and training's settings, each with those that format 1 left out."""
+    task, model, train = spec["task"], spec["model"], spec["train"]
+    is_own_data = "test_share" in task["settings"] and "-" not in task["version"]  # a Python task's has a dash
+    groups = [more for field, more in _OWN_DATA_1.items() if is_own_data and field in task["settings"]]
+    return [
+        (task["settings"], {name: value for more in groups for name, value in more.items()}),
+        (model["settings"], _missing_of_model(model["name"], model["settings"]) if train else {}),
+        (train, _TRAIN_1 if train else {}),  # of predictions that were made elsewhere, neither is known
+    ]
+
+
+def _missing_of_model(name: str, settings: Fields) -> Fields:
+    hosted = _HOSTED.fullmatch(name)
+    if "blocks" in settings or (hosted and ":" in hosted["layer"]):  # a plug-in, whose arguments keep their names
+        ours = {f"mixer_{k}": v for k, v in _PLUGIN_1.items()} if hosted else _STACK_1 | _PLUGIN_1
+        return {f"stack_{k}" if k in settings else k: v for k, v in ours.items()}
+    if hosted and hosted["layer"] in _MODELS_1:
+        recurrent = _MODELS_1[hosted["layer"]] | {"project": hosted["host"] == "transformer-xl"}
+        return {f"mixer_{k}": v for k, v in recurrent.items()}
+    return _MODELS_1.get(name, {})
+
+
+def _asked(setup: Mapping[str, Any], label: str) -> Fields:
     """Version 1 has it only in the command, where every value is text."""
-    asked: dict[str, Any] = {}
+    asked: Fields = {}
     for flag, value in pairwise(shlex.split(setup.get("command") or "")):
         name, _, text = value.partition("=")
         if flag in ("--trials", "--seconds"):

@@ -79,7 +79,7 @@ def _in_seconds(rows: Sequence[Row], allowed: float) -> _Outcome:
     took = f" The runs took {duration(min(spent))} to {duration(max(spent))}." if spent else ""
     fair = facts.about_equal(*spent)
     claim = "Budgets are equal in training time" if fair else "Budgets were meant to be equal in training time"
-    forecast = not fair and any("seconds" not in row.first.training.train for row in rows)
+    forecast = not fair and any(row.first.training.train.get("seconds") is None for row in rows)
     fix = " Their steps were fixed from a timing made beforehand; a new run stops by the clock." * forecast
     return fair, f"{claim}: {duration(allowed)} each, so steps differ by design.{took}{fix}"
 

@@ -127,7 +127,7 @@ class Job:
                     raise
             else:
                 own = first_record(plan, record.spec.seed, device).at_revision(record.spec.revision)
-                if own.id == record.id and own.same_code(record):
+                if own.spec.id == record.spec.id and own.same_code(record):
                     _PLANS[entrant] = plan
                     if len(_PLANS) > _MOST_PLANS:
                         del _PLANS[next(iter(_PLANS))]

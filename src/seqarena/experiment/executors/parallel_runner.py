@@ -88,7 +88,7 @@ class ParallelRunner(SerialRunner):
         return run
 
     def _folder(self, job: Job) -> RunFolder:
-        return RunFolder.of(self.experiment.out / job.out.relative_to(self.experiment.out.absolute()), job.record.spec)
+        return RunFolder.of(self.experiment.out / job.out.relative_to(self.experiment.out.absolute()), job.record)
 
     def _stored(self, job: Job) -> StoredRun:
         return StoredRun(self._folder(job), self._folder(job).read())
@@ -140,7 +140,7 @@ class ParallelRunner(SerialRunner):
             for message in future.result().messages:
                 note(message)
         except WorkerLost as error:
-            folder = RunFolder.of(job.out, job.record.spec)
+            folder = RunFolder.of(job.out, job.record)
             with folder.claimed(_SECONDS_TO_SAVE):
                 if folder.finished(job.until) is None:
                     folder.write(job.record.updated(status="failed", message=str(error)))

@@ -54,12 +54,12 @@ class SerialRunner:
         """Two entrants may differ in nothing but their code, so each keeps the folder that it is given."""
         first, out = first_record(pending.plan, pending.seed, self.device), self.out(pending)
         record = self.dist.on_main(lambda: placed(first, out, self._reserved))
-        self._reserved[RunFolder.of(out, record.spec)] = record
+        self._reserved[RunFolder.of(out, record)] = record
         return record
 
     def run_here(self, pending: PendingRun, title: str) -> StoredRun:
         record, out, experiment = self.record(pending), self.out(pending), self.experiment
-        self.discard_if_forced(RunFolder.of(out, record.spec))
+        self.discard_if_forced(RunFolder.of(out, record))
         return train_run(
             pending.plan,
             record,

@@ -125,9 +125,8 @@ def draft_plan(spec: RunSpec, device: torch.device, like: Plan | None = None) ->
         for split in ("train", "valid", scope.split):
             task.provenance(split)
         task.size(scope.split)  # a split may exist and yet have nothing to score
-        if recipe.valid_sample is None and task.sampled("valid", recipe.valid_limit) is not task:
-            # Recorded, so that a stored run that selected on the first examples is not taken for this one.
-            recipe = recipe.model_copy(update={"valid_sample": "spread"})
+    if not spec.trains or task.sampled("valid", recipe.valid_limit) is task:
+        recipe = recipe.changed(valid_sample="first")  # both choices give the same examples, and so must be one run
     signature = task.signature
     architecture.require_suited_to(signature)
 

@@ -11,7 +11,6 @@ Departures from the authors' code: the state is never masked by the target, and 
 """
 
 from collections.abc import Iterator
-from typing import Annotated
 
 import torch
 from jaxtyping import Float
@@ -19,7 +18,7 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt
 from torch import Tensor, nn
 from torch.nn import functional
 
-from seqarena.core.config import ADDED, Fraction
+from seqarena.core.config import Fraction
 from seqarena.models.backbone import MAX_WIDTH, BackboneConfig, BuildContext
 from seqarena.models.backbones.cellular import Cellular, Penalties
 from seqarena.ops.diagonal_gru import SATURATION_LIMIT, Unroll, take_step
@@ -35,7 +34,7 @@ class DngpuConfig(BackboneConfig):
     """Channels of the state, a multiple of 3; --params sets it."""
     extra_steps: NonNegativeInt = 0
     """Train for up to this many further steps, at random, so that a finished answer learns to stay."""
-    extra_share: Annotated[Fraction, ADDED] = 1.0
+    extra_share: Fraction = 1.0
     """The share of batches that get them. The others keep the answer on time."""
     input_at_rest: bool = False
     """Write the input only into the third of the channels that does not shift, so that moving it must be learnt."""

@@ -10,7 +10,7 @@ from jaxtyping import Float, Int64
 from pydantic import Field
 from torch import Tensor, nn
 
-from seqarena.core.config import ADDED, DECLARED, Config, Probability, TaskNeeds
+from seqarena.core.config import DECLARED, Config, Probability, TaskNeeds
 from seqarena.core.model import ModelOutput, State
 from seqarena.core.signature import Signature
 from seqarena.models.backbone import Backbone, BackboneConfig, BuildContext
@@ -29,7 +29,7 @@ class CellConfig(Config):
 class GateConfig(CellConfig):
     forget_bias: Annotated[float, DECLARED] = 0.0
     """Added at the start to the bias of the gate that keeps the old state."""
-    chrono: Annotated[int | None, ADDED, DECLARED] = Field(None, ge=2)
+    chrono: Annotated[int | None, DECLARED] = Field(None, ge=2)
     """Start that gate so that the units remember for 1 to this many steps. Set where a task needs a long memory."""
 
     def inactive(self) -> dict[str, str]:
@@ -42,7 +42,7 @@ class GateConfig(CellConfig):
 
 
 class TanhConfig(CellConfig):
-    orthogonal: Annotated[bool, ADDED, DECLARED] = False
+    orthogonal: Annotated[bool, DECLARED] = False
     """Start the hidden-to-hidden weights orthogonal. Switched on outside the preset paper."""
 
     def adapted(self, needs: TaskNeeds) -> dict[str, Any]:
@@ -50,7 +50,7 @@ class TanhConfig(CellConfig):
 
 
 class ProjectionConfig(Config):
-    project: Annotated[bool, ADDED] = False
+    project: bool = False
     """End the causal form with a linear map, as the bidirectional one always ends."""
 
     def inactive_on(self, signature: Signature) -> dict[str, str]:

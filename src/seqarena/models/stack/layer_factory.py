@@ -4,12 +4,12 @@ import inspect
 from collections.abc import Collection
 from dataclasses import replace
 from functools import partial
-from typing import Annotated, Any
+from typing import Any
 
 from pydantic import Field, create_model
 from torch import nn
 
-from seqarena.core.config import ADDED, Config, Probability, TaskNeeds, parse_config
+from seqarena.core.config import Config, Probability, TaskNeeds, parse_config
 from seqarena.core.registry import LAYERS, load
 from seqarena.core.signature import Signature
 from seqarena.models.backbone import BuildContext
@@ -56,7 +56,7 @@ class LayerFactory:
         self.fields = {prefix + name: field for name, field in own.items()}
         self._measured = {name: self.free_name(prefix + name) for name in _MEASURED} if is_plugin else {}
         for name, field in self._measured.items():
-            self.fields[field] = (Annotated[bool, ADDED], Field(False, description=_MEASURED[name]))
+            self.fields[field] = (bool, Field(False, description=_MEASURED[name]))
 
     def free_name(self, name: str) -> str:
         """What one of our fields is called, given that the layer's own arguments keep their names."""

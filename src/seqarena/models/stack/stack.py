@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
-from typing import Annotated, Any, Literal, cast
+from typing import Any, Literal, cast
 
 import torch
 from jaxtyping import Bool, Float, Int64
 from pydantic import Field
 from torch import Tensor, nn
 
-from seqarena.core.config import ADDED, Config
+from seqarena.core.config import Config
 from seqarena.core.model import ModelOutput, State
 from seqarena.models.backbone import Backbone, BackboneConfig, BuildContext
 from seqarena.models.layers.base import Layer
@@ -35,13 +35,13 @@ class StackDepthConfig(BackboneConfig):
 class BlockConfig(Config):
     """A layer that has an argument of one of these names keeps it, and ours is then called stack_NAME."""
 
-    norm: Annotated[Literal["layer", "batch"], ADDED] = "layer"
+    norm: Literal["layer", "batch"] = "layer"
     """layer, or batch, which only tasks that build bidirectional models allow."""
-    prenorm: Annotated[bool, ADDED] = True
+    prenorm: bool = True
     """Normalise before each layer, and once at the end; false for after each residual sum."""
-    channel_dropout: Annotated[bool, ADDED] = False
+    channel_dropout: bool = False
     """Drop whole channels instead of single values."""
-    short_conv: Annotated[int, ADDED] = Field(0, ge=0, le=64)
+    short_conv: int = Field(0, ge=0, le=64)
     """Taps of a depthwise convolution before every layer; 0 for none."""
 
 

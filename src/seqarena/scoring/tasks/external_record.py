@@ -9,7 +9,7 @@ import numpy as np
 
 from seqarena.datasets.io.reading import checksum_of
 from seqarena.metrics.catalog import METRICS
-from seqarena.runs.folder import OUT_FIX, RunFolder, StoredRun
+from seqarena.runs.folder import OUT_FIX, RunFolder, StoredRun, placed
 from seqarena.runs.record import Component, Result, RunRecord, Scoring, Spec
 from seqarena.scoring.config import ScoreConfig
 from seqarena.scoring.summary import Document, Grouping, summarise
@@ -60,7 +60,8 @@ def score_under_task(
     for warning in record.warnings:
         warn(f"{found.name}: {warning}.")
     require_writable(entry.out, OUT_FIX)
-    folder = RunFolder.of(entry.out, record.spec)
+    record = placed(record, entry.out)
+    folder = RunFolder.of(entry.out, record)
     with folder.claimed():
         folder.write(record)
     return document, StoredRun(folder, record)
@@ -84,7 +85,7 @@ def _record(
 ) -> RunRecord:
     task, primary = eval_split.task, eval_split.task.metrics[0]
     spec = Spec(
-        task=Component(name=found.name, version=found.version, settings=task.settings.recorded()),
+        task=Component(name=found.name, version=found.version, settings=task.settings.model_dump(mode="json")),
         model=Component(name=entry.name, version="external", settings={}),
         train={},
         seed=entry.seed,

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from seqarena.core.config import ADDED, Config, parse_config
+from seqarena.core.config import Config, parse_config
 
 
 def _as_typed(value: Any) -> Any:
@@ -21,9 +21,9 @@ class ShareConfig(Config):
     """The share that is held out for validation, where the data names no such split."""
     test_share: float = Field(0.15, gt=0, lt=1)
     """The same for the test split."""
-    copies: Annotated[Literal["apart", "keep"], ADDED] = "apart"
+    copies: Literal["apart", "keep"] = "apart"
     """apart never scores what an earlier split holds too; keep splits and scores examples as if all were different."""
-    rules: Annotated[Literal[1, 2], ADDED] = 2
+    rules: Literal[1, 2] = 2
     """1 reads and splits the data as seqarena 0.1 did, which its runs need. It can misread a file without a word."""
 
     @property
@@ -52,9 +52,9 @@ class TableConfig(ShareConfig):
     """A column, such as the patient, each of whose values stays within one split."""
     split: Names = None
     """A column that says train, valid or test."""
-    spellings: Annotated[Literal["ask", "different"], ADDED] = "ask"
+    spellings: Literal["ask", "different"] = "ask"
     """different says that labels, series or groups such as Am and AM, which are spelt almost alike, are not one."""
-    extremes: Annotated[Literal["ask", "real", "missing"], ADDED] = "ask"
+    extremes: Literal["ask", "real", "missing"] = "ask"
     """What values such as -9999, far from all others, are: real measurements, or marks of missing ones."""
 
 
@@ -65,14 +65,14 @@ class SeriesConfig(TableConfig):
     """The column that says which sequence a step belongs to, or several with commas; single for one series."""
     rows: Literal["steps", "sequences"] | None = None
     """Whether rows are steps or sequences."""
-    channels: Annotated[Literal["last", "first"] | None, ADDED] = None
+    channels: Literal["last", "first"] | None = None
     """last for arrays of shape (sequence, step, channel), and first for (sequence, channel, step)."""
 
 
 class TextColumnConfig(TableConfig):
     text: Names = None
     """The column of texts, or two for pairs."""
-    unit: Annotated[Literal["character", "word"] | None, ADDED] = None
+    unit: Literal["character", "word"] | None = None
     """character, or word for word pieces; by default character where most texts have no spaces."""
 
 

@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Annotated, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from jaxtyping import Int64
 from numpy import ndarray
 
 from seqarena.core.batch import Batch
-from seqarena.core.config import ADDED, Config
+from seqarena.core.config import Config
 from seqarena.core.signature import Classes, Vectors
 from seqarena.core.task import PairTokenizer
 from seqarena.datasets.text.glue import Texts
@@ -29,7 +29,7 @@ _TRIED = 100  # texts
 
 
 class OwnTextConfig(TextConfig, TextColumnConfig):
-    standardise: Annotated[bool, ADDED] = True
+    standardise: bool = True
     """For regression: models answer in deviations from the training mean; false for the targets' own units."""
 
 
