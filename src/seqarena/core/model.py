@@ -126,7 +126,7 @@ class ModelSpec(ABC):
     needs: tuple[str, ...] = ()
     """The settings of training without which the method is not itself. It keeps its own in a comparison."""
     ignores: tuple[str, ...] = ()
-    """The beginnings of its family's fields that are meant for another member of the family."""
+    """The fields that a preset may give every model, and that this one lacks."""
     reference: str | None = None
     """How a later process finds it again; None for an object that lives in this one."""
     has_causal_form = True

@@ -8,10 +8,14 @@ from typing import Any
 @dataclass(frozen=True)
 class Entry:
     location: str | None
-    """None for a model that exists only as a layer."""
+    """None for a model that exists only as a layer, or that stands for another."""
     summary: str
     layer: str | None = None
     """Where a model's layer lies, if it can stand in the stack, in a hybrid and in a host."""
+    is_host: bool = False
+    """Whether it takes any layer, as in `bert+s4d` or `bert+my.py:build`."""
+    stands_for: str | None = None
+    """The host and layer of which it is a name."""
 
     def load(self) -> Any:
         assert self.location is not None
@@ -127,20 +131,25 @@ MODELS = {
     "stack-rnn": Entry(
         "models.backbones.stack_rnn:StackRnn", "RNN with differentiable stacks (Joulin and Mikolov 2015)"
     ),
-    "bert": Entry("models.backbones.bert:Bert", "Bidirectional Transformer encoder (Devlin et al. 2018)"),
-    "sgconv-bert": Entry("models.backbones.bert:Bert", "BERT with SGConv in place of some attention layers"),
+    "bert": Entry("models.backbones.bert:Bert", "Bidirectional Transformer encoder (Devlin et al. 2018)", is_host=True),
+    "sgconv-bert": Entry(None, "BERT with SGConv in place of some attention layers", stands_for="bert+sgconv"),
     "transformer-xl": Entry(
-        "models.backbones.transformer_xl:TransformerXl", "Attention with segment memory (Dai et al. 2019)"
+        "models.backbones.transformer_xl:TransformerXl", "Attention with segment memory (Dai et al. 2019)", is_host=True
     ),
-    "sgconv-xl": Entry(
-        "models.backbones.transformer_xl:TransformerXl", "Short-window attention mixed with causal SGConv"
+    "sgconv-xl": Entry(None, "Short-window attention mixed with causal SGConv", stands_for="transformer-xl+sgconv"),
+    "convnext": Entry(
+        "models.backbones.convnext:ConvNext", "Convolutional network for images (Liu et al. 2022)", is_host=True
     ),
-    "convnext": Entry("models.backbones.convnext:ConvNext", "Convolutional network for images (Liu et al. 2022)"),
     "sgconvnext": Entry(
-        "models.backbones.convnext:ConvNext", "ConvNeXt with SGConv in place of its depthwise convolution"
+        None, "ConvNeXt with SGConv in place of its depthwise convolution", stands_for="convnext+sgconv"
     ),
 }
 LAYERS = {name: entry.layer for name, entry in MODELS.items() if entry.layer}
 
-# Each of these hosts takes any layer, as in `bert+s4d` or `bert+my.py:build`. With SGConv it has a name of its own.
-SGCONV_HYBRIDS = {"bert": "sgconv-bert", "transformer-xl": "sgconv-xl", "convnext": "sgconvnext"}
+
+def full_name(model: str) -> str:
+    return (model in MODELS and MODELS[model].stands_for) or model
+
+
+def short_name(model: str) -> str:
+    return next((name for name, entry in MODELS.items() if entry.stands_for == model), model)

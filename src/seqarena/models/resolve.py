@@ -5,15 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
 
 from seqarena.core.model import ModelSpec
-from seqarena.core.registry import (
-    HUB_ADAPTERS,
-    LAYERS,
-    MODEL_ENTRY_POINTS,
-    MODELS,
-    PRETRAINED_PREFIX,
-    SGCONV_HYBRIDS,
-    TASKS,
-)
+from seqarena.core.registry import HUB_ADAPTERS, LAYERS, MODEL_ENTRY_POINTS, MODELS, PRETRAINED_PREFIX, TASKS, full_name
 from seqarena.models.backbones.hosting import HostSpec
 from seqarena.models.hub.source import HubSource
 from seqarena.models.sequence_model import SequenceModelSpec
@@ -22,11 +14,8 @@ from seqarena.models.stack.spec import TAKEN, StackSpec
 from seqarena.plugins.loading import Plugin, advertised, hybrid_parts, live_plugin, load_plugin
 from seqarena.utils.errors import InputError, unknown_name
 
-_HOSTS_OF_HYBRIDS = {hybrid: host for host, hybrid in SGCONV_HYBRIDS.items()}
-_HOSTED = re.compile(
-    rf"(?P<host>{'|'.join([*SGCONV_HYBRIDS, *_HOSTS_OF_HYBRIDS])})"
-    rf"(?:\+(?P<layer>.+?))?(?:@(?P<weights>{PRETRAINED_PREFIX}.+))?"
-)
+_HOSTS = "|".join(name for name, entry in MODELS.items() if entry.is_host or entry.stands_for)
+_HOSTED = re.compile(rf"(?P<name>{_HOSTS})(?:\+(?P<layer>.+?))?(?:@(?P<weights>{PRETRAINED_PREFIX}.+))?")
 
 
 def find_architecture(
@@ -75,11 +64,11 @@ def _plugin(model: str | Callable[..., Any], kind: str, known: Iterable[str]) ->
     raise unknown_name(kind, model, [*known, *installed], "Name a layer of your own as file.py:build.")
 
 
-def _hosted(host: str, layer: str | None, weights: str | None) -> ModelSpec:
-    if host in _HOSTS_OF_HYBRIDS:
-        if layer is not None:
-            raise InputError(f"{host} has its layer already. Write {_HOSTS_OF_HYBRIDS[host]}+{layer}.")
-        host, layer = _HOSTS_OF_HYBRIDS[host], "sgconv"
+def _hosted(name: str, layer: str | None, weights: str | None) -> ModelSpec:
+    host, _, own = full_name(name).partition("+")
+    if own and layer:
+        raise InputError(f"{name} has its layer already. Write {host}+{layer}.")
+    layer = own or layer
     mixer = None if layer is None else _layer(layer, "layer", LAYERS, MIXER_PREFIX)
     return MODELS[host].load()(HostSpec(host, mixer, HubSource(weights) if weights else None))
 

@@ -2,16 +2,19 @@
 
 A task's file has a table `all` and one for each preset. Each holds the task's defaults, and under `models` what
 one model, or a comma-separated group, needs on top of them. There `assembled` is every model that stands between the
-task's encoder and head, and `stack` every layer in the stack, whatever its name.
+task's encoder and head, and `stack` every layer in the stack, whatever its name. `bert+*` is that host with any
+layer in it.
 """
 
 import tomllib
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from functools import cache
 from importlib.resources import files
 from typing import Any, NotRequired, TypedDict
 
+from seqarena.core.registry import full_name
 from seqarena.presets.overrides import Flat, flatten
 from seqarena.utils.errors import unknown_name
 
@@ -89,7 +92,7 @@ def preset_layers(
         {field: value for field, value in flatten(layer).items() if names in kinds or keeps(field)}
         for group in groups
         for names, layer in group.items()
-        if names in kinds or family in names.split(",")
+        if names in kinds or any(fnmatchcase(full_name(family), name) for name in names.split(","))
     ]
 
 

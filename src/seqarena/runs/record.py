@@ -7,7 +7,7 @@ from typing import Any, Literal
 from pydantic import AwareDatetime, BaseModel, ConfigDict
 
 from seqarena.core.provenance import Provenance
-from seqarena.core.registry import MODELS, SGCONV_HYBRIDS
+from seqarena.core.registry import MODELS, full_name
 from seqarena.core.train_config import RUNTIME_FIELDS
 from seqarena.runs.sampling import Sampling
 from seqarena.utils.hashing import fingerprint
@@ -303,8 +303,7 @@ class RunRecord(RecordPart):
     def is_built_in(self) -> bool:
         """A user's layer may share the name of a built-in model, but never its reference."""
         name = self.spec.model.name
-        hosted = [f"{host}+sgconv" for host, hybrid in SGCONV_HYBRIDS.items() if hybrid == name]
-        return name in MODELS and self.model_reference in (name, *hosted) and not self.external
+        return name in MODELS and self.model_reference in (name, full_name(name)) and not self.external
 
     @property
     def in_each_table(self) -> list["RunRecord"]:

@@ -115,12 +115,13 @@ class BertBackbone(Backbone):
 
 
 class Bert(SequenceModelSpec):
+    ignores = ("model.pooling",)  # it reads its first position
+
     def __init__(self, variant: HostSpec) -> None:
         super().__init__(variant.host, BertBackbone)
         self._mixer = variant.mixer
         self._weights = BertWeights(variant.weights) if variant.weights else None
         variant.describe(self, self.version + (f"-{self._weights.version}" if self._weights else ""))
-        self.ignores += ("model.pooling",)  # it reads its first position
         self.backbone_fields = variant.fields(BertConfig, *([PatternConfig] if variant.mixer else []))
         self.build_backbone = self._backbone
         self.regularisation = {"dropout": self._weights.dropout} if self._weights else {}

@@ -6,7 +6,7 @@ from pydantic import Field, create_model
 
 from seqarena.core.config import Config
 from seqarena.core.model import ModelSpec
-from seqarena.core.registry import SGCONV_HYBRIDS
+from seqarena.core.registry import short_name
 from seqarena.models.hub.source import HubSource
 from seqarena.models.stack.layer_factory import LayerFactory
 from seqarena.utils.errors import InputError
@@ -37,15 +37,12 @@ class HostSpec:
     def describe(self, architecture: ModelSpec, version: str) -> None:
         """Give the host its identity. `version` is its own, and must cover the weights."""
         mixer, weights = self.mixer, self.weights
-        name, reference = self.host, self.host
-        if mixer is not None:
-            name = SGCONV_HYBRIDS[self.host] if mixer.name == "sgconv" else f"{self.host}+{mixer.name}"
-            reference = f"{self.host}+{mixer.reference}"
+        name = short_name(f"{self.host}+{mixer.name}") if mixer else self.host
+        reference = f"{self.host}+{mixer.reference}" if mixer else self.host
         architecture.name = f"{name}@{weights.name}" if weights else name
         architecture.reference = f"{reference}@{weights.reference}" if weights else reference
-        architecture.family = "pretrained" if weights else SGCONV_HYBRIDS[self.host] if mixer else self.host
+        architecture.family = "pretrained" if weights else name
         architecture.version = f"{version}-{mixer.version}" if mixer else version
-        architecture.ignores = ("model.mixer_",) if mixer and mixer.name != "sgconv" else ()
         architecture.is_plugin = mixer is not None and mixer.is_plugin
         architecture.plugins = [mixer.plugin] if mixer is not None and mixer.is_plugin else []
         architecture.needs += ("train.lr",) if weights else ()
