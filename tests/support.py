@@ -7,8 +7,11 @@ import numpy as np
 import torch
 from typer.testing import CliRunner
 
+from seqarena import InputError
 from seqarena.cli.main import app
 from seqarena.core.model import Head, ModelOutput, Predictor
+from seqarena.core.registry import MODELS
+from seqarena.core.signature import Classes, Signature, Tokens
 from seqarena.core.task import Resources
 from seqarena.models.resolve import find_architecture
 from seqarena.runs.folder import open_run
@@ -29,6 +32,19 @@ SHORT_ALGORITHM = {
     "train.validations": 2,
     "train.batch_size": 4,
 }
+
+
+def suits(model, signature):
+    try:
+        find_architecture(model).require_suited_to(signature)
+    except InputError:
+        return False
+    return True
+
+
+SEQUENCE_MODELS = [name for name in MODELS if suits(name, Signature(Tokens(2), Classes(2), 8, causal=False))]
+IMAGE_MODELS = [name for name in MODELS if name not in SEQUENCE_MODELS]
+CAUSAL_MODELS = [name for name in MODELS if find_architecture(name).has_causal_form]
 
 
 def make_task(name, data_dir=None, stateful=False, tokenizer=None, **fields):

@@ -2,33 +2,18 @@
 
 import pytest
 import torch
-from support import EXAMPLE_LAYER, SHORT_ALGORITHM, record_of
+from support import CAUSAL_MODELS, EXAMPLE_LAYER, IMAGE_MODELS, SEQUENCE_MODELS, SHORT_ALGORITHM, record_of
 
 import seqarena
-from seqarena.core.registry import MODELS
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 
-CAUSAL = [
-    "tcn",
-    "lstm",
-    "gru",
-    "rnn",
-    "transformer",
-    "sgconv",
-    "s4",
-    "s4d",
-    "transformer-xl",
-    "sgconv-xl",
-    EXAMPLE_LAYER,
-]
-PAIRS = [(task, model) for task in ("jsb", "ptb-word", "lambada") for model in CAUSAL]
-PAIRS += [("glue-rte", "sgconv-bert"), ("imagenet", "convnext"), ("imagenet", "sgconvnext")]
+PAIRS = [(task, model) for task in ("jsb", "ptb-word", "lambada") for model in (*CAUSAL_MODELS, EXAMPLE_LAYER)]
+PAIRS += [("binary-add", model) for model in SEQUENCE_MODELS]
+PAIRS += [("glue-rte", "sgconv-bert"), *(("imagenet", model) for model in IMAGE_MODELS)]
 
 
-@pytest.mark.parametrize(
-    ("task", "model"), [*PAIRS, *(("binary-add", model) for model in MODELS if "convnext" not in model)]
-)
+@pytest.mark.parametrize(("task", "model"), PAIRS)
 def test_a_run_on_a_gpu_scores_the_same_on_a_cpu(task, model, here, tiny_data):
     fields = {"model.width": 12, "model.dropout": 0.1} | (SHORT_ALGORITHM if task == "binary-add" else {})
     run = seqarena.run(task, model, preset="quick", steps=5, set=fields, data_dir=tiny_data, device="cuda")

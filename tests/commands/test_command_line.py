@@ -7,11 +7,12 @@ from pathlib import Path
 
 import official_files
 import pytest
-from support import EXAMPLE_LAYER, SHORT_ADDING, SHORT_ALGORITHM, cli, cli_json, flags, record_of
+from support import EXAMPLE_LAYER, SEQUENCE_MODELS, SHORT_ADDING, SHORT_ALGORITHM, cli, cli_json, flags, record_of
 
 import seqarena
 from seqarena.core.registry import MODELS, TASKS
 from seqarena.runs.folder import open_run
+from seqarena.tasks.synthetic.algorithmic import Algorithmic
 
 SMALL = ["--params", "2k", "--steps", "3", *flags(SHORT_ADDING)]
 COMMAND = [sys.executable, "-m", "seqarena"]
@@ -94,7 +95,7 @@ def test_bad_input_gets_one_message_before_anything_runs(here, arguments, messag
 
 @pytest.mark.parametrize("task", [name for name in TASKS if name != "lambada-openai"])
 def test_every_task_trains_and_scores_the_same_again(task, here, tiny_data):
-    fields = SHORT_ALGORITHM if task.startswith("bi") else {"train.validations": 1}
+    fields = SHORT_ALGORITHM if issubclass(TASKS[task].load(), Algorithmic) else {"train.validations": 1}
     run = seqarena.run(task, "tcn", preset="quick", steps=2, set=fields | {"model.width": 6}, data_dir=tiny_data)
     assert run["status"] == "done"
     assert run["data"]["test"]["origin"] in ("generated", "subset")
@@ -127,7 +128,7 @@ def test_a_field_that_this_task_would_ignore_is_refused(here, tiny_data, task, m
 
 def test_every_model_runs_on_an_algorithmic_task(here):
     fields = flags(SHORT_ALGORITHM | {"model.width": 6})
-    names = [name for name in (*MODELS, EXAMPLE_LAYER) if "convnext" not in name]
+    names = [*SEQUENCE_MODELS, EXAMPLE_LAYER]
     models = ",".join(names)
     options = ["--seeds", 1, "--steps", 2, "--trials", 0, "--workers", 1]
     document = cli_json("compare", "binary-add", "--models", models, *options, *fields)

@@ -1,6 +1,6 @@
 import pytest
 import torch
-from support import CPU, EXAMPLE_LAYER, SHORT_ADDING, record_of
+from support import CAUSAL_MODELS, CPU, EXAMPLE_LAYER, SHORT_ADDING, record_of, suits
 
 import seqarena
 from seqarena.core.model import ModelInput
@@ -12,22 +12,12 @@ from seqarena.experiment.run_spec import RunSpec
 from seqarena.presets.library import PRESETS, suites
 from seqarena.presets.overrides import parse_size
 
-ALGORITHMIC = suites()["algorithmic"].tasks
 LONG_RANGE = [*suites()["lra"].tasks, "speech-commands", "speech-commands-10"]
-NEXT_STEP = ["jsb", "nottingham", "ptb-word", "ptb-char", "wikitext-103", "lambada", "text8"]
 TRAINABLE = [name for name in TASKS if name != "lambada-openai"]
 
 
 def plan(task, model, preset, data_dir, **layer):
     return draft_plan(RunSpec(task, model, model, preset, layer, EvalConfig(data_dir)), CPU)
-
-
-def suits(task, model):
-    if model == "lstm-attention":
-        return task in ALGORITHMIC
-    if "convnext" in model:
-        return task == "imagenet"
-    return not (task in NEXT_STEP and model in ("neural-gpu", "dngpu", "stack-rnn", "bert", "sgconv-bert"))
 
 
 def test_the_registry_names_every_suite():
@@ -50,10 +40,10 @@ def test_the_paper_lengths():
 @pytest.mark.parametrize("preset", PRESETS)
 @pytest.mark.parametrize("task", TRAINABLE)
 def test_every_preset_resolves_for_every_model_or_says_why_not(task, preset, tiny_data):
+    signature = plan(task, "identity", preset, tiny_data, **{"model.width": 12}).signature
     for model in MODELS:
-        if suits(task, model):
-            found = plan(task, model, preset, tiny_data, **{"model.width": 12})
-            assert task in ALGORITHMIC or model == "transformer-xl" or found.warnings == []  # those cannot see it all
+        if model in CAUSAL_MODELS or suits(model, signature):
+            assert plan(task, model, preset, tiny_data, **{"model.width": 12}).warnings == []
         else:
             with pytest.raises(seqarena.InputError, match=r"sees the future|algorithmic tasks only|images only"):
                 plan(task, model, preset, tiny_data)

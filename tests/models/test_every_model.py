@@ -5,25 +5,24 @@ import copy
 import numpy as np
 import pytest
 import torch
-from support import CPU, EXAMPLE_LAYER, IN_STACK, make_model
+from support import CAUSAL_MODELS, CPU, EXAMPLE_LAYER, IN_STACK, SEQUENCE_MODELS, make_model
 from torch.testing import assert_close
 
-from seqarena import InputError
+from seqarena import InputError, nn
 from seqarena.core.batch import Batch, pad_rows
 from seqarena.core.model import ModelInput
-from seqarena.core.registry import LAYERS, MODELS
+from seqarena.core.registry import LAYERS, MODELS, load
 from seqarena.core.signature import Classes, Signature, Tokens
 from seqarena.models.resolve import find_architecture
 from seqarena.runs.tensors import load_tensors, save_tensors
 
 NEXT_STEP = Signature(Tokens(11), Tokens(11), 40, next_step=True)
 WHOLE = Signature(Tokens(11), Classes(3), 40, causal=False)
-IMAGES_ONLY = ("convnext", "sgconvnext")
 STACKED = [name + IN_STACK for name in (*LAYERS, "tcn+lstm")]
-EVERY = [*(name for name in MODELS if name not in IMAGES_ONLY), *STACKED, pytest.param(EXAMPLE_LAYER, id="plug-in")]
-NEVER_CAUSAL = ["neural-gpu", "dngpu", "lstm-attention", "stack-rnn", "bert", "sgconv-bert"]
+EVERY = [*SEQUENCE_MODELS, *STACKED, pytest.param(EXAMPLE_LAYER, id="plug-in")]
+NEVER_CAUSAL = [name for name in SEQUENCE_MODELS if name not in CAUSAL_MODELS]
 CAUSAL = [name for name in EVERY if name not in NEVER_CAUSAL]
-NEVER_STEPS = ["transformer", "transformer" + IN_STACK, EVERY[-1]]
+STEPPING = [name for name in (*CAUSAL_MODELS, *STACKED) if make_model(name, NEXT_STEP).steps]
 FORMS = [
     pytest.param(getattr(name, "values", [name])[0], signature, id=f"{getattr(name, 'id', name)}-{form}")
     for form, signature, names in (("causal", NEXT_STEP, CAUSAL), ("bidirectional", WHOLE, EVERY))
@@ -137,11 +136,18 @@ def test_carried_state_equals_the_whole_sequence_and_resets_by_row(name):
     assert not torch.allclose(again[1], whole[1])
 
 
+@pytest.mark.parametrize("name", LAYERS)
+def test_a_layer_is_public_and_steps_in_the_stack_if_it_has_the_method(name):
+    layer = load(LAYERS[name])
+    assert layer.__name__ in dir(nn)
+    assert getattr(nn, layer.__name__) is layer
+    assert (name + IN_STACK in STEPPING) == hasattr(layer, "step")
+
+
 @pytest.mark.parametrize("size", [1, 7, 90])
-@pytest.mark.parametrize("name", [name for name in CAUSAL if name not in NEVER_STEPS])
+@pytest.mark.parametrize("name", STEPPING)
 def test_stepping_equals_the_parallel_form_past_the_training_length(name, size):
     model, inputs, state, pieces = make_model(name, NEXT_STEP).double().eval(), tokens(2, 90), None, []
-    assert model.steps
     for start in range(0, 90, size):
         features = model.step(query(inputs[:, start : start + size]), state)
         state = features.state

@@ -4,12 +4,13 @@ import json
 
 import pytest
 import torch
-from support import EXAMPLE_LAYER, cli, cli_json
+from support import EXAMPLE_LAYER, IMAGE_MODELS, cli, cli_json
 from torch import nn
 from torch.nn import functional
 
 import seqarena
 from seqarena.core.registry import MODELS
+from seqarena.models.resolve import find_architecture
 from seqarena.nn import SGConv
 
 WIDTH, LENGTH = 8, 40
@@ -240,9 +241,8 @@ def test_a_layers_own_step_is_checked(factory):
 @pytest.mark.parametrize("name", [*MODELS, f"transformer-xl+{EXAMPLE_LAYER}", f"bert+{EXAMPLE_LAYER}"], ids=str.lower)
 def test_every_built_in_passes(name):
     small = {"model.layers": 1, "model.state": 4} if name in ("s4", "s4d") else {}
-    checks = check(name, {"model.width": 12} | small, strict=True, length=None if "convnext" in name else 9)["checks"]
-    never_causal = name.startswith(("neural-gpu", "dngpu", "lstm-attention", "stack-rnn", "bert", "sgconv-bert"))
-    assert checks["causality"]["passed"] is (None if never_causal or "convnext" in name else True)
+    checks = check(name, {"model.width": 12} | small, strict=True, length=None if name in IMAGE_MODELS else 9)["checks"]
+    assert checks["causality"]["passed"] is (find_architecture(name).has_causal_form or None)
     assert checks["batch_independence"]["passed"]
 
 

@@ -5,19 +5,25 @@ from functools import partial
 import pytest
 import torch
 from scale.team_cases import CASES, PLAIN
-from support import CPU, EXAMPLE_LAYER, SHORT_ADDING, SHORT_ALGORITHM, make_model, make_task, weights_of
+from support import (
+    CPU,
+    EXAMPLE_LAYER,
+    SEQUENCE_MODELS,
+    SHORT_ADDING,
+    SHORT_ALGORITHM,
+    make_model,
+    make_task,
+    weights_of,
+)
 from torch.testing import assert_close
 
 import seqarena
-from seqarena.core.registry import MODELS
 from seqarena.core.task import BatchRequest
 from seqarena.core.train_config import TrainConfig
 from seqarena.training.evaluator import Evaluator
 from seqarena.training.runtime import devices
 from seqarena.training.runtime.prefetching import Prefetcher
 from seqarena.training.trainer import Trainer
-
-SEQUENCE_MODELS = [name for name in MODELS if "convnext" not in name]
 
 
 def run(case, data_dir, out, **changes):
