@@ -25,7 +25,10 @@ def _flushing() -> bool:
 
 
 def _on_every_thread(action: Callable[[], object]) -> None:
-    """The setting belongs to a thread, and in a notebook PyTorch's threads have long been started."""
+    """The setting belongs to a thread, and in a notebook PyTorch's threads have long been started.
+
+    PyTorch has no function that runs code on each of them, so its OpenMP runtime is called directly.
+    """
     action()
     try:
         parallel = ctypes.CDLL(torch._C.__file__).GOMP_parallel

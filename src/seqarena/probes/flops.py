@@ -15,7 +15,7 @@ Shape = Sequence[int]
 
 
 def further_formulas() -> dict[Any, Callable[..., int]]:
-    aten = torch.ops.aten
+    aten = torch.ops.aten  # the counter meets the operators that torch dispatches to, and not its public functions
     return {
         aten._fft_c2c: lambda shape, dims, *_, **__: 2 * _real_fft(shape, dims),
         aten._fft_r2c: lambda shape, dims, *_, **__: _real_fft(shape, dims),

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
-from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._python_dispatch import TorchDispatchMode  # documented, but exported nowhere else
 from torch.utils._pytree import tree_leaves
 from torch.utils.flop_counter import flop_registry
 

@@ -25,13 +25,8 @@ def residual_blocks(module: nn.Module) -> list[nn.Module]:
 
 @contextmanager
 def checkpointing(blocks: Sequence[nn.Module]) -> Iterator[None]:
-    """A block that is entered otherwise than by `forward` and `step` names those methods in `other_entrances`."""
-    wrapped = [
-        (block, name)
-        for block in blocks
-        for name in ("forward", "step", *getattr(block, "other_entrances", ()))
-        if hasattr(type(block), name)
-    ]
+    """The methods are shadowed, since a wrapping module would rename the weights of a user's or a hub model."""
+    wrapped = [(block, name) for block in blocks for name in ("forward", "step") if hasattr(type(block), name)]
     for block, name in wrapped:
         vars(block)[name] = partial(checkpoint, getattr(block, name), use_reentrant=False)
     try:

@@ -7,19 +7,20 @@ thousands of positions, that small error can be most of a logit.
 from collections.abc import Iterable
 
 import torch
-from torch.nn.modules.batchnorm import _BatchNorm
+from torch import nn
 
 from seqarena.core.batch import Batch
 from seqarena.core.model import ModelInput, Predictor
 from seqarena.utils.watchdog import WATCHDOG
 
 CALIBRATION_STEPS = 64
+_BATCH_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d, nn.SyncBatchNorm)
 
 
 @torch.no_grad()
 def recalibrate_batch_norm(predictor: Predictor, batches: Iterable[Batch], device: torch.device) -> None:
     """Set the statistics to their mean over training's `batches`, which a model without batch norm never draws."""
-    momenta = {module: module.momentum for module in predictor.modules() if isinstance(module, _BatchNorm)}
+    momenta = {module: module.momentum for module in predictor.modules() if isinstance(module, _BATCH_NORMS)}
     if not momenta:
         return
     predictor.eval()

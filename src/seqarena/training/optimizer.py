@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn, optim
+from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from seqarena.core.train_config import TrainConfig
 
@@ -88,7 +89,7 @@ class WeightAverage:
     def update(self, step: int) -> None:
         if self.values:
             # A short memory at first, or the random start would linger.
-            torch._foreach_lerp_(self.values, self._parameters, 1 - min(self._decay, (1 + step) / (10 + step)))
+            get_ema_multi_avg_fn(min(self._decay, (1 + step) / (10 + step)))(self.values, self._parameters, step)
 
     @contextmanager
     def applied(self) -> Iterator[None]:

@@ -39,11 +39,12 @@ class NormalisedConvolution(nn.Module):
         self.bias = plain.bias
 
     def weight(self) -> Float[Tensor, "channels inputs tap"]:
+        # The fused kernel has no public name, and the formula written out makes a CPU step 4% to 15% slower.
         return torch._weight_norm(self.direction, self.magnitude.view(-1, 1, 1), 0)
 
 
 class Level(nn.Module):
-    other_entrances = ("both_ways",)
+    """Its weights. A subclass says where the taps lie."""
 
     def __init__(self, inputs: int, channels: int, kernel_size: int, dropout: Dropout, init_std: float | None) -> None:
         super().__init__()
@@ -55,6 +56,8 @@ class Level(nn.Module):
         if init_std is not None and isinstance(self.shortcut, nn.Linear):
             nn.init.normal_(self.shortcut.weight, std=init_std)
 
+
+class CausalLevel(Level):
     def forward(
         self, x: Float[Tensor, "batch length inputs"], dilation: int, stride: int, outputs: int
     ) -> Float[Tensor, "batch outputs channels"]:
@@ -81,7 +84,9 @@ class Level(nn.Module):
             y = self.dropout(y)
         return (y + self.shortcut(x)).relu_(), tuple(remembered)
 
-    def both_ways(
+
+class CentredLevel(Level):
+    def forward(
         self, x: Float[Tensor, "batch length inputs"], dilation: int, lengths: Lengths
     ) -> Float[Tensor, "batch length channels"]:
         y = x
@@ -113,8 +118,9 @@ class TCN(nn.Module):
         init_std: float | None = None,
     ) -> None:
         super().__init__()
+        level = CausalLevel if causal else CentredLevel
         self.levels = nn.ModuleList(
-            Level(before, after, kernel_size, Dropout(dropout, channel_dropout), init_std)
+            level(before, after, kernel_size, Dropout(dropout, channel_dropout), init_std)
             for before, after in zip([inputs, *widths], widths, strict=False)
         )
         self.lag = kernel_size - 1
@@ -133,7 +139,7 @@ class TCN(nn.Module):
         """
         if not self.causal:
             for depth, level in enumerate(self.levels):
-                x = cast(Level, level).both_ways(x, 2**depth, lengths)
+                x = level(x, 2**depth, lengths)
             return x[:, -keep:] if keep else x
         for level, step in zip(self.levels, self._plan(x.shape[1], keep or x.shape[1]), strict=True):
             x = level(x, *step)
@@ -147,7 +153,7 @@ class TCN(nn.Module):
             raise ValueError("a bidirectional TCN cannot step; build it with causal=True")
         carried: State = ()
         for depth, level in enumerate(self.levels):
-            x, remembered = cast(Level, level).step(x, 2**depth, (state or ())[2 * depth : 2 * depth + 2])
+            x, remembered = cast(CausalLevel, level).step(x, 2**depth, (state or ())[2 * depth : 2 * depth + 2])
             carried += remembered
         return x, carried
 

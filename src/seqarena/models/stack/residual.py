@@ -21,8 +21,6 @@ class ResidualBlock(nn.Module):
     The mixer is called as `mixer(x, lengths)`, and must keep the padding out of the real positions.
     """
 
-    other_entrances = ("last",)
-
     def __init__(
         self, mixer: nn.Module, width: int, feedforward: int, dropout: Dropout, norm: Norm, prenorm: bool
     ) -> None:
@@ -37,8 +35,13 @@ class ResidualBlock(nn.Module):
             nn.Sequential(nn.LayerNorm(width), Linear(width, inner), nn.GELU(), Linear(inner, width)) if inner else None
         )
 
-    def forward(self, x: Sequences, lengths: Lengths) -> Sequences:
-        return self._finish(x, self._mix(x, lengths), lengths)
+    def forward(self, x: Sequences, lengths: Lengths, keep: int | None = None) -> Float[Tensor, "batch tail width"]:
+        """With `keep`, the work on all but the last `keep` positions is skipped where that is possible."""
+        y = self.norm(x, lengths) if self.prenorm else x
+        mixed = self.mixer(y if self.short_conv is None else self.short_conv(y, lengths), lengths)
+        if keep and self.prenorm and keep < x.shape[1]:
+            return self._finish(x[:, -keep:], mixed[:, -keep:], None)
+        return self._finish(x, mixed, lengths)
 
     def step(self, x: Sequences, state: Any) -> tuple[Sequences, Any]:
         y, mixer = self.norm(x) if self.prenorm else x, cast(Any, self.mixer)
@@ -48,16 +51,6 @@ class ResidualBlock(nn.Module):
         y, recent = self.short_conv.step(y, None if state is None else state[0])
         mixed, after = mixer.step(y, None if state is None else state[1])
         return self._finish(x, mixed, None), (recent, after)
-
-    def last(self, x: Sequences, lengths: Lengths, keep: int) -> Float[Tensor, "batch keep width"]:
-        """The same at the last `keep` positions, without the work on the others where that is possible."""
-        if not self.prenorm or keep >= x.shape[1]:
-            return self(x, lengths)
-        return self._finish(x[:, -keep:], self._mix(x, lengths)[:, -keep:], None)
-
-    def _mix(self, x: Sequences, lengths: Lengths) -> Sequences:
-        y = self.norm(x, lengths) if self.prenorm else x
-        return self.mixer(y if self.short_conv is None else self.short_conv(y, lengths), lengths)
 
     def _finish(self, x: Sequences, mixed: Sequences, lengths: Lengths) -> Sequences:
         x = x + self.dropout(mixed)
@@ -99,8 +92,7 @@ class ResidualStack(nn.Module):
         """Rows are padded on the right to `lengths`. With `keep`, only the last `keep` outputs are returned."""
         x = self.projection(x)
         for depth, block in enumerate(self.blocks, 1):
-            skips = self._positionwise and depth == len(self.blocks)
-            x = cast(ResidualBlock, block).last(x, lengths, keep) if keep and skips else block(x, lengths)
+            x = block(x, lengths, keep if self._positionwise and depth == len(self.blocks) else None)
         if self.norm is not None:
             x = self.norm(x, lengths)
         return x[:, -keep:] if keep and keep < x.shape[1] else x
