@@ -21,13 +21,13 @@ SMALL = {"preset": "quick", "params": "1k", "set": SHORT_ADDING}
 
 def ticking(monkeypatch, seconds):
     """Makes each step take the next of these times, and nothing else take any."""
-    now, draw = [0.0], Trainer._draw
+    now, request = [0.0], Trainer._request
 
     def timed(self, step):
         now[0] += next(seconds)
-        return draw(self, step)
+        return request(self, step)
 
-    monkeypatch.setattr(Trainer, "_draw", timed)
+    monkeypatch.setattr(Trainer, "_request", timed)
     monkeypatch.setattr("seqarena.training.trainer.working_seconds", lambda: now[0])
 
 

@@ -19,7 +19,7 @@ def check_independence(target: CheckTarget) -> CheckResult:
             "pass afresh, and draw from PyTorch's generator.",
         )
     length = target.usable_length(_SHORT)
-    x = target.draw(3, length)
+    x = target.random_inputs(3, length)
     movement = target.finely(lambda form: moved(form, x, (slice(0, 3, 2), ALL), (slice(1, 2), ALL)))
     if movement:
         return CheckResult(
@@ -68,7 +68,7 @@ def check_padding(target: CheckTarget) -> CheckResult:
 
 
 def _padding_shows(target: CheckTarget, lengths: Sequence[int], padded: int) -> tuple[int, float] | None:
-    x = target.draw(len(lengths), padded)
+    x = target.random_inputs(len(lengths), padded)
     together = target(x, lengths)
     for row, length in enumerate(lengths):
         apart = together.clone()  # so that the scale is the whole batch's: a short row may rightly give only zeros

@@ -95,7 +95,7 @@ def _first_leak(rows: Rows, cuts: Sequence[int]) -> _Leak | None:
 
 def _moves(target: CheckTarget, length: int, start: int, end: int, training: bool) -> Movement | None:
     """Whether the inputs from `start` to `end` move any output before them."""
-    x = target.draw(rows_at_once(length, _CONFIRMING_ROWS), length, seed=2)
+    x = target.random_inputs(rows_at_once(length, _CONFIRMING_ROWS), length, seed=2)
     return moved(target, x, (ALL, slice(start, end)), (ALL, slice(start)), training)
 
 
@@ -134,7 +134,7 @@ def _explain(target: CheckTarget, leak: _Leak, training: bool, in_float64: bool)
 
 
 def _carries_gradient(target: CheckTarget, leak: _Leak, training: bool) -> bool:
-    x = target.draw(2, leak.length).requires_grad_()
+    x = target.random_inputs(2, leak.length).requires_grad_()
     try:
         with torch.enable_grad():
             past = target.track(x, training=training)[:, : leak.cut]

@@ -20,7 +20,7 @@ def measure_receptive_field(target: CheckTarget, length: int) -> int | None:
 @torch.enable_grad()
 def _measure(target: CheckTarget, length: int) -> int | None:
     # Several rows, since a ReLU may cut the one path to the edge; an even number, since they may be pairs.
-    x = target.draw(2 * max(1, min(4, _POSITIONS // length // 2)), length)
+    x = target.random_inputs(2 * max(1, min(4, _POSITIONS // length // 2)), length)
     x = (x.double() if target.original else x).requires_grad_()
     with torch.backends.cudnn.flags(enabled=False):  # its recurrent layers have no backward pass in evaluation mode
         last = target.track(x)[:, -1]

@@ -26,7 +26,7 @@ def check_lengths(target: CheckTarget) -> CheckResult:
     shapes = [(2, length, training) for length in target.lengths for training in (False, True)]
     for rows, length, training in [*shapes, (1, target.usable_length(_SHORT), False)]:
         try:
-            if target(target.draw(rows, length), training=training).isfinite().all():
+            if target(target.random_inputs(rows, length), training=training).isfinite().all():
                 continue
             fault, cause = "its outputs are not finite", "Look for a softmax or a variance over too few positions."
         except Exception as error:
@@ -44,7 +44,7 @@ def check_lengths(target: CheckTarget) -> CheckResult:
 
 def check_mixed_precision(target: CheckTarget) -> CheckResult:
     """Forwards and backwards under autocast, at a length that is no power of two, which half-precision FFTs need."""
-    x = target.draw(2, target.usable_length(max(_SHORT, target.longest - 1)))
+    x = target.random_inputs(2, target.usable_length(max(_SHORT, target.longest - 1)))
     kinds = {"bfloat16": torch.bfloat16} | ({"float16": torch.float16} if target.device.type == "cuda" else {})
     for name, kind in kinds.items():
         try:

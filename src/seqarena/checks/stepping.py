@@ -34,7 +34,7 @@ def check_stepping(target: CheckTarget, longest: int) -> CheckResult:
 
 
 def _stepping_differs(target: CheckTarget, length: int, borders: list[int]) -> tuple[int, float] | None:
-    x = target.draw(2, length)
+    x = target.random_inputs(2, length)
     whole, stepped = target(x), target.step_through(x.tensor_split(borders, dim=1))
     if not difference(target, whole, stepped):
         return None

@@ -35,7 +35,7 @@ def _parameters_behind(y: Tensor) -> set[nn.Parameter]:
 @torch.enable_grad()
 def _strays(target: CheckTarget) -> set[nn.Parameter]:
     """The parameters that a training pass uses, and the module does not list."""
-    y = target.track(target.draw(2, target.usable_length(_SHORT)), training=True)
+    y = target.track(target.random_inputs(2, target.usable_length(_SHORT)), training=True)
     return _parameters_behind(y) - set(target.module.parameters())
 
 
@@ -120,6 +120,6 @@ def check_save_load(target: CheckTarget, seed: int) -> CheckResult:
 
 
 def _disagreement(target: CheckTarget, other: CheckTarget) -> float:
-    x = target.draw(2, target.usable_length(_SHORT))
+    x = target.random_inputs(2, target.usable_length(_SHORT))
     share = gap(target(x), other(x))
     return share if share > COARSE else 0.0

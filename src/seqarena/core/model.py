@@ -90,17 +90,17 @@ class Predictor(nn.Module, ABC):
     """Whether it has a `step`."""
 
     @abstractmethod
-    def forward(self, query: ModelInput, state: State | None = None) -> ModelOutput:
+    def forward(self, batch: ModelInput, state: State | None = None) -> ModelOutput:
         """One hidden state for each target, for `head` to score."""
 
-    def step(self, query: ModelInput, state: State | None) -> ModelOutput:
+    def step(self, batch: ModelInput, state: State | None) -> ModelOutput:
         """The same for inputs that follow those that `state` remembers."""
         raise NotImplementedError(f"{type(self).__name__} cannot step")
 
     def merge_copies(self) -> None:
         """Set each relaxed copy of a parameter to the mean of them all. Most models have none."""
 
-    def trace(self, query: ModelInput) -> Float[Tensor, "step length width"] | None:
+    def trace(self, batch: ModelInput) -> Float[Tensor, "step length width"] | None:
         """For a model that works in steps on a whole state: that state over its steps, for the first row."""
         return None
 

@@ -143,7 +143,7 @@ class Task(ABC, Generic[S]):
         """Open a split, so that missing or damaged data fails here, and say what it is."""
 
     @abstractmethod
-    def train_batches(self, draw: BatchRequest) -> Sequence[Batch]:
+    def train_batches(self, request: BatchRequest) -> Sequence[Batch]:
         """The micro-batches of one step."""
 
     def eval_sets(self, split: str, limit: int | None) -> Sequence[str]:

@@ -39,7 +39,7 @@ class BuildContext:
 
 
 class Backbone(nn.Module, ABC):
-    """Built as `Backbone(settings, site)`. It never sees a target."""
+    """Built as `Backbone(settings, context)`. It never sees a target."""
 
     config_class: ClassVar[type[BackboneConfig]] = BackboneConfig
     version: ClassVar[int] = 1
@@ -51,7 +51,7 @@ class Backbone(nn.Module, ABC):
     penalties: ClassVar[tuple[str, ...]] = ()
     """The names of those that it returns in training."""
     needs: ClassVar[tuple[str, ...]] = ()
-    """See `Architecture.needs`."""
+    """See `ModelSpec.needs`."""
     embedding_bound: ClassVar[float | None] = None
     """Asks for token embeddings that start uniform within ± this."""
     mixes_precision: ClassVar[bool] = True

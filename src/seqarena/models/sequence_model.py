@@ -83,29 +83,29 @@ class SequenceModel(Predictor):
         self.receptive_field = backbone.receptive_field
         self.steps = backbone.steps and backbone.causal and not (self.pool or paired)
 
-    def forward(self, query: ModelInput, state: State | None = None) -> ModelOutput:
-        if query.spacing != self._spacing:
-            self.backbone.resample(query.spacing)
-            self._spacing = query.spacing
-        x = self.encoder(query.inputs)
+    def forward(self, batch: ModelInput, state: State | None = None) -> ModelOutput:
+        if batch.spacing != self._spacing:
+            self.backbone.resample(batch.spacing)
+            self._spacing = batch.spacing
+        x = self.encoder(batch.inputs)
         if self.segments is not None:
-            x = x + (self.segments.weight[0] if query.segments is None else self.segments(query.segments))
-        run = self.backbone if query.continues is None else partial(self.backbone.carry, continues=query.continues)
-        features = run(x, lengths=query.lengths, state=state, keep=x.shape[1] if self.pool else query.keep)
-        hidden = self.pool(features.hidden, query.lengths) if self.pool else query.read(features.hidden)
+            x = x + (self.segments.weight[0] if batch.segments is None else self.segments(batch.segments))
+        run = self.backbone if batch.continues is None else partial(self.backbone.carry, continues=batch.continues)
+        output = run(x, lengths=batch.lengths, state=state, keep=x.shape[1] if self.pool else batch.keep)
+        hidden = self.pool(output.hidden, batch.lengths) if self.pool else batch.read(output.hidden)
         if self.paired:
             hidden = hidden.unflatten(0, (-1, 2)).flatten(1)
-        return ModelOutput(hidden, features.state, features.penalties)
+        return ModelOutput(hidden, output.state, output.penalties)
 
-    def step(self, query: ModelInput, state: State | None) -> ModelOutput:
-        features = self.backbone.step(self.encoder(query.inputs), state)
-        return ModelOutput(query.read(features.hidden), features.state)
+    def step(self, batch: ModelInput, state: State | None) -> ModelOutput:
+        output = self.backbone.step(self.encoder(batch.inputs), state)
+        return ModelOutput(batch.read(output.hidden), output.state)
 
     def merge_copies(self) -> None:
         self.backbone.merge_copies()
 
-    def trace(self, query: ModelInput) -> Float[Tensor, "step length width"] | None:
-        return self.backbone.trace(self.encoder(query.inputs[:1]))
+    def trace(self, batch: ModelInput) -> Float[Tensor, "step length width"] | None:
+        return self.backbone.trace(self.encoder(batch.inputs[:1]))
 
 
 class SequenceModelSpec(ModelSpec):
@@ -145,8 +145,10 @@ class SequenceModelSpec(ModelSpec):
         encoder, input_width, table = _encoder(settings, signature)
         length = encoder.positions if isinstance(encoder, Patches) else signature.max_length
         token_targets = isinstance(signature.targets, Tokens)
-        site = BuildContext(input_width, signature.causal, length, signature.next_step, signature.pooled, token_targets)
-        backbone = self.build_backbone(settings, site)
+        context = BuildContext(
+            input_width, signature.causal, length, signature.next_step, signature.pooled, token_targets
+        )
+        backbone = self.build_backbone(settings, context)
         if table is not None and backbone.embedding_bound is not None:
             nn.init.uniform_(table, -backbone.embedding_bound, backbone.embedding_bound)
         if signature.next_step and not backbone.causal:

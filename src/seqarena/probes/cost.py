@@ -31,17 +31,17 @@ class _Workload:
         self.predictor = predictor
         inputs = np.random.default_rng(0).integers(_SYMBOLS, size=(size, length))
         self.targets = torch.tensor(inputs.ravel(), device=device)
-        self.query = ModelInput.of(
+        self.model_input = ModelInput.of(
             Batch(inputs, inputs.ravel(), np.ones(inputs.shape, dtype=bool)), device, self.targets
         )
 
     @torch.no_grad()
     def forward(self) -> None:
-        self.predictor.head(self.predictor.eval()(self.query).hidden)
+        self.predictor.head(self.predictor.eval()(self.model_input).hidden)
 
     def train(self, optimizer: torch.optim.Optimizer) -> None:
-        features = self.predictor.train()(self.query)
-        self.predictor.head.loss(features.hidden, self.targets).mean().backward()
+        output = self.predictor.train()(self.model_input)
+        self.predictor.head.loss(output.hidden, self.targets).mean().backward()
         optimizer.step()
         optimizer.zero_grad()
 

@@ -78,9 +78,9 @@ def _gradient_norms(
     predictor: Predictor, signature: Signature, history: History, generator: torch.Generator, device: torch.device
 ) -> Float64[ndarray, " distance"]:
     offset = torch.zeros(1, len(history), *position_shape(predictor, signature), device=device, requires_grad=True)
-    query = ModelInput.of(Batch(history[None], np.empty(0)), device)
+    model_input = ModelInput.of(Batch(history[None], np.empty(0)), device)
     with torch.backends.cudnn.flags(enabled=False):  # its recurrent layers have no backward pass in evaluation mode
-        outputs = predictor.head(run_with_offset(predictor, signature, query, offset).hidden)
+        outputs = predictor.head(run_with_offset(predictor, signature, model_input, offset).hidden)
         # With random signs, one backward pass estimates the norm over all of the outputs.
         signs = torch.randint(2, outputs.shape, generator=generator).to(outputs) * 2 - 1
         (gradient,) = torch.autograd.grad(outputs, offset, signs)

@@ -28,7 +28,7 @@ def position_shape(predictor: Predictor, signature: Signature) -> tuple[int, ...
 def run_with_offset(
     predictor: Predictor,
     signature: Signature,
-    query: ModelInput,
+    model_input: ModelInput,
     offset: Float[Tensor, "batch length ..."],
     state: State | None = None,
     stepping: bool = False,
@@ -36,7 +36,7 @@ def run_with_offset(
     """`offset` is added to real inputs, or to the embeddings of tokens."""
     run = predictor.step if stepping else predictor
     if not isinstance(signature.inputs, Tokens):
-        return run(replace(query, inputs=query.inputs + offset), state)
+        return run(replace(model_input, inputs=model_input.inputs + offset), state)
     table = token_table(predictor, signature.inputs)
     with table.register_forward_hook(lambda module, ids, embedded: embedded + offset.to(embedded.dtype)):
-        return run(query, state)
+        return run(model_input, state)

@@ -26,10 +26,10 @@ def epoch_order(seed: int, epoch: int, size: int) -> Int64[ndarray, " size"]:
     return np.random.default_rng([seed, epoch]).permutation(size)
 
 
-def shuffled(draw: BatchRequest, size: int) -> Indices:
+def shuffled(request: BatchRequest, size: int) -> Indices:
     """A step's share of an endless run of shuffled epochs. A batch may span the end of one."""
-    epochs, offsets = np.divmod(draw.step * draw.size + np.arange(draw.size), size)
-    return np.concatenate([epoch_order(draw.seed, int(e), size)[offsets[epochs == e]] for e in np.unique(epochs)])
+    epochs, offsets = np.divmod(request.step * request.size + np.arange(request.size), size)
+    return np.concatenate([epoch_order(request.seed, int(e), size)[offsets[epochs == e]] for e in np.unique(epochs)])
 
 
 def in_order(size: int, batch_size: int, limit: int | None) -> Iterator[Indices]:
@@ -81,8 +81,8 @@ class IndexedTask(Sampled[S]):
     @abstractmethod
     def batch(self, split: str, indices: Indices) -> Batch: ...
 
-    def train_batches(self, draw: BatchRequest) -> Sequence[Batch]:
-        return [self.batch("train", shuffled(draw, self.size("train")))]
+    def train_batches(self, request: BatchRequest) -> Sequence[Batch]:
+        return [self.batch("train", shuffled(request, self.size("train")))]
 
     def eval_batches(self, name: str, batch_size: int, limit: int | None) -> Iterator[Batch]:
         examples = self.within(name, limit)

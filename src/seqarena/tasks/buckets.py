@@ -22,19 +22,19 @@ def padded_length(length: int) -> int:
     return -(-length // stride) * stride
 
 
-def bucketed(draw: BatchRequest, size: int, lengths_of: LengthsOf) -> Indices:
+def bucketed(request: BatchRequest, size: int, lengths_of: LengthsOf) -> Indices:
     """A step's examples. An epoch holds each example once, so one of its batches may be short.
 
     The shuffled epoch is cut into pools. Each pool is sorted by length and cut into batches, which are shuffled.
     """
-    epoch, step = divmod(draw.step, -(-size // draw.size))
+    epoch, step = divmod(request.step, -(-size // request.size))
     pool, place = divmod(step, _POOL_BATCHES)
-    span = _POOL_BATCHES * draw.size
-    members = epoch_order(draw.seed, epoch, size)[pool * span : (pool + 1) * span]
+    span = _POOL_BATCHES * request.size
+    members = epoch_order(request.seed, epoch, size)[pool * span : (pool + 1) * span]
     ranked = members[np.argsort(lengths_of(members), kind="stable")]
     # The seed ends in 1 because NumPy ignores trailing zeros, which would repeat the epoch's own stream.
-    chosen = np.random.default_rng([draw.seed, epoch, pool, 1]).permutation(-(-len(members) // draw.size))[place]
-    return ranked[chosen * draw.size : (chosen + 1) * draw.size]
+    chosen = np.random.default_rng([request.seed, epoch, pool, 1]).permutation(-(-len(members) // request.size))[place]
+    return ranked[chosen * request.size : (chosen + 1) * request.size]
 
 
 def longest_first(examples: Indices, batch_size: int, lengths_of: LengthsOf) -> Iterator[Indices]:

@@ -109,8 +109,8 @@ class TokenClassification(Classification[S]):
     def _lengths(self, split: str, indices: Indices) -> Int64[ndarray, " batch"]:
         return self.examples(split).lengths(indices).max(axis=1).clip(max=self.max_length)
 
-    def train_batches(self, draw: BatchRequest) -> Sequence[Batch]:
-        return [self.batch("train", bucketed(draw, self.size("train"), partial(self._lengths, "train")))]
+    def train_batches(self, request: BatchRequest) -> Sequence[Batch]:
+        return [self.batch("train", bucketed(request, self.size("train"), partial(self._lengths, "train")))]
 
     def eval_batches(self, name: str, batch_size: int, limit: int | None) -> Iterator[Batch]:
         batches = longest_first(self.within(name, limit), batch_size, partial(self._lengths, name))

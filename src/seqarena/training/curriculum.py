@@ -54,7 +54,7 @@ class Curriculum:
     def observe(
         self,
         batch: Batch,
-        features: ModelOutput,
+        output: ModelOutput,
         targets: Int64[Tensor, " target"],
         loss: Float[Tensor, ""],
         share: float,
@@ -63,16 +63,16 @@ class Curriculum:
         if self.recipe.curriculum is not None or self.recipe.gradient_noise:
             with torch.no_grad():
                 rows = to_device(batch.places[0], targets.device)
-                wrong = (self.predictor.head.answer(features.hidden) != targets).float()
+                wrong = (self.predictor.head.answer(output.hidden) != targets).float()
                 self.totals[_WRONG] += wrong.new_zeros(len(batch.inputs)).index_add_(0, rows, wrong).count_nonzero()
                 self.totals[_EXAMPLES] += len(batch.inputs)
-        if self.recipe.saturation and "saturation" in features.penalties:
-            cost = share * features.penalties["saturation"]
+        if self.recipe.saturation and "saturation" in output.penalties:
+            cost = share * output.penalties["saturation"]
             self.totals[_LOSS] += loss.detach()
             self.totals[_SATURATION] += cost.detach()
             loss = loss + self.controls.saturation_weight * cost
-        if "relaxation" in features.penalties:
-            loss = loss + share * self.pull * features.penalties["relaxation"]
+        if "relaxation" in output.penalties:
+            loss = loss + share * self.pull * output.penalties["relaxation"]
         return loss
 
     def add_noise(self, parameters: Sequence[nn.Parameter], step: int) -> None:

@@ -102,8 +102,8 @@ class Evaluator:
 
     def judge(self, batch: Batch, state: State | None) -> tuple[Scored, State | None]:
         head = self.predictor.head
-        features = self.predictor(ModelInput.of(batch, self.device), None if batch.continues is None else state)
-        loss = head.loss(features.hidden, to_device(batch.targets, self.device)).cpu().double().numpy()
-        answers = head.answer(features.hidden).cpu().numpy() if self.task.reads_answers else None
-        outputs = head(features.hidden).cpu().numpy() if self.task.reads_outputs else None
-        return Scored(batch, loss, answers, outputs), features.state
+        output = self.predictor(ModelInput.of(batch, self.device), None if batch.continues is None else state)
+        loss = head.loss(output.hidden, to_device(batch.targets, self.device)).cpu().double().numpy()
+        answers = head.answer(output.hidden).cpu().numpy() if self.task.reads_answers else None
+        outputs = head(output.hidden).cpu().numpy() if self.task.reads_outputs else None
+        return Scored(batch, loss, answers, outputs), output.state

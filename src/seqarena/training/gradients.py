@@ -25,9 +25,9 @@ class Objective(nn.Module):
     def __init__(self, state: TrainingState, recipe: TrainConfig, device: torch.device) -> None:
         super().__init__()
         self.predictor, self._state, self._device = state.predictor, state, device
-        self._halved = recipe.precision == "bf16"
+        self._bf16 = recipe.precision == "bf16"
         forward = self.predictor.__call__
-        self._features: Callable[..., ModelOutput] = torch.compile(forward) if recipe.compile else forward
+        self._forward: Callable[..., ModelOutput] = torch.compile(forward) if recipe.compile else forward
         self.carried: State | None = None
 
     def _autocast(self, wanted: bool) -> AbstractContextManager[object]:
@@ -35,17 +35,17 @@ class Objective(nn.Module):
 
     def forward(self, part: Shard, carried: State | None, count: int, divisor: int, batches: int) -> Float[Tensor, ""]:
         head, targets = self.predictor.head, to_device(part.batch.targets, self._device)
-        with self._autocast(self._halved):
-            features = self._features(ModelInput.of(part.batch, self._device, targets), carried)
-        if self._halved:
-            features = ModelOutput(features.hidden.float(), features.state, features.penalties)
-        with self._autocast(self._halved and head.is_large):
-            loss = head.loss(features.hidden, targets).sum()
-        self.carried = features.state and tuple(each.detach() for each in features.state)
+        with self._autocast(self._bf16):
+            output = self._forward(ModelInput.of(part.batch, self._device, targets), carried)
+        if self._bf16:
+            output = ModelOutput(output.hidden.float(), output.state, output.penalties)
+        with self._autocast(self._bf16 and head.is_large):
+            loss = head.loss(output.hidden, targets).sum()
+        self.carried = output.state and tuple(each.detach() for each in output.state)
         if not part.real:
             return loss * 0
         self._state.loss_sum += loss.detach() / count
-        return self._state.feedback.observe(part.batch, features, targets, loss / divisor, part.share / batches)
+        return self._state.feedback.observe(part.batch, output, targets, loss / divisor, part.share / batches)
 
 
 class Gradients:

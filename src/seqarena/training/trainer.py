@@ -138,7 +138,7 @@ class Trainer:
             self.predictor.train()
         # Key 0 initialised the weights. Each process has its own dropout, and all have the same gradient noise.
         reseed(self.device, self.seed, log.step + 1, *([self.dist.rank] if self.dist.rank else []))
-        self._gradients.add_up(self._next_batches(self._draw(log.step)))
+        self._gradients.add_up(self._next_batches(self._request(log.step)))
         if self.dist.world_size > 1 and recipe.gradient_noise:
             reseed(self.device, self.seed, log.step + 1, self.dist.world_size)
         if recipe.clip is not None:
@@ -170,7 +170,7 @@ class Trainer:
             return self.recipe.steps
         return self.state.log.step / self.spent if self.spent else _STEPS_BEFORE_ANY_IS_TIMED
 
-    def _draw(self, step: int) -> BatchRequest:
+    def _request(self, step: int) -> BatchRequest:
         return BatchRequest(self.seed, step, self.recipe.batch_size, self.state.feedback.stage)
 
     def _validate(self, stop_if_asked: Callable[[], None]) -> str:
@@ -179,7 +179,7 @@ class Trainer:
         steps = log.step - (log.history[-1].step if log.history else 0)
         with state.average.applied():
             recent = range(max(0, log.step - CALIBRATION_STEPS), log.step)
-            batches = (batch for step in recent for batch in self.task.train_batches(self._draw(step)))
+            batches = (batch for step in recent for batch in self.task.train_batches(self._request(step)))
             recalibrate_batch_norm(self.predictor, batches, self.device)
             result = self._validator().score("valid", self.recipe.valid_limit, stop_if_asked, with_sampling=False)
             train_loss = self.dist.sum(state.loss_sum).item() / steps if steps else None

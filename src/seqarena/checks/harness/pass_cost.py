@@ -29,7 +29,7 @@ class _Counter(TorchFunctionMode):
 
 
 def work_of_a_row(target: CheckTarget, length: int) -> float:
-    x, counter = target.draw(2, length), _Counter()
+    x, counter = target.random_inputs(2, length), _Counter()
     try:
         with counter:
             target(x)

@@ -22,7 +22,7 @@ class Rows:
 
     def __init__(self, target: CheckTarget, length: int, training: bool, most: int = _ROWS_AT_ONCE) -> None:
         self.target, self.length, self.training = target, length, training
-        self._x = target.draw(rows_at_once(length, most), length)
+        self._x = target.random_inputs(rows_at_once(length, most), length)
         self._other = target.unlike(self._x)
         self._before = finite(target(self._x, training=training))
 

@@ -27,7 +27,7 @@ class OnSymbols(ModelTarget):
         )
 
     @torch.no_grad()
-    def draw(self, rows: int, length: int, seed: int = 0) -> Inputs:
+    def random_inputs(self, rows: int, length: int, seed: int = 0) -> Inputs:
         inputs, targets, fixed = self.signature.inputs, self.signature.targets, torch.Generator().manual_seed(0)
         if isinstance(inputs, Tokens):
             table = token_table(self.module, inputs).weight
@@ -35,9 +35,9 @@ class OnSymbols(ModelTarget):
         elif isinstance(targets, Bits):
             symbols = (torch.rand(_SYMBOLS, inputs.size, generator=fixed) < targets.rate).to(self.device)
         else:
-            return super().draw(rows, length, seed)
+            return super().random_inputs(rows, length, seed)
         chosen = torch.randint(len(symbols), (rows, length), generator=torch.Generator().manual_seed(seed))
         return symbols.float()[chosen]
 
     def unlike(self, x: Inputs) -> Inputs:
-        return self.draw(len(x), x.shape[1], seed=1)
+        return self.random_inputs(len(x), x.shape[1], seed=1)

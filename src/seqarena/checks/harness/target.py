@@ -63,13 +63,13 @@ class CheckTarget(ABC):
         """Those worth trying: even, odd, and on either side of a power of two."""
         return sorted({n for n in (*self.awkward_lengths, self.longest - 1, self.longest) if 1 <= n <= self.longest})
 
-    def draw(self, rows: int, length: int, seed: int = 0) -> Inputs:
+    def random_inputs(self, rows: int, length: int, seed: int = 0) -> Inputs:
         generator = torch.Generator().manual_seed(seed)
         return torch.randn(rows, length, *self.shape, generator=generator, dtype=torch.float32).to(self.device)
 
     def unlike(self, x: Inputs) -> Inputs:
         """Other sizes and the opposite signs, so that no sign or argmax stays the same by chance."""
-        return self.draw(len(x), x.shape[1], seed=1).copysign(-x)
+        return self.random_inputs(len(x), x.shape[1], seed=1).copysign(-x)
 
     def track(self, x: Inputs, lengths: Sequence[int] | None = None, training: bool = False, seed: int = 0) -> Outputs:
         """The outputs with their graph. The same seed gives the same dropout."""
@@ -113,7 +113,7 @@ class CheckTarget(ABC):
         """A crash at some shape is one check's finding, and the others go round it."""
         if (key := (length, rows, training)) not in self._taken:
             try:
-                self(self.draw(rows, length), training=training)
+                self(self.random_inputs(rows, length), training=training)
                 self._taken[key] = True
             except Exception as error:
                 if is_out_of_memory(error):
@@ -127,7 +127,7 @@ class CheckTarget(ABC):
 
     def varies(self, seed: int) -> bool:
         """Whether it gives other outputs after another batch, with this seed in place of 0."""
-        x = self.draw(2, self.usable_length(8))
+        x = self.random_inputs(2, self.usable_length(8))
         first, _, again = self(x), self(x + 1), self(x, seed=seed)
         return gap(first, again) > COARSE
 
@@ -187,7 +187,7 @@ class ModelTarget(CheckTarget):
         return [self.longest] if isinstance(self.signature.inputs, Images) else super().lengths
 
     def _forward(self, x: Inputs, lengths: Sequence[int] | None) -> Outputs:
-        earlier = self._own(self.draw(len(x), self.longest, seed=99)) if self.carries else None
+        earlier = self._own(self.random_inputs(len(x), self.longest, seed=99)) if self.carries else None
         return self._run(x, lengths, None if earlier is None else self._run(earlier, None, None)[1])[0]
 
     def _step(self, x: Inputs, state: Any) -> tuple[Outputs, Any]:
@@ -197,9 +197,9 @@ class ModelTarget(CheckTarget):
         pooled, tokens = self.signature.pooled, isinstance(self.signature.inputs, Tokens)
         blank = np.zeros(x.shape[:2], np.int64) if tokens else np.zeros(x.shape, np.float32)
         scored, ends = None if pooled else np.ones(x.shape[:2], bool), None if lengths is None else np.array(lengths)
-        query = ModelInput.of(Batch(blank, np.empty(0), scored, ends), self.device)
-        features = run_with_offset(self.module, self.signature, query, x, state, stepping)
-        return features.hidden.unflatten(0, (-1, 1) if pooled else x.shape[:2]), features.state
+        model_input = ModelInput.of(Batch(blank, np.empty(0), scored, ends), self.device)
+        output = run_with_offset(self.module, self.signature, model_input, x, state, stepping)
+        return output.hidden.unflatten(0, (-1, 1) if pooled else x.shape[:2]), output.state
 
 
 def finite(y: Tensor) -> Tensor:

@@ -56,7 +56,7 @@ class WarmedModel:
         """The parameters that no step has given a gradient."""
         self._step(self.model.longest, 0)
         length = self.model.longest if short >= self.model.longest else self.model.usable_length(short)
-        self.model(self.model.draw(2, length))  # as validation would, so that a cache that goes stale shows
+        self.model(self.model.random_inputs(2, length))  # as validation would, so that a cache that goes stale shows
         for step in range(1, _STEPS):
             self._step(length, step)
 
@@ -70,7 +70,7 @@ class WarmedModel:
     def _step(self, length: int, seed: int) -> None:
         """Like Adam's first step, it moves each weight by the rate, however small its gradient."""
         with torch.enable_grad():
-            y = self.model.track(self.model.draw(2, length, 10 + seed), training=True, seed=seed)
+            y = self.model.track(self.model.random_inputs(2, length, 10 + seed), training=True, seed=seed)
             y.backward(torch.randn_like(y))
         weight: nn.Parameter
         with torch.no_grad():

@@ -69,26 +69,26 @@ class BertBackbone(Backbone):
     has_causal_form = causal = False
     pools = True
 
-    def __init__(self, settings: BertConfig, site: BuildContext, mixer: Callable[[int], nn.Module | None]) -> None:
+    def __init__(self, settings: BertConfig, context: BuildContext, mixer: Callable[[int], nn.Module | None]) -> None:
         """`mixer` gives the layer for a depth, or None for attention."""
         super().__init__()
         self.width = width = settings.width
-        self.positions = nn.Embedding(settings.positions or site.max_length, site.input_width)
+        self.positions = nn.Embedding(settings.positions or context.max_length, context.input_width)
         nn.init.normal_(self.positions.weight, std=_POSITION_STD)
-        self.norm = nn.LayerNorm(site.input_width, _EPSILON)
+        self.norm = nn.LayerNorm(context.input_width, _EPSILON)
         self.dropout = Dropout(settings.dropout)
-        self.projection = nn.Identity() if site.input_width == width else Linear(site.input_width, width)
+        self.projection = nn.Identity() if context.input_width == width else Linear(context.input_width, width)
         mixers = (mixer(d) or SelfAttention(width, settings.heads, False, rotary=False) for d in range(settings.layers))
         self.layers = nn.ModuleList(
             BertLayer(each, width, settings.feedforward * width, self.dropout) for each in mixers
         )
-        self.pooler = nn.Sequential(Linear(width, width), nn.Tanh(), self.dropout) if site.pooled else None
+        self.pooler = nn.Sequential(Linear(width, width), nn.Tanh(), self.dropout) if context.pooled else None
         self.filler = (
             nn.Sequential(Linear(width, width), nn.GELU(), nn.LayerNorm(width, _EPSILON))
-            if site.token_targets
+            if context.token_targets
             else None
         )
-        self._require_positions(site.max_length)
+        self._require_positions(context.max_length)
 
     def _require_positions(self, length: int) -> None:
         if length > (known := self.positions.num_embeddings):
@@ -117,12 +117,12 @@ class BertBackbone(Backbone):
 class Bert(SequenceModelSpec):
     ignores = ("model.pooling",)  # it reads its first position
 
-    def __init__(self, variant: HostSpec) -> None:
-        super().__init__(variant.host, BertBackbone)
-        self._mixer = variant.mixer
-        self._weights = BertWeights(variant.weights) if variant.weights else None
-        variant.describe(self, self.version + (f"-{self._weights.version}" if self._weights else ""))
-        self.backbone_fields = variant.fields(BertConfig, *([PatternConfig] if variant.mixer else []))
+    def __init__(self, host_spec: HostSpec) -> None:
+        super().__init__(host_spec.host, BertBackbone)
+        self._mixer = host_spec.mixer
+        self._weights = BertWeights(host_spec.weights) if host_spec.weights else None
+        host_spec.describe(self, self.version + (f"-{self._weights.version}" if self._weights else ""))
+        self.backbone_fields = host_spec.fields(BertConfig, *([PatternConfig] if host_spec.mixer else []))
         self.build_backbone = self._backbone
         self.regularisation = {"dropout": self._weights.dropout} if self._weights else {}
 
@@ -138,8 +138,8 @@ class Bert(SequenceModelSpec):
     def shape(self, signature: Signature) -> dict[str, Any]:
         return self._weights.shape if self._weights else {}
 
-    def _backbone(self, settings: Any, site: BuildContext) -> Backbone:
-        length = settings.positions or site.max_length
+    def _backbone(self, settings: Any, context: BuildContext) -> Backbone:
+        length = settings.positions or context.max_length
 
         def mixer(depth: int) -> nn.Module | None:
             if self._mixer is None or not takes_mixer(settings.pattern, depth):
@@ -148,7 +148,7 @@ class Bert(SequenceModelSpec):
 
         if self._mixer:
             require_a_place(settings.pattern, settings.layers)
-        return BertBackbone(settings, site, mixer)
+        return BertBackbone(settings, context, mixer)
 
     def build(self, settings: Config, signature: Signature) -> Predictor:
         predictor = super().build(settings, signature)

@@ -157,8 +157,8 @@ class ConvNextNetwork(Predictor):
         self.head = head = ClassHead(width, classes)
         _started(head.linear)
 
-    def forward(self, query: ModelInput, state: State | None = None) -> ModelOutput:
-        x = query.inputs
+    def forward(self, batch: ModelInput, state: State | None = None) -> ModelOutput:
+        x = batch.inputs
         for entry, stage in zip(self.entries, self.stages, strict=True):
             x = stage(entry(x))
         return ModelOutput(self.norm(x.mean(dim=(1, 2))))
@@ -172,13 +172,13 @@ class ConvNextNetwork(Predictor):
 class ConvNext(ModelSpec):
     has_causal_form = False
 
-    def __init__(self, variant: HostSpec) -> None:
-        self._mixer = mixer = variant.mixer
-        self._weights = weights = ConvNextWeights(variant.weights) if variant.weights else None
-        variant.describe(self, f"{_VERSION}-{weights.version}" if weights else _VERSION)
+    def __init__(self, host_spec: HostSpec) -> None:
+        self._mixer = mixer = host_spec.mixer
+        self._weights = weights = ConvNextWeights(host_spec.weights) if host_spec.weights else None
+        host_spec.describe(self, f"{_VERSION}-{weights.version}" if weights else _VERSION)
         self.regularisation = {"stochastic_depth": weights.stochastic_depth} if weights else {}
         bare = mixer is not None and not mixer.is_plugin and "mixer_glu" in mixer.fields
-        self._fields = variant.fields(*([DepthwiseConfig if bare else StageConfig] if mixer else []), ConvNextConfig)
+        self._fields = host_spec.fields(*([DepthwiseConfig if bare else StageConfig] if mixer else []), ConvNextConfig)
 
     @property
     def preprocessor(self) -> Preprocessor | None:

@@ -51,12 +51,12 @@ class Dngpu(Cellular):
     config_class = DngpuConfig
     penalties = ("saturation",)
 
-    def __init__(self, settings: DngpuConfig, site: BuildContext) -> None:
+    def __init__(self, settings: DngpuConfig, context: BuildContext) -> None:
         super().__init__()
         self.width = width = settings.width
         self.extra_steps, self.extra_share, self.noise = settings.extra_steps, settings.extra_share, settings.noise
         self.empty = width // 3 if settings.input_at_rest else 0  # channels at each end that the input leaves out
-        self.inward = nn.Linear(site.input_width, width - 2 * self.empty)
+        self.inward = nn.Linear(context.input_width, width - 2 * self.empty)
         self.gates = nn.Conv1d(width, 2 * width, 3)
         self.candidate = nn.Conv1d(width, width, 3)
         self.dropout = Dropout(settings.dropout)

@@ -41,30 +41,30 @@ class EncoderDecoder(Predictor):
         self.dropout = Dropout(settings.dropout)
         self.head = ClassHead(width, classes)
 
-    def forward(self, query: ModelInput, state: State | None = None) -> ModelOutput:
-        with lstm_precision(query.inputs):
-            return self._translate(query)
+    def forward(self, batch: ModelInput, state: State | None = None) -> ModelOutput:
+        with lstm_precision(batch.inputs):
+            return self._translate(batch)
 
-    def _translate(self, query: ModelInput) -> ModelOutput:
-        size, length = query.inputs.shape
-        encoded = each_length(lambda x: self.encoder(x)[0], self.source_embedding(query.inputs), query.lengths)
+    def _translate(self, batch: ModelInput) -> ModelOutput:
+        size, length = batch.inputs.shape
+        encoded = each_length(lambda x: self.encoder(x)[0], self.source_embedding(batch.inputs), batch.lengths)
         keys, values = (part.contiguous() for part in self.keys_and_values(self.dropout(encoded)).chunk(2, dim=2))
-        real = None if query.lengths is None else torch.arange(length, device=keys.device) < query.lengths[:, None]
-        previous = query.inputs.new_full((size, 1), self.start)
-        if self.training and query.teacher is not None:
+        real = None if batch.lengths is None else torch.arange(length, device=keys.device) < batch.lengths[:, None]
+        previous = batch.inputs.new_full((size, 1), self.start)
+        if self.training and batch.teacher is not None:
             taught = (
-                query.teacher.view(size, length)
+                batch.teacher.view(size, length)
                 if real is None
-                else query.inputs.masked_scatter(real, query.teacher) * real
+                else batch.inputs.masked_scatter(real, batch.teacher) * real
             )
             hidden, _ = self._decode(torch.cat([previous, taught[:, :-1]], 1), None, keys, values, real)
-            return ModelOutput(query.read(hidden))
+            return ModelOutput(batch.read(hidden))
         memory, steps = None, []
         for _ in range(length):
             hidden, memory = self._decode(previous, memory, keys, values, real)
             previous = self.head.answer(hidden[:, 0])[:, None]
             steps.append(hidden)
-        return ModelOutput(query.read(torch.cat(steps, 1)))
+        return ModelOutput(batch.read(torch.cat(steps, 1)))
 
     def _decode(
         self,

@@ -68,11 +68,11 @@ class NeuralGpu(Cellular):
     penalties = ("relaxation",)
     embedding_bound = 1.7
 
-    def __init__(self, settings: NeuralGpuConfig, site: BuildContext) -> None:
+    def __init__(self, settings: NeuralGpuConfig, context: BuildContext) -> None:
         super().__init__()
         self.settings = settings
         self.width = settings.width
-        self.inward = nn.Linear(site.input_width, settings.width)
+        self.inward = nn.Linear(context.input_width, settings.width)
         self.cells = nn.ModuleList(RelaxedCgru(settings.width, settings.copies) for _ in range(settings.layers))
 
     def evolve(self, x: Float[Tensor, "batch length input_width"], penalties: Penalties) -> Iterator[Sequences]:

@@ -33,10 +33,10 @@ class StackRnn(Backbone):
     config_class = StackRnnConfig
     has_causal_form = causal = False
 
-    def __init__(self, settings: StackRnnConfig, site: BuildContext) -> None:
+    def __init__(self, settings: StackRnnConfig, context: BuildContext) -> None:
         super().__init__()
         self.width, self.stacks, self.backwards = settings.width, settings.stacks, settings.backwards
-        self.inward = nn.Linear(site.input_width, self.width)
+        self.inward = nn.Linear(context.input_width, self.width)
         self.answering = nn.Parameter(torch.randn(self.width))
         self.recurrent = nn.Linear(self.width + _VISIBLE * self.stacks, self.width, bias=False)
         self.control = nn.Linear(self.width, 4 * self.stacks)  # three actions and a value for each

@@ -128,19 +128,21 @@ class XlBackbone(Backbone):
     stateful = steps = True
     needs = ("task.history",)
 
-    def __init__(self, settings: XlConfig, site: BuildContext, mixer: Callable[[int, bool], nn.Module | None]) -> None:
+    def __init__(
+        self, settings: XlConfig, context: BuildContext, mixer: Callable[[int, bool], nn.Module | None]
+    ) -> None:
         """`mixer` gives the layer for a depth and a choice of causality, or None for attention."""
         super().__init__()
-        self.width, self.causal = settings.width, site.causal and not settings.bidirectional
+        self.width, self.causal = settings.width, context.causal and not settings.bidirectional
         others = [mixer(depth, self.causal) for depth in range(settings.layers)]
         layers = (own or RelativeAttention(self.width, settings.heads, settings.memory, self.causal) for own in others)
         self.stack = ResidualStack(
-            site.input_width, self.width, lambda _: next(layers), settings.layers, settings.feedforward,
+            context.input_width, self.width, lambda _: next(layers), settings.layers, settings.feedforward,
             Dropout(settings.dropout),
         )  # fmt: skip
         if not any(others):
             self.receptive_field = 1 + settings.layers * settings.memory
-        self._carries = site.next_step
+        self._carries = context.next_step
 
     def forward(
         self,
@@ -157,25 +159,27 @@ class XlBackbone(Backbone):
 
 
 class TransformerXl(SequenceModelSpec):
-    def __init__(self, variant: HostSpec) -> None:
-        super().__init__(variant.host, XlBackbone)
-        if variant.weights:
-            raise InputError(f"{variant.host} cannot start from hub weights. Leave @{variant.weights.name} out.")
-        self._mixer = variant.mixer
-        variant.describe(self, self.version)
-        self.backbone_fields = variant.fields(XlConfig, *([HybridConfig] if variant.mixer else []))
+    def __init__(self, host_spec: HostSpec) -> None:
+        super().__init__(host_spec.host, XlBackbone)
+        if host_spec.weights:
+            raise InputError(f"{host_spec.host} cannot start from hub weights. Leave @{host_spec.weights.name} out.")
+        self._mixer = host_spec.mixer
+        host_spec.describe(self, self.version)
+        self.backbone_fields = host_spec.fields(XlConfig, *([HybridConfig] if host_spec.mixer else []))
         self.build_backbone = self._backbone
 
-    def _backbone(self, settings: Any, site: BuildContext) -> Backbone:
+    def _backbone(self, settings: Any, context: BuildContext) -> Backbone:
         def mixer(depth: int, causal: bool) -> nn.Module | None:
             if self._mixer is None or not takes_mixer(settings.pattern, depth):
                 return None
             length = settings.long_memory
             if self._mixer.is_plugin:  # to a user's layer, max_length promises the longest input
-                length += site.max_length
-            own = BuildContext(settings.width, causal, length if site.next_step else site.max_length, site.next_step)
+                length += context.max_length
+            own = BuildContext(
+                settings.width, causal, length if context.next_step else context.max_length, context.next_step
+            )
             return WindowCache(self._mixer.build(settings, settings.width, own), settings.long_memory)
 
         if self._mixer:
             require_a_place(settings.pattern, settings.layers)
-        return XlBackbone(settings, site, mixer)
+        return XlBackbone(settings, context, mixer)

@@ -15,7 +15,7 @@ from seqarena.core.config import Config
 from seqarena.core.model import ModelInput, ModelOutput, Predictor, State
 from seqarena.core.signature import Classes, Signature
 from seqarena.models.heads import RegressionHead
-from seqarena.models.hub.source import HubArchitecture, Logits, LogitsHead
+from seqarena.models.hub.source import HubSpec, Logits, LogitsHead
 from seqarena.ops.linear import RoutedProducts
 from seqarena.utils.errors import InputError
 
@@ -46,9 +46,9 @@ class Classifier(Predictor):
         members = None if in_order or labels is None else torch.tensor(labels) == torch.arange(max(labels) + 1)[:, None]
         self.register_buffer("members", members, persistent=False)
 
-    def forward(self, query: ModelInput, state: State | None = None) -> ModelOutput:
+    def forward(self, batch: ModelInput, state: State | None = None) -> ModelOutput:
         with RoutedProducts():
-            logits: Logits = self.model(**self.arguments(query)).logits
+            logits: Logits = self.model(**self.arguments(batch)).logits
         return ModelOutput(logits if self.members is None else self._pooled(logits, self.members))
 
     @staticmethod
@@ -56,9 +56,9 @@ class Classifier(Predictor):
         return torch.where(members, logits[:, None], -torch.inf).logsumexp(-1)
 
 
-class HubClassifier(HubArchitecture):
+class HubClassifier(HubSpec):
     @abstractmethod
-    def arguments(self, query: ModelInput) -> dict[str, Tensor]:
+    def arguments(self, batch: ModelInput) -> dict[str, Tensor]:
         """The keyword arguments of the model's `forward`."""
 
     def fields(self, signature: Signature) -> type[Config]:

@@ -12,7 +12,7 @@ from seqarena.core.config import Config
 from seqarena.core.model import ModelInput, ModelOutput, Predictor, State
 from seqarena.core.signature import Signature
 from seqarena.models.hub.classifier import HubClassifier
-from seqarena.models.hub.source import HubArchitecture, LogitsHead
+from seqarena.models.hub.source import HubSpec, LogitsHead
 from seqarena.ops.linear import RoutedProducts
 from seqarena.ops.padding import real_positions
 from seqarena.utils.errors import InputError
@@ -49,7 +49,7 @@ class HubPairTokenizer:
         return framed[:start], framed[start + len(plain) :]
 
 
-class HubEncoder(HubArchitecture):
+class HubEncoder(HubSpec):
     @cached_property
     def _tokenizer(self) -> Any:
         return self.source.tokenizer(self.what)
@@ -75,13 +75,13 @@ class HubEncoder(HubArchitecture):
         accepted = "token_type_ids" in inspect.signature(self.loaded.model.forward).parameters
         return accepted and getattr(self.loaded.model.config, "type_vocab_size", 0) > 1
 
-    def arguments(self, query: ModelInput) -> dict[str, Tensor]:
-        real = torch.ones_like(query.inputs, dtype=torch.bool)
-        if query.lengths is not None:
-            real = real_positions(query.lengths, query.inputs.shape[1])
+    def arguments(self, batch: ModelInput) -> dict[str, Tensor]:
+        real = torch.ones_like(batch.inputs, dtype=torch.bool)
+        if batch.lengths is not None:
+            real = real_positions(batch.lengths, batch.inputs.shape[1])
         # Some models find positions, or the end of the text, by looking for their own padding token.
-        ids = query.inputs.where(real, self.loaded.model.config.pad_token_id)
-        segments = {"token_type_ids": query.segments} if self._takes_segments and query.segments is not None else {}
+        ids = batch.inputs.where(real, self.loaded.model.config.pad_token_id)
+        segments = {"token_type_ids": batch.segments} if self._takes_segments and batch.segments is not None else {}
         return {"input_ids": ids, "attention_mask": real.long(), **segments}
 
 
@@ -98,9 +98,9 @@ class MaskedModel(Predictor):
         super().__init__()
         self.model, self.arguments, self.head = model, arguments, LogitsHead()
 
-    def forward(self, query: ModelInput, state: State | None = None) -> ModelOutput:
+    def forward(self, batch: ModelInput, state: State | None = None) -> ModelOutput:
         with RoutedProducts():
-            return ModelOutput(query.read(self.model(**self.arguments(query)).logits))
+            return ModelOutput(batch.read(self.model(**self.arguments(batch)).logits))
 
 
 class HubMaskedModel(HubEncoder):

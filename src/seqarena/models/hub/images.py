@@ -92,8 +92,8 @@ class HubImageClassifier(HubClassifier):
     def defaults(self, task_fields: type[Config]) -> dict[str, Any]:
         return self.preprocessor.defaults(task_fields)
 
-    def arguments(self, query: ModelInput) -> dict[str, Tensor]:
-        return {"pixel_values": query.inputs.permute(0, 3, 1, 2).contiguous()}
+    def arguments(self, batch: ModelInput) -> dict[str, Tensor]:
+        return {"pixel_values": batch.inputs.permute(0, 3, 1, 2).contiguous()}
 
     def match(self, names: Sequence[str], classes: Classes) -> list[int] | None:
         return match_synsets(names, classes)

@@ -12,7 +12,7 @@ from jaxtyping import Int64
 from seqarena.core.config import Config
 from seqarena.core.model import ModelInput, ModelOutput, Predictor, State
 from seqarena.core.signature import Signature
-from seqarena.models.hub.source import HubArchitecture, LogitsHead
+from seqarena.models.hub.source import HubSpec, LogitsHead
 from seqarena.ops.linear import RoutedProducts
 from seqarena.utils.errors import InputError
 
@@ -56,16 +56,16 @@ class CausalLanguageModel(Predictor):
         self.head = LogitsHead()
         self._skips_logits = "logits_to_keep" in inspect.signature(model.forward).parameters
 
-    def forward(self, query: ModelInput, state: State | None = None) -> ModelOutput:
-        options = {"logits_to_keep": query.keep} if self._skips_logits else {}
+    def forward(self, batch: ModelInput, state: State | None = None) -> ModelOutput:
+        options = {"logits_to_keep": batch.keep} if self._skips_logits else {}
         # Padding is on the right, where a causal model never looks, so all of it may be attended to.
-        mask = torch.ones_like(query.inputs)
+        mask = torch.ones_like(batch.inputs)
         with RoutedProducts():
-            logits = self.model(input_ids=query.inputs, attention_mask=mask, use_cache=False, **options).logits
-        return ModelOutput(query.read(logits))
+            logits = self.model(input_ids=batch.inputs, attention_mask=mask, use_cache=False, **options).logits
+        return ModelOutput(batch.read(logits))
 
 
-class HubLanguageModel(HubArchitecture):
+class HubLanguageModel(HubSpec):
     auto_class = "AutoModelForCausalLM"
 
     @cached_property

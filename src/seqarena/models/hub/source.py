@@ -110,7 +110,7 @@ class HubSource:
         return tokenizer
 
 
-class HubArchitecture(ModelSpec):
+class HubSpec(ModelSpec):
     """A hub model in one role. Unless it `trains`, it is scored as it is, and no weight may be missing."""
 
     family = "pretrained"

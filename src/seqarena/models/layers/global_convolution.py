@@ -99,7 +99,7 @@ class GlobalBackbone(Stack):
     """The papers' network: blocks with no feed-forward layer, and dropout inside each layer too."""
 
     def __init__(
-        self, settings: GlobalConfig, site: BuildContext, layer: type[GlobalConvolution], **given: int
+        self, settings: GlobalConfig, context: BuildContext, layer: type[GlobalConvolution], **given: int
     ) -> None:
         assert layer.config_class is not None
         arguments: dict[str, Any] = (
@@ -107,4 +107,4 @@ class GlobalBackbone(Stack):
         )
         shared = settings.model_dump(include={"width", "dropout", "norm", "prenorm"})
         stack = StackConfig(blocks=settings.layers, feedforward=0, channel_dropout=True, **shared)
-        super().__init__(stack, site, lambda _: layer(causal=site.causal, **arguments), masks=False)
+        super().__init__(stack, context, lambda _: layer(causal=context.causal, **arguments), masks=False)

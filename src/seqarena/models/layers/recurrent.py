@@ -162,18 +162,18 @@ class Recurrent(Backbone):
     stateful = steps = True
     cell: ClassVar[type[Cell]]
 
-    def __init__(self, settings: GatedConfig | RecurrentConfig, site: BuildContext) -> None:
+    def __init__(self, settings: GatedConfig | RecurrentConfig, context: BuildContext) -> None:
         super().__init__()
-        self.causal = site.causal
-        self.width = settings.width * (1 if site.causal else 2)
+        self.causal = context.causal
+        self.width = settings.width * (1 if context.causal else 2)
         start = settings.model_dump(include={*GateConfig.model_fields, *TanhConfig.model_fields})
 
         def cells(count: int) -> nn.ModuleList:
-            inputs = [site.input_width, *[self.width] * count][:count]
+            inputs = [context.input_width, *[self.width] * count][:count]
             return nn.ModuleList(self.cell(each, settings.width, **start) for each in inputs)
 
         self.cells = cells(settings.layers)
-        self.backward_cells = cells(0 if site.causal else settings.layers)
+        self.backward_cells = cells(0 if context.causal else settings.layers)
         self.dropout = Dropout(settings.dropout)
 
     def forward(

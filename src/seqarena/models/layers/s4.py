@@ -88,5 +88,5 @@ def _real(modes: Complex[Tensor, "*rest mode"]) -> Float[Tensor, "*rest 2*mode"]
 class S4Backbone(GlobalBackbone):
     config_class = StateSpaceNetworkConfig
 
-    def __init__(self, settings: StateSpaceNetworkConfig, site: BuildContext) -> None:
-        super().__init__(settings, site, S4)
+    def __init__(self, settings: StateSpaceNetworkConfig, context: BuildContext) -> None:
+        super().__init__(settings, context, S4)

@@ -61,5 +61,5 @@ class S4D(StateSpace):
 class S4dBackbone(GlobalBackbone):
     config_class = StateSpaceNetworkConfig
 
-    def __init__(self, settings: StateSpaceNetworkConfig, site: BuildContext) -> None:
-        super().__init__(settings, site, S4D)
+    def __init__(self, settings: StateSpaceNetworkConfig, context: BuildContext) -> None:
+        super().__init__(settings, context, S4D)

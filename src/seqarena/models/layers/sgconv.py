@@ -147,5 +147,5 @@ class SgconvNetworkConfig(SgconvConfig, GlobalConfig):
 class SgconvBackbone(GlobalBackbone):
     config_class = SgconvNetworkConfig
 
-    def __init__(self, settings: SgconvNetworkConfig, site: BuildContext) -> None:
-        super().__init__(settings, site, SGConv, max_length=site.max_length)
+    def __init__(self, settings: SgconvNetworkConfig, context: BuildContext) -> None:
+        super().__init__(settings, context, SGConv, max_length=context.max_length)

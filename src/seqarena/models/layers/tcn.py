@@ -26,7 +26,7 @@ from seqarena.ops.linear import Linear
 from seqarena.ops.padding import Lengths, Sequences, zero_padding
 
 
-class NormalisedConvolution(nn.Module):
+class WeightNormConv(nn.Module):
     """Weight = magnitude × direction / ‖direction‖, formed on every call so that the module copies and saves."""
 
     def __init__(self, inputs: int, channels: int, kernel_size: int, init_std: float | None) -> None:
@@ -49,8 +49,8 @@ class Level(nn.Module):
     def __init__(self, inputs: int, channels: int, kernel_size: int, dropout: Dropout, init_std: float | None) -> None:
         super().__init__()
         self.lag = kernel_size - 1
-        self.conv1 = NormalisedConvolution(inputs, channels, kernel_size, init_std)
-        self.conv2 = NormalisedConvolution(channels, channels, kernel_size, init_std)
+        self.conv1 = WeightNormConv(inputs, channels, kernel_size, init_std)
+        self.conv2 = WeightNormConv(channels, channels, kernel_size, init_std)
         self.dropout = dropout
         self.shortcut = nn.Linear(inputs, channels) if inputs != channels else nn.Identity()
         if init_std is not None and isinstance(self.shortcut, nn.Linear):
@@ -223,15 +223,15 @@ class TcnBackbone(Backbone):
     config_class = TcnConfig
     steps = True
 
-    def __init__(self, settings: TcnConfig, site: BuildContext) -> None:
+    def __init__(self, settings: TcnConfig, context: BuildContext) -> None:
         super().__init__()
         self.width = settings.last_width or settings.width
-        self.causal = site.causal
+        self.causal = context.causal
         self.tcn = TCN(
-            site.input_width,
+            context.input_width,
             [settings.width] * (settings.levels - 1) + [self.width],
             settings.kernel_size,
-            causal=site.causal,
+            causal=context.causal,
             dropout=settings.dropout,
             channel_dropout=settings.channel_dropout,
             init_std=settings.init_std,

@@ -109,12 +109,12 @@ class TransformerConfig(BackboneConfig):
 class TransformerBackbone(Backbone):
     config_class = TransformerConfig
 
-    def __init__(self, settings: TransformerConfig, site: BuildContext) -> None:
+    def __init__(self, settings: TransformerConfig, context: BuildContext) -> None:
         super().__init__()
         self.width = settings.width
-        self.causal = site.causal and not settings.bidirectional
+        self.causal = context.causal and not settings.bidirectional
         self.transformer = Transformer(
-            site.input_width,
+            context.input_width,
             settings.width,
             layers=settings.layers,
             heads=settings.heads,

@@ -115,24 +115,24 @@ class LayerFactory:
             return Config()
         return parse_config(self._declared, self._arguments(settings), "model")
 
-    def build(self, settings: Config, width: int, site: BuildContext) -> nn.Module:
+    def build(self, settings: Config, width: int, context: BuildContext) -> nn.Module:
         """A module that is called as `layer(x, lengths)`."""
-        make = partial(self._make, settings, width, site)
+        make = partial(self._make, settings, width, context)
         if not self.is_plugin:
             return make()
         both_ways, unpadded = (getattr(settings, field) for field in self._measured.values())
-        if both_ways and site.causal:
+        if both_ways and context.causal:
             raise InputError(f"model.{self._measured['both_ways']} needs a task that reads both ways. Leave it out.")
 
         def checked() -> PluginLayer:
-            promised = site.max_length if "max_length" in self._asked else None
-            return PluginLayer(make(), self.name, width, site, promised, self._measured, both_ways, unpadded)
+            promised = context.max_length if "max_length" in self._asked else None
+            return PluginLayer(make(), self.name, width, context, promised, self._measured, both_ways, unpadded)
 
         return Bidirectional(checked(), checked(), width) if both_ways else checked()
 
-    def _make(self, settings: Config, width: int, site: BuildContext) -> nn.Module:
+    def _make(self, settings: Config, width: int, context: BuildContext) -> nn.Module:
         self._activate()
-        given = {name: getattr(site, name) for name in self._asked} | self._arguments(settings)
+        given = {name: getattr(context, name) for name in self._asked} | self._arguments(settings)
         if self._width.kind is self._width.POSITIONAL_ONLY:
             layer = self._factory(width, **given)
         else:

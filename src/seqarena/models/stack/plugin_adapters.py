@@ -19,7 +19,7 @@ class PluginLayer(nn.Module):
         layer: nn.Module,
         name: str,
         width: int,
-        site: BuildContext,
+        context: BuildContext,
         max_length: int | None,
         fields: Mapping[str, str],
         looks_back: bool,
@@ -29,8 +29,8 @@ class PluginLayer(nn.Module):
         super().__init__()
         self.layer = layer
         self.name, self.fields = name, fields
-        self.width, self.site = width, site
-        self.causal = site.next_step or looks_back
+        self.width, self.site = width, context
+        self.causal = context.next_step or looks_back
         """Whether it is checked to be so."""
         self.max_length, self.unpadded = max_length, unpadded
         self.spacing = 1

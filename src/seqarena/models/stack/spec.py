@@ -84,10 +84,10 @@ class StackSpec(SequenceModelSpec):
         own = self._own(settings)
         return own.model_dump(include=set(STACK_FIELDS)) if own.blocks else None
 
-    def _backbone(self, settings: Any, site: BuildContext) -> Backbone:
+    def _backbone(self, settings: Any, context: BuildContext) -> Backbone:
         pattern = self.pattern(settings)
         return Stack(
             self._own(settings),
-            site,
-            lambda depth: self.layers[takes_mixer(pattern, depth)].build(settings, settings.width, site),
+            context,
+            lambda depth: self.layers[takes_mixer(pattern, depth)].build(settings, settings.width, context),
         )

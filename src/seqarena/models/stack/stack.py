@@ -70,31 +70,31 @@ class SingleLayer(nn.Module):
 
 class Stack(Backbone):
     def __init__(
-        self, settings: StackConfig, site: BuildContext, layer: Callable[[int], nn.Module], masks: bool = True
+        self, settings: StackConfig, context: BuildContext, layer: Callable[[int], nn.Module], masks: bool = True
     ) -> None:
         """`layer` makes the one for a depth. Without `masks`, the layers see to the padding themselves."""
         super().__init__()
-        if settings.norm == "batch" and site.causal:
+        if settings.norm == "batch" and context.causal:
             raise InputError(
                 "model.norm=batch would show this task's causal model the future in training. Use model.norm=layer."
             )
-        self.width, self.causal, self._input_width = settings.width, site.causal, site.input_width
+        self.width, self.causal, self._input_width = settings.width, context.causal, context.input_width
         self.stack: ResidualStack | SingleLayer
         if settings.blocks:
             self.stack = ResidualStack(
-                site.input_width, self.width, layer, settings.blocks, settings.feedforward,
+                context.input_width, self.width, layer, settings.blocks, settings.feedforward,
                 Dropout(settings.dropout, settings.channel_dropout),
                 BatchNorm if settings.norm == "batch" else LayerNorm, settings.prenorm,
-                partial(ShortConvolution, self.width, settings.short_conv, site.causal) if masks else None,
+                partial(ShortConvolution, self.width, settings.short_conv, context.causal) if masks else None,
             )  # fmt: skip
         else:
-            self.stack = SingleLayer(site.input_width, self.width, layer(0))
+            self.stack = SingleLayer(context.input_width, self.width, layer(0))
         self.steps = all(map(has_step, self.stack.mixers))
         fields = [mixer.receptive_field if isinstance(mixer, Layer) else None for mixer in self.stack.mixers]
         if all(fields):
             taps = max(settings.short_conv - 1, 0)
             self.receptive_field = 1 + sum(
-                (field or 1) - 1 + (taps if site.causal else -(-taps // 2)) for field in fields
+                (field or 1) - 1 + (taps if context.causal else -(-taps // 2)) for field in fields
             )
 
     def forward(

@@ -40,15 +40,15 @@ class FromDataset(IndexedTask[S], Answerable, Hashed):
 
     @property
     @abstractmethod
-    def goal(self) -> TargetType: ...
+    def target_type(self) -> TargetType: ...
 
     @property
     def metrics(self) -> Sequence[Metric]:  # type: ignore[override]
-        return self.goal.metrics
+        return self.target_type.metrics
 
     @property
     def baseline(self) -> str:  # type: ignore[override]
-        return self.goal.baseline
+        return self.target_type.baseline
 
     @property
     def path(self) -> Path:
@@ -79,10 +79,10 @@ class FromDataset(IndexedTask[S], Answerable, Hashed):
         return np.isin(self.hashes("test"), np.concatenate([trained_on.hashes(name) for name in ("train", "valid")]))
 
     def baseline_scores(self, batch: Batch) -> Scored:
-        return self.goal.baseline_scores(batch)
+        return self.target_type.baseline_scores(batch)
 
     def reply(self, outputs: Float[ndarray, "read size"]) -> dict[str, Any]:
-        return self.goal.reply(outputs)
+        return self.target_type.reply(outputs)
 
     def protocol(self) -> dict[str, Any]:
         return self.data.protocol | ({} if self.data.splits.copies is None else COPIES_LEFT_OUT)
@@ -155,4 +155,4 @@ class OwnTask(FromDataset[S]):
         return ((values - mean) / deviation).astype(np.float32, copy=False)
 
     def fitted(self) -> dict[str, Any]:
-        return {self.fits: self.scaler} | self.goal.fitted()
+        return {self.fits: self.scaler} | self.target_type.fitted()

@@ -25,7 +25,7 @@ from seqarena.tasks.custom.splits import stretch_hashes
 from seqarena.tasks.custom.splits.duplicates import Hashed
 from seqarena.tasks.custom.splits.splitting import LEFT_OUT, SETS, TEST, TRAIN, VALID, WITH_COPIES
 from seqarena.tasks.custom.splits.units import of_steps
-from seqarena.tasks.custom.target_types import TargetType, Values, goal_for
+from seqarena.tasks.custom.target_types import TargetType, Values, target_type_for
 from seqarena.utils.errors import InputError
 from seqarena.utils.hashing import fingerprint
 
@@ -84,9 +84,9 @@ class Stepwise(OwnTask[StepConfig]):
         return self.data.targets[steps - self._horizon] if self.data.targets_at else None
 
     @cached_property
-    def goal(self) -> TargetType:
+    def target_type(self) -> TargetType:
         steps = self._members["train"]
-        return goal_for(self.data.classes, self.data.targets[steps], self.resources.fitted, self._last(steps))
+        return target_type_for(self.data.classes, self.data.targets[steps], self.resources.fitted, self._last(steps))
 
     def training_features(self) -> Numbers:
         return _with_changes(self.data.values, self._first)[self.data.splits.parts == TRAIN]
@@ -97,7 +97,7 @@ class Stepwise(OwnTask[StepConfig]):
 
     @property
     def signature(self) -> Signature:
-        return Signature(Vectors(len(self.scaler["mean"])), self.goal.kind, self.settings.window, next_step=True)
+        return Signature(Vectors(len(self.scaler["mean"])), self.target_type.kind, self.settings.window, next_step=True)
 
     def provenance(self, split: str) -> Provenance:
         steps = self.data.splits.members(split + WITH_COPIES)
@@ -136,14 +136,14 @@ class Stepwise(OwnTask[StepConfig]):
             scored,
             None if inside.all() else lengths,
         )
-        return self.goal.complete(batch, self._last(steps))
+        return self.target_type.complete(batch, self._last(steps))
 
     def batch(self, split: str, indices: Indices) -> Batch:
         return self._batch(split, indices, dense=False)
 
-    def train_batches(self, draw: BatchRequest) -> Sequence[Batch]:
+    def train_batches(self, request: BatchRequest) -> Sequence[Batch]:
         """Training learns from the later half of each window."""
-        return [self._batch("train", shuffled(draw, self.size("train")), dense=True)]
+        return [self._batch("train", shuffled(request, self.size("train")), dense=True)]
 
     @cached_property
     def _stretches(self) -> UInt64[ndarray, " step"]:
@@ -172,7 +172,7 @@ class Stepwise(OwnTask[StepConfig]):
             *self.data.cautions,
             *self.copies_left_out(split, "steps"),
             *self.duplicates(split),
-            *self.goal.warnings(self.data.targets[self._members[split]], split),
+            *self.target_type.warnings(self.data.targets[self._members[split]], split),
         ]
 
     def prompt(self, text: str) -> Prompt:
@@ -182,7 +182,7 @@ class Stepwise(OwnTask[StepConfig]):
         return Prompt(self.standardised(_with_changes(values, 0)[-window:]), note=cut)
 
     def reply(self, outputs: Values) -> dict[str, Any]:
-        return self.goal.reply(outputs, self._typed_last)
+        return self.target_type.reply(outputs, self._typed_last)
 
     def inactive(self) -> dict[str, str]:
         return super().inactive() | ({} if self.data.ahead else {"horizon": "task.goal=next-step"})

@@ -58,7 +58,9 @@ class PythonTask(WholeSequences[Config]):
         values, per_step = self.data.values, self.data.per_step
         inputs = Tokens(int(values.max()) + 1) if values.ndim == 1 else Vectors(values.shape[1])
         causal = bool(getattr(self.plugin.target, "causal", per_step))
-        return Signature(inputs, self.goal.kind, self.max_length, causal, causal and per_step, pooled=not per_step)
+        return Signature(
+            inputs, self.target_type.kind, self.max_length, causal, causal and per_step, pooled=not per_step
+        )
 
     def encoded(self, values: Shaped[ndarray, "step ..."]) -> Shaped[ndarray, "step ..."]:
         return values.astype(self.data.values.dtype, copy=False)
@@ -90,7 +92,7 @@ class PythonTask(WholeSequences[Config]):
         scored = np.arange(inputs.shape[1]) < self.data.lengths[sequences, None]
         if self.data.classes:
             scored[scored] = self._at_steps(sequences) != UNSCORED
-        return self.goal.complete(Batch(inputs, self.targets_of(sequences), scored, lengths))
+        return self.target_type.complete(Batch(inputs, self.targets_of(sequences), scored, lengths))
 
     def provenance(self, split: str) -> Provenance:
         """The examples are all that identifies what the code did, so where the targets stand counts too."""
@@ -100,7 +102,7 @@ class PythonTask(WholeSequences[Config]):
         return found
 
     def fitted(self) -> dict[str, Any]:
-        return {self.fits: self.plugin.name} | self.goal.fitted()
+        return {self.fits: self.plugin.name} | self.target_type.fitted()
 
     def protocol(self) -> dict[str, Any]:
         return self.settings.model_dump(mode="json") | super().protocol()

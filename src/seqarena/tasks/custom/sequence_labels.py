@@ -22,7 +22,7 @@ from seqarena.tasks.custom.config import SeriesConfig
 from seqarena.tasks.custom.examples import Sequences
 from seqarena.tasks.custom.splits.splitting import SETS, TRAIN, WITH_COPIES
 from seqarena.tasks.custom.splits.stretch_hashes import of_sequences
-from seqarena.tasks.custom.target_types import TargetType, goal_for
+from seqarena.tasks.custom.target_types import TargetType, target_type_for
 from seqarena.utils.hashing import fingerprint
 
 
@@ -48,15 +48,17 @@ class WholeSequences(OwnTask[S]):
         return min(longest, self.settings.length) if isinstance(self.settings, LengthConfig) else longest
 
     @cached_property
-    def goal(self) -> TargetType:
-        return goal_for(self.data.classes, self.targets_of(self.members["train"]), self.resources.fitted)
+    def target_type(self) -> TargetType:
+        return target_type_for(self.data.classes, self.targets_of(self.members["train"]), self.resources.fitted)
 
     def targets_of(self, sequences: Indices) -> Shaped[ndarray, "target ..."]:
         return self.data.targets[sequences]
 
     @property
     def signature(self) -> Signature:
-        return Signature(Vectors(len(self.scaler["mean"])), self.goal.kind, self.max_length, causal=False, pooled=True)
+        return Signature(
+            Vectors(len(self.scaler["mean"])), self.target_type.kind, self.max_length, causal=False, pooled=True
+        )
 
     @cached_property
     def _hashes(self) -> Shaped[ndarray, " sequence"]:
@@ -95,13 +97,13 @@ class WholeSequences(OwnTask[S]):
     def with_targets(
         self, inputs: Shaped[ndarray, "batch length ..."], lengths: Indices | None, sequences: Indices
     ) -> Batch:
-        return self.goal.complete(Batch(inputs, self.targets_of(sequences), lengths=lengths))
+        return self.target_type.complete(Batch(inputs, self.targets_of(sequences), lengths=lengths))
 
-    def train_batches(self, draw: BatchRequest) -> Sequence[Batch]:
+    def train_batches(self, request: BatchRequest) -> Sequence[Batch]:
         # Few sequences in batches of like length would meet the same companions in every epoch.
-        if (size := self.size("train")) < 8 * draw.size:
-            return [self.batch("train", shuffled(draw, size))]
-        return [self.batch("train", bucketed(draw, size, partial(self._lengths, "train")))]
+        if (size := self.size("train")) < 8 * request.size:
+            return [self.batch("train", shuffled(request, size))]
+        return [self.batch("train", bucketed(request, size, partial(self._lengths, "train")))]
 
     def eval_batches(self, name: str, batch_size: int, limit: int | None) -> Iterator[Batch]:
         batches = longest_first(self.within(name, limit), batch_size, partial(self._lengths, name))
@@ -114,7 +116,7 @@ class WholeSequences(OwnTask[S]):
             *self.data.cautions,
             *self.copies_left_out(split, self.hashed),
             *self.duplicates(split),
-            *self.goal.warnings(self.targets_of(members), split),
+            *self.target_type.warnings(self.targets_of(members), split),
             *[f"{cut:,} of the {len(members):,} {split} sequences are cut off after {self.max_length:,} steps"]
             * bool(cut),
         ]

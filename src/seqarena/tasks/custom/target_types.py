@@ -116,7 +116,7 @@ class RealTargets(TargetType):
         return {"targets": {"mean": self._centre.tolist(), "scale": self._scale.tolist()}}
 
 
-def goal_for(
+def target_type_for(
     classes: Sequence[str],
     training: Shaped[ndarray, "target ..."],
     fitted: Mapping[str, Any] | None,

@@ -19,7 +19,7 @@ from seqarena.tasks.custom.base import FromDataset
 from seqarena.tasks.custom.config import TextColumnConfig
 from seqarena.tasks.custom.examples import LabelledTexts
 from seqarena.tasks.custom.splits.splitting import WITH_COPIES
-from seqarena.tasks.custom.target_types import TargetType, goal_for
+from seqarena.tasks.custom.target_types import TargetType, target_type_for
 from seqarena.tasks.text.base import TextConfig, TextTask
 from seqarena.tasks.text.wordpiece import Characters, WordPieces
 from seqarena.utils.errors import InputError
@@ -42,14 +42,14 @@ class OwnTexts(FromDataset[OwnTextConfig], TextTask[OwnTextConfig]):
         return self.table()
 
     @cached_property
-    def goal(self) -> TargetType:
+    def target_type(self) -> TargetType:
         training = self.data.targets[self.data.splits.members("train")]
         units = {} if self.settings.standardise else unscaled(training[0].size)
-        return goal_for(self.data.classes, training, {**units, **(self.resources.fitted or {})})
+        return target_type_for(self.data.classes, training, {**units, **(self.resources.fitted or {})})
 
     @property
     def targets(self) -> Classes | Vectors:
-        return self.goal.kind
+        return self.target_type.kind
 
     @property
     def sides(self) -> int:
@@ -92,7 +92,7 @@ class OwnTexts(FromDataset[OwnTextConfig], TextTask[OwnTextConfig]):
         return tokenizer
 
     def batch(self, split: str, indices: Indices) -> Batch:
-        return self.goal.complete(super().batch(split, indices))
+        return self.target_type.complete(super().batch(split, indices))
 
     def hashes(self, split: str) -> Int64[ndarray, " example"]:
         return np.array(
@@ -104,7 +104,7 @@ class OwnTexts(FromDataset[OwnTextConfig], TextTask[OwnTextConfig]):
             *self.data.cautions,
             *self.copies_left_out(split, self.hashed),
             *self.duplicates(split),
-            *self.goal.warnings(self.texts(split).targets, split),
+            *self.target_type.warnings(self.texts(split).targets, split),
             *self.cut_off(split, [split]),
         ]
 
@@ -119,4 +119,4 @@ class OwnTexts(FromDataset[OwnTextConfig], TextTask[OwnTextConfig]):
         return () if as_it_is else (*super().training_only(split), "standardise")
 
     def fitted(self) -> dict[str, Any]:
-        return super().fitted() | self.goal.fitted()
+        return super().fitted() | self.target_type.fitted()

@@ -84,7 +84,7 @@ class PathfinderConfig(SourceConfig):
         return self
 
 
-class PathXFields(PathfinderConfig):
+class PathXConfig(PathfinderConfig):
     distractors: int = Field(8, ge=0, le=20)
     """Curves of a third that length that are generated around them, where there is room."""
 
@@ -125,5 +125,5 @@ class Pathfinder(TwoSources[PathfinderConfig], Pixels[PathfinderConfig]):
 class PathX(Pathfinder):
     """Pathfinder at 128×128: 16,384 pixels."""
 
-    config_class = PathXFields
+    config_class = PathXConfig
     side = 128

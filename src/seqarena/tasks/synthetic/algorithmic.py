@@ -94,16 +94,16 @@ class Algorithmic(Task[AlgorithmicConfig]):
         examples = self._examples(split)
         return Provenance(origin="generated", fingerprint=fingerprint(*(part for pair in examples for part in pair)))
 
-    def train_batches(self, draw: BatchRequest) -> Sequence[Batch]:
-        generator = np.random.default_rng([0, draw.seed, draw.step])
-        if draw.stage is None:
+    def train_batches(self, request: BatchRequest) -> Sequence[Batch]:
+        generator = np.random.default_rng([0, request.seed, request.step])
+        if request.stage is None:
             # Short examples are cheap and are where an algorithm is first found, so their ranges are narrower.
             shares = np.linspace(0, 1, self.settings.bins + 1) ** 1.3
             edges = self.problem.smallest + shares * (self.settings.length + 1 - self.problem.smallest)
             sizes = [int(generator.uniform(low, high)) for low, high in pairwise(edges)]
         else:
-            sizes = [self._curriculum_size(generator, draw.stage)]
-        return [_batch([self._draw(generator, size, draw.step) for _ in range(draw.size)]) for size in sizes]
+            sizes = [self._curriculum_size(generator, request.stage)]
+        return [_batch([self._draw(generator, size, request.step) for _ in range(request.size)]) for size in sizes]
 
     def _curriculum_size(self, generator: Generator, stage: int) -> int:
         """The Neural GPU's: lengths lean towards a limit that rises a symbol a stage, and sometimes pass it."""

@@ -125,8 +125,8 @@ class TextTask(EncoderTask[T], Answerable):
         (inputs, lengths), (segments, _) = (pad_rows([np.array(row[k], np.int64) for row in rows]) for k in (0, 1))
         return Batch(inputs, texts.targets[indices], lengths=lengths, segments=segments)
 
-    def train_batches(self, draw: BatchRequest) -> Sequence[Batch]:
-        return [self.batch("train", bucketed(draw, self.size("train"), partial(self._words, "train")))]
+    def train_batches(self, request: BatchRequest) -> Sequence[Batch]:
+        return [self.batch("train", bucketed(request, self.size("train"), partial(self._words, "train")))]
 
     def eval_batches(self, name: str, batch_size: int, limit: int | None) -> Iterator[Batch]:
         batches = longest_first(self.within(name, limit), batch_size, partial(self._words, name))

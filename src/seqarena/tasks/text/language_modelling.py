@@ -109,13 +109,13 @@ class LanguageModelling(Sampled[WindowConfig], Continuable):
     def provenance(self, split: str) -> Provenance:
         return self.stream(split).provenance
 
-    def train_batches(self, draw: BatchRequest) -> Sequence[Batch]:
+    def train_batches(self, request: BatchRequest) -> Sequence[Batch]:
         stream = self.stream("train")
         if self.carried:
-            lanes = Lanes(len(stream.ids), draw.size, self.stride)
-            return [self._batch(stream, lanes.cut(draw.step % len(lanes)))]
+            lanes = Lanes(len(stream.ids), request.size, self.stride)
+            return [self._batch(stream, lanes.cut(request.step % len(lanes)))]
         windows = Windows(len(stream.ids), self.settings.window, self.stride)
-        return [self._batch(stream, windows.cut(shuffled(draw, len(windows))))]
+        return [self._batch(stream, windows.cut(shuffled(request, len(windows))))]
 
     def eval_sets(self, split: str, limit: int | None) -> Sequence[str]:
         if limit is not None or not len(self._probes(split)):

@@ -153,9 +153,9 @@ class MaskedLanguage(EncoderTask[MaskedConfig]):
     def units(self, name: str, limit: int | None) -> Units:
         return stretches(self.scored_size(name, limit))
 
-    def train_batches(self, draw: BatchRequest) -> Sequence[Batch]:
-        generator = np.random.default_rng([0, draw.seed, draw.step, 1])
-        return [self._batch("train", shuffled(draw, self.size("train")), [generator] * draw.size)]
+    def train_batches(self, request: BatchRequest) -> Sequence[Batch]:
+        generator = np.random.default_rng([0, request.seed, request.step, 1])
+        return [self._batch("train", shuffled(request, self.size("train")), [generator] * request.size)]
 
     def batch(self, split: str, indices: Indices) -> Batch:
         generators = [np.random.default_rng([1 + SPLITS.index(split), index]) for index in indices.tolist()]

@@ -113,19 +113,20 @@ class ImageNet(IndexedTask[ImageNetConfig], Answerable):
         pixels = self._stacked(len(indices), lambda row: self.preprocessor(images.picture(indices[row])))
         return Batch(pixels, images.labels[indices])
 
-    def train_batches(self, draw: BatchRequest) -> Sequence[Batch]:
+    def train_batches(self, request: BatchRequest) -> Sequence[Batch]:
         if not self.settings.augment:
-            return super().train_batches(draw)
+            return super().train_batches(request)
         images = self.images("train")
-        indices = shuffled(draw, len(images))
+        indices = shuffled(request, len(images))
 
         def picture(row: int) -> Picture:
             # Each row has a generator of its own, so the threads' order does not matter.
-            generator = np.random.default_rng([draw.seed, draw.step, _AUGMENTING, row])
+            generator = np.random.default_rng([request.seed, request.step, _AUGMENTING, row])
             return augment(images.picture(indices[row]), self.settings, self.preprocessor, generator)
 
-        pixels, generator = self._stacked(draw.size, picture), np.random.default_rng([draw.seed, draw.step, _MIXING])
-        groups = math.ceil(draw.size / _MIXED_TOGETHER)
+        pixels = self._stacked(request.size, picture)
+        generator = np.random.default_rng([request.seed, request.step, _MIXING])
+        groups = math.ceil(request.size / _MIXED_TOGETHER)
         parts = zip(np.array_split(pixels, groups), np.array_split(images.labels[indices], groups), strict=True)
         return [Batch(pixels, np.concatenate([mix(*part, CLASSES, self.settings, generator) for part in parts]))]
 

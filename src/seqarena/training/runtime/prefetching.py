@@ -13,11 +13,11 @@ class Prefetcher:
         self._make, self._thread = make, ThreadPoolExecutor(1)
         self._ahead: dict[BatchRequest, Future[Sequence[Batch]]] = {}
 
-    def __call__(self, draw: BatchRequest) -> Sequence[Batch]:
+    def __call__(self, request: BatchRequest) -> Sequence[Batch]:
         """A guess that turns out wrong, as when a curriculum moves on, is thrown away."""
         wanted, following = (
-            self._ahead.get(draw) or self._thread.submit(self._make, draw),
-            replace(draw, step=draw.step + 1),
+            self._ahead.get(request) or self._thread.submit(self._make, request),
+            replace(request, step=request.step + 1),
         )
         self._ahead = {following: self._thread.submit(self._make, following)}
         return wanted.result()
