@@ -6,15 +6,18 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 import torch
-from jaxtyping import Bool, Float, Int64
+from jaxtyping import Bool, Float
 from pydantic import Field
 from torch import Tensor, nn
 
 from seqarena.core.config import Config, Probability
 from seqarena.core.model import ModelOutput, State
+from seqarena.ops.padding import Lengths
 from seqarena.utils.transfer import on_host
 
 MAX_WIDTH = 16_384
+
+Encoded = Float[Tensor, "batch length input_width"]
 
 
 class BackboneConfig(Config):
@@ -63,30 +66,17 @@ class Backbone(nn.Module, ABC):
     """How many positions reach one output, from one side and counting its own."""
 
     @abstractmethod
-    def forward(
-        self,
-        x: Float[Tensor, "batch length input_width"],
-        *,
-        lengths: Int64[Tensor, " batch"] | None,
-        state: State | None,
-        keep: int,
-    ) -> ModelOutput:
+    def forward(self, x: Encoded, *, lengths: Lengths, state: State | None, keep: int) -> ModelOutput:
         """Hidden states of shape (batch, tail, width) for at least the last `keep` positions."""
 
-    def step(self, x: Float[Tensor, "batch length input_width"], state: State | None) -> ModelOutput:
+    def step(self, x: Encoded, state: State | None) -> ModelOutput:
         """Hidden states for the positions after those that `state` remembers, equal to those of `forward`."""
         if not self.stateful:
             raise NotImplementedError(f"{type(self).__name__} cannot step")
         return self(x, lengths=None, state=state, keep=x.shape[1])
 
     def carry(
-        self,
-        x: Float[Tensor, "batch length input_width"],
-        continues: Bool[Tensor, " batch"],
-        *,
-        lengths: Int64[Tensor, " batch"] | None,
-        state: State | None,
-        keep: int,
+        self, x: Encoded, continues: Bool[Tensor, " batch"], *, lengths: Lengths, state: State | None, keep: int
     ) -> ModelOutput:
         """`forward` on a batch of which some rows go on from the batch before. The others start afresh."""
         if state is not None:
@@ -105,7 +95,7 @@ class Backbone(nn.Module, ABC):
 
 
 def each_length(
-    function: Callable[[Tensor], Tensor], x: Float[Tensor, "batch length _in"], lengths: Int64[Tensor, " batch"] | None
+    function: Callable[[Tensor], Tensor], x: Float[Tensor, "batch length _in"], lengths: Lengths
 ) -> Float[Tensor, "batch length _out"]:
     """Apply a function that knows nothing of padding to the rows of each length, without it."""
     if lengths is None:

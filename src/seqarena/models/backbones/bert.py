@@ -12,16 +12,15 @@ from functools import cached_property
 from typing import Any, Self
 
 import torch
-from jaxtyping import Float, Int64
 from pydantic import Field, model_validator
-from torch import Tensor, nn
+from torch import nn
 from torch.nn import functional
 
 from seqarena.core.config import Config
 from seqarena.core.model import ModelOutput, Predictor, State
 from seqarena.core.signature import Signature
 from seqarena.core.task import PairTokenizer
-from seqarena.models.backbone import Backbone, BackboneConfig, BuildContext
+from seqarena.models.backbone import Backbone, BackboneConfig, BuildContext, Encoded
 from seqarena.models.backbones.hosting import HostSpec, PatternConfig, require_a_place, takes_mixer
 from seqarena.models.hub.bert_weights import BertWeights
 from seqarena.models.layers.transformer import SelfAttention
@@ -97,14 +96,7 @@ class BertBackbone(Backbone):
                 "train it anew with more model.positions."
             )
 
-    def forward(
-        self,
-        x: Float[Tensor, "batch length input_width"],
-        *,
-        lengths: Int64[Tensor, " batch"] | None,
-        state: State | None,
-        keep: int,
-    ) -> ModelOutput:
+    def forward(self, x: Encoded, *, lengths: Lengths, state: State | None, keep: int) -> ModelOutput:
         self._require_positions(x.shape[1])
         x = self.projection(self.dropout(self.norm(x + self.positions.weight[: x.shape[1]])))
         read = slice(-keep, None) if self.pooler is None else slice(1)

@@ -5,13 +5,13 @@ from collections import deque
 from collections.abc import Iterator
 
 import torch
-from jaxtyping import Float, Int64
+from jaxtyping import Float
 from torch import Tensor
 from torch.nn import functional
 
 from seqarena.core.model import ModelOutput, State
-from seqarena.models.backbone import Backbone
-from seqarena.ops.padding import Sequences
+from seqarena.models.backbone import Backbone, Encoded
+from seqarena.ops.padding import Lengths, Sequences
 from seqarena.ops.precision import full_precision
 from seqarena.utils.transfer import on_host
 
@@ -29,17 +29,10 @@ class Cellular(Backbone):
     )  # fmt: skip
 
     @abstractmethod
-    def evolve(self, x: Float[Tensor, "batch length input_width"], penalties: Penalties) -> Iterator[Sequences]:
+    def evolve(self, x: Encoded, penalties: Penalties) -> Iterator[Sequences]:
         """The part of the state that is read, at the start and after each step. In training, fill `penalties`."""
 
-    def forward(
-        self,
-        x: Float[Tensor, "batch length input_width"],
-        *,
-        lengths: Int64[Tensor, " batch"] | None,
-        state: State | None,
-        keep: int,
-    ) -> ModelOutput:
+    def forward(self, x: Encoded, *, lengths: Lengths, state: State | None, keep: int) -> ModelOutput:
         size, length = x.shape[:2]
         if lengths is not None:  # a row's depth is its own length, whatever it is padded to
             parts = [x[row : row + 1, :own] for row, own in enumerate(on_host(lengths).tolist())]

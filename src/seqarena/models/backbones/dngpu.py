@@ -13,13 +13,12 @@ Departures from the authors' code: the state is never masked by the target, and 
 from collections.abc import Iterator
 
 import torch
-from jaxtyping import Float
 from pydantic import Field, NonNegativeFloat, NonNegativeInt
 from torch import Tensor, nn
 from torch.nn import functional
 
 from seqarena.core.config import Fraction
-from seqarena.models.backbone import MAX_WIDTH, BackboneConfig, BuildContext
+from seqarena.models.backbone import MAX_WIDTH, BackboneConfig, BuildContext, Encoded
 from seqarena.models.backbones.cellular import Cellular, Penalties
 from seqarena.ops.diagonal_gru import SATURATION_LIMIT, Unroll, take_step
 from seqarena.ops.dropout import Dropout, dropout_mask, uniform_noise
@@ -83,7 +82,7 @@ class Dngpu(Cellular):
             return 0
         return int(torch.randint(self.extra_steps + 1, ()))
 
-    def evolve(self, x: Float[Tensor, "batch length input_width"], penalties: Penalties) -> Iterator[Sequences]:
+    def evolve(self, x: Encoded, penalties: Penalties) -> Iterator[Sequences]:
         size, length = x.shape[:2]
         raw, weights = functional.pad(self.inward(x), (self.empty, self.empty)), self._weights()
         start = self.dropout(raw.clamp(-1, 1))

@@ -17,7 +17,7 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
 
-from seqarena.models.backbone import BackboneConfig, BuildContext
+from seqarena.models.backbone import BackboneConfig, BuildContext, Encoded
 from seqarena.models.backbones.cellular import Cellular, Penalties
 from seqarena.ops.dropout import dropout_mask
 from seqarena.ops.padding import Sequences
@@ -75,7 +75,7 @@ class NeuralGpu(Cellular):
         self.inward = nn.Linear(context.input_width, settings.width)
         self.cells = nn.ModuleList(RelaxedCgru(settings.width, settings.copies) for _ in range(settings.layers))
 
-    def evolve(self, x: Float[Tensor, "batch length input_width"], penalties: Penalties) -> Iterator[Sequences]:
+    def evolve(self, x: Encoded, penalties: Penalties) -> Iterator[Sequences]:
         settings, length = self.settings, x.shape[1]
         first_row = self.inward(x.tanh()).unsqueeze(1)
         state = functional.pad(first_row, (0, 0, 0, 0, 0, settings.rows - 1)).permute(0, 3, 1, 2)

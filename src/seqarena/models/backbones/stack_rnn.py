@@ -8,15 +8,14 @@ Departures: it is not shown its earlier outputs, and actions are not rounded in 
 """
 
 import torch
-from jaxtyping import Float, Int64
 from pydantic import Field
-from torch import Tensor, nn
+from torch import nn
 from torch.nn import functional
 
 from seqarena.core.model import ModelOutput, State
-from seqarena.models.backbone import Backbone, BackboneConfig, BuildContext, each_length
+from seqarena.models.backbone import Backbone, BackboneConfig, BuildContext, Encoded, each_length
 from seqarena.ops.dropout import Dropout
-from seqarena.ops.padding import Sequences
+from seqarena.ops.padding import Lengths, Sequences
 
 _EMPTY = -1.0
 _VISIBLE = 2  # elements of each stack that the controller sees
@@ -42,17 +41,10 @@ class StackRnn(Backbone):
         self.control = nn.Linear(self.width, 4 * self.stacks)  # three actions and a value for each
         self.dropout = Dropout(settings.dropout)
 
-    def forward(
-        self,
-        x: Float[Tensor, "batch length input_width"],
-        *,
-        lengths: Int64[Tensor, " batch"] | None,
-        state: State | None,
-        keep: int,
-    ) -> ModelOutput:
+    def forward(self, x: Encoded, *, lengths: Lengths, state: State | None, keep: int) -> ModelOutput:
         return ModelOutput(self.dropout(each_length(self._answer, x, lengths)))
 
-    def _answer(self, x: Float[Tensor, "batch length input_width"]) -> Sequences:
+    def _answer(self, x: Encoded) -> Sequences:
         size, length = x.shape[:2]
         drives = [*self.inward(x.flip(1) if self.backwards else x).unbind(1), *[self.answering] * length]
         hidden, stacks, outputs = x.new_zeros(size, self.width), x.new_full((size, self.stacks, _VISIBLE), _EMPTY), []

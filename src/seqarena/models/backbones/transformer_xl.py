@@ -12,7 +12,7 @@ from itertools import count
 from typing import Any
 
 import torch
-from jaxtyping import Float, Int64
+from jaxtyping import Float
 from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
@@ -20,7 +20,7 @@ from torch.nn import functional
 from seqarena.core.config import TaskNeeds
 from seqarena.core.model import ModelOutput, State
 from seqarena.core.signature import Signature
-from seqarena.models.backbone import Backbone, BuildContext
+from seqarena.models.backbone import Backbone, BuildContext, Encoded
 from seqarena.models.backbones.hosting import HostSpec, PatternConfig, require_a_place, takes_mixer
 from seqarena.models.layers.transformer import TransformerConfig
 from seqarena.models.sequence_model import SequenceModelSpec
@@ -144,17 +144,10 @@ class XlBackbone(Backbone):
             self.receptive_field = 1 + settings.layers * settings.memory
         self._carries = context.next_step
 
-    def forward(
-        self,
-        x: Float[Tensor, "batch length input_width"],
-        *,
-        lengths: Int64[Tensor, " batch"] | None,
-        state: State | None,
-        keep: int,
-    ) -> ModelOutput:
+    def forward(self, x: Encoded, *, lengths: Lengths, state: State | None, keep: int) -> ModelOutput:
         return self.step(x, state) if self._carries else ModelOutput(self.stack(x, lengths, keep))
 
-    def step(self, x: Float[Tensor, "batch length input_width"], state: State | None) -> ModelOutput:
+    def step(self, x: Encoded, state: State | None) -> ModelOutput:
         return ModelOutput(*self.stack.step_blocks(x, state))
 
 

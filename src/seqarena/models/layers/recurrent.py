@@ -6,14 +6,13 @@ The bidirectional forms join two directions after each layer. recurrent_cells.py
 from typing import Annotated, Any, ClassVar
 
 import torch
-from jaxtyping import Float, Int64
 from pydantic import Field
-from torch import Tensor, nn
+from torch import nn
 
 from seqarena.core.config import DECLARED, Config, Probability, TaskNeeds
 from seqarena.core.model import ModelOutput, State
 from seqarena.core.signature import Signature
-from seqarena.models.backbone import Backbone, BackboneConfig, BuildContext
+from seqarena.models.backbone import Backbone, BackboneConfig, BuildContext, Encoded
 from seqarena.models.layers.base import Layer
 from seqarena.models.layers.recurrent_cells import Cell, GruCell, LstmCell, Memory, Steps, TanhCell
 from seqarena.ops.dropout import Dropout
@@ -176,14 +175,7 @@ class Recurrent(Backbone):
         self.backward_cells = cells(0 if context.causal else settings.layers)
         self.dropout = Dropout(settings.dropout)
 
-    def forward(
-        self,
-        x: Float[Tensor, "batch length input_width"],
-        *,
-        lengths: Int64[Tensor, " batch"] | None,
-        state: State | None,
-        keep: int,
-    ) -> ModelOutput:
+    def forward(self, x: Encoded, *, lengths: Lengths, state: State | None, keep: int) -> ModelOutput:
         steps, carried = x.transpose(0, 1), []
         for depth, cell in enumerate(self.cells):
             outputs, memory = cell(steps, state[depth].transpose(0, 1).contiguous() if state else None)

@@ -12,13 +12,13 @@ from collections.abc import Sequence
 from typing import Any, cast
 
 import torch
-from jaxtyping import Float, Int64
+from jaxtyping import Float
 from pydantic import Field, PositiveFloat
 from torch import Tensor, nn
 
 from seqarena.core.config import Config, TaskNeeds
 from seqarena.core.model import ModelOutput, State
-from seqarena.models.backbone import MAX_WIDTH, Backbone, BackboneConfig, BuildContext
+from seqarena.models.backbone import MAX_WIDTH, Backbone, BackboneConfig, BuildContext, Encoded
 from seqarena.models.layers.base import Layer
 from seqarena.ops.convolution import centred_convolution, rectified_convolution
 from seqarena.ops.dropout import Dropout
@@ -130,7 +130,7 @@ class TCN(nn.Module):
     def forward(
         self,
         x: Float[Tensor, "batch length inputs"],
-        lengths: Int64[Tensor, " batch"] | None = None,
+        lengths: Lengths = None,
         keep: int | None = None,
     ) -> Float[Tensor, "batch keep width"]:
         """Rows are padded on the right to `lengths`. With `keep`, only the last `keep` outputs are returned.
@@ -238,15 +238,8 @@ class TcnBackbone(Backbone):
         )
         self.receptive_field = self.tcn.receptive_field
 
-    def forward(
-        self,
-        x: Float[Tensor, "batch length input_width"],
-        *,
-        lengths: Int64[Tensor, " batch"] | None,
-        state: State | None,
-        keep: int,
-    ) -> ModelOutput:
+    def forward(self, x: Encoded, *, lengths: Lengths, state: State | None, keep: int) -> ModelOutput:
         return ModelOutput(self.tcn(x, lengths, keep))
 
-    def step(self, x: Float[Tensor, "batch length input_width"], state: State | None) -> ModelOutput:
+    def step(self, x: Encoded, state: State | None) -> ModelOutput:
         return ModelOutput(*self.tcn.step(x, state))

@@ -7,7 +7,7 @@ parameter depends on the length. Attention weights are not dropped out, which wo
 from typing import Self
 
 import torch
-from jaxtyping import Float, Int64
+from jaxtyping import Float
 from pydantic import Field, model_validator
 from torch import Tensor
 from torch.nn import functional
@@ -15,7 +15,7 @@ from torch.nn import functional
 from seqarena.core.config import Config
 from seqarena.core.model import ModelOutput, State
 from seqarena.core.signature import Signature
-from seqarena.models.backbone import Backbone, BackboneConfig, BuildContext
+from seqarena.models.backbone import Backbone, BackboneConfig, BuildContext, Encoded
 from seqarena.models.layers.base import Layer
 from seqarena.models.stack.residual import ResidualStack
 from seqarena.ops.dropout import Dropout
@@ -123,12 +123,5 @@ class TransformerBackbone(Backbone):
             dropout=settings.dropout,
         )
 
-    def forward(
-        self,
-        x: Float[Tensor, "batch length input_width"],
-        *,
-        lengths: Int64[Tensor, " batch"] | None,
-        state: State | None,
-        keep: int,
-    ) -> ModelOutput:
+    def forward(self, x: Encoded, *, lengths: Lengths, state: State | None, keep: int) -> ModelOutput:
         return ModelOutput(self.transformer(x, lengths, keep))

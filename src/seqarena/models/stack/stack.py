@@ -5,13 +5,13 @@ from functools import cached_property, partial
 from typing import Any, Literal, cast
 
 import torch
-from jaxtyping import Bool, Float, Int64
+from jaxtyping import Bool, Float
 from pydantic import Field
 from torch import Tensor, nn
 
 from seqarena.core.config import Config
 from seqarena.core.model import ModelOutput, State
-from seqarena.models.backbone import Backbone, BackboneConfig, BuildContext
+from seqarena.models.backbone import Backbone, BackboneConfig, BuildContext, Encoded
 from seqarena.models.layers.base import Layer
 from seqarena.models.stack.plugin_adapters import PluginLayer, has_step
 from seqarena.models.stack.residual import ResidualStack
@@ -97,27 +97,14 @@ class Stack(Backbone):
                 (field or 1) - 1 + (taps if context.causal else -(-taps // 2)) for field in fields
             )
 
-    def forward(
-        self,
-        x: Float[Tensor, "batch length input_width"],
-        *,
-        lengths: Int64[Tensor, " batch"] | None,
-        state: State | None,
-        keep: int,
-    ) -> ModelOutput:
+    def forward(self, x: Encoded, *, lengths: Lengths, state: State | None, keep: int) -> ModelOutput:
         return ModelOutput(self.stack(x, lengths, keep))
 
-    def step(self, x: Float[Tensor, "batch length input_width"], state: State | None) -> ModelOutput:
+    def step(self, x: Encoded, state: State | None) -> ModelOutput:
         return ModelOutput(*self.stack.step_blocks(x, state))
 
     def carry(
-        self,
-        x: Float[Tensor, "batch length input_width"],
-        continues: Bool[Tensor, " batch"],
-        *,
-        lengths: Int64[Tensor, " batch"] | None,
-        state: State | None,
-        keep: int,
+        self, x: Encoded, continues: Bool[Tensor, " batch"], *, lengths: Lengths, state: State | None, keep: int
     ) -> ModelOutput:
         """Lanes all start together, and from the layer's own first state, which need not be zero."""
         if not self.steps:
