@@ -20,7 +20,7 @@ from seqarena.models.stack.layer_factory import OWN_DEFAULT
 from seqarena.plugins.trust import Untrusted, only_trusted
 from seqarena.runs.folder import StoredRun
 from seqarena.runs.tensors import hash_tensors, load_tensors
-from seqarena.runs.upgrade_plugins import upgraded_settings, upgraded_version
+from seqarena.runs.upgrade import upgraded_settings, upgraded_version
 from seqarena.tasks.custom.base import FromDataset
 from seqarena.tasks.custom.splits.duplicates import Hashed
 from seqarena.tasks.resolve import FoundTask, data_path, find_task

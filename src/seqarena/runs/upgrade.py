@@ -1,13 +1,19 @@
-"""Brings what earlier releases stored up to today's formats, as it is read."""
+"""Brings what earlier releases stored up to today's formats, as it is read.
+
+What a record says of a plug-in is upgraded last, when its run is rebuilt, since that takes the plug-in itself.
+"""
 
 import json
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from itertools import pairwise
 from typing import Any, TypeVar
 
 from seqarena.core.train_config import RUNTIME_FIELDS
+from seqarena.plugins.loading import Plugin
+from seqarena.plugins.source_hash import local_sources, object_fingerprint
+from seqarena.runs.record import RunRecord
 from seqarena.utils.hashing import fingerprint
 
 T = TypeVar("T")
@@ -110,3 +116,25 @@ def upgrade_tensors(tensors: Mapping[str, T], version: int) -> dict[str, T]:
         return f"{match['mixer']}{part}{match['rest']}"
 
     return {renamed(name) if version == 1 else name: tensor for name, tensor in tensors.items()}
+
+
+def upgraded_version(record: RunRecord, plugins: Sequence[Plugin]) -> str:
+    """The model's version, with today's hash for each plug-in whose bytes are still those that format 1 hashed."""
+    version = record.spec.model.version
+    for plugin in plugins if record.code is None else ():
+        version = version.replace(_verbatim_hash(plugin), plugin.version)
+    return version
+
+
+def upgraded_settings(record: RunRecord, own_defaults: Collection[str]) -> Fields:
+    """The model's. For a default that cannot be recorded, such as a class, format 1 has None."""
+    unset = [name for name in own_defaults if record.code is None and f"model.{name}" not in record.setup.asked]
+    return {name: value for name, value in record.spec.model.settings.items() if value is not None or name not in unset}
+
+
+def _verbatim_hash(plugin: Plugin) -> str:
+    if plugin.source is None:
+        return object_fingerprint(plugin.target, verbatim=True)
+    plugin.activate()
+    contents = (file.read_bytes().replace(b"\r\n", b"\n") for file in local_sources(*plugin.source, whole_package=True))
+    return fingerprint(plugin.name.rpartition(":")[2], *contents)
