@@ -9,10 +9,10 @@ the fused CPU kernel; new weights start as PyTorch's own do; there is no next-se
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, Self
+from typing import Any
 
 import torch
-from pydantic import Field, model_validator
+from pydantic import Field
 from torch import nn
 from torch.nn import functional
 
@@ -20,10 +20,10 @@ from seqarena.core.config import Config
 from seqarena.core.model import ModelOutput, Predictor, State
 from seqarena.core.signature import Signature
 from seqarena.core.task import PairTokenizer
-from seqarena.models.backbone import Backbone, BackboneConfig, BuildContext, Encoded
+from seqarena.models.backbone import Backbone, BuildContext, Encoded
 from seqarena.models.backbones.hosting import HostSpec, PatternConfig, require_a_place, takes_mixer
 from seqarena.models.hub.bert_weights import BertWeights
-from seqarena.models.layers.transformer import SelfAttention
+from seqarena.models.layers.transformer import MultiHeadConfig, SelfAttention
 from seqarena.models.sequence_model import SequenceModelSpec
 from seqarena.ops.dropout import Dropout
 from seqarena.ops.linear import Linear
@@ -34,7 +34,7 @@ _EPSILON = 1e-12
 _POSITION_STD = 0.02
 
 
-class BertConfig(BackboneConfig):
+class BertConfig(MultiHeadConfig):
     layers: int = Field(2, ge=1, le=256)
     """Layers of a mixer and a feed-forward network."""
     heads: int = Field(2, ge=1, le=256)
@@ -43,12 +43,6 @@ class BertConfig(BackboneConfig):
     """The feed-forward network's width, in multiples of the width."""
     positions: int | None = Field(None, ge=1, le=1_000_000)
     """The longest input that it will ever take, also when it is fine-tuned; none for the task's."""
-
-    @model_validator(mode="after")
-    def _heads_fit(self) -> Self:
-        if self.width < self.heads:
-            raise ValueError(f"model.width ({self.width}) is less than model.heads ({self.heads}). Change one of them")
-        return self
 
 
 class BertLayer(nn.Module):

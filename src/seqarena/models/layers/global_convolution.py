@@ -7,7 +7,7 @@ Each channel has its own kernel. The bidirectional form has a second one, which 
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import torch
 from pydantic import Field, PositiveFloat
@@ -17,7 +17,7 @@ from torch.nn import functional
 from seqarena.core.config import DECLARED, Config
 from seqarena.models.backbone import BackboneConfig, BuildContext
 from seqarena.models.layers.base import Layer
-from seqarena.models.stack.stack import Stack, StackConfig
+from seqarena.models.stack.stack import NormConfig, Stack, StackConfig
 from seqarena.ops.dropout import Dropout
 from seqarena.ops.fft_convolution import Kernel, fft_convolution
 from seqarena.ops.linear import Linear
@@ -86,13 +86,9 @@ class ConvolutionConfig(Config):
     """The highest learning rate of the kernel's own parameters; none for train.lr."""
 
 
-class GlobalConfig(BackboneConfig):
+class GlobalConfig(NormConfig, BackboneConfig):
     layers: int = Field(4, ge=1, le=256)
     """Residual blocks. Their dropout drops whole channels."""
-    norm: Literal["layer", "batch"] = "layer"
-    """layer, or batch, which only tasks that build bidirectional models allow."""
-    prenorm: bool = True
-    """Normalise before each layer, and once at the end; false for after each residual sum."""
 
 
 class GlobalBackbone(Stack):

@@ -85,11 +85,17 @@ class Transformer(ResidualStack):
         )
 
 
-class TransformerConfig(BackboneConfig):
+class MultiHeadConfig(AttentionConfig, BackboneConfig):
+    @model_validator(mode="after")
+    def _heads_fit(self) -> Self:
+        if self.width < self.heads:
+            raise ValueError(f"model.width ({self.width}) is less than model.heads ({self.heads}). Change one of them")
+        return self
+
+
+class TransformerConfig(MultiHeadConfig):
     layers: int = Field(2, ge=1, le=256)
     """Blocks of attention and a feed-forward layer."""
-    heads: int = Field(4, ge=1, le=256)
-    """Attention heads."""
     feedforward: int = Field(4, ge=0, le=64)
     """The feed-forward layer's width, in multiples of the width; 0 for none."""
     bidirectional: bool = False
@@ -99,12 +105,6 @@ class TransformerConfig(BackboneConfig):
         idle = {} if signature.causal else {"bidirectional": "a task that builds causal models"}
         return super().inactive_on(signature) | idle
 
-    @model_validator(mode="after")
-    def _heads_fit(self) -> Self:
-        if self.width < self.heads:
-            raise ValueError(f"model.width ({self.width}) is less than model.heads ({self.heads}). Change one of them")
-        return self
-
 
 class TransformerBackbone(Backbone):
     config_class = TransformerConfig
@@ -113,15 +113,8 @@ class TransformerBackbone(Backbone):
         super().__init__()
         self.width = settings.width
         self.causal = context.causal and not settings.bidirectional
-        self.transformer = Transformer(
-            context.input_width,
-            settings.width,
-            layers=settings.layers,
-            heads=settings.heads,
-            causal=self.causal,
-            feedforward=settings.feedforward,
-            dropout=settings.dropout,
-        )
+        shape = settings.model_dump(include={"width", "layers", "heads", "feedforward", "dropout"})
+        self.transformer = Transformer(context.input_width, causal=self.causal, **shape)
 
     def forward(self, x: Encoded, *, lengths: Lengths, state: State | None, keep: int) -> ModelOutput:
         return ModelOutput(self.transformer(x, lengths, keep))

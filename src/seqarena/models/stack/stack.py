@@ -32,13 +32,16 @@ class StackDepthConfig(BackboneConfig):
     """The width of the feed-forward layer after each, in multiples of the width; 0 for none."""
 
 
-class BlockConfig(Config):
-    """A layer that has an argument of one of these names keeps it, and ours is then called stack_NAME."""
-
+class NormConfig(Config):
     norm: Literal["layer", "batch"] = "layer"
     """layer, or batch, which only tasks that build bidirectional models allow."""
     prenorm: bool = True
     """Normalise before each layer, and once at the end; false for after each residual sum."""
+
+
+class BlockConfig(NormConfig):
+    """A layer that has an argument of one of these names keeps it, and ours is then called stack_NAME."""
+
     channel_dropout: bool = False
     """Drop whole channels instead of single values."""
     short_conv: int = Field(0, ge=0, le=64)
