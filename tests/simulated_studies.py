@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from seqarena.analysis.verdicts.significance import Sample, compare_pairs
+from seqarena.analysis.verdicts.decision import Sample, compare_pairs
 from seqarena.analysis.verdicts.statistics import Deviations
 
 EXAMPLES = 200

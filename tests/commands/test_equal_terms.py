@@ -10,8 +10,8 @@ import seqarena
 import seqarena.nn
 from seqarena import InputError
 from seqarena.core.registry import LAYERS
-from seqarena.experiment.compare import plan_all
 from seqarena.experiment.config import ExperimentConfig
+from seqarena.experiment.driver import plan_all
 from seqarena.experiment.options import CompareOptions, RunOptions
 
 ONCE = {"preset": "quick", "seeds": 1, "trials": 0}

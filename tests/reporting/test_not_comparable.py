@@ -13,7 +13,7 @@ import seqarena
 from seqarena.analysis.analysis import analyse
 from seqarena.analysis.fairness import audit
 from seqarena.analysis.results_table import summarise
-from seqarena.analysis.verdicts.pairs import unasked_advantages
+from seqarena.analysis.verdicts.pair_wording import unasked_advantages
 from seqarena.runs.record import Setup
 
 STACK = {"blocks": 2, "feedforward": 2, "norm": "layer", "prenorm": True, "channel_dropout": False, "short_conv": 0}

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from seqarena.analysis.verdicts.significance import Sample, compare_pairs
+from seqarena.analysis.verdicts.decision import Sample, compare_pairs
 from seqarena.analysis.verdicts.statistics import difference, estimate, expected_best, holm_shaffer
 
 STUDIES = 1500  # a rate of 5% is then measured to within about 0.6%

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from seqarena.analysis.evaluations import merge_evaluations
-from seqarena.analysis.verdicts.significance import Sample
+from seqarena.analysis.verdicts.decision import Sample
 from seqarena.analysis.verdicts.statistics import Deviations, Estimate, estimate
 from seqarena.core.train_config import RUNTIME_FIELDS
 from seqarena.core.units import MOST_UNITS

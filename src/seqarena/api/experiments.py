@@ -45,13 +45,13 @@ def run(given: RunOptions) -> Document:
     experiment = ExperimentConfig(given)
     if given.dry_run:
         return _dry_run(experiment)
-    from seqarena.experiment.compare import run_all
+    from seqarena.experiment.driver import run_experiment
     from seqarena.inference.evaluation import open_trained
     from seqarena.inference.prediction_files import save_predictions
     from seqarena.reporting.terminal import show_run
 
     path = _savable(given.save_predictions, given.task, given.overwrite)
-    (stored,) = run_all(experiment)
+    (stored,) = run_experiment(experiment)
     if path is not None and stored.record.status == "done" and not torchrun.rank():
         task, model = (each if callable(each) else None for each in (given.task, given.model))
         with open_trained(str(stored.folder.path), task, {}, experiment.scope, model, given.device) as trained:
@@ -73,13 +73,13 @@ def compare(given: CompareOptions) -> Document:
     if given.dry_run:
         return _dry_run(experiment)
     from seqarena.analysis.analysis import analyse
-    from seqarena.experiment.compare import planning_device, run_all
+    from seqarena.experiment.driver import planning_device, run_experiment
     from seqarena.reporting.formats.html import comparison_page
     from seqarena.reporting.formats.json_document import verdicts_of
     from seqarena.reporting.terminal import show_analysis
     from seqarena.training.runtime.distributed import DistContext
 
-    runs = run_all(experiment)
+    runs = run_experiment(experiment)
     analysis = analyse([stored.record for stored in runs])
     dist = DistContext.join(planning_device(experiment))
     page = dist.on_main(lambda: comparison_page(experiment.out, experiment.name, analysis))

@@ -15,7 +15,7 @@ from seqarena.experiment.entrants import Entrant
 from seqarena.experiment.options import Model
 from seqarena.experiment.overrides import overrides_for
 from seqarena.experiment.planning import sizing, validation
-from seqarena.experiment.planning.tables import labelled
+from seqarena.experiment.planning.run_specs import labelled
 from seqarena.models.resolve import find_architecture
 from seqarena.plugins.loading import describe_plugin_error
 from seqarena.presets.overrides import Flat, merge, section

@@ -1,1 +1,1 @@
-"""One file for each architecture, and the encoders and heads around them."""
+"""Layers, the stack that holds them, whole networks and pretrained models, and the encoders and heads around them."""

@@ -21,7 +21,7 @@ from seqarena.analysis.formatting import MISSING, join_names, pluralise, subtitl
 from seqarena.analysis.results_table import ResultsTable, group_by, settings_of
 from seqarena.analysis.sweeps import sweep_table
 from seqarena.analysis.verdicts.follow_up import follow_ups
-from seqarena.analysis.verdicts.pairs import Pair
+from seqarena.analysis.verdicts.pair_wording import Pair
 from seqarena.analysis.verdicts.ranking import Ranking, pair_table
 from seqarena.reporting.audit_tables import audit_table, tuning_table
 from seqarena.reporting.score_table import score_notes, score_table

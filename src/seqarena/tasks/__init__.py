@@ -1,1 +1,1 @@
-"""One file for each family of tasks."""
+"""A folder for each family of tasks, and the base classes that they share."""

@@ -6,7 +6,7 @@ from itertools import accumulate
 from statistics import fmean
 
 from seqarena.analysis.results_table import Row, sign
-from seqarena.analysis.verdicts.significance import MIN_SEEDS
+from seqarena.analysis.verdicts.decision import MIN_SEEDS
 from seqarena.analysis.verdicts.statistics import ALPHA, difference
 from seqarena.runs.record import RunRecord
 

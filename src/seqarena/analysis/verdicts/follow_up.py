@@ -8,7 +8,7 @@ from seqarena.analysis.formatting import format_signed, join_names
 from seqarena.analysis.results_table import ResultsTable
 from seqarena.analysis.verdicts import commands
 from seqarena.analysis.verdicts.commands import Command
-from seqarena.analysis.verdicts.pairs import Pair
+from seqarena.analysis.verdicts.pair_wording import Pair
 from seqarena.analysis.verdicts.power import Advice
 
 _MAX_SHOWN = 3

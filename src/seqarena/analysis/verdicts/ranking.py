@@ -11,8 +11,8 @@ from seqarena.analysis.fairness.confounds import confounds, requested_difference
 from seqarena.analysis.formatting import MISSING, format_range, format_signed, join_names
 from seqarena.analysis.results_table import ResultsTable, Row, sign
 from seqarena.analysis.verdicts import crossings
-from seqarena.analysis.verdicts.pairs import Agreement, Pair, p_text, unasked_advantages
-from seqarena.analysis.verdicts.significance import DECIDED, MIN_SEEDS, PairwiseTest, compare_pairs, family_size
+from seqarena.analysis.verdicts.decision import DECIDED, MIN_SEEDS, PairwiseTest, compare_pairs, family_size
+from seqarena.analysis.verdicts.pair_wording import Agreement, Pair, p_text, unasked_advantages
 from seqarena.runs.record import Form, RunRecord
 
 MAX_ENTRANTS = 30  # past it, only the leader's pairs are judged

@@ -5,8 +5,8 @@ from typing import Any
 
 import torch
 
-from seqarena.experiment.compare import plan_all, planning_device
 from seqarena.experiment.config import ExperimentConfig
+from seqarena.experiment.driver import plan_all, planning_device
 from seqarena.experiment.dry_run.projection import slow_step_seconds
 from seqarena.experiment.dry_run.step_time import StepTime, measure_step_time
 from seqarena.experiment.executors.automatic import automatic_executor

@@ -18,7 +18,7 @@ from seqarena.experiment.config import ExperimentConfig
 from seqarena.experiment.executors.base import Executor, ExecutorConfig
 from seqarena.experiment.executors.code_snapshot import snapshot_code
 from seqarena.experiment.executors.job import OPEN, Job, JobResult
-from seqarena.experiment.executors.serial_runner import SEARCHING, PendingRun, SerialRunner
+from seqarena.experiment.executors.runner import SEARCHING, PendingRun, Runner
 from seqarena.runs.folder import RunFolder, StoredRun
 from seqarena.runs.record import FINAL
 from seqarena.training.runtime.distributed import SINGLE_PROCESS
@@ -36,7 +36,7 @@ class WorkerLost(SeqarenaError):
     pass
 
 
-class ParallelRunner(SerialRunner):
+class ParallelRunner(Runner):
     def __init__(
         self, experiment: ExperimentConfig, executor_config: ExecutorConfig, device: torch.device, total: int
     ) -> None:

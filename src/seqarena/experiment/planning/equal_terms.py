@@ -24,7 +24,7 @@ _OTHER_SIZES = sorted((1 + step / 50 for step in range(-10, 11) if step), key=la
 
 
 def on_equal_terms(specs: Sequence[RunSpec], device: torch.device) -> list[Plan]:
-    """The plans are drafts."""
+    """The plans have yet to go through `planner.checked`."""
     plans = [draft_plan(spec, device) for spec in specs]
     for rule in (_deep_enough, _same_dropout, _wide_enough, _same_size, _same_history):
         plans = rule(plans, device)

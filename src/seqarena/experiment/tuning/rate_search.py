@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from seqarena.experiment.config import TRIAL_SEED, ExperimentConfig
-from seqarena.experiment.executors.serial_runner import PendingRun, SerialRunner
+from seqarena.experiment.executors.runner import PendingRun, Runner
 from seqarena.experiment.planning.planner import Plan
 from seqarena.experiment.run_spec import RunSpec
 from seqarena.experiment.tuning.rate_ladder import QUARTERS, Reading, climb, rate_at
@@ -24,7 +24,7 @@ def is_searched(plan: Plan, experiment: ExperimentConfig) -> bool:
     return bool(by_default and (plan.recipe.steps or plan.recipe.seconds) and "train.lr" not in plan.spec.setup.asked)
 
 
-def search_rates(plans: Sequence[Plan], runner: SerialRunner) -> list[RunSpec]:
+def search_rates(plans: Sequence[Plan], runner: Runner) -> list[RunSpec]:
     searches = [_Search(plan) for plan in plans]
     while pending := [(search, rung, each) for search in searches for rung, each in search.pending().items()]:
         for (search, rung, _), run in zip(pending, runner.run_trials([each for *_, each in pending]), strict=True):

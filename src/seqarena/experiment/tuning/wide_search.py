@@ -13,7 +13,7 @@ from dataclasses import replace
 import optuna
 
 from seqarena.experiment.config import TRIAL_SEED
-from seqarena.experiment.executors.serial_runner import PendingRun, SerialRunner
+from seqarena.experiment.executors.runner import PendingRun, Runner
 from seqarena.experiment.overrides import written
 from seqarena.experiment.planning.planner import Plan, make_plan
 from seqarena.experiment.run_spec import RunSpec
@@ -42,7 +42,7 @@ def rounds(trials: int) -> list[range]:
     return [range(1, 2), *[spread] * bool(spread), *(range(n, n + 1) for n in range(_SPREAD_TRIALS + 1, trials + 1))]
 
 
-def search_widely(plans: Sequence[Plan], runner: SerialRunner) -> list[RunSpec]:
+def search_widely(plans: Sequence[Plan], runner: Runner) -> list[RunSpec]:
     tuners = [Tuner(plan.spec, search_space(plan)) for plan in plans]
     for numbers in rounds(runner.experiment.options.trials or 0):
         by_trial = zip(numbers, zip(*(tuner.ask(len(numbers)) for tuner in tuners), strict=True), strict=True)

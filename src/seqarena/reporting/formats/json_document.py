@@ -9,7 +9,7 @@ from seqarena.analysis.fairness import audit, facts
 from seqarena.analysis.results_table import ResultsTable, Row, settings_of
 from seqarena.analysis.suites import Overview
 from seqarena.analysis.verdicts.follow_up import follow_up
-from seqarena.analysis.verdicts.pairs import Pair
+from seqarena.analysis.verdicts.pair_wording import Pair
 from seqarena.analysis.verdicts.ranking import form_of
 from seqarena.analysis.verdicts.statistics import Estimate
 from seqarena.reporting.score_table import score_notes, shared_baseline

@@ -1,4 +1,7 @@
-"""Decides, for pairs of entrants on one task, which is better. docs/reports.md gives the rules and their limits."""
+"""Decides, for pairs of entrants on one task, which is better. docs/reports.md gives the rules and their limits.
+
+`ranking.py` then makes a win `not comparable` if the winner had an advantage that nobody asked for.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace

@@ -28,7 +28,7 @@ class PendingRun(NamedTuple):
     """The share of its budget after which a trial pauses."""
 
 
-class SerialRunner:
+class Runner:
     def __init__(self, experiment: ExperimentConfig, device: torch.device, dist: DistContext, total: int) -> None:
         self.experiment, self.device, self.dist, self.total = experiment, device, dist, total
         self._numbered, self._forced = 0, set[RunFolder]()

@@ -8,13 +8,13 @@ import torch
 from seqarena.experiment.config import ExperimentConfig
 from seqarena.experiment.executors.automatic import automatic_executor
 from seqarena.experiment.executors.parallel_runner import ParallelRunner
-from seqarena.experiment.executors.serial_runner import PendingRun, SerialRunner
+from seqarena.experiment.executors.runner import PendingRun, Runner
 from seqarena.experiment.overrides import written
 from seqarena.experiment.planning.equal_terms import on_equal_terms
 from seqarena.experiment.planning.limits import require_blocks, require_room
 from seqarena.experiment.planning.planner import Plan, checked, make_plan
+from seqarena.experiment.planning.run_specs import tables_of
 from seqarena.experiment.planning.stored_budget import budget_file, stored_steps
-from seqarena.experiment.planning.tables import tables_of
 from seqarena.experiment.tuning.rate_search import is_searched, search_rates
 from seqarena.runs.folder import OUT_FIX, StoredRun
 from seqarena.runs.versions import make_newest
@@ -26,7 +26,7 @@ from seqarena.utils.files import require_writable
 from seqarena.utils.watchdog import WATCHDOG
 
 
-def run_all(experiment: ExperimentConfig) -> list[StoredRun]:
+def run_experiment(experiment: ExperimentConfig) -> list[StoredRun]:
     """The final runs, by plan and then by seed."""
     device, WATCHDOG.timeout = planning_device(experiment), experiment.timeout
     dist = DistContext.join(device)
@@ -42,9 +42,9 @@ def run_all(experiment: ExperimentConfig) -> list[StoredRun]:
                 warn(f"{plan.title}: {warning}.")
         total = len(plans) * experiment.runs_of_each
         if executor := experiment.executor or automatic_executor(experiment, plans, device):
-            runner: SerialRunner = ParallelRunner(experiment, executor, device, total)
+            runner: Runner = ParallelRunner(experiment, executor, device, total)
         else:
-            runner = SerialRunner(experiment, device, dist, total)
+            runner = Runner(experiment, device, dist, total)
         with closing(runner):
             plans = _tuned(plans, runner)
             # Seeds go outermost, so that a comparison that is cut short has something for every entrant.
@@ -92,7 +92,7 @@ def _with_stored_steps(plans: list[Plan], experiment: ExperimentConfig, device: 
     ]
 
 
-def _tuned(plans: Sequence[Plan], runner: SerialRunner) -> list[Plan]:
+def _tuned(plans: Sequence[Plan], runner: Runner) -> list[Plan]:
     experiment, tuned, search = runner.experiment, list(plans), search_rates
     if experiment.options.trials:
         from seqarena.experiment.tuning.wide_search import search_widely as search
