@@ -95,6 +95,19 @@ def test_the_first_accent_may_come_late(tmp_path, encoding, place):
     assert "".join(block for _, block in TextFile(tmp_path / "a.txt.gz").blocks())[-20:] == text[-20:]
 
 
+def test_two_encodings_in_one_file_are_refused_and_not_garbled(tmp_path):
+    (tmp_path / "a.txt").write_bytes("é\n".encode() + b"plain words\n" * 200_000 + "é\n".encode("cp1252"))
+    with pytest.raises(InputError, match=r"a\.txt: it is not text in a known encoding\. Save it as UTF-8"):
+        list(TextFile(tmp_path / "a.txt").blocks())
+
+
+@pytest.mark.parametrize("content", [bytes(40), b"\7\0\0\0" * 9, "“so”\n".encode() + b"\xe9"])
+def test_raw_numbers_and_damaged_text_are_refused(tmp_path, content):
+    (tmp_path / "a.dat").write_bytes(content)
+    with pytest.raises(InputError, match="it is not text"):
+        TextFile(tmp_path / "a.dat")
+
+
 @pytest.mark.parametrize("text", WESTERN + OTHERS)
 def test_a_published_file_in_utf_8_is_never_taken_for_anything_else(tmp_path, text):
     (tmp_path / "a.txt").write_bytes(text.encode())

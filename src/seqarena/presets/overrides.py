@@ -1,5 +1,6 @@
 """Settings as flat maps from dotted names to values, read from flags and files."""
 
+import io
 import os
 import re
 import tomllib
@@ -7,6 +8,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from seqarena.utils.decoding import open_text
 from seqarena.utils.errors import InputError
 
 Flat = dict[str, Any]
@@ -43,13 +45,7 @@ def read_config(path: str | os.PathLike[str]) -> Flat:
 
 def read_toml(path: str | os.PathLike[str], what: str) -> dict[str, Any]:
     try:
-        content = Path(path).expanduser().read_bytes()
-        encoding = "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-        try:
-            text = content.decode(encoding)
-        except UnicodeDecodeError:
-            text = content.decode("cp1252")  # what Windows editors save as "ANSI"
-        return tomllib.loads(re.sub(r"\r\n?", "\n", text))
+        return tomllib.loads(open_text(io.BytesIO(Path(path).expanduser().read_bytes())).read())  # it may be a pipe
     except OSError as error:
         raise InputError(f"Cannot read the {what} {path} ({error.strerror}). Check its path.") from None
     except (ValueError, RecursionError) as error:

@@ -1,9 +1,7 @@
 """Opening data files however they were saved, and naming the file when it cannot be read."""
 
-import codecs
 import gzip
 import hashlib
-import io
 import tarfile
 import zipfile
 import zlib
@@ -12,6 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, cast
 
+from seqarena.utils.decoding import open_text
 from seqarena.utils.errors import InputError, describe
 
 BLOCK_BYTES = 1 << 20
@@ -48,14 +47,8 @@ def open_bytes(path: Path) -> IO[bytes]:
 
 
 def as_text(file: IO[bytes]) -> IO[str]:
-    """UTF-8, or UTF-16 with a byte-order mark, with any kind of line end."""
-    head = file.read(256)
-    file.seek(0)
-    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return io.TextIOWrapper(file, encoding="utf-16")
-    if b"\0" in head:
-        raise UnicodeError
-    return io.TextIOWrapper(file, encoding="utf-8-sig")
+    """Data sets are published in UTF-8, so no encoding is allowed that it could be mistaken for."""
+    return open_text(file, ("utf_8", "utf_16"))
 
 
 def read_text(path: Path) -> str:

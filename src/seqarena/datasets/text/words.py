@@ -1,6 +1,5 @@
 """A corpus as a stream of numbered words, for pretraining: one of ours, IMDb's reviews, or a user's text file."""
 
-import io
 import itertools
 import unicodedata
 from collections import defaultdict
@@ -13,8 +12,8 @@ from jaxtyping import Int64, UInt32
 from numpy import ndarray
 
 from seqarena.core.provenance import Provenance
-from seqarena.datasets.io.reading import BLOCK_BYTES, open_bytes
-from seqarena.datasets.io.text_file import TextFile, wrap_read_errors
+from seqarena.datasets.io.reading import BLOCK_BYTES
+from seqarena.datasets.io.text_file import TextFile
 from seqarena.datasets.prepared import prepare, read_json, write_json
 from seqarena.datasets.store import DataStore
 from seqarena.datasets.text.corpus_split import CorpusSplit
@@ -52,8 +51,7 @@ def load_words(store: DataStore, corpus: str, split: str) -> Words:
 
 
 def _lines(path: Path) -> Iterator[str]:
-    encoding = TextFile(path).encoding
-    with wrap_read_errors(path), io.TextIOWrapper(open_bytes(path), encoding) as file:
+    with TextFile(path).open() as file:
         yield from (unicodedata.normalize("NFC", line) for line in file)
 
 
