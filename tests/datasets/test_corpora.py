@@ -94,7 +94,6 @@ def test_ids_beyond_16_bits(tmp_path):
 
 
 def test_wikitext_from_parquet_shards(tmp_path):
-    pytest.importorskip("pyarrow")
     lines = files.write_wikitext(tmp_path / "official")["train"]
     rows = [f" {line} \n" if line else "" for line in lines]
     for shard, part in enumerate((rows[:50], rows[50:])):
@@ -108,7 +107,6 @@ def test_wikitext_from_parquet_shards(tmp_path):
     [({"line": ["a"]}, None, "no column 'text'"), ({"text": [None]}, None, "not text"), ({"text": ["a"]}, -9, "")],
 )
 def test_a_wrong_parquet_file_is_named(tmp_path, columns, kept, cause):
-    pytest.importorskip("pyarrow")
     write(tmp_path / "wikitext-103/test-00000-of-00001.parquet", parquet_bytes(**columns)[:kept])
     with pytest.raises(InputError, match=f"Cannot read .*00001.parquet: .*{cause}"):
         load_text(DataStore(tmp_path), "wikitext-103", "test")
@@ -187,7 +185,6 @@ def test_text8_has_27_symbols_however_short(tmp_path):
 
 
 def test_text8_from_parquet(tmp_path):
-    pytest.importorskip("pyarrow")
     write(tmp_path / "text8/data/validation-00000-of-00001-0123abcd.parquet", parquet_bytes(text=["one row"]))
     assert load_text(DataStore(tmp_path), "text8", "valid").text == "one row"
 
@@ -210,7 +207,6 @@ def test_lambada_without_its_word_list_keeps_the_most_frequent(tmp_path, monkeyp
 
 
 def test_lambada_novels_from_parquet(tmp_path):
-    pytest.importorskip("pyarrow")
     for shard, novel in enumerate(("a b\nc", "d")):
         content = parquet_bytes(text=[novel], domain=["Humor"])
         write(tmp_path / f"lambada/plain_text/train-0000{shard}-of-00002.parquet", content)

@@ -3,7 +3,6 @@
 import hashlib
 import importlib
 import socket
-import sys
 import threading
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -186,16 +185,10 @@ def test_an_archive_is_downloaded_and_opened(server):
     assert text() == TEXT
 
 
-def test_parquet_stands_in_for_an_archive_whose_link_gives_a_web_page(server, monkeypatch):
-    pytest.importorskip("pyarrow")
+def test_parquet_stands_in_for_an_archive_whose_link_gives_a_web_page(server):
     archive = Download("wikitext-103-v1.zip", (f"{server.url}/zip",), holds=("wiki.test.tokens",))
     server.publish(archive, Download(PARQUET, (f"{server.url}/parquet",)))
     server.scripts = {"/zip": [reply(body=b"<html>")], "/parquet": [reply(body=parquet_bytes(text=["", " a \n"]))]}
-    with monkeypatch.context() as without_pyarrow:
-        without_pyarrow.setitem(sys.modules, "pyarrow.parquet", None)
-        with pytest.raises(InputError, match=r"not a \.zip file.*pip install"):
-            text()
-    assert server.requests == [("/zip", 0)]
     assert text() == " \n a \n"
 
 

@@ -21,7 +21,6 @@ def test_stray_white_space_does_not_become_the_target(tmp_path):
 
 
 def test_passages_from_parquet(tmp_path):
-    pytest.importorskip("pyarrow")
     content = parquet_bytes(text=["a b", "c d"], domain=[None, None])
     write(tmp_path / "lambada/plain_text/validation-00000-of-00001.parquet", content)
     assert load_passages(DataStore(tmp_path), "lambada", "valid").texts == ["a b", "c d"]

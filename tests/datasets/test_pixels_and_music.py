@@ -40,7 +40,6 @@ def test_unzipped_mnist_is_the_same_data_under_any_usual_name(tmp_path, name):
 
 
 def test_mnist_from_parquet(tmp_path):
-    pytest.importorskip("pyarrow")
     from PIL import Image
 
     images, labels = write_mnist(tmp_path / "official")["test"]

@@ -2,7 +2,6 @@
 
 import io
 import os
-import sys
 import tarfile
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -144,10 +143,3 @@ def test_an_unusable_cache_names_its_setting(tmp_path, monkeypatch):
     monkeypatch.setenv("SEQARENA_CACHE", str(write(tmp_path / "a-file", "")))
     with pytest.raises(InputError, match="SEQARENA_CACHE"):
         load_vocabulary(DataStore(tmp_path), "ptb-word")
-
-
-def test_parquet_without_the_extra_gives_the_install_command(tmp_path, monkeypatch):
-    write(tmp_path / "wikitext-103-v1/test-00000-of-00001.parquet", "")
-    monkeypatch.setitem(sys.modules, "pyarrow.parquet", None)
-    with pytest.raises(InputError, match=r"pip install .*hf"):
-        load_text(DataStore(tmp_path), "wikitext-103", "test")

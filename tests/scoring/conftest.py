@@ -2,6 +2,7 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pyarrow.parquet
 import pytest
 
 
@@ -18,7 +19,7 @@ def write(here):
         elif path.suffix == ".npz":
             np.savez(path, **columns)
         elif path.suffix == ".parquet":
-            pytest.importorskip("pyarrow.parquet").write_table(pytest.importorskip("pyarrow").table(lists), path)
+            pyarrow.parquet.write_table(pyarrow.table(lists), path)
         elif path.suffix == ".json":
             path.write_text(json.dumps(rows))
         elif path.suffix == ".jsonl":

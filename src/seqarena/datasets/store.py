@@ -8,7 +8,7 @@ from seqarena.core.provenance import Provenance
 from seqarena.datasets.catalog import look_up
 from seqarena.datasets.catalog.entry import DataSet, DataSetPart, official_names
 from seqarena.datasets.io.archives import unpack
-from seqarena.datasets.io.parquet import is_parquet, require_pyarrow
+from seqarena.datasets.io.parquet import is_parquet
 from seqarena.datasets.search import Found, in_data_dir, in_downloads
 from seqarena.utils.errors import InputError, unknown_name
 from seqarena.utils.files import cache_folder
@@ -102,12 +102,6 @@ class DataStore:
 
         failures = []
         for route in routes:
-            if is_parquet(route[0].file):
-                try:
-                    require_pyarrow()
-                except InputError as error:
-                    failures.append(str(error))
-                    continue
             try:
                 for source in route:
                     download(source, self.cache, self.downloads(data_set) / source.file)

@@ -84,7 +84,7 @@ def verify(store: DataStore, data_set: DataSet, parts: list[str]) -> dict[str, P
             published = [is_published(path) for path in copies[0].paths]
         except DataError as error:
             return PartReport.of(copies[0], "damaged", str(error))
-        except InputError as error:  # such as a missing extra, which says nothing about the file
+        except InputError as error:  # such as a cache that cannot be written, which says nothing about the file
             return PartReport.of(copies[0], "unread", str(error))
         if all(published):
             return PartReport.of(copies[0], "official")

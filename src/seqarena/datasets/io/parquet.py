@@ -5,24 +5,17 @@ from pathlib import Path
 from typing import Any
 
 from seqarena.datasets.io.reading import BLOCK_BYTES, DataError, reading
-from seqarena.utils.errors import describe, missing_extra
+from seqarena.utils.errors import describe
 
 
 def is_parquet(name: Path | str) -> bool:
     return str(name).endswith(".parquet")
 
 
-def require_pyarrow() -> Any:
-    try:
-        import pyarrow.parquet
-    except ImportError as error:
-        raise missing_extra("hf", "Reading a Parquet copy") from error
-    return pyarrow
-
-
 def read_column(paths: Sequence[Path], column: str, rows: int = 4096) -> Iterator[tuple[Path, list[Any]]]:
     """The column's values in batches, each with the file that it came from."""
-    pyarrow = require_pyarrow()
+    import pyarrow.parquet  # listing the tasks starts sooner without it
+
     for path in paths:
         with reading(path):
             try:

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from seqarena.datasets.io.parquet import require_pyarrow
 from seqarena.datasets.io.reading import DataError
 from seqarena.datasets.io.text_file import wrap_read_errors
 from seqarena.datasets.tabular.column_names import SPLIT_NAMES
@@ -138,7 +137,9 @@ class Parquet(Table):
     unit = "row"
 
     def __init__(self, path: Path) -> None:
-        self.path, self._arrow = path, require_pyarrow()
+        import pyarrow.parquet  # other formats start sooner without it
+
+        self.path, self._arrow = path, pyarrow
         with self._opened() as file:
             self._names = file.schema_arrow.names
         super().__init__(path, self._names)

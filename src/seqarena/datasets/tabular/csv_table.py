@@ -1,4 +1,4 @@
-"""CSV and its kin."""
+"""Delimited files. pyarrow parses a block of plain rows, and `csv`, which knows each row's line, any other."""
 
 import csv
 import re
@@ -73,15 +73,27 @@ class CsvTable(Table):
             raise self._problem(start, "a quote opens and never closes", 'Close it, or write it twice ("").')
 
     def _split(self, block: str) -> Columns | None:
-        """Several times faster than a parser, for blocks in which every line is a full row without quoting."""
-        separator, width, quotes = self.layout.separator, len(self.layout.names), '"' in block
+        """None unless every line is a full row without quoting."""
+        import pyarrow.csv  # other formats start sooner without it
+
+        separator, quotes = self.layout.separator, '"' in block
         if separator == " " or (quotes and separator != "\t"):
             return None
-        lines = block.count("\n")
-        cells = block.replace("\n", f"{separator}\n{separator}").split(separator)[:-1]
-        if len(cells) != lines * (width + 1) or cells[width :: width + 1].count("\n") != lines:
+        names = [str(place) for place in range(len(self.layout.names))]
+        data = f"\n{block}".encode()  # at the very start, a byte-order mark would be dropped from its cell
+        try:
+            table = pyarrow.csv.read_csv(
+                pyarrow.BufferReader(data),
+                pyarrow.csv.ReadOptions(column_names=names, block_size=len(data), use_threads=False),
+                pyarrow.csv.ParseOptions(delimiter=separator, quote_char=False, ignore_empty_lines=True),
+                pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, "string"), strings_can_be_null=False),
+                pyarrow.system_memory_pool(),
+            )
+        except ValueError:
             return None
-        columns = [cells[place :: width + 1] for place in range(width)]
+        if table.num_rows != block.count("\n"):
+            return None
+        columns = [column.to_pylist() for column in table.columns]
         if not all(map(str.strip, columns[0])) or any("".join(c).strip() for c in columns[len(self.columns) :]):
             return None
         return [list(map(_unquoted, column)) for column in columns] if quotes else columns
