@@ -14,6 +14,7 @@ from numpy import ndarray
 
 from seqarena.datasets.io.reading import DataError
 from seqarena.datasets.tabular.cells.column import Column
+from seqarena.utils.allocator import release_free_blocks
 from seqarena.utils.errors import InputError
 
 Cells = list[Any] | ndarray
@@ -83,13 +84,13 @@ class Table(ABC):
         return DataError(self.path, "it has no rows of data", "Write it again.")
 
     @cached_property
-    def _head(self) -> Chunk:
+    def _head(self) -> dict[str, Cells]:
         for chunk in self.chunks(self.columns):
-            return chunk
+            return {column: cells[:_SAMPLE_ROWS] for column, cells in chunk.cells.items()}
         raise self.no_rows()
 
     def sample(self, column: str) -> Cells:
-        return self._head.cells[column][:_SAMPLE_ROWS]
+        return self._head[column]
 
     def read(self, readers: Mapping[str, ColumnReader]) -> dict[str, Column]:
         """All in one pass."""
@@ -103,7 +104,11 @@ class Table(ABC):
                 parts[name].append(part)
         if not all(parts.values()):
             raise self.no_rows()
-        return {name: Column.joined(parts.pop(name)) for name in readers}
+        columns = {}
+        for name in readers:
+            columns[name] = Column.joined(parts.pop(name))
+            release_free_blocks()  # its parts leave holes that are too small for the next column
+        return columns
 
     def locate(self, row: int, column: str) -> tuple[str, Any]:
         """Where a row lies, and its cell. It reads the file again, so that no place has to be kept."""
