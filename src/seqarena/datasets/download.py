@@ -42,7 +42,7 @@ class _Address(NamedTuple):
 
 def download(source: Download, cache: Path, target: Path) -> None:
     with writing(cache, target):
-        if target.is_file() and file_fault(source, target) is None:  # another process was quicker
+        if target.is_file() and verify_file(source, target) is None:  # another process was quicker
             return
         target.unlink(missing_ok=True)
         # This outlives an interruption, and only a checksum can vouch for bytes from an earlier process.
@@ -75,7 +75,7 @@ def _address(url: str) -> _Address:
         raise DownloadFailed(str(error)) from None
 
 
-def file_fault(source: Download, path: Path) -> str | None:
+def verify_file(source: Download, path: Path) -> str | None:
     """Why the file is not the published one, as far as the catalogue can tell."""
     if source.size not in (None, size := path.stat().st_size):
         return f"{size:,} bytes instead of {source.size:,}"
@@ -89,7 +89,7 @@ def file_fault(source: Download, path: Path) -> str | None:
 def _fetch(source: Download, address: _Address, partial: Path) -> None:
     inherited = _size(partial) > 0
     _transfer_with_retries(source, address, partial)
-    if problem := file_fault(source, partial):
+    if problem := verify_file(source, partial):
         partial.unlink()
         if not inherited:
             raise DownloadFailed(problem)

@@ -1,4 +1,4 @@
-"""Labelled examples as strings of bytes, prepared once into a memory-mapped file: texts, pictures and clips alike."""
+"""Labelled examples as strings of bytes, prepared once into a memory-mapped file: texts, images and clips alike."""
 
 import hashlib
 from collections.abc import Callable, Iterable

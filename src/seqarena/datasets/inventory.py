@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from seqarena.datasets.catalog.entry import DataSet, Download
-from seqarena.datasets.download import file_fault
+from seqarena.datasets.download import verify_file
 from seqarena.datasets.prepared import writing
 from seqarena.datasets.search import Found
 from seqarena.datasets.store import DataStore
@@ -41,13 +41,13 @@ def fetch(store: DataStore, data_set: DataSet, parts: list[str]) -> None:
 
 
 def damaged_downloads(store: DataStore, data_set: DataSet, parts: Iterable[str]) -> dict[Download, str]:
-    """The cached downloads behind the parts that are no longer the published files, each with its flaw."""
+    """The cached downloads behind the parts that are no longer the published files, each with what is wrong."""
     folder = store.downloads(data_set)
     downloads = dict.fromkeys(download for part in parts for route in data_set.routes(part) for download in route)
     return {
         download: problem
         for download in downloads
-        if (folder / download.file).is_file() and (problem := file_fault(download, folder / download.file))
+        if (folder / download.file).is_file() and (problem := verify_file(download, folder / download.file))
     }
 
 

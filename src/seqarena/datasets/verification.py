@@ -10,7 +10,7 @@ from seqarena.datasets import prepared
 from seqarena.datasets.audio.music import load_piano_rolls
 from seqarena.datasets.audio.speech import load_clips
 from seqarena.datasets.catalog.entry import DataSet
-from seqarena.datasets.download import file_fault
+from seqarena.datasets.download import verify_file
 from seqarena.datasets.examples import Examples
 from seqarena.datasets.inventory import PartReport, damaged_downloads
 from seqarena.datasets.io import archives
@@ -97,7 +97,7 @@ def _is_published(data_set: DataSet, path: Path) -> bool:
     """Whether a checksum vouches for the file. Any other archive must at least be readable to its end."""
     with reading(path):
         for download in data_set.downloads:
-            if download.checksum and path.as_posix().endswith(f"/{download.file}") and not file_fault(download, path):
+            if download.checksum and path.as_posix().endswith(f"/{download.file}") and not verify_file(download, path):
                 return True
         if path.is_file() and not path.stat().st_size:
             raise ValueError("it is empty")

@@ -63,16 +63,16 @@ def parse_size(size: Any) -> int:
     return count
 
 
-def merge(layers: Iterable[Flat]) -> Flat:
-    """Later layers win. `params` and `model.width` both fix the size, so each cancels the other."""
+def merge(overrides: Iterable[Flat]) -> Flat:
+    """Later overrides win. `params` and `model.width` both fix the size, so each cancels the other."""
     merged: Flat = {}
-    for layer in layers:
-        if "params" in layer and "model.width" in layer:
+    for override in overrides:
+        if "params" in override and "model.width" in override:
             raise InputError("--params and model.width both fix a model's size. Give only one of them.")
-        for name, rival in (("params", "model.width"), ("model.width", "params")):
-            if name in layer:
-                merged.pop(rival, None)
-        merged |= layer
+        for name, other in (("params", "model.width"), ("model.width", "params")):
+            if name in override:
+                merged.pop(other, None)
+        merged |= override
     return merged
 
 

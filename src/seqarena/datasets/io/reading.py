@@ -26,7 +26,7 @@ class DataError(InputError):
 
 @contextmanager
 def reading(path: Path | str) -> Iterator[None]:
-    """Blame `path` for what goes wrong inside the block. Readers raise ValueError with a plain cause."""
+    """Errors inside the block become a DataError that names `path`. Readers raise ValueError with a plain cause."""
     try:
         yield
     except UnicodeError as error:

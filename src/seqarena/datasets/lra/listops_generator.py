@@ -49,7 +49,7 @@ class GeneratedListOps(Generated[tuple[Row, int]]):
     def _some(self, generator: np.random.Generator) -> list[tuple[Row, int]]:
         levels = _grow(generator, _TREES_AT_ONCE)
         values, widths = _evaluate(levels)
-        symbols, ends = _spell(levels, widths), widths.cumsum()
+        symbols, ends = _serialise(levels, widths), widths.cumsum()
         kept = np.flatnonzero((self.shortest < widths) & (widths < self.longest))
         return [(symbols[ends[tree] - widths[tree] : ends[tree]].copy(), int(values[tree])) for tree in kept]
 
@@ -89,7 +89,7 @@ def _evaluate(levels: list[_Level]) -> tuple[Int64[ndarray, " tree"], Int64[ndar
     return values, widths
 
 
-def _spell(levels: list[_Level], widths: Int64[ndarray, " tree"]) -> Row:
+def _serialise(levels: list[_Level], widths: Int64[ndarray, " tree"]) -> Row:
     """All the trees, end to end."""
     symbols = np.full(widths.sum(), CLOSE, np.uint8)  # the only places left unwritten are the operators' ends
     starts = widths.cumsum() - widths

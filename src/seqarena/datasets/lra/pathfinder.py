@@ -1,4 +1,4 @@
-"""Long Range Arena's Pathfinder pictures, from a folder or the archive."""
+"""Long Range Arena's Pathfinder images, from a folder or the archive."""
 
 import io
 import re

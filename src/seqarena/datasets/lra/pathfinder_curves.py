@@ -1,11 +1,11 @@
-"""Where the dashes of Pathfinder (Linsley et al., 2018) lie, for many pictures at once. A point is x + iy.
+"""Where the dashes of Pathfinder (Linsley et al., 2018) lie, for many images at once. A point is x + iy.
 
 A curve is a chain of equal links, each a dash with a margin at both ends. It turns by δ from one link to the next with
 weight cos²(continuity · δ), and keeps clear of the border and of every other dash.
 
 Departures: the published generator rounds to whole pixels and looks for room in a mask. Here points are not rounded,
 and room is measured between the ends of dashes, so curves never touch. At a dead end it starts both curves again,
-hundreds of times for a picture; here the curve takes a few dashes back.
+hundreds of times for an image; here the curve takes a few dashes back.
 """
 
 from dataclasses import dataclass
@@ -16,11 +16,11 @@ from numpy import ndarray
 
 from seqarena.datasets.examples import Indices
 
-Dashes = Complex64[ndarray, "picture dash 2"]
+Dashes = Complex64[ndarray, "image dash 2"]
 """The tail and the head of each dash; NaN where there is none."""
-Points = Complex64[ndarray, "picture ..."]
-Margins = Float32[ndarray, " picture"]
-Fits = Bool[ndarray, " picture"]
+Points = Complex64[ndarray, "image ..."]
+Margins = Float32[ndarray, " image"]
+Fits = Bool[ndarray, " image"]
 
 _PADDING = 1
 _CHOICES, _DISTRACTOR_ATTEMPTS = 12, 5
@@ -35,7 +35,7 @@ class Style:
     dash_length: float
     thickness: float
     margins: tuple[int, ...]
-    """One is drawn for each picture."""
+    """One is drawn for each image."""
     disc_radius: float
     seed_distance: float
     """Between the starts of the two curves."""
@@ -52,7 +52,7 @@ STYLES = {
 
 
 class Canvas:
-    """A number of pictures. `start` and `extend` add a dash to each of `rows`, and say in which there was room."""
+    """A number of images. `start` and `extend` add a dash to each of `rows`, and say in which there was room."""
 
     def __init__(self, style: Style, generator: np.random.Generator, dashes: Dashes, margins: Margins) -> None:
         self.style, self.generator, self.dashes, self.margins = style, generator, dashes, margins
@@ -93,7 +93,7 @@ class Canvas:
         others: Dashes,
         tails: Points,
         directions: Points,
-        weights: Float[ndarray, "picture choice"],
+        weights: Float[ndarray, "image choice"],
     ) -> Fits:
         """Draw one of the dashes that have room, in proportion to its weight."""
         ends = np.empty((len(rows), 2, _CHOICES), np.complex64)

@@ -1,4 +1,4 @@
-"""Generated Pathfinder pictures. Only their geometry is kept, and they are painted when a batch needs them."""
+"""Generated Pathfinder images. Only their geometry is kept, and they are painted when a batch needs them."""
 
 import math
 from collections.abc import Sequence
@@ -52,11 +52,11 @@ class GeneratedPathfinder(Generated[Scene]):
 
 
 def _paint(
-    pixels: Float32[ndarray, "picture side side"], dashes: Dashes, length: float, thickness: float, contrast: float
+    pixels: Float32[ndarray, "image side side"], dashes: Dashes, length: float, thickness: float, contrast: float
 ) -> None:
     """Strokes with round ends. A pixel is lit by the share of its width that the stroke covers."""
-    pictures, slots = np.nonzero(~np.isnan(dashes[..., 0]))
-    tails, heads = dashes[pictures, slots].T[..., None]
+    images, slots = np.nonzero(~np.isnan(dashes[..., 0]))
+    tails, heads = dashes[images, slots].T[..., None]
     reach = math.ceil((length + thickness) / 2 + 0.5)
     steps = np.arange(-reach, reach + 1, dtype=np.float32)
     points = np.round((tails + heads) / 2) + (steps + 1j * steps[:, None]).ravel()
@@ -64,4 +64,4 @@ def _paint(
     cover = (thickness / 2 + 0.5 - np.abs(points - tails - along * (heads - tails))).clip(0, min(1, thickness))
     x, y, side = points.real.astype(np.int64), points.imag.astype(np.int64), pixels.shape[1]
     lit = (cover > 0) & (x >= 0) & (x < side) & (y >= 0) & (y < side)
-    np.maximum.at(pixels.reshape(-1), ((pictures[:, None] * side + y) * side + x)[lit], contrast * cover[lit])
+    np.maximum.at(pixels.reshape(-1), ((images[:, None] * side + y) * side + x)[lit], contrast * cover[lit])

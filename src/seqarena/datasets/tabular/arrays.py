@@ -20,7 +20,7 @@ from seqarena.utils.errors import describe
 TARGET_LENGTH = "target_length"
 """An array of this name says how much of each row of the others is not padding."""
 _ROWS, _VALUES = 65_536, 1 << 22
-_MOST_COLUMNS = 2000
+_MAX_COLUMNS = 2000
 
 Loader = Callable[[], ndarray]
 
@@ -46,7 +46,7 @@ class Arrays(Table):
     def by_column(self) -> "Arrays":
         """A lone matrix as a table whose columns are known by their numbers, as in a file without a header."""
         array = None if self.headed else self._array(SOLE_COLUMN)
-        if array is None or array.ndim != 2 or array.shape[1] > _MOST_COLUMNS:
+        if array is None or array.ndim != 2 or array.shape[1] > _MAX_COLUMNS:
             return self
         loaders = {str(place + 1): partial(array.T.__getitem__, place) for place in range(array.shape[1])}
         return Arrays(self.path, loaders, headed=False)

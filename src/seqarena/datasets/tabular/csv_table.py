@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from seqarena.datasets.io.reading import DataError
 from seqarena.datasets.io.text_file import MAX_LINE, TextFile
-from seqarena.datasets.tabular.csv_dialect import ONE_COLUMN, Known, find_dialect, is_numeric
+from seqarena.datasets.tabular.csv_dialect import ONE_COLUMN, IsKnownName, find_dialect, is_numeric
 from seqarena.datasets.tabular.table import Chunk, Table, shown
 from seqarena.utils.console import note
 from seqarena.utils.errors import InputError
@@ -20,51 +20,51 @@ _FENCE = re.compile(r"^```\w*$", re.MULTILINE)
 
 
 class CsvTable(Table):
-    def __init__(self, file: TextFile, known: Known) -> None:
+    def __init__(self, file: TextFile, known: IsKnownName) -> None:
         csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
         self.file = file
         _, block = next(file.blocks(), (1, "\n"))
-        layout = find_dialect(_lines(_FENCE.sub("", block)), known)
-        if layout is None:
+        dialect = find_dialect(_lines(_FENCE.sub("", block)), known)
+        if dialect is None:
             raise DataError(file.path, "it is empty", "Write it again.")
-        self.layout, self.headed = layout, layout.headed
-        names = list(layout.names)
+        self.dialect, self.headed = dialect, dialect.headed
+        names = list(dialect.names)
         while not names[-1]:
             names.pop()
         super().__init__(file.path, names)
         self._noted_blanks = False
-        if layout.titled:
-            note(f"{self.path.name}: the table starts on line {layout.first_line}; what is above is taken as a title.")
-        if not layout.headed:
+        if dialect.has_title:
+            note(f"{self.path.name}: the table starts on line {dialect.first_line}; what is above is taken as a title.")
+        if not dialect.headed:
             note(f"{self.path.name} has no header, so its columns are known by their numbers, from 1.")
 
     def chunks(self, columns: Sequence[str]) -> Iterator[Chunk]:
         positions = {column: place for place, column in enumerate(self.columns)}
-        held: tuple[Sequence[int], Columns] | None = None
-        for places, cells in self._parts():
-            if held is None:
+        pending: tuple[Sequence[int], Columns] | None = None
+        for places, cells in self._parsed_blocks():
+            if pending is None:
                 self._require_no_units(places, cells)
             else:
-                yield Chunk(self, held[0], {column: held[1][positions[column]] for column in columns})
+                yield Chunk(self, pending[0], {column: pending[1][positions[column]] for column in columns})
             self._require_one_header(places, cells)
-            held = places, cells
-        if held is not None:
-            self._require_no_totals(*held)
-            yield Chunk(self, held[0], {column: held[1][positions[column]] for column in columns})
+            pending = places, cells
+        if pending is not None:
+            self._require_no_totals(*pending)
+            yield Chunk(self, pending[0], {column: pending[1][positions[column]] for column in columns})
 
-    def _parts(self) -> Iterator[tuple[Sequence[int], Columns]]:
+    def _parsed_blocks(self) -> Iterator[tuple[Sequence[int], Columns]]:
         rest, start = "", 0
         for line, block in self.file.blocks():
             if line == 1:
-                line, block = 1 + self.layout.skipped_lines, block.split("\n", self.layout.skipped_lines)[-1]
+                line, block = 1 + self.dialect.skipped_lines, block.split("\n", self.dialect.skipped_lines)[-1]
             if rest:
                 line, block = start, rest + block
             block = _FENCE.sub("", block) if block.rstrip().endswith("```") else block
-            if (cells := self._split(block)) is not None:
+            if (cells := self._parse_plain(block)) is not None:
                 places: Sequence[int] = range(line, line + len(cells[0]))
                 rest = ""
             else:
-                places, cells, rest, start = self._parse(line, block)
+                places, cells, rest, start = self._parse_irregular(line, block)
             if len(rest) > MAX_LINE:
                 break
             if places:
@@ -72,14 +72,14 @@ class CsvTable(Table):
         if rest:
             raise self._problem(start, "a quote opens and never closes", 'Close it, or write it twice ("").')
 
-    def _split(self, block: str) -> Columns | None:
+    def _parse_plain(self, block: str) -> Columns | None:
         """None unless every line is a full row without quoting."""
         import pyarrow.csv  # other formats start sooner without it
 
-        separator, quotes = self.layout.separator, '"' in block
+        separator, quotes = self.dialect.separator, '"' in block
         if separator == " " or (quotes and separator != "\t"):
             return None
-        names = [str(place) for place in range(len(self.layout.names))]
+        names = [str(place) for place in range(len(self.dialect.names))]
         data = f"\n{block}".encode()  # at the very start, a byte-order mark would be dropped from its cell
         try:
             table = pyarrow.csv.read_csv(
@@ -98,12 +98,12 @@ class CsvTable(Table):
             return None
         return [list(map(_unquoted, column)) for column in columns] if quotes else columns
 
-    def _parse(self, first: int, block: str) -> tuple[list[int], Columns, str, int]:
+    def _parse_irregular(self, first: int, block: str) -> tuple[list[int], Columns, str, int]:
         """The rows' lines and cells; and a last row that goes on in the next block, with its line."""
-        lines, separator, width = _lines(block), self.layout.separator, len(self.columns)
+        lines, separator, width = _lines(block), self.dialect.separator, len(self.columns)
         if separator == "\t":
             kept = [number for number, line in enumerate(lines) if line.strip()]
-            if kept and (cells := self._split("".join(lines[number] for number in kept))) is not None:
+            if kept and (cells := self._parse_plain("".join(lines[number] for number in kept))) is not None:
                 self._note_blanks(first, next((i for i, number in enumerate(kept) if i != number), None))
                 return [first + number for number in kept], cells, "", 0
         source = map(str.strip, lines) if separator == " " else lines
@@ -113,7 +113,7 @@ class CsvTable(Table):
             for row in reader:
                 if "".join(row).strip() or (width == 1 and '"' in lines[done]):
                     if len(row) < width or (len(row) > width and "".join(row[width:]).strip()):
-                        raise self._misshapen(first + done, len(row))
+                        raise self._ragged_row(first + done, len(row))
                     places.append(first + done)
                     flat += row[:width]
                     if blank is not None:
@@ -136,13 +136,15 @@ class CsvTable(Table):
     def _problem(self, line: int, cause: str, fix: str) -> InputError:
         return InputError(f"{self.path}, line {line:,}: {cause}. {fix}")
 
-    def _misshapen(self, line: int, cells: int) -> InputError:
-        separator = {"\t": "a tab", ONE_COLUMN: "a separator"}.get(self.layout.separator, f"'{self.layout.separator}'")
+    def _ragged_row(self, line: int, cells: int) -> InputError:
+        separator = {"\t": "a tab", ONE_COLUMN: "a separator"}.get(
+            self.dialect.separator, f"'{self.dialect.separator}'"
+        )
         fix = f"Give every row all its cells, and put quotes around any that holds {separator}."
         return self._problem(line, f"it has {cells:,} cells, and the table has {len(self.columns):,} columns", fix)
 
     def _require_one_header(self, places: Sequence[int], cells: Columns) -> None:
-        names = self.layout.names[: len(self.columns)]
+        names = self.dialect.names[: len(self.columns)]
         if self.headed and len(names) > 1 and names[-1] in cells[len(names) - 1] and not is_numeric(names[-1]):
             for place, *row in zip(places, *cells[: len(names)], strict=True):
                 if [cell.strip(" \ufeff") for cell in row] == names:

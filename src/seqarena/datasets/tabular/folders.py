@@ -13,7 +13,7 @@ from seqarena.datasets.tabular.open_table import suffix_of
 from seqarena.utils.errors import InputError
 
 _HIDDEN = (".", "__", "_background_noise_")
-_OTHER_SOUNDS = {".mp3", ".flac", ".ogg", ".m4a", ".aiff", ".aif", ".opus"}
+_OTHER_AUDIO = {".mp3", ".flac", ".ogg", ".m4a", ".aiff", ".aif", ".opus"}
 
 
 class Recording(NamedTuple):
@@ -45,21 +45,21 @@ def files_by_split(folder: Path, suffixes: Collection[str]) -> dict[str, Path]:
     return {split: found[split][0] for split in SPLITS if split in found}
 
 
-def _sounds(folder: Path, depth: int = 4) -> Iterator[Path]:
+def _audio_files(folder: Path, depth: int = 4) -> Iterator[Path]:
     for entry in visible(folder):
         if entry.is_dir():
-            yield from _sounds(entry, depth - 1) if depth else ()
-        elif entry.suffix.lower() in {".wav", *_OTHER_SOUNDS}:
+            yield from _audio_files(entry, depth - 1) if depth else ()
+        elif entry.suffix.lower() in {".wav", *_OTHER_AUDIO}:
             yield entry
 
 
 def has_recordings(folder: Path) -> bool:
-    return any(_sounds(folder))
+    return any(_audio_files(folder))
 
 
 def find_recordings(root: Path) -> Iterator[Recording]:
     """As CLASS/clip.wav, or SPLIT/CLASS/clip.wav."""
-    files = list(_sounds(root))
+    files = list(_audio_files(root))
     by_split = all(file.relative_to(root).parts[0].lower() in SPLIT_NAMES for file in files)
     for file in files:
         folders = file.relative_to(root).parts[:-1]

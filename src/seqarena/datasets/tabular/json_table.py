@@ -9,7 +9,7 @@ from typing import Any
 
 from seqarena.datasets.io.reading import DataError
 from seqarena.datasets.io.text_file import TextFile
-from seqarena.datasets.tabular.csv_dialect import Known
+from seqarena.datasets.tabular.csv_dialect import IsKnownName
 from seqarena.datasets.tabular.table import Cells, Chunk, Table, key_of, shown
 from seqarena.utils.errors import InputError
 
@@ -19,7 +19,7 @@ _ROWS = 65_536
 
 
 def parse(text: str, path: Path, line: int = 1) -> Any:
-    def unrepeated(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    def without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         """JSON keeps the last of equal keys, which would drop a row where the keys are ids."""
         if len(found := dict(pairs)) < len(pairs):
             key = Counter(key for key, _ in pairs).most_common(1)[0][0]
@@ -27,7 +27,7 @@ def parse(text: str, path: Path, line: int = 1) -> Any:
         return found
 
     try:
-        return json.loads(text, object_pairs_hook=unrepeated)
+        return json.loads(text, object_pairs_hook=without_duplicates)
     except InputError:
         raise
     except RecursionError:
@@ -88,7 +88,7 @@ class JsonLines(Records):
 class JsonDocument(Records):
     unit = "record"
 
-    def __init__(self, file: TextFile, known: Known) -> None:
+    def __init__(self, file: TextFile, known: IsKnownName) -> None:
         text = file.whole(MAX_DOCUMENT, "Write it as JSON Lines, which has none.")
         self.records = _rows(parse(text, file.path), file.path, known)
         if not self.records:
@@ -101,7 +101,7 @@ class JsonDocument(Records):
             yield self.chunk(range(start + 1, start + len(records) + 1), records, columns)
 
 
-def _rows(document: Any, path: Path, known: Known) -> list[Any]:
+def _rows(document: Any, path: Path, known: IsKnownName) -> list[Any]:
     """From a list of rows, an object that wraps one, an object of columns, or a map from ids to rows."""
     if not isinstance(document, dict) or not document:
         return document if isinstance(document, list) else []

@@ -6,7 +6,7 @@ from pathlib import Path
 from seqarena.datasets.io.reading import BLOCK_BYTES, DataError
 from seqarena.datasets.io.text_file import TextFile, wrap_read_errors
 from seqarena.datasets.tabular.arrays import Parquet, open_npy, open_npz
-from seqarena.datasets.tabular.csv_dialect import Known
+from seqarena.datasets.tabular.csv_dialect import IsKnownName
 from seqarena.datasets.tabular.csv_table import CsvTable
 from seqarena.datasets.tabular.json_table import JsonDocument, JsonLines
 from seqarena.datasets.tabular.table import Table
@@ -19,7 +19,7 @@ def suffix_of(path: Path) -> str:
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
-def open_table(path: Path, known: Known) -> Table:
+def open_table(path: Path, known: IsKnownName) -> Table:
     """`known` tells the names that the caller looks for, by which a header is told from a title."""
     with wrap_read_errors(path):
         if not path.is_file():

@@ -21,15 +21,15 @@ def looks_like_data(lines: Sequence[str]) -> bool:
 
 
 def _has_columns(lines: Sequence[str], separator: str) -> bool:
-    """Whether lines have the same number of cells, with a column of figures or of labels."""
+    """Whether lines have the same number of cells, with a column of numbers or of labels."""
     cells = [_QUOTED.sub("_", line).split(None if separator == " " else separator) for line in lines]
     width, count = Counter(map(len, cells)).most_common(1)[0]
     if width < 2 or count < _MOSTLY * len(lines):
         return False
     columns = list(zip(*(row for row in cells if len(row) == width), strict=True))
-    figures = sum(sum(map(is_numeric, column)) >= _MOSTLY * (count - 1) for column in columns)
+    numbers = sum(sum(map(is_numeric, column)) >= _MOSTLY * (count - 1) for column in columns)
     if separator == " ":
-        return 2 * figures >= width
+        return 2 * numbers >= width
     # In prose, a space follows a comma.
     unspaced = not any(cell.startswith(" ") for cell in columns[1])
-    return bool(figures) or (unspaced and any(1 < len(set(column)) <= count / 3 for column in columns))
+    return bool(numbers) or (unspaced and any(1 < len(set(column)) <= count / 3 for column in columns))

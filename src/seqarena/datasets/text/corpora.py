@@ -73,7 +73,7 @@ def load_tokens(store: DataStore, name: str, split: str, vocabulary: Vocabulary)
 
 
 def load_text(store: DataStore, name: str, split: str) -> CorpusText:
-    """For models with their own tokeniser. A word is spelt " word" and a line end " \\n"."""
+    """For models with their own tokeniser. A word is written " word" and a line end " \\n"."""
     blocks: list[str] = []
     provenance = CorpusSplit(store, name, split).read(blocks.append)
     return CorpusText("".join(blocks), provenance)

@@ -1,6 +1,6 @@
-"""Each corpus's files as blocks of text in one spelling, whatever their format.
+"""Each corpus's files as blocks of text in one form, whatever their format.
 
-A word is spelt " word" and a line end " \\n", as in the official PTB and WikiText files.
+A word is written " word" and a line end " \\n", as in the official PTB and WikiText files.
 Character corpora are the characters themselves.
 """
 
@@ -18,7 +18,7 @@ _TEXT8_PERCENT = {"train": (0, 90), "valid": (90, 95), "test": (95, 100)}
 
 
 def ptb_words(paths: Sequence[Path], split: str) -> Iterator[str]:
-    yield _spell(_lines(read_text(paths[0]).rstrip()))
+    yield _normalise(_lines(read_text(paths[0]).rstrip()))
 
 
 def ptb_characters(paths: Sequence[Path], split: str) -> Iterator[str]:
@@ -34,12 +34,12 @@ def ptb_characters(paths: Sequence[Path], split: str) -> Iterator[str]:
 
 def wikitext(paths: Sequence[Path], split: str) -> Iterator[str]:
     if is_parquet(paths[0]):
-        yield from map(_spell, read_strings(paths))  # a row is a line, and an empty row is a blank line
+        yield from map(_normalise, read_strings(paths))  # a row is a line, and an empty row is a blank line
         return
     with reading(paths[0]), open_bytes(paths[0]) as file:
         text = as_text(file)
         while lines := text.readlines(BLOCK_BYTES):
-            yield _spell(lines)
+            yield _normalise(lines)
 
 
 def text8(paths: Sequence[Path], split: str) -> Iterator[str]:
@@ -66,7 +66,7 @@ def novels(paths: Sequence[Path], split: str) -> Iterator[str]:
     else:
         texts = _novels_in_tar(paths[0])
     for text in texts:
-        yield _spell(_lines(text.strip()))  # the Parquet copy strips each novel, so all forms do
+        yield _normalise(_lines(text.strip()))  # the Parquet copy strips each novel, so all forms do
 
 
 def _novels_in_tar(path: Path) -> Iterator[str]:
@@ -86,5 +86,5 @@ def _lines(text: str) -> list[str]:
     return text.split("\n") if text else []
 
 
-def _spell(lines: Iterable[str]) -> str:
+def _normalise(lines: Iterable[str]) -> str:
     return "".join([" ".join(["", *line.split(), "\n"]) for line in lines])

@@ -26,13 +26,13 @@ _PERCENTS = {"train": (0, 90), "valid": (90, 95), "test": (95, 100)}  # of a tex
 
 @dataclass(frozen=True)
 class Words:
-    spellings: Sequence[str]
+    vocabulary: Sequence[str]
     numbers: UInt32[ndarray, " word"]
     provenance: Provenance
 
-    def counts(self) -> Int64[ndarray, " spelling"]:
+    def counts(self) -> Int64[ndarray, " vocabulary"]:
         blocks = np.split(self.numbers, range(BLOCK_BYTES, len(self.numbers), BLOCK_BYTES))
-        return np.sum([np.bincount(block, minlength=len(self.spellings)) for block in blocks], axis=0)
+        return np.sum([np.bincount(block, minlength=len(self.vocabulary)) for block in blocks], axis=0)
 
 
 def load_words(store: DataStore, corpus: str, split: str) -> Words:
@@ -46,8 +46,8 @@ def load_words(store: DataStore, corpus: str, split: str) -> Words:
         return _part(store, "own/composed-words", [Path(corpus)], lambda: _lines(Path(corpus)), own, split)
     source = CorpusSplit(store, corpus, split)
     index = source.index()
-    spellings = ["" if symbol == "<eos>" else symbol for symbol in index.symbols]
-    return Words(spellings, np.memmap(index.file, index.dtype, mode="r"), source.files.provenance(*index.content))
+    vocabulary = ["" if symbol == "<eos>" else symbol for symbol in index.symbols]
+    return Words(vocabulary, np.memmap(index.file, index.dtype, mode="r"), source.files.provenance(*index.content))
 
 
 def _lines(path: Path) -> Iterator[str]:
@@ -73,6 +73,6 @@ def _part(
         write_json(folder / "index.json", [list(numbering), content])
 
     folder = prepare(store.cache, label, paths, build)
-    (spellings, content), numbers = read_json(folder / "index.json"), np.memmap(folder / "numbers.bin", "<u4", "r")[1:]
+    (vocabulary, content), numbers = read_json(folder / "index.json"), np.memmap(folder / "numbers.bin", "<u4", "r")[1:]
     start, end = (len(numbers) * percent // 100 for percent in _PERCENTS[split])
-    return Words(spellings, numbers[start:end], whole.model_copy(update={"fingerprint": fingerprint(content, split)}))
+    return Words(vocabulary, numbers[start:end], whole.model_copy(update={"fingerprint": fingerprint(content, split)}))

@@ -1,4 +1,4 @@
-"""Decoding photographs, on as many threads as there are cores: Pillow works outside the interpreter's lock."""
+"""Decoding images, on as many threads as there are cores: Pillow works outside the interpreter's lock."""
 
 import io
 import os
@@ -10,13 +10,13 @@ import numpy as np
 from PIL import Image, ImageOps
 
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF")
-_MOST_THREADS = 32
+_MAX_THREADS = 32
 
 A = TypeVar("A")
 B = TypeVar("B")
 
 
-def decode_photograph(content: bytes, upright: bool = False) -> Image.Image:
+def decode_image(content: bytes, upright: bool = False) -> Image.Image:
     """In RGB, whatever its format and colours. Raises ValueError with a plain cause.
 
     Published scores ignore a camera's note of which way is up, so only `upright` heeds it.
@@ -24,24 +24,24 @@ def decode_photograph(content: bytes, upright: bool = False) -> Image.Image:
     if not content:
         raise ValueError("it is empty")
     try:
-        picture: Image.Image = Image.open(io.BytesIO(content), formats=_FORMATS)
-        picture.load()
+        image: Image.Image = Image.open(io.BytesIO(content), formats=_FORMATS)
+        image.load()
         if upright:
-            picture = ImageOps.exif_transpose(picture)
+            image = ImageOps.exif_transpose(image)
     except Image.DecompressionBombError:
         raise ValueError("it has too many pixels") from None
     except (OSError, ValueError, SyntaxError):
         raise ValueError("it is cut off, or not a picture") from None
-    if picture.mode.startswith("I"):  # 16 bits of grey, which converting would clip to white
-        picture = Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))
-    if picture.mode == "P":
-        picture = picture.convert("RGBA")
-    return picture if picture.mode == "RGB" else picture.convert("RGB")
+    if image.mode.startswith("I"):  # 16 bits of grey, which converting would clip to white
+        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    if image.mode == "P":
+        image = image.convert("RGBA")
+    return image if image.mode == "RGB" else image.convert("RGB")
 
 
 def thread_count() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, _MOST_THREADS)
+    return min(cores or 1, _MAX_THREADS)
 
 
 def in_parallel(function: Callable[[A], B], items: Iterable[A]) -> list[B]:

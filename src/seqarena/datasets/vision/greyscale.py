@@ -1,4 +1,4 @@
-"""Pictures in grey: a user's own, and a data set's."""
+"""Images in grey: a user's own, and a data set's."""
 
 import io
 from pathlib import Path
@@ -7,28 +7,28 @@ import numpy as np
 from jaxtyping import UInt8
 
 
-def read_grey_picture(path: str, side: int) -> UInt8[np.ndarray, "side side"] | None:
-    """The picture in grey, scaled to a square, with white behind whatever is transparent. None if it is none."""
+def read_grey_image(path: str, side: int) -> UInt8[np.ndarray, "side side"] | None:
+    """The image in grey, scaled to a square, with white behind whatever is transparent. None if it is none."""
     from PIL import Image, ImageOps
 
     try:
         with Image.open(Path(path).expanduser()) as opened:
-            picture = ImageOps.exif_transpose(opened).convert("RGBA")
+            image = ImageOps.exif_transpose(opened).convert("RGBA")
     except (OSError, ValueError, RuntimeError, Image.DecompressionBombError):
         return None
-    flat = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture)
+    flat = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image)
     return np.asarray(flat.convert("L").resize((side, side), Image.Resampling.BOX))
 
 
 def decode_grey(content: bytes, side: int) -> bytes:
-    """A data set's picture as grey pixels in row order. Raises ValueError with a plain cause."""
+    """A data set's image as grey pixels in row order. Raises ValueError with a plain cause."""
     from PIL import Image
 
     if not content:
         raise ValueError("it is empty")
     try:
-        with Image.open(io.BytesIO(content)) as picture:
-            size, mode, pixels = picture.size, picture.mode, picture.convert("L").tobytes()
+        with Image.open(io.BytesIO(content)) as image:
+            size, mode, pixels = image.size, image.mode, image.convert("L").tobytes()
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
         raise ValueError("it is cut off, or not a picture") from None
     if mode.startswith(("I", "F")):  # converting has clipped it to white

@@ -15,14 +15,14 @@ from seqarena.datasets.io.parquet import is_parquet
 from seqarena.datasets.io.reading import DataError
 from seqarena.datasets.prepared import prepare, read_json, write_json
 from seqarena.datasets.store import DataStore, Files
-from seqarena.datasets.vision.decoding import decode_photograph, in_parallel
+from seqarena.datasets.vision.decoding import decode_image, in_parallel
 from seqarena.datasets.vision.imagenet_classes import Synsets, are_official_ids, listed_synsets
 from seqarena.datasets.vision.imagenet_index import UNKNOWN, ImageIndex, load_index
 from seqarena.datasets.vision.imagenet_labels import find_labels, own_ids
 from seqarena.utils.console import progress
 from seqarena.utils.hashing import fingerprint
 
-OFFICIAL_TRUTH = "db4c0a0891ecc50d"
+OFFICIAL_LABELS_HASH = "db4c0a0891ecc50d"
 """The hash of the validation images' labels, in the order of their numbers."""
 _HASHED_IMAGES = 128
 _CHECKED_AT_ONCE = 1024
@@ -30,7 +30,7 @@ _FIX = "Replace it, or leave such images out with --set task.skip_unreadable=tru
 
 
 @dataclass(frozen=True)
-class Photographs:
+class LabelledImages:
     index: ImageIndex
     rows: Int64[ndarray, " image"]
     labels: Int64[ndarray, " image"]
@@ -42,12 +42,12 @@ class Photographs:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def select(self, which: slice) -> "Photographs":
+    def select(self, which: slice) -> "LabelledImages":
         return replace(self, rows=self.rows[which], labels=self.labels[which])
 
-    def picture(self, position: int) -> Image:
+    def image(self, position: int) -> Image:
         try:
-            return decode_photograph(self._content(position))
+            return decode_image(self._content(position))
         except ValueError as error:
             raise DataError(self.index.where(self.rows[position]), str(error), self.fix) from None
 
@@ -78,7 +78,7 @@ def find_synsets(store: DataStore) -> Synsets:
     return Synsets()
 
 
-def load_images(store: DataStore, part: str, synsets: Synsets, skip_unreadable: bool = False) -> Photographs:
+def load_images(store: DataStore, part: str, synsets: Synsets, skip_unreadable: bool = False) -> LabelledImages:
     """`part` is train or val."""
     files = store.locate("imagenet", part)
     index = load_index(store.cache, part, files)
@@ -90,7 +90,9 @@ def load_images(store: DataStore, part: str, synsets: Synsets, skip_unreadable: 
         raise DataError(index.root, f"none of its {len(labels):,} images can be read")
     origin = _origin(files, index, labels, len(rows), ids)
     skipped = tuple(sorted(map(index.where, unreadable)))
-    return Photographs(index, rows, labels[rows], origin, skipped, "Replace or delete it." if skip_unreadable else _FIX)
+    return LabelledImages(
+        index, rows, labels[rows], origin, skipped, "Replace or delete it." if skip_unreadable else _FIX
+    )
 
 
 def verify_images(store: DataStore, part: str) -> Provenance:
@@ -108,16 +110,16 @@ def _origin(
 ) -> Provenance:
     origin, numbers = files.provenance(fingerprint(index.names_hash, labels), count), index.entries["number"]
     other_classes = ids and not are_official_ids(ids)
-    other_labels = UNKNOWN not in numbers and fingerprint(labels[np.argsort(numbers)]) != OFFICIAL_TRUTH
+    other_labels = UNKNOWN not in numbers and fingerprint(labels[np.argsort(numbers)]) != OFFICIAL_LABELS_HASH
     if origin.origin != "official" or not (other_classes or other_labels):
         return origin
     note = f"the official number of images, but other {'classes' if other_classes else 'labels'}"
     return Provenance(origin="modified", fingerprint=origin.fingerprint, note=note)
 
 
-def _flaw(index: ImageIndex, row: int) -> str | None:
+def _decode_error(index: ImageIndex, row: int) -> str | None:
     try:
-        decode_photograph(index.read(row))
+        decode_image(index.read(row))
     except (OSError, ValueError) as error:
         return getattr(error, "strerror", None) or str(error)
     return None
@@ -128,8 +130,8 @@ def _unreadable(index: ImageIndex, rows: Sequence[int]) -> dict[int, str]:
     with progress(f"Checking the images of {index.root}", len(rows)) as bar:
         for start in range(0, len(rows), _CHECKED_AT_ONCE):
             some = rows[start : start + _CHECKED_AT_ONCE]
-            flaws = in_parallel(partial(_flaw, index), some)
-            found |= {row: flaw for row, flaw in zip(some, flaws, strict=True) if flaw}
+            errors = in_parallel(partial(_decode_error, index), some)
+            found |= {row: error for row, error in zip(some, errors, strict=True) if error}
             bar.advance(len(some))
     return found
 

@@ -17,7 +17,7 @@ from seqarena.datasets.examples import Examples, ExampleSource
 from seqarena.datasets.lra.pathfinder import load_pathfinder
 from seqarena.datasets.lra.pathfinder_generator import GeneratedPathfinder
 from seqarena.datasets.vision import cifar
-from seqarena.datasets.vision.greyscale import read_grey_picture
+from seqarena.datasets.vision.greyscale import read_grey_image
 from seqarena.tasks.base import Indices, fixed_permutation
 from seqarena.tasks.classification import Classification, SourceConfig, TwoSources, part_of
 
@@ -42,7 +42,7 @@ class Pixels(Classification[S], Answerable):
         return ((pixels.astype(np.float32) - self.centre) / self.scale)[..., None]
 
     def prompt(self, text: str) -> Prompt:
-        if (picture := read_grey_picture(text, self.side)) is None:
+        if (picture := read_grey_image(text, self.side)) is None:
             raise self.unreadable(text)
         return Prompt(self._as_sequences(picture.reshape(1, -1))[0])
 

@@ -37,15 +37,15 @@ class PieceStream:
 
     def __init__(self, words: Words, tokenizer: PairTokenizer) -> None:
         self.words = words
-        pieces = list(tokenizer.pieces(words.spellings)) if words.spellings else []
+        pieces = list(tokenizer.pieces(words.vocabulary)) if words.vocabulary else []
         self.unscored = -1
         """The token for a word that the corpus has replaced by <unk>, which would be easy to fill in."""
-        if UNKNOWN in words.spellings:
+        if UNKNOWN in words.vocabulary:
             # Without a token for the unknown, such a word is hidden for good.
             self.unscored = (tokenizer.mask or 0) if tokenizer.unknown is None else tokenizer.unknown
-            pieces[words.spellings.index(UNKNOWN)] = [self.unscored]
+            pieces[words.vocabulary.index(UNKNOWN)] = [self.unscored]
         self._sizes = np.array(
-            [len(ids) if word else 0 for word, ids in zip(words.spellings, pieces, strict=True)], int
+            [len(ids) if word else 0 for word, ids in zip(words.vocabulary, pieces, strict=True)], int
         )
         self._firsts = np.cumsum(self._sizes) - self._sizes
         kept = (ids[:size] for ids, size in zip(pieces, self._sizes, strict=True))
@@ -114,7 +114,7 @@ class MaskedLanguage(EncoderTask[MaskedConfig]):
 
     def training_words(self) -> Mapping[str, int]:
         words = self._words("train")
-        counts = zip(words.spellings, words.counts().tolist(), strict=True)
+        counts = zip(words.vocabulary, words.counts().tolist(), strict=True)
         return {word: count for word, count in counts if count and word != UNKNOWN}
 
     @property

@@ -19,8 +19,8 @@ from seqarena.core.provenance import Provenance
 from seqarena.core.signature import Classes, Images, Signature
 from seqarena.core.task import BatchRequest, Preprocessor, Resources
 from seqarena.datasets.store import DataStore
-from seqarena.datasets.vision.decoding import decode_photograph, in_parallel
-from seqarena.datasets.vision.imagenet import Photographs, find_synsets, load_images
+from seqarena.datasets.vision.decoding import decode_image, in_parallel
+from seqarena.datasets.vision.imagenet import LabelledImages, find_synsets, load_images
 from seqarena.datasets.vision.imagenet_classes import CLASSES, Synsets
 from seqarena.metrics.classification import TOP1_ACCURACY, TOP5_ACCURACY
 from seqarena.metrics.language import NLL
@@ -61,8 +61,8 @@ class ImageNet(IndexedTask[ImageNetConfig], Answerable):
         super().__init__(settings, resources)
         self.store = DataStore(resources.data_dir)
         self.preprocessor: Preprocessor = resources.preprocessor or CentreCrop(settings.resolution, settings.crop)
-        self._parts: dict[str, Photographs] = {}
-        self._splits: dict[str, Photographs] = {}
+        self._parts: dict[str, LabelledImages] = {}
+        self._splits: dict[str, LabelledImages] = {}
 
     @cached_property
     def synsets(self) -> Synsets:
@@ -79,18 +79,18 @@ class ImageNet(IndexedTask[ImageNetConfig], Answerable):
         patches = math.ceil(size / _USUAL_PATCH) ** 2
         return Signature(Images(size), Classes(CLASSES, self.synsets.synonyms), patches, causal=False, pooled=True)
 
-    def images(self, split: str) -> Photographs:
+    def images(self, split: str) -> LabelledImages:
         if split not in self._splits:
             self._splits[split] = self._part("val") if split == "test" else self._of_training(split)
         return self._splits[split]
 
-    def _part(self, part: str) -> Photographs:
+    def _part(self, part: str) -> LabelledImages:
         if part not in self._parts:
             synsets = self.synsets if self.synsets.ids or not self.resources.fitted else find_synsets(self.store)
             self._parts[part] = load_images(self.store, part, synsets, self.settings.skip_unreadable)
         return self._parts[part]
 
-    def _of_training(self, split: str) -> Photographs:
+    def _of_training(self, split: str) -> LabelledImages:
         images = self._part("train")
         if len(images) < 2:
             raise InputError(f"{images.index.root} has one image, too few to train and validate on. Add more.")
@@ -110,7 +110,7 @@ class ImageNet(IndexedTask[ImageNetConfig], Answerable):
 
     def batch(self, split: str, indices: Indices) -> Batch:
         images = self.images(split)
-        pixels = self._stacked(len(indices), lambda row: self.preprocessor(images.picture(indices[row])))
+        pixels = self._stacked(len(indices), lambda row: self.preprocessor(images.image(indices[row])))
         return Batch(pixels, images.labels[indices])
 
     def train_batches(self, request: BatchRequest) -> Sequence[Batch]:
@@ -122,7 +122,7 @@ class ImageNet(IndexedTask[ImageNetConfig], Answerable):
         def picture(row: int) -> Picture:
             # Each row has a generator of its own, so the threads' order does not matter.
             generator = np.random.default_rng([request.seed, request.step, _AUGMENTING, row])
-            return augment(images.picture(indices[row]), self.settings, self.preprocessor, generator)
+            return augment(images.image(indices[row]), self.settings, self.preprocessor, generator)
 
         pixels = self._stacked(request.size, picture)
         generator = np.random.default_rng([request.seed, request.step, _MIXING])
@@ -161,7 +161,7 @@ class ImageNet(IndexedTask[ImageNetConfig], Answerable):
 
     def prompt(self, text: str) -> Prompt:
         try:
-            image = decode_photograph(Path(text).expanduser().read_bytes(), upright=True)
+            image = decode_image(Path(text).expanduser().read_bytes(), upright=True)
         except (OSError, ValueError, RuntimeError):
             raise self.unreadable(text) from None
         return Prompt(self.preprocessor(image))

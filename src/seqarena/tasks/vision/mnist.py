@@ -14,7 +14,7 @@ from seqarena.core.prompting import Answerable, Prompt
 from seqarena.core.provenance import Provenance
 from seqarena.core.signature import Classes, Signature, Vectors
 from seqarena.datasets.store import DataStore
-from seqarena.datasets.vision.greyscale import read_grey_picture
+from seqarena.datasets.vision.greyscale import read_grey_image
 from seqarena.datasets.vision.mnist import Digits, load_mnist
 from seqarena.metrics.classification import ACCURACY
 from seqarena.metrics.language import NLL
@@ -79,7 +79,7 @@ class SequentialMnist(IndexedTask[Config], Answerable):
         values = text.replace(",", " ").split()
         if len(values) == PIXELS and all(value.isdecimal() and int(value) < 256 for value in values):
             pixels = np.array([int(value) for value in values], dtype=np.uint8)
-        elif (picture := read_grey_picture(text, SIDE)) is not None:
+        elif (picture := read_grey_image(text, SIDE)) is not None:
             pixels = picture.ravel()
         else:
             raise self.unreadable(text)

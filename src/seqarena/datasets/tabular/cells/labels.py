@@ -23,9 +23,9 @@ T = TypeVar("T")
 MAX_LABELS = 1_000_000
 MISSING = {"na", "n/a", "null", "none", "inf", "-inf", "infinity", "-infinity", "?", "-"}
 """Labels in their own right among words, and missing values among numbers."""
-_FAULTS = {"nan", "NaN", "NAN", "<NA>", "#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"}
-_TRUTHS = {spelling: word for word in ("true", "false") for spelling in (word.title(), word.upper())}
-_SPECIAL = {"", *_FAULTS, *_TRUTHS}
+_ERROR_VALUES = {"nan", "NaN", "NAN", "<NA>", "#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"}
+_BOOLEANS = {spelling: word for word in ("true", "false") for spelling in (word.title(), word.upper())}
+_SPECIAL = {"", *_ERROR_VALUES, *_BOOLEANS}
 _FLOAT = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d+(e[-+]\d\d?)?|,(?!000$)0+)", re.IGNORECASE)
 _NOT_PLAIN = re.compile(r"[^!-+\-./-Z^-~]|\.\d")  # spaces, commas, brackets, decimals, and all beyond ASCII
 _FILL = "Fill it in, or delete the row."
@@ -39,12 +39,12 @@ def label_of(cell: Any) -> str:
         cell = cell.decode(errors="replace")
     if isinstance(cell, str):
         text = unicodedata.normalize("NFC", cell).replace("\xa0", " ").strip("\0").strip()
-        if text in _FAULTS:
+        if text in _ERROR_VALUES:
             raise Unusable(f"holds {shown(text)}, a missing value", _FILL)
         if _FLOAT.fullmatch(text) and (number := float(text.replace(",", "."))).is_integer():
             return str(int(number))
         if text:
-            return _TRUTHS.get(text, text)
+            return _BOOLEANS.get(text, text)
     elif isinstance(cell, float):
         if not math.isfinite(cell):
             raise Unusable("holds NaN or an infinite number", _FILL)

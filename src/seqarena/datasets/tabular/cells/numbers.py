@@ -17,9 +17,9 @@ from seqarena.datasets.tabular.table import Cells, Chunk, ColumnReader, Table, s
 MAX_NESTING = 3
 _MIXED = "both"
 _GROUPED = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+") for mark in ",."}
-_EITHER = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
-_SPELT = re.compile(r"[-+]?[\d.,]*\d[\d.,]*([eE][-+]?\d+)?")
-_PLAINER = str.maketrans({"−": "-", "\xa0": "", "\u202f": "", "\u2009": "", "’": "", "．": ".", "－": "-"})
+_AMBIGUOUS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+_NUMERAL = re.compile(r"[-+]?[\d.,]*\d[\d.,]*([eE][-+]?\d+)?")
+_TO_ASCII = str.maketrans({"−": "-", "\xa0": "", "\u202f": "", "\u2009": "", "’": "", "．": ".", "－": "-"})
 _FILL = "Fill it in, or delete the row."
 
 
@@ -82,7 +82,7 @@ def _convert(chunk: Chunk, column: str) -> Column:
 def parse(cell: Any, mark: str = "") -> ndarray:
     """One cell: a number, or lists of numbers as JSON or NumPy prints them. `mark` is the decimal one, if known."""
     if isinstance(cell, str):
-        text = cell.strip(" \t\n\0\xa0").translate(_PLAINER)
+        text = cell.strip(" \t\n\0\xa0").translate(_TO_ASCII)
         if mark == "," and re.fullmatch(r"[-+]?[1-9]\d{0,2}( \d{3})+(,\d+)?", text):
             text = text.replace(" ", "")
         cell = _list(text) if text.startswith("[") or len(text.split()) > 1 else _number(text, mark) if text else None
@@ -122,11 +122,11 @@ def _not_a_number(text: str) -> Unusable:
 
 
 def _number(text: str, mark: str) -> float:
-    if _EITHER.fullmatch(text) and (mark == _MIXED or (not mark and "," in text)):
+    if _AMBIGUOUS.fullmatch(text) and (mark == _MIXED or (not mark and "," in text)):
         readings = f"{re.sub('[.,]', '', text)} or {text.replace(',', '.')}"
         fix = "Save the file with decimal points, and without separators of thousands."
         raise Unusable(f"holds {shown(text)}, which may mean {readings}", fix)
-    decimal = _shown_mark(text) or ("," if mark == "," else ".")
+    decimal = _evident_mark(text) or ("," if mark == "," else ".")
     thousands = "." if decimal == "," else ","
     whole, point, fraction = text.partition(decimal)
     if _GROUPED[thousands].fullmatch(whole):
@@ -139,9 +139,9 @@ def _number(text: str, mark: str) -> float:
         raise _not_a_number(text) from None
 
 
-def _shown_mark(text: str) -> str:
+def _evident_mark(text: str) -> str:
     """The decimal mark that a number proves, if it proves one: 1,5 and 1.234,5 do, and 1,234 does not."""
-    if not _SPELT.fullmatch(text) or _EITHER.fullmatch(text):
+    if not _NUMERAL.fullmatch(text) or _AMBIGUOUS.fullmatch(text):
         return ""
     if (last := max(text.rfind(","), text.rfind("."))) < 0:
         return ""
@@ -151,7 +151,7 @@ def _shown_mark(text: str) -> str:
 
 
 def _mark_in(cells: Iterable[Any]) -> str:
-    marks = {_shown_mark(cell.strip().translate(_PLAINER)) for cell in cells if isinstance(cell, str)} - {""}
+    marks = {_evident_mark(cell.strip().translate(_TO_ASCII)) for cell in cells if isinstance(cell, str)} - {""}
     return _MIXED if len(marks) > 1 else "".join(marks)
 
 
@@ -161,10 +161,10 @@ def _mark(chunk: Chunk, column: str) -> str:
     if not marks.get(column):
         cells = chunk.cells[column]
         marked = "," in (joined := "".join(map(str, cells))) or "." in joined
-        spelt = (cell for cell in cells if isinstance(cell, str) and ("," in cell or "." in cell)) if marked else ()
-        first = list(islice(spelt, max(20, 2000 // len(table.columns))))
+        with_mark = (cell for cell in cells if isinstance(cell, str) and ("," in cell or "." in cell)) if marked else ()
+        first = list(islice(with_mark, max(20, 2000 // len(table.columns))))
         marks[column] = _mark_in(first)
-        if not marks[column] and any(_EITHER.fullmatch(cell.strip()) for cell in first):
+        if not marks[column] and any(_AMBIGUOUS.fullmatch(cell.strip()) for cell in first):
             if None not in marks:
                 marks[None] = _mark_in(islice(chain.from_iterable(map(table.sample, table.columns)), 100_000))
             marks[column] = marks[None]

@@ -14,13 +14,13 @@ from seqarena.datasets.tabular.cells.labels import texts
 from seqarena.datasets.tabular.cells.numbers import holds_numbers, numbers
 from seqarena.datasets.tabular.table import Table
 
-_DAYS = (
+_DATES = (
     "%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%Y-%m", "%Y/%m", "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d-%b-%y", "%b %d, %Y",
     "%B %d, %Y", "%b %Y", "%B %Y", "%d.%m.%Y", "%d.%m.%y", "%d/%m/%Y", "%m/%d/%Y", "%d/%m/%y", "%m/%d/%y", "%d-%m-%Y",
     "%m-%d-%Y",
 )  # fmt: skip
-_CLOCKS = ("%H:%M", "%H:%M:%S", "%H:%M:%S.%f", "%I:%M %p", "%I:%M:%S %p")
-_FORMATS = (*_DAYS, *_CLOCKS, *(f"{day} {clock}" for day in _DAYS for clock in _CLOCKS))
+_TIMES_OF_DAY = ("%H:%M", "%H:%M:%S", "%H:%M:%S.%f", "%I:%M %p", "%I:%M:%S %p")
+_FORMATS = (*_DATES, *_TIMES_OF_DAY, *(f"{day} {clock}" for day in _DATES for clock in _TIMES_OF_DAY))
 _FIX = "Write times as 2024-01-31 or 2024-01-31 13:45:00, or as plain numbers."
 _MOST_OF_A_CENTURY = 90 * 365 * 86_400
 _EPOCH = datetime(1970, 1, 1)
