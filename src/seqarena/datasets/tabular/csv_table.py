@@ -13,6 +13,7 @@ from seqarena.utils.errors import InputError
 
 Columns = list[list[str]]
 
+_MAX_ARROW_COLUMNS = 500  # pyarrow's cost for each column makes it ten times slower than `csv` at 20,000
 _SUMMARY = re.compile(r"(grand |sub)?(totals?|sum|summe|gesamt|average|mean|overall):?", re.IGNORECASE)
 _UNIT = re.compile(r"-+|\([^\d()]+\)|\[[^\d\[\],'\"]+\]")
 _QUOTED = re.compile(r'"(?:[^"]|"")*"')
@@ -73,13 +74,13 @@ class CsvTable(Table):
             raise self._problem(start, "a quote opens and never closes", 'Close it, or write it twice ("").')
 
     def _parse_plain(self, block: str) -> Columns | None:
-        """None unless every line is a full row without quoting."""
+        """None unless every line is a full row, with quotes only between tabs, where they are ordinary characters."""
+        separator, quotes = self.dialect.separator, '"' in block
+        names = [str(place) for place in range(len(self.dialect.names))]
+        if separator == " " or (separator != "\t" if quotes else len(names) > _MAX_ARROW_COLUMNS):
+            return None
         import pyarrow.csv  # other formats start sooner without it
 
-        separator, quotes = self.dialect.separator, '"' in block
-        if separator == " " or (quotes and separator != "\t"):
-            return None
-        names = [str(place) for place in range(len(self.dialect.names))]
         data = f"\n{block}".encode()  # at the very start, a byte-order mark would be dropped from its cell
         try:
             table = pyarrow.csv.read_csv(
