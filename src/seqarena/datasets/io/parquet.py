@@ -12,8 +12,7 @@ def is_parquet(name: Path | str) -> bool:
     return str(name).endswith(".parquet")
 
 
-def read_column(paths: Sequence[Path], column: str, rows: int = 4096) -> Iterator[tuple[Path, list[Any]]]:
-    """The column's values in batches, each with the file that it came from."""
+def read_column(paths: Sequence[Path], column: str, rows: int = 4096) -> Iterator[Any]:
     import pyarrow.parquet  # listing the tasks starts sooner without it
 
     for path in paths:
@@ -23,13 +22,14 @@ def read_column(paths: Sequence[Path], column: str, rows: int = 4096) -> Iterato
                     if column not in file.schema_arrow.names:
                         raise ValueError(f"it has no column '{column}', only {', '.join(file.schema_arrow.names)}")
                     for batch in file.iter_batches(rows, columns=[column]):
-                        yield path, batch.column(0).to_pylist()
+                        yield from batch.column(0).to_pylist()
             except pyarrow.ArrowException as error:
                 raise ValueError(describe(error)) from error
 
 
-def read_strings(paths: Sequence[Path], rows: int = 4096) -> Iterator[list[str]]:
-    for path, values in read_column(paths, "text", rows):
-        if not all(isinstance(value, str) for value in values):
-            raise DataError(path, "its column 'text' has a row that is not text")
-        yield values
+def read_strings(paths: Sequence[Path], rows: int = 4096) -> Iterator[str]:
+    for path in paths:
+        for value in read_column([path], "text", rows):
+            if not isinstance(value, str):
+                raise DataError(path, "its column 'text' has a row that is not text")
+            yield value

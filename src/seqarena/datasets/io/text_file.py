@@ -41,8 +41,8 @@ class TextFile:
             yield file
 
     def start(self, characters: int) -> str:
-        with self.open() as file:
-            return "".join(_at_most(file, characters))
+        with self.open() as file:  # in pieces, since one read would first reserve room for all that was asked
+            return "".join(file.read(min(left, BLOCK_BYTES)) for left in range(characters, 0, -BLOCK_BYTES))
 
     def whole(self, limit: int, fix: str) -> str:
         text = self.start(limit + 1)
@@ -63,10 +63,3 @@ class TextFile:
                     raise DataError(self.path, cause, "Write one row a line, or save long rows as NumPy arrays.")
                 yield line, block if block.endswith("\n") else f"{block}\n"
                 line += block.count("\n")
-
-
-def _at_most(file: io.TextIOBase, characters: int) -> Iterator[str]:
-    """In pieces, since one read would first reserve room for all that was asked."""
-    while characters and (piece := file.read(min(characters, BLOCK_BYTES))):
-        characters -= len(piece)
-        yield piece

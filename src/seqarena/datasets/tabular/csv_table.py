@@ -1,6 +1,7 @@
 """Delimited files. pyarrow parses a block of plain rows, and `csv`, which knows each row's line, any other."""
 
 import csv
+import io
 import re
 from collections.abc import Iterator, Sequence
 
@@ -25,7 +26,7 @@ class CsvTable(Table):
         csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
         self.file = file
         _, block = next(file.blocks(), (1, "\n"))
-        dialect = find_dialect(_lines(_FENCE.sub("", block)), known)
+        dialect = find_dialect(io.StringIO(_FENCE.sub("", block)).readlines(), known)
         if dialect is None:
             raise DataError(file.path, "it is empty", "Write it again.")
         self.dialect, self.headed = dialect, dialect.headed
@@ -92,16 +93,15 @@ class CsvTable(Table):
             )
         except ValueError:
             return None
-        if table.num_rows != block.count("\n"):
-            return None
         columns = [column.to_pylist() for column in table.columns]
-        if not all(map(str.strip, columns[0])) or any("".join(c).strip() for c in columns[len(self.columns) :]):
+        full = table.num_rows == block.count("\n") and all(map(str.strip, columns[0]))
+        if not full or any("".join(column).strip() for column in columns[len(self.columns) :]):
             return None
         return [list(map(_unquoted, column)) for column in columns] if quotes else columns
 
     def _parse_irregular(self, first: int, block: str) -> tuple[list[int], Columns, str, int]:
         """The rows' lines and cells; and a last row that goes on in the next block, with its line."""
-        lines, separator, width = _lines(block), self.dialect.separator, len(self.columns)
+        lines, separator, width = io.StringIO(block).readlines(), self.dialect.separator, len(self.columns)
         if separator == "\t":
             kept = [number for number, line in enumerate(lines) if line.strip()]
             if kept and (cells := self._parse_plain("".join(lines[number] for number in kept))) is not None:
@@ -165,11 +165,6 @@ class CsvTable(Table):
             if _SUMMARY.fullmatch(word.strip()) and not any(word in column[:-1] for column in cells):
                 cause = f"it looks like a summary ({shown(word)}), not a row of data"
                 raise self._problem(places[-1], cause, "Delete that line, or move it up if it is data.")
-
-
-def _lines(block: str) -> list[str]:
-    """Unlike `splitlines`, it leaves form feeds and Unicode's separators inside their cells."""
-    return [f"{line}\n" for line in block.split("\n")[:-1]]
 
 
 def _unquoted(cell: str) -> str:

@@ -63,10 +63,7 @@ class Records(Table):
 class JsonLines(Records):
     def __init__(self, file: TextFile) -> None:
         self.file = file
-        for _, records in self._parts():
-            super().__init__(file.path, records)
-            return
-        raise DataError(file.path, "it is empty", "Write it again.")
+        super().__init__(file.path, next(self._parts())[1])
 
     def _parts(self) -> Iterator[tuple[Sequence[int], list[Any]]]:
         for first, block in self.file.blocks():

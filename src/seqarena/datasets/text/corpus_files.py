@@ -4,10 +4,10 @@ A word is written " word" and a line end " \\n", as in the official PTB and Wiki
 Character corpora are the characters themselves.
 """
 
-import io
 import re
 import tarfile
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from pathlib import Path, PurePosixPath
 
 from seqarena.datasets.io.parquet import is_parquet, read_strings
@@ -34,7 +34,8 @@ def ptb_characters(paths: Sequence[Path], split: str) -> Iterator[str]:
 
 def wikitext(paths: Sequence[Path], split: str) -> Iterator[str]:
     if is_parquet(paths[0]):
-        yield from map(_normalise, read_strings(paths))  # a row is a line, and an empty row is a blank line
+        rows = read_strings(paths)  # a row is a line, and an empty row is a blank line
+        yield from iter(lambda: _normalise(islice(rows, 4096)), "")
         return
     with reading(paths[0]), open_bytes(paths[0]) as file:
         text = as_text(file)
@@ -44,7 +45,7 @@ def wikitext(paths: Sequence[Path], split: str) -> Iterator[str]:
 
 def text8(paths: Sequence[Path], split: str) -> Iterator[str]:
     if is_parquet(paths[0]):
-        text = "".join(row for rows in read_strings(paths) for row in rows)
+        text = "".join(read_strings(paths))
         start, stop = 0, len(text)
     else:
         text = re.sub(r"\n\s*\Z", "", read_text(paths[0]))  # editors add line ends; the corpus has none
@@ -59,7 +60,7 @@ def text8(paths: Sequence[Path], split: str) -> Iterator[str]:
 def novels(paths: Sequence[Path], split: str) -> Iterator[str]:
     """One block for each of LAMBADA's training novels, in the order of their names where they have names."""
     if is_parquet(paths[0]):
-        texts: Iterable[str] = (row for rows in read_strings(paths, rows=8) for row in rows)
+        texts: Iterable[str] = read_strings(paths, rows=8)
     elif paths[0].is_dir():
         names = sorted(path.relative_to(paths[0]).as_posix() for path in paths[0].rglob("*.txt"))
         texts = (read_text(paths[0] / name) for name in names if _is_novel(name))
@@ -74,7 +75,7 @@ def _novels_in_tar(path: Path) -> Iterator[str]:
         for member in sorted(tar.getmembers(), key=lambda member: member.name):
             if member.isfile() and _is_novel(member.name) and (content := tar.extractfile(member)):
                 with reading(f"{member.name} in {path}"):
-                    yield as_text(io.BytesIO(content.read())).read()
+                    yield as_text(content).read()
 
 
 def _is_novel(name: str) -> bool:

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -127,5 +126,5 @@ def _from_mrpc_corpus(corpus: Path, dev_ids: Path, part: str) -> Iterator[Row]:
 
 
 def _from_parquet(paths: Sequence[Path], columns: Sequence[str]) -> Iterator[Row]:
-    values = [chain.from_iterable(batch for _, batch in read_column(paths, column)) for column in columns]
+    values = [read_column(paths, column) for column in columns]
     return (("row", number, fields) for number, fields in enumerate(zip(*values, strict=True), 1))

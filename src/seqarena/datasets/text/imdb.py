@@ -29,8 +29,7 @@ def _from_files(source: Path, split: str) -> Iterator[Example]:
 
 
 def _from_parquet(paths: Sequence[Path]) -> Iterator[Example]:
-    texts = (text for batch in read_strings(paths) for text in batch)
-    labels = (label for _, batch in read_column(paths, "label") for label in batch)
+    texts, labels = read_strings(paths), read_column(paths, "label")
     for number, (text, label) in enumerate(zip(texts, labels, strict=True), 1):
         if not text or label not in (0, 1):
             raise DataError(paths[0], f"row {number:,} is not a review with the label 0 or 1")

@@ -27,7 +27,7 @@ def load_passages(store: DataStore, name: Literal["lambada", "lambada-openai"], 
         raise unknown_name(f"split of {name}'s passages", split, SPLITS[name])
     files = store.locate(name, split)
     (path,) = files.paths
-    lines = [row for rows in read_strings([path]) for row in rows] if is_parquet(path) else read_text(path).split("\n")
+    lines = read_strings([path]) if is_parquet(path) else read_text(path).split("\n")
     texts = [_passage(path, number, line) for number, line in enumerate(lines, start=1) if line.strip()]
     if not texts:
         raise DataError(path, "it has no passages")

@@ -73,8 +73,7 @@ def _pickled(content: bytes) -> _Batch:
 
 
 def _from_parquet(paths: Sequence[Path]) -> Iterator[Example]:
-    cells = (cell for _, batch in read_column(paths, "img") for cell in batch)
-    labels = (label for _, batch in read_column(paths, "label") for label in batch)
+    cells, labels = read_column(paths, "img"), read_column(paths, "label")
     for number, (cell, label) in enumerate(zip(cells, labels, strict=True), 1):
         if not isinstance(cell, dict) or label not in range(10):
             raise DataError(paths[0], f"row {number:,} is not a picture with a label from 0 to 9")

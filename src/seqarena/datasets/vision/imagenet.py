@@ -30,7 +30,7 @@ _FIX = "Replace it, or leave such images out with --set task.skip_unreadable=tru
 
 
 @dataclass(frozen=True)
-class LabelledImages:
+class ImageSplit:
     index: ImageIndex
     rows: Int64[ndarray, " image"]
     labels: Int64[ndarray, " image"]
@@ -42,7 +42,7 @@ class LabelledImages:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def select(self, which: slice) -> "LabelledImages":
+    def select(self, which: slice) -> "ImageSplit":
         return replace(self, rows=self.rows[which], labels=self.labels[which])
 
     def image(self, position: int) -> Image:
@@ -78,7 +78,7 @@ def find_synsets(store: DataStore) -> Synsets:
     return Synsets()
 
 
-def load_images(store: DataStore, part: str, synsets: Synsets, skip_unreadable: bool = False) -> LabelledImages:
+def load_images(store: DataStore, part: str, synsets: Synsets, skip_unreadable: bool = False) -> ImageSplit:
     """`part` is train or val."""
     files = store.locate("imagenet", part)
     index = load_index(store.cache, part, files)
@@ -90,9 +90,7 @@ def load_images(store: DataStore, part: str, synsets: Synsets, skip_unreadable: 
         raise DataError(index.root, f"none of its {len(labels):,} images can be read")
     origin = _origin(files, index, labels, len(rows), ids)
     skipped = tuple(sorted(map(index.where, unreadable)))
-    return LabelledImages(
-        index, rows, labels[rows], origin, skipped, "Replace or delete it." if skip_unreadable else _FIX
-    )
+    return ImageSplit(index, rows, labels[rows], origin, skipped, "Replace or delete it." if skip_unreadable else _FIX)
 
 
 def verify_images(store: DataStore, part: str) -> Provenance:

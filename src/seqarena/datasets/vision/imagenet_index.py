@@ -134,10 +134,7 @@ def _copy_parquet(paths: Sequence[Path], target: Path) -> Iterator[Place]:
         )
     with target.open("wb") as copy:
         for path in paths:
-            images, labels = (
-                (value for _, values in read_column([path], column, _PARQUET_ROWS) for value in values)
-                for column in ("image", "label")
-            )
+            images, labels = (read_column([path], column, _PARQUET_ROWS) for column in ("image", "label"))
             for row, (image, label) in enumerate(zip(images, labels, strict=True), 1):
                 content, name = (image.get("bytes"), image.get("path")) if isinstance(image, dict) else (image, None)
                 if not isinstance(content, bytes):

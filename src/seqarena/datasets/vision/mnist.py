@@ -46,7 +46,7 @@ def load_mnist(store: DataStore, split: Literal["train", "test"]) -> Digits:
 def _read(paths: Sequence[Path]) -> tuple[UInt8[np.ndarray, "images 784"], Int64[np.ndarray, " images"]]:
     if is_parquet(paths[0]):
         images = _decode_pngs(paths[0])
-        labels = np.array([label for _, batch in read_column(paths, "label") for label in batch])
+        labels = np.array(list(read_column(paths, "label")))
     else:
         images, labels = _read_idx(paths[0], _SHAPE), _read_idx(paths[1], ())
     if len(images) != len(labels) or not len(labels):
@@ -76,11 +76,10 @@ def _decode_pngs(path: Path) -> UInt8[np.ndarray, "images 28 28"]:
 
     images: list[UInt8[np.ndarray, "28 28"]] = []
     with reading(path):
-        for _, batch in read_column([path], "image"):
-            for cell in batch:
-                if not isinstance(cell, dict) or not cell.get("bytes"):
-                    raise ValueError(f"row {len(images) + 1} holds no image")
-                images.append(np.asarray(Image.open(io.BytesIO(cell["bytes"])).convert("L")))
-                if images[-1].shape != _SHAPE:
-                    raise ValueError(f"the image in row {len(images)} is not 28×28")
+        for cell in read_column([path], "image"):
+            if not isinstance(cell, dict) or not cell.get("bytes"):
+                raise ValueError(f"row {len(images) + 1} holds no image")
+            images.append(np.asarray(Image.open(io.BytesIO(cell["bytes"])).convert("L")))
+            if images[-1].shape != _SHAPE:
+                raise ValueError(f"the image in row {len(images)} is not 28×28")
     return np.array(images, np.uint8)

@@ -20,7 +20,7 @@ from seqarena.core.signature import Classes, Images, Signature
 from seqarena.core.task import BatchRequest, Preprocessor, Resources
 from seqarena.datasets.store import DataStore
 from seqarena.datasets.vision.decoding import decode_image, in_parallel
-from seqarena.datasets.vision.imagenet import LabelledImages, find_synsets, load_images
+from seqarena.datasets.vision.imagenet import ImageSplit, find_synsets, load_images
 from seqarena.datasets.vision.imagenet_classes import CLASSES, Synsets
 from seqarena.metrics.classification import TOP1_ACCURACY, TOP5_ACCURACY
 from seqarena.metrics.language import NLL
@@ -61,8 +61,8 @@ class ImageNet(IndexedTask[ImageNetConfig], Answerable):
         super().__init__(settings, resources)
         self.store = DataStore(resources.data_dir)
         self.preprocessor: Preprocessor = resources.preprocessor or CentreCrop(settings.resolution, settings.crop)
-        self._parts: dict[str, LabelledImages] = {}
-        self._splits: dict[str, LabelledImages] = {}
+        self._parts: dict[str, ImageSplit] = {}
+        self._splits: dict[str, ImageSplit] = {}
 
     @cached_property
     def synsets(self) -> Synsets:
@@ -79,18 +79,18 @@ class ImageNet(IndexedTask[ImageNetConfig], Answerable):
         patches = math.ceil(size / _USUAL_PATCH) ** 2
         return Signature(Images(size), Classes(CLASSES, self.synsets.synonyms), patches, causal=False, pooled=True)
 
-    def images(self, split: str) -> LabelledImages:
+    def images(self, split: str) -> ImageSplit:
         if split not in self._splits:
             self._splits[split] = self._part("val") if split == "test" else self._of_training(split)
         return self._splits[split]
 
-    def _part(self, part: str) -> LabelledImages:
+    def _part(self, part: str) -> ImageSplit:
         if part not in self._parts:
             synsets = self.synsets if self.synsets.ids or not self.resources.fitted else find_synsets(self.store)
             self._parts[part] = load_images(self.store, part, synsets, self.settings.skip_unreadable)
         return self._parts[part]
 
-    def _of_training(self, split: str) -> LabelledImages:
+    def _of_training(self, split: str) -> ImageSplit:
         images = self._part("train")
         if len(images) < 2:
             raise InputError(f"{images.index.root} has one image, too few to train and validate on. Add more.")
