@@ -3,7 +3,6 @@
 import io
 import string
 from collections.abc import Sequence
-from functools import partial
 from typing import IO
 
 _UNMARKED = ("utf_16_le", "utf_16_be")
@@ -35,7 +34,7 @@ def _sample(file: IO[bytes]) -> bytes:
     """A corpus may not fit in memory, so its first block and the first beyond ASCII stand for it."""
     sample = bytearray(file.read(_BLOCK_BYTES))
     if sample.isascii():
-        sample += next((block for block in iter(partial(file.read, _BLOCK_BYTES), b"") if not block.isascii()), b"")
+        sample += next((block for block in iter(lambda: file.read(_BLOCK_BYTES), b"") if not block.isascii()), b"")
     while not sample[-1:].isascii() and (more := file.read(4)):  # to the end of a character
         sample += more
     return bytes(sample)

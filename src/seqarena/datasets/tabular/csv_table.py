@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterator, Sequence
+from itertools import chain, pairwise
 
 from seqarena.datasets.io.reading import DataError
 from seqarena.datasets.io.text_file import MAX_LINE, TextFile
@@ -42,17 +43,13 @@ class CsvTable(Table):
 
     def chunks(self, columns: Sequence[str]) -> Iterator[Chunk]:
         positions = {column: place for place, column in enumerate(self.columns)}
-        pending: tuple[Sequence[int], Columns] | None = None
-        for places, cells in self._parsed_blocks():
-            if pending is None:
+        for number, ((places, cells), (following, _)) in enumerate(pairwise(chain(self._parsed_blocks(), [((), [])]))):
+            if number == 0:
                 self._require_no_units(places, cells)
-            else:
-                yield Chunk(self, pending[0], {column: pending[1][positions[column]] for column in columns})
             self._require_one_header(places, cells)
-            pending = places, cells
-        if pending is not None:
-            self._require_no_totals(*pending)
-            yield Chunk(self, pending[0], {column: pending[1][positions[column]] for column in columns})
+            if not following:
+                self._require_no_totals(places, cells)
+            yield Chunk(self, places, {column: cells[positions[column]] for column in columns})
 
     def _parsed_blocks(self) -> Iterator[tuple[Sequence[int], Columns]]:
         rest, start = "", 0
