@@ -153,7 +153,10 @@ def test_bit_copy_generalises_under_quick(here):
 
 
 def test_all_four_beat_the_baseline_on_real_chorales_under_quick(here, real_data):
-    runs = [seqarena.run("jsb", model, preset="quick", data_dir=real_data) for model in ("tcn", "lstm", "gru", "rnn")]
+    runs = [
+        seqarena.run("jsb", model, preset="quick", params="60k", data_dir=real_data)
+        for model in ("tcn", "lstm", "gru", "rnn")
+    ]
     assert [run["results"]["test"]["metrics"]["nll"] < 10.5 for run in runs] == [True] * 4
 
 

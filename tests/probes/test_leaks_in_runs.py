@@ -15,7 +15,7 @@ from seqarena.checks.preflight import check_after_training, check_before_trainin
 from seqarena.core.batch import Batch
 from seqarena.core.signature import Classes, Signature, Tokens
 from seqarena.models.resolve import find_architecture
-from seqarena.models.stack.layer_factory import CheckedMixer
+from seqarena.models.stack.plugin_adapters import PluginLayer
 
 LONGEST, WIDTH = 1024, 16
 
@@ -170,7 +170,7 @@ def with_a_second_layer(layer, task):
     """An honest model, but for its second block, as if training had made it so."""
     architecture = find_architecture(made_of(lambda layer, x: x))
     predictor = architecture.build(architecture.fields(task.signature)(width=WIDTH), task.signature)
-    mixers = [module for module in predictor.modules() if isinstance(module, CheckedMixer)]
+    mixers = [module for module in predictor.modules() if isinstance(module, PluginLayer)]
     mixers[1].layer = layer
     return predictor, architecture
 

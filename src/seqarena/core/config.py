@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 
 from seqarena.core.signature import Signature
 from seqarena.utils.errors import InputError, unknown_name
@@ -51,6 +51,11 @@ class Config(BaseModel):
 
 
 S = TypeVar("S", bound=Config)
+
+
+def derived_config(*bases: type[Config], **fields: Any) -> type[Config]:
+    """A class that is made at run time. It has no source, and pydantic's search for its docstrings would be slow."""
+    return create_model("DerivedConfig", __base__=bases, __cls_kwargs__={"use_attribute_docstrings": False}, **fields)
 
 
 def parse_config(kind: type[S], values: Mapping[str, Any], section: str, hint: str = "") -> S:

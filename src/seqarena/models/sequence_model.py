@@ -7,10 +7,10 @@ from typing import Any, Literal
 
 import torch
 from jaxtyping import Float
-from pydantic import Field, PositiveInt, create_model, field_validator
+from pydantic import Field, PositiveInt, field_validator
 from torch import Tensor, nn
 
-from seqarena.core.config import Config, Probability
+from seqarena.core.config import Config, Probability, derived_config
 from seqarena.core.model import Head, ModelInput, ModelOutput, ModelSpec, Predictor, State
 from seqarena.core.signature import Bits, Classes, Images, Signature, Tokens, Vectors
 from seqarena.models.backbone import MAX_WIDTH, Backbone, BuildContext
@@ -161,7 +161,7 @@ class SequenceModelSpec(ModelSpec):
 
 @lru_cache(maxsize=256)
 def _combine(*bases: type[Config]) -> type[Config]:
-    return create_model("ModelConfig", __base__=bases)
+    return derived_config(*bases)
 
 
 def _encoder(settings: Config, signature: Signature) -> tuple[nn.Module, int, nn.Parameter | None]:

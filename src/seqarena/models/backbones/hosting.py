@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from pydantic import Field, create_model
+from pydantic import Field
 
-from seqarena.core.config import Config
+from seqarena.core.config import Config, derived_config
 from seqarena.core.model import ModelSpec
 from seqarena.core.registry import short_name
 from seqarena.models.hub.source import HubSource
@@ -50,4 +50,4 @@ class HostSpec:
 
     def fields(self, *bases: type[Config]) -> type[Config]:
         """The host's fields, and the mixer's."""
-        return create_model("HostConfig", __base__=bases) if self.mixer is None else self.mixer.with_fields(*bases)
+        return derived_config(*bases) if self.mixer is None else self.mixer.with_fields(*bases)

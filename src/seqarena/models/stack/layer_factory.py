@@ -6,10 +6,10 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from pydantic import Field, create_model
+from pydantic import Field
 from torch import nn
 
-from seqarena.core.config import Config, Probability, TaskNeeds, parse_config
+from seqarena.core.config import Config, Probability, TaskNeeds, derived_config, parse_config
 from seqarena.core.registry import LAYERS, load
 from seqarena.core.signature import Signature
 from seqarena.models.backbone import BuildContext
@@ -89,7 +89,7 @@ class LayerFactory:
         """`bases` with the layer's fields, and with the rules that it declares for them."""
         factory = self
 
-        class Rules(Config):
+        class Rules(Config, use_attribute_docstrings=False):
             def inactive(self) -> dict[str, str]:
                 own, prefix = factory._settings(self).inactive(), factory.prefix
                 return super().inactive() | {prefix + k: v.replace("model.", f"model.{prefix}") for k, v in own.items()}
@@ -103,7 +103,7 @@ class LayerFactory:
                 own = factory._settings(self).adapted(replace(needs, fixed=fixed))
                 return super().adapted(needs) | {factory.prefix + name: value for name, value in own.items()}
 
-        return create_model("LayerConfig", __base__=(Rules, *bases), **self.fields)
+        return derived_config(Rules, *bases, **self.fields)
 
     def _arguments(self, settings: Config) -> dict[str, Any]:
         """A default that cannot be recorded stays in force until it is set."""

@@ -3,9 +3,9 @@
 from dataclasses import replace
 from typing import Any
 
-from pydantic import Field, create_model
+from pydantic import Field
 
-from seqarena.core.config import Config, TaskNeeds
+from seqarena.core.config import Config, TaskNeeds, derived_config
 from seqarena.models.backbone import Backbone, BuildContext
 from seqarena.models.backbones.hosting import PATTERN, takes_mixer
 from seqarena.models.sequence_model import (
@@ -48,10 +48,10 @@ class StackSpec(SequenceModelSpec):
         if len(self.layers) > 1:
             about = "A letter for each block, repeated as needed: a takes the first layer, and m the second."
             ours[self.field("pattern")] = (str, Field("ma", pattern=PATTERN, max_length=256, description=about))
-        fields = self._with_layers(create_model("StackConfig", __base__=StackDepthConfig, **ours))
+        fields = self._with_layers(derived_config(StackDepthConfig, **ours))
         stacked = self
 
-        class Rules(Config):
+        class Rules(Config, use_attribute_docstrings=False):
             def inactive(self) -> dict[str, str]:
                 return super().inactive() | stacked._inactive(self)
 
@@ -60,7 +60,7 @@ class StackSpec(SequenceModelSpec):
                 copies = max(1, stacked._own(self).blocks // len(stacked.layers))
                 return super().adapted(replace(needs, reach=needs.reach and 1 + -(-(needs.reach - 1) // copies)))
 
-        return create_model("StackConfig", __base__=(Rules, fields))
+        return derived_config(Rules, fields)
 
     def _with_layers(self, fields: type[Config]) -> type[Config]:
         for layer in self.layers:

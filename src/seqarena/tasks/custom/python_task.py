@@ -11,10 +11,9 @@ from typing import Any, ClassVar
 import numpy as np
 from jaxtyping import Shaped
 from numpy import ndarray
-from pydantic import create_model
 
 from seqarena.core.batch import Batch
-from seqarena.core.config import Config
+from seqarena.core.config import Config, derived_config
 from seqarena.core.provenance import Provenance
 from seqarena.core.registry import SPLITS
 from seqarena.core.signature import Signature, Tokens, Vectors
@@ -120,7 +119,7 @@ def task_from(plugin: Plugin) -> type[PythonTask]:
     if clash := next((p.name for p in named[1:] if p.name.startswith("_") or hasattr(Config, p.name)), None):
         raise InputError(f"{plugin.name} has an argument called '{clash}', a name that seqarena uses. Rename it.")
     own: dict[str, Any] = {parameter.name: field_for(parameter) for parameter in named[1:]}
-    fields = create_model("TaskConfig", __base__=Config, **own)
+    fields = derived_config(Config, **own)
     return type("WrittenTask", (PythonTask,), {"plugin": plugin, "config_class": fields, "loaded": []})
 
 
