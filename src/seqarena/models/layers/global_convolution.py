@@ -74,11 +74,6 @@ class GlobalConvolution(Layer, ABC):
         return functional.glu(y) if self.glu else y
 
 
-def exact(parameter: Tensor) -> Tensor:
-    """A kernel is made in float32 or better, even in a module that was cast to half precision."""
-    return parameter.to(torch.promote_types(parameter.dtype, torch.float32))
-
-
 class ConvolutionConfig(Config):
     glu: bool = True
     """End each layer with a gated linear unit; false for a plain linear map."""

@@ -16,10 +16,11 @@ from numpy import ndarray
 from torch import Tensor, nn
 
 from seqarena.models.backbone import BuildContext
-from seqarena.models.layers.global_convolution import KERNEL_LR, GlobalBackbone, exact
+from seqarena.models.layers.global_convolution import KERNEL_LR, GlobalBackbone
 from seqarena.models.layers.state_space import StateSpace, StateSpaceConfig, StateSpaceNetworkConfig, count_modes
 from seqarena.ops.fft_convolution import Kernel
 from seqarena.ops.padding import Sequences
+from seqarena.ops.precision import exact
 from seqarena.ops.state_space import Matrices, dense_kernel
 
 

@@ -25,10 +25,10 @@ from seqarena.models.layers.global_convolution import (
     GlobalBackbone,
     GlobalConfig,
     GlobalConvolution,
-    exact,
 )
 from seqarena.ops.fft_convolution import Kernel, fft_convolution
 from seqarena.ops.padding import Sequences
+from seqarena.ops.precision import exact
 
 KERNEL_LR = 3e-2  # at the published 1e-3, the kernel would hardly move in a few thousand steps
 

@@ -13,7 +13,8 @@ from jaxtyping import Complex, Float
 from pydantic import Field, PositiveFloat, model_validator
 from torch import Tensor, nn
 
-from seqarena.models.layers.global_convolution import ConvolutionConfig, GlobalConfig, GlobalConvolution, exact
+from seqarena.models.layers.global_convolution import ConvolutionConfig, GlobalConfig, GlobalConvolution
+from seqarena.ops.precision import exact
 from seqarena.ops.state_space import Modes
 
 

@@ -1,0 +1,38 @@
+"""Which calls the compiled loops may serve. All others go to a twin that is written in PyTorch."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+import torch
+from torch import Tensor
+from torch.utils._python_dispatch import is_in_torch_dispatch_mode  # exported nowhere else
+
+_allowed = ContextVar("fused", default=True)
+
+
+def may_leave_torch() -> bool:
+    """Whatever counts, traces or compiles a model sees PyTorch's own operations only."""
+    is_watched = torch.compiler.is_compiling() or torch._C._get_tracing_state() or is_in_torch_dispatch_mode()
+    return not is_watched and _allowed.get()
+
+
+def can_fuse(*tensors: Tensor | None) -> bool:
+    """The loops read single precision from a CPU's memory."""
+    return may_leave_torch() and all(each is None or _is_readable(each) for each in tensors)
+
+
+def _is_readable(tensor: Tensor) -> bool:
+    if type(tensor) not in (Tensor, torch.nn.Parameter) or torch._C._functorch.is_functorch_wrapped_tensor(tensor):
+        return False
+    return tensor.is_cpu and tensor.dtype in (torch.float32, torch.complex64) and tensor.numel() > 0
+
+
+@contextmanager
+def unfused() -> Iterator[None]:
+    """Inside, every layer computes in PyTorch, so that a gradient can be differentiated again."""
+    token = _allowed.set(False)
+    try:
+        yield
+    finally:
+        _allowed.reset(token)

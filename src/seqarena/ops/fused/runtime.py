@@ -1,0 +1,80 @@
+"""Compiles a kernel when it is first called, keeps it on disk, and shares its work among the threads.
+
+A kernel is `function(first, last, *arguments)`, and does the work items from `first` up to `last`. Items must write to
+separate places, and leave sums across items to PyTorch. A result then does not depend on the number of threads.
+"""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import Any
+
+import numba
+import numpy as np
+import torch
+from torch import Tensor
+
+from seqarena.ops.threads import on_every_thread, reaches_torch_threads
+
+Floats = np.ndarray[Any, np.dtype[Any]]
+"""A tensor as a kernel sees it. Its last axis is contiguous, and the others may have any stride."""
+
+_SMALLEST_SHARED = 2**14  # values in the largest argument; below this, waking a thread costs more than it saves
+
+
+class Kernel:
+    """Use it as a decorator."""
+
+    def __init__(self, function: Callable[..., None]) -> None:
+        self._dispatcher = numba.njit(function, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
+        with suppress(RuntimeError):  # neither the package's folder nor the user's cache can be written to
+            self._dispatcher.enable_caching()
+        self._compiled: dict[tuple[Any, ...], Callable[..., None]] = {}
+
+    def __call__(self, items: int, *arguments: Tensor | float, scratch: Sequence[tuple[int, ...]] = ()) -> None:
+        """Each thread is also given its own uninitialised arrays of the shapes in `scratch`, after the arguments."""
+        values = [_array(each) if isinstance(each, Tensor) else each for each in arguments]
+        is_large = max(np.size(each) for each in values) >= _SMALLEST_SHARED
+        threads = min(items, torch.get_num_threads()) if is_large else 1
+        shares = [
+            (items * thread // threads, items * (thread + 1) // threads, *values, *map(_aligned, scratch))
+            for thread in range(threads)
+        ]
+        if shares:
+            _run(self._compile(shares[0]), shares)
+
+    def _compile(self, values: tuple[Any, ...]) -> Callable[..., None]:
+        """For any strides, so that a view is neither copied nor compiled for again."""
+        key = tuple((each.dtype, each.ndim) if isinstance(each, np.ndarray) else type(each) for each in values)
+        if key not in self._compiled:
+            kinds = [numba.typeof(each) for each in values]
+            signature = tuple(kind.copy(layout="A") if isinstance(kind, numba.types.Array) else kind for kind in kinds)
+            self._compiled[key] = self._dispatcher.compile(signature)
+        return self._compiled[key]
+
+
+def _run(function: Callable[..., None], shares: list[tuple[Any, ...]]) -> None:
+    def take_shares() -> None:
+        with suppress(IndexError):  # another thread took the last one
+            while True:
+                function(*shares.pop())
+
+    if len(shares) == 1:
+        function(*shares[0])
+    elif reaches_torch_threads():
+        on_every_thread(take_shares)
+    else:
+        with ThreadPoolExecutor(len(shares)) as pool:
+            list(pool.map(lambda share: function(*share), shares))
+
+
+def _array(tensor: Tensor) -> Floats:
+    """An output must have a contiguous last axis already, or a copy would be written to."""
+    if tensor.ndim and tensor.shape[-1] > 1 and tensor.stride(-1) != 1:
+        tensor = tensor.contiguous()
+    return tensor.numpy(force=True)
+
+
+def _aligned(shape: tuple[int, ...]) -> Floats:
+    """PyTorch starts every allocation on a cache line, and NumPy does not."""
+    return torch.empty(shape, dtype=torch.float32, device="cpu").numpy()

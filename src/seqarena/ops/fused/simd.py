@@ -1,0 +1,251 @@
+"""Vectors of float32 for kernels, held in the processor's registers.
+
+LLVM's own vectoriser gives up on the short loops of a small head, and cannot vectorise `exp`. So kernels name their
+vectors. A *vector* has `LANES` numbers. A *block* is `ROWS` vectors side by side, whose sums do not wait for each
+other. Blocks, vectors and plain numbers mix in `+`, `-`, `*` and `/`, and the smaller one is repeated.
+
+Numba renews its cache only when a kernel's own file changes. After editing this one, delete `__pycache__`.
+"""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import binding, ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+LANES = 16 if binding.get_host_cpu_features().get("avx512f") else 8
+ROWS = 4
+
+_FLOAT, _INT = ir.FloatType(), ir.IntType(32)
+_VECTOR, _INTS = ir.VectorType(_FLOAT, LANES), ir.VectorType(_INT, LANES)
+_FUSING = ("contract",)  # a product and a sum may become one instruction, but nothing is reordered
+
+
+class Vectors(types.Type):
+    def __init__(self, count: int) -> None:
+        self.count = count
+        super().__init__(f"Vectors({count})")
+
+
+@register_model(Vectors)
+class _InRegisters(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Vectors) -> None:
+        super().__init__(manager, kind, ir.ArrayType(_VECTOR, kind.count))
+
+
+def _emit(count: int | None, kinds: tuple[Any, ...], build: Callable[..., Any]) -> tuple[Any, Any]:
+    """An intrinsic that gives `count` vectors, or nothing, from `build(context, builder, *arguments)`."""
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        result = build(context, builder, *arguments)
+        return cgutils.pack_array(builder, result) if count else context.get_dummy_value()
+
+    return (Vectors(count) if count else types.none)(*kinds), generate
+
+
+def _repeated(builder: Any, number: Any) -> Any:
+    empty = ir.Constant(ir.VectorType(number.type, LANES), ir.Undefined)
+    return builder.shuffle_vector(builder.insert_element(empty, number, _INT(0)), empty, _INTS(None))
+
+
+def _parts(context: Any, builder: Any, kind: Any, value: Any, count: int) -> list[Any]:
+    if isinstance(kind, Vectors):
+        return cgutils.unpack_tuple(builder, value, kind.count) * (count // kind.count)
+    return [_repeated(builder, context.cast(builder, value, kind, types.float32))] * count
+
+
+def _address(context: Any, builder: Any, kinds: tuple[Any, Any], array: Any, index: Any) -> tuple[Any, Any]:
+    """Of `array[index]`, and how many numbers lie from there to the end of the last axis."""
+    view, places = context.make_array(kinds[0])(context, builder, array), cgutils.unpack_tuple(builder, index)
+    if len(places) != kinds[0].ndim:
+        raise TypeError(f"{len(places)} indices for {kinds[0]}")
+    *outer, last = (context.cast(builder, *each, types.intp) for each in zip(places, kinds[1], strict=True))
+    address = builder.bitcast(view.data, cgutils.voidptr_t)
+    for place, stride in zip(outer, cgutils.unpack_tuple(builder, view.strides), strict=False):
+        address = builder.gep(address, [builder.mul(place, stride)])
+    room = builder.sub(cgutils.unpack_tuple(builder, view.shape)[-1], last)
+    return builder.gep(builder.bitcast(address, _FLOAT.as_pointer()), [last]), room
+
+
+def _vector_at(builder: Any, address: Any, row: int = 0) -> Any:
+    return builder.gep(builder.bitcast(address, _VECTOR.as_pointer()), [_INT(row)])
+
+
+def _masked(builder: Any, action: str, room: Any, before: list[Any], after: list[Any]) -> Any:
+    mask = builder.icmp_signed("<", _INTS(list(range(LANES))), _repeated(builder, builder.trunc(room, _INT)))
+    arguments = [*before, _INT(4), mask, *after]
+    kind = ir.FunctionType(_VECTOR if after else ir.VoidType(), [each.type for each in arguments])
+    name = f"llvm.masked.{action}.v{LANES}f32.p0"
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
+
+
+@intrinsic
+def load(_: Any, array: Any, index: Any) -> Any:
+    """The vector that starts at `array[index]`, with zeros past the end of the last axis."""
+
+    def build(context: Any, builder: Any, *values: Any) -> list[Any]:
+        address, room = _address(context, builder, (array, index), *values)
+        pointer, result = _vector_at(builder, address), cgutils.alloca_once(builder, _VECTOR)
+        with builder.if_else(builder.icmp_signed(">=", room, room.type(LANES)), likely=True) as (whole, part):
+            with whole:
+                builder.store(builder.load(pointer, align=4), result)
+            with part:
+                builder.store(_masked(builder, "load", room, [pointer], [_VECTOR(None)]), result)
+        return [builder.load(result)]
+
+    return _emit(1, (array, index), build)
+
+
+@intrinsic
+def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
+    """Write a vector from `array[index]` on, as far as the last axis goes."""
+
+    def build(context: Any, builder: Any, *values: Any) -> None:
+        address, room = _address(context, builder, (array, index), *values[:2])
+        pointer, (value,) = _vector_at(builder, address), _parts(context, builder, vector, values[2], 1)
+        with builder.if_else(builder.icmp_signed(">=", room, room.type(LANES)), likely=True) as (whole, part):
+            with whole:
+                builder.store(value, pointer, align=4)
+            with part:
+                _masked(builder, "store", room, [value, pointer], [])
+
+    return _emit(None, (array, index, vector), build)
+
+
+@intrinsic
+def load_block(_: Any, array: Any, index: Any) -> Any:
+    """The `ROWS` × `LANES` numbers that follow each other in memory from `array[index]` on."""
+
+    def build(context: Any, builder: Any, *values: Any) -> list[Any]:
+        address, _ = _address(context, builder, (array, index), *values)
+        return [builder.load(_vector_at(builder, address, row), align=4) for row in range(ROWS)]
+
+    return _emit(ROWS, (array, index), build)
+
+
+@intrinsic
+def store_block(_: Any, array: Any, index: Any, values: Any) -> Any:
+    def build(context: Any, builder: Any, *given: Any) -> None:
+        address, _ = _address(context, builder, (array, index), *given[:2])
+        for row, part in enumerate(_parts(context, builder, values, given[2], ROWS)):
+            builder.store(part, _vector_at(builder, address, row), align=4)
+
+    return _emit(None, (array, index, values), build)
+
+
+@intrinsic
+def spread(_: Any, array: Any, index: Any) -> Any:
+    """A block from the `ROWS` numbers that start at `array[index]`: each fills a vector."""
+
+    def build(context: Any, builder: Any, *values: Any) -> list[Any]:
+        address, _ = _address(context, builder, (array, index), *values)
+        return [_repeated(builder, builder.load(builder.gep(address, [_INT(row)]))) for row in range(ROWS)]
+
+    return _emit(ROWS, (array, index), build)
+
+
+@intrinsic
+def vector(_: Any, number: Any) -> Any:
+    return _emit(1, (number,), lambda context, builder, value: _parts(context, builder, number, value, 1))
+
+
+@intrinsic
+def block(_: Any, part: Any) -> Any:
+    """From a number or a vector."""
+    return _emit(ROWS, (part,), lambda context, builder, value: _parts(context, builder, part, value, ROWS))
+
+
+@intrinsic
+def fold(_: Any, values: Any) -> Any:
+    """The sum of a block's vectors."""
+
+    def build(context: Any, builder: Any, value: Any) -> list[Any]:
+        first, second, third, fourth = _parts(context, builder, values, value, ROWS)
+        return [builder.fadd(builder.fadd(first, second), builder.fadd(third, fourth))]
+
+    return _emit(1, (values,), build)
+
+
+@intrinsic
+def total(_: Any, values: Any) -> Any:
+    """The sum of a vector's numbers."""
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        (sums,), half = _parts(context, builder, values, arguments[0], 1), LANES
+        while half := half // 2:
+            sums = builder.fadd(sums, builder.shuffle_vector(sums, sums, _INTS([i ^ half for i in range(LANES)])))
+        return builder.extract_element(sums, _INT(0))
+
+    return types.float32(values), generate
+
+
+def _all(number: float) -> Any:
+    return _VECTOR([number] * LANES)
+
+
+def _exponential(builder: Any, x: Any) -> Any:
+    """2ⁿ · exp(r), where r = x − n ln 2 is small enough for seven terms of the series. NaN stays NaN."""
+
+    def product_plus(first: Any, second: Any, third: Any) -> Any:
+        return builder.fadd(builder.fmul(first, second, flags=_FUSING), third, flags=_FUSING)
+
+    x = builder.select(builder.fcmp_ordered(">", _all(-87.0), x), _all(-87.0), x)
+    x = builder.select(builder.fcmp_ordered("<", _all(88.0), x), _all(88.0), x)
+    offset = 1.5 * 2**23 + 127  # adding it rounds, and leaves the exponent of 2ⁿ in the lowest bits
+    shifted = product_plus(x, _all(1 / math.log(2)), _all(offset))
+    n = builder.fsub(shifted, _all(offset))
+    coarse = 355 / 512  # the part of ln 2 that n multiplies without rounding
+    r = product_plus(n, _all(coarse - math.log(2)), product_plus(n, _all(-coarse), x))
+    series = _all(1 / math.factorial(6))
+    for power in range(5, -1, -1):
+        series = product_plus(series, r, _all(1 / math.factorial(power)))
+    power_of_two = builder.shl(builder.bitcast(shifted, _INTS), _INTS([23] * LANES))
+    return builder.fmul(series, builder.bitcast(power_of_two, _VECTOR))
+
+
+def _logistic(builder: Any, x: Any) -> Any:
+    return builder.fdiv(_all(1.0), builder.fadd(_all(1.0), _exponential(builder, builder.fneg(x))))
+
+
+def _by_lane(function: Callable[[Any, Any], Any]) -> Any:
+    @intrinsic
+    def apply(_: Any, values: Any) -> Any:
+        def build(context: Any, builder: Any, value: Any) -> list[Any]:
+            return [function(builder, part) for part in _parts(context, builder, values, value, values.count)]
+
+        return _emit(values.count, (values,), build)
+
+    return apply
+
+
+exp, sigmoid = _by_lane(_exponential), _by_lane(_logistic)
+
+
+def _define(instruction: str, *operators: Any) -> None:
+    def result(_: Any) -> Callable[[Any, Any], Any]:
+        def of(left: Any, right: Any) -> Vectors | None:
+            counts = [kind.count for kind in (left, right) if isinstance(kind, Vectors)]
+            return Vectors(max(counts)) if counts else None
+
+        return of
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        count = signature.return_type.count
+        sides = (_parts(context, builder, *side, count) for side in zip(signature.args, values, strict=True))
+        parts = [getattr(builder, instruction)(*pair, flags=_FUSING) for pair in zip(*sides, strict=True)]
+        return cgutils.pack_array(builder, parts)
+
+    for each in operators:
+        type_callable(each)(result)
+        for kinds in ((Vectors, Vectors), (Vectors, types.Number), (types.Number, Vectors)):
+            lower_builtin(each, *kinds)(generate)
+
+
+_define("fadd", operator.add, operator.iadd)
+_define("fsub", operator.sub, operator.isub)
+_define("fmul", operator.mul, operator.imul)
+_define("fdiv", operator.truediv)
