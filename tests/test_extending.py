@@ -32,6 +32,7 @@ def add_the_examples(root):
 
 
 @pytest.mark.slow
+@pytest.mark.slow
 def test_the_new_layer_learns_the_new_task(here):
     shutil.copytree(Path(seqarena.__file__).parent, here / "src/seqarena")
     add_the_examples(here)

@@ -18,6 +18,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
+@pytest.mark.slow
 def test_the_tutorial_reaches_a_verdict_in_a_quick_form(here):
     shutil.copytree(ROOT / "examples", here / "examples")
     shorter = {"run": "--steps 10", "compare": "--steps 4 --seeds 2", "check": "", "report": ""}
@@ -54,6 +55,7 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
 
 
+@pytest.mark.slow
 def test_the_site_builds_with_a_reference_of_every_public_name(tmp_path):
     pytest.importorskip("mkdocs")
     subprocess.run([sys.executable, "-m", "mkdocs", "build", "--site-dir", tmp_path], cwd=ROOT, check=True)

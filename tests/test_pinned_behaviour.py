@@ -25,6 +25,7 @@ def figures(case, out):
     return [run["parameters"], run["results"]["test"]["loss"]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("case", "pinned"), json.loads(PINNED.read_text()).items())
 def test_three_seeded_steps_give_the_pinned_size_and_loss(case, pinned, tmp_path):
     parameters, loss = figures(case, tmp_path)

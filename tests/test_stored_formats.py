@@ -36,6 +36,7 @@ def stored(tmp_path):
     return shutil.copytree(SAMPLES / "format-1", tmp_path / "runs")
 
 
+@pytest.mark.slow
 def test_records_still_make_a_report(stored):
     runs = seqarena.report(stored)["runs"]
     assert sorted((run["task"], run["status"]) for run in runs) == [("adding", "interrupted"), ("ptb-word", "done")]
@@ -77,6 +78,7 @@ def test_a_checkpoint_still_resumes(stored, tmp_path, capsys):
     assert resumed["results"]["test"]["loss"] == pytest.approx(whole["results"]["test"]["loss"], rel=1e-5)
 
 
+@pytest.mark.slow
 def test_a_stored_run_keeps_its_folder_and_shares_a_row_with_a_new_seed(stored, tmp_path, capsys):
     (path,) = (stored / "adding").iterdir()
     run = partial(seqarena.run, "adding", "gru", preset="quick", set=fields_of(path), out=stored)

@@ -79,6 +79,7 @@ def test_flops_become_the_steps_that_were_worked_out_on_paper(here):
     assert (run["steps"], record_of(run).setup.budget_flops) == (7, 21 * forward)
 
 
+@pytest.mark.slow
 def test_pytorchs_fused_lstm_counts_as_ours_does(here):
     class Fused(nn.LSTM):
         def forward(self, x):

@@ -18,6 +18,7 @@ SMALL = ["--params", "2k", "--steps", "3", *flags(SHORT_ADDING)]
 COMMAND = [sys.executable, "-m", "seqarena"]
 
 
+@pytest.mark.slow
 def test_list_and_info_cover_the_registry():
     names = {kind: [entry["name"] for entry in cli_json("list", kind)] for kind in ("tasks", "models", "suites")}
     assert (names["tasks"], names["models"]) == (list(TASKS), list(MODELS))
@@ -27,6 +28,7 @@ def test_list_and_info_cover_the_registry():
     assert cli_json("info", EXAMPLE_LAYER)["fields"]["model.taps"]["default"] == 32
 
 
+@pytest.mark.slow
 def test_listing_and_reporting_need_no_torch(here):
     cli_json("run", "adding", "tcn", *SMALL)
     calls = "s.list('models'); s.info('ptb-word'); s.report('runs', show=True); s.data('status')"
@@ -93,6 +95,7 @@ def test_bad_input_gets_one_message_before_anything_runs(here, arguments, messag
     assert not Path("runs").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", [name for name in TASKS if name != "lambada-openai"])
 def test_every_task_trains_and_scores_the_same_again(task, here, tiny_data):
     fields = SHORT_ALGORITHM if issubclass(TASKS[task].load(), Algorithmic) else {"train.validations": 1}
@@ -103,6 +106,7 @@ def test_every_task_trains_and_scores_the_same_again(task, here, tiny_data):
     assert again == {name: result for name, result in run["results"].items() if name != "valid"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", ["wikitext-103", "lambada", "text8"])
 @pytest.mark.parametrize("model", ["tcn", "lstm"])
 def test_language_models_learn_from_the_real_layouts(task, model, here, tiny_data):
@@ -126,6 +130,7 @@ def test_a_field_that_this_task_would_ignore_is_refused(here, tiny_data, task, m
         seqarena.run(task, model, preset="quick", set={f"model.{field}": value}, data_dir=tiny_data)
 
 
+@pytest.mark.slow
 def test_every_model_runs_on_an_algorithmic_task(here):
     fields = flags(SHORT_ALGORITHM | {"model.width": 6})
     names = [*SEQUENCE_MODELS, EXAMPLE_LAYER]
@@ -144,6 +149,7 @@ def test_every_model_runs_on_an_algorithmic_task(here):
         assert text in page
 
 
+@pytest.mark.slow
 def test_bit_copy_generalises_under_quick(here):
     run = seqarena.run("bit-copy", "dngpu", preset="quick")
     by_length = [result for name, result in run["results"].items() if name.count("/") == 1]
@@ -179,6 +185,7 @@ def test_entrants_take_their_own_fields_and_a_short_field_is_warned_of_first(her
     assert result.stderr.index("receptive field is 3 positions, but the task needs 8") < result.stderr.index("[1/4]")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "status"),
     [("x * float('nan')", "diverged"), ("x + torch.empty(2**55)[0]", "out_of_memory"), ("x[99]", "failed")],
@@ -203,6 +210,7 @@ def test_a_second_command_on_the_same_run_is_turned_away(here):
     assert "Another command" in result.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 def test_ctrl_c_saves_and_says_how_to_go_on(here):
     arguments = ["run", "adding", "tcn", "--steps", "10000000", *flags(SHORT_ADDING | {"train.checkpoint_steps": 5})]

@@ -63,6 +63,7 @@ def test_on_the_real_chorales_both_lstms_beat_a_layer_that_mixes_nothing(here, r
     assert max(ours, theirs) < nothing - 0.05
 
 
+@pytest.mark.slow
 def test_a_plug_in_that_returns_our_s4d_equals_s4d_bit_for_bit(here):
     def mine(width, causal):
         return seqarena.nn.S4D(width, causal=causal)
@@ -88,6 +89,7 @@ def test_our_transformer_as_a_whole_network_of_the_users_gets_the_same_recipe(ti
     assert ours.parameters == pytest.approx(theirs.parameters, rel=0.1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("task", "preset"), [("lra-text", "cpu"), ("jsb", "cpu"), ("bit-copy", "quick")])
 def test_all_layers_get_one_stack_and_one_recipe(task, preset, tiny_data):
     found = plans(task, [*LAYERS, "transformer+gru"], preset=preset, data_dir=tiny_data)
@@ -100,6 +102,7 @@ def test_a_plug_in_gets_the_stack_and_recipe_that_s4d_has_on_long_texts(tiny_dat
     assert theirs.recipe == ours.recipe
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", ["jsb", "adding", "smnist", "ptb-char"])
 def test_networks_get_one_recipe_in_a_comparison_and_their_own_in_a_run(task, tiny_data):
     found = plans(task, "tcn,lstm,gru,rnn,transformer", data_dir=tiny_data)
@@ -113,6 +116,7 @@ def test_paper_keeps_each_models_published_recipe_and_start(tiny_data):
     assert (lstm.settings.chrono, lstm.settings.forget_bias, rnn.settings.orthogonal) == (None, 1.0, False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("models", "options", "form"),
     [
@@ -143,6 +147,7 @@ def test_gates_start_with_the_tasks_span_of_memory_only_where_it_is_long(tiny_da
     assert [start("adding", **{"model.forget_bias": 2}).chrono, start("adding", "rnn").orthogonal] == [None, True]
 
 
+@pytest.mark.slow
 def test_the_lstm_solves_adding_under_quick(here):
     assert seqarena.run("adding", "lstm", preset="quick")["results"]["test"]["metrics"]["mse"] < 0.005
 

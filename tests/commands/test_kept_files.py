@@ -67,6 +67,7 @@ def test_our_own_output_is_replaced_but_predictions_with_our_ids_only_on_request
     assert Path(name).read_bytes() != mine
 
 
+@pytest.mark.slow
 def test_a_report_replaces_only_its_own_files():
     train()
     seqarena.report()

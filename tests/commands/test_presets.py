@@ -12,6 +12,8 @@ from seqarena.experiment.run_spec import RunSpec
 from seqarena.presets.library import PRESETS, suites
 from seqarena.presets.overrides import parse_size
 
+pytestmark = pytest.mark.slow
+
 LONG_RANGE = [*suites()["lra"].tasks, "speech-commands", "speech-commands-10"]
 TRAINABLE = [name for name in TASKS if name != "lambada-openai"]
 

@@ -36,6 +36,7 @@ def test_the_exponent_is_the_slope_of_the_points_that_finished():
     assert curve.exponents == pytest.approx(expected)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="memory is limited on Linux only")
 def test_a_function_from_a_notebook_is_measured_until_it_runs_out_of_memory(here):
     def greedy(width):
@@ -57,6 +58,7 @@ def test_a_function_from_a_notebook_is_measured_until_it_runs_out_of_memory(here
     assert "<b>" not in page
 
 
+@pytest.mark.slow
 def test_a_layer_that_ends_its_process_costs_the_others_nothing(here):
     Path("fatal.py").write_text(
         "import os, torch\n"
@@ -71,6 +73,7 @@ def test_a_layer_that_ends_its_process_costs_the_others_nothing(here):
     assert result.stdout.count("failed") == 1
 
 
+@pytest.mark.slow
 def test_running_out_of_time_is_a_result(here):
     (model,) = cli_json("profile", "--models", "sgconv", "--lengths", "8,16", "--timeout", 0.01)["models"]
     assert [point["status"] for point in model["points"]] == ["timed_out", "skipped"]

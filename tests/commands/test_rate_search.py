@@ -72,6 +72,7 @@ def outcome(document):
     return [(run["id"], run["results"], run["tuning"]) for run in document["runs"]]
 
 
+@pytest.mark.slow
 def test_every_entrant_is_searched_on_validation_alone_and_repeatably(here, monkeypatch):
     document, batch = seqarena.compare("adding", "tcn,gru", **SMALL), Adding.batch
     for run in document["runs"]:
@@ -92,6 +93,7 @@ def test_every_entrant_is_searched_on_validation_alone_and_repeatably(here, monk
     assert [run["tuning"] for run in again["runs"]] == [run["tuning"] for run in document["runs"]]
 
 
+@pytest.mark.slow
 def test_an_interrupted_search_ends_as_an_undisturbed_one(here, monkeypatch):
     expected, step, calls = seqarena.compare("adding", "gru", out="whole", **SMALL), Trainer.step, []
 
@@ -108,6 +110,7 @@ def test_an_interrupted_search_ends_as_an_undisturbed_one(here, monkeypatch):
     assert outcome(seqarena.compare("adding", "gru", **SMALL)) == outcome(expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "change", [{"trials": 0}, {"preset": "paper"}, {"set": SHORT_ADDING | {"train.lr": 0.02}}], ids=str
 )

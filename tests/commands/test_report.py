@@ -52,6 +52,7 @@ def test_other_protocols_get_other_tables_and_other_settings_other_rows(here):
     ]
 
 
+@pytest.mark.slow
 def test_unequal_sizes_budgets_and_contexts_are_flagged(here, tiny_data):
     fields = {"model.width": 6, "models.b.width": 40, "models.b.task.window": 9, "models.b.train.batch_size": 3}
     seqarena.compare("ptb-word", "a=tcn,b=tcn", preset="quick", seeds=1, steps=1, set=fields, data_dir=tiny_data)

@@ -60,6 +60,7 @@ def results(document):
     return [(run["id"], run["results"], run["tuning"]) for run in document["runs"]]
 
 
+@pytest.mark.slow
 def test_every_model_gets_the_same_trials_and_the_best_is_run_on_fresh_seeds(here):
     document = seqarena.compare("adding", "tcn,gru", trials=3, seeds=2, steps=4, **SMALL)
     trials = {run.record.id: run.record for run in find_runs(here / "runs/trials")}
@@ -110,6 +111,7 @@ def test_tuning_never_reads_the_test_split(here, monkeypatch):
     assert after["results"]["test"] != before["results"]["test"]
 
 
+@pytest.mark.slow
 def test_an_interrupted_search_ends_as_an_undisturbed_one(here, monkeypatch):
     options = {"trials": 10, "seeds": 1, "steps": 2, **SMALL}  # past the trials that are placed blindly
     expected, step, calls = seqarena.compare("adding", "rnn", out="whole", **options), Trainer.step, []
@@ -187,6 +189,7 @@ def test_sweeps_over_a_tasks_setting_and_over_size(here):
     assert [run["parameters"] for run in runs] == pytest.approx([run["sweep"]["value"] for run in runs], rel=0.05)
 
 
+@pytest.mark.slow
 def test_a_sweep_over_one_entrants_field_leaves_the_others_their_one_run(here):
     options = {"preset": "quick", "seeds": 1, "steps": 4, "set": SHORT_ADDING}
     with pytest.raises(InputError, match=r"write models\.NAME\.FIELD"):
@@ -197,6 +200,7 @@ def test_a_sweep_over_one_entrants_field_leaves_the_others_their_one_run(here):
     assert runs[1]["id"] == runs[3]["id"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("encoding", "newline"), [("utf-8", "\n"), ("utf-16", "\r\n")])
 def test_a_study_file_runs_from_anywhere_and_its_command_repeats_it(here, encoding, newline):
     (here / "paper/layers").mkdir(parents=True)
@@ -253,6 +257,7 @@ def test_bad_flags_are_refused_before_any_run(here, flags, message):
     assert not list(here.iterdir())
 
 
+@pytest.mark.slow
 def test_a_dry_run_adds_up_the_measured_steps_and_writes_nothing(here, monkeypatch):
     arguments = ["compare", "adding", "--models", "gru", "--preset", "quick", "--trials", 2, "--dry-run"]
     monkeypatch.setattr("seqarena.experiment.dry_run.estimate._SECONDS_OF_MEASURING", 0.01)
@@ -267,6 +272,7 @@ def test_a_dry_run_adds_up_the_measured_steps_and_writes_nothing(here, monkeypat
     assert not list(here.iterdir())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", ["transformer", lambda width: SelfAttention(width)], ids=["ours", "plug-in"])
 def test_a_dry_run_projects_a_step_that_would_take_hours_from_short_rows(here, monkeypatch, model):
     lengths, attend = [], functional.scaled_dot_product_attention
@@ -315,6 +321,7 @@ def test_influence_is_kept_with_the_evaluation(here):
     assert (len(measured["influence"]["shares"]), max(record_of(measured).influence.shares)) == (8, 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("order", [1, -1])
 def test_a_run_that_a_sweep_shares_stays_in_each_table(here, order):
     options = {"preset": "quick", "steps": 1, "trials": 0, "set": SHORT_ADDING}

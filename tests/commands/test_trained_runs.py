@@ -37,6 +37,7 @@ def trained(tmp_path_factory, tiny_data):
     return train
 
 
+@pytest.mark.slow
 def test_another_split_or_length_gets_its_own_record(trained):
     run = trained("adding")
     before = record_of(run)
@@ -46,6 +47,7 @@ def test_another_split_or_length_gets_its_own_record(trained):
     assert (record_of(longer).spec.weights_from, record_of(run)) == (run["id"], before)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["lstm", "transformer"])
 def test_another_context_scores_the_same_targets_and_is_recorded(trained, tiny_data, name):
     run = trained(name)
@@ -72,6 +74,7 @@ def test_weights_that_were_trained_again_are_scored_again(trained, tmp_path):
     assert seqarena.eval(tmp_path / "run")["results"]["test"] == other["results"]["test"] != first["results"]["test"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "arguments", "message"),
     [

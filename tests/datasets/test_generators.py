@@ -53,6 +53,7 @@ def test_generated_lengths_are_those_of_trees_grown_one_node_at_a_time():
     assert ks_2samp(plain, fast).pvalue > 0.05
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "make", [lambda *which: GeneratedListOps(*which, 16, 32), lambda *which: GeneratedPathfinder(*which, 32, 4, 1)]
 )
@@ -77,6 +78,7 @@ def held_out_accuracy(feature, labels):
     return (rule[bins[1::2]] == labels[1::2]).mean()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("side", [32, 128])
 def test_neither_ink_nor_the_discs_distance_tells_the_label(side):
     source, scenes = published_scenes(side)

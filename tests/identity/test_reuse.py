@@ -34,6 +34,7 @@ WAYS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("file", "top", "first"), WAYS.values(), ids=WAYS)
 def test_a_change_in_what_a_layer_loads_or_reads_starts_a_new_run(file, top, first):
     write({file: "SCALE = 1", "mine.py": layer(first + LATE, top)})
@@ -151,6 +152,7 @@ def test_our_own_model_retrains_when_it_behaves_otherwise_and_only_then(monkeypa
         seqarena.eval(old["path"])
 
 
+@pytest.mark.slow
 def test_no_trial_checkpoint_or_twin_of_old_code_serves_the_new(monkeypatch, capsys):
     def study(out):
         found = seqarena.compare("adding", "tcn", seeds=1, steps=4, set=FIELDS, out=out)["runs"][0]
@@ -214,6 +216,7 @@ def fingerprints():
     return found
 
 
+@pytest.mark.slow
 def test_fingerprints_hold_under_another_processor_s_rounding():
     other = {"ATEN_CPU_CAPABILITY": "default", "MKL_CBWR": "COMPATIBLE", "ONEDNN_MAX_CPU_ISA": "SSE41"}
     paths = os.pathsep.join([str(Path(__file__).parent), *sys.path])

@@ -49,6 +49,7 @@ def test_a_record_that_names_a_built_in_imports_nothing(model, here):
     assert not Path("imported").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", ["it's mine.py:build", "gru+it's mine.py:build", "received.inner:build"])
 def test_a_received_layer_is_imported_only_once_it_is_named(model, as_another_user):
     write({"it's mine.py": layer(top=TELLS), "received/__init__.py": TELLS, "received/inner.py": layer()})

@@ -24,6 +24,7 @@ def reported(folder="runs", **options):
     return rows, report["left_out"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("edit", [{"scale": "3"}, {"mine.py": READS.replace("* SCALE", "* -SCALE")}], ids=str)
 def test_the_newest_version_is_the_one_that_was_asked_for_last(edit):
     write(original := {"scale": "1", "mine.py": READS})

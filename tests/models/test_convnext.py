@@ -86,6 +86,7 @@ def test_the_published_sizes(size, millions):
     assert round(model.count_parameters() / 1e6, 1) == millions
 
 
+@pytest.mark.slow
 def test_with_its_weights_it_equals_transformers(their_convnext):
     theirs, name = their_convnext
     expected = theirs(torch.tensor(pixels(2, 72)).permute(0, 3, 1, 2)).logits.log_softmax(-1)
@@ -166,6 +167,7 @@ def test_bad_requests(model, field, message, data, here):
     assert (result.exit_code, message in result.stderr) == (2, True), result.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", ["sgconvnext", "tcn"])
 def test_a_model_learns_the_colours_and_answers_without_the_data(model, data, here):
     own = {"model.depths": [1]} if model == "sgconvnext" else {"model.levels": 1}

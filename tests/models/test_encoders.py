@@ -39,6 +39,7 @@ def loaded(name, signature):
     return architecture.build(architecture.fields(signature)(**architecture.shape(signature)), signature).eval()
 
 
+@pytest.mark.slow
 def test_bert_with_loaded_weights_matches_transformers(tmp_path):
     theirs, generator = save(tmp_path, transformers.BertForPreTraining), np.random.default_rng(0)
     ids, segments, lengths = (
@@ -130,6 +131,7 @@ def test_labels_that_differ_only_in_a_sign_can_be_matched(here):
     assert straight + swapped == pytest.approx(1)
 
 
+@pytest.mark.slow
 def test_a_hub_encoder_is_refused_as_it_is_and_fine_tunes_from_the_same_start(here, tiny_data):
     save(here / "base", transformers.BertForMaskedLM)
     with pytest.raises(InputError, match="no trained classifier"):
@@ -151,6 +153,7 @@ def test_the_published_sentiment_model_gets_794_of_872(real_data, here):
     assert (result["count"], result["metrics"]["accuracy"]) == (872, 794 / 872)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", ["bert", "sgconv-bert", "lstm", f"bert+{EXAMPLE_LAYER}"])
 def test_a_glue_run_starts_from_the_weights_and_pieces_of_pretraining(model, here, tiny_data):
     (here / "text.txt").write_text("it is very dull , and it is a fine film . " * 60)
@@ -219,6 +222,7 @@ def test_relative_attention_is_the_papers_formula(causal, length):
     assert_close(layer(x[None])[0], layer.outward(torch.stack(rows)))
 
 
+@pytest.mark.slow
 def test_the_hybrid_stands_beside_its_published_figure_and_a_hosted_layer_beside_none(here, tiny_data):
     fields = TINY | {"task.length": 12}
     for model, cited in (("sgconv-bert", True), (f"bert+{EXAMPLE_LAYER}", False)):

@@ -125,6 +125,7 @@ def test_redefining_a_class_in_a_notebook_changes_the_factory_that_uses_it():
     assert object_fingerprint(partial(nn.Linear, bias=True)) != object_fingerprint(partial(nn.Linear, bias=False))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("source", "name", "message"),
     [

@@ -81,6 +81,7 @@ def test_a_continuation_at_temperature_zero_is_greedy_generation(saved):
     assert document["continuation"] == tokenizer.decode(expected)
 
 
+@pytest.mark.slow
 def test_fine_tuning_starts_from_its_weights_and_improves_on_them(saved, here, tiny_data):
     options = {"set": {"task.window": 16, "task.context_probes": 0}, "data_dir": tiny_data}
     before = seqarena.eval(f"hf:{saved[0]}", "ptb-word", **options)["results"]["test"]["loss"]

@@ -84,6 +84,7 @@ class Forgetful(Stepping):
         return super().step(x, None)
 
 
+@pytest.mark.slow
 def test_a_plug_ins_step_carries_its_state_as_our_gru_does(here, tiny_data):
     options = {"preset": "quick", "steps": 6, "seeds": 1, "trials": 0, "set": TEXT | {"models.gru.forget_bias": 0}}
     ours, theirs = seqarena.compare("ptb-char", ["gru", Stepping], data_dir=tiny_data, **options)["runs"]
@@ -91,6 +92,7 @@ def test_a_plug_ins_step_carries_its_state_as_our_gru_does(here, tiny_data):
     assert ours["results"]["test"]["loss"] == pytest.approx(theirs["results"]["test"]["loss"], rel=1e-4)
 
 
+@pytest.mark.slow
 def test_nobody_carries_state_if_one_entrant_cannot(here, tiny_data):
     options = {"preset": "quick", "steps": 1, "seeds": 1, "trials": 0, "data_dir": tiny_data}
     runs = seqarena.compare("ptb-char", ["gru", Forgetful], set=TEXT, **options)["runs"]
@@ -100,6 +102,7 @@ def test_nobody_carries_state_if_one_entrant_cannot(here, tiny_data):
         seqarena.compare("ptb-char", ["gru", Forgetful], set=TEXT | {"task.history": "carried"}, **options)
 
 
+@pytest.mark.slow
 def test_predict_goes_through_a_plug_ins_step(here, tiny_data, monkeypatch):
     run = seqarena.run("ptb-char", Stepping, preset="quick", steps=1, set=TEXT, data_dir=tiny_data)
     calls, step = [], PluginLayer.step

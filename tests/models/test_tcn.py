@@ -70,6 +70,7 @@ def test_an_initialisation_that_was_asked_for_survives_weight_normalisation():
         assert weight.std().item() == pytest.approx(0.01, rel=0.1)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")  # from the compiler's own imports
 def test_compiling_keeps_the_zeros_that_pad_the_second_convolution():
     torch.manual_seed(0)

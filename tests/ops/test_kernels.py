@@ -89,6 +89,7 @@ def test_channel_dropout_drops_single_channels_for_all_time():
     assert not torch.equal(y[0], y[1])
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="reaching started threads needs GNU OpenMP")
 def test_denormals_are_flushed_on_threads_that_already_run_and_come_back():
     script = """

@@ -75,6 +75,7 @@ KINDS = {
 }  # fmt: skip
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 def test_each_kind_trains_and_is_evaluated_exported_rescored_and_asked(kind):
     make, fields, typed = KINDS[kind]
@@ -188,6 +189,7 @@ def test_a_faulty_task_is_told_why(task, message):
         opened(task)
 
 
+@pytest.mark.slow
 def test_a_worker_finds_the_data_and_the_plug_in():
     tasks, options = (
         [write("a.csv", load=WALK), plugin()],
@@ -200,6 +202,7 @@ def test_a_worker_finds_the_data_and_the_plug_in():
     assert [run["results"] for run in there] == [run["results"] for run in here]
 
 
+@pytest.mark.slow
 def test_the_manual_s_examples_learn():
     runpy.run_path(str(ROOT / "examples" / "make_demand.py"))
     manual = (ROOT / "docs" / "own-data.md").read_text(encoding="utf-8")

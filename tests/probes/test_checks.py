@@ -208,6 +208,7 @@ HONEST = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", LEAKS)
 def test_a_leak_fails_causality_alone_with_its_evidence_and_cause(name):
     factory, cause, evidence = LEAKS[name]
@@ -223,11 +224,13 @@ def test_a_leak_from_the_end_also_reads_the_padding(name):
     assert failures(check(ALSO_PADDING[name])) == {"causality", "padding"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "index"), [(name, i) for name, layers in FAULTS.items() for i in range(len(layers))])
 def test_another_fault_fails_its_own_check_alone(name, index):
     assert failures(check(FAULTS[name][index])) == {name}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", HONEST)
 def test_an_honest_layer_passes(name):
     assert check(HONEST[name], strict=True)["checks"]["causality"]["passed"]
@@ -238,6 +241,7 @@ def test_a_layers_own_step_is_checked(factory):
     assert check(factory, strict=True)["checks"]["stepping"]["passed"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [*MODELS, f"transformer-xl+{EXAMPLE_LAYER}", f"bert+{EXAMPLE_LAYER}"], ids=str.lower)
 def test_every_built_in_passes(name):
     small = {"model.layers": 1, "model.state": 4} if name in ("s4", "s4d") else {}

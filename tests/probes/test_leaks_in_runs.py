@@ -94,6 +94,7 @@ def run(layer, length=LONGEST):
     return seqarena.run(next_token, layer, steps=1, set=fields | {"task.length": length, "train.batch_size": 2})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(24))
 def test_a_one_step_leak_at_a_random_period_and_position_is_refused(here, seed):
     """Each takes another pair of route and honest layer. About half of the leaks are at one position only."""
@@ -118,6 +119,7 @@ def test_combs_find_a_leak_at_one_position_with_few_rows(seed):
     assert sum(rows) < LONGEST / 16
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", HONEST)
 def test_an_honest_layer_is_scored_at_that_length(here, name):
     assert run(made_of(HONEST[name]))["status"] == "done"

@@ -78,6 +78,7 @@ def sheet(path):
         return list(csv.DictReader(file))
 
 
+@pytest.mark.slow
 def test_the_page_is_offline_opens_with_the_verdict_and_keeps_names_as_text(written):
     source = Path(written["report"]).read_text(encoding="utf-8")
     page = Markup(source)
@@ -144,6 +145,7 @@ def test_figures_come_as_pdf_and_svg_with_names_as_text(files):
     assert set(HOSTILE) <= set(ElementTree.parse(drawn["tuning"]).getroot().itertext())
 
 
+@pytest.mark.slow
 def test_the_tuning_curve_counts_a_failed_trial_as_the_baseline(monkeypatch):
     drawn = {}
     monkeypatch.setattr(figures.charts, "render", lambda name, _, figure, __: drawn.update({name[11:]: figure}))

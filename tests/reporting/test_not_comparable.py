@@ -142,6 +142,7 @@ def unasked_in(document):
     return [each.topic for rows in permutations(table.rows, 2) for each in unasked_advantages(*rows)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("task", "models", "fields"),
     [

@@ -28,6 +28,7 @@ def test_the_simulation_feeds_verdicts_what_scoring_would(name):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("noise", NOISES)
 @pytest.mark.parametrize("metric", METRICS)
 def test_identical_models_tie_and_a_gap_of_four_standard_errors_is_found(metric, noise):

@@ -85,6 +85,7 @@ def identical_model(random, kind, seeds):
     return Sample(by_seed(np.where(failing, 0, scores)), frozenset(np.flatnonzero(failing).tolist()))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["normal", "skewed", "coarse", "all or nothing", "some diverge", "unequal seeds"])
 @pytest.mark.parametrize(("models", "seeds"), [(2, 3), (3, 3), (5, 5)])
 def test_identical_models_are_seldom_declared_different(kind, models, seeds):

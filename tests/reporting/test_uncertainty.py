@@ -236,6 +236,7 @@ def mirrored(key):
     return found["verdicts"][0]
 
 
+@pytest.mark.slow
 def test_mirror_images_tie(here, monkeypatch):
     monkeypatch.setattr("seqarena.reporting.figures.MAX_FIGURES", 0)
     assert [(found["verdict"], found["lacking"]) for found in map(mirrored, range(2))] == [(SAME, "test data")] * 2

@@ -31,6 +31,7 @@ def run(case, data_dir, out, **changes):
     return seqarena.run(task, model, preset="quick", steps=6, set=PLAIN | fields | changes, data_dir=data_dir, out=out)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("task", "model", "fields"),
     [
@@ -64,6 +65,7 @@ def test_the_device_is_chosen_in_order(cuda, mps, chosen, monkeypatch):
     assert devices.choose_device(None).type == chosen
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", ["generated", "padded", "carried", "ranks", "penalty"])
 @pytest.mark.parametrize("parts", [2, 7])
 def test_accumulating_keeps_the_batch(case, parts, tiny_data, tmp_path):
@@ -94,6 +96,7 @@ def test_recomputing_is_refused_without_blocks(here):
         seqarena.run("adding", "stack-rnn", preset="quick", steps=1, set={"train.recompute": True})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", [name for name in SEQUENCE_MODELS if "gpu" not in name])
 def test_bf16_trains_near_fp32(model, here):
     options = {"preset": "quick", "steps": 2, "split": "valid"}

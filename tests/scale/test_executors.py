@@ -14,6 +14,8 @@ import seqarena
 from seqarena.experiment.executors import parallel_runner
 from seqarena.runs.folder import find_runs
 
+pytestmark = pytest.mark.slow
+
 OPTIONS = {
     "preset": "quick",
     "params": 1500,

@@ -13,6 +13,8 @@ from support import SHORT_ADDING, cli, flags, same_weights
 import seqarena
 from seqarena.training.trainer import Trainer
 
+pytestmark = pytest.mark.slow
+
 OPTIONS = {"preset": "quick", "params": 300, "steps": 10, "set": SHORT_ADDING | {"train.checkpoint_steps": 3}}
 TROUBLED = """
 import sys, time

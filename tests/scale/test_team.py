@@ -16,6 +16,8 @@ from torch.testing import assert_close
 from seqarena.core.batch import Batch
 from seqarena.training.sharding import shard
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def together(tiny_data, tmp_path_factory):

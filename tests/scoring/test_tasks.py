@@ -41,6 +41,7 @@ def shuffle(path):
     np.savez(path, **{k: v if k in ("format_version", "classes") else v[order] for k, v in arrays.items()})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("task", "fields"),
     [
@@ -152,6 +153,7 @@ def test_a_bad_path_for_predictions_costs_no_training(here):
     assert not list(Path().rglob("*.json"))
 
 
+@pytest.mark.slow
 def test_an_external_score_joins_a_report_marked_external(write):
     seqarena.run("adding", "tcn", preset="quick", steps=2, set=SHORT_ADDING)
     examples = exported("adding", preset="quick", set=ADDING)

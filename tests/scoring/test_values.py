@@ -170,6 +170,7 @@ def test_bare_arrays_are_matched_by_order_with_a_warning(here, capsys):
     assert "matched by their order" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_the_command_imports_no_torch(write):
     file = write("a.csv", prediction=[0, 0, 0, 0], target=[0, 0, 0, 1])
     program = f"""

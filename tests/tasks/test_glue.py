@@ -176,6 +176,7 @@ def test_the_warning_about_cut_examples_counts_both_sets_of_mnli(tiny_data):
     assert warning.startswith("16 of the 16 test examples")
 
 
+@pytest.mark.slow
 def test_all_nine_train_and_make_a_submission(here, tiny_data):
     runs = seqarena.compare("glue", "bert", preset="quick", seeds=1, steps=60, trials=0, set=SMALL, data_dir=tiny_data)[
         "runs"

@@ -58,6 +58,7 @@ def count_steps(monkeypatch):
     return steps
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", RUNS)
 def test_ten_steps_equal_seven_and_three_bit_for_bit(kind, tmp_path, tiny_data, monkeypatch):
     whole = train(kind, tmp_path / "whole", tiny_data)
@@ -186,6 +187,7 @@ def usual_run(kind, out, data_dir):
     return train(kind, out, data_dir)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "fields"),
     [
