@@ -33,7 +33,7 @@ def test_the_exponent_is_the_slope_of_the_points_that_finished():
     points = [Point(length=n, status="done", train_seconds=3 * n**2, forward_flops=n) for n in (4, 9, 100)]
     curve = Curve(model="m", causal=True, settings={}, points=[*points, Point(length=999, status="out_of_memory")])
     expected = {"train_seconds": 2, "forward_flops": 1, "peak_bytes": None, "forward_seconds": None}
-    assert curve.exponents == pytest.approx(expected)
+    assert curve.exponents == pytest.approx(expected | {"token_seconds": None, "state_bytes": None})
 
 
 @pytest.mark.slow
@@ -52,7 +52,9 @@ def test_a_function_from_a_notebook_is_measured_until_it_runs_out_of_memory(here
     assert 35e6 < small["peak_bytes"] < 80e6
     # The input's projection, the layer, the feed-forward layer and the head.
     assert small["forward_flops"] == 2 * 800 * (32 * 8 + 8 * 8 + 2 * 8 * 16 + 8 * 13)
+    assert (small["state_bytes"], small["token_seconds"]) == (None, None)
     page = Path(found["report"]).read_text()
+    assert "is not decoded: it has no step(x, state)" in page
     assert "out of memory" in page
     assert "&lt;b&gt;" in page
     assert "<b>" not in page
@@ -70,6 +72,7 @@ def test_a_layer_that_ends_its_process_costs_the_others_nothing(here):
     assert result.exit_code == 1
     assert "its process ended with 7" in result.stdout
     assert "In bidirectional form: lstm-attention" in result.stdout
+    assert "lstm-attention is not decoded: it reads both ways" in result.stdout
     assert result.stdout.count("failed") == 1
 
 

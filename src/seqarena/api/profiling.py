@@ -31,7 +31,7 @@ def profile(
     device: options.Device = None,
     show: bool = False,
 ) -> Document:
-    """Measure time, memory and operations against the length, and write a page with the plots.
+    """Measure time, memory, operations and decoding against the length, and write a page with the plots.
 
     Models have 100,000 parameters unless `params` or `model.width` says otherwise. Each point has its own process,
     `memory` gigabytes (by default, most of what is free) and `timeout` seconds; running out of either is a result.

@@ -1,6 +1,7 @@
 """Measures each model at each length, one fresh process for each point."""
 
 import subprocess
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,8 +9,11 @@ from typing import Any
 import torch
 
 from seqarena.checks import preflight
+from seqarena.checks.harness.warmed_model import as_model
+from seqarena.checks.stepping import check_stepping
 from seqarena.core.config import parse_config
-from seqarena.core.model import ModelSpec
+from seqarena.core.model import ModelSpec, Predictor
+from seqarena.core.signature import Signature
 from seqarena.experiment.config import EvalConfig
 from seqarena.experiment.entrants import Entrant
 from seqarena.experiment.options import Model
@@ -20,6 +24,7 @@ from seqarena.models.resolve import find_architecture
 from seqarena.plugins.loading import describe_plugin_error
 from seqarena.presets.overrides import Flat, merge, section
 from seqarena.probes import cost
+from seqarena.probes.decoding import measure_decoding
 from seqarena.runs.profile import Curve, Point, Profile
 from seqarena.training.runtime import devices
 from seqarena.utils.allocator import keep_large_blocks
@@ -29,6 +34,8 @@ from seqarena.utils.isolation import in_fresh_process
 
 _SIZE, _EMBEDDING = "100k", 32
 _KILLED = -9
+_CHECKED_LENGTH = 48
+_SHARE_OF_TIMEOUT = 0.9  # decoding gives up here, so that the point keeps its other figures
 
 
 @dataclass(frozen=True)
@@ -101,9 +108,10 @@ def _prepare(
 
 
 def _isolated(subject: _Profiled, length: int, conditions: ProfileConfig, threads: int) -> Point:
+    deadline = time.time() + _SHARE_OF_TIMEOUT * conditions.seconds
     try:
         answer = in_fresh_process(
-            lambda: _measure(subject, length, conditions, threads).model_dump_json(), conditions.seconds
+            lambda: _measure(subject, length, conditions, threads, deadline).model_dump_json(), conditions.seconds
         )
     except subprocess.TimeoutExpired:
         return Point(length=length, status="timed_out", message=f"over {conditions.seconds:g} s; raise --timeout")
@@ -117,7 +125,7 @@ def _isolated(subject: _Profiled, length: int, conditions: ProfileConfig, thread
     return Point.model_validate_json(answer)
 
 
-def _measure(subject: _Profiled, length: int, conditions: ProfileConfig, threads: int) -> Point:
+def _measure(subject: _Profiled, length: int, conditions: ProfileConfig, threads: int, deadline: float) -> Point:
     keep_large_blocks()
     torch.set_num_threads(threads)
     device, signature = devices.choose_device(conditions.device), cost.signature(length, subject.causal)
@@ -126,9 +134,36 @@ def _measure(subject: _Profiled, length: int, conditions: ProfileConfig, threads
             devices.reseed(device, 0)
             architecture = find_architecture(subject.model)
             predictor = architecture.build(architecture.fields(signature)(**subject.fields), signature).to(device)
-            return cost.measure(predictor, conditions.batch_size, length, device, conditions.memory)
+            point = cost.measure(predictor, conditions.batch_size, length, device, conditions.memory)
+            return point.model_copy(update=_decoding(predictor, architecture, signature, device, deadline))
     except Exception as error:
         if devices.is_out_of_memory(error):
             return Point(length=length, status="out_of_memory")
-        message = str(error) if isinstance(error, SeqarenaError) else describe_plugin_error(error)
-        return Point(length=length, status="failed", message=message)
+        return Point(length=length, status="failed", message=_described(error))
+
+
+def _decoding(
+    predictor: Predictor, architecture: ModelSpec, signature: Signature, device: torch.device, deadline: float
+) -> dict[str, Any]:
+    """The fields of a point. Whatever goes wrong here leaves its other figures standing."""
+    if not signature.causal:
+        return {"not_decoded": "it reads both ways, so it has no state"}
+    if not predictor.steps:
+        return {"not_decoded": "it has no step(x, state), so it has no state"}
+    try:
+        if architecture.is_plugin:  # a step that forgets would look small and quick
+            checked = check_stepping(as_model(predictor, signature, device), min(_CHECKED_LENGTH, signature.max_length))
+            if checked.passed is False:
+                return {"not_decoded": "its step gives other outputs than its forward pass; run seqarena check"}
+        inputs = torch.tensor(cost.tokens(1, signature.max_length), device=device)
+        seconds, size = measure_decoding(predictor.eval(), inputs, deadline)
+    except TimeoutError:
+        return {"not_decoded": "its step ran out of time; raise --timeout"}
+    except Exception as error:
+        fault = "ran out of memory" if devices.is_out_of_memory(error) else f"fails ({_described(error)})"
+        return {"not_decoded": f"its step {fault}"}
+    return {"token_seconds": seconds, "state_bytes": size}
+
+
+def _described(error: Exception) -> str:
+    return str(error) if isinstance(error, SeqarenaError) else describe_plugin_error(error)

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 import torch
+from jaxtyping import Int64
 
 from seqarena.core.batch import Batch
 from seqarena.core.model import ModelInput, Predictor
@@ -26,10 +27,14 @@ def signature(length: int, causal: bool) -> Signature:
     return Signature(Tokens(_SYMBOLS), Classes(_SYMBOLS), length, causal)
 
 
+def tokens(size: int, length: int) -> Int64[np.ndarray, "size length"]:
+    return np.random.default_rng(0).integers(_SYMBOLS, size=(size, length))
+
+
 class _Workload:
     def __init__(self, predictor: Predictor, size: int, length: int, device: torch.device) -> None:
         self.predictor = predictor
-        inputs = np.random.default_rng(0).integers(_SYMBOLS, size=(size, length))
+        inputs = tokens(size, length)
         self.targets = torch.tensor(inputs.ravel(), device=device)
         self.model_input = ModelInput.of(
             Batch(inputs, inputs.ravel(), np.ones(inputs.shape, dtype=bool)), device, self.targets

@@ -10,7 +10,7 @@ from seqarena.reporting.console import say
 from seqarena.reporting.formats.html import free_name, html
 from seqarena.reporting.outline import provenance, settings_table
 from seqarena.reporting.terminal import show_captioned
-from seqarena.runs.profile import MEASURES, Point, Profile
+from seqarena.runs.profile import DECODING, MEASURES, Point, Profile
 from seqarena.utils.files import write_text
 from seqarena.utils.hashing import fingerprint
 
@@ -22,6 +22,12 @@ _COLUMNS = {
     "peak_bytes": ("peak MB", 1e-6),
     "forward_flops": ("GFLOP", 1e-9),
 }
+_DECODING_COLUMNS = {"token_seconds": ("ms/token", 1e3), "state_bytes": ("state bytes", 1)}
+_ALL_COLUMNS = _COLUMNS | _DECODING_COLUMNS
+_CAPTIONS = (
+    "Forward pass", "Training step", "Training throughput", "Memory of a training step", "Operations",
+    "Decoding a token", "State of one sequence",
+)  # fmt: skip
 
 
 def show_profile(profile: Profile, page: Path) -> None:
@@ -48,15 +54,24 @@ def write_profile(out: Path, profile: Profile) -> Path:
 
 def _tables(profile: Profile) -> list[TextTable]:
     points = [[curve.model, f"{p.length:,}", *_cells(p)] for curve in profile.models for p in curve.points]
+    decoded = [
+        [curve.model, f"{p.length:,}", _rounded(p.token_seconds * 1e3), f"{p.state_bytes:,}"]
+        for curve in profile.models
+        for p in curve.points
+        if p.token_seconds is not None
+    ]
+    growing = (*MEASURES, *(DECODING if decoded else ()))
     slopes = [
-        [curve.model, *("–" if slope is None else f"{slope:.2f}" for slope in curve.exponents.values())]
+        [curve.model, *("–" if (slope := curve.exponents[m]) is None else f"{slope:z.2f}" for m in growing)]
         for curve in profile.models
     ]
+    decoding = TextTable("Decoding one sequence", ["model", "length", *(_ALL_COLUMNS[m][0] for m in DECODING)], decoded)
     headings = [heading for heading, _ in _COLUMNS.values()]
     return [
         TextTable(f"Cost of a batch of {profile.batch_size}", ["model", "length", "parameters", *headings], points),
+        *([decoding] if decoded else []),
         TextTable(
-            "Growth exponent: cost ∝ length to this power", ["model", *(_COLUMNS[m][0] for m in MEASURES)], slopes
+            "Growth exponent: cost ∝ length to this power", ["model", *(_ALL_COLUMNS[m][0] for m in growing)], slopes
         ),
     ]
 
@@ -65,7 +80,11 @@ def _cells(point: Point) -> list[str]:
     if point.status != "done":
         return [point.status.replace("_", " "), *["–"] * len(_COLUMNS)]
     values = (getattr(point, measure) * factor for measure, (_, factor) in _COLUMNS.items())
-    return [f"{point.parameters:,}", *(f"{value:,.0f}" if value >= 100 else f"{value:.3g}" for value in values)]
+    return [f"{point.parameters:,}", *map(_rounded, values)]
+
+
+def _rounded(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 
 
 def _notes(profile: Profile) -> Iterator[str]:
@@ -79,13 +98,16 @@ def _notes(profile: Profile) -> Iterator[str]:
             yield f"{curve.model} sees only {short[-1]:,} positions; seeing them all would cost it more."
         problems = (point for point in curve.points if point.message and point.status != "skipped")
         yield from (f"{curve.model} at {point.length:,}: {point.message.rstrip('.')}." for point in problems)
+        for reason in dict.fromkeys(point.not_decoded for point in curve.points if point.not_decoded):
+            lengths = [f"{point.length:,}" for point in curve.points if point.not_decoded == reason]
+            everywhere = len(lengths) == sum(point.status == "done" for point in curve.points)
+            yield f"{curve.model} is not decoded{'' if everywhere else ' at ' + ' and '.join(lengths)}: {reason}."
 
 
 def _figures(profile: Profile) -> Iterator[RenderedFigure]:
     labels = [curve.model for curve in profile.models]
     lengths = sorted(point.length for point in profile.models[0].points)
-    captions = ("Forward pass", "Training step", "Training throughput", "Memory of a training step", "Operations")
-    for caption, (measure, (heading, factor)) in zip(captions, _COLUMNS.items(), strict=True):
+    for caption, (measure, (heading, factor)) in zip(_CAPTIONS, _ALL_COLUMNS.items(), strict=True):
         scaled = ({n: value * factor for n, value in curve.values(measure).items()} for curve in profile.models)
         if curves := [charts.Series(label, [points]) for label, points in zip(labels, scaled, strict=True) if points]:
             with charts.chart(curves, labels, "length", heading) as (figure, axes, _):

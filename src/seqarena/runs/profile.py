@@ -9,6 +9,7 @@ from pydantic import computed_field
 from seqarena.runs.record import RecordPart
 
 MEASURES = ("forward_seconds", "train_seconds", "peak_bytes", "forward_flops")
+DECODING = ("token_seconds", "state_bytes")
 
 
 class Point(RecordPart):
@@ -24,6 +25,12 @@ class Point(RecordPart):
     peak_bytes: int | None = None
     """What a training step needs beyond the weights, the optimiser's state and the libraries."""
     forward_flops: int | None = None
+    token_seconds: float | None = None
+    """Decoding one further token of one sequence that is this long."""
+    state_bytes: int | None = None
+    """What the model remembers of that sequence."""
+    not_decoded: str = ""
+    """Why a point that is done has neither."""
 
 
 class Curve(RecordPart):
@@ -39,7 +46,7 @@ class Curve(RecordPart):
     @property
     def exponents(self) -> dict[str, float | None]:
         """The slope of each measure against the length, by least squares on logarithms."""
-        return {measure: _slope(self.values(measure)) for measure in MEASURES}
+        return {measure: _slope(self.values(measure)) for measure in (*MEASURES, *DECODING)}
 
 
 class Profile(RecordPart):
