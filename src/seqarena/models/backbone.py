@@ -39,6 +39,10 @@ class BuildContext:
     pooled: bool = False
     """Whether an example has one target."""
     token_targets: bool = False
+    layer_idx: int = 0
+    """For a layer: the depth of its block, from 0."""
+    n_layers: int = 1
+    """For a layer: how many blocks there are."""
 
 
 class Backbone(nn.Module, ABC):

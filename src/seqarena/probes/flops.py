@@ -11,6 +11,8 @@ from typing import Any
 import torch
 from torch.utils.flop_counter import FlopCounterMode, sdpa_flop_count
 
+from seqarena.ops.attention import flops_on_padding
+
 Shape = Sequence[int]
 
 
@@ -33,12 +35,12 @@ def count_flops(work: Callable[[], object]) -> int:
     try:
         for backend in backends:
             backend.enabled = False
-        with FlopCounterMode(display=False, custom_mapping=further_formulas()) as counter:
+        with FlopCounterMode(display=False, custom_mapping=further_formulas()) as counter, flops_on_padding() as idle:
             work()
     finally:
         for backend, before in zip(backends, enabled, strict=True):
             backend.enabled = before
-    return counter.get_total_flops()
+    return counter.get_total_flops() - sum(idle)
 
 
 def _real_fft(shape: Shape, dims: Sequence[int]) -> int:

@@ -9,24 +9,19 @@ import torch
 from torch import Tensor, nn, optim
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
+from seqarena.core.parameter_settings import parameter_settings
 from seqarena.core.train_config import TrainConfig
 
 
 def parameter_groups(model: nn.Module) -> list[dict[str, Any]]:
     """The trainable parameters for a PyTorch optimiser, with the `lr` and `weight_decay` that some of them ask for.
 
-    A module asks through `optimizer_settings()`, a map from its parameters' names. A parameter's `_optim`
-    attribute, the convention of the S4 authors' code, counts too.
+    A module asks through `optimizer_settings()`, a map from its parameters' names. A parameter's attributes
+    `_optim` and `_no_weight_decay` count too.
     """
-    asked = {
-        module.get_parameter(name): settings
-        for module in model.modules()
-        for name, settings in getattr(module, "optimizer_settings", dict)().items()
-    }
     groups: dict[tuple[tuple[str, float], ...], list[nn.Parameter]] = {}
-    for parameter in model.parameters():
+    for parameter, own in parameter_settings(model).items():
         if parameter.requires_grad:
-            own = asked.get(parameter) or getattr(parameter, "_optim", {})
             key = tuple((name, own[name]) for name in ("lr", "weight_decay") if own.get(name) is not None)
             groups.setdefault(key, []).append(parameter)
     return [{"params": members, **dict(key)} for key, members in groups.items()]

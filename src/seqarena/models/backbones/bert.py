@@ -130,7 +130,8 @@ class Bert(SequenceModelSpec):
         def mixer(depth: int) -> nn.Module | None:
             if self._mixer is None or not takes_mixer(settings.pattern, depth):
                 return None
-            return self._mixer.build(settings, settings.width, BuildContext(settings.width, False, length))
+            own = BuildContext(settings.width, False, length, layer_idx=depth, n_layers=settings.layers)
+            return self._mixer.build(settings, settings.width, own)
 
         if self._mixer:
             require_a_place(settings.pattern, settings.layers)

@@ -137,8 +137,10 @@ class ConvNextBlock(nn.Module):
 
 
 class ConvNextNetwork(Predictor):
-    def __init__(self, settings: Any, classes: int, mixer: Callable[[int], nn.Module | None], epsilon: float) -> None:
-        """`mixer` gives a new layer for a stage, or None for the convolution. `epsilon` is the last norm's."""
+    def __init__(
+        self, settings: Any, classes: int, mixer: Callable[[int, int], nn.Module | None], epsilon: float
+    ) -> None:
+        """`mixer` gives the layer for a stage and depth, or None for the convolution. `epsilon` is the last norm's."""
         super().__init__()
         width, total = settings.width, sum(settings.depths)
         rates = (settings.stochastic_depth * block / max(1, total - 1) for block in range(total))
@@ -151,7 +153,8 @@ class ConvNextNetwork(Predictor):
                 halving = _started(Convolution(width, 2 * width, 2, 2))
                 self.entries.append(nn.Sequential(nn.LayerNorm(width, _EPSILON), halving))
                 width *= 2
-            blocks = (ConvNextBlock(mixer(stage), width, settings.layer_scale, next(rates)) for _ in range(depth))
+            mixers = (mixer(stage, sum(settings.depths[:stage]) + block) for block in range(depth))
+            blocks = (ConvNextBlock(each, width, settings.layer_scale, next(rates)) for each in mixers)
             self.stages.append(nn.Sequential(*blocks))
         self.norm = nn.LayerNorm(width, epsilon)
         self.head = head = ClassHead(width, classes)
@@ -205,11 +208,12 @@ class ConvNext(ModelSpec):
         self.require_suited_to(signature)
         self._require_room(settings, signature.inputs.size)
 
-        def mixer(stage: int) -> nn.Module | None:
+        def mixer(stage: int, depth: int) -> nn.Module | None:
             if self._mixer is None or not takes_mixer(settings.pattern, stage):
                 return None
             width, side = settings.width << stage, signature.inputs.size // (_STEM << stage)
-            layer = self._mixer.build(settings, width, BuildContext(width, False, side**2))
+            own = BuildContext(width, False, side**2, layer_idx=depth, n_layers=sum(settings.depths))
+            layer = self._mixer.build(settings, width, own)
             return Depthwise(layer) if isinstance(layer, GlobalConvolution) else layer
 
         epsilon = self._weights.epsilon if self._weights else _EPSILON

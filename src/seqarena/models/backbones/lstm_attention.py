@@ -9,13 +9,13 @@ import torch
 from jaxtyping import Bool, Float, Int64
 from pydantic import Field
 from torch import Tensor, nn
-from torch.nn import functional
 
 from seqarena.core.config import Config
 from seqarena.core.model import ModelInput, ModelOutput, ModelSpec, Predictor, State
 from seqarena.core.signature import Classes, Signature, Tokens
 from seqarena.models.backbone import BackboneConfig, each_length
 from seqarena.models.heads import ClassHead
+from seqarena.ops.attention import fused_attention
 from seqarena.ops.dropout import Dropout
 from seqarena.ops.padding import Sequences
 from seqarena.ops.precision import lstm_precision
@@ -76,7 +76,7 @@ class EncoderDecoder(Predictor):
     ) -> tuple[Float[Tensor, "batch steps width"], tuple[Tensor, Tensor]]:
         asked, after = self.decoder(self.target_embedding(previous), memory)
         mask = None if real is None else real[:, None, None]
-        attended = functional.scaled_dot_product_attention(asked[:, None], keys[:, None], values[:, None], mask)[:, 0]
+        attended = fused_attention(asked[:, None], keys[:, None], values[:, None], mask)[:, 0]
         return self.dropout(self.combine(torch.cat([asked, attended], 2)).tanh()), after
 
 

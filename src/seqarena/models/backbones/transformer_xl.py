@@ -25,6 +25,7 @@ from seqarena.models.backbones.hosting import HostSpec, PatternConfig, require_a
 from seqarena.models.layers.transformer import TransformerConfig
 from seqarena.models.sequence_model import SequenceModelSpec
 from seqarena.models.stack.residual import ResidualStack
+from seqarena.ops.attention import fused_attention
 from seqarena.ops.dropout import Dropout
 from seqarena.ops.linear import Linear
 from seqarena.ops.padding import Lengths, Sequences, real_positions
@@ -84,9 +85,10 @@ class RelativeAttention(nn.Module):
             if real is not None:
                 hidden = hidden | (~real[:, None, None, keys] & (gaps != 0))  # padding sees itself, so no row is empty
             by_distance = (block + self.distance_bias) @ distances
-            scores = (block + self.content_bias) @ key[:, :, keys].transpose(2, 3)
-            scores = (scores + by_distance.gather(3, (near + self.ahead).expand_as(scores))) * block.shape[3] ** -0.5
-            parts.append(scores.masked_fill(hidden, -torch.inf).softmax(3) @ value[:, :, keys])
+            places = (near + self.ahead).expand(*block.shape[:2], -1, -1)
+            bias = (by_distance.gather(3, places) * block.shape[3] ** -0.5).masked_fill(hidden, -torch.inf)
+            asked = (block + self.content_bias).to(block.dtype)
+            parts.append(fused_attention(asked, key[:, :, keys], value[:, :, keys], bias.to(block.dtype)))
         return self.outward(torch.cat(parts, dim=2).transpose(1, 2).flatten(2))
 
 
@@ -169,8 +171,9 @@ class TransformerXl(SequenceModelSpec):
             if self._mixer.is_plugin:  # to a user's layer, max_length promises the longest input
                 length += context.max_length
             own = BuildContext(
-                settings.width, causal, length if context.next_step else context.max_length, context.next_step
-            )
+                settings.width, causal, length if context.next_step else context.max_length, context.next_step,
+                layer_idx=depth, n_layers=settings.layers,
+            )  # fmt: skip
             return WindowCache(self._mixer.build(settings, settings.width, own), settings.long_memory)
 
         if self._mixer:

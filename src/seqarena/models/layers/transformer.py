@@ -10,7 +10,6 @@ import torch
 from jaxtyping import Float
 from pydantic import Field, model_validator
 from torch import Tensor
-from torch.nn import functional
 
 from seqarena.core.config import Config
 from seqarena.core.model import ModelOutput, State
@@ -18,6 +17,7 @@ from seqarena.core.signature import Signature
 from seqarena.models.backbone import Backbone, BackboneConfig, BuildContext, Encoded
 from seqarena.models.layers.base import Layer
 from seqarena.models.stack.residual import ResidualStack
+from seqarena.ops.attention import fused_attention
 from seqarena.ops.dropout import Dropout
 from seqarena.ops.linear import Linear
 from seqarena.ops.padding import Lengths, Sequences, real_positions
@@ -62,7 +62,7 @@ class SelfAttention(Layer):
         mask = None
         if lengths is not None and not self.causal:  # padding is on the right, where a causal layer never looks
             mask = real_positions(lengths, x.shape[1])[:, None, None]
-        mixed = functional.scaled_dot_product_attention(query, key, projected[2], mask, is_causal=self.causal)
+        mixed = fused_attention(query, key, projected[2], mask, self.causal)
         return self.outward(mixed.transpose(1, 2).flatten(2))
 
 

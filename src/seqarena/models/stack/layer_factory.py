@@ -6,14 +6,17 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import torch
 from pydantic import Field
 from torch import nn
 
 from seqarena.core.config import Config, Probability, TaskNeeds, derived_config, parse_config
+from seqarena.core.parameter_settings import pin_parameter_settings
 from seqarena.core.registry import LAYERS, load
 from seqarena.core.signature import Signature
 from seqarena.models.backbone import BuildContext
 from seqarena.models.layers.base import Layer
+from seqarena.models.stack import arguments
 from seqarena.models.stack.plugin_adapters import Bidirectional, PluginLayer
 from seqarena.plugins.loading import Plugin, field_for
 from seqarena.utils.errors import InputError
@@ -22,8 +25,16 @@ MIXER_PREFIX = "mixer_"
 """What the fields of a hosted layer, or of a hybrid's second, begin with."""
 OWN_DEFAULT = "<default>"
 """Stands for a default that cannot be recorded, such as a class. None would be a value like any other."""
+AUTO = "<auto>"
+"""Stands for what seqarena gives an argument of a user's layer, such as its depth, until a value is set."""
 
 _GIVEN = ("causal", "max_length")
+_PLACE = dict.fromkeys(arguments.DEPTHS, "layer_idx") | dict.fromkeys(arguments.COUNTS, "n_layers")
+_ABOUT_AUTO = {
+    "width": "The width.",
+    "layer_idx": "The depth of its block, from 0.",
+    "n_layers": "The number of blocks, or its own default if this argument adds parameters to it.",
+}
 _CONTRACT = "It should be `build(width, causal)`, returning a module that keeps the shape (batch, length, width)."
 _MEASURED = {
     "both_ways": "Run a copy in each direction. Switched on where a task reads both ways and the layer does not.",
@@ -36,6 +47,11 @@ def built_in(name: str) -> Plugin:
     return Plugin(layer, name, name, str(layer.version))
 
 
+def _role(parameter: inspect.Parameter) -> str | None:
+    is_second_width = parameter.name in arguments.WIDTHS and arguments.is_required(parameter)
+    return "width" if is_second_width else _PLACE.get(parameter.name)
+
+
 class LayerFactory:
     """Its keyword arguments become fields, each called `prefix` and then its name. None may be in `taken`."""
 
@@ -43,13 +59,19 @@ class LayerFactory:
         self.name, self.reference, self.version = plugin.name, plugin.reference, plugin.version
         self.plugin, self.is_plugin, self.prefix = plugin, is_plugin, prefix
         self._factory, self._activate = plugin.target, plugin.activate
-        self._width, *rest = self._parameters()
-        self._asked = [parameter.name for parameter in rest if parameter.name in _GIVEN]
+        self._width, *rest = self._signature = self._parameters()
+        given = _GIVEN if is_plugin else (*_GIVEN, *_PLACE)
+        self._asked = [parameter.name for parameter in rest if parameter.name in given]
+        self._auto = {each.name: role for each in rest if is_plugin and (role := _role(each))}
+        # Alone and with a default, a count may well be that of the module's own layers.
+        counts = (each for each in rest if each.name in arguments.COUNTS and type(each.default) is int)
+        self._doubtful = [each.name for each in counts if is_plugin and "layer_idx" not in self._auto.values()]
+        self._counts_own: dict[str, bool] = {}
         is_ours = isinstance(self._factory, type) and issubclass(self._factory, Layer)
         self._declared: type[Config] | None = vars(self._factory).get("config_class") if is_ours else None
         own: dict[str, Any]
         if self._declared is None:
-            own = {each.name: self._field(each, taken) for each in rest if each.name not in _GIVEN}
+            own = {each.name: self._field(each, taken) for each in rest if each.name not in given}
         else:
             own = {name: (field.annotation, field) for name, field in self._declared.model_fields.items()}
         self._own = list(own)
@@ -70,11 +92,10 @@ class LayerFactory:
         if isinstance(self._factory, nn.Module) or not callable(self._factory):
             kind = type(self._factory).__name__
             raise InputError(f"{self.name} is an instance of {kind}, not a function or a class. {_CONTRACT}")
-        parameters = inspect.signature(self._factory).parameters.values()
-        named = [p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
-        if not named:
+        if not (named := arguments.named_parameters(self._factory)):
             raise InputError(f"{self.name} takes no width. {_CONTRACT}")
-        return sorted(named, key=lambda parameter: parameter.name != "width")
+        width = arguments.width_among(named)
+        return sorted(named, key=lambda parameter: parameter is not width)
 
     def _field(self, parameter: inspect.Parameter, taken: Collection[str]) -> tuple[Any, Any]:
         name, default = self.prefix + parameter.name, parameter.default
@@ -82,6 +103,10 @@ class LayerFactory:
             return Probability, default if isinstance(default, float | int) else 0.0
         if name in taken or name.startswith("_") or hasattr(Config, name):
             raise InputError(f"{self.name} has an argument called '{name}', a name that seqarena uses. Rename it.")
+        if role := self._auto.get(parameter.name):
+            return Any, Field(AUTO, description=_ABOUT_AUTO[role])
+        if parameter.name == "batch_first":
+            return bool, True
         kind, recorded = field_for(parameter)
         return kind, OWN_DEFAULT if recorded is None and default is not None else recorded
 
@@ -132,7 +157,38 @@ class LayerFactory:
 
     def _make(self, settings: Config, width: int, context: BuildContext) -> nn.Module:
         self._activate()
-        given = {name: getattr(context, name) for name in self._asked} | self._arguments(settings)
+        if arguments.takes_config(self._width):
+            raise InputError(
+                f"{self.name} takes a config object, which seqarena cannot fill in. Save these lines as layer.py, "
+                f"with any other settings that it needs, and name it as layer.py:build\n\n"
+                f"{arguments.config_glue(self._factory, self._signature)}"
+            )
+        given = {name: getattr(context, _PLACE.get(name, name)) for name in self._asked} | self._arguments(settings)
+        unset = [name for name in self._auto if given.get(name) == AUTO]
+        given |= {name: width if self._auto[name] == "width" else getattr(context, self._auto[name]) for name in unset}
+        for name in unset:
+            if name in self._doubtful and self._adds_parameters(name, width, given):
+                del given[name]
+        layer = self._call(width, given)
+        pin_parameter_settings(layer)
+        return layer
+
+    def _adds_parameters(self, name: str, width: int, given: dict[str, Any]) -> bool:
+        """Whether a count is that of the module's own layers, as nn.LSTM's `num_layers` is."""
+        if name not in self._counts_own:
+            default = next(each.default for each in self._signature if each.name == name)
+            with torch.random.fork_rng(devices=[]):
+                layers = (self._call(width, given | {name: count}) for count in (default, default + 1))
+                try:
+                    sizes = {sum(weight.numel() for weight in layer.parameters()) for layer in layers}
+                except Exception:
+                    return True  # if the default fails too, the real build says why
+            self._counts_own[name] = len(sizes) > 1
+        return self._counts_own[name]
+
+    def _call(self, width: int, given: dict[str, Any]) -> nn.Module:
+        if self._factory in (nn.LSTM, nn.GRU, nn.RNN) and given.get("num_layers", 1) == 1:
+            given = given | {"dropout": 0.0}  # theirs acts between layers, and they warn if there is but one
         if self._width.kind is self._width.POSITIONAL_ONLY:
             layer = self._factory(width, **given)
         else:

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from pydantic import Field
+from torch import nn
 
 from seqarena.core.config import Config, TaskNeeds, derived_config
 from seqarena.models.backbone import Backbone, BuildContext
@@ -85,9 +86,10 @@ class StackSpec(SequenceModelSpec):
         return own.model_dump(include=set(STACK_FIELDS)) if own.blocks else None
 
     def _backbone(self, settings: Any, context: BuildContext) -> Backbone:
-        pattern = self.pattern(settings)
-        return Stack(
-            self._own(settings),
-            context,
-            lambda depth: self.layers[takes_mixer(pattern, depth)].build(settings, settings.width, context),
-        )
+        pattern, own = self.pattern(settings), self._own(settings)
+
+        def layer(depth: int) -> nn.Module:
+            place = replace(context, layer_idx=depth, n_layers=max(1, own.blocks))
+            return self.layers[takes_mixer(pattern, depth)].build(settings, settings.width, place)
+
+        return Stack(own, context, layer)
