@@ -243,7 +243,7 @@ def test_a_bad_study_file_names_its_fault(here, text, message):
         ("--trials 2 --search train.lr=0.1..1 --set train.lr=0.1", "both set and searched"),
         ("--seconds 5 --steps 5", "both fix the budget"),
         ("--sweep task.length=10", "from 2 to 100 different values"),
-        ("--sweep task.length=10,20 --sweep params=1k,2k", "takes one field"),
+        ("--sweep task.length=10,20 --sweep task.length=30,40", "a field twice"),
         ("--sweep task.length=10,20 --set task.length=5", "both set and swept"),
         ("--sweep model.layers=1,2 --set models.gru.layers=3 --dry-run", "both set and swept"),
         ("--sweep model.width=4,8 --params 1k --dry-run", "both fix the size"),

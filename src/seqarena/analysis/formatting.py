@@ -60,16 +60,15 @@ def pluralise(amount: int, noun: str) -> str:
 
 
 def sweep_point(point: SweepPoint) -> str:
-    return f"{point.field} = {format_value(point.value)}"
+    return ", ".join(f"{at.field} = {format_value(at.value)}" for at in point.axes)
 
 
 def title(table: ResultsTable) -> str:
     record = table.first
     point = record.setup.sweep
     protocol = record.scoring.protocol.items()
-    settings = ", ".join(
-        f"{k}={v}" for k, v in protocol if v is not None and not (point and point.field == f"task.{k}")
-    )
+    swept = [at.field for at in point.axes] if point else []
+    settings = ", ".join(f"{k}={v}" for k, v in protocol if v is not None and f"task.{k}" not in swept)
     return table.task + (f" at {sweep_point(point)}" if point else "") + (f" ({settings})" if settings else "")
 
 

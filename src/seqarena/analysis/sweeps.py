@@ -1,11 +1,14 @@
-"""Sweeps: runs that were trained anew at each value of one field. Each value has its own table and its own ranking."""
+"""Sweeps: runs that were trained anew at each value of one field. Each value has its own table and its own ranking.
+
+A grid is a sweep along its first field for each combination of the others.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from seqarena.analysis.blocks import TextTable
-from seqarena.analysis.formatting import MISSING, format_score, format_value, ranking_metric
+from seqarena.analysis.formatting import MISSING, format_score, format_value, ranking_metric, sweep_point
 from seqarena.analysis.results_table import ResultsTable
 
 
@@ -24,7 +27,9 @@ class Sweep:
 
     @property
     def title(self) -> str:
-        return f"{self.first.task} across {self.field}"
+        point = self.first.first.setup.sweep
+        fixed = ", ".join(map(sweep_point, point.others if point else ()))
+        return f"{self.first.task} across {self.field}" + f", at {fixed}" * bool(fixed)
 
     @property
     def labels(self) -> list[str]:
@@ -37,7 +42,7 @@ def sweeps(tables: Sequence[ResultsTable]) -> list[Sweep]:
     for table in tables:
         if (point := table.first.setup.sweep) is None:
             continue
-        key = _sweep_key(point.field, table)
+        key = [*_sweep_key(point.field, table), point.others]
         sweep = next((sweep for other, sweep in found if other == key and point.value not in sweep.points), None)
         if sweep is None:
             found.append((key, sweep := Sweep(point.field, {})))

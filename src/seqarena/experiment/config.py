@@ -1,16 +1,18 @@
 """Everything that `run` or `compare` was asked to do, checked as far as that is possible without torch."""
 
+import math
 import os
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 from typing import Any, get_args
 
 from seqarena.core.registry import SPLITS
 from seqarena.experiment.entrants import Entrant, TaskEntry, parse_entrants, task_entries
 from seqarena.experiment.executors.base import ExecutorConfig
-from seqarena.experiment.options import CompareOptions, ExperimentOptions, Location, RunOptions
+from seqarena.experiment.options import CompareOptions, ExperimentOptions, Location, Overrides, RunOptions
 from seqarena.experiment.overrides import SECTIONS, read_lists, read_overrides, user_overrides, written
 from seqarena.experiment.study_file import is_study_file, with_study_file
 from seqarena.presets.library import DEFAULT_PRESET
@@ -55,7 +57,7 @@ class ExperimentConfig:
         if isinstance(given, CompareOptions):
             self.name, given, words = _comparison(given)
             self.tasks = task_entries(_listed(given.tasks), given.models, given.preset)
-            count, self.sweep = given.seeds, read_lists(given.sweep, "--sweep")
+            count, self.sweep = given.seeds, _swept(given.sweep)
         else:
             words = ["run", _plain(given.task), _plain(given.model)]
             self.tasks = [TaskEntry(words[1], given.preset or DEFAULT_PRESET, [Entrant(words[2])])]
@@ -113,17 +115,15 @@ class ExperimentConfig:
     def sweep_points(self) -> list[tuple[SweepPoint | None, Flat]]:
         if not self.sweep:
             return [(None, {})]
-        (name, values), *others = self.sweep.items()
-        if others or not (name == "params" or name.partition(".")[0] in (*SECTIONS, "models")):
-            raise InputError(
-                "--sweep takes one field, as in --sweep task.length=100,200,400, params=10k,30k or "
-                "models.tcn.levels=2,3."
-            )
-        values = values if isinstance(values, list) else []
-        shown = [_shown(parse_size(value) if name.rpartition(".")[2] == "params" else value) for value in values]
-        if not 2 <= len(set(shown)) == len(values) <= MAX_SWEEP_POINTS:
-            raise InputError(f"--sweep {name} needs from 2 to {MAX_SWEEP_POINTS} different values, between commas.")
-        return [(SweepPoint(field=name, value=at), {name: value}) for at, value in zip(shown, values, strict=True)]
+        axes = [_axis(name, values) for name, values in self.sweep.items()]
+        if (size := math.prod(map(len, axes))) > MAX_SWEEP_POINTS:
+            raise InputError(f"That grid has {size:,} points, and the limit is {MAX_SWEEP_POINTS}. Sweep fewer values.")
+        points: list[tuple[SweepPoint | None, Flat]] = []
+        for cell in product(*axes):
+            first, *others = (point for point, _ in cell)
+            values = {point.field: value for point, value in cell}
+            points.append((first.model_copy(update={"others": tuple(others)}), values))
+        return points
 
     def _command(self, words: Sequence[Any]) -> str | None:
         """One that repeats it without any study or config file. None if a task or a model is a Python object."""
@@ -168,6 +168,26 @@ def _listed(tasks: Any) -> list[Any]:
 
 def _plain(name: Any) -> Any:
     return os.fspath(name) if isinstance(name, os.PathLike) else name
+
+
+def _swept(given: Overrides | None) -> Flat:
+    fields = read_lists(given, "--sweep")
+    if isinstance(given, list | tuple) and len(fields) < len(given):
+        raise InputError("--sweep names a field twice. Give all its values at once, as in task.length=100,200,400.")
+    return fields
+
+
+def _axis(name: str, values: Any) -> list[tuple[SweepPoint, Any]]:
+    """The points along one field, each with its value as it was given."""
+    if not (name == "params" or name.partition(".")[0] in (*SECTIONS, "models")):
+        raise InputError(
+            "--sweep takes a field, as in --sweep task.length=100,200,400, params=10k,30k or models.tcn.levels=2,3."
+        )
+    values = values if isinstance(values, list) else []
+    shown = [_shown(parse_size(value) if name.rpartition(".")[2] == "params" else value) for value in values]
+    if not 2 <= len(set(shown)) == len(values) <= MAX_SWEEP_POINTS:
+        raise InputError(f"--sweep {name} needs from 2 to {MAX_SWEEP_POINTS} different values, between commas.")
+    return [(SweepPoint(field=name, value=at), value) for at, value in zip(shown, values, strict=True)]
 
 
 def _shown(value: Any) -> float | str:

@@ -137,7 +137,12 @@ class CompareOptions(ExperimentOptions):
     seeds: Annotated[int | None, Flag("N", "Runs of each model. Default: 3.", in_file=_WHOLE)] = None
     sweep: Annotated[
         Overrides | None,
-        Flag("FIELD=A,B", "Repeat for each value, as in task.length=100,200,400.", list, in_file=_TABLE),
+        Flag(
+            "FIELD=A,B",
+            "Repeat for each value, as in task.length=100,200,400; several make a grid.",
+            list,
+            in_file=_TABLE,
+        ),
     ] = None
 
 

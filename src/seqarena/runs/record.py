@@ -4,7 +4,7 @@ import json
 import math
 from typing import Any, Literal
 
-from pydantic import AwareDatetime, BaseModel, ConfigDict
+from pydantic import AwareDatetime, BaseModel, ConfigDict, SerializerFunctionWrapHandler, model_serializer
 
 from seqarena.core.provenance import Provenance
 from seqarena.core.registry import MODELS, full_name
@@ -187,9 +187,22 @@ class SweepPoint(RecordPart):
     field: str
     """`params`, or a dotted name such as `task.length`."""
     value: float | str
+    others: tuple["SweepPoint", ...] = ()
+    """In a grid, where it lies along the further fields."""
+
+    @property
+    def axes(self) -> tuple["SweepPoint", ...]:
+        """One point for each field."""
+        return SweepPoint(field=self.field, value=self.value), *self.others
+
+    @model_serializer(mode="wrap")
+    def _others_only_in_a_grid(self, dump: SerializerFunctionWrapHandler) -> Any:
+        """A table's id, and so the names of its files, depend on this."""
+        return {k: list(v) if k == "others" else v for k, v in dump(self).items() if k != "others" or self.others}
 
     def __str__(self) -> str:
-        return f"{self.field}={self.value if isinstance(self.value, str) else format(self.value, '.10g')}"
+        values = ((at.field, at.value if isinstance(at.value, str) else f"{at.value:.10g}") for at in self.axes)
+        return ", ".join(f"{field}={value}" for field, value in values)
 
 
 class Setup(RecordPart):

@@ -62,9 +62,10 @@ def rerun_command(table: ResultsTable, rows: Sequence[Row]) -> Command | None:
         command = replace(command, words=("compare", task)).with_flag("--models", models)
         command = command.with_flag("--preset", first.preset)
     if point := first.setup.sweep:
-        value = int(point.value) if isinstance(point.value, float) and point.value.is_integer() else point.value
-        at = ("--set", f"{point.field}={value}")
-        command = replace(command, flags=(*command.with_flag("--sweep", None).flags, at))
+        command = command.with_flag("--sweep", None)
+        for at in point.axes:
+            value = int(at.value) if isinstance(at.value, float) and at.value.is_integer() else at.value
+            command = replace(command, flags=(*command.flags, ("--set", f"{at.field}={value}")))
     return command
 
 

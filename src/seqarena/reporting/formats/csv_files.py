@@ -7,8 +7,10 @@ from typing import Any
 
 from seqarena.analysis.results_table import failure
 from seqarena.reporting.formats.json_document import Data
+from seqarena.runs.record import SweepPoint
 
 _PLACE = ("table", "task", "sweep_field", "sweep_value", "set")
+_GRID = "sweep_others"
 _SEEDS = ("runs", "finished", "above_chance", "diverged")
 _FACTS = ("parameters", "form", "width", "layers", "steps", "trials", "train_seconds", "external", "data", "partial")
 _SCORES = (*_PLACE, "model", "metric", "mean", "low", "high", *_SEEDS, *_FACTS, "published", "comparable", "source")
@@ -31,7 +33,9 @@ def csv_files(report: Data) -> dict[str, str]:
 
 def _flat(entry: Data) -> Data:
     point, (low, high) = entry["sweep"] or {}, entry.get("interval") or (None, None)
-    return entry | {"sweep_field": point.get("field"), "sweep_value": point.get("value"), "low": low, "high": high}
+    others = ", ".join(str(SweepPoint(**each)) for each in point.get("others", ()))
+    place = {"sweep_field": point.get("field"), "sweep_value": point.get("value"), _GRID: others}
+    return entry | place | {"low": low, "high": high}
 
 
 def _scores(table: Data) -> Iterator[Data]:
@@ -59,7 +63,7 @@ def _runs(table: Data) -> Iterator[Data]:
 
 
 def _csv(columns: Sequence[str], lines: Iterable[Data]) -> str:
-    text = io.StringIO()
+    text, columns = io.StringIO(), [*columns, _GRID]
     writer = csv.writer(text)
     writer.writerow(columns)
     writer.writerows([_escape_formula(line.get(column)) for column in columns] for line in lines)
