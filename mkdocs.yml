@@ -36,6 +36,7 @@ nav:
       - Your own predictions: own-predictions.md
       - Language modelling: language-modelling.md
       - Long-range tasks: long-range.md
+      - Probe tasks: probes.md
       - Length generalisation: length-generalisation.md
       - GLUE and ImageNet: hosts.md
       - Data: data.md

@@ -1,9 +1,10 @@
 """Which sequence model is better on this task, at equal cost?
 
-The names here and in `seqarena.nn` are public; every other module is private. Each function returns what its
-command prints under `--json`.
+The names here and in `seqarena.nn` are public; every other module is private. Each function that has a command
+returns what that prints under `--json`.
 """
 
+from seqarena.api.batches import batches
 from seqarena.api.catalog import info
 from seqarena.api.catalog import list_names as _list_names
 from seqarena.api.checks import check
@@ -26,6 +27,7 @@ __all__ = [
     "InputError",
     "SeqarenaError",
     "__version__",
+    "batches",
     "check",
     "compare",
     "data",

@@ -12,6 +12,7 @@ from support import EXAMPLE_LAYER, SEQUENCE_MODELS, SHORT_ADDING, SHORT_ALGORITH
 import seqarena
 from seqarena.core.registry import MODELS, TASKS
 from seqarena.runs.folder import open_run
+from seqarena.tasks.probes.base import Probe
 from seqarena.tasks.synthetic.algorithmic import Algorithmic
 
 SMALL = ["--params", "2k", "--steps", "3", *flags(SHORT_ADDING)]
@@ -99,6 +100,7 @@ def test_bad_input_gets_one_message_before_anything_runs(here, arguments, messag
 @pytest.mark.parametrize("task", [name for name in TASKS if name != "lambada-openai"])
 def test_every_task_trains_and_scores_the_same_again(task, here, tiny_data):
     fields = SHORT_ALGORITHM if issubclass(TASKS[task].load(), Algorithmic) else {"train.validations": 1}
+    fields = fields | {"task.eval_size": 4} if issubclass(TASKS[task].load(), Probe) else fields
     run = seqarena.run(task, "tcn", preset="quick", steps=2, set=fields | {"model.width": 6}, data_dir=tiny_data)
     assert run["status"] == "done"
     assert run["data"]["test"]["origin"] in ("generated", "subset")

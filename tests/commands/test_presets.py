@@ -11,6 +11,7 @@ from seqarena.experiment.planning.planner import draft_plan
 from seqarena.experiment.run_spec import RunSpec
 from seqarena.presets.library import PRESETS, suites
 from seqarena.presets.overrides import parse_size
+from seqarena.tasks.probes.base import Probe
 
 pytestmark = pytest.mark.slow
 
@@ -20,6 +21,16 @@ TRAINABLE = [name for name in TASKS if name != "lambada-openai"]
 
 def plan(task, model, preset, data_dir, **layer):
     return draft_plan(RunSpec(task, model, model, preset, layer, EvalConfig(data_dir)), CPU)
+
+
+def models_for(task, preset):
+    """Where the same presets apply to many models or tasks, these take turns, or the test would grow quadratically."""
+    turn = TRAINABLE.index(task) * len(PRESETS) + PRESETS.index(preset)
+    layers = [name for name, entry in MODELS.items() if entry.layer and entry.location is None]  # one set of presets
+    networks = [name for name in MODELS if name not in layers]
+    if issubclass(TASKS[task].load(), Probe):
+        networks = networks[TRAINABLE.index(task) % 6 :: 6]
+    return [*networks, layers[turn % len(layers)]]
 
 
 def test_the_registry_names_every_suite():
@@ -43,7 +54,7 @@ def test_the_paper_lengths():
 @pytest.mark.parametrize("task", TRAINABLE)
 def test_every_preset_resolves_for_every_model_or_says_why_not(task, preset, tiny_data):
     signature = plan(task, "identity", preset, tiny_data, **{"model.width": 12}).signature
-    for model in MODELS:
+    for model in models_for(task, preset):
         if model in CAUSAL_MODELS or suits(model, signature):
             assert plan(task, model, preset, tiny_data, **{"model.width": 12}).warnings == []
         else:

@@ -5,22 +5,27 @@ A graded set is named `split/key=number`, and a hard one `split/key=number/kind`
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from statistics import fmean
 
 from seqarena.analysis.blocks import TextTable
 from seqarena.analysis.formatting import DIVERGED_MARK, MISSING, format_score
 from seqarena.analysis.results_table import ResultsTable, Row, status_on
+from seqarena.metrics.classification import FULLY_CORRECT
 from seqarena.runs.outcome import number
 from seqarena.runs.record import Result, RunRecord
 
 
 def graded_sets(table: ResultsTable) -> dict[str, dict[int, str]]:
-    """For each key, the name of the set at each of its values, in rising order."""
+    """For each key, the name of the set at each of its values, in rising order. A split stands at its own length."""
     found: dict[str, dict[int, str]] = {}
     for name in _names(table):
         key, _, value = name.partition("/")[2].partition("=")
         if value.isdecimal():
             found.setdefault(key, {})[int(value)] = name
+    for key in found.keys() & table.first.scoring.training_range.keys():
+        if isinstance(length := table.first.spec.task.settings.get("length"), int):
+            found[key].setdefault(length, table.first.spec.split)
     return {key: dict(sorted(names.items())) for key, names in found.items()}
 
 
@@ -35,24 +40,39 @@ def beyond_training(table: ResultsTable) -> Iterator[ResultsTable]:
         for value, name in reversed(names.items()):
             scored = (record.results.get(name) for record in finished if name not in record.failed_sets)
             counts = {result and result.count for result in scored}
-            if value > trained and len(counts) == 1 and None not in counts:
+            if value > trained and name != table.set_name and len(counts) == 1 and None not in counts:
                 yield (view := table.on(name))
                 if all(row.sample.scores for row in view.rows if any(record.result for record in row.records)):
                     break
+
+
+def baselines(table: ResultsTable, key: str) -> dict[int, float]:
+    """The trivial baseline's score at each length, where all rows were scored on the same targets."""
+    if key not in table.first.scoring.training_range:
+        return {}
+    results = {value: table.on(name).results for value, name in graded_sets(table)[key].items()}
+    return {value: found[0].baseline[table.metric] for value, found in results.items() if found}
 
 
 def set_tables(table: ResultsTable) -> Iterator[TextTable]:
     graded = graded_sets(table)
     for key, names in graded.items():
         caption = f"{table.metric} by {key}"
-        if table.first.scoring.training_range:
+        if table.metric == FULLY_CORRECT.name:
             caption += ": the mean, and how many seeds are right on every example"
+        elif trained := table.first.scoring.training_range.get(key):
+            caption += f", after training at up to {trained:,}"
         elif len({row.first.spec.task.settings.get("window") for row in table.rows}) > 1:
             caption += ": rows with different windows are measured on different targets"
         columns = {
             f"{value:,}": {row.label: _mean(row) for row in table.on(name).rows} for value, name in names.items()
         }
-        yield _by_model(caption, table, columns)
+        cells = _by_model(caption, table, columns)
+        if table.metric != FULLY_CORRECT.name and (trivial := baselines(table, key)):
+            cells = replace(
+                cells, footer=["baseline", *(number(trivial[v]) if v in trivial else MISSING for v in names)]
+            )
+        yield cells
     taken = {name for names in graded.values() for name in names.values()}
     if others := [name for name in _names(table) if name.count("/") == 1 and name not in taken]:
         columns = {name: {row.label: format_score(row, table.metric) for row in table.on(name).rows} for name in others}
@@ -99,7 +119,7 @@ def _mean(row: Row) -> str:
         return format_score(row, scoring.metric)
     mean = number(fmean(row.scores(scoring.metric).values())) + DIVERGED_MARK * bool(row.diverged)
     perfect = sum(result.metrics[scoring.metric] == 1 for result in row.results.values())
-    return f"{mean} ({perfect}/{len(row.records)})" if scoring.training_range else mean
+    return f"{mean} ({perfect}/{len(row.records)})" if scoring.metric == FULLY_CORRECT.name else mean
 
 
 def _correct_counts(row: Row, name: str) -> str:

@@ -40,8 +40,13 @@ def scores(table: ResultsTable) -> dict[str, PublishedScore]:
 def same_metric_and_set(table: ResultsTable) -> bool:
     """Whether the paper's scores are of the table's metric and, where results go by length, of its length."""
     source = paper(table)
-    named = source.get("conditions", {}).get("set")
-    same_set = table.set_name == named if named else not table.first.scoring.training_range
+    conditions = source.get("conditions", {})
+    if named := conditions.get("set"):
+        same_set = table.set_name == named
+    elif table.first.scoring.training_range:
+        same_set = table.set_name == table.first.spec.split and "length" in conditions.get("settings", {})
+    else:
+        same_set = True
     return same_set and source.get("metric") == table.metric
 
 

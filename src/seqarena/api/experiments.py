@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import wraps
 from inspect import signature
 from pathlib import Path
-from typing import Annotated, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Annotated, ParamSpec, TypeVar
 
 from seqarena.api.documents import Document, run_document
 from seqarena.experiment import options
@@ -14,6 +14,9 @@ from seqarena.experiment.options import CompareOptions, Flag, Location, RunOptio
 from seqarena.experiment.overrides import user_overrides
 from seqarena.utils import torchrun
 from seqarena.utils.errors import InputError
+
+if TYPE_CHECKING:
+    from seqarena.inference.folder_evaluation import Request
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -67,7 +70,8 @@ def compare(given: CompareOptions) -> Document:
 
     `tasks` may be a study file, which the other arguments override. `models` is "a,b", a list, or a map from labels to
     models; a suite has its own to fall back on. Fields under `models.LABEL.` apply to one entrant. `sweep` repeats it
-    all for each value of a field, as in `{"task.length": [100, 200]}`. The rest are as for `run`.
+    all for each value of a field, as in `{"task.length": [100, 200]}`, and several fields make a grid. The rest are as
+    for `run`.
     """
     experiment = ExperimentConfig(given)
     if given.dry_run:
@@ -90,7 +94,7 @@ def compare(given: CompareOptions) -> Document:
 
 
 def evaluate(
-    run: Annotated[Location, positional("A run's folder, or a pretrained model as hf:NAME.")],
+    run: Annotated[Location, positional("A run's folder, a folder of runs, or a pretrained model as hf:NAME.")],
     task: Annotated[Task | None, Flag("NAME", "Default: the task that the run trained on.")] = None,
     *,
     split: options.Split = None,
@@ -112,16 +116,26 @@ def evaluate(
     `task`, `split` and fields under `task.` may differ from the run's. `model` says where a plug-in now lies. The
     score gets its own record: in `out`, or else below the run's folder ("runs" for a pretrained model).
     `influence` also measures how much each earlier position moves the output.
+
+    Given a folder of runs, it scores each and compares them. It then returns what `compare` does, and `unscored`.
     """
     scope, overrides = EvalConfig.of(data_dir, split, limit), user_overrides(config, set)
 
     from seqarena.inference.evaluation import open_trained, score
     from seqarena.reporting.terminal import show_run
+    from seqarena.runs.folder import RunFolder
 
     task = os.fspath(task) if isinstance(task, os.PathLike) else task
+    root, home = Path(run).expanduser(), None if out is None else Path(out).expanduser()
+    if root.is_dir() and not RunFolder(root).has_record:
+        if save_predictions is not None or overwrite:
+            raise InputError(f"Predictions are saved for one run, and {root} is a folder of runs. Name one in it.")
+        from seqarena.inference.folder_evaluation import Request
+
+        return _evaluate_folder(root, Request(task, overrides, scope, model, device, home, force, influence), show)
     with open_trained(os.fspath(run), task, overrides, scope, model, device) as trained:
         path = _savable(save_predictions, trained.plan.task.resources.path, overwrite)
-        stored = score(trained, None if out is None else Path(out).expanduser(), force, influence)
+        stored = score(trained, home, force, influence)
         if path is not None and stored.record.status == "done" and not torchrun.rank():
             from seqarena.inference import prediction_files
 
@@ -129,6 +143,31 @@ def evaluate(
     if show and not torchrun.rank():
         show_run(stored)
     return run_document(stored)
+
+
+def _evaluate_folder(root: Path, request: "Request", show: bool) -> Document:
+    from seqarena.analysis.analysis import analyse
+    from seqarena.analysis.results_table import with_one_label_each
+    from seqarena.inference.folder_evaluation import score_all, training_runs
+    from seqarena.reporting.formats.html import comparison_page
+    from seqarena.reporting.formats.json_document import verdicts_of
+    from seqarena.reporting.terminal import show_analysis
+    from seqarena.runs.versions import told_apart
+    from seqarena.training.runtime.devices import choose_device
+    from seqarena.training.runtime.distributed import DistContext
+
+    runs, unscored = score_all(training_runs(root), request)
+    analysis = analyse(with_one_label_each(told_apart([stored.record for stored in runs])))
+    dist = DistContext.join(choose_device(request.device))
+    page = dist.on_main(lambda: comparison_page(request.out or root, "eval", analysis))
+    if show and dist.is_main:
+        show_analysis(analysis, page)
+    return {
+        "runs": [run_document(stored) for stored in runs],
+        "verdicts": verdicts_of(analysis),
+        "report": str(page.absolute()),
+        "unscored": {str(path.absolute()): cause for path, cause in unscored.items()},
+    }
 
 
 def _savable(given: Location | None, task: Task | None, overwrite: bool) -> Path | None:

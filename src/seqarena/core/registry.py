@@ -28,7 +28,7 @@ def load(location: str) -> Any:
 
 
 SPLITS = ("train", "valid", "test")
-SUITES = ("demo", "tcn", "lra", "algorithmic", "glue")  # defined among the presets
+SUITES = ("demo", "tcn", "lra", "algorithmic", "recall", "state-tracking", "mad", "glue")  # defined in presets
 
 TASKS = {
     "adding": Entry("tasks.synthetic.adding:Adding", "Add the two marked numbers of a long sequence (generated)"),
@@ -63,6 +63,20 @@ TASKS = {
     "bit-reverse": Entry("tasks.synthetic.algorithmic_suite:BitReverse", "Reverse such strings (generated)"),
     "bit-duplicate": Entry("tasks.synthetic.algorithmic_suite:BitDuplicate", "Write such strings twice (generated)"),
     "bit-sort": Entry("tasks.synthetic.algorithmic_suite:BitSort", "Sort the bits of such strings (generated)"),
+    "mqar": Entry("tasks.probes.recall:Mqar", "Recall the value of each of many keys (generated)"),
+    "selective-copy": Entry("tasks.probes.recall:SelectiveCopy", "Copy tokens that lie among blanks (generated)"),
+    "induction": Entry("tasks.probes.recall:Induction", "Recall the token that followed a trigger (generated)"),
+    "parity": Entry("tasks.probes.state_tracking:Parity", "Tell whether the number of ones is odd (generated)"),
+    "modular-arithmetic": Entry(
+        "tasks.probes.state_tracking:ModularArithmetic", "Evaluate an expression modulo 5 (generated)"
+    ),
+    "word-problem": Entry("tasks.probes.state_tracking:WordProblem", "Multiply a row of permutations (generated)"),
+    "mad-recall": Entry("tasks.probes.mad:Recall", "Recall the values of keys that come again (generated)"),
+    "mad-noisy-recall": Entry("tasks.probes.mad:NoisyRecall", "The same among tokens of noise (generated)"),
+    "mad-fuzzy-recall": Entry("tasks.probes.mad:FuzzyRecall", "The same with keys of several tokens (generated)"),
+    "mad-selective-copy": Entry("tasks.probes.mad:MadSelectiveCopy", "MAD's form of selective copying (generated)"),
+    "mad-compression": Entry("tasks.probes.mad:Compression", "Rebuild a row from its last output (generated)"),
+    "mad-memorisation": Entry("tasks.probes.mad:Memorisation", "Learn a fixed map from keys to values (generated)"),
     "glue-cola": Entry("tasks.text.glue:Cola", "Tell whether a sentence is grammatical"),
     "glue-sst2": Entry("tasks.text.glue:Sst2", "Tell good from bad in sentences of film reviews"),
     "glue-mrpc": Entry("tasks.text.glue:Mrpc", "Tell whether two sentences from the news mean the same"),

@@ -58,3 +58,5 @@ class Signature:
     """For a pooled task: whether an example is two sequences, in consecutive rows of a batch."""
     segmented: bool = False
     """Whether batches say which of two texts each token belongs to."""
+    compressed: bool = False
+    """Whether every target is decoded from its position and the output at the row's end, and from nothing else."""

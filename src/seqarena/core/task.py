@@ -118,6 +118,8 @@ class Task(ABC, Generic[S]):
     fits: ClassVar[str] = ""
     """The key under which `fitted` keeps what was learnt. Weights are scored only on a task that fits the same."""
     has_curriculum: ClassVar[bool] = False
+    tests_recall: ClassVar[bool] = False
+    """True where the score depends on how much a model can store, so that a run measures the size of its state."""
 
     def __init__(self, settings: S, resources: Resources) -> None:
         self.settings = settings
@@ -133,10 +135,15 @@ class Task(ABC, Generic[S]):
         return None
 
     @property
+    def training_length(self) -> int:
+        """The most positions that a training example may have."""
+        return self.signature.max_length
+
+    @property
     def memory(self) -> int | None:
         """For how many steps a recurrent model must remember in training, where that is long."""
-        signature = self.signature
-        return self.reach or (signature.max_length if signature.pooled and signature.max_length >= _LONG else None)
+        length = self.training_length
+        return self.reach or (length if self.signature.pooled and length >= _LONG else None)
 
     @abstractmethod
     def provenance(self, split: str) -> Provenance:

@@ -39,7 +39,7 @@ def new_record(
         protocol=task.protocol(),
         context=task.context(),
         max_length=plan.signature.max_length,
-        training_range=source.record.scoring.training_range if source else _training_range(plan),
+        training_range=_seen_by(source.record, plan) if source else _training_range(plan),
         selection=source.record.scoring.selection if source else task.selection(),
         reach=task.reach,
     )
@@ -56,7 +56,7 @@ def new_record(
         model_reference=architecture.reference,
         task_reference=plan.found.reference,
         pretrained=source.record.pretrained if source else plan.start.origin if plan.start else architecture.origin,
-        setup=_inherited(source.record, spec) if source else plan.spec.setup,
+        setup=inherited_setup(source.record, spec) if source else plan.spec.setup,
         parameters=plan.parameters,
         receptive_field=plan.receptive_field,
         stack=architecture.stack(plan.settings),
@@ -74,13 +74,24 @@ def first_record(plan: Plan, seed: int, device: torch.device) -> RunRecord:
     return new_record(plan, seed, ["train", "valid", plan.scope.split], device).updated(code=code)
 
 
-def _inherited(source: RunRecord, evaluation: Spec) -> Setup:
-    """An evaluation stays at its run's point of a sweep, unless it changes the task."""
-    point = source.setup.sweep if evaluation.task == source.spec.task else None
+def inherited_setup(source: RunRecord, evaluation: Spec) -> Setup:
+    """An evaluation stays at its run's point of a sweep, unless it changes the task in more than its test lengths."""
+
+    def task(spec: Spec) -> Component:
+        return spec.task.model_copy(update={"settings": spec.task.settings | {"test_lengths": None}})
+
+    point = source.setup.sweep if task(evaluation) == task(source.spec) else None
     return source.setup.model_copy(update={"command": None, "sweep": point})
+
+
+def _seen_by(run: RunRecord, plan: Plan) -> dict[str, int]:
+    """A run that had no test lengths has recorded no range."""
+    length = run.spec.task.settings.get("length")
+    known = isinstance(length, int) and run.spec.task.name == plan.task_name
+    return run.scoring.training_range or (dict.fromkeys(plan.task.training_range(), length or 0) if known else {})
 
 
 def _training_range(plan: Plan) -> dict[str, int]:
     """Weights that come from another run have also seen what that one saw."""
-    earlier = plan.start.source.run.record.scoring.training_range if plan.start else {}
+    earlier = _seen_by(plan.start.source.run.record, plan) if plan.start else {}
     return {key: max(highest, earlier.get(key, 0)) for key, highest in plan.task.training_range().items()}

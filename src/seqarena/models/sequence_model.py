@@ -14,6 +14,7 @@ from seqarena.core.config import Config, Probability, derived_config
 from seqarena.core.model import Head, ModelInput, ModelOutput, ModelSpec, Predictor, State
 from seqarena.core.signature import Bits, Classes, Images, Signature, Tokens, Vectors
 from seqarena.models.backbone import MAX_WIDTH, Backbone, BuildContext
+from seqarena.models.decompression import Decompressor
 from seqarena.models.heads import BitsHead, ClassHead, PairHead, RegressionHead
 from seqarena.models.patches import Patches
 from seqarena.models.softmax import TokenHead
@@ -72,16 +73,18 @@ class SequenceModel(Predictor):
         head: Head,
         pooling: str,
         paired: bool,
+        decoder: Decompressor | None = None,
     ) -> None:
         super().__init__()
         self.segments = segments
         self.pool, self.paired = _POOLS.get(pooling), paired
         self.encoder = encoder
         self.backbone = backbone
+        self.decoder = decoder
         self.head = head
         self._spacing = 1
         self.receptive_field = backbone.receptive_field
-        self.steps = backbone.steps and backbone.causal and not (self.pool or paired)
+        self.steps = backbone.steps and backbone.causal and not (self.pool or paired or decoder)
 
     def forward(self, batch: ModelInput, state: State | None = None) -> ModelOutput:
         if batch.spacing != self._spacing:
@@ -91,8 +94,10 @@ class SequenceModel(Predictor):
         if self.segments is not None:
             x = x + (self.segments.weight[0] if batch.segments is None else self.segments(batch.segments))
         run = self.backbone if batch.continues is None else partial(self.backbone.carry, continues=batch.continues)
-        output = run(x, lengths=batch.lengths, state=state, keep=x.shape[1] if self.pool else batch.keep)
-        hidden = self.pool(output.hidden, batch.lengths) if self.pool else batch.read(output.hidden)
+        keep = x.shape[1] if self.pool or self.decoder else batch.keep
+        output = run(x, lengths=batch.lengths, state=state, keep=keep)
+        hidden = self.decoder(output.hidden, batch.lengths) if self.decoder else output.hidden
+        hidden = self.pool(hidden, batch.lengths) if self.pool else batch.read(hidden)
         if self.paired:
             hidden = hidden.unflatten(0, (-1, 2)).flatten(1)
         return ModelOutput(hidden, output.state, output.penalties)
@@ -156,7 +161,8 @@ class SequenceModelSpec(ModelSpec):
         pooling = settings.pooling if isinstance(settings, PoolingConfig) else "first" if signature.pooled else "last"
         segments = nn.Embedding.from_pretrained(torch.zeros(2, input_width), False) if signature.segmented else None
         head = _head(settings, signature, backbone.width, table)
-        return SequenceModel(encoder, segments, backbone, head, pooling, signature.paired)
+        decoder = Decompressor(backbone.width) if signature.compressed else None
+        return SequenceModel(encoder, segments, backbone, head, pooling, signature.paired, decoder)
 
 
 @lru_cache(maxsize=256)

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from seqarena.analysis.analysis import Analysis
 from seqarena.analysis.blocks import RenderedFigure
-from seqarena.analysis.eval_sets import graded_sets
+from seqarena.analysis.eval_sets import baselines, graded_sets
 from seqarena.analysis.formatting import format_value
 from seqarena.analysis.results_table import ResultsTable, Row, sign
 from seqarena.analysis.sweeps import Sweep
@@ -117,7 +117,11 @@ def _graded_figure(curves: list[Series], labels: Sequence[str], table: ResultsTa
         if (trained := table.first.scoring.training_range.get(key)) is not None:
             left = min(trained, ticks[0]) / 2
             legend["training range"] = axes.axvspan(left, trained, color="0.88", lw=0)
-            axes.set(xlim=(left, None), yscale="linear", ylim=(-0.04, 1.04))
+            axes.set(xlim=(left, None))
+            if table.first.scoring.higher_is_better:  # a share, unlike an error
+                axes.set(yscale="linear", ylim=(-0.04, 1.04))
+        if any((trivial := baselines(table, key)).values()):
+            (legend["baseline"],) = axes.plot(list(trivial), list(trivial.values()), color="0.3", ls=":", lw=1.2)
     return figure
 
 

@@ -73,6 +73,8 @@ def _missing(spec: Fields) -> list[tuple[Fields, Fields]]:
     task, model, train = spec["task"], spec["model"], spec["train"]
     is_own_data = "test_share" in task["settings"] and "-" not in task["version"]  # a Python task's has a dash
     groups = [more for field, more in _OWN_DATA_1.items() if is_own_data and field in task["settings"]]
+    if task["name"] in ("adding", "copy-memory") or "-" in task["version"]:
+        groups.append({"test_lengths": []})
     return [
         (task["settings"], {name: value for more in groups for name, value in more.items()}),
         (model["settings"], _missing_of_model(model["name"], model["settings"]) if train else {}),

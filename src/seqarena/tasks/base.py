@@ -109,8 +109,9 @@ class GeneratedTask(IndexedTask[S]):
     def training_only(self, split: str) -> Sequence[str]:
         return () if split == "train" else ("train_size",)
 
-    def generators(self, split: str, indices: Indices) -> Iterator[np.random.Generator]:
-        return (np.random.default_rng([SPLITS.index(split), index]) for index in indices.tolist())
+    def generators(self, name: str, indices: Indices) -> Iterator[np.random.Generator]:
+        stream = SPLITS.index(name.partition("/")[0])
+        return (np.random.default_rng([stream, index]) for index in indices.tolist())
 
     def provenance(self, split: str) -> Provenance:
         # A few examples are enough to notice a NumPy whose generators have changed.

@@ -40,8 +40,8 @@ def require_room(plan: Plan, device: torch.device, processes: int = 1) -> None:
     weights = _BYTES * _COPIES_OF_WEIGHTS[recipe.optimizer] * plan.parameters
     if weights > memory:
         raise refusal(weights, f"training {plan.parameters:,} parameters", "Lower --params or model.width")
-    rows, length = recipe.rows(processes), plan.task.signature.max_length
-    if plan.task.training_range() or isinstance(plan.signature.inputs, Images):
+    rows, length = recipe.rows(processes), plan.task.training_length
+    if plan.task.has_curriculum or isinstance(plan.signature.inputs, Images):
         return  # it trains on less than its longest sequence
     activations = _BYTES * _FEWEST_ACTIVATIONS * rows * length * getattr(plan.settings, "width", 1)
     if weights + activations > memory:

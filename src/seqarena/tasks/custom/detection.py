@@ -66,7 +66,7 @@ def task_for_data(path: Path, fields: Mapping[str, Any]) -> Suited:
 def task_for_code(plugin: Plugin, fields: Mapping[str, Any]) -> Suited:
     kind = task_from(plugin)
     data = kind(parse_config(kind.config_class, fields, "task"), Resources()).data
-    return kind, "own-tokens" if data.values.ndim == 1 else _presets(data, int(data.lengths.max()))
+    return kind, "own-tokens" if data.values.ndim == 1 else _presets(data, data.longest_in_splits)
 
 
 def _presets(data: Sequences, length: int) -> str:

@@ -1,7 +1,7 @@
 """A user's data once it is read."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -55,6 +55,12 @@ class Sequences(Dataset):
     """Which of the features are the targets' own past values, if all are there."""
     missing: Bool[ndarray, " step"] | None = None
     """The steps whose target was filled in, and so is neither learnt nor scored."""
+    further_sets: Mapping[str, Int64[ndarray, " _member"]] = field(default_factory=dict)
+    """The sequences of sets such as test/length=N, which belong to no split."""
+
+    @property
+    def longest_in_splits(self) -> int:
+        return int(np.delete(self.lengths, [i for members in self.further_sets.values() for i in members]).max())
 
     @cached_property
     def starts(self) -> Int64[ndarray, " sequence"]:

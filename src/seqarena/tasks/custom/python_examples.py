@@ -9,7 +9,8 @@ from numpy import ndarray
 from seqarena.core.registry import SPLITS
 from seqarena.datasets.tabular.cells.labels import in_natural_order
 from seqarena.tasks.custom.examples import MAX_CLASSES, MAX_NUMBERS, Sequences
-from seqarena.tasks.custom.splits.splitting import Splits
+from seqarena.tasks.custom.splits.splitting import LEFT_OUT, Splits
+from seqarena.tasks.lengths import set_at
 from seqarena.utils.errors import InputError
 
 UNSCORED = -1
@@ -22,11 +23,17 @@ class PythonExample(NamedTuple):
     number: int
     inputs: ndarray
     target: ndarray
+    length: int | None = None
+    """Set for an example that was made for one of the test lengths."""
+
+    @property
+    def set_name(self) -> str:
+        return self.split if self.length is None else set_at(self.split, self.length)
 
 
 def gather(name: str, found: Iterable[PythonExample]) -> Sequences:
     def refuse(pair: PythonExample, cause: str, fix: str) -> InputError:
-        return InputError(f"{name}, {pair.split} example {pair.number:,}: {cause}. {fix}")
+        return InputError(f"{name}, {pair.set_name} example {pair.number:,}: {cause}. {fix}")
 
     pairs: list[PythonExample] = []
     total = 0
@@ -55,11 +62,16 @@ def gather(name: str, found: Iterable[PythonExample]) -> Sequences:
         if target.dtype.kind == "i" and not real and target.max() < 0:
             raise refuse(pair, "it has no target to score", "Number the labels from 0; a negative one is not scored.")
     targets, classes = _targets(name, np.concatenate(shaped))
-    parts = np.array([SPLITS.index(pair.split) for pair in pairs], np.int8)
+    parts = np.array([LEFT_OUT if pair.length else SPLITS.index(pair.split) for pair in pairs], np.int8)
+    further: dict[str, list[int]] = {}
+    for index, pair in enumerate(pairs):
+        if pair.length:
+            further.setdefault(pair.set_name, []).append(index)
     return Sequences(
         values=values.astype(np.int64) if tokens else values.astype(np.float32).reshape(len(values), -1),
         lengths=np.array([len(pair.inputs) for pair in pairs]), features=[], targets=targets, classes=classes,
         per_step=per_step, splits=Splits(parts, "as the task says"), protocol={},
+        further_sets={name: np.array(members) for name, members in further.items()},
     )  # fmt: skip
 
 

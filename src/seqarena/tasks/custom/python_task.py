@@ -1,11 +1,8 @@
 """A task written in Python: a function or class that takes a split's name and gives (input, target) pairs."""
 
 import inspect
-import random
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from functools import cached_property, lru_cache
-from itertools import islice
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -15,24 +12,19 @@ from numpy import ndarray
 from seqarena.core.batch import Batch
 from seqarena.core.config import Config, derived_config
 from seqarena.core.provenance import Provenance
-from seqarena.core.registry import SPLITS
 from seqarena.core.signature import Signature, Tokens, Vectors
-from seqarena.datasets.tabular.table import listed
-from seqarena.plugins.dependencies import watching
-from seqarena.plugins.loading import Plugin, describe_plugin_error, field_for
+from seqarena.core.units import Units, independent
+from seqarena.plugins.loading import Plugin, field_for
 from seqarena.tasks.base import Indices
 from seqarena.tasks.custom.base import Numbers
 from seqarena.tasks.custom.examples import Sequences
-from seqarena.tasks.custom.python_examples import CONTRACT, UNSCORED, PythonExample, gather
+from seqarena.tasks.custom.python_examples import CONTRACT, UNSCORED
+from seqarena.tasks.custom.python_loading import load_examples
 from seqarena.tasks.custom.sequence_labels import WholeSequences
-from seqarena.tasks.custom.splits.leakage import RelatedExamples, unscored_where_possible
-from seqarena.tasks.custom.splits.stretch_hashes import of_sequences
-from seqarena.utils.console import note
-from seqarena.utils.errors import InputError, SeqarenaError
+from seqarena.tasks.custom.splits.splitting import SETS
+from seqarena.tasks.lengths import TestLengthsConfig, rows_at, sets_by_length, without_empty_lengths
+from seqarena.utils.errors import InputError
 from seqarena.utils.hashing import fingerprint
-
-MAX_EXAMPLES = 2_000_000
-_COMPARED = 16  # examples, of two calls
 
 
 class PythonTask(WholeSequences[Config]):
@@ -49,8 +41,43 @@ class PythonTask(WholeSequences[Config]):
             # A default that could not be recorded stays in force until it is set.
             fields = type(self.settings).model_fields
             given = {k: v for k, v in self.settings if v is not None or fields[k].default is not None}
-            self.loaded[:] = [(self.settings, _load(self.plugin, given))]
+            if isinstance(self.settings, TestLengthsConfig):
+                del given["test_lengths"]
+            if self.test_lengths and type(given.get("length")) is not int:
+                raise InputError(
+                    f"task.test_lengths needs {self.plugin.name} to have an argument `length` that is a whole number, "
+                    "as in def examples(split, length=20). Give it one, or leave the field out."
+                )
+            self.loaded[:] = [(self.settings, load_examples(self.plugin, given, self.test_lengths))]
         return self.loaded[0][1]
+
+    @property
+    def test_lengths(self) -> tuple[int, ...]:
+        """A function that has an argument of this name keeps it for itself."""
+        return self.settings.test_lengths if isinstance(self.settings, TestLengthsConfig) else ()
+
+    @cached_property
+    def members(self) -> dict[str, Indices]:
+        return {name: self.data.splits.members(name) for name in SETS} | dict(self.data.further_sets)
+
+    @property
+    def training_length(self) -> int:
+        return self.data.longest_in_splits
+
+    def eval_sets(self, split: str, limit: int | None) -> Sequence[str]:
+        return (*super().eval_sets(split, limit), *sets_by_length(split, self.test_lengths))
+
+    def eval_batches(self, name: str, batch_size: int, limit: int | None) -> Iterator[Batch]:
+        longest = int(self.data.lengths[self.members[name]].max())
+        return super().eval_batches(name, rows_at(longest, batch_size, self.training_length), limit)
+
+    def units(self, name: str, limit: int | None) -> Units:
+        return (
+            independent(self.scored_size(name, limit)) if name in self.data.further_sets else super().units(name, limit)
+        )
+
+    def training_range(self) -> dict[str, int]:
+        return {"length": dict(self.settings)["length"]} if self.test_lengths else {}
 
     @property
     def signature(self) -> Signature:
@@ -95,16 +122,23 @@ class PythonTask(WholeSequences[Config]):
 
     def provenance(self, split: str) -> Provenance:
         """The examples are all that identifies what the code did, so where the targets stand counts too."""
-        found = super().provenance(split)
+        found, parts = super().provenance(split), []
         if self.data.per_step and self.data.classes and (gaps := self._at_steps(self.members[split]) == UNSCORED).any():
-            return found.model_copy(update={"fingerprint": f"{found.fingerprint}-{fingerprint(gaps)}"})
-        return found
+            parts.append(fingerprint(gaps))
+        if split == "test" and self.test_lengths:
+            further = np.concatenate(list(self.data.further_sets.values()))
+            targets = self._at_steps(further) if self.data.per_step else self.targets_of(further)
+            parts.append(fingerprint(self._hashes[further], targets))
+        return found.model_copy(update={"fingerprint": "-".join([found.fingerprint, *parts])})
 
     def fitted(self) -> dict[str, Any]:
         return {self.fits: self.plugin.name} | self.target_type.fitted()
 
     def protocol(self) -> dict[str, Any]:
-        return self.settings.model_dump(mode="json") | super().protocol()
+        own = self.settings.model_dump(mode="json")
+        return (
+            without_empty_lengths(own) if isinstance(self.settings, TestLengthsConfig) else own
+        ) | super().protocol()
 
 
 def task_from(plugin: Plugin) -> type[PythonTask]:
@@ -119,73 +153,5 @@ def task_from(plugin: Plugin) -> type[PythonTask]:
     if clash := next((p.name for p in named[1:] if p.name.startswith("_") or hasattr(Config, p.name)), None):
         raise InputError(f"{plugin.name} has an argument called '{clash}', a name that seqarena uses. Rename it.")
     own: dict[str, Any] = {parameter.name: field_for(parameter) for parameter in named[1:]}
-    fields = derived_config(Config, **own)
+    fields = derived_config(Config if "test_lengths" in own else TestLengthsConfig, **own)
     return type("WrittenTask", (PythonTask,), {"plugin": plugin, "config_class": fields, "loaded": []})
-
-
-def _load(plugin: Plugin, fields: dict[str, Any]) -> Sequences:
-    states = random.getstate(), np.random.get_state()
-    try:
-        with watching([plugin.dependencies]):  # so that the next command imports its modules afresh
-            data = gather(plugin.name, (pair for split in SPLITS for pair in _pairs(plugin, split, fields)))
-        again = islice(_pairs(plugin, "valid", fields), _COMPARED)
-        for index, pair in zip(data.splits.members("valid"), again, strict=False):
-            if not np.array_equal(data.sequence(index).ravel(), pair.inputs.astype(data.values.dtype).ravel()):
-                raise InputError(
-                    f"{plugin.name} gives other examples each time it is called, so models could not be compared. "
-                    "Seed its generator inside it, by the split, as in numpy.random.default_rng(list(split.encode()))."
-                )
-    finally:
-        random.setstate(states[0])
-        np.random.set_state(states[1])
-    if getattr(plugin.target, "copies", "apart") != "keep":
-        copies = RelatedExamples.of(of_sequences(data.values, data.lengths)).copies(data.splits.parts)
-        data = replace(data, splits=unscored_where_possible(data.splits, copies))
-    inputs = "tokens" if data.values.ndim == 1 else f"{data.values.shape[1]:,} numbers a step"
-    goal = (
-        f"classification, with {len(data.classes):,} labels ({listed(data.classes, 6)})"
-        if data.classes
-        else "regression"
-    )
-    _tell_once(
-        f"{plugin.name}: sequences of up to {data.lengths.max():,} steps. Inputs: {inputs}.\n"
-        f"  Goal: {goal}, of each {'step' if data.per_step else 'sequence'}.\n  {data.splits.describe('sequences')}"
-    )
-    return data
-
-
-@lru_cache(maxsize=4)
-def _tell_once(message: str) -> None:
-    note(message)
-
-
-def _pairs(plugin: Plugin, split: str, fields: dict[str, Any]) -> Iterator[PythonExample]:
-    plugin.activate()
-    random.seed(split)  # for code that draws from the global generators
-    np.random.seed(SPLITS.index(split))
-    count = 0
-    try:
-        made = plugin.target(split, **fields)
-        indexed = hasattr(made, "__len__") and not hasattr(made, "__iter__")  # as a PyTorch Dataset is
-        for count, pair in enumerate((made[index] for index in range(len(made))) if indexed else made, 1):
-            if count > MAX_EXAMPLES:
-                raise InputError(
-                    f"{plugin.name} gives more than {MAX_EXAMPLES:,} {split} examples, the limit. Make it stop."
-                )
-            if not isinstance(pair, Sequence) or len(pair) != 2:
-                raise InputError(
-                    f"{plugin.name} gave a {type(pair).__name__} as its {split} example {count:,}. {CONTRACT}"
-                )
-            yield PythonExample(split, count, np.array(_plain(pair[0])), np.array(_plain(pair[1])))
-    except SeqarenaError:
-        raise
-    except Exception as error:
-        raise InputError(
-            f"{plugin.name} failed on the {split} split ({describe_plugin_error(error)}). {CONTRACT}"
-        ) from error
-    if not count:
-        raise InputError(f"{plugin.name} gave no {split} examples. {CONTRACT}")
-
-
-def _plain(value: Any) -> Any:
-    return value.detach().cpu().numpy() if hasattr(value, "detach") else value

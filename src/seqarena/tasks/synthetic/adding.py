@@ -10,15 +10,19 @@ from seqarena.core.batch import Batch, Scored
 from seqarena.core.prompting import Answerable, Prompt
 from seqarena.core.signature import Signature, Vectors
 from seqarena.metrics.regression import MSE
-from seqarena.tasks.base import GeneratedConfig, GeneratedTask, Indices
+from seqarena.tasks.base import Indices
+from seqarena.tasks.lengths import GradedConfig, GradedTask
 
 
-class AddingConfig(GeneratedConfig):
+class AddingConfig(GradedConfig):
     length: int = Field(600, ge=2, le=100_000)
     """The length of a sequence, T."""
 
+    def obstacle(self, length: int) -> str | None:
+        return "two numbers are marked, so give at least 2" if length < 2 else None
 
-class Adding(GeneratedTask[AddingConfig], Answerable):
+
+class Adding(GradedTask[AddingConfig], Answerable):
     """Channel 0 holds uniform numbers and channel 1 marks two of them. Their sum is due at the last step."""
 
     config_class = AddingConfig
@@ -28,14 +32,10 @@ class Adding(GeneratedTask[AddingConfig], Answerable):
 
     @property
     def signature(self) -> Signature:
-        return Signature(Vectors(2), Vectors(1), self.settings.length)
-
-    @property
-    def reach(self) -> int:
-        return self.settings.length
+        return Signature(Vectors(2), Vectors(1), self.max_length)
 
     def batch(self, split: str, indices: Indices) -> Batch:
-        length = self.settings.length
+        length = self.length_of(split)
         inputs = np.zeros((len(indices), length, 2), dtype=np.float32)
         for row, generator in zip(inputs, self.generators(split, indices), strict=True):
             row[:, 0] = generator.random(length, dtype=np.float32)

@@ -17,6 +17,7 @@ from seqarena.core.registry import SPLITS
 from seqarena.core.signature import Classes, Signature, Tokens
 from seqarena.core.task import BatchRequest, Task
 from seqarena.metrics.classification import FULLY_CORRECT, SYMBOL_ACCURACY
+from seqarena.tasks.lengths import listed_lengths
 from seqarena.tasks.synthetic.algorithms import PAD, SYMBOLS, Ids, Operands, Problem
 from seqarena.utils.errors import InputError
 from seqarena.utils.hashing import fingerprint
@@ -53,7 +54,7 @@ class AlgorithmicConfig(Config):
     @field_validator("test_lengths", mode="before")
     @classmethod
     def _listed(cls, lengths: Any) -> Any:
-        return lengths.split(",") if isinstance(lengths, str) else [lengths] if isinstance(lengths, int) else lengths
+        return listed_lengths(lengths)
 
     @field_validator("test_lengths")
     @classmethod

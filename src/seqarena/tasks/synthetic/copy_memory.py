@@ -13,19 +13,20 @@ from seqarena.core.prompting import Answerable, Prompt
 from seqarena.core.signature import Classes, Signature, Vectors
 from seqarena.metrics.classification import ACCURACY, accuracy_where
 from seqarena.metrics.language import NLL
-from seqarena.tasks.base import GeneratedConfig, GeneratedTask, Indices
+from seqarena.tasks.base import Indices
+from seqarena.tasks.lengths import GradedConfig, GradedTask
 
 RECALLED = 10
 DIGITS = 8
 MARKER = 9
 
 
-class CopyMemoryConfig(GeneratedConfig):
+class CopyMemoryConfig(GradedConfig):
     length: int = Field(1000, ge=1, le=100_000)
     """The wait, T. A sequence has T + 20 positions."""
 
 
-class CopyMemory(GeneratedTask[CopyMemoryConfig], Answerable):
+class CopyMemory(GradedTask[CopyMemoryConfig], Answerable):
     """Ten digits from 1 to 8, T − 1 blanks and eleven 9s, as one channel. The last ten outputs repeat the digits.
 
     `nll` and `accuracy` cover every position, blanks included, as in the paper; `recall_accuracy` covers the ten.
@@ -38,17 +39,21 @@ class CopyMemory(GeneratedTask[CopyMemoryConfig], Answerable):
 
     @property
     def signature(self) -> Signature:
-        return Signature(Vectors(1), Classes(MARKER + 1), self.settings.length + 2 * RECALLED)
+        return Signature(Vectors(1), Classes(MARKER + 1), self.max_length)
+
+    def positions(self, length: int) -> int:
+        return length + 2 * RECALLED
 
     @property
     def reach(self) -> int:
-        return self.settings.length + RECALLED + 1
+        return self.max_length - RECALLED + 1
 
     def batch(self, split: str, indices: Indices) -> Batch:
-        return self._lay_out(np.stack([g.integers(1, DIGITS + 1, RECALLED) for g in self.generators(split, indices)]))
+        digits = np.stack([g.integers(1, DIGITS + 1, RECALLED) for g in self.generators(split, indices)])
+        return self._lay_out(digits, self.length_of(split))
 
-    def _lay_out(self, digits: Int64[np.ndarray, "batch 10"]) -> Batch:
-        shape = (len(digits), self.signature.max_length)
+    def _lay_out(self, digits: Int64[np.ndarray, "batch 10"], length: int) -> Batch:
+        shape = (len(digits), self.positions(length))
         inputs, targets = np.zeros(shape, dtype=np.float32), np.zeros(shape, dtype=np.int64)
         inputs[:, :RECALLED] = targets[:, -RECALLED:] = digits
         inputs[:, -RECALLED - 1 :] = MARKER
@@ -63,7 +68,8 @@ class CopyMemory(GeneratedTask[CopyMemoryConfig], Answerable):
         digits = re.sub(r"[\s,]", "", text)
         if not re.fullmatch(f"[1-{DIGITS}]{{{RECALLED}}}", digits):
             raise self.unreadable(text)
-        return Prompt(self._lay_out(np.array([list(map(int, digits))])).inputs[0], RECALLED, expected=digits)
+        batch = self._lay_out(np.array([list(map(int, digits))]), self.settings.length)
+        return Prompt(batch.inputs[0], RECALLED, expected=digits)
 
     def reply(self, outputs: Float[np.ndarray, "10 10"]) -> dict[str, Any]:
         return {"answer": "".join(map(str, outputs.argmax(axis=1)))}
