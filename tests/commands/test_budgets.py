@@ -13,8 +13,8 @@ from torch import nn
 
 import seqarena
 from seqarena import InputError
-from seqarena.training.runtime.clock import working_seconds
 from seqarena.training.trainer import Trainer
+from seqarena.utils.clock import working_seconds
 
 SMALL = {"preset": "quick", "params": "1k", "set": SHORT_ADDING}
 

@@ -16,11 +16,11 @@ from seqarena.training.checkpoints import Checkpoints
 from seqarena.training.evaluator import Diverged, Evaluator
 from seqarena.training.gradients import Gradients
 from seqarena.training.optimizer import learning_rate, set_rate
-from seqarena.training.runtime.clock import working_seconds
 from seqarena.training.runtime.devices import reseed
 from seqarena.training.runtime.interruption import deferred_interrupts
 from seqarena.training.runtime.prefetching import Prefetcher
 from seqarena.training.state import TrainingState
+from seqarena.utils.clock import working_seconds
 from seqarena.utils.console import duration, note, progress
 from seqarena.utils.errors import Interrupted
 

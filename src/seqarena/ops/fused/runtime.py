@@ -9,12 +9,15 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
 
-import numba
 import numpy as np
 import torch
 from torch import Tensor
 
 from seqarena.ops.threads import on_every_thread, reaches_torch_threads
+from seqarena.utils.clock import off_the_clock
+
+with off_the_clock():
+    import numba
 
 Floats = np.ndarray[Any, np.dtype[Any]]
 """A tensor as a kernel sees it. Its last axis is contiguous, and the others may have any stride."""
@@ -31,7 +34,9 @@ class Kernel:
             self._dispatcher.enable_caching()
         self._compiled: dict[tuple[Any, ...], Callable[..., None]] = {}
 
-    def __call__(self, items: int, *arguments: Tensor | float, scratch: Sequence[tuple[int, ...]] = ()) -> None:
+    def __call__(
+        self, items: int, *arguments: Tensor | Floats | float, scratch: Sequence[tuple[int, ...]] = ()
+    ) -> None:
         """Each thread is also given its own uninitialised arrays of the shapes in `scratch`, after the arguments."""
         values = [_array(each) if isinstance(each, Tensor) else each for each in arguments]
         is_large = max(np.size(each) for each in values) >= _SMALLEST_SHARED
@@ -49,7 +54,8 @@ class Kernel:
         if key not in self._compiled:
             kinds = [numba.typeof(each) for each in values]
             signature = tuple(kind.copy(layout="A") if isinstance(kind, numba.types.Array) else kind for kind in kinds)
-            self._compiled[key] = self._dispatcher.compile(signature)
+            with off_the_clock():
+                self._compiled[key] = self._dispatcher.compile(signature)
         return self._compiled[key]
 
 
