@@ -8,7 +8,6 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from torch import nn
 from torch.nn import functional
 from torch.testing import assert_close
 
@@ -16,7 +15,6 @@ from seqarena.ops import convolution
 from seqarena.ops import linear as products
 from seqarena.ops.convolution import centred_convolution, rectified_convolution
 from seqarena.ops.dropout import Dropout, uniform_noise
-from seqarena.ops.recurrence import GruRecurrence, TanhRecurrence
 
 
 def assert_twins(ours, plain, inputs):
@@ -60,15 +58,6 @@ def test_large_products_equal_plain_ones(monkeypatch):
     with products.RoutedProducts():
         routed = functional.linear(x, weight, bias), torch.addmm(bias, x[0], weight.t())
     assert_close(routed, (x @ weight.t() + bias, x[0] @ weight.t() + bias))
-
-
-@given(st.integers(1, 9), st.sampled_from([1, 3, 100, 300]), st.sampled_from([1, 5, 37]), st.booleans())
-def test_recurrences_equal_pytorchs(length, size, width, gated):
-    """The large sizes take several blocks."""
-    x, start = doubles((length, size, 2), (size, width))
-    plain = (nn.GRU if gated else nn.RNN)(2, width).double()
-    ours = (GruRecurrence if gated else TanhRecurrence).apply(x, start, *plain.parameters())
-    assert_twins(ours, plain(x, start[None])[0], [x, start, *plain.parameters()])
 
 
 @pytest.mark.parametrize("rate", [0.05, 0.5, 0.9])

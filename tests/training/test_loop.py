@@ -24,6 +24,11 @@ CURRICULUM = SHORT_ALGORITHM | {
 }
 RUNS = {
     "epochs": ("adding", "tcn", SHORT_ADDING | {"task.train_size": 100, "model.width": 6, "train.average": 0.9}),
+    "fused convolution": (
+        "copy-memory",
+        "tcn",
+        SHORT_ADDING | {"task.length": 250, "model.width": 4, "model.levels": 2},
+    ),
     "padded": ("jsb", "gru", {"model.width": 6, "train.optimizer": "rmsprop", "train.validations": 5}),
     "carried": (
         "ptb-word",

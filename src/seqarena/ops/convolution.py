@@ -5,7 +5,11 @@ from jaxtyping import Float
 from torch import Tensor
 from torch.nn import functional
 
+from seqarena.ops.fused.dispatch import can_fuse, is_worth_it
+
 _SMALLEST_CONVOLUTION = 5_000_000  # multiplications; below this, a CPU takes longer to set one up than to compute it
+# Where the fused kernel wins. It fills its vectors with positions, and gives its threads whole examples.
+_MOST_CHANNELS, _FEWEST_OUTPUTS, _FEWEST_EXAMPLES = 20, 256, 8
 
 
 def rectified_convolution(
@@ -16,10 +20,12 @@ def rectified_convolution(
     outputs: int,
     dilation: int = 1,
     stride: int = 1,
+    may_fuse: bool = True,
 ) -> Float[Tensor, "batch outputs channels"]:
     """The ReLU of a causal convolution's last `outputs` outputs, `stride` apart and ending at the last position.
 
     The last tap is the present. Outputs from before the first position are zero, so they can pad the next convolution.
+    Fused outputs lie in memory with the channels first, so `may_fuse` should be false if a stride follows.
     """
     size, length, _ = x.shape
     # Taps that only ever meet padding are dropped, or a deep level would pad far beyond the sequence.
@@ -27,6 +33,8 @@ def rectified_convolution(
     if taps < weight.shape[2]:
         weight = weight[:, :, -taps:]
     spacing, window = dilation if taps > 1 else 1, (taps - 1) * dilation + 1
+    if may_fuse and stride == 1 and outputs <= length and _fusing_pays(x, weight, bias, outputs):
+        return _fused(x, weight, bias, outputs, length - outputs - window + 1, spacing)
     if missing := (outputs - 1) * stride + window - length:
         x = functional.pad(x, (0, 0, missing, 0))  # crops when negative
     early = outputs - (length - 1) // stride - 1
@@ -50,5 +58,22 @@ def centred_convolution(
     ahead: int,
 ) -> Float[Tensor, "batch length channels"]:
     """The same, with the last `ahead` taps in the future."""
+    length, behind, reach = x.shape[1], weight.shape[2] - 1 - ahead, (x.shape[1] - 1) // dilation
+    if _fusing_pays(x, weight, bias, length):
+        if max(behind, ahead) > reach:  # as above
+            weight, behind = weight[:, :, max(behind - reach, 0) : behind + reach + 1], min(behind, reach)
+        return _fused(x, weight, bias, length, -behind * dilation, dilation)
     shifted = functional.pad(x, (0, 0, 0, ahead * dilation))
-    return rectified_convolution(shifted, weight, bias, outputs=x.shape[1], dilation=dilation)
+    return rectified_convolution(shifted, weight, bias, outputs=length, dilation=dilation)
+
+
+def _fusing_pays(x: Tensor, weight: Tensor, bias: Tensor | None, outputs: int) -> bool:
+    fits = len(weight) <= _MOST_CHANNELS and is_worth_it(outputs >= _FEWEST_OUTPUTS and len(x) >= _FEWEST_EXAMPLES)
+    return fits and not torch.is_autocast_enabled("cpu") and can_fuse(x, weight, bias)
+
+
+def _fused(x: Tensor, weight: Tensor, bias: Tensor | None, outputs: int, origin: int, dilation: int) -> Tensor:
+    from seqarena.ops.fused import convolution
+
+    bias = weight.new_zeros(len(weight)) if bias is None else bias
+    return convolution.rectified_convolution(x.mT, weight, bias, outputs, origin, dilation).mT

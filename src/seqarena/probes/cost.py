@@ -12,6 +12,7 @@ from seqarena.core.batch import Batch
 from seqarena.core.model import ModelInput, Predictor
 from seqarena.core.signature import Classes, Signature, Tokens
 from seqarena.core.train_config import TrainConfig
+from seqarena.ops.fused.dispatch import at_any_size
 from seqarena.probes.flops import count_flops
 from seqarena.probes.memory import limit_growth, watch_growth
 from seqarena.runs.profile import Point
@@ -54,7 +55,8 @@ class _Workload:
 def measure(predictor: Predictor, size: int, length: int, device: torch.device, memory: int | None) -> Point:
     """`memory` limits the process for good."""
     optimizer = build_optimizer(predictor, TrainConfig(lr=1e-6))
-    _Workload(predictor, 1, min(length, _WARM_UP_LENGTH), device).train(optimizer)  # loads the libraries' code
+    with at_any_size():  # loads the libraries' code, and the kernels
+        _Workload(predictor, 1, min(length, _WARM_UP_LENGTH), device).train(optimizer)
     if device.type == "cpu":
         limit_growth(memory)
     elif device.type == "cuda" and memory:

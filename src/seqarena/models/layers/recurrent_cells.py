@@ -8,18 +8,20 @@ The input's weights then start within ±1/√inputs, since PyTorch's ±1/√widt
 
 import warnings
 from abc import ABC, abstractmethod
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import torch
 from jaxtyping import Float
 from torch import Tensor, nn
 
 from seqarena.ops.dropout import Dropout
+from seqarena.ops.fused.dispatch import can_fuse
 from seqarena.ops.precision import lstm_precision
-from seqarena.ops.recurrence import GruRecurrence, TanhRecurrence
 
 Steps = Float[Tensor, "length batch _width"]
 Memory = Float[Tensor, "part batch width"]
+
+_FEWEST_COMPILED_STEPS = 8  # for fewer, laying out the weights costs more than the loop saves
 
 
 class Cell(nn.Module, ABC):
@@ -85,21 +87,25 @@ class LstmCell(Cell):
         return steps, torch.cat([hidden, cell])
 
 
-class GruCell(Cell):
-    gates = 3
+class _OneStateCell(Cell):
+    """On a CPU, PyTorch fuses only the LSTM, so these have compiled loops of ours."""
+
+    kernel: ClassVar[Any]
 
     def unroll(self, x: Steps, memory: Memory, weights: list[Tensor]) -> tuple[Steps, Memory]:
-        if not x.is_cpu:
-            return torch.gru(x, memory, weights, *_fused_options())
-        steps = GruRecurrence.apply(x.to(memory.dtype), memory[0], *weights)
+        x, memory = x.to(weights[0].dtype), memory.to(weights[0].dtype)
+        if len(x) < _FEWEST_COMPILED_STEPS or not can_fuse(x, memory, *weights):
+            with lstm_precision(x):
+                return self.kernel(x, memory, weights, *_fused_options())
+        from seqarena.ops.fused.recurrence import recurrence
+
+        steps = recurrence(x, memory[0], *weights)
         return steps, steps[-1:]
 
 
-class TanhCell(Cell):
-    gates = 1
+class GruCell(_OneStateCell):
+    gates, kernel = 3, torch.gru
 
-    def unroll(self, x: Steps, memory: Memory, weights: list[Tensor]) -> tuple[Steps, Memory]:
-        if not x.is_cpu:
-            return torch.rnn_tanh(x, memory, weights, *_fused_options())
-        steps = TanhRecurrence.apply(x.to(memory.dtype), memory[0], *weights)
-        return steps, steps[-1:]
+
+class TanhCell(_OneStateCell):
+    gates, kernel = 1, torch.rnn_tanh

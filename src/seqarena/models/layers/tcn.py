@@ -66,11 +66,14 @@ class CausalLevel(Level):
         # On a long sequence, a few outputs too many cost less than the copy that would pad them.
         if stride == 1 or x.shape[1] < 16 * self.lag:
             between = min(between, x.shape[1])
-        y = rectified_convolution(x, self.conv1.weight(), self.conv1.bias, outputs=between, dilation=dilation)
+        y = rectified_convolution(
+            x, self.conv1.weight(), self.conv1.bias, outputs=between, dilation=dilation, may_fuse=stride == 1
+        )
         y = rectified_convolution(
             self.dropout(y), self.conv2.weight(), self.conv2.bias, outputs=outputs, dilation=dilation, stride=stride
         )
-        return (self.dropout(y) + self.shortcut(x[:, -span::stride])).relu_()
+        kept = x if outputs == x.shape[1] else x[:, -span::stride]  # even a whole slice copies its gradient
+        return (self.dropout(y) + self.shortcut(kept)).relu_()
 
     def step(
         self, x: Float[Tensor, "batch length inputs"], dilation: int, earlier: State

@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.utils._python_dispatch import is_in_torch_dispatch_mode  # exported nowhere else
 
 _allowed = ContextVar("fused", default=True)
+_at_any_size = ContextVar("at any size", default=False)
 
 
 def may_leave_torch() -> bool:
@@ -20,6 +21,11 @@ def may_leave_torch() -> bool:
 def can_fuse(*tensors: Tensor | None) -> bool:
     """The loops read single precision from a CPU's memory."""
     return may_leave_torch() and all(each is None or _is_readable(each) for each in tensors)
+
+
+def is_worth_it(pays: bool) -> bool:
+    """For a kernel that wins only at some sizes."""
+    return pays or _at_any_size.get()
 
 
 def _is_readable(tensor: Tensor) -> bool:
@@ -36,3 +42,13 @@ def unfused() -> Iterator[None]:
         yield
     finally:
         _allowed.reset(token)
+
+
+@contextmanager
+def at_any_size() -> Iterator[None]:
+    """Inside, small calls are fused too, so that a small batch loads the kernels that a large one will need."""
+    token = _at_any_size.set(True)
+    try:
+        yield
+    finally:
+        _at_any_size.reset(token)

@@ -59,6 +59,11 @@ class Kernel:
         return self._compiled[key]
 
 
+def subroutine(function: Callable[..., Any]) -> Callable[..., Any]:
+    """For a function that only kernels call. It allocates nothing, so its views need no counts of references."""
+    return numba.njit(function, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False)
+
+
 def _run(function: Callable[..., None], shares: list[tuple[Any, ...]]) -> None:
     def take_shares() -> None:
         with suppress(IndexError):  # another thread took the last one

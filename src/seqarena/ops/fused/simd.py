@@ -18,6 +18,8 @@ from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 LANES = 16 if binding.get_host_cpu_features().get("avx512f") else 8
+REGISTERS = 2 * LANES
+"""How many vectors the processor holds."""
 ROWS = 4
 
 _FLOAT, _INT = ir.FloatType(), ir.IntType(32)
@@ -170,17 +172,32 @@ def fold(_: Any, values: Any) -> Any:
     return _emit(1, (values,), build)
 
 
+def _lane_sum(builder: Any, sums: Any) -> Any:
+    half = LANES
+    while half := half // 2:
+        sums = builder.fadd(sums, builder.shuffle_vector(sums, sums, _INTS([i ^ half for i in range(LANES)])))
+    return builder.extract_element(sums, _INT(0))
+
+
 @intrinsic
 def total(_: Any, values: Any) -> Any:
     """The sum of a vector's numbers."""
 
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        (sums,), half = _parts(context, builder, values, arguments[0], 1), LANES
-        while half := half // 2:
-            sums = builder.fadd(sums, builder.shuffle_vector(sums, sums, _INTS([i ^ half for i in range(LANES)])))
-        return builder.extract_element(sums, _INT(0))
+        return _lane_sum(builder, *_parts(context, builder, values, arguments[0], 1))
 
     return types.float32(values), generate
+
+
+@intrinsic
+def where_positive(_: Any, signs: Any, values: Any) -> Any:
+    """A vector's numbers, with zeros where those of `signs` are zero or less."""
+
+    def build(context: Any, builder: Any, *given: Any) -> list[Any]:
+        (sign,), (value,) = (_parts(context, builder, *side, 1) for side in zip((signs, values), given, strict=True))
+        return [builder.select(builder.fcmp_ordered("<=", sign, _all(0.0)), _all(0.0), value)]
+
+    return _emit(1, (signs, values), build)
 
 
 def _all(number: float) -> Any:
