@@ -12,10 +12,11 @@ from seqarena.core.batch import Batch
 from seqarena.core.model import ModelInput
 from seqarena.core.signature import Classes, Signature, Tokens, Vectors
 from seqarena.models import softmax
-from seqarena.models.layers.transformer import SelfAttention, rotate
+from seqarena.models.layers.transformer import SelfAttention
 from seqarena.models.softmax import TokenHead
 from seqarena.nn import DNGPU, NeuralGPU
 from seqarena.ops.diagonal_gru import Unroll
+from seqarena.ops.rotary import rotate
 
 CAUSAL, WHOLE = (Signature(Vectors(5), Classes(3), 40, causal=causal) for causal in (True, False))
 

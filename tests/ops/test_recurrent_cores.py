@@ -9,10 +9,14 @@ import torch
 from torch.nn import functional
 from torch.testing import assert_close
 
+from seqarena.models.layers.linear_rnn.mamba3 import trapezoidal_scan
+from seqarena.models.layers.linear_rnn.mlstm import normalised_attention
 from seqarena.ops import segments
+from seqarena.ops.depthwise import depthwise_convolution
 from seqarena.ops.fused.dispatch import unfused
 from seqarena.ops.linear_attention import linear_attention
 from seqarena.ops.linear_scan import linear_scan
+from seqarena.ops.normalisation import rms_norm
 from seqarena.ops.selective_scan import selective_scan
 
 VECTORS = Path(__file__).parents[1] / "vectors" / "modern"
@@ -36,7 +40,14 @@ def mamba(x, z, dt, dt_bias, A, B, C, D):
     return (y + D * x) * functional.silu(z), state.mT
 
 
-CORES = {"ssd": ssd, "selective_scan": mamba}
+def mamba3(x, delta, g, lam, theta, B, C, B_bias, C_bias):
+    y, state = trapezoidal_scan(
+        x, delta, g, lam.sigmoid(), theta[:, :, None], B[:, :, None] + B_bias, C[:, :, None] + C_bias
+    )
+    return y, state.S
+
+
+CORES = {"ssd": ssd, "selective_scan": mamba, "mamba3": mamba3, "mlstm": normalised_attention}
 
 
 def assert_near(got, wanted, tolerance, name=""):
@@ -44,9 +55,7 @@ def assert_near(got, wanted, tolerance, name=""):
 
 
 @pytest.mark.parametrize("form", FORMS)
-@pytest.mark.parametrize(
-    "name", sorted(path.stem for path in VECTORS.glob("*.npz") if path.stem not in ("mamba3", "mlstm"))
-)
+@pytest.mark.parametrize("name", sorted(path.stem for path in VECTORS.glob("*.npz")))
 def test_the_authors_vectors_are_matched(name, form):
     dtype, context, tolerance = FORMS[form]
     arrays = {key: torch.tensor(value) for key, value in np.load(VECTORS / f"{name}.npz").items()}
@@ -137,6 +146,28 @@ def test_the_linear_scan_equals_a_loop(dtype, length):
     a, w = torch.randn(2, 3, length, 5, dtype=dtype)
     inputs = [a / a.abs().clamp(min=1), w, torch.randn(3, 5, dtype=dtype)]
     assert_forms_equal_the_loop(lambda *each: [linear_scan(*each)], loop, inputs)
+
+
+@pytest.mark.parametrize("silu", [False, True])
+@pytest.mark.parametrize(("width", "taps"), [(1, 1), (32, 4), (21, 3)])
+def test_the_depthwise_convolution_equals_a_sum_of_shifts(width, taps, silu):
+    def shifts(x, weight, bias):
+        y = bias + sum(weight[:, 0, j] * x[:, j : j + 9] for j in range(taps))
+        return [y * y.sigmoid() if silu else y]
+
+    torch.manual_seed(width)
+    inputs = [torch.randn(2, 8 + taps, width), torch.randn(width, 1, taps), torch.randn(width)]
+    assert_forms_equal_the_loop(lambda *each: [depthwise_convolution(*each, silu)], shifts, inputs)
+
+
+@pytest.mark.parametrize("shape", [(5,), (3, 32), (2, 70, 3, 21)])
+def test_rms_norm_equals_its_definition(shape):
+    def defined(x, gain):
+        return [gain * x / (x.square().mean(dim=-1, keepdim=True) + 0.1).sqrt()]
+
+    torch.manual_seed(0)
+    inputs = [torch.randn(shape), torch.randn(shape[-1])]
+    assert_forms_equal_the_loop(lambda *each: [rms_norm(*each, 0.1)], defined, inputs)
 
 
 def test_running_in_segments_changes_nothing(monkeypatch):

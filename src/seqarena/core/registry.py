@@ -134,6 +134,26 @@ MODELS = {
         "models.layers.s4:S4",
     ),
     "s4d": Entry("models.layers.s4d:S4dBackbone", "Diagonal state space (Gu et al. 2022)", "models.layers.s4d:S4D"),
+    "attention": Entry(None, "Rotary attention as in Llama (Touvron et al. 2023)", "models.layers.attention:Attention"),
+    "mamba": Entry(None, "Selective state space (Gu and Dao 2023)", "models.layers.linear_rnn.mamba:Mamba"),
+    "mamba2": Entry(
+        None, "Selective state space with one decay a head (Dao and Gu 2024)", "models.layers.linear_rnn.mamba2:Mamba2"
+    ),
+    "mamba3": Entry(None, "Mamba with a rotating state (Lahoti et al. 2026)", "models.layers.linear_rnn.mamba3:Mamba3"),
+    "gla": Entry(None, "Gated linear attention (Yang et al. 2023)", "models.layers.linear_rnn.gla:GLA"),
+    "deltanet": Entry(
+        None, "Linear attention by the delta rule (Yang et al. 2024)", "models.layers.linear_rnn.deltanet:DeltaNet"
+    ),
+    "gated-deltanet": Entry(
+        None,
+        "The delta rule with decay (Yang, Kautz and Hatamizadeh 2024)",
+        "models.layers.linear_rnn.gated_deltanet:GatedDeltaNet",
+    ),
+    "kda": Entry(None, "Kimi Delta Attention (Kimi Team 2025)", "models.layers.linear_rnn.kda:KDA"),
+    "mlstm": Entry(None, "The matrix LSTM of xLSTM (Beck et al. 2025)", "models.layers.linear_rnn.mlstm:MLSTM"),
+    "mingru": Entry(None, "Minimal GRU (Feng et al. 2024)", "models.layers.linear_rnn.mingru:MinGRU"),
+    "lru": Entry(None, "Linear recurrent unit (Orvieto et al. 2023)", "models.layers.linear_rnn.lru:LRU"),
+    "hyena": Entry(None, "Gated implicit long convolution (Poli et al. 2023)", "models.layers.hyena:Hyena"),
     "identity": Entry(
         None, "The control: the stack around a layer that mixes nothing", "models.layers.identity:Identity"
     ),

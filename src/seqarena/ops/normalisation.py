@@ -1,4 +1,4 @@
-"""Normalisation of padded rows. Both kinds are called as `norm(x, lengths)`."""
+"""Normalisation of padded rows. Every kind is called as `norm(x, lengths)`."""
 
 from collections.abc import Callable
 from typing import Any
@@ -7,9 +7,11 @@ import torch
 from jaxtyping import Float
 from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
+from torch.nn import functional
 
+from seqarena.ops.fused.dispatch import can_fuse
 from seqarena.ops.padding import Lengths, Sequences, real_positions
-from seqarena.ops.precision import full_precision
+from seqarena.ops.precision import exact, full_precision
 
 Rows = Float[Tensor, "row width"]
 Channels = Float[Tensor, " width"]
@@ -25,6 +27,25 @@ class LayerNorm(nn.LayerNorm):
         return super().forward(x)
 
 
+def rms_norm(x: Float[Tensor, "... width"], gain: Channels, eps: float) -> Float[Tensor, "... width"]:
+    """Computed in float32 or better."""
+    wide, gain = exact(x), exact(gain)
+    if can_fuse(wide, gain):
+        from seqarena.ops.fused.rms_norm import FusedRMSNorm
+
+        return FusedRMSNorm.apply(wide, gain, eps).to(x.dtype)
+    return functional.rms_norm(wide, gain.shape, gain, eps).to(x.dtype)
+
+
+class RMSNorm(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.ones(width))
+
+    def forward(self, x: Float[Tensor, "... width"], lengths: Lengths = None) -> Float[Tensor, "... width"]:
+        return rms_norm(x, self.weight, 1e-5)
+
+
 class BatchNorm(nn.BatchNorm1d):
     """Its statistics leave the padding out. In training they include later positions, so it is not causal."""
 
@@ -38,17 +59,17 @@ class BatchNorm(nn.BatchNorm1d):
         assert self.running_mean is not None
         assert self.running_var is not None
         assert self.momentum is not None
-        exact = x.flatten(0, 1).to(torch.promote_types(x.dtype, torch.float32))
+        rows = exact(x.flatten(0, 1))
         real = (
-            exact.new_ones(positions)
+            rows.new_ones(positions)
             if lengths is None
-            else real_positions(lengths, x.shape[1]).flatten().to(exact.dtype)
+            else real_positions(lengths, x.shape[1]).flatten().to(rows.dtype)
         )
         total, counts = self.across or (_alone, True)
         real = real if counts else real * 0
         count = total(real.sum())
         with full_precision(x):
-            y, mean, variance = _Weighted.apply(exact, real / count, self.weight, self.bias, self.eps, total)
+            y, mean, variance = _Weighted.apply(rows, real / count, self.weight, self.bias, self.eps, total)
         self.running_mean.lerp_(mean, self.momentum)
         self.running_var.lerp_(variance * count / (count - 1).clamp(min=1), self.momentum)
         return y.view(x.shape).to(x.dtype)

@@ -13,22 +13,25 @@ from seqarena.core.parameter_settings import parameter_settings
 from seqarena.core.train_config import TrainConfig
 
 
-def parameter_groups(model: nn.Module) -> list[dict[str, Any]]:
+def parameter_groups(model: nn.Module, lr: float | None = None) -> list[dict[str, Any]]:
     """The trainable parameters for a PyTorch optimiser, with the `lr` and `weight_decay` that some of them ask for.
 
     A module asks through `optimizer_settings()`, a map from its parameters' names. A parameter's attributes
-    `_optim` and `_no_weight_decay` count too.
+    `_optim` and `_no_weight_decay` count too. An `lr_scale` asks for a multiple of the optimiser's rate, and is
+    honoured if that rate is given as `lr`.
     """
     groups: dict[tuple[tuple[str, float], ...], list[nn.Parameter]] = {}
     for parameter, own in parameter_settings(model).items():
         if parameter.requires_grad:
+            if lr is not None and "lr_scale" in own:
+                own = {"lr": lr * own["lr_scale"]} | own
             key = tuple((name, own[name]) for name in ("lr", "weight_decay") if own.get(name) is not None)
             groups.setdefault(key, []).append(parameter)
     return [{"params": members, **dict(key)} for key, members in groups.items()]
 
 
 def build_optimizer(model: nn.Module, recipe: TrainConfig) -> optim.Optimizer:
-    groups = [group | {"share": group.get("lr", recipe.lr) / recipe.lr} for group in parameter_groups(model)]
+    groups = [each | {"share": each.get("lr", recipe.lr) / recipe.lr} for each in parameter_groups(model, recipe.lr)]
     rate, decay, betas, eps = recipe.lr, recipe.weight_decay, (0.9, recipe.beta2), recipe.eps
     match recipe.optimizer:
         case "adamw":

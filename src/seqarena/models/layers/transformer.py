@@ -6,10 +6,7 @@ parameter depends on the length. Attention weights are not dropped out, which wo
 
 from typing import Self
 
-import torch
-from jaxtyping import Float
 from pydantic import Field, model_validator
-from torch import Tensor
 
 from seqarena.core.config import Config
 from seqarena.core.model import ModelOutput, State
@@ -21,19 +18,7 @@ from seqarena.ops.attention import fused_attention
 from seqarena.ops.dropout import Dropout
 from seqarena.ops.linear import Linear
 from seqarena.ops.padding import Lengths, Sequences, real_positions
-
-_LONGEST_PERIOD = 10_000.0
-
-
-def rotate(x: Float[Tensor, "... length size"]) -> Float[Tensor, "... length size"]:
-    """Turn pairs of channels by angles that grow with the position. An odd last channel stays as it is."""
-    length, half = x.shape[-2], x.shape[-1] // 2
-    exact = torch.promote_types(x.dtype, torch.float32)
-    rates = _LONGEST_PERIOD ** -(torch.arange(half, device=x.device, dtype=exact) / max(half, 1))
-    angles = torch.arange(length, device=x.device, dtype=exact)[:, None] * rates
-    cos, sin = angles.cos().to(x.dtype), angles.sin().to(x.dtype)
-    first, second, rest = x.split([half, half, x.shape[-1] - 2 * half], dim=-1)
-    return torch.cat([first * cos - second * sin, first * sin + second * cos, rest], dim=-1)
+from seqarena.ops.rotary import rotate
 
 
 class AttentionConfig(Config):

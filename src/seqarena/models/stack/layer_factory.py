@@ -144,7 +144,10 @@ class LayerFactory:
         """A module that is called as `layer(x, lengths)`."""
         make = partial(self._make, settings, width, context)
         if not self.is_plugin:
-            return make()
+            try:
+                return make()
+            except ValueError as error:  # fields that do not suit each other, or the width
+                raise InputError(f"{self.name} cannot be built at width {width}: {error}.") from None
         both_ways, unpadded = (getattr(settings, field) for field in self._measured.values())
         if both_ways and context.causal:
             raise InputError(f"model.{self._measured['both_ways']} needs a task that reads both ways. Leave it out.")

@@ -5,14 +5,32 @@ from typing import Any, cast
 
 from jaxtyping import Float
 from torch import Tensor, nn
+from torch.nn import functional
 
 from seqarena.models.stack.short_convolution import ShortConvolution
 from seqarena.ops.dropout import Dropout
 from seqarena.ops.linear import Linear
-from seqarena.ops.normalisation import BatchNorm, LayerNorm
+from seqarena.ops.normalisation import BatchNorm, LayerNorm, RMSNorm
 from seqarena.ops.padding import Lengths, Sequences
 
-Norm = type[LayerNorm] | type[BatchNorm]
+Norm = type[LayerNorm] | type[RMSNorm] | type[BatchNorm]
+
+
+class SwiGLU(nn.Module):
+    """SiLU of one half of the channels, times the other half (Shazeer 2020, arXiv:2002.05202)."""
+
+    def forward(self, x: Float[Tensor, "... 2*inner"]) -> Float[Tensor, "... inner"]:
+        gate, value = x.chunk(2, dim=-1)
+        return functional.silu(gate) * value
+
+
+def feedforward_layer(width: int, multiple: int, norm: Norm, swiglu: bool) -> nn.Sequential:
+    """SwiGLU has three matrices, so it gets two thirds of the units and as many parameters."""
+    first = RMSNorm(width) if norm is RMSNorm else nn.LayerNorm(width)
+    if not swiglu:
+        return nn.Sequential(first, Linear(width, multiple * width), nn.GELU(), Linear(multiple * width, width))
+    inner = round(2 * multiple * width / 3)
+    return nn.Sequential(first, Linear(width, 2 * inner, bias=False), SwiGLU(), Linear(inner, width, bias=False))
 
 
 class ResidualBlock(nn.Module):
@@ -22,7 +40,7 @@ class ResidualBlock(nn.Module):
     """
 
     def __init__(
-        self, mixer: nn.Module, width: int, feedforward: int, dropout: Dropout, norm: Norm, prenorm: bool
+        self, mixer: nn.Module, width: int, feedforward: int, dropout: Dropout, norm: Norm, prenorm: bool, swiglu: bool
     ) -> None:
         super().__init__()
         self.norm = norm(width)
@@ -30,10 +48,7 @@ class ResidualBlock(nn.Module):
         self.short_conv: ShortConvolution | None = None
         self.mixer = mixer
         self.dropout = dropout
-        inner = feedforward * width
-        self.feedforward = (
-            nn.Sequential(nn.LayerNorm(width), Linear(width, inner), nn.GELU(), Linear(inner, width)) if inner else None
-        )
+        self.feedforward = feedforward_layer(width, feedforward, norm, swiglu) if feedforward else None
 
     def forward(self, x: Sequences, lengths: Lengths, keep: int | None = None) -> Float[Tensor, "batch tail width"]:
         """With `keep`, the work on all but the last `keep` positions is skipped where that is possible."""
@@ -71,16 +86,18 @@ class ResidualStack(nn.Module):
         norm: Norm = LayerNorm,
         prenorm: bool = True,
         short_conv: Callable[[], ShortConvolution] | None = None,
+        swiglu: bool = False,
     ) -> None:
         """`mixer` makes the layer for a depth, counted from 0."""
         super().__init__()
         self.projection = Linear(inputs, width)
         self.blocks = nn.ModuleList()
         for depth in range(blocks):
-            self.blocks.append(block := ResidualBlock(mixer(depth), width, feedforward, dropout, norm, prenorm))
+            block = ResidualBlock(mixer(depth), width, feedforward, dropout, norm, prenorm, swiglu)
             block.short_conv = short_conv() if short_conv else None
+            self.blocks.append(block)
         self.norm = norm(width) if prenorm else None
-        self._positionwise = norm is LayerNorm  # batch statistics need every position, read or not
+        self._positionwise = norm is not BatchNorm  # batch statistics need every position, read or not
 
     @property
     def mixers(self) -> list[nn.Module]:

@@ -5,6 +5,7 @@ from jaxtyping import Float
 from torch import Tensor, nn
 from torch.nn import functional
 
+from seqarena.ops.depthwise import depthwise_convolution
 from seqarena.ops.padding import Lengths, Sequences, zero_padding
 
 Recent = Float[Tensor, "batch taps-1 width"]
@@ -31,4 +32,4 @@ class ShortConvolution(nn.Module):
 
     def _convolve(self, padded: Sequences) -> Sequences:
         assert self.convolution is not None
-        return self.convolution(padded.transpose(1, 2)).transpose(1, 2).contiguous()
+        return depthwise_convolution(padded, self.convolution.weight, self.convolution.bias)

@@ -71,7 +71,8 @@ class StackSpec(SequenceModelSpec):
     def _inactive(self, settings: Config) -> dict[str, str]:
         own = self._own(settings)
         if own.blocks:
-            return {} if own.dropout else {self.field("channel_dropout"): "model.dropout above 0"}
+            needs = {"channel_dropout": "dropout", "swiglu": "feedforward"}
+            return {self.field(name): f"model.{need} above 0" for name, need in needs.items() if not getattr(own, need)}
         idle = {self.field(name): "model.blocks above 0" for name in STACK_FIELDS if name != "blocks"}
         return {name: need for name, need in idle.items() if not self.layers[0].takes(name)}
 

@@ -14,15 +14,17 @@ from seqarena.core.model import ModelOutput, State
 from seqarena.models.backbone import Backbone, BackboneConfig, BuildContext, Encoded
 from seqarena.models.layers.base import Layer
 from seqarena.models.stack.plugin_adapters import PluginLayer, has_step
-from seqarena.models.stack.residual import ResidualStack
+from seqarena.models.stack.residual import Norm, ResidualStack
 from seqarena.models.stack.short_convolution import ShortConvolution
 from seqarena.models.stack.state_layout import StateLayout
 from seqarena.ops.dropout import Dropout
 from seqarena.ops.linear import Linear
-from seqarena.ops.normalisation import BatchNorm, LayerNorm
+from seqarena.ops.normalisation import BatchNorm, LayerNorm, RMSNorm
 from seqarena.ops.padding import Lengths, Sequences
 from seqarena.utils.errors import InputError
 from seqarena.utils.transfer import on_host
+
+_NORMS: dict[str, Norm] = {"layer": LayerNorm, "rms": RMSNorm, "batch": BatchNorm}
 
 
 class StackDepthConfig(BackboneConfig):
@@ -33,8 +35,8 @@ class StackDepthConfig(BackboneConfig):
 
 
 class NormConfig(Config):
-    norm: Literal["layer", "batch"] = "layer"
-    """layer, or batch, which only tasks that build bidirectional models allow."""
+    norm: Literal["layer", "rms", "batch"] = "layer"
+    """layer, rms (RMSNorm), or batch, which only tasks that build bidirectional models allow."""
     prenorm: bool = True
     """Normalise before each layer, and once at the end; false for after each residual sum."""
 
@@ -46,6 +48,8 @@ class BlockConfig(NormConfig):
     """Drop whole channels instead of single values."""
     short_conv: int = Field(0, ge=0, le=64)
     """Taps of a depthwise convolution before every layer; 0 for none."""
+    swiglu: bool = False
+    """Make the feed-forward layers SwiGLU instead of GELU, with as many parameters."""
 
 
 class StackConfig(StackDepthConfig, BlockConfig):
@@ -87,8 +91,9 @@ class Stack(Backbone):
             self.stack = ResidualStack(
                 context.input_width, self.width, layer, settings.blocks, settings.feedforward,
                 Dropout(settings.dropout, settings.channel_dropout),
-                BatchNorm if settings.norm == "batch" else LayerNorm, settings.prenorm,
+                _NORMS[settings.norm], settings.prenorm,
                 partial(ShortConvolution, self.width, settings.short_conv, context.causal) if masks else None,
+                settings.swiglu,
             )  # fmt: skip
         else:
             self.stack = SingleLayer(context.input_width, self.width, layer(0))

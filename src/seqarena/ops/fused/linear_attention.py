@@ -174,7 +174,8 @@ def _backward_keys(
                 store_block(state, (j, 0), s)
                 read += spread(dy, (b, t, h, j)) * s
             store(dq, (b, t, h, i), fold(read))
-            store(dk, (b, t, h, i), fold(erased))
+            if delta:
+                store(dk, (b, t, h, i), fold(erased))
             if (t + 1) % _ANCHOR == 0 or t + 1 == length:
                 for j in range(0, values, ROWS):
                     store_block(anchors, (t // _ANCHOR, j, 0), load_block(state, (j, 0)))
@@ -194,7 +195,7 @@ def _backward_keys(
                 if delta:
                     d -= spread(du, (b, t, h, j)) * key
                 store_block(state, (j, 0), fade * d)
-            by_writing, by_erasing = fold(written), load(dk, (b, t, h, i))
+            by_writing, by_erasing = fold(written), load(dk, (b, t, h, i)) if delta else vector(0.0)
             store(dk, (b, t, h, i), (by_writing - by_erasing) * beta[b, t, h, 0])
             d_decay += query * load(dq, (b, t, h, i)) - key * (by_writing + by_erasing)
             if by_channel:

@@ -1,0 +1,85 @@
+"""DeltaNet (Yang et al. 2024, arXiv:2406.06484). A write replaces what the state held under its key.
+
+    q, k, v = SiLU(conv(Wx))        q and k are scaled to length 1        β = σ(Wx)
+    S = S + k · β(v − Sᵀk)ᵀ
+    y = W · RMSNorm(Sᵀq / √keys)
+
+A step has the eigenvalue 1 − β. Doubling β lets it be negative (Grazzi et al. 2024, arXiv:2411.12537).
+"""
+
+from torch import nn
+
+from seqarena.core.config import Config
+from seqarena.models.layers.linear_rnn.gla import FourHeadsConfig
+from seqarena.models.layers.one_way import OneWayLayer, both_ways
+from seqarena.models.layers.parts import (
+    FLA_STD,
+    CausalConvolution,
+    Recent,
+    by_head,
+    count_heads,
+    head_size,
+    projection,
+    unpack,
+)
+from seqarena.ops.linear_attention import LogDecay, Memory, Values, linear_attention
+from seqarena.ops.normalisation import RMSNorm, rms_norm
+from seqarena.ops.padding import Sequences
+from seqarena.ops.precision import exact
+
+DeltaState = tuple[Recent, Memory]
+
+
+class EigenvalueConfig(Config):
+    negative_eigenvalues: bool = False
+    """Let a write reflect the state, as tracking a state such as parity needs."""
+
+
+class DeltaNetConfig(EigenvalueConfig, FourHeadsConfig):
+    pass
+
+
+class DeltaRule(nn.Module):
+    """All of DeltaNet but its last projection. Its successors add a decay and a gate."""
+
+    def __init__(self, width: int, heads: int, keys: int, values: int, negative_eigenvalues: bool) -> None:
+        super().__init__()
+        self.heads, self.keys, self.largest_beta = heads, keys, 2 if negative_eigenvalues else 1
+        self.sizes = [heads * keys, heads * keys, heads * values]
+        self.qkv_proj, self.beta_proj = projection(width, sum(self.sizes)), projection(width, heads)
+        self.conv1d = CausalConvolution(sum(self.sizes), bias=False)
+        nn.init.normal_(self.conv1d.weight, std=FLA_STD)
+        self.norm = RMSNorm(values)
+
+    def forward(self, x: Sequences, log_decay: LogDecay | None, state: DeltaState | None) -> tuple[Values, DeltaState]:
+        recent, S = unpack(state, 2)
+        qkv, recent = self.conv1d(self.qkv_proj(x), recent)
+        q, k, v = (by_head(each, self.heads) for each in qkv.split(self.sizes, dim=2))
+        q, k = self._with_length(q, self.keys**-0.5), self._with_length(k, 1.0)
+        y, S = linear_attention(q, k, v, log_decay, self.largest_beta * exact(self.beta_proj(x)).sigmoid(), S)
+        return self.norm(y), (recent, S)
+
+    def _with_length(self, x: Values, length: float) -> Values:
+        """length · x / √(‖x‖² + 1e-6), in float32 or better: a key that rounds past 1 could make the state grow."""
+        x = exact(x)
+        return rms_norm(x, x.new_full((self.keys,), length * self.keys**-0.5), 1e-6 / self.keys)
+
+
+class DeltaNet(OneWayLayer):
+    """The arguments are the fields of `seqarena info deltanet`."""
+
+    config_class = DeltaNetConfig
+
+    @both_ways
+    def __init__(
+        self, width: int, causal: bool = True, *, heads: int | None = None, negative_eigenvalues: bool = False
+    ) -> None:
+        super().__init__()
+        heads = heads or count_heads(width, 64, most=4)
+        size = head_size(width, heads)
+        self.rule = DeltaRule(width, heads, size, size, negative_eigenvalues)
+        self.out_proj = projection(heads * size, width)
+
+    def advance(self, x: Sequences, state: DeltaState | None) -> tuple[Sequences, DeltaState]:
+        y, state = self.rule(x, None, state)
+        return self.out_proj(y.flatten(2)), state
