@@ -23,6 +23,7 @@ def run_document(run: "StoredRun") -> Document:
         "form": record.form,
         "width": record.width,
         "layers": record.layers,
+        "state_bytes": record.state_bytes,
         "selected_step": record.selected_step,
         "data": {
             split: provenance.model_dump() for split, provenance in (record.training.data | record.spec.data).items()

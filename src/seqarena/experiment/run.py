@@ -14,6 +14,7 @@ from seqarena.core.model import Predictor
 from seqarena.experiment.identity import files_of
 from seqarena.experiment.planning.carried_state import require_sound_steps
 from seqarena.experiment.planning.planner import Plan
+from seqarena.experiment.state_size import measure_state
 from seqarena.plugins.dependencies import watching
 from seqarena.plugins.loading import describe_plugin_error
 from seqarena.plugins.source_hash import is_installed
@@ -176,6 +177,7 @@ class Run:
             results=self.record.results | results,
             failed_sets=failed,
             trace=trace,
+            state_bytes=measure_state(predictor, self.plan, self.device),
             cost=cost,
             embedding_parameters=predictor.count_embedding_parameters(),
         )

@@ -95,7 +95,7 @@ def _stand_in(
     record: RunRecord = source.updated(
         id=spec.id, spec=spec, trained_as=source.spec, scoring=peer.scoring, setup=inherited_setup(source, spec),
         other_setups=[], status="failed" if cause else "diverged", message=cause or source.message, history=[],
-        selected_step=None, results={}, failed_sets={}, trace=None, influence=None, cost=Cost(),
+        selected_step=None, results={}, failed_sets={}, trace=None, influence=None, state_bytes=None, cost=Cost(),
     )  # fmt: skip
     folder = RunFolder.of(out or run.folder.evaluations, record)
     if not torchrun.rank():

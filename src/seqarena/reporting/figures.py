@@ -4,6 +4,7 @@ from base64 import b64decode
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from statistics import fmean
 
 import numpy as np
@@ -12,14 +13,16 @@ from matplotlib.figure import Figure
 from seqarena.analysis.analysis import Analysis
 from seqarena.analysis.blocks import RenderedFigure
 from seqarena.analysis.eval_sets import baselines, graded_sets
-from seqarena.analysis.formatting import format_value
+from seqarena.analysis.formatting import format_value, join_names
 from seqarena.analysis.results_table import ResultsTable, Row, sign
+from seqarena.analysis.state_sizes import scores_by_size
 from seqarena.analysis.sweeps import Sweep
 from seqarena.analysis.verdicts.statistics import expected_best
 from seqarena.reporting import charts
 from seqarena.reporting.charts import Series, chart
 from seqarena.reporting.rate_figure import has_rate_scores, rate_figure
 from seqarena.reporting.score_table import shared_baseline
+from seqarena.reporting.state_figure import recall_figure
 from seqarena.runs.folder import slug
 from seqarena.runs.record import RunRecord, Trace
 
@@ -29,7 +32,7 @@ _MANY_RUNS, _FIGURES_OF_MANY_RUNS = 500, 20
 _MAX_CURVES = 14
 _MIN_INFLUENCE = 1e-6
 # The last are the first to be left out.
-_KINDS = ("sweep", "by", "rate", "tuning", "influence", "validation", "loss", "state")
+_KINDS = ("sweep", "recall", "by", "rate", "tuning", "influence", "validation", "loss", "state")
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,8 @@ def render_figures(analysis: Analysis, with_pdf: bool) -> tuple[dict[str, list[R
     rows = (row for table in analysis.tables for row in table.rows_as_entered)
     labels = list(dict.fromkeys(row.label for row in rows))
     specs = [_sweep_spec(sweep, labels) for sweep in analysis.sweeps if any(t.results for t in sweep.points.values())]
+    for sweep in (sweep for sweep in analysis.sweeps if not sweep.field.startswith("task.")):
+        specs += _recall_specs(sweep.id, list(sweep.points.values()), labels)
     specs += [spec for table in analysis.tables for spec in _table_figures(table, labels)]
     most = MAX_FIGURES if len(analysis.records) <= _MANY_RUNS else _FIGURES_OF_MANY_RUNS
     found: dict[str, list[RenderedFigure]] = {}
@@ -75,6 +80,8 @@ def _table_figures(table: ResultsTable, all_labels: Sequence[str]) -> Iterator[_
         if len(names) > 1 and min(names) > 0 and (curves := by_seed(partial(_on_sets, names=names))):
             draw = partial(_graded_figure, curves, labels, table, key)
             yield _FigureSpec(table.id, "by", f"By {key}, one line for each seed{cut}", draw, f"{key} {index or ''}")
+    if (point := table.first.setup.sweep) is None or point.field.startswith("task."):  # or the sweep draws it
+        yield from _recall_specs(table.id, [table], all_labels)
     if searched := [row for row in rows if has_rate_scores(row)]:
         caption = f"Best validation score at each learning rate that was tried{cut}"
         yield _FigureSpec(table.id, "rate", caption, partial(rate_figure, searched, labels, metric))
@@ -96,6 +103,17 @@ def _table_figures(table: ResultsTable, all_labels: Sequence[str]) -> Iterator[_
             assert record.trace is not None
             caption = f"The state of {row.label}, seed {record.spec.seed}, on one example: its most varied channels"
             yield _FigureSpec(table.id, "state", caption, partial(_state_figure, record.trace), record.id)
+
+
+def _recall_specs(owner: str, tables: Sequence[ResultsTable], all_labels: Sequence[str]) -> Iterator[_FigureSpec]:
+    """The tables are all of one protocol."""
+    found = scores_by_size(tables)
+    shown = dict(islice(((label, own) for label, own in found.items() if own), _MAX_CURVES))
+    if len({size for own in shown.values() for size in own}) > 1:
+        absent = join_names(label for label in found if label not in shown)
+        caption = "Against the size of the state after one example: the mean, and a dot for each seed"
+        draw = partial(recall_figure, shown, _styles(all_labels, list(shown)), tables[0])
+        yield _FigureSpec(owner, "recall", caption + f". Not drawn: {absent}" * bool(absent), draw)
 
 
 def _line_figure(curves: list[Series], labels: Sequence[str], x: str, y: str, baseline: float | None = None) -> Figure:

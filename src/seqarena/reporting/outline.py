@@ -19,6 +19,7 @@ from seqarena.analysis.eval_sets import every_set, hard_set_tables, set_tables
 from seqarena.analysis.fairness import audit
 from seqarena.analysis.formatting import MISSING, join_names, pluralise, subtitle, sweep_point, title
 from seqarena.analysis.results_table import ResultsTable, group_by, settings_of
+from seqarena.analysis.state_sizes import state_tables
 from seqarena.analysis.sweeps import sweep_table
 from seqarena.analysis.verdicts.follow_up import follow_ups
 from seqarena.analysis.verdicts.pair_wording import Pair
@@ -170,6 +171,7 @@ def _section(table: ResultsTable, analysis: Analysis, figures: Sequence[Rendered
             if table.first.setup.sweep and not few:
                 yield from _next_steps(ranking)
     yield from set_tables(table)
+    yield from state_tables(table)
     yield FigureGroup(figures)
     yield from hard_set_tables(table)
     yield Heading("Audit", 3)

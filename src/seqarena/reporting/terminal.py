@@ -9,6 +9,7 @@ from seqarena.analysis.eval_sets import every_set, set_tables
 from seqarena.analysis.fairness import facts
 from seqarena.analysis.formatting import subtitle, title
 from seqarena.analysis.results_table import ResultsTable, summarise
+from seqarena.analysis.state_sizes import state_tables
 from seqarena.analysis.sweeps import sweep_table
 from seqarena.reporting.audit_tables import tuning_line
 from seqarena.reporting.console import say, show_table
@@ -24,7 +25,7 @@ def show_analysis(analysis: Analysis, page: Path, others: Sequence[Path] = ()) -
     """The verdict comes last, where a terminal leaves it in view."""
     for table in analysis.tables:
         _show_table(table)
-        for cells in set_tables(table):
+        for cells in (*set_tables(table), *state_tables(table)):
             show_captioned(cells)
     for sweep in analysis.sweeps:
         say(f"\n{sweep.title}", "bold")

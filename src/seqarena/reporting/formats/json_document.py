@@ -7,6 +7,7 @@ from seqarena.analysis import published
 from seqarena.analysis.analysis import Analysis
 from seqarena.analysis.fairness import audit, facts
 from seqarena.analysis.results_table import ResultsTable, Row, settings_of
+from seqarena.analysis.state_sizes import state_size
 from seqarena.analysis.suites import Overview
 from seqarena.analysis.verdicts.follow_up import follow_up
 from seqarena.analysis.verdicts.pair_wording import Pair
@@ -99,6 +100,7 @@ def _row(row: Row, metrics: Sequence[str], figure: published.PublishedScore | No
         "layers": record.layers,
         "parameters_without_embeddings": facts.parameters_without_embeddings(row),
         "receptive_field": record.receptive_field,
+        "state_bytes": state_size(row),
         "steps": facts.steps(row),
         "trials": facts.trials(row),
         "train_seconds": facts.training_seconds(row),
