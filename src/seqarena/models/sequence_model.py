@@ -28,8 +28,8 @@ _POOLS = {"mean": mean_over_positions, "ends": mean_of_ends, "first": lambda x, 
 
 
 class TokenInputConfig(Config):
-    embedding: int = Field(128, ge=1, le=MAX_WIDTH)
-    """The embedding's width, which --params leaves alone."""
+    embedding: int | None = Field(128, ge=1, le=MAX_WIDTH)
+    """The embedding's width, which --params leaves alone; none for the model's own width, whatever that comes to."""
     embedding_dropout: Probability = 0.0
     """Dropout on the embedded input."""
 
@@ -177,12 +177,13 @@ def _encoder(settings: Config, signature: Signature) -> tuple[nn.Module, int, nn
         return patches, patches.width, None
     if not isinstance(settings, TokenInputConfig):
         return nn.Identity(), signature.inputs.size, None
-    embedding = nn.Embedding(signature.inputs.size, settings.embedding)
+    width = settings.embedding or dict(settings)["width"]
+    embedding = nn.Embedding(signature.inputs.size, width)
     assert isinstance(embedding.weight, nn.Parameter)
     # A word that training hardly meets stays where it started, so it must start near zero.
     if signature.segmented or (isinstance(settings, TokenTargetConfig) and settings.tied):
         nn.init.normal_(embedding.weight, std=_EMBEDDING_STD)  # as softmax weights, N(0, 1) would be far too sharp
-    return nn.Sequential(embedding, Dropout(settings.embedding_dropout)), settings.embedding, embedding.weight
+    return nn.Sequential(embedding, Dropout(settings.embedding_dropout)), width, embedding.weight
 
 
 def _head(settings: Config, signature: Signature, width: int, table: nn.Parameter | None) -> Head:
