@@ -291,7 +291,7 @@ def test_typed_input_is_laid_out_as_in_training(name, text, inputs, expected):
 
 
 def test_batches_are_those_of_a_run_with_ignored_targets_filled_in():
-    fields = {"task.length": 16, "task.eval_size": 5}
+    fields = {"task.length": 16, "task.eval_size": 5, "task.vocabulary": 256}
     given = seqarena.batches("mqar", preset="quick", batch_size=3, steps=2, seed=4, set=fields)
     assert (given.input_size, given.target_size, given.max_length) == (256, 256, 128)
     task = make_task("mqar", length=16, vocabulary=256)
@@ -327,7 +327,8 @@ def test_batches_need_no_torch():
 
 @pytest.mark.parametrize("name", ["mqar", "word-problem"])
 def test_a_solver_s_answers_to_an_export_score_perfectly(name, here):
-    given = {"preset": "quick", "set": {"task.eval_size": 6, "task.test_lengths": [40]}}
+    fields = {f"task.{key}": value for key, value in CASES[name][0].items()}
+    given = {"preset": "quick", "set": fields | {"task.eval_size": 6, "task.test_lengths": [40]}}
     seqarena.export(name, "examples.jsonl", **given)
     examples = [json.loads(line) for line in (here / "examples.jsonl").read_text().splitlines()]
     answers = [{"id": each["id"], "prediction": list(CASES[name][1](each["input"]).values())} for each in examples]
