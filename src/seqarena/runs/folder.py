@@ -13,6 +13,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
+from seqarena.runs.paths import made_absolute, made_relative
 from seqarena.runs.record import FINAL, FORMAT_VERSION, RunRecord
 from seqarena.runs.upgrade import upgrade_record
 from seqarena.utils.console import warn
@@ -116,7 +117,8 @@ class RunFolder:
 
     def read(self) -> RunRecord:
         try:
-            return RunRecord.model_validate(upgrade_record(self._read_versioned(RECORD, FORMAT_VERSION)))
+            content = made_absolute(self._read_versioned(RECORD, FORMAT_VERSION), self.path)
+            return RunRecord.model_validate(upgrade_record(content))
         except ValidationError as error:
             problem = error.errors()[0]
             raise self._damaged(RECORD, f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}") from None
@@ -124,7 +126,8 @@ class RunFolder:
             raise self._damaged(RECORD, describe(error)) from None
 
     def write(self, record: RunRecord) -> None:
-        write_text(self.path / RECORD, record.model_dump_json(indent=1) + "\n")
+        content = made_relative(json.loads(record.model_dump_json()), self.path)
+        write_text(self.path / RECORD, json.dumps(content, indent=1, ensure_ascii=False) + "\n")
 
     def read_fitted(self) -> dict[str, Any] | None:
         return self._read_versioned(FITTED, FITTED_VERSION)["fitted"] if (self.path / FITTED).exists() else None
