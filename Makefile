@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 # The lock fixes versions; pyproject.toml says which packages are needed.
 PIP := $(BIN)/python -m pip install --constraint requirements.lock
 
-.PHONY: demo quick test bench gpu lock docs
+.PHONY: demo quick test bench gpu mps lock docs
 
 demo: $(VENV)/.core
 	$(BIN)/seqarena compare demo
@@ -32,6 +32,10 @@ gpu: $(VENV)/.extras
 	$(BIN)/pytest tests/test_gpu.py
 	$(BIN)/python benchmarks/training_step.py --device cuda
 	$(BIN)/python benchmarks/long_convolution.py --device cuda
+
+mps: $(VENV)/.extras
+	$(BIN)/python -c "import sys, torch; torch.backends.mps.is_available() or sys.exit('There is no Apple GPU here.')"
+	$(BIN)/pytest tests/test_mps.py
 
 lock: $(VENV)/.extras
 	$(BIN)/python -m pip freeze --exclude-editable | sed 's/+.*//' > requirements.lock

@@ -26,6 +26,7 @@ nav:
       - Commands: commands.md
       - Tasks: tasks.md
       - Models: models.md
+      - Layers from other packages: other-packages.md
       - Checks: checks.md
       - A fair comparison: fair-comparison.md
       - Runs: runs.md

@@ -83,11 +83,12 @@ def test_sgconv_trains_at_its_published_size(task, here, tiny_data):
 
 
 @pytest.mark.parametrize("model", ["tcn", "lstm", "gru", "rnn", "transformer", EXAMPLE_LAYER])
-def test_sizing_finds_the_nearest_width(model, tiny_data):
+def test_sizing_finds_the_nearest_width_or_a_multiple_of_8(model, tiny_data):
     found = plan("jsb", model, "cpu", tiny_data, params="300k")
     width = found.settings.width
     neighbours = [plan("jsb", model, "cpu", tiny_data, **{"model.width": width + step}).parameters for step in (-1, 1)]
-    assert abs(found.parameters - 300_000) <= min(15_000, *(abs(count - 300_000) for count in neighbours))
+    assert abs(found.parameters - 300_000) <= 15_000
+    assert width % 8 == 0 or abs(found.parameters - 300_000) <= min(abs(count - 300_000) for count in neighbours)
     built = found.architecture.build(found.settings, found.signature)
     assert found.parameters == torch.nn.utils.parameters_to_vector(built.parameters()).numel()
 

@@ -141,7 +141,7 @@ def test_redefining_a_class_in_a_notebook_changes_the_factory_that_uses_it():
         ("def build(width, heads): pass\n", "mine.py:build", "--set model.heads=VALUE"),
         ("def build(width, blocks=1): pass\n", "mine.py:build", "Rename it"),
         (layer("return x[:, 1:]"), "mine.py:build", "returned shape (2, 7, "),
-        (layer("return x, None"), "mine.py:build", "returned a tuple"),
+        (layer("return None, x"), "mine.py:build", "returned a NoneType"),
         (layer("return x @ x"), "mine.py:build", "mine.py line 8"),
         (layer("return x", "1 / 0"), "mine.py:build", "ZeroDivisionError"),
     ],

@@ -11,7 +11,7 @@ import pytest
 from support import SHORT_ADDING, cli, flags, same_weights
 
 import seqarena
-from seqarena.experiment.executors import parallel_runner
+from seqarena.experiment.executors import workers
 from seqarena.runs.folder import find_runs
 
 pytestmark = pytest.mark.slow
@@ -61,14 +61,14 @@ def layer(here):
 )
 def test_a_lost_worker_with_shipped_code_gives_the_same_results(placement, layer, here, monkeypatch, capsys):
     options = {"seeds": 1, **OPTIONS} | ({"trials": 2} if placement == {"workers": 2} else {})
-    expected, ship = seqarena.compare("adding", [layer], out="here", **options)["runs"], parallel_runner.snapshot_code
+    expected, ship = seqarena.compare("adding", [layer], out="here", **options)["runs"], workers.snapshot_code
 
     def ship_and_edit(*arguments):  # so that only the shipped copy is the code that was asked for
         shipped = ship(*arguments)
         (here / "code/sizes.py").write_text("TAPS = 2\n")
         return shipped
 
-    monkeypatch.setattr(parallel_runner, "snapshot_code", ship_and_edit)
+    monkeypatch.setattr(workers, "snapshot_code", ship_and_edit)
     (here / "fault-1.SIGKILL").touch()
     found = seqarena.compare("adding", [layer], **options, **placement)["runs"]
     said = " ".join(capsys.readouterr().err.split())
@@ -85,7 +85,7 @@ def test_a_lost_worker_with_shipped_code_gives_the_same_results(placement, layer
 
 
 def test_a_layer_that_keeps_crashing_costs_only_its_own_run_and_a_preemption_nothing(layer, here, monkeypatch):
-    monkeypatch.setattr(parallel_runner, "ATTEMPTS", 1)
+    monkeypatch.setattr(workers, "ATTEMPTS", 1)
     for name in ("fault-1.SIGSEGV", "fault-2.SIGTERM"):
         (here / name).touch()
     crashed, preempted = seqarena.compare("adding", [layer], seeds=2, workers=1, **OPTIONS)["runs"]

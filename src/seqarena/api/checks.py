@@ -1,6 +1,6 @@
 """`check`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from shutil import get_terminal_size
 from textwrap import fill
@@ -32,7 +32,7 @@ _WIDEST = 120
 def check(
     model: Annotated[Model, positional("A built-in, or a layer such as my.py:build.")],
     *,
-    set: Annotated[Overrides | None, Flag("FIELD=VALUE", "A field under model.; repeatable.", list)] = None,
+    set: Annotated[Overrides | None, Flag("FIELD=VALUE", "Under model., or train.precision.", list)] = None,
     length: Annotated[int | None, Flag("N", "The longest input. Default: 256, or 32 without a causal form.")] = None,
     skip: Annotated[str | Sequence[str], Flag("A,B", "Checks to leave out, such as copying.", list)] = (),
     device: options.Device = None,
@@ -49,7 +49,7 @@ def check(
     """
     __tracebackhide__ = True  # pytest then shows the findings, and not this function
     asked, skipped = read_overrides(set), _parse_skip(skip)
-    _require_checkable(model, [*asked], length)
+    _require_checkable(model, asked, length)
 
     from seqarena.checks.result import CheckResult
     from seqarena.diagnostics.check import CheckSuite
@@ -89,11 +89,11 @@ def _parse_skip(skip: str | Sequence[str]) -> list[str]:
     return names
 
 
-def _require_checkable(model: Model, fields: Sequence[str], length: int | None) -> None:
+def _require_checkable(model: Model, fields: Mapping[str, object], length: int | None) -> None:
     if length is not None:
         require_range("--length", length, _SHORTEST, _LONGEST)
-    for field in fields:
-        if not field.startswith("model."):
+    for field, value in fields.items():
+        if not field.startswith("model.") and (field, value) != ("train.precision", "bf16"):
             raise InputError(f"{field} has no effect on a check, which has no task. Set fields such as model.width.")
     if isinstance(model, str) and (model.startswith(PRETRAINED_PREFIX) or f"@{PRETRAINED_PREFIX}" in model):
         raise InputError(f"check builds a model afresh, and takes no pretrained weights as in {model}. Name a layer.")

@@ -23,7 +23,7 @@ def profile(
     params: Annotated[int | str | None, Flag("SIZE", "Each model's size. Default: 100k.")] = None,
     batch_size: Annotated[int, Flag("N", "Sequences in a batch.")] = 8,
     bidirectional: Annotated[bool, switch("Build that form, not the causal one.")] = False,
-    set: Annotated[Overrides | None, Flag("FIELD=VALUE", "A field under model.; repeatable.", list)] = None,
+    set: Annotated[Overrides | None, Flag("FIELD=VALUE", "Under model., or train.precision.", list)] = None,
     config: options.ConfigFile = None,
     memory: Annotated[float | None, Flag("GB", "What a point may use. Default: most of what is free.")] = None,
     timeout: Annotated[float, Flag("SECONDS", "How long a point may take.")] = 300,

@@ -3,14 +3,17 @@
 from dataclasses import dataclass
 
 import torch
-from torch import Tensor
 
+from seqarena.checks.harness.dependence import ALL, moved
+from seqarena.checks.harness.target import COARSE, LayerTarget, finite
+from seqarena.models.stack.calling import Marks
 from seqarena.models.stack.plugin_adapters import PluginLayer
 from seqarena.training.runtime.devices import reseed
+from seqarena.utils.watchdog import Stalled
 
 _LENGTH = 64
 _NOISE = 0.1  # on the weights, which opens any gate that starts at zero
-_ROUNDING = 1e-4  # of the largest output
+_HALF_PRECISION = 2e-3  # a measured rounding below this may as well be the kinks of a layer in float32
 
 
 @dataclass(frozen=True)
@@ -18,34 +21,45 @@ class Behaviour:
     only_looks_back: bool
     """A layer that mixes nothing does not look back either."""
     reads_padding: bool
+    mask_marks: Marks
+    """The kind of mask with which it does not."""
 
 
 @torch.no_grad()
-def observe(mixer: PluginLayer, device: torch.device) -> Behaviour:
-    """It changes the layer's weights, so give it one that is thrown away."""
+def observe(mixer: PluginLayer, device: torch.device, tries_masks: bool = True) -> Behaviour:
+    """It changes the layer, so give it one that is thrown away."""
     reseed(device, 0)
     for weight in mixer.parameters():
         if weight.is_floating_point():
             weight.add_(torch.randn_like(weight), alpha=_NOISE)
-    mixer.eval()
     length = min(_LENGTH, mixer.site.max_length)
-    x, other = torch.randn(2, 2, length, mixer.width, device=device)
-
-    def run(inputs: Tensor, real: int | None = None) -> Tensor:
-        reseed(device, 0)
-        lengths = None if real is None else torch.full((len(inputs),), real, device=device)
-        return mixer.padded(inputs.clone(), lengths).nan_to_num(0, 0, 0)
-
-    y = run(x)
-
-    def differs(part: Tensor, expected: Tensor) -> bool:
-        return bool((part - expected).abs().max() > _ROUNDING * y.abs().max())
-
+    target = LayerTarget(module=mixer, device=device, longest=length)
     cuts = sorted({1, length // 3, length // 2, length // 2 + 1, length - 1} - {0, length})
-    ahead = any(differs(run(torch.cat([x[:, :cut], other[:, cut:]], 1))[:, :cut], y[:, :cut]) for cut in cuts)
-    back = any(differs(run(torch.cat([other[:, :cut], x[:, cut:]], 1))[:, cut:], y[:, cut:]) for cut in cuts)
+    disturbed, given = None, mixer.mask_marks
+    for marks in (*(mixer.call.possible_marks if tries_masks else ()), given):
+        mixer.mask_marks = marks
+        if (disturbed := _padding_shows(target, cuts)) is False:
+            break
+    x = target.random_inputs(2, length)
+    ahead = any(moved(target, x, (ALL, slice(cut, None)), (ALL, slice(cut))) for cut in cuts)
+    back = any(moved(target, x, (ALL, slice(cut)), (ALL, slice(cut, None))) for cut in cuts)
+    reads_padding = (ahead if disturbed is None else disturbed) and not mixer.call.takes_lengths
+    return Behaviour(back and not ahead, reads_padding, mixer.mask_marks)
+
+
+def _padding_shows(target: LayerTarget, cuts: list[int]) -> bool | None:
+    """None if it fails, as one does that takes some lengths only, or whose mask is of another shape."""
+    mixer, x = target.module.eval(), target.random_inputs(2, target.longest)
+
+    def run(length: int, real: int | None = None) -> torch.Tensor:
+        reseed(target.device, 0)
+        lengths = None if real is None else torch.full((len(x),), real, device=x.device)
+        return finite(mixer.padded(x[:, :length].clone(), lengths))[:, : real or length]
+
     try:
-        disturbed = any(differs(run(x, cut)[:, :cut], run(x[:, :cut])) for cut in cuts)
-    except (RuntimeError, ValueError, AssertionError, IndexError):  # it takes some lengths only
-        disturbed = ahead
-    return Behaviour(back and not ahead, disturbed and "lengths" not in mixer.asked)
+        limit = (target.rounding if target.rounding > _HALF_PRECISION else COARSE) * run(target.longest).abs().max()
+        return any((run(target.longest, cut) - run(cut)).abs().max() > limit for cut in cuts)
+    except Stalled:
+        raise
+    except Exception:
+        return None

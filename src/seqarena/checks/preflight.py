@@ -35,6 +35,10 @@ _BATCH_SIZE = "Its score would depend on the batch size."
 _NEXT_STEP = "Its next-step score would mean nothing."
 
 
+class LayerFailed(InputError):
+    """A user's layer raised an error, which on another device it might not."""
+
+
 def check_before_training(
     architecture: ModelSpec, settings: Config, built_for: Signature, task: Task[Any], device: torch.device
 ) -> int | None:
@@ -144,8 +148,11 @@ def wrap_plugin_errors(architecture: ModelSpec, signature: Signature) -> Iterato
     except Exception as error:
         if isinstance(error, SeqarenaError) or not architecture.is_plugin:
             raise
-        raise InputError(
-            f"{architecture.name} failed on a trial batch ({describe_plugin_error(error)}). It should build a "
-            f"module that maps (batch, length, width) to the same shape, for any length up to "
+        fault = describe_plugin_error(error)
+        fix = (
+            "If it needs a GPU, run it on one: --device cuda."
+            if any(sign in fault.lower() for sign in ("cuda", "triton"))
+            else "It should build a module that maps (batch, length, width) to the same shape, for any length up to "
             f"{signature.max_length:,}."
-        ) from error
+        )
+        raise LayerFailed(f"{architecture.name} failed on a trial batch ({fault}). {fix}") from error

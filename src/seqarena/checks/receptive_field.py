@@ -4,6 +4,7 @@ import torch
 
 from seqarena.checks.harness.dependence import ALL, moved
 from seqarena.checks.harness.target import CheckTarget, finite
+from seqarena.ops.precision import without_cudnn
 
 _LONGEST_IN_FLOAT64 = 2048
 _POSITIONS = 4096
@@ -22,13 +23,13 @@ def _measure(target: CheckTarget, length: int) -> int | None:
     # Several rows, since a ReLU may cut the one path to the edge; an even number, since they may be pairs.
     x = target.random_inputs(2 * max(1, min(4, _POSITIONS // length // 2)), length)
     x = (x.double() if target.original else x).requires_grad_()
-    with torch.backends.cudnn.flags(enabled=False):  # its recurrent layers have no backward pass in evaluation mode
+    with without_cudnn():  # its recurrent layers have no backward pass in evaluation mode
         last = target.track(x)[:, -1]
         if not last.requires_grad:
             return None
         (gradient,) = torch.autograd.grad(last, x, torch.randn_like(last), materialize_grads=True)
-    # The largest gradient at each position or any before it.
-    rising, numbers = finite(gradient).abs().amax(dim=(0, 2)).cummax(dim=0).values, torch.finfo(x.dtype)
+    # The largest gradient at each position or any before it. MPS has no sound cummax.
+    rising, numbers = finite(gradient).abs().amax(dim=(0, 2)).cpu().cummax(dim=0).values, torch.finfo(x.dtype)
     outside, inside = rising[:-1], rising[1:]
     rounding, underflow = _CLIFF * numbers.eps * rising[-1], numbers.tiny**0.5
     edges = ((outside <= rounding) & (inside > _CLIFF * outside) & (inside > underflow)).nonzero()

@@ -17,16 +17,16 @@ class TrainConfig(Config):
     """Train for this long instead, with a schedule that follows the clock; --seconds sets it."""
     batch_size: int = Field(32, ge=1, le=65_536)
     """Examples in a step."""
-    optimizer: Literal["adamw", "adamax", "rmsprop", "sgd"] = "adamw"
-    """adamw (plain Adam when there is no weight decay), adamax, rmsprop or sgd."""
+    optimizer: Literal["adamw", "adamax", "muon", "rmsprop", "sgd"] = "adamw"
+    """adamw (plain Adam when there is no weight decay), adamax, muon (with adamw beside it), rmsprop or sgd."""
     lr: float = Field(2e-3, gt=0, le=1e30)
     """The highest learning rate."""
     beta2: float = Field(0.999, gt=0, lt=1)
-    """How long adamw and adamax remember a gradient's size."""
+    """How long adamw, also beside muon, and adamax remember a gradient's size."""
     eps: PositiveFloat = 1e-8
     """What an adaptive optimiser adds to that size."""
     weight_decay: NonNegativeFloat = 0.0
-    """Decoupled for adamw, an L2 term for the others."""
+    """Decoupled for adamw and muon, an L2 term for the others."""
     clip: PositiveFloat | None = 1.0
     """The largest gradient norm, or none."""
     reduction: Literal["target", "example", "batch"] = "target"
@@ -63,8 +63,8 @@ class TrainConfig(Config):
     """Validate on a fixed sample of this many examples. The test split is not affected."""
     valid_sample: Literal["spread", "first"] = "spread"
     """spread takes that sample from the whole split, and first from its start."""
-    precision: Literal["fp32", "bf16"] = "fp32"
-    """bf16 trains under autocast. The weights stay in fp32, and so does all scoring."""
+    precision: Literal["fp32", "tf32", "bf16"] = "fp32"
+    """tf32 lets CUDA round products. bf16 trains under autocast; weights stay in fp32, and scoring if the layer can."""
     accumulate: int = Field(1, ge=1, le=65_536)
     """Take each process's share of a batch in this many parts. It saves memory, and the batch stays the same."""
     recompute: bool = False
@@ -75,6 +75,10 @@ class TrainConfig(Config):
     """Save a checkpoint every so many steps."""
     checkpoint_seconds: PositiveFloat = 60.0
     """Save a checkpoint when the last is this old."""
+
+    @property
+    def tf32(self) -> bool:
+        return self.precision == "tf32"
 
     def rows(self, processes: int) -> int:
         """How many examples a process takes at once."""
@@ -93,8 +97,8 @@ class TrainConfig(Config):
         }
         if self.seconds is not None:
             inactive["steps"] = "train.seconds=none"
-        if self.optimizer not in ("adamw", "adamax"):
-            inactive["beta2"] = "train.optimizer=adamw or adamax"
+        if self.optimizer not in ("adamw", "adamax", "muon"):
+            inactive["beta2"] = "train.optimizer=adamw, adamax or muon"
         if self.valid_limit is None:
             inactive["valid_sample"] = "train.valid_limit"
         if self.optimizer == "sgd":

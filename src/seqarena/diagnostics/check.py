@@ -77,10 +77,17 @@ class CheckSuite:
             with preflight.wrap_plugin_errors(architecture, signature):
                 if self._asked:
                     sizing.fit_size(architecture, settings, signature, None, architecture.name)
+                settings = self._in_its_precision(settings, signature)
                 warmed = WarmedModel(
                     partial(architecture.build, settings, signature), signature, self._device, self.length
                 )
             yield _Form(signature, settings, warmed)
+
+    def _in_its_precision(self, settings: Config, signature: Signature) -> Config:
+        if self._asked.get("train.precision") == "bf16":
+            return settings.changed(**sizing.all_in_bf16(self.architecture, settings, signature))
+        fixed = section(self._asked, "model")
+        return settings.changed(**sizing.autocast_fields(self.architecture, settings, signature, self._device, fixed))
 
     def _suits(self, signature: Signature) -> bool:
         try:

@@ -1,9 +1,12 @@
 """Measures each model at each length, one fresh process for each point."""
 
+import json
 import subprocess
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -14,6 +17,7 @@ from seqarena.checks.stepping import check_stepping
 from seqarena.core.config import parse_config
 from seqarena.core.model import ModelSpec, Predictor
 from seqarena.core.signature import Signature
+from seqarena.core.train_config import TrainConfig
 from seqarena.experiment.config import EvalConfig
 from seqarena.experiment.entrants import Entrant
 from seqarena.experiment.options import Model
@@ -46,6 +50,7 @@ class ProfileConfig:
     device: str | None
     memory: int | None
     seconds: float
+    precision: str = "fp32"
 
 
 @dataclass(frozen=True)
@@ -56,6 +61,7 @@ class _Profiled:
     """Only those that were set."""
     settings: dict[str, Any]
     causal: bool
+    needs_bf16: bool
 
 
 def profile_all(
@@ -71,9 +77,11 @@ def profile_all(
                 overrides_for(label, overrides, list(models)),
                 lengths[-1],
                 causal,
+                conditions,
             )
             for label, model in models.items()
         ]
+    conditions = replace(conditions, precision=_precision(overrides, subjects, device))
     curves, threads = [], torch.get_num_threads()
     with progress("profiling", len(subjects) * len(lengths)) as bar:
         for subject in subjects:
@@ -86,15 +94,35 @@ def profile_all(
                 bar.status = f"{subject.label} at {length:,}: {points[-1].status.replace('_', ' ')}"
                 bar.advance()
             curves.append(Curve(model=subject.label, causal=subject.causal, settings=subject.settings, points=points))
-    return Profile(batch_size=conditions.batch_size, environment=devices.environment(device), models=curves)
+    environment = devices.environment(device, conditions.precision == "tf32") | {"precision": conditions.precision}
+    return Profile(batch_size=conditions.batch_size, environment=environment, models=curves)
+
+
+def _precision(overrides: Flat, subjects: Sequence[_Profiled], device: torch.device) -> str:
+    """One for all, which is bf16 where a layer runs in no other."""
+    if alone := [key for key in overrides if key.endswith(".train.precision")]:
+        raise InputError(f"A profile has one precision for all models. Write train.precision in place of {alone[0]}.")
+    bound = [subject.label for subject in subjects if subject.needs_bf16]
+    asked = {"precision": overrides.get("train.precision", "bf16" if bound else "fp32")}
+    recipe = parse_config(TrainConfig, asked, "train")
+    if bound and recipe.precision != "bf16":
+        raise InputError(f"{bound[0]} runs only in bf16. Set train.precision=bf16, or leave it out.")
+    validation.require_relevant_to_device(recipe, device)
+    return recipe.precision
 
 
 def _prepare(
-    label: str, model: Model, architecture: ModelSpec, overrides: Flat, longest: int, causal: bool
+    label: str,
+    model: Model,
+    architecture: ModelSpec,
+    overrides: Flat,
+    longest: int,
+    causal: bool,
+    conditions: ProfileConfig,
 ) -> _Profiled:
     asked, values = overrides, merge([{"params": _SIZE}, overrides])
     for key in asked:
-        if key != "params" and not key.startswith("model."):
+        if key not in ("params", "train.precision") and not key.startswith("model."):
             raise InputError(f"{key} has no effect on a profile, which has no task. Set fields under model.")
     signature = cost.signature(longest, causal and architecture.has_causal_form)
     fields = architecture.fields(signature)
@@ -102,9 +130,28 @@ def _prepare(
     settings = parse_config(fields, defaults | section(values, "model"), "model")
     validation.require_relevant_to_model(asked, settings, signature)
     with preflight.wrap_plugin_errors(architecture, signature):
-        settings, _ = sizing.fit_size(architecture, settings, signature, values.get("params"), label)
+        sized, _ = sizing.fit_size(architecture, settings, signature, values.get("params"), label)
+    found: Flat = {}
+    if architecture.is_plugin:  # it may end its process or hang, which its points will then show
+        trial = partial(
+            _tried, model, settings.model_dump(exclude_unset=True), signature, values.get("params"), conditions
+        )
+        with suppress(subprocess.SubprocessError):
+            found = json.loads(in_fresh_process(trial, conditions.seconds))
+    settings, in_bf16 = sized.changed(**found), found.keys() - {"width"}
     causal = signature.causal and not getattr(settings, "bidirectional", False)
-    return _Profiled(label, model, settings.model_dump(exclude_unset=True), settings.model_dump(mode="json"), causal)
+    changed = settings.model_dump(exclude_unset=True)
+    return _Profiled(label, model, changed, settings.model_dump(mode="json"), causal, bool(in_bf16))
+
+
+def _tried(model: Model, fields: Flat, signature: Signature, size: int | str | None, conditions: ProfileConfig) -> str:
+    """As JSON, a width at which a user's layer runs, and the fields that put it in bf16 if it needs that."""
+    with devices.computing_on(device := devices.choose_device(conditions.device)):
+        architecture = find_architecture(model)
+        settings = architecture.fields(signature)(**fields)
+        sized, _ = sizing.fit_size(architecture, settings, signature, size, architecture.name, device)
+        in_bf16 = sizing.autocast_fields(architecture, sized, signature, device, fields)
+    return json.dumps(sized.model_dump(include={"width"}) | in_bf16)
 
 
 def _isolated(subject: _Profiled, length: int, conditions: ProfileConfig, threads: int) -> Point:
@@ -134,8 +181,18 @@ def _measure(subject: _Profiled, length: int, conditions: ProfileConfig, threads
             devices.reseed(device, 0)
             architecture = find_architecture(subject.model)
             predictor = architecture.build(architecture.fields(signature)(**subject.fields), signature).to(device)
-            point = cost.measure(predictor, conditions.batch_size, length, device, conditions.memory)
-            return point.model_copy(update=_decoding(predictor, architecture, signature, device, deadline))
+            point = cost.measure(
+                predictor,
+                conditions.batch_size,
+                length,
+                device,
+                conditions.memory,
+                conditions.precision,
+                architecture.is_plugin,
+            )
+            return point.model_copy(
+                update=_decoding(predictor, architecture, signature, device, deadline, conditions.precision)
+            )
     except Exception as error:
         if devices.is_out_of_memory(error):
             return Point(length=length, status="out_of_memory")
@@ -143,7 +200,12 @@ def _measure(subject: _Profiled, length: int, conditions: ProfileConfig, threads
 
 
 def _decoding(
-    predictor: Predictor, architecture: ModelSpec, signature: Signature, device: torch.device, deadline: float
+    predictor: Predictor,
+    architecture: ModelSpec,
+    signature: Signature,
+    device: torch.device,
+    deadline: float,
+    precision: str = "fp32",
 ) -> dict[str, Any]:
     """The fields of a point. Whatever goes wrong here leaves its other figures standing."""
     if not signature.causal:
@@ -155,8 +217,11 @@ def _decoding(
             checked = check_stepping(as_model(predictor, signature, device), min(_CHECKED_LENGTH, signature.max_length))
             if checked.passed is False:
                 return {"not_decoded": "its step gives other outputs than its forward pass; run seqarena check"}
+            if "signature" in checked.evidence:
+                return {"not_decoded": f"it {checked.detail}"}
         inputs = torch.tensor(cost.tokens(1, signature.max_length), device=device)
-        seconds, size = measure_decoding(predictor.eval(), inputs, deadline)
+        with cost.in_precision(precision, device):
+            seconds, size = measure_decoding(predictor.eval(), inputs, deadline)
     except TimeoutError:
         return {"not_decoded": "its step ran out of time; raise --timeout"}
     except Exception as error:

@@ -1,24 +1,28 @@
 """Carries an experiment out: its plans, then its tuning, and then every seed."""
 
 from collections.abc import Callable, Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 import torch
 
+from seqarena.checks.preflight import LayerFailed
 from seqarena.experiment.config import ExperimentConfig
 from seqarena.experiment.executors.automatic import automatic_executor
 from seqarena.experiment.executors.parallel_runner import ParallelRunner
 from seqarena.experiment.executors.runner import PendingRun, Runner
+from seqarena.experiment.executors.vetting import vetted
+from seqarena.experiment.executors.workers import Workers
 from seqarena.experiment.overrides import written
 from seqarena.experiment.planning.equal_terms import on_equal_terms
 from seqarena.experiment.planning.limits import require_blocks, require_room
+from seqarena.experiment.planning.measurements import keeping
 from seqarena.experiment.planning.planner import Plan, checked, make_plan
 from seqarena.experiment.planning.run_specs import tables_of
 from seqarena.experiment.planning.stored_budget import budget_file, stored_steps
 from seqarena.experiment.tuning.rate_search import is_searched, search_rates
 from seqarena.runs.folder import OUT_FIX, StoredRun
 from seqarena.runs.versions import make_newest
-from seqarena.training.runtime.devices import choose_device, computing_on
+from seqarena.training.runtime.devices import choose_device, computing_on, device_type
 from seqarena.training.runtime.distributed import DistContext
 from seqarena.training.tensorboard_logger import require_tensorboard
 from seqarena.utils.console import duration, note, warn
@@ -30,8 +34,9 @@ def run_experiment(experiment: ExperimentConfig) -> list[StoredRun]:
     """The final runs, by plan and then by seed."""
     device, WATCHDOG.timeout = planning_device(experiment), experiment.timeout
     dist = DistContext.join(device)
-    with computing_on(device):
-        plans = plan_all(experiment, device)
+    with computing_on(device), ExitStack() as held:
+        workers = experiment.executor and held.enter_context(closing(Workers(experiment, experiment.executor)))
+        plans = _plan_for(workers, experiment, device, held) if workers else plan_all(experiment, device)
         for plan in plans if experiment.executor is None else ():
             require_room(plan, device, dist.world_size)
         dist.on_main(lambda: require_writable(experiment.out, OUT_FIX))
@@ -41,16 +46,29 @@ def run_experiment(experiment: ExperimentConfig) -> list[StoredRun]:
             for warning in plan.warnings + plan.task.warnings(experiment.scope.split):
                 warn(f"{plan.title}: {warning}.")
         total = len(plans) * experiment.runs_of_each
-        if executor := experiment.executor or automatic_executor(experiment, plans, device):
-            runner: Runner = ParallelRunner(experiment, executor, device, total)
-        else:
-            runner = Runner(experiment, device, dist, total)
-        with closing(runner):
-            plans = _tuned(plans, runner)
-            # Seeds go outermost, so that a comparison that is cut short has something for every entrant.
-            runs = runner.run_all([PendingRun(plan, s, f"seed {s}") for s in experiment.seeds for plan in plans])
+        if not workers and (executor := automatic_executor(experiment, plans, device)):
+            workers = held.enter_context(closing(Workers(experiment, executor)))
+        runner = (
+            ParallelRunner(experiment, workers, device, total) if workers else Runner(experiment, device, dist, total)
+        )
+        plans = _tuned(plans, runner)
+        # Seeds go outermost, so that a comparison that is cut short has something for every entrant.
+        runs = runner.run_all([PendingRun(plan, s, f"seed {s}") for s in experiment.seeds for plan in plans])
         dist.on_main(lambda: make_newest(runs, experiment.out))
     return [run for index in range(len(plans)) for run in runs[index :: len(plans)]]
+
+
+def _plan_for(workers: Workers, experiment: ExperimentConfig, device: torch.device, held: ExitStack) -> list[Plan]:
+    """A worker vets users' layers if it has a GPU, or if they fail here and it may have one."""
+    assert experiment.executor is not None
+    if device_type(experiment.options.device) == "cpu":
+        try:
+            return plan_all(experiment, device)
+        except LayerFailed:
+            if experiment.executor.is_here or experiment.options.device == "cpu":
+                raise
+    held.enter_context(keeping(vetted(tables_of(experiment), workers)))
+    return plan_all(experiment, device)
 
 
 def planning_device(experiment: ExperimentConfig) -> torch.device:

@@ -6,9 +6,10 @@ import torch
 
 from seqarena.experiment.identity import code_of
 from seqarena.experiment.planning.carried_state import carries
+from seqarena.experiment.planning.measurements import measured
 from seqarena.experiment.planning.planner import Plan
 from seqarena.runs.folder import StoredRun
-from seqarena.runs.record import Component, RunRecord, Scoring, Setup, Spec
+from seqarena.runs.record import Code, Component, RunRecord, Scoring, Setup, Spec
 from seqarena.runs.tensors import hash_tensors
 from seqarena.training.runtime import devices
 
@@ -64,13 +65,21 @@ def new_record(
         one_way=source.record.one_way if source else plan.fit.one_way,
         warnings=plan.warnings + task.warnings(plan.scope.split),
         scoring=scoring,
-        environment=devices.environment(device),
+        environment=devices.environment(device, plan.recipe.tf32),
     )
+
+
+def planned_code(plan: Plan) -> Code:
+    def measure() -> object:
+        return code_of(plan.architecture, plan.settings, plan.signature, carries=carries(plan)).model_dump(mode="json")
+
+    question = ("code", plan.settings, plan.signature, carries(plan))
+    return Code.model_validate(measured(plan.spec, plan.architecture, question, measure))
 
 
 def first_record(plan: Plan, seed: int, device: torch.device) -> RunRecord:
     """Of a training run."""
-    code = code_of(plan.architecture, plan.settings, plan.signature, carries=carries(plan))
+    code = planned_code(plan)
     return new_record(plan, seed, ["train", "valid", plan.scope.split], device).updated(code=code)
 
 

@@ -28,7 +28,7 @@ from seqarena.utils.console import note, relayed, warn
 from seqarena.utils.errors import InputError
 
 # The endings of fields that shape no weight.
-_FREE_AFTERWARDS = ("dropout", "lr", "pooling", "labels", "drop_path", "unpadded")
+_FREE_AFTERWARDS = ("dropout", "lr", "pooling", "labels", "drop_path", "unpadded", "mask_marks", "autocast")
 _OTHER_DATA = "This is not the data that the run was trained on. If the two overlap, the score is too good."
 
 

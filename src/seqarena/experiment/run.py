@@ -15,6 +15,7 @@ from seqarena.experiment.identity import files_of
 from seqarena.experiment.planning.carried_state import require_sound_steps
 from seqarena.experiment.planning.planner import Plan
 from seqarena.experiment.state_size import measure_state
+from seqarena.ops.precision import set_tf32
 from seqarena.plugins.dependencies import watching
 from seqarena.plugins.loading import describe_plugin_error
 from seqarena.plugins.source_hash import is_installed
@@ -120,6 +121,7 @@ class Run:
         twin = self.dist.on_main(lambda: self.folder.twin(self.record)) if reuse and until == 1 else None
         devices.reseed(self.device, seed, 0)
         predictor = plan.architecture.build(plan.settings, plan.signature).to(self.device)
+        set_tf32(plan.recipe.tf32)  # only now, since a layer may switch it as it is imported or built
         self._require_unchanged_files()
         if twin is None:
             if plan.start:

@@ -24,6 +24,7 @@ from seqarena.experiment.recording import new_record
 from seqarena.experiment.restore import LoadedRun, ends, make_task
 from seqarena.experiment.run import Run
 from seqarena.experiment.run_spec import RunSpec
+from seqarena.ops.precision import set_tf32
 from seqarena.presets.library import DEFAULT_PRESET
 from seqarena.presets.overrides import Flat, section
 from seqarena.probes.influence import measure_influence
@@ -47,6 +48,7 @@ class Trained:
         # As training built it, since a layer may draw buffers that it does not save.
         reseed(self.device, self.source.record.spec.seed if self.source else 0, 0)
         predictor = self.plan.architecture.build(self.plan.settings, self.plan.signature)
+        set_tf32(self.plan.recipe.tf32)
         if self.source is not None:
             predictor.load_state_dict(load_tensors(self.source.folder.weights)[0])
         return predictor.to(self.device).eval()

@@ -71,6 +71,23 @@ def _excesses(raw_gates: Gates, raw_candidate: Rows) -> tuple[Gates, Rows]:
     return torch.sub(raw_gates, within, out=within), functional.softshrink(raw_candidate, SATURATION_LIMIT)
 
 
+def unroll_plainly(
+    start: Rows, masks: ForEachStep | None, noise: ForEachStep | None, steps: int, *weights: Tensor
+) -> tuple[Rows, Float[Tensor, ""]]:
+    """As `Unroll`, through autograd and without writing into any view."""
+    state, cost = start, start.new_zeros(())
+    for step in range(steps):
+        raw_gates = _convolve(state, weights[0], weights[1], padding=1)
+        reset, update = raw_gates.clamp(0, 1).chunk(2, dim=2)
+        raw = _convolve(reset * state, weights[2], weights[3], padding=1)
+        candidate = raw.clamp(-1, 1) if masks is None else raw.clamp(-1, 1) * masks[step]
+        before, here, after = functional.pad(state, (0, 0, 1, 1)).chunk(3, dim=2)
+        shifted = torch.cat([before[:, :-2], here[:, 1:-1], after[:, 2:]], dim=2)
+        state = candidate + update * (shifted - candidate) + (0 if noise is None else noise[step])
+        cost = cost + sum(functional.softshrink(x, SATURATION_LIMIT).abs().sum() for x in (2 * raw_gates - 1, raw))
+    return state, cost
+
+
 class Unroll(torch.autograd.Function):
     """All the steps of training. Gives the last state and the summed saturation cost."""
 

@@ -3,6 +3,8 @@
 import statistics
 import time
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 
 import numpy as np
 import torch
@@ -13,8 +15,10 @@ from seqarena.core.model import ModelInput, Predictor
 from seqarena.core.signature import Classes, Signature, Tokens
 from seqarena.core.train_config import TrainConfig
 from seqarena.ops.fused.dispatch import at_any_size
+from seqarena.ops.precision import set_tf32
 from seqarena.probes.flops import count_flops
 from seqarena.probes.memory import limit_growth, watch_growth
+from seqarena.probes.work import Work, count_work
 from seqarena.runs.profile import Point
 from seqarena.training.optimizer import build_optimizer
 
@@ -32,9 +36,13 @@ def tokens(size: int, length: int) -> Int64[np.ndarray, "size length"]:
     return np.random.default_rng(0).integers(_SYMBOLS, size=(size, length))
 
 
+def in_precision(precision: str, device: torch.device) -> AbstractContextManager[object]:
+    return torch.autocast(device.type, torch.bfloat16) if precision == "bf16" else nullcontext()
+
+
 class _Workload:
-    def __init__(self, predictor: Predictor, size: int, length: int, device: torch.device) -> None:
-        self.predictor = predictor
+    def __init__(self, predictor: Predictor, size: int, length: int, device: torch.device, precision: str) -> None:
+        self.predictor, self._precision = predictor, partial(in_precision, precision, device)
         inputs = tokens(size, length)
         self.targets = torch.tensor(inputs.ravel(), device=device)
         self.model_input = ModelInput.of(
@@ -43,30 +51,42 @@ class _Workload:
 
     @torch.no_grad()
     def forward(self) -> None:
-        self.predictor.head(self.predictor.eval()(self.model_input).hidden)
+        with self._precision():
+            self.predictor.head(self.predictor.eval()(self.model_input).hidden)
 
     def train(self, optimizer: torch.optim.Optimizer) -> None:
-        output = self.predictor.train()(self.model_input)
-        self.predictor.head.loss(output.hidden, self.targets).mean().backward()
+        with self._precision():
+            output = self.predictor.train()(self.model_input)
+        self.predictor.head.loss(output.hidden.float(), self.targets).mean().backward()
         optimizer.step()
         optimizer.zero_grad()
 
 
-def measure(predictor: Predictor, size: int, length: int, device: torch.device, memory: int | None) -> Point:
+def measure(
+    predictor: Predictor,
+    size: int,
+    length: int,
+    device: torch.device,
+    memory: int | None,
+    precision: str = "fp32",
+    is_plugin: bool = False,
+) -> Point:
     """`memory` limits the process for good."""
+    set_tf32(precision == "tf32")
     optimizer = build_optimizer(predictor, TrainConfig(lr=1e-6))
     with at_any_size():  # loads the libraries' code, and the kernels
-        _Workload(predictor, 1, min(length, _WARM_UP_LENGTH), device).train(optimizer)
+        _Workload(predictor, 1, min(length, _WARM_UP_LENGTH), device, precision).train(optimizer)
     if device.type == "cpu":
         limit_growth(memory)
     elif device.type == "cuda" and memory:
         share = memory / torch.cuda.get_device_properties(device).total_memory
         torch.cuda.set_per_process_memory_fraction(min(1.0, share), device.index)
-    growth, work = watch_growth(device), _Workload(predictor, size, length, device)
+    growth, work = watch_growth(device), _Workload(predictor, size, length, device, precision)
     work.train(optimizer)
     peak = growth()
     train_seconds = _seconds(lambda: work.train(optimizer), device)
     forward_seconds = _seconds(work.forward, device)
+    counted = count_work(work.forward) if is_plugin else Work(products=count_flops(work.forward))
     return Point(
         length=length,
         status="done",
@@ -76,7 +96,8 @@ def measure(predictor: Predictor, size: int, length: int, device: torch.device, 
         train_seconds=train_seconds,
         positions_per_second=size * length / train_seconds,
         peak_bytes=peak,
-        forward_flops=count_flops(work.forward),
+        forward_flops=None if counted.unknown else counted.products,
+        message=f"its FLOPs are unknown, since it uses {', '.join(sorted(counted.unknown))}" * bool(counted.unknown),
     )
 
 

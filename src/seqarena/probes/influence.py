@@ -12,6 +12,7 @@ from seqarena.core.batch import Batch
 from seqarena.core.model import ModelInput, Predictor
 from seqarena.core.signature import Images, Signature
 from seqarena.core.task import Task
+from seqarena.ops.precision import without_cudnn
 from seqarena.probes.offsets import position_shape, run_with_offset
 from seqarena.runs.record import Influence
 from seqarena.utils.console import progress
@@ -79,7 +80,7 @@ def _gradient_norms(
 ) -> Float64[ndarray, " distance"]:
     offset = torch.zeros(1, len(history), *position_shape(predictor, signature), device=device, requires_grad=True)
     model_input = ModelInput.of(Batch(history[None], np.empty(0)), device)
-    with torch.backends.cudnn.flags(enabled=False):  # its recurrent layers have no backward pass in evaluation mode
+    with without_cudnn():  # its recurrent layers have no backward pass in evaluation mode
         outputs = predictor.head(run_with_offset(predictor, signature, model_input, offset).hidden)
         # With random signs, one backward pass estimates the norm over all of the outputs.
         signs = torch.randint(2, outputs.shape, generator=generator).to(outputs) * 2 - 1

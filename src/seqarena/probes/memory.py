@@ -36,6 +36,8 @@ def watch_growth(device: torch.device) -> Callable[[], int]:
     """Give a function that says how far the memory in use has risen, at most, above what it is now."""
     if device.type == "cuda":
         torch.cuda.reset_peak_memory_stats(device)
+    elif device.type == "mps":
+        torch.mps.empty_cache()
     elif sys.platform == "linux":
         with contextlib.suppress(OSError):
             Path("/proc/self/clear_refs").write_text("5")  # forgets the peak so far

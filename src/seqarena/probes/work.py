@@ -7,6 +7,7 @@ or a scan. A layer that is made of those alone would otherwise train for free.
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
+from weakref import WeakSet
 
 import torch
 from torch import Tensor
@@ -43,6 +44,8 @@ _WAYS_OUT = {"numpy", "data_ptr", "tolist", "__array__", "__dlpack__", "__cuda_a
 @dataclass
 class Work:
     flops: int = 0
+    products: int = 0
+    """Those of `flops` that flops.py counts."""
     calls: int = 0
     """Of kernels, which is what a loop in Python multiplies."""
     unknown: set[str] = field(default_factory=set)
@@ -55,8 +58,8 @@ def count_work(forward: Callable[[], object]) -> Work:
         with _Escapes(work), _Elements(work):
             forward()
 
-    products = count_flops(watched)
-    work.flops += products
+    work.products = count_flops(watched)
+    work.flops += work.products
     return work
 
 
@@ -64,6 +67,7 @@ class _Elements(TorchDispatchMode):
     def __init__(self, work: Work) -> None:
         super().__init__()
         self._work, self._products = work, {*flop_registry, *further_formulas()}
+        self._unwritten = WeakSet[torch.UntypedStorage]()
 
     def __torch_dispatch__(self, operation: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None) -> Any:
         packet = operation.overloadpacket
@@ -73,6 +77,7 @@ class _Elements(TorchDispatchMode):
                     return parts
         result, name = operation(*args, **(kwargs or {})), packet.__name__.removesuffix("_")
         self._work.calls += 1
+        self._watch_writes(operation, name, args, kwargs or {}, result)
         if operation.namespace not in ("aten", "prim", "profiler"):
             self._work.unknown.add(str(packet))
         elif operation.namespace != "aten" or packet in self._products or operation.is_view or name in _MOVES:
@@ -88,6 +93,24 @@ class _Elements(TorchDispatchMode):
         elif name != "_linalg_check_errors":
             self._work.unknown.add(str(packet))
         return result
+
+    def _watch_writes(self, operation: Any, name: str, args: tuple[Any, ...], kwargs: Any, result: Any) -> None:
+        """A compiled extension shows in no other way: something reads an empty tensor that nothing has written."""
+        if operation.is_view or operation.namespace != "aten":
+            return
+        given = dict(zip((each.name for each in operation._schema.arguments), args, strict=False)) | kwargs
+        for argument in operation._schema.arguments:
+            if argument.alias_info is not None and argument.alias_info.is_write:
+                self._unwritten.difference_update(_storages(given.get(argument.name)))
+        if not name.endswith("_like") and not name.startswith("new_") and self._unwritten & set(_storages(given)):
+            self._work.unknown.add("a kernel outside PyTorch")
+        if "empty" in name:
+            self._unwritten.update(_storages(result))
+
+
+def _storages(tree: Any) -> list[torch.UntypedStorage]:
+    dense = (each for each in tree_leaves(tree) if isinstance(each, Tensor) and each.layout == torch.strided)
+    return [each.untyped_storage() for each in dense if each.is_floating_point() and each.numel()]
 
 
 class _Escapes(TorchFunctionMode):

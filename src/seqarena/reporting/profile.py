@@ -79,8 +79,8 @@ def _tables(profile: Profile) -> list[TextTable]:
 def _cells(point: Point) -> list[str]:
     if point.status != "done":
         return [point.status.replace("_", " "), *["–"] * len(_COLUMNS)]
-    values = (getattr(point, measure) * factor for measure, (_, factor) in _COLUMNS.items())
-    return [f"{point.parameters:,}", *map(_rounded, values)]
+    values = ((getattr(point, measure), factor) for measure, (_, factor) in _COLUMNS.items())
+    return [f"{point.parameters:,}", *("unknown" if value is None else _rounded(value * by) for value, by in values)]
 
 
 def _rounded(value: float) -> str:
@@ -90,6 +90,8 @@ def _rounded(value: float) -> str:
 def _notes(profile: Profile) -> Iterator[str]:
     yield "Positions/s and peak memory are those of training; memory leaves out weights and libraries."
     yield "GFLOP counts a forward pass's products, convolutions, attention and FFTs, and no element-wise work."
+    if (precision := profile.environment.get("precision", "fp32")) != "fp32":
+        yield f"Every model ran in {precision}."
     if both_ways := [curve.model for curve in profile.models if not curve.causal]:
         yield f"In bidirectional form: {', '.join(both_ways)}."
     for curve in profile.models:

@@ -25,7 +25,7 @@ _TRAIN_1 = {
     "recompute": False, "compile": False,
 }  # fmt: skip
 _STACK_1 = {"norm": "layer", "prenorm": True, "channel_dropout": False, "short_conv": 0, "swiglu": False}
-_PLUGIN_1 = {"both_ways": False, "unpadded": False}
+_PLUGIN_1 = {"both_ways": False, "unpadded": False, "mask_marks": "none", "autocast": False, "causal_mask": False}
 _MODELS_1: dict[str, Fields] = {
     "lstm": {"chrono": None}, "gru": {"chrono": None}, "rnn": {"orthogonal": False}, "dngpu": {"extra_share": 1.0},
 }  # fmt: skip

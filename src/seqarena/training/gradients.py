@@ -9,6 +9,7 @@ from jaxtyping import Float
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
+from seqarena.core.aux_loss import aux_loss_sources, collecting_aux_losses
 from seqarena.core.batch import Batch
 from seqarena.core.model import ModelInput, ModelOutput, State
 from seqarena.core.train_config import TrainConfig
@@ -28,6 +29,7 @@ class Objective(nn.Module):
         self._bf16 = recipe.precision == "bf16"
         forward = self.predictor.__call__
         self._forward: Callable[..., ModelOutput] = torch.compile(forward) if recipe.compile else forward
+        self._aux_sources = aux_loss_sources(self.predictor)
         self.carried: State | None = None
 
     def _autocast(self, wanted: bool) -> AbstractContextManager[object]:
@@ -35,7 +37,7 @@ class Objective(nn.Module):
 
     def forward(self, part: Shard, carried: State | None, count: int, divisor: int, batches: int) -> Float[Tensor, ""]:
         head, targets = self.predictor.head, to_device(part.batch.targets, self._device)
-        with self._autocast(self._bf16):
+        with self._autocast(self._bf16), collecting_aux_losses(self._aux_sources) as aux_losses:
             output = self._forward(ModelInput.of(part.batch, self._device, targets), carried)
         if self._bf16:
             output = ModelOutput(output.hidden.float(), output.state, output.penalties)
@@ -45,7 +47,9 @@ class Objective(nn.Module):
         if not part.real:
             return loss * 0
         self._state.loss_sum += loss.detach() / count
-        return self._state.feedback.observe(part.batch, output, targets, loss / divisor, part.share / batches)
+        share = part.share / batches
+        loss = self._state.feedback.observe(part.batch, output, targets, loss / divisor, share)
+        return loss + share * torch.stack(aux_losses).sum() if aux_losses else loss
 
 
 class Gradients:

@@ -11,6 +11,7 @@ from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from seqarena.core.parameter_settings import parameter_settings
 from seqarena.core.train_config import TrainConfig
+from seqarena.training.muon import MuonWithAdamW, hidden_matrices
 
 
 def parameter_groups(model: nn.Module, lr: float | None = None) -> list[dict[str, Any]]:
@@ -39,6 +40,8 @@ def build_optimizer(model: nn.Module, recipe: TrainConfig) -> optim.Optimizer:
             return optim.AdamW(groups, rate, betas, eps, decay, fused=fused or None)
         case "adamax":
             return optim.Adamax(groups, rate, betas, eps, decay)
+        case "muon":
+            return MuonWithAdamW(groups, hidden_matrices(model), rate, betas, eps, decay)
         case "rmsprop":
             return optim.RMSprop(groups, rate, eps=eps, weight_decay=decay)
         case "sgd":

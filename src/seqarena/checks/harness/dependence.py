@@ -2,7 +2,7 @@
 
 An FFT spreads the rounding of every input over every output. That rounding is as large when the inputs move by a
 thousandth as when they are replaced, whereas a real dependence shrinks with the move. So a change counts only if it
-is several times what a slight move causes.
+is several times what a slight move causes. In half precision the move must be larger, or it would be rounded away.
 """
 
 from dataclasses import dataclass
@@ -20,9 +20,9 @@ Places = tuple[slice, slice]
 ALL = slice(None)
 RANDOM = CheckResult(None, "gives other outputs on every evaluation, so two ways of computing them cannot be compared")
 
-_SLIGHT = 1e-3
+_SLIGHT, _SLIGHT_IN_BF16 = 1e-3, 1 / 16
 _TIMES_ROUNDING = 4
-_GROSS = 1e-2  # no rounding reaches this share of the largest output
+_GROSS = 1e-2  # of the largest output, which rounding reaches only in half precision
 
 
 @dataclass(frozen=True)
@@ -44,10 +44,11 @@ def moved(target: CheckTarget, x: Inputs, changed: Places, watched: Places, trai
     share = size / (before.abs().max().item() or 1)
     if share <= target.floor:
         return None
-    if share < _GROSS or gap(before, target(x, training=training)) > target.floor:
+    native = target.original or target
+    if share < _GROSS or share < native.rounding or gap(before, target(x, training=training)) > target.floor:
         # In the layer's own precision, since constants that it computed there are rounded in a float64 copy too.
-        native = target.original or target
-        start, end = (finite(native(each, training=training)) for each in (x, torch.lerp(x, other, _SLIGHT)))
+        slight = min(max(_SLIGHT, _TIMES_ROUNDING * native.rounding), _SLIGHT_IN_BF16)
+        start, end = (finite(native(each, training=training)) for each in (x, torch.lerp(x, other, slight)))
         if _by_position(change).max() <= _TIMES_ROUNDING * _by_position((end - start)[watched].abs()).max():
             return None
     return Movement(int(change.amax(dim=(0, 2)).argmax()), size, share)
@@ -60,7 +61,7 @@ def _by_position(change: Float[Tensor, "rows position width"]) -> Float[Tensor, 
 
 def tolerance(target: CheckTarget) -> float:
     """Other shapes take other kernels, which round differently."""
-    return 1e-5 if target.original else 1e-3
+    return 1e-5 if target.original else max(1e-3, target.rounding)
 
 
 def difference(target: CheckTarget, expected: Outputs, found: Outputs) -> float:

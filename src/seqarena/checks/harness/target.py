@@ -28,6 +28,11 @@ Outputs = Float[Tensor, "rows position width"]
 COARSE = 1e-4
 _FINE = 1e-10
 _FINEST_IN_FLOAT32 = 5e-7
+COARSEST = 5e-2
+"""No honest rounding goes beyond this, in bf16 either."""
+
+_NUDGE = 2**-8  # about a step of bf16
+_WORST_OVER_TYPICAL = 4
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -130,6 +135,21 @@ class CheckTarget(ABC):
         x = self.random_inputs(2, self.usable_length(8))
         first, _, again = self(x), self(x + 1), self(x, seed=seed)
         return gap(first, again) > COARSE
+
+    @cached_property
+    def rounding(self) -> float:
+        """How far two ways of computing its outputs may differ by its own rounding, as a share of the largest.
+
+        Over a small nudge, a smooth function is a straight line, so what bends it is rounding. The median leaves out
+        the kinks of a ReLU and the flips of an argmax. A layer may take another kernel for longer inputs.
+        """
+        bends = [0.0]
+        for length in {self.usable_length(33), self.usable_length(129)}:
+            x, nudge = self.random_inputs(2, length), _NUDGE * self.random_inputs(2, length, seed=3)
+            before, y, after = (finite(self(each)) for each in (x - nudge, x, x + nudge))
+            if (live := y != 0).any():
+                bends.append(((before + after - 2 * y)[live].abs().median() / y[live].abs().median()).item())
+        return min(COARSEST, _WORST_OVER_TYPICAL * max(bends))
 
     @cached_property
     def _twin(self) -> Self:

@@ -8,6 +8,7 @@ import torch
 from torch import nn
 
 from seqarena.checks.harness.target import LayerTarget, ModelTarget, finite
+from seqarena.core.aux_loss import aux_loss_sources, collecting_aux_losses
 from seqarena.core.model import Predictor
 from seqarena.core.signature import Images, Signature
 from seqarena.models.stack.plugin_adapters import PluginLayer
@@ -70,8 +71,9 @@ class WarmedModel:
     def _step(self, length: int, seed: int) -> None:
         """Like Adam's first step, it moves each weight by the rate, however small its gradient."""
         with torch.enable_grad():
-            y = self.model.track(self.model.random_inputs(2, length, 10 + seed), training=True, seed=seed)
-            y.backward(torch.randn_like(y))
+            with collecting_aux_losses(aux_loss_sources(self.model.module)) as aux_losses:
+                y = self.model.track(self.model.random_inputs(2, length, 10 + seed), training=True, seed=seed)
+            sum(aux_losses, (y * torch.randn_like(y)).sum()).backward()
         weight: nn.Parameter
         with torch.no_grad():
             for weight in self.model.module.parameters():

@@ -6,14 +6,14 @@ from typing import Any
 import torch
 
 from seqarena.experiment.config import ExperimentConfig
-from seqarena.experiment.driver import plan_all, planning_device
+from seqarena.experiment.driver import plan_all
 from seqarena.experiment.dry_run.projection import slow_step_seconds
 from seqarena.experiment.dry_run.step_time import StepTime, measure_step_time
 from seqarena.experiment.executors.automatic import automatic_executor
 from seqarena.experiment.planning.planner import Plan, checked
 from seqarena.experiment.tuning.rate_ladder import BUDGET, QUARTERS
 from seqarena.experiment.tuning.rate_search import SPACE, is_searched
-from seqarena.training.runtime.devices import computing_on
+from seqarena.training.runtime.devices import choose_device, computing_on
 from seqarena.utils.console import duration
 from seqarena.utils.errors import InputError
 
@@ -22,7 +22,8 @@ _SECONDS_OF_MEASURING = 1.0
 
 def estimate_cost(experiment: ExperimentConfig) -> dict[str, Any]:
     """Writes nothing to the output folder, and does not look for runs that have finished."""
-    device, slow = planning_device(experiment), list[float | None]()
+    is_here = experiment.executor is None or experiment.executor.is_here
+    device, slow = choose_device(experiment.options.device if is_here else "cpu"), list[float | None]()
 
     def check_if_quick(plan: Plan, device: torch.device) -> Plan:
         """The checks of a layer, and the count of its FLOPs, would take as long as a step."""

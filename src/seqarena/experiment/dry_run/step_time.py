@@ -10,6 +10,7 @@ from seqarena.checks import preflight
 from seqarena.core.train_config import TrainConfig
 from seqarena.experiment.planning.flop_budget import PAST_EVERY_STAGE
 from seqarena.experiment.planning.planner import Plan
+from seqarena.ops.precision import set_tf32
 from seqarena.probes.memory import watch_growth
 from seqarena.training.evaluator import Evaluator
 from seqarena.training.runtime.devices import is_out_of_memory, reseed
@@ -55,6 +56,7 @@ def measure_step_time(plan: Plan, device: torch.device, seconds: float) -> StepT
 
 def _measured(plan: Plan, device: torch.device, seconds: float, growth: Callable[[], int]) -> StepTime:
     predictor = plan.architecture.build(plan.settings, plan.signature).to(device)
+    set_tf32(plan.recipe.tf32)
     evaluator = Evaluator(plan.task, predictor, device, plan.recipe.rows(1))
     # Its weights hardly move, so that it cannot diverge.
     trainer = Trainer(evaluator, plan.recipe.model_copy(update={"lr": 1e-12, "steps": 2**31, "seconds": None}), 0, None)

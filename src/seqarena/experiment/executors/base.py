@@ -54,6 +54,10 @@ class ExecutorConfig:
         """Whether the workers have this machine's memory and speed."""
         return self.executor == "local" or (self.executor == "ray" and self.address is None)
 
+    def workers_device(self, device: str | None) -> str | None:
+        """Ray shows a worker only the GPU that it has given it."""
+        return "cuda" if self.executor == "ray" and named_gpu(device) is not None else device
+
     def start(self, device: str | None, job_dir: Path) -> "Executor":
         module, name, _ = _EXECUTORS[self.executor]
         return getattr(import_module(f"{__package__}.{module}"), name)(self, device, job_dir)
@@ -73,6 +77,17 @@ class Executor(ABC):
     @abstractmethod
     def close(self) -> None:
         """End all workers, whatever they are doing."""
+
+
+def named_gpu(device: str | None) -> int | None:
+    kind, _, index = (device or "").partition(":")
+    return int(index) if kind == "cuda" and index.isdigit() else None
+
+
+def visible_gpus(count: int) -> list[str]:
+    """As CUDA_VISIBLE_DEVICES names them."""
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    return (visible.split(",") if visible else [str(index) for index in range(count)])[:count]
 
 
 def cores() -> int:

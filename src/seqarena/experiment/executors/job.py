@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import redirect_stdout, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import torch
 from pydantic import BaseModel
@@ -21,7 +22,7 @@ from seqarena.runs.record import RunRecord
 from seqarena.training.runtime.devices import choose_device, computing_on, environment
 from seqarena.utils import console
 from seqarena.utils.allocator import keep_large_blocks
-from seqarena.utils.errors import InputError, SeqarenaError
+from seqarena.utils.errors import CheckFailed, InputError, SeqarenaError
 from seqarena.utils.files import write_text
 from seqarena.utils.watchdog import WATCHDOG
 
@@ -39,37 +40,33 @@ class JobResult(BaseModel):
     messages: list[str] = []
     error: str | None = None
     bad_input: bool = False
+    check_failed: bool = False
     stopped: bool = False
+    answers: dict[str, Any] = {}
+    """What a vetting has measured."""
+
+    def raise_its_error(self) -> None:
+        if self.error is not None:
+            raise (CheckFailed if self.check_failed else InputError if self.bad_input else SeqarenaError)(self.error)
 
 
 @dataclass(frozen=True)
-class Job:
-    run_specs: Sequence[RunSpec]
-    """As the user gave it, and then perhaps with a snapshot of their code."""
-    record: RunRecord
-    title: str
-    out: Path
+class Surroundings:
+    """What a worker takes over from the command."""
+
     job_dir: Path
     device: str | None
     timeout: float
-    reuse: bool
-    tensorboard: bool
     directory: Path
     paths: Sequence[str]
     variables: Mapping[str, str]
-    until: float = 1.0
 
-    @property
-    def result_file(self) -> Path:
-        return self.job_dir / f"{self.record.id}.json"
-
-    @property
-    def progress_file(self) -> Path:
-        return self.job_dir / f"{self.record.id}.progress"
-
-    def __call__(self) -> None:
+    def perform(
+        self, work: Callable[[torch.device], dict[str, Any] | None], report: Callable[[console.Bar], None], file: Path
+    ) -> None:
+        """How it ended is written to `file`."""
         if not self.job_dir.is_dir():
-            raise FileNotFoundError(f"it cannot see {self.out}; give --out a folder that all nodes share")
+            raise FileNotFoundError(f"it cannot see {self.job_dir.parent}; give --out a folder that all nodes share")
         keep_large_blocks()
         os.environ.update(self.variables)
         with suppress(OSError):
@@ -80,13 +77,46 @@ class Job:
             signal.signal(signal.SIGINT, signal.default_int_handler)
         result = JobResult()
         try:
-            with console.relayed(result.messages.append, self._reporter()), redirect_stdout(sys.stderr):
-                self._perform()
+            with (
+                console.relayed(result.messages.append, report),
+                redirect_stdout(sys.stderr),
+                computing_on(device := choose_device(self.device)),
+            ):
+                result.answers = work(device) or {}
         except SeqarenaError as error:
             result.error, result.bad_input = str(error), isinstance(error, InputError)
+            result.check_failed = isinstance(error, CheckFailed)
         except KeyboardInterrupt:
             result.stopped = True
-        write_text(self.result_file, result.model_dump_json())
+        write_text(file, result.model_dump_json())
+
+
+@dataclass(frozen=True)
+class Job:
+    run_specs: Sequence[RunSpec]
+    """As the user gave it, and then perhaps with a snapshot of their code."""
+    record: RunRecord
+    title: str
+    out: Path
+    surroundings: Surroundings
+    reuse: bool
+    tensorboard: bool
+    until: float = 1.0
+
+    @property
+    def job_dir(self) -> Path:
+        return self.surroundings.job_dir
+
+    @property
+    def result_file(self) -> Path:
+        return self.job_dir / f"{self.record.id}.json"
+
+    @property
+    def progress_file(self) -> Path:
+        return self.job_dir / f"{self.record.id}.progress"
+
+    def __call__(self) -> None:
+        self.surroundings.perform(self._perform, self._reporter(), self.result_file)
 
     def _reporter(self) -> Callable[[console.Bar], None]:
         due = 0.0
@@ -105,16 +135,14 @@ class Job:
 
         return report
 
-    def _perform(self) -> None:
-        device = choose_device(self.device)
-        with computing_on(device):
-            plan = self._plan(device)
-            require_room(plan, device)
-            record = self.record.updated(environment=environment(device))
-            train_run(
-                plan, record, self.out, device, self.title, self.reuse, self.tensorboard, wait=_SECONDS_FOR_A_LOCK,
-                until=self.until,
-            )  # fmt: skip
+    def _perform(self, device: torch.device) -> None:
+        plan = self._plan(device)
+        require_room(plan, device)
+        record = self.record.updated(environment=environment(device, plan.recipe.tf32))
+        train_run(
+            plan, record, self.out, device, self.title, self.reuse, self.tensorboard, wait=_SECONDS_FOR_A_LOCK,
+            until=self.until,
+        )  # fmt: skip
 
     def _plan(self, device: torch.device) -> Plan:
         record = self.record

@@ -10,7 +10,8 @@ from queue import SimpleQueue
 import torch
 from loky import BrokenProcessPool, ProcessPoolExecutor
 
-from seqarena.experiment.executors.base import Executor, ExecutorConfig, chosen_threads, cores
+from seqarena.experiment.executors.base import Executor, ExecutorConfig, chosen_threads, cores, named_gpu, visible_gpus
+from seqarena.training.runtime.devices import device_type
 
 
 def _watch_parent(parent: int) -> None:
@@ -28,10 +29,11 @@ def _watch_parent(parent: int) -> None:
 
 class LocalExecutor(Executor):
     def __init__(self, executor_config: ExecutorConfig, device: str | None, job_dir: Path) -> None:
-        count = torch.cuda.device_count() if device in (None, "auto", "cuda") else 0
-        visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-        self._gpus = (visible.split(",") if visible else [str(index) for index in range(count)])[:count]
-        self.slots = executor_config.workers or count or max(1, cores() // (chosen_threads() or 1))
+        kind = device_type(device)
+        self._gpus = visible_gpus(torch.cuda.device_count()) if kind == "cuda" and named_gpu(device) is None else []
+        # Several workers on one card would share its memory and its time, so that takes --workers.
+        usual = max(1, cores() // (chosen_threads() or 1)) if kind == "cpu" else max(1, len(self._gpus))
+        self.slots = executor_config.workers or usual
         self._threads = chosen_threads() or max(1, cores() // self.slots)
         # A pool for each worker, since a death breaks every call in its pool.
         self._pools = [self._pool(slot) for slot in range(self.slots)]

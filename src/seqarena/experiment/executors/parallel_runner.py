@@ -1,59 +1,28 @@
-"""Hands runs to an executor's workers, sends a lost one out again, and shows the progress of them all."""
+"""Hands runs to an executor's workers, and shows the progress of them all."""
 
-import os
-import shutil
-import sys
-import tempfile
-import time
 from collections.abc import Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import suppress
-from dataclasses import replace
-from functools import cached_property
-from pathlib import Path
 
 import torch
 
 from seqarena.experiment.config import ExperimentConfig
-from seqarena.experiment.executors.base import Executor, ExecutorConfig
-from seqarena.experiment.executors.code_snapshot import snapshot_code
 from seqarena.experiment.executors.job import OPEN, Job, JobResult
 from seqarena.experiment.executors.runner import SEARCHING, PendingRun, Runner
+from seqarena.experiment.executors.workers import WorkerLost, Workers
 from seqarena.runs.folder import RunFolder, StoredRun
 from seqarena.runs.record import FINAL
 from seqarena.training.runtime.distributed import SINGLE_PROCESS
 from seqarena.training.runtime.interruption import deferred_interrupts
-from seqarena.utils.console import note, progress, warn
-from seqarena.utils.errors import InputError, SeqarenaError, describe
-
-ATTEMPTS = 3
+from seqarena.utils.console import note, progress
 
 _SECONDS_TO_SAVE = 60.0
-_VARIABLES = ("SEQARENA_DATA", "SEQARENA_CACHE", "SEQARENA_OFFLINE")
-
-
-class WorkerLost(SeqarenaError):
-    pass
 
 
 class ParallelRunner(Runner):
-    def __init__(
-        self, experiment: ExperimentConfig, executor_config: ExecutorConfig, device: torch.device, total: int
-    ) -> None:
+    def __init__(self, experiment: ExperimentConfig, workers: Workers, device: torch.device, total: int) -> None:
         super().__init__(experiment, device, SINGLE_PROCESS, total)
-        self._executor_config, self._finished = executor_config, 0
-        # Only its owner may write to it, since Slurm's jobs are pickled there.
-        self._job_dir = Path(tempfile.mkdtemp(prefix=".workers-", dir=experiment.out)).absolute()
-        (self._job_dir / OPEN).touch()
-
-    @cached_property
-    def _executor(self) -> Executor:
-        return self._executor_config.start(self.experiment.options.device, self._job_dir)
-
-    def close(self) -> None:
-        if "_executor" in vars(self):
-            self._executor.close()
-        shutil.rmtree(self._job_dir, ignore_errors=True)
+        self._workers, self._finished = workers, 0
 
     def run_all(self, pending: Sequence[PendingRun]) -> list[StoredRun]:
         return self._run(pending, [self._job(each, self.title(each)) for each in pending], announces=True)
@@ -94,22 +63,16 @@ class ParallelRunner(Runner):
         return StoredRun(self._folder(job), self._folder(job).read())
 
     def _job(self, pending: PendingRun, title: str) -> Job:
-        plan, options, copies = pending.plan, self.experiment.options, self._job_dir / "code"
-        used = [file for each in plan.architecture.dependencies for file in each.files]
-        model, model_homes = (None, []) if plan.start else snapshot_code(plan.architecture.reference, copies, used)
-        task, task_homes = snapshot_code(plan.found.reference, copies)
-        copied = replace(plan.spec, model=model or plan.spec.model, task=task or plan.spec.task)
+        plan, options = pending.plan, self.experiment.options
+        copy, homes = self._workers.copied(plan.spec, None if plan.start else plan.architecture, plan.found)
         return Job(
-            [plan.spec, copied] if model or task else [plan.spec], self.record(pending), title,
-            self.out(pending).absolute(), self._job_dir, options.device, self.experiment.timeout, not options.force,
-            options.tensorboard, Path.cwd(),
-            [*(sys.path if self._executor_config.is_here else ()), *map(str, model_homes + task_homes)],
-            {name: os.environ[name] for name in _VARIABLES if name in os.environ}, pending.until,
+            [plan.spec, copy] if homes else [plan.spec], self.record(pending), title, self.out(pending).absolute(),
+            self._workers.surroundings(homes), not options.force, options.tensorboard, pending.until,
         )  # fmt: skip
 
     def _run_jobs(self, jobs: Sequence[Job], announces: bool) -> None:
-        threads = ThreadPoolExecutor(self._executor.slots)
-        pending = {threads.submit(self._submit, self._executor, job): job for job in jobs}
+        threads = ThreadPoolExecutor(self._workers.executor.slots)
+        pending = {threads.submit(self._workers.submit, job): job for job in jobs}
         name, total, finished = ("runs", self.total, self._finished) if announces else (SEARCHING, len(jobs), 0)
         try:
             with deferred_interrupts() as stop_if_asked, progress(name, total, finished) as bar:
@@ -125,7 +88,7 @@ class ParallelRunner(Runner):
                     bar.status = f"{finished} of {total} finished, {len(shares)} under way"
                     bar.advance(max(0.0, finished + sum(shares) - bar.done))
         except BaseException:
-            (self._job_dir / OPEN).unlink(missing_ok=True)
+            (self._workers.job_dir / OPEN).unlink(missing_ok=True)
             threads.shutdown(wait=False, cancel_futures=True)
             if started := [
                 future for future, job in pending.items() if future.running() and job.progress_file.exists()
@@ -144,37 +107,6 @@ class ParallelRunner(Runner):
             with folder.claimed(_SECONDS_TO_SAVE):
                 if folder.finished(job.until) is None:
                     folder.write(job.record.updated(status="failed", message=str(error)))
-
-    def _submit(self, executor: Executor, job: Job) -> JobResult:
-        """A worker that saved and stopped, as on a pre-emption, has lost nothing and costs no attempt."""
-        losses = 0
-        while (self._job_dir / OPEN).exists():
-            cause = "it ended without a word"
-            job.result_file.unlink(missing_ok=True)
-            try:
-                executor.call(job)
-            except SeqarenaError:
-                raise
-            except Exception as error:  # each engine has its own kinds
-                cause = describe(getattr(error, "cause", None) or error).removeprefix("ChildProcessError: ")[:300]
-            result = _await(job.result_file, executor.file_delay_seconds)
-            if result is None:
-                if (losses := losses + 1) == ATTEMPTS:
-                    raise WorkerLost(f"its worker was lost {ATTEMPTS} times: {cause}")
-                if (self._job_dir / OPEN).exists():
-                    warn(f"{job.title}: its worker was lost ({cause}); going on from the last checkpoint.")
-            elif result.error is not None:
-                raise (InputError if result.bad_input else SeqarenaError)(result.error)
-            elif not result.stopped:
-                return result
-        return JobResult(stopped=True)
-
-
-def _await(path: Path, seconds: float) -> JobResult | None:
-    deadline = time.monotonic() + seconds
-    while not path.exists() and time.monotonic() < deadline:
-        time.sleep(0.2)
-    return JobResult.model_validate_json(path.read_bytes()) if path.exists() else None
 
 
 def _share(job: Job) -> float:

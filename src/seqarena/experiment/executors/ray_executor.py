@@ -1,14 +1,19 @@
 """Workers on a Ray cluster, which is started here unless an address is given."""
 
 import logging
+import math
 import os
 import site
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from seqarena.experiment.executors.base import Executor, ExecutorConfig, chosen_threads
+import torch
+
+from seqarena.experiment.executors.base import Executor, ExecutorConfig, chosen_threads, named_gpu, visible_gpus
 from seqarena.utils.errors import InputError, describe
+
+_RAY_CHOOSES = "A running Ray cluster chooses each worker's GPU itself. Give --device cuda, without a number."
 
 
 def private_environment(home: Path) -> dict[str, str]:
@@ -39,12 +44,26 @@ def _environment(values: Mapping[str, str]) -> Iterator[None]:
 
 
 def _perform(work: Callable[[], None], threads: int, home: str | None) -> None:
-    import torch
-
     torch.set_num_threads(threads)
     if home is not None:
         os.environ["HOME"] = home
     work()
+
+
+def _only_named_gpu(device: str | None, local: bool) -> dict[str, str]:
+    if (index := named_gpu(device)) is None:
+        return {}
+    if not local:
+        raise InputError(_RAY_CHOOSES)
+    if index >= len(gpus := visible_gpus(torch.cuda.device_count())):
+        raise InputError(f"There is no GPU {device}: this machine has {len(gpus)}. Name another --device.")
+    return {"CUDA_VISIBLE_DEVICES": gpus[index]}
+
+
+def task_options(gpus: int, workers: int) -> dict[str, float]:
+    """A process cannot leave the GPU that it has once used, so there each run gets a new one. The caller retries."""
+    share = 1 / math.ceil(workers / gpus) if gpus else 0
+    return {"num_gpus": math.floor(share * 1e4) / 1e4, "max_calls": int(gpus > 0), "max_retries": 0}
 
 
 class RayExecutor(Executor):
@@ -52,10 +71,13 @@ class RayExecutor(Executor):
 
     def __init__(self, executor_config: ExecutorConfig, device: str | None, job_dir: Path) -> None:
         local = executor_config.address is None
-        with _environment(private_environment(job_dir / "ray") if local else {}):
+        card = _only_named_gpu(device, local)
+        with _environment(private_environment(job_dir / "ray") | card if local else {}):
             import ray
 
             self._ray, self._ours = ray, not ray.is_initialized()
+            if card and not self._ours:
+                raise InputError(_RAY_CHOOSES)
             own = {"include_dashboard": False, "object_store_memory": 10**8} if local else {}
             try:
                 if self._ours:
@@ -67,10 +89,10 @@ class RayExecutor(Executor):
                 raise InputError(f"Ray could not be reached ({cause}). Check --address, or leave it out.") from None
         resources, threads = ray.cluster_resources(), chosen_threads() or 1
         gpus = int(resources.get("GPU", 0)) if device != "cpu" else 0
-        self.slots = executor_config.workers or gpus or max(1, int(resources.get("CPU", 0)) // threads)
+        usual = 1 if device == "mps" else gpus or max(1, int(resources.get("CPU", 0)) // threads)
+        self.slots = executor_config.workers or usual
         self._arguments = threads, str(Path.home()) if local else None
-        # Retries are counted by the caller. Ray would give each run on a GPU a new process, which costs seconds.
-        self._remote = ray.remote(num_cpus=threads, num_gpus=min(gpus, 1), max_retries=0, max_calls=0)(_perform)
+        self._remote = ray.remote(num_cpus=threads, **task_options(gpus, self.slots))(_perform)
 
     def call(self, work: Callable[[], None]) -> None:
         self._ray.get(self._remote.remote(work, *self._arguments))

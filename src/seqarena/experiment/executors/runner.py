@@ -78,9 +78,6 @@ class Runner:
             self._forced.add(folder)
             self.dist.on_main(folder.discard)
 
-    def close(self) -> None:
-        """Ends any workers."""
-
     def out(self, pending: PendingRun) -> Path:
         return self.experiment.out / "trials" if pending.plan.spec.setup.is_trial else self.experiment.out
 

@@ -7,10 +7,13 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves
 
-from seqarena.checks.harness.warmed_model import as_model
+from seqarena.checks.harness.warmed_model import as_model, users_layers
 from seqarena.checks.stepping import check_stepping
+from seqarena.core.aux_loss import aux_loss_sources, collecting_aux_losses
 from seqarena.core.model import Predictor
+from seqarena.experiment.planning.measurements import measured
 from seqarena.models.stack.stack import Stack
+from seqarena.ops.precision import without_cudnn
 from seqarena.plugins.loading import describe_plugin_error
 from seqarena.probes.work import count_work
 from seqarena.training.runtime.devices import reseed
@@ -22,6 +25,7 @@ if TYPE_CHECKING:
 _LENGTH = 48
 _SLOWER = 3  # times the calls of `forward`; a step that loops over positions in Python makes many more
 _ROUNDING = 1e-2  # of the largest gradient
+_TIMES_IN_GRADIENTS = 2  # a layer's own rounding, which the backward pass adds again
 
 
 def carries(plan: "Plan") -> bool:
@@ -32,6 +36,11 @@ def why_it_cannot_carry(plan: "Plan", device: torch.device, by_default: bool) ->
     """Why training cannot carry this model's state. Only `by_default` is a slow step a reason."""
     if not plan.architecture.may_carry:
         return None if plan.architecture.stateful else "it has no state"
+    question = ("carrying", plan.settings.model_dump(exclude={"dropout"}), plan.signature, by_default)
+    return measured(plan.spec, plan.architecture, question, partial(_obstacle, plan, device, by_default))
+
+
+def _obstacle(plan: "Plan", device: torch.device, by_default: bool) -> str | None:
     reseed(device, 0)
     predictor = plan.architecture.build(plan.settings, plan.signature).to(device)
     (stack,) = (module for module in predictor.children() if isinstance(module, Stack))
@@ -45,7 +54,11 @@ def why_it_cannot_carry(plan: "Plan", device: torch.device, by_default: bool) ->
         if by_default and count_work(step).calls > _SLOWER * count_work(forward).calls:
             return "its step is much slower than its forward pass"
         stack.layout  # noqa: B018 (it raises for a state that cannot be split by rows)
-        return _wrong_gradients(stack, forward, step) or _growing(stack, x, plan.signature.max_length)
+        rounding = max(
+            [_ROUNDING, *(_TIMES_IN_GRADIENTS * layer.rounding for layer in users_layers(predictor, device))]
+        )
+        fault = _loses_aux_loss(stack, forward, step) or _wrong_gradients(stack, forward, step, rounding)
+        return fault or _growing(stack, x, plan.signature.max_length)
     except Exception as error:
         return f"its step fails ({describe_plugin_error(error)})"
 
@@ -66,17 +79,29 @@ def require_sound_steps(predictor: Predictor, plan: "Plan", device: torch.device
             raise CheckFailed(f"{plan.label} cannot carry its state: {fault}. Correct it, or set task.history=windows.")
 
 
-def _wrong_gradients(stack: Stack, forward: Any, step: Any) -> str | None:
+def _loses_aux_loss(stack: Stack, forward: Any, step: Any) -> str | None:
+    def count(run: Any) -> int:
+        with collecting_aux_losses(aux_loss_sources(stack)) as losses:
+            run()
+        return len(losses)
+
+    stack.train()
+    lost = count(step) < count(forward)
+    stack.eval()
+    return "its step does not return the auxiliary loss after the state" if lost else None
+
+
+def _wrong_gradients(stack: Stack, forward: Any, step: Any, rounding: float) -> str | None:
     weights = [weight for weight in stack.parameters() if weight.requires_grad]
 
     def gradient(hidden: Tensor) -> Tensor:
         parts = torch.autograd.grad(hidden.sin().sum(), weights, materialize_grads=True)
         return torch.cat([part.flatten() for part in parts])
 
-    with torch.backends.cudnn.flags(enabled=False):  # its recurrent layers have no backward pass in evaluation mode
+    with without_cudnn():  # its recurrent layers have no backward pass in evaluation mode
         expected, found = gradient(forward().hidden), gradient(step().hidden)
     return (
-        "its step gives other gradients" if (found - expected).abs().max() > _ROUNDING * expected.abs().max() else None
+        "its step gives other gradients" if (found - expected).abs().max() > rounding * expected.abs().max() else None
     )
 
 

@@ -11,6 +11,7 @@ from seqarena.core.model import ModelSpec
 from seqarena.core.signature import Signature
 from seqarena.models.stack.plugin_adapters import PluginLayer
 from seqarena.models.stack.spec import StackSpec
+from seqarena.presets.overrides import Flat
 from seqarena.training.runtime.devices import reseed
 
 
@@ -21,7 +22,7 @@ def direction_and_padding(
     fixed: Collection[str],
     has_weights: bool,
     device: torch.device,
-) -> tuple[dict[str, bool], bool]:
+) -> tuple[Flat, bool]:
     """The fields to switch on, and whether the model still only looks back on a task that reads both ways."""
     if not architecture.is_plugin or signature.next_step:
         return {}, False
@@ -34,10 +35,13 @@ def direction_and_padding(
         and not architecture.stack(settings)
         and architecture.layers[0].takes("causal")
     )
-    fields, one_way = {}, False
+    fields: Flat = {}
+    one_way = False
     for both_ways, mixer in mixers.items():
         with suppress(Exception):  # the checks that follow say what is wrong with it
-            habits = observe(mixer, device)
+            habits = observe(mixer, device, tries_masks=mixer.fields["mask_marks"] not in fixed)
+            if habits.mask_marks != "none":
+                fields[mixer.fields["mask_marks"]] = habits.mask_marks
             if habits.reads_padding and mixer.fields["unpadded"] not in fixed:
                 fields[mixer.fields["unpadded"]] = True
             if habits.only_looks_back and not mixer.site.causal and not getattr(settings, both_ways):

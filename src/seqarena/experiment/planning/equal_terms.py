@@ -10,6 +10,7 @@ from torch import nn
 
 from seqarena.experiment.planning import sizing
 from seqarena.experiment.planning.carried_state import carries, why_it_cannot_carry
+from seqarena.experiment.planning.measurements import measured
 from seqarena.experiment.planning.planner import Plan, draft_plan, preset_values
 from seqarena.experiment.run_spec import RunSpec
 from seqarena.models.stack.spec import StackSpec
@@ -26,7 +27,7 @@ _OTHER_SIZES = sorted((1 + step / 50 for step in range(-10, 11) if step), key=la
 def on_equal_terms(specs: Sequence[RunSpec], device: torch.device) -> list[Plan]:
     """The plans have yet to go through `planner.checked`."""
     plans = [draft_plan(spec, device) for spec in specs]
-    for rule in (_deep_enough, _same_dropout, _wide_enough, _same_size, _same_history):
+    for rule in (_deep_enough, _same_dropout, _wide_enough, _same_size, _same_precision, _same_history):
         plans = rule(plans, device)
     return plans
 
@@ -88,9 +89,12 @@ def _cannot_drop(plan: Plan) -> bool:
     model = plan.architecture
     if not isinstance(model, StackSpec) or model.stack(plan.settings) or model.layers[0].takes("dropout"):
         return False
-    return not any(
-        isinstance(part, nn.Dropout) and part.p for part in model.build(plan.settings, plan.signature).modules()
-    )
+
+    def has_none() -> bool:
+        parts = model.build(plan.settings, plan.signature).modules()
+        return not any(isinstance(part, nn.Dropout) and part.p for part in parts)
+
+    return measured(plan.spec, model, ("dropout", plan.settings, plan.signature), has_none)
 
 
 def _narrowest(plan: Plan) -> int:
@@ -150,6 +154,18 @@ def _same_size(plans: list[Plan], device: torch.device) -> list[Plan]:
         if are_equal(others) and not _too_narrow(others):
             return others
     return plans
+
+
+def _same_precision(plans: list[Plan], device: torch.device) -> list[Plan]:
+    """Where one layer runs only in bf16, all train in it."""
+    bound = [p for p in plans if any(name.endswith("autocast") for name in p.fit.settings)]
+    for plan in bound:
+        if plan.recipe.precision != "bf16" and "train.precision" in plan.spec.overrides:
+            raise InputError(f"{plan.label} runs only in bf16. Set train.precision=bf16, or leave it out.")
+    if all(plan.recipe.precision == "bf16" for plan in bound):
+        return plans
+    note(f"{bound[0].task_name}: every model has train.precision=bf16, since {bound[0].label} runs only in bf16")
+    return [draft_plan(plan.spec.imposing({"train.precision": "bf16"}), device, plan) for plan in plans]
 
 
 def _same_history(plans: list[Plan], device: torch.device) -> list[Plan]:

@@ -8,11 +8,13 @@ import torch
 
 from seqarena.core.signature import Images
 from seqarena.experiment.planning.planner import Plan
+from seqarena.experiment.planning.validation import require_relevant_to_device
 from seqarena.training.activation_checkpointing import residual_blocks
 from seqarena.utils.errors import InputError
 
 _BYTES = 4
-_COPIES_OF_WEIGHTS = {"sgd": 3, "rmsprop": 4, "adamw": 5, "adamax": 5}  # with gradients, moments and the best so far
+# With gradients, moments and the best so far.
+_COPIES_OF_WEIGHTS = {"sgd": 3, "rmsprop": 4, "adamw": 5, "adamax": 5, "muon": 4}
 _FEWEST_ACTIVATIONS = 2  # tensors of batch × length × width; most models keep dozens
 
 
@@ -30,6 +32,7 @@ def memory_of(device: torch.device) -> int | None:
 def require_room(plan: Plan, device: torch.device, processes: int = 1) -> None:
     """Both estimates are lower bounds, so nothing that could run is refused."""
     memory, recipe = memory_of(device), plan.recipe
+    require_relevant_to_device(recipe, device)
     if memory is None or not recipe.steps:
         return
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ from seqarena.experiment.options import Model
 from seqarena.experiment.planning import sizing, validation
 from seqarena.experiment.planning.direction_and_padding import direction_and_padding
 from seqarena.experiment.planning.flop_budget import steps_within
+from seqarena.experiment.planning.measurements import measured
 from seqarena.experiment.restore import InitFrom, LoadedRun, make_task
 from seqarena.experiment.run_spec import RunSpec
 from seqarena.models.resolve import find_architecture
@@ -147,7 +149,10 @@ def draft_plan(spec: RunSpec, device: torch.device, like: Plan | None = None) ->
         if like and like.fit.key == key:
             fit = like.fit
         else:
-            fit = Fit(key, *_measure(architecture, settings, signature, size, chosen, bool(start), spec.label, device))
+            # A whole network keeps the width at which its preset was tuned.
+            rounded = "params" in asked or architecture.stack(settings) is not None
+            work = partial(_measure, architecture, settings, signature, size, rounded, chosen, bool(start), spec.label)
+            fit = Fit(key, *measured(spec, architecture, ("fit", key, rounded, sorted(chosen)), partial(work, device)))
     settings = settings.changed(**fit.settings)
     sections = {"task": task.settings, "model": settings, "train": recipe}
     return Plan(
@@ -159,15 +164,19 @@ def draft_plan(spec: RunSpec, device: torch.device, like: Plan | None = None) ->
 
 
 def _measure(
-    architecture: ModelSpec, settings: Config, signature: Signature, size: int | None, chosen: Collection[str],
-    has_weights: bool, label: str, device: torch.device,
+    architecture: ModelSpec, settings: Config, signature: Signature, size: int | None, rounded: bool,
+    chosen: Collection[str], has_weights: bool, label: str, device: torch.device,
 ) -> tuple[Flat, int, bool]:  # fmt: skip
     """As `Fit` has it. A layer that runs both ways is sized again."""
-    sized, parameters = sizing.fit_size(architecture, settings, signature, size, label, device)
-    measured, one_way = direction_and_padding(architecture, sized, signature, chosen, has_weights, device)
-    if measured:
-        sized, parameters = sizing.fit_size(architecture, sized.changed(**measured), signature, size, label, device)
-    return measured | sized.model_dump(include={"width"} if size else set()), parameters, one_way
+    sized, parameters = sizing.fit_size(architecture, settings, signature, size, label, device, rounded)
+    precision = sizing.autocast_fields(architecture, sized, signature, device, chosen)
+    sized = sized.changed(**precision)
+    found, one_way = direction_and_padding(architecture, sized, signature, chosen, has_weights, device)
+    if found:
+        sized, parameters = sizing.fit_size(
+            architecture, sized.changed(**found), signature, size, label, device, rounded
+        )
+    return precision | found | sized.model_dump(include={"width"} if size else set()), parameters, one_way
 
 
 def checked(plan: Plan, device: torch.device, like: Plan | None = None) -> Plan:
@@ -176,16 +185,24 @@ def checked(plan: Plan, device: torch.device, like: Plan | None = None) -> Plan:
     if like and like.fit is plan.fit and like.task is task and like.recipe.batch_size == recipe.batch_size:
         recipe = recipe.changed(steps=like.recipe.steps) if flops else recipe
         return replace(plan, recipe=recipe, receptive_field=like.receptive_field, model_warnings=like.model_warnings)
-    with preflight.wrap_plugin_errors(architecture, plan.signature), WATCHDOG.watching(architecture.is_plugin):
-        reach = preflight.check_before_training(architecture, plan.settings, plan.signature, task, device)
-        if flops is not None:
-            reseed(device, 0)
-            predictor = architecture.build(plan.settings, plan.signature)
-            recipe = recipe.changed(steps=steps_within(flops, predictor, task, recipe, plan.label, device))
+    question = ("checks", plan.settings, plan.signature, plan.task_name, task.settings, flops and (flops, recipe))
+    reach, steps = measured(plan.spec, architecture, question, partial(_reach_and_steps, plan, device))
+    recipe = recipe.changed(steps=steps) if flops else recipe
     is_control = reach == 1 and not architecture.is_plugin
     warnings = [] if is_control else preflight.reach_warnings(reach, task)
     warnings += plan.start.source.overlap(task, plan.scope.split) if plan.start else []
     return replace(plan, recipe=recipe, receptive_field=reach, model_warnings=[*plan.model_warnings, *warnings])
+
+
+def _reach_and_steps(plan: Plan, device: torch.device) -> tuple[int | None, int | None]:
+    architecture, flops = plan.architecture, plan.spec.setup.budget_flops
+    with preflight.wrap_plugin_errors(architecture, plan.signature), WATCHDOG.watching(architecture.is_plugin):
+        reach = preflight.check_before_training(architecture, plan.settings, plan.signature, plan.task, device)
+        if flops is None:
+            return reach, None
+        reseed(device, 0)
+        predictor = architecture.build(plan.settings, plan.signature)
+        return reach, steps_within(flops, predictor, plan.task, plan.recipe, plan.label, device)
 
 
 def names_a_run(model: Model) -> bool:

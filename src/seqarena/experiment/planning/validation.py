@@ -3,6 +3,8 @@
 from collections.abc import Collection
 from typing import Any
 
+import torch
+
 from seqarena.core.config import Config
 from seqarena.core.model import ModelSpec
 from seqarena.core.signature import Signature
@@ -44,11 +46,16 @@ def require_relevant_to_training(
             train |= dict.fromkeys(fields, f"a model with a {penalty} penalty")
     if recipe.curriculum is None and not recipe.gradient_noise and "saturation" in train:
         train["feedback_steps"] = "a curriculum, gradient noise or a saturation penalty"
-    if recipe.precision != "fp32" and not architecture.mixes_precision:
+    if recipe.precision == "bf16" and not architecture.mixes_precision:
         train["precision"] = "a model whose rounding does not add up over thousands of steps"
     _refuse(asked, "train", train)
     _refuse(asked, "task", task.inactive() | ({} if recipe.curriculum is None else {"bins": "train.curriculum=none"}))
     require_relevant_to_model(asked, settings, task.signature)
+
+
+def require_relevant_to_device(recipe: TrainConfig, device: torch.device) -> None:
+    if recipe.tf32 and device.type != "cuda":
+        raise InputError("train.precision=tf32 would have no effect: it needs a CUDA GPU. Leave it out.")
 
 
 def require_relevant_to_model(asked: Flat, settings: Config, signature: Signature) -> None:

@@ -20,10 +20,11 @@ from torch.nn import functional
 from seqarena.core.config import Fraction
 from seqarena.models.backbone import MAX_WIDTH, BackboneConfig, BuildContext, Encoded
 from seqarena.models.backbones.cellular import Cellular, Penalties
-from seqarena.ops.diagonal_gru import SATURATION_LIMIT, Unroll, take_step
+from seqarena.ops.diagonal_gru import SATURATION_LIMIT, Unroll, take_step, unroll_plainly
 from seqarena.ops.dropout import Dropout, dropout_mask, uniform_noise
 from seqarena.ops.padding import Sequences
 
+_WITHOUT_STRIDED_WRITES = ("mps",)  # some versions drop such writes without an error
 _RESET_BIAS = 0.5
 _INITIAL_SCALE = 0.3  # of Glorot's; signals then cross the state undisturbed at first, and it learns sooner
 
@@ -87,15 +88,20 @@ class Dngpu(Cellular):
         raw, weights = functional.pad(self.inward(x), (self.empty, self.empty)), self._weights()
         start = self.dropout(raw.clamp(-1, 1))
         yield start
+        plainly = x.device.type in _WITHOUT_STRIDED_WRITES
         if self.training or torch.is_grad_enabled():
             steps = length + (self._draw_extra_steps() if self.training else 0)
             rate = self.dropout.rate if self.training else 0.0
             masks = dropout_mask(start, (steps, *start.shape), rate) if rate else None
             noise = uniform_noise(start, (steps, *start.shape), self.noise) if self.training and self.noise else None
-            final, cost = Unroll.apply(start, masks, noise, steps, *weights)
+            final, cost = (unroll_plainly if plainly else Unroll.apply)(start, masks, noise, steps, *weights)
             first_cost = length * functional.softshrink(raw, SATURATION_LIMIT).abs().sum()
             penalties["saturation"] = (first_cost + cost) / (length**2 * size)
             yield final
+            return
+        if plainly:
+            for _ in range(length):
+                yield (start := unroll_plainly(start, None, None, 1, *weights)[0])
             return
         # Three buffers serve all the steps, so memory does not grow with their number.
         state, gated, spare = start.new_zeros(3, size, length + 2, self.width).unbind()

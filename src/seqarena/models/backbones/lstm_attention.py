@@ -18,7 +18,7 @@ from seqarena.models.heads import ClassHead
 from seqarena.ops.attention import fused_attention
 from seqarena.ops.dropout import Dropout
 from seqarena.ops.padding import Sequences
-from seqarena.ops.precision import lstm_precision
+from seqarena.ops.precision import full_precision
 from seqarena.utils.errors import InputError
 
 
@@ -42,7 +42,7 @@ class EncoderDecoder(Predictor):
         self.head = ClassHead(width, classes)
 
     def forward(self, batch: ModelInput, state: State | None = None) -> ModelOutput:
-        with lstm_precision(batch.inputs):
+        with full_precision(batch.inputs):  # under autocast, cuDNN's LSTM would take float16
             return self._translate(batch)
 
     def _translate(self, batch: ModelInput) -> ModelOutput:

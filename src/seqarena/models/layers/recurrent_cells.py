@@ -16,7 +16,7 @@ from torch import Tensor, nn
 
 from seqarena.ops.dropout import Dropout
 from seqarena.ops.fused.dispatch import can_fuse
-from seqarena.ops.precision import lstm_precision
+from seqarena.ops.precision import full_precision
 
 Steps = Float[Tensor, "length batch _width"]
 Memory = Float[Tensor, "part batch width"]
@@ -82,7 +82,8 @@ class LstmCell(Cell):
     parts = 2
 
     def unroll(self, x: Steps, memory: Memory, weights: list[Tensor]) -> tuple[Steps, Memory]:
-        with lstm_precision(x):
+        x, memory = x.to(weights[0].dtype), memory.to(weights[0].dtype)
+        with full_precision(x):  # under autocast, cuDNN would take float16, and oneDNN fail on most processors
             steps, hidden, cell = torch.lstm(x, memory.split(1), weights, *_fused_options())
         return steps, torch.cat([hidden, cell])
 
@@ -95,7 +96,7 @@ class _OneStateCell(Cell):
     def unroll(self, x: Steps, memory: Memory, weights: list[Tensor]) -> tuple[Steps, Memory]:
         x, memory = x.to(weights[0].dtype), memory.to(weights[0].dtype)
         if len(x) < _FEWEST_COMPILED_STEPS or not can_fuse(x, memory, *weights):
-            with lstm_precision(x):
+            with full_precision(x):
                 return self.kernel(x, memory, weights, *_fused_options())
         from seqarena.ops.fused.recurrence import recurrence
 

@@ -67,7 +67,9 @@ class S4(StateSpace):
         # Each mode stands for its conjugate too, hence the factors of 2.
         scaled = self._step_size()[..., None] * torch.cat([normal - 2 * low_rank * low_rank.mT, inward], dim=2)
         identity = torch.eye(normal.shape[1], device=normal.device, dtype=normal.dtype)
-        solved = torch.linalg.solve_ex(identity - scaled[..., :-1] / 2, scaled).result
+        home = "cpu" if scaled.is_mps else scaled.device  # some versions of MPS lack the solver, or get it wrong
+        solved = torch.linalg.solve_ex((identity - scaled[..., :-1] / 2).to(home), scaled.to(home)).result
+        solved = solved.to(scaled.device)
         return solved[..., :-1].contiguous(), solved[..., -1], 2 * _real(self._readout().conj())
 
     def kernel(self, length: int) -> Kernel:

@@ -14,19 +14,25 @@ DEPTHS = ("layer_idx", "layer_id", "layer_index", "block_idx", "block_index")
 COUNTS = ("n_layers", "n_layer", "num_layers", "num_hidden_layers", "n_blocks", "num_blocks")
 
 _CONFIGS = ("config", "cfg", "configs", "args", "hparams")
+_LONGEST = ("context_length", "max_seq_len", "block_size", "l_max")
 _VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
 
 
 def named_parameters(factory: Any) -> list[Parameter]:
-    """A class that takes only `*args, **kwargs`, as nn.LSTM does, has those of its overloads or of its base."""
+    """A class that takes only `*args, **kwargs`, as nn.LSTM does, has those of what it passes them to."""
     named = [p for p in inspect.signature(factory).parameters.values() if p.kind not in _VARIADIC]
     for base in factory.__mro__ if isinstance(factory, type) and not named else ():
         if inspect.isfunction(init := vars(base).get("__init__")):
-            forms: list[Any] = [*get_overloads(init), init]
+            wrapped = inspect.getclosurevars(init).nonlocals.values()  # a decorator may hide the real one
+            forms: list[Any] = [*get_overloads(init), init, *(f for f in wrapped if _is_constructor(f))]
             for form in forms:
                 if found := [p for p in inspect.signature(form).parameters.values() if p.kind not in _VARIADIC][1:]:
                     return found
     return named
+
+
+def _is_constructor(value: Any) -> bool:
+    return inspect.isfunction(value) and value.__name__ == "__init__"
 
 
 def is_required(parameter: Parameter) -> bool:
@@ -61,6 +67,8 @@ def config_glue(factory: Any, parameters: Sequence[Parameter]) -> str:
     fields = _config_fields(kind) if isinstance(kind, type) else {}
     given = {next((width for width in WIDTHS if width in fields), "d_model"): "width"}
     given |= {each: "1" if each in COUNTS else "..." for each in fields if fields[each] and each not in given}
+    longest = next((each for each in _LONGEST if each in fields), None)
+    given |= {longest: "max_length"} if longest else {}
     config = getattr(kind, "__name__", "Config")
     depth = next((each.name for each in parameters if each.name in DEPTHS), None)
     home = getattr(factory, "__module__", "")
@@ -69,7 +77,7 @@ def config_glue(factory: Any, parameters: Sequence[Parameter]) -> str:
     settings = ", ".join(f"{field}={value}" for field, value in given.items())
     return (
         f"from {home} import {config}, {name}\n\n"
-        f"def build(width{', layer_idx' * bool(depth)}):\n"
+        f"def build(width{', max_length' * bool(longest)}{', layer_idx' * bool(depth)}):\n"
         f"    return {name}({config}({settings}){f', {depth}=layer_idx' * bool(depth)})"
     )
 

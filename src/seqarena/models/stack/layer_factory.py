@@ -17,7 +17,7 @@ from seqarena.core.signature import Signature
 from seqarena.models.backbone import BuildContext
 from seqarena.models.layers.base import Layer
 from seqarena.models.stack import arguments
-from seqarena.models.stack.plugin_adapters import Bidirectional, PluginLayer
+from seqarena.models.stack.plugin_adapters import Bidirectional, Handling, PluginLayer
 from seqarena.plugins.loading import Plugin, field_for
 from seqarena.utils.errors import InputError
 
@@ -36,10 +36,6 @@ _ABOUT_AUTO = {
     "n_layers": "The number of blocks, or its own default if this argument adds parameters to it.",
 }
 _CONTRACT = "It should be `build(width, causal)`, returning a module that keeps the shape (batch, length, width)."
-_MEASURED = {
-    "both_ways": "Run a copy in each direction. Switched on where a task reads both ways and the layer does not.",
-    "unpadded": "Train on the rows of each length apart. Switched on for a layer that padding would disturb.",
-}
 
 
 def built_in(name: str) -> Plugin:
@@ -76,9 +72,9 @@ class LayerFactory:
             own = {name: (field.annotation, field) for name, field in self._declared.model_fields.items()}
         self._own = list(own)
         self.fields = {prefix + name: field for name, field in own.items()}
-        self._measured = {name: self.free_name(prefix + name) for name in _MEASURED} if is_plugin else {}
-        for name, field in self._measured.items():
-            self.fields[field] = (bool, Field(False, description=_MEASURED[name]))
+        self._handling = {name: self.free_name(prefix + name) for name in Handling.model_fields} if is_plugin else {}
+        for name, field in self._handling.items():
+            self.fields[field] = (Handling.model_fields[name].annotation, Handling.model_fields[name])
 
     def free_name(self, name: str) -> str:
         """What one of our fields is called, given that the layer's own arguments keep their names."""
@@ -148,15 +144,15 @@ class LayerFactory:
                 return make()
             except ValueError as error:  # fields that do not suit each other, or the width
                 raise InputError(f"{self.name} cannot be built at width {width}: {error}.") from None
-        both_ways, unpadded = (getattr(settings, field) for field in self._measured.values())
-        if both_ways and context.causal:
-            raise InputError(f"model.{self._measured['both_ways']} needs a task that reads both ways. Leave it out.")
+        handling = Handling(**{name: getattr(settings, field) for name, field in self._handling.items()})
+        if handling.both_ways and context.causal:
+            raise InputError(f"model.{self._handling['both_ways']} needs a task that reads both ways. Leave it out.")
 
         def checked() -> PluginLayer:
             promised = context.max_length if "max_length" in self._asked else None
-            return PluginLayer(make(), self.name, width, context, promised, self._measured, both_ways, unpadded)
+            return PluginLayer(make(), self.name, width, context, promised, self._handling, handling)
 
-        return Bidirectional(checked(), checked(), width) if both_ways else checked()
+        return Bidirectional(checked(), checked(), width) if handling.both_ways else checked()
 
     def _make(self, settings: Config, width: int, context: BuildContext) -> nn.Module:
         self._activate()

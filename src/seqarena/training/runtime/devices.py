@@ -4,30 +4,51 @@ import platform
 import random
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import numpy as np
 import torch
 
 from seqarena.ops.denormals import flushed_denormals
+from seqarena.ops.precision import tf32_off
 from seqarena.utils import torchrun
+from seqarena.utils.console import warn
 from seqarena.utils.errors import InputError, describe
 from seqarena.utils.version import __version__
 
+_DEVICES = "Try --device cpu, cuda, cuda:N or mps."
+
+
+def device_type(name: str | None) -> str:
+    """That of a named device, or the best on this machine. It takes up no GPU."""
+    if name not in (None, "auto"):
+        return str(name).partition(":")[0]
+    apple = torch.backends.mps.is_available() and torchrun.processes() == 1
+    return "cuda" if torch.cuda.is_available() else "mps" if apple else "cpu"
+
 
 def choose_device(name: str | None) -> torch.device:
-    if name in (None, "auto"):
-        apple = torch.backends.mps.is_available() and torchrun.processes() == 1
-        name = "cuda" if torch.cuda.is_available() else "mps" if apple else "cpu"
+    """A GPU that cannot run, such as one too old for this build of PyTorch, gives way unless it was named."""
+    if name not in (None, "auto"):
+        return _tried(str(name))
+    try:
+        return _tried(device_type(name))
+    except InputError as error:
+        if torchrun.processes() > 1:  # the other processes may have a GPU
+            raise
+        warn(f"{str(error).removesuffix(_DEVICES)}The CPU is used instead.")
+        return torch.device("cpu")
+
+
+def _tried(name: str) -> torch.device:
     if name == "cuda" and torchrun.processes() > 1:
         name = f"cuda:{torchrun.local_rank()}"
     try:
-        device = torch.device(str(name))
-        torch.ones(1, device=device).item()
+        device = torch.device(name)
+        one = torch.ones(1, 1, device=device)
+        (one @ one).item()
     except Exception as error:  # which kind depends on the device and on torch's build
-        raise InputError(
-            f"The device '{name}' cannot be used ({describe(error)[:120]}). Try --device cpu, cuda, cuda:N or mps."
-        ) from None
+        raise InputError(f"The device '{name}' cannot be used ({describe(error)[:120]}). {_DEVICES}") from None
     if device.type == "cuda" and torchrun.processes() > 1:
         torch.cuda.set_device(device)
     return device
@@ -35,10 +56,12 @@ def choose_device(name: str | None) -> torch.device:
 
 @contextmanager
 def computing_on(device: torch.device) -> Iterator[None]:
-    """Set the machine up for a run, and afterwards give the caller's random state back."""
-    numpy_state, python_state = np.random.get_state(), random.getstate()
+    """Set the machine up for a run, and afterwards give the caller's random state and settings back."""
+    numpy_state, python_state, on_cuda = np.random.get_state(), random.getstate(), device.type == "cuda"
+    # Kernels in Triton, and tensors that a layer puts on "cuda", go to the current GPU.
+    current = torch.cuda.device(device) if on_cuda else nullcontext()
     try:
-        with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []), flushed_denormals():
+        with current, torch.random.fork_rng(devices=[device] if on_cuda else []), flushed_denormals(), tf32_off():
             yield
     finally:
         np.random.set_state(numpy_state)
@@ -68,6 +91,8 @@ def is_out_of_memory(error: BaseException) -> bool:
 def peak_bytes(device: torch.device) -> int | None:
     if device.type == "cuda":
         return torch.cuda.max_memory_allocated(device)
+    if device.type == "mps":
+        return torch.mps.driver_allocated_memory()  # its allocator keeps what it has once needed
     if sys.platform == "win32":
         return None
     import resource
@@ -75,7 +100,7 @@ def peak_bytes(device: torch.device) -> int | None:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
-def environment(device: torch.device) -> dict[str, str]:
+def environment(device: torch.device, tf32: bool = False) -> dict[str, str]:
     return {
         "seqarena": __version__,
         "python": platform.python_version(),
@@ -83,5 +108,6 @@ def environment(device: torch.device) -> dict[str, str]:
         "numpy": np.__version__,
         "system": f"{platform.system()} {platform.machine()}",
         "device": torch.cuda.get_device_name(device) if device.type == "cuda" else device.type,
+        "tf32": "on" if tf32 else "off",
         "threads": str(torch.get_num_threads()),
     } | ({"processes": str(torchrun.processes())} if torchrun.processes() > 1 else {})
