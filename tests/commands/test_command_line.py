@@ -32,7 +32,7 @@ def test_list_and_info_cover_the_registry():
 @pytest.mark.slow
 def test_listing_and_reporting_need_no_torch(here):
     cli_json("run", "adding", "tcn", *SMALL)
-    calls = "s.list('models'); s.info('ptb-word'); s.report('runs', show=True); s.data('status')"
+    calls = "s.list('models'); s.info('ptb-word'); s.report('runs', show=True)._repr_html_(); s.data('status')"
     script = f"import sys, seqarena.cli.main, seqarena as s; {calls}; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script], capture_output=True).returncode == 0
 

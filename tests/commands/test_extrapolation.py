@@ -122,6 +122,7 @@ def test_a_folder_of_runs_is_scored_at_new_lengths_and_compared(runs):
             (m, s) for m in ("gru", "rnn") for s in (0, 1)
         ]
     assert ([each["set"] for each in found["verdicts"]], found["unscored"]) == (["test", "test/length=24"], {})
+    assert "<td>gru</td>" in found._repr_html_()
     source = Path(found["runs"][0]["path"]).parents[2]
     assert seqarena.eval(source, set={"task.test_lengths": [24]}) == found["runs"][0]
     later = seqarena.report(runs, formats=[])["verdicts"]
@@ -175,6 +176,7 @@ def test_a_grid_trains_every_combination_and_draws_a_sweep_for_each_slice(here):
     others = [{"field": "task.length", "value": 6}]
     assert study["runs"][2]["sweep"] == {"field": "model.width", "value": 8, "others": others}
     assert "--set model.width=10 --set task.length=4" in study["verdicts"][1]["command"]
+    assert study._repr_html_().count("at each value of model.width") == 2
     seqarena.report(formats="csv,md")
     headings = [line for line in Path("runs/report-files/report.md").read_text().splitlines() if line.startswith("## ")]
     assert [each[-1] for each in headings if "across model.width, at task.length" in each] == ["4", "6"]

@@ -185,6 +185,10 @@ def typeset(path):
 def test_the_latex_compiles_whatever_the_names(files, tmp_path):
     assert r"\toprule" in (files / "report.tex").read_text(encoding="utf-8")
     assert typeset(files / "report.tex").stat().st_size > 10_000
+    inputs = "".join(rf"\input{{tables/{path.name}}}" for path in (files / "tables").iterdir())
+    paper = r"\documentclass{article}\usepackage{array,booktabs,graphicx}\begin{document}" + inputs + r"\end{document}"
+    (files / "paper.tex").write_text(paper, encoding="utf-8")
+    assert "Overfull \\hbox" not in typeset(files / "paper.tex").with_suffix(".log").read_text(errors="replace")
     names = [*HOSTILE, r"\input{x}", "[a]", "*b", "--c", "é-λ-模型", "!`", "a\n\nb"]
     blocks = [
         TextTable("", ["model"], [[name] for name in names]),
@@ -249,10 +253,9 @@ def test_the_terminal_ends_with_the_verdict(here, capsys, monkeypatch):
 def test_formats_limit_what_is_written_and_a_users_own_report_is_left_alone(here):
     folder = store(runs("a", [0.9], history=[]))
     (folder / "report.tex").write_text("mine")
-    assert [Path(path).name for path in seqarena.report(folder, formats="Markdown, latex")["files"]] == [
-        "report.md",
-        "report.tex",
-    ]
+    names = [Path(path).name for path in seqarena.report(folder, formats="Markdown, latex")["files"]]
+    assert names[:3] == ["report.md", "report.tex", "results.tex"]
+    assert all(name.endswith(".tex") for name in names[3:])
     assert (folder / "report.tex").read_text() == "mine"
     with pytest.raises(seqarena.InputError, match="Unknown format 'docx'"):
         seqarena.report(folder, formats="docx")

@@ -283,7 +283,7 @@ def test_models_that_tie_are_seldom_said_to_change_places():
     ],
 )  # fmt: skip
 def test_a_further_set_fails_alone(cause, expected, cell):
-    common = {"scoring": {"training_range": {"bits": 8}}, "baseline": 0.0}
+    common = {"scoring": {"training_range": {"bits": 8}}, "baseline": 0.0, "metric": "fully_correct_output_rate"}
     a = runs("a", [1.0] * 3, sets={"test/bits=20": [1.0] * 3}, failed_sets={"test/bits=1000": cause}, **common)
     b = runs("b", [0.5] * 3, sets={"test/bits=20": [0.4] * 3, "test/bits=1000": [0.3] * 3}, **common)
     assert [(found["set"], found["verdict"]) for found in verdicts(a + b)] == expected

@@ -6,9 +6,9 @@ from seqarena.analysis.analysis import analyse
 from seqarena.analysis.eval_sets import set_tables
 from seqarena.analysis.fairness import audit
 from seqarena.analysis.results_table import summarise, with_one_label_each
-from seqarena.analysis.sweeps import sweep_table
 from seqarena.reporting.audit_tables import audit_table, tuning_table
 from seqarena.reporting.formats.json_document import document
+from seqarena.reporting.paper_tables import models_by_value
 from seqarena.reporting.score_table import score_notes, score_table
 from seqarena.runs.record import Setup
 
@@ -79,16 +79,16 @@ def test_more_rivals_ask_for_more_evidence():
 
 def test_a_lucky_seed_stays_visible_and_a_diverged_one_counts():
     (table,) = summarise(runs("a", [0.5, 0.5, 0.5, 0.75, 0.75]))
-    assert score_table(table, 1).rows[0][4:6] == ["0.6000 ± 0.17", "2 of 5"]
+    assert score_table(table, 1).rows[0][4:6] == ["0.60 ± 0.17", "2 of 5"]
     (table,) = summarise(runs("fragile", [0.9, 0.9, "diverged"]) + runs("steady", [0.8] * 3))
     assert [row[0] for row in score_table(table, 1).rows] == ["steady", "fragile"]
-    assert score_table(table, 1).rows[1][4:6] == ["0.7667 ± 0.57†", "2 of 3, 1 diverged"]
+    assert score_table(table, 1).rows[1][4:6] == ["0.77 ± 0.57†", "2 of 3, 1 diverged"]
     assert "the mean would be 0.9000" in " ".join(score_notes(table))
 
 
 def test_diverging_never_beats_finishing_badly():
     (table,) = summarise(runs("a", ["diverged"] * 3) + runs("b", [0.2, 0.3, 0.4]))
-    assert [row[4] for row in score_table(table, 1).rows] == ["0.3000 ± 0.25", "diverged"]
+    assert [row[4] for row in score_table(table, 1).rows] == ["0.30 ± 0.25", "diverged"]
     assert pair(["diverged"] * 3, [0.2, 0.3, 0.4])["difference"] < 0
 
 
@@ -130,9 +130,10 @@ def test_a_sweep_is_ranked_at_each_point(field):
         (100, "better"),
         (400, "worse"),
     ]
-    (sweep,) = analyse(records).sweeps
-    assert sweep_table(sweep).header == ["model", "100", "400"]
-    assert [cell[:3] for cell in sweep_table(sweep).rows[0]] == ["a", "0.9", "0.7"]
+    analysis = analyse(records)
+    cells = models_by_value(analysis, *analysis.sweeps)
+    assert (cells.header, cells.bold) == (["model", "100", "400"], {(0, 1), (1, 2)})
+    assert [cell[:3] for cell in cells.rows[0]] == ["a", "0.9", "0.7"]
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from seqarena.analysis.eval_sets import beyond_training
 from seqarena.analysis.formatting import join_names
 from seqarena.analysis.results_table import ResultsTable, summarise
+from seqarena.analysis.selection import Selection, about_hidden, select
 from seqarena.analysis.suites import Overview, overviews
 from seqarena.analysis.sweeps import Sweep, sweeps
 from seqarena.analysis.verdicts.ranking import Ranking, ranking_of
@@ -20,8 +21,10 @@ class Analysis:
     sweeps: list[Sweep]
     overviews: list[Overview]
     commands: list[str]
+    labels: list[str]
+    """Of all entrants, as they were named or selected."""
     left_out: str | None = None
-    """A sentence on the runs of older code that it does not show."""
+    """A sentence or two on the runs that it does not show."""
 
     @property
     def title(self) -> str:
@@ -32,8 +35,13 @@ class Analysis:
         return [record for table in self.tables for record in table.records]
 
 
-def analyse(records: Sequence[RunRecord]) -> Analysis:
-    tables = summarise(records)
+def analyse(records: Sequence[RunRecord], models: Selection | None = None, left_out: str | None = None) -> Analysis:
+    """`models` selects, orders and renames entrants. `left_out` says which runs are missing from `records`."""
+    tables = everything = summarise(records)
+    labels = list(dict.fromkeys(row.label for table in tables for row in table.rows_as_entered))
+    if models is not None:
+        tables, labels = select(everything, models)
+        left_out = " ".join(filter(None, [left_out, about_hidden(everything, tables)])) or None
     swept = sweeps(tables)
     tables = [table for table in tables if table.first.setup.sweep is None]
     tables += [table for sweep in swept for table in sweep.points.values()]
@@ -41,4 +49,4 @@ def analyse(records: Sequence[RunRecord]) -> Analysis:
         ranking_of(view) for table in tables if len(table.rows) > 1 for view in (table, *beyond_training(table))
     ]
     commands = dict.fromkeys(r.setup.command for r in records if r.setup.command and not r.setup.is_trial)
-    return Analysis(tables, rankings, swept, overviews(tables), list(commands))
+    return Analysis(tables, rankings, swept, overviews(tables), list(commands), labels, left_out)

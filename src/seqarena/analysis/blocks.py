@@ -45,6 +45,13 @@ class TextTable:
     """Whether the page shows it only on request."""
     html_only: bool = False
     """Whether Markdown and LaTeX leave it out."""
+    subheader: list[str] | None = None
+    bold: frozenset[tuple[int, int]] = frozenset()
+    """Cells, by row and column."""
+    notes: Sequence[str] = ()
+    """They go wherever the table goes."""
+    scores_only: bool = False
+    """Whether its columns after the first are alike, so that a wide one can be cut into parts."""
 
 
 @dataclass(frozen=True)

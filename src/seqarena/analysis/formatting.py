@@ -1,6 +1,7 @@
 """Numbers, lists and names as plain text, the same in every format."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Collection, Iterable
 from typing import Any
 
 from seqarena.analysis.results_table import ResultsTable, Row
@@ -10,16 +11,27 @@ from seqarena.runs.record import SweepPoint
 
 MISSING = "–"
 DIVERGED_MARK = "†"
+_FINEST = 1e-6  # of the mean: a narrower interval would give it more digits than a float32 score has
 
 
 def format_estimate(estimate: Estimate | None) -> str:
+    """The interval has two significant digits, and the mean ends at the same place."""
     if estimate is None:
         return MISSING
     if estimate.half_width is None:
         return number(estimate.mean)
-    half = estimate.half_width
-    width = f"{half:.1e}" if 0 < half < 1e-3 or half >= 1e9 else f"{half:.2g}" if half < 10 else f"{half:,.1f}"
-    return f"{number(estimate.mean)} ± {width}"
+    mean, half = estimate.mean, estimate.half_width
+    if not abs(mean) * _FINEST < half < math.inf:
+        return f"{number(mean)} ± {f'{half:.1e}' if half else 0}"
+    last, power = _exponent(half) - 1, _exponent(max(abs(mean), half))
+    scale = 0 if -3 <= power < 9 else power
+    both = " ± ".join(f"{round(each, -last) / 10.0**scale:z,.{max(scale - last, 0)}f}" for each in (mean, half))
+    return f"({both})e{scale:+03d}" if scale else both
+
+
+def _exponent(value: float) -> int:
+    """Once it is rounded to two digits, so that 0.0996 counts as 0.10."""
+    return int(f"{value:.1e}".partition("e")[2])
 
 
 def format_score(row: Row, metric: str) -> str:
@@ -53,6 +65,18 @@ def join_names(names: Iterable[str], most: int = 8) -> str:
     if len(items) > most + 1:
         items[most:] = [f"{len(items) - most} others"]
     return f"{', '.join(items[:-1])} and {items[-1]}" if len(items) > 1 else "".join(items)
+
+
+def not_shown(table: ResultsTable, unbeaten: Collection[str] = ()) -> str | None:
+    """Names the entrants that the user left out, and those of them that would deny the leader a clear win."""
+
+    def described(row: Row) -> str:
+        if row.label in table.hidden_ahead:
+            return f"{row.label} (better mean than any shown)"
+        return row.label + f" (not beaten by {table.rows[0].label})" * (row.label in unbeaten)
+
+    names = [described(row) for row in table.hidden]
+    return f"Not shown: {join_names(names)}." if names else None
 
 
 def pluralise(amount: int, noun: str) -> str:

@@ -14,7 +14,7 @@ from seqarena.analysis.verdicts.statistics import Deviations, Estimate, estimate
 from seqarena.core.train_config import RUNTIME_FIELDS
 from seqarena.core.units import MOST_UNITS
 from seqarena.runs.folder import slug
-from seqarena.runs.record import Result, RunRecord, Status, Tuning
+from seqarena.runs.record import Result, RunRecord, Setup, Status, Tuning
 from seqarena.utils.hashing import fingerprint
 
 Metrics = Mapping[str, float]
@@ -101,6 +101,8 @@ class ResultsTable:
     """The best mean first."""
     set_name: str
     """Which of each run's results it holds: the split's own, unless `on` chose another."""
+    hidden: Sequence[Row] = ()
+    """Entrants that the user left out, the best first. Leaving one out must not change a test or an imputed score."""
 
     @property
     def first(self) -> RunRecord:
@@ -134,14 +136,31 @@ class ResultsTable:
     def metrics(self) -> list[str]:
         return list(dict.fromkeys([self.metric, *(name for result in self.results for name in result.metrics)]))
 
+    @property
+    def hidden_ahead(self) -> list[str]:
+        """The hidden entrants whose mean is better than any that is shown."""
+        return [row.label for row in self.hidden if _place(row) < _place(self.rows[0])]
+
     def on(self, set_name: str) -> "ResultsTable":
         """The same entrants, ranked on another of their results."""
-        return _ranked([(row.label, row.records) for row in self.rows_as_entered], set_name)
+        entrants = [(row.label, row.records) for row in (*self.rows_as_entered, *self.hidden)]
+        return _ranked(entrants, set_name, len(self.rows))
+
+    def showing(self, names: Mapping[str, str]) -> "ResultsTable":
+        """With the rows of these labels alone, as if they had been entered in this order under their new names."""
+        records = {row.label: row.records for row in self.rows_as_entered}
+        shown = [(name, records.pop(label)) for label, name in names.items()]
+        return _ranked([*shown, *records.items()], self.set_name, len(shown))
 
 
 def summarise(records: Iterable[RunRecord]) -> list[ResultsTable]:
     results = [record for record in records if not record.setup.is_trial and record.status != "paused"]
     return [_table(group) for group in _group(merge_evaluations(results), _protocol)]
+
+
+def table_of_run(record: RunRecord) -> ResultsTable:
+    """Even of a tuning trial or a sweep's point."""
+    return _table([record.updated(setup=Setup(tuning=record.setup.tuning))])
 
 
 def status_on(record: RunRecord, set_name: str) -> Status:
@@ -208,10 +227,10 @@ def _one_for_each_seed(records: Sequence[RunRecord]) -> list[RunRecord]:
 def _table(records: Sequence[RunRecord]) -> ResultsTable:
     groups = _group(records, lambda record: [record.label, _configuration(record)])
     labels = _distinct_labels([group[0] for group in groups])
-    return _ranked(list(zip(labels, map(_one_for_each_seed, groups), strict=True)), records[0].spec.split)
+    return _ranked(list(zip(labels, map(_one_for_each_seed, groups), strict=True)), records[0].spec.split, len(groups))
 
 
-def _ranked(entrants: Sequence[tuple[str, Sequence[RunRecord]]], set_name: str) -> ResultsTable:
+def _ranked(entrants: Sequence[tuple[str, Sequence[RunRecord]]], set_name: str, shown: int) -> ResultsTable:
     first = entrants[0][1][0]
     metric, results = first.scoring.metric, [_results(records, set_name) for _, records in entrants]
     # A diverged run must not beat the trivial baseline, nor any run that finished.
@@ -219,12 +238,12 @@ def _ranked(entrants: Sequence[tuple[str, Sequence[RunRecord]]], set_name: str) 
     outcomes.sort(key=lambda scores: -sign(first) * scores.get(metric, sign(first) * float("inf")))
     worst = {name: value for scores in outcomes for name, value in scores.items()}
     rows = [Row(label, index, own, results[index], worst, set_name) for index, (label, own) in enumerate(entrants)]
+    return ResultsTable(sorted(rows[:shown], key=_place), set_name, sorted(rows[shown:], key=_place))
 
-    def rank(row: Row) -> tuple[bool, float]:
-        found = row.estimate(metric)
-        return not row.results, 0.0 if found is None else -sign(first) * found.mean
 
-    return ResultsTable(sorted(rows, key=rank), set_name)
+def _place(row: Row) -> tuple[bool, float]:
+    found = row.estimate(row.first.scoring.metric)
+    return not row.results, 0.0 if found is None else -sign(row.first) * found.mean
 
 
 def _results(records: Sequence[RunRecord], set_name: str) -> dict[int, Result]:

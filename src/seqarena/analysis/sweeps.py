@@ -7,8 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from seqarena.analysis.blocks import TextTable
-from seqarena.analysis.formatting import MISSING, format_score, format_value, ranking_metric, sweep_point
+from seqarena.analysis.formatting import sweep_point
 from seqarena.analysis.results_table import ResultsTable
 
 
@@ -48,13 +47,6 @@ def sweeps(tables: Sequence[ResultsTable]) -> list[Sweep]:
             found.append((key, sweep := Sweep(point.field, {})))
         sweep.points[point.value] = table
     return [Sweep(sweep.field, _in_order(sweep.points)) for _, sweep in found]
-
-
-def sweep_table(sweep: Sweep) -> TextTable:
-    columns = [{row.label: format_score(row, table.metric) for row in table.rows} for table in sweep.points.values()]
-    rows = [[label, *(cells.get(label, MISSING) for cells in columns)] for label in sweep.labels]
-    caption = f"{ranking_metric(sweep.first)} at each value of {sweep.field}"
-    return TextTable(caption, ["model", *map(format_value, sweep.points)], rows)
 
 
 def _sweep_key(field: str, table: ResultsTable) -> Any:

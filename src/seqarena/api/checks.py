@@ -6,7 +6,7 @@ from shutil import get_terminal_size
 from textwrap import fill
 from typing import Annotated
 
-from seqarena.api.documents import Document
+from seqarena.api.documents import Displayed, Document
 from seqarena.core.registry import PRETRAINED_PREFIX
 from seqarena.experiment import options
 from seqarena.experiment.options import Flag, Model, Overrides, positional
@@ -54,6 +54,7 @@ def check(
     from seqarena.checks.result import CheckResult
     from seqarena.diagnostics.check import CheckSuite
     from seqarena.models.resolve import find_architecture
+    from seqarena.reporting.notebook import check_blocks
     from seqarena.training.runtime import devices
 
     chosen = devices.choose_device(device)
@@ -78,7 +79,7 @@ def check(
         _show(document)
     if strict and not document["passed"]:
         raise CheckFailed("\n".join(f"{key}: {each.about(name)}" for key, each in findings.items() if each.failed))
-    return document
+    return Displayed(document, lambda: check_blocks(document))
 
 
 def _parse_skip(skip: str | Sequence[str]) -> list[str]:

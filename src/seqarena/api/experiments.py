@@ -7,7 +7,7 @@ from inspect import signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, ParamSpec, TypeVar
 
-from seqarena.api.documents import Document, run_document
+from seqarena.api.documents import Document, comparison_result, run_result
 from seqarena.experiment import options
 from seqarena.experiment.config import EvalConfig, ExperimentConfig
 from seqarena.experiment.options import CompareOptions, Flag, Location, RunOptions, Task, positional, switch
@@ -61,7 +61,7 @@ def run(given: RunOptions) -> Document:
             save_predictions(trained, path, given.overwrite)
     if given.show and not torchrun.rank():
         show_run(stored)
-    return run_document(stored)
+    return run_result(stored)
 
 
 @_takes(CompareOptions)
@@ -79,7 +79,6 @@ def compare(given: CompareOptions) -> Document:
     from seqarena.analysis.analysis import analyse
     from seqarena.experiment.driver import planning_device, run_experiment
     from seqarena.reporting.formats.html import comparison_page
-    from seqarena.reporting.formats.json_document import verdicts_of
     from seqarena.reporting.terminal import show_analysis
     from seqarena.training.runtime.distributed import DistContext
 
@@ -89,8 +88,7 @@ def compare(given: CompareOptions) -> Document:
     page = dist.on_main(lambda: comparison_page(experiment.out, experiment.name, analysis))
     if given.show and dist.is_main:
         show_analysis(analysis, page)
-    documents = [run_document(stored) for stored in runs]
-    return {"runs": documents, "verdicts": verdicts_of(analysis), "report": str(page.absolute())}
+    return comparison_result(runs, analysis, page)
 
 
 def evaluate(
@@ -142,7 +140,7 @@ def evaluate(
             prediction_files.save_predictions(trained, path, overwrite)
     if show and not torchrun.rank():
         show_run(stored)
-    return run_document(stored)
+    return run_result(stored)
 
 
 def _evaluate_folder(root: Path, request: "Request", show: bool) -> Document:
@@ -150,7 +148,6 @@ def _evaluate_folder(root: Path, request: "Request", show: bool) -> Document:
     from seqarena.analysis.results_table import with_one_label_each
     from seqarena.inference.folder_evaluation import score_all, training_runs
     from seqarena.reporting.formats.html import comparison_page
-    from seqarena.reporting.formats.json_document import verdicts_of
     from seqarena.reporting.terminal import show_analysis
     from seqarena.runs.versions import told_apart
     from seqarena.training.runtime.devices import choose_device
@@ -162,12 +159,8 @@ def _evaluate_folder(root: Path, request: "Request", show: bool) -> Document:
     page = dist.on_main(lambda: comparison_page(request.out or root, "eval", analysis))
     if show and dist.is_main:
         show_analysis(analysis, page)
-    return {
-        "runs": [run_document(stored) for stored in runs],
-        "verdicts": verdicts_of(analysis),
-        "report": str(page.absolute()),
-        "unscored": {str(path.absolute()): cause for path, cause in unscored.items()},
-    }
+    causes = {str(path.absolute()): cause for path, cause in unscored.items()}
+    return comparison_result(runs, analysis, page, unscored=causes)
 
 
 def _savable(given: Location | None, task: Task | None, overwrite: bool) -> Path | None:

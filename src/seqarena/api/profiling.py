@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
-from seqarena.api.documents import Document
+from seqarena.api.documents import Displayed, Document
 from seqarena.experiment import options
 from seqarena.experiment.entrants import parse_entrants
 from seqarena.experiment.options import Flag, Models, Overrides, switch
@@ -43,7 +43,7 @@ def profile(
             raise InputError(f"{flag} cannot be {value}. Give a positive number, up to a million.")
 
     from seqarena.diagnostics.profile import ProfileConfig, profile_all
-    from seqarena.reporting.profile import show_profile, write_profile
+    from seqarena.reporting.profile import profile_blocks, show_profile, write_profile
     from seqarena.runs.folder import OUT_FIX
 
     folder = Path(out or "runs").expanduser()
@@ -53,7 +53,8 @@ def profile(
     page = write_profile(folder, measured)
     if show:
         show_profile(measured, page)
-    return measured.model_dump(mode="json") | {"report": str(page.absolute())}
+    document = measured.model_dump(mode="json") | {"report": str(page.absolute())}
+    return Displayed(document, lambda: profile_blocks(measured))
 
 
 def _parse_lengths(lengths: str | Sequence[int]) -> list[int]:

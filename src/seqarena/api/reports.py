@@ -1,11 +1,10 @@
 """`report`."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated
 
-from seqarena.api.documents import Document, run_document
+from seqarena.api.documents import Document, comparison_result
 from seqarena.experiment import options
 from seqarena.experiment.options import Flag, Location, positional, switch
 from seqarena.utils.errors import InputError, unknown_name
@@ -23,6 +22,10 @@ def report(
         str | Sequence[str] | None,
         Flag("A,B", "Of md, tex, csv, json, pdf and svg; or html, for the page alone. Default: all.", list),
     ] = None,
+    models: Annotated[
+        str | Sequence[str] | Mapping[str, str] | None,
+        Flag("A,B", "The models to show, in this order. NEW=OLD renames one. Default: all.", list),
+    ] = None,
     overwrite: options.Overwrite = False,
     all_versions: Annotated[bool, switch("Include the runs of a model's older code, each in its own row.")] = False,
     show: bool = False,
@@ -32,10 +35,11 @@ def report(
     `report.html` is always written. `formats`, as "md,csv" or a list, limits what goes into `report-files` beside it:
     by default md, tex, csv, json, and the figures as pdf and svg. A file that seqarena did not write is replaced only
     with `overwrite`. Where a model's code has changed, only its newest version is shown, unless `all_versions` is set.
+    `models` selects, orders and renames: "Ours=mine,lstm", a list, or a map from new names to stored ones. The models
+    that it leaves out are named, and still count in the correction of the p-values.
     """
     from seqarena.analysis.analysis import analyse
     from seqarena.analysis.versions import choose_versions
-    from seqarena.reporting.formats.json_document import verdicts_of
     from seqarena.reporting.formats.writer import write_report
     from seqarena.reporting.terminal import show_analysis
     from seqarena.runs.folder import OUT_FIX, find_runs
@@ -51,16 +55,14 @@ def report(
     destination = root if out is None else Path(out).expanduser()
     require_writable(destination, OUT_FIX)
     runs, records, remark = choose_versions(runs, all_versions)
-    analysis = replace(analyse(records), left_out=remark)
+    analysis = analyse(records, models, remark)
+    if models is not None:
+        shown = {record.id for record in analysis.records}
+        runs = [stored for stored in runs if stored.record.id in shown]
     page, *others = write_report(destination, analysis, wanted, overwrite)
     if show:
         show_analysis(analysis, page, others)
-    return {
-        "runs": [run_document(stored) for stored in runs],
-        "verdicts": verdicts_of(analysis),
-        "report": str(page.absolute()),
-        "files": [str(path.absolute()) for path in others],
-    }
+    return comparison_result(runs, analysis, page, files=[str(path.absolute()) for path in others])
 
 
 def _formats(formats: str | Sequence[str] | None) -> set[str]:

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from seqarena.api.documents import Document, run_document
+from seqarena.api.documents import Displayed, Document, run_document
 from seqarena.experiment import options
 from seqarena.experiment.config import MAX_SEED, EvalConfig
 from seqarena.experiment.options import Flag, Location, Overrides, positional
 from seqarena.experiment.overrides import user_overrides
 from seqarena.presets.library import DEFAULT_PRESET
+from seqarena.reporting.scored_file import score_blocks
 from seqarena.utils.console import warn
 from seqarena.utils.errors import InputError, require_range
 
@@ -73,7 +74,7 @@ def score(
     if task is None:
         from seqarena.scoring.score_file import score_file
 
-        return score_file(request)
+        return _displayed(score_file(request), against)
 
     from seqarena.scoring.tasks.external_record import ExternalEntry, score_under_task
 
@@ -82,7 +83,7 @@ def score(
     found, eval_split = _eval_split(task, preset, split, limit, set, config, data_dir)
     entry = ExternalEntry(_path(out or "runs"), label or "external", seed or 0, preset or DEFAULT_PRESET)
     document, stored = score_under_task(request, found, eval_split, entry)
-    return document | run_document(stored)
+    return _displayed(document | run_document(stored), against)
 
 
 def export(
@@ -110,6 +111,10 @@ def export(
     for warning in (warnings := eval_split.task.warnings(eval_split.split)):
         warn(f"{found.name}: {warning}.")
     return {"task": found.name} | export_split(eval_split, path) | {"warnings": warnings}
+
+
+def _displayed(document: Document, against: Location | None) -> Document:
+    return Displayed(document, lambda: score_blocks(document, against))
 
 
 def _path(location: Location) -> Path:

@@ -14,7 +14,6 @@ import seqarena
 from seqarena.api.documents import Document
 from seqarena.cli import printing
 from seqarena.cli.flags import arguments_of, flags_of
-from seqarena.cli.score_printing import show_score
 from seqarena.utils import torchrun
 from seqarena.utils.allocator import keep_large_blocks
 from seqarena.utils.errors import SeqarenaError
@@ -93,7 +92,7 @@ _add("predict", printing.show_prediction)
 _add("profile", succeeded=lambda found: all(p["status"] != "failed" for m in found["models"] for p in m["points"]))
 _add("check", succeeded=lambda document: document["passed"])
 _add("export", printing.show_export)
-_add("score", show_score)
+_add("score", printing.show_score)
 _add("report")
 _add("submission", printing.show_submission)
 _add("data", printing.show_data, lambda rows: all(row["ok"] for row in rows))

@@ -2,8 +2,10 @@
 
 from typing import Any
 
+from seqarena.analysis.blocks import Paragraph
 from seqarena.api.documents import Document
 from seqarena.reporting.console import say, show_table
+from seqarena.reporting.scored_file import score_blocks
 
 
 def show_list(entries: list[Document], arguments: Document) -> None:
@@ -75,6 +77,18 @@ def _visible(value: object) -> str:
     if isinstance(value, float):
         return f"{value:.4f}"
     return str(value).strip() or repr(value)
+
+
+def show_score(document: Document, arguments: Document) -> None:
+    for index, block in enumerate(score_blocks(document, arguments.get("against"))):
+        if index:
+            say()
+        if isinstance(block, Paragraph):
+            say(block.text)
+            continue
+        if block.caption:
+            say(block.caption)
+        show_table(block.header, block.rows, numeric=True)
 
 
 def show_export(document: Document, arguments: Document) -> None:

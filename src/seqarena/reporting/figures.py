@@ -47,8 +47,7 @@ class _FigureSpec:
 
 def render_figures(analysis: Analysis, with_pdf: bool) -> tuple[dict[str, list[RenderedFigure]], int]:
     """By the id of their table or sweep; and how many were left out."""
-    rows = (row for table in analysis.tables for row in table.rows_as_entered)
-    labels = list(dict.fromkeys(row.label for row in rows))
+    labels = analysis.labels
     specs = [_sweep_spec(sweep, labels) for sweep in analysis.sweeps if any(t.results for t in sweep.points.values())]
     for sweep in (sweep for sweep in analysis.sweeps if not sweep.field.startswith("task.")):
         specs += _recall_specs(sweep.id, list(sweep.points.values()), labels)

@@ -1,6 +1,8 @@
 """What a report holds, and in which order: the same for the page, Markdown and LaTeX."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Literal
 
 from seqarena.analysis.analysis import Analysis
 from seqarena.analysis.blocks import (
@@ -20,16 +22,15 @@ from seqarena.analysis.fairness import audit
 from seqarena.analysis.formatting import MISSING, join_names, pluralise, subtitle, sweep_point, title
 from seqarena.analysis.results_table import ResultsTable, group_by, settings_of
 from seqarena.analysis.state_sizes import state_tables
-from seqarena.analysis.sweeps import sweep_table
 from seqarena.analysis.verdicts.follow_up import follow_ups
 from seqarena.analysis.verdicts.pair_wording import Pair
 from seqarena.analysis.verdicts.ranking import Ranking, pair_table
 from seqarena.reporting.audit_tables import audit_table, tuning_table
-from seqarena.reporting.score_table import score_notes, score_table
+from seqarena.reporting.paper_tables import models_by_task, models_by_value, ranking_table, task_table
 from seqarena.runs.outcome import outcome
 from seqarena.utils.version import __version__
 
-_MAX_METRICS = 3  # in a main table; "Every set" has them all
+_MAX_RANKINGS = 3  # with more, they are folded, below the table of models by task
 _MAX_SENTENCES = 15  # of pairs, in the opening verdict
 _METHOD = (
     "Checkpoints and tuned settings were chosen on validation alone.",
@@ -43,17 +44,16 @@ _METHOD = (
 
 def outline(analysis: Analysis, figures: Mapping[str, Sequence[RenderedFigure]], omitted: int) -> Iterator[Block]:
     """`figures` go by the id of a table or a sweep."""
-    # The opening stays short: where pairs are many, they stand in tables further down.
-    few = sum(len(ranking.pairs) for ranking in analysis.rankings) <= _MAX_SENTENCES
-    yield from verdict(analysis, with_pairs=few)
-    for overview in analysis.overviews:
-        yield Heading(overview.title)
-        if overview.mean_ranks:
-            yield overview.text_table
-        yield from notes(overview.notes)
+    few = has_few_pairs(analysis)
+    if len(_unswept(analysis)) > _MAX_RANKINGS:
+        yield from verdict(analysis, few, summary=list(by_task(analysis, level=3)))
+    else:
+        yield from verdict(analysis, few)
+        yield from by_task(analysis)
+    yield from across_tasks(analysis)
     for sweep in analysis.sweeps:
         yield Heading(sweep.title, anchor=sweep.id)
-        yield sweep_table(sweep)
+        yield models_by_value(analysis, sweep)
         yield FigureGroup(figures.get(sweep.id, []))
     for table in analysis.tables:
         yield from _section(table, analysis, figures.get(table.id, []), few)
@@ -70,15 +70,34 @@ def outline(analysis: Analysis, figures: Mapping[str, Sequence[RenderedFigure]],
     yield from notes([*_METHOD, *[omission] * bool(omitted), *provenance(environments)])
 
 
-def verdict(analysis: Analysis, with_pairs: bool) -> Iterator[Block]:
+def by_task(analysis: Analysis, level: Literal[2, 3] = 2) -> Iterator[Block]:
+    if (results := models_by_task(analysis)) and len(results.header) > 2:
+        yield Heading("Models by task", level)
+        yield results
+
+
+def across_tasks(analysis: Analysis) -> Iterator[Block]:
+    for overview in analysis.overviews:
+        yield Heading(overview.title)
+        if overview.mean_ranks:
+            yield overview.text_table
+        yield from notes(overview.notes)
+
+
+def has_few_pairs(analysis: Analysis) -> bool:
+    """The opening stays short: where pairs are many, they stand in tables further down."""
+    return sum(len(ranking.pairs) for ranking in analysis.rankings) <= _MAX_SENTENCES
+
+
+def verdict(analysis: Analysis, with_pairs: bool, summary: Sequence[Block] = ()) -> Iterator[Block]:
     yield Heading("Verdict")
     if analysis.left_out:
         yield Paragraph(analysis.left_out, "caution")
+    yield from summary
     if not analysis.rankings:
         yield Paragraph("There is nothing to compare: no two models were scored in the same way.")
-    for ranking in analysis.rankings:
-        if ranking.table.first.setup.sweep is None:
-            yield from _verdict_on(ranking, with_pairs and len(ranking.pairs) <= _MAX_SENTENCES)
+    for ranking in (unswept := _unswept(analysis)):
+        yield from _verdict_on(ranking, with_pairs and not ranking.has_many_entrants, len(unswept) > _MAX_RANKINGS)
     for sweep in analysis.sweeps:
         ids = {table.id for table in sweep.points.values()}
         if points := [ranking for ranking in analysis.rankings if ranking.table.id in ids]:
@@ -99,6 +118,10 @@ def settings_table(columns: Mapping[str, Mapping[str, object]]) -> TextTable:
     names = sorted({name for column in columns.values() for name in column})
     rows = [[name, *(str(column.get(name, "")) for column in columns.values())] for name in names]
     return TextTable("Settings", ["field", *columns], rows, collapsed=True, html_only=True)
+
+
+def _unswept(analysis: Analysis) -> list[Ranking]:
+    return [ranking for ranking in analysis.rankings if ranking.table.first.setup.sweep is None]
 
 
 def _sweep_label(table: ResultsTable) -> str:
@@ -133,7 +156,7 @@ def _cautions_across(points: Sequence[Ranking]) -> Iterator[Paragraph]:
         yield Paragraph(text if len(some) == len(points) else f"At {join_names(some)}: {text}", "caution")
 
 
-def _verdict_on(ranking: Ranking, with_pairs: bool) -> Iterator[Block]:
+def _verdict_on(ranking: Ranking, with_pairs: bool, folded: bool) -> Iterator[Block]:
     table = ranking.table
     further = table.set_name != table.first.spec.split
     name = f"{table.task} beyond its training range, at {table.set_name.partition('/')[2]}" if further else title(table)
@@ -142,6 +165,8 @@ def _verdict_on(ranking: Ranking, with_pairs: bool) -> Iterator[Block]:
     yield Paragraph(ranking.headline, "lead")
     if form := ranking.compared_as:
         yield Paragraph(form)
+    if ranking.has_ranks:
+        yield replace(ranking_table(ranking), collapsed=folded)
     if with_pairs and len(ranking.pairs) == 1:
         (pair,) = ranking.pairs
         yield Paragraph(f"{pair.model.label} against {pair.rival.label}. {pair.evidence}")
@@ -163,11 +188,12 @@ def _section(table: ResultsTable, analysis: Analysis, figures: Sequence[Rendered
     pairs_told = few and table.first.setup.sweep is None
     yield Heading(title(table), anchor=table.id)
     yield Paragraph(subtitle(table), "quiet")
-    yield score_table(table, _MAX_METRICS)
-    yield from notes(list(score_notes(table)))
+    yield task_table(analysis, table)
     for ranking in analysis.rankings:
         if ranking.table.id == table.id:
-            yield pair_table(ranking, collapsed=pairs_told or len(ranking.pairs) > _MAX_SENTENCES)
+            if table.first.setup.sweep and ranking.has_ranks:
+                yield ranking_table(ranking)
+            yield pair_table(ranking, collapsed=pairs_told or ranking.has_many_entrants)
             if table.first.setup.sweep and not few:
                 yield from _next_steps(ranking)
     yield from set_tables(table)

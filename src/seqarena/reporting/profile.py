@@ -39,6 +39,11 @@ def show_profile(profile: Profile, page: Path) -> None:
     say(f"\nReport: {page}")
 
 
+def profile_blocks(profile: Profile) -> list[Block]:
+    """For a notebook."""
+    return [*_tables(profile), *notes(list(_notes(profile)))]
+
+
 def write_profile(out: Path, profile: Profile) -> Path:
     path = free_name(out / f"profile-{fingerprint(profile.model_dump_json())[:8]}.html")
     with charts.styled():

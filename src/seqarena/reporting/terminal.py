@@ -8,15 +8,14 @@ from seqarena.analysis.blocks import Commands, Heading, Items, Paragraph, TextTa
 from seqarena.analysis.eval_sets import every_set, set_tables
 from seqarena.analysis.fairness import facts
 from seqarena.analysis.formatting import subtitle, title
-from seqarena.analysis.results_table import ResultsTable, summarise
+from seqarena.analysis.results_table import ResultsTable, table_of_run
 from seqarena.analysis.state_sizes import state_tables
-from seqarena.analysis.sweeps import sweep_table
 from seqarena.reporting.audit_tables import tuning_line
 from seqarena.reporting.console import say, show_table
 from seqarena.reporting.outline import verdict
+from seqarena.reporting.paper_tables import models_by_value
 from seqarena.reporting.score_table import score_notes, score_table
 from seqarena.runs.folder import StoredRun
-from seqarena.runs.record import Setup
 
 _MOST_METRICS = 2  # in a main table; the page has them all
 
@@ -29,7 +28,9 @@ def show_analysis(analysis: Analysis, page: Path, others: Sequence[Path] = ()) -
             show_captioned(cells)
     for sweep in analysis.sweeps:
         say(f"\n{sweep.title}", "bold")
-        show_captioned(sweep_table(sweep), gap=False)
+        say((values := models_by_value(analysis, sweep)).caption)
+        _show_cells(values)
+        say("\n".join(values.notes))
     for overview in analysis.overviews:
         say(f"\n{overview.title}", "bold")
         if overview.mean_ranks:
@@ -45,20 +46,20 @@ def show_analysis(analysis: Analysis, page: Path, others: Sequence[Path] = ()) -
 
 
 def show_run(run: StoredRun) -> None:
-    (table,) = summarise([run.record.updated(setup=Setup(tuning=run.record.setup.tuning))])
-    _show_table(table)
+    _show_table(table_of_run(run.record))
     if run.record.results:
         show_captioned(every_set([run.record]))
     say(f"\nRun: {run.folder.path}")
 
 
-def show_captioned(cells: TextTable, gap: bool = True) -> None:
-    say("\n" * gap + cells.caption)
+def show_captioned(cells: TextTable) -> None:
+    say(f"\n{cells.caption}")
     _show_cells(cells)
 
 
 def _show_cells(cells: TextTable) -> None:
-    show_table(cells.header, [*cells.rows, *([cells.footer] if cells.footer else [])], numeric=True)
+    rows = [*cells.rows, *([cells.footer] if cells.footer else [])]
+    show_table(cells.header, rows, numeric=True, bold=cells.bold, prose=cells.text_columns)
 
 
 def _show_table(table: ResultsTable) -> None:
@@ -76,8 +77,14 @@ def _show_table(table: ResultsTable) -> None:
 
 
 def _show_verdict(analysis: Analysis) -> None:
+    explained: dict[str, None] = {}
     for block in verdict(analysis, with_pairs=True):
         match block:
+            case TextTable():
+                _show_cells(block)
+                for note in (note for note in block.notes if note not in explained):
+                    say(note)
+                explained |= dict.fromkeys(block.notes)
             case Heading(level=3):
                 say(f"\nVerdict on {block.text}", "bold")
             case Paragraph():

@@ -76,6 +76,8 @@ def compare_command(rows: Sequence[Row]) -> Command | None:
         return None
     commands, first = [Command.read(text or "") for text in texts], rows[0].first
     labels = [row.label if row.label == row.first.label else slug(row.label) for row in rows]
+    if len(set(labels)) < len(labels):  # new names that a command cannot tell apart
+        labels = [f"{slug(row.first.label)}-{index}" for index, row in enumerate(rows, 1)]
     models = [_model(row, command) for row, command in zip(rows, commands, strict=True)]
     named = ",".join(
         model if label == model else f"{label}={model}" for label, model in zip(labels, models, strict=True)

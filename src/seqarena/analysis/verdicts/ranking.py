@@ -8,7 +8,7 @@ from seqarena.analysis import published
 from seqarena.analysis.blocks import TextTable
 from seqarena.analysis.fairness import audit
 from seqarena.analysis.fairness.confounds import confounds, requested_differences
-from seqarena.analysis.formatting import MISSING, format_range, format_signed, join_names
+from seqarena.analysis.formatting import MISSING, format_range, format_signed, join_names, not_shown
 from seqarena.analysis.results_table import ResultsTable, Row, sign
 from seqarena.analysis.verdicts import crossings
 from seqarena.analysis.verdicts.decision import DECIDED, MIN_SEEDS, PairwiseTest, compare_pairs, family_size
@@ -16,6 +16,7 @@ from seqarena.analysis.verdicts.pair_wording import Agreement, Pair, p_text, una
 from seqarena.runs.record import Form, RunRecord
 
 MAX_ENTRANTS = 30  # past it, only the leader's pairs are judged
+MANY_ENTRANTS = 5  # from here on, the pairs are too many to read
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,17 @@ class Ranking:
     table: ResultsTable
     pairs: list[Pair]
     """In the order in which the entrants were named."""
+    unbeaten: frozenset[str] = frozenset()
+    """The hidden entrants that the leader is not better than."""
+
+    @property
+    def has_many_entrants(self) -> bool:
+        return len(self.table.rows) >= MANY_ENTRANTS
+
+    @property
+    def has_ranks(self) -> bool:
+        """Whether a ranking stands in for the pairs. With too few seeds for any test, it would say nothing."""
+        return self.has_many_entrants and any(pair.test_result.reason != "few seeds" for pair in self.pairs)
 
     @property
     def leaders_pairs(self) -> list[Pair]:
@@ -31,6 +43,10 @@ class Ranking:
 
     @property
     def headline(self) -> str:
+        return " ".join(filter(None, [self._outcome, not_shown(self.table, self.unbeaten)]))
+
+    @property
+    def _outcome(self) -> str:
         leader, runner_up = self.table.rows[:2]
         if not self.table.results:
             return "No run has finished."
@@ -130,13 +146,20 @@ class Ranking:
 
 
 def ranking_of(table: ResultsTable) -> Ranking:
+    """Hidden entrants are tested too, so that the pairs that are shown keep their corrected p-values."""
     rows = table.rows_as_entered
-    samples, leader = [row.sample for row in rows], table.rows[0].entry_order
-    asked = [pair for pair in combinations(range(len(rows)), 2) if len(rows) <= MAX_ENTRANTS or leader in pair]
+    samples, leader = [row.sample for row in (*rows, *table.hidden)], table.rows[0].entry_order
+    judged = len(samples) if len(samples) <= MAX_ENTRANTS else len(rows) if len(rows) <= MAX_ENTRANTS else 0
+    asked = [pair for pair in combinations(range(len(samples)), 2) if pair[1] < judged or leader in pair]
     paper_scores = published.scores(table) if published.same_metric_and_set(table) else {}
-    pairs, family = [], family_size(samples)
+    pairs, unbeaten, family = [], set(), family_size(samples)
     curves = [crossings.curves(row) if table.set_name == row.first.spec.split else {} for row in rows]
     for (a, b), tested in compare_pairs(samples, asked).items():
+        if b >= len(rows):
+            hidden = table.hidden[b - len(rows)]
+            if a == leader and (tested.verdict != "better" or unasked_advantages(rows[a], hidden)):
+                unbeaten.add(hidden.label)
+            continue
         ahead, behind = (a, b) if tested.difference and tested.difference.mean > 0 else (b, a)
         decided = tested.verdict in DECIDED
         unfair = decided and unasked_advantages(rows[ahead], rows[behind])
@@ -145,7 +168,7 @@ def ranking_of(table: ResultsTable) -> Ranking:
         first, second = (paper_scores.get(rows[index].label) for index in (a, b))
         gap = sign(table.first) * (first.value - second.value) if first and second else 0.0
         pairs.append(Pair(rows[a], rows[b], test_result, family, _agreement(gap, test_result), changed))
-    return Ranking(table, pairs)
+    return Ranking(table, pairs, frozenset(unbeaten))
 
 
 def form_of(rows: Sequence[Row]) -> Form | None:

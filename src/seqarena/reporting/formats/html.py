@@ -3,12 +3,11 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
 from seqarena.analysis.analysis import Analysis
 from seqarena.analysis.blocks import Block
 from seqarena.reporting.figures import render_figures
 from seqarena.reporting.formats.authorship import is_ours
+from seqarena.reporting.formats.templates import rendered
 from seqarena.reporting.outline import outline
 from seqarena.runs.folder import slug
 from seqarena.utils.files import is_foreign, write_text
@@ -31,7 +30,4 @@ def free_name(page: Path) -> Path:
 
 
 def html(title: str, blocks: Iterable[Block]) -> str:
-    loader = PackageLoader("seqarena", "reporting/formats")
-    templates = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
-    kinds = [(type(block).__name__, block) for block in blocks]
-    return templates.get_template("page.html.jinja").render(title=title, blocks=kinds)
+    return rendered("page", blocks, title)

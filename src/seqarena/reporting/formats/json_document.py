@@ -12,6 +12,7 @@ from seqarena.analysis.suites import Overview
 from seqarena.analysis.verdicts.follow_up import follow_up
 from seqarena.analysis.verdicts.pair_wording import Pair
 from seqarena.analysis.verdicts.ranking import form_of
+from seqarena.analysis.verdicts.standings import Standing, standings
 from seqarena.analysis.verdicts.statistics import Estimate
 from seqarena.reporting.score_table import score_notes, shared_baseline
 from seqarena.utils.version import __version__
@@ -35,6 +36,7 @@ def document(analysis: Analysis) -> Data:
         "conclusions": [
             _whereabouts(found.table)
             | {"verdict": found.headline, "published_ranking": found.against_the_paper, "cautions": found.cautions}
+            | {"ranking": list(map(_standing, standings(found)))}
             for found in analysis.rankings
         ],
         "verdicts": verdicts_of(analysis),
@@ -46,6 +48,18 @@ def document(analysis: Analysis) -> Data:
 def _whereabouts(table: ResultsTable) -> Data:
     point = table.first.setup.sweep
     return {"table": table.id, "task": table.task, "sweep": point and point.model_dump(), "set": table.set_name}
+
+
+def _standing(place: Standing) -> Data:
+    return {
+        "model": place.row.label,
+        "ranks": place.ranks and list(place.ranks),
+        "bold": place.top,
+        "better_than": place.better_than,
+        "worse_than": place.worse_than,
+        "tied_with": place.tied_with,
+        "not_comparable_with": place.not_comparable_with,
+    }
 
 
 def _verdict(table: ResultsTable, pair: Pair) -> Data:
@@ -86,6 +100,7 @@ def _table(table: ResultsTable) -> Data:
         "baseline": shared_baseline(table),
         "published": {name: paper.get(name) for name in ("source", "metric", "setting", "caveat")} if figures else None,
         "rows": [_row(row, table.metrics, figures.get(row.label)) for row in table.rows],
+        "not_shown": [row.label for row in table.hidden],
         "audit": [vars(finding) for finding in audit.findings(table.rows)],
         "notes": list(score_notes(table)),
     }
@@ -108,6 +123,7 @@ def _row(row: Row, metrics: Sequence[str], figure: published.PublishedScore | No
     }
     return {
         "model": row.label,
+        "stored_name": record.label,
         "external": record.external,
         "runs": len(row.records),
         "finished": len(row.results),

@@ -4,9 +4,22 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 
-from seqarena.analysis.blocks import Block, Commands, FigureGroup, Heading, Item, Items, Paragraph, TextTable, one_line
+from seqarena.analysis.blocks import (
+    Block,
+    Commands,
+    FigureGroup,
+    Heading,
+    Item,
+    Items,
+    Paragraph,
+    TextTable,
+    notes,
+    one_line,
+)
+from seqarena.utils.version import __version__
 
 _ROWS_ON_A_PAGE = 20
+_SCORES_ON_A_LINE = 6
 _PREAMBLE = r"""\documentclass[10pt]{article}
 \usepackage[a4paper,margin=2cm]{geometry}
 \usepackage{array,booktabs,graphicx}
@@ -25,6 +38,7 @@ _SYMBOLS = {
     **{character: f"{{{character}}}" for character in "[]*"},  # after \item or \\ they would be arguments
     **{"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "`": "{`}", "–": "--{}", "—": "---{}"},
     **{"±": r"$\pm$", "↑": r"$\uparrow$", "↓": r"$\downarrow$", "†": r"$^\dagger$", "×": r"$\times$", "−": "$-$"},
+    "‡": r"$^\ddagger$",
     **{"“": "``", "”": "''", "‘": "{`}", "’": "'", "…": r"\ldots{}", "ß": r"\ss{}", "ø": r"\o{}", "ł": r"\l{}"},
 }
 _ACCENTS = dict(
@@ -36,6 +50,18 @@ def latex(title: str, blocks: Iterable[Block], figure_dir: str | None) -> str:
     """`figure_dir` is the folder of the PDF files, if there are any."""
     parts = [part for block in blocks for part in _parts(block, figure_dir)]
     return "\n\n".join([_PREAMBLE, rf"{{\LARGE\bfseries {_escaped(title)}\par}}", *parts, "\\end{document}\n"])
+
+
+def latex_table(table: TextTable) -> str:
+    r"""One table and its notes, for `\input`. The float, the caption and the label are the paper's own."""
+    lines = [
+        rf"% Made by seqarena {__version__}. It needs \usepackage{{array,booktabs,graphicx}}.",
+        r"\noindent\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{\shortstack[l]{%",
+        "\\\\[1ex]\n".join(_tabulars(table, len(table.rows))) + r"}}\par\smallskip",
+    ]
+    if table.notes:
+        lines += [r"\noindent\parbox{\linewidth}{\footnotesize\raggedright", *map(_escaped, table.notes), r"}\par"]
+    return "\n".join(lines) + "\n"
 
 
 def _escaped(text: str) -> str:
@@ -80,9 +106,8 @@ def _parts(block: Block, figure_dir: str | None) -> Iterator[str]:
         case TextTable(html_only=False):
             if block.caption:
                 yield rf"\medskip {_escaped(block.caption)}\par\nopagebreak"
-            for start in range(0, len(block.rows), _ROWS_ON_A_PAGE):
-                last = start + _ROWS_ON_A_PAGE >= len(block.rows)
-                yield _table(block, block.rows[start : start + _ROWS_ON_A_PAGE], block.footer if last else None)
+            yield from (f"\\fit{{%\n{part}}}" for part in _tabulars(block, _ROWS_ON_A_PAGE))
+            yield from (part for each in notes(block.notes) for part in _parts(each, None))
         case FigureGroup() if figure_dir and block.figures:
             yield "\n".join(
                 rf"\begin{{minipage}}[t]{{0.47\linewidth}}\raggedright\small {_escaped(figure.caption)}\par"
@@ -98,13 +123,49 @@ def _item(item: Item) -> str:
     return rf"\item {claim} {_escaped(item.detail)}".rstrip()
 
 
-def _table(table: TextTable, rows: Sequence[Sequence[str]], footer: Sequence[str] | None) -> str:
-    def line(cells: Sequence[str]) -> str:
-        return " & ".join(map(_escaped, cells)) + r" \\"
+def _tabulars(table: TextTable, most_rows: int) -> Iterator[str]:
+    """A wide table of scores is cut into even parts, since shrinking it would leave it too small to read."""
+    others = range(1, len(table.header))
+    parts = -(-len(others) // _SCORES_ON_A_LINE) if table.scores_only else 1
+    width = -(-len(others) // parts) or 1
+    for left in range(0, len(others) or 1, width):
+        for top in range(0, len(table.rows), most_rows):
+            yield _tabular(table, range(len(table.rows))[top : top + most_rows], [0, *others[left : left + width]])
+
+
+def _tabular(table: TextTable, rows: range, columns: Sequence[int]) -> str:
+    """A column of scores with intervals is two in LaTeX, so that the signs line up."""
+    scores = {at for at in columns[1:] if at not in table.text_columns and any(" ± " in row[at] for row in table.rows)}
+
+    def line(cells: Sequence[str], index: int | None = None) -> str:
+        return " & ".join(_cell(cells[at], (index, at) in table.bold, at in scores) for at in columns) + r" \\"
+
+    def heading(cells: Sequence[str]) -> str:
+        return " & ".join(_score_heading(cells[at]) if at in scores else _escaped(cells[at]) for at in columns) + r" \\"
 
     wrapped = r">{\raggedright\arraybackslash}p{5cm}"
-    columns = "".join(wrapped if at in table.text_columns else "r" if at else "l" for at in range(len(table.header)))
-    body = [line(table.header), r"\midrule", *map(line, rows), *([r"\midrule", line(footer)] if footer else [])]
-    return "\n".join(
-        [r"\fit{%", rf"\begin{{tabular}}{{{columns}}}", r"\toprule", *body, r"\bottomrule", r"\end{tabular}}"]
-    )
+    kinds = (wrapped if at in table.text_columns else "r@{}l" if at in scores else "r" if at else "l" for at in columns)
+    body = [heading(table.header), *([heading(table.subheader)] if table.subheader else []), r"\midrule"]
+    body += [line(table.rows[index], index) for index in rows]
+    if table.footer and rows.stop == len(table.rows):
+        body += [r"\midrule", line(table.footer)]
+    return "\n".join([rf"\begin{{tabular}}{{{''.join(kinds)}}}", r"\toprule", *body, r"\bottomrule", r"\end{tabular}"])
+
+
+def _score_heading(text: str) -> str:
+    """A line for each part, since a heading that is wider than its scores would push them off centre."""
+    lines = [_escaped(part) for part in text.split(", ")]
+    stacked = r"\begin{tabular}[b]{@{}c@{}}" + r"\\".join(lines) + r"\end{tabular}" if len(lines) > 1 else lines[0]
+    return rf"\multicolumn{{2}}{{c}}{{{stacked}}}"
+
+
+def _cell(text: str, bold: bool, is_score: bool) -> str:
+    def typeset(part: str) -> str:
+        return rf"\textbf{{{_escaped(part)}}}" if bold else _escaped(part)
+
+    if not is_score:
+        return typeset(text)
+    mean, sign, interval = text.partition(" ± ")
+    if not sign or mean.startswith("("):  # with a shared exponent, the interval belongs inside
+        return rf"\multicolumn{{2}}{{c}}{{{typeset(text)}}}"
+    return rf"{typeset(mean)} & {{\footnotesize\,$\pm$\,{typeset(interval)}}}"

@@ -2,8 +2,20 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from html import escape
 
-from seqarena.analysis.blocks import Block, Commands, FigureGroup, Heading, Item, Items, Paragraph, TextTable, one_line
+from seqarena.analysis.blocks import (
+    Block,
+    Commands,
+    FigureGroup,
+    Heading,
+    Item,
+    Items,
+    Paragraph,
+    TextTable,
+    notes,
+    one_line,
+)
 
 # Markup anywhere; what would become a link; and what would start a list.
 _SPECIAL = re.compile(r"[\\`*_\[\]<>|&$~#@]|:(?=//)|www\.|^[-+](?= |-)|^\d+[.)](?= |$)")
@@ -28,9 +40,14 @@ def _parts(block: Block, figure_dir: str | None) -> Iterator[str]:
         case Items():
             yield "\n".join(map(_item, block.items))
         case TextTable(html_only=False):
-            if block.caption:
+            if block.collapsed:
+                yield f"<details><summary>{escape(one_line(block.caption))}</summary>"
+            elif block.caption:
                 yield f"{_escaped(block.caption)}:"
             yield _table(block)
+            yield from (part for each in notes(block.notes) for part in _parts(each, None))
+            if block.collapsed:
+                yield "</details>"
         case FigureGroup() if figure_dir:
             for figure in block.figures:
                 yield f"{_escaped(figure.caption)}:\n\n![{figure.name}]({figure_dir}/{figure.name}.svg)"
@@ -47,7 +64,13 @@ def _item(item: Item) -> str:
 
 def _table(table: TextTable) -> str:
     rule = ["---" if column == 0 or column in table.text_columns else "--:" for column in range(len(table.header))]
-    header, *rows = (
-        map(_escaped, row) for row in (table.header, *table.rows, *([table.footer] if table.footer else []))
-    )
+    below = table.subheader or [""] * len(table.header)
+    header = [_escaped(f"{name} ({more})" if more else name) for name, more in zip(table.header, below, strict=True)]
+    rows = [
+        [
+            f"**{_escaped(cell)}**" if (index, column) in table.bold else _escaped(cell)
+            for column, cell in enumerate(row)
+        ]
+        for index, row in enumerate([*table.rows, *([table.footer] if table.footer else [])])
+    ]
     return "\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *rows))

@@ -10,15 +10,16 @@ from seqarena.reporting.formats.authorship import is_ours
 from seqarena.reporting.formats.csv_files import csv_files
 from seqarena.reporting.formats.html import html
 from seqarena.reporting.formats.json_document import document
-from seqarena.reporting.formats.latex import latex
+from seqarena.reporting.formats.latex import latex, latex_table
 from seqarena.reporting.formats.markdown import markdown
 from seqarena.reporting.outline import outline
+from seqarena.reporting.paper_tables import paper_tables
 from seqarena.runs.folder import OUT_FIX
 from seqarena.utils.errors import InputError
 from seqarena.utils.files import atomic, require_ours
 
 _FILES = "report-files"  # a folder of its own, since many people have a report.tex or a report.md
-_FIGURES = "figures"
+_FIGURES, _TABLES = "figures", "tables"
 
 
 def write_report(out: Path, analysis: Analysis, formats: Collection[str], overwrite: bool = False) -> list[Path]:
@@ -29,6 +30,7 @@ def write_report(out: Path, analysis: Analysis, formats: Collection[str], overwr
         others["report.md"] = markdown(analysis.title, blocks, _FIGURES if "svg" in formats else None)
     if "tex" in formats:
         others["report.tex"] = latex(analysis.title, blocks, _FIGURES if "pdf" in formats else None)
+        others |= {f"{_TABLES}/{name}.tex": latex_table(cells) for name, cells in paper_tables(analysis).items()}
     data = document(analysis) if {"csv", "json"} & set(formats) else {}
     if "csv" in formats:
         others |= csv_files(data)

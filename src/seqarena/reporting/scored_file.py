@@ -1,31 +1,31 @@
-"""Prints what `score` returns."""
+"""What `score` returns, as tables."""
 
 from collections.abc import Iterator
+from typing import Any
 
-from seqarena.api.documents import Document
-from seqarena.reporting.console import say, show_table
+from seqarena.analysis.blocks import Paragraph, TextTable
+
+Document = dict[str, Any]
 
 
-def show_score(document: Document, arguments: Document) -> None:
+def score_blocks(document: Document, against: object) -> Iterator[TextTable | Paragraph]:
     parts = {"all": document} | document.get("groups", {})
     lead = ["group"] * (len(parts) > 1)
     trivial = next(iter(document["results"].values()))["baseline"] if "results" in document else None
     header = [*lead, "metric", "value", "95% interval", *["baseline"] * bool(trivial), "targets"]
-    show_table(header, _values(parts, trivial), numeric=True)
+    yield TextTable("", header, list(_values(parts, trivial)))
     if "comparison" in document:
-        say(f"\nAgainst {arguments['against']}, on the same rows:")
         header = [*lead, "metric", "other", "difference", "95% interval", "p", "test"]
-        show_table(header, _differences(parts), numeric=True)
-    say("\nIntervals count the choice of test examples alone, and not how training varies with the seed.")
+        yield TextTable(f"Against {against}, on the same rows:", header, list(_differences(parts)))
+    yield Paragraph("Intervals count the choice of test examples alone, and not how training varies with the seed.")
     if "results" in document:
         metric, (main, *others) = next(iter(document["metrics"])), document["results"].items()
         if others:
-            say()
             rows = [[name, _number(each["metrics"][metric]), f"{each['count']:,}"] for name, each in others]
-            show_table(["set", metric, "targets"], rows, numeric=True)
+            yield TextTable("", ["set", metric, "targets"], rows)
         flags = [word for word, key in (("at chance", "at_chance"), ("PARTIAL", "partial")) if main[1][key]]
         about = ", ".join([f"{main[0]} split", f"{document['data'][main[0]]['origin']} data", *flags])
-        say(f"\n{document['task']}: {about}.\nFiled as external in {document['path']}")
+        yield Paragraph(f"{document['task']}: {about}.\nFiled as external in {document['path']}")
 
 
 def _number(value: float | None) -> str:

@@ -1,0 +1,234 @@
+"""Tables that can stand alone in a paper: the best and its ties are bold, and notes say what a reader must know."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from seqarena.analysis.analysis import Analysis
+from seqarena.analysis.blocks import TextTable
+from seqarena.analysis.eval_sets import set_tables
+from seqarena.analysis.fairness import audit
+from seqarena.analysis.formatting import (
+    DIVERGED_MARK,
+    MISSING,
+    format_score,
+    format_value,
+    join_names,
+    not_shown,
+    ranking_metric,
+    subtitle,
+    title,
+)
+from seqarena.analysis.results_table import ResultsTable, Row, group_by
+from seqarena.analysis.state_sizes import state_tables
+from seqarena.analysis.sweeps import Sweep
+from seqarena.analysis.verdicts.decision import MIN_SEEDS
+from seqarena.analysis.verdicts.ranking import Ranking
+from seqarena.analysis.verdicts.standings import Standing, standings
+from seqarena.reporting.score_table import score_notes, score_table, shared_baseline
+from seqarena.runs.folder import slug
+from seqarena.runs.outcome import number
+
+MAX_METRICS = 3  # in a task's table; "Every set" has them all
+_UNFINISHED_MARK, _UNEQUAL_MARK = "‡", "*"
+_BOLD = (
+    "Bold: the best mean, and each model that no other was shown to beat (5% level, corrected for all pairs). A tie "
+    "is not equality."
+)
+_NEVER_BOLD = (
+    f"Never bold: a model that stayed at chance, has failed runs or fewer than {MIN_SEEDS} seeds, or is not comparable "
+    "with another. If it has the best mean, nothing is bold."
+)
+_RANKS = (
+    "A rank is the range of places that the verdicts leave open: behind every model that is better, and ahead of every "
+    "one that is worse. A tie is an undecided pair, so two models that tie with a third may still differ."
+)
+
+
+def paper_tables(analysis: Analysis) -> dict[str, TextTable]:
+    """By the name of its file."""
+    found = {"results": results} if (results := models_by_task(analysis)) else {}
+    for overview in analysis.overviews:
+        if overview.mean_ranks:
+            remarks = [*overview.notes, *_on_hidden(overview.tables)]
+            found[f"across-{overview.suite or 'all-tasks'}"] = replace(overview.text_table, notes=remarks)
+    for sweep in analysis.sweeps:
+        cells = models_by_value(analysis, sweep)
+        found[sweep.id] = replace(cells, notes=[f"{sweep.title}: {cells.caption}.", *cells.notes])
+    for table in analysis.tables:
+        scores = task_table(analysis, table)
+        found[table.id] = replace(scores, notes=[_about(table), *scores.notes])
+        for index, cells in enumerate([*set_tables(table), *state_tables(table)], 1):
+            remarks = [_about(table), f"{cells.caption}. Scores are means over the seeds.", *_on_marks(table.rows, [])]
+            remarks += _on_hidden([table])
+            found[f"{table.id}-detail-{index}"] = replace(cells, notes=remarks)
+    for ranking in analysis.rankings:
+        table, cells = ranking.table, ranking_table(ranking)
+        name = f"{table.id}-ranking" + f"-{slug(_further_set(table))}" * bool(_further_set(table))
+        found[name] = replace(cells, notes=[_about(table), *_notes(analysis, {table.task: table}), _RANKS])
+    return found
+
+
+def models_by_task(analysis: Analysis) -> TextTable | None:
+    """A column for each table outside a sweep, and one for each verdict beyond its training range."""
+    columns: dict[str, ResultsTable] = {}
+    for tables in group_by((each.task, each) for each in analysis.tables if each.first.setup.sweep is None).values():
+        for table, name in zip(tables, _column_names(tables), strict=True):
+            columns[name] = table
+            views = (ranking.table for ranking in analysis.rankings if ranking.table.id == table.id)
+            columns |= {f"{name}, at {_further_set(view)}": view for view in views if _further_set(view)}
+    if not columns:
+        return None
+    return replace(_by_model(analysis, columns), subheader=["", *map(ranking_metric, columns.values())])
+
+
+def models_by_value(analysis: Analysis, sweep: Sweep) -> TextTable:
+    cells = _by_model(analysis, {f"{sweep.field}={value}": table for value, table in sweep.points.items()})
+    caption = f"{ranking_metric(sweep.first)} at each value of {sweep.field}"
+    header = ["model", *map(format_value, sweep.points)]
+    return replace(cells, caption=caption, header=header)
+
+
+def task_table(analysis: Analysis, table: ResultsTable) -> TextTable:
+    cells, places = score_table(table, MAX_METRICS), _standings(analysis, table)
+    column = cells.header.index(ranking_metric(table))
+    bold = frozenset((index, column) for index, place in enumerate(places) if place.top)
+    remarks = [*score_notes(table), *_on_bold([places]), *filter(None, [not_shown(table, _unbeaten(analysis, table))])]
+    return replace(cells, bold=bold, notes=remarks)
+
+
+def ranking_table(ranking: Ranking) -> TextTable:
+    table, places = ranking.table, standings(ranking)
+    columns = {
+        "model": [place.row.label for place in places],
+        "rank": [place.rank for place in places],
+        ranking_metric(table): [_score(place.row, places) for place in places],
+        "ties with": [join_names(place.tied_with) for place in places],
+        "not comparable with": [join_names(place.not_comparable_with) for place in places],
+    }
+    columns = {name: cells for name, cells in columns.items() if any(cells)}
+    return TextTable(
+        f"Ranking by {table.metric} on {table.set_name}",
+        list(columns),
+        [list(cells) for cells in zip(*columns.values(), strict=True)],
+        text_columns=tuple(range(3, len(columns))),
+        bold=frozenset((index, column) for index, place in enumerate(places) if place.top for column in (0, 2)),
+        notes=[_RANKS, *_on_bold([places]), *_on_marks(table.rows, [places])],
+    )
+
+
+def _about(table: ResultsTable) -> str:
+    return f"{title(table)}: {subtitle(table)}."
+
+
+def _further_set(table: ResultsTable) -> str:
+    return table.set_name.partition("/")[2]
+
+
+def _ranking(analysis: Analysis, table: ResultsTable) -> Ranking | None:
+    """None for a table of one model."""
+    return next((ranking for ranking in analysis.rankings if ranking.table is table), None)
+
+
+def _standings(analysis: Analysis, table: ResultsTable) -> list[Standing]:
+    return standings(ranking) if (ranking := _ranking(analysis, table)) else []
+
+
+def _unbeaten(analysis: Analysis, table: ResultsTable) -> frozenset[str]:
+    return ranking.unbeaten if (ranking := _ranking(analysis, table)) else frozenset()
+
+
+def _column_names(tables: Sequence[ResultsTable]) -> list[str]:
+    """Of one task's tables: its name, with what sets each apart."""
+    facts = [t.first.scoring.protocol | {"split": t.set_name, "limit": t.first.spec.limit} for t in tables]
+    keys = dict.fromkeys(key for own in facts for key in own)
+    varied = [key for key in keys if any(own.get(key) != facts[0].get(key) for own in facts)][:2]
+    names = [
+        ", ".join([table.task, *(f"{key}={own[key]}" for key in varied if own.get(key) is not None)])
+        for table, own in zip(tables, facts, strict=True)
+    ]
+    return names if len(set(names)) == len(names) else [table.id for table in tables]
+
+
+def _by_model(analysis: Analysis, columns: dict[str, ResultsTable]) -> TextTable:
+    entered = {row.label for table in columns.values() for row in table.rows}
+    labels = [label for label in analysis.labels if label in entered]
+    rows, footer, bold = [[label] for label in labels], ["baseline"], set()
+    for column, table in enumerate(columns.values(), 1):
+        places = _standings(analysis, table)
+        scores = {row.label: _score(row, places) for row in table.rows}
+        for label, cells in zip(labels, rows, strict=True):
+            cells.append(scores.get(label, MISSING))
+        bold |= {(labels.index(place.row.label), column) for place in places if place.top}
+        trivial = (shared_baseline(table) or {}).get(table.metric)
+        footer.append(MISSING if trivial is None else number(trivial))
+    remarks = list(_notes(analysis, columns))
+    return TextTable("", ["model", *columns], rows, footer, bold=frozenset(bold), notes=remarks, scores_only=True)
+
+
+def _is_unfinished(row: Row) -> bool:
+    return len(row.sample.scores) < len(row.records)
+
+
+def _score(row: Row, places: Sequence[Standing]) -> str:
+    score = format_score(row, row.first.scoring.metric)
+    if not row.results:
+        return score if score != MISSING else "failed" if row.crashed else "unfinished"
+    unequal = any(place.row is row and place.not_comparable_with for place in places)
+    return score + _UNFINISHED_MARK * _is_unfinished(row) + _UNEQUAL_MARK * unequal
+
+
+def _notes(analysis: Analysis, columns: dict[str, ResultsTable]) -> Iterator[str]:
+    rows = [row for table in columns.values() for row in table.rows]
+    places = [_standings(analysis, table) for table in columns.values()]
+    seeds = [len(row.sample.scores) for row in rows if row.results] or [0]
+    if max(seeds) > 1:
+        count = " to ".join(map(str, sorted({min(seeds), max(seeds)})))
+        alone = all(row.counts_seeds_alone for row in rows if row.results)
+        error = "across seeds alone" if alone else "of the seeds and the test set's sampling error together"
+        yield f"Mean of {count} seeds ± 95% interval, {error}."
+    elif max(seeds):
+        yield "Each score is that of one seed."
+    yield from _on_bold(places)
+    yield from _on_marks(rows, places)
+    yield from _on_hidden(columns.values())
+    caveats = group_by((text, name) for name, table in columns.items() for text in _caveats(analysis, table))
+    for text, names in caveats.items():
+        yield f"{text}." if len(names) == len(columns) else f"{text} (on {'; '.join(names)})."
+
+
+def _on_bold(columns: Sequence[Sequence[Standing]]) -> Iterator[str]:
+    if any(place.top for places in columns for place in places):
+        yield _BOLD
+    if any(not (place.top or place.worse_than) for places in columns for place in places):
+        yield _NEVER_BOLD
+
+
+def _on_marks(rows: Sequence[Row], columns: Sequence[Sequence[Standing]]) -> Iterator[str]:
+    if any(row.diverged and row.results for row in rows):
+        yield f"{DIVERGED_MARK} A diverged run counts as the worse of the baseline and the worst run."
+    if any(row.results and _is_unfinished(row) for row in rows):
+        yield f"{_UNFINISHED_MARK} Some runs failed or have not finished, and are left out."
+    if any(place.not_comparable_with for places in columns for place in places):
+        yield f"{_UNEQUAL_MARK} Not comparable with another model: the one that leads had an advantage."
+
+
+def _on_hidden(tables: Iterable[ResultsTable]) -> Iterator[str]:
+    if hidden := sorted({row.label for table in tables for row in table.hidden}):
+        yield f"Not shown, and not ranked: {join_names(hidden)}."
+
+
+def _caveats(analysis: Analysis, table: ResultsTable) -> Iterator[str]:
+    spec = table.first.spec
+    if any(result.partial for result in table.results):
+        yield "PARTIAL: only the first examples were scored"
+    if spec.split != "test":
+        yield f"Scored on the {spec.split} split"
+    marked = (data.origin for row in table.rows for data in (row.first.training.data | row.first.spec.data).values())
+    yield from (f"The data is marked {origin}" for origin in dict.fromkeys(marked) if origin != "official")
+    if any(row.counts_seeds_alone and len(row.sample.scores) > 1 for row in table.rows):
+        yield "Records lack the test set's error, so their intervals and verdicts may be too sure"
+    if topics := audit.unequal(table.rows):
+        yield f"The models differ in {join_names(topics)}"
+    yield from (f"{label}, which is not shown, has a better mean than any that is" for label in table.hidden_ahead)
+    if _unbeaten(analysis, table) and not table.hidden_ahead:
+        yield "The best model that is shown does not beat all that are not"
