@@ -198,6 +198,11 @@ def test_the_baseline_scores_what_it_says_and_no_constant_beats_it(name, fields,
     assert np.bincount(batch.targets).max() / len(batch.targets) < expected + margin
 
 
+@pytest.mark.parametrize("set_name", ["valid", "test", "test/length=20"])
+def test_either_constant_scores_exactly_half_on_parity(set_name):
+    assert make_task("parity", test_lengths=[20]).batch(set_name, np.arange(50)).targets.mean() == 0.5
+
+
 def test_the_order_of_the_queries_says_nothing_and_their_gaps_follow_the_power_law():
     found = rows("mqar", count=3000, length=64, pairs=4)
     in_listed_order = np.mean([np.equal(list(due.values()), row[1:8:2]) for row, due in found])

@@ -16,6 +16,7 @@ from seqarena.core.batch import Batch
 from seqarena.core.prompting import Prompt
 from seqarena.core.signature import Classes, Signature, Tokens
 from seqarena.metrics.classification import ACCURACY, FULLY_CORRECT
+from seqarena.tasks.base import Indices
 from seqarena.tasks.lengths import LONGEST
 from seqarena.tasks.probes.base import UNSCORED, Example, Ids, Probe, ProbeConfig, unscored
 
@@ -89,6 +90,15 @@ class Parity(Tracking[LastAnswerConfig]):
         bits = generator.integers(2, size=length)
         sums = bits.cumsum() % 2
         return bits, sums if training and self.settings.dense_targets else _only_the_last(sums)
+
+    def examples(self, name: str, indices: Indices) -> list[Example]:
+        """Held-out answers alternate. In an unbalanced set, always answering 1 could pass for more than chance."""
+        examples = super().examples(name, indices)
+        for (bits, targets), index in zip(examples, indices.tolist(), strict=True):
+            if name != "train" and targets[-1] != index % 2:
+                bits[-1] ^= 1
+                targets[-1] ^= 1
+        return examples
 
     def trivial_answers(self, batch: Batch) -> int:
         return 0
