@@ -1,4 +1,4 @@
-"""ops/depthwise.py in one pass over its input, forwards and backwards."""
+"""ops/depthwise.py as loops with channels in the lanes."""
 
 from typing import Any
 
@@ -22,9 +22,13 @@ class FusedConvolution(torch.autograd.Function):
     @once_differentiable
     def backward(ctx: Any, dy: Tensor) -> tuple[Tensor, Tensor, Tensor, None]:
         x, taps, bias = ctx.saved_tensors
-        dx, d_taps, d_bias = x.new_zeros(x.shape), x.new_zeros(len(x), *taps.shape), x.new_zeros(len(x), len(bias))
-        _backward(len(x), x, taps, bias, ctx.silu, dy, dx, d_taps, d_bias)
-        return dx, d_taps.sum(dim=0), d_bias.sum(dim=0), None
+        (batch, length, width), margin = x.shape, len(taps) - 1
+        dx, dz = x.new_empty(x.shape), x.new_zeros(batch, length + margin, width)
+        sums = x.new_zeros(batch, len(taps) + 1, width + LANES)  # whole vectors, which are read back faster
+        _backward(batch, x, taps, bias, ctx.silu, dy, dz[:, margin:], sums)
+        _forward(batch, dz, taps.flip(0), torch.zeros_like(bias), False, dx)
+        totals = sums[..., :width].sum(dim=0)
+        return dx, totals[:-1], totals[-1], None
 
 
 @Kernel
@@ -40,20 +44,20 @@ def _forward(start: int, stop: int, x: Floats, taps: Floats, bias: Floats, silu:
 
 @Kernel
 def _backward(
-    start: int, stop: int, x: Floats, taps: Floats, bias: Floats, silu: bool, dy: Floats, dx: Floats, d_taps: Floats,
-    d_bias: Floats,
-) -> None:  # fmt: skip
+    start: int, stop: int, x: Floats, taps: Floats, bias: Floats, silu: bool, dy: Floats, dz: Floats, sums: Floats
+) -> None:
+    """The gradient before the activation, and in `sums` those of the taps and then of the bias."""
     for b in range(start, stop):
         for t in range(dy.shape[1]):
             for c in range(0, dy.shape[2], LANES):
-                dz = load(dy, (b, t, c))
+                d = load(dy, (b, t, c))
                 if silu:
                     z = load(bias, (c,))
                     for j in range(len(taps)):
                         z += load(taps, (j, c)) * load(x, (b, t + j, c))
                     gate = sigmoid(z)
-                    dz *= gate * (1 + z * (1 - gate))
-                store(d_bias, (b, c), load(d_bias, (b, c)) + dz)
+                    d *= gate * (1 + z * (1 - gate))
+                store(dz, (b, t, c), d)
                 for j in range(len(taps)):
-                    store(d_taps, (b, j, c), load(d_taps, (b, j, c)) + dz * load(x, (b, t + j, c)))
-                    store(dx, (b, t + j, c), load(dx, (b, t + j, c)) + dz * load(taps, (j, c)))
+                    store(sums, (b, j, c), load(sums, (b, j, c)) + d * load(x, (b, t + j, c)))
+                store(sums, (b, len(taps), c), load(sums, (b, len(taps), c)) + d)

@@ -26,9 +26,10 @@ class FusedRMSNorm(torch.autograd.Function):
     @once_differentiable
     def backward(ctx: Any, dy: Tensor) -> tuple[Tensor, Tensor, None]:
         rows, gain, inverse = ctx.saved_tensors
-        dx, d_gain = rows.new_empty(rows.shape), gain.new_zeros(-(-inverse.numel() // _ROWS), len(gain))
+        # The spare columns let sums be kept in whole vectors, which are read back faster.
+        dx, d_gain = rows.new_empty(rows.shape), gain.new_zeros(-(-inverse.numel() // _ROWS), len(gain) + LANES)
         _backward(len(d_gain), rows, gain, inverse, dy.reshape(rows.shape), dx, d_gain)
-        return dx.view(dy.shape), d_gain.sum(dim=0), None
+        return dx.view(dy.shape), d_gain[:, : len(gain)].sum(dim=0), None
 
 
 @Kernel
