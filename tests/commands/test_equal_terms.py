@@ -9,7 +9,8 @@ from torch import nn
 import seqarena
 import seqarena.nn
 from seqarena import InputError
-from seqarena.core.registry import LAYERS
+from seqarena.core.registry import LAYERS, MODELS
+from seqarena.core.task import BatchRequest
 from seqarena.experiment.config import ExperimentConfig
 from seqarena.experiment.driver import plan_all
 from seqarena.experiment.options import CompareOptions, RunOptions
@@ -92,8 +93,18 @@ def test_our_transformer_as_a_whole_network_of_the_users_gets_the_same_recipe(ti
 @pytest.mark.slow
 @pytest.mark.parametrize(("task", "preset"), [("lra-text", "cpu"), ("jsb", "cpu"), ("bit-copy", "quick")])
 def test_all_layers_get_one_stack_and_one_recipe(task, preset, tiny_data):
-    found = plans(task, [*LAYERS, "transformer+gru"], preset=preset, data_dir=tiny_data)
+    networks = [name for name in LAYERS if MODELS[name].location]  # only these have presets of their own
+    found = plans(task, [*networks, "identity", "mamba2", "transformer+gru"], preset=preset, data_dir=tiny_data)
     assert len({repr((plan.architecture.stack(plan.settings), plan.recipe, plan.size)) for plan in found}) == 1
+
+
+@pytest.mark.parametrize(("model", "starts"), [("deltanet", [0, 64, 96, 112, 120, 124, 126, 127, 128]), ("lstm", [0])])
+def test_a_carried_layer_is_also_trained_from_the_empty_state_that_scoring_gives_it(model, starts, tiny_data):
+    task = plan_of_run(
+        "ptb-char", model, set={"task.history": "carried", "task.stride": 2, "model.width": 8}, data_dir=tiny_data
+    ).task
+    batches = [task.train_batches(BatchRequest(seed=0, step=step, size=2))[0] for step in range(140)]
+    assert [step for step, batch in enumerate(batches) if not batch.continues.any()] == starts
 
 
 def test_a_plug_in_gets_the_stack_and_recipe_that_s4d_has_on_long_texts(tiny_data):

@@ -86,6 +86,8 @@ class Resources:
     preprocessor: Preprocessor | None = None
     path: Path | None = None
     """The user's own data, where that was named in place of a task."""
+    may_never_forget: bool = False
+    """Whether that state may be any layer's. DeltaNet's, for one, does not fade."""
 
 
 @dataclass(frozen=True)

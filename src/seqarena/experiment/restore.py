@@ -38,7 +38,7 @@ def make_task(
     stateful = architecture.stateful or (architecture.may_carry and values.get("history") == "carried")
     resources = Resources(
         scope.data_dir, fitted, architecture.tokenizer, stateful, architecture.pair_tokenizer,
-        architecture.preprocessor, found.path,
+        architecture.preprocessor, found.path, architecture.may_carry,
     )  # fmt: skip
     return found.kind(parse_config(found.kind.config_class, values, "task"), resources)
 

@@ -23,7 +23,7 @@ from seqarena.datasets.text.vocabulary import Unit, Vocabulary
 from seqarena.metrics import language
 from seqarena.tasks.base import Sampled, in_order, shuffled
 from seqarena.tasks.text.tokenizers import Lexicon, PretrainedLexicon, Stream, TrainingLexicon
-from seqarena.tasks.text.windows import Cut, Lanes, Stretches, Windows, probe
+from seqarena.tasks.text.windows import Cut, Lanes, Stretches, Windows, probe, starts_afresh
 from seqarena.utils.errors import InputError
 
 _ALTERNATIVES = 5
@@ -113,7 +113,8 @@ class LanguageModelling(Sampled[WindowConfig], Continuable):
         stream = self.stream("train")
         if self.carried:
             lanes = Lanes(len(stream.ids), request.size, self.stride)
-            return [self._batch(stream, lanes.cut(request.step % len(lanes)))]
+            afresh = self.resources.may_never_forget and starts_afresh(request.step)
+            return [self._batch(stream, lanes.cut(request.step % len(lanes), afresh))]
         windows = Windows(len(stream.ids), self.settings.window, self.stride)
         return [self._batch(stream, windows.cut(shuffled(request, len(windows))))]
 

@@ -50,7 +50,7 @@ class Lanes:
     def __len__(self) -> int:
         return -(-self.targets // (self.lanes * self.stride))
 
-    def cut(self, index: int) -> Cut:
+    def cut(self, index: int, afresh: bool = False) -> Cut:
         lanes = min(self.lanes, self.targets)
         bounds = np.arange(lanes + 1) * self.targets // lanes
         starts = bounds[:-1] + index * self.stride
@@ -58,7 +58,16 @@ class Lanes:
         offsets = np.arange(lengths.max())
         scored = offsets < lengths[:, None]
         places = np.where(scored, starts[:, None] + offsets, 0)
-        return Cut(places, scored, None if scored.all() else lengths, np.full(lanes, index > 0))
+        return Cut(places, scored, None if scored.all() else lengths, np.full(lanes, index > 0 and not afresh))
+
+
+def starts_afresh(step: int) -> bool:
+    """Whether training empties the state: after 64 steps, then after 32, 16 and so on, and round again.
+
+    Scoring starts from an empty state. A layer that does not forget, trained on lanes that start once an epoch, comes
+    to depend on what has gathered in its state, and scores far worse than it trains.
+    """
+    return (-step % 128).bit_count() <= 1
 
 
 @dataclass(frozen=True)
