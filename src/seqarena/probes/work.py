@@ -37,6 +37,7 @@ _BY_ELEMENT = {
     "native_group_norm", "native_layer_norm", "nll_loss_forward", "polar", "prod", "scatter_add", "softplus",
     "softshrink", "sort", "std", "sum", "topk", "upsample_linear1d", "upsample_nearest1d", "var", "var_mean",
     "_fused_rms_norm", "_prelu_kernel", "_thnn_fused_gru_cell", "_thnn_fused_lstm_cell", "ge", "gt", "le", "lt",
+    "abs",
 }  # fmt: skip
 _WAYS_OUT = {"numpy", "data_ptr", "tolist", "__array__", "__dlpack__", "__cuda_array_interface__"}
 

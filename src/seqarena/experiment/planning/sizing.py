@@ -4,8 +4,10 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from functools import cache
 from itertools import chain
+from typing import Any
 
 import torch
+from torch.overrides import TorchFunctionMode
 
 from seqarena.core.config import Config
 from seqarena.core.model import ModelSpec
@@ -148,9 +150,20 @@ def all_in_bf16(architecture: ModelSpec, settings: Config, signature: Signature)
     return {mixer.fields["autocast"]: True for mixer in _mixers(architecture, settings, signature, torch.device("cpu"))}
 
 
+class _NoNormalDraws(TorchFunctionMode):
+    """On the meta device they give no numbers, and still take most of the time of a build."""
+
+    def __torch_function__(
+        self, function: Callable[..., Any], types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
+    ) -> Any:
+        if function is torch.nn.init.normal_ and kwargs["tensor"].is_meta:
+            return kwargs["tensor"]
+        return function(*args, **(kwargs or {}))
+
+
 def count_parameters(architecture: ModelSpec, settings: Config, signature: Signature) -> int:
     try:
-        with torch.device("meta"):  # shapes only, so that no size can exhaust the memory
+        with torch.device("meta"), _NoNormalDraws():  # shapes only, so that no size can exhaust the memory
             return architecture.build(settings, signature).count_parameters()
     except (RuntimeError, NotImplementedError, TypeError):  # it may compute with its weights while it builds them
         return architecture.build(settings, signature).count_parameters()
