@@ -22,6 +22,8 @@ test: $(VENV)/.extras
 
 bench: $(VENV)/.extras
 	$(BIN)/python benchmarks/training_step.py
+	$(BIN)/python benchmarks/modern_layers.py
+	$(BIN)/python benchmarks/modern_lengths.py
 	$(BIN)/python benchmarks/overhead.py
 	$(BIN)/python benchmarks/long_convolution.py
 	$(BIN)/python benchmarks/scoring.py

@@ -27,6 +27,7 @@ nav:
       - Tasks: tasks.md
       - Models: models.md
       - Layers from other packages: other-packages.md
+      - Today's layers: modern-layers.md
       - Checks: checks.md
       - A fair comparison: fair-comparison.md
       - Runs: runs.md

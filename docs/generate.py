@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import seqarena
+from seqarena.core.registry import LAYERS
 from seqarena.core.train_config import TrainConfig
 from seqarena.experiment.overrides import written
 from seqarena.presets.library import preset_layers, published, suites
@@ -79,6 +80,19 @@ def results() -> str:
     return table(header, rows) if rows else "This has not been run yet.\n"
 
 
+def modern_layers() -> str:
+    records = [run.record for run in find_runs(RECORDS.with_name("modern"))]
+    rows = (
+        [
+            names([each.label]), f"{each.parameters:,}", each.spec.model.settings["width"], f"{each.cost.steps:,}",
+            duration(each.cost.train_seconds), each.spec.task.settings["history"], score(each),
+        ]
+        for each in sorted(records, key=lambda each: list(LAYERS).index(each.label))
+    )  # fmt: skip
+    header = ["Layer", "Parameters", "Width", "Steps", "Training", "History", "Test bits a character"]
+    return table(header, rows) if records else "This has not been run yet.\n"
+
+
 def departures() -> str:
     def changes(task: str, record: RunRecord) -> Iterator[str]:
         defaults = {name: field["default"] for name, field in seqarena.info(task)["fields"].items()}
@@ -101,6 +115,7 @@ SECTIONS = {
     "models": models,
     "preset": results,
     "departures": departures,
+    "modern": modern_layers,
 }
 
 

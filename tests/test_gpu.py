@@ -19,6 +19,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.overrides import TorchFunctionMode
 
 import seqarena
+import seqarena.nn
 from seqarena.core.model import ModelInput
 from seqarena.core.signature import Classes, Signature, Tokens
 from seqarena.training.runtime.devices import computing_on
@@ -136,3 +137,19 @@ def test_a_layer_of_flash_linear_attention_is_checked_and_compared(here):
     assert {run["status"] for run in seqarena.compare("adding", {"fla": layer, "gru": "gru"}, **options)["runs"]} == {
         "done"
     }
+
+
+@pytest.mark.parametrize("name", ["Mamba2", "Mamba3", "GLA", "DeltaNet", "GatedDeltaNet", "KDA", "MLSTM"])
+def test_flash_linear_attentions_kernels_equal_the_chunked_form(name):
+    pytest.importorskip("fla")
+    layer, x = getattr(seqarena.nn, name)(64).cuda(), torch.randn(2, 150, 64, device="cuda", requires_grad=True)
+
+    def results():
+        with torch.autocast("cuda", torch.bfloat16):
+            y = layer(x)
+        return y, *torch.autograd.grad(y, x, x.detach().bfloat16())
+
+    with seqarena.nn.unfused():
+        chunked = results()
+    for got, wanted in zip(results(), chunked, strict=True):
+        assert (got - wanted).norm() < 0.05 * wanted.norm()

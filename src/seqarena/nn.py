@@ -6,11 +6,12 @@ from seqarena.core.registry import LAYERS, load
 from seqarena.models.backbones.cellular_layers import DNGPU, NeuralGPU
 from seqarena.models.layers.tcn import TCN
 from seqarena.models.layers.transformer import Transformer
+from seqarena.ops.fused.dispatch import unfused
 from seqarena.training.optimizer import parameter_groups
 
 _LAYERS = {location.partition(":")[2]: location for location in LAYERS.values()}
 
-__all__ = ["DNGPU", "TCN", "NeuralGPU", "Transformer", "parameter_groups"]
+__all__ = ["DNGPU", "TCN", "NeuralGPU", "Transformer", "parameter_groups", "unfused"]
 __all__ += _LAYERS
 
 

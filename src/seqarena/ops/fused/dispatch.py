@@ -36,7 +36,7 @@ def _is_readable(tensor: Tensor) -> bool:
 
 @contextmanager
 def unfused() -> Iterator[None]:
-    """Inside, every layer computes in PyTorch, so that a gradient can be differentiated again."""
+    """Inside this context no layer uses a compiled loop, whose gradient cannot be differentiated again."""
     token = _allowed.set(False)
     try:
         yield
