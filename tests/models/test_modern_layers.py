@@ -8,17 +8,20 @@ import sys
 import types
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
-from support import IN_STACK, make_model
+from support import CPU, IN_STACK, make_model
 from torch.nn import functional
 from torch.testing import assert_close
 from torch.utils._pytree import tree_leaves
 
 import seqarena
 from seqarena import nn
+from seqarena.core.batch import Batch
+from seqarena.core.model import ModelInput
 from seqarena.core.registry import LAYERS, load
-from seqarena.core.signature import Classes, Signature, Tokens
+from seqarena.core.signature import Classes, Images, Signature, Tokens
 from seqarena.core.train_config import TrainConfig
 from seqarena.models.layers.one_way import OneWayLayer
 from seqarena.ops import linear_attention as core
@@ -164,6 +167,23 @@ def test_no_stack_or_host_overwrites_the_initialisation(model):
         assert ((layer.A_log.exp() - 8.5).abs() <= 7.5).all()
         assert layer.D.tolist() == [1, 1]
         assert layer.out_proj.weight.abs().max() <= 1 / math.sqrt(24 * 2)  # two blocks
+
+
+@pytest.mark.parametrize("name", MODERN)
+def test_it_trains_in_every_host_and_beside_another_layer(name):
+    tokens, pixels = np.arange(18).reshape(2, 9) % 11, np.random.default_rng(0).random((2, 32, 32, 3), np.float32)
+    places = [
+        (f"bert+{name}", Signature(Tokens(11), Classes(3), 40, causal=False), tokens),
+        (f"convnext+{name}", Signature(Images(32), Classes(3), 1, causal=False, pooled=True), pixels),
+        (f"transformer-xl+{name}", NEXT_STEP, tokens),
+        (f"{name}+gru", NEXT_STEP, tokens),
+    ]
+    for reference, signature, inputs in places:
+        model = make_model(reference, signature)
+        model(ModelInput.of(Batch(inputs, np.empty(0)), CPU)).hidden.sin().sum().backward()
+        layer = next(each for each in model.modules() if isinstance(each, load(LAYERS[name])))
+        assert all(each.grad.isfinite().all() for each in layer.parameters())
+        assert layer.out_proj.weight.grad.any()
 
 
 def test_step_sizes_start_log_uniform_and_the_lru_on_its_ring():

@@ -35,6 +35,11 @@ RUNS = {
         "lstm",
         {"model.width": 6, "model.embedding": 4, "task.window": 16, "train.validations": 2},
     ),
+    "fused scans": (
+        "ptb-word",
+        "mamba+gated-deltanet",
+        {"model.width": 8, "model.embedding": 4, "task.stride": 16, "task.history": "carried", "train.validations": 2},
+    ),
     "curriculum": ("binary-add", "neural-gpu", CURRICULUM),
     "saturation": ("bit-sort", "dngpu", SHORT_ALGORITHM | {"model.width": 6, "train.feedback_steps": 3}),
 }
