@@ -52,6 +52,7 @@ def test_test_lengths_change_neither_training_nor_what_a_gate_is_started_for():
 
 
 @pytest.mark.parametrize(("task", "fields"), [("adding", TINY), (first_symbol, OWN)])
+@pytest.mark.slow
 def test_a_layer_is_built_for_the_longest_and_the_verdict_is_on_it(task, fields, here):
     study = seqarena.compare(
         task, {"mine": Positions, "gru": "gru"}, set=fields | {"task.test_lengths": [12, 30]}, **STUDY
@@ -115,6 +116,7 @@ def runs(trained, here):
     return shutil.copytree(trained, here / "runs")
 
 
+@pytest.mark.slow
 def test_a_folder_of_runs_is_scored_at_new_lengths_and_compared(runs):
     for _ in range(2):  # the first time leaves evaluations in the folder, which are no runs to score
         found = seqarena.eval(runs, set={"task.test_lengths": [24]})
