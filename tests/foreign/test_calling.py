@@ -1,5 +1,7 @@
 """What a layer's forward and step are given, and what becomes of their answers."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -93,6 +95,17 @@ def test_a_mask_is_given_in_the_sense_that_keeps_the_padding_out(factory, expect
     assert direction_and_padding(architecture, settings, BOTH_WAYS, (), False, CPU) == (expected, False)
     layer, x = bare(factory, BOTH_WAYS, **expected), torch.randn(2, 6, 8)
     assert_close(layer(x, [6, 4], training=True)[1, :4], x[1, :4] + x[1, :4].mean(0))
+
+
+@pytest.mark.parametrize("next_step", [False, True])
+def test_a_required_mask_is_never_given_in_the_sense_that_hides_everything(next_step):
+    class Misnamed(Pooling):
+        def forward(self, x, padding_mask):
+            return x + (x * padding_mask[..., None]).cumsum(1)
+
+    architecture, signature = find_architecture(Misnamed), replace(BOTH_WAYS, causal=True, next_step=next_step)
+    settings = architecture.fields(signature)(width=8)
+    assert direction_and_padding(architecture, settings, signature, (), False, CPU) == ({"mask_marks": "real"}, False)
 
 
 class Summing(Pooling):

@@ -36,15 +36,33 @@ def observe(mixer: PluginLayer, device: torch.device, tries_masks: bool = True) 
     target = LayerTarget(module=mixer, device=device, longest=length)
     cuts = sorted({1, length // 3, length // 2, length // 2 + 1, length - 1} - {0, length})
     disturbed, given = None, mixer.mask_marks
-    for marks in (*(mixer.call.possible_marks if tries_masks else ()), given):
+    senses = [*mixer.call.possible_marks] if tries_masks else []
+    if mixer.call.needs_mask and (mixing := [marks for marks in senses if _mixes_with(marks, mixer, target, cuts)]):
+        senses, given = mixing, mixing[0]  # a mask that hides every position keeps the padding out too
+    for marks in (*senses, given):
         mixer.mask_marks = marks
         if (disturbed := _padding_shows(target, cuts)) is False:
             break
-    x = target.random_inputs(2, length)
-    ahead = any(moved(target, x, (ALL, slice(cut, None)), (ALL, slice(cut))) for cut in cuts)
-    back = any(moved(target, x, (ALL, slice(cut)), (ALL, slice(cut, None))) for cut in cuts)
+    ahead, back = _directions(target, cuts)
     reads_padding = (ahead if disturbed is None else disturbed) and not mixer.call.takes_lengths
     return Behaviour(back and not ahead, reads_padding, mixer.mask_marks)
+
+
+def _directions(target: LayerTarget, cuts: list[int]) -> tuple[bool, bool]:
+    """Whether it looks ahead, and whether it looks back."""
+    x = target.random_inputs(2, target.longest)
+    ahead = any(moved(target, x, (ALL, slice(cut, None)), (ALL, slice(cut))) for cut in cuts)
+    return ahead, any(moved(target, x, (ALL, slice(cut)), (ALL, slice(cut, None))) for cut in cuts)
+
+
+def _mixes_with(marks: Marks, mixer: PluginLayer, target: LayerTarget, cuts: list[int]) -> bool:
+    mixer.mask_marks = marks
+    try:
+        return any(_directions(target, cuts))
+    except Stalled:
+        raise
+    except Exception:  # such as the NaNs of attention to nothing
+        return False
 
 
 def _padding_shows(target: LayerTarget, cuts: list[int]) -> bool | None:

@@ -24,7 +24,7 @@ def direction_and_padding(
     device: torch.device,
 ) -> tuple[Flat, bool]:
     """The fields to switch on, and whether the model still only looks back on a task that reads both ways."""
-    if not architecture.is_plugin or signature.next_step:
+    if not architecture.is_plugin:
         return {}, False
     reseed(device, 0)
     predictor = architecture.build(settings, signature).to(device)
@@ -38,11 +38,13 @@ def direction_and_padding(
     fields: Flat = {}
     one_way = False
     for both_ways, mixer in mixers.items():
+        if signature.next_step and not mixer.call.needs_mask:
+            continue  # it is checked to be causal, and so never meets the padding
         with suppress(Exception):  # the checks that follow say what is wrong with it
             habits = observe(mixer, device, tries_masks=mixer.fields["mask_marks"] not in fixed)
             if habits.mask_marks != "none":
                 fields[mixer.fields["mask_marks"]] = habits.mask_marks
-            if habits.reads_padding and mixer.fields["unpadded"] not in fixed:
+            if habits.reads_padding and not signature.next_step and mixer.fields["unpadded"] not in fixed:
                 fields[mixer.fields["unpadded"]] = True
             if habits.only_looks_back and not mixer.site.causal and not getattr(settings, both_ways):
                 if both_ways in fixed or has_weights or is_own_design:
