@@ -6,6 +6,7 @@ import pytest
 import torch
 from torch import nn
 
+from seqarena.core.registry import LAYERS, load
 from seqarena.core.signature import Classes, Images, Signature, Tokens
 from seqarena.core.train_config import TrainConfig
 from seqarena.models.backbones.hosting import HostSpec
@@ -62,13 +63,27 @@ def test_a_value_that_is_set_or_stored_stays():
     assert places(built(find_architecture(Placed), layer_idx=0, n_layers=7)) == [(0, 7), (0, 7)]
 
 
+@pytest.mark.parametrize("name", ["attention", "mamba", "mamba3", "mlstm", "hyena"])
+def test_a_built_in_entered_as_a_plug_in_starts_from_the_same_weights(name):
+    def weights(model):
+        architecture = find_architecture(model)
+        torch.manual_seed(0)
+        return list(built(architecture).parameters())
+
+    torch.testing.assert_close(weights(load(LAYERS[name])), weights(name), rtol=0, atol=0)
+
+
 def test_a_count_of_its_own_layers_keeps_its_default():
     def deep(width, n_layers=2):
         return nn.Sequential(*(nn.Linear(width, width) for _ in range(n_layers)))
 
-    def scaled(width, num_layers=2):
+    def scaled(width, num_layers=1):
         return Placed(width, n_layers=num_layers)
 
+    def repeated(width, num_layers=6):
+        return nn.Sequential(*[nn.Linear(width, width)] * num_layers)
+
+    assert [len(layer) for layer in layers_of(repeated)] == [6, 6]
     assert [len(layer) for layer in layers_of(deep, blocks=3)] == [2, 2, 2]
     assert [layer.place[1] for layer in layers_of(scaled, blocks=3)] == [3, 3, 3]
     assert [layer.num_layers for layer in layers_of(nn.LSTM)] == [1, 1]

@@ -33,7 +33,7 @@ _PLACE = dict.fromkeys(arguments.DEPTHS, "layer_idx") | dict.fromkeys(arguments.
 _ABOUT_AUTO = {
     "width": "The width.",
     "layer_idx": "The depth of its block, from 0.",
-    "n_layers": "The number of blocks, or its own default if this argument adds parameters to it.",
+    "n_layers": "The number of blocks, or its own default if it seems to count something of its own.",
 }
 _CONTRACT = "It should be `build(width, causal)`, returning a module that keeps the shape (batch, length, width)."
 
@@ -56,15 +56,16 @@ class LayerFactory:
         self.plugin, self.is_plugin, self.prefix = plugin, is_plugin, prefix
         self._factory, self._activate = plugin.target, plugin.activate
         self._width, *rest = self._signature = self._parameters()
-        given = _GIVEN if is_plugin else (*_GIVEN, *_PLACE)
-        self._asked = [parameter.name for parameter in rest if parameter.name in given]
-        self._auto = {each.name: role for each in rest if is_plugin and (role := _role(each))}
-        # Alone and with a default, a count may well be that of the module's own layers.
-        counts = (each for each in rest if each.name in arguments.COUNTS and type(each.default) is int)
-        self._doubtful = [each.name for each in counts if is_plugin and "layer_idx" not in self._auto.values()]
-        self._counts_own: dict[str, bool] = {}
         is_ours = isinstance(self._factory, type) and issubclass(self._factory, Layer)
         self._declared: type[Config] | None = vars(self._factory).get("config_class") if is_ours else None
+        places_are_fields = is_plugin and self._declared is None
+        given = _GIVEN if places_are_fields else (*_GIVEN, *_PLACE)
+        self._asked = [parameter.name for parameter in rest if parameter.name in given]
+        self._auto = {each.name: role for each in rest if places_are_fields and (role := _role(each))}
+        # Alone and with a default, a count may well be that of the module's own layers.
+        counts = (each for each in rest if each.name in arguments.COUNTS and type(each.default) is int)
+        self._doubtful = {each.name: each.default for each in counts if "layer_idx" not in self._auto.values()}
+        self._counts_own: dict[str, bool] = {}
         own: dict[str, Any]
         if self._declared is None:
             own = {each.name: self._field(each, taken) for each in rest if each.name not in given}
@@ -166,7 +167,7 @@ class LayerFactory:
         unset = [name for name in self._auto if given.get(name) == AUTO]
         given |= {name: width if self._auto[name] == "width" else getattr(context, self._auto[name]) for name in unset}
         for name in unset:
-            if name in self._doubtful and self._adds_parameters(name, width, given):
+            if name in self._doubtful and (self._doubtful[name] > 1 or self._adds_parameters(name, width, given)):
                 del given[name]
         layer = self._call(width, given)
         pin_parameter_settings(layer)
@@ -175,7 +176,7 @@ class LayerFactory:
     def _adds_parameters(self, name: str, width: int, given: dict[str, Any]) -> bool:
         """Whether a count is that of the module's own layers, as nn.LSTM's `num_layers` is."""
         if name not in self._counts_own:
-            default = next(each.default for each in self._signature if each.name == name)
+            default = self._doubtful[name]
             with torch.random.fork_rng(devices=[]):
                 layers = (self._call(width, given | {name: count}) for count in (default, default + 1))
                 try:
