@@ -186,6 +186,12 @@ def test_it_trains_in_every_host_and_beside_another_layer(name):
         assert layer.out_proj.weight.grad.any()
 
 
+def test_hyenas_weights_are_the_same_function_in_a_layer_built_for_another_length():
+    short, long, x = build("hyena", max_length=32), build("hyena", max_length=128), torch.randn(1, 32, 32)
+    long.load_state_dict(short.state_dict())
+    assert torch.equal(long(x), short(x))
+
+
 def test_step_sizes_start_log_uniform_and_the_lru_on_its_ring():
     exponents = functional.softplus(build("mamba", 512).dt_proj.bias).log10()
     assert_close(

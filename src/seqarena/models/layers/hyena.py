@@ -35,9 +35,11 @@ class HyenaConfig(Config):
 
 
 class ImplicitFilter(nn.Module):
+    max_length: Tensor
+
     def __init__(self, width: int, units: int, max_length: int) -> None:
         super().__init__()
-        self.max_length = max_length
+        self.register_buffer("max_length", torch.tensor(max_length))  # it goes with the weights, whose time it scales
         self.hidden = nn.ModuleList(nn.Linear(inputs, units) for inputs in (3, units, units))
         self.frequencies = nn.Parameter(torch.ones(units))
         self.out_proj = nn.Linear(units, width, bias=False)
@@ -45,7 +47,7 @@ class ImplicitFilter(nn.Module):
     def forward(self, length: int) -> Float[Tensor, "width length"]:
         like = exact(self.frequencies)
         position = torch.arange(length, device=like.device, dtype=like.dtype)[:, None]
-        t, angle = position / max(1, self.max_length - 1), 2 * math.pi * _BAND * position / self.max_length
+        t, angle = position / (self.max_length - 1).clamp(min=1), 2 * math.pi * _BAND * position / self.max_length
         z = torch.cat([t, angle.cos(), -angle.sin()], dim=1).to(self.frequencies.dtype)
         for layer in self.hidden:
             z = (self.frequencies * layer(z)).sin()
