@@ -102,7 +102,7 @@ def departures() -> str:
         sections = {"task": record.spec.task.settings, "model": record.spec.model.settings, "train": record.spec.train}
         for section, values in sections.items():
             for field, value in values.items():
-                if (name := f"{section}.{field}") not in idle and paper[name] != value:
+                if (name := f"{section}.{field}") not in idle and written(paper[name]) != written(value):
                     yield f"`{field}` {written(value)} ({written(paper[name])})"
 
     rows = ([names([task]), ", ".join(changes(task, records[0]))] for task, records in stored())

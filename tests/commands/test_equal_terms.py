@@ -107,6 +107,23 @@ def test_a_carried_layer_is_also_trained_from_the_empty_state_that_scoring_gives
     assert [step for step, batch in enumerate(batches) if not batch.continues.any()] == starts
 
 
+def test_a_network_and_a_stack_are_not_carried_side_by_side(tiny_data):
+    found = plans("ptb-char", ["lstm", "mingru"], form="networks", set={"model.width": 8}, data_dir=tiny_data)
+    assert [plan.task.context()["history"] for plan in found] == ["windows", "windows"]
+
+
+def test_a_layer_that_looks_ahead_does_not_meet_causal_rivals_on_a_probe():
+    class Centred(torch.nn.Conv1d):
+        def __init__(self, width):
+            super().__init__(width, width, 3, padding=1)
+
+        def forward(self, x):
+            return super().forward(x.mT).mT
+
+    with pytest.raises(seqarena.CheckFailed, match="rivals on this task only look back"):
+        plan_of_run("selective-copy", Centred, preset="quick", set={"model.width": 8})
+
+
 def test_a_plug_in_gets_the_stack_and_recipe_that_s4d_has_on_long_texts(tiny_data):
     ours, theirs = plans("lra-text", ["s4d", EXAMPLE_LAYER], data_dir=tiny_data)
     assert theirs.architecture.stack(theirs.settings) == ours.architecture.stack(ours.settings) is not None

@@ -33,6 +33,7 @@ _LONGEST_AS_A_WHOLE = 512
 _SHARE_ONCE_TRAINED = 1 / 4  # of the work: every seed pays it, and a leak that training has used is not faint
 _BATCH_SIZE = "Its score would depend on the batch size."
 _NEXT_STEP = "Its next-step score would mean nothing."
+_RIVALS = "Its rivals on this task only look back."
 
 
 class LayerFailed(InputError):
@@ -56,7 +57,7 @@ def check_before_training(
         for layer in warmed.layers:
             _require(check_save_load(layer, SEED), name)  # a run is always built again from its own seed
             _require(check_independence(layer), name, _BATCH_SIZE)
-        if signature.next_step:
+        if signature.next_step or task.wants_causal:
             _require_causal(warmed.model, warmed.layers, architecture, task, trained=False)
         for layer in warmed.layers:
             _require_padding(layer, task, name)
@@ -83,6 +84,7 @@ def check_after_training(predictor: Predictor, architecture: ModelSpec, task: Ta
 def _require_causal(
     model: ModelTarget, layers: Sequence[LayerTarget], architecture: ModelSpec, task: Task[Any], trained: bool
 ) -> None:
+    consequence = _NEXT_STEP if task.signature.next_step else _RIVALS
     # Where a state is carried, the pieces of a lane are shorter than the window.
     given = sorted({getattr(task, "stride", model.longest), model.longest})
     for built in layers:
@@ -96,12 +98,12 @@ def _require_causal(
             work=WORK * (_SHARE_ONCE_TRAINED if trained else 1) / len(layers),
             in_training=not trained,
         )
-        _require(finding, architecture.name, _NEXT_STEP)
+        _require(finding, architecture.name, consequence)
     # In its place, a layer meets other values, and with a carried memory other lengths.
     for carries in (False, True)[: 1 + architecture.stateful]:
         lengths = given if carries else [min(model.longest, _LONGEST_AS_A_WHOLE)]
         finding = check_causality(OnSymbols.of(model, carries), lengths, work=0, in_float64=False)
-        _require(finding, architecture.name, _NEXT_STEP)
+        _require(finding, architecture.name, consequence)
 
 
 def _require_padding(layer: LayerTarget, task: Task[Any], name: str) -> None:
@@ -130,8 +132,9 @@ def _pads(task: Task[Any]) -> bool:
     return False
 
 
-def reach_warnings(receptive_field: int | None, task: Task[Any]) -> list[str]:
-    if receptive_field is None or task.reach is None or receptive_field >= task.reach:
+def reach_warnings(receptive_field: int | None, task: Task[Any], architecture: ModelSpec) -> list[str]:
+    is_control = receptive_field == 1 and not architecture.is_plugin
+    if is_control or receptive_field is None or task.reach is None or receptive_field >= task.reach:
         return []
     return [
         f"its receptive field is {receptive_field:,} position{'s' * (receptive_field > 1)}, but the task needs "

@@ -113,6 +113,8 @@ class Task(ABC, Generic[S]):
     """The trivial predictor that `baseline_scores` implements, in words."""
     reads_answers: ClassVar[bool] = True
     """False spares the model from finding its best guess when every metric comes from the loss."""
+    wants_causal: ClassVar[bool] = False
+    """Whether looking ahead would be an advantage, although it gives no target away."""
     reads_outputs: ClassVar[bool] = False
     """True where a metric needs more than the best guess."""
     hub_role: ClassVar[str | None] = None

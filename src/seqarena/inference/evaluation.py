@@ -137,10 +137,11 @@ def _plan_from_run(
     with preflight.wrap_plugin_errors(architecture, task.signature):
         receptive_field = preflight.check_before_training(architecture, settings, built_for, task, device)
     source.require_same_files()
+    warnings = preflight.reach_warnings(receptive_field, task, architecture) + source.overlap(task, scope.split)
     return Plan(
         RunSpec(found.name, spec.model.name, record.label, record.preset, asked, scope, trains=False),
         found, task, architecture, settings, built_for, recipe, Fit(None, {}, record.parameters),
-        preflight.reach_warnings(receptive_field, task) + source.overlap(task, scope.split), receptive_field,
+        warnings, receptive_field,
     )  # fmt: skip
 
 

@@ -180,10 +180,14 @@ def _same_history(plans: list[Plan], device: torch.device) -> list[Plan]:
         if chosen == "auto"
     }
 
+    # A stack's state is emptied more often in training than a built-in network's, so the two are not carried together.
+    free = [plan for plan in plans if plan.label in able and "task.history" not in plan.architecture.needs]
+    all_can = all(able.values()) and len({plan.architecture.may_carry for plan in free}) <= 1
+
     def settled(plan: Plan) -> Plan:
         if plan.label not in able or "task.history" in plan.architecture.needs:
             return plan
-        carried = all(able.values()) if plan.spec.shared_recipe else able[plan.label]
+        carried = all_can if plan.spec.shared_recipe else able[plan.label]
         if carried == carries(plan):
             return plan
         return draft_plan(plan.spec.amended({"task.history": "carried" if carried else "windows"}), device, plan)

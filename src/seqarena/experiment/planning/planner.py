@@ -188,8 +188,7 @@ def checked(plan: Plan, device: torch.device, like: Plan | None = None) -> Plan:
     question = ("checks", plan.settings, plan.signature, plan.task_name, task.settings, flops and (flops, recipe))
     reach, steps = measured(plan.spec, architecture, question, partial(_reach_and_steps, plan, device))
     recipe = recipe.changed(steps=steps) if flops else recipe
-    is_control = reach == 1 and not architecture.is_plugin
-    warnings = [] if is_control else preflight.reach_warnings(reach, task)
+    warnings = preflight.reach_warnings(reach, task, architecture)
     warnings += plan.start.source.overlap(task, plan.scope.split) if plan.start else []
     return replace(plan, recipe=recipe, receptive_field=reach, model_warnings=[*plan.model_warnings, *warnings])
 

@@ -43,6 +43,7 @@ def unscored(length: int) -> Ids:
 
 class Probe(GradedTask[P], Answerable):
     metrics: Sequence[Metric] = (ACCURACY,)
+    wants_causal = True
     input_form: ClassVar[str] = 'tokens as whole numbers, up to where the answer is due, as in "3 9 5 12 3"'
 
     @abstractmethod
