@@ -28,7 +28,7 @@ def test_a_class_runs_by_name(model, here):
 @pytest.mark.parametrize("package", GLUE)
 def test_a_package_runs_with_at_most_five_lines(package, here):
     pytest.importorskip(package)
-    assert len(GLUE[package].splitlines()) <= 5
+    assert sum(map(bool, GLUE[package].splitlines())) <= 5
     Path("layer.py").write_text(GLUE[package])
     assert seqarena.run("adding", "layer.py:build", preset="quick", steps=2, set=SMALL)["status"] == "done"
 

@@ -97,7 +97,7 @@ def _table_figures(table: ResultsTable, all_labels: Sequence[str]) -> Iterator[_
     if curves := by_seed(lambda record: {v.step: v.train_loss for v in record.history if v.train_loss is not None}):
         caption = f"Training loss, averaged between validations{cut}"
         yield _FigureSpec(table.id, "loss", caption, partial(_line_figure, curves, labels, "step", "loss"))
-    for row in rows:
+    for row in table.rows:
         if record := next((record for record in row.records if record.trace), None):
             assert record.trace is not None
             caption = f"The state of {row.label}, seed {record.spec.seed}, on one example: its most varied channels"
