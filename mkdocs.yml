@@ -22,6 +22,7 @@ validation:
 nav:
   - Overview: index.md
   - Tutorial: tutorial.md
+  - The arena: arena.md
   - Comparing models:
       - Commands: commands.md
       - Tasks: tasks.md

@@ -1,4 +1,4 @@
-"""Rewrites the parts of the manual that follow from the registry and from the records in benchmarks/records.
+"""Rewrites the parts of the manual that follow from the registry, benchmarks/records and the arena's records.
 
 python docs/generate.py
 """
@@ -6,13 +6,18 @@ python docs/generate.py
 import re
 import statistics
 from collections.abc import Iterable, Iterator
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import seqarena
+from seqarena.analysis.analysis import analyse
+from seqarena.analysis.rank_agreement import agreement_with_text
+from seqarena.analysis.scorecard import Column, columns_of, mean_ranks
 from seqarena.core.registry import LAYERS
 from seqarena.core.train_config import TrainConfig
 from seqarena.experiment.overrides import written
+from seqarena.presets.arena import ARENA_TASKS, CONTROL, baseline_labels, shipped_records
 from seqarena.presets.library import preset_layers, published, suites
 from seqarena.presets.overrides import merge
 from seqarena.runs.folder import find_runs
@@ -109,7 +114,53 @@ def departures() -> str:
     return table(["Task", "Here (and in the `paper` preset)"], rows)
 
 
+@cache
+def arena_columns() -> list[Column]:
+    return columns_of(analyse([record for task in ARENA_TASKS for record in shipped_records(task)]))
+
+
+def arena_standing() -> str:
+    def cell(column: Column, label: str) -> str:
+        place, score = column.standings[label], column.cell(label)
+        return f"{f'**{score}**' if place.top else score} ({place.rank})"
+
+    columns = arena_columns()
+    rows = (
+        [names([label]), *(cell(column, label) for column in columns), f"{rank:.1f}"]
+        for label, rank in mean_ranks(columns, baseline_labels()).items()
+    )
+    return table(["Baseline", *(column.task.heading.capitalize() for column in columns), "Mean rank"], rows)
+
+
+def arena_agreement() -> str:
+    def cell(probes: list[Column], labels: list[str]) -> str:
+        found = agreement_with_text(probes, text, labels)
+        return "{:+.2f} ({:+.2f} to {:+.2f})".format(found.correlation, *found.interval) if found else "all tie"
+
+    *probes, text = arena_columns()
+    groups = [baseline_labels(), [label for label in baseline_labels() if label != CONTROL]]
+    predictors = {"**Mean rank on the probes**": probes} | {each.task.heading.capitalize(): [each] for each in probes}
+    rows = ([name, *(cell(some, labels) for labels in groups)] for name, some in predictors.items())
+    return table(["Against the rank on real text", "All baselines", "Without the control"], rows)
+
+
+def arena_settings() -> str:
+    def row(column: Column) -> list[Any]:
+        record, sizes = column.table.first, [each.first.parameters for each in column.table.rows]
+        stack, train = record.stack or {}, record.spec.train
+        extras = [f"`{name}={stack[name]}`" for name in ("short_conv", "feedforward") if stack[name]]
+        return [
+            names([column.task.name]), f"{min(sizes):,} to {max(sizes):,}", train["steps"], column.task.seeds,
+            ", ".join(extras) or "Nothing",
+        ]  # fmt: skip
+
+    return table(["Task", "Parameters", "Steps", "Seeds", "The stack adds"], map(row, arena_columns()))
+
+
 SECTIONS = {
+    "arena-standing": arena_standing,
+    "arena-agreement": arena_agreement,
+    "arena-settings": arena_settings,
     "tasks": tasks,
     "suites": suite_list,
     "models": models,

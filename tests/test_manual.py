@@ -22,6 +22,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 def test_the_tutorial_reaches_a_verdict_in_a_quick_form(here):
     shutil.copytree(ROOT / "examples", here / "examples")
     shorter = {"run": "--steps 10", "compare": "--steps 4 --seeds 2", "check": "", "report": ""}
+    shorter["arena"] = "--tasks word-problem --dry-run"
     blocks = re.findall(r"```sh\n(.+?)```", (ROOT / "docs/tutorial.md").read_text(), re.DOTALL)
     commands = [line.removeprefix("seqarena ") for block in blocks for line in block.splitlines()]
     printed = []
@@ -30,7 +31,8 @@ def test_the_tutorial_reaches_a_verdict_in_a_quick_form(here):
         assert result.exit_code == 0, result.stderr
         printed.append(" ".join(result.stdout.split()))
     assert "63 positions" in printed[0]
-    assert "Verdict" in printed[3]
+    assert "27 runs of baselines ship" in printed[1]
+    assert "Verdict" in printed[4]
     assert "mine" in (here / "runs/report-files/report.tex").read_text()
 
     layer = here / "examples/gated_convolution.py"

@@ -4,6 +4,7 @@ The names here and in `seqarena.nn` are public; every other module is private. E
 returns what that prints under `--json`.
 """
 
+from seqarena.api.arena import arena
 from seqarena.api.batches import batches
 from seqarena.api.catalog import info
 from seqarena.api.catalog import list_names as _list_names
@@ -27,6 +28,7 @@ __all__ = [
     "InputError",
     "SeqarenaError",
     "__version__",
+    "arena",
     "batches",
     "check",
     "compare",

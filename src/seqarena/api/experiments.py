@@ -22,7 +22,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 
-def _takes(options_class: Callable[P, T]) -> Callable[[Callable[[T], Document]], Callable[P, Document]]:
+def takes(options_class: Callable[P, T]) -> Callable[[Callable[[T], Document]], Callable[P, Document]]:
     """Gives a function the fields of its options as arguments."""
 
     def decorate(function: Callable[[T], Document]) -> Callable[P, Document]:
@@ -36,7 +36,7 @@ def _takes(options_class: Callable[P, T]) -> Callable[[Callable[[T], Document]],
     return decorate
 
 
-@_takes(RunOptions)
+@takes(RunOptions)
 def run(given: RunOptions) -> Document:
     """Train one model on one task, select on validation, and score it once. Repeat it to resume.
 
@@ -64,7 +64,7 @@ def run(given: RunOptions) -> Document:
     return run_result(stored)
 
 
-@_takes(CompareOptions)
+@takes(CompareOptions)
 def compare(given: CompareOptions) -> Document:
     """Compare models with one size, recipe and search of the rate, over several seeds, and write an HTML report.
 

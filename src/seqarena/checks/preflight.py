@@ -133,7 +133,7 @@ def _pads(task: Task[Any]) -> bool:
 
 
 def reach_warnings(receptive_field: int | None, task: Task[Any], architecture: ModelSpec) -> list[str]:
-    is_control = receptive_field == 1 and not architecture.is_plugin
+    is_control = (receptive_field == 1 or architecture.name == "identity") and not architecture.is_plugin
     if is_control or receptive_field is None or task.reach is None or receptive_field >= task.reach:
         return []
     return [

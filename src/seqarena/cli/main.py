@@ -37,7 +37,7 @@ def _about(
         bool, Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
     ] = False,
 ) -> None:
-    """Which sequence model is better on this task, at equal cost? Start with: seqarena compare demo"""
+    """Which sequence model is better on this task, at equal cost? Start with: seqarena arena my_layer.py:build"""
 
 
 def _add(
@@ -85,6 +85,7 @@ def _runs_are_done(document: Document) -> bool:
 
 _add("list", printing.show_list)
 _add("info", printing.show_info)
+_add("arena", succeeded=_runs_are_done, resumes=True)
 _add("run", succeeded=_runs_are_done, resumes=True)
 _add("compare", succeeded=_runs_are_done, resumes=True)
 _add("eval", succeeded=lambda document: _runs_are_done(document) and not document.get("unscored"))

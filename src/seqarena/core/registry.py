@@ -28,7 +28,7 @@ def load(location: str) -> Any:
 
 
 SPLITS = ("train", "valid", "test")
-SUITES = ("demo", "tcn", "lra", "algorithmic", "recall", "state-tracking", "mad", "glue")  # defined in presets
+SUITES = ("demo", "tcn", "lra", "algorithmic", "recall", "state-tracking", "mad", "arena", "glue")  # see presets
 
 TASKS = {
     "adding": Entry("tasks.synthetic.adding:Adding", "Add the two marked numbers of a long sequence (generated)"),

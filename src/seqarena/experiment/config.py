@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 from seqarena.core.registry import SPLITS
-from seqarena.experiment.entrants import Entrant, TaskEntry, parse_entrants, task_entries
+from seqarena.experiment.entrants import Entrant, TaskEntry, parse_entrants, suite_fields, task_entries
 from seqarena.experiment.executors.base import ExecutorConfig
 from seqarena.experiment.options import CompareOptions, ExperimentOptions, Location, Overrides, RunOptions
 from seqarena.experiment.overrides import SECTIONS, read_lists, read_overrides, user_overrides, written
@@ -68,6 +68,8 @@ class ExperimentConfig:
         require_range("--seed", first, 0, MAX_SEED - count + 1)
         self.seeds = range(first, first + count)
         self.overrides = user_overrides(given.config, given.set, given.params, given.steps)
+        if isinstance(given, CompareOptions) and given.models is None:
+            self.overrides = suite_fields(_listed(given.tasks)) | self.overrides
         self.search = read_lists(given.search, "--search")
         self.scope = EvalConfig.of(given.data_dir, given.split, given.limit)
         self.out = Path("runs" if given.out is None else given.out).expanduser()

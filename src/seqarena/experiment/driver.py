@@ -30,13 +30,17 @@ from seqarena.utils.files import require_writable
 from seqarena.utils.watchdog import WATCHDOG
 
 
-def run_experiment(experiment: ExperimentConfig) -> list[StoredRun]:
-    """The final runs, by plan and then by seed."""
+def run_experiment(
+    experiment: ExperimentConfig, is_stored: Callable[[Plan], bool] = lambda _: False
+) -> list[StoredRun]:
+    """The final runs, by plan and then by seed. A plan whose records are stored elsewhere is left out."""
     device, WATCHDOG.timeout = planning_device(experiment), experiment.timeout
     dist = DistContext.join(device)
     with computing_on(device), ExitStack() as held:
         workers = experiment.executor and held.enter_context(closing(Workers(experiment, experiment.executor)))
         plans = _plan_for(workers, experiment, device, held) if workers else plan_all(experiment, device)
+        if not (plans := [plan for plan in plans if not is_stored(plan)]):
+            return []
         for plan in plans if experiment.executor is None else ():
             require_room(plan, device, dist.world_size)
         dist.on_main(lambda: require_writable(experiment.out, OUT_FIX))

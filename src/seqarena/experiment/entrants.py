@@ -8,6 +8,7 @@ from typing import Any
 from seqarena.core.registry import TASKS
 from seqarena.experiment.options import Model, Models
 from seqarena.presets.library import DEFAULT_PRESET, suites
+from seqarena.presets.overrides import Flat
 from seqarena.tasks.resolve import names_a_task
 from seqarena.utils.errors import InputError, unknown_name
 
@@ -39,6 +40,11 @@ def task_entries(names: Sequence[Any], models: Models | None, preset: str | None
     if not tasks:
         raise InputError("No task was named. See: seqarena list tasks")
     return [TaskEntry(*key, parse_entrants(usual if models is None else models)) for key, usual in tasks.items()]
+
+
+def suite_fields(names: Sequence[Any]) -> Flat:
+    named = (suites().get(part) for given in names for part in _split(given))
+    return {name: value for suite in named if suite for name, value in suite.fields.items()}
 
 
 def _split(names: Any) -> list[Any]:

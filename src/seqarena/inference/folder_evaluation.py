@@ -37,6 +37,7 @@ def training_runs(root: Path) -> list[StoredRun]:
     found = [run for run in find_runs(root) if not run.record.setup.is_trial]
     trained = [run for run in found if not (run.record.trained_as or run.record.external)]
     trained = [run for run in trained if run.record.history or run.record.status != "done"]  # not a hub model's score
+    trained = [run for run in trained if not run.record.is_shipped]
     newest = [run for run, age in zip(trained, ages([run.record for run in trained]), strict=True) if not age]
     if not newest:
         raise InputError(f"{root} holds no training runs. Name a run's folder, or the folder that was given as --out.")

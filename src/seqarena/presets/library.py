@@ -16,10 +16,12 @@ from typing import Any, NotRequired, TypedDict
 
 from seqarena.core.registry import full_name
 from seqarena.presets.overrides import Flat, flatten
-from seqarena.utils.errors import unknown_name
+from seqarena.utils.errors import InputError, unknown_name
 
 PRESETS = ("quick", "cpu", "paper")
 DEFAULT_PRESET = "cpu"
+ARENA = "arena"
+"""A suite, and the preset that only its tasks have. It owes nothing to the others, since stored records rest on it."""
 
 
 class Term(TypedDict):
@@ -61,6 +63,8 @@ class Suite:
     """Compared when the user names none."""
     models_by_task: dict[str, list[str]] = field(default_factory=dict)
     """Compared instead, on some tasks."""
+    fields: Flat = field(default_factory=dict)
+    """Those under `models.`, which go with its own models."""
     preset: str = DEFAULT_PRESET
     averages: list[Average] = field(default_factory=list)
     """Those that its papers report."""
@@ -76,6 +80,17 @@ def _task_files(task: str) -> list[dict[str, Any]]:
     return [*(_task_files(own["extends"]) if "extends" in own else []), own]
 
 
+def _tables(task: str, preset: str) -> list[dict[str, Any]]:
+    if preset == ARENA:
+        if task not in (arena := _read("arena.toml")):
+            tasks = ", ".join(suites()[ARENA].tasks)
+            raise InputError(f"The preset arena exists only for {tasks}. Use one of {', '.join(PRESETS)}.")
+        return [arena["all"], arena[task]]
+    if preset not in PRESETS:
+        raise unknown_name("preset", preset, PRESETS)
+    return [file.get(name, {}) for file in _task_files(task) for name in ("all", preset)]
+
+
 def preset_layers(
     task: str, preset: str, family: str, kinds: Collection[str] = (), keeps: Callable[[str], bool] = lambda field: True
 ) -> tuple[list[Flat], list[Flat]]:
@@ -83,9 +98,7 @@ def preset_layers(
 
     What is addressed to one of its `kinds` always applies. Of what is addressed to its family, `keeps` chooses.
     """
-    if preset not in PRESETS:
-        raise unknown_name("preset", preset, PRESETS)
-    tables = [file.get(name, {}) for file in _task_files(task) for name in ("all", preset)]
+    tables = _tables(task, preset)
     defaults = [flatten({key: value for key, value in table.items() if key != "models"}) for table in tables]
     groups = [_read("models.toml"), *(table.get("models", {}) for table in tables)]
     return defaults, [

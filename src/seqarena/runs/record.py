@@ -321,6 +321,11 @@ class RunRecord(RecordPart):
         return name in MODELS and self.model_reference in (name, full_name(name)) and not self.external
 
     @property
+    def is_shipped(self) -> bool:
+        """Whether it is one of the arena's stored baselines, which come without times and weights."""
+        return bool(self.history and self.cost.steps) and not self.cost.train_seconds
+
+    @property
     def in_each_table(self) -> list["RunRecord"]:
         return [self, *(self.updated(setup=setup) for setup in self.other_setups)]
 

@@ -22,8 +22,9 @@ def parameters_without_embeddings(row: Row) -> int | None:
 
 
 def training_seconds(row: Row) -> float | None:
+    """None for the arena's shipped records, which keep no times."""
     seconds = [record.cost.train_seconds for record in row.records if record.result and record.history]
-    return fmean(seconds) if seconds else None
+    return fmean(seconds) if any(seconds) else None
 
 
 def training_time(row: Row) -> str:

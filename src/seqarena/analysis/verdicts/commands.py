@@ -58,7 +58,7 @@ def rerun_command(table: ResultsTable, rows: Sequence[Row]) -> Command | None:
     first = rows[0].first
     if (task := _task(rows[0], command)) != " ".join(command.words[1:]):  # a suite, which has its own preset and models
         entrants = [row for row in table.rows_as_entered if row.first.setup.command == text]
-        models = command.value("--models") or ",".join(row.first.label for row in entrants)
+        models = command.value("--models") or ",".join(_entry(row, command) for row in entrants)
         command = replace(command, words=("compare", task)).with_flag("--models", models)
         command = command.with_flag("--preset", first.preset)
     if point := first.setup.sweep:
@@ -104,6 +104,12 @@ def _task(row: Row, command: Command) -> str:
     record = row.first
     alone = len(typed) == 1 and typed[0] not in SUITES and "," not in typed[0]
     return typed[0] if alone else record.task_reference or record.spec.task.name
+
+
+def _entry(row: Row, command: Command) -> str:
+    """One of a suite's own models, as --models takes it."""
+    label, model = row.first.label, _model(row, command)
+    return label if label == model else f"{label}={model}"
 
 
 def _model(row: Row, command: Command) -> str:

@@ -1,6 +1,6 @@
 """What an experiment would run, and what that would cost."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
@@ -20,7 +20,7 @@ from seqarena.utils.errors import InputError
 _SECONDS_OF_MEASURING = 1.0
 
 
-def estimate_cost(experiment: ExperimentConfig) -> dict[str, Any]:
+def estimate_cost(experiment: ExperimentConfig, is_stored: Callable[[Plan], bool] = lambda _: False) -> dict[str, Any]:
     """Writes nothing to the output folder, and does not look for runs that have finished."""
     is_here = experiment.executor is None or experiment.executor.is_here
     device, slow = choose_device(experiment.options.device if is_here else "cpu"), list[float | None]()
@@ -37,7 +37,8 @@ def estimate_cost(experiment: ExperimentConfig) -> dict[str, Any]:
 
     with computing_on(device):
         plans = plan_all(experiment, device, check_if_quick)
-        rows = [_row(plan, experiment, device, seconds) for plan, seconds in zip(plans, slow, strict=True)]
+        timed = [(plan, seconds) for plan, seconds in zip(plans, slow, strict=True) if not is_stored(plan)]
+        rows = [_row(plan, experiment, device, seconds) for plan, seconds in timed]
     executor_config = experiment.executor or automatic_executor(experiment, plans, device)
     return {
         "plan": rows,

@@ -24,6 +24,19 @@ def is_searched(plan: Plan, experiment: ExperimentConfig) -> bool:
     return bool(by_default and (plan.recipe.steps or plan.recipe.seconds) and "train.lr" not in plan.spec.setup.asked)
 
 
+def is_todays_search(tuning: Tuning | None, plan: Plan) -> bool:
+    """Whether a stored search began with the rates that this plan's would."""
+    if tuning is None or tuning.kind != "rate" or tuning.space != SPACE:
+        return False
+    first_rungs, _ = next(climb())
+    tried = {trial.values["train.lr"] for trial in tuning.trials}
+    return {rate_at(rung, _centre(plan)) for rung in first_rungs} <= tried
+
+
+def _centre(plan: Plan) -> float:
+    return _CENTRE_FOR_SGD if plan.recipe.optimizer == "sgd" else plan.recipe.lr
+
+
 def search_rates(plans: Sequence[Plan], runner: Runner) -> list[RunSpec]:
     searches = [_Search(plan) for plan in plans]
     while pending := [(search, rung, each) for search in searches for rung, each in search.pending().items()]:
@@ -40,7 +53,7 @@ def search_rates(plans: Sequence[Plan], runner: Runner) -> list[RunSpec]:
 class _Search:
     def __init__(self, plan: Plan) -> None:
         self._plan, recipe = plan, plan.recipe
-        self._centre = _CENTRE_FOR_SGD if recipe.optimizer == "sgd" else recipe.lr
+        self._centre = _centre(plan)
         self._validations = -(-recipe.validations // QUARTERS) * QUARTERS  # so that one falls on each quarter
         self.runs: dict[int, StoredRun] = {}
         self._quarters: dict[int, int] = {}

@@ -14,11 +14,13 @@ from seqarena.utils.files import is_foreign, write_text
 from seqarena.utils.hashing import fingerprint
 
 
-def comparison_page(out: Path, name: str, analysis: Analysis) -> Path:
+def comparison_page(out: Path, name: str, analysis: Analysis, title: str = "", opening: Iterable[Block] = ()) -> Path:
     """Write a page whose name follows from its runs, so that another comparison never replaces it."""
     key = fingerprint(*(f"{record.label}={record.id}" for record in analysis.records))[:8]
     path = free_name(out / f"{slug(name)}-{key}.html")
-    write_text(path, html(analysis.title, outline(analysis, *render_figures(analysis, with_pdf=False))))
+    write_text(
+        path, html(title or analysis.title, [*opening, *outline(analysis, *render_figures(analysis, with_pdf=False))])
+    )
     return path
 
 

@@ -1,0 +1,77 @@
+"""`arena`. What needs torch is imported on the first call."""
+
+from typing import TYPE_CHECKING
+
+from seqarena.api.checks import check
+from seqarena.api.documents import Displayed, Document, comparison_result
+from seqarena.api.experiments import takes
+from seqarena.experiment.options import ArenaOptions
+from seqarena.utils import torchrun
+from seqarena.utils.console import note, warn
+from seqarena.utils.errors import CheckFailed, InputError
+
+if TYPE_CHECKING:
+    from seqarena.experiment.arena.entry import Entry
+
+
+@takes(ArenaOptions)
+def arena(given: ArenaOptions) -> Document:
+    """Check, tune and train one layer on six tasks, and rank it against baselines whose records ship with seqarena.
+
+    `model` is a layer or a hybrid, named as for `run`. Its own fields, as in `set={"model.taps": 8}`, apply to it
+    alone. Any other setting applies to all, and so trains the baselines anew. `tasks` chooses some of the six. It
+    returns what `compare` does, with the `scorecard`; `runs` are those that were trained here.
+    """
+    if torchrun.processes() > 1:
+        raise InputError("The arena's runs are too small to share among processes. Start it without torchrun.")
+    from seqarena.analysis.analysis import analyse
+    from seqarena.analysis.scorecard import Scorecard
+    from seqarena.experiment.arena.entry import Entry, keep_copies
+    from seqarena.reporting.formats.html import comparison_page
+    from seqarena.reporting.scorecard import scorecard_blocks, scorecard_document, show_scorecard
+
+    entry = Entry(given)
+    if given.dry_run:
+        return _dry_run(entry, given.show)
+    remarks = _checked(entry, given.device)
+    outcome, out = entry.run(), entry.settings.out
+    keep_copies(outcome.stored, out)
+    remarks += [f"{task} was left out: its data is missing." for task in entry.without_data]
+    card = Scorecard(analyse(outcome.records), entry.label, remarks)
+    opening = list(scorecard_blocks(card))
+    page = comparison_page(out, f"arena-{entry.label}", card.analysis, f"{entry.label} in the arena", opening)
+    if given.show:
+        show_scorecard(card, page)
+    document = comparison_result(outcome.trained, card.analysis, page, scorecard=scorecard_document(card))
+    return Displayed(document, lambda: opening)
+
+
+def _checked(entry: "Entry", device: str | None) -> list[str]:
+    """A leak ends the entry. A fault that bears on its scores is refused when it is planned, and others are noted."""
+    if not entry.is_plugin:
+        return []
+    checks = check(entry.model, set=entry.own_fields, device=device)["checks"]
+    failed = {
+        name: f"It {each['detail']}. {each['cause']}".rstrip()
+        for name, each in checks.items()
+        if each["passed"] is False
+    }
+    if "causality" in failed:
+        raise CheckFailed(f"{entry.label} fails the check of causality. {failed['causality']}")
+    remarks = [f"{entry.label} fails the check {name}. {finding}" for name, finding in failed.items()]
+    for remark in remarks:
+        warn(remark)
+    if not failed:
+        note(f"{entry.label} passed every check that applies")
+    return remarks
+
+
+def _dry_run(entry: "Entry", show: bool) -> Document:
+    from seqarena.reporting.console import say
+    from seqarena.reporting.dry_run import show_estimate
+
+    document = entry.estimate()
+    if show:
+        show_estimate(document)
+        say(f"{document['stored_runs']:,} runs of baselines ship with seqarena, and need no training.")
+    return document

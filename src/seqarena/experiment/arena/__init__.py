@@ -1,0 +1,1 @@
+"""Enters one layer against the stored baselines of the suite arena."""

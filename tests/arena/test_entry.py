@@ -1,0 +1,129 @@
+"""The command, in a miniature arena whose records the tests train."""
+
+import json
+from pathlib import Path
+
+import pytest
+from support import cli
+
+import seqarena
+from seqarena.experiment.arena.baselines import rebuild
+from seqarena.models.layers.identity import Identity
+from seqarena.presets import arena, library
+
+pytestmark = pytest.mark.slow
+
+TASK = "word-problem"
+COPY = """
+from seqarena.nn import LSTM
+
+def build(width, causal):
+    return LSTM(width, causal)
+"""
+LEAK = """
+from torch import nn
+
+class Ahead(nn.Linear):
+    def forward(self, x):
+        return super().forward(x.roll(-1, 1))
+
+def build(width):
+    return Ahead(width, width)
+"""
+
+
+@pytest.fixture(scope="module", autouse=True)
+def miniature(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("records")
+    preset = {
+        "params": "3k", "task": {"length": 4, "eval_size": 16}, "model": {"embedding": "none"}, "train": {"steps": 4},
+        "models": {"stack": {"model": {"blocks": 1}}},
+    }  # fmt: skip
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(arena, "RECORDS", folder)
+        patch.setattr("seqarena.reporting.figures.MAX_FIGURES", 0)
+        patch.setitem(library._read("arena.toml"), TASK, preset)
+        patch.setitem(library._read("suites.toml")["arena"], "models", ["lstm", "identity"])
+        patch.setitem(library._read("suites.toml")["arena"], "fields", {})
+        rebuild(TASK, tmp_path_factory.mktemp("runs"))
+        yield folder
+
+
+@pytest.fixture(autouse=True)
+def quick_estimates(monkeypatch):
+    monkeypatch.setattr("seqarena.experiment.dry_run.estimate._SECONDS_OF_MEASURING", 0.01)
+
+
+def to_train(model="gru", **options):
+    return [row["model"] for row in seqarena.arena(model, tasks=TASK, dry_run=True, **options)["plan"]]
+
+
+def test_a_copy_of_a_baseline_trains_alone_and_ties_with_its_record(here):
+    (here / "copy_of.py").write_text(COPY)
+    result = cli("arena", "mine=copy_of.py:build", "--tasks", f"{TASK},ptb-char", "--json")
+    assert result.exit_code == 0, result.stderr
+    found = json.loads(result.stdout)
+    assert [(run["model"], run["seed"]) for run in found["runs"]] == [("mine", 0), ("mine", 1), ("mine", 2)]
+    stored = [record for record in arena.shipped_records(TASK) if record.label == "lstm"]
+    assert [run["results"]["test"]["loss"] for run in found["runs"]] == pytest.approx([r.result.loss for r in stored])
+    (verdict,) = (each for each in found["verdicts"] if (each["model"], each["rival"]) == ("mine", "lstm"))
+    assert (verdict["verdict"], verdict["difference"], verdict["unequal"]) == ("no detectable difference", 0, [])
+    assert found["scorecard"]["cautions"] == ["ptb-char was left out: its data is missing."]
+    page = Path(found["report"]).read_text()
+    assert page.index("Scorecard") < page.index("<svg") < page.index("Verdict")
+
+    seqarena.report(formats="json")
+    (table,) = json.loads((here / "runs/report-files/report.json").read_text())["tables"]
+    timed = {row["model"]: row["train_seconds"] is not None for row in table["rows"]}
+    assert timed == {"mine": True, "lstm": False, "identity": False}
+    assert seqarena.eval("runs", split="valid")["unscored"] == {}
+
+
+def test_only_the_layers_own_fields_leave_the_records_standing():
+    assert to_train("lstm", set={"model.project": True}) == ["lstm (yours)"]
+    assert to_train(set={"models.lstm.project": True}) == ["gru", "lstm"]
+    for other in ({"steps": 8}, {"seeds": 4}, {"trials": 0}, {"set": ["model.short_conv=2"]}):
+        assert to_train(**other) == ["gru", "lstm", "identity"], other
+
+
+def test_another_search_leaves_no_record_standing(monkeypatch):
+    monkeypatch.setitem(library._read("arena.toml")["all"]["train"], "lr", 2e-3)
+    assert to_train() == ["gru", "lstm", "identity"]
+
+
+def test_changed_code_is_trained_anew_and_nothing_else(monkeypatch, miniature, here):
+    before = {record.label: record for record in arena.shipped_records(TASK)}
+    (here / f"{TASK}.jsonl").write_bytes((miniature / f"{TASK}.jsonl").read_bytes())
+    monkeypatch.setattr(arena, "RECORDS", here)
+    monkeypatch.setattr(Identity, "forward", lambda self, x, lengths=None: x.tanh())
+    assert to_train() == ["gru", "identity"]
+    rebuild(TASK, here / "runs")
+    after = {record.label: record for record in arena.shipped_records(TASK)}
+    assert after["lstm"] == before["lstm"]
+    assert not after["identity"].same_code(before["identity"])
+    assert to_train() == ["gru"]
+
+
+def test_a_leak_ends_the_entry_before_any_training(here):
+    (here / "leak.py").write_text(LEAK)
+    with pytest.raises(seqarena.CheckFailed, match="causality"):
+        seqarena.arena("leak.py:build", tasks=TASK)
+    assert not (here / "runs").exists()
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("arena dngpu", "takes a layer"),
+        ("arena gru,lstm", "one layer"),
+        ("arena gru --tasks adding", "Unknown task of the arena 'adding'"),
+        ("arena gru --tasks ptb-char", "--data-dir"),
+        ("arena gru --form networks", "compares layers"),
+        ("arena gru --seeds 0", "--seeds cannot be 0"),
+        (f"arena gru --tasks {TASK} --set model.tap=3", "Unknown field 'model.tap'"),
+        ("run adding gru --preset arena", "exists only for mad-recall"),
+    ],
+)
+def test_bad_input_gets_one_message(words, message, here):
+    result = cli(*words.split())
+    assert (result.exit_code, message in result.stderr) == (2, True), result.stderr

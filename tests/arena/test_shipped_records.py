@@ -1,0 +1,44 @@
+"""The baselines' records in the package are those that today's code would train."""
+
+import zlib
+from collections import Counter
+
+import pytest
+
+import seqarena
+from seqarena.experiment.arena.baselines import StoredBaselines, baseline_options
+from seqarena.experiment.config import ExperimentConfig
+from seqarena.presets.arena import ARENA_TASKS, RECORDS, baseline_labels, shipped_records
+from seqarena.presets.library import suites
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("task", ARENA_TASKS)
+def test_every_record_matches_todays_code(task, request):
+    data = None if ARENA_TASKS[task].is_probe else request.getfixturevalue("real_data")
+    stale = StoredBaselines(ExperimentConfig(baseline_options(task, data))).missing()
+    assert [plan.label for plan in stale] == [], "run: python benchmarks/arena_baselines.py"
+
+
+def test_the_records_are_whole_untimed_and_small():
+    assert list(ARENA_TASKS) == suites()["arena"].tasks
+    assert sum(path.stat().st_size for path in RECORDS.iterdir()) < 3_000_000
+    for name, task in ARENA_TASKS.items():
+        records = shipped_records(name)
+        assert Counter(record.label for record in records) == dict.fromkeys(baseline_labels(), task.seeds)
+        assert {(r.cost.train_seconds, r.cost.eval_seconds, r.cost.process_peak_bytes) for r in records} == {
+            (0, 0, None)
+        }
+
+
+def test_the_generators_give_what_the_records_were_trained_and_scored_on():
+    """A record knows a generator only by its version. If this fails, raise that, rebuild, and renew the digest."""
+
+    def digest(task):
+        batches = [next(iter(seqarena.batches(task, split, preset="arena"))) for split in ("train", "valid", "test")]
+        return zlib.crc32(str([array.tolist() for batch in batches for array in batch]).encode())
+
+    assert {name: digest(name) for name, task in ARENA_TASKS.items() if task.is_probe} == {
+        "mad-recall": 3806607990, "selective-copy": 647003654, "parity": 1181271567, "word-problem": 31462325,
+        "induction": 3387806111,
+    }  # fmt: skip
