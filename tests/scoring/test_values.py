@@ -51,7 +51,9 @@ def gives(file, expected, **options):
 
 
 def test_no_metric_goes_unchecked():
-    assert {*OF_VALUES, *OF_SCORES, *OF_TEXT, *OF_OUTPUTS, "f1"} == set(METRICS)
+    assert {*OF_VALUES, *OF_SCORES, *OF_TEXT, *OF_OUTPUTS, "f1"} == set(METRICS) - {
+        "auroc", "average_precision", "r2", "smape", "mase",  # in test_forecasts_and_ranks.py
+    }  # fmt: skip
 
 
 @pytest.mark.parametrize("form", FORMATS)

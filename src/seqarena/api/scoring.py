@@ -29,13 +29,16 @@ def score(
     task: Annotated[options.Task | None, Flag("NAME", "Score under this task's protocol instead.")] = None,
     targets: Annotated[Location | None, Flag("FILE", "Holds the targets; joined by id.")] = None,
     against: Annotated[Location | None, Flag("FILE", "Rival predictions, for a paired test.")] = None,
-    prediction: Annotated[str | None, Flag("COLUMN", "If it has no usual name; or several.")] = None,
+    prediction: Annotated[str | None, Flag("COLUMN", "If it has no usual name; or several models' columns.")] = None,
     target: Annotated[str | None, Flag("COLUMN", "If it has no usual name; or several.")] = None,
     id: Annotated[str | None, Flag("COLUMN", "If it has no usual name.")] = None,
     kind: Annotated[str | None, Flag("NAME", "labels, probabilities, logits, log-probabilities or losses.")] = None,
     by: Annotated[str | None, Flag("COLUMN", "Also score each of its groups.")] = None,
-    positive: Annotated[str | int | None, Flag("LABEL", "The one that f1, or a lone score, is of.")] = None,
+    positive: Annotated[str | int | None, Flag("LABEL", "The one that f1, auroc or a lone score is of.")] = None,
     classes: Annotated[str | Sequence[str | int] | None, Flag("A,B", "The scores' labels in order, or 1..10.")] = None,
+    series: Annotated[str | None, Flag("COLUMN", "Names each row's series, if it has no usual name.")] = None,
+    history: Annotated[Location | None, Flag("FILE", "For mase: each series' steps before the forecast.")] = None,
+    season: Annotated[int | None, Flag("N", "For mase: the steps of one season. Default: 1.")] = None,
     preset: options.Preset = None,
     split: options.Split = None,
     limit: options.Limit = None,
@@ -56,7 +59,10 @@ def score(
 
     if bool(metric) == (task is not None):
         raise InputError("Give either --metric NAME, to score against your own targets, or --task TASK.")
-    for_metric = {"targets": targets, "target": target, "positive": positive, "classes": classes}
+    for_metric = {
+        "targets": targets, "target": target, "positive": positive, "classes": classes, "series": series,
+        "history": history, "season": season,
+    }  # fmt: skip
     for_task = {
         "preset": preset, "split": split, "limit": limit, "set": set or None, "config": config, "data-dir": data_dir,
         "out": out, "name": name, "seed": seed,
@@ -70,6 +76,7 @@ def score(
         _path(file), read_metrics(metric) if metric else (), None if targets is None else _path(targets),
         None if against is None else _path(against), prediction, target, id, kind, by,
         None if positive is None else str(positive), None if labels is None else [str(label) for label in labels],
+        series, None if history is None else _path(history), season,
     )  # fmt: skip
     if task is None:
         from seqarena.scoring.score_file import score_file

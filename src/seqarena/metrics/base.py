@@ -8,6 +8,7 @@ import numpy as np
 from jaxtyping import Float64, Int, Shaped
 from numpy import ndarray
 
+from seqarena.core.batch import Scored
 from seqarena.core.metric import Metric, Totals
 
 Rows = dict[str, Shaped[ndarray, " row"]]
@@ -30,7 +31,7 @@ class Blocks:
 @dataclass(frozen=True)
 class RowMetric(Metric):
     _: KW_ONLY
-    needs: Literal["values", "labels", "ranks", "loss", "outputs", "symbols"] | None = None
+    needs: Literal["values", "labels", "ranks", "loss", "scores", "outputs", "symbols"] | None = None
     """What a file must hold. None for a metric that only tasks have, which `score --metric` does not offer."""
     reads: tuple[str, ...] = ()
     """Its keys in `Rows`."""
@@ -48,3 +49,11 @@ class RowMetric(Metric):
     def value(self, totals: Totals) -> float | None:
         with np.errstate(all="ignore"):
             return float(self.formula(totals))
+
+
+@dataclass(frozen=True)
+class FileMetric(RowMetric):
+    """One that `score` offers and no task has."""
+
+    def totals(self, scored: Scored) -> Totals:
+        raise TypeError(f"{self.name} is computed from a whole file, and not from batches")

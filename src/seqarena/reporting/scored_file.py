@@ -7,8 +7,13 @@ from seqarena.analysis.blocks import Paragraph, TextTable
 
 Document = dict[str, Any]
 
+_INTERVALS = Paragraph("Intervals count the choice of test examples alone, and not how training varies with the seed.")
+
 
 def score_blocks(document: Document, against: object) -> Iterator[TextTable | Paragraph]:
+    if "models" in document:
+        yield from _several_models(document)
+        return
     parts = {"all": document} | document.get("groups", {})
     lead = ["group"] * (len(parts) > 1)
     trivial = next(iter(document["results"].values()))["baseline"] if "results" in document else None
@@ -17,7 +22,7 @@ def score_blocks(document: Document, against: object) -> Iterator[TextTable | Pa
     if "comparison" in document:
         header = [*lead, "metric", "other", "difference", "95% interval", "p", "test"]
         yield TextTable(f"Against {against}, on the same rows:", header, list(_differences(parts)))
-    yield Paragraph("Intervals count the choice of test examples alone, and not how training varies with the seed.")
+    yield _INTERVALS
     if "results" in document:
         metric, (main, *others) = next(iter(document["metrics"])), document["results"].items()
         if others:
@@ -26,6 +31,22 @@ def score_blocks(document: Document, against: object) -> Iterator[TextTable | Pa
         flags = [word for word, key in (("at chance", "at_chance"), ("PARTIAL", "partial")) if main[1][key]]
         about = ", ".join([f"{main[0]} split", f"{document['data'][main[0]]['origin']} data", *flags])
         yield Paragraph(f"{document['task']}: {about}.\nFiled as external in {document['path']}")
+
+
+def _several_models(document: Document) -> Iterator[TextTable | Paragraph]:
+    header = ["model", *["group"] * ("groups" in document), "metric", "value", "95% interval", "targets"]
+    parts = {name: {"all": own} | own.get("groups", {}) for name, own in document["models"].items()}
+    yield TextTable("", header, [[name, *row] for name, own in parts.items() for row in _values(own, None)])
+    rows = [
+        [
+            *(pair[key] for key in ("model", "rival", "metric")), _number(pair["difference"]),
+            _range(pair["interval"]), f"{pair['p_value']:.2g}", pair["test"],
+        ]
+        for pair in document["pairs"]
+    ]  # fmt: skip
+    caption = "Each pair, on the same rows" + "; p has Holm's correction" * (len(parts) > 2)
+    yield TextTable(f"{caption}:", ["model", "against", "metric", "difference", "95% interval", "p", "test"], rows)
+    yield _INTERVALS
 
 
 def _number(value: float | None) -> str:

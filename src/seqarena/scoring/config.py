@@ -8,11 +8,12 @@ from pathlib import Path
 from seqarena.metrics.catalog import METRICS
 from seqarena.scoring.files.columns import KINDS
 from seqarena.scoring.files.prediction_file import PredictionFile
-from seqarena.utils.errors import InputError, unknown_name
+from seqarena.utils.errors import InputError, require_range, unknown_name
 
 _SYNONYMS = {
     "acc": "accuracy", "bpc": "bits_per_character", "ppl": "perplexity", "mcc": "matthews", "log_loss": "nll",
-    "cross_entropy": "nll", "exact_match": "fully_correct_output_rate",
+    "cross_entropy": "nll", "exact_match": "fully_correct_output_rate", "auc": "auroc", "roc_auc": "auroc",
+    "ap": "average_precision", "auprc": "average_precision", "r2_score": "r2",
 }  # fmt: skip
 
 
@@ -29,6 +30,9 @@ class ScoreConfig:
     by: str | None = None
     positive: str | None = None
     classes: Sequence[str] | None = None
+    series: str | None = None
+    history: Path | None = None
+    season: int | None = None
     used: set[str] = field(default_factory=set)
     """Those of `kind`, `positive` and `classes` that made a difference."""
 
@@ -37,14 +41,22 @@ class ScoreConfig:
             raise unknown_name("kind", str(self.kind), KINDS)
         if self.classes is not None and len(set(self.classes)) < max(2, len(self.classes)):
             raise InputError("--classes needs two or more different labels, in the order of the scores: cat,dog.")
+        if "mase" in self.metrics and self.history is None:
+            raise InputError(
+                "mase divides by the changes of each series before the forecast. Give those steps with --history FILE, "
+                "and for seasonal data the length of a season with --season N."
+            )
+        if "mase" not in self.metrics and (self.history or self.season is not None):
+            raise InputError("--history and --season would have no effect: they need the metric mase. Leave them out.")
+        require_range("--season", 1 if self.season is None else self.season, 1, 1_000_000)
 
     def open(self, path: Path) -> PredictionFile:
-        return PredictionFile(path, (self.prediction, self.target, self.by), self.id)
+        return PredictionFile(path, (self.prediction, self.target, self.by, self.series), self.id)
 
     def require_all_used(self) -> None:
         needs = {
             "kind": "a metric of labels or of probabilities",
-            "positive": "f1, or one probability or logit for two labels",
+            "positive": "f1, auroc, average_precision, or one probability or logit for two labels",
             "classes": "a score for each class",
         }
         for option, need in needs.items():

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Float, Int
 from numpy import ndarray
 
 from seqarena.datasets.tabular.cells.column import Column
@@ -15,6 +15,7 @@ from seqarena.scoring import row_totals
 from seqarena.scoring.files.columns import LABELS, find_prediction_columns, has_fractions
 from seqarena.scoring.files.logit_shapes import score_against_targets
 from seqarena.scoring.files.logits import Scores
+from seqarena.scoring.files.positive_scores import positive_scores
 from seqarena.scoring.files.prediction_file import PredictionFile
 from seqarena.scoring.files.targets import TargetColumns
 from seqarena.scoring.files.token_counts import select_token_counts, token_counts
@@ -28,12 +29,16 @@ _SINGLE_TARGET_KEYS = {"true_label", "is_positive", "true_value"}
 class Predictions:
     """Constructing it selects the columns that the metrics need; `score_rows` follows once the files are loaded."""
 
-    def __init__(self, file: PredictionFile, targets: TargetColumns, taken: Sequence[str | None]) -> None:
+    def __init__(
+        self, file: PredictionFile, targets: TargetColumns, taken: Sequence[str | None], column: str | None = None
+    ) -> None:
+        """`column` is that of one model among several."""
         self.file, self.targets, self.config = file, targets, targets.config
         config, metrics = self.config, [METRICS[name] for name in targets.config.metrics]
         self.needs = {metric.needs for metric in metrics}
         self.row_keys = {key for metric in metrics for key in metric.reads}
         named = file.columns(config.prediction, "--prediction") if config.prediction else None
+        named = [column] if column else named
         predicted, self.score_columns = find_prediction_columns(file.table, named, config.kind, [file.id, *taken])
         self.beside_labels = bool(predicted and self.score_columns)
         source = predicted or self.score_columns
@@ -44,10 +49,15 @@ class Predictions:
         if "values" in self.needs:
             targets.select("values")
             targets.select("values", file, source.columns, "predicted")
-        if self.needs == {"values"}:
+        self.ranked = (self.score_columns or source) if "scores" in self.needs else None
+        if self.ranked:
+            file.select("scores", numbers(self.ranked.columns, lowest_is_finite=False))
+            targets.select("labels")
+        if self.needs != {"values"}:
+            config.used.add("kind")
+        if self.needs <= {"values", "scores"}:
             self.score_columns = None
             return
-        config.used.add("kind")
         if predicted and not self.score_columns and not predicted.kind:
             lists = len(predicted.columns) > 1 or holds_lists(file.table, predicted.columns[0])
             if "loss" in self.needs or (lists and (len(predicted.columns) > 1 or has_fractions(file.table, predicted))):
@@ -68,7 +78,8 @@ class Predictions:
                 targets.select(form)
                 targets.select(form, file, predicted.columns, "predicted")
 
-    def score_rows(self) -> Rows:
+    def score_rows(self, scales: Float[ndarray, " row"] | None = None) -> Rows:
+        """`scales` are what MASE divides by."""
         rows: Rows = {}
         if "predicted values" in self.file:
             y_true, y_pred = self.targets.file["target values"], self.file["predicted values"]
@@ -82,6 +93,10 @@ class Predictions:
             rows |= self._from_scores(Scores(self.file, self.score_columns))
         if "predicted labels" in self.file:
             rows |= self._from_labels()
+        if self.ranked:
+            rows |= positive_scores(Scores(self.file, self.ranked), self.targets, self.beside_labels)
+        if scales is not None:
+            rows["scaled_error"] = rows["absolute_error"] / scales
         for name in self.config.metrics:
             if (first := METRICS[name].reads[0]) not in rows:
                 raise InputError(f"{self.file.path} cannot give {name}, which needs {_describe_input(first)}.")

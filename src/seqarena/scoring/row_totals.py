@@ -22,6 +22,10 @@ def from_values(y_true: Column, values: Shaped[ndarray, " value"], row_keys: Col
             residuals = np.subtract(values, y_true.values, dtype=np.float64)
             with np.errstate(over="ignore"):
                 rows[name] = y_true.sums(error(residuals, out=residuals))
+    if "relative_error" in row_keys:
+        sizes = np.abs(values, dtype=np.float64) + np.abs(y_true.values)
+        errors = 2 * np.abs(np.subtract(values, y_true.values, dtype=np.float64))
+        rows["relative_error"] = y_true.sums(errors / np.where(sizes > 0, sizes, 1))
     return rows
 
 

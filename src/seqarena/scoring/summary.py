@@ -1,8 +1,10 @@
 """From each row's totals to a result: values, intervals, groups and differences."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
+from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
@@ -11,10 +13,12 @@ from jaxtyping import Int64
 from numpy import ndarray
 
 from seqarena.datasets.tabular.cells.labels import Labels, as_number, in_natural_order
+from seqarena.datasets.tabular.table import listed
 from seqarena.metrics.base import Rows
 from seqarena.metrics.catalog import METRICS
 from seqarena.scoring.files.prediction_file import PredictionFile
 from seqarena.scoring.uncertainty import estimate_metric, paired_test
+from seqarena.utils.console import note
 from seqarena.utils.errors import InputError
 
 MAX_GROUPS = 200
@@ -48,14 +52,25 @@ class Grouping:
         self.file, self.name, self.column, self.labels = file, name, file.table.named(name, "--by"), Labels()
         file.select("group", self.labels.reader(self.column))
 
+    @cached_property
+    def _spellings(self) -> dict[str, list[str]]:
+        """Names that differ only in case are one group, under the commonest of them."""
+        counts, alike = np.bincount(self.file["group"].values), defaultdict(list)
+        for name in sorted(self.labels.names, key=lambda name: (-counts[self.labels.codes[name]], name)):
+            alike[name.casefold() if len(name) > 2 else name].append(name)  # Am and AM are different chords
+        groups = {names[0]: names for names in alike.values()}
+        for name, *others in (names for names in groups.values() if len(names) > 1):
+            note(f"In '{self.column}', {listed(others)} is counted as {name}, from which it differs only in case.")
+        return {name: groups[name] for name in in_natural_order(list(groups))}
+
     def _groups(self, rows: Int64[ndarray, " row"] | None) -> Iterator[tuple[str, Int64[ndarray, " member"]]]:
         column, names = self.file.labels("group", self.labels), self.labels.names
         if column.size != 1:
             raise self.file.problem(int(column.sizes.argmax()), "group", "holds a list", "Group by another column.")
         codes = column.values if rows is None else column.values[rows]
         if len(names) <= MAX_GROUPS:
-            for name in in_natural_order(names):
-                yield name, np.flatnonzero(codes == self.labels.codes[name])
+            for name, spellings in self._spellings.items():
+                yield name, np.flatnonzero(np.isin(codes, [self.labels.codes[each] for each in spellings]))
             return
         if None in (numbers := list(map(as_number, names))):
             raise InputError(

@@ -13,7 +13,7 @@ from seqarena.metrics.base import Blocks, RowMetric, Rows
 from seqarena.metrics.ratios import wilson_interval
 
 RESAMPLES = 2000
-_MAX_BLOCKS = 1000
+MAX_BLOCKS = 1000
 _Z = NormalDist().inv_cdf(0.975)
 
 Interval = tuple[float, float]
@@ -35,9 +35,9 @@ def _blocks(metric: RowMetric, rows: Rows) -> Blocks:
     if "unit" in rows:  # a task's rows that are alike, such as neighbours in a text, stay together
         units, of_row = np.unique(rows["unit"], return_inverse=True)
         return Blocks(of_row, len(units))
-    if size <= _MAX_BLOCKS:
+    if size <= MAX_BLOCKS:
         return Blocks(np.arange(size), size)
-    return Blocks(np.random.default_rng(0).integers(_MAX_BLOCKS, size=size, dtype=np.int16), _MAX_BLOCKS)
+    return Blocks(np.random.default_rng(0).integers(MAX_BLOCKS, size=size, dtype=np.int16), MAX_BLOCKS)
 
 
 def _successes(metric: RowMetric, rows: Rows) -> Bool[ndarray, " row"] | None:

@@ -93,10 +93,14 @@ class PredictionFile:
             self.order = join(self.table, targets.table, self.taken, targets.taken)
         elif not np.array_equal(self["id"].values, targets["id"].values):
             self.order = self._order(targets)
+        self.reorder(self.order)
+
+    def reorder(self, order: Int64[ndarray, " row"] | None) -> None:
+        self.order = order
         self.drop("id")
-        if self.order is not None:
+        if order is not None:
             for name in self._columns:
-                self._columns[name] = self._columns[name].take(self.order)
+                self._columns[name] = self._columns[name].take(order)
 
     def _order(self, targets: "PredictionFile") -> Int64[ndarray, " row"]:
         ours, theirs = self["id"].values, targets["id"].values
