@@ -103,6 +103,8 @@ def test_the_upgrade_gives_own_data_every_field(data, here):
     stored = open_run(seqarena.run(path, "gru", preset="quick", steps=1, set={"model.width": 4})["path"])
     today = dict(stored.record.spec.task.settings)
     later = {"copies", "rules", "spellings", "extremes", "channels", "standardise", *["unit"] * (data == "texts")}
+    later |= {"missing", "baselines", "standard", "forecast", "scaling"}
+    today |= {name: then for name, then in {"baselines": "trivial", "scaling": "shared"}.items() if name in today}
     for name in later & today.keys():
         del stored.record.spec.task.settings[name]
     stored.folder.write(stored.record.updated(format_version=1))

@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 from own_files import days, identity, noise, opened, sentences, warned, write
-from scipy.io import savemat
 from support import cli
 
 import seqarena
@@ -99,13 +98,12 @@ def test_values_that_are_said_to_be_missing_are_filled_from_the_past_and_neither
     (batch,) = task.train_batches(BatchRequest(seed=0, step=0, size=task.size("train")))
     learnt = batch.facts["given"].ravel().tolist()
     assert 0 < learnt.count(WALK[29]) <= learnt.count(WALK[50])
-    assert "3 steps have no target" in warned(task)
+    assert "3 missing targets" in warned(task)
 
 
 def test_a_missing_value_that_opens_a_series_is_not_filled_from_another():
     write("a.csv", series_id=np.repeat(["a", "b"], 120), load=np.r_[WALK[:120], -9999, WALK[121:]])
-    with pytest.raises(InputError, match=r"line 122: .* delete the row"):
-        opened("a.csv", extremes="missing")
+    assert np.isnan(opened("a.csv", extremes="missing").data.values[120, 0])
 
 
 def test_marks_are_found_among_targets_and_ordinary_extremes_pass():
@@ -118,15 +116,11 @@ def test_marks_are_found_among_targets_and_ordinary_extremes_pass():
 @pytest.mark.parametrize(
     ("name", "text", "format_"),
     [
-        ("a.ts", "# notes\n@problemName A\n@univariate true\n@data\n" + "1,2,3:up\n" * 30, ".ts file"),
-        ("a.txt", "@relation A\n@attribute name string\n@frequency daily\n@data\n" + "T:1,2,3\n" * 30, ".tsf file"),
-        ("a.data", "% notes\n\n@RELATION a\n@ATTRIBUTE x REAL\n@DATA\n" + "1.5\n" * 30, "ARFF"),
-        ("a.txt", "".join(f">read {n}\n{bases}\n" for n, bases in enumerate(BASES)), "FASTA"),
         ("a.fq", "".join(f"@read\n{bases}\n+\n{'I' * 150}\n" for bases in BASES), "FASTQ"),
         ("a.txt", "we O\nsaw O\nEly B-loc\n\n" * 20, "CoNLL"),
         ("a.txt", "1 1:0.5 4:2\n" * 30, "LIBSVM"),
         ("a.txt", "__label__good a fine film\n" * 30, "fastText"),
-        ("a.xlsx", "PK\x03\x04\0\0", "Excel"),
+        ("a.docx", "PK\x03\x04\0\0", "Word"),
     ],
     ids=lambda value: value[:12],
 )
@@ -137,10 +131,9 @@ def test_a_known_format_is_refused_by_name(name, text, format_):
 
 
 def test_a_format_is_named_to_score_and_to_masked_lm_and_text_is_read_if_the_user_insists():
-    savemat("a.mat", {"x": noise(3, 3)})
-    with pytest.raises(InputError, match="is a MATLAB file"):
-        seqarena.score("a.mat", "mse")
     saved("a.fa", "".join(f">read\n{bases}\n" for bases in BASES))
+    with pytest.raises(InputError, match="is a FASTA file"):
+        seqarena.score("a.fa", "mse")
     with pytest.raises(InputError, match="is a FASTA file"):
         opened("masked-lm", corpus="a.fa").size("test")
     assert isinstance(opened("a.fa", unit="character"), LanguageModelling)

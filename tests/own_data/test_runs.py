@@ -222,6 +222,6 @@ def test_the_manual_s_examples_learn():
     )["runs"]
     assert len(runs) == 2
     for result in (record_of(run).results["test"] for run in runs):
-        assert result.metrics["mse"] < result.baseline["mse"] / 2
+        assert result.metrics["mse"] < result.chance["mse"] / 2
     assert (ROOT / "examples" / "first_symbol.py").read_text().partition("\n\n\n")[2] in manual
     assert metrics_of(train(f"{ROOT}/examples/first_symbol.py:examples", steps=60, length=3))["accuracy"] > 0.5

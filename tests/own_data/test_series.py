@@ -134,7 +134,7 @@ def test_duplicates_across_splits_are_counted():
     [
         ({"date": np.delete(days(41), 9)}, "1 steps follow a longer gap in 'date'"),
         ({"sky": np.where(noise(40, seed=1) > 0, "sun", "rain")}, "differ in 'sky' are read as one series"),
-        ({"profit": [f"({n}.5)" for n in range(39)] + ["1.5"]}, "'profit' is left out"),
+        ({"profit": [f"${n}.5" for n in range(39)] + ["1.5"]}, "'profit' is left out"),
     ],
 )
 def test_doubtful_tables_are_warned_of(columns, warning):
@@ -150,7 +150,7 @@ def test_doubtful_tables_are_warned_of(columns, warning):
         ({"date": [f"{1 + n % 10}/{1 + n // 10}/2024" for n in range(40)]}, "day and month could be either way"),
         ({"date": [f"31.12.{50 + n}" for n in range(40)]}, "century is unclear"),
         ({"time": [f"{(23 + n // 20) % 24}:{n % 20:02}" for n in range(40)]}, "Add a column of dates"),
-        ({"other": [1.5] * 5 + ["n/a"] + [2.5] * 34}, "line 7: 'other' holds 'n/a'"),
+        ({"other": [1.5] * 5 + ["off"] + [2.5] * 34}, "line 7: 'other' holds 'off'"),
     ],
 )
 def test_what_is_unclear_is_asked_for(columns, message):

@@ -104,10 +104,8 @@ def test_a_missing_value_is_never_dropped_or_scored(write, metric, cell):
         (f"{HEAD}a,0,1\n", "mse", "line 3: 'id' repeats 'a', which line 2 has too. Give each row"),
         (f"{HEAD}b,0,5,1\n", "mse", "line 3: it has 4 cells.*Give every row"),
         (f'{HEAD}b,"0,1\n', "mse", "line 3: a quote opens and never closes"),
-        (f"{HEAD}b,(0.5),1\n", "mse", r"line 3: .*'\(0.5\)', which is not a number. Write"),
-        (f"{HEAD}Total,1,1\n", "mse", "line 3: it looks like a summary"),
+        (f"{HEAD}Mean,1,1\n", "mse", "line 3: it looks like a summary"),
         (HEAD + HEAD, "accuracy", "line 3: the header comes again"),
-        ("prediction,target\n-,-\n1,1\n", "accuracy", "line 2: it looks like a row of units"),
         ("prediction;target\n1,234;2\n", "mse", "line 2: .*may mean 1234 or 1.234. Save"),
         ("probability,target\n0.5,1\n1.2,0\n", "nll", r"line 3: .*1.2, a probability outside \[0, 1\]. Correct it"),
         ("probability,target\n0.5,1\n1,0\n", "nll", "line 3: .*loss is infinite. Save logits"),
@@ -195,3 +193,20 @@ def test_a_study_file_is_read_however_it_was_saved(write, content):
 def test_a_pasted_study_file_names_its_fault(write, content, message):
     with pytest.raises(InputError, match=message):
         read_study(write("a.toml", content))
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("id,prediction,target\n,(kg),(kg)\na,1,2\nb,-1,-4\n", "line 2 is passed over, as a row of units"),
+        ("id,prediction,target\nname,kWh,m/s\na,1,2\nb,-1,-4\n", "line 2 is passed over, as a row of units"),
+        ("id,prediction,target\na,1,2\nb,-1,-4\nTotal,0,-2\n", "line 4 is passed over, as a summary"),
+        ("id,prediction,target\n1,1,2\n2,-1,-4\nMean,0,-1\n", "line 4 is passed over, as a summary"),
+        ("about,outputs,labels\nkey,prediction,target\na,1,2\nb,-1,-4\n", "the table starts on line 2"),
+        ("id,prediction,,target\na,1,,2\nb,(1.0),,(4)\n", ""),
+    ],
+)
+def test_a_spreadsheet_s_habits_give_the_result_of_a_clean_file(text, said, write, capsys):
+    assert score(write("a.csv", text), "mae")["metrics"] == {"mae": 2}
+    assert said in capsys.readouterr().err
+    assert score(write("b.csv", "prediction,target\n-,-\n+,-\n"), "accuracy")["count"] == 2

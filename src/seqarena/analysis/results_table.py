@@ -234,7 +234,12 @@ def _ranked(entrants: Sequence[tuple[str, Sequence[RunRecord]]], set_name: str, 
     first = entrants[0][1][0]
     metric, results = first.scoring.metric, [_results(records, set_name) for _, records in entrants]
     # A diverged run must not beat the trivial baseline, nor any run that finished.
-    outcomes = [scores for own in results for result in own.values() for scores in (result.metrics, result.baseline)]
+    outcomes = [
+        scores
+        for own in results
+        for result in own.values()
+        for scores in (result.metrics, result.chance or result.baseline)
+    ]
     outcomes.sort(key=lambda scores: -sign(first) * scores.get(metric, sign(first) * float("inf")))
     worst = {name: value for scores in outcomes for name, value in scores.items()}
     rows = [Row(label, index, own, results[index], worst, set_name) for index, (label, own) in enumerate(entrants)]

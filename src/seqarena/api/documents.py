@@ -72,6 +72,9 @@ def run_document(run: "StoredRun") -> Document:
         **record.setup.model_dump(include={"tuning", "sweep"}),
         "influence": record.influence and record.influence.model_dump(),
         "warnings": record.warnings,
-        "results": {name: result.model_dump(exclude={"sampling"}) for name, result in record.results.items()},
+        "results": {
+            name: result.model_dump(exclude={"sampling", "baseline_sampling"})
+            for name, result in record.results.items()
+        },
         "failed_sets": record.failed_sets,
     }

@@ -1,12 +1,12 @@
 """The contract of a task: data, what is scored, and the trivial baseline. NumPy only."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Protocol, Self
 
-from jaxtyping import Float32, Int64, UInt8
+from jaxtyping import Float32, Float64, Int64, UInt8
 from numpy import ndarray
 
 from seqarena.core.batch import Batch, Scored
@@ -20,6 +20,10 @@ if TYPE_CHECKING:
     from PIL.Image import Image
 
 _LONG = 256  # positions; a text of GLUE is shorter, and every task of Long Range Arena at least as long
+
+
+Scorer = Callable[[str, Batch], Scored]
+"""A baseline, which is given a set's name and one of its batches."""
 
 
 class Tokenizer(Protocol):
@@ -191,6 +195,18 @@ class Task(ABC, Generic[S]):
     @abstractmethod
     def baseline_scores(self, batch: Batch) -> Scored:
         """The trivial baseline's losses and answers."""
+
+    def baselines(self) -> Mapping[str, Scorer]:
+        """Where there are more than the trivial one: all, by what they are in words, the best on validation first."""
+        return {}
+
+    @property
+    def baseline_to_beat(self) -> str:
+        return next(iter(self.baselines()), self.baseline)
+
+    def part_totals(self, name: str, scored: Scored) -> Mapping[str, Float64[ndarray, " total"]]:
+        """For parts of a set, such as `series=a`: the number of targets, and the sums of the first metrics."""
+        return {}
 
     def inactive(self) -> dict[str, str]:
         """As `Config.inactive`, for this model."""

@@ -36,7 +36,7 @@ def new_record(
     scoring = Scoring(
         metric=primary.name,
         higher_is_better=primary.higher_is_better,
-        baseline=task.baseline,
+        baseline=task.baseline_to_beat,
         protocol=task.protocol(),
         context=task.context(),
         max_length=plan.signature.max_length,

@@ -2,9 +2,11 @@
 
 A value in those units is the fact `offset` plus the fact `scale` times what the model sees. The fact `given`
 holds the targets themselves in those units, unrounded, and `spread` what `scaled_mse` divides their errors by.
+A protocol may divide all errors by the fact `unit`. Where an example may lack some targets, `known` says which.
 """
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from jaxtyping import Float, Float64
@@ -30,25 +32,32 @@ def unscaled(size: int) -> dict[str, dict[str, list[float]]]:
     return {"targets": {"mean": [0.0] * size, "scale": [1.0] * size}}
 
 
-def _residuals(scored: Scored) -> Float64[ndarray, "target size"]:
+def errors(scored: Scored, metric: str) -> Float64[ndarray, "target size"]:
+    """Each value's part in `mse`, `mae` or `scaled_mse`: zero where it is missing."""
     assert scored.answers is not None
-    return in_own_units(scored.batch, scored.answers) - scored.batch.facts["given"]
+    facts = scored.batch.facts
+    residuals = (in_own_units(scored.batch, scored.answers) - facts["given"]) * facts.get("known", 1)
+    scaled = residuals / (facts["spread"] if metric == "scaled_mse" else facts.get("unit", 1))
+    return np.abs(scaled) if metric == "mae" else np.square(scaled)
+
+
+def _mean_errors(metric: str, scored: Scored) -> Float64[ndarray, " target"]:
+    return errors(scored, metric).mean(axis=1)
+
+
+def _known_share(scored: Scored) -> Float64[ndarray, " target"]:
+    known = scored.batch.facts.get("known")
+    return np.ones(len(scored.loss)) if known is None else known.mean(axis=1)
 
 
 def _mean_error(name: str, key: str) -> Ratio:
-    def errors(scored: Scored) -> Float64[ndarray, " target"]:
-        return ERRORS[key](_residuals(scored)).mean(axis=1)
-
-    return Ratio(name, False, 0.0, errors, targets, needs="values", reads=(key,), count_key="num_values")
-
-
-def _scaled_errors(scored: Scored) -> Float64[ndarray, " target"]:
-    return np.square(_residuals(scored) / scored.batch.facts["spread"]).mean(axis=1)
+    summands = partial(_mean_errors, name), _known_share
+    return Ratio(name, False, 0.0, *summands, needs="values", reads=(key,), count_key="num_values")
 
 
 OWN_MSE = _mean_error("mse", "squared_error")
 OWN_RMSE = replace(OWN_MSE, name="rmse", transform=np.sqrt)
 OWN_MAE = _mean_error("mae", "absolute_error")
-SCALED_MSE = Ratio("scaled_mse", False, 0.0, _scaled_errors, targets)
+SCALED_MSE = Ratio("scaled_mse", False, 0.0, partial(_mean_errors, "scaled_mse"), _known_share)
 # For tasks whose loss is the squared error itself.
 MSE = Ratio("mse", False, 0.0, losses, targets)

@@ -30,7 +30,8 @@ class RegressionHead(LinearHead):
         return self.linear(hidden)
 
     def loss(self, hidden: Hidden, targets: Float[Tensor, "target size"]) -> Float[Tensor, " target"]:
-        return (self.linear(hidden) - targets).square().mean(-1)
+        """A missing target is NaN, and adds nothing."""
+        return (self.linear(hidden) - targets).masked_fill(targets.isnan(), 0).square().mean(-1)
 
     def answer(self, hidden: Hidden) -> Float[Tensor, "target size"]:
         return self.linear(hidden)

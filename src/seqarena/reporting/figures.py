@@ -14,6 +14,7 @@ from seqarena.analysis.analysis import Analysis
 from seqarena.analysis.blocks import RenderedFigure
 from seqarena.analysis.eval_sets import baselines, graded_sets
 from seqarena.analysis.formatting import format_value, join_names
+from seqarena.analysis.parts import baseline_on, part_names
 from seqarena.analysis.results_table import ResultsTable, Row, sign
 from seqarena.analysis.state_sizes import scores_by_size
 from seqarena.analysis.sweeps import Sweep
@@ -79,6 +80,9 @@ def _table_figures(table: ResultsTable, all_labels: Sequence[str]) -> Iterator[_
         if len(names) > 1 and min(names) > 0 and (curves := by_seed(partial(_on_sets, names=names))):
             draw = partial(_graded_figure, curves, labels, table, key)
             yield _FigureSpec(table.id, "by", f"By {key}, one line for each seed{cut}", draw, f"{key} {index or ''}")
+    if steps := {int(step): f"step={step}" for step in part_names(table, "step")}:
+        draw = partial(_steps_figure, by_seed(partial(_on_parts, names=steps)), labels, table, steps)
+        yield _FigureSpec(table.id, "by", f"By the step ahead, one line for each seed{cut}", draw, "step")
     if (point := table.first.setup.sweep) is None or point.field.startswith("task."):  # or the sweep draws it
         yield from _recall_specs(table.id, [table], all_labels)
     if searched := [row for row in rows if has_rate_scores(row)]:
@@ -127,6 +131,18 @@ def _on_sets(record: RunRecord, names: dict[int, str]) -> charts.Points:
     return {value: result.metrics[record.scoring.metric] for value, result in found.items() if result}
 
 
+def _on_parts(record: RunRecord, names: dict[int, str]) -> charts.Points:
+    parts, metric = record.result.parts if record.result else {}, record.scoring.metric
+    return {x: parts[name].metrics[metric] for x, name in names.items() if name in parts}
+
+
+def _steps_figure(curves: list[Series], labels: Sequence[str], table: ResultsTable, names: dict[int, str]) -> Figure:
+    with chart(curves, labels, "steps ahead", table.metric) as (figure, axes, legend):
+        scores = [baseline_on(table, name, table.metric) or np.nan for name in names.values()]
+        (legend["baseline"],) = axes.plot(list(names), scores, color="0.3", ls=":", lw=1.2)
+    return figure
+
+
 def _graded_figure(curves: list[Series], labels: Sequence[str], table: ResultsTable, key: str) -> Figure:
     with chart(curves, labels, key, table.metric) as (figure, axes, legend):
         ticks = sorted({value for curve in curves for line in curve.lines for value in line})
@@ -145,7 +161,8 @@ def _graded_figure(curves: list[Series], labels: Sequence[str], table: ResultsTa
 def _tuning_curves(table: ResultsTable, rows: Sequence[Row]) -> Iterator[Series]:
     """A failed trial counts as the worse of the baseline and the worst trial, as a diverged run does."""
     known = [t.score for row in table.rows if row.tuning for t in row.tuning.trials if t.score is not None]
-    baselines = [record.history[0].result.baseline for record in table.records if record.history]
+    firsts = [record.history[0].result for record in table.records if record.history]
+    baselines = [result.chance or result.baseline for result in firsts]
     known += [baseline[table.metric] for baseline in baselines if table.metric in baseline]
     worst = min(known, key=lambda score: sign(table.first) * score, default=None)
     for row in rows:

@@ -20,6 +20,7 @@ from seqarena.analysis.blocks import (
 from seqarena.analysis.eval_sets import every_set, hard_set_tables, set_tables
 from seqarena.analysis.fairness import audit
 from seqarena.analysis.formatting import MISSING, join_names, pluralise, subtitle, sweep_point, title
+from seqarena.analysis.parts import baseline_tables, part_tables
 from seqarena.analysis.results_table import ResultsTable, group_by, settings_of
 from seqarena.analysis.state_sizes import state_tables
 from seqarena.analysis.verdicts.follow_up import follow_ups
@@ -196,6 +197,8 @@ def _section(table: ResultsTable, analysis: Analysis, figures: Sequence[Rendered
             yield pair_table(ranking, collapsed=pairs_told or ranking.has_many_entrants)
             if table.first.setup.sweep and not few:
                 yield from _next_steps(ranking)
+    yield from baseline_tables(table)
+    yield from part_tables(table)
     yield from set_tables(table)
     yield from state_tables(table)
     yield FigureGroup(figures)

@@ -17,6 +17,7 @@ from seqarena.analysis.formatting import (
     ranking_metric,
 )
 from seqarena.analysis.results_table import ResultsTable, Row
+from seqarena.analysis.verdicts.against_baseline import unbeaten_baseline
 from seqarena.runs.outcome import number, outcome
 from seqarena.runs.record import Influence
 
@@ -54,6 +55,8 @@ def score_notes(table: ResultsTable) -> Iterator[str]:
         yield _about_intervals(table)
     if shared_baseline(table):
         yield f"Baseline, on the same targets: {table.first.scoring.baseline}."
+    if len(table.rows) == 1 and (unbeaten := unbeaten_baseline(table)):  # or else the verdict opens with it
+        yield unbeaten
     yield from dict.fromkeys(record.scoring.selection for record in records if record.scoring.selection)
     marked = ((split, data) for r in records for split, data in (r.training.data | r.spec.data).items() if data.note)
     yield from dict.fromkeys(f"The {split} data is marked {data.origin}: {data.note}." for split, data in marked)

@@ -8,6 +8,7 @@ from seqarena.analysis.blocks import Commands, Heading, Items, Paragraph, TextTa
 from seqarena.analysis.eval_sets import every_set, set_tables
 from seqarena.analysis.fairness import facts
 from seqarena.analysis.formatting import subtitle, title
+from seqarena.analysis.parts import baseline_tables, part_tables
 from seqarena.analysis.results_table import ResultsTable, table_of_run
 from seqarena.analysis.state_sizes import state_tables
 from seqarena.reporting.audit_tables import tuning_line
@@ -74,6 +75,8 @@ def _show_table(table: ResultsTable) -> None:
     for row in table.rows:
         if tuning := row.tuning:
             say(tuning_line(row.label, tuning))
+    for cells in (*baseline_tables(table), *part_tables(table, short=True)):
+        show_captioned(cells)
 
 
 def _show_verdict(analysis: Analysis) -> None:

@@ -32,8 +32,10 @@ _MODELS_1: dict[str, Fields] = {
 # By a field that only such data has. Where the earlier rules read the data otherwise, its fingerprints say so.
 _OWN_DATA_1: dict[str, Fields] = {
     "test_share": {"copies": "apart", "rules": 2},
-    "target": {"spellings": "ask", "extremes": "ask"},
-    "inputs": {"channels": None},
+    "target": {"spellings": "ask", "extremes": "ask", "missing": None, "baselines": "trivial"},
+    "inputs": {"channels": None, "standard": None},
+    "horizon": {"forecast": "last", "scaling": "shared"},
+    "features": {"label": None, "baselines": "trivial"},
     "text": {"unit": None, "standardise": True},
 }
 _HOSTED = re.compile(r"(?P<host>bert|transformer-xl|convnext)\+(?P<layer>.+?)(?:@hf:.+)?")

@@ -33,7 +33,7 @@ def score_file(config: ScoreConfig) -> Document:
     rival = _open_rival(config.against, targets) if config.against else None
     select_text_lengths([file, target_file], predictions.row_keys)
     grouping, series = _grouping(config.by, file, target_file), SeriesOfRows(target_file, config)
-    _load(targets, file, [each.file for each in others], rival and rival.file)
+    _load(targets, file, [each.file for each in others], rival.file if rival else None)
 
     units, scales = series.units(), series.scales(config.history) if config.history else None
     rows = predictions.score_rows(scales)

@@ -1,4 +1,4 @@
-"""Scores a model on one evaluation set, with the trivial baseline beside it."""
+"""Scores a model on one evaluation set, with the baselines beside it."""
 
 import math
 from collections.abc import Callable
@@ -11,9 +11,9 @@ from seqarena.core.batch import Batch, Scored
 from seqarena.core.model import ModelInput, Predictor, State
 from seqarena.core.task import Task
 from seqarena.metrics.accumulator import MetricAccumulator
-from seqarena.metrics.chance import is_at_chance
 from seqarena.metrics.jackknife import Jackknife
 from seqarena.metrics.language import NLL
+from seqarena.metrics.references import References, finite
 from seqarena.runs.record import Result
 from seqarena.runs.sampling import Sampling
 from seqarena.training.runtime.distributed import SINGLE_PROCESS, DistContext
@@ -25,11 +25,6 @@ from seqarena.utils.transfer import to_device
 
 class Diverged(ArithmeticError):
     """The loss or a metric is no longer a finite number."""
-
-
-def _finite(values: dict[str, float]) -> dict[str, float]:
-    """JSON has no infinity, and a perplexity per word can overflow where the loss itself is sound."""
-    return {name: value for name, value in values.items() if math.isfinite(value)}
 
 
 @dataclass(frozen=True)
@@ -50,12 +45,9 @@ class Evaluator:
     ) -> Result:
         self.predictor.eval()
         task, state, count, seen = self.task, None, 0, 0
-        tally, baseline, loss = (
-            MetricAccumulator(task.metrics),
-            MetricAccumulator(task.metrics),
-            MetricAccumulator([NLL]),
-        )
+        tally, loss = MetricAccumulator(task.metrics), MetricAccumulator([NLL])
         jackknife = Jackknife.of(task.metrics, name, task.units(name, limit)) if with_sampling else None
+        references = References(task, name, jackknife.units if jackknife else None)
         size = task.size(name)
         with progress(f"scoring {name}", min(size, limit or size)) as bar:
             for number, given in enumerate(task.eval_batches(name, self.batch_size, limit)):
@@ -68,15 +60,16 @@ class Evaluator:
                     loss.add(scored)
                     if jackknife:
                         jackknife.add(scored, batch.ids_after(0))
-                    baseline.add(task.baseline_scores(batch))
+                    references.add(scored, batch.ids_after(0))
                     count += task.count(batch)
                 bar.advance(task.examples_in(whole))
         count = sum(self.dist.gather(count))
-        for each in (tally, baseline, loss):
+        references.gather(self.dist.gather)
+        for each in (tally, loss):
             each.replace(self.dist.gather(each.totals()))
         if jackknife:
             jackknife.replace(self.dist.gather(jackknife.totals()))
-        metrics, trivial, (mean_loss,) = tally.values(), baseline.values(), loss.values().values()
+        metrics, (mean_loss,) = tally.values(), loss.values().values()
         primary = task.metrics[0]
         if primary.name not in metrics:
             raise InputError(f"{count:,} targets are too few to give {primary.name}. Raise the limit.")
@@ -84,13 +77,13 @@ class Evaluator:
             raise Diverged(f"the score on {name} is not finite")
         return Result(
             count=count,
-            metrics=_finite(metrics),
+            metrics=finite(metrics),
             intervals=tally.intervals(),
             loss=mean_loss,
-            baseline=_finite(trivial),
-            at_chance=is_at_chance(primary, metrics[primary.name], trivial[primary.name]),
             partial=limit is not None and limit < size,
             sampling=jackknife and Sampling.of(jackknife.units, jackknife.deviations()),
+            baseline_sampling=(own := references.jackknife) and Sampling.of(own.units, own.deviations()),
+            **references.fields(metrics[primary.name]),
         )
 
     def _own_part(self, batch: Batch, number: int) -> Batch | None:

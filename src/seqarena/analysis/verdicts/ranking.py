@@ -11,6 +11,7 @@ from seqarena.analysis.fairness.confounds import confounds, requested_difference
 from seqarena.analysis.formatting import MISSING, format_range, format_signed, join_names, not_shown
 from seqarena.analysis.results_table import ResultsTable, Row, sign
 from seqarena.analysis.verdicts import crossings
+from seqarena.analysis.verdicts.against_baseline import unbeaten_baseline
 from seqarena.analysis.verdicts.decision import DECIDED, MIN_SEEDS, PairwiseTest, compare_pairs, family_size
 from seqarena.analysis.verdicts.pair_wording import Agreement, Pair, p_text, unasked_advantages
 from seqarena.runs.record import Form, RunRecord
@@ -43,7 +44,9 @@ class Ranking:
 
     @property
     def headline(self) -> str:
-        return " ".join(filter(None, [self._outcome, not_shown(self.table, self.unbeaten)]))
+        return " ".join(
+            filter(None, [unbeaten_baseline(self.table), self._outcome, not_shown(self.table, self.unbeaten)])
+        )
 
     @property
     def _outcome(self) -> str:

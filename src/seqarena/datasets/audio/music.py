@@ -28,6 +28,11 @@ def load_piano_rolls(
 ) -> PianoRolls:
     files = store.locate(name, split)
     (path,) = files.paths
+    pieces = read_piano_rolls(path, split)
+    return PianoRolls(pieces, files.provenance(fingerprint(*pieces), sum(map(len, pieces))))
+
+
+def read_piano_rolls(path: Path, split: str) -> list[UInt8[np.ndarray, "frames 88"]]:
     with reading(path):
         rolls = _read_json(path, split) if path.suffix == ".json" else _read_mat(path, split)
         if not rolls:
@@ -35,8 +40,7 @@ def load_piano_rolls(
         for number, roll in enumerate(rolls, start=1):
             if roll.shape[1:] != (len(_PITCHES),) or not ((roll == 0) | (roll == 1)).all():
                 raise ValueError(f"{split} piece {number} is not a table of zeros and ones for 88 keys")
-    pieces = [np.ascontiguousarray(roll, np.uint8) for roll in rolls]
-    return PianoRolls(pieces, files.provenance(fingerprint(*pieces), sum(map(len, pieces))))
+    return [np.ascontiguousarray(roll, np.uint8) for roll in rolls]
 
 
 def _read_mat(path: Path, split: str) -> list[Shaped[np.ndarray, "..."]]:

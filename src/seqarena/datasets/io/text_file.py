@@ -6,6 +6,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import IO
 
 from seqarena.datasets.io.reading import BLOCK_BYTES, DataError, open_bytes
 from seqarena.utils.console import note
@@ -36,7 +37,7 @@ class TextFile:
             note(f"{path.name} is not UTF-8, so it is read as Windows-1252.")
 
     @contextmanager
-    def open(self) -> Iterator[io.TextIOWrapper]:
+    def open(self) -> Iterator[IO[str]]:
         with wrap_read_errors(self.path), io.TextIOWrapper(open_bytes(self.path), self._encoding) as file:
             yield file
 

@@ -111,16 +111,16 @@ def open_npz(path: Path) -> Table:
     with _loading(path), np.load(path, allow_pickle=False) as archive:
         members = [name.removesuffix(".npy") for name in archive.zip.namelist() if name.endswith(".npy")]
     if not members:
-        fix = "Save a spreadsheet as CSV, and tensors with numpy.savez."
+        fix = "Give a workbook the ending .xlsx, and save tensors with numpy.savez."
         raise DataError(path, "it is an archive without NumPy arrays, as a spreadsheet or a PyTorch file is", fix)
-    return _by_split(path, {name: partial(_load, path, name) for name in members})
+    return by_split(path, {name: partial(_load, path, name) for name in members})
 
 
 def open_array_files(folder: Path, files: Sequence[Path]) -> Table:
-    return _by_split(folder, {file.stem: partial(_load, file) for file in files})
+    return by_split(folder, {file.stem: partial(_load, file) for file in files})
 
 
-def _by_split(path: Path, loaders: Mapping[str, Loader]) -> Table:
+def by_split(path: Path, loaders: Mapping[str, Loader]) -> Table:
     """Names such as x_train and y_test make one table of several splits."""
     splits: dict[str, dict[str, Loader]] = {}
     for name, loader in loaders.items():

@@ -101,6 +101,9 @@ def _candidate(rows: Rows, separator: str, known: IsKnownName) -> Dialect | None
     names = [recognised(cells) * (filled(cells) >= min(usual, 2)) for cells in top[: data + 1]]
     if max(names):
         start = names.index(max(names))
+        following = top[start + 1 : start + 2]
+        if following and names[start + 1 :][:1] == [names[start]] and _heads_numbers(following[0], top[start + 2 :]):
+            start += 1  # the upper row names groups of columns
     else:
         start = next((i for i, cells in enumerate(top) if filled(cells) + (not cells[0]) >= usual), 0)
     (line, header), below = rows[start], [cells for _, cells in rows[start + 1 :]]

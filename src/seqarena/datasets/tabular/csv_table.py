@@ -9,6 +9,7 @@ from itertools import chain, pairwise
 from seqarena.datasets.io.reading import DataError
 from seqarena.datasets.io.text_file import MAX_LINE, TextFile
 from seqarena.datasets.tabular.csv_dialect import ONE_COLUMN, IsKnownName, find_dialect, is_numeric
+from seqarena.datasets.tabular.summary_rows import closing_summary, opens_with_units
 from seqarena.datasets.tabular.table import Chunk, Table, shown
 from seqarena.utils.console import note
 from seqarena.utils.errors import InputError
@@ -16,8 +17,6 @@ from seqarena.utils.errors import InputError
 Columns = list[list[str]]
 
 _MAX_ARROW_COLUMNS = 500  # pyarrow's cost for each column makes it ten times slower than `csv` at 20,000
-_SUMMARY = re.compile(r"(grand |sub)?(totals?|sum|summe|gesamt|average|mean|overall):?", re.IGNORECASE)
-_UNIT = re.compile(r"-+|\([^\d()]+\)|\[[^\d\[\],'\"]+\]")
 _QUOTED = re.compile(r'"(?:[^"]|"")*"')
 _FENCE = re.compile(r"^```\w*$", re.MULTILINE)
 
@@ -35,7 +34,7 @@ class CsvTable(Table):
         while not names[-1]:
             names.pop()
         super().__init__(file.path, names)
-        self._noted_blanks = False
+        self._noted_blanks, self._noted = False, set[str]()
         if dialect.has_title:
             note(f"{self.path.name}: the table starts on line {dialect.first_line}; what is above is taken as a title.")
         if not dialect.headed:
@@ -44,12 +43,10 @@ class CsvTable(Table):
     def chunks(self, columns: Sequence[str]) -> Iterator[Chunk]:
         positions = {column: place for place, column in enumerate(self.columns)}
         for number, ((places, cells), (following, _)) in enumerate(pairwise(chain(self._parsed_blocks(), [((), [])]))):
-            if number == 0:
-                self._require_no_units(places, cells)
             self._require_one_header(places, cells)
-            if not following:
-                self._require_no_totals(places, cells)
-            yield Chunk(self, places, {column: cells[positions[column]] for column in columns})
+            kept = self._without_summaries(places, cells, not number, not following)
+            if places[kept]:
+                yield Chunk(self, places[kept], {column: cells[positions[column]][kept] for column in columns})
 
     def _parsed_blocks(self) -> Iterator[tuple[Sequence[int], Columns]]:
         rest, start = "", 0
@@ -148,20 +145,23 @@ class CsvTable(Table):
                 if [cell.strip(" \ufeff") for cell in row] == names:
                     raise self._problem(place, "the header comes again, as when files are joined", "Delete that line.")
 
-    def _require_no_units(self, places: Sequence[int], cells: Columns) -> None:
-        def units(row: int) -> bool:
-            return all(_UNIT.fullmatch(cell) for column in cells if (cell := column[row].strip()))
-
-        if len(places) > 1 and units(0) and not any(map(units, range(1, min(len(places), 100)))):
-            raise self._problem(places[0], "it looks like a row of units, not of data", "Delete that line.")
-
-    def _require_no_totals(self, places: Sequence[int], cells: Columns) -> None:
-        words = [column for column in cells if column[-1].strip() and not is_numeric(column[-1])]
-        if len(places) > 1 and len(words) == 1 < len(cells):
-            word = words[0][-1]
-            if _SUMMARY.fullmatch(word.strip()) and not any(word in column[:-1] for column in cells):
+    def _without_summaries(self, places: Sequence[int], cells: Columns, first: bool, last: bool) -> slice:
+        start, end = int(first and opens_with_units(cells)), len(places)
+        if start:
+            self._note_once(f"line {places[0]:,} is passed over, as a row of units")
+        if last and (summary := closing_summary(cells)):
+            word, is_sure = summary
+            if not is_sure:
                 cause = f"it looks like a summary ({shown(word)}), not a row of data"
                 raise self._problem(places[-1], cause, "Delete that line, or move it up if it is data.")
+            self._note_once(f"line {places[-1]:,} is passed over, as a summary ({shown(word)})")
+            end -= 1
+        return slice(start, end)
+
+    def _note_once(self, text: str) -> None:
+        if text not in self._noted:
+            self._noted.add(text)
+            note(f"{self.path.name}: {text}.")
 
 
 def _unquoted(cell: str) -> str:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from seqarena.core.registry import SPLITS
 from seqarena.datasets.io.text_file import wrap_read_errors
 from seqarena.datasets.tabular.column_names import SPLIT_NAMES
-from seqarena.datasets.tabular.open_table import suffix_of
+from seqarena.datasets.tabular.other_formats import suffix_of
 from seqarena.utils.errors import InputError
 
 _HIDDEN = (".", "__", "_background_noise_")
@@ -57,15 +57,35 @@ def has_recordings(folder: Path) -> bool:
     return any(_audio_files(folder))
 
 
-def find_recordings(root: Path) -> Iterator[Recording]:
-    """As CLASS/clip.wav, or SPLIT/CLASS/clip.wav."""
+def find_recordings(root: Path, pattern: str | None = None) -> Iterator[Recording]:
+    """As CLASS/clip.wav or CLASS_clip.wav, with or without a folder for each split. `pattern` finds a name's class."""
     files = list(_audio_files(root))
     by_split = all(file.relative_to(root).parts[0].lower() in SPLIT_NAMES for file in files)
+    if pattern is None and all(len(file.relative_to(root).parts) == 1 + by_split for file in files):
+        pattern = _label_pattern(root, [file.stem for file in files])
     for file in files:
         folders = file.relative_to(root).parts[:-1]
         if file.suffix.lower() != ".wav":
             raise InputError(f"{file} is not a WAV file, which is all that is read. Convert it, or move it away.")
-        if len(folders) <= by_split:
+        if pattern:
+            if not (match := re.search(pattern, file.name)):
+                raise InputError(f"task.label ({pattern}) finds nothing in the name of {file}. Correct it.")
+            label = match[match.lastindex or 0]
+        elif len(folders) <= by_split:
             raise InputError(f"{file} is in no class's folder. Put each recording in a folder named after its class.")
+        else:
+            label = folders[by_split]
         split = SPLIT_NAMES[folders[0].lower()] if by_split else None
-        yield Recording(file, unicodedata.normalize("NFC", folders[by_split]), split)
+        yield Recording(file, unicodedata.normalize("NFC", label), split)
+
+
+def _label_pattern(root: Path, stems: list[str]) -> str:
+    """Names such as 7_anna_3 or dog01 open with their class. Those of numbers between dashes often open with a fold."""
+    for pattern in ("^([^_]+)_", r"^([^\W\d_]+)[-. (]*\d+\)?\.\w+$"):
+        labels = [match[1] for stem in stems if (match := re.search(pattern, f"{stem}.wav"))]
+        if len(labels) == len(stems) and 2 <= len(set(labels)) <= len(stems) / 2:
+            return pattern
+    raise InputError(
+        f"The recordings of {root} are in no class's folder, and names such as {stems[0]} do not show their class. Put "
+        "each in a folder named after its class, or find it in the name, as --set 'task.label=-(\\d+)\\.wav' does."
+    )

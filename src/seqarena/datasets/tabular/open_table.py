@@ -8,15 +8,26 @@ from seqarena.datasets.io.text_file import TextFile, wrap_read_errors
 from seqarena.datasets.tabular.arrays import Parquet, open_npy, open_npz
 from seqarena.datasets.tabular.csv_dialect import IsKnownName
 from seqarena.datasets.tabular.csv_table import CsvTable
+from seqarena.datasets.tabular.in_memory import ReadTable
 from seqarena.datasets.tabular.json_table import JsonDocument, JsonLines
-from seqarena.datasets.tabular.table import Table
+from seqarena.datasets.tabular.matlab import open_matlab
+from seqarena.datasets.tabular.other_formats import ARFF, FASTA, MATLAB, TS, TSF, WORKBOOK, known_format, suffix_of
+from seqarena.datasets.tabular.series_archives import open_arff, open_ts, open_tsf
+from seqarena.datasets.tabular.table import Declared, Table
+from seqarena.datasets.tabular.workbooks import Sheet
+from seqarena.datasets.text.fasta import read_fasta
 
 _LINES, _DELIMITED = {".jsonl", ".ndjson"}, {".csv", ".tsv", ".tab"}
 TABLE_SUFFIXES = {*_LINES, *_DELIMITED, ".json", ".npy", ".npz", ".parquet", ".pq"}
 
 
-def suffix_of(path: Path) -> str:
-    return Path(path.name.lower().removesuffix(".gz")).suffix
+def _open_fasta(path: Path) -> Table:
+    lines, names, descriptions, sequences = map(list, zip(*read_fasta(path), strict=True))
+    return ReadTable(path, {"id": names, "description": descriptions, "sequence": sequences}, Declared(), lines)
+
+
+_READERS = {TS: open_ts, TSF: open_tsf, ARFF: open_arff, FASTA: _open_fasta, MATLAB: open_matlab}
+READ_FORMATS = {*_READERS, WORKBOOK}
 
 
 def open_table(path: Path, known: IsKnownName) -> Table:
@@ -27,6 +38,8 @@ def open_table(path: Path, known: IsKnownName) -> Table:
             raise DataError(path, cause, "Give the path of a file, from the folder you run in.")
         with path.open("rb") as file:
             magic = file.read(6)
+    if (name := known_format(path)) in READ_FORMATS:
+        return _READERS[name](path) if name in _READERS else CsvTable(Sheet(path), known)
     if magic == b"\x93NUMPY":
         return open_npy(path)
     if magic.startswith(b"PK\x03\x04"):

@@ -1,25 +1,30 @@
-"""Formats that seqarena knows and cannot read. Each is refused by name, since many would pass for running text."""
+"""Tells formats other than plain tables by name. Those without a reader are refused: many would pass for text."""
 
 import re
+from collections.abc import Collection
 from pathlib import Path
 
 from seqarena.datasets.io.reading import open_bytes
 from seqarena.datasets.io.text_file import wrap_read_errors
-from seqarena.datasets.tabular.open_table import suffix_of
 from seqarena.utils.errors import InputError
 
-TAGGED_WORDS = "a CoNLL file of tagged words"
+TAGGED_WORDS, FASTA, ARFF = "a CoNLL file of tagged words", "a FASTA file", "an ARFF file"
+TS, TSF = "a .ts file of time series", "a .tsf file of time series"
+MATLAB, WORKBOOK = "a MATLAB file", "a workbook"
+IN_PYTHON = "Save it as CSV or NumPy arrays, or read it in a task in Python (docs/own-data.md)."
+FASTA_SUFFIXES = {".fasta", ".fa", ".fna", ".faa"}
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _HEAD = 65_536
 
 _BY_MAGIC = {
-    b"MATLAB 5.0 MAT": "a MATLAB file",
-    b"MATLAB 7.3 MAT": "a MATLAB file",
+    b"MATLAB 5.0 MAT": MATLAB,
+    b"MATLAB 7.3 MAT": "a MATLAB file of version 7.3",
     b"\x89HDF": "an HDF5 or NetCDF file",
     b"CDF\x01": "a NetCDF file",
     b"CDF\x02": "a NetCDF file",
     b"ARROW1\0": "an Arrow or Feather file",
     b"SQLite format 3\0": "an SQLite database",
-    b"\xd0\xcf\x11\xe0": "an Excel workbook or another Office file",
+    b"\xd0\xcf\x11\xe0": "an Office file",
     b"%PDF-": "a PDF document",
     b"{\\rtf": "an RTF document",
     b"MThd\0": "a MIDI file",
@@ -31,22 +36,21 @@ _BY_MAGIC = {
     b"<stata_dta>": "a Stata file",
 }
 _BINARY_BY_SUFFIX = {
-    **dict.fromkeys((".xlsx", ".xlsm", ".xlsb"), "an Excel workbook"),
+    **dict.fromkeys(WORKBOOK_SUFFIXES, WORKBOOK),
     **dict.fromkeys((".rds", ".rda", ".rdata"), "an R data file"),
     **dict.fromkeys((".edf", ".bdf"), "an EDF recording"),
-    ".ods": "an OpenDocument spreadsheet",
     ".docx": "a Word document",
-    ".mat": "a MATLAB file",
+    ".mat": MATLAB,
     ".mp3": "an MP3 recording",
     ".dta": "a Stata file",
     ".sas7bdat": "a SAS file",
 }
 _COMMENTS = r"\A(?:[#%;].*\n|[ \t]*\n)*[ \t]*"
 _BY_CONTENT = {
-    _COMMENTS + r"(?i:@(?:problemname|timestamps|univariate)\b)": "a .ts file of time series",
-    _COMMENTS + r"(?i:(?:@.*\n)*@(?:frequency|horizon|equallength)\b)": "a .tsf file of time series",
-    _COMMENTS + r"(?i:@(?:relation|attribute)\s)": "an ARFF file",
-    r"\A(?:;.*\n|[ \t]*\n)*>.*\n(?:[ \t]*[A-Za-z*.-]+[ \t]*(?:\n+|\Z))+(?:>|\Z)": "a FASTA file",
+    _COMMENTS + r"(?i:@(?:problemname|timestamps|univariate)\b)": TS,
+    _COMMENTS + r"(?i:(?:@.*\n)*@(?:frequency|horizon|equallength)\b)": TSF,
+    _COMMENTS + r"(?i:@(?:relation|attribute)\s)": ARFF,
+    r"\A(?:;.*\n|[ \t]*\n)*>.*\n(?:[ \t]*[A-Za-z*.-]+[ \t]*(?:\n+|\Z))+(?:>|\Z)": FASTA,
     r"\A@.*\n[A-Za-z.]+\n\+.*\n": "a FASTQ file",
     r"\ALOCUS {2,}\S+ +\d+ (?:bp|aa)": "a GenBank file",
     r"\A##fileformat=VCF": "a VCF file",
@@ -57,18 +61,24 @@ _BY_CONTENT = {
     r"\A(?:-DOCSTART-|(?:#.*\n)*1\t(?:[^\t\n]*\t){8}[^\t\n]*\n2\t.*\n(?:\d.*\n)*\n(?:#|1\t))": TAGGED_WORDS,
 }
 _TEXT_BY_SUFFIX = {
-    **dict.fromkeys((".fasta", ".fa", ".fna", ".faa"), "a FASTA file"),
+    **dict.fromkeys(FASTA_SUFFIXES, FASTA),
     **dict.fromkeys((".conll", ".conllu", ".iob", ".iob2"), TAGGED_WORDS),
-    ".arff": "an ARFF file",
-    ".tsf": "a .tsf file of time series",
+    ".arff": ARFF,
+    ".tsf": TSF,
 }
 _TAGGED_WORD = re.compile(r"\S+(?:[ \t]\S+){0,3}[ \t](?:O|([BIES])-\S+)")
+
+
+def suffix_of(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
 def _binary_format(path: Path, head: bytes) -> str | None:
     """By its content first: some programs save plain CSV under a workbook's name."""
     named = next((name for magic, name in _BY_MAGIC.items() if head.startswith(magic)), None)
-    return named or (_BINARY_BY_SUFFIX.get(suffix_of(path)) if b"\0" in head else None)
+    is_container = head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0"))
+    by_suffix = _BINARY_BY_SUFFIX.get(suffix_of(path)) if b"\0" in head else None
+    return (WORKBOOK if is_container else named) if by_suffix == WORKBOOK else named or by_suffix
 
 
 def _text_format(path: Path, head: bytes) -> str | None:
@@ -82,11 +92,14 @@ def _text_format(path: Path, head: bytes) -> str | None:
     return named or _TEXT_BY_SUFFIX.get(suffix_of(path))
 
 
-def refuse_known_format(path: Path, fix: str, allowed: str | None = None) -> None:
+def known_format(path: Path) -> str | None:
     if not path.is_file():
-        return
+        return None
     with wrap_read_errors(path), open_bytes(path) as file:
         head = file.read(_HEAD)
-    name = _binary_format(path, head) or _text_format(path, head)
-    if name not in (None, allowed):
-        raise InputError(f"{path} is {name}, which seqarena does not read. {fix}")
+    return _binary_format(path, head) or _text_format(path, head)
+
+
+def refuse_known_format(path: Path, fix: str, allowed: Collection[str] = ()) -> None:
+    if (name := known_format(path)) and name not in allowed:
+        raise InputError(f"{path} is {name}, which seqarena does not read here. {fix}")

@@ -57,8 +57,21 @@ class ColumnReader:
     convert: Callable[[Chunk], Column]
 
 
+@dataclass(frozen=True)
+class Declared:
+    """What a file's format says, which therefore need not be inferred."""
+
+    target: str | None = None
+    goal: str | None = None
+    """For that target."""
+    channels: str | None = None
+    forecasts: bool = False
+    """Whether its series are meant to be cut in time."""
+
+
 class Table(ABC):
     unit = "line"
+    declared = Declared()
     headed = True
     """False where the file names no columns, so that they are known by their numbers."""
 
@@ -75,6 +88,8 @@ class Table(ABC):
         self.keys = {column: key_of(column) for column in self.columns}
         self.decimal_marks: dict[str | None, str] = {}
         """Kept for the reader of numbers: each column's, and under None the whole table's."""
+        self.late_values: dict[str, list[Any]] = {}
+        """Likewise: the first values of the columns whose `sample` has none."""
 
     @abstractmethod
     def chunks(self, columns: Sequence[str]) -> Iterator[Chunk]:
@@ -146,7 +161,7 @@ class ConcatenatedTables(Table):
     def __init__(self, path: Path, parts: Mapping[str, Table]) -> None:
         first = next(iter(parts.values()))
         super().__init__(path, [*(column for column in first.columns if first.keys[column] != "split"), "split"])
-        self.parts, self.headed = parts, first.headed
+        self.parts, self.headed, self.declared = parts, first.headed, first.declared
 
     def chunks(self, columns: Sequence[str]) -> Iterator[Chunk]:
         for split, table in self.parts.items():

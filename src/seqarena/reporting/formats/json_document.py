@@ -98,6 +98,7 @@ def _table(table: ResultsTable) -> Data:
         "metric": table.metric,
         "higher_is_better": table.first.scoring.higher_is_better,
         "baseline": shared_baseline(table),
+        "baselines": next((result.baselines for result in table.results if result.baselines), {}),
         "published": {name: paper.get(name) for name in ("source", "metric", "setting", "caveat")} if figures else None,
         "rows": [_row(row, table.metrics, figures.get(row.label)) for row in table.rows],
         "not_shown": [row.label for row in table.hidden],
@@ -142,7 +143,7 @@ def _row(row: Row, metrics: Sequence[str], figure: published.PublishedScore | No
                 "status": run.status,
                 "failed_sets": run.failed_sets,
                 "results": {
-                    name: {"count": result.count, "at_chance": result.at_chance, "metrics": result.metrics}
+                    name: result.model_dump(include={"count", "at_chance", "metrics", "parts"})
                     for name, result in run.results.items()
                 },
             }

@@ -11,7 +11,7 @@ from seqarena.datasets.tabular import column_names
 from seqarena.datasets.tabular.cells.column import Column
 from seqarena.datasets.tabular.cells.labels import Labels, first_missing, keys
 from seqarena.datasets.tabular.open_table import open_table
-from seqarena.datasets.tabular.other_formats import TAGGED_WORDS, refuse_known_format
+from seqarena.datasets.tabular.other_formats import MATLAB, TAGGED_WORDS, WORKBOOK, refuse_known_format
 from seqarena.datasets.tabular.table import ColumnReader, key_of
 from seqarena.scoring.files.columns import is_prediction
 from seqarena.scoring.files.joining import join
@@ -23,7 +23,9 @@ class PredictionFile:
         """`named` are the columns that the user named, which help to find the header."""
         header_keys = {key_of(part) for name in (*named, id_column) if name for part in (name, *name.split(","))}
         header_keys |= {*column_names.ID, *column_names.TARGET}
-        refuse_known_format(path, "Save it as CSV, JSON Lines or NumPy arrays.", allowed=TAGGED_WORDS)
+        refuse_known_format(
+            path, "Save it as CSV, JSON Lines or NumPy arrays.", allowed=(TAGGED_WORDS, WORKBOOK, MATLAB)
+        )
         self.table = open_table(path, lambda key: key in header_keys or is_prediction(key))
         self.path = path
         self.id = self.table.named(id_column, "--id") if id_column else self.table.find(column_names.ID, "--id")

@@ -72,7 +72,8 @@ def id_columns(eval_split: EvalSplit, name: str, part: EvalBatch) -> dict[str, A
 def target_column(eval_split: EvalSplit, part: EvalBatch) -> dict[str, Any]:
     batch = part.batch
     targets = batch.targets.astype(np.int8) if isinstance(eval_split.task.signature.targets, Bits) else batch.targets
-    return {"target": part.by_example(eval_split.decode(batch, targets, are_targets=True), eval_split.is_single(batch))}
+    column = part.by_example(eval_split.decode(batch, targets, are_targets=True), eval_split.is_single(batch))
+    return {"target": column} | ({"target_known": batch.facts["known"]} if "known" in batch.facts else {})
 
 
 def _inputs(eval_split: EvalSplit, name: str, part: EvalBatch) -> dict[str, Any]:

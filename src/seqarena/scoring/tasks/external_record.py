@@ -97,7 +97,7 @@ def _record(
     scoring = Scoring(
         metric=primary.name,
         higher_is_better=primary.higher_is_better,
-        baseline=task.baseline,
+        baseline=task.baseline_to_beat,
         protocol=task.protocol(),
         context={"history": "unknown"} if task.context() else {},
         max_length=task.signature.max_length,

@@ -131,7 +131,7 @@ class FileModel:
             values = self._take("predictions", self._predictions, rows, part.sizes * size).values.astype(np.float64)
             predictions = in_model_units(batch, values.reshape(-1, size))
             with np.errstate(over="ignore"):
-                return PerTargetOutputs(np.square(predictions - batch.targets).mean(axis=1), predictions)
+                return PerTargetOutputs(np.nanmean(np.square(predictions - batch.targets), axis=1), predictions)
         output = self._from_scores(self.scores, part, rows) if self.scores else PerTargetOutputs(None)
         if self._predictions is None:
             return output

@@ -12,8 +12,8 @@ from seqarena.core.signature import Bits, Vectors
 from seqarena.datasets.tabular.cells.column import Column
 from seqarena.metrics.accumulator import MetricAccumulator
 from seqarena.metrics.base import Rows
-from seqarena.metrics.chance import is_at_chance
 from seqarena.metrics.jackknife import Jackknife
+from seqarena.metrics.references import References, finite
 from seqarena.metrics.regression import ERRORS, in_own_units
 from seqarena.runs.record import Result
 from seqarena.runs.sampling import Sampling
@@ -44,7 +44,7 @@ def score_sets(eval_split: EvalSplit, model: FileModel) -> dict[str, ScoredSet]:
 
 def _score_set(eval_split: EvalSplit, name: str, model: FileModel) -> ScoredSet | None:
     task, count, units = eval_split.task, 0, eval_split.task.units(name, eval_split.limit)
-    accumulator, baseline = MetricAccumulator([]), MetricAccumulator(task.metrics)
+    accumulator, references = MetricAccumulator([]), References(task, name, units)
     jackknife = Jackknife([], units)
     parts: list[Rows] = []
     missing: list[str] = []
@@ -64,7 +64,7 @@ def _score_set(eval_split: EvalSplit, name: str, model: FileModel) -> ScoredSet 
             accumulator, jackknife = MetricAccumulator(metrics), Jackknife.of(metrics, name, units)
         accumulator.add(scored)
         jackknife.add(scored, np.repeat(part.indices, part.sizes))
-        baseline.add(task.baseline_scores(part.batch))
+        references.add(scored, np.repeat(part.indices, part.sizes))
         count += task.count(part.batch)
         unit_column = {} if units.kind == "examples" else {"unit": units.of(part.indices)}
         parts.append(_row_totals(eval_split, part, output) | unit_column | {"file_row": file_rows})
@@ -73,18 +73,18 @@ def _score_set(eval_split: EvalSplit, name: str, model: FileModel) -> ScoredSet 
     if missing:
         return None
     rows = {key: np.concatenate([part[key] for part in parts]) for key in parts[0] if all(key in p for p in parts)}
-    values, baseline_values, primary = accumulator.values(), baseline.values(), task.metrics[0]
+    values, primary = accumulator.values(), task.metrics[0]
     if primary.name not in values:
         raise InputError(f"{count:,} targets are too few to give {primary.name}. Raise the limit.")
     result = Result(
         count=count,
-        metrics={key: value for key, value in values.items() if math.isfinite(value)},
+        metrics=finite(values),
         intervals=accumulator.intervals(),
         loss=_mean_loss(model, rows, primary.name, values[primary.name]),
-        baseline={key: value for key, value in baseline_values.items() if math.isfinite(value)},
-        at_chance=is_at_chance(primary, values[primary.name], baseline_values[primary.name]),
         partial=eval_split.limit is not None and eval_split.limit < task.size(name),
         sampling=Sampling.of(units, jackknife.deviations()),
+        baseline_sampling=references.jackknife and Sampling.of(units, references.jackknife.deviations()),
+        **references.fields(values[primary.name]),
     )
     return ScoredSet(result, rows)
 
@@ -128,8 +128,11 @@ def _row_totals(eval_split: EvalSplit, part: EvalBatch, output: PerTargetOutputs
     if output.predictions is None or isinstance(targets, Bits):
         return rows
     if isinstance(targets, Vectors):
-        y_true = Column(batch.facts.get("given", batch.targets).ravel(), part.sizes * targets.size)
-        return rows | row_totals.from_values(y_true, in_own_units(batch, output.predictions).ravel(), ERRORS)
+        known, unit = ~np.isnan(batch.targets), batch.facts.get("unit", 1)
+        sizes = Column(known.ravel(), part.sizes * targets.size).sums(known.ravel()).astype(np.int64)
+        y_true = Column((batch.facts.get("given", batch.targets) / unit)[known], sizes)
+        found = row_totals.from_values(y_true, (in_own_units(batch, output.predictions) / unit)[known], ERRORS)
+        return rows | found | ({"num_values": sizes} if targets.size > 1 else {})
     y_true = Column(batch.targets, lengths)
     rows |= row_totals.from_symbols(y_true, Column(output.predictions, lengths))
     if lengths is not None:

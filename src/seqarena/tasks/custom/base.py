@@ -1,7 +1,7 @@
 """What the tasks on a user's examples share."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -17,16 +17,20 @@ from seqarena.core.config import S
 from seqarena.core.metric import Metric
 from seqarena.core.prompting import Answerable
 from seqarena.core.provenance import Provenance
+from seqarena.core.task import Scorer
 from seqarena.core.units import Units
 from seqarena.datasets.tabular.cells.numbers import Unusable, parse
 from seqarena.datasets.tabular.table import listed
 from seqarena.tasks.base import IndexedTask
-from seqarena.tasks.custom.config import Choices, ShareConfig
+from seqarena.tasks.custom.baselines.contest import best_first
+from seqarena.tasks.custom.baselines.linear import Candidate
+from seqarena.tasks.custom.config import BaselineConfig, Choices, ShareConfig
 from seqarena.tasks.custom.examples import Dataset, Sequences
 from seqarena.tasks.custom.loading import load_table
 from seqarena.tasks.custom.splits.duplicates import COPIES_LEFT_OUT, Hashed, left_out, marked
 from seqarena.tasks.custom.splits.splitting import WITH_COPIES
 from seqarena.tasks.custom.splits.units import of_examples
+from seqarena.tasks.custom.tables.gaps import filled
 from seqarena.tasks.custom.target_types import TargetType, deviation_of
 from seqarena.utils.errors import InputError
 
@@ -81,6 +85,16 @@ class FromDataset(IndexedTask[S], Answerable, Hashed):
     def baseline_scores(self, batch: Batch) -> Scored:
         return self.target_type.baseline_scores(batch)
 
+    def further_baselines(self) -> Iterable[Candidate]:
+        return ()
+
+    def baselines(self) -> Mapping[str, Scorer]:
+        if not isinstance(self.settings, BaselineConfig) or self.settings.baselines == "trivial":
+            return {}
+        if (key := (self.settings, self.metrics[0].name, self.baseline)) not in self.data.baselines:
+            self.data.baselines[key] = best_first(self, self.target_type, self.further_baselines())
+        return self.data.baselines[key]
+
     def reply(self, outputs: Float[ndarray, "read size"]) -> dict[str, Any]:
         return self.target_type.reply(outputs)
 
@@ -105,7 +119,7 @@ class FromDataset(IndexedTask[S], Answerable, Hashed):
     def training_only(self, split: str) -> Sequence[str]:
         """Other splits would put training examples into the test."""
         fields = Choices.model_fields if isinstance(self.settings, ShareConfig) else ()
-        return [name for name in fields if name not in ("extremes", "spellings")]
+        return [name for name in fields if name not in ("extremes", "missing", "spellings")]
 
 
 class OwnTask(FromDataset[S]):
@@ -126,21 +140,24 @@ class OwnTask(FromDataset[S]):
     def training_features(self) -> Numbers: ...
 
     def typed(self, text: str) -> Numbers:
-        """What a user gave to `predict`."""
-        width = self.data.values[0].size
+        """What a user gave to `predict`. Where training had gaps, so may it."""
+        marked = self.data.marked
+        width = self.data.values[0].size - len(marked)
         with suppress(Unusable):
             values = parse(text)
             steps = values.reshape(-1, 1) if values.ndim < 2 and width == 1 else values
-            if steps.shape[1:] == (width,) and np.isfinite(steps).all():
-                return steps
-        order = f" A step is {listed(self.data.features) or f'{width} numbers'}." * (width > 1)
+            if steps.shape[1:] == (width,) and not np.isinf(steps).any():
+                gaps = np.isnan(steps)
+                if not np.delete(gaps, marked, axis=1).any() and not gaps.all(axis=0).any():
+                    return np.hstack([filled(steps, [len(steps)]), gaps[:, marked]])
+        order = f" A step is {listed(self.data.features[:width]) or f'{width} numbers'}." * (width > 1)
         raise InputError(f"{self.unreadable(text)}{order}")
 
     @cached_property
     def scaler(self) -> dict[str, Any]:
         if not self.resources.fitted:
             training = self.training_features()
-            mean, deviation = training.mean(axis=0, dtype=np.float64), deviation_of(training)
+            mean, deviation = np.nanmean(training, axis=0, dtype=np.float64), deviation_of(training)
             return {"inputs": list(self.data.features), "mean": mean.tolist(), "deviation": deviation.tolist()}
         stored = self.resources.fitted[self.fits]
         if stored["inputs"] != list(self.data.features) or len(stored["mean"]) != self.training_features().shape[1]:
@@ -152,7 +169,7 @@ class OwnTask(FromDataset[S]):
 
     def standardised(self, values: Numbers) -> Float32[ndarray, "step feature"]:
         mean, deviation = (np.array(self.scaler[name], values.dtype) for name in ("mean", "deviation"))
-        return ((values - mean) / deviation).astype(np.float32, copy=False)
+        return np.nan_to_num((values - mean) / deviation, copy=False).astype(np.float32, copy=False)
 
     def fitted(self) -> dict[str, Any]:
         return {self.fits: self.scaler} | self.target_type.fitted()

@@ -41,6 +41,11 @@ class ShareConfig(Config):
         return parse_config(cls, {key: value for key, value in fields.items() if key in cls.model_fields}, "task")
 
 
+class BaselineConfig(Config):
+    baselines: Literal["all", "trivial"] = "all"
+    """all fits seasonal and linear baselines too, and the best on validation is the one to beat."""
+
+
 class TableConfig(ShareConfig):
     target: Names = None
     """The column to predict, or several with commas."""
@@ -56,6 +61,13 @@ class TableConfig(ShareConfig):
     """different says that labels, series or groups such as Am and AM, which are spelt almost alike, are not one."""
     extremes: Literal["ask", "real", "missing"] = "ask"
     """What values such as -9999, far from all others, are: real measurements, or marks of missing ones."""
+    missing: Names = None
+    """What marks a missing value besides an empty cell and NA, such as -9999; or several, with commas."""
+
+    @property
+    def missing_marks(self) -> frozenset[str] | None:
+        """None where a missing value is an error."""
+        return frozenset(map(str.strip, (self.missing or "").split(","))) if self.rules > 1 else None
 
 
 class SeriesConfig(TableConfig):
@@ -67,6 +79,8 @@ class SeriesConfig(TableConfig):
     """Whether rows are steps or sequences."""
     channels: Literal["last", "first"] | None = None
     """last for arrays of shape (sequence, step, channel), and first for (sequence, channel, step)."""
+    standard: Literal["ett"] | None = None
+    """ett splits, scales and forecasts as figures on the ETT data are published."""
 
 
 class TextColumnConfig(TableConfig):

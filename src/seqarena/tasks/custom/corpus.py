@@ -20,7 +20,9 @@ from seqarena.core.registry import SPLITS
 from seqarena.core.task import Resources
 from seqarena.datasets.io.text_file import TextFile
 from seqarena.datasets.tabular.folders import files_by_split
+from seqarena.datasets.tabular.other_formats import FASTA, FASTA_SUFFIXES, known_format
 from seqarena.datasets.text.corpora import CorpusText, TokenIds
+from seqarena.datasets.text.fasta import read_fasta
 from seqarena.datasets.text.vocabulary import END_OF_LINE, UNKNOWN, Unit, Vocabulary
 from seqarena.tasks.custom.config import ShareConfig
 from seqarena.tasks.custom.loading import Stamp, stamp_of
@@ -36,6 +38,7 @@ MAX_CHARACTERS = 500_000_000
 TEXT_SUFFIXES = {".txt", ".text", ".md", ".tokens", ".raw"}
 _FEWEST_CHARACTERS = 100
 _OTHER_CHARACTER = "\ufffd"
+_ENOUGH_SEQUENCES = 10  # to keep each within one split
 _PIECE = 1 << 20
 _LINE_OF_NOTE = 20  # characters; shorter lines recur by chance
 _ENOUGH_LEFT = 1000  # characters; a split that is little but copies stays whole
@@ -51,28 +54,44 @@ class CorpusConfig(LanguageConfig, CuttingConfig):
     """The most words that are kept, of those that training has at least twice. The others become <unk>."""
 
 
+def _files_in(folder: Path) -> dict[str, Path]:
+    return files_by_split(folder, TEXT_SUFFIXES) or files_by_split(folder, FASTA_SUFFIXES)
+
+
 def load_corpus(path: Path, fields: CuttingConfig) -> dict[str, str]:
-    files = files_by_split(path, TEXT_SUFFIXES) if path.is_dir() else {"train": path}
+    files = _files_in(path) if path.is_dir() else {"train": path}
+    if not files:
+        raise InputError(f"The folder {path} has no files such as train.txt and test.txt. Name one file in it.")
     return _load(path, fields, tuple(files.items()), stamp_of(files.values()))
 
 
 @lru_cache(maxsize=2)
 def _load(path: Path, fields: CuttingConfig, files: tuple[tuple[str, Path], ...], stamp: Stamp) -> dict[str, str]:
-    texts = {split: _read(file) for split, file in files}
+    is_fasta = fields.rules > 1 and known_format(files[0][1]) == FASTA
+    texts = {split: _sequences(file) if is_fasta else _read(file) for split, file in files}
+    lengths = [len(line) for text in texts.values() for line in text.split()] if is_fasta else []
+    by_line = is_fasta and texts["train"].count("\n") >= _ENOUGH_SEQUENCES
     how = "in order" if len(texts) == 1 else "by file"
     if len(texts) == 2:
         held, file = files[-1]
         texts["test"] = texts[held]
-        texts["train"], texts["valid"] = _cut(texts["train"], [1 - fields.valid_share])
+        texts["train"], texts["valid"] = _cut(texts["train"], [1 - fields.valid_share], by_line)
         how = f"with {file.name} as the test split, and validation from training's end"
     elif len(texts) == 1:
         ends = [1 - fields.valid_share - fields.test_share, 1 - fields.test_share]
-        texts = dict(zip(SPLITS, _cut(texts["train"], ends), strict=True))
+        texts = dict(zip(SPLITS, _cut(texts["train"], ends, by_line), strict=True))
     if sum(map(len, texts.values())) < _FEWEST_CHARACTERS or not all(text.strip() for text in texts.values()):
         raise InputError(f"{path} is too short to fill three splits. Give at least {_FEWEST_CHARACTERS} characters.")
     other = "word" if fields.unit == "character" else "character"
+    what = f"running text, modelled by {fields.unit} (or --set task.unit={other}), without blank lines"
+    if is_fasta:
+        span = " to ".join(f"{length:,}" for length in sorted({min(lengths), max(lengths)}))
+        what = (
+            f"{len(lengths):,} sequences of {span} symbols, in FASTA. Each symbol is predicted from those before it "
+            "(or classify them, with --set task.target=description)"
+        )
     note(
-        f"{path.name}: running text, modelled by {fields.unit} (or --set task.unit={other}), without blank lines.\n"
+        f"{path.name}: {what}.\n"
         f"  Split {how}: {len(texts['train']):,} characters to train on, {len(texts['valid']):,} to validate and "
         f"{len(texts['test']):,} to test."
     )
@@ -84,12 +103,20 @@ def _read(path: Path) -> str:
     return "".join(f"{line}\n" for line in map(str.rstrip, text.split("\n")) if line)
 
 
+def _sequences(path: Path) -> str:
+    return "".join(f"{record.sequence}\n" for record in read_fasta(path))
+
+
 def _break_near(text: str, place: int, slack: int) -> int:
     """After a line end if one is near, or else after a space."""
     return next((found + 1 for mark in "\n " if (found := text.find(mark, place, place + slack)) >= 0), place)
 
 
-def _cut(text: str, ends: Sequence[float]) -> list[str]:
+def _cut(text: str, ends: Sequence[float], by_line: bool) -> list[str]:
+    if by_line:
+        lines = text.splitlines(keepends=True)
+        edges = [0, *(round(end * len(lines)) for end in ends), len(lines)]
+        return ["".join(lines[start:end]) for start, end in pairwise(edges)]
     slack = max(20, int(len(text) * min(np.diff([*ends, 1])) / 10))
     places = [0, *(_break_near(text, int(end * len(text)), slack) for end in ends), len(text)]
     return [text[start:end] for start, end in pairwise(places)]
@@ -204,7 +231,7 @@ class OwnCorpus(LanguageModelling, Hashed):
 
     def inactive(self) -> dict[str, str]:
         assert self.resources.path is not None
-        files = files_by_split(self.resources.path, TEXT_SUFFIXES) if self.resources.path.is_dir() else {}
+        files = _files_in(self.resources.path) if self.resources.path.is_dir() else {}
         unused = dict.fromkeys(("test_share", "valid_share")[: max(0, len(files) - 1)], "a text without such a file")
         learnt = self.unit == "word" and self.resources.tokenizer is None
         return (

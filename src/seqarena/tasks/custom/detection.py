@@ -9,19 +9,29 @@ from seqarena.core.task import Resources, Task
 from seqarena.datasets.io.text_file import TextFile
 from seqarena.datasets.tabular.csv_dialect import is_numeric
 from seqarena.datasets.tabular.folders import files_by_split, has_recordings, visible
-from seqarena.datasets.tabular.open_table import TABLE_SUFFIXES, suffix_of
-from seqarena.datasets.tabular.other_formats import refuse_known_format
+from seqarena.datasets.tabular.open_table import READ_FORMATS, TABLE_SUFFIXES
+from seqarena.datasets.tabular.other_formats import (
+    FASTA,
+    FASTA_SUFFIXES,
+    IN_PYTHON,
+    MATLAB,
+    known_format,
+    refuse_known_format,
+    suffix_of,
+)
 from seqarena.datasets.tabular.prose import looks_like_data
 from seqarena.datasets.tabular.table import key_of
 from seqarena.plugins.loading import Plugin
 from seqarena.tasks.custom.config import Choices, ShareConfig
 from seqarena.tasks.custom.corpus import TEXT_SUFFIXES, CuttingConfig, OwnCharacters, OwnWords, load_corpus
 from seqarena.tasks.custom.examples import LabelledTexts, Sequences
-from seqarena.tasks.custom.loading import load_table
-from seqarena.tasks.custom.per_step import StepConfig, Stepwise
+from seqarena.tasks.custom.loading import load_table, tables_by_split
+from seqarena.tasks.custom.music import OwnMusic, holds_piano_rolls
+from seqarena.tasks.custom.per_step import Stepwise
 from seqarena.tasks.custom.python_task import task_from
 from seqarena.tasks.custom.recordings import RecordingConfig, Recordings, load_recordings
 from seqarena.tasks.custom.sequence_labels import LabelledSequences, LengthConfig
+from seqarena.tasks.custom.step_examples import StepConfig
 from seqarena.tasks.custom.tables.roles import known_names
 from seqarena.tasks.custom.texts import OwnTexts
 from seqarena.utils.errors import InputError
@@ -42,16 +52,19 @@ def task_for_data(path: Path, fields: Mapping[str, Any]) -> Suited:
     if path.is_dir() and has_recordings(path):
         settings = parse_config(RecordingConfig, fields, "task")
         return Recordings, _presets(load_recordings(path, settings), settings.length)
+    named = None
     if ShareConfig.among(fields).rules > 1 and (fields.get("unit") is None or _names_columns(fields)):
-        _refuse_known_formats(path)
-    if _is_running_text(path, fields):
+        named = _format_of(path)
+    if named == MATLAB and path.is_file() and holds_piano_rolls(path):
+        return OwnMusic, "own-music"
+    if (named == FASTA and not _names_columns(fields)) or (not named and _is_running_text(path, fields)):
         cutting = CuttingConfig.among(fields)
         size = "short-" * (len(load_corpus(path, cutting)["train"]) < _SHORT_TEXT)
         return (OwnWords, f"own-{size}words") if cutting.unit == "word" else (OwnCharacters, f"own-{size}characters")
     try:
         data = load_table(path, Choices.among(fields))
     except InputError as error:
-        if path.is_dir() or suffix_of(path) in _NEVER_TEXT or _names_columns(fields):
+        if named or path.is_dir() or suffix_of(path) in _NEVER_TEXT or _names_columns(fields):
             raise
         raise InputError(f"{error} If it is running text and no table, add --set task.unit=character.") from None
     if isinstance(data, LabelledTexts):
@@ -75,14 +88,15 @@ def _presets(data: Sequences, length: int) -> str:
     return "own-large" if len(data.splits.members("train")) >= _MANY else "own"
 
 
-def _refuse_known_formats(path: Path) -> None:
-    """A folder's other files are passed over if it has data that is read."""
+def _format_of(path: Path) -> str | None:
+    """It refuses one that has no reader. A folder's other files are passed over if it has data that is read."""
     files = [path]
     if path.is_dir():
-        readable = files_by_split(path, TEXT_SUFFIXES | TABLE_SUFFIXES).values()
+        readable = (tables_by_split(path, 2) or files_by_split(path, TEXT_SUFFIXES | FASTA_SUFFIXES)).values()
         files = list(readable) or ([] if any(suffix_of(file) == ".npy" for file in visible(path)) else visible(path))
     for file in files[:_MOST_FILES]:
-        refuse_known_format(file, "Save it as CSV or NumPy arrays, or read it in a task in Python (docs/own-data.md).")
+        refuse_known_format(file, IN_PYTHON, READ_FORMATS)
+    return known_format(files[0]) if files else None
 
 
 def _names_columns(fields: Mapping[str, Any]) -> bool:

@@ -34,6 +34,11 @@ class Dataset:
     unused: Sequence[str] = ()
     """Fields that could change nothing about it."""
 
+    @cached_property
+    def baselines(self) -> dict[Any, Any]:
+        """Those that were fitted, by the task's settings, so that the models of a command share them."""
+        return {}
+
 
 @dataclass(frozen=True, kw_only=True)
 class LabelledTexts(Dataset):
@@ -44,7 +49,7 @@ class LabelledTexts(Dataset):
 @dataclass(frozen=True, kw_only=True)
 class Sequences(Dataset):
     values: Shaped[ndarray, "step ..."]
-    """Of all sequences, one after another: rows of numbers, or tokens."""
+    """Of all sequences, one after another: rows of numbers, or tokens. NaN where a gap opens a sequence."""
     lengths: Int64[ndarray, " sequence"]
     features: Sequence[str]
     per_step: bool = False
@@ -53,8 +58,12 @@ class Sequences(Dataset):
     """Whether a target must be predicted from earlier steps alone."""
     targets_at: tuple[int, ...] = ()
     """Which of the features are the targets' own past values, if all are there."""
-    missing: Bool[ndarray, " step"] | None = None
-    """The steps whose target was filled in, and so is neither learnt nor scored."""
+    missing: Bool[ndarray, "step target"] | None = None
+    """The targets that were filled in, and so are neither learnt nor scored."""
+    marked: tuple[int, ...] = ()
+    """The features that have gaps in training. The last features say where, one for each."""
+    names: Sequence[str] = ()
+    """Of the sequences, where the data has any."""
     further_sets: Mapping[str, Int64[ndarray, " _member"]] = field(default_factory=dict)
     """The sequences of sets such as test/length=N, which belong to no split."""
 

@@ -8,7 +8,8 @@ from pathlib import Path
 from seqarena.datasets.io.text_file import wrap_read_errors
 from seqarena.datasets.tabular.arrays import Arrays, open_array_files
 from seqarena.datasets.tabular.folders import files_by_split, visible
-from seqarena.datasets.tabular.open_table import TABLE_SUFFIXES, open_table, suffix_of
+from seqarena.datasets.tabular.open_table import TABLE_SUFFIXES, open_table
+from seqarena.datasets.tabular.other_formats import WORKBOOK_SUFFIXES, suffix_of
 from seqarena.datasets.tabular.table import ConcatenatedTables, Table
 from seqarena.tasks.custom.config import Choices
 from seqarena.tasks.custom.examples import LabelledTexts, Sequences
@@ -39,7 +40,7 @@ def load_table(path: Path, choices: Choices) -> LabelledTexts | Sequences:
 
 @lru_cache(maxsize=4)
 def _load(path: Path, choices: Choices, stamp: Stamp) -> LabelledTexts | Sequences:
-    table = _open(path, known_names(choices))
+    table = _open(path, known_names(choices), choices.rules)
     roles = find_roles(table, choices)
     data = read_texts(table, roles, choices) if roles.texts else Series(table, roles, choices).read()
     if choices.rules > 1 and choices.spellings == "ask":
@@ -57,14 +58,20 @@ def _require_one_spelling(table: Table, roles: Roles, classes: Sequence[str]) ->
         raise InputError(f"In {table.path}, {found[0]}. If they are not, say so with --set task.spellings=different.")
 
 
-def _open(path: Path, known: set[str]) -> Table:
+def tables_by_split(folder: Path, rules: int) -> dict[str, Path]:
+    """An archive may hold the same data in several formats, of which the first says most."""
+    kinds = [{".ts"}, {".arff"}] * (rules > 1) + [{*TABLE_SUFFIXES, ".txt"}, {*WORKBOOK_SUFFIXES, ".mat"}]
+    return next(filter(None, (files_by_split(folder, suffixes) for suffixes in kinds)), {})
+
+
+def _open(path: Path, known: set[str], rules: int) -> Table:
     def one(file: Path) -> Table:
         table = open_table(file, known.__contains__)
         return table.by_column() if isinstance(table, Arrays) else table
 
     if not path.is_dir():
         return one(path)
-    if splits := files_by_split(path, {*TABLE_SUFFIXES, ".txt"}):
+    if splits := tables_by_split(path, rules):
         return ConcatenatedTables(path, {split: one(file) for split, file in splits.items()})
     if arrays := [file for file in visible(path) if suffix_of(file) == ".npy"]:
         return open_array_files(path, arrays)

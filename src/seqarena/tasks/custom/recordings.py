@@ -17,7 +17,7 @@ from seqarena.datasets.audio.wav import read_wave
 from seqarena.datasets.tabular.cells.labels import in_natural_order
 from seqarena.datasets.tabular.folders import Recording, find_recordings
 from seqarena.datasets.tabular.table import listed
-from seqarena.tasks.custom.config import Names, ShareConfig
+from seqarena.tasks.custom.config import BaselineConfig, Names, ShareConfig
 from seqarena.tasks.custom.examples import MAX_NUMBERS, Sequences
 from seqarena.tasks.custom.loading import Stamp, stamp_of
 from seqarena.tasks.custom.sequence_labels import LengthConfig, WholeSequences
@@ -31,13 +31,16 @@ _SPEAKER = r"^(.+)_nohash_"  # as Speech Commands names its clips
 _SHORTEST = 200  # samples, for one frame
 
 
-class RecordingConfig(LengthConfig, ShareConfig):
+class RecordingConfig(BaselineConfig, LengthConfig, ShareConfig):
     features: Literal["mfcc", "raw"] = "mfcc"
     """mfcc is 160 frames a second, of 20 coefficients; raw is 16,000 samples a second."""
     group: Names = Field(None, max_length=200)
     """A regular expression that finds, in a file's name, what must stay within one split: ^[^_]+ for anna_03.wav."""
 
-    @field_validator("group")
+    label: Names = Field(None, max_length=200)
+    """A regular expression that finds the class in a file's name. By default, its folder or the name's start."""
+
+    @field_validator("group", "label")
     @classmethod
     def _compiles(cls, pattern: str | None) -> str | None:
         try:
@@ -52,7 +55,7 @@ def _features(path: Path, kind: str) -> Float32[ndarray, "step feature"]:
 
 
 def load_recordings(path: Path, fields: RecordingConfig) -> Sequences:
-    found = tuple(find_recordings(path))
+    found = tuple(find_recordings(path, fields.label))
     return _load(path, fields, found, stamp_of(recording.path for recording in found))
 
 
@@ -80,9 +83,12 @@ def _load(path: Path, fields: RecordingConfig, found: tuple[Recording, ...], sta
     values, lengths = np.concatenate(clips), np.array([len(clip) for clip in clips])
     related = RelatedExamples.of(of_sequences(values, lengths)) if fields.parts_copies else None
     splits = split_examples(speakers, labels, len(found), related, fields, given, str(path))
+    source = "by task.label" if fields.label else "by folder"
+    if not fields.label and len(found[0].path.relative_to(path).parts) == 1 + bool(found[0].split):
+        source = "by the start of each name (or --set task.label=PATTERN)"
     note(
         f"{path.name}: {len(found):,} recordings, read as {fields.features} at 16 kHz in mono.\n"
-        f"  Goal: classification by folder, with {len(classes):,} labels ({listed(classes, 6)}).\n"
+        f"  Goal: classification {source}, with {len(classes):,} labels ({listed(classes, 6)}).\n"
         f"  {splits.describe('recordings')}"
     )
     return Sequences(

@@ -18,7 +18,8 @@ from seqarena.core.task import BatchRequest
 from seqarena.tasks.base import Indices, shuffled
 from seqarena.tasks.buckets import bucketed, longest_first, padded_length
 from seqarena.tasks.custom.base import Numbers, OwnTask
-from seqarena.tasks.custom.config import SeriesConfig
+from seqarena.tasks.custom.baselines import linear
+from seqarena.tasks.custom.config import BaselineConfig, SeriesConfig
 from seqarena.tasks.custom.examples import Sequences
 from seqarena.tasks.custom.splits.splitting import SETS, TRAIN, WITH_COPIES
 from seqarena.tasks.custom.splits.stretch_hashes import of_sequences
@@ -31,7 +32,7 @@ class LengthConfig(Config):
     """The most steps of a sequence that are read, from its start."""
 
 
-class LabelledConfig(LengthConfig, SeriesConfig):
+class LabelledConfig(BaselineConfig, LengthConfig, SeriesConfig):
     pass
 
 
@@ -77,8 +78,18 @@ class WholeSequences(OwnTask[S]):
     def training_features(self) -> Numbers:
         return self.data.values[np.repeat(self.data.splits.parts == TRAIN, self.data.lengths)]
 
+    def _sequences(self, split: str, numbers: Indices) -> Iterator[Shaped[ndarray, "_length ..."]]:
+        return (self.data.sequence(index, self.max_length) for index in self.members[split][numbers].tolist())
+
     def as_given(self, split: str, numbers: Indices) -> list[Shaped[ndarray, "_length ..."]]:
-        return [self.data.sequence(index, self.max_length) for index in self.members[split][numbers].tolist()]
+        return list(map(np.nan_to_num, self._sequences(split, numbers)))
+
+    def further_baselines(self) -> Iterator[linear.Candidate]:
+        examples, lengths = linear.some_of(self.size("train")), self.data.lengths.clip(max=self.max_length)
+        return linear.of_sequences(
+            lambda name, indices: map(self.standardised, self._sequences(name, indices)),
+            examples, self.targets_of(self.members["train"][examples]), lengths, self.data.values.shape[1],
+        )  # fmt: skip
 
     def _lengths(self, split: str, indices: Indices) -> Int64[ndarray, " batch"]:
         return self.data.lengths[self.members[split][indices]].clip(max=self.max_length)
@@ -87,7 +98,7 @@ class WholeSequences(OwnTask[S]):
         return self.standardised(values)
 
     def batch(self, split: str, indices: Indices) -> Batch:
-        lengths, steps = self._lengths(split, indices), self.encoded(np.concatenate(self.as_given(split, indices)))
+        lengths, steps = self._lengths(split, indices), self.encoded(np.concatenate([*self._sequences(split, indices)]))
         length = min(padded_length(int(lengths.max())), self.max_length)
         inputs = np.zeros((len(indices), length, *steps.shape[1:]), steps.dtype)
         inputs[np.arange(length) < lengths[:, None]] = steps

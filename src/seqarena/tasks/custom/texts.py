@@ -16,7 +16,8 @@ from seqarena.datasets.text.glue import Texts
 from seqarena.metrics.regression import unscaled
 from seqarena.tasks.base import Indices
 from seqarena.tasks.custom.base import FromDataset
-from seqarena.tasks.custom.config import TextColumnConfig
+from seqarena.tasks.custom.baselines import linear
+from seqarena.tasks.custom.config import BaselineConfig, TextColumnConfig
 from seqarena.tasks.custom.examples import LabelledTexts
 from seqarena.tasks.custom.splits.splitting import WITH_COPIES
 from seqarena.tasks.custom.target_types import TargetType, target_type_for
@@ -28,7 +29,7 @@ from seqarena.utils.hashing import fingerprint
 _TRIED = 100  # texts
 
 
-class OwnTextConfig(TextConfig, TextColumnConfig):
+class OwnTextConfig(BaselineConfig, TextConfig, TextColumnConfig):
     standardise: bool = True
     """For regression: models answer in deviations from the training mean; false for the targets' own units."""
 
@@ -93,6 +94,11 @@ class OwnTexts(FromDataset[OwnTextConfig], TextTask[OwnTextConfig]):
 
     def batch(self, split: str, indices: Indices) -> Batch:
         return self.target_type.complete(super().batch(split, indices))
+
+    def further_baselines(self) -> list[linear.Candidate]:
+        return [
+            linear.of_texts(lambda name: self.texts(name).rows, self.texts("train").targets, self.data.by_character)
+        ]
 
     def hashes(self, split: str) -> Int64[ndarray, " example"]:
         return np.array(

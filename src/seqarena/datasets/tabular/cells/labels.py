@@ -56,6 +56,12 @@ def label_of(cell: Any) -> str:
     raise Unusable("is empty", _FILL)
 
 
+def is_blank(cell: Any) -> bool:
+    if isinstance(cell, str):
+        return cell.strip(" \t\n\0\xa0") in ("", "nan", "NaN", "<NA>", "#N/A")
+    return cell is None or (isinstance(cell, float) and math.isnan(cell))
+
+
 def items_of(cell: Any) -> list[Any] | None:
     """A cell's items, flattened, if it is a list or is printed as one."""
     if isinstance(cell, str) and (text := cell.strip()).startswith("[") and text.endswith("]"):

@@ -1,11 +1,13 @@
 """Cells as numbers, or as lists of them."""
 
 import json
+import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
-from itertools import chain, islice
+from itertools import chain, filterfalse, islice
 from typing import Any
 
 import numpy as np
@@ -15,6 +17,7 @@ from seqarena.datasets.tabular.cells.column import Column
 from seqarena.datasets.tabular.table import Cells, Chunk, ColumnReader, Table, shown
 
 MAX_NESTING = 3
+MISSING_NUMBERS = {"", "na", "n/a", "n.a.", "nan", "<na>", "#n/a", "null", "none", "?", "-", "--", "–", "—", "."}
 _MIXED = "both"
 _GROUPED = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+") for mark in ",."}
 _AMBIGUOUS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
@@ -27,13 +30,27 @@ class Unusable(ValueError):
     """What is wrong with a cell, and the fix."""
 
 
-def numbers(columns: Sequence[str], lowest_is_finite: bool = True) -> ColumnReader:
-    """Several columns make a list. −∞ may be allowed, as a logarithm of zero."""
-    return ColumnReader(columns, partial(_read, columns, lowest_is_finite))
+def numbers(
+    columns: Sequence[str], lowest_is_finite: bool = True, missing: Collection[str] | None = None
+) -> ColumnReader:
+    """Several columns make a list. −∞ may be allowed, as a logarithm of zero.
+
+    With `missing`, which may name further marks, a missing value is read as NaN and is no error.
+    """
+    return ColumnReader(columns, partial(_read, columns, lowest_is_finite, missing))
 
 
-def _read(columns: Sequence[str], lowest_is_finite: bool, chunk: Chunk) -> Column:
-    parts = [_checked(chunk, column, lowest_is_finite) for column in columns]
+def is_missing(cell: Any, marks: Collection[str] = ()) -> bool:
+    if isinstance(cell, str):
+        return (text := cell.strip(" \t\n\0\xa0")).lower() in MISSING_NUMBERS or text in marks
+    return cell is None or (isinstance(cell, float | np.floating) and math.isnan(cell))
+
+
+def _read(columns: Sequence[str], lowest_is_finite: bool, missing: Collection[str] | None, chunk: Chunk) -> Column:
+    parts = [
+        _checked(chunk, column, lowest_is_finite) if missing is None else _with_gaps(chunk, column, missing)
+        for column in columns
+    ]
     if len(parts) == 1:
         return parts[0]
     for column, part in zip(columns, parts, strict=True):
@@ -44,11 +61,26 @@ def _read(columns: Sequence[str], lowest_is_finite: bool, chunk: Chunk) -> Colum
 
 def _checked(chunk: Chunk, column: str, lowest_is_finite: bool) -> Column:
     found = _convert(chunk, column)
-    wrong = ~np.isfinite(found.values) if lowest_is_finite else ~(found.values < np.inf)
+    _refuse(chunk, column, found, ~np.isfinite(found.values) if lowest_is_finite else ~(found.values < np.inf))
+    return found
+
+
+def _refuse(chunk: Chunk, column: str, found: Column, wrong: ndarray) -> None:
     if wrong.any():
         index = int(wrong.argmax())
         cause = "holds NaN or a missing value" if np.isnan(found.values[index]) else "holds an infinite number"
         raise chunk.problem(found.row_of(index), column, cause, "Give a finite number, or delete the row.")
+
+
+def _with_gaps(chunk: Chunk, column: str, marks: Collection[str]) -> Column:
+    if isinstance(cells := chunk.cells[column], list):
+        gap = "nan" if any(isinstance(cell, str) for cell in cells) else math.nan
+        chunk = replace(chunk, cells={column: [gap if is_missing(cell, marks) else cell for cell in cells]})
+    found = _convert(chunk, column)
+    if marked := [float(mark) for mark in marks if re.fullmatch(r"[-+]?\d*\.?\d+([eE][-+]?\d+)?", mark)]:
+        is_marked = np.isin(found.values, np.array(marked, found.values.dtype))
+        found = replace(found, values=np.where(is_marked, np.nan, found.values))
+    _refuse(chunk, column, found, np.isinf(found.values))
     return found
 
 
@@ -122,6 +154,8 @@ def _not_a_number(text: str) -> Unusable:
 
 
 def _number(text: str, mark: str) -> float:
+    if text[0] + text[-1] == "()" and text[1:2].isdecimal():  # as accounts write a negative one
+        return -_number(text[1:-1], mark)
     if _AMBIGUOUS.fullmatch(text) and (mark == _MIXED or (not mark and "," in text)):
         readings = f"{re.sub('[.,]', '', text)} or {text.replace(',', '.')}"
         fix = "Save the file with decimal points, and without separators of thousands."
@@ -151,7 +185,9 @@ def _evident_mark(text: str) -> str:
 
 
 def _mark_in(cells: Iterable[Any]) -> str:
-    marks = {_evident_mark(cell.strip().translate(_TO_ASCII)) for cell in cells if isinstance(cell, str)} - {""}
+    marks = {
+        _evident_mark(cell.strip().strip("()").translate(_TO_ASCII)) for cell in cells if isinstance(cell, str)
+    } - {""}
     return _MIXED if len(marks) > 1 else "".join(marks)
 
 
@@ -171,13 +207,34 @@ def _mark(chunk: Chunk, column: str) -> str:
     return marks[column]
 
 
-def holds_numbers(table: Table, column: str) -> bool:
-    """Whether at least half the first cells are numbers or lists of them, so that a stray word is an error."""
-    cells: Cells = table.sample(column)[:50]
+def holds_numbers(table: Table, column: str, plain: bool = False) -> bool:
+    """Whether at least half the first cells are numbers or lists of them, so that a stray word is an error.
+
+    With `plain`, NA and a number in brackets count as words, as they did in seqarena 0.1.
+    """
+    cells: Cells = table.sample(column)
     if isinstance(cells, ndarray):
         return True
-    filled = [cell for cell in cells if cell is not None and (not isinstance(cell, str) or cell.strip())]
+    if plain:
+        filled = [cell for cell in cells[:50] if cell is not None and (not isinstance(cell, str) or cell.strip())]
+        return 2 * sum(_is_numeric(cell) and not str(cell).strip().startswith("(") for cell in filled) >= len(filled)
+    filled = first_values(table, column)
     return 2 * sum(map(_is_numeric, filled)) >= len(filled)
+
+
+def first_values(table: Table, column: str) -> list[Any]:
+    """Its first cells that are not missing, however far down. One pass serves all the columns that open with a gap."""
+
+    def filled(cells: Cells) -> list[Any]:
+        return list(islice(filterfalse(is_missing, cells), 50))
+
+    if found := filled(table.sample(column)):
+        return found
+    if not table.late_values:
+        table.late_values = {name: [] for name in table.columns if not filled(table.sample(name))}
+        for chunk in table.chunks(list(table.late_values)):
+            table.late_values = {name: own or filled(chunk.cells[name]) for name, own in table.late_values.items()}
+    return table.late_values[column]
 
 
 def _is_numeric(cell: Any) -> bool:
@@ -189,7 +246,7 @@ def _is_numeric(cell: Any) -> bool:
 
 
 def holds_lists(table: Table, column: str) -> bool:
-    cell = table.sample(column)[0]
+    cell = next(filterfalse(is_missing, table.sample(column)), None)
     if isinstance(cell, str):
         return cell.lstrip().startswith("[") or (_is_numeric(cell) and parse(cell, ",").ndim > 0)
     return isinstance(cell, list | ndarray)

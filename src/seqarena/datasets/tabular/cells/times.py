@@ -63,6 +63,14 @@ def holds_times(table: Table, column: str) -> bool:
     return False
 
 
+def _counted_months(texts: list[str]) -> list[float] | None:
+    """As in 1-01 to 3-12. Only in the order of the file, since 02-01 may also be the second of January."""
+    matches = [re.fullmatch(r"(\d{1,2})-(0?[1-9]|1[0-2])", text) for text in texts]
+    months = [12 * int(match[1]) + int(match[2]) for match in matches if match]
+    in_order = len(months) == len(texts) and months == sorted(set(months))
+    return [30 * 86_400.0 * month for month in months] if in_order else None
+
+
 def read_times(table: Table, column: str) -> tuple[Float64[ndarray, " row"], bool]:
     """Each row's time, and whether those are dates, which different series share."""
     if holds_numbers(table, column):
@@ -82,6 +90,8 @@ def read_times(table: Table, column: str) -> tuple[Float64[ndarray, " row"], boo
             readings.append(seconds)
             if parser is _iso or "/" not in distinct[0].replace("-", "/"):
                 break
+    if not readings and (counted := _counted_months(distinct)):
+        readings.append(counted)
     if not readings:
         raise table.problem(cells.index(distinct[furthest]), column, "holds {cell}, which is not a time", _FIX)
     if np.ptp(readings[0]) > _MOST_OF_A_CENTURY and not re.search(r"\d{4}", distinct[0]):

@@ -43,6 +43,7 @@ class Splits:
     ordering: Ordering | None = None
     copies: Bool[ndarray, " example"] | None = None
     """The held-out examples that are not scored, since an earlier split has them too; None if there are none."""
+    why_left_out: str = "repeat part of another split"
 
     def members(self, name: str) -> Int64[ndarray, " member"]:
         inside = self.parts == SPLITS.index(name.removesuffix(WITH_COPIES))
@@ -55,7 +56,7 @@ class Splits:
         counts = [len(self.members(split)) for split in SPLITS]
         return (
             f"Split {self.how}: {counts[0]:,} {unit} to train on, {counts[1]:,} to validate and {counts[2]:,} to test."
-            + f" Left out, since they repeat part of another split: {len(self.parts) - sum(counts):,}."
+            + f" Left out, since they {self.why_left_out}: {len(self.parts) - sum(counts):,}."
             * (sum(counts) < len(self.parts))
         )
 

@@ -11,9 +11,11 @@ from seqarena.datasets.tabular.table import Table
 from seqarena.tasks.custom.config import Choices
 from seqarena.tasks.custom.examples import Targets
 from seqarena.tasks.custom.splits import stretch_hashes
+from seqarena.tasks.custom.splits.ett import ett_split
 from seqarena.tasks.custom.splits.leakage import RelatedExamples, unscored_where_possible
 from seqarena.tasks.custom.splits.splitting import TEST, Ordering, Parts, Splits, assign_splits, at_random, by_group
 from seqarena.tasks.custom.tables import columns, shapes
+from seqarena.tasks.custom.tables.clock import Times
 from seqarena.tasks.custom.tables.roles import Roles
 
 _ENOUGH_SERIES = 10  # to hold some out whole
@@ -25,7 +27,7 @@ class Splitter:
     table: Table
     roles: Roles
     choices: Choices
-    times: columns.Times | None
+    times: Times | None
     whole_rows: bool
     found: shapes.Arranged
     targets: Targets
@@ -48,6 +50,9 @@ class Splitter:
         return RelatedExamples.of(stretch_hashes.of_sequences(values, lengths)).with_windows(values, lengths)
 
     def splits(self) -> Splits:
+        if self.choices.standard:
+            dated = self.times.values[self._rows] if self.times and self.targets.per_step else None
+            return ett_split(dated, self.found.lengths, str(self.table.path))
         given, ordering, name = self._given(), self._ordering(), str(self.table.path)
         if not self.choices.parts_copies:
             return assign_splits(ordering, self.choices, given, name)
@@ -65,7 +70,8 @@ class Splitter:
         found, targets, rows, times = self.found, self.targets, self._rows, self.times
         count = len(found.lengths)
         by_time = times and Ordering(times.values[rows], f"by {times.name}", "times")
-        if by_time and self.choices.time and not self.choices.group and len(np.unique(by_time.keys)) > 2:
+        is_asked = self.choices.time or self.table.declared.forecasts
+        if by_time and is_asked and not self.choices.group and len(np.unique(by_time.keys)) > 2:
             return self._testing_every_series(by_time)
         if groups := columns.read_groups(self.table, self.roles.group, self.choices.group is not None):
             return replace(groups, keys=self._steady(groups.keys, self.roles.group)[rows])

@@ -1,11 +1,10 @@
 """Reads the columns that say what a row's target, time, group and split are."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
 from typing import Literal
 
 import numpy as np
-from jaxtyping import Float64, Int64, Shaped
+from jaxtyping import Int64, Shaped
 from numpy import ndarray
 
 from seqarena.core.registry import SPLITS
@@ -13,21 +12,12 @@ from seqarena.datasets.tabular import column_names
 from seqarena.datasets.tabular.cells.column import Column
 from seqarena.datasets.tabular.cells.labels import Labels, first_missing, in_natural_order
 from seqarena.datasets.tabular.cells.numbers import holds_numbers, numbers
-from seqarena.datasets.tabular.cells.times import are_clocks, read_times
 from seqarena.datasets.tabular.table import Table, listed
 from seqarena.tasks.custom.examples import MAX_CLASSES
 from seqarena.tasks.custom.splits.splitting import Ordering, Parts, by_group
 from seqarena.utils.errors import InputError
 
 _MOST_NUMBERED_CLASSES = 100
-
-
-@dataclass(frozen=True)
-class Times:
-    values: Float64[ndarray, " row"]
-    are_dates: bool
-    name: str
-    are_clocks: bool = False
 
 
 def read_labels(table: Table, column: str, lists: bool = False) -> tuple[Column, list[str]]:
@@ -74,11 +64,15 @@ def read_classes(table: Table, columns: list[str], lists: bool = False) -> tuple
     return found, classes
 
 
-def read_numbers(table: Table, columns: list[str]) -> Column:
-    return table.read({"numbers": numbers(columns)})["numbers"]
+def read_numbers(table: Table, columns: list[str], missing: Collection[str] | None = None) -> Column:
+    return table.read({"numbers": numbers(columns, missing=missing)})["numbers"]
 
 
-def kind_of_target(table: Table, columns: list[str]) -> Literal["labels", "numbers", "either"]:
+def kind_of_target(
+    table: Table, columns: list[str], missing: Collection[str] | None = None
+) -> Literal["labels", "numbers", "either"]:
+    if columns == [table.declared.target]:
+        return "labels" if table.declared.goal == "classification" else "numbers"
     if not all(holds_numbers(table, column) for column in columns):
         return "labels"
     first = table.sample(columns[0])
@@ -87,11 +81,12 @@ def kind_of_target(table: Table, columns: list[str]) -> Literal["labels", "numbe
     ):
         return "labels"  # 007 is a name
     try:
-        distinct = np.unique(read_numbers(table, columns).values)
+        distinct = np.unique(read_numbers(table, columns, missing).values)
     except InputError:
         if table.keys[columns[0]] in column_names.LABEL and any(str(cell).isalpha() for cell in first[:50]):
             return "labels"  # digits among words
         raise
+    distinct = distinct[~np.isnan(distinct)]
     if len(columns) > 1 or (distinct % 1).any():
         return "numbers"
     if set(table.keys[columns[0]].split("_")) & {*column_names.LABEL} or distinct.tolist() == [-1, 1]:
@@ -115,17 +110,6 @@ def is_labelling(table: Table, columns: list[str], goal: str | None, kind: str |
         cause = "holds whole numbers, which may be labels or amounts"
         raise ask_goal(table, columns, cause, "classification", "regression")
     return kind == "labels"
-
-
-def read_time(table: Table, columns: list[str]) -> Times | None:
-    if not columns:
-        return None
-    parts, dated = zip(*(read_times(table, column) for column in columns), strict=True)
-    name = f"'{listed(columns)}'"
-    if len(parts) == 1:
-        return Times(parts[0], dated[0], name, dated[0] and are_clocks(parts[0]))
-    ranks = np.unique(np.stack(parts, axis=1), axis=0, return_inverse=True)[1]
-    return Times(ranks.ravel().astype(np.float64), dated[0], name)
 
 
 def read_groups(table: Table, column: str | None, named: bool) -> Ordering | None:

@@ -11,7 +11,8 @@ from numpy import ndarray
 from seqarena.datasets.tabular.cells.numbers import holds_numbers
 from seqarena.datasets.tabular.cells.times import holds_times
 from seqarena.datasets.tabular.table import Table, listed
-from seqarena.tasks.custom.tables.columns import Times, joint_codes, read_labels
+from seqarena.tasks.custom.tables.clock import Times
+from seqarena.tasks.custom.tables.columns import joint_codes, read_labels
 from seqarena.tasks.custom.tables.roles import SINGLE, Roles, is_id
 from seqarena.utils.errors import InputError
 

@@ -11,7 +11,7 @@ from seqarena.datasets.tabular.cells.numbers import holds_numbers
 from seqarena.datasets.tabular.table import Table, listed
 from seqarena.tasks.custom.examples import Sequences
 from seqarena.tasks.custom.splits.splitting import TEST
-from seqarena.tasks.custom.tables.columns import Times
+from seqarena.tasks.custom.tables.clock import Times
 from seqarena.tasks.custom.tables.roles import is_id
 from seqarena.tasks.custom.tables.shapes import Arranged
 
@@ -58,10 +58,12 @@ def giveaways(data: Sequences) -> Iterator[str]:
     places = np.arange(len(steps))
     if data.ahead:
         places = np.delete(places, data.starts)
+    if data.missing is not None:
+        places = places[~data.missing[places].any(axis=1)]
     if len(places) < max(_FEWEST, 2 * len(data.classes)):
         return
     places = places[:: 1 + len(places) // _MOST]
-    inputs, targets = data.values[steps[places] - data.ahead], data.targets[places]
+    inputs, targets = np.nan_to_num(data.values[steps[places] - data.ahead]), np.nan_to_num(data.targets[places])
     for number, name in enumerate(data.features):
         if number not in data.targets_at and _reveals(inputs[:, number], targets):
             yield name

@@ -2,12 +2,12 @@
 
 import re
 from dataclasses import dataclass, field
-from itertools import groupby
+from itertools import groupby, pairwise
 from statistics import fmean
 
 from seqarena.datasets.tabular import column_names
 from seqarena.datasets.tabular.cells.labels import in_natural_order
-from seqarena.datasets.tabular.cells.numbers import holds_lists, holds_numbers
+from seqarena.datasets.tabular.cells.numbers import first_values, holds_lists, holds_numbers
 from seqarena.datasets.tabular.cells.times import holds_times
 from seqarena.datasets.tabular.table import Table, key_of, listed
 from seqarena.tasks.custom.config import Choices
@@ -20,6 +20,7 @@ _WHOLE_TIMES = ("timestamp", "datetime", "date_time", "ds")
 _TIME_PARTS = (
     ("date", "time"),
     ("date", "hour"),
+    ("year", "month", "day", "hour", "minute"),
     ("year", "month", "day", "hour"),
     ("year", "month", "day"),
     ("year", "month"),
@@ -47,6 +48,8 @@ class Roles:
     """With `sequence`, or else `group`, they tell series apart."""
     single: bool = False
     """Whether the user said that all rows are one series."""
+    missing: frozenset[str] | None = None
+    """Further marks of a missing value. None where one is an error."""
 
     @property
     def keys(self) -> list[str]:
@@ -83,7 +86,7 @@ def find_roles(table: Table, choices: Choices) -> Roles:
     first, *further = ([] if single else named("sequence")) or [""]
     roles = Roles(
         named("target"), named("time"), named("text"), named("inputs"), first or None, one("group"), one("split"),
-        further, single,
+        further, single, choices.missing_marks,
     )  # fmt: skip
     places = {key: place for place, key in enumerate(in_natural_order([*table.keys.values()]))}
     roles.target.sort(key=lambda column: places[table.keys[column]])  # as the inputs are
@@ -91,20 +94,22 @@ def find_roles(table: Table, choices: Choices) -> Roles:
         raise InputError("task.text takes one column, or two for pairs of texts.")
     if not roles.split and (found := table.find(column_names.SPLIT, "task.split", roles.taken)):
         roles.split = found if str(table.sample(found)[0]).strip().lower() in column_names.SPLIT_NAMES else None
+    if not roles.target and table.declared.target not in roles.taken:
+        roles.target = [*filter(None, [table.declared.target])]
     if not roles.target:
         axis = "z" in table.keys.values()  # as in x, y, z
         found = table.find([name for name in _TARGETS if not (axis and name == "y")], "task.target", roles.taken)
         roles.target = [found] if found else []
     lists = [column for column, key in table.keys.items() if key in _USUAL and holds_lists(table, column)]
-    roles.time = roles.time or _time(table, {*roles.taken, *lists})
+    roles.time = roles.time or _time(table, {*roles.taken, *lists}, choices.rules)
     roles.group = roles.group or table.find(column_names.GROUP, "task.group", [*roles.taken, *lists])
     roles.sequence = roles.sequence or table.find(column_names.SEQUENCE, "task.sequence", [*roles.taken, *lists])
     _share_out_the_rest(table, choices, roles)
     return roles
 
 
-def _time(table: Table, taken: set[str | None]) -> list[str]:
-    free = {key: column for column, key in table.keys.items() if column not in taken}
+def _time(table: Table, taken: set[str | None], rules: int) -> list[str]:
+    free = {key: column for column, key in table.keys.items() if column not in taken and (rules > 1 or key != "minute")}
     if found := table.find(_WHOLE_TIMES, "task.time", taken):
         return [found]
     if parts := next((parts for parts in _TIME_PARTS if free.keys() >= set(parts)), None):
@@ -118,7 +123,9 @@ def _share_out_the_rest(table: Table, choices: Choices, roles: Roles) -> None:
     free = [column for column in table.columns if column not in taken]
     ids = [column for column in free if is_id(table, column)]
     rest = [column for column in free if column not in ids]
-    numeric = [column for column in rest if holds_numbers(table, column)]
+    if choices.rules > 1:
+        rest = [column for column in rest if first_values(table, column) and not _numbers_the_rows(table, column)]
+    numeric = [column for column in rest if holds_numbers(table, column, plain=choices.rules < 2)]
     if not (roles.texts or choices.inputs or choices.rows or choices.sequence):
         roles.texts = _texts(table, roles, rest, numeric, choices.rules)
     if roles.texts:
@@ -135,6 +142,14 @@ def _share_out_the_rest(table: Table, choices: Choices, roles: Roles) -> None:
     repeating = [column for column in ids if len(set(map(str, sample := table.sample(column)))) < len(sample)]
     if roles.sequence is None and len(repeating) == 1:
         roles.sequence = repeating[0]
+
+
+def _numbers_the_rows(table: Table, column: str) -> bool:
+    """By its name alone, it could be nitric oxide."""
+    if table.keys[column] not in ("no", "nr", "row", "row_number", "row_no"):
+        return False
+    cells = [str(cell).strip() for cell in table.sample(column)]
+    return all(map(str.isdecimal, cells)) and {abs(int(b) - int(a)) for a, b in pairwise(cells)} == {1}
 
 
 def _texts(table: Table, roles: Roles, rest: list[str], numeric: list[str], rules: int) -> list[str]:

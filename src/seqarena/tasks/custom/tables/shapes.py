@@ -2,7 +2,8 @@
 
 import re
 from collections import defaultdict
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
@@ -13,7 +14,8 @@ from seqarena.datasets.tabular.cells.column import Column
 from seqarena.datasets.tabular.cells.labels import in_natural_order
 from seqarena.datasets.tabular.cells.numbers import holds_lists, numbers
 from seqarena.datasets.tabular.table import Table, listed
-from seqarena.tasks.custom.tables.columns import Times, read_keys
+from seqarena.tasks.custom.tables.clock import Times
+from seqarena.tasks.custom.tables.columns import read_keys
 from seqarena.tasks.custom.tables.roles import Roles
 from seqarena.utils.errors import InputError
 
@@ -73,11 +75,11 @@ def rows_are_sequences(table: Table, roles: Roles) -> bool:
     )
 
 
-def from_sequence_rows(table: Table, inputs: list[str], axis: str | None = "last") -> Arranged:
+def from_sequence_rows(table: Table, inputs: list[str], axis: str | None, missing: Collection[str] | None) -> Arranged:
     """`axis` is that of the channels, in cells that hold a matrix."""
     lists = [column for column in sorted(inputs, key=table.keys.__getitem__) if holds_lists(table, column)]
     channels = {table.keys[c]: [c] for c in lists} or _numbered(table, inputs) or {"value": inputs}
-    read = table.read({name: numbers(columns) for name, columns in channels.items()})
+    read = table.read({name: numbers(columns, missing=missing) for name, columns in channels.items()})
     read = {name: _channels_last(table, name, column, axis) for name, column in read.items()}
     lengths = [column.sizes // (column.width or 1) for column in read.values()]
     for columns, own in zip(channels.values(), lengths, strict=True):
@@ -87,9 +89,20 @@ def from_sequence_rows(table: Table, inputs: list[str], axis: str | None = "last
     values = np.hstack([column.values.reshape(-1, column.width or 1) for column in read.values()])
     features = [each for name, column in read.items() for each in _features(name or "value", column.width or 1)]
     used = [column for columns in channels.values() for column in columns]
-    return Arranged(
-        values, lengths[0].astype(np.int64), features, used, np.repeat(np.arange(len(lengths[0])), lengths[0])
-    )
+    rows = np.repeat(np.arange(len(lengths[0])), lengths[0])
+    return _trimmed(table, Arranged(values, lengths[0].astype(np.int64), features, used, rows))
+
+
+def _trimmed(table: Table, found: Arranged) -> Arranged:
+    """Empty cells at a row's end are no gaps: the sequence is shorter than the table is wide."""
+    if (known := ~np.isnan(found.values).all(axis=1)).all():
+        return found
+    places = np.arange(len(known)) - found.starts[found.rows]
+    lengths = np.maximum.reduceat(known * (places + 1), found.starts)
+    if not lengths.all():
+        raise table.problem(int(lengths.argmin()), found.used[0], "and the rest of its row are empty", "Delete it.")
+    kept = places < lengths[found.rows]
+    return replace(found, values=found.values[kept], lengths=lengths, rows=found.rows[kept])
 
 
 def _channels_last(table: Table, name: str, column: Column, axis: str | None) -> Column:
@@ -125,13 +138,15 @@ def _features(name: str, count: int) -> list[str]:
     return [name] if count == 1 else [f"{name}[{index}]" for index in range(count)]
 
 
-def read_steps(table: Table, columns: list[str]) -> tuple[Float[ndarray, "row feature"], list[str]]:
+def read_steps(
+    table: Table, columns: list[str], missing: Collection[str] | None
+) -> tuple[Float[ndarray, "row feature"], list[str]]:
     """In the order of their names, so that the order of the file's columns does not matter."""
     by_key = {
         table.keys[column] if [*table.keys.values()].count(table.keys[column]) == 1 else column: column
         for column in columns
     }
-    read = table.read({key: numbers([by_key[key]]) for key in in_natural_order(list(by_key))})
+    read = table.read({key: numbers([by_key[key]], missing=missing) for key in in_natural_order(list(by_key))})
     for key, column in read.items():
         if column.size is None:
             row = int((column.sizes != column.sizes[0]).argmax())
@@ -143,7 +158,7 @@ def read_steps(table: Table, columns: list[str]) -> tuple[Float[ndarray, "row fe
 
 
 def from_step_rows(table: Table, roles: Roles, inputs: list[str], times: Times | None) -> Arranged:
-    values, features = read_steps(table, inputs)
+    values, features = read_steps(table, inputs, roles.missing)
     codes, names = np.zeros(len(values), np.int64), None
     if roles.keys:
         codes, names = read_keys(table, roles.keys)

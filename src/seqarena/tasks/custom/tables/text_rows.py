@@ -6,13 +6,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from seqarena.datasets.tabular.cells.labels import texts
+from seqarena.datasets.tabular.in_memory import SomeRows
 from seqarena.datasets.tabular.table import Table, listed
 from seqarena.tasks.custom.config import Choices
 from seqarena.tasks.custom.examples import LabelledTexts
 from seqarena.tasks.custom.splits.leakage import RelatedExamples, split_examples
 from seqarena.tasks.custom.splits.splitting import Ordering
 from seqarena.tasks.custom.tables import columns
-from seqarena.tasks.custom.tables.missing_markers import require_no_markers
+from seqarena.tasks.custom.tables.clock import read_time
+from seqarena.tasks.custom.tables.missing import lacks_target, require_no_markers
 from seqarena.tasks.custom.tables.roles import Roles
 from seqarena.utils.console import note
 from seqarena.utils.errors import InputError
@@ -26,6 +28,9 @@ def read_texts(table: Table, roles: Roles, choices: Choices) -> LabelledTexts:
         raise InputError("task.goal=next-step needs numbers. For language modelling, save the texts as a .txt file.")
     if set(roles.target) & set(roles.texts):
         raise InputError("task.text includes the target, which gives it away. Name another column.")
+    cautions = []
+    if roles.missing is not None and (lacking := lacks_target(table, roles.target, roles.missing)).any():
+        table, cautions = SomeRows(table, ~lacking), [f"{lacking.sum():,} texts have no target, and are left out"]
     read = table.read({column: texts(column) for column in roles.texts})
     rows = list(zip(*(side.values.tolist() for side in read.values()), strict=True))
     classes: list[str] = []
@@ -45,7 +50,7 @@ def read_texts(table: Table, roles: Roles, choices: Choices) -> LabelledTexts:
         ordering = columns.read_groups(table, roles.group, choices.group is not None)
     if (
         ordering is None
-        and (times := columns.read_time(table, roles.time))
+        and (times := read_time(table, roles.time))
         and (choices.time or len(np.unique(times.values)) > 2)
     ):
         ordering = Ordering(times.values, f"by {times.name}", "times")
@@ -67,7 +72,7 @@ def read_texts(table: Table, roles: Roles, choices: Choices) -> LabelledTexts:
     ]
     note("\n  ".join(lines))
     return LabelledTexts(
-        rows=rows, targets=targets, classes=classes, splits=splits, by_character=by_character,
+        rows=rows, targets=targets, classes=classes, splits=splits, by_character=by_character, cautions=cautions,
         protocol={"goal": goal, "target": listed([table.keys[column] for column in roles.target])},
         unused=["time"] * bool(choices.group),
     )  # fmt: skip

@@ -1,0 +1,33 @@
+"""Whether any model beats the best of the baselines that cost nothing. Only a user's own data has those."""
+
+from seqarena.analysis.formatting import join_names
+from seqarena.analysis.results_table import ResultsTable, Row, sign
+from seqarena.analysis.verdicts.decision import MIN_SEEDS, Sample
+from seqarena.analysis.verdicts.statistics import ALPHA, Deviations
+from seqarena.runs.outcome import number
+from seqarena.runs.record import Result
+
+
+def unbeaten_baseline(table: ResultsTable) -> str | None:
+    """None if a model was shown to beat it. One that leads with too few seeds for a test gets no remark either."""
+    rows = [row for row in table.rows if row.results]
+    result = next((each for each in table.results if each.baselines and table.metric in each.baseline), None)
+    if result is None:
+        return None
+    value, name = result.baseline[table.metric], next(iter(result.baselines))
+    baseline, signed = f"the baseline ({name}: {table.metric} {number(value)})", sign(table.first) * value
+    ahead = [row for row in rows if (found := row.estimate(table.metric)) and sign(row.first) * found.mean > signed]
+    if not ahead:
+        return f"No network beats {baseline}." if len(table.rows) > 1 else f"{rows[0].label} does not beat {baseline}."
+    tested, family = [row for row in ahead if len(row.sample.scores) >= MIN_SEEDS], len(table.rows) + len(table.hidden)
+    if not tested or any(family * _p_value(row, result, signed) <= ALPHA for row in tested):
+        return None
+    return f"No network was shown to beat {baseline}: the lead of {join_names(row.label for row in ahead)} may be luck."
+
+
+def _p_value(row: Row, result: Result, score: float) -> float:
+    """The baseline has no seeds, so it scores the same beside each."""
+    sampling, seeds, deviations = result.baseline_sampling, row.sample.scores, None
+    if sampling and (own := sampling.deviations(row.first.scoring.metric)) is not None:
+        deviations = Deviations((sampling.kind, sampling.size, len(own)), dict.fromkeys(seeds, sign(row.first) * own))
+    return row.sample.minus(Sample(dict.fromkeys(seeds, score), deviations=deviations)).p_value
