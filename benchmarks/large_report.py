@@ -13,7 +13,8 @@ import numpy as np
 
 from seqarena.core.units import MOST_UNITS, independent
 from seqarena.runs.folder import RunFolder
-from seqarena.runs.record import Result, RunRecord, Spec, Validation
+from seqarena.runs.record import RunRecord, Spec
+from seqarena.runs.result import Result, Validation
 from seqarena.runs.sampling import Sampling
 
 VALIDATIONS = 20

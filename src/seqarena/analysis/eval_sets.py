@@ -13,7 +13,8 @@ from seqarena.analysis.formatting import DIVERGED_MARK, MISSING, format_score
 from seqarena.analysis.results_table import ResultsTable, Row, status_on
 from seqarena.metrics.classification import FULLY_CORRECT
 from seqarena.runs.outcome import number
-from seqarena.runs.record import Result, RunRecord
+from seqarena.runs.record import RunRecord
+from seqarena.runs.result import Result
 
 
 def graded_sets(table: ResultsTable) -> dict[str, dict[int, str]]:

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from seqarena.runs.record import Result, RunRecord
+from seqarena.runs.record import RunRecord
+from seqarena.runs.result import Result
 
 
 def merge_evaluations(records: Sequence[RunRecord]) -> list[RunRecord]:

@@ -14,7 +14,8 @@ from seqarena.analysis.verdicts.statistics import Deviations, Estimate, estimate
 from seqarena.core.train_config import RUNTIME_FIELDS
 from seqarena.core.units import MOST_UNITS
 from seqarena.runs.folder import slug
-from seqarena.runs.record import Result, RunRecord, Setup, Status, Tuning
+from seqarena.runs.record import RunRecord, Setup, Status, Tuning
+from seqarena.runs.result import Result
 from seqarena.utils.hashing import fingerprint
 
 Metrics = Mapping[str, float]

@@ -17,7 +17,7 @@ from seqarena.analysis.verdicts.ranking import Ranking
 from seqarena.analysis.verdicts.standings import Standing, standings
 from seqarena.metrics.ranks import average_ranks
 from seqarena.presets.arena import ARENA_TASKS, CONTROL, ArenaTask
-from seqarena.runs.record import Result
+from seqarena.runs.result import Result
 
 SOLVED = 0.9
 """The accuracy from which a run has solved a probe."""

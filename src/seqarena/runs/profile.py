@@ -6,7 +6,7 @@ from typing import Literal
 
 from pydantic import computed_field
 
-from seqarena.runs.record import RecordPart
+from seqarena.runs.result import RecordPart
 
 MEASURES = ("forward_seconds", "train_seconds", "peak_bytes", "forward_flops")
 DECODING = ("token_seconds", "state_bytes")

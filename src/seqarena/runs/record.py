@@ -4,12 +4,12 @@ import json
 import math
 from typing import Any, Literal
 
-from pydantic import AwareDatetime, BaseModel, ConfigDict, SerializerFunctionWrapHandler, model_serializer
+from pydantic import AwareDatetime, SerializerFunctionWrapHandler, model_serializer
 
 from seqarena.core.provenance import Provenance
 from seqarena.core.registry import MODELS, full_name
 from seqarena.core.train_config import RUNTIME_FIELDS
-from seqarena.runs.sampling import Sampling
+from seqarena.runs.result import RecordPart, Result, Validation
 from seqarena.utils.hashing import fingerprint
 
 FORMAT_VERSION = 2
@@ -18,10 +18,6 @@ Form = Literal["layers", "networks"]
 Status = Literal["running", "interrupted", "paused", "done", "diverged", "out_of_memory", "failed"]
 # The same command would end the same way again. The other outcomes may depend on the machine, so they are retried.
 FINAL: tuple[Status, ...] = ("done", "diverged")
-
-
-class RecordPart(BaseModel):
-    model_config = ConfigDict(frozen=True, protected_namespaces=())
 
 
 class Component(RecordPart):
@@ -99,53 +95,6 @@ class Code(RecordPart):
         """For two models of the same settings."""
         trains_alike = self.trained is None or other.trained is None or self.trained.matches(other.trained)
         return self.same_source(other) and self.untrained.matches(other.untrained) and trains_alike
-
-
-class Part(RecordPart):
-    count: int
-    metrics: dict[str, float]
-    baseline: dict[str, float]
-    chance: dict[str, float]
-
-
-class Result(RecordPart):
-    count: int
-    metrics: dict[str, float]
-    intervals: dict[str, tuple[float, float]]
-    """Wilson's 95% intervals, for shares of whole examples."""
-    loss: float
-    baseline: dict[str, float]
-    """The metrics of the baseline to beat, on the same targets."""
-    at_chance: bool
-    """Whether it is hardly better than the trivial baseline."""
-    partial: bool
-    """Whether a limit left some of the split out."""
-    sampling: Sampling | None = None
-    """None in the validation history, and in records of format 1. A further set has it for the first metric only."""
-    baselines: dict[str, dict[str, float]] = {}
-    """Where a task has several: all, the best on validation first. That one is `baseline`."""
-    chance: dict[str, float] | None = None
-    """There, the trivial one's metrics."""
-    baseline_sampling: Sampling | None = None
-    parts: dict[str, Part] = {}
-    """Such as `series=a` or `step=12`."""
-
-    @model_serializer(mode="wrap")
-    def _without_unused(self, write: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        """Most tasks have none of them, and a record holds a result for every validation."""
-        optional = ("baselines", "chance", "baseline_sampling", "parts")
-        return {name: value for name, value in write(self).items() if value or name not in optional}
-
-
-class Validation(RecordPart):
-    step: int
-    train_loss: float | None
-    """The mean since the validation before."""
-    result: Result
-    stage: int | None = None
-    """How far the curriculum had come."""
-    progress: float | None = None
-    """The share of the budget, in steps or in seconds, that was spent."""
 
 
 class Scoring(RecordPart):

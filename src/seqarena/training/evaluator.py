@@ -14,7 +14,7 @@ from seqarena.metrics.accumulator import MetricAccumulator
 from seqarena.metrics.jackknife import Jackknife
 from seqarena.metrics.language import NLL
 from seqarena.metrics.references import References, finite
-from seqarena.runs.record import Result
+from seqarena.runs.result import Result
 from seqarena.runs.sampling import Sampling
 from seqarena.training.runtime.distributed import SINGLE_PROCESS, DistContext
 from seqarena.training.sharding import shard

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from seqarena.core.model import Predictor, State
 from seqarena.core.train_config import TrainConfig
-from seqarena.runs.record import Validation
+from seqarena.runs.result import Validation
 from seqarena.training.checkpoints import Content
 from seqarena.training.curriculum import Curriculum, CurriculumState
 from seqarena.training.optimizer import WeightAverage, build_optimizer

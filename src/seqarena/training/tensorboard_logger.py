@@ -5,7 +5,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from seqarena.runs.record import Validation
+from seqarena.runs.result import Validation
 from seqarena.utils.errors import missing_extra
 
 

@@ -10,7 +10,7 @@ import torch
 
 from seqarena.core.task import BatchRequest
 from seqarena.core.train_config import TrainConfig
-from seqarena.runs.record import Validation
+from seqarena.runs.result import Validation
 from seqarena.training.bn_recalibration import CALIBRATION_STEPS, recalibrate_batch_norm
 from seqarena.training.checkpoints import Checkpoints
 from seqarena.training.evaluator import Diverged, Evaluator

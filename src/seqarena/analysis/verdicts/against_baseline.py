@@ -5,7 +5,7 @@ from seqarena.analysis.results_table import ResultsTable, Row, sign
 from seqarena.analysis.verdicts.decision import MIN_SEEDS, Sample
 from seqarena.analysis.verdicts.statistics import ALPHA, Deviations
 from seqarena.runs.outcome import number
-from seqarena.runs.record import Result
+from seqarena.runs.result import Result
 
 
 def unbeaten_baseline(table: ResultsTable) -> str | None:

@@ -10,7 +10,8 @@ import numpy as np
 from seqarena.datasets.io.reading import checksum_of
 from seqarena.metrics.catalog import METRICS
 from seqarena.runs.folder import OUT_FIX, RunFolder, StoredRun, placed
-from seqarena.runs.record import Component, Result, RunRecord, Scoring, Spec
+from seqarena.runs.record import Component, RunRecord, Scoring, Spec
+from seqarena.runs.result import Result
 from seqarena.scoring.config import ScoreConfig
 from seqarena.scoring.summary import Document, Grouping, summarise
 from seqarena.scoring.tasks.eval_split import EvalSplit

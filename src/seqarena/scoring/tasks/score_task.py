@@ -15,7 +15,7 @@ from seqarena.metrics.base import Rows
 from seqarena.metrics.jackknife import Jackknife
 from seqarena.metrics.references import References, finite
 from seqarena.metrics.regression import ERRORS, in_own_units
-from seqarena.runs.record import Result
+from seqarena.runs.result import Result
 from seqarena.runs.sampling import Sampling
 from seqarena.scoring import row_totals
 from seqarena.scoring.files.logits import PerTargetOutputs
