@@ -150,11 +150,11 @@ def arena_settings() -> str:
         stack, train = record.stack or {}, record.spec.train
         extras = [f"`{name}={stack[name]}`" for name in ("short_conv", "feedforward") if stack[name]]
         return [
-            names([column.task.name]), f"{min(sizes):,} to {max(sizes):,}", train["steps"], column.task.seeds,
+            names([column.task.name]), f"{min(sizes):,} to {max(sizes):,}", train["steps"],
             ", ".join(extras) or "Nothing",
         ]  # fmt: skip
 
-    return table(["Task", "Parameters", "Steps", "Seeds", "The stack adds"], map(row, arena_columns()))
+    return table(["Task", "Parameters", "Steps", "The stack adds"], map(row, arena_columns()))
 
 
 SECTIONS = {

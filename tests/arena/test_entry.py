@@ -63,7 +63,7 @@ def test_a_copy_of_a_baseline_trains_alone_and_ties_with_its_record(here):
     result = cli("arena", "mine=copy_of.py:build", "--tasks", f"{TASK},ptb-char", "--json")
     assert result.exit_code == 0, result.stderr
     found = json.loads(result.stdout)
-    assert [(run["model"], run["seed"]) for run in found["runs"]] == [("mine", 0), ("mine", 1), ("mine", 2)]
+    assert [(run["model"], run["seed"]) for run in found["runs"]] == [("mine", seed) for seed in range(6)]
     stored = [record for record in arena.shipped_records(TASK) if record.label == "lstm"]
     assert [run["results"]["test"]["loss"] for run in found["runs"]] == pytest.approx([r.result.loss for r in stored])
     (verdict,) = (each for each in found["verdicts"] if (each["model"], each["rival"]) == ("mine", "lstm"))
@@ -82,7 +82,7 @@ def test_a_copy_of_a_baseline_trains_alone_and_ties_with_its_record(here):
 def test_only_the_layers_own_fields_leave_the_records_standing():
     assert to_train("lstm", set={"model.project": True}) == ["lstm (yours)"]
     assert to_train(set={"models.lstm.project": True}) == ["gru", "lstm"]
-    for other in ({"steps": 8}, {"seeds": 4}, {"trials": 0}, {"set": ["model.short_conv=2"]}):
+    for other in ({"steps": 8}, {"seeds": 7}, {"trials": 0}, {"set": ["model.short_conv=2"]}):
         assert to_train(**other) == ["gru", "lstm", "identity"], other
 
 

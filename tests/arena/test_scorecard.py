@@ -48,6 +48,13 @@ def test_what_the_control_scores_too_is_not_called_learning():
     assert [column.level(label) for label in LABELS] == ["not learnt", "solved", "partly learnt", "not learnt"]
 
 
+def test_learning_on_one_seed_is_said_to_be_on_one():
+    card = Scorecard(
+        analyse([*runs("mine", [0.5, 0.76, 0.5], "parity"), *runs("lstm", around(0.99), "parity")]), "mine"
+    )
+    assert card.sentences == ["In the arena's budget, mine partly learns parity (on 1 of 3 seeds)."]
+
+
 def test_long_memory_is_ranked_beyond_the_training_length():
     more = {"settings": {"length": 32}, "scoring": {"training_range": {"length": 32}}}
     far = {"mine": 0.6, "lstm": 0.99}

@@ -8,7 +8,7 @@ import pytest
 import seqarena
 from seqarena.experiment.arena.baselines import StoredBaselines, baseline_options
 from seqarena.experiment.config import ExperimentConfig
-from seqarena.presets.arena import ARENA_TASKS, RECORDS, baseline_labels, shipped_records
+from seqarena.presets.arena import ARENA_TASKS, RECORDS, SEEDS, baseline_labels, shipped_records
 from seqarena.presets.library import suites
 
 
@@ -23,9 +23,9 @@ def test_every_record_matches_todays_code(task, request):
 def test_the_records_are_whole_untimed_and_small():
     assert list(ARENA_TASKS) == suites()["arena"].tasks
     assert sum(path.stat().st_size for path in RECORDS.iterdir()) < 3_000_000
-    for name, task in ARENA_TASKS.items():
+    for name in ARENA_TASKS:
         records = shipped_records(name)
-        assert Counter(record.label for record in records) == dict.fromkeys(baseline_labels(), task.seeds)
+        assert Counter(record.label for record in records) == dict.fromkeys(baseline_labels(), SEEDS)
         assert {(r.cost.train_seconds, r.cost.eval_seconds, r.cost.process_peak_bytes) for r in records} == {
             (0, 0, None)
         }

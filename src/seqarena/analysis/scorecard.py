@@ -72,6 +72,11 @@ class Column:
             return "solved" if all(solved) else "solved on some seeds"
         return "partly learnt" if any(map(self._shows_learning, row.results.values())) else "not learnt"
 
+    def extent(self, label: str) -> str:
+        """A mean near chance would not say why the layer is said to learn."""
+        learns = [self._shows_learning(result) for result in self.row(label).results.values()]
+        return self.cell(label) if all(learns) else f"on {sum(learns)} of {len(learns)} seeds"
+
     def _shows_learning(self, result: Result) -> bool:
         """The stack alone beats the trivial answer on some probes, and on a small set so does a lucky guess."""
         floor = max(result.baseline[self.table.metric], self.means.get(CONTROL, 0.0))
@@ -137,7 +142,7 @@ class Scorecard:
         for level, phrase in phrases.items():
             some = [column for column in probes if column.level(self.label) == level]
             scored = level == "partly learnt"
-            if names := [each.task.ability + f" ({each.cell(self.label)})" * scored for each in some]:
+            if names := [each.task.ability + f" ({each.extent(self.label)})" * scored for each in some]:
                 parts.append(phrase.format(join_names(names)))
         return f"In the arena's budget, {self.label} {'; '.join(parts)}." if parts else None
 

@@ -151,7 +151,7 @@ class ArenaOptions(ExperimentOptions):
     model: Annotated[Model | Location, positional("Your layer as file.py:build, a built-in one, or a hybrid A+B.")]
     _: KW_ONLY
     tasks: Annotated[str | Sequence[str] | None, Flag("A,B", "Some of the arena's tasks. Default: all.", list)] = None
-    seeds: Annotated[int | None, Flag("N", "Runs of each model. Default: 3, and 6 on parity.")] = None
+    seeds: Annotated[int | None, Flag("N", "Runs of each model. Default: 6.")] = None
     preset: Annotated[str | None, Flag("NAME", "Another than arena, for which the baselines train anew.")] = None
 
 

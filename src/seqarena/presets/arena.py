@@ -13,6 +13,8 @@ from seqarena.utils.files import write_text
 
 RECORDS = Path(__file__).parent / "baselines"
 CONTROL = "identity"
+# On a probe, a run often either solves it or stays at chance. Among ten models, fewer could never tell that from luck.
+SEEDS = 6
 
 
 @dataclass(frozen=True)
@@ -23,7 +25,6 @@ class ArenaTask:
     """Of its column."""
     beyond_training: bool = False
     """Whether it is ranked at its longest test length."""
-    seeds: int = 3
     is_probe: bool = True
 
 
@@ -32,8 +33,7 @@ ARENA_TASKS = {
     for task in (
         ArenaTask("mad-recall", "recall", "recall"),
         ArenaTask("selective-copy", "selective copying", "selective copy"),
-        # A run either solves it or stays at chance. Among ten models, fewer seeds could never tell that from luck.
-        ArenaTask("parity", "parity", "parity", seeds=6),
+        ArenaTask("parity", "parity", "parity"),
         ArenaTask("word-problem", "the word problem", "word problem"),
         ArenaTask("induction", "long memory", "long memory", beyond_training=True),
         ArenaTask("ptb-char", "real text", "real text", is_probe=False),

@@ -15,7 +15,7 @@ from seqarena.experiment.options import CompareOptions, Location
 from seqarena.experiment.planning.planner import Plan
 from seqarena.experiment.recording import first_record
 from seqarena.experiment.tuning.rate_search import is_searched, is_todays_search
-from seqarena.presets.arena import ARENA_TASKS, baseline_labels, ship, shipped_records
+from seqarena.presets.arena import ARENA_TASKS, SEEDS, baseline_labels, ship, shipped_records
 from seqarena.presets.library import ARENA, suites
 from seqarena.runs.record import FINAL, RunRecord
 from seqarena.training.runtime.devices import computing_on
@@ -56,9 +56,9 @@ def _stands_for(record: RunRecord, plan: Plan) -> bool:
 
 def baseline_options(task: str, data_dir: Location | None = None) -> CompareOptions:
     """The comparison whose records ship."""
-    suite, seeds = suites()[ARENA], ARENA_TASKS[task].seeds
+    suite = suites()[ARENA]
     return CompareOptions(
-        task, suite.models, preset=ARENA, form="layers", seeds=seeds, set=suite.fields, data_dir=data_dir
+        task, suite.models, preset=ARENA, form="layers", seeds=SEEDS, set=suite.fields, data_dir=data_dir
     )
 
 

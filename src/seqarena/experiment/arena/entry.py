@@ -20,7 +20,7 @@ from seqarena.experiment.options import ArenaOptions, CompareOptions, Experiment
 from seqarena.experiment.overrides import user_overrides
 from seqarena.experiment.planning.planner import resolve
 from seqarena.models.stack.spec import STACK_FIELDS, TAKEN, StackSpec
-from seqarena.presets.arena import ARENA_TASKS, baseline_labels
+from seqarena.presets.arena import ARENA_TASKS, SEEDS, baseline_labels
 from seqarena.presets.library import ARENA, suites
 from seqarena.presets.overrides import Flat
 from seqarena.runs.folder import RECORD, RunFolder, StoredRun
@@ -104,14 +104,11 @@ class Entry:
         absent = mine * (not entrant) + theirs * (not baselines)
         asked = {name: value for name, value in asked.items() if not name.startswith(absent)}
         shared: dict[str, Any] = self._shared | {"set": asked, "config": None, "params": None, "steps": None}
-        return ExperimentConfig(CompareOptions(list(tasks), models, seeds=self._seeds(tasks[0]), **shared))
-
-    def _seeds(self, task: str) -> int:
-        return self._given.seeds or ARENA_TASKS[task].seeds
+        return ExperimentConfig(CompareOptions(list(tasks), models, seeds=self._given.seeds or SEEDS, **shared))
 
     def _experiments(self) -> Iterator[tuple[ExperimentConfig, StoredBaselines]]:
         """Tasks that are run alike share one, so that its workers have enough to do."""
-        groups: dict[tuple[int, bool], list[str]] = {}
+        groups: dict[bool, list[str]] = {}
         counted: dict[str, list[RunRecord]] = {}
         tasks = self._tasks_with_data()
         with progress("checking the stored baselines", len(tasks)) as bar:
@@ -122,9 +119,9 @@ class Entry:
                     note(f"{task}: no stored record of {whom} has these settings and this code, so that trains too")
                 else:
                     counted[task] = shipped.records
-                groups.setdefault((self._seeds(task), bool(missing)), []).append(task)
+                groups.setdefault(bool(missing), []).append(task)
                 bar.advance()
-        for (_, with_baselines), tasks in groups.items():
+        for with_baselines, tasks in groups.items():
             experiment = self._comparison(tasks, entrant=True, baselines=with_baselines)
             yield experiment, StoredBaselines(experiment, [each for task in tasks for each in counted.get(task, [])])
 
