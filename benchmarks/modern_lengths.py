@@ -36,12 +36,13 @@ def both_lengths(name: str, options: dict[str, Any]) -> tuple[float, float, int 
 
 def first_steps() -> float:
     """How much longer they take than the next, for layers that use every kernel between them."""
-    layers = nn.Mamba(16), nn.GatedDeltaNet(16), nn.MinGRU(16), nn.LRU(16), nn.GRU(16), nn.RNN(16), nn.TCN(16, [16])
+    kinds = nn.Mamba, nn.Mamba2, nn.GatedDeltaNet, nn.MinGRU, nn.LRU, nn.GRU, nn.RNN
+    layers = [*(kind(128) for kind in kinds), nn.TCN(128, [16])]
     times = []
     for _ in range(2):
         started = time.perf_counter()
         for layer in layers:
-            layer(torch.randn(8, 256, 16, requires_grad=True)).sum().backward()
+            layer(torch.randn(8, 256, 128, requires_grad=True)).sum().backward()
         times.append(time.perf_counter() - started)
     return times[0] - times[1]
 

@@ -113,6 +113,16 @@ def test_linear_attention_of_any_size_equals_a_loop(length, keys, values, by_cha
     assert_forms_equal_the_loop(attend, attention_loop, attention_inputs(length, keys, values, by_channel, delta))
 
 
+@pytest.mark.parametrize("strength", [0, 0.2, 8, 200])
+@pytest.mark.parametrize(("length", "keys", "values"), [(1, 64, 64), (71, 128, 64), (32, 6, 128), (35, 64, 5)])
+def test_wide_states_with_one_decay_equal_a_loop_however_strong_it_is(length, keys, values, strength):
+    """Their loops keep the decay as a factor, and take positions in pairs."""
+    torch.manual_seed(length)
+    q, k, v, g, state = attention_inputs(length, keys, values, by_channel=False, delta=False)
+    g = -strength * torch.rand_like(g) ** 3
+    assert_forms_equal_the_loop(attend, attention_loop, [q, k, v, g, state])
+
+
 def scan_inputs(length, channels, states, batch=2):
     x, delta = torch.randn(batch, length, channels), torch.rand(batch, length, channels)
     B, C = torch.randn(2, batch, length, states)

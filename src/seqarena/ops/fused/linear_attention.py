@@ -6,7 +6,7 @@ No state is stored for the backward pass. Its gradient D obeys a recurrence of t
 
 Each product is summed down the rows of a strip, so du comes from strips of value channels, and dq and dk from strips
 of key channels, in which S is run again. The log-decay's gradient needs both S and D, but from one position to the
-one before it changes only by q·dq − k·(D u + S' β du). Every `_ANCHOR` positions it is computed outright, so that
+one before it changes only by q·dq − k·(D u + S' β du). Every `SEGMENT` positions it is computed outright, so that
 rounding does not add up.
 """
 
@@ -18,6 +18,7 @@ from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
 from seqarena.ops.fused.runtime import Floats, Kernel
+from seqarena.ops.fused.scalar_decay import SEGMENT, STRIP, along_keys, along_values
 from seqarena.ops.fused.simd import (
     LANES,
     ROWS,
@@ -31,8 +32,6 @@ from seqarena.ops.fused.simd import (
     total,
     vector,
 )
-
-_ANCHOR = 32
 
 
 def fused_form(
@@ -64,8 +63,13 @@ class _LinearAttention(torch.autograd.Function):
         strength = v.new_ones(1, 1, 1, 1).expand(*v.shape[:3], 1) if beta is None else beta[..., None]
         y, last = v.new_empty(v.shape), first.new_empty(first.shape)
         errors = v.new_empty(v.shape) if ctx.delta else v
-        items = batch * heads * _strips(values)
-        _forward(items, q, k, v, decay, strength, ctx.delta, first, y, errors, last, scratch=[(keys, LANES)])
+        ctx.scalar = not ctx.delta and decay.shape[3] == 1
+        if ctx.scalar and not values % STRIP:
+            items = batch * heads * values // STRIP
+            along_values(items, q, k, v, decay, False, first, y, last, scratch=[(keys, STRIP)])
+        else:
+            items = batch * heads * _strips(values)
+            _forward(items, q, k, v, decay, strength, ctx.delta, first, y, errors, last, scratch=[(keys, LANES)])
         ctx.save_for_backward(q, k, errors, decay, strength, first)
         return y, last
 
@@ -74,15 +78,25 @@ class _LinearAttention(torch.autograd.Function):
     def backward(ctx: Any, dy: Tensor, d_last: Tensor) -> Any:
         q, k, errors, decay, strength, first = ctx.saved_tensors
         (batch, heads, keys, values), length = first.shape, q.shape[1]
-        shared = (q, k, decay, strength, ctx.delta, dy if dy.stride(3) == 1 else dy.contiguous())
+        dy = dy if dy.stride(3) == 1 else dy.contiguous()
+        shared = (q, k, decay, strength, ctx.delta, dy)
         du, d_first = errors.new_empty(errors.shape), first.new_empty(first.shape)
-        _backward_values(batch * heads * _strips(values), *shared, d_last, du, d_first, scratch=[(keys, LANES)])
+        if ctx.scalar and not values % STRIP:
+            items = batch * heads * values // STRIP
+            along_values(items, k, q, dy, decay, True, d_last, du, d_first, scratch=[(keys, STRIP)])
+        else:
+            _backward_values(batch * heads * _strips(values), *shared, d_last, du, d_first, scratch=[(keys, LANES)])
         dq, dk = q.new_empty(q.shape), k.new_empty(k.shape)
-        dg = q.new_empty(*q.shape[:3], keys if decay.shape[3] > 1 else _strips(keys))
-        scratch = [(values, LANES), (-(-length // _ANCHOR), values, LANES)]
-        _backward_keys(
-            batch * heads * _strips(keys), *shared, errors, du, first.mT, d_last.mT, dq, dk, dg, scratch=scratch
-        )
+        if ctx.scalar and not keys % STRIP:
+            dg = q.new_empty(*q.shape[:3], keys // STRIP)
+            scratch = [(values, STRIP), (-(-length // SEGMENT), values, STRIP)]
+            items = batch * heads * keys // STRIP
+            along_keys(items, q, k, errors, decay, dy, first.mT, d_last.mT, dq, dk, dg, scratch=scratch)
+        else:
+            dg = q.new_empty(*q.shape[:3], keys if decay.shape[3] > 1 else _strips(keys))
+            scratch = [(values, LANES), (-(-length // SEGMENT), values, LANES)]
+            items = batch * heads * _strips(keys)
+            _backward_keys(items, *shared, errors, du, first.mT, d_last.mT, dq, dk, dg, scratch=scratch)
         d_beta = torch.linalg.vecdot(du, errors) if ctx.delta else None
         return dq, dk, du.mul_(strength) if ctx.delta else du, dg.sum_to_size(decay.shape), d_beta, d_first
 
@@ -176,17 +190,17 @@ def _backward_keys(
             store(dq, (b, t, h, i), fold(read))
             if delta:
                 store(dk, (b, t, h, i), fold(erased))
-            if (t + 1) % _ANCHOR == 0 or t + 1 == length:
+            if (t + 1) % SEGMENT == 0 or t + 1 == length:
                 for j in range(0, values, ROWS):
-                    store_block(anchors, (t // _ANCHOR, j, 0), load_block(state, (j, 0)))
+                    store_block(anchors, (t // SEGMENT, j, 0), load_block(state, (j, 0)))
         for j in range(values):
             store(state, (j, 0), load(d_last, (b, h, j, i)))
         d_decay = vector(0.0)
         for t in range(length - 1, -1, -1):
-            if (t + 1) % _ANCHOR == 0 or t + 1 == length:
+            if (t + 1) % SEGMENT == 0 or t + 1 == length:
                 d_decay = vector(0.0)
                 for j in range(0, values, ROWS):
-                    d_decay += fold(load_block(anchors, (t // _ANCHOR, j, 0)) * load_block(state, (j, 0)))
+                    d_decay += fold(load_block(anchors, (t // SEGMENT, j, 0)) * load_block(state, (j, 0)))
             fade = load(decay, (b, t, h, i)) if by_channel else vector(decay[b, t, h, 0])
             query, key, written = load(q, (b, t, h, i)), load(k, (b, t, h, i)) * beta[b, t, h, 0], block(0.0)
             for j in range(0, values, ROWS):
