@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -21,7 +22,7 @@ from seqarena.experiment.planning.planner import Plan, draft_plan
 from seqarena.experiment.run_spec import RunSpec
 from seqarena.ops.denormals import flushed_denormals
 from seqarena.training.evaluator import Evaluator
-from seqarena.training.trainer import Trainer
+from seqarena.training.trainer import Paused, Trainer
 from seqarena.utils.allocator import keep_large_blocks
 
 CPU = torch.device("cpu")
@@ -32,9 +33,17 @@ CASES = (("adding", "tcn", "cpu"), ("copy-memory", "tcn", "cpu"), ("adding", "tc
 class Unscored(Trainer):
     """Neither side validates, since how often to do so is the user's choice."""
 
-    def _loop(self, *arguments: object) -> None:
-        self._validation_steps, self.state.log.step = set(), 0
-        super()._loop(*arguments)
+    def _validation_is_due(self) -> bool:
+        return False
+
+    def train_from_the_start(self) -> None:
+        def stop_at_the_end() -> None:
+            if self.spent == 1:
+                raise Paused
+
+        self.state.log.step = 0
+        with suppress(Paused):
+            self._loop("timing", stop_at_the_end, print, until=1)
 
 
 def trainer_and_bare_loops(plan: Plan, rounds: int) -> list[float]:
@@ -59,7 +68,7 @@ def trainer_and_bare_loops(plan: Plan, rounds: int) -> list[float]:
 
     ready = list(batches())
     loops = [partial(bare_loop, batches), partial(bare_loop, lambda: ready)]
-    return take_turns([partial(trainer._loop, "timing", lambda: None, print), *loops], rounds, "cpu")
+    return take_turns([trainer.train_from_the_start, *loops], rounds, "cpu")
 
 
 def starts(rounds: int) -> dict[str, float]:

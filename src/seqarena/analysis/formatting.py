@@ -60,11 +60,11 @@ def format_value(value: Any) -> str:
     return f"{value:,.0f}" if abs(value) < 1e15 and value == round(value) else f"{value:.4g}"
 
 
-def join_names(names: Iterable[str], most: int = 8) -> str:
+def join_names(names: Iterable[str], most: int = 8, conjunction: str = "and") -> str:
     items = list(names)
     if len(items) > most + 1:
         items[most:] = [f"{len(items) - most} others"]
-    return f"{', '.join(items[:-1])} and {items[-1]}" if len(items) > 1 else "".join(items)
+    return f"{', '.join(items[:-1])} {conjunction} {items[-1]}" if len(items) > 1 else "".join(items)
 
 
 def not_shown(table: ResultsTable, unbeaten: Collection[str] = ()) -> str | None:

@@ -143,7 +143,7 @@ class Scorecard:
             some = [column for column in probes if column.level(self.label) == level]
             scored = level == "partly learnt"
             if names := [each.task.ability + f" ({each.extent(self.label)})" * scored for each in some]:
-                parts.append(phrase.format(join_names(names)))
+                parts.append(phrase.format(join_names(names, conjunction="or" if " not " in phrase else "and")))
         return f"In the arena's budget, {self.label} {'; '.join(parts)}." if parts else None
 
     def _on_text(self) -> str | None:
