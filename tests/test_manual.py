@@ -31,7 +31,7 @@ def test_the_tutorial_reaches_a_verdict_in_a_quick_form(here):
         assert result.exit_code == 0, result.stderr
         printed.append(" ".join(result.stdout.split()))
     assert "63 positions" in printed[0]
-    assert "27 runs of baselines ship" in printed[1]
+    assert "54 runs of baselines ship" in printed[1]
     assert "Verdict" in printed[4]
     assert "mine" in (here / "runs/report-files/report.tex").read_text()
 

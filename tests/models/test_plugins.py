@@ -229,7 +229,7 @@ def test_a_run_makes_only_the_checks_that_its_task_depends_on(here):
 
 def screened(model, task, signature=None, reach=None):
     architecture, signature = find_architecture(model), signature or task.signature
-    described = SimpleNamespace(signature=signature, reach=reach, eval_batches=task.eval_batches)
+    described = SimpleNamespace(signature=signature, reach=reach, wants_causal=False, eval_batches=task.eval_batches)
     return check_before_training(architecture, architecture.fields(signature)(width=8), signature, described, CPU)
 
 

@@ -22,8 +22,8 @@ def test_selection_sees_both_labels_of_a_sorted_file_and_is_another_run_than_one
         record_of(seqarena.run("a.csv", "gru", preset="quick", steps=1, limit=10, set=fields | more))
         for more in ({}, {"train.valid_sample": "first"}, {"train.valid_limit": 60})
     )
-    assert [run.history[0].result.baseline["accuracy"] for run in (spread, first)] == [0.5, 1.0]
-    assert spread.result.baseline["accuracy"] == 1.0  # --limit takes the first
+    assert [run.history[0].result.chance["accuracy"] for run in (spread, first)] == [0.5, 1.0]
+    assert spread.result.chance["accuracy"] == 1.0  # --limit takes the first
     assert [run.spec.train["valid_sample"] for run in (spread, unlimited)] == ["spread", "first"]
 
 
