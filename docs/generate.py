@@ -90,11 +90,11 @@ def modern_layers() -> str:
     rows = (
         [
             names([each.label]), f"{each.parameters:,}", each.spec.model.settings["width"], f"{each.cost.steps:,}",
-            duration(each.cost.train_seconds), each.spec.task.settings["history"], score(each),
+            duration(each.cost.train_seconds), score(each),
         ]
         for each in sorted(records, key=lambda each: list(LAYERS).index(each.label))
     )  # fmt: skip
-    header = ["Layer", "Parameters", "Width", "Steps", "Training", "History", "Test bits a character"]
+    header = ["Layer", "Parameters", "Width", "Steps", "Training", "Test bits a character"]
     return table(header, rows) if records else "This has not been run yet.\n"
 
 
