@@ -180,6 +180,7 @@ def test_the_lstm_solves_adding_under_quick(here):
     assert seqarena.run("adding", "lstm", preset="quick")["results"]["test"]["metrics"]["mse"] < 0.005
 
 
+@pytest.mark.slow
 def test_a_layer_that_only_looks_back_runs_both_ways_as_our_gru_does(here):
     fields = SHORT_ALGORITHM | {"models.gru.forget_bias": 0}
     document = seqarena.compare("bit-reverse", ["gru", torch_gru], params="10k", steps=12, set=fields, **ONCE)
@@ -216,6 +217,7 @@ def test_the_tcn_covers_the_longest_test_set_unless_the_user_fixed_its_depth(for
     assert (fixed.settings.levels, "but the task needs 128" in fixed.warnings[0]) == (2, True)
 
 
+@pytest.mark.slow
 def test_neither_an_entrant_of_the_demo_nor_the_control_has_a_warning():
     assert [warning for plan in plans("demo") + plans("adding", "identity") for warning in plan.warnings] == []
 

@@ -65,6 +65,7 @@ def test_another_corpus_is_read_with_the_runs_vocabulary_and_flagged(trained, tm
     assert "2 words of the test split are outside its vocabulary" in scored["warnings"][0]
 
 
+@pytest.mark.slow
 def test_weights_that_were_trained_again_are_scored_again(trained, tmp_path):
     shutil.copytree(trained("adding")["path"], tmp_path / "run")
     first = seqarena.eval(tmp_path / "run")
@@ -127,6 +128,7 @@ def test_a_picture_is_read_as_its_pixels_whichever_way_round(trained, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["lstm", "transformer"])
+@pytest.mark.slow
 def test_text_continues_without_the_data_set(trained, name):
     path = trained(name)["path"]
     assert seqarena.predict(path, "over lazy fox the cat", continue_=2, temperature=0)["continuation"] == " dog bird"

@@ -49,6 +49,7 @@ def test_a_change_in_what_a_layer_loads_or_reads_starts_a_new_run(file, top, fir
         seqarena.eval(old["path"])
 
 
+@pytest.mark.slow
 def test_a_module_that_only_the_full_length_loads_counts_too():
     forward = "return self.linear(x) * (importlib.import_module('long').SCALE if x.shape[1] > 90 else 1)"
     write({"long.py": "SCALE = 1", "mine.py": layer(forward, "import importlib")})
@@ -255,6 +256,7 @@ def gated(width, activation=nn.GELU):
 """
 
 
+@pytest.mark.slow
 def test_a_default_that_cannot_be_recorded_stays_in_force_and_differs_from_none():
     write({"mine.py": GATED})
     default, plain = run("mine.py:gated"), run("mine.py:gated", {"model.activation": None})

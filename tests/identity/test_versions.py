@@ -39,6 +39,7 @@ def test_the_newest_version_is_the_one_that_was_asked_for_last(edit):
     assert reported()[0] == {"mine.py:build": old}
 
 
+@pytest.mark.slow
 def test_the_page_and_the_terminal_say_what_was_left_out_and_other_folders_are_told_apart():
     write({"scale": "1", "mine.py": READS})
     old = run(out="all/a")

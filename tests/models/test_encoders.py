@@ -65,6 +65,7 @@ def test_bert_with_loaded_weights_matches_transformers(tmp_path):
     assert torch.equal(first.inward.weight, theirs.bert.encoder.layer[0].intermediate.dense.weight)
 
 
+@pytest.mark.slow
 def test_labels_are_matched_by_name_and_never_by_position(here, tiny_data):
     def scored(name, task="glue-sst2", **fields):
         return seqarena.eval(f"hf:{name}", task, data_dir=tiny_data, set=fields)["results"]["test"]

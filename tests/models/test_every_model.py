@@ -146,6 +146,7 @@ def test_a_layer_is_public_and_steps_in_the_stack_if_it_has_the_method(name):
 
 @pytest.mark.parametrize("size", [1, 7, 90])
 @pytest.mark.parametrize("name", STEPPING)
+@pytest.mark.slow
 def test_stepping_equals_the_parallel_form_past_the_training_length(name, size):
     model, inputs, state, pieces = make_model(name, NEXT_STEP).double().eval(), tokens(2, 90), None, []
     for start in range(0, 90, size):

@@ -185,6 +185,7 @@ def test_groups_follow_our_layers_and_the_s4_convention():
 
 
 @pytest.mark.parametrize(("name", "slow"), [("sgconv", "sub_kernels"), ("s4d", "log_step"), ("s4", "low_rank")])
+@pytest.mark.slow
 def test_the_kernel_moves_at_its_own_rate(name, slow, here):
     fields = SHORT_ADDING | {"model.width": 4, "model.kernel_lr": 0.002, "train.lr": 0.05, "train.warmup": 0}
     before, after = (weights_of(seqarena.run("adding", name, preset="quick", steps=n, set=fields)) for n in (0, 1))

@@ -179,6 +179,7 @@ def test_an_honest_fft_layer_with_dropout_passes(here, tiny_data):
     assert seqarena.run("jsb", "mine.py:build", params="5k", steps=1, data_dir=tiny_data)["status"] == "done"
 
 
+@pytest.mark.slow
 def test_a_short_receptive_field_is_measured_and_a_fading_one_is_not_mistaken_for_it(here):
     Path("short.py").write_text(layer("return nn.functional.pad(x, (0, 0, 3, -3))"))
     Path("fading.py").write_text(layer("return self.rnn(x)[0]", "self.rnn = nn.RNN(width, width, batch_first=True)"))
@@ -243,6 +244,7 @@ def screened(model, task, signature=None, reach=None):
         ("transformer-xl+", Signature(Tokens(9), Tokens(9), 20, next_step=True)),
     ],
 )
+@pytest.mark.slow
 def test_a_layer_is_screened_in_any_host_and_for_any_kind_of_task(here, host, signature):
     Path("honest.py").write_text(LINEAR)
     Path("mixing.py").write_text(layer("return x + x.mean(0)"))
@@ -283,6 +285,7 @@ def test_plug_ins_with_helpers_of_the_same_name_each_get_their_own(here):
 
 
 @pytest.mark.parametrize("reference", ["experiment/mine.py:build", "own_library.layers:build"])
+@pytest.mark.slow
 def test_an_edit_to_ones_own_package_is_seen_and_run(here, monkeypatch, reference):
     for folder in ("experiment", "source/own_library"):
         Path(folder).mkdir(parents=True)

@@ -156,6 +156,7 @@ def test_linear_baselines_find_a_linear_rule_in_inputs_sequences_and_texts():
 @pytest.mark.parametrize(
     ("noisiness", "opening"), [(9, "No network beats the baseline ("), (0.93, "No network was shown"), (0, "mine")]
 )
+@pytest.mark.slow
 def test_the_verdict_opens_by_saying_when_no_network_beats_the_baseline(noisiness, opening):
     write("a.csv", y=CYCLE)
     baseline = result("a.csv")["baseline"]["mse"]

@@ -90,6 +90,7 @@ def test_the_page_is_offline_opens_with_the_verdict_and_keeps_names_as_text(writ
     assert places == sorted(places)
 
 
+@pytest.mark.slow
 def test_markdown_keeps_names_as_text(files):
     page = rendered((files / "report.md").read_text(encoding="utf-8"))
     assert "b" not in page.tags
@@ -221,6 +222,7 @@ document.title = JSON.stringify({{
 
 @pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed")
 @pytest.mark.parametrize("width", [1280, 375])
+@pytest.mark.slow
 def test_the_page_fits_a_laptop_and_a_phone(written, tmp_path, width):
     source, frame = Path(written["report"]).read_text(encoding="utf-8"), tmp_path / "frame.html"
     frame.write_text('<meta charset="utf-8">' + _FRAME.format(width=width, page=html.escape(source)), encoding="utf-8")

@@ -159,6 +159,7 @@ def test_a_default_comparison_gives_nobody_an_unasked_advantage(task, models, fi
     )
 
 
+@pytest.mark.slow
 def test_the_command_that_settles_it_runs_and_leaves_no_advantage(here, monkeypatch):
     monkeypatch.setattr("seqarena.reporting.figures.MAX_FIGURES", 0)
     Path("mine.py").write_text(LAYER)

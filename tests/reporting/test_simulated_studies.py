@@ -60,6 +60,7 @@ def followed(studies, shift):
 
 
 @pytest.mark.parametrize("noise", ["seeds", "both"])
+@pytest.mark.slow
 def test_the_advised_study_is_wrong_no_more_often_than_the_first(noise):
     first, second = followed(Studies("mean", noise, STUDIES), 0)
     at_first, advised = share(first, *DECIDED), share(second, *DECIDED)
@@ -69,6 +70,7 @@ def test_the_advised_study_is_wrong_no_more_often_than_the_first(noise):
     assert advised <= 0.065
 
 
+@pytest.mark.slow
 def test_adding_seeds_until_a_verdict_appears_is_what_the_advice_avoids():
     studies = Studies("mean", "seeds", 600)
     merits = studies.merits(10)

@@ -41,6 +41,7 @@ class History(nn.Module):
         ("parity", "lstm", {}, None),
     ],
 )
+@pytest.mark.slow
 def test_a_run_keeps_the_size_of_a_sound_state_on_a_task_of_recall(task, model, fields, numbers, here):
     run = seqarena.run(task, model, form="layers", preset="quick", steps=1, set=TINY | fields)
     assert (run["status"], run["state_bytes"]) == ("done", numbers and 4 * numbers)

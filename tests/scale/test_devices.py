@@ -109,6 +109,7 @@ def test_bf16_trains_near_fp32(model, here):
     assert stays_in_fp32 or half["results"]["valid"]["loss"] != full["results"]["valid"]["loss"]
 
 
+@pytest.mark.slow
 def test_a_compiled_model_trains_alike(here, monkeypatch):
     graphs = []
     monkeypatch.setattr(

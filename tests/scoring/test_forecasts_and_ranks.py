@@ -51,6 +51,7 @@ def test_one_of_many_labels_is_ranked_by_its_probability_and_not_its_logit():
 
 
 @pytest.mark.parametrize("metric", RANKED)
+@pytest.mark.slow
 def test_an_interval_is_that_of_a_plain_bootstrap(metric):
     labels, scores = alarms(400)
     draws = np.random.default_rng(1).integers(400, size=(400, 400))
