@@ -29,7 +29,6 @@ bench: $(VENV)/.extras
 	$(BIN)/python benchmarks/scoring.py
 	$(BIN)/python benchmarks/large_report.py
 	$(BIN)/python benchmarks/many_series.py
-	$(BIN)/python benchmarks/many_series.py
 
 gpu: $(VENV)/.extras
 	$(BIN)/python -c "import sys, torch; torch.cuda.is_available() or sys.exit('There is no CUDA GPU here.')"

@@ -141,9 +141,9 @@ class Scorecard:
         probes, parts = [column for column in self.columns if column.task.is_probe], []
         for level, phrase in phrases.items():
             some = [column for column in probes if column.level(self.label) == level]
-            scored = level == "partly learnt"
+            scored, conjunction = level == "partly learnt", "or" if level in ("not learnt", "unfinished") else "and"
             if names := [each.task.ability + f" ({each.extent(self.label)})" * scored for each in some]:
-                parts.append(phrase.format(join_names(names, conjunction="or" if " not " in phrase else "and")))
+                parts.append(phrase.format(join_names(names, conjunction=conjunction)))
         return f"In the arena's budget, {self.label} {'; '.join(parts)}." if parts else None
 
     def _on_text(self) -> str | None:
