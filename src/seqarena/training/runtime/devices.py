@@ -8,6 +8,7 @@ from contextlib import contextmanager, nullcontext
 
 import numpy as np
 import torch
+from llvmlite.binding import get_host_cpu_name
 
 from seqarena.ops.denormals import flushed_denormals
 from seqarena.ops.precision import tf32_off
@@ -107,6 +108,7 @@ def environment(device: torch.device, tf32: bool = False) -> dict[str, str]:
         "torch": str(torch.__version__),
         "numpy": np.__version__,
         "system": f"{platform.system()} {platform.machine()}",
+        "processor": get_host_cpu_name(),  # its design, such as znver3; a virtual machine often hides the model
         "device": torch.cuda.get_device_name(device) if device.type == "cuda" else device.type,
         "tf32": "on" if tf32 else "off",
         "threads": str(torch.get_num_threads()),
