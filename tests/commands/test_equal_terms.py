@@ -175,6 +175,14 @@ def test_gates_start_with_the_tasks_span_of_memory_only_where_it_is_long(tiny_da
     assert [start("adding", **{"model.forget_bias": 2}).chrono, start("adding", "rnn").orthogonal] == [None, True]
 
 
+def test_a_presets_span_of_memory_goes_above_the_tasks_and_below_the_users_choice(tiny_data):
+    def start(**fields):
+        settings = plan_of_run("pmnist", "gru", preset="cpu", set=fields, data_dir=tiny_data).settings
+        return settings.chrono, settings.forget_bias
+
+    assert [start(), start(**{"model.forget_bias": 2})] == [(150, 0.0), (None, 2.0)]
+
+
 @pytest.mark.slow
 def test_the_lstm_solves_adding_under_quick(here):
     assert seqarena.run("adding", "lstm", preset="quick")["results"]["test"]["metrics"]["mse"] < 0.005

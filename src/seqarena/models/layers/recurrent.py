@@ -35,9 +35,11 @@ class GateConfig(CellConfig):
         return super().inactive() | ({"forget_bias": "model.chrono=none"} if self.chrono else {})
 
     def adapted(self, needs: TaskNeeds) -> dict[str, Any]:
-        if needs.memory is None or needs.fixed & {"chrono", "forget_bias"}:
+        if needs.memory is None or "chrono" in needs.fixed:
             return {}
-        return {"chrono": max(2, needs.memory), "forget_bias": 0.0}
+        if "forget_bias" in needs.fixed:
+            return {"chrono": None}
+        return {"chrono": self.chrono or max(2, needs.memory), "forget_bias": 0.0}
 
 
 class TanhConfig(CellConfig):
