@@ -86,8 +86,8 @@ class Bar:
     def _position(self, elapsed: float) -> str:
         if not self.total or not self._advanced:
             return f"{self.done:,.0f} so far"
-        left = max(self.total - self.done, 0) * elapsed / self._advanced
-        return f"{self.done / self.total:.0%}, {duration(left)} left"
+        done = min(self.done, self.total)  # under a budget in seconds, the last step overshoots
+        return f"{done / self.total:.0%}, {duration((self.total - done) * elapsed / self._advanced)} left"
 
 
 @contextmanager
