@@ -11,7 +11,6 @@ from typing import Any
 
 import torch
 from long_convolution import alone, median_seconds
-from modern_quality import LAYERS
 from timing import machine, trainer
 
 from seqarena import nn
@@ -20,6 +19,10 @@ from seqarena.training.runtime.devices import peak_bytes
 from seqarena.utils.allocator import keep_large_blocks
 
 WIDTH, SHORT, LONG = 64, 6_500, 65_536
+LAYERS = (
+    "attention", "mamba", "mamba2", "mamba3", "gla", "deltanet", "gated-deltanet", "kda", "mlstm", "mingru", "lru",
+    "hyena",
+)  # fmt: skip
 
 
 def step_seconds(name: str, options: dict[str, Any], length: int) -> float:

@@ -4,38 +4,22 @@ python docs/generate.py
 """
 
 import re
-import statistics
-from collections.abc import Iterable, Iterator
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
+
+import kept_results
+import tcn_claims
+from markdown_tables import names, table
 
 import seqarena
 from seqarena.analysis.analysis import analyse
 from seqarena.analysis.rank_agreement import agreement_with_text
 from seqarena.analysis.scorecard import Column, columns_of, mean_ranks
-from seqarena.core.registry import LAYERS
-from seqarena.core.train_config import TrainConfig
-from seqarena.experiment.overrides import written
 from seqarena.presets.arena import ARENA_TASKS, CONTROL, baseline_labels, shipped_records
-from seqarena.presets.library import preset_layers, published, suites
-from seqarena.presets.overrides import merge
-from seqarena.runs.folder import find_runs
-from seqarena.runs.outcome import number
-from seqarena.runs.record import RunRecord
-from seqarena.utils.console import duration
+from seqarena.presets.library import suites
 
 DOCS = Path(__file__).parent
-RECORDS = DOCS.parent / "benchmarks" / "records" / "preset"
-MODELS = suites()["tcn"].models
-
-
-def table(header: list[str], rows: Iterable[Iterable[Any]]) -> str:
-    return "".join(f"| {' | '.join(map(str, row))} |\n" for row in (header, ["---"] * len(header), *rows))
-
-
-def names(items: Iterable[str]) -> str:
-    return ", ".join(f"`{item}`" for item in items)
 
 
 def tasks() -> str:
@@ -50,68 +34,6 @@ def suite_list() -> str:
 
 def models() -> str:
     return table(["Model", "What"], ([names([entry["name"]]), entry["summary"]] for entry in seqarena.list("models")))
-
-
-def stored() -> Iterator[tuple[str, list[RunRecord]]]:
-    for task in suites()["tcn"].tasks:
-        if runs := find_runs(RECORDS / task):
-            yield task, sorted((run.record for run in runs), key=lambda r: (MODELS.index(r.label), r.spec.seed))
-
-
-def score(record: RunRecord) -> str:
-    if record.result is None:
-        return record.status
-    metrics = record.result.metrics
-    recalled = f", recall {metrics['recall_accuracy']:.2%}" if "recall_accuracy" in metrics else ""
-    return number(metrics[record.scoring.metric]) + recalled + ", at chance" * record.result.at_chance
-
-
-def results() -> str:
-    rows = []
-    for task, records in stored():
-        for model in dict.fromkeys(record.label for record in records):
-            own = [record for record in records if record.label == model]
-            first, figure = own[0], "; ".join(map(score, own))
-            if len(own) > 1 and all(record.result for record in own):
-                mean = statistics.mean(record.result.metrics[first.scoring.metric] for record in own)
-                figure = f"{number(mean)} ({figure})"
-            time = duration(statistics.mean(record.cost.train_seconds for record in own))
-            rows.append([
-                names([task]), names([model]), f"{first.parameters:,}", ", ".join(str(r.spec.seed) for r in own),
-                f"{first.spec.train['steps']:,}", time, f"{first.scoring.metric} {figure}",
-                f"{published(task)['values'][model]:g}",
-            ])  # fmt: skip
-    header = ["Task", "Model", "Parameters", "Seeds", "Steps", "Training", "Test score", "Published"]
-    return table(header, rows) if rows else "This has not been run yet.\n"
-
-
-def modern_layers() -> str:
-    records = [run.record for run in find_runs(RECORDS.with_name("modern"))]
-    rows = (
-        [
-            names([each.label]), f"{each.parameters:,}", each.spec.model.settings["width"], f"{each.cost.steps:,}",
-            duration(each.cost.train_seconds), score(each),
-        ]
-        for each in sorted(records, key=lambda each: list(LAYERS).index(each.label))
-    )  # fmt: skip
-    header = ["Layer", "Parameters", "Width", "Steps", "Training", "Test bits a character"]
-    return table(header, rows) if records else "This has not been run yet.\n"
-
-
-def departures() -> str:
-    def changes(task: str, record: RunRecord) -> Iterator[str]:
-        defaults = {name: field["default"] for name, field in seqarena.info(task)["fields"].items()}
-        defaults |= {name: field["default"] for name, field in seqarena.info("tcn")["fields"].items()}
-        paper = defaults | merge([layer for layers in preset_layers(task, "paper", "tcn") for layer in layers])
-        idle = {f"train.{name}" for name in TrainConfig(**record.spec.train).inactive()} | {"train.validations"}
-        sections = {"task": record.spec.task.settings, "model": record.spec.model.settings, "train": record.spec.train}
-        for section, values in sections.items():
-            for field, value in values.items():
-                if (name := f"{section}.{field}") not in idle and written(paper[name]) != written(value):
-                    yield f"`{field}` {written(value)} ({written(paper[name])})"
-
-    rows = ([names([task]), ", ".join(changes(task, records[0]))] for task, records in stored())
-    return table(["Task", "Here (and in the `paper` preset)"], rows)
 
 
 @cache
@@ -164,9 +86,12 @@ SECTIONS = {
     "tasks": tasks,
     "suites": suite_list,
     "models": models,
-    "preset": results,
-    "departures": departures,
-    "modern": modern_layers,
+    "tcn-claims": tcn_claims.claims,
+    "equal-time": kept_results.equal_time,
+    "tcn-paper": partial(kept_results.own_recipes, "tcn-paper"),
+    "departures": kept_results.departures,
+    "neural-gpu-paper": partial(kept_results.by_length, "neural-gpu-paper"),
+    "modern": kept_results.modern_layers,
 }
 
 

@@ -41,7 +41,8 @@ def test_the_tutorial_reaches_a_verdict_in_a_quick_form(here):
     assert (result.exit_code, "sees the future" in result.stdout) == (1, True)
 
 
-def test_the_generated_parts_are_current():
+def test_the_generated_parts_are_current(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "docs")
     regenerated = runpy.run_path(str(ROOT / "docs/generate.py"))["regenerated"]
     stale = [page.name for page in PAGES if regenerated(page) != page.read_text()]
     assert not stale, "run: python docs/generate.py"
