@@ -47,7 +47,7 @@ def test_other_protocols_get_other_tables_and_other_settings_other_rows(here):
     found = {(title(table).count("length=9"), "PARTIAL" in subtitle(table)): table for table in tables()}
     assert len(found) == 3
     assert sorted(seeds_by_label(found[0, False])) == [
-        ("gru (train.lr=0.002)", "of 2"),
+        ("gru (train.lr=0.015)", "of 2"),
         ("gru (train.lr=0.5)", "of 1"),
     ]
 
@@ -94,13 +94,14 @@ def test_an_unreadable_record_is_named_and_left_out(here, content, message):
 
 
 def test_evaluations_pool_over_seeds_and_never_count_a_seed_twice(here):
+    # The TCN has no recipe of its own here, so `run` and `compare` train it alike.
     for seed in (0, 1):
-        path = run(seed=seed)["path"]
+        path = run("tcn", seed=seed)["path"]
         for fields in ({}, {"task.length": 16}, {"task.length": 16, "train.batch_size": 1}):
             seqarena.eval(path, set=fields)
-    seqarena.compare("adding", "renamed=gru", seeds=3, steps=2, trials=0, params="2k", set=SHORT_ADDING)
+    seqarena.compare("adding", "renamed=tcn", seeds=3, steps=2, trials=0, params="2k", set=SHORT_ADDING)
     rows = {"length=16" in title(table): seeds_by_label(table) for table in tables()}
-    assert rows == {False: [("renamed", "of 3")], True: [("gru", "of 2")]}
+    assert rows == {False: [("renamed", "of 3")], True: [("tcn", "of 2")]}
 
 
 def test_an_evaluation_says_how_its_weights_were_trained(here, tiny_data):
