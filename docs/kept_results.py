@@ -179,10 +179,11 @@ def departures() -> str:
         task, model = record.spec.task.name, record.label
         fields = seqarena.info(task)["fields"] | seqarena.info(model)["fields"]
         paper = {name: field["default"] for name, field in fields.items()}
-        paper |= merge([layer for layers in preset_layers(task, "paper", model) for layer in layers])
+        shared, own = preset_layers(task, "paper", model)
+        paper |= merge([*shared, *own])
         idle = {f"train.{name}" for name in TrainConfig(**record.spec.train).inactive()}
         idle |= {"train.validations", "train.valid_limit", "train.valid_sample"}
-        if "model.width" not in merge([*preset_layers(task, "paper", model)[1]]):  # then the size decides it
+        if "model.width" not in merge(own):  # then the size decides it
             idle.add("model.width")
         sections = {"task": record.spec.task.settings, "model": record.spec.model.settings, "train": record.spec.train}
         for section, values in sections.items():

@@ -32,12 +32,14 @@ def _is_ahead(entry: Entry, of: float) -> bool:
 
 
 def tcn_wins_in_equal_time(entry: Entry) -> Finding:
-    rivals: dict[str, list[str]] = {"better than": [], "worse than": [], "not detectably different from": []}
+    better, worse, undecided = [], [], []
     for pair in entry.ranking.pairs:
-        if "tcn" in (labels := [row.label for row in pair.best_first]):
-            kind = 2 if not pair.decided else labels.index("tcn")
-            rivals[list(rivals)[kind]].append(f"`{labels[1 - labels.index('tcn')]}`")
-    _, worse, undecided = rivals.values()
+        ahead, behind = (row.label for row in pair.best_first)
+        if ahead == "tcn":
+            (better if pair.decided else undecided).append(f"`{behind}`")
+        elif behind == "tcn":
+            (worse if pair.decided else undecided).append(f"`{ahead}`")
+    rivals = {"better than": better, "worse than": worse, "not detectably different from": undecided}
     found = "; ".join(f"{kind} {join_names(own)}" for kind, own in rivals.items() if own)
     return "Did not hold" if worse else "Undecided" if undecided else "Held", f"In equal time, it is {found}"
 
