@@ -1,12 +1,13 @@
 """Time SGConv's training step and S4D's kernel against their textbook forms, and weigh a million positions.
 
-The allocator's setting cannot be undone, so each timing has its own process. Ours always runs under the setting of
-seqarena's command line; the textbook layer runs under both. Run it on an idle machine:
-python benchmarks/long_convolution.py
+The setting of the CPU's allocator cannot be undone, so there each timing has its own process. Ours always runs under
+the setting of seqarena's command line; the textbook layer runs under both.
+Run it on an idle machine: python benchmarks/long_convolution.py
 """
 
 import argparse
 import multiprocessing
+import operator
 import statistics
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
@@ -18,8 +19,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from seqarena.nn import S4D, SGConv
-from seqarena.ops.denormals import flushed_denormals
-from seqarena.training.runtime.devices import peak_bytes
+from seqarena.training.runtime.devices import computing_on, peak_bytes
 from seqarena.utils.allocator import keep_large_blocks
 
 BATCH, WIDTH = 16, 128
@@ -48,7 +48,7 @@ def direct_kernel(layer: S4D, length: int) -> Tensor:
 
 
 def median_seconds(step: Callable[[], None], device: str, rounds: int) -> float:
-    with flushed_denormals():
+    with computing_on(torch.device(device)):
         return statistics.median([seconds(step, device) for _ in range(rounds + 1)][1:])
 
 
@@ -74,6 +74,8 @@ def kernel_steps(length: int, device: str, rounds: int) -> list[float]:
 def million_positions(tuned_allocator: bool, device: str) -> tuple[float, int | None]:
     if tuned_allocator:
         keep_large_blocks()
+    if device.startswith("cuda"):
+        torch.cuda.reset_peak_memory_stats(device)
     layer, x = SGConv(64, 1_000_000).to(device), torch.randn(1, 1_000_000, 64, device=device, requires_grad=True)
     return seconds(trainer(layer, lambda: layer(x)), device), peak_bytes(torch.device(device))
 
@@ -83,29 +85,30 @@ def alone(function: Callable[..., Any], *arguments: Any) -> Any:
         return pool.submit(function, *arguments).result()
 
 
+def contrast(ours: float, theirs: float, name: str) -> str:
+    return f"{ours * 1e3:7.1f} ms   {name} {theirs * 1e3:7.1f} ms, {theirs / ours:4.1f} times"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
-    shared = options.device, options.rounds
+    shared, on_cpu = (options.device, options.rounds), options.device == "cpu"
+    measure = alone if on_cpu else operator.call
+    allocators = {", the default allocator": False, ", our allocator": True} if on_cpu else {"": False}
     print(machine(options.device))
     for length in (1024, 4096, 16_384):
-        forms = (False, True), (True, False), (True, True)
-        ours, default, equal = (alone(layer_step, *form, length, *shared) for form in forms)
-        print(
-            f"SGConv layer, {BATCH} × {length:6,} × {WIDTH}  {ours * 1e3:7.1f} ms   textbook {default * 1e3:7.1f} ms, "
-            f"{default / ours:4.1f} times   under our allocator {equal * 1e3:7.1f} ms, {equal / ours:4.1f} times"
-        )
+        ours = measure(layer_step, False, on_cpu, length, *shared)
+        for name, tuned in allocators.items():
+            textbook = measure(layer_step, True, tuned, length, *shared)
+            print(f"SGConv layer, {BATCH} × {length:6,} × {WIDTH}  {contrast(ours, textbook, f'textbook{name}')}")
     for length in (1024, 4096, 16_384):
-        ours, direct = alone(kernel_steps, length, *shared)
-        print(
-            f"S4D kernel, 32 modes × {length:6,} × {WIDTH}  {ours * 1e3:7.1f} ms   direct {direct * 1e3:7.1f} ms, "
-            f"{direct / ours:4.1f} times"
-        )
-    for name, tuned in (("the default", False), ("our", True)):
-        time, peak = alone(million_positions, tuned, options.device)
-        print(f"SGConv layer, 1 × 1,000,000 × 64, {name} allocator  {time:.1f} s   peak {(peak or 0) / 1e9:.2f} GB")
+        ours, direct = measure(kernel_steps, length, *shared)
+        print(f"S4D kernel, 32 modes × {length:6,} × {WIDTH}  {contrast(ours, direct, 'direct')}")
+    for name, tuned in allocators.items():
+        time, peak = measure(million_positions, tuned, options.device)
+        print(f"SGConv layer, 1 × 1,000,000 × 64{name}  {time:.1f} s   peak {(peak or 0) / 1e9:.2f} GB")
 
 
 if __name__ == "__main__":

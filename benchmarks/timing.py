@@ -1,12 +1,12 @@
 """What the benchmarks of training steps share."""
 
-import platform
 import statistics
 import time
 from collections.abc import Callable, Sequence
 from itertools import accumulate
 
 import torch
+from llvmlite.binding import get_host_cpu_name
 from torch import Tensor, nn
 
 from seqarena.ops.linear import linear
@@ -38,7 +38,8 @@ def seconds(step: Step, device: str) -> float:
 
 
 def machine(device: str) -> str:
-    where = f"{platform.machine()} ({torch.backends.cpu.get_cpu_capability()}), {device}"
+    gpu = f", {torch.cuda.get_device_name(device)}" if device.startswith("cuda") else ""
+    where = f"{get_host_cpu_name()} ({torch.backends.cpu.get_cpu_capability()}){gpu}"
     return f"{where}, {torch.get_num_threads()} threads, torch {torch.__version__}"
 
 
@@ -48,8 +49,13 @@ def take_turns(steps: Sequence[Step], rounds: int, device: str) -> list[float]:
     return [statistics.median(own) for own in zip(*times[2:], strict=True)]
 
 
-def peak_bytes_of(step: Step) -> int:
+def peak_bytes_of(step: Step, device: str = "cpu") -> int:
     """The most that the step's tensors hold at one time, beyond what was there before it."""
+    if device.startswith("cuda"):
+        torch.cuda.reset_peak_memory_stats(device)
+        before = torch.cuda.memory_allocated(device)
+        step()
+        return torch.cuda.max_memory_allocated(device) - before
     with torch.profiler.profile(profile_memory=True) as profile:
         step()
     events = [event for event in profile.profiler.kineto_results.events() if event.name() == "[memory]"]

@@ -1,7 +1,7 @@
 """Time a training step (forward, backward and Adam) against a peer or the plain form, side by side in one run.
 
-Both sides get the same sizes, batch, threads, allocator settings and flushed denormals. They take turns, and the
-median step counts. Run it on an idle machine: python benchmarks/training_step.py
+Both sides get the same sizes, batch, threads, allocator settings, flushed denormals and no TF32. They take turns, and
+the median step counts. Run it on an idle machine: python benchmarks/training_step.py
 """
 
 import argparse
@@ -17,8 +17,8 @@ from seqarena.models.backbone import BuildContext
 from seqarena.models.backbones.dngpu import Dngpu, DngpuConfig
 from seqarena.models.layers.recurrent import GatedConfig, Gru, RecurrentConfig, Rnn
 from seqarena.nn import TCN
-from seqarena.ops.denormals import flushed_denormals
 from seqarena.probes.flops import count_flops
+from seqarena.training.runtime.devices import computing_on
 from seqarena.utils.allocator import keep_large_blocks
 
 Contest = tuple[str, str, Step, Step]
@@ -117,14 +117,15 @@ def main() -> None:
     parser.add_argument("--only", default="", help="a part of a row's name")
     options = parser.parse_args()
     keep_large_blocks()
-    with flushed_denormals():
+    with computing_on(torch.device(options.device)):
         rate = product_rate(options.device)
         print(f"{machine(options.device)}; matrix products at {rate / 1e9:,.0f} GFLOP/s\n")
         print("| Step | Ours | Against | Theirs | Ratio | Our share of that rate |\n|---|--:|---|--:|--:|--:|")
         for work, peer_name, *steps in contests(options.device):
             if options.only in work:
-                times, sizes = take_turns(steps, options.rounds, options.device), map(peak_bytes_of, steps)
-                ours, peer = (f"{t * 1e3:,.0f} ms, {size / 1e6:,.0f} MB" for t, size in zip(times, sizes, strict=True))
+                times = take_turns(steps, options.rounds, options.device)
+                sizes = [peak_bytes_of(step, options.device) for step in steps]
+                ours, peer = (f"{t * 1e3:,.1f} ms, {size / 1e6:,.0f} MB" for t, size in zip(times, sizes, strict=True))
                 share = count_flops(steps[0]) / times[0] / rate
                 print(f"| {work} | {ours} | {peer_name} | {peer} | {times[1] / times[0]:.2f} | {share:.0%} |")
 
