@@ -7,6 +7,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from seqarena.analysis.formatting import pluralise
 from seqarena.utils.console import duration
 
 
@@ -34,8 +35,9 @@ def show_estimate(document: Mapping[str, Any]) -> None:
         )
     untimed = " Further test sets, such as other lengths, are not counted." * any(r["sets_not_timed"] for r in rows)
     at_once = f" {workers} runs will train at once." if (workers := document["workers"] or 1) > 1 else ""
+    runs = document["run_count"]
     console.print(
-        f"{document['run_count']:,} runs, about {duration(document['seconds'])} one after another, and "
+        f"{pluralise(runs, 'run')}, about {duration(document['seconds'])}{' one after another' * (runs > 1)}, and "
         f"{_size(document['memory_bytes'])} of memory beyond Python's and the data's. Estimated from a few steps; "
         f"runs that have finished are counted too.{untimed}{at_once}",
         soft_wrap=True,
