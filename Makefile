@@ -21,6 +21,8 @@ test: $(VENV)/.extras
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 bench: $(VENV)/.extras
+	$(BIN)/python benchmarks/repeat_study.py
+	$(BIN)/python benchmarks/equal_time.py --seconds 30
 	$(BIN)/python benchmarks/training_step.py
 	$(BIN)/python benchmarks/modern_layers.py
 	$(BIN)/python benchmarks/modern_lengths.py
@@ -29,6 +31,7 @@ bench: $(VENV)/.extras
 	$(BIN)/python benchmarks/scoring.py
 	$(BIN)/python benchmarks/large_report.py
 	$(BIN)/python benchmarks/many_series.py
+	$(BIN)/python benchmarks/corpus_preparation.py --folder build/corpus
 
 gpu: $(VENV)/.extras
 	$(BIN)/python -c "import sys, torch; torch.cuda.is_available() or sys.exit('There is no CUDA GPU here.')"
