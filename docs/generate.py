@@ -9,8 +9,10 @@ from pathlib import Path
 from typing import Any
 
 import kept_results
+import neural_gpu_claims
+import sgconv_claims
 import tcn_claims
-from markdown_tables import names, table
+from markdown_tables import claims_table, names, table
 
 import seqarena
 from seqarena.analysis.analysis import analyse
@@ -86,12 +88,16 @@ SECTIONS = {
     "tasks": tasks,
     "suites": suite_list,
     "models": models,
-    "tcn-claims": tcn_claims.claims,
+    "tcn-claims": partial(claims_table, tcn_claims.claims),
     "equal-time": kept_results.equal_time,
     "tcn-paper": partial(kept_results.own_recipes, "tcn-paper"),
     "departures": kept_results.departures,
-    "neural-gpu-paper": partial(kept_results.by_length, "neural-gpu-paper"),
-    "modern": kept_results.modern_layers,
+    "sgconv-claims": partial(claims_table, sgconv_claims.claims),
+    "sgconv-paper": partial(kept_results.own_recipes, "sgconv-paper"),
+    "neural-gpu-claims": partial(claims_table, neural_gpu_claims.claims),
+    "arithmetic": partial(kept_results.by_length, "arithmetic", "bits"),
+    "bit-strings": partial(kept_results.by_length, "bit-strings", "symbols"),
+    "probes": kept_results.probes,
 }
 
 

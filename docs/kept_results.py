@@ -1,86 +1,31 @@
-"""The tables of docs/results.md, from the commands in benchmarks/results.toml and the records kept of them."""
+"""The tables of docs/results.md."""
 
 import statistics
-import tomllib
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from functools import cache
-from pathlib import Path
+from collections.abc import Iterator
 from typing import Any
 
+from kept_records import Entry, kept, published_score, right_of, sets_by_length
 from markdown_tables import names, table
 
 import seqarena
-from seqarena.analysis.analysis import analyse
 from seqarena.analysis.formatting import MISSING, format_score, join_names, pluralise
 from seqarena.analysis.results_table import Row, group_by
-from seqarena.analysis.verdicts.ranking import Ranking
 from seqarena.core.train_config import TrainConfig
 from seqarena.experiment.overrides import written
-from seqarena.presets.library import preset_layers, published
+from seqarena.presets.library import preset_layers
 from seqarena.presets.overrides import merge
-from seqarena.runs.folder import find_runs
 from seqarena.runs.outcome import number
 from seqarena.runs.record import RunRecord
 from seqarena.utils.console import duration
 
-BENCHMARKS = Path(__file__).parents[1] / "benchmarks"
-
-
-@dataclass(frozen=True)
-class Entry:
-    command: str
-    records: list[RunRecord]
-    """By model, in the command's order, and then by seed."""
-
-    @property
-    def first(self) -> RunRecord:
-        return self.records[0]
-
-    @property
-    def task(self) -> str:
-        return self.first.spec.task.name
-
-    @property
-    def scores(self) -> list[float]:
-        """Of the runs that finished."""
-        return [each.result.metrics[each.scoring.metric] for each in self.records if each.result]
-
-    @property
-    def published(self) -> float | None:
-        return _published(self.first)
-
-    @property
-    def ranking(self) -> Ranking:
-        return analyse(self.records).rankings[0]
-
-
-@cache
-def kept(name: str) -> dict[str, Entry]:
-    def entry(key: str, command: str) -> Entry:
-        records = [run.record for run in find_runs(BENCHMARKS / "records" / name / key)]
-        if not records:
-            raise SystemExit(f"There is no record of {name}/{key}. Run: python benchmarks/results.py {name}/{key}")
-        words = command.replace(",", " ").split()
-        return Entry(command, sorted(records, key=lambda each: (words.index(each.label), each.spec.seed)))
-
-    listed = tomllib.loads((BENCHMARKS / "results.toml").read_text(encoding="utf-8"))[name]
-    return {key: entry(key, about["command"]) for key, about in listed.items()}
-
-
-def _published(record: RunRecord) -> float | None:
-    return (published(record.spec.task.name) or {}).get("values", {}).get(record.label)
-
 
 def _machine(record: RunRecord) -> str:
     found = record.environment
-    if "processor" not in found:
-        return "an earlier version of seqarena, which did not record the processor"
     return f"`{found['processor']}`, {pluralise(int(found['threads']), 'thread')}, torch {found['torch']}"
 
 
-def _processors(records: list[RunRecord], name_of: Callable[[RunRecord], str]) -> str:
-    users = group_by((_machine(record), name_of(record)) for record in records)
+def _processors(records: list[RunRecord]) -> str:
+    users = group_by((_machine(each), f"`{each.label}` on `{each.spec.task.name}`") for each in records)
     if len(users) == 1:
         return f"Measured with {next(iter(users))}.\n"
     lines = (f"- Measured with {machine}: {join_names(dict.fromkeys(own), 20)}.\n" for machine, own in users.items())
@@ -107,6 +52,10 @@ def _scores(entry: Entry) -> str:
     return f"{number(statistics.mean(entry.scores))} ({each})" if has_mean else each
 
 
+def _seeds(entry: Entry) -> str:
+    return ", ".join(str(each.spec.seed) for each in entry.records)
+
+
 def _figure(value: float | None) -> str:
     return MISSING if value is None else f"{value:g}"
 
@@ -116,7 +65,7 @@ def equal_time() -> str:
         steps = [each.steps or 0 for each in row.records]
         return [
             names([row.label]), f"{row.first.parameters:,}", f"{row.first.spec.train['lr']:g}",
-            f"{min(steps):,} to {max(steps):,}", format_score(row, metric), _figure(_published(row.first)),
+            f"{min(steps):,} to {max(steps):,}", format_score(row, metric), _figure(published_score(row.first)),
         ]  # fmt: skip
 
     def study(entry: Entry) -> str:
@@ -124,54 +73,50 @@ def equal_time() -> str:
         header = ["Model", "Parameters", "Chosen rate", "Steps", names([metric]), "Published"]
         verdict = " ".join(filter(None, [ranking.headline, ranking.against_the_paper, *ranking.cautions]))
         scores = table(header, (cells(row, metric) for row in ranking.table.rows))
-        return f"`{entry.command}`\n\n{scores}\n{verdict}\n\n{_processors(entry.records, lambda each: each.label)}"
+        return f"`{entry.command}`\n\n{scores}\n{verdict}\n\n{_processors(entry.records)}"
 
     return "\n".join(map(study, kept("equal-time").values()))
 
 
 def own_recipes(name: str) -> str:
     def cells(entry: Entry) -> list[Any]:
-        first, seeds = entry.first, ", ".join(str(each.spec.seed) for each in entry.records)
+        first, metric = entry.first, entry.first.scoring.metric
+        baseline = number(first.result.baseline[metric]) if first.result else MISSING
         return [
-            names([entry.command]), first.spec.data[first.spec.split].origin.capitalize(), f"{first.parameters:,}",
-            seeds, *_training(entry.records), f"{first.scoring.metric} {_scores(entry)}", _figure(entry.published),
+            names([entry.command]), first.spec.data["train"].origin.capitalize(), f"{first.parameters:,}",
+            _seeds(entry), *_training(entry.records), f"{metric} {_scores(entry)}", baseline, _figure(entry.published),
         ]  # fmt: skip
 
     entries = kept(name).values()
-    header = ["Command", "Data", "Parameters", "Seeds", "Steps", "Training", "Test score", "Published"]
+    header = ["Command", "Data", "Parameters", "Seeds", "Steps", "Training", "Test score", "Baseline", "Published"]
     records = [record for entry in entries for record in entry.records]
-    machines = _processors(records, lambda each: f"`{each.label}` on `{each.spec.task.name}`")
-    return f"{table(header, map(cells, entries))}\n{machines}"
+    return f"{table(header, map(cells, entries))}\n{_processors(records)}"
 
 
-def by_length(name: str) -> str:
-    def right(record: RunRecord, bits: int) -> str:
-        result = record.results[f"test/bits={bits}"]
-        return f"{round(result.count * result.metrics[record.scoring.metric])} of {result.count}"
+def by_length(name: str, unit: str) -> str:
+    def cells(command: str, record: RunRecord) -> list[Any]:
+        sets = sets_by_length(record)
+        hard = [each for each in record.results if each.startswith(f"{sets[max(sets)]}/")]
+        counts = [*(right_of(record, each) for each in sets.values()), right_of(record, *hard)]
+        about = [names([command]), record.spec.seed, f"{record.parameters:,}", *_training([record])]
+        return [*about, *(f"{right} of {count}" for right, count in counts)]
 
     runs = [(entry.command, record) for entry in kept(name).values() for record in entry.records]
-    lengths = runs[0][1].spec.task.settings["test_lengths"]
-    rows = (
-        [
-            names([command]),
-            each.spec.seed,
-            f"{each.parameters:,}",
-            *_training([each]),
-            *(right(each, n) for n in lengths),
-        ]
-        for command, each in runs
-    )
-    header = ["Command", "Seed", "Parameters", "Steps", "Training", *(f"{bits:,} bits" for bits in lengths)]
-    return f"{table(header, rows)}\n{_processors([each for _, each in runs], lambda each: f'`{each.label}`')}"
+    lengths = list(sets_by_length(runs[0][1]))
+    header = ["Command", "Seed", "Parameters", "Steps", "Training", *(f"{length:,} {unit}" for length in lengths)]
+    scores = table([*header, f"Hard sets at {lengths[-1]:,}"], (cells(*run) for run in runs))
+    return f"{scores}\n{_processors([record for _, record in runs])}"
 
 
-def modern_layers() -> str:
-    records = [entry.first for entry in kept("modern").values()]
-    rows = (
-        [names([each.label]), f"{each.parameters:,}", each.width, *_training([each]), _score(each)] for each in records
-    )
-    header = ["Layer", "Parameters", "Width", "Steps", "Training", "Test bits a character"]
-    return f"{table(header, rows)}\n{_processors(records, lambda each: f'`{each.label}`')}"
+def probes() -> str:
+    def cells(entry: Entry) -> list[str]:
+        sets = "test", f"test/length={4 * entry.first.spec.task.settings['length']}"
+        scores = (", ".join(f"{each.results[name].metrics['accuracy']:.3f}" for each in entry.records) for name in sets)
+        return [names([entry.command]), _seeds(entry), *scores]
+
+    entries = kept("probes").values()
+    scores = table(["Command", "Seeds", "Accuracy at the training length", "At four times that"], map(cells, entries))
+    return f"{scores}\n{_processors([record for entry in entries for record in entry.records])}"
 
 
 def departures() -> str:

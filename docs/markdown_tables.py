@@ -1,7 +1,10 @@
 """The pieces of Markdown that the generated parts of the manual share."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
+
+Claim = tuple[str, str, str]
+"""What a paper says, the outcome here, and what that rests on."""
 
 
 def table(header: list[str], rows: Iterable[Iterable[Any]]) -> str:
@@ -10,3 +13,11 @@ def table(header: list[str], rows: Iterable[Iterable[Any]]) -> str:
 
 def names(items: Iterable[str]) -> str:
     return ", ".join(f"`{item}`" for item in items)
+
+
+def outcome(each_holds: list[bool]) -> str:
+    return "Held" if all(each_holds) else "Held in part" if any(each_holds) else "Did not hold"
+
+
+def claims_table(claims: Callable[[], Iterable[Claim]]) -> str:
+    return table(["Claim", "Outcome", "Why"], claims())

@@ -9,14 +9,13 @@ from made_up_runs import around, runs
 
 from seqarena.presets.library import preset_layers
 from seqarena.presets.overrides import merge
+from seqarena.runs.record import Setup
 
 ROOT = Path(__file__).parents[1]
 RECORDS = {path: json.loads(path.read_bytes()) for path in sorted(ROOT.glob("benchmarks/records/*/*/*/record.json"))}
-# The page marks the others as those of an earlier version.
-CURRENT = [path for path, record in RECORDS.items() if "processor" in record["environment"]]
 
 
-@pytest.mark.parametrize("path", CURRENT, ids=lambda path: "/".join(path.parts[-4:-1]))
+@pytest.mark.parametrize("path", RECORDS, ids=lambda path: "/".join(path.parts[-4:-1]))
 def test_a_kept_record_has_todays_recipe(path):
     record = RECORDS[path]
     spec, setup = record["spec"], record["setup"]
@@ -28,22 +27,44 @@ def test_a_kept_record_has_todays_recipe(path):
     assert stored == {name: preset[name] for name in fields}, "run: python benchmarks/results.py"
 
 
+@pytest.fixture
+def from_docs(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "docs")
+    return importlib.import_module
+
+
 @pytest.mark.parametrize(
-    ("lstm", "outcome", "evidence"),
+    ("lstm", "lstm_size", "outcome", "evidence"),
     [
-        (0.5, "Held", "better than `lstm` and `rnn`"),
-        (0.8, "Undecided", "better than `rnn`; not detectably different from `lstm`"),
-        (0.9, "Did not hold", "better than `rnn`; worse than `lstm`"),
+        (0.5, 10_000, "Held", "better than `lstm` and `rnn`"),
+        (0.8, 10_000, "Undecided", "better than `rnn`; not detectably different from `lstm`"),
+        (0.9, 10_000, "Did not hold", "better than `rnn`; worse than `lstm`"),
+        (0.5, 1_000, "Undecided", "better than `rnn`; not comparable with `lstm`"),
     ],
 )
-def test_the_tcns_claim_holds_only_if_it_beats_every_rival(lstm, outcome, evidence, monkeypatch):
-    monkeypatch.syspath_prepend(ROOT / "docs")
-    claims = importlib.import_module("tcn_claims")
-    means = {"tcn": 0.8, "lstm": lstm, "rnn": 0.3}
+def test_the_tcns_claim_holds_only_if_it_beats_every_rival(lstm, lstm_size, outcome, evidence, from_docs):
+    claims = from_docs("tcn_claims")
+    rows = {"tcn": (0.8, 10_000), "lstm": (lstm, lstm_size), "rnn": (0.3, 10_000)}
     records = [
         record
-        for turn, (label, mean) in enumerate(means.items())
-        for record in runs(label, around(mean, turn=turn), metric="accuracy")
+        for turn, (label, (mean, size)) in enumerate(rows.items())
+        for record in runs(label, around(mean, turn=turn), parameters=size, setup=Setup())
     ]
     found = claims.tcn_wins_in_equal_time(claims.Entry("compare", records))
     assert found == (outcome, f"In equal time, it is {evidence}")
+
+
+@pytest.mark.parametrize(
+    ("flawed", "faultless"),
+    [
+        ("test/bits=200", False),
+        ("test/bits=200/long-carry", False),
+        ("test/bits=20", True),
+        ("test/bits=2000", True),
+    ],
+)
+def test_one_error_in_one_seed_at_that_length_is_a_fault(flawed, faultless, from_docs):
+    claims = from_docs("neural_gpu_claims")
+    names = "test/bits=20", "test/bits=200", "test/bits=200/long-carry", "test/bits=2000"
+    sets = {name: [1.0, 0.999 if name == flawed else 1.0] for name in names}
+    assert claims.is_faultless(claims.Entry("run", runs("dngpu", [1.0, 1.0], sets=sets)), 200) == faultless

@@ -1,0 +1,46 @@
+"""What Kaiser and Sutskever (2015) claim, judged by the kept records."""
+
+from collections.abc import Iterable, Iterator
+
+from kept_records import Entry, kept, right_of, sets_by_length
+from markdown_tables import Claim, outcome
+
+from seqarena.analysis.formatting import join_names
+
+LEARNT = 0.9
+"""The share of right sums at the training length below which a failure on longer ones means nothing."""
+
+
+def _right_at(entries: Iterable[Entry], length: int) -> tuple[int, int]:
+    counts = [right_of(each, sets_by_length(each)[length]) for entry in entries for each in entry.records]
+    return sum(right for right, _ in counts), sum(count for _, count in counts)
+
+
+def _scores(entry: Entry, *lengths: int) -> str:
+    return join_names("{} of {} at {:,} bits".format(*_right_at([entry], length), length) for length in lengths)
+
+
+def is_faultless(entry: Entry, length: int) -> bool:
+    """In every seed, and on the hard sets too."""
+    named = ((each, sets_by_length(each)[length]) for each in entry.records)
+    counts = (right_of(each, *(s for s in each.results if f"{s}/".startswith(f"{name}/"))) for each, name in named)
+    return all(right == count for right, count in counts)
+
+
+def claims() -> Iterator[Claim]:
+    runs = kept("arithmetic")
+    for verb, entry in (("adds", runs["add-dngpu"]), ("multiplies", runs["mul-dngpu"])):
+        claim = f"Trained on 20 bits, a Neural GPU {verb} 2,000 bits without an error"
+        yield claim, outcome([is_faultless(entry, 2000)]), f"`dngpu` gets {_scores(entry, 200, 2000)}"
+    solved = {f"`{entry.task}`": is_faultless(entry, 4001) for entry in kept("bit-strings").values()}
+    found = "`dngpu` gets {} of {}".format(*_right_at(kept("bit-strings").values(), 4001))
+    if missed := [task for task, is_solved in solved.items() if not is_solved]:
+        found += f"; it makes errors on {join_names(missed)}, there or on the hard sets"
+    yield "It copies, reverses, duplicates and sorts 4,001 symbols", outcome(list(solved.values())), found
+    entry = runs["add-lstm-attention"]
+    short, long = (right / count for right, count in (_right_at([entry], 20), _right_at([entry], 100)))
+    found = f"It gets {_scores(entry, 20, 25, 100)}"
+    verdict = outcome([long < 1 - LEARNT]) if short >= LEARNT else "Undecided"
+    yield "An LSTM with attention learns to add 20 bits, and fails on longer sums", verdict, found
+    yield "A stack-augmented RNN adds up to about 100 bits", "Not tried", "`stack-rnn` has not been tuned"
+    yield "The original Neural GPU does all this", "Could not be tried", "The paper's search of 729 runs needs GPUs"
