@@ -69,6 +69,11 @@ def sets_by_length(record: RunRecord) -> dict[int, str]:
     return {int(name.partition("=")[2]): name for name in found}
 
 
+def hard_sets(record: RunRecord, length: int) -> list[str]:
+    prefix = f"{sets_by_length(record)[length]}/"
+    return [name for name in record.results if name.startswith(prefix)]
+
+
 def right_of(record: RunRecord, *sets: str) -> tuple[int, int]:
     """How many examples of these sets are right at every position, and how many they have."""
     results = [record.results[name] for name in sets]

@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Iterator
 from typing import Any
 
-from kept_records import Entry, kept, published_score, right_of, sets_by_length
+from kept_records import Entry, hard_sets, kept, published_score, right_of, sets_by_length
 from markdown_tables import names, table
 
 import seqarena
@@ -96,7 +96,7 @@ def own_recipes(name: str) -> str:
 def by_length(name: str, unit: str) -> str:
     def cells(command: str, record: RunRecord) -> list[Any]:
         sets = sets_by_length(record)
-        hard = [each for each in record.results if each.startswith(f"{sets[max(sets)]}/")]
+        hard = hard_sets(record, max(sets))
         counts = [*(right_of(record, each) for each in sets.values()), right_of(record, *hard)]
         about = [names([command]), record.spec.seed, f"{record.parameters:,}", *_training([record])]
         return [*about, *(f"{right} of {count}" for right, count in counts)]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from kept_records import Entry, kept, right_of, sets_by_length
+from kept_records import Entry, hard_sets, kept, right_of, sets_by_length
 from markdown_tables import Claim, outcome
 
 from seqarena.analysis.formatting import join_names
@@ -22,8 +22,7 @@ def _scores(entry: Entry, *lengths: int) -> str:
 
 def is_faultless(entry: Entry, length: int) -> bool:
     """In every seed, and on the hard sets too."""
-    named = ((each, sets_by_length(each)[length]) for each in entry.records)
-    counts = (right_of(each, *(s for s in each.results if f"{s}/".startswith(f"{name}/"))) for each, name in named)
+    counts = (right_of(each, sets_by_length(each)[length], *hard_sets(each, length)) for each in entry.records)
     return all(right == count for right, count in counts)
 
 

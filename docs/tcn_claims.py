@@ -34,10 +34,15 @@ def tcn_wins_in_equal_time(entry: Entry) -> Finding:
     better, worse, undecided, unfair = rivals.values()
     for pair in entry.ranking.pairs:
         ahead, behind = (row.label for row in pair.best_first)
-        if "tcn" in (ahead, behind):
-            decided, rival = (better, behind) if ahead == "tcn" else (worse, ahead)
-            is_unfair = pair.test_result.verdict == "not comparable"
-            (decided if pair.decided else unfair if is_unfair else undecided).append(f"`{rival}`")
+        if "tcn" not in (ahead, behind):
+            continue
+        rival = f"`{behind if ahead == 'tcn' else ahead}`"
+        if pair.decided:
+            (better if ahead == "tcn" else worse).append(rival)
+        elif pair.test_result.verdict == "not comparable":
+            unfair.append(rival)
+        else:
+            undecided.append(rival)
     found = "; ".join(f"{kind} {join_names(own)}" for kind, own in rivals.items() if own)
     return "Did not hold" if worse else "Undecided" if undecided or unfair else "Held", f"In equal time, it is {found}"
 
