@@ -245,7 +245,7 @@ def test_each_rule_goes_to_its_kernel_in_flash_linear_attention(name, kernel, mo
     layer, x = build(name), torch.randn(2, 9, 32)
     wanted = layer(x)
     monkeypatch.setitem(sys.modules, f"fla.ops.{kernel}", types.SimpleNamespace(**{f"chunk_{kernel}": stand_in}))
-    monkeypatch.setattr(core, "_suits_fla", lambda k, v: True)
+    monkeypatch.setattr(core.fla, "suits", lambda k, v: True)
     assert_close(stepped(layer, x, [4, 5]), wanted)
 
 

@@ -8,9 +8,6 @@
 It has three forms: compiled loops for a CPU, flash-linear-attention's kernels for CUDA, and chunks in plain PyTorch.
 """
 
-from functools import cache
-from importlib import import_module
-from importlib.util import find_spec
 from typing import Any
 
 import torch
@@ -18,7 +15,8 @@ from jaxtyping import Float
 from torch import Tensor
 from torch.nn import functional
 
-from seqarena.ops.fused.dispatch import can_fuse, may_leave_torch
+from seqarena.ops import fla
+from seqarena.ops.fused.dispatch import can_fuse
 from seqarena.ops.precision import exact, full_precision
 from seqarena.ops.segments import in_segments
 
@@ -30,7 +28,6 @@ Memory = Float[Tensor, "batch head key value"]
 
 _CHUNK = 32
 _CHUNK_BY_CHANNEL = 16  # a chunk then holds a decay for each pair of positions and each channel
-_FLA_LARGEST_KEY = 256
 
 
 def linear_attention(
@@ -41,8 +38,8 @@ def linear_attention(
     q, k, dtype = q.expand(-1, -1, heads, -1), k.expand(-1, -1, heads, -1), v.dtype
     log_decay = exact(v.new_zeros(batch, length, heads, 1) if log_decay is None else log_decay)
     state = log_decay.new_zeros(batch, heads, k.shape[3], values) if state is None else exact(state)
-    if _suits_fla(k, v):
-        return fla_form(q.to(dtype), k.to(dtype), v, log_decay, beta, state)
+    if fla.suits(k, v):
+        return fla.fla_form(q.to(dtype), k.to(dtype), v, log_decay, beta, state)
     q, k, v, beta = exact(q), exact(k), exact(v), None if beta is None else exact(beta)
     with full_precision(v):
         if can_fuse(q, k, v, log_decay, beta, state):
@@ -89,26 +86,3 @@ def chunked_form(
         state = decay * state + keys @ written[-1]
     y = (q * from_start) @ torch.stack(states) + overlaps(q) @ torch.stack(written)
     return y.permute(1, 0, 3, 2, 4).flatten(1, 2)[:, :length], state
-
-
-def fla_form(
-    q: Keys, k: Keys, v: Values, log_decay: LogDecay, beta: PerHead | None, state: Memory
-) -> tuple[Values, Memory]:
-    by_channel = log_decay.shape[3] > 1
-    name = (("simple_gla", "gla"), ("gated_delta_rule", "kda"))[beta is not None][by_channel]
-    kernel = getattr(import_module(f"fla.ops.{name}"), f"chunk_{name}")
-    gates = {"g": log_decay if by_channel else log_decay[..., 0]} | ({} if beta is None else {"beta": beta.to(v.dtype)})
-    y, state = kernel(q, k, v, **gates, scale=1.0, initial_state=state, output_final_state=True)
-    return y, state
-
-
-def _suits_fla(k: Keys, v: Values) -> bool:
-    """Given float32, its kernels multiply in TF32. So they get it only where every other layer's products do."""
-    if not (v.is_cuda and may_leave_torch() and _has_fla()) or v.shape[1] == 1 or k.shape[3] > _FLA_LARGEST_KEY:
-        return False
-    return v.dtype == torch.bfloat16 or (v.dtype == torch.float32 and torch.backends.cuda.matmul.allow_tf32)
-
-
-@cache
-def _has_fla() -> bool:
-    return find_spec("fla") is not None
