@@ -139,6 +139,21 @@ class Trial(RecordPart):
     run: str
     share: float = 1.0
     """Of a full run, after which `score` was read. Less than 1 for a rate that was dropped early."""
+    diverged: bool = False
+    failure: str = ""
+    """Why it has no score, if it did not diverge. Before format 3, only the trial's own record said either."""
+
+    @property
+    def failed(self) -> bool:
+        """Unlike divergence, this is no evidence about its values."""
+        return self.score is None and not self.diverged
+
+    @property
+    def name(self) -> str:
+        values = (
+            f"{name}={value:g}" if type(value) is float else f"{name}={value}" for name, value in self.values.items()
+        )
+        return f"the trial with {', '.join(values)}"
 
 
 class Tuning(RecordPart):
@@ -147,10 +162,21 @@ class Tuning(RecordPart):
     space: dict[str, str]
     """Each field's range, in words."""
     trials: list[Trial]
-    best: int
-    """An index into `trials`."""
+    best: int | None
+    """An index into `trials`. None if nothing was chosen."""
     kind: Literal["rate", "wide"] = "wide"
     """The default search of the learning rate, whose number of trials depends on the scores, or that of --trials."""
+
+    @property
+    def chosen(self) -> Trial | None:
+        """Before format 3, `best` named a trial even where none had a score."""
+        return None if self.best is None or self.trials[self.best].score is None else self.trials[self.best]
+
+    @property
+    def failure(self) -> str | None:
+        """What spoilt it: a trial that failed might have been the best."""
+        trial = next((trial for trial in self.trials if trial.failed), None)
+        return trial and f"{trial.name} {trial.failure or 'diverged or failed, and its record is missing'}"
 
 
 class SweepPoint(RecordPart):
@@ -180,6 +206,8 @@ class Setup(RecordPart):
 
     command: str | None = None
     """Repeats it, quoted for a POSIX shell; None if it was given Python objects."""
+    placement: list[tuple[str, str]] = []
+    """The flags that `command` leaves out, since they belong to a machine: --device, --data-dir and the like."""
     tuning: Tuning | None = None
     is_trial: bool = False
     """Trials are never results, and reports leave them out."""
@@ -208,6 +236,8 @@ class RunRecord(RecordPart):
     status: Status
     message: str = ""
     """Why the run did not finish."""
+    hung: bool = False
+    """Whether it failed because nothing advanced within the timeout."""
     label: str
     preset: str
     beyond_preset: list[str] = []
