@@ -4,6 +4,7 @@ Format 1 holds a finished run on the tests' tiny generated corpus, and a run tha
 Beside it lies a run of `LAYER`.
 Beside it are hosts with a layer in them, whose weights now have other names, and a budget in seconds.
 Format 2 holds a layer in the stack, with its search of the rate and the units of its test set.
+Beside it is a hybrid of two layers whose defaults have changed since.
 """
 
 import shutil
@@ -111,8 +112,12 @@ def test_the_upgrade_gives_own_data_every_field(data, here):
     assert stored.folder.read().spec.task.settings == today
 
 
-@pytest.mark.parametrize("sample", sorted(SAMPLES.glob("format-1-hosts/*/*")), ids=lambda path: path.name)
-def test_a_host_with_a_layer_still_gives_the_stored_score(sample, tmp_path):
+@pytest.mark.parametrize(
+    "sample",
+    sorted([*SAMPLES.glob("format-1-hosts/*/*"), *SAMPLES.glob("format-2-layers/*")]),
+    ids=lambda path: path.name,
+)
+def test_a_layer_in_a_host_or_a_stack_still_gives_the_stored_score(sample, tmp_path):
     path = shutil.copytree(sample, tmp_path / sample.name)
     assert seqarena.eval(path)["results"]["test"]["loss"] == pytest.approx(open_run(path).record.result.loss, rel=1e-5)
 

@@ -57,7 +57,7 @@ def test_gated_deltanet_equals_qwens():
     module = peer("qwen3_5")
     config = module.Qwen3_5TextConfig(
         hidden_size=WIDTH, linear_num_key_heads=2, linear_num_value_heads=2, linear_key_head_dim=12,
-        linear_value_head_dim=24, rms_norm_eps=1e-5,
+        linear_value_head_dim=24, rms_norm_eps=1e-6,
     )  # fmt: skip
     theirs, ours = shaken(module.Qwen3_5GatedDeltaNet(config, 0)), nn.GatedDeltaNet(WIDTH)
     matrices = {
@@ -71,7 +71,9 @@ def test_gated_deltanet_equals_qwens():
 
 def test_kda_equals_kimis():
     module = peer("kimi_linear")
-    config = module.KimiLinearConfig(hidden_size=WIDTH, linear_head_dim=16, linear_num_heads=2, num_attention_heads=2)
+    config = module.KimiLinearConfig(
+        hidden_size=WIDTH, linear_head_dim=16, linear_num_heads=2, num_attention_heads=2, rms_norm_eps=1e-6
+    )
     theirs, ours = module.KimiLinearDeltaAttention(config, 0), nn.KDA(WIDTH)
     for parameter in theirs.forget_gate.dt_bias, theirs.forget_gate.A_log:
         torch.nn.init.constant_(parameter, -1)
@@ -138,8 +140,8 @@ def test_a_window_equals_a_mask_over_all_pairs(queries, keys, causal, window):
     assert_close(got[1, :, :11], wanted[1, :, :11])
 
 
-def rms(x, gain):
-    return gain * x / (x.square().mean(dim=-1, keepdim=True) + 1e-5).sqrt()
+def rms(x, gain, eps=1e-5):
+    return gain * x / (x.square().mean(dim=-1, keepdim=True) + eps).sqrt()
 
 
 def looking_back(x, convolution):
@@ -153,7 +155,9 @@ def gla(layer, x):
     decay, S, outputs = (logsigmoid(layer.decay_proj(low)) / 16).exp(), 0, []
     for t in range(x.shape[1]):
         S = decay[:, t].view(2, 2, 8, 1) * S + k[:, t].view(2, 2, 8, 1) * v[:, t].view(2, 2, 1, 16)
-        outputs.append(rms((q[:, t].view(2, 2, 8, 1) * S).sum(dim=2) / math.sqrt(8), layer.norm.weight).flatten(1))
+        outputs.append(
+            rms((q[:, t].view(2, 2, 8, 1) * S).sum(dim=2) / math.sqrt(8), layer.norm.weight, 1e-6).flatten(1)
+        )
     return layer.out_proj(torch.stack(outputs, dim=1) * silu(r))
 
 
@@ -163,7 +167,7 @@ def negative_deltanet(layer, x):
     q, k, beta = normalize(q, dim=3), normalize(k, dim=3), 2 * rule.beta_proj(x).sigmoid()[..., None, None]
     for t in range(x.shape[1]):
         S = (torch.eye(16) - beta[:, t] * k[:, t] @ k[:, t].mT) @ S + beta[:, t] * k[:, t] @ v[:, t].mT
-        outputs.append(rms((S.mT @ q[:, t])[..., 0] / 4, rule.norm.weight).flatten(1))
+        outputs.append(rms((S.mT @ q[:, t])[..., 0] / 4, rule.norm.weight, 1e-6).flatten(1))
     return layer.out_proj(torch.stack(outputs, dim=1))
 
 

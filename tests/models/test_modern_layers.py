@@ -166,7 +166,22 @@ def test_no_stack_or_host_overwrites_the_initialisation(model):
         assert ((functional.softplus(layer.dt_bias).log10() + 2).abs() <= 1).all()
         assert ((layer.A_log.exp() - 8.5).abs() <= 7.5).all()
         assert layer.D.tolist() == [1, 1]
-        assert layer.out_proj.weight.abs().max() <= 1 / math.sqrt(24 * 2)  # two blocks
+        assert layer.out_proj.weight.abs().max() <= 1 / math.sqrt(24 * 4)  # two blocks, with feed-forward layers
+
+
+@pytest.mark.parametrize("name", ["mamba", "mamba2", "mamba3"])
+@pytest.mark.parametrize(("feedforward", "branches"), [(0, 3), (2, 6)])
+def test_a_mamba_starts_smaller_by_the_root_of_the_residual_branches(name, feedforward, branches):
+    model = make_model(name, NEXT_STEP, width=32, blocks=3, feedforward=feedforward)
+    weights = [weight for key, weight in model.named_parameters() if key.endswith("mixer.out_proj.weight")]
+    # PyTorch draws them uniformly within 1/√inputs.
+    assert torch.stack(weights).abs().max().item() == pytest.approx(1 / math.sqrt(64 * branches), rel=0.01)
+
+
+@pytest.mark.parametrize("name", ["gla", "deltanet", "gated-deltanet", "kda"])
+def test_a_head_s_norm_has_the_epsilon_that_goes_with_its_small_weights(name):
+    (norm,) = (module for key, module in build(name).named_modules() if key.endswith("norm"))
+    assert_close(norm(torch.full_like(norm.weight, 1e-3)), torch.full_like(norm.weight, 0.5**0.5))
 
 
 @pytest.mark.parametrize("name", MODERN)

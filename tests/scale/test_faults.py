@@ -117,7 +117,7 @@ def test_sigterm_outside_training_ends_like_ctrl_c(here):
 
 def test_a_newer_record_is_left_alone(here):
     record = Path(seqarena.run("adding", "gru", **OPTIONS)["path"]) / "record.json"
-    record.write_text(newer := record.read_text().replace('"format_version": 2', '"format_version": 99'))
+    record.write_text(newer := record.read_text().replace('"format_version": 3', '"format_version": 99'))
     with pytest.raises(seqarena.InputError, match="newer seqarena"):
         seqarena.run("adding", "gru", **OPTIONS)
     assert record.read_text() == newer

@@ -43,6 +43,8 @@ class BuildContext:
     """For a layer: the depth of its block, from 0."""
     n_layers: int = 1
     """For a layer: how many blocks there are."""
+    n_residuals: int = 1
+    """For a layer: how many residual branches a block has."""
 
 
 class Backbone(nn.Module, ABC):

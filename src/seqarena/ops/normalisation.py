@@ -38,12 +38,12 @@ def rms_norm(x: Float[Tensor, "... width"], gain: Channels, eps: float) -> Float
 
 
 class RMSNorm(nn.Module):
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, eps: float = 1e-5) -> None:
         super().__init__()
-        self.weight = nn.Parameter(torch.ones(width))
+        self.weight, self.eps = nn.Parameter(torch.ones(width)), eps
 
     def forward(self, x: Float[Tensor, "... width"], lengths: Lengths = None) -> Float[Tensor, "... width"]:
-        return rms_norm(x, self.weight, 1e-5)
+        return rms_norm(x, self.weight, self.eps)
 
 
 class BatchNorm(nn.BatchNorm1d):

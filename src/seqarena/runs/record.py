@@ -12,7 +12,7 @@ from seqarena.core.train_config import RUNTIME_FIELDS
 from seqarena.runs.result import RecordPart, Result, Validation
 from seqarena.utils.hashing import fingerprint
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 Form = Literal["layers", "networks"]
 Status = Literal["running", "interrupted", "paused", "done", "diverged", "out_of_memory", "failed"]

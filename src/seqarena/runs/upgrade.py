@@ -45,8 +45,32 @@ _HOSTED_NETWORK = re.compile(
 
 
 def upgrade_record(record: Fields) -> Fields:
-    if record["format_version"] > 1:
-        return record
+    for upgrade in (_from_format_1, _from_format_2)[record["format_version"] - 1 :]:
+        record = upgrade(record)
+    return record
+
+
+def _from_format_2(record: Fields) -> Fields:
+    for spec in filter(None, (record["spec"], record.get("trained_as"))):
+        spec["model"]["settings"] |= _layer_recipes_of_format_2(spec["model"], record.get("stack"))
+    return record | {"format_version": 3}
+
+
+def _layer_recipes_of_format_2(model: Fields, stack: Fields | None) -> Fields:
+    """Linear attention had a larger ε, and the Mambas did not count the feed-forward layers beside them."""
+    names, found = model["name"].partition("@hf:")[0].split("+"), dict[str, Any]()
+    beside_feedforward = names[0] in ("bert", "transformer-xl") or bool(stack and stack["feedforward"])
+    for name, prefix in zip(names, ("", "mixer_"), strict=False):
+        if f"{prefix}both_ways" in model["settings"] or not model["settings"]:
+            continue  # a user's layer or predictions, under the name of one of ours
+        if name in ("gla", "deltanet", "gated-deltanet", "kda"):
+            found[f"{prefix}norm_eps"] = 1e-5
+        elif name in ("mamba", "mamba2", "mamba3"):
+            found[f"{prefix}n_residuals"] = 1 if beside_feedforward else None
+    return found
+
+
+def _from_format_1(record: Fields) -> Fields:
     for spec in filter(None, (record["spec"], record.get("trained_as"))):
         for fields, missing in _missing(spec):
             fields |= missing | fields

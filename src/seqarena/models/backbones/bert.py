@@ -130,7 +130,7 @@ class Bert(SequenceModelSpec):
         def mixer(depth: int) -> nn.Module | None:
             if self._mixer is None or not takes_mixer(settings.pattern, depth):
                 return None
-            own = BuildContext(settings.width, False, length, layer_idx=depth, n_layers=settings.layers)
+            own = BuildContext(settings.width, False, length, layer_idx=depth, n_layers=settings.layers, n_residuals=2)
             return self._mixer.build(settings, settings.width, own)
 
         if self._mixer:

@@ -172,7 +172,7 @@ class TransformerXl(SequenceModelSpec):
                 length += context.max_length
             own = BuildContext(
                 settings.width, causal, length if context.next_step else context.max_length, context.next_step,
-                layer_idx=depth, n_layers=settings.layers,
+                layer_idx=depth, n_layers=settings.layers, n_residuals=2,
             )  # fmt: skip
             return WindowCache(self._mixer.build(settings, settings.width, own), settings.long_memory)
 

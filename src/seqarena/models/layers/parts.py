@@ -9,6 +9,7 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
 
+from seqarena.core.config import Config
 from seqarena.ops.depthwise import depthwise_convolution
 from seqarena.ops.linear import Linear
 from seqarena.ops.padding import Sequences
@@ -18,6 +19,13 @@ Recent = Float[Tensor, "batch taps-1 width"]
 
 FLA_STD = 0.02
 """flash-linear-attention's models, like Llama, draw every weight with this standard deviation."""
+FLA_EPS = 1e-6
+"""Their ε in a head's RMSNorm. With weights so small, it sets the size of a layer's first outputs."""
+
+
+class HeadNormConfig(Config):
+    norm_eps: float = Field(FLA_EPS, gt=0, le=1)
+    """What the RMSNorm of each head adds under its root."""
 
 
 class CausalConvolution(nn.Conv1d):

@@ -164,6 +164,8 @@ class LayerFactory:
                 f"{arguments.config_glue(self._factory, self._signature)}"
             )
         given = {name: getattr(context, _PLACE.get(name, name)) for name in self._asked} | self._arguments(settings)
+        if self._declared and "n_residuals" in self._own and given.get("n_residuals") is None:
+            given["n_residuals"] = context.n_residuals
         unset = [name for name in self._auto if given.get(name) == AUTO]
         given |= {name: width if self._auto[name] == "width" else getattr(context, self._auto[name]) for name in unset}
         for name in unset:

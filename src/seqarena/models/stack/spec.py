@@ -88,9 +88,10 @@ class StackSpec(SequenceModelSpec):
 
     def _backbone(self, settings: Any, context: BuildContext) -> Backbone:
         pattern, own = self.pattern(settings), self._own(settings)
+        branches = 2 if own.blocks and own.feedforward else 1
 
         def layer(depth: int) -> nn.Module:
-            place = replace(context, layer_idx=depth, n_layers=max(1, own.blocks))
+            place = replace(context, layer_idx=depth, n_layers=max(1, own.blocks), n_residuals=branches)
             return self.layers[takes_mixer(pattern, depth)].build(settings, settings.width, place)
 
         return Stack(own, context, layer)

@@ -9,12 +9,13 @@ A step has the eigenvalue 1 − β. Doubling β lets it be negative (Grazzi et a
 
 from torch import nn
 
-from seqarena.core.config import Config
 from seqarena.models.layers.linear_rnn.gla import FourHeadsConfig
 from seqarena.models.layers.one_way import OneWayLayer, both_ways
 from seqarena.models.layers.parts import (
+    FLA_EPS,
     FLA_STD,
     CausalConvolution,
+    HeadNormConfig,
     Recent,
     by_head,
     count_heads,
@@ -30,26 +31,28 @@ from seqarena.ops.precision import exact
 DeltaState = tuple[Recent, Memory]
 
 
-class EigenvalueConfig(Config):
+class DeltaRuleConfig(HeadNormConfig):
     negative_eigenvalues: bool = False
     """Let a write reflect the state, as tracking a state such as parity needs."""
 
 
-class DeltaNetConfig(EigenvalueConfig, FourHeadsConfig):
+class DeltaNetConfig(DeltaRuleConfig, FourHeadsConfig):
     pass
 
 
 class DeltaRule(nn.Module):
     """All of DeltaNet but its last projection. Its successors add a decay and a gate."""
 
-    def __init__(self, width: int, heads: int, keys: int, values: int, negative_eigenvalues: bool) -> None:
+    def __init__(
+        self, width: int, heads: int, keys: int, values: int, negative_eigenvalues: bool, norm_eps: float
+    ) -> None:
         super().__init__()
         self.heads, self.keys, self.largest_beta = heads, keys, 2 if negative_eigenvalues else 1
         self.sizes = [heads * keys, heads * keys, heads * values]
         self.qkv_proj, self.beta_proj = projection(width, sum(self.sizes)), projection(width, heads)
         self.conv1d = CausalConvolution(sum(self.sizes), bias=False)
         nn.init.normal_(self.conv1d.weight, std=FLA_STD)
-        self.norm = RMSNorm(values)
+        self.norm = RMSNorm(values, norm_eps)
 
     def forward(self, x: Sequences, log_decay: LogDecay | None, state: DeltaState | None) -> tuple[Values, DeltaState]:
         recent, S = unpack(state, 2)
@@ -72,12 +75,18 @@ class DeltaNet(OneWayLayer):
 
     @both_ways
     def __init__(
-        self, width: int, causal: bool = True, *, heads: int | None = None, negative_eigenvalues: bool = False
+        self,
+        width: int,
+        causal: bool = True,
+        *,
+        heads: int | None = None,
+        negative_eigenvalues: bool = False,
+        norm_eps: float = FLA_EPS,
     ) -> None:
         super().__init__()
         heads = heads or count_heads(width, 64, most=4)
         size = head_size(width, heads)
-        self.rule = DeltaRule(width, heads, size, size, negative_eigenvalues)
+        self.rule = DeltaRule(width, heads, size, size, negative_eigenvalues, norm_eps)
         self.out_proj = projection(heads * size, width)
 
     def advance(self, x: Sequences, state: DeltaState | None) -> tuple[Sequences, DeltaState]:

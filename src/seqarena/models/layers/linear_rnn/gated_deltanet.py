@@ -9,14 +9,14 @@ The keys have three quarters of the width, and the values twice that.
 
 from torch.nn import functional
 
-from seqarena.models.layers.linear_rnn.deltanet import DeltaRule, DeltaState, EigenvalueConfig
+from seqarena.models.layers.linear_rnn.deltanet import DeltaRule, DeltaRuleConfig, DeltaState
 from seqarena.models.layers.one_way import OneWayLayer, both_ways
-from seqarena.models.layers.parts import Heads, count_heads, head_size, log_rates, projection, step_bias
+from seqarena.models.layers.parts import FLA_EPS, Heads, count_heads, head_size, log_rates, projection, step_bias
 from seqarena.ops.padding import Sequences
 from seqarena.ops.precision import exact
 
 
-class GatedDeltaNetConfig(EigenvalueConfig):
+class GatedDeltaNetConfig(DeltaRuleConfig):
     heads: Heads = None
     """Heads; none for heads of about 256 key channels, and at least two."""
 
@@ -29,12 +29,18 @@ class GatedDeltaNet(OneWayLayer):
 
     @both_ways
     def __init__(
-        self, width: int, causal: bool = True, *, heads: int | None = None, negative_eigenvalues: bool = False
+        self,
+        width: int,
+        causal: bool = True,
+        *,
+        heads: int | None = None,
+        negative_eigenvalues: bool = False,
+        norm_eps: float = FLA_EPS,
     ) -> None:
         super().__init__()
         heads = heads or count_heads(3 * width // 4, 256)
         keys, values = head_size(0.75 * width, heads), head_size(1.5 * width, heads)
-        self.rule = DeltaRule(width, heads, keys, values, negative_eigenvalues)
+        self.rule = DeltaRule(width, heads, keys, values, negative_eigenvalues, norm_eps)
         self.dt_proj = projection(width, heads)
         self.dt_bias, self.A_log = step_bias(heads), log_rates(heads, lowest=0.0)
         self.gate_proj = projection(width, heads * values)

@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from seqarena.core.config import Config
 from seqarena.models.layers.one_way import OneWayLayer, both_ways
-from seqarena.models.layers.parts import Heads, by_head, count_heads, head_size, projection
+from seqarena.models.layers.parts import FLA_EPS, HeadNormConfig, Heads, by_head, count_heads, head_size, projection
 from seqarena.ops.linear_attention import Memory, linear_attention
 from seqarena.ops.normalisation import RMSNorm
 from seqarena.ops.padding import Sequences
@@ -26,20 +26,24 @@ class FourHeadsConfig(Config):
     """Heads; none for the authors' four, or fewer below a width of 256."""
 
 
+class GlaConfig(HeadNormConfig, FourHeadsConfig):
+    pass
+
+
 class GLA(OneWayLayer):
     """The arguments are the fields of `seqarena info gla`."""
 
-    config_class = FourHeadsConfig
+    config_class = GlaConfig
 
     @both_ways
-    def __init__(self, width: int, causal: bool = True, *, heads: int | None = None) -> None:
+    def __init__(self, width: int, causal: bool = True, *, heads: int | None = None, norm_eps: float = FLA_EPS) -> None:
         super().__init__()
         self.heads = heads = heads or count_heads(width, 64, most=4)
         keys, values = head_size(width / 2, heads), head_size(width, heads)
         self.scale, self.sizes = keys**-0.5, [heads * keys, heads * keys, heads * values, heads * values, _RANK]
         self.in_proj = projection(width, sum(self.sizes))
         self.decay_proj = projection(_RANK, heads * keys, bias=True)
-        self.norm = RMSNorm(values)
+        self.norm = RMSNorm(values, norm_eps)
         self.out_proj = projection(heads * values, width)
 
     def advance(self, x: Sequences, S: Memory | None) -> tuple[Sequences, Memory]:

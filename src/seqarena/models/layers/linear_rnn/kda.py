@@ -10,14 +10,23 @@ The two pairs of projections have the rank of one head.
 from torch import nn
 from torch.nn import functional
 
-from seqarena.models.layers.linear_rnn.deltanet import DeltaRule, DeltaState, EigenvalueConfig
+from seqarena.models.layers.linear_rnn.deltanet import DeltaRule, DeltaRuleConfig, DeltaState
 from seqarena.models.layers.one_way import OneWayLayer, both_ways
-from seqarena.models.layers.parts import Heads, by_head, count_heads, head_size, log_rates, projection, step_bias
+from seqarena.models.layers.parts import (
+    FLA_EPS,
+    Heads,
+    by_head,
+    count_heads,
+    head_size,
+    log_rates,
+    projection,
+    step_bias,
+)
 from seqarena.ops.padding import Sequences
 from seqarena.ops.precision import exact
 
 
-class KdaConfig(EigenvalueConfig):
+class KdaConfig(DeltaRuleConfig):
     heads: Heads = None
     """Heads; none for heads of about 128 channels, and at least two."""
 
@@ -30,12 +39,18 @@ class KDA(OneWayLayer):
 
     @both_ways
     def __init__(
-        self, width: int, causal: bool = True, *, heads: int | None = None, negative_eigenvalues: bool = False
+        self,
+        width: int,
+        causal: bool = True,
+        *,
+        heads: int | None = None,
+        negative_eigenvalues: bool = False,
+        norm_eps: float = FLA_EPS,
     ) -> None:
         super().__init__()
         self.heads = heads = heads or count_heads(width, 128)
         size = head_size(width, heads)
-        self.rule = DeltaRule(width, heads, size, size, negative_eigenvalues)
+        self.rule = DeltaRule(width, heads, size, size, negative_eigenvalues, norm_eps)
         self.dt_proj = nn.Sequential(projection(width, size), projection(size, heads * size))
         self.dt_bias, self.A_log = step_bias(heads * size), log_rates(heads)
         self.gate_proj = nn.Sequential(projection(width, size), projection(size, heads * size, bias=True))

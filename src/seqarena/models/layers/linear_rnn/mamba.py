@@ -26,6 +26,8 @@ from seqarena.ops.selective_scan import Memory, selective_scan
 class ExpansionConfig(Config):
     expand: int = Field(2, ge=1, le=16)
     """Channels inside the layer, in multiples of the width."""
+    n_residuals: int | None = Field(None, ge=1, le=16)
+    """Residual branches in a block, which shrink the first weights; none for 2 with a feed-forward layer, else 1."""
 
 
 class MambaConfig(ExpansionConfig):
@@ -35,11 +37,11 @@ class MambaConfig(ExpansionConfig):
     """Let the decay range from −1 to 1, as tracking a state such as parity needs."""
 
 
-def output_projection(inner: int, width: int, n_layers: int) -> Linear:
-    """Each of the Mambas divides it by √layers, so that the residual stream does not grow with the depth."""
+def output_projection(inner: int, width: int, branches: int) -> Linear:
+    """Each of the Mambas divides it by the root of the model's residual branches, so that their sum does not grow."""
     layer = Linear(inner, width, bias=False)
     with torch.no_grad():
-        layer.weight /= math.sqrt(n_layers)
+        layer.weight /= math.sqrt(branches)
     return layer
 
 
@@ -59,6 +61,7 @@ class Mamba(OneWayLayer):
         state: int = 16,
         negative_eigenvalues: bool = False,
         n_layers: int = 1,
+        n_residuals: int | None = None,
     ) -> None:
         super().__init__()
         inner, rank = expand * width, math.ceil(width / 16)
@@ -70,7 +73,7 @@ class Mamba(OneWayLayer):
         self.dt_proj.bias = step_bias(inner)
         self.A_log = nn.Parameter(torch.arange(1.0, state + 1).log().repeat(inner, 1))
         self.D = nn.Parameter(torch.ones(inner))
-        self.out_proj = output_projection(inner, width, n_layers)
+        self.out_proj = output_projection(inner, width, n_layers * (n_residuals or 1))
 
     def advance(self, u: Sequences, state: tuple[Recent, Memory] | None) -> tuple[Sequences, tuple[Recent, Memory]]:
         recent, h = unpack(state, 2)

@@ -60,6 +60,7 @@ class Mamba2(OneWayLayer):
         heads: int | None = None,
         state: int | None = None,
         n_layers: int = 1,
+        n_residuals: int | None = None,
     ) -> None:
         super().__init__()
         self.heads, state = heads or count_heads(expand * width, 64), state or count_states(width)
@@ -70,7 +71,7 @@ class Mamba2(OneWayLayer):
         self.dt_bias, self.A_log = step_bias(self.heads), log_rates(self.heads)
         self.D = nn.Parameter(torch.ones(self.heads))
         self.norm = RMSNorm(inner)
-        self.out_proj = output_projection(inner, width, n_layers)
+        self.out_proj = output_projection(inner, width, n_layers * (n_residuals or 1))
 
     def advance(self, u: Sequences, state: tuple[Recent, Memory] | None) -> tuple[Sequences, tuple[Recent, Memory]]:
         recent, S = unpack(state, 2)

@@ -84,6 +84,7 @@ class Mamba3(OneWayLayer):
         heads: int | None = None,
         state: int | None = None,
         n_layers: int = 1,
+        n_residuals: int | None = None,
     ) -> None:
         super().__init__()
         heads, state = heads or count_heads(expand * width, 64), state or count_states(width)
@@ -96,7 +97,7 @@ class Mamba3(OneWayLayer):
         self.B_norm, self.C_norm = RMSNorm(state), RMSNorm(state)
         self.B_bias, self.C_bias = nn.Parameter(torch.ones(heads, state)), nn.Parameter(torch.ones(heads, state))
         self.D = nn.Parameter(torch.ones(heads))
-        self.out_proj = output_projection(inner, width, n_layers)
+        self.out_proj = output_projection(inner, width, n_layers * (n_residuals or 1))
 
     def advance(self, u: Sequences, state: Mamba3State | None) -> tuple[Sequences, Mamba3State]:
         z, x, B, C, gates, theta = self.in_proj(u).split(self.sizes, dim=2)
