@@ -57,8 +57,8 @@ def test_a_step_stays_on_its_device_and_reads_nothing_back(task, model, fields, 
     assert (trainer.state.log.step, trainer.state.loss_sum.device) == (1, device)
 
 
-@pytest.mark.parametrize(("cuda", "mps", "chosen"), [(True, True, "cuda"), (False, True, "mps"), (False, False, "cpu")])
-def test_the_device_is_chosen_in_order(cuda, mps, chosen, monkeypatch):
+@pytest.mark.parametrize(("cuda", "mps", "chosen"), [(True, True, "cuda"), (False, True, "cpu"), (False, False, "cpu")])
+def test_before_the_work_is_known_the_device_is_cuda_or_the_cpu(cuda, mps, chosen, monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: cuda)
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: mps)
     monkeypatch.setattr(torch, "ones", lambda *_, **__: torch.zeros(1))

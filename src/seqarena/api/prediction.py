@@ -46,5 +46,5 @@ def predict(
     if name.startswith(PRETRAINED_PREFIX):
         task = task or "lambada-openai"  # any text task reads and spells alike
     task = os.fspath(task) if isinstance(task, os.PathLike) else task
-    with open_trained(name, task, {}, EvalConfig(), model, device) as trained:
+    with open_trained(name, task, {}, EvalConfig(), model, device, may_take_mps=False) as trained:
         return prediction.predict(trained, input, continue_, 1.0 if temperature is None else temperature, seed)

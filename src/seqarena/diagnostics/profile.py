@@ -23,12 +23,14 @@ from seqarena.experiment.entrants import Entrant
 from seqarena.experiment.options import Model
 from seqarena.experiment.overrides import overrides_for
 from seqarena.experiment.planning import sizing, validation
+from seqarena.experiment.planning.device_choice import Workload, device_for
 from seqarena.experiment.planning.run_specs import labelled
 from seqarena.models.resolve import find_architecture
 from seqarena.plugins.loading import describe_plugin_error
 from seqarena.presets.overrides import Flat, merge, section
 from seqarena.probes import cost
 from seqarena.probes.decoding import measure_decoding
+from seqarena.probes.memory import OVER_THE_LIMIT
 from seqarena.runs.profile import Curve, Point, Profile
 from seqarena.training.runtime import devices
 from seqarena.utils.allocator import keep_large_blocks
@@ -81,6 +83,11 @@ def profile_all(
             )
             for label, model in models.items()
         ]
+        # A user's layer is run in other processes only, so nothing here can tell whether MPS suits it.
+        if not any(find_architecture(model).is_plugin for model in models.values()):
+            workloads = [_workload(subject, lengths[-1], conditions.batch_size) for subject in subjects]
+            if (faster := device_for(workloads, conditions.device, device)) != device:
+                device, conditions = faster, replace(conditions, device=str(faster))
     conditions = replace(conditions, precision=_precision(overrides, subjects, device))
     curves, threads = [], torch.get_num_threads()
     with progress("profiling", len(subjects) * len(lengths)) as bar:
@@ -96,6 +103,15 @@ def profile_all(
             curves.append(Curve(model=subject.label, causal=subject.causal, settings=subject.settings, points=points))
     environment = devices.environment(device, conditions.precision == "tf32") | {"precision": conditions.precision}
     return Profile(batch_size=conditions.batch_size, environment=environment, models=curves)
+
+
+def _workload(subject: _Profiled, length: int, batch_size: int) -> Workload:
+    return Workload(partial(_build, subject, length), partial(cost.batch_of, 1, length), batch_size)
+
+
+def _build(subject: _Profiled, length: int) -> Predictor:
+    architecture, signature = find_architecture(subject.model), cost.signature(length, subject.causal)
+    return architecture.build(architecture.fields(signature)(**subject.fields), signature)
 
 
 def _precision(overrides: Flat, subjects: Sequence[_Profiled], device: torch.device) -> str:
@@ -163,6 +179,8 @@ def _isolated(subject: _Profiled, length: int, conditions: ProfileConfig, thread
     except subprocess.TimeoutExpired:
         return Point(length=length, status="timed_out", message=f"over {conditions.seconds:g} s; raise --timeout")
     except subprocess.CalledProcessError as error:
+        if error.returncode == OVER_THE_LIMIT:
+            return Point(length=length, status="out_of_memory")
         if error.returncode == _KILLED:
             return Point(length=length, status="out_of_memory", message="the system ended its process")
         last = error.output.decode(errors="replace").strip().rpartition("\n")[2]
@@ -179,8 +197,7 @@ def _measure(subject: _Profiled, length: int, conditions: ProfileConfig, threads
     try:
         with devices.computing_on(device):
             devices.reseed(device, 0)
-            architecture = find_architecture(subject.model)
-            predictor = architecture.build(architecture.fields(signature)(**subject.fields), signature).to(device)
+            architecture, predictor = find_architecture(subject.model), _build(subject, length).to(device)
             point = cost.measure(
                 predictor,
                 conditions.batch_size,

@@ -13,6 +13,7 @@ from seqarena.experiment.executors.runner import PendingRun, Runner
 from seqarena.experiment.executors.vetting import vetted
 from seqarena.experiment.executors.workers import Workers
 from seqarena.experiment.overrides import written
+from seqarena.experiment.planning.device_choice import device_for, training
 from seqarena.experiment.planning.equal_terms import on_equal_terms
 from seqarena.experiment.planning.limits import require_blocks, require_room
 from seqarena.experiment.planning.measurements import keeping
@@ -41,6 +42,7 @@ def run_experiment(
         plans = _plan_for(workers, experiment, device, held) if workers else plan_all(experiment, device)
         if not (plans := [plan for plan in plans if not is_stored(plan)]):
             return []
+        device = training_device(experiment, plans, device)
         for plan in plans if experiment.executor is None else ():
             require_room(plan, device, dist.world_size)
         dist.on_main(lambda: require_writable(experiment.out, OUT_FIX))
@@ -78,6 +80,13 @@ def _plan_for(workers: Workers, experiment: ExperimentConfig, device: torch.devi
 def planning_device(experiment: ExperimentConfig) -> torch.device:
     """A login node may lack the device that its workers have."""
     return choose_device("cpu" if experiment.executor else experiment.options.device)
+
+
+def training_device(experiment: ExperimentConfig, plans: Sequence[Plan], planned_on: torch.device) -> torch.device:
+    """The same for all plans. Whoever asks for workers on a Mac asks for its cores."""
+    if experiment.executor:
+        return planned_on
+    return device_for([training(plan) for plan in plans], experiment.options.device, planned_on)
 
 
 def plan_all(

@@ -55,7 +55,7 @@ DataDir = Annotated[
 Out = Annotated[Location | None, Flag("DIR", "Where runs and reports go. Default: runs.", in_file=_TEXT)]
 Split = Annotated[str | None, Flag("NAME", "train, valid or test (the default).", in_file=_TEXT)]
 Limit = Annotated[int | None, Flag("N", "Only the first N examples; a score is marked partial.", in_file=_WHOLE)]
-Device = Annotated[str | None, Flag("NAME", "cpu, cuda, cuda:N or mps. Default: a GPU if there is one.")]
+Device = Annotated[str | None, Flag("NAME", "cpu, cuda, cuda:N or mps. Default: CUDA, or a Mac's GPU for large work.")]
 Force = Annotated[bool, switch("Start again, even if it has finished before.")]
 SavePredictions = Annotated[
     Location | None, Flag("FILE", "Also write the predictions, in the form that `score` reads.")

@@ -19,6 +19,7 @@ from seqarena.experiment.config import EvalConfig
 from seqarena.experiment.identity import code_of
 from seqarena.experiment.options import Model
 from seqarena.experiment.planning import planner, validation
+from seqarena.experiment.planning.device_choice import device_for, scoring
 from seqarena.experiment.planning.planner import Fit, Plan
 from seqarena.experiment.recording import new_record
 from seqarena.experiment.restore import LoadedRun, ends, make_task
@@ -56,17 +57,27 @@ class Trained:
 
 @contextmanager
 def open_trained(
-    name: str, task: Any, asked: Flat, scope: EvalConfig, model: Model | None, device_name: str | None
+    name: str,
+    task: Any,
+    asked: Flat,
+    scope: EvalConfig,
+    model: Model | None,
+    device_name: str | None,
+    may_take_mps: bool = True,
 ) -> Iterator[Trained]:
-    """`name` is a run's folder or "hf:NAME". Inside the block the machine is set up for computing."""
+    """`name` is a run's folder or "hf:NAME". Inside the block the machine is set up for computing.
+
+    With `may_take_mps`, the device is the one that suits the scoring of a whole split.
+    """
     device = choose_device(device_name)
     validation.require_evaluation_fields(asked, name.startswith(PRETRAINED_PREFIX))
     with computing_on(device):
         if name.startswith(PRETRAINED_PREFIX):
-            yield Trained(_plan_pretrained(name, task, asked, scope, model, device), None, device)
+            run, plan = None, _plan_pretrained(name, task, asked, scope, model, device)
         else:
             run = open_run(name)
-            yield Trained(_plan_from_run(run, task, asked, scope, model, device), run, device)
+            plan = _plan_from_run(run, task, asked, scope, model, device)
+        yield Trained(plan, run, device_for([scoring(plan)], device_name, device) if may_take_mps else device)
 
 
 def score(trained: Trained, out: Path | None, force: bool, influence: bool = False) -> StoredRun:

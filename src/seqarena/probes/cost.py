@@ -16,7 +16,7 @@ from seqarena.core.signature import Classes, Signature, Tokens
 from seqarena.core.train_config import TrainConfig
 from seqarena.ops.fused.dispatch import at_any_size
 from seqarena.ops.precision import set_tf32
-from seqarena.probes.flops import count_flops
+from seqarena.probes.flops import count_flops, on_the_cpu
 from seqarena.probes.memory import limit_growth, watch_growth
 from seqarena.probes.work import Work, count_work
 from seqarena.runs.profile import Point
@@ -36,6 +36,11 @@ def tokens(size: int, length: int) -> Int64[np.ndarray, "size length"]:
     return np.random.default_rng(0).integers(_SYMBOLS, size=(size, length))
 
 
+def batch_of(size: int, length: int) -> Batch:
+    inputs = tokens(size, length)
+    return Batch(inputs, inputs.ravel(), np.ones(inputs.shape, dtype=bool))
+
+
 def in_precision(precision: str, device: torch.device) -> AbstractContextManager[object]:
     return torch.autocast(device.type, torch.bfloat16) if precision == "bf16" else nullcontext()
 
@@ -43,11 +48,9 @@ def in_precision(precision: str, device: torch.device) -> AbstractContextManager
 class _Workload:
     def __init__(self, predictor: Predictor, size: int, length: int, device: torch.device, precision: str) -> None:
         self.predictor, self._precision = predictor, partial(in_precision, precision, device)
-        inputs = tokens(size, length)
-        self.targets = torch.tensor(inputs.ravel(), device=device)
-        self.model_input = ModelInput.of(
-            Batch(inputs, inputs.ravel(), np.ones(inputs.shape, dtype=bool)), device, self.targets
-        )
+        batch = batch_of(size, length)
+        self.targets = torch.tensor(batch.targets, device=device)
+        self.model_input = ModelInput.of(batch, device, self.targets)
 
     @torch.no_grad()
     def forward(self) -> None:
@@ -86,7 +89,7 @@ def measure(
     peak = growth()
     train_seconds = _seconds(lambda: work.train(optimizer), device)
     forward_seconds = _seconds(work.forward, device)
-    counted = count_work(work.forward) if is_plugin else Work(products=count_flops(work.forward))
+    counted = forward_work(predictor, size, length, device, is_plugin)
     return Point(
         length=length,
         status="done",
@@ -99,6 +102,21 @@ def measure(
         forward_flops=None if counted.unknown else counted.products,
         message=f"its FLOPs are unknown, since it uses {', '.join(sorted(counted.unknown))}" * bool(counted.unknown),
     )
+
+
+def forward_work(predictor: Predictor, size: int, length: int, device: torch.device, is_plugin: bool) -> Work:
+    """Its products, and what could not be counted."""
+
+    def count(rows: int, where: torch.device) -> Work:
+        forward = _Workload(predictor, rows, length, where, "fp32").forward
+        return count_work(forward) if is_plugin else Work(products=count_flops(forward))
+
+    if device.type == "cpu":
+        return count(size, device)
+    # Each row adds the same, so the CPU need not take a batch that is meant for a GPU.
+    one, two = (on_the_cpu(partial(count, rows), predictor, device) for rows in (1, 2))
+    predictor.to(device)
+    return Work(products=one.products + (size - 1) * (two.products - one.products), unknown=two.unknown)
 
 
 def _seconds(work: Callable[[], None], device: torch.device) -> float:

@@ -6,13 +6,16 @@ even where a causal mask lets a kernel skip some. Element-wise work and linear s
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from contextlib import suppress
+from typing import Any, TypeVar
 
 import torch
+from torch import nn
 from torch.utils.flop_counter import FlopCounterMode, sdpa_flop_count
 
 from seqarena.ops.attention import flops_on_padding
 
+T = TypeVar("T")
 Shape = Sequence[int]
 
 
@@ -41,6 +44,19 @@ def count_flops(work: Callable[[], object]) -> int:
         for backend, before in zip(backends, enabled, strict=True):
             backend.enabled = before
     return counter.get_total_flops() - sum(idle)
+
+
+def on_the_cpu(count: Callable[[torch.device], T], model: nn.Module, device: torch.device) -> T:
+    """Count there, since other devices have operators with no formula, such as MPS's LSTM and attention.
+
+    A user's layer that runs only on `device` is counted on that. The model is left where it was counted.
+    """
+    if device.type != "cpu":
+        with suppress(Exception):  # which kind depends on the layer
+            model.to(cpu := torch.device("cpu"))
+            return count(cpu)
+    model.to(device)
+    return count(device)
 
 
 def _real_fft(shape: Shape, dims: Sequence[int]) -> int:

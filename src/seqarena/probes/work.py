@@ -49,6 +49,7 @@ class Work:
     """Those of `flops` that flops.py counts."""
     calls: int = 0
     """Of kernels, which is what a loop in Python multiplies."""
+    solves_triangular: bool = False
     unknown: set[str] = field(default_factory=set)
 
 
@@ -87,6 +88,7 @@ class _Elements(TorchDispatchMode):
             self._work.flops += max(each.numel() for each in tree_leaves((args, result)) if isinstance(each, Tensor))
         elif name in ("linalg_solve_triangular", "_linalg_solve_ex"):
             matrix, sides = args[0], args[1].numel() // max(1, args[0][..., 0].numel())
+            self._work.solves_triangular |= name == "linalg_solve_triangular"
             factoring = 0 if name == "linalg_solve_triangular" else 2 * matrix.shape[-1] // 3 + sides
             self._work.flops += matrix.numel() * (sides + factoring)
         elif name in ("mv", "dot", "addmv"):

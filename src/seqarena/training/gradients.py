@@ -61,7 +61,7 @@ class Gradients:
         self._blocks = residual_blocks(state.predictor) if recipe.recompute else []
         if self._dist.world_size > 1:
             # A step may leave parameters out, as the Neural GPU's short examples do with its later copies.
-            with warnings.catch_warnings(action="ignore", category=FutureWarning):  # torch 2.6 lacks the new name
+            with warnings.catch_warnings(action="ignore", category=FutureWarning):  # torch 2.9 lacks the new name
                 self._model = DistributedDataParallel(
                     self._objective, broadcast_buffers=False, find_unused_parameters=True
                 )

@@ -8,7 +8,6 @@ from torch import nn, optim
 
 from seqarena.core.model import Head
 from seqarena.core.parameter_settings import parameter_settings
-from seqarena.utils.errors import InputError
 
 
 def hidden_matrices(model: nn.Module) -> set[nn.Parameter]:
@@ -32,8 +31,6 @@ class MuonWithAdamW(optim.Optimizer):
         self, groups: list[dict[str, Any]], matrices: Collection[nn.Parameter], lr: float, betas: tuple[float, float],
         eps: float, weight_decay: float,
     ) -> None:  # fmt: skip
-        if not hasattr(optim, "Muon"):
-            raise InputError("train.optimizer=muon needs PyTorch 2.9 or newer. Upgrade it, or choose adamw.")
         super().__init__(groups, {"lr": lr, "weight_decay": weight_decay})
         # torch's Muon takes two dimensions only, so it works on flat views.
         self._flat = {p: p.detach().flatten(1) for group in self.param_groups for p in group["params"] if p in matrices}

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from seqarena.experiment.config import ExperimentConfig
-from seqarena.experiment.driver import plan_all
+from seqarena.experiment.driver import plan_all, training_device
 from seqarena.experiment.dry_run.projection import slow_step_seconds
 from seqarena.experiment.dry_run.step_time import StepTime, measure_step_time
 from seqarena.experiment.executors.automatic import automatic_executor
@@ -38,6 +38,8 @@ def estimate_cost(experiment: ExperimentConfig, is_stored: Callable[[Plan], bool
     with computing_on(device):
         plans = plan_all(experiment, device, check_if_quick)
         timed = [(plan, seconds) for plan, seconds in zip(plans, slow, strict=True) if not is_stored(plan)]
+        if (faster := training_device(experiment, [plan for plan, _ in timed], device)) != device:
+            device, timed = faster, [(plan, slow_step_seconds(plan, faster)) for plan, _ in timed]
         rows = [_row(plan, experiment, device, seconds) for plan, seconds in timed]
     executor_config = experiment.executor or automatic_executor(experiment, plans, device)
     return {

@@ -3,6 +3,7 @@
 The choice rests on counts and never on a timing, so that the same command has the same threads, and the same rounding.
 """
 
+import sys
 from collections.abc import Sequence
 
 import torch
@@ -26,7 +27,10 @@ def automatic_executor(
     if not experiment.compares or not in_files or torchrun.processes() > 1:
         return None
     if device.type == "cpu":
-        room = (memory_of(device) or 0) * 3 // 4 // max(map(_bytes, plans))
+        # Only Linux's clock leaves out the wait for a core, and a Mac's cores are not all equally fast.
+        if sys.platform != "linux" and any(plan.recipe.seconds for plan in plans):
+            return None
+        room = memory_of(device) * 3 // 4 // max(map(_bytes, plans))
         slots = min(cores() // (chosen_threads() or 1), room)
     else:
         slots = torch.cuda.device_count() if device.type == "cuda" and device.index is None else 1

@@ -4,9 +4,11 @@ import os
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from queue import SimpleQueue
 
+import psutil
 import torch
 from loky import BrokenProcessPool, ProcessPoolExecutor
 
@@ -18,8 +20,11 @@ def _watch_parent(parent: int) -> None:
     """A worker hears of Ctrl-C from the command alone, and does not outlive it."""
 
     def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.2)
+        # Not by os.getppid, which on Windows goes on naming a parent that has died.
+        with suppress(psutil.NoSuchProcess):
+            command = psutil.Process(parent)
+            while command.is_running() and command.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(0.2)
         os._exit(1)
 
     if hasattr(os, "setpgrp"):

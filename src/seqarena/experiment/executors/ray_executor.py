@@ -13,6 +13,7 @@ import torch
 from seqarena.experiment.executors.base import Executor, ExecutorConfig, chosen_threads, named_gpu, visible_gpus
 from seqarena.utils.errors import InputError, describe
 
+_HOMES = ("HOME", "USERPROFILE")  # Windows reads only the second
 _RAY_CHOOSES = "A running Ray cluster chooses each worker's GPU itself. Give --device cuda, without a number."
 
 
@@ -24,7 +25,7 @@ def private_environment(home: Path) -> dict[str, str]:
     home.mkdir(parents=True, exist_ok=True)
     (home / "ray_bootstrap_config.yaml").write_text("{}\n")
     return {
-        "HOME": str(home.absolute()),
+        **dict.fromkeys(_HOMES, str(home.absolute())),
         "PYTHONUSERBASE": site.getuserbase(),
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on any system, this chooses the loopback address
@@ -46,7 +47,7 @@ def _environment(values: Mapping[str, str]) -> Iterator[None]:
 def _perform(work: Callable[[], None], threads: int, home: str | None) -> None:
     torch.set_num_threads(threads)
     if home is not None:
-        os.environ["HOME"] = home
+        os.environ.update(dict.fromkeys(_HOMES, home))
     work()
 
 

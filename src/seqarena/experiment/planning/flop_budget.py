@@ -7,6 +7,7 @@ import torch
 from seqarena.core.model import ModelInput, Predictor
 from seqarena.core.task import BatchRequest, Task
 from seqarena.core.train_config import TrainConfig
+from seqarena.probes.flops import on_the_cpu
 from seqarena.probes.work import count_work
 from seqarena.training.runtime.devices import reseed
 from seqarena.training.sharding import shard
@@ -22,19 +23,19 @@ _FEWEST_STEPS, _MOST_STEPS = 2, 32  # where lengths vary, so does the work
 def steps_within(
     flops: float, predictor: Predictor, task: Task[Any], recipe: TrainConfig, label: str, device: torch.device
 ) -> int:
-    predictor, counts = predictor.to(device).train(), list[int]()
+    predictor, counts = predictor.train(), list[int]()
     stage = None if recipe.curriculum is None else PAST_EVERY_STAGE
 
-    def forward(step: int) -> None:
-        reseed(device, 0, step)
+    def forward(where: torch.device) -> None:
+        reseed(where, 0, step := len(counts))
         for batch in task.train_batches(BatchRequest(0, step, recipe.batch_size, stage)):
             for part in (shard(batch, index, recipe.accumulate) for index in range(recipe.accumulate)):
                 if part.real:
-                    targets = to_device(part.batch.targets, device)
-                    predictor.head.loss(predictor(ModelInput.of(part.batch, device, targets)).hidden, targets)
+                    targets = to_device(part.batch.targets, where)
+                    predictor.head.loss(predictor(ModelInput.of(part.batch, where, targets)).hidden, targets)
 
     while len(counts) < (_MOST_STEPS if len(set(counts)) > 1 else _FEWEST_STEPS):
-        work = count_work(lambda: forward(len(counts)))
+        work = on_the_cpu(lambda where: count_work(lambda: forward(where)), predictor, device)
         if work.unknown:
             raise InputError(
                 f"--flops cannot count the work of {label}: it uses {', '.join(sorted(work.unknown))}. "

@@ -1,9 +1,9 @@
 """Refuses a plan that cannot fit in memory, before it can freeze the machine, and options that would do nothing."""
 
-import os
 from contextlib import suppress
 from pathlib import Path
 
+import psutil
 import torch
 
 from seqarena.core.signature import Images
@@ -12,28 +12,27 @@ from seqarena.experiment.planning.validation import require_relevant_to_device
 from seqarena.training.activation_checkpointing import residual_blocks
 from seqarena.utils.errors import InputError
 
+_CONTAINERS_LIMIT = Path("/sys/fs/cgroup/memory.max")
 _BYTES = 4
 # With gradients, moments and the best so far.
 _COPIES_OF_WEIGHTS = {"sgd": 3, "rmsprop": 4, "adamw": 5, "adamax": 5, "muon": 4}
 _FEWEST_ACTIVATIONS = 2  # tensors of batch × length × width; most models keep dozens
 
 
-def memory_of(device: torch.device) -> int | None:
+def memory_of(device: torch.device) -> int:
     if device.type == "cuda":
         return torch.cuda.get_device_properties(device).total_memory
-    limits = []
-    with suppress(AttributeError, ValueError, OSError):
-        limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
+    limits = [psutil.virtual_memory().total]
     with suppress(ValueError, OSError):
-        limits.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    return min(limits, default=None)
+        limits.append(int(_CONTAINERS_LIMIT.read_text()))
+    return min(limits)
 
 
 def require_room(plan: Plan, device: torch.device, processes: int = 1) -> None:
     """Both estimates are lower bounds, so nothing that could run is refused."""
     memory, recipe = memory_of(device), plan.recipe
     require_relevant_to_device(recipe, device)
-    if memory is None or not recipe.steps:
+    if not recipe.steps:
         return
 
     def refusal(need: float, what: str, fix: str) -> InputError:

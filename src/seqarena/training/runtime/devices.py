@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 
 import numpy as np
+import psutil
 import torch
 from llvmlite.binding import get_host_cpu_name
 
@@ -20,17 +21,20 @@ from seqarena.utils.version import __version__
 _DEVICES = "Try --device cpu, cuda, cuda:N or mps."
 
 
+def is_named(name: str | None) -> bool:
+    return name not in (None, "auto")
+
+
 def device_type(name: str | None) -> str:
-    """That of a named device, or the best on this machine. It takes up no GPU."""
-    if name not in (None, "auto"):
+    """That of a named device, or else CUDA or the CPU: MPS is faster only for some work. It takes up no GPU."""
+    if is_named(name):
         return str(name).partition(":")[0]
-    apple = torch.backends.mps.is_available() and torchrun.processes() == 1
-    return "cuda" if torch.cuda.is_available() else "mps" if apple else "cpu"
+    return "cuda" if torch.cuda.is_available() else "cpu"
 
 
 def choose_device(name: str | None) -> torch.device:
     """A GPU that cannot run, such as one too old for this build of PyTorch, gives way unless it was named."""
-    if name not in (None, "auto"):
+    if is_named(name):
         return _tried(str(name))
     try:
         return _tried(device_type(name))
@@ -89,13 +93,13 @@ def is_out_of_memory(error: BaseException) -> bool:
     )
 
 
-def peak_bytes(device: torch.device) -> int | None:
+def peak_bytes(device: torch.device) -> int:
     if device.type == "cuda":
         return torch.cuda.max_memory_allocated(device)
     if device.type == "mps":
         return torch.mps.driver_allocated_memory()  # its allocator keeps what it has once needed
     if sys.platform == "win32":
-        return None
+        return psutil.Process().memory_info().peak_wset
     import resource
 
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
