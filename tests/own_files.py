@@ -1,6 +1,7 @@
 """Small files of the kinds that users bring, and their tasks, opened without a model."""
 
 import csv
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -51,3 +52,30 @@ def write_tones(folder):
         for number in range(12):
             write_tone(f"{folder}/{label}/speaker{number % 6}_{number}.wav", pitch + number)
     return folder
+
+
+def workbook(name, **sheets):
+    space = "http://schemas.openxmlformats.org"
+
+    def cell(column, row, value):
+        place = f"{chr(65 + column)}{row}"
+        if isinstance(value, str):
+            return f'<c r="{place}" t="inlineStr"><is><t>{value}</t></is></c>'
+        return "" if value is None else f'<c r="{place}"><v>{value}</v></c>'
+
+    with zipfile.ZipFile(name, "w") as file:
+        listing = "".join(f'<sheet name="{each}" sheetId="{n}" r:id="r{n}"/>' for n, each in enumerate(sheets, 1))
+        file.writestr(
+            "xl/workbook.xml",
+            f'<workbook xmlns:r="{space}/officeDocument/2006/relationships"><sheets>{listing}</sheets></workbook>',
+        )
+        link = '<Relationship Id="{}" Type="' + space + '/officeDocument/2006/relationships/{}" Target="{}"/>'
+        links = "".join(link.format(f"r{n}", "worksheet", f"worksheets/{n}.xml") for n in range(1, len(sheets) + 1))
+        file.writestr("xl/_rels/workbook.xml.rels", f"<Relationships>{links}</Relationships>")
+        book = link.format("r", "officeDocument", "xl/workbook.xml")
+        file.writestr("_rels/.rels", f"<Relationships>{book}</Relationships>")
+        for number, rows in enumerate(sheets.values(), 1):
+            cells = ("".join(cell(n, row, each) for n, each in enumerate(own)) for row, own in enumerate(rows, 1))
+            text = "".join(f'<row r="{row}">{own}</row>' for row, own in enumerate(cells, 1))
+            file.writestr(f"xl/worksheets/{number}.xml", f"<worksheet><sheetData>{text}</sheetData></worksheet>")
+    return name

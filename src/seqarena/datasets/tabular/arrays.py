@@ -13,14 +13,16 @@ from numpy import ndarray
 from seqarena.datasets.io.reading import DataError
 from seqarena.datasets.io.text_file import wrap_read_errors
 from seqarena.datasets.tabular.column_names import SPLIT_NAMES
+from seqarena.datasets.tabular.folders import is_data
 from seqarena.datasets.tabular.json_table import SOLE_COLUMN
-from seqarena.datasets.tabular.table import Cells, Chunk, ConcatenatedTables, Table
+from seqarena.datasets.tabular.table import Cells, Chunk, ConcatenatedTables, Table, key_of
 from seqarena.utils.errors import describe
 
 TARGET_LENGTH = "target_length"
 """An array of this name says how much of each row of the others is not padding."""
 _ROWS, _VALUES = 65_536, 1 << 22
 _MAX_COLUMNS = 2000
+_ABOUT_ARRAYS = re.compile(r"classes|columns|vocab(ulary)?|.*names|mean|std", re.IGNORECASE)
 
 Loader = Callable[[], ndarray]
 
@@ -109,11 +111,14 @@ def open_npy(path: Path) -> Table:
 
 def open_npz(path: Path) -> Table:
     with _loading(path), np.load(path, allow_pickle=False) as archive:
-        members = [name.removesuffix(".npy") for name in archive.zip.namelist() if name.endswith(".npy")]
+        names = [name for name in archive.zip.namelist() if not re.search(r"/$|(^|/)(\.|__MACOSX)", name)]
+    members = [name.removesuffix(".npy") for name in names if name.endswith(".npy")]
     if not members:
-        fix = "Give a workbook the ending .xlsx, and save tensors with numpy.savez."
+        fix = "Unpack a zip file, give a workbook the ending .xlsx, and save tensors with numpy.savez."
         raise DataError(path, "it is an archive without NumPy arrays, as a spreadsheet or a PyTorch file is", fix)
-    return by_split(path, {name: partial(_load, path, name) for name in members})
+    table = by_split(path, {name: partial(_load, path, name) for name in members})
+    table.unread = [*table.unread, *(name for name in names if not name.endswith(".npy") and is_data(Path(name)))]
+    return table
 
 
 def open_array_files(folder: Path, files: Sequence[Path]) -> Table:
@@ -122,15 +127,21 @@ def open_array_files(folder: Path, files: Sequence[Path]) -> Table:
 
 def by_split(path: Path, loaders: Mapping[str, Loader]) -> Table:
     """Names such as x_train and y_test make one table of several splits."""
-    splits: dict[str, dict[str, Loader]] = {}
-    for name, loader in loaders.items():
+    splits: dict[str, dict[str, str]] = {}
+    for name in loaders:
         words = re.split(r"[_\-. ]", name)
         if split := next((word for word in words if word.lower() in SPLIT_NAMES), None):
             column = "_".join(word for word in words if word != split) or SOLE_COLUMN
-            splits.setdefault(SPLIT_NAMES[split.lower()], {})[column] = loader
+            splits.setdefault(SPLIT_NAMES[split.lower()], {})[column] = name
     if "train" not in splits or len(splits) == 1:
         return Arrays(path, loaders)
-    return ConcatenatedTables(path, {split: Arrays(path, own) for split, own in splits.items()})
+    parts = [(split, Arrays(path, {c: loaders[name] for c, name in own.items()})) for split, own in splits.items()]
+    table = ConcatenatedTables(path, parts)
+    read = {name for own in splits.values() for column, name in own.items() if key_of(column) in table.keys.values()}
+    table.unread = [
+        name for name in loaders if name not in read and not _ABOUT_ARRAYS.fullmatch(name) and loaders[name]().size > 1
+    ]
+    return table
 
 
 class Parquet(Table):

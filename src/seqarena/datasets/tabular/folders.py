@@ -1,91 +1,131 @@
-"""What a user's folder holds: a file for each split, or a folder of recordings for each class."""
+"""What a user's folder holds: the files of each split, and no data file besides, which would be passed over."""
 
 import re
-import unicodedata
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
+from functools import lru_cache
 from pathlib import Path
-from typing import NamedTuple
 
 from seqarena.core.registry import SPLITS
 from seqarena.datasets.io.text_file import wrap_read_errors
 from seqarena.datasets.tabular.column_names import SPLIT_NAMES
 from seqarena.datasets.tabular.other_formats import suffix_of
+from seqarena.datasets.tabular.table import listed
+from seqarena.utils.console import warn
 from seqarena.utils.errors import InputError
 
-_HIDDEN = (".", "__", "_background_noise_")
-_OTHER_AUDIO = {".mp3", ".flac", ".ogg", ".m4a", ".aiff", ".aif", ".opus"}
+SplitFiles = dict[str, tuple[Path, ...]]
 
-
-class Recording(NamedTuple):
-    path: Path
-    label: str
-    split: str | None
+_HIDDEN = re.compile(r"\..*|~\$.*|__(macosx|pycache)__|thumbs\.db|desktop\.ini", re.IGNORECASE)
+_ABOUT_DATA = re.compile(
+    r"(.*[-_. ])?(read_?me|licen[cs]e)(-\w+)?(\.txt|\.md)?|dataset[-_](infos?|dict|metadata)\.json|makefile"
+    r"|(copying|copyright|notice|citation|authors|credits|changelog|requirements|(md5|sha\d+|check)sums?)(\.txt)?",
+    re.IGNORECASE,
+)
+_CODE_AND_DOCUMENTS = {
+    ".py", ".pyc", ".ipynb", ".sh", ".bat", ".r", ".m", ".jl", ".toml", ".yaml", ".yml", ".cfg", ".ini", ".lock",
+    ".log", ".md5", ".sha256", ".md", ".rst", ".tex", ".bib", ".cff", ".names", ".pdf", ".html", ".doc", ".docx",
+    ".png", ".jpg", ".jpeg", ".svg",
+}  # fmt: skip
+_MARKS_OF_TOOLS = ("pyvenv.cfg", "budgets", "report.html", "*/*/.lock", "*/*/record.json")
+_PART_MARKS = re.compile(
+    r"(?<![a-z])(part|shard|chunk|of)(?![a-z])|(?<![a-z\d])[a-u](?![a-z\d])|(?<![v(\d])\d+|[-_. ]"
+)  # not x and y, v2 or (1), which mark other columns, versions and copies
 
 
 def visible(folder: Path) -> list[Path]:
-    """Less what systems and tools leave behind, such as .DS_Store, __MACOSX and _background_noise_."""
+    """Less what systems and tools leave behind, such as .DS_Store and __MACOSX."""
     with wrap_read_errors(folder):
-        return sorted(entry for entry in folder.iterdir() if not entry.name.startswith(_HIDDEN))
+        return sorted(entry for entry in folder.iterdir() if not _HIDDEN.fullmatch(entry.name))
 
 
-def splits_in(file: Path) -> set[str]:
-    """Those that its name speaks of."""
-    return {SPLIT_NAMES[word] for word in re.split(r"[\W_]+", file.name.lower()) if word in SPLIT_NAMES}
+def splits_in(name: str, rules: int = 3) -> set[str]:
+    """Those that a name speaks of: in words of their own, or else as train2, TrainData and testset do."""
+    whole = {SPLIT_NAMES[word] for word in re.split(r"[\W_]+", name.lower()) if word in SPLIT_NAMES}
+    if whole or rules < 3:
+        return whole
+    words = (re.sub("(set|data)$", "", word.lower()) for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name))
+    return {SPLIT_NAMES[word] for word in words if word in SPLIT_NAMES}
+
+
+def split_of(name: str, rules: int = 3) -> str | None:
+    return splits.pop() if len(splits := splits_in(name, rules)) == 1 else None
+
+
+def is_data(file: Path, suffixes: Collection[str] = ()) -> bool:
+    """Any file but code and what describes the data. `suffixes` are those of the files that are read."""
+    suffix = suffix_of(file)
+    return not _ABOUT_DATA.fullmatch(file.name) and (suffix in suffixes or suffix not in _CODE_AND_DOCUMENTS)
+
+
+def named_by_split(folder: Path, suffixes: Collection[str], rules: int) -> SplitFiles:
+    """Such as train.csv and test.csv. Empty unless training and another split have some."""
+    found: dict[str, list[Path]] = {}
+    for file in sorted(visible(folder), key=_in_order_of_numbers):
+        is_read = suffix_of(file) in suffixes and (rules < 3 or (not file.is_dir() and is_data(file, suffixes)))
+        if is_read and (split := split_of(file.name, rules)):
+            found.setdefault(split, []).append(file)
+    if "train" not in found or len(found) < 2 or (rules < 3 and any(len(files) > 1 for files in found.values())):
+        return {}
+    return {split: tuple(found[split]) for split in SPLITS if split in found}
+
+
+def split_files(folder: Path, suffixes: Collection[str], rules: int, twins: Collection[Path] = ()) -> SplitFiles:
+    """The same, if they are all the data that it holds. `twins` hold the same data in other formats."""
+    found = named_by_split(folder, suffixes, rules)
+    for split, files in found.items():
+        require_parts(folder, split, [file.name for file in files])
+    if found:
+        fix = "Name each after its split, in the format of the others, or move it out of the folder."
+        require_all_read(folder, [file for files in found.values() for file in files], rules, fix, twins)
+    return found
 
 
 def files_by_split(folder: Path, suffixes: Collection[str]) -> dict[str, Path]:
-    """Such as train.csv and test.csv. Empty unless training and another split have one file each."""
-    found: dict[str, list[Path]] = {}
-    for file in visible(folder):
-        splits = splits_in(file)
-        if len(splits) == 1 and suffix_of(file) in suffixes:
-            found.setdefault(splits.pop(), []).append(file)
-    if "train" not in found or len(found) < 2 or any(len(files) > 1 for files in found.values()):
-        return {}
-    return {split: found[split][0] for split in SPLITS if split in found}
+    return {split: file for split, (file,) in named_by_split(folder, suffixes, 2).items()}
 
 
-def _audio_files(folder: Path, depth: int = 4) -> Iterator[Path]:
+def require_parts(folder: Path, split: str, names: Sequence[str]) -> None:
+    """Parts differ in a number or a letter. train and train_clean may as well be two versions of one."""
+    unpacked = {name.lower().removesuffix(".gz") for name in names}
+    if len(unpacked) < len(names) or len({_PART_MARKS.sub("", name) for name in unpacked}) > 1:
+        raise InputError(
+            f"In {folder}, any of {listed(names)} could be the {split} split. Keep one there, or if they are its "
+            f"parts, number them, as in {split}_1 and {split}_2."
+        )
+
+
+def require_all_read(
+    folder: Path, read: Collection[Path], rules: int, fix: str, besides: Collection[Path] = ()
+) -> None:
+    known, suffixes = {*read, *besides}, set(map(suffix_of, read))
+    unread = [file for file in _data_files(folder, suffixes) if file not in known]
+    refuse_unread(folder, [file.relative_to(folder).as_posix() for file in unread], rules, fix)
+
+
+def refuse_unread(path: Path, names: Sequence[str], rules: int, fix: str) -> None:
+    """`names` are the data in `path` that is not read. Stored runs were trained without it, and still open."""
+    if names and rules > 2:
+        raise InputError(f"{path} holds data that would not be read: {listed(names, 6)}. {fix}")
+    if names:
+        _warn_once(f"With task.rules={rules}, some data in {path} is not read: {listed(names, 6)}.")
+
+
+_warn_once = lru_cache(maxsize=4)(warn)
+
+
+def _data_files(folder: Path, suffixes: Collection[str]) -> Iterator[Path]:
     for entry in visible(folder):
-        if entry.is_dir():
-            yield from _audio_files(entry, depth - 1) if depth else ()
-        elif entry.suffix.lower() in {".wav", *_OTHER_AUDIO}:
-            yield entry
+        if not entry.is_dir():
+            yield from [entry] * is_data(entry, suffixes)
+        elif not (is_of_a_tool(entry) or folder.resolve().is_relative_to(entry.resolve())):  # a link may lead back
+            yield from _data_files(entry, suffixes)
 
 
-def has_recordings(folder: Path) -> bool:
-    return any(_audio_files(folder))
+def is_of_a_tool(folder: Path) -> bool:
+    """Whether it holds runs or a Python environment."""
+    return folder.name == "runs" or any(any(folder.glob(mark)) for mark in _MARKS_OF_TOOLS)
 
 
-def find_recordings(root: Path, pattern: str | None = None) -> Iterator[Recording]:
-    """As CLASS/clip.wav or CLASS_clip.wav, with or without a folder for each split. `pattern` finds a name's class."""
-    files = list(_audio_files(root))
-    by_split = all(file.relative_to(root).parts[0].lower() in SPLIT_NAMES for file in files)
-    if pattern is None and all(len(file.relative_to(root).parts) == 1 + by_split for file in files):
-        pattern = _label_pattern(root, [file.stem for file in files])
-    for file in files:
-        folders = file.relative_to(root).parts[:-1]
-        if file.suffix.lower() != ".wav":
-            raise InputError(f"{file} is not a WAV file, which is all that is read. Convert it, or move it away.")
-        if pattern:
-            if not (match := re.search(pattern, file.name)):
-                raise InputError(f"task.label ({pattern}) finds nothing in the name of {file}. Correct it.")
-            label = match[match.lastindex or 0]
-        elif len(folders) <= by_split:
-            raise InputError(f"{file} is in no class's folder. Put each recording in a folder named after its class.")
-        else:
-            label = folders[by_split]
-        split = SPLIT_NAMES[folders[0].lower()] if by_split else None
-        yield Recording(file, unicodedata.normalize("NFC", label), split)
-
-
-def _label_pattern(root: Path, stems: list[str]) -> str:
-    """Names such as 7_anna_3 or dog01 open with their class. Those of numbers between dashes often open with a fold."""
-    for pattern in ("^([^_]+)_", r"^([^\W\d_]+)[-. (]*\d+\)?\.\w+$"):
-        labels = [match[1] for stem in stems if (match := re.search(pattern, f"{stem}.wav"))]
-        if len(labels) == len(stems) and 2 <= len(set(labels)) <= len(stems) / 2:
-            return pattern
-    raise InputError(
-        f"The recordings of {root} are in no class's folder, and names such as {stems[0]} do not show their class. Put "
-        "each in a folder named after its class, or find it in the name, as --set 'task.label=-(\\d+)\\.wav' does."
-    )
+def _in_order_of_numbers(file: Path) -> str:
+    """train, train2, train10."""
+    return re.sub(r"\d+", lambda number: number[0].zfill(20), Path(file.name.lower().removesuffix(".gz")).stem)

@@ -28,6 +28,7 @@ class SomeRows(Table):
     def __init__(self, table: Table, kept: Bool[ndarray, " row"]) -> None:
         super().__init__(table.path, table.columns)
         self.headed, self.declared, self._table, self._kept = table.headed, table.declared, table, kept
+        self.merges_spellings = table.merges_spellings
 
     def chunks(self, columns: Sequence[str]) -> Iterator[Chunk]:
         start = 0

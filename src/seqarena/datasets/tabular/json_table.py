@@ -9,8 +9,9 @@ from typing import Any
 
 from seqarena.datasets.io.reading import DataError
 from seqarena.datasets.io.text_file import TextFile
+from seqarena.datasets.tabular.column_names import SPLIT_NAMES
 from seqarena.datasets.tabular.csv_dialect import IsKnownName
-from seqarena.datasets.tabular.table import Cells, Chunk, Table, key_of, shown
+from seqarena.datasets.tabular.table import Cells, Chunk, Table, key_of, listed, shown
 from seqarena.utils.errors import InputError
 
 MAX_DOCUMENT = 256_000_000  # characters
@@ -87,7 +88,12 @@ class JsonDocument(Records):
 
     def __init__(self, file: TextFile, known: IsKnownName) -> None:
         text = file.whole(MAX_DOCUMENT, "Write it as JSON Lines, which has none.")
-        self.records = _rows(parse(text, file.path), file.path, known)
+        document = parse(text, file.path)
+        entries = document.items() if isinstance(document, dict) else ()
+        if len(splits := [key for key, own in entries if key.lower() in SPLIT_NAMES and isinstance(own, list)]) > 1:
+            fix = "Save each as a file of its own, such as train.json and test.json, in one folder."
+            raise DataError(file.path, f"it holds several splits ({listed(splits)})", fix)
+        self.records = _rows(document, file.path, known)
         if not self.records:
             raise DataError(file.path, "it has no rows of data", "Write it again.")
         super().__init__(file.path, self.records[:_ROWS])

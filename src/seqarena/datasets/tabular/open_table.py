@@ -26,8 +26,15 @@ def _open_fasta(path: Path) -> Table:
     return ReadTable(path, {"id": names, "description": descriptions, "sequence": sequences}, Declared(), lines)
 
 
+def _open_sheet(path: Path, known: IsKnownName) -> Table:
+    table = CsvTable(sheet := Sheet(path), known)
+    table.unread = sheet.unread
+    return table
+
+
 _READERS = {TS: open_ts, TSF: open_tsf, ARFF: open_arff, FASTA: _open_fasta, MATLAB: open_matlab}
 READ_FORMATS = {*_READERS, WORKBOOK}
+ONE_TABLE = "Join it to the rest, or save what is meant as a file of its own; or one for each split, as train and test."
 
 
 def open_table(path: Path, known: IsKnownName) -> Table:
@@ -39,7 +46,7 @@ def open_table(path: Path, known: IsKnownName) -> Table:
         with path.open("rb") as file:
             magic = file.read(6)
     if (name := known_format(path)) in READ_FORMATS:
-        return _READERS[name](path) if name in _READERS else CsvTable(Sheet(path), known)
+        return _READERS[name](path) if name in _READERS else _open_sheet(path, known)
     if magic == b"\x93NUMPY":
         return open_npy(path)
     if magic.startswith(b"PK\x03\x04"):

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from seqarena.datasets.io.reading import open_bytes
 from seqarena.datasets.io.text_file import wrap_read_errors
+from seqarena.datasets.tabular.tagged_words import holds_tagged_words
 from seqarena.utils.errors import InputError
 
 TAGGED_WORDS, FASTA, ARFF = "a CoNLL file of tagged words", "a FASTA file", "an ARFF file"
@@ -32,6 +33,11 @@ _BY_MAGIC = {
     b"\xff\xd8\xff": "a JPEG picture",
     b"fLaC": "a FLAC recording",
     b"OggS\0": "an Ogg recording",
+    b"BZh91AY": "a bzip2 archive",
+    b"\xfd7zXZ": "an xz archive",
+    b"\x28\xb5\x2f\xfd": "a Zstandard archive",
+    b"7z\xbc\xaf": "a 7z archive",
+    b"Rar!\x1a": "a RAR archive",
     b"$FL2": "an SPSS file",
     b"<stata_dta>": "a Stata file",
 }
@@ -66,7 +72,6 @@ _TEXT_BY_SUFFIX = {
     ".arff": ARFF,
     ".tsf": TSF,
 }
-_TAGGED_WORD = re.compile(r"\S+(?:[ \t]\S+){0,3}[ \t](?:O|([BIES])-\S+)")
 
 
 def suffix_of(path: Path) -> str:
@@ -76,20 +81,19 @@ def suffix_of(path: Path) -> str:
 def _binary_format(path: Path, head: bytes) -> str | None:
     """By its content first: some programs save plain CSV under a workbook's name."""
     named = next((name for magic, name in _BY_MAGIC.items() if head.startswith(magic)), None)
+    if head[257:262] == b"ustar" and b"\0" in head[:257]:
+        return "a tar archive"
     is_container = head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0"))
     by_suffix = _BINARY_BY_SUFFIX.get(suffix_of(path)) if b"\0" in head else None
     return (WORKBOOK if is_container else named) if by_suffix == WORKBOOK else named or by_suffix
 
 
 def _text_format(path: Path, head: bytes) -> str | None:
-    # Every mark is in ASCII, so the encoding does not matter.
-    start = re.sub("\r\n?", "\n", head.replace(b"\0", b"").decode("ascii", "ignore"))
+    # Every mark is in ASCII, so the encoding does not matter. Other characters stay, since a word may have no more.
+    text = head.replace(b"\0", b"").decode("ascii", "replace").lstrip("\ufffd")
+    start = re.sub("\r\n?", "\n", text)
     named = next((name for pattern, name in _BY_CONTENT.items() if re.match(pattern, start)), None)
-    lines = start.strip().split("\n")[:-1]
-    tagged = [_TAGGED_WORD.fullmatch(line.strip()) for line in lines if line.strip()]
-    if len(tagged) < len(lines) and all(tagged) and any(match and match[1] for match in tagged):
-        return TAGGED_WORDS
-    return named or _TEXT_BY_SUFFIX.get(suffix_of(path))
+    return named or (TAGGED_WORDS if holds_tagged_words(start) else _TEXT_BY_SUFFIX.get(suffix_of(path)))
 
 
 def known_format(path: Path) -> str | None:
@@ -102,4 +106,5 @@ def known_format(path: Path) -> str | None:
 
 def refuse_known_format(path: Path, fix: str, allowed: Collection[str] = ()) -> None:
     if (name := known_format(path)) and name not in allowed:
+        fix = "Unpack it, and name the file or the folder." if name.endswith(" archive") else fix
         raise InputError(f"{path} is {name}, which seqarena does not read here. {fix}")

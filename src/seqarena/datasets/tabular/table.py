@@ -74,6 +74,10 @@ class Table(ABC):
     declared = Declared()
     headed = True
     """False where the file names no columns, so that they are known by their numbers."""
+    unread: Sequence[str] = ()
+    """The file's further sheets, arrays or members that hold data too."""
+    merges_spellings = False
+    """Whether the user said that its labels such as North and NORTH are one."""
 
     def __init__(self, path: Path, names: Sequence[str]) -> None:
         if len(names) > MAX_COLUMNS:
@@ -156,16 +160,25 @@ class Table(ABC):
 
 
 class ConcatenatedTables(Table):
-    """The tables of several splits as one, with a column that names each row's split."""
+    """The tables of several splits as one, with a column that names each row's split. A split may have several."""
 
-    def __init__(self, path: Path, parts: Mapping[str, Table]) -> None:
-        first = next(iter(parts.values()))
+    def __init__(self, path: Path, parts: Sequence[tuple[str, Table]]) -> None:
+        first = parts[0][1]
         super().__init__(path, [*(column for column in first.columns if first.keys[column] != "split"), "split"])
         self.parts, self.headed, self.declared = parts, first.headed, first.declared
 
     def chunks(self, columns: Sequence[str]) -> Iterator[Chunk]:
-        for split, table in self.parts.items():
-            own = {column: table.named(column, "every split") for column in columns if column != "split"}
+        for split, table in self.parts:
+            own = {column: self._in_part(split, table, column) for column in columns if column != "split"}
             for chunk in table.chunks(list(own.values()) or table.columns[:1]):
                 cells: dict[str, Cells] = {column: chunk.cells[name] for column, name in own.items()}
                 yield Chunk(table, chunk.places, cells | {"split": [split] * len(chunk.places)})
+
+    def _in_part(self, split: str, table: Table, column: str) -> str:
+        if column not in table.keys and self.keys[column] not in table.keys.values():
+            other, first = self.parts[0]
+            raise InputError(
+                f"The {split} split in {table.path} has no column '{column}' among its {len(table.columns):,}, and the "
+                f"{other} split in {first.path} has it among {len(first.columns):,}. Give all splits the same columns."
+            )
+        return table.named(column, "every split")

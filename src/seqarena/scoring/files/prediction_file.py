@@ -10,7 +10,8 @@ from numpy import ndarray
 from seqarena.datasets.tabular import column_names
 from seqarena.datasets.tabular.cells.column import Column
 from seqarena.datasets.tabular.cells.labels import Labels, first_missing, keys
-from seqarena.datasets.tabular.open_table import open_table
+from seqarena.datasets.tabular.folders import refuse_unread
+from seqarena.datasets.tabular.open_table import ONE_TABLE, open_table
 from seqarena.datasets.tabular.other_formats import MATLAB, TAGGED_WORDS, WORKBOOK, refuse_known_format
 from seqarena.datasets.tabular.table import ColumnReader, key_of
 from seqarena.scoring.files.columns import is_prediction
@@ -27,6 +28,7 @@ class PredictionFile:
             path, "Save it as CSV, JSON Lines or NumPy arrays.", allowed=(TAGGED_WORDS, WORKBOOK, MATLAB)
         )
         self.table = open_table(path, lambda key: key in header_keys or is_prediction(key))
+        refuse_unread(path, self.table.unread, 3, ONE_TABLE)
         self.path = path
         self.id = self.table.named(id_column, "--id") if id_column else self.table.find(column_names.ID, "--id")
         self.order: Int64[ndarray, " row"] | None = None

@@ -6,7 +6,7 @@ import zipfile
 from pathlib import Path
 
 from seqarena.datasets.io.text_file import MAX_LINE
-from seqarena.datasets.tabular.folders import splits_in
+from seqarena.datasets.tabular.folders import is_of_a_tool
 from seqarena.scoring.tasks.writing import ARRAYS, FIRST_LINE_END, LINES
 from seqarena.utils.errors import InputError
 from seqarena.utils.files import require_ours, require_writable
@@ -37,9 +37,9 @@ def require_destination(path: Path, option: str, data: Path | None, overwrite: b
 
 
 def _would_change(data: Path, path: Path) -> bool:
-    """A new file counts if its name would be taken for a split's."""
-    folder = path.parent.resolve()
-    return folder.is_relative_to(data) if path.exists() else folder == data and bool(splits_in(path))
+    """A new file counts too, since a folder is read whole. Only a folder of runs is no part of it."""
+    folders = [folder for folder in path.resolve().parents if folder.is_relative_to(data)]
+    return bool(folders) and not any(map(is_of_a_tool, folders[:-1]))
 
 
 def _is_ours(path: Path) -> bool:

@@ -23,8 +23,8 @@ class ShareConfig(Config):
     """The same for the test split."""
     copies: Literal["apart", "keep"] = "apart"
     """apart never scores what an earlier split holds too; keep splits and scores examples as if all were different."""
-    rules: Literal[1, 2] = 2
-    """1 reads and splits the data as seqarena 0.1 did, which its runs need. It can misread a file without a word."""
+    rules: Literal[1, 2, 3] = 3
+    """1 and 2 read and split the data as earlier versions did, which their runs need. They can misread a file."""
 
     @property
     def parts_copies(self) -> bool:

@@ -6,15 +6,17 @@ from typing import Any
 
 from seqarena.core.config import parse_config
 from seqarena.core.task import Resources, Task
+from seqarena.datasets.audio.clip_folders import has_recordings
 from seqarena.datasets.io.text_file import TextFile
 from seqarena.datasets.tabular.csv_dialect import is_numeric
-from seqarena.datasets.tabular.folders import files_by_split, has_recordings, visible
+from seqarena.datasets.tabular.folders import is_data, named_by_split, splits_in, visible
 from seqarena.datasets.tabular.open_table import READ_FORMATS, TABLE_SUFFIXES
 from seqarena.datasets.tabular.other_formats import (
     FASTA,
     FASTA_SUFFIXES,
     IN_PYTHON,
     MATLAB,
+    TAGGED_WORDS,
     known_format,
     refuse_known_format,
     suffix_of,
@@ -25,7 +27,7 @@ from seqarena.plugins.loading import Plugin
 from seqarena.tasks.custom.config import Choices, ShareConfig
 from seqarena.tasks.custom.corpus import TEXT_SUFFIXES, CuttingConfig, OwnCharacters, OwnWords, load_corpus
 from seqarena.tasks.custom.examples import LabelledTexts, Sequences
-from seqarena.tasks.custom.loading import load_table, tables_by_split
+from seqarena.tasks.custom.loading import load_table, table_suffixes
 from seqarena.tasks.custom.music import OwnMusic, holds_piano_rolls
 from seqarena.tasks.custom.per_step import Stepwise
 from seqarena.tasks.custom.python_task import task_from
@@ -52,9 +54,11 @@ def task_for_data(path: Path, fields: Mapping[str, Any]) -> Suited:
     if path.is_dir() and has_recordings(path):
         settings = parse_config(RecordingConfig, fields, "task")
         return Recordings, _presets(load_recordings(path, settings), settings.length)
-    named = None
-    if ShareConfig.among(fields).rules > 1 and (fields.get("unit") is None or _names_columns(fields)):
-        named = _format_of(path)
+    named, rules = None, ShareConfig.among(fields).rules
+    if rules > 1 and (fields.get("unit") is None or _names_columns(fields)):
+        named = _format_of(path, rules)
+    elif rules > 2 and fields.get("unit") == "word" and any(known_format(f) == TAGGED_WORDS for f in _files(path, 3)):
+        _format_of(path, rules)  # its tags would be modelled as words
     if named == MATLAB and path.is_file() and holds_piano_rolls(path):
         return OwnMusic, "own-music"
     if (named == FASTA and not _names_columns(fields)) or (not named and _is_running_text(path, fields)):
@@ -88,15 +92,23 @@ def _presets(data: Sequences, length: int) -> str:
     return "own-large" if len(data.splits.members("train")) >= _MANY else "own"
 
 
-def _format_of(path: Path) -> str | None:
-    """It refuses one that has no reader. A folder's other files are passed over if it has data that is read."""
-    files = [path]
-    if path.is_dir():
-        readable = (tables_by_split(path, 2) or files_by_split(path, TEXT_SUFFIXES | FASTA_SUFFIXES)).values()
-        files = list(readable) or ([] if any(suffix_of(file) == ".npy" for file in visible(path)) else visible(path))
-    for file in files[:_MOST_FILES]:
-        refuse_known_format(file, IN_PYTHON, READ_FORMATS)
-    return known_format(files[0]) if files else None
+def _files(path: Path, rules: int) -> list[Path]:
+    """The first of those that would be read; or of all, in a folder that has none."""
+    if not path.is_dir():
+        return [path]
+    splits = named_by_split(path, table_suffixes(path, rules) or TEXT_SUFFIXES | FASTA_SUFFIXES, rules)
+    if not splits and any(suffix_of(file) == ".npy" for file in visible(path)):
+        return []
+    others = [file for file in visible(path) if is_data(file) or splits_in(file.name)]
+    return ([file for files in splits.values() for file in files] or others)[:_MOST_FILES]
+
+
+def _format_of(path: Path, rules: int) -> str | None:
+    """It refuses one that has no reader. Stored runs may have been trained on tagged words as on any other file."""
+    files, tolerated = _files(path, rules), [TAGGED_WORDS] * (rules < 3)
+    for file in files:
+        refuse_known_format(file, IN_PYTHON, [*READ_FORMATS, *tolerated])
+    return name if files and (name := known_format(files[0])) not in tolerated else None
 
 
 def _names_columns(fields: Mapping[str, Any]) -> bool:
@@ -107,8 +119,8 @@ def _names_columns(fields: Mapping[str, Any]) -> bool:
 def _is_running_text(path: Path, fields: Mapping[str, Any]) -> bool:
     """A .txt file may also be a table, or a column of numbers."""
     if path.is_dir():
-        files = files_by_split(path, TEXT_SUFFIXES)
-        return bool(files) and _is_running_text(files["train"], fields)
+        files = named_by_split(path, TEXT_SUFFIXES, ShareConfig.among(fields).rules)
+        return bool(files) and _is_running_text(files["train"][0], fields)
     if suffix_of(path) in _NEVER_TEXT or _names_columns(fields):
         return False
     if fields.get("unit") is not None:

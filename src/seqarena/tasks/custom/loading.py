@@ -1,16 +1,18 @@
 """Reads a user's table once for all the models of a command, and says once what was inferred."""
 
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
 from seqarena.datasets.io.text_file import wrap_read_errors
 from seqarena.datasets.tabular.arrays import Arrays, open_array_files
-from seqarena.datasets.tabular.folders import files_by_split, visible
-from seqarena.datasets.tabular.open_table import TABLE_SUFFIXES, open_table
+from seqarena.datasets.tabular.continued_series import are_continued, open_continued
+from seqarena.datasets.tabular.folders import named_by_split, refuse_unread, require_all_read, split_files, visible
+from seqarena.datasets.tabular.open_table import ONE_TABLE, TABLE_SUFFIXES, open_table
 from seqarena.datasets.tabular.other_formats import WORKBOOK_SUFFIXES, suffix_of
-from seqarena.datasets.tabular.table import ConcatenatedTables, Table
+from seqarena.datasets.tabular.table import ConcatenatedTables, Table, listed
 from seqarena.tasks.custom.config import Choices
 from seqarena.tasks.custom.examples import LabelledTexts, Sequences
 from seqarena.tasks.custom.splits.duplicates import spelt_twice
@@ -18,6 +20,7 @@ from seqarena.tasks.custom.tables.columns import read_labels
 from seqarena.tasks.custom.tables.roles import Roles, find_roles, known_names
 from seqarena.tasks.custom.tables.series import Series
 from seqarena.tasks.custom.tables.text_rows import read_texts
+from seqarena.utils.console import note
 from seqarena.utils.errors import InputError
 
 Stamp = tuple[tuple[str, int, int, int], ...]
@@ -40,7 +43,7 @@ def load_table(path: Path, choices: Choices) -> LabelledTexts | Sequences:
 
 @lru_cache(maxsize=4)
 def _load(path: Path, choices: Choices, stamp: Stamp) -> LabelledTexts | Sequences:
-    table = _open(path, known_names(choices), choices.rules)
+    table = _open(path, choices)
     roles = find_roles(table, choices)
     data = read_texts(table, roles, choices) if roles.texts else Series(table, roles, choices).read()
     if choices.rules > 1 and choices.spellings == "ask":
@@ -58,24 +61,67 @@ def _require_one_spelling(table: Table, roles: Roles, classes: Sequence[str]) ->
         raise InputError(f"In {table.path}, {found[0]}. If they are not, say so with --set task.spellings=different.")
 
 
-def tables_by_split(folder: Path, rules: int) -> dict[str, Path]:
-    """An archive may hold the same data in several formats, of which the first says most."""
+def table_suffixes(folder: Path, rules: int) -> Collection[str]:
+    """Those of its tables by split. An archive may hold the same data in several formats: the first says most."""
     kinds = [{".ts"}, {".arff"}] * (rules > 1) + [{*TABLE_SUFFIXES, ".txt"}, {*WORKBOOK_SUFFIXES, ".mat"}]
-    return next(filter(None, (files_by_split(folder, suffixes) for suffixes in kinds)), {})
+    arrays = rules > 2 and _has_array_names(folder)
+    return next((kind for kind in kinds if not arrays and named_by_split(folder, kind, rules)), ())
 
 
-def _open(path: Path, known: set[str], rules: int) -> Table:
+def _has_array_names(folder: Path) -> bool:
+    """As x_train.npy and y_train.npy, which are columns of one split and not its parts."""
+    found = named_by_split(folder, {".npy"}, 3).get("train", ())
+    return len({re.sub(r"[\W\d_]", "", file.stem) for file in found}) > 1
+
+
+def _twins(folder: Path, suffixes: Collection[str]) -> list[Path]:
+    """The UCR and UEA archives give a set again as ARFF and text, by channel too, with a description of its name."""
+    files = named_by_split(folder, suffixes, 3).get("train", ()) if {*suffixes} & {".ts", ".arff"} else ()
+    name = re.escape(files[0].stem.rpartition("_")[0]) if files else ""
+    twin = re.compile(rf"{name}((Dimension\d+)?_(TRAIN|TEST)\.(arff|txt|tsv)|\.txt)")
+    return [file for file in visible(folder) if name and twin.fullmatch(file.name) and suffix_of(file) not in suffixes]
+
+
+def _open(path: Path, choices: Choices) -> Table:
+    rules, known = choices.rules, known_names(choices)
+
+    def whole(table: Table) -> Table:
+        refuse_unread(table.path, table.unread, rules, ONE_TABLE)
+        return table
+
     def one(file: Path) -> Table:
-        table = open_table(file, known.__contains__)
+        table = whole(open_table(file, known.__contains__))
         return table.by_column() if isinstance(table, Arrays) else table
 
     if not path.is_dir():
         return one(path)
-    if splits := tables_by_split(path, rules):
-        return ConcatenatedTables(path, {split: one(file) for split, file in splits.items()})
+    if suffixes := table_suffixes(path, rules):
+        splits = split_files(path, suffixes, rules, twins := _twins(path, suffixes))
+        if twins:
+            note(f"{path.name}: {listed([file.name for file in twins], 6)} are taken to be other forms of its data.")
+        for split, files in splits.items():
+            if len(files) > 1:
+                note(f"{path.name}: the {split} split is {listed([file.name for file in files], 6)}, in that order.")
+        return _joined(path, [(split, one(file)) for split, files in splits.items() for file in files], choices)
     if arrays := [file for file in visible(path) if suffix_of(file) == ".npy"]:
-        return open_array_files(path, arrays)
+        require_all_read(path, arrays, rules, "Beside arrays, nothing else is read. Move it out of the folder.")
+        return whole(open_array_files(path, arrays))
+    entries = [entry.name + "/" * entry.is_dir() for entry in visible(path)]
     raise InputError(
-        f"The folder {path} holds no data that seqarena knows. Name one file in it, or give it a folder of WAV files "
-        "for each class, files such as train.csv and test.csv, or arrays such as x.npy and y.npy."
+        f"The folder {path} holds no data that seqarena knows{f' ({listed(entries, 6)})' * bool(entries)}. Name one "
+        "file in it, or give it a folder of WAV files for each class, files such as train.csv and test.csv, or arrays "
+        "such as x.npy and y.npy. Texts with labels go into a table with the columns text and label."
     )
+
+
+def _joined(folder: Path, parts: Sequence[tuple[str, Table]], choices: Choices) -> Table:
+    if not (choices.target or choices.inputs or choices.rows or choices.text) and are_continued(parts):
+        note(f"{folder.name}: each row of a later split goes on with the series of its name, in a column 'value'.")
+        return open_continued(folder, parts)
+    first = parts[0][1]
+    known = {*first.keys.values(), "split"}
+    for split, table in parts[1:]:
+        further = [column for column, key in table.keys.items() if key not in known]
+        lost = further if split == "train" else [column for column in further if column[-1].isdecimal()]
+        refuse_unread(table.path, lost, choices.rules, f"Give it the same columns as {first.path.name}.")
+    return ConcatenatedTables(folder, parts)

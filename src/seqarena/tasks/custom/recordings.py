@@ -12,10 +12,10 @@ from pydantic import Field, field_validator
 
 from seqarena.core.config import Config
 from seqarena.core.registry import SPLITS
+from seqarena.datasets.audio.clip_folders import Recording, find_recordings
 from seqarena.datasets.audio.mfcc import mfcc
 from seqarena.datasets.audio.wav import read_wave
 from seqarena.datasets.tabular.cells.labels import in_natural_order
-from seqarena.datasets.tabular.folders import Recording, find_recordings
 from seqarena.datasets.tabular.table import listed
 from seqarena.tasks.custom.config import BaselineConfig, Names, ShareConfig
 from seqarena.tasks.custom.examples import MAX_NUMBERS, Sequences
@@ -55,7 +55,7 @@ def _features(path: Path, kind: str) -> Float32[ndarray, "step feature"]:
 
 
 def load_recordings(path: Path, fields: RecordingConfig) -> Sequences:
-    found = tuple(find_recordings(path, fields.label))
+    found = tuple(find_recordings(path, fields.label, fields.rules))
     return _load(path, fields, found, stamp_of(recording.path for recording in found))
 
 
