@@ -96,9 +96,10 @@ def test_no_layer_loses_its_compiled_loop_over_time(name, monkeypatch):
 
 def test_a_users_layer_is_judged_by_what_it_does():
     def chosen(layer, rows):
-        return device_for([workload(layer, rows, length=512, width=100, blocks=1)], None, CPU)
+        return device_for([workload(layer, rows, length=2048, width=100, blocks=1, feedforward=0)], None, CPU)
 
-    assert [chosen(Product, 400), chosen(Looping, 400), chosen(Solving, MANY_ROWS)] == [GPU, CPU, CPU]
+    assert [chosen(Product, 300), chosen(Looping, 300)] == [GPU, CPU]
+    assert device_for([workload(Solving, MANY_ROWS)], None, CPU) == CPU
 
 
 def test_a_layer_that_fails_on_the_gpu_stays_on_the_cores(monkeypatch):
