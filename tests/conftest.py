@@ -11,6 +11,8 @@ import official_files
 import pytest
 from hypothesis import settings
 
+from seqarena.plugins.dependencies import imports_restored
+
 REAL_DATA = os.environ.get("SEQARENA_DATA") and Path(os.environ["SEQARENA_DATA"]).resolve()
 
 # The models here are tiny, so more threads would only wait for one another.
@@ -26,10 +28,12 @@ settings.load_profile("seeded")
 
 @pytest.fixture(autouse=True)
 def isolated(tmp_path_factory, monkeypatch):
-    """No test sees the user's data or cache, or downloads a data set."""
+    """No test sees the user's data or cache or another's plug-in, or downloads a data set."""
     monkeypatch.setenv("SEQARENA_CACHE", str(tmp_path_factory.mktemp("cache")))
     monkeypatch.setenv("SEQARENA_OFFLINE", "1")
     monkeypatch.delenv("SEQARENA_DATA", raising=False)
+    with imports_restored():  # for a test that loads a plug-in by itself
+        yield
 
 
 @pytest.fixture

@@ -8,7 +8,6 @@ Beside it is a hybrid of two layers whose defaults have changed since.
 """
 
 import shutil
-import sys
 from functools import partial
 from pathlib import Path
 
@@ -49,9 +48,8 @@ def test_weights_and_vocabulary_still_give_the_stored_score(stored, tiny_data):
     assert scored["metrics"] == pytest.approx(open_run(path).record.result.metrics, rel=1e-5)
 
 
-def test_a_plug_in_s_run_is_still_scored_while_its_files_are_unchanged(here, monkeypatch):
+def test_a_plug_in_s_run_is_still_scored_while_its_files_are_unchanged(here):
     (path,) = shutil.copytree(Path(__file__).parent / "samples" / "format-1-plug-in", here / "runs").iterdir()
-    monkeypatch.setattr(sys, "path", [*sys.path])
     Path("lib").mkdir()
     Path("lib/helper.py").write_text("S=1\n")
     Path("mine.py").write_text(LAYER)
@@ -105,7 +103,9 @@ def test_the_upgrade_gives_own_data_every_field(data, here):
     today = dict(stored.record.spec.task.settings)
     later = {"copies", "rules", "spellings", "extremes", "channels", "standardise", *["unit"] * (data == "texts")}
     later |= {"missing", "baselines", "standard", "forecast", "scaling"}
-    today |= {name: then for name, then in {"baselines": "trivial", "scaling": "shared"}.items() if name in today}
+    today |= {
+        name: then for name, then in {"baselines": "trivial", "scaling": "shared", "rules": 2}.items() if name in today
+    }
     for name in later & today.keys():
         del stored.record.spec.task.settings[name]
     stored.folder.write(stored.record.updated(format_version=1))

@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
@@ -20,7 +21,7 @@ from seqarena.plugins.source_hash import local_sources, object_fingerprint
 from seqarena.runs.folder import find_runs
 from seqarena.training.trainer import Trainer
 
-pytestmark = pytest.mark.usefixtures("here", "own_modules")
+pytestmark = pytest.mark.usefixtures("here")
 
 # Only a full batch meets the value, and the fingerprint has none, so that the file alone can give it away.
 LATE = "return self.linear(x) * (SCALE if len(x) > 8 else 1)"
@@ -85,7 +86,7 @@ def install(version, scale):
     write(
         {
             "site-packages/scaling/__init__.py": "from scaling.inner import scaled",
-            "site-packages/scaling/inner.py": f"def scaled(x): return x * ({scale} if len(x) > 8 else 1)",
+            "site-packages/scaling/inner.py": f"def scaled(x): return x * {scale}",
             f"site-packages/scaling-{version}.dist-info/METADATA": f"Name: scaling\nVersion: {version}\n",
         }
     )
@@ -174,22 +175,24 @@ def test_no_trial_checkpoint_or_twin_of_old_code_serves_the_new(monkeypatch, cap
     assert "resuming" not in capsys.readouterr().err
 
 
-def test_a_file_that_changes_during_a_command_stops_it(monkeypatch):
-    write({"s.toml": "SCALE = 1", "mine.py": layer(WAYS["read in forward"][2] + LATE, "from pathlib import Path")})
-    write({"new": "SCALE = 3"})
-    step = Trainer.step
-    with monkeypatch.context() as patch:
+@pytest.mark.parametrize("reads_again", [True, False])
+def test_a_file_that_changes_during_a_command_stops_it_if_the_layer_changes_with_it(reads_again, monkeypatch):
+    read = "SCALE = int(Path('s.toml').read_text()[-1])"
+    forward, top = f"{read}; " * reads_again + "return self.linear(x) * SCALE", f"from pathlib import Path\n{read}"
+    write({"s.toml": "SCALE = 1", "mine.py": layer(forward, top), "new": "SCALE = 3"})
+    step, stopped = Trainer.step, pytest.raises(seqarena.InputError, match=r"s\.toml.*changed during this command")
+    with monkeypatch.context() as patch, stopped if reads_again else nullcontext():
         patch.setattr(
             Trainer, "step", lambda self: (step(self), Path("new").exists() and Path("new").replace("s.toml"))
         )
-        with pytest.raises(seqarena.InputError, match=r"s\.toml.*changed during this command"):
-            run()
+        run()
     write({"s.toml": "SCALE = 1"})
     assert run()["results"] == run(out="fresh")["results"]
 
 
 def test_a_log_that_the_layer_keeps_is_not_part_of_it():
-    write({"log": "", "mine.py": layer("open('log').read(); print(1, file=open('log', 'a')); return self.linear(x)")})
+    forward = "json.dump(1, open('log.json', 'a')); return self.linear(x)"
+    write({"log.json": "", "mine.py": layer(forward, "import json")})
     first = run()
     assert (first["status"], run()["id"]) == ("done", first["id"])
 

@@ -3,7 +3,6 @@
 import json
 import re
 import shlex
-import sys
 from pathlib import Path
 
 import pytest
@@ -12,7 +11,7 @@ from support import cli
 
 import seqarena
 
-pytestmark = pytest.mark.usefixtures("here", "own_modules")
+pytestmark = pytest.mark.usefixtures("here")
 
 TELLS = "open('imported', 'w').close()\n"
 TASK = TELLS + "def examples(split, count=12):\n    return [([i % 3, 1, 2], i % 3) for i in range(count)]\n"
@@ -81,8 +80,9 @@ def test_a_run_saves_its_predictions_though_the_cache_cannot_be_written(monkeypa
     assert len(Path("saved.jsonl").read_text().splitlines()) == FIELDS["task.eval_size"]
 
 
-def test_trust_covers_the_code_and_not_its_place():
-    write({"mine.py": layer(top="import helper"), "helper.py": ""})
+@pytest.mark.parametrize("top", ["import helper", "import runpy\nrunpy.run_path('hel' + 'per.py')"])
+def test_trust_covers_the_code_and_not_its_place(top):
+    write({"mine.py": layer(top=top), "helper.py": ""})
     trained = run()
     write({"helper.py": TELLS})
     assert advised("eval", trained["path"])[0] == "--model"
@@ -92,7 +92,6 @@ def test_a_trusted_module_s_name_does_not_serve_for_another_in_the_working_folde
     write({"own/layers.py": layer(), "received/layers.py": layer(top=TELLS)})
     with monkeypatch.context() as patch:
         patch.chdir("own")
-        patch.setattr("sys.path", [*sys.path])
         trained = seqarena.run("adding", "layers:build", steps=2, set=FIELDS, out=here / "runs")
     monkeypatch.chdir("received")
     assert advised("eval", trained["path"]) == ["--model", "layers:build"]

@@ -11,7 +11,7 @@ from torch import nn
 import seqarena
 from seqarena.models.layers import tcn
 
-pytestmark = pytest.mark.usefixtures("here", "own_modules")
+pytestmark = pytest.mark.usefixtures("here")
 
 READS = layer("return self.linear(x) * SCALE", "SCALE = float(open('scale').read())")
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from seqarena.api.documents import Document
 from seqarena.core.registry import MODEL_ENTRY_POINTS, MODELS, TASK_ENTRY_POINTS, TASKS
 from seqarena.experiment.options import positional
+from seqarena.plugins.dependencies import imports_restored
 from seqarena.plugins.loading import advertised
 from seqarena.presets import library
 from seqarena.presets.overrides import merge
@@ -28,6 +29,7 @@ def list_names(kind: Annotated[str, positional("tasks, models or suites.")]) -> 
     return [{"name": name, "summary": summary} for name, summary in summaries.items()]
 
 
+@imports_restored()
 def info(name: Annotated[str, positional("A task, model, plug-in or suite.")]) -> Document:
     """Describe a task, a model, a plug-in or a suite: its fields, presets and published results."""
     suite = library.suites().get(name)

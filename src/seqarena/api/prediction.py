@@ -9,12 +9,14 @@ from seqarena.core.registry import PRETRAINED_PREFIX
 from seqarena.experiment import options
 from seqarena.experiment.config import MAX_SEED, EvalConfig
 from seqarena.experiment.options import Flag, Location, positional
+from seqarena.plugins.dependencies import imports_restored
 from seqarena.utils.errors import InputError, require_range
 
 MAX_CONTINUATION = 100_000
 MAX_INPUT_CHARACTERS = 1_000_000
 
 
+@imports_restored()
 def predict(
     run: Annotated[Location, positional("A run's folder, or a pretrained model as hf:NAME.")],
     input: Annotated[str, Flag("X", "In the form that `seqarena info TASK` gives.")],

@@ -9,6 +9,7 @@ from seqarena.experiment import options
 from seqarena.experiment.entrants import parse_entrants
 from seqarena.experiment.options import Flag, Models, Overrides, switch
 from seqarena.experiment.overrides import user_overrides
+from seqarena.plugins.dependencies import imports_restored
 from seqarena.utils.errors import InputError, require_range
 from seqarena.utils.files import require_writable
 
@@ -16,6 +17,7 @@ LENGTHS = "256,1024,4096"
 _LONGEST = 2**24
 
 
+@imports_restored()
 def profile(
     models: Annotated[Models, Flag("A,B", "Such as sgconv,transformer,my.py:build.", ",".join)],
     lengths: Annotated[str | Sequence[int], Flag("N,M", "The sequence lengths.")] = LENGTHS,

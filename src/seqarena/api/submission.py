@@ -9,8 +9,10 @@ from seqarena.api.documents import Document
 from seqarena.experiment import options
 from seqarena.experiment.config import EvalConfig
 from seqarena.experiment.options import Flag, Location, positional
+from seqarena.plugins.dependencies import imports_restored
 
 
+@imports_restored()
 def submission(
     runs: Annotated[Location | Sequence[Location], positional("GLUE runs, or folders of them.", list)],
     to: Annotated[Location, Flag("FILE", "The zip archive to write.")],

@@ -22,7 +22,6 @@ from seqarena.core.config import Config
 from seqarena.core.model import ModelSpec, Predictor
 from seqarena.core.signature import Images, Signature
 from seqarena.core.task import Task
-from seqarena.plugins.dependencies import watching
 from seqarena.plugins.loading import describe_plugin_error
 from seqarena.training.runtime.devices import is_out_of_memory
 from seqarena.utils.errors import CheckFailed, InputError, SeqarenaError
@@ -144,10 +143,9 @@ def reach_warnings(receptive_field: int | None, task: Task[Any], architecture: M
 
 @contextmanager
 def wrap_plugin_errors(architecture: ModelSpec, signature: Signature) -> Iterator[None]:
-    """Report an exception from a user's layer as bad input, and note what the layer uses."""
+    """Report an exception from a user's layer as bad input."""
     try:
-        with watching(architecture.dependencies):
-            yield
+        yield
     except Exception as error:
         if isinstance(error, SeqarenaError) or not architecture.is_plugin:
             raise

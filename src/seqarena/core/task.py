@@ -148,6 +148,11 @@ class Task(ABC, Generic[S]):
         return self.signature.max_length
 
     @property
+    def probed_lengths(self) -> Sequence[int]:
+        """The most positions of an example in training, and in each set that is scored. Models are probed at these."""
+        return self.training_length, self.signature.max_length
+
+    @property
     def memory(self) -> int | None:
         """For how many steps a recurrent model must remember in training, where that is long."""
         length = self.training_length

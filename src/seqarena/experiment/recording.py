@@ -4,14 +4,19 @@ from datetime import UTC, datetime
 
 import torch
 
-from seqarena.experiment.identity import code_of
+from seqarena.core.signature import Images
+from seqarena.experiment.identity import code_of, files_of, probed
 from seqarena.experiment.planning.carried_state import carries
 from seqarena.experiment.planning.measurements import measured
 from seqarena.experiment.planning.planner import Plan
+from seqarena.probes.fingerprint import SHORT
+from seqarena.probes.length_fingerprint import Span
 from seqarena.runs.folder import StoredRun
 from seqarena.runs.record import Code, Component, RunRecord, Scoring, Setup, Spec
 from seqarena.runs.tensors import hash_tensors
 from seqarena.training.runtime import devices
+
+_PIECES, _PIECES_OF_OURS = 32, 4  # through which a probe carries the state
 
 
 def new_record(
@@ -70,11 +75,42 @@ def new_record(
 
 
 def planned_code(plan: Plan) -> Code:
-    def measure() -> object:
-        return code_of(plan.architecture, plan.settings, plan.signature, carries=carries(plan)).model_dump(mode="json")
+    arguments = (plan.settings, plan.signature, True, carries(plan), _spans(plan))
 
-    question = ("code", plan.settings, plan.signature, carries(plan))
-    return Code.model_validate(measured(plan.spec, plan.architecture, question, measure))
+    def measure() -> object:
+        return code_of(plan.architecture, *arguments).model_dump(mode="json")
+
+    return Code.model_validate(measured(plan.spec, plan.architecture, ("code", *arguments), measure))
+
+
+def _spans(plan: Plan) -> list[Span]:
+    """All that the task gives a model, and the short fingerprint does not."""
+    if isinstance(plan.signature.inputs, Images):
+        return []
+    spans = [Span(length) for length in sorted({*plan.task.probed_lengths} - {min(SHORT, plan.signature.max_length)})]
+    if carries(plan):
+        pieces = _PIECES if plan.architecture.is_plugin else _PIECES_OF_OURS
+        spans.append(Span(getattr(plan.task, "stride", plan.signature.max_length), pieces))
+    return spans
+
+
+def vouches_for(code: Code | None, plan: Plan) -> bool:
+    """Whether a change of the user's layer that bears on this plan's score would show against `code`."""
+    if not plan.architecture.is_plugin:
+        return True
+    return code is not None and not code.unknown and all(str(span) in code.at_lengths for span in _spans(plan))
+
+
+def changed_meanwhile(plan: Plan, code: Code | None) -> str | None:
+    """A file that was edited during this command, and that the layer has run or read again."""
+    if code is None:
+        return None
+    if changed := code.changed_files(files_of(plan.architecture)):
+        return changed[0]
+    if edited := [name for each in plan.architecture.dependencies for name in each.edited_settings()]:
+        now = probed(plan.architecture, plan.settings, plan.signature, True, carries(plan), _spans(plan))
+        return None if now.behaves_like(code) else edited[0]
+    return None
 
 
 def first_record(plan: Plan, seed: int, device: torch.device) -> RunRecord:

@@ -21,7 +21,7 @@ from seqarena.experiment.options import Model
 from seqarena.experiment.planning import planner, validation
 from seqarena.experiment.planning.device_choice import device_for, scoring
 from seqarena.experiment.planning.planner import Fit, Plan
-from seqarena.experiment.recording import new_record
+from seqarena.experiment.recording import new_record, vouches_for
 from seqarena.experiment.restore import LoadedRun, ends, make_task
 from seqarena.experiment.run import Run
 from seqarena.experiment.run_spec import RunSpec
@@ -96,7 +96,7 @@ def score(trained: Trained, out: Path | None, force: bool, influence: bool = Fal
     job = Run(plan, record, folder, trained.device, title, dist)
     # Measured first, so that a task on which it has no meaning is refused at once.
     found = measure_influence(trained.predictor(), plan.task, plan.scope.split, trained.device) if influence else None
-    if force:
+    if force or not vouches_for(record.code, plan):
         dist.on_main(folder.discard)
     stored = job.run(lambda: job.score(trained.predictor()))
     if found is not None and dist.is_main:

@@ -4,7 +4,6 @@ import os
 import re
 import sys
 import traceback
-from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import reduce
@@ -17,8 +16,15 @@ from types import ModuleType
 from typing import Any
 
 from seqarena.plugins import trust
-from seqarena.plugins.dependencies import Dependencies, watching
-from seqarena.plugins.source_hash import file_digest, is_installed, local_sources, object_fingerprint
+from seqarena.plugins.dependencies import PLATFORM, Dependencies, deactivate
+from seqarena.plugins.source_hash import (
+    file_digest,
+    imported_names,
+    is_installed,
+    local_sources,
+    object_fingerprint,
+    settings_files,
+)
 from seqarena.utils.errors import InputError, describe, unknown_name
 from seqarena.utils.hashing import fingerprint
 
@@ -33,11 +39,14 @@ class Plugin:
     """Finds it again from any working directory; None for an object that lives only in this process."""
     version: str
     """A hash of the code in its own file. What that uses is in `dependencies`."""
-    activate: Callable[[], None] = field(default=lambda: None, compare=False)
-    """Makes its imports its own again, after another plug-in with files of the same names has run."""
     dependencies: Dependencies = field(default_factory=Dependencies, compare=False)
     source: tuple[Path, Path] | None = field(default=None, compare=False)
     """Its file, and the folder that it is imported from."""
+
+    def activate(self) -> None:
+        """Makes its imports its own again, after another plug-in with files of the same names has run."""
+        if self.source or self.reference is None:  # one of ours has none, and leaves those of its hybrid alone
+            self.dependencies.activate()
 
 
 def advertised(group: str) -> dict[str, str]:
@@ -59,8 +68,7 @@ def load_plugin(reference: str) -> Plugin:
     if reference.endswith(".py") or not location or not attribute:
         file = reference.rstrip(":")
         raise InputError(f"'{reference}' does not say what to import. Name the function too, as in {file}:build.")
-    used = Dependencies()
-    used.restore_modules()
+    deactivate()
     origin: Path | None
     if location.endswith(".py"):
         origin = path = Path(location).expanduser().resolve()
@@ -71,22 +79,18 @@ def load_plugin(reference: str) -> Plugin:
     else:
         origin = _find_top_level(location)
         trust.require_trusted(reference, origin)  # first, since finding a submodule imports its package
-        with watching([used]):
-            (path, root), name = _find_module(location), reference
-    sources = local_sources(path, root)
-    _forget(sources, keep=())  # what runs must be what is hashed, even if an older form was imported before
-    folders = [] if is_installed(str(path)) else [str(root)]
-
-    def activate() -> None:
-        used.restore_modules()
-        _forget(sources, keep=sources)
-        sys.path[:] = [*folders, *(entry for entry in sys.path if entry not in folders)]
-
-    sys.path[:] = [*folders, *(entry for entry in sys.path if entry not in folders)]
-    with watching([used]):
-        module = _import(location, path)
-    if folders and str(root) in sys.path:  # with those that it put first itself
-        folders = list(dict.fromkeys(sys.path[: sys.path.index(str(root)) + 1]))
+        Dependencies().activate()  # so that this package does not stay loaded
+        (path, root), name = _find_module(location), reference
+        deactivate()
+    used, is_own = Dependencies(), not is_installed(str(path))
+    # What runs must be what is hashed, even if an older form was imported before.
+    own_sources = ((file, home) for file, home in local_sources(path, root).items() if not is_installed(str(file)))
+    used.fresh = {file.relative_to(home).parts[0].removesuffix(".py") for file, home in own_sources} - PLATFORM
+    used.folders = [str(root)] * is_own
+    used.activate()
+    module = _import(location, path)
+    if is_own and str(root) in sys.path:  # with those that it put first itself
+        used.folders = list(dict.fromkeys(sys.path[: sys.path.index(str(root)) + 1]))
     try:
         target = reduce(getattr, attribute.split("."), module)
     except AttributeError:
@@ -94,21 +98,29 @@ def load_plugin(reference: str) -> Plugin:
         raise unknown_name(f"name in {location}:", attribute, own) from None
     sources = local_sources(path, root)  # again, since it may have added to sys.path
     digests = {source: used.files.get(source.resolve()) or file_digest(source) for source in sources}
-    if folders or location.endswith(".py"):
+    trust.remember(reference, origin, digests | used.files)
+    if is_own or location.endswith(".py"):
         used.files |= {source.resolve(): digest for source, digest in digests.items()}
-    used.add_module(module.__name__)
-    used.add_module(getattr(target, "__module__", None) or "")
-    trust.remember(reference, origin, digests | {k: v for k, v in used.files.items() if k.suffix == ".py"})
-    used.add_imports()
-    used.ignore(path.resolve())  # which `version` covers, under whatever name
-    return Plugin(target, name, reference, fingerprint(attribute, digests[path]), activate, used, (path, root))
+        used.imports = {parts[0] for source, home in sources.items() for parts in imported_names(source, home)}
+        used.files |= {file: file_digest(file) for source in list(used.files) for file in settings_files(source)}
+    used.imports |= {_package_of(target), module.__name__.partition(".")[0]} - {_module_name(path)}
+    used.files.pop(path.resolve(), None)  # which `version` covers, under whatever name
+    return Plugin(target, name, reference, fingerprint(attribute, digests[path]), used, (path, root))
 
 
 def live_plugin(target: Any) -> Plugin:
     """A function or class that was passed from Python."""
     name, used = getattr(target, "__name__", type(target).__name__), Dependencies()
-    used.add_module(getattr(target, "__module__", None) or "")
-    return Plugin(target, name, None, object_fingerprint(target), used.restore_modules, used)
+    used.imports = {_package_of(target)}
+    return Plugin(target, name, None, object_fingerprint(target), used)
+
+
+def _package_of(target: Any) -> str:
+    return (getattr(target, "__module__", None) or "builtins").partition(".")[0]
+
+
+def _module_name(path: Path) -> str:
+    return f"seqarena_plugin_{fingerprint(str(path))}"
 
 
 def field_for(parameter: Parameter) -> tuple[Any, Any]:
@@ -126,18 +138,6 @@ def describe_plugin_error(error: BaseException) -> str:
     """The error and the deepest line of the user's code that led to it, in place of a traceback."""
     frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not is_installed(frame.filename)]
     return describe(error) + (f", at {Path(frames[-1].filename).name} line {frames[-1].lineno}" if frames else "")
-
-
-def _forget(sources: Mapping[Path, Path], keep: Collection[Path]) -> None:
-    """Drop the user's loaded modules that have the names of `sources`, unless they come from a file in `keep`."""
-    names = {
-        ".".join(f.relative_to(root).with_suffix("").parts).removesuffix(".__init__") for f, root in sources.items()
-    }
-    for name in names & sys.modules.keys():
-        origin = getattr(sys.modules[name], "__file__", None)
-        if origin and not is_installed(origin) and Path(origin) not in keep:
-            del sys.modules[name]
-    invalidate_caches()
 
 
 def _find_top_level(name: str) -> Path | None:
@@ -169,7 +169,7 @@ def _import(location: str, path: Path) -> ModuleType:
     try:
         if not location.endswith(".py"):
             return import_module(location)
-        module = ModuleType(f"seqarena_plugin_{fingerprint(str(path))}")
+        module = ModuleType(_module_name(path))
         module.__file__ = str(path)
         sys.modules[module.__name__] = module  # dataclasses look their module up
         exec(compile(path.read_bytes(), str(path), "exec"), vars(module))

@@ -2,7 +2,6 @@
 
 import ast
 import dis
-import hashlib
 import inspect
 import os
 import re
@@ -19,27 +18,26 @@ from typing import Any
 
 from seqarena.utils.hashing import fingerprint
 
-_LIBRARIES = (sysconfig.get_path("stdlib"), sysconfig.get_path("platstdlib"), str(Path(__file__).parents[1]) + os.sep)
+_LIBRARIES = tuple(
+    f"{place}{os.sep}"
+    for place in (sysconfig.get_path("stdlib"), sysconfig.get_path("platstdlib"), Path(__file__).parents[1])
+)
+_PACKAGES = re.compile(r"[/\\](site|dist)-packages[/\\]")
+_SETTINGS = re.compile(r"[^\0\n]{1,200}\.(toml|ya?ml|json|ini|cfg)")
 _LARGE = 2**24  # bytes
 
 
 def is_installed(origin: str | None) -> bool:
     """Whether a module's file is a library's or ours, and so not something that the user edits."""
-    return origin is None or "-packages" in origin or origin.startswith(_LIBRARIES) or not origin.endswith(".py")
+    if origin is None or not origin.endswith(".py"):
+        return True
+    return bool(_PACKAGES.search(origin)) or origin.startswith(_LIBRARIES)
 
 
 def file_digest(path: Path) -> str:
     """Of a Python file's syntax tree, and of any other file's bytes."""
-    if (status := path.stat()).st_size > _LARGE:
-        return _large_digest(path, status.st_size, status.st_mtime_ns)
     content = path.read_bytes().replace(b"\r\n", b"\n")
     return _source_digest(content) if path.suffix == ".py" else fingerprint(content)
-
-
-@lru_cache(maxsize=64)
-def _large_digest(path: Path, size: int, modified: int) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
 
 
 @lru_cache(maxsize=1024)
@@ -101,11 +99,21 @@ def _home(name: str, root: Path) -> Path:
     return root
 
 
-def imported_names(source: Path, root: Path, on_loading: bool = False) -> Iterator[list[str]]:
-    """With `on_loading`, only those that no function or condition holds back."""
-    tree = _parsed(source.read_bytes()) or ast.Module([], [])
-    at_once = (node for each in tree.body for node in (each.body if isinstance(each, ast.Try) else [each]))
-    for node in at_once if on_loading else ast.walk(tree):
+def settings_files(source: Path) -> Iterator[Path]:
+    """Those that it names, beside it or in the working directory. A setting may act too late for a probe to show."""
+    content = source.read_bytes()
+    for node in ast.walk(_parsed(content) or ast.Module([], [])):
+        named = isinstance(node, ast.Constant) and isinstance(node.value, str) and _SETTINGS.fullmatch(node.value)
+        if named and not (named[1] == "json" and b"dump" in content):  # which may be a log of its own
+            for path in (source.parent / named[0], Path(named[0])):
+                with suppress(OSError):
+                    if path.is_file() and path.stat().st_size <= _LARGE:
+                        yield path.resolve()
+                        break
+
+
+def imported_names(source: Path, root: Path) -> Iterator[list[str]]:
+    for node in ast.walk(_parsed(source.read_bytes()) or ast.Module([], [])):
         if isinstance(node, ast.Import):
             yield from (alias.name.split(".") for alias in node.names)
         elif isinstance(node, ast.ImportFrom):

@@ -19,8 +19,8 @@ from seqarena.training.state import TrainingState
 TOLERANCES = (1e-4, 1e-3)
 """For the untrained and the trained model, as shares of the typical output. Training magnifies rounding."""
 
-_LENGTH = 72  # beyond the usual chunk of 64
-_PROJECTIONS = 6
+SHORT = 72  # positions: beyond the usual chunk of 64
+PROJECTIONS = 6
 _JITTER = 1e-6  # of each weight: somewhat more than another processor's rounding
 _LARGE = 50_000_000  # parameters, from which Adam's moments would take too much memory
 # The large eps keeps Adam from magnifying gradients that are nothing but rounding.
@@ -33,7 +33,7 @@ class Probe:
     signature: Signature
     trains: bool
     carries: bool = False
-    length: int = _LENGTH
+    length: int = SHORT
     device: torch.device = torch.device("cpu")  # noqa: RUF009 (it cannot be changed)
 
     def alternatives(self) -> list["Probe"]:
@@ -48,7 +48,7 @@ class Probe:
             reseed(self.device, 0, 0)
             predictor = self.build().to(self.device)
             if jittered:
-                _jitter(predictor)
+                jitter(predictor)
             batches = self._batches()
             yield [float(predictor.count_parameters()), *self._outputs(predictor, batches)]
             if self.trains:
@@ -67,7 +67,7 @@ class Probe:
             norm = torch.nn.utils.clip_grad_norm_(state.parameters, 1.0)
             state.optimizer.step()
             state.optimizer.zero_grad()
-            losses += [_logarithm(state.loss_sum.item()), _logarithm(norm.item())]
+            losses += [logarithm(state.loss_sum.item()), logarithm(norm.item())]
         return losses
 
     @torch.no_grad()
@@ -80,46 +80,47 @@ class Probe:
             # A hub model's features are a whole vocabulary wide.
             outputs = hidden[:, :1024].flatten().cpu().double().nan_to_num(0, 0, 0).numpy()
             size, draws = float(np.linalg.norm(outputs)), np.random.RandomState(1)
-            shares = [draws.standard_normal(len(outputs)) @ outputs / (size or 1) for _ in range(_PROJECTIONS)]
-            numbers += [_logarithm(loss), _logarithm(size), *map(float, shares)]
+            shares = [draws.standard_normal(len(outputs)) @ outputs / (size or 1) for _ in range(PROJECTIONS)]
+            numbers += [logarithm(loss), logarithm(size), *map(float, shares)]
         return numbers
 
     def _batches(self) -> list[Batch]:
         """A full batch and a padded one. NumPy keeps this generator's stream fixed."""
         draws, length = np.random.RandomState(0), min(self.length, self.signature.max_length)
-        if isinstance(self.signature.inputs, Images):
-            return [self._batch(draws, length, False)]
-        return [self._batch(draws, length, False), self._batch(draws, length, True)]
-
-    def _batch(self, draws: np.random.RandomState, length: int, padded: bool) -> Batch:
-        signature, kind = self.signature, self.signature.inputs
-        rows = 4 if signature.paired else 2
-        inputs: Shaped[ndarray, "batch length ..."]
-        targets: Shaped[ndarray, "target ..."]
-        if isinstance(kind, Tokens):
-            inputs = draws.randint(kind.size, size=(rows, length), dtype=np.int64)
-        else:
-            shape = (kind.size, kind.size, 3) if isinstance(kind, Images) else (length, kind.size)
-            inputs = draws.standard_normal((rows, *shape)).astype(np.float32)
-        lengths = length - padded * (length // 4) * np.arange(rows, dtype=np.int64)
-        at_ends = signature.pooled or (padded and isinstance(kind, Vectors))
-        scored = None if at_ends else np.arange(length) < lengths[:, None]
-        count, size = 2 if scored is None else int(scored.sum()), signature.targets.size
-        if isinstance(signature.targets, Vectors | Bits):
-            targets = (draws.random_sample((count, size)) < 0.5).astype(np.float32)
-        else:
-            targets = draws.randint(size, size=count, dtype=np.int64)
-        segments = np.tile(2 * np.arange(length, dtype=np.int64) // length, (rows, 1)) if signature.segmented else None
-        return Batch(inputs, targets, scored, lengths if padded else None, segments=segments)
+        paddings = (False,) if isinstance(self.signature.inputs, Images) else (False, True)
+        return [random_batch(self.signature, draws, length, padded) for padded in paddings]
 
 
-def _logarithm(value: float) -> float:
+def random_batch(
+    signature: Signature, draws: np.random.RandomState, length: int, padded: bool = False, examples: int = 2
+) -> Batch:
+    kind, rows = signature.inputs, examples * (1 + signature.paired)
+    inputs: Shaped[ndarray, "batch length ..."]
+    targets: Shaped[ndarray, "target ..."]
+    if isinstance(kind, Tokens):
+        inputs = draws.randint(kind.size, size=(rows, length), dtype=np.int64)
+    else:
+        shape = (kind.size, kind.size, 3) if isinstance(kind, Images) else (length, kind.size)
+        inputs = draws.standard_normal((rows, *shape)).astype(np.float32)
+    lengths = length - padded * (length // 4) * np.arange(rows, dtype=np.int64)
+    at_ends = signature.pooled or (padded and isinstance(kind, Vectors))
+    scored = None if at_ends else np.arange(length) < lengths[:, None]
+    count, size = examples if scored is None else int(scored.sum()), signature.targets.size
+    if isinstance(signature.targets, Vectors | Bits):
+        targets = (draws.random_sample((count, size)) < 0.5).astype(np.float32)
+    else:
+        targets = draws.randint(size, size=count, dtype=np.int64)
+    segments = np.tile(2 * np.arange(length, dtype=np.int64) // length, (rows, 1)) if signature.segmented else None
+    return Batch(inputs, targets, scored, lengths if padded else None, segments=segments)
+
+
+def logarithm(value: float) -> float:
     """So that one absolute tolerance suits any size. JSON has no NaN."""
     return float(np.nan_to_num(np.log(abs(value) + 1e-6), nan=-99, posinf=99))
 
 
 @torch.no_grad()
-def _jitter(predictor: Predictor) -> None:
+def jitter(predictor: Predictor) -> None:
     generator = torch.Generator().manual_seed(0)
     for weight in predictor.parameters():
         if weight.is_floating_point():

@@ -89,6 +89,10 @@ class GradedTask(GeneratedTask[G]):
         return self.positions(self.settings.length)
 
     @property
+    def probed_lengths(self) -> Sequence[int]:
+        return [self.positions(length) for length in (self.settings.length, *self.settings.test_lengths)]
+
+    @property
     def reach(self) -> int:
         return self.max_length
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 import torch
 from torch import nn
 
-from seqarena.experiment.planning import sizing
+from seqarena.experiment.planning import sizing, validation
 from seqarena.experiment.planning.carried_state import carries, why_it_cannot_carry
 from seqarena.experiment.planning.measurements import measured
 from seqarena.experiment.planning.planner import Plan, draft_plan, preset_values
@@ -189,6 +189,7 @@ def _same_history(plans: list[Plan], device: torch.device) -> list[Plan]:
             return plan
         carried = all_can if plan.spec.shared_recipe else able[plan.label]
         if carried == carries(plan):
+            validation.require_relevant_to_task(plan.spec.overrides, plan.task)
             return plan
         return draft_plan(plan.spec.amended({"task.history": "carried" if carried else "windows"}), device, plan)
 

@@ -49,8 +49,16 @@ def require_relevant_to_training(
     if recipe.precision == "bf16" and not architecture.mixes_precision:
         train["precision"] = "a model whose rounding does not add up over thousands of steps"
     _refuse(asked, "train", train)
-    _refuse(asked, "task", task.inactive() | ({} if recipe.curriculum is None else {"bins": "train.curriculum=none"}))
+    idle = task.inactive()
+    if architecture.may_carry and getattr(task.settings, "history", None) == "auto":
+        idle.pop("lanes", None)  # whether it carries is yet to be settled
+    _refuse(asked, "task", idle | ({} if recipe.curriculum is None else {"bins": "train.curriculum=none"}))
     require_relevant_to_model(asked, settings, task.signature)
+
+
+def require_relevant_to_task(asked: Flat, task: Task[Any]) -> None:
+    """Once it is settled whether the model carries its state."""
+    _refuse(asked, "task", task.inactive())
 
 
 def require_relevant_to_device(recipe: TrainConfig, device: torch.device) -> None:

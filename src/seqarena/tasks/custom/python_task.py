@@ -64,6 +64,11 @@ class PythonTask(WholeSequences[Config]):
     def training_length(self) -> int:
         return self.data.longest_in_splits
 
+    @property
+    def probed_lengths(self) -> Sequence[int]:
+        further = (int(self.data.lengths[each].max(initial=1)) for each in self.data.further_sets.values())
+        return [*super().probed_lengths, *further]
+
     def eval_sets(self, split: str, limit: int | None) -> Sequence[str]:
         return (*super().eval_sets(split, limit), *sets_by_length(split, self.test_lengths))
 

@@ -78,10 +78,14 @@ class Algorithmic(Task[AlgorithmicConfig]):
         return "length" if self.problem.length(1) == 1 else "bits" if self.settings.base == 2 else "digits"
 
     @property
-    def signature(self) -> Signature:
+    def probed_lengths(self) -> Sequence[int]:
         settings = self.settings
-        longest = max(settings.length, settings.select_length or 0, *settings.test_lengths)
-        return Signature(Tokens(SYMBOLS), Classes(settings.base + 1), self.problem.length(longest), causal=False)
+        sizes = (settings.length, settings.select_length or settings.length, *settings.test_lengths)
+        return [self.problem.length(size) for size in sizes]
+
+    @property
+    def signature(self) -> Signature:
+        return Signature(Tokens(SYMBOLS), Classes(self.settings.base + 1), max(self.probed_lengths), causal=False)
 
     @property
     def reach(self) -> int:
