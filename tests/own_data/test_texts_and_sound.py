@@ -40,17 +40,11 @@ def test_a_text_s_own_test_file_is_kept_and_checked_for_duplicates():
     write_lines("book/test.txt", sentences(2) + sentences(3, seed=1))
     task = opened("book", unit="word")
     assert [task.size(name) for name in ("test", "test/copies=included")] == [3 * 8, 5 * 8]
-    assert "2 of the 5 test longer lines" in warned(task)
+    assert "75 of the 187 test characters" in warned(task)
     write_lines("book/test.txt", [])
     Path("book/test.txt").rename("book/valid.txt")
     with pytest.raises(InputError, match="too short"):
         opened("book")
-
-
-@pytest.mark.parametrize(("end", "encoding"), [("\r\n", "cp1252"), ("\r", "utf-8-sig"), (" \n\n", "utf-16")])
-def test_a_text_is_the_same_however_it_is_saved(end, encoding):
-    clean = opened(write_lines("a.txt", sentences(40)))
-    assert identity(opened(write_lines("b.txt", sentences(40), end, encoding))) == identity(clean)
 
 
 def test_labelled_texts_are_the_same_as_csv_and_json_lines_and_labels_stay_as_typed():

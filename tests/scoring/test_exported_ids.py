@@ -29,8 +29,8 @@ CASES = [
     ("adding", {}, "test:063773:0"),
     ("bit-copy", {}, "test:e4e168:0"),
     ("texts.csv", {}, "test:e4d5b9:0"),
-    ("prose.txt", {"task.unit": "character"}, "test:4288cb:0"),
-    ("prose.txt", {"task.unit": "word"}, "test:63d756:0"),
+    ("prose.txt", {"task.unit": "character", "task.rules": 2}, "test:4288cb:0"),
+    ("prose.txt", {"task.unit": "word", "task.rules": 2}, "test:63d756:0"),
     ("series.csv", {}, "test:99f94b:0"),
     ("mine.py:examples", {}, "test:8bb370:0"),
 ]

@@ -30,6 +30,15 @@ def save_predictions(trained: "Trained", path: Path, overwrite: bool) -> None:
     note(f"Saved {count:,} predictions in {path}")
 
 
+def _size_columns(eval_split: "EvalSplit", name: str) -> tuple[str, ...]:
+    """None where the tokens do not spell the text out: their losses alone would give too few bits per byte."""
+    from seqarena.tasks.text.language_modelling import LanguageModelling
+
+    task = eval_split.task
+    whole = eval_split.is_stream and isinstance(task, LanguageModelling) and task.tokens_spell_out(name)
+    return ("words", "characters", "bytes") if whole else ()
+
+
 def _predictions(trained: "Trained", eval_split: "EvalSplit") -> Iterator[Columns]:
     import torch
 
@@ -42,7 +51,7 @@ def _predictions(trained: "Trained", eval_split: "EvalSplit") -> Iterator[Column
     evaluator = Evaluator(asking, predictor, trained.device, trained.plan.recipe.batch_size)
     reseed(trained.device, trained.source.record.spec.seed if trained.source else 0, 0)  # as when it was scored
     for name in eval_split.sets:
-        state = None
+        state, sizes = None, _size_columns(eval_split, name)
         for part in eval_split.batches(name, "predicting", evaluator.batch_size):
             batch, single = part.batch, eval_split.is_single(part.batch)
             # Every class's score at every position, or every word's, would be far too much.
@@ -57,7 +66,6 @@ def _predictions(trained: "Trained", eval_split: "EvalSplit") -> Iterator[Column
                 columns["logits" if whole else "probabilities"] = scored.outputs
             if not (whole or isinstance(targets, Vectors)):
                 columns["log_probability"] = -scored.loss
-            if eval_split.is_stream:
-                columns |= {key: batch.facts[key] for key in ("words", "characters", "bytes")}
+            columns |= {key: batch.facts[key] for key in sizes}
             own = {key: part.by_example(values, single) for key, values in columns.items()}
             yield id_columns(eval_split, name, part) | own | target_column(eval_split, part)

@@ -29,8 +29,8 @@ def wrap_read_errors(path: Path) -> Iterator[None]:
 
 
 class TextFile:
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, keep_line_ends: bool = False) -> None:
+        self.path, self._newline = path, "" if keep_line_ends else None
         with wrap_read_errors(path), open_bytes(path) as file:
             self._encoding = open_text(file).encoding
         if self._encoding == "cp1252":
@@ -38,7 +38,10 @@ class TextFile:
 
     @contextmanager
     def open(self) -> Iterator[IO[str]]:
-        with wrap_read_errors(self.path), io.TextIOWrapper(open_bytes(self.path), self._encoding) as file:
+        with (
+            wrap_read_errors(self.path),
+            io.TextIOWrapper(open_bytes(self.path), self._encoding, newline=self._newline) as file,
+        ):
             yield file
 
     def start(self, characters: int) -> str:

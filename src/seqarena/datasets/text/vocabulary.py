@@ -15,6 +15,7 @@ from seqarena.utils.hashing import fingerprint
 Unit = Literal["word", "character"]
 END_OF_LINE = "<eos>"
 UNKNOWN = "<unk>"
+OTHER_CHARACTER = "\ufffd"
 _FORMAT = 1
 
 

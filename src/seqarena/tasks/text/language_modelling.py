@@ -177,6 +177,12 @@ class LanguageModelling(Sampled[WindowConfig], Continuable):
         facts = stream.facts(places) | {"unknown": self.unknown(targets)} if with_facts else {}
         return Batch(inputs, targets, cut.scored, cut.lengths, cut.continues, facts, ids=places if with_facts else None)
 
+    def tokens_spell_out(self, split: str) -> bool:
+        """Whether the tokens' losses are the whole cost of the text."""
+        stream = self.stream(split)
+        facts = (stream.facts(places) for places in in_order(len(stream.ids), 1 << 20, None))
+        return not (stream.replaced or any(np.any(each.get(n, 0)) for each in facts for n in ("escape", "spelling")))
+
     def unknown(self, ids: Int64[ndarray, " token"]) -> ndarray:
         return ids == (-1 if self.lexicon.unknown is None else self.lexicon.unknown)
 

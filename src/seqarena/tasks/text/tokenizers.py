@@ -1,10 +1,11 @@
 """How text becomes ids: by the training split's vocabulary, or by a pretrained model's tokeniser."""
 
 import math
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 from jaxtyping import Float64, Int, Int64, Shaped
@@ -13,11 +14,17 @@ from numpy import ndarray
 from seqarena.core.provenance import Provenance
 from seqarena.core.task import Tokenizer
 from seqarena.datasets.store import DataStore
-from seqarena.datasets.text.corpora import CorpusText, TokenIds, load_text, load_tokens
-from seqarena.datasets.text.vocabulary import END_OF_LINE, Unit, Vocabulary
+from seqarena.datasets.text.characters import Codes, are_blank, code_points, utf8_sizes
+from seqarena.datasets.text.corpora import CorpusText, load_text, load_tokens
+from seqarena.datasets.text.vocabulary import END_OF_LINE, OTHER_CHARACTER, UNKNOWN, Unit, Vocabulary
+from seqarena.tasks.text import spelling
+from seqarena.utils.errors import InputError
 
 Ids = Int64[ndarray, " token"]
 Facts = dict[str, Shaped[ndarray, " token"]]
+
+_PIECE = 1 << 20  # characters
+_BREAK = re.compile(r"[ \n]")
 
 
 @dataclass(frozen=True)
@@ -25,8 +32,12 @@ class Stream:
     ids: Int[ndarray, " target"]
     provenance: Provenance
     facts: Callable[[Int64[ndarray, " place"]], Facts]
-    """The words, characters and bytes that the targets at some places stand for."""
+    """The words, characters and bytes that the targets at some places stand for.
+
+    Where the ids do not give the text back, `escape` or `spelling` holds the nats that it takes to do so.
+    """
     replaced: int = 0
+    """How many targets are the unknown symbol in place of something else."""
 
 
 class Lexicon(ABC):
@@ -40,6 +51,10 @@ class Lexicon(ABC):
     def stream(self, store: DataStore, corpus: str, split: str) -> Stream: ...
 
     @abstractmethod
+    def stream_of(self, source: CorpusText) -> Stream:
+        """Of any text as it stands. Its facts account for every byte."""
+
+    @abstractmethod
     def encode(self, text: str) -> Ids:
         """As the model would meet `text` at the start of a passage."""
 
@@ -51,15 +66,41 @@ class Lexicon(ABC):
         """The trivial baseline's losses and answers."""
 
 
-def _sizes(text: str, ends: Int64[ndarray, " token"], unit: Unit) -> Facts:
-    """Share `text` out between tokens that end at `ends`. A line end counts as a word, as `<eos>` does."""
-    codes = np.frombuffer(text.encode("utf-32-le"), dtype="<u4")
-    # Word corpora put a space before each word and each line end; character corpora only between words.
-    words = (codes == ord(" ")) + 2 * ((codes == ord("\n")) & (unit == "character"))
-    amounts = {"words": words, "bytes": 1 + np.searchsorted([0x80, 0x800, 0x10000], codes, side="right")}
+def symbols_in(text: str, unit: Unit) -> Iterator[Sequence[str]]:
+    """A piece at a time, since a list of all words would take ten times the text's memory."""
+    start = 0
+    while start < len(text):
+        end = found.end() if (found := _BREAK.search(text, start + _PIECE)) else len(text)
+        piece, start = text[start:end], end
+        if unit == "character":
+            yield piece
+        else:
+            yield piece.replace("\r\n", "\n").replace("\r", "\n").replace("\n", f" {END_OF_LINE} ").split()
+
+
+def _words(codes: Codes, spaced_as: Unit | None) -> Int64[ndarray, " character"]:
+    """How many words each character counts for. A line end counts as one, as `<eos>` does."""
+    line_ends = codes == ord("\n")
+    if spaced_as is not None:
+        # Our word corpora put a space before each word and each line end; character corpora only between words.
+        return (codes == ord(" ")) + 2 * (line_ends & (spaced_as == "character"))
+    blank, line_ends = are_blank(codes), line_ends | ((codes == ord("\r")) & ~np.r_[line_ends[1:], False])
+    return (line_ends | (~blank & np.r_[True, blank[:-1]])).astype(np.int64)
+
+
+def _sizes(text: str, ends: Int64[ndarray, " token"], spaced_as: Unit | None = None) -> Facts:
+    """Share all of `text` out between tokens that end at `ends`."""
+    codes = code_points(text)
+    amounts = {"words": _words(codes, spaced_as), "bytes": utf8_sizes(codes)}
     bounds = np.concatenate([[0], np.maximum.accumulate(ends[:-1]), [len(text)]])
     totals = {name: np.concatenate([[0], np.cumsum(each)]) for name, each in amounts.items()}
     return {"characters": np.diff(bounds)} | {name: np.diff(total[bounds]) for name, total in totals.items()}
+
+
+def _when_scored(work_out: Callable[[], Facts]) -> Callable[[Int64[ndarray, " place"]], Facts]:
+    """The training split, which is by far the longest, seldom needs its facts."""
+    facts = cache(work_out)
+    return lambda places: {name: each[places] for name, each in facts().items()}
 
 
 class TrainingLexicon(Lexicon):
@@ -82,9 +123,8 @@ class TrainingLexicon(Lexicon):
         return -np.log(counts / counts.sum())
 
     def stream(self, store: DataStore, corpus: str, split: str) -> Stream:
-        return self.stream_of(load_tokens(store, corpus, split, self.vocabulary))
+        tokens = load_tokens(store, corpus, split, self.vocabulary)
 
-    def stream_of(self, tokens: TokenIds) -> Stream:
         def facts(places: Int64[ndarray, " place"]) -> Facts:
             # A replaced word's letters were never predicted, so figures per character or byte are withheld.
             ids = tokens.ids[places]
@@ -92,9 +132,39 @@ class TrainingLexicon(Lexicon):
 
         return Stream(tokens.ids, tokens.provenance, facts, tokens.replaced)
 
+    def stream_of(self, source: CorpusText) -> Stream:
+        return self._of_words(source) if self.vocabulary.unit == "word" else self._of_characters(source)
+
+    def _ids(self, text: str) -> Int[ndarray, " token"]:
+        pieces = symbols_in(text, self.vocabulary.unit)
+        return np.concatenate([self.vocabulary.encode(piece).astype(np.int32) for piece in pieces])
+
+    def _of_words(self, source: CorpusText) -> Stream:
+        text, ids = source.text, self._ids(source.text)
+        unknown = ids == self.unknown
+
+        def facts() -> Facts:
+            return _sizes(text, spelling.word_ends(text, len(ids))) | {"spelling": spelling.of_words(text, unknown)}
+
+        return Stream(ids, source.provenance, _when_scored(facts), max(0, int(unknown.sum()) - text.count(UNKNOWN)))
+
+    def _of_characters(self, source: CorpusText) -> Stream:
+        text, other = source.text, -1
+        if OTHER_CHARACTER in self.vocabulary:
+            other = self.vocabulary.tokens.index(OTHER_CHARACTER)
+            if unseen := set(text) - set(self.vocabulary.tokens):
+                text = re.sub(f"[{re.escape(''.join(unseen))}]", OTHER_CHARACTER, text)
+        ids = self._ids(text)
+
+        def facts() -> Facts:
+            sizes = _sizes(source.text, np.arange(1, len(ids) + 1))
+            return sizes | {"escape": spelling.BYTE * sizes["bytes"] * (ids == other)}
+
+        replaced = int((ids == other).sum()) - source.text.count(OTHER_CHARACTER)
+        return Stream(ids, source.provenance, _when_scored(facts), replaced)
+
     def encode(self, text: str) -> Ids:
-        symbols = text if self.vocabulary.unit == "character" else text.replace("\n", f" {END_OF_LINE} ").split()
-        return np.concatenate([[self.start], self.vocabulary.encode(symbols)])
+        return np.concatenate([[self.start], *map(self.vocabulary.encode, symbols_in(text, self.vocabulary.unit))])
 
     def decode(self, ids: Sequence[int]) -> str:
         return "".join(self._spell(self.vocabulary.tokens[index]) for index in ids)
@@ -112,12 +182,17 @@ class PretrainedLexicon(Lexicon):
         self.size, self.start = tokenizer.size, tokenizer.start
 
     def stream(self, store: DataStore, corpus: str, split: str) -> Stream:
-        return self.stream_of(load_text(store, corpus, split))
+        return self.stream_of(load_text(store, corpus, split), self.unit)
 
-    def stream_of(self, source: CorpusText) -> Stream:
-        ids, ends = self.tokenizer.encode(source.text)
-        sizes = _sizes(source.text, ends, self.unit)
-        return Stream(ids, source.provenance, lambda places: {name: each[places] for name, each in sizes.items()})
+    def stream_of(self, source: CorpusText, spaced_as: Unit | None = None) -> Stream:
+        text, (ids, ends) = source.text, self.tokenizer.encode(source.text)
+        if not len(ids):
+            raise InputError(f"The model's tokeniser makes no token of '{text[:40]}…'. Choose another model.")
+
+        def facts() -> Facts:
+            return _sizes(text, ends, spaced_as) | {"spelling": spelling.of_corrections(text, ids, ends, self.decode)}
+
+        return Stream(ids, source.provenance, _when_scored(facts))
 
     def encode(self, text: str) -> Ids:
         return np.concatenate([np.array(self.tokenizer.prefix, dtype=np.int64), self.tokenizer.encode(text)[0]])

@@ -1,0 +1,86 @@
+"""What it costs, in nats, to spell out the parts of a text that its tokens leave open.
+
+The codes here are fixed, and the same for every model. Together with a model's loss they give the length of a message
+from which the text can be rebuilt byte for byte.
+"""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Callable, Hashable, Sequence
+from functools import cache
+
+import numpy as np
+from jaxtyping import Bool, Float64, Int, Int64
+from numpy import ndarray
+
+from seqarena.datasets.text.vocabulary import END_OF_LINE, UNKNOWN
+
+BYTE = math.log(256)
+LINE_ENDS = ("\n", "\r\n", "\r")
+
+Nats = Float64[ndarray, " token"]
+
+_BLANKS_AND_WORD = re.compile(r"([^\S\r\n]*+)(\r\n?|\n|\S+)")
+_MARKS = frozenset({*LINE_ENDS, END_OF_LINE, UNKNOWN})
+_LONGEST_GROUP = 8  # tokens that end within a character
+
+
+def _in_full(text: str) -> float:
+    """Its UTF-8 bytes, and one that UTF-8 never uses to end it."""
+    return BYTE * (len(text.encode()) + 1)
+
+
+class _AdaptiveCode:
+    """After n values in a context, one that came k times has the chance k/(n + 1). A new one has the rest."""
+
+    def __init__(self) -> None:
+        self._totals: Counter[Hashable] = Counter()
+        self._counts: Counter[tuple[Hashable, str | None]] = Counter()
+
+    def nats(self, value: str | None, context: Hashable = None) -> float:
+        """None is spelt as a single byte, another that UTF-8 never uses."""
+        count = self._counts[context, value]
+        self._counts[context, value] += 1
+        self._totals[context] += 1
+        return math.log(self._totals[context] / max(count, 1)) + (0 if count else _in_full(value or ""))
+
+
+def of_words(text: str, unknown: Bool[ndarray, " token"]) -> Nats:
+    """For a token to each word and line end: the blanks before it, the kind of line end, an unknown word's letters."""
+    code, nats, opens_line, end = _AdaptiveCode(), np.zeros(len(unknown)), True, 0
+    for place in range(len(unknown)):
+        match = _BLANKS_AND_WORD.match(text, end)
+        assert match is not None
+        (blanks, word), end = match.groups(), match.end()
+        ends_line, is_mark = word in LINE_ENDS or word == END_OF_LINE, word in _MARKS
+        nats[place] = code.nats(blanks + word * is_mark, (opens_line, ends_line))
+        if unknown[place] and not is_mark:
+            nats[place] += _in_full(word)
+        opens_line = ends_line
+    nats[-1] += BYTE * len(text[end:].encode())
+    return nats
+
+
+def word_ends(text: str, count: int) -> Int64[ndarray, " token"]:
+    return np.fromiter((match.end() for match in _BLANKS_AND_WORD.finditer(text)), np.int64, count)
+
+
+def of_corrections(
+    text: str, ids: Int[ndarray, " token"], ends: Int64[ndarray, " token"], decode: Callable[[Sequence[int]], str]
+) -> Nats:
+    """For a tokeniser that normalises or drops text, or has an unknown token: what stands where its tokens do not."""
+    nats, whole = np.zeros(len(ids)), decode(ids.tolist())
+    if text in (whole, whole.removeprefix(" ")):  # SentencePiece puts a space before every text
+        return nats
+    code, spell, done = _AdaptiveCode(), cache(decode), 0
+    group: tuple[int, ...] = ()
+    for place, (token, end) in enumerate(zip(ids.tolist(), ends.tolist(), strict=True)):
+        spelt = spell(group := (*group, token))
+        if spelt.endswith("\ufffd") and len(group) < _LONGEST_GROUP and place + 1 < len(ids):
+            continue
+        correction = None if text.startswith(spelt, done) else text[done:end]
+        nats[place] = code.nats(correction)
+        done, group = done + len(spelt if correction is None else correction), ()
+    nats[-1] += BYTE * len(text[done:].encode())
+    return nats
