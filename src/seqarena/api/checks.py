@@ -11,6 +11,7 @@ from seqarena.core.registry import PRETRAINED_PREFIX
 from seqarena.experiment import options
 from seqarena.experiment.options import Flag, Model, Overrides, positional
 from seqarena.experiment.overrides import read_overrides
+from seqarena.plugins.dependencies import imports_restored
 from seqarena.utils.errors import CheckFailed, InputError, require_range, unknown_name
 
 CHECKS = (
@@ -29,6 +30,7 @@ _SHORTEST, _LONGEST = 8, 16_384
 _WIDEST = 120
 
 
+@imports_restored()
 def check(
     model: Annotated[Model, positional("A built-in, or a layer such as my.py:build.")],
     *,
