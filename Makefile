@@ -1,8 +1,13 @@
 PYTHON ?= $(shell command -v python3.11 || command -v python3.12 || command -v python3.13 || command -v python3)
 VENV := .venv
 BIN := $(VENV)/bin
-# The lock fixes versions; pyproject.toml says which packages are needed.
-PIP := $(BIN)/python -m pip install --constraint requirements.lock
+# Such as arm64-13 on a Mac, and empty elsewhere. Python is asked, since one for Intel can run on Apple silicon.
+MAC = $(shell $(or $(wildcard $(BIN)/python),$(PYTHON),python3) -c 'import platform; release = platform.mac_ver()[0]; \
+	release and print(platform.machine() + "-" + release.split(".")[0])')
+# The lock fixes versions; pyproject.toml says which packages are needed. The lock's torch needs macOS 14, so before
+# that pip takes the newest versions that have wheels.
+IS_OLD_MAC = $(filter arm64-11 arm64-12 arm64-13,$(MAC))
+PIP = $(BIN)/python -m pip install $(if $(IS_OLD_MAC),--prefer-binary,--constraint requirements.lock)
 
 .PHONY: demo quick test bench gpu mps lock docs
 
@@ -50,7 +55,12 @@ docs: $(VENV)/.extras
 	$(BIN)/mkdocs build
 
 # torch goes in first and alone, so that a build that is already at hand is the one taken.
-INSTALL = $(PIP) torch==2.13.0 && $(PIP) --editable .
+INSTALL = { $(PIP) $(if $(IS_OLD_MAC),'torch>=2.9',torch==2.13.0) || { echo "$(NO_TORCH)" >&2; false; }; } \
+	&& $(PIP) --editable .
+NO_TORCH = PyTorch could not be installed. If that version has no wheel for this system, install any from 2.9 on in an \
+	environment of your own, and run there: pip install .
+NO_INTEL_MAC = seqarena needs PyTorch 2.9 or newer, which has no wheel for Intel Macs. If this Mac has Apple silicon, \
+	delete any $(VENV) and name a Python for arm64: make PYTHON=/path/to/python3.11. Otherwise use Linux, as in a container.
 NEW_ENOUGH = -c 'import sys; sys.version_info >= (3, 11) or sys.exit( \
 	"seqarena needs Python 3.11 or newer, and %s is Python %d.%d. %s" % ((sys.executable,) + sys.version_info[:2] + (sys.argv[1],)))'
 
@@ -58,6 +68,7 @@ NEW_ENOUGH = -c 'import sys; sys.version_info >= (3, 11) or sys.exit( \
 $(VENV)/.core: pyproject.toml requirements.lock
 	@if test -x $(BIN)/python; then $(BIN)/python $(NEW_ENOUGH) "Delete $(VENV), and repeat the command."; \
 	else $(or $(PYTHON),python3) $(NEW_ENOUGH) "Install one, and name it: make PYTHON=/path/to/python3.11"; fi
+	@$(if $(filter x86_64-%,$(MAC)),echo "$(NO_INTEL_MAC)" >&2; false)
 	@echo "Installing into $(VENV). On Linux, PyTorch brings several gigabytes of CUDA libraries."
 	@if test -e $(VENV); then { test -x $(BIN)/python || $(PYTHON) -m venv $(VENV); } && $(INSTALL); \
 	else trap 'rm -rf $(VENV)' EXIT; trap 'exit 130' INT TERM; $(PYTHON) -m venv $(VENV) && $(INSTALL) && trap - EXIT; fi

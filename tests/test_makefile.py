@@ -12,7 +12,8 @@ PYTHON = """#!/bin/sh
 case "$1 $2" in
     "-m venv") mkdir -p "$3/bin" && cp "$0" "$3/bin/python" ;;
     "-m pip") echo "pip $*"; exit {pip_status} ;;
-    *) exec "{real}" -c "import sys; sys.version_info = {version}; $2" "$3" ;;
+    *) exec "{real}" -c "import platform, sys; sys.version_info = {version}
+platform.mac_ver, platform.machine = lambda: ['{macos}'], lambda: '{machine}'; $2" "$3" ;;
 esac
 """
 
@@ -22,9 +23,10 @@ def install(here):
     for name in ("Makefile", "pyproject.toml", "requirements.lock"):
         shutil.copy(Path(__file__).parents[1] / name, here)
 
-    def install(version=(3, 11), pip_status=0):
+    def install(version=(3, 11), pip_status=0, macos="", machine="x86_64"):
         python = here / "python"
-        python.write_text(PYTHON.format(real=sys.executable, version=version, pip_status=pip_status))
+        system = {"version": version, "macos": macos, "machine": machine}
+        python.write_text(PYTHON.format(real=sys.executable, pip_status=pip_status, **system))
         python.chmod(0o755)
         return subprocess.run(["make", ".venv/.core", f"PYTHON={python}"], capture_output=True, text=True)
 
@@ -50,3 +52,23 @@ def test_an_install_shows_its_progress(install):
     assert "gigabytes" in result.stdout
     assert "torch==" in result.stdout
     assert "--quiet" not in result.stdout
+
+
+@pytest.mark.parametrize(
+    ("macos", "machine", "pinned"), [("", "x86_64", True), ("14.5", "arm64", True), ("13.6", "arm64", False)]
+)
+def test_torch_goes_in_first_in_a_version_that_has_a_wheel(macos, machine, pinned, install):
+    result = install(macos=macos, machine=machine)
+    first, second = (line.split() for line in result.stdout.splitlines() if line.startswith("pip "))
+    (locked,) = (line for line in Path("requirements.lock").read_text().split() if line.startswith("torch=="))
+    assert first[-1] == (locked if pinned else "torch>=2.9")
+    assert ["requirements.lock" in command for command in (first, second)] == [pinned, pinned]
+
+
+def test_an_intel_mac_is_told_before_anything_is_made(install):
+    result = install(macos="14.5")
+    assert (result.returncode, Path(".venv").exists(), "Intel" in result.stderr) == (2, False, True)
+
+
+def test_a_torch_that_cannot_be_installed_gets_a_way_out(install):
+    assert "pip install ." in install(pip_status=1).stderr
