@@ -24,6 +24,7 @@ from seqarena.experiment.planning.flop_budget import steps_within
 from seqarena.probes import cost, memory
 from seqarena.probes.flops import on_the_cpu
 from seqarena.training.runtime import devices
+from seqarena.utils import files
 
 META = torch.device("meta")
 
@@ -101,6 +102,20 @@ def test_a_worker_ends_with_its_command_where_it_is_given_no_new_parent(monkeypa
         with pytest.raises(SystemExit):
             local_executor._watch_parent(command.pid)
     assert len(waits) == 2
+
+
+def test_windows_replaces_a_file_once_its_reader_has_closed_it(tmp_path, monkeypatch):
+    pretend(monkeypatch, "win32", files)
+    refusals, replace = [PermissionError("it is being used by another process")] * 2, Path.replace
+
+    def unless_open(source, target):
+        if refusals:
+            raise refusals.pop()
+        return replace(source, target)
+
+    monkeypatch.setattr(Path, "replace", unless_open)
+    files.write_text(tmp_path / "record.json", "new")
+    assert ((tmp_path / "record.json").read_text(), refusals) == ("new", [])
 
 
 @pytest.mark.parametrize("paths", [ntpath, posixpath])

@@ -9,6 +9,7 @@ from torch import Tensor
 from seqarena.runs.folder import previous_checkpoint
 from seqarena.runs.tensors import DamagedTensors, load_tensors, save_tensors
 from seqarena.utils.console import warn
+from seqarena.utils.files import replace
 
 Content = tuple[dict[str, Tensor], dict[str, Any]]
 
@@ -19,7 +20,7 @@ class Checkpoints:
 
     def save(self, content: Content) -> None:
         if self.path.exists():
-            self.path.replace(previous_checkpoint(self.path))
+            replace(self.path, previous_checkpoint(self.path))
         save_tensors(self.path, *content)
 
     def load(self) -> Content | None:

@@ -4,13 +4,15 @@ import errno
 import os
 import sys
 import tempfile
+import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from seqarena.utils.errors import InputError, StorageError
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_ATTEMPTS_ON_WINDOWS, _SECONDS_BETWEEN_ATTEMPTS = 100, 0.05
 
 
 @contextmanager
@@ -21,13 +23,23 @@ def atomic(path: Path) -> Iterator[Path]:
         yield temporary
         with temporary.open("rb+") as file:
             os.fsync(file.fileno())
-        temporary.replace(path)
+        replace(temporary, path)
     except OSError as error:
         if error.errno not in _NO_ROOM:
             raise
         raise no_room(path, error) from None
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def replace(source: Path, target: Path) -> None:
+    """Windows refuses while another process has either open, as a command that reads its worker's record has."""
+    for _ in range(_ATTEMPTS_ON_WINDOWS if sys.platform == "win32" else 0):
+        with suppress(PermissionError):
+            source.replace(target)
+            return
+        time.sleep(_SECONDS_BETWEEN_ATTEMPTS)
+    source.replace(target)
 
 
 def no_room(path: Path, error: OSError) -> StorageError:
