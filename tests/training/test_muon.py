@@ -2,7 +2,6 @@
 
 import copy
 
-import pytest
 import torch
 from support import CPU, make_model, make_task
 from torch import nn
@@ -12,8 +11,6 @@ from seqarena.core.train_config import TrainConfig
 from seqarena.training.evaluator import Evaluator
 from seqarena.training.optimizer import build_optimizer, set_rate
 from seqarena.training.trainer import Trainer
-
-pytestmark = pytest.mark.skipif(not hasattr(torch.optim, "Muon"), reason="this PyTorch has no Muon")
 
 
 def test_hidden_matrices_and_convolutions_get_muon_and_the_rest_adamw():
