@@ -15,7 +15,6 @@ from seqarena.models import softmax
 from seqarena.models.layers.transformer import SelfAttention
 from seqarena.models.softmax import TokenHead
 from seqarena.nn import DNGPU, NeuralGPU
-from seqarena.ops.diagonal_gru import Unroll
 from seqarena.ops.rotary import rotate
 
 CAUSAL, WHOLE = (Signature(Vectors(5), Classes(3), 40, causal=causal) for causal in (True, False))
@@ -157,7 +156,10 @@ def test_the_fused_dngpu_is_its_equations(length, dropped, monkeypatch):
 
 def test_only_a_share_of_the_dngpu_s_batches_get_extra_steps(monkeypatch):
     model, x, depths = backbone("dngpu", extra_steps=9, extra_share=0.25).train(), sequences(3), []
-    monkeypatch.setattr(Unroll, "apply", lambda start, masks, noise, steps, *_: (depths.append(steps), (start, 0))[1])
+    monkeypatch.setattr(
+        "seqarena.models.backbones.dngpu.unroll",
+        lambda start, masks, noise, steps, *_: (depths.append(steps), (start, 0))[1],
+    )
     torch.manual_seed(0)
     for _ in range(400):
         run(model, x)

@@ -16,9 +16,11 @@ from seqarena.ops.convolution import centred_convolution, rectified_convolution
 from seqarena.ops.fused import convolution, recurrence
 from seqarena.ops.fused.dispatch import at_any_size, unfused
 from seqarena.ops.fused.runtime import Kernel
+from seqarena.ops.recurrence import gru, rnn
 from seqarena.utils.clock import working_seconds
 
 pytestmark = pytest.mark.slow  # whichever comes first compiles
+CORES = {nn.GRU: gru, nn.RNN: rnn}
 
 
 def with_gradients(y, inputs):
@@ -60,7 +62,7 @@ def test_recurrences_equal_pytorchs(kind, length, size, inputs, width, block):
     x, start = normals((length, size, inputs), (size, width))
     plain = kind(inputs, width)
     with patch.object(recurrence, "_STATE_VALUES_IN_BLOCK", block):
-        ours = recurrence.recurrence(x, start, *plain.parameters())
+        ours = CORES[kind](x, start, *plain.parameters())
         assert_twins(ours, plain(x, start[None])[0], [x, start, *plain.parameters()])
 
 
@@ -69,7 +71,7 @@ def test_saturated_gates_stay_finite_and_a_nan_stays_in_its_row(kind):
     torch.manual_seed(0)
     plain, x, start = kind(3, 7), 1e4 * torch.randn(9, 2, 3), torch.zeros(2, 7)
     x[4, 1, 0] = torch.nan
-    ours = recurrence.recurrence(x, start, *plain.parameters())
+    ours = CORES[kind](x, start, *plain.parameters())
     torch.testing.assert_close(ours, plain(x, start[None])[0], equal_nan=True)
     assert ours[4:, 1].isnan().all()
 

@@ -6,6 +6,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from seqarena.ops.fused.dispatch import can_fuse, is_worth_it
+from seqarena.ops.operation import Operation
 
 _SMALLEST_CONVOLUTION = 5_000_000  # multiplications; below this, a CPU takes longer to set one up than to compute it
 # Where the fused kernel wins. It fills its vectors with positions, and gives its threads whole examples.
@@ -73,7 +74,21 @@ def _fusing_pays(x: Tensor, weight: Tensor, bias: Tensor | None, outputs: int) -
 
 
 def _fused(x: Tensor, weight: Tensor, bias: Tensor | None, outputs: int, origin: int, dilation: int) -> Tensor:
-    from seqarena.ops.fused import convolution
-
     bias = weight.new_zeros(len(weight)) if bias is None else bias
-    return convolution.rectified_convolution(x.mT, weight, bias, outputs, origin, dilation).mT
+    return _narrow(x.mT, weight, bias, outputs, origin, dilation).mT
+
+
+def _plain(
+    x: Float[Tensor, "batch inputs length"],
+    weight: Float[Tensor, "channels inputs tap"],
+    bias: Float[Tensor, " channels"],
+    outputs: int,
+    origin: int,
+    dilation: int,
+) -> Float[Tensor, "batch channels outputs"]:
+    """`origin` is where the first output's first tap lies. Positions outside x are zero."""
+    end = origin + outputs + (weight.shape[2] - 1) * dilation
+    return functional.conv1d(functional.pad(x, (-origin, end - x.shape[2])), weight, bias, dilation=dilation).relu()
+
+
+_narrow = Operation("rectified_convolution", _plain, "seqarena.ops.fused.convolution")

@@ -4,7 +4,7 @@ from jaxtyping import Float
 from torch import Tensor
 from torch.nn import functional
 
-from seqarena.ops.fused.dispatch import can_fuse
+from seqarena.ops.operation import Operation
 from seqarena.ops.padding import Sequences
 
 
@@ -14,11 +14,14 @@ def depthwise_convolution(
     bias: Float[Tensor, " width"] | None,
     silu: bool = False,
 ) -> Sequences:
-    if can_fuse(padded, weight, bias):
-        from seqarena.ops.fused.depthwise import FusedConvolution
+    return _convolution(padded, weight.squeeze(1).T, weight.new_zeros(len(weight)) if bias is None else bias, silu)
 
-        return FusedConvolution.apply(
-            padded, weight[:, 0].T, weight.new_zeros(len(weight)) if bias is None else bias, silu
-        )
-    y = functional.conv1d(padded.mT, weight, bias, groups=len(weight)).mT.contiguous()
+
+def _plain(
+    x: Float[Tensor, "batch padded width"], taps: Float[Tensor, "tap width"], bias: Float[Tensor, " width"], silu: bool
+) -> Sequences:
+    y = functional.conv1d(x.mT, taps.T[:, None], bias, groups=len(bias)).mT.contiguous()
     return functional.silu(y) if silu else y
+
+
+_convolution = Operation("depthwise_convolution", _plain, "seqarena.ops.fused.depthwise")

@@ -5,13 +5,13 @@ are one strided view. Weights are kept channels-last, and the gates' scale and o
 """
 
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 from jaxtyping import Float
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 from torch.nn import functional
+
+from seqarena.ops.operation import Call, Operation
 
 Rows = Float[Tensor, "batch length width"]
 Gates = Float[Tensor, "batch length 2*width"]
@@ -72,14 +72,16 @@ def _excesses(raw_gates: Gates, raw_candidate: Rows) -> tuple[Gates, Rows]:
 
 
 def unroll_plainly(
-    start: Rows, masks: ForEachStep | None, noise: ForEachStep | None, steps: int, *weights: Tensor
-) -> tuple[Rows, Float[Tensor, ""]]:
-    """As `Unroll`, through autograd and without writing into any view."""
+    start: Rows, masks: ForEachStep | None, noise: ForEachStep | None, steps: int,
+    gate_weight: Float[Tensor, "2*width width 1 3"], gate_bias: Float[Tensor, " 2*width"],
+    weight: Float[Tensor, "width width 1 3"], bias: Float[Tensor, " width"],
+) -> tuple[Rows, Float[Tensor, ""]]:  # fmt: skip
+    """All the steps of training, without writing into any view. Gives the last state and the summed saturation cost."""
     state, cost = start, start.new_zeros(())
     for step in range(steps):
-        raw_gates = _convolve(state, weights[0], weights[1], padding=1)
+        raw_gates = _convolve(state, gate_weight, gate_bias, padding=1)
         reset, update = raw_gates.clamp(0, 1).chunk(2, dim=2)
-        raw = _convolve(reset * state, weights[2], weights[3], padding=1)
+        raw = _convolve(reset * state, weight, bias, padding=1)
         candidate = raw.clamp(-1, 1) if masks is None else raw.clamp(-1, 1) * masks[step]
         before, here, after = functional.pad(state, (0, 0, 1, 1)).chunk(3, dim=2)
         shifted = torch.cat([before[:, :-2], here[:, 1:-1], after[:, 2:]], dim=2)
@@ -88,44 +90,41 @@ def unroll_plainly(
     return state, cost
 
 
-class Unroll(torch.autograd.Function):
-    """All the steps of training. Gives the last state and the summed saturation cost."""
-
+class _BorderedPasses:
     @staticmethod
     def forward(
-        ctx: Any, start: Rows, masks: ForEachStep | None, noise: ForEachStep | None, steps: int, *weights: Tensor
+        call: Call, start: Rows, masks: ForEachStep | None, noise: ForEachStep | None, steps: int, *weights: Tensor
     ) -> tuple[Rows, Float[Tensor, ""]]:
         size, length, width = start.shape
         both = start.new_empty(2, steps + 1, size, length + 2, width)
         both[:, :, :, :: length + 1] = 0
         both[0, 0, :, 1:-1] = start
         states, gated = (part.unbind() for part in both)
-        ctx.masks = [None] * steps if masks is None else masks.unbind()
-        ctx.raw, costs = [], []
-        for step, mask in enumerate(ctx.masks):
-            ctx.raw.append(take_step(states[step], weights, mask, gated[step], states[step + 1], remember=True))
+        kept, costs = [both], list[Tensor]()
+        for step, mask in enumerate([None] * steps if masks is None else masks.unbind()):
+            raw = take_step(states[step], weights, mask, gated[step], states[step + 1], remember=True)
+            kept += raw
             if noise is not None:
                 states[step + 1][:, 1:-1] += noise[step]
-            costs += [excess.abs_().sum() for excess in _excesses(*ctx.raw[-1])]
-        ctx.save_for_backward(both, *weights)
-        totals = torch.stack(costs).view(-1, 2).sum(dim=0)
+            costs += [excess.abs_().sum() for excess in _excesses(*raw)]
+        call.kept, totals = kept, torch.stack(costs).view(-1, 2).sum(dim=0)
         return states[-1][:, 1:-1].clone(), 2 * totals[0] + totals[1]
 
     @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, grad: Rows, cost_grad: Float[Tensor, ""]) -> tuple[Tensor | None, ...]:
-        both, gate_weight, _, weight, _ = ctx.saved_tensors
-        steps, clip_backward = len(ctx.raw), torch.ops.aten.hardtanh_backward.grad_input
+    def backward(call: Call, grad: Rows, cost_grad: Float[Tensor, ""]) -> tuple[Tensor | None, ...]:
+        (_, masks, _, steps, gate_weight, _, weight, _), (both, *unclipped) = call.arguments, call.kept
+        masks = [None] * steps if masks is None else masks.unbind()
+        clip_backward = torch.ops.aten.hardtanh_backward.grad_input
         costs = not cost_grad.is_cpu or bool(cost_grad)  # asking a GPU would make it wait
         # A convolution's backward pass is a convolution with the taps turned round.
         gates_back, back = (
             w.flip(3).transpose(0, 1).contiguous(memory_format=torch.channels_last) for w in (gate_weight, weight)
         )
-        raw_gates_grads, raw_grads = (raw.new_empty(steps, *raw.shape) for raw in ctx.raw[0])
+        raw_gates_grads, raw_grads = (raw.new_empty(steps, *raw.shape) for raw in unclipped[:2])
         gates_grad, carried = torch.empty_like(raw_gates_grads[0]), torch.zeros_like(both[0, 0])
         reset_grad, update_grad = gates_grad.chunk(2, dim=2)
-        history = zip(both[0, :-1], ctx.raw, ctx.masks, raw_gates_grads, raw_grads, strict=True)
-        for state, (raw_gates, raw), mask, raw_gates_grad, raw_grad in reversed(list(history)):
+        history = zip(both[0, :-1], unclipped[::2], unclipped[1::2], masks, raw_gates_grads, raw_grads, strict=True)
+        for state, raw_gates, raw, mask, raw_gates_grad, raw_grad in reversed(list(history)):
             reset, update = raw_gates.clamp(0, 1).chunk(2, dim=2)
             candidate = _masked(raw.clamp(-1, 1), mask)
             torch.mul(_thirds(grad), _shifted(state) - _thirds(candidate), out=_thirds(update_grad))
@@ -150,3 +149,6 @@ class Unroll(torch.autograd.Function):
                 [1, 1], [0, 0], [1, 1], False, [0, 0], 1, [False, True, True],
             )[1:]  # fmt: skip
         return grad, None, None, None, *weight_grads
+
+
+unroll = Operation("diagonal_gru", unroll_plainly, _BorderedPasses)

@@ -1,16 +1,17 @@
 """Convolution with a kernel as long as the sequence, by FFT, in tiles that fit a CPU's cache."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import torch
 from jaxtyping import Complex, Float
 from scipy.fft import next_fast_len
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 from torch.fft import irfft, rfft
 
+from seqarena.ops.operation import Call, Operation
 from seqarena.ops.padding import Sequences
+from seqarena.ops.precision import exact
+from seqarena.ops.shapes import ShapeError
 
 Kernel = Float[Tensor, "direction width tap"]
 
@@ -25,7 +26,18 @@ def fft_convolution(x: Sequences, kernel: Kernel) -> Sequences:
 
     The second direction is optional. The arithmetic is in float32 or better, whatever the types of the arguments.
     """
-    return _Convolution.apply(x, kernel[..., : x.shape[1]])
+    _convolution.shapes.check(x, kernel)
+    if len(kernel) not in (1, 2):
+        raise ShapeError(f"fft_convolution: a kernel has one or two directions on its first axis, not {len(kernel)}")
+    return _convolution(x, kernel[..., : x.shape[1]])
+
+
+def _plain(x: Sequences, kernel: Kernel) -> Sequences:
+    length, taps = x.shape[1], kernel.shape[2]
+    size, ahead = fft_size(length, taps), taps * (len(kernel) - 1)
+    by_lag = torch.cat([*kernel[1:].flip(-1), kernel[0]], dim=1)
+    y = irfft(rfft(exact(x.mT), size) * rfft(exact(by_lag), size), size)
+    return y[..., ahead : ahead + length].mT.to(x.dtype)
 
 
 def fft_size(length: int, taps: int) -> int:
@@ -77,12 +89,11 @@ class _Tiling:
         return torch.stack([circle[:, : self.taps], circle[:, -self.taps :].flip(-1)][:directions])
 
 
-class _Convolution(torch.autograd.Function):
+class _TiledPasses:
     """Keeps only its arguments for the backward pass, which transforms them again."""
 
     @staticmethod
-    def forward(ctx: Any, x: Sequences, kernel: Kernel) -> Sequences:
-        ctx.save_for_backward(x, kernel)
+    def forward(call: Call, x: Sequences, kernel: Kernel) -> Sequences:
         tiling, y = _Tiling(x, kernel), x.new_empty(x.shape)
         for channels in tiling.channels():
             response = tiling.response(kernel[:, channels])
@@ -91,9 +102,8 @@ class _Convolution(torch.autograd.Function):
         return y
 
     @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, grad: Sequences) -> tuple[Sequences, Kernel]:
-        x, kernel = ctx.saved_tensors
+    def backward(call: Call, grad: Sequences) -> tuple[Sequences, Kernel]:
+        x, kernel = call.arguments
         tiling, x_grad, kernel_grad = _Tiling(x, kernel), x.new_empty(x.shape), kernel.new_empty(kernel.shape)
         for channels in tiling.channels():
             reverse = tiling.response(kernel[:, channels]).conj_physical_()
@@ -105,3 +115,6 @@ class _Convolution(torch.autograd.Function):
                 x_grad[rows, :, channels] = tiling.signal(spectrum.mul_(reverse))
             kernel_grad[:, channels] = tiling.taps_of(correlation, len(kernel))
         return x_grad, kernel_grad
+
+
+_convolution = Operation("fft_convolution", _plain, _TiledPasses)

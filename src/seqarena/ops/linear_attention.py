@@ -16,11 +16,13 @@ from torch import Tensor
 from torch.nn import functional
 
 from seqarena.ops import fla
-from seqarena.ops.fused.dispatch import can_fuse
+from seqarena.ops.operation import Call, Operation
 from seqarena.ops.precision import exact, full_precision
 from seqarena.ops.segments import in_segments
+from seqarena.ops.shapes import Shapes
 
 Keys = Float[Tensor, "batch length #head key"]
+HeadKeys = Float[Tensor, "batch length head key"]
 Values = Float[Tensor, "batch length head value"]
 LogDecay = Float[Tensor, "batch length head #key"]
 PerHead = Float[Tensor, "batch length head"]
@@ -34,22 +36,50 @@ def linear_attention(
     q: Keys, k: Keys, v: Values, log_decay: LogDecay | None, beta: PerHead | None = None, state: Memory | None = None
 ) -> tuple[Values, Memory]:
     """y and the last S. With `beta` the rule is the delta rule. Sums are taken in float32 or better."""
+    _shapes.check(q, k, v, log_decay, beta, state)
     batch, length, heads, values = v.shape
     q, k, dtype = q.expand(-1, -1, heads, -1), k.expand(-1, -1, heads, -1), v.dtype
     log_decay = exact(v.new_zeros(batch, length, heads, 1) if log_decay is None else log_decay)
     state = log_decay.new_zeros(batch, heads, k.shape[3], values) if state is None else exact(state)
     if fla.suits(k, v):
-        return fla.fla_form(q.to(dtype), k.to(dtype), v, log_decay, beta, state)
-    q, k, v, beta = exact(q), exact(k), exact(v), None if beta is None else exact(beta)
+        arguments = q.to(dtype), k.to(dtype), v, log_decay, beta, state
+        return _after_fla(*fla.fla_form(*arguments), *arguments)
     with full_precision(v):
-        if can_fuse(q, k, v, log_decay, beta, state):
-            from seqarena.ops.fused.linear_attention import fused_form
-
-            y, state = fused_form(q, k, v, log_decay, beta, state)
-        else:
-            held = log_decay.shape[3] * _CHUNK_BY_CHANNEL + k.shape[3] * values // _CHUNK
-            y, state = in_segments(chunked_form, [q, k, v, log_decay, beta], state, batch * heads * held)
+        y, state = _attention(exact(q), exact(k), exact(v), log_decay, None if beta is None else exact(beta), state)
     return y.to(dtype), state
+
+
+def _plain(
+    q: HeadKeys, k: HeadKeys, v: Values, log_decay: LogDecay, beta: PerHead | None, state: Memory
+) -> tuple[Values, Memory]:
+    batch, heads, keys, values = state.shape
+    held = log_decay.shape[3] * _CHUNK_BY_CHANNEL + keys * values // _CHUNK
+    return in_segments(chunked_form, [q, k, v, log_decay, beta], state, batch * heads * held)
+
+
+def _in_place_of_fla(
+    y: Values, last: Memory, q: HeadKeys, k: HeadKeys, v: Values, log_decay: LogDecay, beta: PerHead | None,
+    state: Memory,
+) -> tuple[Values, Memory]:  # fmt: skip
+    again, state = _plain(exact(q), exact(k), exact(v), log_decay, beta, state)
+    return again.to(y.dtype), state.to(last.dtype)
+
+
+class _FlaPasses:
+    """Its results and their gradients pass through. Its backward pass records nothing, so higher orders are ours."""
+
+    @staticmethod
+    def forward(call: Call, y: Values, last: Memory, *_: Tensor | None) -> tuple[Values, Memory]:
+        return y, last
+
+    @staticmethod
+    def backward(call: Call, dy: Values, d_last: Memory) -> tuple[Values, Memory]:
+        return dy, d_last
+
+
+_shapes = Shapes("linear_attention", linear_attention)
+_attention = Operation("linear_attention", _plain, "seqarena.ops.fused.linear_attention")
+_after_fla = Operation("flash_linear_attention", _in_place_of_fla, _FlaPasses)
 
 
 def chunked_form(

@@ -6,26 +6,22 @@ import torch
 from jaxtyping import Inexact
 from torch import Tensor
 
-from seqarena.ops.fused.dispatch import can_fuse
+from seqarena.ops.operation import Operation
 
-Terms = Inexact[Tensor, "batch length *channel"]
-Carry = Inexact[Tensor, "batch *channel"]
+Terms = Inexact[Tensor, "batch length channel"]
+Carry = Inexact[Tensor, "batch channel"]
 
 
-def linear_scan(
-    a: Inexact[Tensor, "#batch #length channel"], w: Inexact[Tensor, "batch length channel"], first: Carry | None
-) -> Terms:
+def linear_scan(a: Inexact[Tensor, "#batch #length channel"], w: Terms, first: Carry | None) -> Terms:
     """Every h. `first` is the one before the start."""
-    a, first = a.expand(w.shape), torch.zeros_like(w[:, 0]) if first is None else first
-    if can_fuse(a, w, first):
-        from seqarena.ops.fused.linear_scan import FusedScan
-
-        return FusedScan.apply(a, w, first)
-    return chunked_form(a, w, first)
+    return _scan(a.expand(w.shape), w, torch.zeros_like(w[:, 0]) if first is None else first)
 
 
 def chunked_form(a: Terms, w: Terms, first: Carry) -> Terms:
-    """All chunks run at once from zero. Each then adds what came before it, times its running product of a."""
+    """All chunks run at once from zero. Each then adds what came before it, times its running product of a.
+
+    The channels may have several axes.
+    """
     length = w.shape[1]
     size = math.isqrt(length - 1) + 1
 
@@ -42,3 +38,6 @@ def chunked_form(a: Terms, w: Terms, first: Carry) -> Terms:
         incoming.append(product * incoming[-1] + local)
     h = torch.stack(locals_, dim=2) + torch.stack(products, dim=2) * torch.stack(incoming, dim=1)[:, :, None]
     return h.flatten(1, 2)[:, :length]
+
+
+_scan = Operation("linear_scan", chunked_form, "seqarena.ops.fused.linear_scan")

@@ -6,10 +6,9 @@ from typing import Any
 import torch
 from jaxtyping import Float
 from torch import Tensor, nn
-from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
-from seqarena.ops.fused.dispatch import can_fuse
+from seqarena.ops.operation import Call, Operation
 from seqarena.ops.padding import Lengths, Sequences, real_positions
 from seqarena.ops.precision import exact, full_precision
 
@@ -29,12 +28,14 @@ class LayerNorm(nn.LayerNorm):
 
 def rms_norm(x: Float[Tensor, "... width"], gain: Channels, eps: float) -> Float[Tensor, "... width"]:
     """Computed in float32 or better."""
-    wide, gain = exact(x), exact(gain)
-    if can_fuse(wide, gain):
-        from seqarena.ops.fused.rms_norm import FusedRMSNorm
+    return _rms_norm(exact(x), exact(gain), eps).to(x.dtype)
 
-        return FusedRMSNorm.apply(wide, gain, eps).to(x.dtype)
-    return functional.rms_norm(wide, gain.shape, gain, eps).to(x.dtype)
+
+def _plain_rms_norm(x: Float[Tensor, "... width"], gain: Channels, eps: float) -> Float[Tensor, "... width"]:
+    return functional.rms_norm(x, gain.shape, gain, eps)
+
+
+_rms_norm = Operation("rms_norm", _plain_rms_norm, "seqarena.ops.fused.rms_norm")
 
 
 class RMSNorm(nn.Module):
@@ -69,34 +70,54 @@ class BatchNorm(nn.BatchNorm1d):
         real = real if counts else real * 0
         count = total(real.sum())
         with full_precision(x):
-            y, mean, variance = _Weighted.apply(rows, real / count, self.weight, self.bias, self.eps, total)
-        self.running_mean.lerp_(mean, self.momentum)
-        self.running_var.lerp_(variance * count / (count - 1).clamp(min=1), self.momentum)
+            y, mean, variance = _batch_norm(rows, real / count, self.weight, self.bias, self.eps, total)
+        self.running_mean.lerp_(mean.detach(), self.momentum)
+        self.running_var.lerp_(variance.detach() * count / (count - 1).clamp(min=1), self.momentum)
         return y.view(x.shape).to(x.dtype)
 
 
-class _Weighted(torch.autograd.Function):
-    """Batch norm in which each row has its own share in the statistics, in half the passes that autograd takes."""
+def _plain_batch_norm(
+    x: Rows, shares: Float[Tensor, " row"], weight: Channels, bias: Channels, eps: float, total: Total
+) -> tuple[Rows, Channels, Channels]:
+    """Each row has its own share in the statistics. They are returned too, and pass no gradient on."""
+    summed = _alone if total is _alone else lambda part: _SumAcross.apply(part, total)
+    mean = summed(shares @ x)
+    centred = x - mean
+    variance = summed(shares @ centred.square())
+    return torch.addcmul(bias, centred, weight * (variance + eps).rsqrt()), mean.detach(), variance.detach()
+
+
+class _SumAcross(torch.autograd.Function):
+    """A sum over processes is its own adjoint, so this can be differentiated to any order."""
 
     @staticmethod
-    def forward(
-        ctx: Any, x: Rows, shares: Float[Tensor, " row"], weight: Channels, bias: Channels, eps: float, total: Total
-    ) -> tuple[Rows, Channels, Channels]:
-        mean = total(shares @ x)
-        centred = x - mean
-        variance = total(shares @ centred.square())
-        inverse = (variance + eps).rsqrt()
+    def forward(ctx: Any, part: Tensor, total: Total) -> Tensor:
         ctx.total = total
-        ctx.save_for_backward(centred, shares, weight, inverse)
-        ctx.mark_non_differentiable(mean, variance)
-        return torch.addcmul(bias, centred, weight * inverse), mean, variance
+        return total(part)
 
     @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, grad: Rows, *_: Tensor) -> tuple[Rows, None, Channels, Channels, None, None]:
-        centred, shares, weight, inverse = ctx.saved_tensors
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
+        return _SumAcross.apply(grad, ctx.total), None
+
+
+class _BatchNormPasses:
+    """In about half the passes over the rows that autograd takes."""
+
+    @staticmethod
+    def forward(call: Call, *arguments: Any) -> tuple[Rows, Channels, Channels]:
+        y, mean, variance = _plain_batch_norm(*arguments)
+        call.kept = [mean, variance]
+        return y, mean, variance
+
+    @staticmethod
+    def backward(call: Call, grad: Rows, *_: Tensor) -> tuple[Rows, None, Channels, Channels]:
+        (x, shares, weight, _, eps, total), (mean, variance) = call.arguments, call.kept
+        centred, inverse = x - mean, (variance + eps).rsqrt()
         scale, x_grad = weight * inverse, grad * centred
         weight_grad, bias_grad = x_grad.sum(dim=0) * inverse, grad.sum(dim=0)
-        all_weight, all_bias = ctx.total(torch.stack([weight_grad, bias_grad]))
+        all_weight, all_bias = total(torch.stack([weight_grad, bias_grad]))
         torch.addcmul(-scale * all_bias, centred, -scale * inverse * all_weight, out=x_grad)
-        return x_grad.mul_(shares[:, None]).addcmul_(grad, scale), None, weight_grad, bias_grad, None, None
+        return x_grad.mul_(shares[:, None]).addcmul_(grad, scale), None, weight_grad, bias_grad
+
+
+_batch_norm = Operation("batch_norm", _plain_batch_norm, _BatchNormPasses)

@@ -19,7 +19,7 @@ def in_segments(
     """
     size = max(1, _SEGMENT_VALUES // max(1, values_a_position) // 64) * 64
     count = -(-sequences[0].shape[1] // size)
-    if count <= 1:
+    if count <= 1 or torch._C._are_functorch_transforms_active():  # `torch.func` cannot run checkpoints
         return recurrence(*sequences, state)
     outputs = []
     for segment in zip(*([None] * count if each is None else each.split(size, 1) for each in sequences), strict=True):

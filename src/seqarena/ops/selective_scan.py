@@ -12,7 +12,7 @@ from jaxtyping import Float
 from torch import Tensor
 
 from seqarena.ops import linear_scan
-from seqarena.ops.fused.dispatch import can_fuse
+from seqarena.ops.operation import Operation
 from seqarena.ops.precision import exact, full_precision
 from seqarena.ops.segments import in_segments
 
@@ -35,14 +35,17 @@ def selective_scan(
     dtype, (x, delta, A, B, C) = x.dtype, map(exact, (x, delta, A, B, C))
     state = A.new_zeros(len(x), *A.shape) if state is None else exact(state)
     with full_precision(x):
-        if can_fuse(x, delta, A, B, C, state):
-            from seqarena.ops.fused.selective_scan import fused_form
-
-            y, state = fused_form(A, negative_eigenvalues, x, delta, B, C, state)
-        else:
-            recurrence = partial(chunked_form, A, negative_eigenvalues)
-            y, state = in_segments(recurrence, [x, delta, B, C], state, 4 * state.numel())
+        y, state = _scan(x, delta, A, B, C, state, negative_eigenvalues)
     return y.to(dtype), state
+
+
+def _plain(
+    x: Channels, delta: Channels, A: Rates, B: Projections, C: Projections, state: Memory, negative: bool
+) -> tuple[Channels, Memory]:
+    return in_segments(partial(chunked_form, A, negative), [x, delta, B, C], state, 4 * state.numel())
+
+
+_scan = Operation("selective_scan", _plain, "seqarena.ops.fused.selective_scan")
 
 
 def chunked_form(

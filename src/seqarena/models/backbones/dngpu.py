@@ -20,7 +20,7 @@ from torch.nn import functional
 from seqarena.core.config import Fraction
 from seqarena.models.backbone import MAX_WIDTH, BackboneConfig, BuildContext, Encoded
 from seqarena.models.backbones.cellular import Cellular, Penalties
-from seqarena.ops.diagonal_gru import SATURATION_LIMIT, Unroll, take_step, unroll_plainly
+from seqarena.ops.diagonal_gru import SATURATION_LIMIT, take_step, unroll, unroll_plainly
 from seqarena.ops.dropout import Dropout, dropout_mask, uniform_noise
 from seqarena.ops.padding import Sequences
 
@@ -94,7 +94,7 @@ class Dngpu(Cellular):
             rate = self.dropout.rate if self.training else 0.0
             masks = dropout_mask(start, (steps, *start.shape), rate) if rate else None
             noise = uniform_noise(start, (steps, *start.shape), self.noise) if self.training and self.noise else None
-            final, cost = (unroll_plainly if plainly else Unroll.apply)(start, masks, noise, steps, *weights)
+            final, cost = (unroll_plainly if plainly else unroll)(start, masks, noise, steps, *weights)
             first_cost = length * functional.softshrink(raw, SATURATION_LIMIT).abs().sum()
             penalties["saturation"] = (first_cost + cost) / (length**2 * size)
             yield final

@@ -15,6 +15,7 @@ from seqarena.models.layers.base import Layer
 from seqarena.models.layers.parts import Heads, by_head, count_heads, head_size, projection
 from seqarena.ops.padding import Lengths, Sequences
 from seqarena.ops.rotary import rotate
+from seqarena.ops.shapes import check_input
 from seqarena.ops.windowed_attention import HeadSequences, windowed_attention
 
 Cache = tuple[Float[Tensor, "batch kv_head past size"], Float[Tensor, "batch kv_head past size"]]
@@ -55,6 +56,7 @@ class Attention(Layer):
         self.out_proj = projection(heads * size, width)
 
     def forward(self, x: Sequences, lengths: Lengths = None) -> Sequences:
+        check_input(self, x, self.in_proj.in_features)
         q, k, v = self._project(x)
         return self._attend(rotate(q), rotate(k), v, lengths)
 
@@ -62,6 +64,7 @@ class Attention(Layer):
         """The outputs for one or more further positions, and the keys and values to pass with the next ones."""
         if not self.causal:
             raise ValueError("a bidirectional layer cannot step; build it with causal=True")
+        check_input(self, x, self.in_proj.in_features, state)
         q, k, v = self._project(x)
         past = 0 if state is None else state[0].shape[2]
         k = k if self.window else rotate(k, past)

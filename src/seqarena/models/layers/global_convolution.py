@@ -23,6 +23,7 @@ from seqarena.ops.fft_convolution import Kernel, fft_convolution
 from seqarena.ops.linear import Linear
 from seqarena.ops.padding import Lengths, Sequences, zero_padding
 from seqarena.ops.precision import full_precision
+from seqarena.ops.shapes import check_input
 
 KERNEL_LR = 1e-3
 
@@ -59,12 +60,14 @@ class GlobalConvolution(Layer, ABC):
 
     def forward(self, x: Sequences, lengths: Lengths = None) -> Sequences:
         """Rows are padded on the right to `lengths`."""
+        check_input(self, x, len(self.skip))
         return self._mix_channels(self.convolve(x, lengths))
 
     def step(self, x: Sequences, state: Tensor | None = None) -> tuple[Sequences, Tensor]:
         """The outputs for one or more further positions, and the state to pass with the next ones."""
         if not self.causal:
             raise ValueError("a bidirectional layer cannot step; build it with causal=True")
+        check_input(self, x, len(self.skip), state)
         with full_precision(x):
             y, state = self.advance(x.to(torch.promote_types(self.skip.dtype, torch.float32)), state)
         return self._mix_channels((y + self.skip * x).to(x.dtype)), state

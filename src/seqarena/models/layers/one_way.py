@@ -10,6 +10,7 @@ import torch
 from seqarena.models.layers.base import Layer
 from seqarena.ops.linear import Linear
 from seqarena.ops.padding import Lengths, Sequences, reverse
+from seqarena.ops.shapes import check_input
 
 Constructor = TypeVar("Constructor", bound=Callable[..., None])
 
@@ -20,6 +21,7 @@ class OneWayLayer(Layer, ABC):
     no_weight_decay: tuple[str, ...] = ()
     """The names of the parameters that its authors exempt."""
     join: Linear
+    _input_width: int | None = None
 
     def __init__(self) -> None:
         super().__init__()
@@ -27,10 +29,11 @@ class OneWayLayer(Layer, ABC):
 
     @abstractmethod
     def advance(self, x: Sequences, state: Any) -> tuple[Sequences, Any]:
-        """The outputs for the positions after those that `state` remembers, and the next state."""
+        """The outputs for the positions after those that `state` remembers, and the next state, batch first."""
 
     def forward(self, x: Sequences, lengths: Lengths = None) -> Sequences:
         """Rows are padded on the right to `lengths`."""
+        check_input(self, x, self._input_width)
         y, _ = self.advance(x, None)
         if self.backwards is None:
             return y
@@ -40,6 +43,7 @@ class OneWayLayer(Layer, ABC):
         """The outputs for one or more further positions, and the state to pass with the next ones."""
         if self.backwards is not None:
             raise ValueError("a bidirectional layer cannot step; build it with causal=True")
+        check_input(self, x, self._input_width, state)
         return self.advance(x, state)
 
     def optimizer_settings(self) -> dict[str, dict[str, float]]:
@@ -52,6 +56,7 @@ def both_ways(constructor: Constructor) -> Constructor:
     @wraps(constructor)
     def build(self: OneWayLayer, width: int, causal: bool = True, **options: Any) -> None:
         constructor(self, width, causal, **options)
+        self._input_width = width
         if not causal:
             self.backwards = cast(Any, type(self))(width, **options)
             self.join = Linear(2 * width, width)

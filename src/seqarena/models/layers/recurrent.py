@@ -18,6 +18,7 @@ from seqarena.models.layers.recurrent_cells import Cell, GruCell, LstmCell, Memo
 from seqarena.ops.dropout import Dropout
 from seqarena.ops.linear import Linear
 from seqarena.ops.padding import Lengths, Sequences, reverse
+from seqarena.ops.shapes import check_input
 
 
 class CellConfig(Config):
@@ -82,11 +83,13 @@ class RecurrentLayer(Layer):
 
     def __init__(self, width: int, causal: bool, project: bool, **start: Any) -> None:
         super().__init__()
+        self.width = width
         self.forwards = self.cell(width, width, **start)
         self.backwards = None if causal else self.cell(width, width, **start)
         self.outward = nn.Identity() if causal and not project else Linear(width if causal else 2 * width, width)
 
     def forward(self, x: Sequences, lengths: Lengths = None) -> Sequences:
+        check_input(self, x, self.width)
         steps = x.transpose(0, 1)
         y, _ = self.forwards(steps)
         if self.backwards is not None:
@@ -97,6 +100,7 @@ class RecurrentLayer(Layer):
         """The outputs for one or more further positions, and the state to pass with the next ones."""
         if self.backwards is not None:
             raise ValueError("a bidirectional layer cannot step; build it with causal=True")
+        check_input(self, x, self.width, state, batch_axis=1)
         y, state = self.forwards(x.transpose(0, 1), state)
         return self.outward(y.transpose(0, 1)), state
 

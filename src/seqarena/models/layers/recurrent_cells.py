@@ -8,15 +8,17 @@ The input's weights then start within ±1/√inputs, since PyTorch's ±1/√widt
 
 import warnings
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import torch
 from jaxtyping import Float
 from torch import Tensor, nn
 
 from seqarena.ops.dropout import Dropout
-from seqarena.ops.fused.dispatch import can_fuse
+from seqarena.ops.operation import Operation
 from seqarena.ops.precision import full_precision
+from seqarena.ops.recurrence import gru, rnn, torch_options
+from seqarena.ops.shapes import ShapeError
 
 Steps = Float[Tensor, "length batch _width"]
 Memory = Float[Tensor, "part batch width"]
@@ -60,8 +62,13 @@ class Cell(nn.Module, ABC):
                 nn.init.orthogonal_(self.weight_hh)
 
     def forward(self, x: Steps, memory: Memory | None = None) -> tuple[Steps, Memory]:
-        if memory is None:
-            memory = self.weight_hh.new_zeros(self.parts, x.shape[1], self.weight_hh.shape[1])
+        inputs, shape = self.weight_ih.shape[1], (self.parts, x.shape[1], self.weight_hh.shape[1])
+        memory = self.weight_hh.new_zeros(shape) if memory is None else memory
+        if x.shape[2:] != (inputs,) or memory.shape != shape:  # PyTorch's kernels leave this check to their callers
+            raise ShapeError(
+                f"{type(self).__name__} takes {inputs} channels and a state of shape {shape}, "
+                f"not {x.shape[-1]} and {tuple(memory.shape)}"
+            )
         weights = [self.weight_ih, self.weight_dropout(self.weight_hh), self.bias_ih, self.bias_hh]
         with warnings.catch_warnings():
             # cuDNN would like the weights in one block, which dropping some of them rules out.
@@ -72,11 +79,6 @@ class Cell(nn.Module, ABC):
     def unroll(self, x: Steps, memory: Memory, weights: list[Tensor]) -> tuple[Steps, Memory]: ...
 
 
-def _fused_options() -> tuple[bool, int, float, bool, bool, bool]:
-    """Biases, one layer, no dropout, whether a backward pass may follow, one direction, time first."""
-    return True, 1, 0.0, torch.is_grad_enabled(), False, False
-
-
 class LstmCell(Cell):
     gates = 4
     parts = 2
@@ -84,29 +86,25 @@ class LstmCell(Cell):
     def unroll(self, x: Steps, memory: Memory, weights: list[Tensor]) -> tuple[Steps, Memory]:
         x, memory = x.to(weights[0].dtype), memory.to(weights[0].dtype)
         with full_precision(x):  # under autocast, cuDNN would take float16, and oneDNN fail on most processors
-            steps, hidden, cell = torch.lstm(x, memory.split(1), weights, *_fused_options())
+            steps, hidden, cell = torch.lstm(x, memory.split(1), weights, *torch_options())
         return steps, torch.cat([hidden, cell])
 
 
 class _OneStateCell(Cell):
     """On a CPU, PyTorch fuses only the LSTM, so these have compiled loops of ours."""
 
-    kernel: ClassVar[Any]
+    operation: ClassVar[Operation[..., Steps]]
 
     def unroll(self, x: Steps, memory: Memory, weights: list[Tensor]) -> tuple[Steps, Memory]:
         x, memory = x.to(weights[0].dtype), memory.to(weights[0].dtype)
-        if len(x) < _FEWEST_COMPILED_STEPS or not can_fuse(x, memory, *weights):
-            with full_precision(x):
-                return self.kernel(x, memory, weights, *_fused_options())
-        from seqarena.ops.fused.recurrence import recurrence
-
-        steps = recurrence(x, memory[0], *weights)
-        return steps, steps[-1:]
+        with full_precision(x):
+            steps = (self.operation.twin if len(x) < _FEWEST_COMPILED_STEPS else self.operation)(x, memory[0], *weights)
+        return steps, steps[-1:].clone()  # a view would change with the outputs
 
 
 class GruCell(_OneStateCell):
-    gates, kernel = 3, torch.gru
+    gates, operation = 3, gru
 
 
 class TanhCell(_OneStateCell):
-    gates, kernel = 1, torch.rnn_tanh
+    gates, operation = 1, rnn

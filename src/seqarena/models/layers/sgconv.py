@@ -128,7 +128,7 @@ class SGConv(GlobalConvolution):
         return kernel * torch.arange(1, kernel.shape[2] + 1, device=kernel.device, dtype=kernel.dtype) ** -self.power
 
     def advance(self, x: Sequences, state: Tensor | None) -> tuple[Sequences, Tensor]:
-        seen = x if state is None else torch.cat([state, x], dim=1)
+        seen = x.clone() if state is None else torch.cat([state, x], dim=1)  # the caller may reuse x
         kernel = self.kernel(seen.shape[1])
         if x.shape[1] == 1:
             y = (seen[:, -kernel.shape[2] :] * kernel[0].flip(1).T).sum(dim=1, keepdim=True)

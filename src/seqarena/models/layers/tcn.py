@@ -24,6 +24,7 @@ from seqarena.ops.convolution import centred_convolution, rectified_convolution
 from seqarena.ops.dropout import Dropout
 from seqarena.ops.linear import Linear
 from seqarena.ops.padding import Lengths, Sequences, zero_padding
+from seqarena.ops.shapes import check_input
 
 
 class WeightNormConv(nn.Module):
@@ -81,7 +82,7 @@ class CausalLevel(Level):
         """`earlier` holds the last inputs of each convolution, or nothing at the start."""
         y, remembered = x, []
         for index, convolution in enumerate((self.conv1, self.conv2)):
-            y = torch.cat([earlier[index], y], dim=1) if earlier else y
+            y = torch.cat([earlier[index], y], dim=1) if earlier else y.clone()  # the caller may reuse x
             remembered.append(y[:, max(0, y.shape[1] - self.lag * dilation) :])
             y = rectified_convolution(y, convolution.weight(), convolution.bias, outputs=x.shape[1], dilation=dilation)
             y = self.dropout(y)
@@ -126,7 +127,7 @@ class TCN(nn.Module):
             level(before, after, kernel_size, Dropout(dropout, channel_dropout), init_std)
             for before, after in zip([inputs, *widths], widths, strict=False)
         )
-        self.lag = kernel_size - 1
+        self.inputs, self.lag = inputs, kernel_size - 1
         self.causal = causal
         self.receptive_field = receptive_field(len(widths), kernel_size, causal)
 
@@ -140,6 +141,7 @@ class TCN(nn.Module):
 
         The causal form then computes only what those depend on, and their values are the same.
         """
+        check_input(self, x, self.inputs)
         if not self.causal:
             for depth, level in enumerate(self.levels):
                 x = level(x, 2**depth, lengths)
@@ -154,6 +156,7 @@ class TCN(nn.Module):
         """The outputs for one or more further positions, and the state to pass with the next ones."""
         if not self.causal:
             raise ValueError("a bidirectional TCN cannot step; build it with causal=True")
+        check_input(self, x, self.inputs, state)
         carried: State = ()
         for depth, level in enumerate(self.levels):
             x, remembered = cast(CausalLevel, level).step(x, 2**depth, (state or ())[2 * depth : 2 * depth + 2])

@@ -19,6 +19,7 @@ from seqarena.ops.dropout import Dropout
 from seqarena.ops.linear import Linear
 from seqarena.ops.padding import Lengths, Sequences, real_positions
 from seqarena.ops.rotary import rotate
+from seqarena.ops.shapes import check_input
 
 
 class AttentionConfig(Config):
@@ -42,6 +43,7 @@ class SelfAttention(Layer):
         self.outward = Linear(inner, width)
 
     def forward(self, x: Sequences, lengths: Lengths = None) -> Sequences:
+        check_input(self, x, self.inward.in_features)
         projected = self.inward(x).unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
         query, key = rotate(projected[:2]) if self.rotary else projected[:2]
         mask = None

@@ -5,17 +5,18 @@ positions, so the outputs have time as their contiguous axis. A thread takes one
 cache, and skips the taps that meet only padding. The input's gradient is the same sum with the taps in reverse.
 """
 
+from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
-import torch
 from jaxtyping import Float, Int64
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
 from seqarena.ops.fused.runtime import Floats, Kernel, subroutine
 from seqarena.ops.fused.simd import LANES, REGISTERS, load, store, total, vector, where_positive
 from seqarena.ops.fused.tiles import dot_tile, product_tile
+from seqarena.ops.operation import Call
 
 Signal = Float[Tensor, "batch _channels _length"]
 Weight = Float[Tensor, "channels inputs tap"]
@@ -28,11 +29,11 @@ _four_rows, _five_rows = product_tile(4, _VECTORS), product_tile(5, _VECTORS)
 _four_dots, _five_dots = dot_tile(4, _VECTORS), dot_tile(5, _VECTORS)
 
 
-def rectified_convolution(x: Signal, weight: Weight, bias: Tensor, outputs: int, origin: int, dilation: int) -> Signal:
-    """`origin` is where the first output's first tap lies. Positions outside x are zero."""
-    return _RectifiedConvolution.apply(x.contiguous(), weight, bias, outputs, origin, dilation)
+def aligned(run: Callable[..., Signal], x: Signal, *others: Any) -> Signal:
+    return run(x.contiguous(), *others)
 
 
+@lru_cache(maxsize=256)
 def _layout(channels: int, length: int, outputs: int, taps: int, origin: int, dilation: int) -> tuple[Any, ...]:
     """The shape of a padded example, where x starts in it, and where each tap of each channel does."""
     left = max(-origin, 0)
@@ -42,45 +43,28 @@ def _layout(channels: int, length: int, outputs: int, taps: int, origin: int, di
     return (channels, room), left, lines.ravel()
 
 
-class _RectifiedConvolution(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, x: Signal, weight: Weight, bias: Tensor, outputs: int, origin: int, dilation: int) -> Signal:
-        (size, inputs, length), (channels, _, taps) = x.shape, weight.shape
-        shape, left, lines = ctx.layout = _layout(inputs, length, outputs, taps, origin, dilation)
-        y, biases = x.new_empty(size, channels, outputs), bias[:, None].expand(-1, _SPAN)
-        _forward(size, y, biases, weight.mT.flatten(1), x, left, lines, scratch=[shape, (channels, _SPAN)])
-        ctx.save_for_backward(x, weight, y)
-        ctx.mirrored = (channels, outputs, length, taps, -origin - (taps - 1) * dilation, dilation)
-        return y
+def forward(call: Call, x: Signal, weight: Weight, bias: Tensor, outputs: int, origin: int, dilation: int) -> Signal:
+    (size, inputs, length), (channels, _, taps) = x.shape, weight.shape
+    shape, left, lines = _layout(inputs, length, outputs, taps, origin, dilation)
+    y, biases = x.new_empty(size, channels, outputs), bias[:, None].expand(-1, _SPAN)
+    _forward(size, y, biases, weight.mT.flatten(1), x, left, lines, scratch=[shape, (channels, _SPAN)])
+    call.kept = [y]
+    return y
 
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, incoming: Signal) -> tuple[Tensor | None, ...]:
-        x, weight, y = ctx.saved_tensors
-        (channels, inputs, taps), (x_shape, *of_x), (dy_shape, *of_dy) = (
-            weight.shape,
-            ctx.layout,
-            _layout(*ctx.mirrored),
-        )
-        sums = x.new_zeros(len(x), channels, taps * inputs + 1)
-        dx = x.new_empty(len(x), inputs * ctx.needs_input_grad[0], x.shape[2])
-        backwards, zeros = weight.flip(2).permute(1, 2, 0).flatten(1), x.new_zeros(inputs, _SPAN)
-        _backward(
-            len(x),
-            sums,
-            dx,
-            zeros,
-            backwards,
-            incoming,
-            y,
-            x,
-            *of_x,
-            *of_dy,
-            scratch=[x_shape, dy_shape, (inputs, _SPAN)],
-        )
-        summed = sums.sum(0)
-        d_weight = summed[:, :-1].view(channels, taps, inputs).mT.contiguous()
-        return dx if dx.numel() else None, d_weight, summed[:, -1], None, None, None
+
+def backward(call: Call, incoming: Signal) -> tuple[Tensor | None, ...]:
+    (x, weight, _, outputs, origin, dilation), (y,) = call.arguments, call.kept
+    (channels, inputs, taps), length = weight.shape, x.shape[2]
+    x_shape, *of_x = _layout(inputs, length, outputs, taps, origin, dilation)
+    dy_shape, *of_dy = _layout(channels, outputs, length, taps, -origin - (taps - 1) * dilation, dilation)
+    sums = x.new_zeros(len(x), channels, taps * inputs + 1)
+    dx = x.new_empty(len(x), inputs * call.needs_grad[0], x.shape[2])
+    backwards, zeros = weight.flip(2).permute(1, 2, 0).flatten(1), x.new_zeros(inputs, _SPAN)
+    scratch = [x_shape, dy_shape, (inputs, _SPAN)]
+    _backward(len(x), sums, dx, zeros, backwards, incoming, y, x, *of_x, *of_dy, scratch=scratch)
+    summed = sums.sum(0)
+    d_weight = summed[:, :-1].view(channels, taps, inputs).mT.contiguous()
+    return dx if dx.numel() else None, d_weight, summed[:, -1]
 
 
 @subroutine

@@ -1,34 +1,28 @@
 """ops/depthwise.py as loops with channels in the lanes."""
 
-from typing import Any
-
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
 from seqarena.ops.fused.runtime import Floats, Kernel
 from seqarena.ops.fused.simd import LANES, load, sigmoid, store
+from seqarena.ops.operation import Call
 
 
-class FusedConvolution(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, taps: Tensor, bias: Tensor, silu: bool) -> Tensor:
-        y, ctx.silu = x.new_empty(len(x), x.shape[1] - len(taps) + 1, x.shape[2]), silu
-        _forward(len(x), x, taps, bias, silu, y)
-        ctx.save_for_backward(x, taps, bias)
-        return y
+def forward(call: Call, x: Tensor, taps: Tensor, bias: Tensor, silu: bool) -> Tensor:
+    y = x.new_empty(len(x), x.shape[1] - len(taps) + 1, x.shape[2])
+    _forward(len(x), x, taps, bias, silu, y)
+    return y
 
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, dy: Tensor) -> tuple[Tensor, Tensor, Tensor, None]:
-        x, taps, bias = ctx.saved_tensors
-        (batch, length, width), margin = x.shape, len(taps) - 1
-        dx, dz = x.new_empty(x.shape), x.new_zeros(batch, length + margin, width)
-        sums = x.new_zeros(batch, len(taps) + 1, width + LANES)  # whole vectors, which are read back faster
-        _backward(batch, x, taps, bias, ctx.silu, dy, dz[:, margin:], sums)
-        _forward(batch, dz, taps.flip(0), torch.zeros_like(bias), False, dx)
-        totals = sums[..., :width].sum(dim=0)
-        return dx, totals[:-1], totals[-1], None
+
+def backward(call: Call, dy: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    x, taps, bias, silu = call.arguments
+    (batch, length, width), margin = x.shape, len(taps) - 1
+    dx, dz = x.new_empty(x.shape), x.new_zeros(batch, length + margin, width)
+    sums = x.new_zeros(batch, len(taps) + 1, width + LANES)  # whole vectors, which are read back faster
+    _backward(batch, x, taps, bias, silu, dy, dz[:, margin:], sums)
+    _forward(batch, dz, taps.flip(0), torch.zeros_like(bias), False, dx)
+    totals = sums[..., :width].sum(dim=0)
+    return dx, totals[:-1], totals[-1]
 
 
 @Kernel

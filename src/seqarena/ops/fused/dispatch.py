@@ -1,4 +1,4 @@
-"""Which calls the compiled loops may serve. All others go to a twin that is written in PyTorch."""
+"""Which calls a hand-written pass may serve. All others go to its twin, which is plain PyTorch."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -6,21 +6,31 @@ from contextvars import ContextVar
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 from torch.utils._python_dispatch import is_in_torch_dispatch_mode  # exported nowhere else
 
 _allowed = ContextVar("fused", default=True)
 _at_any_size = ContextVar("at any size", default=False)
 
 
+def may_replace_autograd() -> bool:
+    """Whatever traces, compiles or transforms a model, or differentiates it forwards, needs to see the twin."""
+    if torch.compiler.is_compiling() or torch._C._get_tracing_state() or torch._C._are_functorch_transforms_active():
+        return False
+    return forward_ad._current_level < 0 and _allowed.get()
+
+
 def may_leave_torch() -> bool:
-    """Whatever counts, traces or compiles a model sees PyTorch's own operations only."""
-    is_watched = torch.compiler.is_compiling() or torch._C._get_tracing_state() or is_in_torch_dispatch_mode()
-    return not is_watched and _allowed.get()
+    """Whatever counts a model's work sees PyTorch's own operations only."""
+    return may_replace_autograd() and not is_in_torch_dispatch_mode()
 
 
 def can_fuse(*tensors: Tensor | None) -> bool:
-    """The loops read single precision from a CPU's memory."""
-    return may_leave_torch() and all(each is None or _is_readable(each) for each in tensors)
+    """The loops read one type of single precision from a CPU's memory."""
+    if not may_leave_torch():
+        return False
+    types = {each.dtype if _is_readable(each) else None for each in tensors if each is not None}
+    return types in ({torch.float32}, {torch.complex64})
 
 
 def is_worth_it(pays: bool) -> bool:
@@ -29,14 +39,12 @@ def is_worth_it(pays: bool) -> bool:
 
 
 def _is_readable(tensor: Tensor) -> bool:
-    if type(tensor) not in (Tensor, torch.nn.Parameter) or torch._C._functorch.is_functorch_wrapped_tensor(tensor):
-        return False
-    return tensor.is_cpu and tensor.dtype in (torch.float32, torch.complex64) and tensor.numel() > 0
+    return type(tensor) in (Tensor, torch.nn.Parameter) and tensor.is_cpu and tensor.numel() > 0
 
 
 @contextmanager
 def unfused() -> Iterator[None]:
-    """Inside this context no layer uses a compiled loop, whose gradient cannot be differentiated again."""
+    """Inside this context every layer runs as plain PyTorch, with no compiled loop or hand-written backward pass."""
     token = _allowed.set(False)
     try:
         yield

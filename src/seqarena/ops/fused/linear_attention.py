@@ -5,20 +5,22 @@ No state is stored for the backward pass. Its gradient D obeys a recurrence of t
     D += q dyᵀ;   du = Dᵀk;   dk = D u − S' (β du);   D ← decay · (D − k (β du)ᵀ);   dq = S dy
 
 Each product is summed down the rows of a strip, so du comes from strips of value channels, and dq and dk from strips
-of key channels, in which S is run again. The log-decay's gradient needs both S and D, but from one position to the
-one before it changes only by q·dq − k·(D u + S' β du). Every `SEGMENT` positions it is computed outright, so that
-rounding does not add up.
+of key channels, in which S is run again. The log-decay's gradient is Σ S' ⊙ D, which needs both at once.
+But from one position to the one before it changes only by q·(S' dy) − k·(D u + S' β du), where D is still without
+q dyᵀ. Every term of that has a decay as a factor, so it stays accurate however strong they are: what a position reads
+of its own write, which would cancel, is added to dq and dk afterwards. Every `SEGMENT` positions the gradient is
+computed outright, so that rounding does not add up.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
 from seqarena.ops.fused.runtime import Floats, Kernel
-from seqarena.ops.fused.scalar_decay import SEGMENT, STRIP, along_keys, along_values
+from seqarena.ops.fused.scalar_decay import SEGMENT, STRIP, along_keys, along_values, dot
 from seqarena.ops.fused.simd import (
     LANES,
     ROWS,
@@ -32,20 +34,22 @@ from seqarena.ops.fused.simd import (
     total,
     vector,
 )
+from seqarena.ops.operation import Call
 
 
-def fused_form(
-    q: Tensor, k: Tensor, v: Tensor, log_decay: Tensor, beta: Tensor | None, state: Tensor
-) -> tuple[Tensor, Tensor]:
+def aligned(
+    run: Callable[..., tuple[Tensor, Tensor]], q: Tensor, k: Tensor, v: Tensor, log_decay: Tensor, beta: Tensor | None,
+    state: Tensor,
+) -> tuple[Tensor, Tensor]:  # fmt: skip
     keys, values = state.shape[2:]
     if not (keys % ROWS or values % ROWS):
-        return _LinearAttention.apply(q, k, v, log_decay, beta, state)
+        return run(q, k, v, log_decay, beta, state)
 
     def padded(tensor: Tensor) -> Tensor:
-        return functional.pad(tensor, (0, -tensor.shape[-1] % ROWS))
+        return functional.pad(tensor, (0, spare)) if (spare := -tensor.shape[-1] % ROWS) else tensor
 
     log_decay = padded(log_decay) if log_decay.shape[3] > 1 else log_decay
-    y, state = _LinearAttention.apply(padded(q), padded(k), padded(v), log_decay, beta, padded(padded(state).mT).mT)
+    y, state = run(padded(q), padded(k), padded(v), log_decay, beta, padded(padded(state).mT).mT)
     return y[..., :values], state[..., :keys, :values]
 
 
@@ -53,52 +57,48 @@ def _strips(channels: int) -> int:
     return -(-channels // LANES)
 
 
-class _LinearAttention(torch.autograd.Function):
-    @staticmethod
-    def forward(
-        ctx: Any, q: Tensor, k: Tensor, v: Tensor, log_decay: Tensor, beta: Tensor | None, first: Tensor
-    ) -> Any:
-        batch, heads, keys, values = first.shape
-        decay, ctx.delta = log_decay.exp(), beta is not None
-        strength = v.new_ones(1, 1, 1, 1).expand(*v.shape[:3], 1) if beta is None else beta[..., None]
-        y, last = v.new_empty(v.shape), first.new_empty(first.shape)
-        errors = v.new_empty(v.shape) if ctx.delta else v
-        ctx.scalar = not ctx.delta and decay.shape[3] == 1
-        if ctx.scalar and not values % STRIP:
-            items = batch * heads * values // STRIP
-            along_values(items, q, k, v, decay, False, first, y, last, scratch=[(keys, STRIP)])
-        else:
-            items = batch * heads * _strips(values)
-            _forward(items, q, k, v, decay, strength, ctx.delta, first, y, errors, last, scratch=[(keys, LANES)])
-        ctx.save_for_backward(q, k, errors, decay, strength, first)
-        return y, last
+def forward(call: Call, q: Tensor, k: Tensor, v: Tensor, log_decay: Tensor, beta: Tensor | None, first: Tensor) -> Any:
+    batch, heads, keys, values = first.shape
+    decay, delta = log_decay.exp(), beta is not None
+    strength = v.new_ones(1, 1, 1, 1).expand(*v.shape[:3], 1) if beta is None else beta[..., None]
+    y, last = v.new_empty(v.shape), first.new_empty(first.shape)
+    errors = v.new_empty(v.shape) if delta else v
+    scalar = not delta and decay.shape[3] == 1
+    if scalar and not values % STRIP:
+        items = batch * heads * values // STRIP
+        along_values(items, q, k, v, decay, False, first, y, last, scratch=[(keys, STRIP)])
+    else:
+        items = batch * heads * _strips(values)
+        _forward(items, q, k, v, decay, strength, delta, first, y, errors, last, scratch=[(keys, LANES)])
+    call.kept = [errors, decay, strength]
+    return y, last
 
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, dy: Tensor, d_last: Tensor) -> Any:
-        q, k, errors, decay, strength, first = ctx.saved_tensors
-        (batch, heads, keys, values), length = first.shape, q.shape[1]
-        dy = dy if dy.stride(3) == 1 else dy.contiguous()
-        shared = (q, k, decay, strength, ctx.delta, dy)
-        du, d_first = errors.new_empty(errors.shape), first.new_empty(first.shape)
-        if ctx.scalar and not values % STRIP:
-            items = batch * heads * values // STRIP
-            along_values(items, k, q, dy, decay, True, d_last, du, d_first, scratch=[(keys, STRIP)])
-        else:
-            _backward_values(batch * heads * _strips(values), *shared, d_last, du, d_first, scratch=[(keys, LANES)])
-        dq, dk = q.new_empty(q.shape), k.new_empty(k.shape)
-        if ctx.scalar and not keys % STRIP:
-            dg = q.new_empty(*q.shape[:3], keys // STRIP)
-            scratch = [(values, STRIP), (-(-length // SEGMENT), values, STRIP)]
-            items = batch * heads * keys // STRIP
-            along_keys(items, q, k, errors, decay, dy, first.mT, d_last.mT, dq, dk, dg, scratch=scratch)
-        else:
-            dg = q.new_empty(*q.shape[:3], keys if decay.shape[3] > 1 else _strips(keys))
-            scratch = [(values, LANES), (-(-length // SEGMENT), values, LANES)]
-            items = batch * heads * _strips(keys)
-            _backward_keys(items, *shared, errors, du, first.mT, d_last.mT, dq, dk, dg, scratch=scratch)
-        d_beta = torch.linalg.vecdot(du, errors) if ctx.delta else None
-        return dq, dk, du.mul_(strength) if ctx.delta else du, dg.sum_to_size(decay.shape), d_beta, d_first
+
+def backward(call: Call, dy: Tensor, d_last: Tensor) -> Any:
+    (q, k, _, _, beta, first), (errors, decay, strength) = call.arguments, call.kept
+    delta, scalar = beta is not None, beta is None and decay.shape[3] == 1
+    (batch, heads, keys, values), length = first.shape, q.shape[1]
+    dy = dy if dy.stride(3) == 1 else dy.contiguous()
+    shared = (q, k, decay, strength, delta, dy)
+    du, d_first = errors.new_empty(errors.shape), first.new_empty(first.shape)
+    if scalar and not values % STRIP:
+        items = batch * heads * values // STRIP
+        along_values(items, k, q, dy, decay, True, d_last, du, d_first, scratch=[(keys, STRIP)])
+    else:
+        _backward_values(batch * heads * _strips(values), *shared, d_last, du, d_first, scratch=[(keys, LANES)])
+    dq, dk = q.new_empty(q.shape), k.new_empty(k.shape)
+    if scalar and not keys % STRIP:
+        dg = q.new_empty(*q.shape[:3], keys // STRIP)
+        scratch = [(values, STRIP), (-(-length // SEGMENT) + 1, values, STRIP)]
+        items = batch * heads * keys // STRIP
+        along_keys(items, q, k, errors, decay, dy, first.mT, d_last.mT, dq, dk, dg, scratch=scratch)
+    else:
+        dg = q.new_empty(*q.shape[:3], keys if decay.shape[3] > 1 else _strips(keys))
+        scratch = [(values, LANES), (-(-length // SEGMENT), values, LANES)]
+        items = batch * heads * _strips(keys)
+        _backward_keys(items, *shared, errors, du, first.mT, d_last.mT, dq, dk, dg, scratch=scratch)
+    d_beta = torch.linalg.vecdot(du, errors) if delta else None
+    return dq, dk, du.mul_(strength) if delta else du, dg.sum_to_size(decay.shape), d_beta, d_first
 
 
 @Kernel
@@ -180,38 +180,41 @@ def _backward_keys(
         for t in range(length):
             fade = load(decay, (b, t, h, i)) if by_channel else vector(decay[b, t, h, 0])
             key, read, erased = load(k, (b, t, h, i)) * beta[b, t, h, 0], block(0.0), block(0.0)
+            if (t + 1) % SEGMENT == 0 or t + 1 == length:
+                for j in range(0, values, ROWS):
+                    store_block(anchors, (t // SEGMENT, j, 0), fade * load_block(state, (j, 0)))
             for j in range(0, values, ROWS):
                 s = fade * load_block(state, (j, 0))
                 if delta:
                     erased += spread(du, (b, t, h, j)) * s
-                s += spread(errors, (b, t, h, j)) * key
-                store_block(state, (j, 0), s)
                 read += spread(dy, (b, t, h, j)) * s
+                store_block(state, (j, 0), s + spread(errors, (b, t, h, j)) * key)
             store(dq, (b, t, h, i), fold(read))
             if delta:
                 store(dk, (b, t, h, i), fold(erased))
-            if (t + 1) % SEGMENT == 0 or t + 1 == length:
-                for j in range(0, values, ROWS):
-                    store_block(anchors, (t // SEGMENT, j, 0), load_block(state, (j, 0)))
         for j in range(values):
             store(state, (j, 0), load(d_last, (b, h, j, i)))
         d_decay = vector(0.0)
         for t in range(length - 1, -1, -1):
-            if (t + 1) % SEGMENT == 0 or t + 1 == length:
+            is_anchor = (t + 1) % SEGMENT == 0 or t + 1 == length
+            if is_anchor:
                 d_decay = vector(0.0)
                 for j in range(0, values, ROWS):
                     d_decay += fold(load_block(anchors, (t // SEGMENT, j, 0)) * load_block(state, (j, 0)))
             fade = load(decay, (b, t, h, i)) if by_channel else vector(decay[b, t, h, 0])
             query, key, written = load(q, (b, t, h, i)), load(k, (b, t, h, i)) * beta[b, t, h, 0], block(0.0)
             for j in range(0, values, ROWS):
-                d = load_block(state, (j, 0)) + spread(dy, (b, t, h, j)) * query
+                d = load_block(state, (j, 0))
                 written += spread(errors, (b, t, h, j)) * d
+                d += spread(dy, (b, t, h, j)) * query
                 if delta:
                     d -= spread(du, (b, t, h, j)) * key
                 store_block(state, (j, 0), fade * d)
             by_writing, by_erasing = fold(written), load(dk, (b, t, h, i)) if delta else vector(0.0)
-            store(dk, (b, t, h, i), (by_writing - by_erasing) * beta[b, t, h, 0])
-            d_decay += query * load(dq, (b, t, h, i)) - key * (by_writing + by_erasing)
+            by_reading, own = load(dq, (b, t, h, i)), dot(errors, dy, b, t, h)
+            d_decay += query * by_reading - key * (by_erasing if is_anchor else by_writing + by_erasing)
+            store(dq, (b, t, h, i), by_reading + own * key)
+            store(dk, (b, t, h, i), (by_writing + own * query - by_erasing) * beta[b, t, h, 0])
             if by_channel:
                 store(dg, (b, t, h, i), d_decay)
             else:

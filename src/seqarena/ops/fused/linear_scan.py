@@ -1,29 +1,23 @@
 """ops/linear_scan.py as a loop over time."""
 
-from typing import Any
-
-import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
 from seqarena.ops.fused.runtime import Floats, Kernel
+from seqarena.ops.operation import Call
 
 
-class FusedScan(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, a: Tensor, w: Tensor, first: Tensor) -> Tensor:
-        h = w.new_empty(w.shape)
-        _forward(len(w), a, w, first, h)
-        ctx.save_for_backward(a, h, first)
-        return h
+def forward(call: Call, a: Tensor, w: Tensor, first: Tensor) -> Tensor:
+    h = w.new_empty(w.shape)
+    _forward(len(w), a, w, first, h)
+    call.kept = [h]
+    return h
 
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, dh: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        a, h, first = ctx.saved_tensors
-        da, dw, d_first = h.new_empty(h.shape), h.new_empty(h.shape), first.new_zeros(first.shape)
-        _backward(len(h), a, h, first, dh, da, dw, d_first)
-        return da, dw, d_first
+
+def backward(call: Call, dh: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    (a, _, first), (h,) = call.arguments, call.kept
+    da, dw, d_first = h.new_empty(h.shape), h.new_empty(h.shape), first.new_zeros(first.shape)
+    _backward(len(h), a, h, first, dh, da, dw, d_first)
+    return da, dw, d_first
 
 
 @Kernel

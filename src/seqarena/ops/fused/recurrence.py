@@ -4,31 +4,28 @@
     GRU:  r, u = σ(V·xₜ + W·hₜ₋₁ + b);   c = tanh(V′·xₜ + b′ + r ⊙ (W′·hₜ₋₁ + b″));   hₜ = u ⊙ hₜ₋₁ + (1 − u) ⊙ c
 
 Each thread takes some rows of the batch through a block of steps. Whatever does not depend on the step before is one
-product for the block: the input's terms, and the gradients of the input and the weights. The weights are those of
-`torch.nn.GRU` and `torch.nn.RNN`, in their order, and their shape tells the two apart.
+product for the block: the input's terms, and the gradients of the input and the weights. The weights' shape
+tells the two apart.
 """
 
-from typing import Any
+from collections.abc import Callable
 
 import torch
 from jaxtyping import Float
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
 from seqarena.ops.fused.products import multiply, packed, product, with_panels
 from seqarena.ops.fused.runtime import Floats, Kernel
 from seqarena.ops.fused.simd import LANES, load, sigmoid, store
-
-Inputs = Float[Tensor, "length batch inputs"]
-States = Float[Tensor, "length batch width"]
-Start = Float[Tensor, "batch width"]
+from seqarena.ops.operation import Call
+from seqarena.ops.recurrence import Inputs, Start, States
 
 _STATE_VALUES_IN_BLOCK = 2**18
 _ROWS_IN_ITEM = 4
 
 
-def recurrence(x: Inputs, start: Start, *weights: Tensor) -> States:
-    return _Recurrence.apply(x.contiguous(), start, torch.is_grad_enabled(), *weights)
+def aligned(run: Callable[..., States], x: Inputs, *others: Tensor) -> States:
+    return run(x.contiguous(), *others)
 
 
 def _blocks(length: int, size: int, width: int) -> list[tuple[int, int]]:
@@ -40,57 +37,54 @@ def _rows(steps: Float[Tensor, "length batch width"]) -> Float[Tensor, "row widt
     return steps.flatten(0, 1)
 
 
-class _Recurrence(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, x: Inputs, start: Start, saves: bool, *weights: Tensor) -> States:
-        weight_ih, weight_hh, bias_ih, bias_hh = weights
-        (size, width), gated = start.shape, len(weight_hh) > start.shape[1]
-        states, saved = start.new_empty(len(x) + 1, size, width), []
-        states[0] = start
-        inward, items = packed(weight_ih.T), -(-size // _ROWS_IN_ITEM)
-        recurrent = packed(weight_hh.T)
-        for first, last in _blocks(len(x), size, width):
-            own = states[first : last + 1]
-            if gated:
-                terms = start.new_empty(last - first, size, 4 * width)
-                product(_rows(terms)[:, : 3 * width], bias_ih, _rows(x[first:last]), inward)
-                recalled = start.new_empty(size, 3 * width)
-                biases = bias_hh.expand_as(recalled)
-                _gru_forward(items, own, terms.unflatten(2, (4, -1)), biases, recalled, recurrent)
-                saved += [terms] if saves else []
-            else:
-                product(_rows(own[1:]), bias_ih + bias_hh, _rows(x[first:last]), inward)
-                _tanh_forward(items, own, recurrent)
-        ctx.save_for_backward(x, states, weight_ih, weight_hh, *saved)
-        return states[1:]
+def forward(call: Call, x: Inputs, start: Start, *weights: Tensor) -> States:
+    weight_ih, weight_hh, bias_ih, bias_hh = weights
+    (size, width), gated = start.shape, len(weight_hh) > start.shape[1]
+    states, saved = start.new_empty(len(x) + 1, size, width), []
+    states[0] = start
+    inward, items = packed(weight_ih.T), -(-size // _ROWS_IN_ITEM)
+    recurrent = packed(weight_hh.T)
+    for first, last in _blocks(len(x), size, width):
+        own = states[first : last + 1]
+        if gated:
+            terms = start.new_empty(last - first, size, 4 * width)
+            product(_rows(terms)[:, : 3 * width], bias_ih, _rows(x[first:last]), inward)
+            recalled = start.new_empty(size, 3 * width)
+            biases = bias_hh.expand_as(recalled)
+            _gru_forward(items, own, terms.unflatten(2, (4, -1)), biases, recalled, recurrent)
+            saved += [terms] if any(call.needs_grad) else []
+        else:
+            product(_rows(own[1:]), bias_ih + bias_hh, _rows(x[first:last]), inward)
+            _tanh_forward(items, own, recurrent)
+    call.kept = [states, *saved]
+    return states[1:]
 
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, incoming: States) -> tuple[Tensor | None, ...]:
-        x, states, weight_ih, weight_hh, *saved = ctx.saved_tensors
-        (_, size, width), terms = states.shape, len(weight_hh)
-        d_inward, d_recurrent = x.new_zeros(x.shape[2], terms), x.new_zeros(width, terms)
-        d_bias_ih, d_bias_hh, carried = x.new_zeros(terms), x.new_zeros(terms), x.new_zeros(size, width)
-        dx, inward = (torch.empty_like(x), packed(weight_ih)) if ctx.needs_input_grad[0] else (None, None)
-        items, recurrent = -(-size // _ROWS_IN_ITEM), packed(weight_hh)
-        for first, last in reversed(_blocks(len(x), size, width)):
-            own, shape = states[first : last + 1], (last - first, size, terms)
-            of_state, state_panels = of_input, input_panels = with_panels(x, (last - first) * size, terms)
-            shared = (own, incoming[first:last], carried, of_state.view(shape))
-            if saved:  # the input's share of c lies outside the reset gate
-                of_input, input_panels = with_panels(x, *of_state.shape)
-                gates = saved.pop().unflatten(2, (4, -1))
-                by_gate = (each.view(*shape[:2], 3, width) for each in (of_state, of_input))
-                _gru_backward(items, *shared, gates, *by_gate, recurrent)
-            else:
-                _tanh_backward(items, *shared, recurrent)
-            product(d_recurrent, d_recurrent, _rows(own[:-1]).T, state_panels)
-            product(d_inward, d_inward, _rows(x[first:last]).T, input_panels)
-            d_bias_hh += (summed := of_state.sum(0))
-            d_bias_ih += summed if of_input is of_state else of_input.sum(0)
-            if dx is not None and inward is not None:
-                product(_rows(dx[first:last]), x.new_zeros(x.shape[2]), of_input, inward)
-        return dx, carried, None, d_inward.T, d_recurrent.T, d_bias_ih, d_bias_hh
+
+def backward(call: Call, incoming: States) -> tuple[Tensor | None, ...]:
+    (x, _, weight_ih, weight_hh, *_), (states, *saved) = call.arguments, call.kept
+    (_, size, width), terms = states.shape, len(weight_hh)
+    d_inward, d_recurrent = x.new_zeros(x.shape[2], terms), x.new_zeros(width, terms)
+    d_bias_ih, d_bias_hh, carried = x.new_zeros(terms), x.new_zeros(terms), x.new_zeros(size, width)
+    dx, inward = (torch.empty_like(x), packed(weight_ih)) if call.needs_grad[0] else (None, None)
+    items, recurrent = -(-size // _ROWS_IN_ITEM), packed(weight_hh)
+    for first, last in reversed(_blocks(len(x), size, width)):
+        own, shape = states[first : last + 1], (last - first, size, terms)
+        of_state, state_panels = of_input, input_panels = with_panels(x, (last - first) * size, terms)
+        shared = (own, incoming[first:last], carried, of_state.view(shape))
+        if saved:  # the input's share of c lies outside the reset gate
+            of_input, input_panels = with_panels(x, *of_state.shape)
+            gates = saved.pop().unflatten(2, (4, -1))
+            by_gate = (each.view(*shape[:2], 3, width) for each in (of_state, of_input))
+            _gru_backward(items, *shared, gates, *by_gate, recurrent)
+        else:
+            _tanh_backward(items, *shared, recurrent)
+        product(d_recurrent, d_recurrent, _rows(own[:-1]).T, state_panels)
+        product(d_inward, d_inward, _rows(x[first:last]).T, input_panels)
+        d_bias_hh += (summed := of_state.sum(0))
+        d_bias_ih += summed if of_input is of_state else of_input.sum(0)
+        if dx is not None and inward is not None:
+            product(_rows(dx[first:last]), x.new_zeros(x.shape[2]), of_input, inward)
+    return dx, carried, d_inward.T, d_recurrent.T, d_bias_ih, d_bias_hh
 
 
 @Kernel

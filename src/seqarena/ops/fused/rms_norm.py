@@ -1,35 +1,31 @@
 """RMS normalisation in one pass. On a CPU, PyTorch's own takes four times as long as its layer norm."""
 
 import math
-from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
 from seqarena.ops.fused.runtime import Floats, Kernel
 from seqarena.ops.fused.simd import LANES, load, store, total, vector
+from seqarena.ops.operation import Call
 
 _ROWS = 256  # in a work item
 
 
-class FusedRMSNorm(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, gain: Tensor, eps: float) -> Tensor:
-        rows, y = x.reshape(-1, *torch.atleast_2d(x).shape[-2:]), x.new_empty(x.shape)
-        inverse = x.new_empty(rows.shape[:2])
-        _forward(-(-inverse.numel() // _ROWS), rows, gain, eps, inverse, y.view(rows.shape))
-        ctx.save_for_backward(rows, gain, inverse)
-        return y
+def forward(call: Call, x: Tensor, gain: Tensor, eps: float) -> Tensor:
+    rows, y = x.reshape(-1, *torch.atleast_2d(x).shape[-2:]), x.new_empty(x.shape)
+    inverse = x.new_empty(rows.shape[:2])
+    _forward(-(-inverse.numel() // _ROWS), rows, gain, eps, inverse, y.view(rows.shape))
+    call.kept = [rows, inverse]
+    return y
 
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, dy: Tensor) -> tuple[Tensor, Tensor, None]:
-        rows, gain, inverse = ctx.saved_tensors
-        # The spare columns let sums be kept in whole vectors, which are read back faster.
-        dx, d_gain = rows.new_empty(rows.shape), gain.new_zeros(-(-inverse.numel() // _ROWS), len(gain) + LANES)
-        _backward(len(d_gain), rows, gain, inverse, dy.reshape(rows.shape), dx, d_gain)
-        return dx.view(dy.shape), d_gain[:, : len(gain)].sum(dim=0), None
+
+def backward(call: Call, dy: Tensor) -> tuple[Tensor, Tensor]:
+    (_, gain, _), (rows, inverse) = call.arguments, call.kept
+    # The spare columns let sums be kept in whole vectors, which are read back faster.
+    dx, d_gain = rows.new_empty(rows.shape), gain.new_zeros(-(-inverse.numel() // _ROWS), len(gain) + LANES)
+    _backward(len(d_gain), rows, gain, inverse, dy.reshape(rows.shape), dx, d_gain)
+    return dx.view(dy.shape), d_gain[:, : len(gain)].sum(dim=0)
 
 
 @Kernel

@@ -19,6 +19,8 @@ from seqarena.utils.clock import off_the_clock
 with off_the_clock():
     import numba
 
+    from seqarena.ops.fused.cache import KernelCache
+
 Floats = np.ndarray[Any, np.dtype[Any]]
 """A tensor as a kernel sees it. Its last axis is contiguous, and the others may have any stride."""
 
@@ -26,12 +28,12 @@ _SMALLEST_SHARED = 2**14  # values in the largest argument; below this, waking a
 
 
 class Kernel:
-    """Use it as a decorator."""
+    """Use it as a decorator. It checks no index, so only the passes of an `Operation` may call it."""
 
     def __init__(self, function: Callable[..., None]) -> None:
         self._dispatcher = numba.njit(function, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
         with suppress(RuntimeError):  # neither the package's folder nor the user's cache can be written to
-            self._dispatcher.enable_caching()
+            self._dispatcher._cache = KernelCache(function)
         self._compiled: dict[tuple[Any, ...], Callable[..., None]] = {}
 
     def __call__(

@@ -8,7 +8,7 @@ need three.
 import numpy as np
 
 from seqarena.ops.fused.runtime import Floats, Kernel, subroutine
-from seqarena.ops.fused.simd import LANES, ROWS, block, fold, load_block, store_block, total
+from seqarena.ops.fused.simd import LANES, ROWS, block, fold, load, load_block, store_block, total, vector
 
 STRIP = ROWS * LANES
 SEGMENT = 32
@@ -28,11 +28,22 @@ def _scale(state: Floats, factor: np.float32) -> None:
 
 
 @subroutine
+def dot(left: Floats, right: Floats, b: int, t: int, h: int) -> np.float32:
+    sums = vector(0.0)
+    for j in range(0, left.shape[3], LANES):
+        sums += load(left, (b, t, h, j)) * load(right, (b, t, h, j))
+    return total(sums)
+
+
+@subroutine
 def _sweep(
-    q: Floats, k: Floats, v: Floats, decay: Floats, y: Floats, state: Floats, j: int, segment: int, backwards: bool
-) -> None:
-    """S += k vᵀ and y = Sᵀq, for one head's strip at column `j`. S decays before that or, going backwards, after it."""
-    begin, end = segment * SEGMENT, min((segment + 1) * SEGMENT, len(q))
+    q: Floats, k: Floats, v: Floats, decay: Floats, y: Floats, state: Floats, j: int, begin: int, end: int,
+    backwards: bool, reads_own: bool,
+) -> None:  # fmt: skip
+    """S += k vᵀ and y = Sᵀq, for one head's strip at column `j`. S decays before that or, going backwards, after it.
+
+    Without `reads_own`, y is read before the write.
+    """
     t, step = (end - 1, -1) if backwards else (begin, 1)
     factor = np.float32(1)
     while begin <= t < end:
@@ -48,18 +59,20 @@ def _sweep(
             written_later, read_later = load_block(v, (u, j)) * (np.float32(1) / later), block(0.0)
             query_later, key_later = q[u], k[u]
             for i in range(len(state)):
-                s = load_block(state, (i, 0)) + key[i] * written
-                read += query[i] * s
-                s += key_later[i] * written_later
-                read_later += query_later[i] * s
-                store_block(state, (i, 0), s)
+                before = load_block(state, (i, 0))
+                s = before + key[i] * written
+                read += query[i] * (s if reads_own else before)
+                after = s + key_later[i] * written_later
+                read_later += query_later[i] * (after if reads_own else s)
+                store_block(state, (i, 0), after)
             store_block(y, (t, j), factor * read)
             t, factor, read = u, later, read_later
         else:
             for i in range(len(state)):
-                s = load_block(state, (i, 0)) + key[i] * written
+                before = load_block(state, (i, 0))
+                s = before + key[i] * written
                 store_block(state, (i, 0), s)
-                read += query[i] * s
+                read += query[i] * (s if reads_own else before)
         store_block(y, (t, j), factor * read)
         if backwards:
             factor *= decay[t, 0]
@@ -78,8 +91,11 @@ def along_values(
         b, h, j = item // strips // heads, item // strips % heads, item % strips * STRIP
         _copy(first[b, h], j, state, 0)
         for n in range(segments):
-            segment = segments - 1 - n if backwards else n
-            _sweep(q[b, :, h], k[b, :, h], v[b, :, h], decay[b, :, h], y[b, :, h], state, j, segment, backwards)
+            begin = SEGMENT * (segments - 1 - n if backwards else n)
+            end = min(begin + SEGMENT, q.shape[1])
+            _sweep(
+                q[b, :, h], k[b, :, h], v[b, :, h], decay[b, :, h], y[b, :, h], state, j, begin, end, backwards, True
+            )
         _copy(state, 0, last[b, h], j)
 
 
@@ -88,21 +104,34 @@ def along_keys(
     start: int, stop: int, q: Floats, k: Floats, v: Floats, decay: Floats, dy: Floats, first: Floats, d_last: Floats,
     dq: Floats, dk: Floats, dg: Floats, state: Floats, anchors: Floats,
 ) -> None:  # fmt: skip
-    """The states are transposed here: a row is a value channel."""
-    heads, strips, length = first.shape[1], first.shape[3] // STRIP, q.shape[1]
+    """The states are transposed here: a row is a value channel.
+
+    The last position is a segment of its own. What comes to it from the last state has no decay as a factor, so its
+    decay's gradient is taken outright, as at the start of every segment.
+    """
+    heads, strips, final = first.shape[1], first.shape[3] // STRIP, q.shape[1] - 1
+    segments, forwards, backwards = -(-final // SEGMENT) + 1, np.bool_(False), np.bool_(True)
     for item in range(start, stop):
         b, h, i = item // strips // heads, item // strips % heads, item % strips * STRIP
+        wanted, values, fades = dy[b, :, h], v[b, :, h], decay[b, :, h]
         _copy(first[b, h], i, state, 0)
-        for segment in range(len(anchors)):
-            _sweep(dy[b, :, h], v[b, :, h], k[b, :, h], decay[b, :, h], dq[b, :, h], state, i, segment, False)
-            _copy(state, 0, anchors[segment], 0)
+        for n in range(segments):
+            begin, end = min(n * SEGMENT, final), min((n + 1) * SEGMENT, final) + (n + 1 == segments)
+            _copy(state, 0, anchors[n], 0)
+            _sweep(wanted, values, k[b, :, h], fades, dq[b, :, h], state, i, begin, end, forwards, False)
         _copy(d_last[b, h], i, state, 0)
-        for segment in range(len(anchors) - 1, -1, -1):
-            d_decay = block(0.0)
-            for j in range(len(state)):
-                d_decay += load_block(anchors, (segment, j, 0)) * load_block(state, (j, 0))
-            _sweep(v[b, :, h], dy[b, :, h], q[b, :, h], decay[b, :, h], dk[b, :, h], state, i, segment, True)
-            for t in range(min((segment + 1) * SEGMENT, length) - 1, segment * SEGMENT - 1, -1):
-                at = (b, t, h, i)
-                d_decay += load_block(q, at) * load_block(dq, at) - load_block(k, at) * load_block(dk, at)
+        d_decay = block(0.0)
+        for n in range(segments - 1, -1, -1):
+            begin, end = min(n * SEGMENT, final), min((n + 1) * SEGMENT, final) + (n + 1 == segments)
+            _sweep(values, wanted, q[b, :, h], fades, dk[b, :, h], state, i, begin, end, backwards, False)
+            for t in range(end - 1, begin - 1, -1):
+                at, own = (b, t, h, i), dot(v, dy, b, t, h)
+                if t > begin:
+                    d_decay += load_block(q, at) * load_block(dq, at) - load_block(k, at) * load_block(dk, at)
+                else:
+                    d_decay = block(0.0)
+                    for j in range(len(state)):
+                        d_decay += load_block(anchors, (n, j, 0)) * load_block(state, (j, 0))
                 dg[b, t, h, i // STRIP] = total(fold(d_decay))
+                store_block(dq, at, load_block(dq, at) + own * load_block(k, at))
+                store_block(dk, at, load_block(dk, at) + own * load_block(q, at))

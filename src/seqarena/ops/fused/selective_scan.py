@@ -4,55 +4,54 @@ The forward pass keeps the state only at the start of each segment, and the back
 again. A segment has as many positions as a channel has states, so what is kept is as large as the input.
 """
 
+from collections.abc import Callable
 from typing import Any
 
-import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
 from seqarena.ops.fused.runtime import Floats, Kernel
 from seqarena.ops.fused.simd import LANES, ROWS, block, exp, fold, load, load_block, spread, store, store_block, total
+from seqarena.ops.operation import Call
 
 _GROUP = 64  # channels in a work item, whose gradients of B and C are summed before they leave the lanes
 _SHORTEST_SEGMENT = 16
 
 
-def fused_form(
-    A: Tensor, negative: bool, x: Tensor, delta: Tensor, B: Tensor, C: Tensor, state: Tensor
-) -> tuple[Tensor, Tensor]:
+def aligned(
+    run: Callable[..., tuple[Tensor, Tensor]], x: Tensor, delta: Tensor, A: Tensor, B: Tensor, C: Tensor, state: Tensor,
+    negative: bool,
+) -> tuple[Tensor, Tensor]:  # fmt: skip
     if not (spare := -len(A) % ROWS):
-        return _SelectiveScan.apply(A, negative, x, delta, B, C, state)
+        return run(x, delta, A, B, C, state, negative)
     B, C, rates, state = (functional.pad(each, (0, spare)) for each in (B, C, A.mT, state.mT))
-    y, state = _SelectiveScan.apply(rates.mT, negative, x, delta, B, C, state.mT)
+    y, state = run(x, delta, rates.mT, B, C, state.mT, negative)
     return y, state[:, : len(A)]
 
 
-class _SelectiveScan(torch.autograd.Function):
-    @staticmethod
-    def forward(
-        ctx: Any, A: Tensor, negative: bool, x: Tensor, delta: Tensor, B: Tensor, C: Tensor, first: Tensor
-    ) -> Any:
-        (batch, length, channels), states = x.shape, len(A)
-        ctx.segment, ctx.negative, strips = max(states, _SHORTEST_SEGMENT), negative, -(-channels // LANES)
-        y, last = x.new_empty(x.shape), first.new_empty(first.shape)
-        starts = x.new_empty(batch, -(-length // ctx.segment), strips, states, LANES)
-        inputs = (A, negative, x, delta, B, C, ctx.segment, starts)
-        _forward(batch * -(-channels // _GROUP), *inputs, first, y, last, scratch=[(2, _GROUP // LANES, states, LANES)])
-        ctx.save_for_backward(A, x, delta, B, C, starts)
-        return y, last
+def forward(
+    call: Call, x: Tensor, delta: Tensor, A: Tensor, B: Tensor, C: Tensor, first: Tensor, negative: bool
+) -> Any:
+    (batch, length, channels), states = x.shape, len(A)
+    segment, strips = max(states, _SHORTEST_SEGMENT), -(-channels // LANES)
+    y, last = x.new_empty(x.shape), first.new_empty(first.shape)
+    starts = x.new_empty(batch, -(-length // segment), strips, states, LANES)
+    inputs = (A, negative, x, delta, B, C, segment, starts)
+    _forward(batch * -(-channels // _GROUP), *inputs, first, y, last, scratch=[(2, _GROUP // LANES, states, LANES)])
+    call.kept = [starts]
+    return y, last
 
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, dy: Tensor, d_last: Tensor) -> Any:
-        A, x, delta, B, C, starts = ctx.saved_tensors
-        batch, groups, strip = len(x), -(-x.shape[2] // _GROUP), (len(A), LANES)
-        dx, d_delta, dA, d_first = (each.new_empty(each.shape) for each in (x, x, d_last, d_last))
-        dB, dC = B.new_empty(2, groups, *B.shape)
-        scratch = [(3, _GROUP // LANES, *strip), (ctx.segment + 1, 4, *strip)]
-        inputs = (A, ctx.negative, x, delta, B, C, ctx.segment, starts)
-        _backward(batch * groups, *inputs, dy, d_last, dA, dx, d_delta, dB, dC, d_first, scratch=scratch)
-        return dA.sum(dim=0), None, dx, d_delta, dB.sum(dim=0), dC.sum(dim=0), d_first
+
+def backward(call: Call, dy: Tensor, d_last: Tensor) -> Any:
+    (x, delta, A, B, C, _, negative), (starts,) = call.arguments, call.kept
+    segment = max(len(A), _SHORTEST_SEGMENT)
+    batch, groups, strip = len(x), -(-x.shape[2] // _GROUP), (len(A), LANES)
+    dx, d_delta, dA, d_first = (each.new_empty(each.shape) for each in (x, x, d_last, d_last))
+    dB, dC = B.new_empty(2, groups, *B.shape)
+    scratch = [(3, _GROUP // LANES, *strip), (segment + 1, 4, *strip)]
+    inputs = (A, negative, x, delta, B, C, segment, starts)
+    _backward(batch * groups, *inputs, dy, d_last, dA, dx, d_delta, dB, dC, d_first, scratch=scratch)
+    return dx, d_delta, dA.sum(dim=0), dB.sum(dim=0), dC.sum(dim=0), d_first
 
 
 _RATES, _STATE, _D_RATES = range(3)  # what is held for each strip of channels

@@ -3,8 +3,6 @@
 LLVM's own vectoriser gives up on the short loops of a small head, and cannot vectorise `exp`. So kernels name their
 vectors. A *vector* has `LANES` numbers. A *block* is `ROWS` vectors side by side, whose sums do not wait for each
 other. Blocks, vectors and plain numbers mix in `+`, `-`, `*` and `/`, and the smaller one is repeated.
-
-Numba renews its cache only when a kernel's own file changes. After editing this one, delete `__pycache__`.
 """
 
 import math
