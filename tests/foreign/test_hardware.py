@@ -137,6 +137,6 @@ def test_the_dngpu_is_the_same_without_writing_into_views(monkeypatch):
 
     tuned = figures()
     monkeypatch.setattr(dngpu, "_WITHOUT_STRIDED_WRITES", ("cpu",))
-    for name in ("Unroll", "take_step"):
+    for name in ("unroll", "take_step"):
         monkeypatch.setattr(dngpu, name, None)
     assert_close(figures(), tuned)
