@@ -5,6 +5,7 @@ from itertools import combinations
 import numpy as np
 import pytest
 from own_files import days, identity, noise, opened, sentences, write, write_tone
+from scipy.io import savemat
 from support import record_of
 
 import seqarena
@@ -166,3 +167,31 @@ def test_a_run_from_before_these_rules_is_scored_on_its_own_split_less_copies_an
     assert isinstance(seqarena.predict(run["path"], "1 2 3")["answer"], float)
     again = seqarena.run("a.npz", "gru", preset="quick", steps=1, set=TINY)
     assert record_of(again).spec.id != stored.record.spec.id
+
+
+def test_piano_rolls_that_an_earlier_split_has_are_not_scored():
+    rolls = (np.random.default_rng(0).random((3, 4, 20, 88)) < 0.05).astype(np.uint8)
+    rolls[2, 0] = rolls[0, 3]
+    cells = np.empty((3, 4), object)
+    cells[:] = [list(split) for split in rolls]
+    savemat("a.mat", named := dict(zip(("traindata", "validdata", "testdata"), cells, strict=True)))
+    task = opened("a.mat")
+    (batch,) = task.eval_batches("test", 4, None)
+    assert np.array_equal(batch.targets, rolls[2, 1:, 1:].reshape(-1, 88))
+    assert [task.size(name) for name in task.eval_sets("test", None)] == [3, 4]
+    assert opened("a.mat", copies="keep").size("test") == 4
+    savemat("b.mat", named | {"traindata2": cells[1]})
+    with pytest.raises(InputError, match="would not be read: traindata2"):
+        opened("b.mat").size("test")
+
+
+def test_a_test_split_that_is_a_copy_of_a_series_or_of_a_function_s_training_examples_is_refused():
+    def examples(split):
+        return [(row, 0.5) for row in noise(50 if split == "train" else 20, 4)]
+
+    write("a.csv", value=np.r_[noise(300), noise(80)], split=["train"] * 300 + ["test"] * 80)
+    for name, cause in (("a.csv", "every example of the test split"), (examples, "same examples for valid")):
+        with pytest.raises(InputError, match=cause):
+            opened(name).size("test")
+    examples.copies = "keep"
+    assert (opened("a.csv", copies="keep").size("test"), opened(examples).size("test")) == (80, 20)

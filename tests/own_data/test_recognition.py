@@ -208,3 +208,18 @@ def test_export_gives_the_warnings_of_a_run():
     write("a.csv", date=np.delete(days(241), 9), load=WALK)
     assert "Warning: a.csv: 1 steps follow a longer gap" in cli("export", "a.csv", "--to", "x.jsonl").stderr
     assert seqarena.export("a.csv", "x.jsonl")["warnings"] == opened("a.csv").warnings("test")
+
+
+def test_series_whose_rows_are_mixed_in_no_order_are_asked_about():
+    names = np.random.default_rng(0).choice(["east", "west"], 200)
+    with pytest.raises(InputError, match=r"task\.sequence=site"):
+        opened(write("a.csv", site=names, load=noise(200) + 50 * (names == "east")))
+    assert len(opened(write("b.csv", sky=names, load=noise(200))).data.lengths) == 1
+
+
+@pytest.mark.parametrize("form", ["${}", "{} %"])
+def test_a_column_of_amounts_is_not_left_out_as_words(form):
+    write("a.csv", load=noise(200), price=[form.format(abs(each)) for each in noise(200, seed=1)])
+    with pytest.raises(InputError, match="'price' holds numbers such as"):
+        opened("a.csv")
+    assert opened("a.csv", inputs="load").data.features == ["load"]

@@ -132,8 +132,7 @@ def test_the_rows_of_one_series_are_not_taken_as_independent():
     assert by_series["pairs"][0]["p_value"] > 0.05
 
 
-def test_groups_that_differ_in_case_are_one(capsys):
+def test_groups_that_differ_in_case_may_be_one():
     write("a.csv", region=["North", "NORTH", "North", "South"], y=[0] * 4, prediction=[1, 2, 3, 4])
-    groups = seqarena.score("a.csv", "mae", by="region")["groups"]
+    groups = seqarena.score("a.csv", "mae", by="region", spellings="same")["groups"]
     assert {name: own["metrics"]["mae"] for name, own in groups.items()} == {"region=North": 2, "region=South": 4}
-    assert "NORTH is counted as North" in capsys.readouterr().err

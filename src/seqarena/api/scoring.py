@@ -12,7 +12,7 @@ from seqarena.experiment.options import Flag, Location, Overrides, positional
 from seqarena.experiment.overrides import user_overrides
 from seqarena.presets.library import DEFAULT_PRESET
 from seqarena.reporting.scored_file import score_blocks
-from seqarena.utils.console import warn
+from seqarena.utils.console import transcribed, warn
 from seqarena.utils.errors import InputError, require_range
 
 if TYPE_CHECKING:
@@ -39,6 +39,7 @@ def score(
     series: Annotated[str | None, Flag("COLUMN", "Names each row's series, if it has no usual name.")] = None,
     history: Annotated[Location | None, Flag("FILE", "For mase: each series' steps before the forecast.")] = None,
     season: Annotated[int | None, Flag("N", "For mase: the steps of one season. Default: 1.")] = None,
+    spellings: Annotated[str | None, Flag("NAME", "same or different: for labels such as Yes and yes.")] = None,
     preset: options.Preset = None,
     split: options.Split = None,
     limit: options.Limit = None,
@@ -76,21 +77,27 @@ def score(
         _path(file), read_metrics(metric) if metric else (), None if targets is None else _path(targets),
         None if against is None else _path(against), prediction, target, id, kind, by,
         None if positive is None else str(positive), None if labels is None else [str(label) for label in labels],
-        series, None if history is None else _path(history), season,
+        series, None if history is None else _path(history), season, spellings or "ask",
     )  # fmt: skip
     if task is None:
         from seqarena.scoring.score_file import score_file
 
-        return _displayed(score_file(request), against)
+        with transcribed() as said:
+            document = score_file(request)
+        return _displayed(document | said, against)
 
     from seqarena.scoring.tasks.external_record import ExternalEntry, score_under_task
 
     require_range("--seed", seed or 0, 0, MAX_SEED)
     label = request.file.name.partition(".")[0] if name is None else name.strip()
-    found, eval_split = _eval_split(task, preset, split, limit, set, config, data_dir)
     entry = ExternalEntry(_path(out or "runs"), label or "external", seed or 0, preset or DEFAULT_PRESET)
-    document, stored = score_under_task(request, found, eval_split, entry)
-    return _displayed(document | run_document(stored), against)
+    with transcribed() as said:
+        found, eval_split = _eval_split(task, preset, split, limit, set, config, data_dir)
+        document, stored = score_under_task(request, found, eval_split, entry)
+    for warning in stored.record.warnings:
+        warn(f"{found.name}: {warning}.")
+    said["warnings"] = [*stored.record.warnings, *said["warnings"]]
+    return _displayed(document | run_document(stored) | said, against)
 
 
 def export(

@@ -1,10 +1,13 @@
 """What a user asked `score` for, and the limits on it."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import get_args
 
+from seqarena.datasets.tabular.cells.labels import Labels
+from seqarena.datasets.tabular.cells.spellings import Spellings, require_one_spelling
 from seqarena.metrics.catalog import METRICS
 from seqarena.scoring.files.columns import KINDS
 from seqarena.scoring.files.prediction_file import PredictionFile
@@ -33,12 +36,15 @@ class ScoreConfig:
     series: str | None = None
     history: Path | None = None
     season: int | None = None
+    spellings: str = "ask"
     used: set[str] = field(default_factory=set)
     """Those of `kind`, `positive` and `classes` that made a difference."""
 
     def __post_init__(self) -> None:
         if self.kind not in (None, *KINDS):
             raise unknown_name("kind", str(self.kind), KINDS)
+        if self.spellings not in get_args(Spellings):
+            raise unknown_name("value for --spellings", self.spellings, get_args(Spellings))
         if self.classes is not None and len(set(self.classes)) < max(2, len(self.classes)):
             raise InputError("--classes needs two or more different labels, in the order of the scores: cat,dog.")
         if "mase" in self.metrics and self.history is None:
@@ -52,6 +58,13 @@ class ScoreConfig:
 
     def open(self, path: Path) -> PredictionFile:
         return PredictionFile(path, (self.prediction, self.target, self.by, self.series), self.id)
+
+    def labels(self) -> Labels:
+        return Labels(merges_spellings=self.spellings == "same")
+
+    def require_one_spelling(self, names: Iterable[str], what: str, file: PredictionFile) -> None:
+        if self.spellings == "ask":
+            require_one_spelling(names, what, file.path, "--spellings ")
 
     def require_all_used(self) -> None:
         needs = {

@@ -9,6 +9,7 @@ from numpy import ndarray
 from seqarena.datasets.tabular.cells.column import Column
 from seqarena.datasets.tabular.cells.labels import as_number
 from seqarena.datasets.tabular.cells.numbers import holds_lists, numbers
+from seqarena.datasets.tabular.cells.spellings import plain
 from seqarena.metrics.base import Rows
 from seqarena.metrics.catalog import METRICS
 from seqarena.scoring import row_totals
@@ -134,6 +135,7 @@ class Predictions:
     def _from_labels(self) -> Rows:
         y_true, y_pred = self.targets.y_true, self.targets.label_codes(self.file, "predicted labels")
         expected, given = set(self.targets.labels_in(y_true.values)), self.targets.labels_in(y_pred.values)
+        self.targets.require_one_spelling(self.file, [*sorted(expected), *given])
         unseen = [label for label in given if label not in expected]
         kind_given = self.label_columns is not None and self.label_columns.kind == LABELS
         fractions = [label for label in unseen if (as_number(label) or 0) % 1]
@@ -144,7 +146,7 @@ class Predictions:
             raise self.file.problem(row, "predicted labels", cause, fix)
         if not kind_given and unseen and y_true.values.shape == y_pred.values.shape:
             self._require_same_labels(y_true, y_pred, expected, given)
-        _warn_of_spellings(unseen, given, expected)
+        _warn_of_near_misses(unseen, given, expected)
         if not kind_given and "labels" in self.needs and self._is_one_hot(y_true) and self._is_one_hot(y_pred):
             cause = "holds lists with a single 1, which may be one label each, or a label for each position"
             raise self.file.problem(0, "predicted labels", cause, "Say which, with --kind logits or --kind labels.")
@@ -201,9 +203,11 @@ def _describe_input(key: str) -> str:
     return "the model's answers: a column of labels, or a score for each class"
 
 
-def _warn_of_spellings(unseen: Sequence[str], given: Sequence[str], expected: set[str]) -> None:
+def _warn_of_near_misses(unseen: Sequence[str], given: Sequence[str], expected: set[str]) -> None:
+    """Such as 7 for 007, or b for B, which are other labels."""
+
     def normalise(label: str) -> str:
-        return label.casefold().lstrip("0")
+        return plain(label).casefold().lstrip("0")
 
     near = {normalise(label): label for label in expected} if unseen else {}
     if label := next((label for label in unseen if normalise(label) in near), None):

@@ -32,7 +32,7 @@ def score_file(config: ScoreConfig) -> Document:
     others = [Predictions(config.open(config.file), targets, taken, name) for name in names[1:]]
     rival = _open_rival(config.against, targets) if config.against else None
     select_text_lengths([file, target_file], predictions.row_keys)
-    grouping, series = _grouping(config.by, file, target_file), SeriesOfRows(target_file, config)
+    grouping, series = _grouping(config, file, target_file), SeriesOfRows(target_file, config)
     _load(targets, file, [each.file for each in others], rival.file if rival else None)
 
     units, scales = series.units(), series.scales(config.history) if config.history else None
@@ -107,7 +107,8 @@ def _require_same_targets(file: PredictionFile, target_file: PredictionFile) -> 
             raise file.problem(int(differs.argmax()), name, cause, "Compare files of the same examples.")
 
 
-def _grouping(by: str | None, file: PredictionFile, target_file: PredictionFile) -> Grouping | None:
+def _grouping(config: ScoreConfig, file: PredictionFile, target_file: PredictionFile) -> Grouping | None:
     """Saved predictions may hold several sets, which are never shown as one alone."""
+    by = config.by
     holder = next((each for each in (file, target_file) if key_of(by or "set") in each.table.keys.values()), None)
-    return Grouping(holder or file, by or "set") if by or holder else None
+    return Grouping(holder or file, by or "set", config) if by or holder else None

@@ -1,10 +1,8 @@
 """From each row's totals to a result: values, intervals, groups and differences."""
 
 import math
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
-from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
@@ -12,13 +10,12 @@ import numpy as np
 from jaxtyping import Int64
 from numpy import ndarray
 
-from seqarena.datasets.tabular.cells.labels import Labels, as_number, in_natural_order
-from seqarena.datasets.tabular.table import listed
+from seqarena.datasets.tabular.cells.labels import as_number, in_natural_order
 from seqarena.metrics.base import Rows
 from seqarena.metrics.catalog import METRICS
+from seqarena.scoring.config import ScoreConfig
 from seqarena.scoring.files.prediction_file import PredictionFile
 from seqarena.scoring.uncertainty import estimate_metric, paired_test
-from seqarena.utils.console import note
 from seqarena.utils.errors import InputError
 
 MAX_GROUPS = 200
@@ -48,20 +45,10 @@ def summarise(metrics: Sequence[str], rows: Rows, rival: Rows | None = None) -> 
 class Grouping:
     """By a column's labels, or by ranges where it has many numbers."""
 
-    def __init__(self, file: PredictionFile, name: str) -> None:
-        self.file, self.name, self.column, self.labels = file, name, file.table.named(name, "--by"), Labels()
+    def __init__(self, file: PredictionFile, name: str, config: ScoreConfig) -> None:
+        self.file, self.name, self.column, self.config = file, name, file.table.named(name, "--by"), config
+        self.labels = config.labels()
         file.select("group", self.labels.reader(self.column))
-
-    @cached_property
-    def _spellings(self) -> dict[str, list[str]]:
-        """Names that differ only in case are one group, under the commonest of them."""
-        counts, alike = np.bincount(self.file["group"].values), defaultdict(list)
-        for name in sorted(self.labels.names, key=lambda name: (-counts[self.labels.codes[name]], name)):
-            alike[name.casefold() if len(name) > 2 else name].append(name)  # Am and AM are different chords
-        groups = {names[0]: names for names in alike.values()}
-        for name, *others in (names for names in groups.values() if len(names) > 1):
-            note(f"In '{self.column}', {listed(others)} is counted as {name}, from which it differs only in case.")
-        return {name: groups[name] for name in in_natural_order(list(groups))}
 
     def _groups(self, rows: Int64[ndarray, " row"] | None) -> Iterator[tuple[str, Int64[ndarray, " member"]]]:
         column, names = self.file.labels("group", self.labels), self.labels.names
@@ -69,8 +56,9 @@ class Grouping:
             raise self.file.problem(int(column.sizes.argmax()), "group", "holds a list", "Group by another column.")
         codes = column.values if rows is None else column.values[rows]
         if len(names) <= MAX_GROUPS:
-            for name, spellings in self._spellings.items():
-                yield name, np.flatnonzero(np.isin(codes, [self.labels.codes[each] for each in spellings]))
+            self.config.require_one_spelling(names, f"values of '{self.column}'", self.file)
+            for name in in_natural_order(names):
+                yield name, np.flatnonzero(codes == self.labels.codes[name])
             return
         if None in (numbers := list(map(as_number, names))):
             raise InputError(

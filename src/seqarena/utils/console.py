@@ -12,6 +12,7 @@ from seqarena.utils import torchrun
 from seqarena.utils.watchdog import WATCHDOG
 
 _SECONDS_BETWEEN_LOG_LINES = 30.0
+_WARNING = "Warning: "
 _console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True, quiet=torchrun.rank() > 0)
 _display = Progress(
     TextColumn("{task.description}", markup=False),
@@ -39,7 +40,23 @@ def relayed(on_message: Callable[[str], None], on_progress: Callable[["Bar"], No
         _relays.pop()
 
 
+_transcripts: list[dict[str, list[str]]] = []
+
+
+@contextmanager
+def transcribed() -> Iterator[dict[str, list[str]]]:
+    """The notes and warnings that are shown meanwhile, each once, for a document that must carry them."""
+    _transcripts.append({"notes": [], "warnings": []})
+    try:
+        yield _transcripts[-1]
+    finally:
+        _transcripts.pop()
+
+
 def note(message: str, style: str | None = None) -> None:
+    kind, text = "warnings" if message.startswith(_WARNING) else "notes", message.removeprefix(_WARNING)
+    for said in (each[kind] for each in _transcripts):
+        said += [text] * (text not in said)
     if _relays:
         _relays[-1][0](message)
     else:
@@ -47,7 +64,7 @@ def note(message: str, style: str | None = None) -> None:
 
 
 def warn(message: str) -> None:
-    note(f"Warning: {message}", "yellow")
+    note(f"{_WARNING}{message}", "yellow")
 
 
 def duration(seconds: float) -> str:

@@ -8,6 +8,7 @@ from jaxtyping import Int
 from numpy import ndarray
 
 from seqarena.datasets.tabular.cells.column import Column
+from seqarena.datasets.tabular.cells.spellings import plain
 from seqarena.scoring.files.columns import LOG_PROBS, LOGITS, LOSSES, PROBABILITIES
 from seqarena.scoring.files.logits import Matrix, Scores
 from seqarena.scoring.files.targets import TargetColumns
@@ -93,6 +94,8 @@ def _one_score_per_row(scores: Scores, targets: TargetColumns) -> ScoredTargets:
     present = targets.labels_in(targets.y_true.values)
     if scores.kind is None:
         raise scores.ambiguous_kind(PROBABILITIES, LOGITS, LOG_PROBS)
+    if scores.kind != LOG_PROBS and len(set(map(plain, present))) <= 2:
+        targets.require_one_spelling(targets.file, present)  # a third spelling would change what the score is of
     if scores.kind == LOG_PROBS or (len(present) > 2 and targets.config.positive is None):
         return _per_target(scores, targets)
     positive = str(targets.positive(present))

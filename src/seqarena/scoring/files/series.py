@@ -7,7 +7,6 @@ from jaxtyping import Float64, Int64
 from numpy import ndarray
 
 from seqarena.datasets.tabular import column_names
-from seqarena.datasets.tabular.cells.labels import Labels
 from seqarena.datasets.tabular.cells.numbers import numbers
 from seqarena.datasets.tabular.cells.times import read_times
 from seqarena.datasets.tabular.table import listed
@@ -27,7 +26,7 @@ class SeriesOfRows:
     """Constructing it selects the column that names them, if the file has one."""
 
     def __init__(self, file: PredictionFile, config: ScoreConfig) -> None:
-        self.file, self.config, self.labels = file, config, Labels()
+        self.file, self.config, self.labels = file, config, config.labels()
         usual = next((column for key in _KEYS for column, own in file.table.keys.items() if own == key), None)
         self.column = file.table.named(config.series, "--series") if config.series else usual
         if self.column:
@@ -39,8 +38,12 @@ class SeriesOfRows:
             raise self.file.problem(0, "series", "holds a list", "Name another column with --series.")
         return self.file["series"].values.astype(np.int64) if self.column else np.zeros(self.file.size, np.int64)
 
+    def _require_one_spelling(self, file: PredictionFile) -> None:
+        self.config.require_one_spelling(self.labels.names, f"values of '{self.column}'", file)
+
     def units(self) -> Rows:
         """The errors of one series are alike, so intervals and tests take it whole."""
+        self._require_one_spelling(self.file)
         count = len(self.labels.names)
         if not 0 < count < self.file.size:
             return {}
@@ -75,6 +78,7 @@ class SeriesOfRows:
         if bool(own) != bool(self.column):
             raise InputError(f"Only one of {file.path} and {self.file.path} names its series. Give both that column.")
         read = table.read({"y": numbers(columns)} | ({"series": self.labels.reader(own)} if own else {}))
+        self._require_one_spelling(file)
         codes = read["series"].values.astype(np.int64) if own else np.zeros(len(read["y"]), np.int64)
         order = np.lexsort((read_times(table, time)[0] if time else np.arange(len(codes)), codes))
         steps = read["y"].take(order)

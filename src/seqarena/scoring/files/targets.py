@@ -1,6 +1,6 @@
 """The targets that a file of predictions is scored against."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -43,7 +43,7 @@ def parse_label(text: str, option: str) -> str:
 class TargetColumns:
     def __init__(self, file: PredictionFile, columns: list[str], config: ScoreConfig) -> None:
         self.file, self.columns, self.config = file, columns, config
-        self.labels, self.symbols = Labels(), Labels()
+        self.labels, self.symbols = config.labels(), Labels()
         file.taken |= set(columns)
 
     def select(
@@ -91,11 +91,16 @@ class TargetColumns:
         names = self.labels.names
         return [names[code] for code in np.flatnonzero(np.bincount(codes)).tolist()]
 
+    def require_one_spelling(self, file: PredictionFile, names: Iterable[str]) -> None:
+        """Called where labels are compared. The tokens of a text that is scored by its losses may well differ so."""
+        self.config.require_one_spelling(names, "labels", file)
+
     def positive(self, among: Collection[str]) -> str | None:
         """The positive label; None if there are more than two and the user named none."""
+        self.require_one_spelling(self.file, among)
         if self.config.positive is not None:
             self.config.used.add("positive")
-            if (label := parse_label(self.config.positive, "--positive")) not in among:
+            if (label := self.labels.spelling(parse_label(self.config.positive, "--positive"))) not in among:
                 raise unknown_name("label for --positive", label, in_natural_order(list(among))[:20])
             return label
         if len(among) > 2:
@@ -115,7 +120,7 @@ class TargetColumns:
             self.config.used.add("classes")
             if len(self.config.classes) != count:
                 raise InputError(f"--classes names {len(self.config.classes)} labels for {count:,} scores. Name each.")
-            return [parse_label(name, "--classes") for name in self.config.classes]
+            return [self.labels.spelling(parse_label(name, "--classes")) for name in self.config.classes]
         by_key = {key_of(name): name for name in present}
         if headers and len(by_key) == len(present) and by_key.keys() <= set(headers):
             return [by_key.get(header, header) for header in headers]
@@ -128,6 +133,9 @@ class TargetColumns:
     def as_classes(self, count: int, source: PredictionColumns) -> tuple[Column, list[str]]:
         """The targets as indices into the scores, and the label at each index."""
         classes = self.class_names(count, source) or []
+        present = self.labels_in(self.y_true.values)
+        if not set(present) <= set(classes):  # with a score each, they are meant to differ
+            self.require_one_spelling(self.file, [*classes, *present])
         index_of = {name: index for index, name in enumerate(classes)}
         indices = np.array([index_of.get(name, -1) for name in self.labels.names], np.int32)[self.y_true.values]
         if (indices < 0).any():

@@ -40,7 +40,7 @@ def score_under_task(
     config: ScoreConfig, found: FoundTask, eval_split: EvalSplit, entry: ExternalEntry
 ) -> tuple[Document, StoredRun]:
     model = FileModel(config.file, eval_split, config)
-    grouping = Grouping(model.file, config.by) if config.by else None
+    grouping = Grouping(model.file, config.by, config) if config.by else None
     config.require_all_used()
     scored_sets = score_sets(eval_split, model)
     main, rival = scored_sets[eval_split.split], None
@@ -58,8 +58,6 @@ def score_under_task(
         warn("None of this task's metrics can be had row by row, so there are no groups and no paired test.")
     document |= {"count": main.result.count, "metrics": main.result.metrics}
     record = _record(found, eval_split, entry, config.file, {name: each.result for name, each in scored_sets.items()})
-    for warning in record.warnings:
-        warn(f"{found.name}: {warning}.")
     require_writable(entry.out, OUT_FIX)
     record = placed(record, entry.out)
     folder = RunFolder.of(entry.out, record)

@@ -1,5 +1,7 @@
 """A file's predictions, as a model that is evaluated on a task's batches."""
 
+from collections import Counter
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,6 +14,7 @@ from seqarena.datasets.tabular import column_names
 from seqarena.datasets.tabular.cells.column import Column
 from seqarena.datasets.tabular.cells.labels import Labels, hashed
 from seqarena.datasets.tabular.cells.numbers import holds_lists, numbers
+from seqarena.datasets.tabular.cells.spellings import plain
 from seqarena.datasets.tabular.table import key_of, listed
 from seqarena.metrics.regression import in_model_units
 from seqarena.scoring.config import ScoreConfig
@@ -41,7 +44,7 @@ class FileModel:
         named = file.columns(config.prediction, "--prediction") if config.prediction else None
         taken = [file.id, *(column for column, key in table.keys.items() if key in column_names.TARGET and not named)]
         predicted, self._source = find_prediction_columns(table, named, config.kind, taken)
-        self._labels = Labels()
+        self._labels, self._config = Labels(), config
         if isinstance(self.targets, Vectors):
             if predicted is None or predicted.kind:
                 raise InputError("This task's targets are real numbers. Give them as 'prediction', without --kind.")
@@ -83,12 +86,23 @@ class FileModel:
         index_of = {name: place for place, name in enumerate(classes)}
         if not self.eval_split.names_labels:
             index_of |= {str(place): place for place in range(self.targets.size)}
+        index_of |= self._other_spellings(index_of)
         indices = np.array([index_of.get(name, -1) for name in self._labels.names])[column.values]
         if indices.min() < 0:
             row = column.row_of(int(indices.argmin()))
             fix = "Answer in the terms of the exported targets, or say with --kind what these numbers are."
             raise self.file.problem(row, "predictions", "holds {cell}, which is not a label of this task", fix)
         return Column(indices, column.lengths)
+
+    def _other_spellings(self, index_of: Mapping[str, int]) -> dict[str, int]:
+        """The answers that stand for a label in another spelling. The task itself says which of its labels differ."""
+        alike = Counter(map(plain, index_of))
+        labels = {plain(label): label for label in index_of if alike[plain(label)] == 1}
+        near = {
+            name: labels[key] for name in self._labels.names if name not in index_of and (key := plain(name)) in labels
+        }
+        self._config.require_one_spelling([*near.values(), *near], "labels", self.file)
+        return {name: index_of[label] for name, label in near.items() if self._config.spellings == "same"}
 
     def find(self, ids: list[str], order: Int64[ndarray, " example"]) -> FileRows:
         """Each example's row, or −1. `order` holds their numbers in the data."""

@@ -6,6 +6,9 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from seqarena.core.config import Config, parse_config
+from seqarena.datasets.tabular.cells.spellings import Spellings
+
+SPELLINGS_OPTION = "--set task.spellings="
 
 
 def _as_typed(value: Any) -> Any:
@@ -46,7 +49,12 @@ class BaselineConfig(Config):
     """all fits seasonal and linear baselines too, and the best on validation is the one to beat."""
 
 
-class TableConfig(ShareConfig):
+class SpellingConfig(ShareConfig):
+    spellings: Spellings = "ask"
+    """Whether labels, series or groups that are spelt almost alike, such as Am and AM, are the same or different."""
+
+
+class TableConfig(SpellingConfig):
     target: Names = None
     """The column to predict, or several with commas."""
     goal: Literal["classification", "regression", "next-step"] | None = None
@@ -57,8 +65,6 @@ class TableConfig(ShareConfig):
     """A column, such as the patient, each of whose values stays within one split."""
     split: Names = None
     """A column that says train, valid or test."""
-    spellings: Literal["ask", "different"] = "ask"
-    """different says that labels, series or groups such as Am and AM, which are spelt almost alike, are not one."""
     extremes: Literal["ask", "real", "missing"] = "ask"
     """What values such as -9999, far from all others, are: real measurements, or marks of missing ones."""
     missing: Names = None

@@ -8,14 +8,14 @@ from pathlib import Path
 
 from seqarena.datasets.io.text_file import wrap_read_errors
 from seqarena.datasets.tabular.arrays import Arrays, open_array_files
+from seqarena.datasets.tabular.cells.spellings import require_one_spelling
 from seqarena.datasets.tabular.continued_series import are_continued, open_continued
 from seqarena.datasets.tabular.folders import named_by_split, refuse_unread, require_all_read, split_files, visible
 from seqarena.datasets.tabular.open_table import ONE_TABLE, TABLE_SUFFIXES, open_table
 from seqarena.datasets.tabular.other_formats import WORKBOOK_SUFFIXES, suffix_of
 from seqarena.datasets.tabular.table import ConcatenatedTables, Table, listed
-from seqarena.tasks.custom.config import Choices
+from seqarena.tasks.custom.config import SPELLINGS_OPTION, Choices
 from seqarena.tasks.custom.examples import LabelledTexts, Sequences
-from seqarena.tasks.custom.splits.duplicates import spelt_twice
 from seqarena.tasks.custom.tables.columns import read_labels
 from seqarena.tasks.custom.tables.roles import Roles, find_roles, known_names
 from seqarena.tasks.custom.tables.series import Series
@@ -44,6 +44,7 @@ def load_table(path: Path, choices: Choices) -> LabelledTexts | Sequences:
 @lru_cache(maxsize=4)
 def _load(path: Path, choices: Choices, stamp: Stamp) -> LabelledTexts | Sequences:
     table = _open(path, choices)
+    table.merges_spellings = choices.spellings == "same"
     roles = find_roles(table, choices)
     data = read_texts(table, roles, choices) if roles.texts else Series(table, roles, choices).read()
     if choices.rules > 1 and choices.spellings == "ask":
@@ -53,12 +54,12 @@ def _load(path: Path, choices: Choices, stamp: Stamp) -> LabelledTexts | Sequenc
 
 def _require_one_spelling(table: Table, roles: Roles, classes: Sequence[str]) -> None:
     """A slip would make a class of its own, tear a series apart, or put one patient into two splits."""
-    found = spelt_twice(classes, "labels")
+    found = {"labels": classes}
     for column in filter(None, dict.fromkeys([*roles.keys, roles.group])):
         with suppress(InputError):  # a column that was only guessed at, and is not used
-            found += spelt_twice(read_labels(table, column)[1], f"values of '{column}'")
-    if found:
-        raise InputError(f"In {table.path}, {found[0]}. If they are not, say so with --set task.spellings=different.")
+            found[f"values of '{column}'"] = read_labels(table, column)[1]
+    for what, names in found.items():
+        require_one_spelling(names, what, table.path, SPELLINGS_OPTION)
 
 
 def table_suffixes(folder: Path, rules: int) -> Collection[str]:

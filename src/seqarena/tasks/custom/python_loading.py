@@ -4,7 +4,7 @@ import random
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
-from itertools import islice, product
+from itertools import combinations, islice, product
 from typing import Any
 
 import numpy as np
@@ -50,6 +50,7 @@ def load_examples(plugin: Plugin, fields: dict[str, Any], test_lengths: Sequence
     hashes, inside = of_sequences(data.values, data.lengths), data.splits.parts != LEFT_OUT
     _require_other_examples(data, hashes, plugin.name, fields.get("length"), test_lengths)
     if getattr(plugin.target, "copies", "apart") != "keep":
+        _require_other_splits(data, hashes, plugin.name)
         copies = np.zeros(len(hashes), bool)
         copies[inside] = RelatedExamples.of(hashes[inside]).copies(data.splits.parts[inside])
         further = {name: _unseen(data, hashes, name) for name in data.further_sets}
@@ -82,6 +83,18 @@ def _require_other_examples(
             raise InputError(
                 f"{name} gives the same examples with length={other} as with length={length}. Make it use that "
                 "argument, or leave task.test_lengths out."
+            )
+
+
+def _require_other_splits(data: Sequences, hashes: Hashes, name: str) -> None:
+    """Few possible inputs recur by nature, but not many in the same order."""
+    for earlier, later in combinations(SPLITS, 2):
+        first, second = (hashes[data.splits.members(split)] for split in (earlier, later))
+        shared = min(len(first), len(second))
+        if np.array_equal(first[:shared], second[:shared]) and len(np.unique(first[:shared])) >= _COMPARED:
+            raise InputError(
+                f"{name} gives the same examples for {later} as for {earlier}. Make them depend on the split, as in "
+                'numpy.random.default_rng(list(split.encode())), or if they are meant to, set its copies = "keep".'
             )
 
 

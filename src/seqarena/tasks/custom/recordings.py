@@ -15,9 +15,10 @@ from seqarena.core.registry import SPLITS
 from seqarena.datasets.audio.clip_folders import Recording, find_recordings
 from seqarena.datasets.audio.mfcc import mfcc
 from seqarena.datasets.audio.wav import read_wave
-from seqarena.datasets.tabular.cells.labels import in_natural_order
+from seqarena.datasets.tabular.cells.labels import Labels, in_natural_order
+from seqarena.datasets.tabular.cells.spellings import require_one_spelling
 from seqarena.datasets.tabular.table import listed
-from seqarena.tasks.custom.config import BaselineConfig, Names, ShareConfig
+from seqarena.tasks.custom.config import SPELLINGS_OPTION, BaselineConfig, Names, SpellingConfig
 from seqarena.tasks.custom.examples import MAX_NUMBERS, Sequences
 from seqarena.tasks.custom.loading import Stamp, stamp_of
 from seqarena.tasks.custom.sequence_labels import LengthConfig, WholeSequences
@@ -31,7 +32,7 @@ _SPEAKER = r"^(.+)_nohash_"  # as Speech Commands names its clips
 _SHORTEST = 200  # samples, for one frame
 
 
-class RecordingConfig(BaselineConfig, LengthConfig, ShareConfig):
+class RecordingConfig(BaselineConfig, LengthConfig, SpellingConfig):
     features: Literal["mfcc", "raw"] = "mfcc"
     """mfcc is 160 frames a second, of 20 coefficients; raw is 16,000 samples a second."""
     group: Names = Field(None, max_length=200)
@@ -61,13 +62,16 @@ def load_recordings(path: Path, fields: RecordingConfig) -> Sequences:
 
 @lru_cache(maxsize=2)
 def _load(path: Path, fields: RecordingConfig, found: tuple[Recording, ...], stamp: Stamp) -> Sequences:
-    classes = in_natural_order(list({recording.label for recording in found}))
+    spelling = Labels(fields.spellings == "same").spelling
+    classes = in_natural_order(list({spelling(recording.label) for recording in found}))
+    if fields.spellings == "ask" and fields.rules > 2:
+        require_one_spelling(classes, "labels", path, SPELLINGS_OPTION)
     if len(classes) < 2:
         raise InputError(
             f"{path} has recordings of one class only, {classes[0]}. Give a folder for each of two or more."
         )
     places = {label: place for place, label in enumerate(classes)}
-    labels = np.array([places[recording.label] for recording in found])
+    labels = np.array([places[spelling(recording.label)] for recording in found])
     given = np.array([SPLITS.index(each.split) for each in found if each.split], np.int8) if found[0].split else None
     speakers = _speakers(found, fields.group)
     clips, total = [], 0

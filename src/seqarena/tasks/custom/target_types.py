@@ -12,11 +12,11 @@ from numpy import ndarray
 from seqarena.core.batch import Batch, Scored
 from seqarena.core.metric import Metric
 from seqarena.core.signature import Classes, Vectors
+from seqarena.datasets.tabular.cells.spellings import spelt_twice
 from seqarena.datasets.tabular.table import listed
 from seqarena.metrics.classification import ACCURACY, MATTHEWS
 from seqarena.metrics.language import NLL
 from seqarena.metrics.regression import OWN_MAE, OWN_MSE, SCALED_MSE, in_model_units
-from seqarena.tasks.custom.splits.duplicates import spelt_twice
 
 Values = Float[ndarray, "target size"]
 LAST_VALUE, MEAN = "repeat the last value", "always answer the training mean"

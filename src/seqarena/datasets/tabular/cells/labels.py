@@ -16,6 +16,7 @@ from numpy import ndarray
 
 from seqarena.datasets.tabular.cells.column import Column
 from seqarena.datasets.tabular.cells.numbers import MAX_NESTING, Unusable
+from seqarena.datasets.tabular.cells.spellings import plain
 from seqarena.datasets.tabular.table import Cells, Chunk, ColumnReader, shown
 
 T = TypeVar("T")
@@ -96,8 +97,13 @@ def _each(chunk: Chunk, column: str, convert: Callable[[Any], T]) -> list[T]:
 class Labels:
     """Numbers the labels of any columns and files alike, in the order met."""
 
-    def __init__(self) -> None:
+    def __init__(self, merges_spellings: bool = False) -> None:
         self.codes: dict[str, int] = {}
+        self._first: dict[str, str] | None = {} if merges_spellings else None
+
+    def spelling(self, name: str) -> str:
+        """The first that was met, where spellings are merged."""
+        return name if self._first is None else self._first.setdefault(plain(name), name)
 
     @property
     def names(self) -> list[str]:
@@ -107,7 +113,7 @@ class Labels:
         if len(self.codes) > MAX_LABELS:
             fix = "Check that it is the right column, and say what it holds."
             raise Unusable(f"brings the different labels past {MAX_LABELS:,}, which is the limit", fix)
-        return self.codes.setdefault(label_of(cell), len(self.codes))
+        return self.codes.setdefault(self.spelling(label_of(cell)), len(self.codes))
 
     def reader(self, column: str, symbols: bool = False) -> ColumnReader:
         """With `symbols`, a text is a list: of its words if it has spaces, and otherwise of its characters."""

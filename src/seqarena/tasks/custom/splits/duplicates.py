@@ -1,8 +1,6 @@
 """Finds what occurs twice: examples in two splits, and names in two spellings."""
 
-import unicodedata
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
 from typing import ClassVar
 
 import numpy as np
@@ -30,16 +28,6 @@ def left_out(copies: int, total: int, split: str, what: str) -> list[str]:
         f"{copies:,} of the {total:,} {split} {what} ({copies / total:.1%}) are duplicates of some in {earlier}, or "
         "overlap them, and are left out of the score"
     ]
-
-
-def spelt_twice(names: Iterable[str], what: str) -> list[str]:
-    """They are never merged, since the chords Am and AM are meant to differ."""
-    first: dict[str, str] = {}
-    for name in names:
-        plain = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
-        if len(plain) > 1 and first.setdefault(plain, name) != name:
-            return [f"'{first[plain]}' and '{name}' count as two {what}; if they are one, spell them alike"]
-    return []
 
 
 class Hashed(ABC):

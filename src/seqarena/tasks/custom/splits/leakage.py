@@ -72,12 +72,7 @@ class RelatedExamples:
         if self.windows is not None and "valid_share" not in splits.shares_unused:
             splits = replace(splits, parts=_with_gaps(splits.parts, self.windows, ordering, given is None, name))
         copies = self.copies(splits.parts)
-        for part in (VALID, TEST):
-            if copies[splits.parts == part].all():
-                raise InputError(
-                    f"In {name}, every example of the {SPLITS[part]} split repeats or overlaps one of "
-                    f"{' or '.join(SPLITS[:part])}. Give examples that are new, {_KEEP}."
-                )
+        require_new_examples(splits.parts, copies, name)
         return replace(splits, copies=copies if copies.any() else None)
 
     def copies(self, parts: Parts) -> Bool[ndarray, " example"]:
@@ -90,6 +85,15 @@ class RelatedExamples:
             )
             found |= seen & (parts == part)
         return found
+
+
+def require_new_examples(parts: Parts, copies: Bool[ndarray, " example"], name: str) -> None:
+    for part in (VALID, TEST):
+        if copies[parts == part].all():
+            raise InputError(
+                f"In {name}, every example of the {SPLITS[part]} split repeats or overlaps one of "
+                f"{' or '.join(SPLITS[:part])}. Give examples that are new, {_KEEP}."
+            )
 
 
 def split_examples(

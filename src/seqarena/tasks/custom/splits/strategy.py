@@ -12,8 +12,17 @@ from seqarena.tasks.custom.config import Choices
 from seqarena.tasks.custom.examples import Targets
 from seqarena.tasks.custom.splits import stretch_hashes
 from seqarena.tasks.custom.splits.ett import ett_split
-from seqarena.tasks.custom.splits.leakage import RelatedExamples, unscored_where_possible
-from seqarena.tasks.custom.splits.splitting import TEST, Ordering, Parts, Splits, assign_splits, at_random, by_group
+from seqarena.tasks.custom.splits.leakage import RelatedExamples, require_new_examples, unscored_where_possible
+from seqarena.tasks.custom.splits.splitting import (
+    TEST,
+    VALID,
+    Ordering,
+    Parts,
+    Splits,
+    assign_splits,
+    at_random,
+    by_group,
+)
 from seqarena.tasks.custom.tables import columns, shapes
 from seqarena.tasks.custom.tables.clock import Times
 from seqarena.tasks.custom.tables.roles import Roles
@@ -64,7 +73,11 @@ class Splitter:
                 return of_steps.assign_splits(ordering, self.choices, given, name)
         splits = assign_splits(ordering, self.choices, given, name)
         steps = stretch_hashes.of_steps(np.column_stack([self.found.values, self.targets.values]))
-        return unscored_where_possible(splits, stretch_hashes.copied_steps(steps, self.found.lengths, splits.parts))
+        copies = stretch_hashes.copied_steps(steps, self.found.lengths, splits.parts)
+        # A series that repeats by nature does so in validation too.
+        if self.choices.rules > 2 and not copies[splits.parts == VALID].all():
+            require_new_examples(splits.parts, copies, name)
+        return unscored_where_possible(splits, copies)
 
     def _ordering(self) -> Ordering:
         found, targets, rows, times = self.found, self.targets, self._rows, self.times

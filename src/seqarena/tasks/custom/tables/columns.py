@@ -22,7 +22,7 @@ _MOST_NUMBERED_CLASSES = 100
 
 def read_labels(table: Table, column: str, lists: bool = False) -> tuple[Column, list[str]]:
     """Numbered in their natural order, whatever the order of the rows."""
-    labels = Labels()
+    labels = Labels(table.merges_spellings)
     found = table.read({"labels": labels.reader(column)})["labels"]
     if (row := first_missing(found, labels.names)) is not None:
         raise table.problem(

@@ -64,10 +64,14 @@ def require_one_series(table: Table, roles: Roles) -> None:
     for column, codes in _names(table, roles).items():
         count = codes.max() + 1
         if np.count_nonzero(np.diff(codes)) == count - 1 or (codes[count:] == codes[:-count]).all():
-            raise InputError(
-                f"In {table.path}, '{column}' has {count:,} different values, which may name separate series. Say so "
-                f"with --set task.sequence={column}, or read the rows as one with --set task.sequence={SINGLE}."
-            )
+            raise ask_sequence(table, column, int(count))
+
+
+def ask_sequence(table: Table, column: str, count: int) -> InputError:
+    return InputError(
+        f"In {table.path}, '{column}' has {count:,} different values, which may name separate series. Say so with "
+        f"--set task.sequence={column}, or read the rows as one with --set task.sequence={SINGLE}."
+    )
 
 
 def _names(table: Table, roles: Roles) -> dict[str, Codes]:

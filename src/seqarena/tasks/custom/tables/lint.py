@@ -7,16 +7,20 @@ import numpy as np
 from jaxtyping import Float, Shaped
 from numpy import ndarray
 
-from seqarena.datasets.tabular.cells.numbers import holds_numbers
-from seqarena.datasets.tabular.table import Table, listed
+from seqarena.datasets.tabular.cells.numbers import first_values, holds_numbers
+from seqarena.datasets.tabular.table import Table, listed, shown
 from seqarena.tasks.custom.examples import Sequences
 from seqarena.tasks.custom.splits.splitting import TEST
 from seqarena.tasks.custom.tables.clock import Times
+from seqarena.tasks.custom.tables.keys import ask_sequence
 from seqarena.tasks.custom.tables.roles import is_id
 from seqarena.tasks.custom.tables.shapes import Arranged
+from seqarena.utils.errors import InputError
 
 _FIGURE = re.compile(r"\W*\d[\d.,]*\W*")
+_AMOUNT = re.compile(r"[-+]?[$€£¥]\s?-?\d[\d.,]*|[-+]?\d[\d.,]*\s?[%$€£¥]")
 _UNEVEN = 1.5
+_SMOOTHER = 2  # times, when the rows of each name are put together
 _FEWEST, _MOST = 20, 10_000  # targets that are compared with the inputs
 _IDENTICAL = 1 - 1e-6  # a correlation
 
@@ -44,12 +48,30 @@ def unread_numbers(table: Table, unused: list[str]) -> Iterator[str]:
             yield f"'{column}' is left out, since its first cells are mostly not plain numbers such as -1234.5"
 
 
-def mixed_series(table: Table, unused: list[str]) -> Iterator[str]:
-    """Without times, which would repeat, nothing else shows that one series is really several."""
+def require_plain_numbers(table: Table, unused: list[str]) -> None:
+    """A column of $12 or 45% is no column of words."""
+    for column in (c for c in unused if not (holds_numbers(table, c) or is_id(table, c))):
+        cells = [str(cell).strip() for cell in first_values(table, column)]
+        if 2 * len(amounts := list(filter(_AMOUNT.fullmatch, cells))) > len(cells):
+            raise InputError(
+                f"In {table.path}, '{column}' holds numbers such as {shown(amounts[0])}, which would not be read. "
+                "Write plain ones such as -1234.5, or name the columns to read with --set task.inputs=A,B."
+            )
+
+
+def mixed_series(table: Table, unused: list[str], values: Float[ndarray, "row feature"], asks: bool) -> Iterator[str]:
+    """Without times, which would repeat, only the values show that one series is really several."""
     for column in (c for c in unused if not holds_numbers(table, c) or is_id(table, c)):
         cells = [str(cell) for chunk in table.chunks([column]) for cell in chunk.cells[column]]
         if 1 < len(set(cells)) <= len(cells) / 2:
+            apart = values[np.argsort(cells, kind="stable")]
+            if asks and (_SMOOTHER * _roughness(apart) < _roughness(values)).any():
+                raise ask_sequence(table, column, len(set(cells)))
             yield f"rows that differ in '{column}' are read as one series; if they are not, name it with task.sequence"
+
+
+def _roughness(values: Float[ndarray, "row feature"]) -> Float[ndarray, " feature"]:
+    return np.nansum(np.abs(np.diff(values, axis=0)), axis=0)
 
 
 def giveaways(data: Sequences) -> Iterator[str]:

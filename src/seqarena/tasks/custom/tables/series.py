@@ -200,6 +200,8 @@ class Series:
                 f"In {self.table.path}, '{listed(spare)}' may be the target. Name one with --set task.target=COLUMN, "
                 "or predict the sequences themselves with --set task.goal=next-step."
             )
+        if self.choices.rules > 2 and not self.choices.inputs:
+            lint.require_plain_numbers(self.table, left)
         data = gaps.with_marks(data, absent, str(self.table.path))
         self._describe(data, found, left)
         dropped = [
@@ -218,7 +220,7 @@ class Series:
             yield from lint.gaps(found, self.times)
             yield from lint.untested_series(found, data)
         elif len(found.lengths) == 1 and not self.roles.single:
-            yield from lint.mixed_series(self.table, left)
+            yield from lint.mixed_series(self.table, left, found.values, asks=self.choices.rules > 2)
 
     def _describe(self, data: Sequences, found: shapes.Arranged, left: list[str]) -> None:
         roles, lengths = self.roles, found.lengths
