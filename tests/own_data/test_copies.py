@@ -195,3 +195,10 @@ def test_a_test_split_that_is_a_copy_of_a_series_or_of_a_function_s_training_exa
             opened(name).size("test")
     examples.copies = "keep"
     assert (opened("a.csv", copies="keep").size("test"), opened(examples).size("test")) == (80, 20)
+
+
+def test_another_file_whose_test_split_was_all_trained_on_is_refused():
+    np.savez("a.npz", x_train=noise(60, 6), y_train=noise(60), x_test=noise(9, 6, seed=1), y_test=noise(9))
+    np.savez("b.npz", x_train=noise(60, 6, seed=2), y_train=noise(60), x_test=noise(9, 6), y_test=noise(9))
+    with pytest.raises(InputError, match="trained or selected on every example"):
+        opened("b.npz").without_examples_of(opened("a.npz"), "test")

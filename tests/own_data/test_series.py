@@ -134,7 +134,7 @@ def test_duplicates_across_splits_are_counted():
     [
         ({"date": np.delete(days(41), 9)}, "1 steps follow a longer gap in 'date'"),
         ({"sky": np.where(noise(40, seed=1) > 0, "sun", "rain")}, "differ in 'sky' are read as one series"),
-        ({"profit": [f"${n}.5" for n in range(39)] + ["1.5"]}, "'profit' is left out"),
+        ({"profit": [f"<{n}.5" for n in range(39)] + ["1.5"]}, "'profit' is left out"),
     ],
 )
 def test_doubtful_tables_are_warned_of(columns, warning):

@@ -70,6 +70,11 @@ class FromDataset(IndexedTask[S], Answerable, Hashed):
         if split != "test":
             return self
         splits, seen = self.data.splits, self.tested_again(trained_on)
+        if seen.all() and not trained_on.duplicates(split):  # unless their own data repeats by nature
+            raise InputError(
+                f"The weights were trained or selected on every example of the test split of {self.path}. Give "
+                "examples that are new to them."
+            )
         if seen.all() or not seen.any():
             return self
         copies = np.zeros(len(splits.parts), bool) if splits.copies is None else splits.copies.copy()
