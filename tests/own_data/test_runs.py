@@ -4,6 +4,7 @@ import json
 import re
 import runpy
 import shlex
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -116,11 +117,12 @@ def test_other_data_is_scored_in_its_own_units_and_checked_against_what_was_trai
     larger = metrics_of(seqarena.eval(run["path"], write("b.csv", heat=noise(100), target=WALK)))
     assert larger["scaled_mse"] == pytest.approx(larger["mse"] / np.diff(WALK[:70]).var())
     write("early.csv", heat=noise(200, seed=1), target=values[:200])
-    further = seqarena.run(
-        "early.csv", run["path"], preset="quick", steps=1, set=["task.goal=next-step", "task.window=8"]
-    )
-    for document in (seqarena.eval(run["path"], "early.csv"), further):
-        assert "30 of the 30 test stretches" in "".join(record_of(document).warnings)
+    write("later.csv", heat=noise(380, seed=1), target=values[:380])  # its test split starts at 323, the run's at 340
+    further = partial(seqarena.run, preset="quick", steps=1, set=["task.goal=next-step", "task.window=8"])
+    for use in (lambda name: seqarena.eval(run["path"], name), lambda name: further(name, run["path"])):
+        assert use("later.csv")["results"]["test"]["count"] == 380 - 340
+        with pytest.raises(InputError, match="trained or selected on every example"):
+            use("early.csv")
     with pytest.raises(InputError, match="trained on the inputs heat, target"):
         seqarena.eval(run["path"], write("c.csv", cold=noise(100), target=WALK))
 

@@ -124,7 +124,7 @@ def draft_plan(spec: RunSpec, device: torch.device, like: Plan | None = None) ->
     fitted = start and start.source.fitted
     task = same_task.task if same_task else make_task(found, section(values, "task"), architecture, scope, fitted)
     if start and not same_task:
-        task = start.source.unseen_text(task)
+        task = start.source.unseen_part(task, scope.split)
     if spec.trains:
         for split in ("train", "valid", scope.split):
             task.provenance(split)
