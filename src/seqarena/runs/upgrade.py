@@ -67,7 +67,18 @@ def _layer_recipes_of_format_2(model: Fields, stack: Fields | None) -> Fields:
             found[f"{prefix}norm_eps"] = 1e-5
         elif name in ("mamba", "mamba2", "mamba3"):
             found[f"{prefix}n_residuals"] = 1 if beside_feedforward else None
+        if name in ("deltanet", "gated-deltanet") and model["settings"].get(f"{prefix}heads", 0) is None:
+            found[f"{prefix}heads"] = _heads_of_format_2(name, model["settings"])
     return found
+
+
+def _heads_of_format_2(name: str, settings: Fields) -> int | None:
+    """They were rounded down, even where a head's keys then passed 256 channels. None where today's are the same."""
+    width = settings["width"]
+    if stages := len(settings.get("depths", ())):  # a ConvNeXt, whose widest mixer is in the last stage that has one
+        width <<= max(0, (settings["pattern"] * stages)[:stages].rfind("m"))
+    keys, heads = (width, 4) if name == "deltanet" else (3 * width // 4, max(2, 3 * width // 4 // 256))
+    return heads if keys // heads > 256 else None
 
 
 def _from_format_1(record: Fields) -> Fields:

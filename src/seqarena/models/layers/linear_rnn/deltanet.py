@@ -16,6 +16,7 @@ from seqarena.models.layers.parts import (
     FLA_STD,
     CausalConvolution,
     HeadNormConfig,
+    Heads,
     Recent,
     by_head,
     count_heads,
@@ -23,6 +24,7 @@ from seqarena.models.layers.parts import (
     projection,
     unpack,
 )
+from seqarena.ops.fla import LARGEST_KEY
 from seqarena.ops.linear_attention import LogDecay, Memory, Values, linear_attention
 from seqarena.ops.normalisation import RMSNorm, rms_norm
 from seqarena.ops.padding import Sequences
@@ -37,7 +39,13 @@ class DeltaRuleConfig(HeadNormConfig):
 
 
 class DeltaNetConfig(DeltaRuleConfig, FourHeadsConfig):
-    pass
+    heads: Heads = None
+    """Heads; none for the authors' four, fewer below a width of 256, and more where one would pass 256 channels."""
+
+
+def enough_heads(heads: int, key_channels: float) -> int:
+    """More of them where the keys would be too large for flash-linear-attention's kernels."""
+    return max(heads, int(key_channels // (LARGEST_KEY + 1)) + 1)
 
 
 class DeltaRule(nn.Module):
@@ -84,7 +92,7 @@ class DeltaNet(OneWayLayer):
         norm_eps: float = FLA_EPS,
     ) -> None:
         super().__init__()
-        heads = heads or count_heads(width, 64, most=4)
+        heads = heads or enough_heads(count_heads(width, 64, most=4), width)
         size = head_size(width, heads)
         self.rule = DeltaRule(width, heads, size, size, negative_eigenvalues, norm_eps)
         self.out_proj = projection(heads * size, width)

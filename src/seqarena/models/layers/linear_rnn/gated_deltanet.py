@@ -9,16 +9,16 @@ The keys have three quarters of the width, and the values twice that.
 
 from torch.nn import functional
 
-from seqarena.models.layers.linear_rnn.deltanet import DeltaRule, DeltaRuleConfig, DeltaState
+from seqarena.models.layers.linear_rnn.deltanet import DeltaRule, DeltaRuleConfig, DeltaState, enough_heads
 from seqarena.models.layers.one_way import OneWayLayer, both_ways
-from seqarena.models.layers.parts import FLA_EPS, Heads, count_heads, head_size, log_rates, projection, step_bias
+from seqarena.models.layers.parts import FLA_EPS, Heads, head_size, log_rates, projection, step_bias
 from seqarena.ops.padding import Sequences
 from seqarena.ops.precision import exact
 
 
 class GatedDeltaNetConfig(DeltaRuleConfig):
     heads: Heads = None
-    """Heads; none for heads of about 256 key channels, and at least two."""
+    """Heads; none for heads of at most 256 key channels, and at least two."""
 
 
 class GatedDeltaNet(OneWayLayer):
@@ -38,7 +38,7 @@ class GatedDeltaNet(OneWayLayer):
         norm_eps: float = FLA_EPS,
     ) -> None:
         super().__init__()
-        heads = heads or count_heads(3 * width // 4, 256)
+        heads = heads or enough_heads(2, 0.75 * width)
         keys, values = head_size(0.75 * width, heads), head_size(1.5 * width, heads)
         self.rule = DeltaRule(width, heads, keys, values, negative_eigenvalues, norm_eps)
         self.dt_proj = projection(width, heads)
