@@ -140,9 +140,10 @@ def test_a_layer_of_flash_linear_attention_is_checked_and_compared(here):
 
 
 @pytest.mark.parametrize("name", ["Mamba2", "Mamba3", "GLA", "DeltaNet", "GatedDeltaNet", "KDA", "MLSTM"])
-def test_flash_linear_attentions_kernels_equal_the_chunked_form(name):
+@pytest.mark.parametrize("width", [64, 30, 768])
+def test_flash_linear_attentions_kernels_equal_the_chunked_form(name, width, capsys):
     pytest.importorskip("fla")
-    layer, x = getattr(seqarena.nn, name)(64).cuda(), torch.randn(2, 150, 64, device="cuda", requires_grad=True)
+    layer, x = getattr(seqarena.nn, name)(width).cuda(), torch.randn(2, 150, width, device="cuda", requires_grad=True)
 
     def results():
         with torch.autocast("cuda", torch.bfloat16):
@@ -153,3 +154,4 @@ def test_flash_linear_attentions_kernels_equal_the_chunked_form(name):
         chunked = results()
     for got, wanted in zip(results(), chunked, strict=True):
         assert (got - wanted).norm() < 0.05 * wanted.norm()
+    assert "cannot run" not in capsys.readouterr().err  # or the chunks would have been compared with themselves

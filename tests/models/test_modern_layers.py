@@ -5,7 +5,6 @@ import os
 import shutil
 import subprocess
 import sys
-import types
 from pathlib import Path
 
 import numpy as np
@@ -24,7 +23,6 @@ from seqarena.core.registry import LAYERS, load
 from seqarena.core.signature import Classes, Images, Signature, Tokens
 from seqarena.core.train_config import TrainConfig
 from seqarena.models.layers.one_way import OneWayLayer
-from seqarena.ops import linear_attention as core
 from seqarena.ops.fused.dispatch import unfused
 from seqarena.probes.work import count_work
 from seqarena.training.optimizer import build_optimizer
@@ -240,28 +238,6 @@ def test_swiglu_and_rms_norm_are_llamas():
     block.feedforward[1].weight.data = torch.cat([mlp.gate_proj.weight, mlp.up_proj.weight])
     block.feedforward[3].load_state_dict(mlp.down_proj.state_dict())
     assert_close(block(x, None), (y := x + norm(x)) + mlp(norm(y)))
-
-
-@pytest.mark.parametrize(
-    ("name", "kernel"), [("mamba2", "simple_gla"), ("gla", "gla"), ("deltanet", "gated_delta_rule"), ("kda", "kda")]
-)
-def test_each_rule_goes_to_its_kernel_in_flash_linear_attention(name, kernel, monkeypatch):
-    """A stand-in with that library's arguments and shapes. tests/test_gpu.py runs the real one."""
-
-    def stand_in(q, k, v, g, beta=None, scale=None, initial_state=None, output_final_state=False):
-        assert q.shape == k.shape
-        assert g.shape == (q.shape if kernel in ("gla", "kda") else v.shape[:3])
-        assert (beta is not None) == (kernel in ("gated_delta_rule", "kda"))
-        y, state = core.chunked_form(
-            q * (scale or q.shape[3] ** -0.5), k, v, g.view(*v.shape[:3], -1), beta, initial_state
-        )
-        return y, state if output_final_state else None
-
-    layer, x = build(name), torch.randn(2, 9, 32)
-    wanted = layer(x)
-    monkeypatch.setitem(sys.modules, f"fla.ops.{kernel}", types.SimpleNamespace(**{f"chunk_{kernel}": stand_in}))
-    monkeypatch.setattr(core.fla, "suits", lambda k, v: True)
-    assert_close(stepped(layer, x, [4, 5]), wanted)
 
 
 def test_more_heads_than_channels_are_refused_by_name(here):

@@ -41,7 +41,7 @@ def linear_attention(
     q, k, dtype = q.expand(-1, -1, heads, -1), k.expand(-1, -1, heads, -1), v.dtype
     log_decay = exact(v.new_zeros(batch, length, heads, 1) if log_decay is None else log_decay)
     state = log_decay.new_zeros(batch, heads, k.shape[3], values) if state is None else exact(state)
-    if fla.suits(k, v):
+    if fla.suits(k, v, log_decay, beta):
         arguments = q.to(dtype), k.to(dtype), v, log_decay, beta, state
         return _after_fla(*fla.fla_form(*arguments), *arguments)
     with full_precision(v):

@@ -57,6 +57,6 @@ def tf32_off() -> Iterator[None]:
 
 
 def _tf32_switches() -> list[Any]:
-    """Those of the newer way, which came with PyTorch 2.9."""
+    """Those of the newer way."""
     backends: Any = torch.backends
-    return [backends.cuda.matmul, backends.cudnn.conv, backends.cudnn.rnn] if hasattr(backends.cudnn, "conv") else []
+    return [backends.cuda.matmul, backends.cudnn.conv, backends.cudnn.rnn]
