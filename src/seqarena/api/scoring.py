@@ -10,6 +10,7 @@ from seqarena.experiment import options
 from seqarena.experiment.config import MAX_SEED, EvalConfig
 from seqarena.experiment.options import Flag, Location, Overrides, positional
 from seqarena.experiment.overrides import user_overrides
+from seqarena.plugins.dependencies import imports_restored
 from seqarena.presets.library import DEFAULT_PRESET
 from seqarena.reporting.scored_file import score_blocks
 from seqarena.utils.console import transcribed, warn
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from seqarena.tasks.resolve import FoundTask
 
 
+@imports_restored()
 def score(
     file: Annotated[Location, positional("Predictions, as CSV, TSV, JSON, JSON Lines, NumPy or Parquet.")],
     metric: Annotated[
@@ -100,6 +102,7 @@ def score(
     return _displayed(document | run_document(stored) | said, against)
 
 
+@imports_restored()
 def export(
     task: Annotated[options.Task, positional("A task's name, or the path of your own data.")],
     to: Annotated[Location, Flag("FILE", "Ends in .jsonl for JSON Lines, or .npz for arrays.")],

@@ -13,7 +13,7 @@ from seqarena.core.registry import MODELS, TASKS
 from seqarena.core.signature import Signature
 from seqarena.core.task import Resources, Task
 from seqarena.experiment.config import EvalConfig
-from seqarena.experiment.identity import code_of, files_of
+from seqarena.experiment.identity import files_of, gives_other_outputs
 from seqarena.experiment.options import Model
 from seqarena.models.resolve import find_architecture
 from seqarena.models.stack.layer_factory import OWN_DEFAULT
@@ -184,13 +184,13 @@ class LoadedRun:
     def _require_same_behaviour(self) -> None:
         """How it would train no longer matters, and nor does the version of a package whose code is the same."""
         if (stored := self.run.record.code) is not None:
-            found = code_of(self.architecture, self.settings, self.signature, trains=False)
+            differs = gives_other_outputs(stored, self.architecture, self.settings, self.signature)
             self.require_same_files()
-            if stored.untrained.values and not stored.untrained.matches(found.untrained):
+            if differs:
                 raise self._other_code(" (it gives other outputs)")
 
     def require_same_files(self) -> None:
-        """Of those that the layer has used so far. Some it may load only at the task's full length."""
+        """Of those that the layer has loaded so far. Some it may load only at the length that it is scored at."""
         if (stored := self.run.record.code) and (changed := stored.changed_files(files_of(self.architecture))):
             raise self._other_code(f" ({changed[0]} has changed)")
 

@@ -13,7 +13,6 @@ from numpy import ndarray
 
 from seqarena.core.registry import SPLITS
 from seqarena.datasets.tabular.table import listed
-from seqarena.plugins.dependencies import watching
 from seqarena.plugins.loading import Plugin, describe_plugin_error
 from seqarena.tasks.base import Indices
 from seqarena.tasks.custom.examples import Sequences
@@ -35,8 +34,7 @@ def load_examples(plugin: Plugin, fields: dict[str, Any], test_lengths: Sequence
     sets = [*product(SPLITS, [None]), *product(SPLITS[1:], test_lengths)]
     states = random.getstate(), np.random.get_state()
     try:
-        with watching([plugin.dependencies]):  # so that the next command imports its modules afresh
-            data = gather(plugin.name, (pair for split, at in sets for pair in _pairs(plugin, split, fields, at)))
+        data = gather(plugin.name, (pair for split, at in sets for pair in _pairs(plugin, split, fields, at)))
         again = islice(_pairs(plugin, "valid", fields), _COMPARED)
         for index, pair in zip(data.splits.members("valid"), again, strict=False):
             if not np.array_equal(data.sequence(index).ravel(), pair.inputs.astype(data.values.dtype).ravel()):
