@@ -88,13 +88,19 @@ def around(mean, spread=0.002, seeds=5, turn=0):
 
 
 def tuning(scores, best=0):
-    trials = [Trial(values={"train.lr": 0.001 * (i + 1)}, score=s, run=f"trial{i}") for i, s in enumerate(scores)]
+    trials = [
+        Trial(values={"train.lr": 0.001 * (i + 1)}, score=s, run=f"trial{i}", diverged=s is None)
+        for i, s in enumerate(scores)
+    ]
     return Tuning(space={"train.lr": "0.0001 to 0.03, on a log scale"}, trials=trials, best=best)
 
 
 def rate_search(*tried):
     """From each trial's rate, score and share. The first is the best."""
-    trials = [Trial(values={"train.lr": rate}, score=score, share=share, run=f"{rate}") for rate, score, share in tried]
+    trials = [
+        Trial(values={"train.lr": rate}, score=score, share=share, run=f"{rate}", diverged=score is None)
+        for rate, score, share in tried
+    ]
     return Tuning(space={"train.lr": "steps of 3"}, trials=trials, best=0, kind="rate")
 
 

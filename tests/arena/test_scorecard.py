@@ -77,7 +77,7 @@ def test_a_crash_and_an_unequal_size_are_not_hidden():
     assert card.on_task(card.columns[0])[1] == "Not comparable with lstm."
     assert [caution[:28] for caution in card.cautions] == [
         "On mad-recall: Sizes are not",
-        "On parity, 1 of its runs did",
+        "On parity, mine has no score",
     ]
 
 

@@ -158,7 +158,7 @@ def test_a_search_of_the_rate_is_drawn_against_the_rate(monkeypatch, here, capsy
     tried = [(1e-2, 0.9, 1.0), (1e-3, 0.6, 0.25), (3e-3, 0.8, 1.0), (3e-2, None, 0.25)]
     records = runs("a", [0.9], setup=Setup(tuning=rate_search(*tried)), history=[])
     seqarena.report(store(records), formats=[], show=True)
-    assert "0.001: 0.6000 at 25% of a run; 0.003: 0.8000; 0.01: 0.9000; 0.03: failed" in capsys.readouterr().out
+    assert "0.001: 0.6000 at 25% of a run; 0.003: 0.8000; 0.01: 0.9000; 0.03: diverged" in capsys.readouterr().out
     drawn = {}
     monkeypatch.setattr(figures.charts, "render", lambda name, _, figure, __: drawn.update({name[11:]: figure}))
     figures.render_figures(analyse(records), with_pdf=False)
@@ -271,4 +271,4 @@ def test_formats_limit_what_is_written_and_a_users_own_report_is_left_alone(here
 def test_a_report_on_runs_of_which_none_finished(here):
     records = runs("a", ["diverged", "failed"], setup=at("model.cell", "gru")) + runs("b", ["running"], "jsb")
     page = Path(seqarena.report(store(records + runs("tcn", ["diverged"], "jsb")))["report"])
-    assert "No run has finished." in page.read_text(encoding="utf-8")
+    assert "No run has a score." in page.read_text(encoding="utf-8")

@@ -279,7 +279,7 @@ def test_models_that_tie_are_seldom_said_to_change_places():
     ("cause", "expected", "cell"),
     [
         ("diverged: the score is not finite", [("test", "better"), ("test/bits=1000", "worse")], "diverged"),
-        ("out of memory", [("test", "better"), ("test/bits=1000", "too few seeds to tell"), ("test/bits=20", "better")],
+        ("out of memory", [("test", "better"), ("test/bits=1000", "not comparable"), ("test/bits=20", "better")],
          "failed"),
     ],
 )  # fmt: skip

@@ -42,7 +42,7 @@ def unfair(records):
         ([*around(0.9, seeds=3), "diverged", "diverged"], around(0.8, seeds=3, turn=1), SAME),
         (around(0.9), [*around(0.8, seeds=4, turn=1), "diverged"], "better"),  # a failure is no shield
         (around(0.9), [*around(0.8, seeds=4, turn=1), 0.5], "better"),
-        ([*around(0.9, seeds=4), "failed"], around(0.8, turn=1), UNTOLD),
+        ([*around(0.9, seeds=4), "failed"], around(0.8, turn=1), "not comparable"),
         (around(0.9), [*around(0.8, seeds=4, turn=1), "failed"], "better"),
         ([*around(0.9, seeds=4), "interrupted"], around(0.8, turn=1), "better"),
     ],
@@ -89,7 +89,7 @@ def test_a_lucky_seed_stays_visible_and_a_diverged_one_counts():
 def test_diverging_never_beats_finishing_badly():
     (table,) = summarise(runs("a", ["diverged"] * 3) + runs("b", [0.2, 0.3, 0.4]))
     assert [row[4] for row in score_table(table, 1).rows] == ["0.30 ± 0.25", "diverged"]
-    assert pair(["diverged"] * 3, [0.2, 0.3, 0.4])["difference"] < 0
+    assert pair(["diverged"] * 3, [0.2, 0.3, 0.4])["verdict"] != "better"
 
 
 def test_of_very_many_entrants_only_the_leader_is_compared():
@@ -168,7 +168,7 @@ def test_the_audit_shows_tuning_and_sizes_without_embeddings():
     edge = "the best train.lr lies at the edge of its range"
     tuned = Setup(tuning=tuning([0.7, None, 0.8], best=2))
     (table,) = summarise(runs("a", [0.9], setup=tuned, embedding_parameters=4000, warnings=[edge]))
-    assert tuning_table(table).rows[0][:4] == ["a", "3, 1 failed", "0.8000", "train.lr=0.003"]
+    assert tuning_table(table).rows[0][:4] == ["a", "3, 1 diverged", "0.8000", "train.lr=0.003"]
     grid = audit_table(table)
     facts = dict(zip(grid.header, grid.rows[0], strict=True))
     assert (facts["without embeddings"], facts["trials"], facts["pretrained"]) == ("6,000", "3", "no")

@@ -47,7 +47,7 @@ class TextTable:
     """Whether Markdown and LaTeX leave it out."""
     subheader: list[str] | None = None
     bold: frozenset[tuple[int, int]] = frozenset()
-    """Cells, by row and column."""
+    """Cells, by row and column. The footer is the row after the last."""
     notes: Sequence[str] = ()
     """They go wherever the table goes."""
     scores_only: bool = False

@@ -4,12 +4,12 @@ A graded set is named `split/key=number`, and a hard one `split/key=number/kind`
 `test/genres=mismatched`, stands alone. One run scores them all; for one run at each value, see sweeps.py.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from statistics import fmean
 
 from seqarena.analysis.blocks import TextTable
-from seqarena.analysis.formatting import DIVERGED_MARK, MISSING, format_score
+from seqarena.analysis.formatting import MISSING, about_marks, format_score, marks
 from seqarena.analysis.results_table import ResultsTable, Row, status_on
 from seqarena.metrics.classification import FULLY_CORRECT
 from seqarena.runs.outcome import number
@@ -68,7 +68,7 @@ def set_tables(table: ResultsTable) -> Iterator[TextTable]:
         columns = {
             f"{value:,}": {row.label: _mean(row) for row in table.on(name).rows} for value, name in names.items()
         }
-        cells = _by_model(caption, table, columns)
+        cells = _by_model(caption, table, columns, names.values())
         if table.metric != FULLY_CORRECT.name and (trivial := baselines(table, key)):
             cells = replace(
                 cells, footer=["baseline", *(number(trivial[v]) if v in trivial else MISSING for v in names)]
@@ -77,7 +77,7 @@ def set_tables(table: ResultsTable) -> Iterator[TextTable]:
     taken = {name for names in graded.values() for name in names.values()}
     if others := [name for name in _names(table) if name.count("/") == 1 and name not in taken]:
         columns = {name: {row.label: format_score(row, table.metric) for row in table.on(name).rows} for name in others}
-        yield _by_model(f"{table.metric} on other sets", table, columns)
+        yield _by_model(f"{table.metric} on other sets", table, columns, others)
 
 
 def hard_set_tables(table: ResultsTable) -> Iterator[TextTable]:
@@ -109,16 +109,18 @@ def _names(table: ResultsTable) -> list[str]:
     return list(dict.fromkeys(name for record in table.records for name in (*record.results, *record.failed_sets)))
 
 
-def _by_model(caption: str, table: ResultsTable, columns: dict[str, dict[str, str]]) -> TextTable:
+def _by_model(caption: str, table: ResultsTable, columns: dict[str, dict[str, str]], sets: Iterable[str]) -> TextTable:
     rows = [[row.label, *(cells[row.label] for cells in columns.values())] for row in table.rows]
-    return TextTable(caption, ["model", *columns], rows)
+    return TextTable(
+        caption, ["model", *columns], rows, notes=about_marks([row for name in sets for row in table.on(name).rows])
+    )
 
 
 def _mean(row: Row) -> str:
     scoring = row.first.scoring
     if not row.results:
         return format_score(row, scoring.metric)
-    mean = number(fmean(row.scores(scoring.metric).values())) + DIVERGED_MARK * bool(row.diverged)
+    mean = number(fmean(row.scores(scoring.metric).values())) + marks(row)
     perfect = sum(result.metrics[scoring.metric] == 1 for result in row.results.values())
     return f"{mean} ({perfect}/{len(row.records)})" if scoring.metric == FULLY_CORRECT.name else mean
 

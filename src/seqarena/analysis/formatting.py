@@ -10,7 +10,7 @@ from seqarena.runs.outcome import number
 from seqarena.runs.record import SweepPoint
 
 MISSING = "–"
-DIVERGED_MARK = "†"
+DIVERGED_MARK, UNFINISHED_MARK = "†", "‡"
 _FINEST = 1e-6  # of the mean: a narrower interval would give it more digits than a float32 score has
 
 
@@ -36,10 +36,32 @@ def _exponent(value: float) -> int:
 
 def format_score(row: Row, metric: str) -> str:
     if not row.results:
-        failed_alone = any(row.set_name in record.failed_sets for record in row.records)
-        return "diverged" if row.diverged else "failed" if failed_alone else MISSING
+        return no_score(row)
     found = row.estimate(metric)
-    return format_estimate(found) + DIVERGED_MARK * bool(found and row.diverged)
+    return format_estimate(found) + marks(row) * bool(found)
+
+
+def no_score(row: Row) -> str:
+    if row.crashed:
+        return "hung" if any(record.hung for record in row.failed) else "failed"
+    return "diverged" if row.diverged else MISSING if all(record.result for record in row.records) else "unfinished"
+
+
+def marks(row: Row) -> str:
+    """They follow a mean wherever it is shown."""
+    return DIVERGED_MARK * bool(row.diverged) + UNFINISHED_MARK * is_unfinished(row)
+
+
+def is_unfinished(row: Row) -> bool:
+    return row.crashed or any(record.result is None and record.status != "diverged" for record in row.records)
+
+
+def about_marks(rows: Collection[Row]) -> list[str]:
+    notes = {
+        DIVERGED_MARK: "A diverged run counts as the worse of the baseline and the worst run.",
+        UNFINISHED_MARK: "Some runs failed or have not finished, and are left out; or a trial of its search failed.",
+    }
+    return [f"{mark} {note}" for mark, note in notes.items() if any(mark in marks(row) for row in rows if row.results)]
 
 
 def format_signed(value: float) -> str:

@@ -37,6 +37,8 @@ def spearman(first: Sequence[float], second: Sequence[float]) -> Agreement | Non
 
 
 def agreement_with_text(probes: Sequence[Column], text: Column, labels: Sequence[str]) -> Agreement | None:
-    """Of these models' mean rank on the probes."""
+    """Of these models' mean rank on the probes. None if a failure leaves no task on which to rank them."""
     on_probes, on_text = mean_ranks(probes, labels), mean_ranks([text], labels)
+    if not on_probes or not on_text:
+        return None
     return spearman([on_probes[label] for label in labels], [on_text[label] for label in labels])

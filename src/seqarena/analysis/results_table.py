@@ -14,6 +14,7 @@ from seqarena.analysis.verdicts.statistics import Deviations, Estimate, estimate
 from seqarena.core.train_config import RUNTIME_FIELDS
 from seqarena.core.units import MOST_UNITS
 from seqarena.runs.folder import slug
+from seqarena.runs.outcome import failure_of, number
 from seqarena.runs.record import RunRecord, Setup, Status, Tuning
 from seqarena.runs.result import Result
 from seqarena.utils.hashing import fingerprint
@@ -50,9 +51,35 @@ class Row:
         """The seeds that did so in training, or on this set alone."""
         return [record.spec.seed for record in self.records if status_on(record, self.set_name) == "diverged"]
 
+    @cached_property
+    def failed(self) -> list[RunRecord]:
+        """The runs that crashed, hung or ran out of memory, if only on this set."""
+        return [record for record in self.records if status_on(record, self.set_name) in ("failed", "out_of_memory")]
+
+    @cached_property
+    def failed_search(self) -> str | None:
+        """The cause. Its runs may have scores, but at settings that an accident chose."""
+        return next(filter(None, (r.setup.tuning and r.setup.tuning.failure for r in self.records)), None)
+
     @property
     def crashed(self) -> bool:
-        return any(status_on(record, self.set_name) in ("failed", "out_of_memory") for record in self.records)
+        return bool(self.failed or self.failed_search)
+
+    @cached_property
+    def mishap(self) -> str | None:
+        """What follows its name wherever a verdict or a score of it is given in words."""
+        if self.failed_search:
+            return f"has no fair score, since in its search {self.failed_search}"
+        parts = [f"diverged on {self._share(len(self.diverged))}"] * bool(self.diverged)
+        if self.failed:
+            first = self.failed[0]
+            cause = f"failed there ({first.failed_sets[self.set_name]})" if first.result else failure_of(first)
+            parts.append(f"has no score on {self._share(len(self.failed))}, since seed {first.spec.seed} {cause}")
+        return " and ".join(parts) or None
+
+    def _share(self, seeds: int) -> str:
+        total = len(self.records)
+        return f"{seeds} of {total} seeds" if seeds < total else "all its seeds" if total > 1 else "its one seed"
 
     def scores(self, metric: str) -> dict[int, float]:
         """By seed, diverged runs included. Empty if a seed lacks it: a metric overflows on the worst seeds first."""
@@ -62,9 +89,14 @@ class Row:
         return own | dict.fromkeys(self.diverged, self.imputed[metric])
 
     @property
+    def plotted(self) -> dict[int, float]:
+        """The first metric by seed, if no seed diverged and nothing failed: a point cannot say that."""
+        return {} if self.mishap else self.scores(self.first.scoring.metric)
+
+    @property
     def counts_seeds_alone(self) -> bool:
         """Whether a finished run lacks what gives the test set's error."""
-        return bool(self.results) and self.sample.deviations is None
+        return bool(self.results) and self.deviations(self.first.scoring.metric) is None
 
     def deviations(self, metric: str, scale: float = 1.0) -> Deviations | None:
         """None unless every finished run has them, for the same units. Those of an imputed score are zero."""
@@ -93,6 +125,8 @@ class Row:
         deviations = self.deviations(self.first.scoring.metric, sign(self.first))
         if self.diverged and not self.results:  # constants alone, which leave the rival's error to count
             deviations = Deviations(None, dict.fromkeys(self.diverged, np.zeros(MOST_UNITS)))
+        if self.failed_search:
+            return Sample({}, crashed=True)
         return Sample(signed, frozenset([*self.diverged, *at_chance]), self.crashed, deviations)
 
 
@@ -136,6 +170,13 @@ class ResultsTable:
     @cached_property
     def metrics(self) -> list[str]:
         return list(dict.fromkeys([self.metric, *(name for result in self.results for name in result.metrics)]))
+
+    @cached_property
+    def baseline(self) -> dict[str, float] | None:
+        """None where rows have different baselines, as models with their own tokenisers do."""
+        names = {row.first.scoring.baseline for row in self.rows}
+        values = {number(result.baseline[self.metric]) for result in self.results if self.metric in result.baseline}
+        return self.results[0].baseline if len(names) == len(values) == 1 else None
 
     @property
     def hidden_ahead(self) -> list[str]:

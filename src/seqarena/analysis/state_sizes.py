@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from seqarena.analysis.blocks import TextTable
-from seqarena.analysis.formatting import format_score
+from seqarena.analysis.formatting import about_marks, format_score
 from seqarena.analysis.results_table import ResultsTable, Row
 
 
@@ -19,7 +19,12 @@ def state_tables(table: ResultsTable) -> Iterator[TextTable]:
             [row.label, "not measured" if size is None else f"{size:,}", format_score(row, table.metric)]
             for row, size in zip(table.rows, sizes, strict=True)
         ]
-        yield TextTable("The state of each model after one example", ["model", "bytes", table.metric], rows)
+        yield TextTable(
+            "The state of each model after one example",
+            ["model", "bytes", table.metric],
+            rows,
+            notes=about_marks(table.rows),
+        )
 
 
 def scores_by_size(tables: Sequence[ResultsTable]) -> dict[str, dict[int, list[float]]]:
@@ -28,6 +33,6 @@ def scores_by_size(tables: Sequence[ResultsTable]) -> dict[str, dict[int, list[f
     for table in tables:
         for row in table.rows_as_entered:
             own = found.setdefault(row.label, {})
-            if (size := state_size(row)) and (scores := row.scores(table.metric)):
+            if (size := state_size(row)) and (scores := row.plotted):
                 own.setdefault(size, []).extend(scores.values())
     return {label: dict(sorted(own.items())) for label, own in found.items()}

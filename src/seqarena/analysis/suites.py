@@ -35,7 +35,14 @@ class SuiteAverage:
     """Qualified wherever tasks are missing."""
     complete: bool
     tasks: list[str]
-    estimates: dict[str, Estimate]
+    estimates: dict[str, Estimate | None]
+    """None for a model that diverged on every seed of one of the tasks."""
+    diverged: frozenset[str]
+    """The models with a diverged run in it."""
+
+    def cell(self, label: str) -> str:
+        found = self.estimates[label]
+        return format_estimate(found) + DIVERGED_MARK * (label in self.diverged) if found else "diverged"
 
 
 @dataclass(frozen=True)
@@ -53,15 +60,18 @@ class Overview:
         return "Across all tasks" if self.suite is None else f"Across the suite {self.suite}"
 
     @property
+    def diverged(self) -> list[str]:
+        """The models with a diverged run."""
+        return [label for label in self.mean_ranks if any(_row(table, label).diverged for table in self.tables)]
+
+    @property
     def text_table(self) -> TextTable:
         ranked = len(self.mean_ranks) > 1
-        diverged = {row.label for table in self.tables for row in table.rows if row.diverged}
         header = ["model", *(mean.name for mean in self.averages), *["mean rank"] * ranked]
-        rows = []
+        rows, diverged = [], self.diverged
         for label, rank in self.mean_ranks.items():
-            mark = DIVERGED_MARK * (label in diverged)
-            means = [format_estimate(mean.estimates[label]) + mark for mean in self.averages]
-            rows.append([label, *means, *[f"{rank:.2f}"] * ranked])
+            means = [mean.cell(label) for mean in self.averages]
+            rows.append([label, *means, *[f"{rank:.2f}" + DIVERGED_MARK * (label in diverged)] * ranked])
         return TextTable("", header, rows)
 
 
@@ -97,14 +107,14 @@ def _overview(suite: str | None, by_task: Mapping[str, list[ResultsTable]], aver
             common.append(table)
     if len(common) < 2:
         return Overview(suite, [], {}, [], [*notes, "Nothing is averaged: fewer than two tasks were finished by all."])
-    scores = np.array([[fmean(_row(table, label).sample.scores.values()) for label in models] for table in common])
+    scores = np.array([[_for_rank(_row(table, label)) for label in models] for table in common])
     mean_ranks = dict(zip(models, np.mean([average_ranks(-each) for each in scores], axis=0).tolist(), strict=True))
     means = [mean for average in averages for mean in _suite_average(average, common, models, notes)]
     names = join_names((table.task for table in common), 12)
     opening = [f"Over {len(common)} tasks, on the {common[0].set_name} split: {names}."]
     if len(models) > 1:
         opening.append("Ranks follow each task's mean, however small the gap, and 1 is the best.")
-    notes = [*opening, *notes, *_caveats(common, models, bool(means))]
+    notes = [*opening, *notes, *_caveats(common, models, means)]
     return Overview(suite, common, dict(sorted(mean_ranks.items(), key=lambda item: item[1])), means, notes)
 
 
@@ -126,6 +136,10 @@ def _row(table: ResultsTable, label: str) -> Row:
     return next(row for row in table.rows if row.label == label)
 
 
+def _for_rank(row: Row) -> float:
+    return fmean(row.sample.scores.values()) if row.results else -np.inf
+
+
 def _suite_average(
     average: Average, tables: Sequence[ResultsTable], models: Sequence[str], notes: list[str]
 ) -> Iterator[SuiteAverage]:
@@ -133,18 +147,25 @@ def _suite_average(
     parts = [
         (term, _parts(term, by_task[term["task"]], models)) for term in average["terms"] if term["task"] in by_task
     ]
-    usable = [(term, found) for term, found in parts if all(p.scores for own in found.values() for p in own)]
+    usable = [
+        (term, found)
+        for term, found in parts
+        if all(p.scores and not p.row.crashed for own in found.values() for p in own)
+    ]
     tasks = [term["task"] for term, _ in usable]
     missing = [term["task"] for term in average["terms"] if term["task"] not in tasks]
     if len(usable) < 2:
         notes.append(f"No “{name}”: it needs {join_names(missing)}.")
         return
-    estimates = {}
+    estimates, diverged = dict[str, Estimate | None](), set()
     for label in models:
         weights = [term.get("weight", 1) / len(found[label]) for term, found in usable for _ in found[label]]
         own = [part for _, found in usable for part in found[label]]
         scores = [part.scores for part in own]
-        if all(each.keys() == scores[0].keys() for each in scores):
+        diverged |= {label for part in own if part.row.diverged}
+        if not all(part.row.results for part in own):
+            estimates[label] = None
+        elif all(each.keys() == scores[0].keys() for each in scores):
             estimates[label] = estimate(
                 [fmean([each[seed] for each in scores], weights) for seed in scores[0]], _deviations(own, weights)
             )
@@ -154,7 +175,7 @@ def _suite_average(
     if missing:
         notes.append(f"Without {join_names(missing)} this is not “{name}”, and cannot be compared with it.")
         name = f"partial: {len(tasks)} of the {len(average['terms'])} in “{name}”"
-    yield SuiteAverage(name, not missing, tasks, estimates)
+    yield SuiteAverage(name, not missing, tasks, estimates, frozenset(diverged))
 
 
 def _deviations(parts: Sequence[_TermScores], weights: Sequence[float]) -> list[Float64[ndarray, " _unit"]]:
@@ -173,10 +194,14 @@ def _parts(term: Term, table: ResultsTable, models: Sequence[str]) -> dict[str, 
     return {label: [_TermScores(_row(view, label), m) for view in views for m in term["metrics"]] for label in models}
 
 
-def _caveats(tables: Sequence[ResultsTable], models: Sequence[str], averaged: bool) -> Iterator[str]:
+def _caveats(tables: Sequence[ResultsTable], models: Sequence[str], means: Sequence[SuiteAverage]) -> Iterator[str]:
     rows = {table.task: [row for row in table.rows if row.label in models] for table in tables}
-    if any(row.diverged for own in rows.values() for row in own):
-        yield f"{DIVERGED_MARK * averaged} Diverged runs are counted, as in each task's table.".lstrip()
+    if any(row.diverged for own in rows.values() for row in own) or any(mean.diverged for mean in means):
+        yield (
+            f"{DIVERGED_MARK} Diverged runs are counted, as in each task's table. A model that diverged on every seed "
+            "of a task comes last there."
+        )
+    averaged = bool(means)
     if averaged and (alone := [task for task, own in rows.items() if any(row.counts_seeds_alone for row in own)]):
         yield f"The intervals leave out the sampling error of the test set of {join_names(alone)}."
     unofficial = [task for task, own in rows.items() if not all(map(_is_official, own))]

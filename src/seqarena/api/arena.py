@@ -26,6 +26,7 @@ def arena(given: ArenaOptions) -> Document:
         raise InputError("The arena's runs are too small to share among processes. Start it without torchrun.")
     from seqarena.analysis.analysis import analyse
     from seqarena.analysis.scorecard import Scorecard
+    from seqarena.analysis.verdicts.commands import in_study
     from seqarena.experiment.arena.entry import Entry, keep_copies
     from seqarena.reporting.formats.html import comparison_page
     from seqarena.reporting.scorecard import scorecard_blocks, scorecard_document, show_scorecard
@@ -37,7 +38,7 @@ def arena(given: ArenaOptions) -> Document:
     outcome, out = entry.run(), entry.settings.out
     keep_copies(outcome.stored, out)
     remarks += [f"{task} was left out: its data is missing." for task in entry.without_data]
-    card = Scorecard(analyse(outcome.records), entry.label, remarks)
+    card = Scorecard(analyse([in_study(record, out) for record in outcome.records]), entry.label, remarks)
     opening = list(scorecard_blocks(card))
     page = comparison_page(out, f"arena-{entry.label}", card.analysis, f"{entry.label} in the arena", opening)
     if given.show:

@@ -77,13 +77,14 @@ def compare(given: CompareOptions) -> Document:
     if given.dry_run:
         return _dry_run(experiment)
     from seqarena.analysis.analysis import analyse
+    from seqarena.analysis.verdicts.commands import located
     from seqarena.experiment.driver import planning_device, run_experiment
     from seqarena.reporting.formats.html import comparison_page
     from seqarena.reporting.terminal import show_analysis
     from seqarena.training.runtime.distributed import DistContext
 
     runs = run_experiment(experiment)
-    analysis = analyse([stored.record for stored in runs])
+    analysis = analyse(list(map(located, runs)))
     dist = DistContext.join(planning_device(experiment))
     page = dist.on_main(lambda: comparison_page(experiment.out, experiment.name, analysis))
     if given.show and dist.is_main:

@@ -83,6 +83,16 @@ class ExperimentConfig:
         """For one entrant on one task, without the short trials of the search of the rate."""
         return len(self.seeds) + (self.options.trials or 0)
 
+    @property
+    def placement(self) -> list[tuple[str, str]]:
+        """The flags that `command` leaves out, but for --out: a run's folder tells that, even after a move."""
+        flags = [
+            (name, getattr(self.options, name)) for name in ("device", "executor", "workers", "address", "timeout")
+        ]
+        flags += [("slurm", f"{name}={written(value)}") for name, value in read_overrides(self.options.slurm).items()]
+        flags += [("data-dir", self.scope.data_dir and self.scope.data_dir.absolute())]
+        return [(f"--{flag}", str(value)) for flag, value in flags if value is not None]
+
     def _validate(self) -> None:
         options = self.options
         require_range("--trials", options.trials or 0, 0, MAX_TRIALS)

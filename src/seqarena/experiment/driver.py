@@ -131,8 +131,11 @@ def _tuned(plans: Sequence[Plan], runner: Runner) -> list[Plan]:
     for place, spec in zip(places, search([plans[place] for place in places], runner), strict=True):
         tuned[place] = plan = make_plan(spec, runner.device, plans[place])
         assert spec.setup.tuning is not None
-        chosen = spec.setup.tuning.trials[spec.setup.tuning.best].values
-        note(f"{plan.title}: tuning chose {', '.join(f'{name}={written(value)}' for name, value in chosen.items())}")
+        if failure := spec.setup.tuning.failure:
+            warn(f"{plan.title}: {failure}. That says nothing of its values, so none is chosen and no seed is run.")
+        elif chosen := spec.setup.tuning.chosen:
+            values = ", ".join(f"{name}={written(value)}" for name, value in chosen.values.items())
+            note(f"{plan.title}: tuning chose {values}")
         for warning in spec.tuning_warnings:
             warn(f"{plan.title}: {warning}.")
     return tuned

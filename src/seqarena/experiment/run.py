@@ -1,8 +1,9 @@
 """Carries a plan out for one seed, and keeps its record."""
 
+import shlex
 import time
 from collections.abc import Callable
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from functools import partial
 from pathlib import Path
 from traceback import extract_tb
@@ -21,6 +22,7 @@ from seqarena.plugins.loading import describe_plugin_error
 from seqarena.plugins.source_hash import is_installed
 from seqarena.probes.trace import take_trace
 from seqarena.runs.folder import RunFolder, StoredRun
+from seqarena.runs.outcome import has_failed, outcome
 from seqarena.runs.record import FINAL, Cost, RunRecord
 from seqarena.runs.tensors import load_tensors, save_tensors
 from seqarena.training.evaluator import Diverged, Evaluator
@@ -30,7 +32,9 @@ from seqarena.training.tensorboard_logger import TensorBoardLogger
 from seqarena.training.trainer import Callback, Paused, Trainer
 from seqarena.utils.console import note, warn
 from seqarena.utils.errors import InputError, SeqarenaError, StorageError
-from seqarena.utils.watchdog import WATCHDOG
+from seqarena.utils.watchdog import WATCHDOG, Stalled
+
+_ATTEMPTS_OF_A_TRIAL = 3
 
 
 class Run:
@@ -147,6 +151,11 @@ class Run:
             trainer.fit(self.title, callback, until, announces=not self.record.setup.is_trial)
         except Diverged as error:
             raise Diverged(f"{error} at step {log.step:,}") from None
+        except Exception as error:
+            # A solver or an assertion may trip over the NaNs before the loop's own check comes round.
+            if not isinstance(error, Stalled | StorageError) and self._has_diverged(trainer):
+                raise Diverged(f"training is no longer finite at step {log.step:,}") from None
+            raise
         finally:
             self._require_unchanged_files()
             cost = Cost(
@@ -158,6 +167,12 @@ class Run:
             self.record = self.record.updated(history=log.history, cost=cost)
         assert log.selected is not None
         self.record = self.record.updated(selected_step=log.selected.step)
+
+    def _has_diverged(self, trainer: Trainer) -> bool:
+        if self.dist.world_size == 1:  # one process cannot end the run for the others
+            with suppress(RuntimeError):  # a GPU that has failed answers nothing
+                return not trainer.state.loss_sum.isfinite() or any(p.isnan().any() for p in trainer.state.parameters)
+        return False
 
     def score(self, predictor: Predictor) -> None:
         started, evaluator, scope = time.perf_counter(), self._evaluator(predictor), self.plan.scope
@@ -186,6 +201,8 @@ class Run:
 
     def _cause_on_further_set(self, error: Exception) -> str:
         """Raises what is no fault of that set alone."""
+        if isinstance(error, Stalled):  # or it would be waited for on every set of every seed
+            raise error
         if isinstance(error, Diverged):
             return "diverged: the score is not finite"
         if self.dist.world_size > 1 or isinstance(error, SeqarenaError):  # the others would wait for this process
@@ -205,16 +222,24 @@ class Run:
         if devices.is_out_of_memory(error):
             advice = "raise train.accumulate, or lower train.batch_size or the model's size"
             if self.record.selected_step is not None:
-                advice = f"training finished; score it with: seqarena eval {self.folder.path} --set train.batch_size=1"
+                advice = f"training finished; score it with: {self._command_to_score()}"
             self._end("out_of_memory", advice)
             if self.dist.world_size > 1:  # the others are waiting for this process, and only its end releases them
                 raise SeqarenaError(f"{self.title} ran out of memory; {advice}.")
             return
+        self.record = self.record.updated(hung=isinstance(error, Stalled))
         self._end("failed", str(error) if isinstance(error, SeqarenaError) else describe_plugin_error(error))
         # A user's layer that crashes must not cost the other entrants their runs. Our own faults stay loud.
         survivable = self.plan.architecture.is_plugin and self.dist.world_size == 1
         if not survivable or (isinstance(error, InputError) and not self.record.cost.train_seconds):
             raise error
+
+    def _command_to_score(self) -> str:
+        spec = self.record.spec
+        flags = [each for each in self.record.setup.placement if each[0] in ("--device", "--data-dir")]
+        flags += [("--split", spec.split)] * (spec.split != "test") + [("--limit", str(spec.limit))] * bool(spec.limit)
+        words = ["seqarena", "eval", str(self.folder.path), "--set", "train.batch_size=1"]
+        return shlex.join([*words, *(part for flag in flags for part in flag)])
 
     def _end(self, status: str, message: str = "") -> None:
         cost = self.record.cost.model_copy(update={"process_peak_bytes": devices.peak_bytes(self.device)})
@@ -238,9 +263,15 @@ def train_run(
     wait: float = 0,
     until: float = 1.0,
 ) -> StoredRun:
-    job = Run(plan, record, RunFolder.of(out, record), device, title, dist)
-    with closing(TensorBoardLogger(job.folder.path / "tensorboard")) as logger:
+    """A trial that fails is tried again, since the search cannot do without it. A hang would take too long."""
+    folder, retries = RunFolder.of(out, record), (_ATTEMPTS_OF_A_TRIAL - 1) * record.setup.is_trial
+    with closing(TensorBoardLogger(folder.path / "tensorboard")) as logger:
         callback: Callback = logger.show if tensorboard and dist.is_main else lambda history: None
-        run = job.run(lambda: job.train(reuse, callback, until), wait, until)
+        for left in reversed(range(retries + 1)):
+            job = Run(plan, record, folder, device, title, dist)
+            run = job.run(partial(job.train, reuse, callback, until), wait, until)
+            if not (left and has_failed(run.record, until)) or run.record.hung:
+                break
+            warn(f"{title}: {outcome(run.record)}. Trying again.")
         callback(run.record.history)
     return run

@@ -12,6 +12,7 @@ from seqarena.inference.evaluation import open_trained, score
 from seqarena.presets.overrides import Flat
 from seqarena.runs.folder import RunFolder, StoredRun, find_runs
 from seqarena.runs.record import Cost, RunRecord
+from seqarena.runs.searches import settled
 from seqarena.runs.versions import ages
 from seqarena.utils import torchrun
 from seqarena.utils.console import note, warn
@@ -34,7 +35,7 @@ class Request:
 
 def training_runs(root: Path) -> list[StoredRun]:
     """Those with each model's newest code, without trials, evaluations and predictions that were made elsewhere."""
-    found = [run for run in find_runs(root) if not run.record.setup.is_trial]
+    found, _ = settled([run for run in find_runs(root) if not run.record.setup.is_trial])
     trained = [run for run in found if not (run.record.trained_as or run.record.external)]
     trained = [run for run in trained if run.record.history or run.record.status != "done"]  # not a hub model's score
     trained = [run for run in trained if not run.record.is_shipped]
@@ -68,8 +69,8 @@ def _score(run: StoredRun, request: Request) -> StoredRun:
     """`--model` is for the runs whose layer cannot be found without it."""
 
     def with_model(model: Model | None) -> StoredRun:
-        with open_trained(
-            str(run.folder.path), request.task, request.asked, request.scope, model, request.device
+        with open_trained(  # on one device, since all go into one table
+            str(run.folder.path), request.task, request.asked, request.scope, model, request.device, may_take_mps=False
         ) as it:
             return score(it, request.out, request.force, request.influence)
 

@@ -1,5 +1,6 @@
 """The facts behind the audit, as tables."""
 
+from collections import Counter
 from collections.abc import Callable
 
 from seqarena.analysis.blocks import TextTable
@@ -40,15 +41,20 @@ def tuning_table(table: ResultsTable) -> TextTable | None:
     rows = []
     for row in table.rows:
         if tuning := row.tuning:
-            best, failed = tuning.trials[tuning.best], sum(trial.score is None for trial in tuning.trials)
-            tried = str(len(tuning.trials)) + f", {failed} failed" * bool(failed)
-            score = MISSING if best.score is None else number(best.score)
+            lost = Counter(_outcome(trial) for trial in tuning.trials if trial.score is None)
+            tried = ", ".join([str(len(tuning.trials)), *(f"{count} {name}" for name, count in lost.items())])
+            best = tuning.chosen
+            score = MISSING if best is None or best.score is None else number(best.score)
             rows.append([row.label, tried, score, _chosen(tuning), _searched(tuning)])
     header = ["model", "trials", "best validation", "chosen", "searched"]
     return TextTable("Tuning", header, rows, text_columns=(3, 4)) if rows else None
 
 
 def tuning_line(label: str, tuning: Tuning) -> str:
+    if tuning.failure:
+        return f"{label}: its search failed, since {tuning.failure}."
+    if tuning.chosen is None:
+        return f"{label}: all {pluralise(len(tuning.trials), 'trial')} diverged, so nothing was chosen."
     if tuning.kind == "rate":
         return f"{label}: chose {_chosen(tuning)}. Validation by rate: {_searched(tuning)}."
     return f"{label}: the best of {pluralise(len(tuning.trials), 'trial')} has {_chosen(tuning)}."
@@ -59,7 +65,9 @@ def by_rate(tuning: Tuning) -> list[Trial]:
 
 
 def _chosen(tuning: Tuning) -> str:
-    return ", ".join(f"{name}={format_value(value)}" for name, value in tuning.trials[tuning.best].values.items())
+    if tuning.chosen is None or tuning.failure:
+        return "nothing"
+    return ", ".join(f"{name}={format_value(value)}" for name, value in tuning.chosen.values.items())
 
 
 def _searched(tuning: Tuning) -> str:
@@ -70,7 +78,7 @@ def _searched(tuning: Tuning) -> str:
 
 def _outcome(trial: Trial) -> str:
     if trial.score is None:
-        return "failed"
+        return "diverged" if trial.diverged else "failed"
     return number(trial.score) + f" at {trial.share:.0%} of a run" * (trial.share < 1)
 
 

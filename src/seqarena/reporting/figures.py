@@ -22,7 +22,6 @@ from seqarena.analysis.verdicts.statistics import expected_best
 from seqarena.reporting import charts
 from seqarena.reporting.charts import Series, chart
 from seqarena.reporting.rate_figure import has_rate_scores, rate_figure
-from seqarena.reporting.score_table import shared_baseline
 from seqarena.reporting.state_figure import recall_figure
 from seqarena.runs.folder import slug
 from seqarena.runs.record import RunRecord, Trace
@@ -90,6 +89,8 @@ def _table_figures(table: ResultsTable, all_labels: Sequence[str]) -> Iterator[_
         yield _FigureSpec(table.id, "rate", caption, partial(rate_figure, searched, labels, metric))
     if curves := list(_tuning_curves(table, rows)):
         caption = f"Expected best validation score after so many trials, taken in random order{cut}"
+        if any(trial.diverged for row in rows if row.tuning for trial in row.tuning.trials):
+            caption += ". A trial that diverged counts as the worst"
         yield _FigureSpec(table.id, "tuning", caption, partial(_line_figure, curves, labels, "trials", metric))
     if curves := by_seed(_influence_by_distance):
         caption = f"Influence of earlier inputs, as a share of the strongest; less is drawn as {_MIN_INFLUENCE:g}{cut}"
@@ -116,7 +117,12 @@ def _recall_specs(owner: str, tables: Sequence[ResultsTable], all_labels: Sequen
         absent = join_names(label for label in found if label not in shown)
         caption = "Against the size of the state after one example: the mean, and a dot for each seed"
         draw = partial(recall_figure, shown, _styles(all_labels, list(shown)), tables[0])
-        yield _FigureSpec(owner, "recall", caption + f". Not drawn: {absent}" * bool(absent), draw)
+        yield _FigureSpec(owner, "recall", caption + f". Not drawn: {absent}" * bool(absent) + _undrawn(tables), draw)
+
+
+def _undrawn(tables: Sequence[ResultsTable]) -> str:
+    names = join_names(dict.fromkeys(row.label for table in tables for row in table.rows if row.mishap))
+    return f". There is no point where runs diverged or failed: {names}" * bool(names)
 
 
 def _line_figure(curves: list[Series], labels: Sequence[str], x: str, y: str, baseline: float | None = None) -> Figure:
@@ -159,14 +165,20 @@ def _graded_figure(curves: list[Series], labels: Sequence[str], table: ResultsTa
 
 
 def _tuning_curves(table: ResultsTable, rows: Sequence[Row]) -> Iterator[Series]:
-    """A failed trial counts as the worse of the baseline and the worst trial, as a diverged run does."""
+    """A diverged trial counts as the worse of the baseline and the worst trial, as a diverged run does."""
     known = [t.score for row in table.rows if row.tuning for t in row.tuning.trials if t.score is not None]
     firsts = [record.history[0].result for record in table.records if record.history]
     baselines = [result.chance or result.baseline for result in firsts]
     known += [baseline[table.metric] for baseline in baselines if table.metric in baseline]
     worst = min(known, key=lambda score: sign(table.first) * score, default=None)
     for row in rows:
-        if row.tuning and row.tuning.kind == "wide" and worst is not None:
+        if (
+            row.tuning
+            and row.tuning.kind == "wide"
+            and row.tuning.chosen
+            and not row.failed_search
+            and worst is not None
+        ):
             scores = [worst if trial.score is None else trial.score for trial in row.tuning.trials]
             yield Series(row.label, [dict(enumerate(expected_best(scores, table.first.scoring.higher_is_better), 1))])
 
@@ -190,7 +202,9 @@ def _influence_figure(curves: list[Series], labels: Sequence[str]) -> Figure:
 def _sweep_spec(sweep: Sweep, all_labels: Sequence[str]) -> _FigureSpec:
     shown = sweep.labels[:_MAX_CURVES]
     cut = f" (the first {_MAX_CURVES} models)" * (len(sweep.labels) > _MAX_CURVES)
-    caption = f"Trained anew at each value of {sweep.field}: the mean, and a dot for each seed{cut}"
+    caption = f"Trained anew at each value of {sweep.field}: the mean, and a dot for each seed{cut}" + _undrawn(
+        list(sweep.points.values())
+    )
     return _FigureSpec(sweep.id, "sweep", caption, partial(_sweep_figure, sweep, shown, _styles(all_labels, shown)))
 
 
@@ -201,11 +215,11 @@ def _sweep_figure(sweep: Sweep, shown: Sequence[str], labels: Sequence[str]) -> 
     tables = dict(zip(places, sweep.points.values(), strict=True))
     curves = []
     for label in shown:
-        scores = {x: row.scores(metric) for x, table in tables.items() for row in table.rows if row.label == label}
+        scores = {x: row.plotted for x, table in tables.items() for row in table.rows if row.label == label}
         if means := {x: fmean(own.values()) for x, own in scores.items() if own}:
             curves.append(Series(label, [means], [(x, y) for x, own in scores.items() for y in own.values()]))
     with chart(curves, labels, sweep.field, metric) as (figure, axes, legend):
-        if baseline := {x: found[metric] for x, table in tables.items() if (found := shared_baseline(table))}:
+        if baseline := {x: found[metric] for x, table in tables.items() if (found := table.baseline)}:
             (legend["baseline"],) = axes.plot(list(baseline), list(baseline.values()), color="0.3", ls=":", lw=1.2)
         if numeric and 0 < 4 * places[0] <= places[-1]:
             charts.logarithmic_ticks(axes, places)

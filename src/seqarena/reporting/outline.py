@@ -170,9 +170,15 @@ def _verdict_on(ranking: Ranking, with_pairs: bool, folded: bool) -> Iterator[Bl
         yield replace(ranking_table(ranking), collapsed=folded)
     if with_pairs and len(ranking.pairs) == 1:
         (pair,) = ranking.pairs
-        yield Paragraph(f"{pair.model.label} against {pair.rival.label}. {pair.evidence}")
+        if not pair.crashed and pair.evidence:  # or the headline has said it all
+            yield Paragraph(f"{pair.model.label} against {pair.rival.label}. {pair.evidence}")
     elif shown := _pairs_to_describe(ranking, with_pairs):
-        yield Items([Item(pair.claim, pair.evidence, "firm" if pair.decided else "plain") for pair in shown])
+        yield Items(
+            [
+                Item(pair.claim, "" if pair.crashed else pair.evidence, "firm" if pair.decided else "plain")
+                for pair in shown
+            ]
+        )
     if sentence := ranking.against_the_paper:
         yield Paragraph(sentence)
     yield from (Paragraph(text, "caution") for text in (ranking.failures if further else ranking.cautions))
@@ -181,7 +187,8 @@ def _verdict_on(ranking: Ranking, with_pairs: bool, folded: bool) -> Iterator[Bl
 
 def _pairs_to_describe(ranking: Ranking, with_pairs: bool) -> list[Pair]:
     if with_pairs:
-        return ranking.pairs if any(pair.test_result.reason != "few seeds" for pair in ranking.pairs) else []
+        tested = any(pair.test_result.reason not in ("few seeds", "crashed") for pair in ranking.pairs)
+        return ranking.pairs if tested else []
     return [pair for pair in ranking.leaders_pairs if pair.unasked or pair.changed_order is not None][:_MAX_SENTENCES]
 
 

@@ -8,8 +8,8 @@ from seqarena.analysis.blocks import TextTable
 from seqarena.analysis.eval_sets import set_tables
 from seqarena.analysis.fairness import audit
 from seqarena.analysis.formatting import (
-    DIVERGED_MARK,
     MISSING,
+    about_marks,
     format_score,
     format_value,
     join_names,
@@ -23,20 +23,20 @@ from seqarena.analysis.state_sizes import state_tables
 from seqarena.analysis.sweeps import Sweep
 from seqarena.analysis.verdicts.decision import MIN_SEEDS
 from seqarena.analysis.verdicts.ranking import Ranking
-from seqarena.analysis.verdicts.standings import Standing, standings
-from seqarena.reporting.score_table import score_notes, score_table, shared_baseline
+from seqarena.analysis.verdicts.standings import Standing, baseline_is_top, standings
+from seqarena.reporting.score_table import score_notes, score_table
 from seqarena.runs.folder import slug
 from seqarena.runs.outcome import number
 
 MAX_METRICS = 3  # in a task's table; "Every set" has them all
-_UNFINISHED_MARK, _UNEQUAL_MARK = "‡", "*"
-_BOLD = (
-    "Bold: the best mean, and each model that no other was shown to beat (5% level, corrected for all pairs). A tie "
-    "is not equality."
+_UNEQUAL_MARK = "*"
+BOLD = (
+    "Bold: the best mean, even if that is the baseline's, and the next ones for as long as they lie close to it and no "
+    "model was shown to beat them. That is not equality."
 )
 _NEVER_BOLD = (
-    f"Never bold: a model that stayed at chance, has failed runs or fewer than {MIN_SEEDS} seeds, or is not comparable "
-    "with another. If it has the best mean, nothing is bold."
+    f"Never bold: a model that stayed at chance, has failed runs or fewer than {MIN_SEEDS} seeds, or met another on "
+    "unequal terms. Nor is any mean behind it."
 )
 _RANKS = (
     "A rank is the range of places that the verdicts leave open: behind every model that is better, and ahead of every "
@@ -58,7 +58,7 @@ def paper_tables(analysis: Analysis) -> dict[str, TextTable]:
         scores = task_table(analysis, table)
         found[table.id] = replace(scores, notes=[_about(table), *scores.notes])
         for index, cells in enumerate([*set_tables(table), *state_tables(table)], 1):
-            remarks = [_about(table), f"{cells.caption}. Scores are means over the seeds.", *_on_marks(table.rows, [])]
+            remarks = [_about(table), f"{cells.caption}. Scores are means over the seeds.", *cells.notes]
             remarks += _on_hidden([table])
             found[f"{table.id}-detail-{index}"] = replace(cells, notes=remarks)
     for ranking in analysis.rankings:
@@ -88,12 +88,11 @@ def models_by_value(analysis: Analysis, sweep: Sweep) -> TextTable:
     return replace(cells, caption=caption, header=header)
 
 
-def task_table(analysis: Analysis, table: ResultsTable) -> TextTable:
-    cells, places = score_table(table, MAX_METRICS), _standings(analysis, table)
-    column = cells.header.index(ranking_metric(table))
-    bold = frozenset((index, column) for index, place in enumerate(places) if place.top)
-    remarks = [*score_notes(table), *_on_bold([places]), *filter(None, [not_shown(table, _unbeaten(analysis, table))])]
-    return replace(cells, bold=bold, notes=remarks)
+def task_table(analysis: Analysis, table: ResultsTable, most_metrics: int = MAX_METRICS) -> TextTable:
+    places = _standings(analysis, table)
+    remarks = [*score_notes(table), *_on_bold([(table, places)])]
+    remarks += filter(None, [not_shown(table, _unbeaten(analysis, table))])
+    return replace(score_table(table, most_metrics, places), notes=remarks)
 
 
 def ranking_table(ranking: Ranking) -> TextTable:
@@ -106,13 +105,18 @@ def ranking_table(ranking: Ranking) -> TextTable:
         "not comparable with": [join_names(place.not_comparable_with) for place in places],
     }
     columns = {name: cells for name, cells in columns.items() if any(cells)}
+    bold, footer = [index for index, place in enumerate(places) if place.top], None
+    if table.baseline and baseline_is_top(table, places):
+        bold.append(len(places))
+        footer = ["baseline", "", number(table.baseline[table.metric]), *[""] * (len(columns) - 3)]
     return TextTable(
         f"Ranking by {table.metric} on {table.set_name}",
         list(columns),
         [list(cells) for cells in zip(*columns.values(), strict=True)],
+        footer,
         text_columns=tuple(range(3, len(columns))),
-        bold=frozenset((index, column) for index, place in enumerate(places) if place.top for column in (0, 2)),
-        notes=[_RANKS, *_on_bold([places]), *_on_marks(table.rows, [places])],
+        bold=frozenset((index, 2) for index in bold),
+        notes=[_RANKS, *_on_bold([(table, places)]), *_on_marks(table.rows, [places])],
     )
 
 
@@ -159,28 +163,23 @@ def _by_model(analysis: Analysis, columns: dict[str, ResultsTable]) -> TextTable
         for label, cells in zip(labels, rows, strict=True):
             cells.append(scores.get(label, MISSING))
         bold |= {(labels.index(place.row.label), column) for place in places if place.top}
-        trivial = (shared_baseline(table) or {}).get(table.metric)
+        if baseline_is_top(table, places):
+            bold.add((len(labels), column))
+        trivial = (table.baseline or {}).get(table.metric)
         footer.append(MISSING if trivial is None else number(trivial))
     remarks = list(_notes(analysis, columns))
     return TextTable("", ["model", *columns], rows, footer, bold=frozenset(bold), notes=remarks, scores_only=True)
 
 
-def _is_unfinished(row: Row) -> bool:
-    return len(row.sample.scores) < len(row.records)
-
-
 def _score(row: Row, places: Sequence[Standing]) -> str:
-    score = format_score(row, row.first.scoring.metric)
-    if not row.results:
-        return score if score != MISSING else "failed" if row.crashed else "unfinished"
-    unequal = any(place.row is row and place.not_comparable_with for place in places)
-    return score + _UNFINISHED_MARK * _is_unfinished(row) + _UNEQUAL_MARK * unequal
+    unequal = any(place.row is row and place.unequal for place in places)
+    return format_score(row, row.first.scoring.metric) + _UNEQUAL_MARK * unequal
 
 
 def _notes(analysis: Analysis, columns: dict[str, ResultsTable]) -> Iterator[str]:
     rows = [row for table in columns.values() for row in table.rows]
     places = [_standings(analysis, table) for table in columns.values()]
-    seeds = [len(row.sample.scores) for row in rows if row.results] or [0]
+    seeds = [len(row.scores(row.first.scoring.metric)) for row in rows if row.results] or [0]
     if max(seeds) > 1:
         count = " to ".join(map(str, sorted({min(seeds), max(seeds)})))
         alone = all(row.counts_seeds_alone for row in rows if row.results)
@@ -188,7 +187,7 @@ def _notes(analysis: Analysis, columns: dict[str, ResultsTable]) -> Iterator[str
         yield f"Mean of {count} seeds ± 95% interval, {error}."
     elif max(seeds):
         yield "Each score is that of one seed."
-    yield from _on_bold(places)
+    yield from _on_bold(list(zip(columns.values(), places, strict=True)))
     yield from _on_marks(rows, places)
     yield from _on_hidden(columns.values())
     caveats = group_by((text, name) for name, table in columns.items() for text in _caveats(analysis, table))
@@ -196,19 +195,17 @@ def _notes(analysis: Analysis, columns: dict[str, ResultsTable]) -> Iterator[str
         yield f"{text}." if len(names) == len(columns) else f"{text} (on {'; '.join(names)})."
 
 
-def _on_bold(columns: Sequence[Sequence[Standing]]) -> Iterator[str]:
-    if any(place.top for places in columns for place in places):
-        yield _BOLD
-    if any(not (place.top or place.worse_than) for places in columns for place in places):
+def _on_bold(columns: Sequence[tuple[ResultsTable, Sequence[Standing]]]) -> Iterator[str]:
+    has_bold = [baseline_is_top(table, places) or any(place.top for place in places) for table, places in columns]
+    if any(has_bold):
+        yield BOLD
+    if any(places and not bold for (_, places), bold in zip(columns, has_bold, strict=True)):
         yield _NEVER_BOLD
 
 
 def _on_marks(rows: Sequence[Row], columns: Sequence[Sequence[Standing]]) -> Iterator[str]:
-    if any(row.diverged and row.results for row in rows):
-        yield f"{DIVERGED_MARK} A diverged run counts as the worse of the baseline and the worst run."
-    if any(row.results and _is_unfinished(row) for row in rows):
-        yield f"{_UNFINISHED_MARK} Some runs failed or have not finished, and are left out."
-    if any(place.not_comparable_with for places in columns for place in places):
+    yield from about_marks(rows)
+    if any(place.unequal for places in columns for place in places):
         yield f"{_UNEQUAL_MARK} Not comparable with another model: the one that leads had an advantage."
 
 

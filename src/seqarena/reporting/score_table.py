@@ -1,7 +1,7 @@
 """A table's scores, and the notes that go under them."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from statistics import fmean
 
 from seqarena.analysis import published
@@ -10,21 +10,25 @@ from seqarena.analysis.fairness import facts
 from seqarena.analysis.formatting import (
     DIVERGED_MARK,
     MISSING,
+    UNFINISHED_MARK,
     format_score,
     format_value,
+    is_unfinished,
     join_names,
     pluralise,
     ranking_metric,
 )
 from seqarena.analysis.results_table import ResultsTable, Row
 from seqarena.analysis.verdicts.against_baseline import unbeaten_baseline
+from seqarena.analysis.verdicts.standings import Standing, baseline_is_top
 from seqarena.runs.outcome import number, outcome
 from seqarena.runs.record import Influence
 
 _MIN_SHARE = 0.01  # of the strongest influence
 
 
-def score_table(table: ResultsTable, most_metrics: int) -> TextTable:
+def score_table(table: ResultsTable, most_metrics: int, places: Sequence[Standing] = ()) -> TextTable:
+    """`places` are those of a table of several models."""
     metrics, paper_scores = table.metrics[:most_metrics], published.scores(table)
     header = ["model", "parameters", "width", "depth", ranking_metric(table), *metrics[1:], "above chance", "training"]
     rows = [
@@ -36,24 +40,19 @@ def score_table(table: ResultsTable, most_metrics: int) -> TextTable:
         for cells, row in zip(rows, table.rows, strict=True):
             cells.append(str(paper_scores.get(row.label, MISSING)))
     footer = None
-    if baseline := shared_baseline(table):
+    if baseline := table.baseline:
         footer = ["baseline", "", "", "", *(number(baseline[m]) if m in baseline else MISSING for m in metrics)]
         footer += [""] * (len(header) - len(footer))
-    return TextTable("", header, rows, footer)
-
-
-def shared_baseline(table: ResultsTable) -> dict[str, float] | None:
-    """None where rows have different baselines, as models with their own tokenisers do."""
-    names = {row.first.scoring.baseline for row in table.rows}
-    values = {number(result.baseline[table.metric]) for result in table.results if table.metric in result.baseline}
-    return table.results[0].baseline if len(names) == len(values) == 1 else None
+    tops = [index for index, place in enumerate(places) if place.top] + [len(rows)] * baseline_is_top(table, places)
+    column = header.index(ranking_metric(table))
+    return TextTable("", header, rows, footer, bold=frozenset((index, column) for index in tops))
 
 
 def score_notes(table: ResultsTable) -> Iterator[str]:
     records = table.records
     if any(len(row.sample.scores) > 1 for row in table.rows):
         yield _about_intervals(table)
-    if shared_baseline(table):
+    if table.baseline:
         yield f"Baseline, on the same targets: {table.first.scoring.baseline}."
     if len(table.rows) == 1 and (unbeaten := unbeaten_baseline(table)):  # or else the verdict opens with it
         yield unbeaten
@@ -95,6 +94,9 @@ def _row_notes(row: Row, metric: str) -> Iterator[str]:
             f"baseline and the table's worst run. Without {pluralise(len(row.diverged), 'such run')} the mean would be "
             f"{number(fmean(result.metrics[metric] for result in results))}."
         )
+    if results and is_unfinished(row):
+        cause = f"in its search {row.failed_search}" if row.failed_search else "the mean lacks the runs without a score"
+        yield f"{UNFINISHED_MARK} {row.label}: {cause}."
     if first.external:
         yield f"{row.label}: predictions made elsewhere. Its size, training and tuning are unknown."
     yield from dict.fromkeys(f"{row.label}: {warning}." for record in row.records for warning in record.warnings)

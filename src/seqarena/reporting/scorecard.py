@@ -13,11 +13,9 @@ from seqarena.analysis.blocks import Block, FigureGroup, Heading, Item, Items, P
 from seqarena.analysis.scorecard import SOLVED, Column, Scorecard
 from seqarena.reporting import charts
 from seqarena.reporting.console import say, show_table
+from seqarena.reporting.paper_tables import BOLD
 
-_LEGEND = (
-    "Mean accuracy on each probe, and bits a character on text, where lower is better. Darker is better. Bold: the "
-    "best, and those that no model was shown to beat."
-)
+_LEGEND = "Mean accuracy on each probe, and bits a character on text, where lower is better. Darker is better. " + BOLD
 _NOTES = (
     f"A probe is solved from {SOLVED:.0%} on every seed. The budgets are a few hundred steps, so a layer that fails "
     "here may only be slower to learn.",
@@ -30,7 +28,7 @@ _HIGHLIGHT = "#D55E00"
 
 def picture(card: Scorecard) -> Figure:
     """Models by tasks, in the order of their mean ranks, with a frame around the layer's row."""
-    labels, width = list(card.mean_ranks), charts.SIZE[0] + 0.4
+    labels, width = card.labels, charts.SIZE[0] + 0.4
     height = _HEADER + _ROW * len(labels) + 0.05
     figure = Figure(figsize=(width, height))
     axes = figure.add_axes((_NAMES / width, 0.05 / height, 1 - (_NAMES + 0.05) / width, _ROW * len(labels) / height))
@@ -43,12 +41,13 @@ def picture(card: Scorecard) -> Figure:
             share = column.progress(label) if label in column.means else 0.0
             colour = colormaps["Blues" if column.task.is_probe else "Greens"](0.04 + 0.8 * share)
             axes.add_patch(Rectangle((x, y), 1, 1, facecolor=colour, edgecolor="white", lw=1.5))
-            ink, weight = "white" if share > 0.7 else "black", "bold" if column.standings[label].top else "normal"
-            axes.text(x + 0.5, y + 0.52, column.cell(label), color=ink, weight=weight, size=9.5, **centred)
+            ink, weight = "white" if share > 0.7 else "black", "bold" if column.is_bold(label) else "normal"
+            size = 9.5 if label in column.means else 7.5  # a word takes more room
+            axes.text(x + 0.5, y + 0.52, column.cell(label), color=ink, weight=weight, size=size, **centred)
     for y, label in enumerate(labels):
-        style: dict[str, Any] = {"color": _HIGHLIGHT, "weight": "bold"} if label == card.label else {}
+        style: dict[str, Any] = {"color": _HIGHLIGHT} if label == card.label else {}
         name = one_line(label if len(label) <= _LONGEST_NAME else f"…{label[1 - _LONGEST_NAME :]}")
-        if len(name) > _LONGEST_LINE - 3 * bool(style):
+        if len(name) > _LONGEST_LINE:
             name, style = fill(name, _LONGEST_LINE), style | {"size": 8, "linespacing": 1.0}
         axes.annotate(name, (0, y + 0.5), (-5, 0), textcoords="offset points", ha="right", va="center", **style)
     frame = Rectangle((0, labels.index(card.label)), len(card.columns), 1, fill=False, ec=_HIGHLIGHT, lw=2)
@@ -73,12 +72,14 @@ def show_scorecard(card: Scorecard, page: Path) -> None:
     for column in card.columns:
         claim, verdicts = card.on_task(column)
         say(f"{claim}\n  {verdicts}")
-    labels = list(card.mean_ranks)
-    rows = [[label, *(column.cell(label) for column in card.columns)] for label in labels]
-    tops = {(y, x) for y, name in enumerate(labels) for x, c in enumerate(card.columns, 1) if c.standings[name].top}
+    labels = card.labels
+    rows = [
+        [label + " <" * (label == card.label), *(column.cell(label) for column in card.columns)] for label in labels
+    ]
+    tops = {(y, x) for y, name in enumerate(labels) for x, c in enumerate(card.columns, 1) if c.is_bold(name)}
     say()
     header = ["model", *(column.task.heading for column in card.columns)]
-    show_table(header, rows, numeric=True, bold=frozenset({*tops, (labels.index(card.label), 0)}))
+    show_table(header, rows, numeric=True, bold=tops)
     say(f"Mean accuracy, and on text bits a character. {_NOTES[0]}")
     for caution in card.cautions:
         say(caution, "yellow")
@@ -105,10 +106,12 @@ def _on_task(column: Column, label: str) -> dict[str, Any]:
         "ability": column.task.ability,
         "set": table.set_name,
         "metric": table.metric,
-        "level": column.level(label) if column.task.is_probe else None,
+        "level": column.level(label) if column.task.is_probe or label not in column.means else None,
         "mean": found and found.mean,
         "interval": found and found.interval and list(found.interval),
         "ranks": place.ranks and list(place.ranks),
         **{name: getattr(place, name) for name in ("better_than", "worse_than", "tied_with", "not_comparable_with")},
         "means": column.means,
+        "diverged": len(place.row.diverged),
+        "mishap": place.row.mishap,
     }

@@ -8,7 +8,6 @@ from matplotlib.ticker import LogLocator, NullLocator
 
 from seqarena.analysis.results_table import ResultsTable
 from seqarena.reporting.charts import Series, chart, tick_label
-from seqarena.reporting.score_table import shared_baseline
 
 _MARGIN = 1.5
 
@@ -29,6 +28,6 @@ def recall_figure(
         axes.xaxis.set_major_formatter(lambda value, _: tick_label(value))
         for line in axes.lines:
             line.set_markersize(1.6 * line.get_markersize())  # a model may be a single point
-        if baseline := shared_baseline(table):
+        if baseline := table.baseline:
             legend["baseline"] = axes.axhline(baseline[table.metric], color="0.3", ls=":", lw=1.2)
     return figure

@@ -1,6 +1,7 @@
 """Results in the terminal."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from seqarena.analysis.analysis import Analysis
@@ -14,7 +15,7 @@ from seqarena.analysis.state_sizes import state_tables
 from seqarena.reporting.audit_tables import tuning_line
 from seqarena.reporting.console import say, show_table
 from seqarena.reporting.outline import verdict
-from seqarena.reporting.paper_tables import models_by_value
+from seqarena.reporting.paper_tables import models_by_value, task_table
 from seqarena.reporting.score_table import score_notes, score_table
 from seqarena.runs.folder import StoredRun
 
@@ -24,7 +25,7 @@ _MOST_METRICS = 2  # in a main table; the page has them all
 def show_analysis(analysis: Analysis, page: Path, others: Sequence[Path] = ()) -> None:
     """The verdict comes last, where a terminal leaves it in view."""
     for table in analysis.tables:
-        _show_table(table)
+        _show_table(table, task_table(analysis, table, _MOST_METRICS))
         for cells in (*set_tables(table), *state_tables(table)):
             show_captioned(cells)
     for sweep in analysis.sweeps:
@@ -47,7 +48,8 @@ def show_analysis(analysis: Analysis, page: Path, others: Sequence[Path] = ()) -
 
 
 def show_run(run: StoredRun) -> None:
-    _show_table(table_of_run(run.record))
+    table = table_of_run(run.record)
+    _show_table(table, replace(score_table(table, _MOST_METRICS), notes=list(score_notes(table))))
     if run.record.results:
         show_captioned(every_set([run.record]))
     say(f"\nRun: {run.folder.path}")
@@ -56,6 +58,8 @@ def show_run(run: StoredRun) -> None:
 def show_captioned(cells: TextTable) -> None:
     say(f"\n{cells.caption}")
     _show_cells(cells)
+    for note in cells.notes:
+        say(note)
 
 
 def _show_cells(cells: TextTable) -> None:
@@ -63,11 +67,11 @@ def _show_cells(cells: TextTable) -> None:
     show_table(cells.header, rows, numeric=True, bold=cells.bold, prose=cells.text_columns)
 
 
-def _show_table(table: ResultsTable) -> None:
+def _show_table(table: ResultsTable, scores: TextTable) -> None:
     say(f"\n{title(table)}", "bold")
     say(subtitle(table))
-    _show_cells(score_table(table, _MOST_METRICS))
-    for note in score_notes(table):
+    _show_cells(scores)
+    for note in scores.notes:
         say(note)
     contexts = {facts.context(row) for row in table.rows}
     if len(contexts) == 1 and (context := contexts.pop()):

@@ -12,6 +12,19 @@ def number(value: float) -> str:
     return f"{value:.3e}" if 0 < abs(value) < 1e-3 else f"{value:#.4g}".rstrip(".")
 
 
+def has_failed(record: RunRecord, until: float = 1.0) -> bool:
+    """Whether it crashed, hung or ran out of memory before the share `until` of its budget. Divergence is a result."""
+    far_enough = until < 1 and any((entry.progress or 0) >= until for entry in record.history)
+    return record.status in ("failed", "out_of_memory") and not far_enough
+
+
+def failure_of(record: RunRecord) -> str:
+    """What follows the name of a run that failed."""
+    if record.status == "out_of_memory":
+        return "ran out of memory"
+    return ("hung" if record.hung else "failed") + f" ({record.message.rstrip('.')})" * bool(record.message)
+
+
 def outcome(record: RunRecord) -> str:
     result, metric = record.result, record.scoring.metric
     if result is None:

@@ -18,7 +18,7 @@ _STUDY = "study_folder"
 def made_relative(record: dict[str, Any], folder: Path) -> dict[str, Any]:
     """A path outside the study stays as it is."""
     folder = folder.resolve()
-    roots = [root for root in (_output_folder(folder).parent, Path.cwd()) if root in folder.parents[:-1]]
+    roots = [root for root in (output_folder(folder).parent, Path.cwd()) if root in folder.parents[:-1]]
 
     def within(root: Path) -> dict[str, str]:
         inside = re.compile(_START + re.escape(f"{root}{os.sep}"))
@@ -49,8 +49,9 @@ def made_absolute(record: dict[str, Any], folder: Path) -> dict[str, Any]:
     return record | {name: resolved(record[name]) for name in _REFERENCES if _RELATIVE.search(record.get(name) or "")}
 
 
-def _output_folder(run: Path) -> Path:
+def output_folder(run: Path) -> Path:
+    """What was given as --out for the run in this folder."""
     out = run.parent.parent
     if out.name == "evaluations" and (out.parent / "record.json").is_file():
-        return _output_folder(out.parent)
+        return output_folder(out.parent)
     return out.parent if out.name == "trials" else out

@@ -2,13 +2,13 @@
 
 import faulthandler
 import signal
-import sys
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from types import FrameType
+from typing import TextIO
 
 DEFAULT_TIMEOUT = 600.0
 
@@ -19,11 +19,15 @@ class Stalled(TimeoutError):
     pass
 
 
+def about_hang(timeout: float) -> str:
+    return f"nothing advanced for {timeout:g} s; raise --timeout if a step takes that long"
+
+
 @dataclass
 class Watchdog:
     timeout: float = DEFAULT_TIMEOUT
-    may_exit: bool = False
-    """In a worker: end the whole process if the hang is in compiled code, which no signal's handler interrupts."""
+    hang_log: TextIO | None = None
+    """In a worker. A hang in compiled code, which no signal's handler interrupts, is logged and ends the process."""
     _armed: bool = False
     _last: float = 0.0
 
@@ -32,8 +36,8 @@ class Watchdog:
         if self._armed and time.monotonic() - self._last > self.timeout / 20:
             self._last = time.monotonic()
             signal.setitimer(signal.ITIMER_REAL, self.timeout * 1.05)
-            if self.may_exit and sys.__stderr__ is not None:
-                faulthandler.dump_traceback_later(self.timeout * 1.05 + _GRACE, exit=True, file=sys.__stderr__)
+            if self.hang_log:
+                faulthandler.dump_traceback_later(self.timeout * 1.05 + _GRACE, exit=True, file=self.hang_log)
 
     @contextmanager
     def watching(self, wanted: bool) -> Iterator[None]:
@@ -44,7 +48,7 @@ class Watchdog:
             return
 
         def stalled(number: int, frame: FrameType | None) -> None:
-            raise Stalled(f"nothing advanced for {self.timeout:g} s; raise --timeout if a step takes that long")
+            raise Stalled(about_hang(self.timeout))
 
         handler, (timer, _) = signal.signal(signal.SIGALRM, stalled), signal.getitimer(signal.ITIMER_REAL)
         self._armed, self._last = True, -float("inf")
@@ -55,7 +59,7 @@ class Watchdog:
             self._armed = False
             signal.setitimer(signal.ITIMER_REAL, timer)
             signal.signal(signal.SIGALRM, handler)
-            if self.may_exit:
+            if self.hang_log:
                 faulthandler.cancel_dump_traceback_later()
 
 

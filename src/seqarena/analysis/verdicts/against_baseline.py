@@ -10,19 +10,20 @@ from seqarena.runs.result import Result
 
 def unbeaten_baseline(table: ResultsTable) -> str | None:
     """None if a model was shown to beat it. One that leads with too few seeds for a test gets no remark either."""
-    rows = [row for row in table.rows if row.results]
+    rows = [row for row in table.rows if row.results and not row.failed_search]
     result = next((each for each in table.results if each.baselines and table.metric in each.baseline), None)
-    if result is None:
+    if result is None or not rows:
         return None
     value, name = result.baseline[table.metric], next(iter(result.baselines))
     baseline, signed = f"the baseline ({name}: {table.metric} {number(value)})", sign(table.first) * value
     ahead = [row for row in rows if (found := row.estimate(table.metric)) and sign(row.first) * found.mean > signed]
+    networks = "No network" + " with a score" * (len(rows) < len(table.rows))
     if not ahead:
-        return f"No network beats {baseline}." if len(table.rows) > 1 else f"{rows[0].label} does not beat {baseline}."
+        return f"{networks} beats {baseline}." if len(table.rows) > 1 else f"{rows[0].label} does not beat {baseline}."
     tested, family = [row for row in ahead if len(row.sample.scores) >= MIN_SEEDS], len(table.rows) + len(table.hidden)
     if not tested or any(family * _p_value(row, result, signed) <= ALPHA for row in tested):
         return None
-    return f"No network was shown to beat {baseline}: the lead of {join_names(row.label for row in ahead)} may be luck."
+    return f"{networks} was shown to beat {baseline}: the lead of {join_names(row.label for row in ahead)} may be luck."
 
 
 def _p_value(row: Row, result: Result, score: float) -> float:

@@ -10,7 +10,9 @@ from seqarena.analysis.fairness import facts
 from seqarena.analysis.results_table import ResultsTable, Row
 from seqarena.core.registry import SUITES
 from seqarena.experiment.overrides import written
-from seqarena.runs.folder import slug
+from seqarena.runs.folder import StoredRun, slug
+from seqarena.runs.paths import output_folder
+from seqarena.runs.record import RunRecord, Setup
 
 _FLAGS = ("form", "trials", "seconds", "flops")  # what `asked` holds beside fields
 
@@ -48,6 +50,43 @@ class Command:
             return flag == "--set" and (key == name or (key.startswith("models.") and key.endswith(f".{name}")))
 
         return replace(self, flags=tuple(each for each in self.flags if not sets_it(*each)))
+
+
+def located(run: StoredRun) -> RunRecord:
+    """Its record, whose placement names the study where it lies now."""
+    out = output_folder(run.folder.path)
+    return in_study(run.record, out.parent if run.record.is_shipped and out.name == "baselines" else out)
+
+
+def in_study(record: RunRecord, out: Path) -> RunRecord:
+    def placed(setup: Setup) -> Setup:
+        flags = [(flag, value) for flag, value in setup.placement if flag != "--data-dir" or Path(value).is_dir()]
+        flags += [("--out", str(out))] * (out.absolute() != Path("runs").absolute())
+        return setup.model_copy(update={"placement": flags})
+
+    return record.updated(setup=placed(record.setup), other_setups=list(map(placed, record.other_setups)))
+
+
+def pasteable(command: Command, rows: Sequence[Row]) -> str:
+    """As it runs from the working directory, into the study of these rows and on their machine."""
+    records = [row.first for row in rows]
+    placement = next((each for each in records if not each.is_shipped), records[0]).setup.placement
+    known = [each for record in records for each in (record.task_reference, record.model_reference) if each]
+
+    def found(name: str) -> str:
+        """A file that was named from another directory."""
+        label, equals, typed = name.rpartition("=")
+        if Path(file := typed.partition(":")[0]).exists() or not Path(file).suffix:
+            return name
+        tail = Path(*(part for part in Path(typed).parts if part != ".."))
+        return next(
+            (f"{label}{equals}{each}" for each in known if Path(each).parts[-len(tail.parts) :] == tail.parts), name
+        )
+
+    flags = [
+        (flag, ",".join(map(found, value.split(","))) if flag == "--models" else value) for flag, value in command.flags
+    ]
+    return str(Command(tuple(map(found, command.words)), (*flags, *placement)))
 
 
 def rerun_command(table: ResultsTable, rows: Sequence[Row]) -> Command | None:

@@ -27,7 +27,7 @@ class Sample:
     failures: frozenset[int] = frozenset()
     """The seeds that diverged or stayed at chance."""
     crashed: bool = False
-    """Whether a run ended in an error, whose score nobody knows."""
+    """Whether a run or a trial ended in an error, whose score nobody knows."""
     deviations: Deviations | None = None
     """None leaves the test set's error out."""
 
@@ -90,7 +90,10 @@ def _testable(samples: Sequence[Sample]) -> int:
 
 def _test(first: Sample, second: Sample) -> _Test:
     if min(len(first.scores), len(second.scores)) < MIN_SEEDS:
-        return _Test("few seeds", first.minus(second) if first.scores and second.scores else None)
+        reason: Reason = (
+            "crashed" if any(each.crashed and len(each.scores) < MIN_SEEDS for each in (first, second)) else "few seeds"
+        )
+        return _Test(reason, first.minus(second) if first.scores and second.scores else None)
     diff = first.minus(second)
     if not first.learned and not second.learned:
         return _Test("both at chance", diff, 1.0)
@@ -120,10 +123,11 @@ def _all_or_nothing_p(first: int, second: int) -> float:
 def _conclude(test: _Test, p_value: float | None, first: Sample, second: Sample) -> PairwiseTest:
     diff = test.difference
     if diff is None or p_value is None:
-        return PairwiseTest("too few seeds to tell", test.reason, diff, None)
+        untested: Verdict = "not comparable" if test.reason == "crashed" else "too few seeds to tell"
+        return PairwiseTest(untested, test.reason, diff, None)
     if p_value > ALPHA:
         verdict: Verdict = "too few seeds to tell" if test.reason == "all or nothing" else "no detectable difference"
         return PairwiseTest(verdict, test.reason, diff, p_value)
     if (first if diff.mean > 0 else second).crashed:
-        return PairwiseTest("too few seeds to tell", "crashed", diff, None)
+        return PairwiseTest("not comparable", "crashed", diff, None)
     return PairwiseTest("better" if diff.mean > 0 else "worse", test.reason, diff, p_value)

@@ -23,8 +23,10 @@ class FollowUp:
 
 def follow_up(table: ResultsTable, pair: Pair) -> FollowUp | None:
     first_seed = 1 + max(record.spec.seed for record in table.records)
+    if pair.crashed:
+        return _after_a_failure(table, pair)
     if pair.test_result.verdict == "not comparable":
-        return _on_equal_terms(pair, first_seed)
+        return _on_equal_terms(table, pair, first_seed)
     if (advice := pair.advice) is None:
         return None
     if outside := [row.label for row in pair.rows if row.first.external and advice.lacking == "seeds"]:
@@ -40,7 +42,9 @@ def follow_up(table: ResultsTable, pair: Pair) -> FollowUp | None:
     else:
         gap = format_signed(advice.detects).lstrip("+")
         promise = f"would find a gap of about {gap}; a smaller one may stay undecided"
-    return _new_study(f"One new study with {advice.seeds} fresh seeds {promise}.", command, first_seed, advice.seeds)
+    return _new_study(
+        table, pair, f"One new study with {advice.seeds} fresh seeds {promise}.", command, first_seed, advice.seeds
+    )
 
 
 def follow_ups(table: ResultsTable, pairs: Sequence[Pair]) -> Iterator[FollowUp]:
@@ -52,7 +56,7 @@ def follow_ups(table: ResultsTable, pairs: Sequence[Pair]) -> Iterator[FollowUp]
 
     for pair in sorted(pairs, key=urgency):
         sources = frozenset(row.first.setup.command for row in pair.rows)
-        key = (pair.advice.lacking, sources) if pair.advice else id(pair)
+        key = (pair.advice and pair.advice.lacking, sources) if pair.advice or pair.crashed else id(pair)
         if key not in shown and len(shown) < _MAX_SHOWN and (found := follow_up(table, pair)):
             shown[key] = pair, found
     for pair, found in shown.values():
@@ -60,10 +64,22 @@ def follow_ups(table: ResultsTable, pairs: Sequence[Pair]) -> Iterator[FollowUp]
         yield FollowUp(whom if len(pairs) > 1 else found.text, found.command)
 
 
-def _new_study(text: str, command: Command | None, first_seed: int, seeds: int) -> FollowUp:
+def _after_a_failure(table: ResultsTable, pair: Pair) -> FollowUp | None:
+    """None where only a further set failed, since the same command finds that run finished."""
+    lost = [row for row in pair.rows if row.failed_search or any(record.result is None for record in row.failed)]
+    if not lost:
+        return None
+    text, typed = "Remove the cause and repeat it; finished runs are kept.", lost[0].first.setup.command
+    return FollowUp(text, typed and commands.pasteable(Command.read(typed), [*lost, *table.rows]))
+
+
+def _new_study(
+    table: ResultsTable, pair: Pair, text: str, command: Command | None, first_seed: int, seeds: int
+) -> FollowUp:
     if command is None:
         return FollowUp(f"{text} Call compare with seed={first_seed} and seeds={seeds}.")
-    return FollowUp(text, str(command.with_flag("--seed", first_seed).with_flag("--seeds", seeds)))
+    command = command.with_flag("--seed", first_seed).with_flag("--seeds", seeds)
+    return FollowUp(text, commands.pasteable(command, [*pair.rows, *table.rows]))
 
 
 def _with_more_data(
@@ -73,19 +89,19 @@ def _with_more_data(
     spec, count = record.spec, table.results[0].count
     if any(result.partial for result in table.results):
         text = "Score the whole split instead, without --limit."
-        return _new_study(text, command and command.with_flag("--limit", None), first_seed, advice.seeds)
+        return _new_study(table, pair, text, command and command.with_flag("--limit", None), first_seed, advice.seeds)
     field = "long_eval_size" if spec.task.settings.get("long_eval_size") == count else "eval_size"
     size = spec.task.settings.get(field)
     if spec.data[spec.split].origin == "generated" and size and size < _LARGEST_GENERATED_SET:
         larger = min(size * advice.growth, _LARGEST_GENERATED_SET)
         text = f"Generate a larger test set instead, with task.{field}={larger}."
         command = command and command.with_flag("--limit", None).with_field(f"task.{field}", larger)
-        return _new_study(text, command, first_seed, advice.seeds)
+        return _new_study(table, pair, text, command, first_seed, advice.seeds)
     share = ", or hold out more of the data with task.test_share" * ("test_share" in spec.task.settings)
     return FollowUp(f"Only a larger test set could decide it: find at least {advice.growth} times as much{share}.")
 
 
-def _on_equal_terms(pair: Pair, first_seed: int) -> FollowUp:
+def _on_equal_terms(table: ResultsTable, pair: Pair, first_seed: int) -> FollowUp:
     """`compare` itself makes recipes, searches, directions and reach equal. The rest takes a flag."""
     command, topics = commands.compare_command(pair.rows), {each.topic for each in pair.unasked}
     records = [row.first for row in pair.rows]
@@ -106,9 +122,11 @@ def _on_equal_terms(pair: Pair, first_seed: int) -> FollowUp:
     if command is None:
         needs = [f"{flag.removeprefix('--')}={value!r}" for flag, value in flags.items()]
         needs += [f"set={fields}"] * bool(fields)
-        return _new_study(f"{text}{f' That takes {join_names(needs)}.' * bool(needs)}", None, first_seed, seeds)
+        return _new_study(
+            table, pair, f"{text}{f' That takes {join_names(needs)}.' * bool(needs)}", None, first_seed, seeds
+        )
     for flag, value in flags.items():
         command = command.with_flag(flag, value)
     for name, value in fields.items():
         command = (command.without_field("model.width") if name == "params" else command).with_field(name, value)
-    return _new_study(text, command, first_seed, seeds)
+    return _new_study(table, pair, text, command, first_seed, seeds)

@@ -43,9 +43,20 @@ class Pair:
 
     @property
     def difference(self) -> float | None:
-        """The model's score less the rival's, in the metric's own direction."""
+        """The model's score less the rival's, in the metric's own direction. None if one never had a score."""
         diff = self.test_result.difference
-        return None if diff is None else sign(self.model.first) * diff.mean + 0.0
+        if diff is None or not all(row.results for row in self.rows):
+            return None
+        return sign(self.model.first) * diff.mean + 0.0
+
+    @property
+    def crashed(self) -> bool:
+        """Whether a failure, and no advantage, makes it `not comparable`."""
+        return self.test_result.reason == "crashed"
+
+    @property
+    def mishaps(self) -> list[str]:
+        return [f"{row.label} {row.mishap}" for row in self.rows if row.mishap]
 
     @property
     def interval(self) -> tuple[float, float] | None:
@@ -62,21 +73,23 @@ class Pair:
     @cached_property
     def unasked(self) -> list[Confound]:
         """What denies the leader its win."""
-        return unasked_advantages(*self.best_first) if self.test_result.verdict == "not comparable" else []
+        unequal = self.test_result.verdict == "not comparable" and not self.crashed
+        return unasked_advantages(*self.best_first) if unequal else []
 
     @cached_property
     def advice(self) -> Advice | None:
-        if any(row.crashed or len(row.sample.scores) < len(row.records) for row in self.rows):
+        if any(row.crashed or not row.results or len(row.sample.scores) < len(row.records) for row in self.rows):
             return None  # those runs come first
         return advise(self.test_result, min(len(row.sample.scores) for row in self.rows), self.family)
 
     @cached_property
     def claim(self) -> str:
         verdict, model, rival = self.test_result.verdict, self.model.label, self.rival.label
+        mishaps = "".join(f"; {each}" for each in self.mishaps)
         if not self.decided:
-            return f"{model} against {rival}: {verdict}."
+            return f"{model} against {rival}: {verdict}{mishaps}."
         terms = requested_differences(confounds(*self.rows))
-        return f"{model} is {verdict} than {rival}{f', {terms}' * bool(terms)}."
+        return f"{model} is {verdict} than {rival}{f', {terms}' * bool(terms)}{mishaps}."
 
     @property
     def evidence(self) -> str:
@@ -91,6 +104,10 @@ class Pair:
 
     @cached_property
     def remark(self) -> str:
+        if self.crashed:
+            return " ".join(f"{row.label} {row.mishap}." for row in self.rows if row.crashed)
+        if not any(row.results for row in self.rows):
+            return "Neither has a score."
         if self.test_result.reason == "few seeds":
             return " ".join(self._on_few_seeds())
         return " ".join([*self._on_fairness(), *self._on_the_test(), *self._on_what_lacks()])
@@ -118,18 +135,16 @@ class Pair:
             )
 
     def _on_the_test(self) -> Iterator[str]:
-        reason, diff, (leader, trailer) = self.test_result.reason, self.test_result.difference, self.best_first
+        reason, diff, trailer = self.test_result.reason, self.test_result.difference, self.best_first[1]
         undecided = self.test_result.verdict in UNDECIDED
         if reason == "both at chance":
             yield "Neither did better than chance."
-        elif reason == "crashed":
-            yield f"Some runs of {leader.label} failed, so the rest may flatter it. Repeat the command."
         elif reason == "failures forgiven":
             yield f"The gap is at least this: here {trailer.label}'s failures count as its worst good run."
         elif reason == "all or nothing" and undecided:
             enough = seeds_to_rule_out_luck(self.family)
             yield f"All or nothing can be luck among {self.family} pairs; {enough} seeds would rule that out."
-        elif diff and diff.half_width == 0:
+        elif diff and diff.half_width == 0 and self.difference is not None:
             yield "It is the same on every seed."
         elif undecided and self.interval and self.interval[0] * self.interval[1] > 0:
             yield f"It does not survive the correction for {self.family} pairs."

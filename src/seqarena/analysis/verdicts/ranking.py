@@ -35,7 +35,7 @@ class Ranking:
     @property
     def has_ranks(self) -> bool:
         """Whether a ranking stands in for the pairs. With too few seeds for any test, it would say nothing."""
-        return self.has_many_entrants and any(pair.test_result.reason != "few seeds" for pair in self.pairs)
+        return self.has_many_entrants and any(pair.test_result.p_value is not None for pair in self.pairs)
 
     @property
     def leaders_pairs(self) -> list[Pair]:
@@ -44,16 +44,18 @@ class Ranking:
 
     @property
     def headline(self) -> str:
-        return " ".join(
-            filter(None, [unbeaten_baseline(self.table), self._outcome, not_shown(self.table, self.unbeaten)])
-        )
+        mishaps = (f"{row.label} {row.mishap}." for row in self.table.rows_as_entered if row.mishap)
+        parts = [unbeaten_baseline(self.table), self._outcome, *mishaps, not_shown(self.table, self.unbeaten)]
+        return " ".join(filter(None, parts))
 
     @property
     def _outcome(self) -> str:
         leader, runner_up = self.table.rows[:2]
         if not self.table.results:
-            return "No run has finished."
-        if all(result.at_chance for result in self.table.results):
+            return "No run has a score."
+        if all(pair.crashed for pair in self.leaders_pairs):
+            return "Not comparable."
+        if all(result.at_chance for result in self.table.results) and not any(row.crashed for row in self.table.rows):
             return "No model did better than chance."
         rivals: dict[str, list[str]] = {}
         terms: dict[str, str] = {}
@@ -69,14 +71,15 @@ class Ranking:
             rivals["better"] = [f"{label} ({own})" if own else label for label, own in terms.items()]
         if rivals.keys() == {"better"}:
             return f"{leader.label} is best: better than {join_names(rivals['better'])}."
-        if rivals.keys() == {"not comparable"}:
+        if all(pair.unasked for pair in self.leaders_pairs):
             topics = join_names(dict.fromkeys(each.topic for pair in self.leaders_pairs for each in pair.unasked))
             others = join_names(rivals["not comparable"])
             return f"Not comparable. {leader.label} scores better than {others}, but on unequal terms: {topics}."
         means = [found and found.mean for found in (row.estimate(self.table.metric) for row in (leader, runner_up))]
-        lead = f"{leader.label} {'shares' if means[0] == means[1] else 'has'} the best mean"
+        shared_lead = means[0] == means[1] and bool(runner_up.results)
+        lead = f"{leader.label} {'shares' if shared_lead else 'has'} the best mean"
         if rivals.keys() == {"too few seeds to tell"}:
-            return f"Too few seeds to tell. {lead}" + ("." if means[0] == means[1] else ", which may be luck.")
+            return f"Too few seeds to tell. {lead}" + ("." if shared_lead else ", which may be luck.")
         if len(self.table.rows) == 2:
             return f"No detectable difference between {leader.label} and {runner_up.label}."
         phrases = {
@@ -138,7 +141,7 @@ class Ranking:
     def cautions(self) -> list[str]:
         found = [finding.text for finding in audit.findings(self.table.rows) if not finding.fair]
         found += self.failures
-        if few := [row.label for row in self.table.rows if len(row.sample.scores) < MIN_SEEDS]:
+        if few := [row.label for row in self.table.rows if len(row.sample.scores) < MIN_SEEDS and not row.mishap]:
             whom = "each model" if len(few) == len(self.table.rows) else join_names(few)
             found.append(f"A verdict takes at least {MIN_SEEDS} finished seeds of {whom}.")
         if alone := [row for row in self.table.rows_as_entered if row.counts_seeds_alone]:
@@ -167,7 +170,7 @@ def ranking_of(table: ResultsTable) -> Ranking:
         decided = tested.verdict in DECIDED
         unfair = decided and unasked_advantages(rows[ahead], rows[behind])
         test_result = replace(tested, verdict="not comparable") if unfair else tested
-        changed = crossings.last_lead(curves[ahead], curves[behind], decided)
+        changed = None if tested.reason == "crashed" else crossings.last_lead(curves[ahead], curves[behind], decided)
         first, second = (paper_scores.get(rows[index].label) for index in (a, b))
         gap = sign(table.first) * (first.value - second.value) if first and second else 0.0
         pairs.append(Pair(rows[a], rows[b], test_result, family, _agreement(gap, test_result), changed))

@@ -36,6 +36,11 @@ _PLANS: dict[str, Plan] = {}
 """A worker's latest for each entrant, whose data and checks serve its next run too."""
 
 
+def hang_log(result_file: Path) -> Path:
+    """It stays empty, unless the watchdog ends the worker."""
+    return result_file.with_suffix(".hang")
+
+
 class JobResult(BaseModel):
     messages: list[str] = []
     error: str | None = None
@@ -72,12 +77,13 @@ class Surroundings:
         with suppress(OSError):
             os.chdir(self.directory)
         sys.path += [path for path in self.paths if path not in sys.path]
-        WATCHDOG.timeout, WATCHDOG.may_exit = self.timeout, True
+        WATCHDOG.timeout = self.timeout
         if signal.getsignal(signal.SIGINT) != signal.default_int_handler:  # a batch job starts with it ignored
             signal.signal(signal.SIGINT, signal.default_int_handler)
         result = JobResult()
         try:
             with (
+                hang_log(file).open("w", encoding="utf-8") as WATCHDOG.hang_log,
                 console.relayed(result.messages.append, report),
                 redirect_stdout(sys.stderr),
                 computing_on(device := choose_device(self.device)),

@@ -1,15 +1,15 @@
 """Hands runs to an executor's workers, and shows the progress of them all."""
 
-from collections.abc import Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from collections.abc import Mapping, Sequence
+from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
 from contextlib import suppress
 
 import torch
 
 from seqarena.experiment.config import ExperimentConfig
-from seqarena.experiment.executors.job import OPEN, Job, JobResult
+from seqarena.experiment.executors.job import OPEN, Job
 from seqarena.experiment.executors.runner import SEARCHING, PendingRun, Runner
-from seqarena.experiment.executors.workers import WorkerLost, Workers
+from seqarena.experiment.executors.workers import WorkerHung, WorkerLost, Workers
 from seqarena.runs.folder import RunFolder, StoredRun
 from seqarena.runs.record import FINAL
 from seqarena.training.runtime.distributed import SINGLE_PROCESS
@@ -33,16 +33,18 @@ class ParallelRunner(Runner):
 
     def _run(self, pending: Sequence[PendingRun], jobs: Sequence[Job], announces: bool) -> list[StoredRun]:
         due: dict[str, Job] = {}  # two entrants may be the same run
-        for job in jobs:
+        waiting: dict[str, list[PendingRun]] = {}
+        for each, job in zip(pending, jobs, strict=True):
             self.discard_if_forced(folder := self._folder(job))
-            if folder.finished(job.until) is None:
+            if folder.finished(job.until) is None and not self.cause_to_forgo(each):
                 due.setdefault(job.record.id, job)
+                waiting.setdefault(job.record.id, []).append(each)
         if announces:
             self._finished += len(jobs) - len(due)
-        if due:
-            self._run_jobs(list(due.values()), announces)
+        sent = self._run_jobs(list(due.values()), waiting, announces) if due else {}
         return [
-            self._collect(each, job, due.get(job.record.id), announces) for each, job in zip(pending, jobs, strict=True)
+            self._collect(each, job, sent.get(job.record.id), announces)
+            for each, job in zip(pending, jobs, strict=True)
         ]
 
     def _collect(self, pending: PendingRun, job: Job, sent: Job | None, announces: bool) -> StoredRun:
@@ -70,20 +72,27 @@ class ParallelRunner(Runner):
             self._workers.surroundings(homes), not options.force, options.tensorboard, pending.until,
         )  # fmt: skip
 
-    def _run_jobs(self, jobs: Sequence[Job], announces: bool) -> None:
-        threads = ThreadPoolExecutor(self._workers.executor.slots)
-        pending = {threads.submit(self._workers.submit, job): job for job in jobs}
+    def _run_jobs(
+        self, jobs: Sequence[Job], waiting: Mapping[str, Sequence[PendingRun]], announces: bool
+    ) -> dict[str, Job]:
+        """Those that were sent, by their runs' ids."""
+        threads, sent = ThreadPoolExecutor(self._workers.executor.slots), {}
+        pending = {threads.submit(self._send, job, waiting[job.record.id]): job for job in jobs}
         name, total, finished = ("runs", self.total, self._finished) if announces else (SEARCHING, len(jobs), 0)
         try:
             with deferred_interrupts() as stop_if_asked, progress(name, total, finished) as bar:
                 while pending:
                     stop_if_asked()
                     for future in wait(pending, 0.5, FIRST_COMPLETED).done:
-                        self._on_done(job := pending.pop(future), future)
+                        job, messages = pending.pop(future), future.result()
                         finished += 1
-                        if announces:
-                            self._finished += 1
-                            self.announce(job.title, self._stored(job))
+                        self._finished += announces
+                        if messages is not None:
+                            sent[job.record.id] = job
+                            for message in messages:
+                                note(message)
+                            if announces:
+                                self.announce(job.title, self._stored(job))
                     shares = [_share(job) for future, job in pending.items() if future.running()]
                     bar.status = f"{finished} of {total} finished, {len(shares)} under way"
                     bar.advance(max(0.0, finished + sum(shares) - bar.done))
@@ -97,16 +106,23 @@ class ParallelRunner(Runner):
                 wait(started, _SECONDS_TO_SAVE)
             raise
         threads.shutdown()
+        return sent
 
-    def _on_done(self, job: Job, future: "Future[JobResult]") -> None:
+    def _send(self, job: Job, waiting: Sequence[PendingRun]) -> list[str] | None:
+        """The worker's messages, or None if the entrant has ended meanwhile. A hang is heeded before the next job."""
+        if all(map(self.cause_to_forgo, waiting)):
+            return None
+        folder, messages = RunFolder.of(job.out, job.record), []
         try:
-            for message in future.result().messages:
-                note(message)
+            messages = self._workers.submit(job).messages
         except WorkerLost as error:
-            folder = RunFolder.of(job.out, job.record)
             with folder.claimed(_SECONDS_TO_SAVE):
                 if folder.finished(job.until) is None:
-                    folder.write(job.record.updated(status="failed", message=str(error)))
+                    hung = isinstance(error, WorkerHung)
+                    folder.write(job.record.updated(status="failed", message=str(error), hung=hung))
+        for each in waiting if folder.has_record else ():
+            self.heed(each, folder.read())
+        return messages
 
 
 def _share(job: Job) -> float:

@@ -11,7 +11,7 @@ from seqarena.experiment.planning.planner import Plan
 from seqarena.experiment.recording import first_record
 from seqarena.experiment.run import train_run
 from seqarena.runs.folder import RunFolder, StoredRun, placed
-from seqarena.runs.outcome import outcome
+from seqarena.runs.outcome import failure_of, has_failed, outcome
 from seqarena.runs.record import RunRecord
 from seqarena.training.runtime.distributed import DistContext
 from seqarena.utils.console import note, progress
@@ -27,12 +27,19 @@ class PendingRun(NamedTuple):
     until: float = 1.0
     """The share of its budget after which a trial pauses."""
 
+    @property
+    def entrant(self) -> tuple[object, ...]:
+        """In one table: a layer that is too slow at one point of a sweep may do well at another."""
+        plan = self.plan
+        return plan.label, plan.task_name, plan.found.reference, plan.spec.setup.sweep
+
 
 class Runner:
     def __init__(self, experiment: ExperimentConfig, device: torch.device, dist: DistContext, total: int) -> None:
         self.experiment, self.device, self.dist, self.total = experiment, device, dist, total
         self._numbered, self._forced = 0, set[RunFolder]()
         self._reserved: dict[RunFolder, RunRecord] = {}
+        self._ended: dict[tuple[object, ...], str] = {}
 
     def run_all(self, pending: Sequence[PendingRun]) -> list[StoredRun]:
         runs = []
@@ -59,8 +66,12 @@ class Runner:
 
     def run_here(self, pending: PendingRun, title: str) -> StoredRun:
         record, out, experiment = self.record(pending), self.out(pending), self.experiment
-        self.discard_if_forced(RunFolder.of(out, record))
-        return train_run(
+        self.discard_if_forced(folder := RunFolder.of(out, record))
+        if cause := self.cause_to_forgo(pending):
+            finished = self.dist.on_main(lambda: folder.finished(pending.until))
+            if finished is None or _failed_search(pending):
+                return self._forgo(folder, record, cause, store=finished is None and not record.setup.is_trial)
+        run = train_run(
             pending.plan,
             record,
             out,
@@ -71,6 +82,24 @@ class Runner:
             self.dist,
             until=pending.until,
         )
+        self.heed(pending, run.record)
+        return run
+
+    def heed(self, pending: PendingRun, record: RunRecord) -> None:
+        """A hang ends its entrant in that table. So does a trial that keeps failing, which the search cannot spare."""
+        if has_failed(record, pending.until) and (record.hung or record.setup.is_trial):
+            self._ended.setdefault(pending.entrant, f"{pending.which} {failure_of(record)}")
+
+    def cause_to_forgo(self, pending: PendingRun) -> str | None:
+        return _failed_search(pending) or self._ended.get(pending.entrant)
+
+    def _forgo(self, folder: RunFolder, record: RunRecord, cause: str, store: bool) -> StoredRun:
+        """A stored record keeps the entrant in reports, with the cause."""
+        record = record.updated(status="failed", message=f"not run, since {cause}")
+        if store and self.dist.is_main:
+            with folder.claimed():
+                folder.write(record)
+        return StoredRun(folder, record)
 
     def discard_if_forced(self, folder: RunFolder) -> None:
         """Once, since a trial is asked for again when it goes on."""
@@ -88,3 +117,8 @@ class Runner:
     def announce(self, title: str, run: StoredRun) -> None:
         if self.total > 1:
             note(f"{title}: {outcome(run.record)}")
+
+
+def _failed_search(pending: PendingRun) -> str | None:
+    tuning = pending.plan.spec.setup.tuning
+    return tuning.failure if tuning else None

@@ -15,13 +15,14 @@ from seqarena.core.model import ModelSpec
 from seqarena.experiment.config import ExperimentConfig
 from seqarena.experiment.executors.base import Executor, ExecutorConfig
 from seqarena.experiment.executors.code_snapshot import snapshot_code
-from seqarena.experiment.executors.job import OPEN, JobResult, Surroundings
+from seqarena.experiment.executors.job import OPEN, JobResult, Surroundings, hang_log
 from seqarena.experiment.run_spec import RunSpec
 from seqarena.runs.folder import OUT_FIX
 from seqarena.tasks.resolve import FoundTask
 from seqarena.utils.console import warn
 from seqarena.utils.errors import SeqarenaError, describe
 from seqarena.utils.files import require_writable
+from seqarena.utils.watchdog import about_hang
 
 ATTEMPTS = 3
 
@@ -30,6 +31,10 @@ _VARIABLES = ("SEQARENA_DATA", "SEQARENA_CACHE", "SEQARENA_OFFLINE")
 
 class WorkerLost(SeqarenaError):
     pass
+
+
+class WorkerHung(WorkerLost):
+    """It would hang again, so the work is not sent out again."""
 
 
 class Work(Protocol):
@@ -96,6 +101,8 @@ class Workers:
                 cause = describe(getattr(error, "cause", None) or error).removeprefix("ChildProcessError: ")[:300]
             result = _await(work.result_file, executor.file_delay_seconds)
             if result is None:
+                if (log := hang_log(work.result_file)).exists() and log.stat().st_size:
+                    raise WorkerHung(about_hang(self._experiment.timeout))
                 if (losses := losses + 1) == ATTEMPTS:
                     raise WorkerLost(f"its worker was lost {ATTEMPTS} times: {cause}")
                 if (self.job_dir / OPEN).exists():

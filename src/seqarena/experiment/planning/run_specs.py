@@ -38,7 +38,7 @@ def tables_of(experiment: ExperimentConfig) -> list[list[RunSpec]]:
         asked = own | swept | {name: value for name, value in flags.items() if value is not None}
         setup = Setup(
             command=experiment.command, sweep=point, budget_seconds=options.seconds, budget_flops=options.flops,
-            asked=json.loads(json.dumps(asked, default=str)),
+            asked=json.loads(json.dumps(asked, default=str)), placement=experiment.placement,
         )  # fmt: skip
         budget = {} if options.seconds is None else {"train.seconds": options.seconds}
         hint = _HINT.format(label) if len(labels) > 1 else ""

@@ -25,7 +25,7 @@ class Reading(NamedTuple):
 
 
 Readings = Mapping[int, Reading | None]
-"""By rung; None for a trial that has diverged or failed."""
+"""By rung; None for a trial that has diverged."""
 
 
 def rate_at(rung: int, centre: float) -> float:

@@ -12,6 +12,7 @@ from seqarena.experiment.executors.runner import PendingRun, Runner
 from seqarena.experiment.planning.planner import Plan
 from seqarena.experiment.run_spec import RunSpec
 from seqarena.experiment.tuning.rate_ladder import QUARTERS, Reading, climb, rate_at
+from seqarena.experiment.tuning.trials import after_search, trial_of
 from seqarena.runs.folder import StoredRun
 from seqarena.runs.record import RunRecord, Trial, Tuning
 
@@ -26,7 +27,7 @@ def is_searched(plan: Plan, experiment: ExperimentConfig) -> bool:
 
 def is_todays_search(tuning: Tuning | None, plan: Plan) -> bool:
     """Whether a stored search began with the rates that this plan's would."""
-    if tuning is None or tuning.kind != "rate" or tuning.space != SPACE:
+    if tuning is None or tuning.kind != "rate" or tuning.space != SPACE or tuning.failure:
         return False
     first_rungs, _ = next(climb())
     tried = {trial.values["train.lr"] for trial in tuning.trials}
@@ -41,10 +42,12 @@ def search_rates(plans: Sequence[Plan], runner: Runner) -> list[RunSpec]:
     searches = [_Search(plan) for plan in plans]
     while pending := [(search, rung, each) for search in searches for rung, each in search.pending().items()]:
         for (search, rung, _), run in zip(pending, runner.run_trials([each for *_, each in pending]), strict=True):
-            search.runs[rung] = run
+            search.add(rung, run)
         for search in searches:
             search.decide()
-    for run in (run for search in searches for run in search.runs.values() if runner.dist.is_main):
+    # A search that failed keeps its checkpoints, from which the same command goes on.
+    complete = [search for search in searches if not search.failed and runner.dist.is_main]
+    for run in (run for search in complete for run in search.runs.values()):
         run.folder.drop_checkpoints()
         run.folder.weights.unlink(missing_ok=True)
     return [search.tuned() for search in searches]
@@ -58,6 +61,7 @@ class _Search:
         self.runs: dict[int, StoredRun] = {}
         self._quarters: dict[int, int] = {}
         self._best: int | None = None
+        self.failed = False
         self._climb = climb()
         self._alive, self._quarter = next(self._climb)
 
@@ -72,9 +76,16 @@ class _Search:
             pending[rung] = PendingRun(plan, TRIAL_SEED, f"rate {rate:g}", self._quarter / QUARTERS)
         return pending
 
+    def add(self, rung: int, run: StoredRun) -> None:
+        """A failure ends the search, and the trials after it were not run."""
+        if not self.failed:
+            self.runs[rung], self._quarters[rung] = run, self._quarter
+            self.failed = self._trial(rung).failed
+
     def decide(self) -> None:
-        if self._alive:
-            self._quarters |= dict.fromkeys(self._alive, self._quarter)
+        if self.failed:
+            self._alive = []
+        elif self._alive:
             try:
                 self._alive, self._quarter = self._climb.send({rung: self._read(rung)[0] for rung in self._alive})
             except StopIteration as end:
@@ -83,20 +94,15 @@ class _Search:
     def _read(self, rung: int) -> tuple[Reading | None, float | None]:
         return read(self.runs[rung].record, self._quarters[rung] / QUARTERS)
 
+    def _trial(self, rung: int) -> Trial:
+        values = {"train.lr": rate_at(rung, self._centre)}
+        return trial_of(self.runs[rung].record, values, self._read(rung)[1], self._quarters[rung] / QUARTERS)
+
     def tuned(self) -> RunSpec:
-        rungs, best = sorted(self.runs), self._best or 0
-        trials = [
-            Trial(
-                values={"train.lr": rate_at(rung, self._centre)}, score=self._read(rung)[1],
-                run=self.runs[rung].record.id, share=self._quarters[rung] / QUARTERS,
-            )
-            for rung in rungs
-        ]  # fmt: skip
-        tuning = Tuning(space=SPACE, trials=trials, best=rungs.index(best), kind="rate")
-        run_spec = self._plan.spec.amended(trials[tuning.best].values, tuning=tuning)
-        return (
-            run_spec if self._best is not None else replace(run_spec, tuning_warnings=["none of its trials finished"])
-        )
+        rungs = sorted(self.runs)
+        best = None if self._best is None else rungs.index(self._best)
+        tuning = Tuning(space=SPACE, trials=list(map(self._trial, rungs)), best=best, kind="rate")
+        return after_search(self._plan.spec, tuning)
 
 
 def read(record: RunRecord, share: float) -> tuple[Reading | None, float | None]:

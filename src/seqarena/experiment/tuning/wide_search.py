@@ -18,6 +18,7 @@ from seqarena.experiment.overrides import written
 from seqarena.experiment.planning.planner import Plan, make_plan
 from seqarena.experiment.run_spec import RunSpec
 from seqarena.experiment.tuning.search_space import Space, search_space
+from seqarena.experiment.tuning.trials import after_search, trial_of
 from seqarena.presets.overrides import Flat
 from seqarena.runs.record import RunRecord, Trial, Tuning
 
@@ -45,16 +46,17 @@ def rounds(trials: int) -> list[range]:
 def search_widely(plans: Sequence[Plan], runner: Runner) -> list[RunSpec]:
     tuners = [Tuner(plan.spec, search_space(plan)) for plan in plans]
     for numbers in rounds(runner.experiment.options.trials or 0):
-        by_trial = zip(numbers, zip(*(tuner.ask(len(numbers)) for tuner in tuners), strict=True), strict=True)
+        going = [(tuner, plan) for tuner, plan in zip(tuners, plans, strict=True) if not tuner.failed]
+        asked = [(tuner.ask(len(numbers)), plan) for tuner, plan in going]
         runs = runner.run_all(
             [
-                PendingRun(make_plan(spec, runner.device, like), TRIAL_SEED, f"trial {number}")
-                for number, specs in by_trial
-                for spec, like in zip(specs, plans, strict=True)
+                PendingRun(make_plan(specs[place], runner.device, like), TRIAL_SEED, f"trial {number}")
+                for place, number in enumerate(numbers)
+                for specs, like in asked
             ]
         )
-        for index, tuner in enumerate(tuners):
-            tuner.tell([run.record for run in runs[index :: len(tuners)]])
+        for index, (tuner, _) in enumerate(going):
+            tuner.tell([run.record for run in runs[index :: len(going)]])
         for run in runs if runner.dist.is_main else ():
             run.folder.weights.unlink(missing_ok=True)
     return [tuner.tuned() for tuner in tuners]
@@ -69,6 +71,10 @@ class Tuner:
             sampler = optuna.samplers.QMCSampler(scramble=True, seed=_SAMPLER_SEED)
             self._study = optuna.create_study(sampler=sampler)
 
+    @property
+    def failed(self) -> bool:
+        return any(trial.failed for trial in self._trials)
+
     def ask(self, count: int) -> list[RunSpec]:
         """The next trials, no more than a round of `rounds`."""
         with _quietly():
@@ -82,23 +88,27 @@ class Tuner:
         return {name: self._space[name].value(drawn) for name, drawn in trial.params.items()}
 
     def tell(self, records: Sequence[RunRecord]) -> None:
-        """A trial that diverged or failed has been spent all the same, and counts as the worst."""
+        """A trial that diverged has been spent all the same, and counts as the worst. A failure ends the search."""
         for trial, record in zip(self._asked, records, strict=True):
             result, scoring = record.result, record.scoring
             score = None if result is None else result.metrics[scoring.metric]
             cost = math.inf if score is None else -score if scoring.higher_is_better else score
-            self._trials.append(Trial(values=self._values(trial), score=score, run=record.id))
+            self._trials.append(trial_of(record, self._values(trial), score))
+            if self.failed:
+                return
             self._ranks.append((cost, math.inf if result is None else result.loss))
             with _quietly():
                 self._study.tell(trial, cost)
 
     def tuned(self) -> RunSpec:
-        best = self._ranks.index(min(self._ranks))
-        chosen, space = self._trials[best], {name: str(values) for name, values in self._space.items()}
+        has_choice = not self.failed and any(trial.score is not None for trial in self._trials)
+        best = self._ranks.index(min(self._ranks)) if has_choice else None
+        space = {name: str(values) for name, values in self._space.items()}
+        tuning = Tuning(space=space, trials=self._trials, best=best)
+        run_spec = after_search(self._run_spec, tuning)
         notes = [
             f"its best {name}, {written(value)}, lies at the edge of what was searched ({space[name]}); widen that"
-            for name, value in chosen.values.items()
+            for name, value in (tuning.chosen.values if tuning.chosen else {}).items()
             if self._space[name].at_edge(value)
         ]
-        run_spec = self._run_spec.amended(chosen.values, tuning=Tuning(space=space, trials=self._trials, best=best))
-        return replace(run_spec, tuning_warnings=notes if chosen.score is not None else ["none of its trials finished"])
+        return replace(run_spec, tuning_warnings=[*run_spec.tuning_warnings, *notes])

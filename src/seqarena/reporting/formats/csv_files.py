@@ -26,9 +26,11 @@ def csv_files(report: Data) -> dict[str, str]:
     """Each file's name and text."""
     pairs = (_flat(pair) | {key: " ".join(pair[key]) for key in ("unequal", "unasked")} for pair in report["verdicts"])
     return {
-        "scores.csv": _csv(_SCORES, (line for table in report["tables"] for line in _scores(table))),
-        "pairs.csv": _csv(_PAIRS, pairs),
-        "runs.csv": _csv(_RUNS, (line for table in report["tables"] for line in _runs(table))),
+        "scores.csv": _csv(
+            (*_SCORES, _GRID, "failed", "mishap"), (line for table in report["tables"] for line in _scores(table))
+        ),
+        "pairs.csv": _csv((*_PAIRS, _GRID), pairs),
+        "runs.csv": _csv((*_RUNS, _GRID), (line for table in report["tables"] for line in _runs(table))),
     }
 
 
@@ -64,7 +66,7 @@ def _runs(table: Data) -> Iterator[Data]:
 
 
 def _csv(columns: Sequence[str], lines: Iterable[Data]) -> str:
-    text, columns = io.StringIO(), [*columns, _GRID]
+    text = io.StringIO()
     writer = csv.writer(text)
     writer.writerow(columns)
     writer.writerows([_escape_formula(line.get(column)) for column in columns] for line in lines)

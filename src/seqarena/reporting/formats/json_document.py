@@ -11,10 +11,10 @@ from seqarena.analysis.state_sizes import state_size
 from seqarena.analysis.suites import Overview
 from seqarena.analysis.verdicts.follow_up import follow_up
 from seqarena.analysis.verdicts.pair_wording import Pair
-from seqarena.analysis.verdicts.ranking import form_of
-from seqarena.analysis.verdicts.standings import Standing, standings
+from seqarena.analysis.verdicts.ranking import Ranking, form_of
+from seqarena.analysis.verdicts.standings import Standing, baseline_is_top, standings
 from seqarena.analysis.verdicts.statistics import Estimate
-from seqarena.reporting.score_table import score_notes, shared_baseline
+from seqarena.reporting.score_table import score_notes
 from seqarena.utils.version import __version__
 
 FORMAT_VERSION = 2
@@ -36,7 +36,7 @@ def document(analysis: Analysis) -> Data:
         "conclusions": [
             _whereabouts(found.table)
             | {"verdict": found.headline, "published_ranking": found.against_the_paper, "cautions": found.cautions}
-            | {"ranking": list(map(_standing, standings(found)))}
+            | _ranking(found)
             for found in analysis.rankings
         ],
         "verdicts": verdicts_of(analysis),
@@ -48,6 +48,11 @@ def document(analysis: Analysis) -> Data:
 def _whereabouts(table: ResultsTable) -> Data:
     point = table.first.setup.sweep
     return {"table": table.id, "task": table.task, "sweep": point and point.model_dump(), "set": table.set_name}
+
+
+def _ranking(ranking: Ranking) -> Data:
+    places = standings(ranking)
+    return {"ranking": list(map(_standing, places)), "baseline_bold": baseline_is_top(ranking.table, places)}
 
 
 def _standing(place: Standing) -> Data:
@@ -97,7 +102,7 @@ def _table(table: ResultsTable) -> Data:
         "partial": any(result.partial for result in table.results),
         "metric": table.metric,
         "higher_is_better": table.first.scoring.higher_is_better,
-        "baseline": shared_baseline(table),
+        "baseline": table.baseline,
         "baselines": next((result.baselines for result in table.results if result.baselines), {}),
         "published": {name: paper.get(name) for name in ("source", "metric", "setting", "caveat")} if figures else None,
         "rows": [_row(row, table.metrics, figures.get(row.label)) for row in table.rows],
@@ -130,6 +135,8 @@ def _row(row: Row, metrics: Sequence[str], figure: published.PublishedScore | No
         "finished": len(row.results),
         "above_chance": sum(not result.at_chance for result in row.results.values()),
         "diverged": len(row.diverged),
+        "failed": len(row.failed),
+        "mishap": row.mishap,
         "counts_test_set": bool(row.results) and not row.counts_seeds_alone,
         **(dict.fromkeys(known) if record.external else known),
         "metrics": {name: _estimate(found) for name in metrics if row.results and (found := row.estimate(name))},
@@ -161,12 +168,13 @@ def _overview(overview: Overview) -> Data:
         "suite": overview.suite,
         "tasks": [table.task for table in overview.tables],
         "mean_ranks": overview.mean_ranks,
+        "diverged": overview.diverged,
         "averages": [
             {
                 "name": mean.name,
                 "complete": mean.complete,
                 "tasks": mean.tasks,
-                "models": {label: _estimate(found) for label, found in mean.estimates.items()},
+                "models": {label: found and _estimate(found) for label, found in mean.estimates.items()},
             }
             for mean in overview.averages
         ],

@@ -137,7 +137,7 @@ def _tabular(table: TextTable, rows: range, columns: Sequence[int]) -> str:
     """A column of scores with intervals is two in LaTeX, so that the signs line up."""
     scores = {at for at in columns[1:] if at not in table.text_columns and any(" ± " in row[at] for row in table.rows)}
 
-    def line(cells: Sequence[str], index: int | None = None) -> str:
+    def line(cells: Sequence[str], index: int) -> str:
         return " & ".join(_cell(cells[at], (index, at) in table.bold, at in scores) for at in columns) + r" \\"
 
     def heading(cells: Sequence[str]) -> str:
@@ -148,7 +148,7 @@ def _tabular(table: TextTable, rows: range, columns: Sequence[int]) -> str:
     body = [heading(table.header), *([heading(table.subheader)] if table.subheader else []), r"\midrule"]
     body += [line(table.rows[index], index) for index in rows]
     if table.footer and rows.stop == len(table.rows):
-        body += [r"\midrule", line(table.footer)]
+        body += [r"\midrule", line(table.footer, len(table.rows))]
     return "\n".join([rf"\begin{{tabular}}{{{''.join(kinds)}}}", r"\toprule", *body, r"\bottomrule", r"\end{tabular}"])
 
 

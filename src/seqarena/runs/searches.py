@@ -1,0 +1,59 @@
+"""Stored searches in which a trial has no score: why it has none, and whether a later search has taken their place."""
+
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+
+from seqarena.runs.folder import StoredRun, open_run
+from seqarena.runs.outcome import failure_of, has_failed
+from seqarena.runs.paths import output_folder
+from seqarena.runs.record import RunRecord, Setup, Trial
+from seqarena.utils.errors import InputError
+
+
+def settled(runs: Sequence[StoredRun]) -> tuple[list[StoredRun], list[StoredRun]]:
+    """The runs that stand, and those that followed a failed search which has since been repeated or done without."""
+    runs = list(map(_with_causes, runs))
+    sound = {_entrant(each) for run in runs for each in run.record.in_each_table if not _is_spoilt(each)}
+    standing, superseded = list[StoredRun](), list[StoredRun]()
+    for run in runs:
+        is_superseded = all(_is_spoilt(each) and _entrant(each) in sound for each in run.record.in_each_table)
+        (superseded if is_superseded else standing).append(run)
+    return standing, superseded
+
+
+def _is_spoilt(record: RunRecord) -> bool:
+    return bool(record.setup.tuning and record.setup.tuning.failure)
+
+
+def _entrant(record: RunRecord) -> str:
+    """What the user asked for, apart from how its settings were to be found."""
+    spec, setup = record.training, record.setup
+    asked = {name: str(value) for name, value in setup.asked.items() if name not in ("train.lr", "trials")}
+    model = [record.label, spec.model.name, record.preset, record.form, asked]
+    return json.dumps([spec.task.name, spec.task.settings, spec.split, str(setup.sweep), model], sort_keys=True)
+
+
+def _with_causes(run: StoredRun) -> StoredRun:
+    """Before format 3, a search gave one mark to trials that diverged and trials that crashed. Their records tell."""
+
+    def explained(trial: Trial) -> Trial:
+        if trial.failed and not trial.failure:
+            for path in output_folder(run.folder.path.absolute()).glob(f"trials/*/*-{trial.run}"):
+                with suppress(InputError):
+                    own = open_run(path).record
+                    if own.status == "diverged":
+                        return trial.model_copy(update={"diverged": True})
+                    # A trial that has a score by now owes it to a later command.
+                    return trial.model_copy(update={"failure": failure_of(own) if has_failed(own) else "failed"})
+        return trial
+
+    def completed(setup: Setup) -> Setup:
+        if (tuning := setup.tuning) is None or not tuning.failure:
+            return setup
+        trials = list(map(explained, tuning.trials))
+        return setup.model_copy(update={"tuning": tuning.model_copy(update={"trials": trials})})
+
+    record = run.record
+    others = list(map(completed, record.other_setups))
+    return StoredRun(run.folder, record.updated(setup=completed(record.setup), other_setups=others))
