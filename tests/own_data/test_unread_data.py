@@ -192,6 +192,13 @@ def test_tagged_words_are_told_by_their_content(tags, between, blank, fields):
         opened("a.annotated", **fields)
 
 
+@pytest.mark.parametrize("between", [" ", "\t"])
+def test_verses_of_equal_lines_are_no_tagged_words(between):
+    lines = [line.replace(" ", between) + "\n" * (1 + (number % 3 == 0)) for number, line in enumerate(TEXTS)]
+    Path("a.txt").write_text("".join(lines), encoding="utf-8")
+    assert opened("a.txt", unit="word").size("test")
+
+
 def test_a_list_of_labelled_words_with_a_blank_row_is_a_table():
     rows = [f"{'ab'[n % 2]}{''.join('xyz'[int(d)] for d in np.base_repr(n, 3))}\t{LABELS[n]}\n" for n in range(60)]
     Path("a.tsv").write_text("".join(["text\tlabel\n", *rows[:30], "\n", *rows[30:]]))

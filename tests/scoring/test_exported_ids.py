@@ -39,3 +39,13 @@ CASES = [
 @pytest.mark.parametrize(("task", "fields", "expected"), CASES)
 def test_the_first_example_keeps_its_id(here, task, fields, expected):
     assert first_id(task, fields) == expected
+
+
+def test_predictions_for_examples_that_were_exported_under_the_earlier_rules_are_scored_under_them(here):
+    Path("a.txt").write_text("\n\n".join(LINES))
+    seqarena.export("a.txt", "old.jsonl", preset="quick", set={"task.rules": 2})
+    ids = [json.loads(line)["id"] for line in Path("old.jsonl").read_text().splitlines()]
+    Path("mine.csv").write_text("id,loss\n" + "".join(f"{each},0.5\n" for each in ids))
+    found = seqarena.score("mine.csv", task="a.txt", preset="quick")
+    assert (found["count"], found["results"]["test"]["loss"]) == (len(ids), 0.5)
+    assert "task.rules=2" in "".join(found["warnings"])

@@ -19,9 +19,11 @@ Parts = Sequence[tuple[str, Table]]
 
 def _has_named_series(table: Table) -> bool:
     """A column of names, and then such as V2, V3, V4."""
-    matches = [re.fullmatch(r"(\D*)\d+", table.keys[column]) for column in table.columns[1:]]
-    is_numbered = all(matches) and len({match and match[1] for match in matches}) == 1
-    return is_numbered and not holds_numbers(table, table.columns[0])
+    steps = [table.keys[column] for column in table.columns[1:]]
+    if not (first := re.fullmatch(r"(\D*)(\d+)", "".join(steps[:1]))):
+        return False
+    numbered = [f"{first[1]}{int(first[2]) + place}" for place in range(len(steps))]
+    return steps == numbered and not holds_numbers(table, table.columns[0])
 
 
 def are_continued(parts: Parts) -> bool:

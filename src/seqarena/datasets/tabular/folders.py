@@ -80,10 +80,6 @@ def split_files(folder: Path, suffixes: Collection[str], rules: int, twins: Coll
     return found
 
 
-def files_by_split(folder: Path, suffixes: Collection[str]) -> dict[str, Path]:
-    return {split: file for split, (file,) in named_by_split(folder, suffixes, 2).items()}
-
-
 def require_parts(folder: Path, split: str, names: Sequence[str]) -> None:
     """Parts differ in a number or a letter. train and train_clean may as well be two versions of one."""
     unpacked = {name.lower().removesuffix(".gz") for name in names}

@@ -27,7 +27,8 @@ def holds_tagged_words(start: str) -> bool:
     if any(map(_are_spans, tags)):
         return True
     is_in_sentences = sentences >= _FEWEST_SENTENCES and len(rows) <= _LONGEST_SENTENCE * (sentences + 1)
-    return is_in_sentences and any(_are_tags(column, words) for column in tags)
+    unlike_words = (column for column in tags if "\t" in start or "".join(column).isupper())
+    return is_in_sentences and any(_are_tags(column, words) for column in unlike_words)
 
 
 def _is_word(cell: str) -> bool:
@@ -45,5 +46,7 @@ def _are_spans(column: tuple[str, ...]) -> bool:
 
 
 def _are_tags(column: tuple[str, ...], words: tuple[str, ...]) -> bool:
-    """Such as parts of speech: a few names, and fewer than there are words."""
-    return 1 < len(set(column)) <= min(len(set(words)), len(column) / 3) and _are_words(column)
+    """Such as parts of speech: a few names that are no words of the text, as the ends of a poem's lines would be."""
+    names = set(column)
+    is_few = 1 < len(names) <= min(len(set(words)), len(column) / 3)
+    return is_few and 2 * len(names.intersection(words)) < len(names) and _are_words(column)

@@ -2,7 +2,8 @@
 
 import math
 import platform
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -16,8 +17,9 @@ from seqarena.scoring.config import ScoreConfig
 from seqarena.scoring.summary import Document, Grouping, summarise
 from seqarena.scoring.tasks.eval_split import EvalSplit
 from seqarena.scoring.tasks.file_model import FileModel
-from seqarena.scoring.tasks.score_task import ScoredSet, score_sets
+from seqarena.scoring.tasks.score_task import OtherIdsError, ScoredSet, score_sets
 from seqarena.scoring.uncertainty import estimate_metric
+from seqarena.tasks.custom.config import ShareConfig
 from seqarena.tasks.resolve import FoundTask
 from seqarena.utils.console import warn
 from seqarena.utils.files import require_writable
@@ -37,6 +39,23 @@ class ExternalEntry:
 
 
 def score_under_task(
+    config: ScoreConfig, found: FoundTask, eval_split: EvalSplit, entry: ExternalEntry
+) -> tuple[Document, StoredRun]:
+    """Ids carry the data's fingerprint, so they show if examples were exported under the earlier rules of reading."""
+    try:
+        return _score(config, found, eval_split, entry)
+    except OtherIdsError:
+        task = eval_split.task
+        if isinstance(task.settings, ShareConfig) and task.settings.rules > 2:
+            earlier = found.kind(task.settings.model_copy(update={"rules": 2}), task.resources)
+            with suppress(OtherIdsError):
+                scored = _score(config, found, replace(eval_split, task=earlier), entry)
+                warn(f"{found.name} is read as it was when these examples were exported, with task.rules=2.")
+                return scored
+        raise
+
+
+def _score(
     config: ScoreConfig, found: FoundTask, eval_split: EvalSplit, entry: ExternalEntry
 ) -> tuple[Document, StoredRun]:
     model = FileModel(config.file, eval_split, config)

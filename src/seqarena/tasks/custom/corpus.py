@@ -17,7 +17,6 @@ from seqarena.core.task import Resources
 from seqarena.datasets.text.corpora import CorpusText
 from seqarena.datasets.text.vocabulary import END_OF_LINE, OTHER_CHARACTER, UNKNOWN, Vocabulary
 from seqarena.metrics.language import BITS_PER_BYTE
-from seqarena.tasks.custom.corpus_text import TEXT_SUFFIXES as TEXT_SUFFIXES
 from seqarena.tasks.custom.corpus_text import CuttingConfig, Files, corpus_files, holds_fasta, load_corpus
 from seqarena.tasks.custom.splits.duplicates import COPIES_LEFT_OUT, marked
 from seqarena.tasks.custom.splits.splitting import WITH_COPIES

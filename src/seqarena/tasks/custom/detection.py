@@ -25,7 +25,8 @@ from seqarena.datasets.tabular.prose import looks_like_data
 from seqarena.datasets.tabular.table import key_of
 from seqarena.plugins.loading import Plugin
 from seqarena.tasks.custom.config import Choices, ShareConfig
-from seqarena.tasks.custom.corpus import TEXT_SUFFIXES, CuttingConfig, OwnCharacters, OwnWords, load_corpus
+from seqarena.tasks.custom.corpus import OwnCharacters, OwnWords
+from seqarena.tasks.custom.corpus_text import TEXT_SUFFIXES, CuttingConfig, load_corpus
 from seqarena.tasks.custom.examples import LabelledTexts, Sequences
 from seqarena.tasks.custom.loading import load_table, table_suffixes
 from seqarena.tasks.custom.music import OwnMusic, holds_piano_rolls
