@@ -5,6 +5,7 @@ Beside it lies a run of `LAYER`.
 Beside it are hosts with a layer in them, whose weights now have other names, and a budget in seconds.
 Format 2 holds a layer in the stack, with its search of the rate and the units of its test set.
 Beside it is a hybrid of two layers whose defaults have changed since.
+Format 3 holds a run of `ECHO`, with its fingerprints at the training length and at a test length.
 """
 
 import shutil
@@ -27,6 +28,15 @@ from torch import nn
 def build(width, activation=nn.GELU):
     return nn.Sequential(nn.Linear(width, width), activation())
 '''
+
+ECHO = """import os
+from torch import nn
+class build(nn.Linear):
+    def __init__(self, width):
+        super().__init__(width, width)
+    def forward(self, x):
+        return super().forward(x + nn.functional.pad(x, (0, 0, int(os.environ["LAG"]), 0))[:, : x.shape[1]])
+"""
 
 SAMPLES = Path(__file__).parent / "samples"
 
@@ -133,6 +143,17 @@ def test_stored_units_still_pair_with_todays(tmp_path):
     stored, today = (open_run(each).record.result.sampling for each in (path, seqarena.eval(path)["path"]))
     assert (stored.kind, stored.size) == (today.kind, today.size)
     assert stored.deviations("mse") == pytest.approx(today.deviations("mse"), abs=1e-5)
+
+
+def test_stored_fingerprints_at_a_task_s_lengths_still_tell_a_layer_from_another(here, monkeypatch):
+    (path,) = shutil.copytree(SAMPLES / "format-3" / "adding", here / "runs" / "adding").iterdir()
+    Path("echo.py").write_text(ECHO)
+    monkeypatch.setenv("LAG", "80")
+    scored = seqarena.eval(path, model="echo.py:build")["results"]["test"]
+    assert scored["metrics"] == pytest.approx(open_run(path).record.result.metrics, rel=1e-5)
+    monkeypatch.setenv("LAG", "90")
+    with pytest.raises(seqarena.InputError, match="gives other outputs"):
+        seqarena.eval(path, model="echo.py:build")
 
 
 def test_a_damaged_checkpoint_is_named(stored):

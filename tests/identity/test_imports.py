@@ -33,6 +33,11 @@ def test_a_helper_can_be_reloaded_after_a_run_that_used_it(monkeypatch, here):
         sys.modules.pop("helper", None)
 
 
+def fails(model):
+    with pytest.raises(seqarena.InputError):
+        run(f"{model}_absent")
+
+
 CALLS = {
     "info": seqarena.info,
     "run": run,
@@ -41,7 +46,7 @@ CALLS = {
     "check": lambda model: seqarena.check(model, length=8, set={"model.width": 4}),
     "compare": lambda model: seqarena.compare("adding", f"{model}+gru", seeds=1, steps=1, trials=0, set=FIELDS),
     "export": lambda model: seqarena.export("code/mine.py:examples", out="exported"),
-    "failure": lambda model: pytest.raises(seqarena.InputError, run, "code/mine.py:absent"),
+    "failure": fails,
 }
 
 

@@ -110,7 +110,7 @@ def test_a_score_at_a_length_that_the_run_never_met_is_not_kept_for_other_code(m
 def code(model, length, spans=None, signature=None, **fields):
     architecture = find_architecture(model)
     signature = signature or Signature(Vectors(1), Classes(2), length, pooled=True)
-    settings = architecture.fields(signature)(width=8, **fields)
+    settings = architecture.fields(signature)(width=12, **fields)
     return code_of(architecture, settings, signature, trains=False, spans=spans or [Span(length)])
 
 
@@ -165,9 +165,9 @@ def test_the_neural_gpu_is_probed_only_as_far_as_is_cheap():
 
 @pytest.mark.slow
 def test_runs_of_a_layer_that_could_not_be_probed_serve_one_command_only():
-    fails = "if x.shape[1] > 100 and not self.training: raise MemoryError\n        return self.linear(x)"
+    fails = "if x.shape[1] == 100: raise MemoryError\n        return self.linear(x)"
     write({"mine.py": layer(fails)})
-    options = {"fields": {"task.test_lengths": [120]}}
+    options = {"fields": {"task.test_lengths": [100, 120]}}
     old, new = run(**options), run(**options)
     assert (old["status"], old["id"] != new["id"]) == ("done", True)
     assert [each["id"] for each in seqarena.report(formats=[])["runs"]] == [new["id"]]

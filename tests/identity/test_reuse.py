@@ -213,10 +213,11 @@ def test_a_model_is_fingerprinted_once_for_all_its_seeds_and_rates(monkeypatch):
 
 
 def fingerprints():
-    signature, found = Signature(Tokens(9), Classes(4), 20, causal=False), {}
+    signature, found = Signature(Tokens(9), Classes(4), 100, causal=False), {}
     for name in ("tcn", "lstm", "gru", "transformer", "s4", "sgconv", "dngpu"):
         architecture = find_architecture(name)
-        found[name] = identity.code_of(architecture, architecture.fields(signature)(width=12), signature)
+        settings = architecture.fields(signature)(width=12)
+        found[name] = identity.code_of(architecture, settings, signature, spans=[identity.Span(100)])
     return found
 
 
@@ -228,6 +229,7 @@ def test_fingerprints_hold_under_another_processor_s_rounding():
     printed = subprocess.check_output([sys.executable, "-c", script], env=os.environ | other | {"PYTHONPATH": paths})
     here = fingerprints()
     there = {name: identity.Code.model_validate(code) for name, code in json.loads(printed).items()}
+    assert all("100" in code.at_lengths for code in here.values())
     assert {(a, b) for a in here for b in there if here[a].matches(there[b])} == {(name, name) for name in here}
 
 

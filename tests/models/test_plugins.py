@@ -1,6 +1,5 @@
 """A user's own layer: how it is found, what it is given, and what counts as the same code."""
 
-import sys
 from functools import partial
 from importlib.metadata import EntryPoint
 from pathlib import Path
@@ -230,7 +229,9 @@ def test_a_run_makes_only_the_checks_that_its_task_depends_on(here):
 
 def screened(model, task, signature=None, reach=None):
     architecture, signature = find_architecture(model), signature or task.signature
-    described = SimpleNamespace(signature=signature, reach=reach, wants_causal=False, eval_batches=task.eval_batches)
+    described = SimpleNamespace(
+        signature=signature, reach=reach, wants_causal=False, eval_batches=task.eval_batches, probed_lengths=()
+    )
     return check_before_training(architecture, architecture.fields(signature)(width=8), signature, described, CPU)
 
 
@@ -257,6 +258,14 @@ def test_a_leak_at_the_length_that_carried_memory_makes_is_found(here):
     Path("mine.py").write_text(layer("return x.roll(-1, 1) if x.shape[1] == 40 else x"))
     with pytest.raises(seqarena.CheckFailed, match="sees the future"):
         screened("transformer-xl+mine.py:build", make_task("adding"), Signature(Tokens(9), Tokens(9), 20, True, True))
+
+
+def test_a_leak_at_the_training_length_is_found_though_a_test_is_longer(here):
+    Path("mine.py").write_text(layer("return x.roll(-1, 1) if x.shape[1] == 40 else x"))
+    with pytest.raises(seqarena.CheckFailed, match="sees the future"):
+        seqarena.run(
+            "parity", "mine.py:build", preset="quick", steps=1, set={"task.length": 40, "task.test_lengths": 90}
+        )
 
 
 def test_the_receptive_field_is_measured_on_tokens_too(here):
@@ -297,8 +306,6 @@ def test_an_edit_to_ones_own_package_is_seen_and_run(here, monkeypatch, referenc
         Path("source/own_library/layers.py").write_text(text)
         trained = run(reference, {"model.width": 8}, params=None)
         sizes.append(sum(weight.numel() for weight in weights_of(trained).values()))
-    for name in ("own_library", "own_library.layers"):
-        del sys.modules[name]
     assert sizes[0] - sizes[1] == 16
 
 

@@ -93,6 +93,14 @@ def test_a_plug_ins_step_carries_its_state_as_our_gru_does(here, tiny_data):
 
 
 @pytest.mark.slow
+def test_lanes_can_be_set_for_a_layer_just_if_it_comes_to_carry_its_state(here, tiny_data):
+    options = {"preset": "quick", "steps": 1, "data_dir": tiny_data, "set": {"task.lanes": 1, "model.width": 16}}
+    assert seqarena.run("ptb-char", "mamba2", **options)["context"] == {"history": "carried", "lanes": 1}
+    with pytest.raises(InputError, match=r"task\.lanes would have no effect"):
+        seqarena.run("ptb-char", Forgetful, **options)
+
+
+@pytest.mark.slow
 def test_nobody_carries_state_if_one_entrant_cannot(here, tiny_data):
     options = {"preset": "quick", "steps": 1, "seeds": 1, "trials": 0, "data_dir": tiny_data}
     runs = seqarena.compare("ptb-char", ["gru", Forgetful], set=TEXT, **options)["runs"]

@@ -89,7 +89,7 @@ def _require_causal(
     for built in layers:
         layer = replace(built, longest=max(built.longest, model.longest))  # a run may be scored on longer windows
         # The other parity costs a long pass, and training does not change how lengths are handled.
-        lengths = sorted({*_LENGTHS, *given, layer.longest, layer.longest - (not trained)})
+        lengths = sorted({*_LENGTHS, *given, *task.probed_lengths, layer.longest, layer.longest - (not trained)})
         finding = check_causality(
             layer,
             [length for length in lengths if length <= layer.longest],

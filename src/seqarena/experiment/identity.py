@@ -12,6 +12,7 @@ from seqarena.probes.fingerprint import TOLERANCES, Probe
 from seqarena.probes.length_fingerprint import LengthProbe, Span
 from seqarena.runs.record import Code, Fingerprint
 from seqarena.training.runtime.devices import is_out_of_memory
+from seqarena.utils.console import note
 from seqarena.utils.watchdog import WATCHDOG, Stalled
 
 _MARGIN = 10  # times what a jitter of the weights changes
@@ -47,6 +48,9 @@ def probed(
             cheap = LengthProbe(probe).affordable(spans, parameters=untrained.values[0])
             at_lengths = _at_lengths([LengthProbe(probe)], cheap, _OUR_KERNELS)
     is_known = untrained.values and (len(at_lengths) == len(spans) or not is_plugin)
+    if trains and untrained.values and not is_known:
+        missed = next(span for span in spans if str(span) not in at_lengths)
+        note(f"{architecture.name} cannot be probed at length {missed.length:,}, so no later command reuses its runs")
     return Code(
         files=files_of(architecture),
         packages={name: version for each in architecture.dependencies for name, version in each.packages().items()},

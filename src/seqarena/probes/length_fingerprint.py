@@ -65,13 +65,15 @@ class LengthProbe:
                 predictor = self._built()
                 once, twice = (self._flops(predictor, length) for length in (_COUNTED, 2 * _COUNTED))
             square = max(twice - 2 * once, 0) / (2 * _COUNTED**2)
-        found = []
-        for length, pieces in spans:
+        found: list[Span] = []
+        for span in spans:
+            length, pieces = span
             while pieces * length * (2 * parameters + square * length) > _BUDGET:
                 length //= 2
-            if length * pieces > SHORT:
+            is_near_one = any(each.pieces == pieces and each.length > length / 2 for each in found)
+            if length * pieces > SHORT and (length == span.length or not is_near_one):
                 found.append(Span(length, pieces))
-        return list(dict.fromkeys(found))
+        return found
 
     @torch.no_grad()
     def _built(self) -> Predictor:
