@@ -56,7 +56,7 @@ def eighths(x):
 def attention(draw):
     """The seed goes through the rules, and through the loops for narrow and for wide states."""
     by_channel, delta, wide = [(0, 0, 1), (1, 0, 0), (0, 1, 0), (1, 1, 0), (0, 0, 0)][draw.seed % 5]
-    draw.sizes |= {"o": 1} | ({"k": 64, "v": draw.pick([5, 64])} if wide else {})
+    draw.sizes |= {"o": 1} | ({"k": 64, "v": draw.pick([5, 64]), "t": [1, 65, 66][draw.seed // 5 % 3]} if wide else {})
     gate = [lambda x: -x.abs() / 8, lambda x: x / 2 - 20, lambda x: -30 * x**2][draw.seed % 3]
     return [
         draw("b t h k", unit), draw("b t h k", unit), draw("b t h v"), draw(f"b t h {'ok'[by_channel]}", gate),

@@ -10,12 +10,13 @@ from torch import Tensor
 
 def full_precision(like: Tensor) -> AbstractContextManager[object]:
     kind = like.device.type
-    return torch.autocast(kind, enabled=False) if torch.amp.is_autocast_available(kind) else nullcontext()
+    is_on = torch.amp.is_autocast_available(kind) and torch.is_autocast_enabled(kind)
+    return torch.autocast(kind, enabled=False) if is_on else nullcontext()
 
 
 def exact(tensor: Tensor) -> Tensor:
     """In float32 or better, even under autocast or in a module that was cast to half precision."""
-    return tensor.to(torch.promote_types(tensor.dtype, torch.float32))
+    return tensor if tensor.dtype == torch.float32 else tensor.to(torch.promote_types(tensor.dtype, torch.float32))
 
 
 @contextmanager

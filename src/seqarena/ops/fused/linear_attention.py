@@ -20,7 +20,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from seqarena.ops.fused.runtime import Floats, Kernel
-from seqarena.ops.fused.scalar_decay import SEGMENT, STRIP, along_keys, along_values, dot
+from seqarena.ops.fused.scalar_decay import KEY_SEGMENT, SEGMENT, STRIP, along_keys, along_values
 from seqarena.ops.fused.simd import (
     LANES,
     ROWS,
@@ -89,7 +89,7 @@ def backward(call: Call, dy: Tensor, d_last: Tensor) -> Any:
     dq, dk = q.new_empty(q.shape), k.new_empty(k.shape)
     if scalar and not keys % STRIP:
         dg = q.new_empty(*q.shape[:3], keys // STRIP)
-        scratch = [(values, STRIP), (-(-length // SEGMENT) + 1, values, STRIP)]
+        scratch = [(values, STRIP), (-(-length // KEY_SEGMENT) + 1, values, STRIP)]
         items = batch * heads * keys // STRIP
         along_keys(items, q, k, errors, decay, dy, first.mT, d_last.mT, dq, dk, dg, scratch=scratch)
     else:
@@ -203,6 +203,9 @@ def _backward_keys(
                     d_decay += fold(load_block(anchors, (t // SEGMENT, j, 0)) * load_block(state, (j, 0)))
             fade = load(decay, (b, t, h, i)) if by_channel else vector(decay[b, t, h, 0])
             query, key, written = load(q, (b, t, h, i)), load(k, (b, t, h, i)) * beta[b, t, h, 0], block(0.0)
+            products = vector(0.0)
+            for j in range(0, values, LANES):
+                products += load(errors, (b, t, h, j)) * load(dy, (b, t, h, j))
             for j in range(0, values, ROWS):
                 d = load_block(state, (j, 0))
                 written += spread(errors, (b, t, h, j)) * d
@@ -211,7 +214,7 @@ def _backward_keys(
                     d -= spread(du, (b, t, h, j)) * key
                 store_block(state, (j, 0), fade * d)
             by_writing, by_erasing = fold(written), load(dk, (b, t, h, i)) if delta else vector(0.0)
-            by_reading, own = load(dq, (b, t, h, i)), dot(errors, dy, b, t, h)
+            by_reading, own = load(dq, (b, t, h, i)), total(products)
             d_decay += query * by_reading - key * (by_erasing if is_anchor else by_writing + by_erasing)
             store(dq, (b, t, h, i), by_reading + own * key)
             store(dk, (b, t, h, i), (by_writing + own * query - by_erasing) * beta[b, t, h, 0])

@@ -41,8 +41,9 @@ class Kernel:
     ) -> None:
         """Each thread is also given its own uninitialised arrays of the shapes in `scratch`, after the arguments."""
         values = [_array(each) if isinstance(each, Tensor) else each for each in arguments]
-        is_large = max(np.size(each) for each in values) >= _SMALLEST_SHARED
-        threads = min(items, torch.get_num_threads()) if is_large else 1
+        threads = min(items, torch.get_num_threads())
+        if threads > 1 and all(each.size < _SMALLEST_SHARED for each in values if isinstance(each, np.ndarray)):
+            threads = 1
         shares = [
             (items * thread // threads, items * (thread + 1) // threads, *values, *map(_aligned, scratch))
             for thread in range(threads)
@@ -52,7 +53,7 @@ class Kernel:
 
     def _compile(self, values: tuple[Any, ...]) -> Callable[..., None]:
         """For any strides, so that a view is neither copied nor compiled for again."""
-        key = tuple((each.dtype, each.ndim) if isinstance(each, np.ndarray) else type(each) for each in values)
+        key = tuple([(each.dtype, each.ndim) if type(each) is np.ndarray else type(each) for each in values])
         if key not in self._compiled:
             kinds = [numba.typeof(each) for each in values]
             signature = tuple(kind.copy(layout="A") if isinstance(kind, numba.types.Array) else kind for kind in kinds)
@@ -83,9 +84,10 @@ def _run(function: Callable[..., None], shares: list[tuple[Any, ...]]) -> None:
 
 def _array(tensor: Tensor) -> Floats:
     """An output must have a contiguous last axis already, or a copy would be written to."""
-    if tensor.ndim and tensor.shape[-1] > 1 and tensor.stride(-1) != 1:
-        tensor = tensor.contiguous()
-    return tensor.numpy(force=True)
+    array = tensor.numpy(force=True)
+    if array.ndim and array.strides[-1] != array.itemsize and array.shape[-1] > 1:
+        return tensor.contiguous().numpy(force=True)
+    return array
 
 
 def _aligned(shape: tuple[int, ...]) -> Floats:

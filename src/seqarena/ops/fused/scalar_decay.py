@@ -12,6 +12,7 @@ from seqarena.ops.fused.simd import LANES, ROWS, block, fold, load, load_block, 
 
 STRIP = ROWS * LANES
 SEGMENT = 32
+KEY_SEGMENT = 64  # `along_keys` also copies and multiplies the state for each, so it takes fewer
 _SMALLEST_FACTOR = 2.0**-16  # what is written is divided by the factor, and must not overflow
 
 
@@ -25,14 +26,6 @@ def _copy(source: Floats, start: int, target: Floats, to: int) -> None:
 def _scale(state: Floats, factor: np.float32) -> None:
     for i in range(len(state)):
         store_block(state, (i, 0), factor * load_block(state, (i, 0)))
-
-
-@subroutine
-def dot(left: Floats, right: Floats, b: int, t: int, h: int) -> np.float32:
-    sums = vector(0.0)
-    for j in range(0, left.shape[3], LANES):
-        sums += load(left, (b, t, h, j)) * load(right, (b, t, h, j))
-    return total(sums)
 
 
 @subroutine
@@ -110,22 +103,25 @@ def along_keys(
     decay's gradient is taken outright, as at the start of every segment.
     """
     heads, strips, final = first.shape[1], first.shape[3] // STRIP, q.shape[1] - 1
-    segments, forwards, backwards = -(-final // SEGMENT) + 1, np.bool_(False), np.bool_(True)
+    segments = -(-final // KEY_SEGMENT) + 1
     for item in range(start, stop):
         b, h, i = item // strips // heads, item // strips % heads, item % strips * STRIP
         wanted, values, fades = dy[b, :, h], v[b, :, h], decay[b, :, h]
         _copy(first[b, h], i, state, 0)
         for n in range(segments):
-            begin, end = min(n * SEGMENT, final), min((n + 1) * SEGMENT, final) + (n + 1 == segments)
+            begin, end = min(n * KEY_SEGMENT, final), min((n + 1) * KEY_SEGMENT, final) + (n + 1 == segments)
             _copy(state, 0, anchors[n], 0)
-            _sweep(wanted, values, k[b, :, h], fades, dq[b, :, h], state, i, begin, end, forwards, False)
+            _sweep(wanted, values, k[b, :, h], fades, dq[b, :, h], state, i, begin, end, False, False)
         _copy(d_last[b, h], i, state, 0)
         d_decay = block(0.0)
         for n in range(segments - 1, -1, -1):
-            begin, end = min(n * SEGMENT, final), min((n + 1) * SEGMENT, final) + (n + 1 == segments)
-            _sweep(values, wanted, q[b, :, h], fades, dk[b, :, h], state, i, begin, end, backwards, False)
+            begin, end = min(n * KEY_SEGMENT, final), min((n + 1) * KEY_SEGMENT, final) + (n + 1 == segments)
+            _sweep(values, wanted, q[b, :, h], fades, dk[b, :, h], state, i, begin, end, True, False)
             for t in range(end - 1, begin - 1, -1):
-                at, own = (b, t, h, i), dot(v, dy, b, t, h)
+                at, products = (b, t, h, i), vector(0.0)
+                for j in range(0, len(state), LANES):
+                    products += load(values, (t, j)) * load(wanted, (t, j))
+                own = total(products)
                 if t > begin:
                     d_decay += load_block(q, at) * load_block(dq, at) - load_block(k, at) * load_block(dk, at)
                 else:
