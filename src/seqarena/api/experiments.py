@@ -12,6 +12,7 @@ from seqarena.experiment import options
 from seqarena.experiment.config import EvalConfig, ExperimentConfig
 from seqarena.experiment.options import CompareOptions, Flag, Location, RunOptions, Task, positional, switch
 from seqarena.experiment.overrides import user_overrides
+from seqarena.plugins.dependencies import imports_restored
 from seqarena.utils import torchrun
 from seqarena.utils.errors import InputError
 
@@ -27,6 +28,7 @@ def takes(options_class: Callable[P, T]) -> Callable[[Callable[[T], Document]], 
 
     def decorate(function: Callable[[T], Document]) -> Callable[P, Document]:
         @wraps(function)
+        @imports_restored()
         def public(*args: P.args, **kwargs: P.kwargs) -> Document:
             return function(options_class(*args, **kwargs))
 
@@ -92,6 +94,7 @@ def compare(given: CompareOptions) -> Document:
     return comparison_result(runs, analysis, page)
 
 
+@imports_restored()
 def evaluate(
     run: Annotated[Location, positional("A run's folder, a folder of runs, or a pretrained model as hf:NAME.")],
     task: Annotated[Task | None, Flag("NAME", "Default: the task that the run trained on.")] = None,

@@ -12,12 +12,11 @@ import torch
 
 from seqarena.checks.preflight import check_after_training
 from seqarena.core.model import Predictor
-from seqarena.experiment.identity import files_of
 from seqarena.experiment.planning.carried_state import require_sound_steps
 from seqarena.experiment.planning.planner import Plan
+from seqarena.experiment.recording import changed_meanwhile
 from seqarena.experiment.state_size import measure_state
 from seqarena.ops.precision import set_tf32
-from seqarena.plugins.dependencies import watching
 from seqarena.plugins.loading import describe_plugin_error
 from seqarena.plugins.source_hash import is_installed
 from seqarena.probes.trace import take_trace
@@ -62,7 +61,7 @@ class Run:
             if (finished := self.dist.on_main(lambda: self._begin(held, wait, until))) is not None:
                 return StoredRun(self.folder, finished)
             try:
-                with WATCHDOG.watching(self.plan.architecture.is_plugin), watching(self.plan.architecture.dependencies):
+                with WATCHDOG.watching(self.plan.architecture.is_plugin):
                     work()
                 self._require_unchanged_files()
                 self._end("done")
@@ -97,10 +96,10 @@ class Run:
 
     def _require_unchanged_files(self) -> None:
         """A layer that reads a file each time it is built or called would be another one, under the same record."""
-        if self.record.code and (changed := self.record.code.changed_files(files_of(self.plan.architecture))):
+        if changed := changed_meanwhile(self.plan, self.record.code):
             self.folder.drop_checkpoints()
             self.folder.weights.unlink(missing_ok=True)
-            raise InputError(f"{changed[0]}, which {self.plan.label} reads, changed during this command. Repeat it.")
+            raise InputError(f"{changed}, which {self.plan.label} reads, changed during this command. Repeat it.")
 
     def _as_asked_now(self, earlier: RunRecord) -> RunRecord:
         """What an entrant is called, what it was to match and how it came about are no part of a run's identity."""

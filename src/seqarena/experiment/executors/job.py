@@ -161,7 +161,7 @@ class Job:
                     raise
             else:
                 own = first_record(plan, record.spec.seed, device).at_revision(record.spec.revision)
-                if own.spec.id == record.spec.id and own.same_code(record):
+                if own.spec.id == record.spec.id and own.code and record.code and own.code.agrees_with(record.code):
                     _PLANS[entrant] = plan
                     if len(_PLANS) > _MOST_PLANS:
                         del _PLANS[next(iter(_PLANS))]
