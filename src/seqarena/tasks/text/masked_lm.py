@@ -1,6 +1,7 @@
 """Masked language modelling (Devlin et al., 2018), to pretrain an encoder that a GLUE run can start from."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
@@ -23,6 +24,7 @@ from seqarena.datasets.text.words import NAMED_CORPORA, Words, load_words
 from seqarena.metrics.classification import ACCURACY
 from seqarena.metrics.language import NLL
 from seqarena.tasks.base import Indices, shuffled
+from seqarena.tasks.custom.splits.text_copies import copied_words
 from seqarena.tasks.text.base import EncoderTask, TextConfig
 from seqarena.utils.errors import InputError
 from seqarena.utils.hashing import fingerprint
@@ -99,6 +101,11 @@ class MaskedLanguage(EncoderTask[MaskedConfig]):
     def _streams(self) -> dict[str, PieceStream]:
         return {}
 
+    @cached_property
+    def _copies(self) -> dict[str, str]:
+        """For the opened splits that have any: how many, and what became of them."""
+        return {}
+
     def _words(self, split: str) -> Words:
         corpus = self.settings.corpus
         if corpus not in NAMED_CORPORA and not Path(corpus).is_file():
@@ -107,9 +114,29 @@ class MaskedLanguage(EncoderTask[MaskedConfig]):
             refuse_known_format(Path(corpus), "Give running text.")
         return load_words(DataStore(self.resources.data_dir), corpus, split)
 
+    def _new_words(self, split: str) -> Words:
+        """Of a user's file: less the passages that an earlier split has too."""
+        words, earlier = self._words(split), SPLITS[: SPLITS.index(split)]
+        if self.settings.corpus in NAMED_CORPORA or not earlier:
+            return words
+        copied, by_nature = copied_words(words.vocabulary, words.numbers, [self._words(s).numbers for s in earlier])
+        if not copied.any():
+            return words
+        share = f"{copied.sum():,} of the {len(copied):,} {split} words are duplicates of earlier text"
+        if by_nature and copied.mean() > 0.5:
+            self._copies[split] = f"{share}, and are scored, which flatters the score"
+            return words
+        self._copies[split] = f"{share}, and are left out of the score"
+        other = {"fingerprint": fingerprint(words.provenance.fingerprint, copied)}
+        return replace(words, numbers=words.numbers[~copied], provenance=words.provenance.model_copy(update=other))
+
+    def warnings(self, split: str) -> list[str]:
+        self.stream(split)
+        return [self._copies[split]] if split in self._copies else []
+
     def stream(self, split: str) -> PieceStream:
         if split not in self._streams:
-            self._streams[split] = PieceStream(self._words(split), self.tokenizer)
+            self._streams[split] = PieceStream(self._new_words(split), self.tokenizer)
         return self._streams[split]
 
     def training_words(self) -> Mapping[str, int]:
@@ -147,6 +174,7 @@ class MaskedLanguage(EncoderTask[MaskedConfig]):
             raise InputError(
                 f"The {name} split has {len(self.stream(name)):,} tokens, too few for one window of "
                 f"{self.settings.length:,}. Lower task.length, or give a longer text."
+                + (f" {self._copies[name]}." if name in self._copies else "")
             )
         return len(self.stream(name)) // self._window
 

@@ -1,12 +1,13 @@
 """Finds the passages of a text that other texts have too, whatever their line breaks, wrapping and indentation."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from jaxtyping import Int64
+from jaxtyping import Bool, Int64, UInt32
 from numpy import ndarray
 
 from seqarena.datasets.text.characters import are_blank, code_points
@@ -18,6 +19,7 @@ SHORTEST_LINE = 20  # characters; shorter lines recur by chance
 Span = tuple[int, int]
 
 _HABITUAL = 3  # occurrences
+_BEYOND_CHANCE = 40  # bits
 _PIECE = 1 << 18
 _LINE = re.compile(r"\S[^\r\n]*")
 _REST_OF_WORD = re.compile(r"\S{0,20}(?!\S)")  # a script without spaces is cut between any two characters
@@ -45,8 +47,25 @@ def find_copies(text: str, others: Sequence[str]) -> Copies:
         places = np.flatnonzero(~are_blank(code_points(text)))
         found = np.concatenate([starts[_among(hashes, shared)] for hashes, starts in _passages(text)])
         for run in np.split(found, np.flatnonzero(np.diff(found) > PASSAGE) + 1):
-            spans.append(_whole_words(text, int(places[run[0]]), int(places[run[-1] + PASSAGE - 1]) + 1))
+            start, end = _whole_words(text, int(places[run[0]]), int(places[run[-1] + PASSAGE - 1]) + 1)
+            if start < end and not _by_chance(text[start : min(end, start + _PIECE)].split()):
+                spans.append((start, end))
     return Copies(_merged((start, _after_blanks(text, end)) for start, end in spans), 3 * habitual > len(text))
+
+
+def copied_words(
+    vocabulary: Sequence[str], numbers: UInt32[ndarray, " word"], others: Iterable[UInt32[ndarray, " _word"]]
+) -> tuple[Bool[ndarray, " word"], bool]:
+    """The same for texts whose words are numbered: which begin within a copy, and whether that is by nature."""
+    words = np.array(vocabulary, object)
+
+    def spelt(text: UInt32[ndarray, " _word"]) -> str:
+        return " ".join(" ".join(words[text[start : start + _PIECE]]) for start in range(0, len(text), _PIECE))
+
+    copies = find_copies(spelt(numbers), [spelt(other) for other in others])
+    sizes = np.array([len(word) + 1 for word in vocabulary], np.int64)[numbers]
+    edges_before = np.searchsorted(np.ravel(copies.spans), np.cumsum(sizes) - sizes, side="right")
+    return edges_before % 2 == 1, copies.by_nature
 
 
 def _merged(spans: Iterable[Sequence[int]]) -> list[Span]:
@@ -108,13 +127,19 @@ def _among(hashes: Hashes, ordered: Hashes) -> Int64[ndarray, " found"]:
     return np.flatnonzero(ordered.take(np.searchsorted(ordered, hashes), mode="clip") == hashes)
 
 
+def _by_chance(words: Sequence[str]) -> bool:
+    """A log of a few kinds of event, for one, repeats short passages without copying them."""
+    kinds = len(set(words))
+    return 2 * kinds <= len(words) and len(words) * math.log2(max(kinds, 2)) < _BEYOND_CHANCE
+
+
 def _whole_words(text: str, start: int, end: int) -> Span:
     """Less the first letters of the next word and the last of the one before, which often agree by chance."""
     if start and not text[start - 1].isspace() and (rest := _REST_OF_WORD.match(text, start)):
         start = _after_blanks(text, rest.end())
     if text[end : end + 1].strip() and (rest := _REST_OF_WORD.match(text[start:end][::-1])):
         end -= rest.end()
-    return start, max(start, end)
+    return start, end
 
 
 def _after_blanks(text: str, place: int) -> int:
