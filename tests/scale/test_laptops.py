@@ -3,8 +3,10 @@
 import ntpath
 import os
 import posixpath
+import signal
 import subprocess
 import sys
+import threading
 import time
 import tomllib
 from pathlib import Path
@@ -24,7 +26,7 @@ from seqarena.experiment.planning.flop_budget import steps_within
 from seqarena.probes import cost, memory
 from seqarena.probes.flops import on_the_cpu
 from seqarena.training.runtime import devices
-from seqarena.utils import files
+from seqarena.utils import files, watchdog
 
 META = torch.device("meta")
 
@@ -116,6 +118,21 @@ def test_windows_replaces_a_file_once_its_reader_has_closed_it(tmp_path, monkeyp
     monkeypatch.setattr(Path, "replace", unless_open)
     files.write_text(tmp_path / "record.json", "new")
     assert ((tmp_path / "record.json").read_text(), refusals) == ("new", [])
+
+
+def test_windows_ends_a_hang_too(monkeypatch):
+    monkeypatch.setattr(watchdog, "signal", SimpleNamespace(signal=signal.signal, Signals={"SIGBREAK": signal.SIGUSR1}))
+    threads, handler = set(threading.enumerate()), signal.getsignal(signal.SIGUSR1)
+
+    def hang():
+        for _ in range(10_000):
+            time.sleep(0.001)
+
+    with pytest.raises(watchdog.Stalled), watchdog.Watchdog(timeout=0.05).watching(True):
+        hang()
+    with watchdog.Watchdog().watching(True):
+        pass
+    assert (set(threading.enumerate()) - threads, signal.getsignal(signal.SIGUSR1)) == (set(), handler)
 
 
 @pytest.mark.parametrize("paths", [ntpath, posixpath])
