@@ -108,11 +108,6 @@ def imports_restored() -> Iterator[None]:
         sys.path[:] = [*path, *(entry for entry in added if is_installed(str(Path(entry, "__init__.py"))))]
 
 
-@contextmanager
-def watching(all_of: Sequence[Dependencies]) -> Iterator[None]:
-    yield
-
-
 @cache
 def _listen() -> None:
     sys.addaudithook(_note_executed)  # it cannot be removed, so it does nothing while no plug-in is active
