@@ -102,8 +102,11 @@ def test_tables_beside_arrays_and_archives_of_tables_are_named():
             opened(path)
     with tarfile.open("a.tgz", "w:gz") as archive:
         archive.add(splits("packed"))
-    with pytest.raises(InputError, match=r"tar archive.*Unpack"):
-        opened("a.tgz")
+    with zipfile.ZipFile("a.zip", "w") as archive:
+        archive.write("packed/train.csv")
+    for path in ("a.tgz", "a.zip"):
+        with pytest.raises(InputError, match=r"archive.*Unpack"):
+            opened(path)
 
 
 def test_splits_in_one_json_document_are_named():

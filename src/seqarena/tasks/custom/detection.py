@@ -46,7 +46,7 @@ _MANY = 50_000  # training examples
 _FEW_TEXTS = 2000
 _SHORT_TEXT = 500_000  # characters
 _MOST_FILES = 20
-_NEVER_TEXT = TABLE_SUFFIXES | {".xlsx", ".pt", ".pth", ".pkl"}
+_NEVER_TEXT = TABLE_SUFFIXES | {".xlsx", ".zip", ".pt", ".pth", ".pkl"}
 
 
 def task_for_data(path: Path, fields: Mapping[str, Any]) -> Suited:
