@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils._pytree import TreeSpec, tree_flatten, tree_unflatten  # torch 2.6 has no public pytree
+from torch.utils._pytree import TreeSpec, tree_flatten, tree_unflatten  # torch has no public pytree
 
 from seqarena.core.model import State
 
