@@ -10,6 +10,8 @@ import seqarena
 from seqarena.experiment.arena.baselines import rebuild
 from seqarena.models.layers.identity import Identity
 from seqarena.presets import arena, library
+from seqarena.training.evaluator import Diverged
+from seqarena.training.trainer import Trainer
 
 pytestmark = pytest.mark.slow
 
@@ -127,3 +129,21 @@ def test_a_leak_ends_the_entry_before_any_training(here):
 def test_bad_input_gets_one_message(words, message, here):
     result = cli(*words.split())
     assert (result.exit_code, message in result.stderr) == (2, True), result.stderr
+
+
+def test_a_layer_that_goes_nan_has_no_score_in_any_cell_or_sentence(here, monkeypatch):
+    def diverging(*_, **__):
+        raise Diverged("the training loss is not finite")
+
+    monkeypatch.setattr(Trainer, "fit", diverging)
+    ended = cli("arena", "gru", "--tasks", TASK, "--json")
+    card = json.loads(ended.stdout)["scorecard"]
+    (task,) = card["tasks"]
+    assert (ended.exit_code, task["level"], task["mean"], task["ranks"]) == (1, "diverged", None, None)
+    assert ("gru" in task["means"], "diverged on the word problem" in card["sentences"][0]) == (False, True)
+
+
+def test_its_follow_ups_stay_in_its_study_and_on_its_device(here):
+    entered = seqarena.arena("gru", tasks=TASK, seeds=1, out="study", device="cpu")
+    for document in (entered, seqarena.report("study", formats="html")):
+        assert [pair["command"].endswith("--device cpu --out study") for pair in document["verdicts"]] == [True] * 3

@@ -128,16 +128,6 @@ def test_an_error_that_divergence_causes_counts_against_that_rate_alone():
     assert (status, [trial["diverged"] for trial in trials]) == (0, [False, False, True])
 
 
-def test_a_layer_that_goes_nan_in_the_arena_has_no_score_in_any_cell_or_sentence():
-    arguments = ["arena", "mine.py:build", "--tasks", "parity", "--set", "model.fragile=true", "--out", "study"]
-    status, document, _ = compared("nan", *arguments)
-    card = document["scorecard"]
-    (task,) = card["tasks"]
-    assert (status, task["level"], task["mean"], task["ranks"]) == (1, "diverged", None, None)
-    assert (card["model"] in task["means"], "diverged on parity" in card["sentences"][0]) == (False, True)
-    assert all(pair["command"].endswith("--out study") for pair in document["verdicts"] if pair["command"])
-
-
 def test_a_follow_up_runs_as_pasted_into_the_same_study_from_any_directory(tiny_data, here, monkeypatch):
     placement = ["--out", "a study", "--device", "cpu", "--data-dir", tiny_data, "--timeout", 50]
     arguments = shlex.split("compare jsb --models mine.py:build,gru --preset quick --steps 1 --trials 0 --seeds 1")
