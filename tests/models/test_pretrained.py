@@ -61,6 +61,18 @@ def test_a_text_scores_as_transformers_scores_it(saved, here):
     )
 
 
+@pytest.mark.parametrize("unit", ["character", "word"])
+def test_a_user_s_file_is_scored_byte_for_byte(saved, here, unit):
+    folder, model, tokenizer = saved
+    text = "\r\n\tthe cafe\u0301  \r\n\r\n\u1112\u1161\u11ab dog " * 3
+    (here / "book").mkdir()
+    for split, part in {"train": "\n".join(official_files.sentences(20, 0)), "test": text}.items():
+        (here / "book" / f"{split}.txt").write_bytes(part.encode())
+    total = losses(model, [0, *tokenizer(text)["input_ids"]]).sum().item()
+    scored = seqarena.eval(f"hf:{folder}", "book", set={"task.unit": unit})["results"]["test"]
+    assert scored["metrics"]["bits_per_byte"] == pytest.approx(total / math.log(2) / 99, rel=1e-4)
+
+
 @pytest.mark.parametrize("batch_size", [1, 5])
 def test_a_last_word_costs_all_its_pieces(saved, here, tiny_data, batch_size):
     folder, model, tokenizer = saved

@@ -9,6 +9,7 @@ import unicodedata
 from pathlib import Path
 
 import numpy as np
+import official_files
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -212,8 +213,19 @@ def test_weights_are_not_scored_on_what_they_learnt_from_another_text():
     with pytest.raises(InputError, match="too little to score"):
         seqarena.eval(run, "copied")
     assert seqarena.eval(run, "copied", set={"task.copies": "keep"})["results"]["test"]["count"] == len(copy)
+    folder("all", train=fresh + copy, valid=prose(3, 7), test=prose(3, 8))
+    assert seqarena.eval(run, "all", split="train")["results"]["train"]["count"] == len(fresh)
     further = train("mixed", run, {"task.window": 16, "task.context_probes": 0})
     assert [each["results"]["test"]["count"] for each in (further, seqarena.eval(further["path"]))] == [len(fresh)] * 2
+
+
+@pytest.mark.slow
+def test_nor_on_what_they_learnt_from_one_of_our_corpora(tiny_data):
+    run = seqarena.run("ptb-char", "gru", preset="quick", steps=1, set=SMALL, data_dir=tiny_data)["path"]
+    copy = textwrap.fill(" ".join(official_files.default_lines()["train"][:10]), 15)
+    fresh = "".join(np.random.default_rng(0).choice(sorted(set(copy)), 200)) + "a\n"
+    scored = seqarena.eval(run, folder(train=fresh[::-1], valid=fresh[::2], test=fresh + copy), data_dir=tiny_data)
+    assert scored["results"]["test"]["count"] == len(fresh)
 
 
 @pytest.mark.slow

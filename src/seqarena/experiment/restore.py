@@ -25,6 +25,7 @@ from seqarena.tasks.custom.base import FromDataset
 from seqarena.tasks.custom.corpus import OwnCorpus
 from seqarena.tasks.custom.splits.duplicates import Hashed
 from seqarena.tasks.resolve import FoundTask, data_path, find_task
+from seqarena.tasks.text.language_modelling import LanguageModelling
 from seqarena.utils.console import note, relayed, warn
 from seqarena.utils.errors import InputError
 
@@ -136,20 +137,22 @@ class LoadedRun:
     def unseen_part(self, task: Task[Any], split: str) -> Task[Any]:
         """A test split may hold what the weights have seen: that of another file, or one by the earlier rules."""
         if isinstance(task, OwnCorpus):
-            return self.unseen_text(task)
+            return self.unseen_text(task, split)
         if not (isinstance(task, FromDataset) and isinstance(self.task, Hashed) and task.resources.path):
             return task
         same = all(task.provenance(name) == self.task.provenance(name) for name in ("train", "valid"))
         as_stored = self.task_settings == self.run.record.spec.task.settings
         return task if same and as_stored else task.without_examples_of(self.task, split)
 
-    def unseen_text(self, task: Task[Any]) -> Task[Any]:
+    def unseen_text(self, task: Task[Any], scored: str | None = None) -> Task[Any]:
         """Running text is scored as it stands, however it was read for this run, less what the run has met."""
-        return task.after(self.task) if isinstance(task, OwnCorpus) and isinstance(self.task, OwnCorpus) else task
+        if isinstance(task, OwnCorpus) and isinstance(self.task, LanguageModelling):
+            return task.after(self.task, scored)
+        return task
 
     def overlap(self, task: Task[Any], split: str) -> list[str]:
         """A warning, if other data of the user's is scored on examples that the weights were trained on."""
-        if isinstance(task, OwnCorpus) and isinstance(self.task, OwnCorpus):
+        if isinstance(task, OwnCorpus):
             return []  # it is among the task's own warnings
         if not (isinstance(task, Hashed) and isinstance(self.task, Hashed)):
             trained_on = self.run.record.spec.data.get("train")

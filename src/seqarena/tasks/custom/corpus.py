@@ -27,7 +27,7 @@ from seqarena.utils.errors import InputError
 from seqarena.utils.hashing import fingerprint
 
 _ENOUGH_LEFT = 1000  # characters
-_FEWEST_LEFT = 100
+_FEWEST_LEFT = 50
 
 _find_copies = lru_cache(maxsize=4)(find_copies)  # every model and seed of a comparison asks
 
@@ -54,16 +54,28 @@ class OwnCorpus(LanguageModelling):
     def __init__(self, settings: CorpusConfig, resources: Resources, files: Files | None = None) -> None:
         super().__init__(settings, resources)
         self._files = files or corpus_files(self._path, settings)
-        self._learnt_elsewhere: tuple[str, ...] = ()
+        self._earlier: LanguageModelling | None = None
+        self._met: dict[str, Sequence[str]] = {}
+        """For splits of this text: those of the earlier one that they must not repeat."""
         if settings.tidies or holds_fasta(self._files, settings):  # not the file's bytes
             self.metrics = [metric for metric in self.metrics if metric is not BITS_PER_BYTE]
 
-    def after(self, earlier: "OwnCorpus") -> Self:
-        """The task for weights that were trained on `earlier`, which may be another text or another reading of it."""
-        settings = self.settings.changed(rules=3) if self.settings.rules == 2 else self.settings
-        task = type(self)(settings, self.resources, self._files if self._path == earlier._path else None)
-        task._learnt_elsewhere = (earlier._texts["train"], earlier._texts["valid"])
+    def after(self, earlier: LanguageModelling, scored: str | None = None) -> Self:
+        """The task for weights that were trained on `earlier`: another text, or another reading of this one.
+
+        `scored` is the split that they are scored on as they are, without further training.
+        """
+        is_same = earlier.resources.path == self._path
+        settings = self.settings.changed(rules=3)
+        if holds_fasta(self._files, settings) != holds_fasta(self._files, self.settings):
+            settings = self.settings  # the weights read a FASTA file's headers too
+        task = type(self)(settings, self.resources, self._files if is_same else None)
+        task._earlier = earlier
+        task._met = {"valid": SPLITS[:1], "test": SPLITS[:2]} | ({scored: SPLITS[:2]} if scored and not is_same else {})
         return task
+
+    def text_at_hand(self, split: str) -> str:
+        return self._texts[split]
 
     @property
     def _path(self) -> Path:
@@ -80,24 +92,25 @@ class OwnCorpus(LanguageModelling):
 
     @cached_property
     def _seen_elsewhere(self) -> dict[str, Copies]:
-        """By a held-out split's fingerprint: what the weights have met in other texts. It is stored with them."""
+        """By a split's fingerprint: what the weights have met in other texts. It is stored with them."""
         found = {key: Copies(**stored) for key, stored in (self.resources.fitted or {}).get("seen", {}).items()}
-        if self._learnt_elsewhere not in ((), (self._texts["train"], self._texts["valid"])):
-            for number, split in enumerate(SPLITS[1:], 1):
-                if (copies := _find_copies(self._texts[split], self._learnt_elsewhere[:number])).spans:
+        learnt = {split: self._earlier.text_at_hand(split) for split in SPLITS[:2]} if self._earlier else {}
+        if any(text != self._texts[split] for split, text in learnt.items()):
+            for split, earlier in self._met.items():
+                if (copies := _find_copies(self._texts[split], tuple(learnt[name] for name in earlier))).spans:
                     found[self._fingerprints[split]] = copies | found.get(self._fingerprints[split], Copies())
         return found
 
     @cached_property
     def _copies(self) -> dict[str, Copies]:
-        """For each held-out split: the passages that an earlier one has too, or that the weights have met."""
-        found = {"train": Copies()}
-        for number, split in enumerate(SPLITS[1:], 1):
+        """For each split: the passages that an earlier one has too, or that the weights have met."""
+        found = {}
+        for number, split in enumerate(SPLITS):
             text, earlier = self._texts[split], tuple(self._texts[name] for name in SPLITS[:number])
             if self.settings.tidies:
                 own = Copies(list(_repeated_lines(text, earlier)), by_nature=True)
             else:
-                own = _find_copies(text, earlier)
+                own = _find_copies(text, earlier) if earlier else Copies()
             found[split] = own | self._seen_elsewhere.get(self._fingerprints[split], Copies())
         return found
 
@@ -176,6 +189,8 @@ class OwnCorpus(LanguageModelling):
                 f"{replaced:,} {self.unit}s of the {split} split are outside the vocabulary. Each costs the unknown "
                 f"symbol and {cost}"
             )
+        if self._earlier and not self._earlier.text_at_hand("train"):
+            own.append(f"{self._earlier.corpus}, which the run was trained on, is not here to search for copies")
         if not (copied := self._copied(split)):
             return own
         share = f"{copied:,} of the {size:,} {split} characters ({copied / size:.1%})"

@@ -18,7 +18,8 @@ from seqarena.core.signature import Signature, Tokens
 from seqarena.core.task import BatchRequest, Resources
 from seqarena.core.units import Units, stretches
 from seqarena.datasets.store import DataStore
-from seqarena.datasets.text.corpora import load_vocabulary
+from seqarena.datasets.text.corpora import load_text, load_vocabulary
+from seqarena.datasets.text.corpus_split import corpus_named
 from seqarena.datasets.text.vocabulary import Unit, Vocabulary
 from seqarena.metrics import language
 from seqarena.tasks.base import Sampled, in_order, shuffled
@@ -78,6 +79,7 @@ class LanguageModelling(Sampled[WindowConfig], Continuable):
             self.baseline = "every token equally likely"
             self.metrics = self.metrics_for_tokenizer()
         self._streams: dict[str, Stream] = {}
+        self._at_hand: dict[str, str] = {}
 
     def metrics_for_tokenizer(self) -> Sequence[Metric]:
         """Perplexity per token depends on the tokeniser, so it must not be what ranks."""
@@ -176,6 +178,13 @@ class LanguageModelling(Sampled[WindowConfig], Continuable):
         targets = stream.ids[places].astype(np.int64)
         facts = stream.facts(places) | {"unknown": self.unknown(targets)} if with_facts else {}
         return Batch(inputs, targets, cut.scored, cut.lengths, cut.continues, facts, ids=places if with_facts else None)
+
+    def text_at_hand(self, split: str) -> str:
+        """Empty if it would have to be downloaded."""
+        if split not in self._at_hand:
+            is_here = split in corpus_named(self.corpus).splits and self.store.locate_here(self.corpus, split)
+            self._at_hand[split] = load_text(self.store, self.corpus, split).text if is_here else ""
+        return self._at_hand[split]
 
     def tokens_spell_out(self, split: str) -> bool:
         """Whether the tokens' losses are the whole cost of the text."""

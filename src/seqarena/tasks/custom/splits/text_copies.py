@@ -30,7 +30,7 @@ _BLANKS = re.compile(r"\s*")
 class Copies:
     spans: Sequence[Span] = ()
     by_nature: bool = False
-    """Whether most of the text is what the others say again and again, as in a generated text of a few sentences."""
+    """Whether much of the text is what the others say again and again, as in a generated text of a few sentences."""
 
     def __or__(self, other: "Copies") -> "Copies":
         by_nature = all(each.by_nature for each in (self, other) if each.spans)
@@ -42,7 +42,7 @@ def find_copies(text: str, others: Sequence[str]) -> Copies:
     counts = Counter(key for other in others for key, _ in _long_lines(other))
     lines = [(span, counts[key]) for key, span in _long_lines(text) if key in counts]
     spans, (shared, habitual) = [span for span, _ in lines], _shared_passages(text, others)
-    habitual = max(habitual, sum(end - start for (start, end), count in lines if count >= _HABITUAL))
+    in_lines = sum(end - start for (start, end), count in lines if count >= _HABITUAL) / max(len(text), 1)
     if len(shared):
         places = np.flatnonzero(~are_blank(code_points(text)))
         found = np.concatenate([starts[_among(hashes, shared)] for hashes, starts in _passages(text)])
@@ -50,7 +50,8 @@ def find_copies(text: str, others: Sequence[str]) -> Copies:
             start, end = _whole_words(text, int(places[run[0]]), int(places[run[-1] + PASSAGE - 1]) + 1)
             if start < end and not _by_chance(text[start : min(end, start + _PIECE)].split()):
                 spans.append((start, end))
-    return Copies(_merged((start, _after_blanks(text, end)) for start, end in spans), 3 * habitual > len(text))
+    by_nature = max(habitual, in_lines) > 1 / 3
+    return Copies(_merged((start, _after_blanks(text, end)) for start, end in spans), by_nature)
 
 
 def copied_words(
@@ -107,8 +108,8 @@ def _passages(text: str) -> Iterator[tuple[Hashes, Int64[ndarray, " passage"]]]:
             codes, first = codes[count:], first + count
 
 
-def _shared_passages(text: str, others: Sequence[str]) -> tuple[Hashes, int]:
-    """Their sorted hashes, and how many of the text's passages the others have again and again."""
+def _shared_passages(text: str, others: Sequence[str]) -> tuple[Hashes, float]:
+    """Their sorted hashes, and the share of the text's passages that the others have again and again."""
     own = np.concatenate([np.zeros(0, np.uint64), *(hashes for hashes, _ in _passages(text))])
     own.sort()
     # A table of the hashes' first bits spares most passages the search.
@@ -120,7 +121,8 @@ def _shared_passages(text: str, others: Sequence[str]) -> tuple[Hashes, int]:
         candidates = np.sort(hashes[possible[hashes >> shift]])
         np.add.at(counts, np.searchsorted(own, candidates[_among(candidates, own)]), 1)
     habitual = own[counts >= _HABITUAL]
-    return own[counts > 0], int((np.searchsorted(own, habitual, "right") - np.searchsorted(own, habitual)).sum())
+    repeats = np.searchsorted(own, habitual, "right") - np.searchsorted(own, habitual)
+    return own[counts > 0], int(repeats.sum()) / max(len(own), 1)
 
 
 def _among(hashes: Hashes, ordered: Hashes) -> Int64[ndarray, " found"]:
