@@ -45,7 +45,7 @@ CALLS = {
     "predict": lambda model: seqarena.predict(run(model)["path"], "0.5* 0.25*"),
     "check": lambda model: seqarena.check(model, length=8, set={"model.width": 4}),
     "compare": lambda model: seqarena.compare("adding", f"{model}+gru", seeds=1, steps=1, trials=0, set=FIELDS),
-    "export": lambda model: seqarena.export("code/mine.py:examples", out="exported"),
+    "export": lambda model: seqarena.export("code/mine.py:examples", "exported.jsonl"),
     "failure": fails,
 }
 

@@ -60,7 +60,9 @@ def hybrid_parts(name: str) -> list[str]:
     while not os.path.isfile(rest.rpartition(":")[0]) and (match := _FIRST_PART.fullmatch(rest)):  # noqa: PTH113
         parts.append(match[1])
         rest = match[2]
-    return [*parts, rest]
+    location, colon, attribute = rest.rpartition(":")
+    first, *others = attribute.split("+") if colon else [rest]
+    return [*parts, location + colon + first, *others]
 
 
 def load_plugin(reference: str) -> Plugin:
