@@ -43,7 +43,8 @@ def linear_attention(
     state = log_decay.new_zeros(batch, heads, k.shape[3], values) if state is None else exact(state)
     if fla.suits(k, v, log_decay, beta):
         arguments = q.to(dtype), k.to(dtype), v, log_decay, beta, state
-        return _after_fla(*fla.fla_form(*arguments), *arguments)
+        y, last = fla.fla_form(*arguments)
+        return _after_fla(y, last, *arguments)
     with full_precision(v):
         y, state = _attention(exact(q), exact(k), exact(v), log_decay, None if beta is None else exact(beta), state)
     return y.to(dtype), state

@@ -18,7 +18,7 @@ from numba.core.serialize import dumps
 _SOURCES = sha256(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))).hexdigest()
 
 
-class KernelCache(FunctionCache):
+class KernelCache(FunctionCache):  # type: ignore[misc]
     """Numba chooses the folder, and a key for each signature and processor. Raises `RuntimeError` if it finds none."""
 
     def __init__(self, function: Callable[..., None]) -> None:
