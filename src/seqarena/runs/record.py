@@ -194,7 +194,7 @@ class Tuning(RecordPart):
     def failure(self) -> str | None:
         """What spoilt it: a trial that failed might have been the best."""
         trial = next((trial for trial in self.trials if trial.failed), None)
-        return trial and f"{trial.name} {trial.failure or 'diverged or failed, and its record is missing'}"
+        return f"{trial.name} {trial.failure or 'diverged or failed, and its record is missing'}" if trial else None
 
 
 class SweepPoint(RecordPart):
