@@ -210,3 +210,14 @@ def test_predict_reads_reviews_expressions_and_pictures(here, tiny_data):
     for text in ("[MAX 1", "] [MIN", "[MAX ]", "1 2", ""):
         with pytest.raises(seqarena.InputError, match="Cannot read the input"):
             seqarena.predict(lists, text)
+
+
+@pytest.mark.parametrize(
+    ("name", "dashes", "accuracy"), [("lra-pathfinder", 2, 0.95), ("lra-pathfinder", 6, 0.59), ("lra-pathx", 6, 0.82)]
+)
+def test_chance_on_generated_curves_is_what_the_distance_between_the_discs_gives(name, dashes, accuracy):
+    task = make_task(name, source="generated", dashes=dashes, distractors=0, eval_size=1000)
+    scored = [task.baseline_scores(batch) for batch in task.eval_batches("test", 250, None)]
+    right = np.concatenate([each.answers == each.batch.targets for each in scored])
+    assert right.mean() == pytest.approx(accuracy, abs=0.04)
+    assert np.mean([each.loss for each in scored]) < np.log(2)

@@ -47,6 +47,10 @@ class GeneratedPathfinder(Generated[Scene]):
         rows = np.rint(255 * pixels.clip(max=1)).astype(np.uint8).reshape(len(items), -1)
         return list(rows), np.array([scene.label for scene in items], np.int64)
 
+    def distances(self, indices: Indices) -> Float32[ndarray, " example"]:
+        """Between the discs, in pixels."""
+        return np.array([abs(scene.discs[0] - scene.discs[1]) for scene in self.items(indices)], np.float32)
+
     def lengths(self, indices: Indices) -> Int64[ndarray, "example 1"]:
         return np.full((len(indices), 1), self.style.side**2)
 

@@ -1,5 +1,6 @@
 """Long Range Arena's tasks on grey pictures, read one pixel at a time in row order (Tay et al., 2021)."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import ClassVar, Self
 
@@ -8,7 +9,7 @@ from jaxtyping import Float32, UInt8
 from numpy import ndarray
 from pydantic import Field, model_validator
 
-from seqarena.core.batch import Batch
+from seqarena.core.batch import Batch, Scored
 from seqarena.core.config import Config, S
 from seqarena.core.prompting import Answerable, Prompt
 from seqarena.core.signature import Classes, Signature, Vectors
@@ -20,8 +21,7 @@ from seqarena.datasets.vision import cifar
 from seqarena.datasets.vision.greyscale import read_grey_image
 from seqarena.tasks.base import Indices, fixed_permutation
 from seqarena.tasks.classification import Classification, SourceConfig, TwoSources, part_of
-
-_FEWEST_FAIR_DASHES = 6
+from seqarena.tasks.lra.disc_distance import distance_rule
 
 
 class Pixels(Classification[S], Answerable):
@@ -95,7 +95,23 @@ class Pathfinder(TwoSources[PathfinderConfig], Pixels[PathfinderConfig]):
     config_class: ClassVar[type[Config]] = PathfinderConfig
     classes = ("apart", "joined")
     side, centre, scale = 32, 127.5, 127.5
-    baseline = "always answer apart, as half the pairs of discs are"
+
+    @property
+    def baseline(self) -> str:  # type: ignore[override]
+        if self.settings.source == "generated":
+            return "answer from the distance between the discs alone"
+        return "always answer apart, as half the pairs of discs are"
+
+    def batch(self, split: str, indices: Indices) -> Batch:
+        batch, source = super().batch(split, indices), self.examples(split)
+        if isinstance(source, GeneratedPathfinder):
+            return replace(batch, facts={"distance": source.distances(indices)})
+        return batch
+
+    def baseline_scores(self, batch: Batch) -> Scored:
+        if self.settings.source == "generated":
+            return distance_rule(self.side, self.settings.dashes).scores(batch)
+        return super().baseline_scores(batch)
 
     @cached_property
     def _official(self) -> Examples:
@@ -113,8 +129,6 @@ class Pathfinder(TwoSources[PathfinderConfig], Pixels[PathfinderConfig]):
 
     def warnings(self, split: str) -> list[str]:
         own = []
-        if self.settings.dashes < _FEWEST_FAIR_DASHES:
-            own.append("with curves this short, the distance between the discs alone often tells the label")
         skipped = self._official.skipped if self.settings.source == "official" else ()
         if skipped:
             named = ", ".join([*skipped[:3], "..."] if skipped[3:] else skipped)
