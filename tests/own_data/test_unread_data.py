@@ -174,6 +174,16 @@ def test_rows_of_a_test_file_go_on_with_the_series_of_their_names():
         opened("m")
 
 
+@pytest.mark.parametrize("split", ["train", "test"])
+def test_series_are_not_joined_across_a_step_whose_column_is_missing(split):
+    for name, steps in (("train", 40), ("test", 5)):
+        columns = {f"V{step + 2}": noise(3, seed=step) for step in range(steps) if (name, step) != (split, 2)}
+        Path("m").mkdir(exist_ok=True)
+        write(f"m/{name}.csv", V1=["H1", "H2", "H3"], **columns)
+    with pytest.raises(InputError, match=rf"{split}\.csv.* V3 .* V5"):
+        opened("m").size("test")
+
+
 @pytest.mark.parametrize(("steps", "cause"), [(8, "no column 'V10' among its 9"), (12, "would not be read: V12, V13")])
 def test_splits_of_different_widths_are_never_cut_to_fit(steps, cause):
     wide("m/train.csv", noise(30, 10).tolist(), LABELS[:30])

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -19,11 +20,19 @@ Parts = Sequence[tuple[str, Table]]
 
 def _has_named_series(table: Table) -> bool:
     """A column of names, and then such as V2, V3, V4."""
-    steps = [table.keys[column] for column in table.columns[1:]]
-    if not (first := re.fullmatch(r"(\D*)(\d+)", "".join(steps[:1]))):
-        return False
-    numbered = [f"{first[1]}{int(first[2]) + place}" for place in range(len(steps))]
-    return steps == numbered and not holds_numbers(table, table.columns[0])
+    steps = [re.fullmatch(r"(\D*)\d+", table.keys[column]) for column in table.columns[1:]]
+    is_numbered = all(steps) and len({step and step[1] for step in steps}) == 1
+    return is_numbered and not holds_numbers(table, table.columns[0])
+
+
+def _require_every_step(table: Table) -> None:
+    for before, after in pairwise(table.columns[1:]):
+        first, second = (int(re.sub(r"\D", "", table.keys[column])) for column in (before, after))
+        if second != first + 1:
+            raise InputError(
+                f"In {table.path}, the column {before} is followed by {after}, so the steps of its series are not "
+                "all there in order. Give each step its column, or if the columns are no steps, set task.target."
+            )
 
 
 def are_continued(parts: Parts) -> bool:
@@ -40,6 +49,7 @@ def open_continued(folder: Path, parts: Parts) -> Table:
     """A row for each step. Steps count from the end of training, so that all series are cut at one time."""
     series: dict[str, dict[str, Float[ndarray, " step"]]] = {}
     for split, table in parts:
+        _require_every_step(table)
         name, *steps = table.columns
         for chunk in table.chunks(table.columns):
             values = numbers(steps, missing=()).convert(chunk).values.reshape(len(chunk.places), -1)
