@@ -202,3 +202,54 @@ def test_another_file_whose_test_split_was_all_trained_on_is_refused():
     np.savez("b.npz", x_train=noise(60, 6, seed=2), y_train=noise(60), x_test=noise(9, 6), y_test=noise(9))
     with pytest.raises(InputError, match="trained or selected on every example"):
         opened("b.npz").without_examples_of(opened("a.npz"), "test")
+
+
+@pytest.mark.parametrize("split", ["test", "valid"])
+def test_what_only_an_earlier_run_has_seen_stays_out_of_every_later_score(split):
+    train, new = {"x_train": noise(60, 6, seed=2), "y_train": noise(60)}, noise(9, 6, seed=3)
+    np.savez("a.npz", x_train=noise(60, 6), y_train=noise(60), x_test=noise(9, 6, seed=1), y_test=noise(9))
+    np.savez("b.npz", **train, x_test=np.r_[noise(5, 6), new], y_test=noise(14))
+    first = seqarena.run("a.npz", "gru", preset="quick", steps=1, set=TINY)
+    second = seqarena.run("b.npz", first["path"], preset="quick", steps=1, split=split)
+    third = seqarena.run("b.npz", second["path"], preset="quick", steps=1)
+    for run in (seqarena.eval(second["path"]), third, seqarena.eval(third["path"])):
+        assert run["results"]["test"]["count"] == len(new)
+
+
+def nearly_all_copies(split):
+    rows = {"train": noise(50, 4), "valid": noise(9, 4, seed=1), "test": np.r_[noise(3, 4, seed=2), noise(30, 4)]}
+    return [(row, row[0]) for row in rows[split]]
+
+
+def ignores_its_split(split):
+    return [(row, row[0]) for row in noise(20, 4)]
+
+
+def test_a_split_that_is_nearly_all_copies_is_scored_on_the_rest():
+    assert np.allclose(inputs(opened(nearly_all_copies), "test"), noise(3, 4, seed=2))
+    write("a.csv", value=np.r_[noise(300), noise(70), noise(10, seed=1)], split=["train"] * 300 + ["test"] * 80)
+    assert (opened("a.csv").size("test"), opened("a.csv", rules=2).size("test")) == (10, 80)
+
+
+@pytest.mark.parametrize("examples", [nearly_all_copies, ignores_its_split])
+def test_a_function_s_run_from_before_these_rules_scores_as_it_did(examples, monkeypatch):
+    with monkeypatch.context() as then:
+        then.setattr("seqarena.tasks.custom.python_task.RULES", 2)
+        run = seqarena.run(examples, "gru", preset="quick", steps=1, set=TINY)
+    folder = open_run(run["path"]).folder
+    folder.write_fitted({key: value for key, value in folder.read_fitted().items() if key != "rules"})
+    again = seqarena.eval(run["path"], examples)["results"]["test"]
+    assert again["count"] == len(examples("test"))
+    assert again["metrics"] == pytest.approx(run["results"]["test"]["metrics"])
+
+
+def test_a_run_of_format_2_on_piano_rolls_scores_as_it_did_beside_a_further_cell():
+    cells = np.empty((3, 2), object)
+    cells[:] = [list(split) for split in (np.random.default_rng(0).random((3, 2, 9, 88)) < 0.05).astype(np.uint8)]
+    savemat("a.mat", named := dict(zip(("traindata", "validdata", "testdata"), cells, strict=True)))
+    run = seqarena.run("a.mat", "gru", preset="quick", steps=1, set=TINY)
+    stored = open_run(run["path"])
+    stored.record.spec.task.settings.clear()  # as it was stored then
+    stored.folder.write(stored.record.updated(format_version=2))
+    savemat("a.mat", named | {"traindata2": cells[1]})
+    assert seqarena.eval(run["path"])["results"]["test"]["metrics"] == pytest.approx(run["results"]["test"]["metrics"])

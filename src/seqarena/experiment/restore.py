@@ -122,7 +122,7 @@ class LoadedRun:
         if name is None:
             return f"This run's task, {spec.task.name}, was a Python object. Pass it to eval again, as task=..."
         try:
-            found = find_task(name, self.task_settings)
+            found = find_task(name, self.task_settings, self.fitted)
         except Untrusted as error:
             return str(_unasked(error, "--task", name))
         except InputError as error:
@@ -142,7 +142,7 @@ class LoadedRun:
             return task
         same = all(task.provenance(name) == self.task.provenance(name) for name in ("train", "valid"))
         as_stored = self.task_settings == self.run.record.spec.task.settings
-        return task if same and as_stored else task.without_examples_of(self.task, split)
+        return task.without_examples_of(None if same and as_stored else self.task, split)
 
     def unseen_text(self, task: Task[Any], scored: str | None = None) -> Task[Any]:
         """Running text is scored as it stands, however it was read for this run, less what the run has met."""

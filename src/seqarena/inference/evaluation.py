@@ -130,7 +130,7 @@ def _plan_from_run(
     architecture, built_for = source.architecture, source.signature
     found = source.found
     if task_name not in (None, source.stand_in):  # another file is read as the run's was
-        found = find_task(task_name, (source.task_settings if found.path else {}) | changes)
+        found = find_task(task_name, (source.task_settings if found.path else {}) | changes, source.fitted)
         if found.path is None and found.reference is not None and found.reference == source.found.reference:
             found = source.found
     same_kind = found.kind is source.found.kind or found == source.found

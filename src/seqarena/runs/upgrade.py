@@ -53,6 +53,8 @@ def upgrade_record(record: Fields) -> Fields:
 def _from_format_2(record: Fields) -> Fields:
     for spec in filter(None, (record["spec"], record.get("trained_as"))):
         spec["model"]["settings"] |= _layer_recipes_of_format_2(spec["model"], record.get("stack"))
+        if not spec["task"]["settings"] and spec["task"]["name"].lower().endswith(".mat"):  # a user's piano rolls
+            spec["task"]["settings"] = {"copies": "apart", "rules": 2}
     return record | {"format_version": 3}
 
 
@@ -72,13 +74,16 @@ def _layer_recipes_of_format_2(model: Fields, stack: Fields | None) -> Fields:
     return found
 
 
-def _heads_of_format_2(name: str, settings: Fields) -> int | None:
+def _heads_of_format_2(name: str, settings: Fields) -> int | list[int] | None:
     """They were rounded down, even where a head's keys then passed 256 channels. None where today's are the same."""
-    width = settings["width"]
-    if stages := len(settings.get("depths", ())):  # a ConvNeXt, whose widest mixer is in the last stage that has one
-        width <<= max(0, (settings["pattern"] * stages)[:stages].rfind("m"))
-    keys, heads = (width, 4) if name == "deltanet" else (3 * width // 4, max(2, 3 * width // 4 // 256))
-    return heads if keys // heads > 256 else None
+    stages = len(settings.get("depths", ()))  # of a ConvNeXt, each twice as wide as the one before
+    widths = [settings["width"] << stage for stage in range(stages or 1)]
+    keys = widths if name == "deltanet" else [3 * width // 4 for width in widths]
+    heads = [min(max(2, own // 64), 4) if name == "deltanet" else max(2, own // 256) for own in keys]
+    pattern = settings["pattern"] * stages if stages else "m"
+    if all(own // count <= 256 for own, count, letter in zip(keys, heads, pattern, strict=False) if letter == "m"):
+        return None
+    return heads if stages else heads[0]
 
 
 def _from_format_1(record: Fields) -> Fields:

@@ -38,10 +38,15 @@ def names_a_task(name: TaskName) -> bool:
     )
 
 
-def find_task(name: TaskName, fields: Mapping[str, Any] | None = None) -> FoundTask:
-    """`fields` are those that the user gave under `task.`. Our names win over files, which ./ then names."""
+def find_task(
+    name: TaskName, fields: Mapping[str, Any] | None = None, fitted: Mapping[str, Any] | None = None
+) -> FoundTask:
+    """`fields` are those that the user gave under `task.`. Our names win over files, which ./ then names.
+
+    `fitted` is a stored run's, whose function is then read by that run's rules.
+    """
     if callable(name):
-        return _from_code(live_plugin(name), fields or {})
+        return _from_code(live_plugin(name), fields or {}, fitted)
     if isinstance(name, str) and name in TASKS:
         kind = TASKS[name].load()
         return FoundTask(name, kind, name, str(kind.version))
@@ -52,7 +57,7 @@ def find_task(name: TaskName, fields: Mapping[str, Any] | None = None) -> FoundT
         return _from_data(path, fields or {})
     installed = advertised(TASK_ENTRY_POINTS)
     if ":" in text[2:] or text.endswith(".py") or text in installed:
-        return _from_code(load_plugin(installed.get(text, text)), fields or {})
+        return _from_code(load_plugin(installed.get(text, text)), fields or {}, fitted)
     if names_a_task(name):
         raise InputError(f"There is no file or folder {text}. Check its path, from the folder you run in.")
     hint = f"Suites, for compare: {', '.join(SUITES)}. Or give the path of your own data."
@@ -81,9 +86,9 @@ def _from_data(path: Path, fields: Mapping[str, Any]) -> FoundTask:
     )
 
 
-def _from_code(plugin: Plugin, fields: Mapping[str, Any]) -> FoundTask:
+def _from_code(plugin: Plugin, fields: Mapping[str, Any], fitted: Mapping[str, Any] | None) -> FoundTask:
     from seqarena.tasks.custom.detection import task_for_code
 
-    kind, presets = task_for_code(plugin, fields)
+    kind, presets = task_for_code(plugin, fields, fitted)
     name = f"{plugin.name}()" if plugin.name in TASKS else plugin.name
     return FoundTask(name, kind, presets, f"{kind.version}-{plugin.version}", plugin.reference)

@@ -16,7 +16,7 @@ from pydantic import Field, PositiveFloat, model_validator
 from torch import Tensor, nn
 from torch.nn import functional
 
-from seqarena.core.config import Config, Probability
+from seqarena.core.config import Config, Probability, derived_config
 from seqarena.core.model import ModelInput, ModelOutput, ModelSpec, Predictor, State
 from seqarena.core.signature import Classes, Images, Signature
 from seqarena.core.task import Preprocessor
@@ -25,6 +25,7 @@ from seqarena.models.backbones.hosting import HostSpec, takes_mixer
 from seqarena.models.heads import ClassHead
 from seqarena.models.hub.convnext_weights import ConvNextWeights
 from seqarena.models.layers.global_convolution import GlobalConvolution
+from seqarena.models.layers.parts import Heads
 from seqarena.ops.dropout import dropout_mask
 from seqarena.ops.linear import Linear
 from seqarena.ops.padding import Lengths, Sequences
@@ -182,6 +183,11 @@ class ConvNext(ModelSpec):
         self.regularisation = {"stochastic_depth": weights.stochastic_depth} if weights else {}
         bare = mixer is not None and not mixer.is_plugin and "mixer_glu" in mixer.fields
         self._fields = host_spec.fields(*([DepthwiseConfig if bare else StageConfig] if mixer else []), ConvNextConfig)
+        self._heads_by_stage = mixer is not None and mixer.name in ("deltanet", "gated-deltanet")
+        if self._heads_by_stage:
+            meaning = "The mixer's heads, or a list with those of each stage; none for as many as suit each width."
+            heads = Heads | tuple[Heads, ...], Field(None, description=meaning)
+            self._fields = derived_config(self._fields, mixer_heads=heads)
 
     @property
     def preprocessor(self) -> Preprocessor | None:
@@ -207,13 +213,15 @@ class ConvNext(ModelSpec):
     def build(self, settings: Any, signature: Signature) -> Predictor:
         self.require_suited_to(signature)
         self._require_room(settings, signature.inputs.size)
+        heads = self._heads_of_stages(settings)
 
         def mixer(stage: int, depth: int) -> nn.Module | None:
             if self._mixer is None or not takes_mixer(settings.pattern, stage):
                 return None
             width, side = settings.width << stage, signature.inputs.size // (_STEM << stage)
             own = BuildContext(width, False, side**2, layer_idx=depth, n_layers=sum(settings.depths))
-            layer = self._mixer.build(settings, width, own)
+            of_stage = {"mixer_heads": heads[stage]} if heads else {}
+            layer = self._mixer.build(settings.model_copy(update=of_stage), width, own)
             return Depthwise(layer) if isinstance(layer, GlobalConvolution) else layer
 
         epsilon = self._weights.epsilon if self._weights else _EPSILON
@@ -222,6 +230,13 @@ class ConvNext(ModelSpec):
             assert isinstance(signature.targets, Classes)
             self._weights.load_into(network, signature.targets)
         return network
+
+    def _heads_of_stages(self, settings: Any) -> tuple[int | None, ...] | None:
+        if not (self._heads_by_stage and isinstance(heads := settings.mixer_heads, tuple)):
+            return None
+        if len(heads) != (stages := len(settings.depths)):
+            raise InputError(f"model.mixer_heads lists {len(heads)} stages of {stages}. Give a number for each.")
+        return heads
 
     def _require_room(self, settings: Any, side: int) -> None:
         stages = len(settings.depths)

@@ -65,21 +65,37 @@ class FromDataset(IndexedTask[S], Answerable, Hashed):
     def units(self, name: str, limit: int | None) -> Units:
         return of_examples(self.data.splits, self.data.splits.members(name)[:limit])
 
-    def without_examples_of(self, trained_on: Hashed, split: str) -> Self:
-        """The task for weights from other data, which may have held examples of this split."""
-        if split != "test":
+    @cached_property
+    def _seen_elsewhere(self) -> dict[str, list[int]]:
+        """By a test split's fingerprint, the places in it of what the weights met in other data."""
+        return dict((self.resources.fitted or {}).get("seen", {}))
+
+    def fitted(self) -> dict[str, Any]:
+        return super().fitted() | ({"seen": self._seen_elsewhere} if self._seen_elsewhere else {})
+
+    def without_examples_of(self, trained_on: Hashed | None, split: str) -> Self:
+        """The task for weights that may have met its test examples: in the other data, or in a run before that one."""
+        splits, key = self.data.splits, self.provenance("test").fingerprint
+        whole, tested = splits.members("test" + WITH_COPIES), splits.members("test")
+        seen = np.isin(tested, whole[self._seen_elsewhere.get(key, [])])
+        if trained_on is not None:
+            again = self.tested_again(trained_on)
+            if not (again.all() and trained_on.duplicates("test")):  # unless their own data repeats by nature
+                seen |= again
+        if not seen.any():
             return self
-        splits, seen = self.data.splits, self.tested_again(trained_on)
-        if seen.all() and not trained_on.duplicates(split):  # unless their own data repeats by nature
+        task, places = type(self)(self.settings, self.resources), whole.searchsorted(tested[seen]).tolist()
+        vars(task)["_seen_elsewhere"] = self._seen_elsewhere | {key: places}
+        if split != "test":  # the test split may be scored later
+            vars(task)["data"] = self.data
+            return task
+        if seen.all():
             raise InputError(
                 f"The weights were trained or selected on every example of the test split of {self.path}. Give "
                 "examples that are new to them."
             )
-        if seen.all() or not seen.any():
-            return self
         copies = np.zeros(len(splits.parts), bool) if splits.copies is None else splits.copies.copy()
-        copies[splits.members(split)[seen]] = True
-        task = type(self)(self.settings, self.resources)
+        copies[tested[seen]] = True
         vars(task)["data"] = replace(self.data, splits=replace(splits, copies=copies))
         return task
 
@@ -177,4 +193,4 @@ class OwnTask(FromDataset[S]):
         return np.nan_to_num((values - mean) / deviation, copy=False).astype(np.float32, copy=False)
 
     def fitted(self) -> dict[str, Any]:
-        return {self.fits: self.scaler} | self.target_type.fitted()
+        return super().fitted() | {self.fits: self.scaler} | self.target_type.fitted()

@@ -1,7 +1,7 @@
 """What a user can say about their data. Whatever is left at none is inferred, or asked for."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Final, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
@@ -18,6 +18,8 @@ def _as_typed(value: Any) -> Any:
 
 Names = Annotated[str | None, BeforeValidator(_as_typed)]
 
+RULES: Final = 3
+
 
 class ShareConfig(Config):
     valid_share: float = Field(0.15, gt=0, lt=1)
@@ -26,7 +28,7 @@ class ShareConfig(Config):
     """The same for the test split."""
     copies: Literal["apart", "keep"] = "apart"
     """apart never scores what an earlier split holds too; keep splits and scores examples as if all were different."""
-    rules: Literal[1, 2, 3] = 3
+    rules: Literal[1, 2, 3] = RULES
     """1 and 2 read and split the data as earlier versions did, which their runs need. They can misread a file."""
 
     @property

@@ -81,9 +81,9 @@ def task_for_data(path: Path, fields: Mapping[str, Any]) -> Suited:
     return LabelledSequences, _presets(data, parse_config(LengthConfig, length, "task").length)
 
 
-def task_for_code(plugin: Plugin, fields: Mapping[str, Any]) -> Suited:
+def task_for_code(plugin: Plugin, fields: Mapping[str, Any], fitted: Mapping[str, Any] | None) -> Suited:
     kind = task_from(plugin)
-    data = kind(parse_config(kind.config_class, fields, "task"), Resources()).data
+    data = kind(parse_config(kind.config_class, fields, "task"), Resources(fitted=fitted)).data
     return kind, "own-tokens" if data.values.ndim == 1 else _presets(data, data.longest_in_splits)
 
 

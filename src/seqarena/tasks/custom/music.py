@@ -13,6 +13,7 @@ from seqarena.datasets.audio.music import PianoRolls, read_piano_rolls
 from seqarena.datasets.tabular.folders import refuse_unread, splits_in
 from seqarena.datasets.tabular.matlab import variable_names
 from seqarena.tasks.audio.music import Music
+from seqarena.tasks.custom.config import RULES
 from seqarena.tasks.custom.splits.duplicates import COPIES_LEFT_OUT, left_out, marked
 from seqarena.tasks.custom.splits.splitting import WITH_COPIES
 from seqarena.utils.console import note
@@ -29,6 +30,8 @@ def holds_piano_rolls(path: Path) -> bool:
 class OwnMusicConfig(Config):
     copies: Literal["apart", "keep"] = "apart"
     """apart never scores a piece that an earlier split holds too; keep scores all."""
+    rules: Literal[1, 2, 3] = RULES
+    """1 and 2 read the file as earlier versions did, which their runs need. They can pass over a part of it."""
 
 
 class OwnMusic(Music):
@@ -40,7 +43,7 @@ class OwnMusic(Music):
         path, found = self.resources.path, {}
         assert path is not None
         further = sorted(filter(splits_in, variable_names(path, "cell") - _NAMES))
-        refuse_unread(path, further, 3, "Add its pieces to a split's, or clear it.")
+        refuse_unread(path, further, self.settings.rules, "Add its pieces to a split's, or clear it.")
         for split in SPLITS:
             pieces = read_piano_rolls(path, split)
             if min(map(len, pieces)) < 2:
@@ -60,6 +63,8 @@ class OwnMusic(Music):
         for split, rolls in self._splits.items():
             marks = [fingerprint(piece) for piece in rolls.pieces]
             pieces = list(compress(rolls.pieces, (mark not in seen for mark in marks)))
+            if not pieces and self.settings.rules < RULES:
+                pieces = list(rolls.pieces)
             if not pieces:
                 raise InputError(
                     f"In {self.resources.path}, every piece of the {split} split repeats one of an earlier split. Give "
@@ -79,7 +84,7 @@ class OwnMusic(Music):
         return (split, split + WITH_COPIES) if self._copies_in(split) else (split,)
 
     def protocol(self) -> dict[str, Any]:
-        return super().protocol() | (COPIES_LEFT_OUT if any(map(self._copies_in, SPLITS)) else {})
+        return dict(COPIES_LEFT_OUT) if any(map(self._copies_in, SPLITS)) else {}
 
     @property
     def longest(self) -> int:  # type: ignore[override]

@@ -30,7 +30,7 @@ MAX_EXAMPLES = 2_000_000
 _COMPARED = 16  # examples, of two calls
 
 
-def load_examples(plugin: Plugin, fields: dict[str, Any], test_lengths: Sequence[int]) -> Sequences:
+def load_examples(plugin: Plugin, fields: dict[str, Any], test_lengths: Sequence[int], rules: int) -> Sequences:
     sets = [*product(SPLITS, [None]), *product(SPLITS[1:], test_lengths)]
     states = random.getstate(), np.random.get_state()
     try:
@@ -48,11 +48,12 @@ def load_examples(plugin: Plugin, fields: dict[str, Any], test_lengths: Sequence
     hashes, inside = of_sequences(data.values, data.lengths), data.splits.parts != LEFT_OUT
     _require_other_examples(data, hashes, plugin.name, fields.get("length"), test_lengths)
     if getattr(plugin.target, "copies", "apart") != "keep":
-        _require_other_splits(data, hashes, plugin.name)
+        if rules > 2:
+            _require_other_splits(data, hashes, plugin.name)
         copies = np.zeros(len(hashes), bool)
         copies[inside] = RelatedExamples.of(hashes[inside]).copies(data.splits.parts[inside])
-        further = {name: _unseen(data, hashes, name) for name in data.further_sets}
-        data = replace(data, splits=unscored_where_possible(data.splits, copies), further_sets=further)
+        further = {name: _unseen(data, hashes, name, rules) for name in data.further_sets}
+        data = replace(data, splits=unscored_where_possible(data.splits, copies, rules), further_sets=further)
     splits = Splits(
         data.splits.parts[inside],
         data.splits.how,
@@ -96,11 +97,11 @@ def _require_other_splits(data: Sequences, hashes: Hashes, name: str) -> None:
             )
 
 
-def _unseen(data: Sequences, hashes: Hashes, name: str) -> Indices:
+def _unseen(data: Sequences, hashes: Hashes, name: str, rules: int) -> Indices:
     """The members of a further set, less those that an earlier split has too, by the rule for the splits."""
     members, part = data.further_sets[name], SPLITS.index(name.partition("/")[0])
     copies = np.isin(hashes[members], hashes[np.isin(data.splits.parts, range(part))])
-    alone = unscored_where_possible(Splits(np.full(len(members), part, np.int8), ""), copies)
+    alone = unscored_where_possible(Splits(np.full(len(members), part, np.int8), ""), copies, rules)
     return members[alone.members(SPLITS[part])]
 
 

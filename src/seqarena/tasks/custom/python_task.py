@@ -17,6 +17,7 @@ from seqarena.core.units import Units, independent
 from seqarena.plugins.loading import Plugin, field_for
 from seqarena.tasks.base import Indices
 from seqarena.tasks.custom.base import Numbers
+from seqarena.tasks.custom.config import RULES
 from seqarena.tasks.custom.examples import Sequences
 from seqarena.tasks.custom.python_examples import CONTRACT, UNSCORED
 from seqarena.tasks.custom.python_loading import load_examples
@@ -32,12 +33,12 @@ class PythonTask(WholeSequences[Config]):
 
     plugin: ClassVar[Plugin]
     fits: ClassVar[str] = "written"
-    loaded: ClassVar[list[tuple[Config, Sequences]]]
+    loaded: ClassVar[list[tuple[tuple[Config, int], Sequences]]]
     """Lasts for one look-up only, since the function may read files that change."""
 
     @cached_property
     def data(self) -> Sequences:
-        if not (self.loaded and self.loaded[0][0] == self.settings):
+        if not (self.loaded and self.loaded[0][0] == (self.settings, self._rules)):
             # A default that could not be recorded stays in force until it is set.
             fields = type(self.settings).model_fields
             given = {k: v for k, v in self.settings if v is not None or fields[k].default is not None}
@@ -48,8 +49,16 @@ class PythonTask(WholeSequences[Config]):
                     f"task.test_lengths needs {self.plugin.name} to have an argument `length` that is a whole number, "
                     "as in def examples(split, length=20). Give it one, or leave the field out."
                 )
-            self.loaded[:] = [(self.settings, load_examples(self.plugin, given, self.test_lengths))]
+            self.loaded[:] = [
+                ((self.settings, self._rules), load_examples(self.plugin, given, self.test_lengths, self._rules))
+            ]
         return self.loaded[0][1]
+
+    @property
+    def _rules(self) -> int:
+        """As `task.rules` of own data. All fields here are the function's, so a run keeps it with its weights."""
+        stored = self.resources.fitted or {}
+        return int(stored.get("rules", 2)) if stored.get(self.fits) == self.plugin.name else RULES
 
     @property
     def test_lengths(self) -> tuple[int, ...]:
@@ -137,7 +146,7 @@ class PythonTask(WholeSequences[Config]):
         return found.model_copy(update={"fingerprint": "-".join([found.fingerprint, *parts])})
 
     def fitted(self) -> dict[str, Any]:
-        return {self.fits: self.plugin.name} | self.target_type.fitted()
+        return {self.fits: self.plugin.name, "rules": self._rules} | self.target_type.fitted()
 
     def protocol(self) -> dict[str, Any]:
         own = self.settings.model_dump(mode="json")

@@ -26,7 +26,7 @@ from seqarena.utils.errors import InputError
 
 _KEEP = "or take all examples as different, with --set task.copies=keep, which flatters the score"
 _LONG_CHAIN = 0.1  # of the examples: too many to put into one split
-_ENOUGH = 20  # examples
+_ENOUGH = 20  # new examples, by the earlier rules
 
 
 @dataclass(frozen=True)
@@ -111,11 +111,11 @@ def split_examples(
     return related.assign_splits(ordering or related.at_random(labels), shares, given, name)
 
 
-def unscored_where_possible(splits: Splits, copies: Bool[ndarray, " example"]) -> Splits:
-    """For data that may repeat by nature, as a cycle or strings of few bits do. A split of little else stays whole."""
+def unscored_where_possible(splits: Splits, copies: Bool[ndarray, " example"], rules: int) -> Splits:
+    """For data that may repeat by nature, as a cycle or strings of few bits do. A split of nothing else stays whole."""
     for part in (VALID, TEST):
         inside = splits.parts == part
-        if (inside & ~copies).sum() < min(_ENOUGH, inside.sum() / 2):
+        if (inside & ~copies).sum() < (1 if rules > 2 else min(_ENOUGH, inside.sum() / 2)):
             copies = copies & ~inside
     return replace(splits, copies=copies if copies.any() else None)
 
