@@ -225,10 +225,15 @@ def ignores_its_split(split):
     return [(row, row[0]) for row in noise(20, 4)]
 
 
-def test_a_split_that_is_nearly_all_copies_is_scored_on_the_rest():
-    assert np.allclose(inputs(opened(nearly_all_copies), "test"), noise(3, 4, seed=2))
-    write("a.csv", value=np.r_[noise(300), noise(70), noise(10, seed=1)], split=["train"] * 300 + ["test"] * 80)
-    assert (opened("a.csv").size("test"), opened("a.csv", rules=2).size("test")) == (10, 80)
+def test_a_split_that_is_nearly_all_copies_is_scored_on_the_rest_or_refused_if_they_are_few():
+    def series(name, new):
+        values = np.r_[noise(300), noise(80 - new), noise(new, seed=1)]
+        return write(name, value=values, split=["train"] * 300 + ["test"] * 80)
+
+    assert (opened(series("a.csv", 20)).size("test"), opened(series("b.csv", 19), rules=2).size("test")) == (20, 80)
+    for name, cause in ((nearly_all_copies, "all but 3 of the 33"), ("b.csv", "all but 19 of the 80")):
+        with pytest.raises(InputError, match=cause):
+            opened(name).size("test")
 
 
 @pytest.mark.parametrize("examples", [nearly_all_copies, ignores_its_split])

@@ -226,4 +226,4 @@ def test_the_manual_s_examples_learn():
     for result in (record_of(run).results["test"] for run in runs):
         assert result.metrics["mse"] < result.chance["mse"] / 2
     assert (ROOT / "examples" / "first_symbol.py").read_text().partition("\n\n\n")[2] in manual
-    assert metrics_of(train(f"{ROOT}/examples/first_symbol.py:examples", steps=60, length=3))["accuracy"] > 0.5
+    assert metrics_of(train(f"{ROOT}/examples/first_symbol.py:examples", steps=150, length=4))["accuracy"] > 0.5

@@ -27,6 +27,7 @@ from seqarena.utils.errors import InputError, SeqarenaError
 Hashes = Shaped[ndarray, " sequence"]
 
 MAX_EXAMPLES = 2_000_000
+_KEEP = 'or if inputs are meant to recur, set its copies = "keep"'
 _COMPARED = 16  # examples, of two calls
 
 
@@ -52,8 +53,10 @@ def load_examples(plugin: Plugin, fields: dict[str, Any], test_lengths: Sequence
             _require_other_splits(data, hashes, plugin.name)
         copies = np.zeros(len(hashes), bool)
         copies[inside] = RelatedExamples.of(hashes[inside]).copies(data.splits.parts[inside])
-        further = {name: _unseen(data, hashes, name, rules) for name in data.further_sets}
-        data = replace(data, splits=unscored_where_possible(data.splits, copies, rules), further_sets=further)
+        further = {name: _unseen(data, hashes, name, rules, plugin.name) for name in data.further_sets}
+        data = replace(
+            data, splits=unscored_where_possible(data.splits, copies, rules, plugin.name, _KEEP), further_sets=further
+        )
     splits = Splits(
         data.splits.parts[inside],
         data.splits.how,
@@ -97,11 +100,13 @@ def _require_other_splits(data: Sequences, hashes: Hashes, name: str) -> None:
             )
 
 
-def _unseen(data: Sequences, hashes: Hashes, name: str, rules: int) -> Indices:
+def _unseen(data: Sequences, hashes: Hashes, name: str, rules: int, task: str) -> Indices:
     """The members of a further set, less those that an earlier split has too, by the rule for the splits."""
     members, part = data.further_sets[name], SPLITS.index(name.partition("/")[0])
     copies = np.isin(hashes[members], hashes[np.isin(data.splits.parts, range(part))])
-    alone = unscored_where_possible(Splits(np.full(len(members), part, np.int8), ""), copies, rules)
+    alone = unscored_where_possible(
+        Splits(np.full(len(members), part, np.int8), ""), copies, rules, f"{task} ({name})", _KEEP
+    )
     return members[alone.members(SPLITS[part])]
 
 

@@ -26,7 +26,7 @@ from seqarena.utils.errors import InputError
 
 _KEEP = "or take all examples as different, with --set task.copies=keep, which flatters the score"
 _LONG_CHAIN = 0.1  # of the examples: too many to put into one split
-_ENOUGH = 20  # new examples, by the earlier rules
+_ENOUGH = 20  # examples
 
 
 @dataclass(frozen=True)
@@ -111,11 +111,19 @@ def split_examples(
     return related.assign_splits(ordering or related.at_random(labels), shares, given, name)
 
 
-def unscored_where_possible(splits: Splits, copies: Bool[ndarray, " example"], rules: int) -> Splits:
+def unscored_where_possible(
+    splits: Splits, copies: Bool[ndarray, " example"], rules: int, name: str, keep: str = _KEEP
+) -> Splits:
     """For data that may repeat by nature, as a cycle or strings of few bits do. A split of nothing else stays whole."""
     for part in (VALID, TEST):
         inside = splits.parts == part
-        if (inside & ~copies).sum() < (1 if rules > 2 else min(_ENOUGH, inside.sum() / 2)):
+        if (new := (inside & ~copies).sum()) < min(_ENOUGH, inside.sum() / 2):
+            if new and rules > 2:
+                raise InputError(
+                    f"In {name}, all but {new} of the {inside.sum():,} examples of the {SPLITS[part]} split repeat "
+                    f"those of {' or '.join(SPLITS[:part])}, which leaves too few to score. Give examples that are "
+                    f"new, {keep}."
+                )
             copies = copies & ~inside
     return replace(splits, copies=copies if copies.any() else None)
 

@@ -77,7 +77,7 @@ class Splitter:
         # A series that repeats by nature does so in validation too.
         if self.choices.rules > 2 and not copies[splits.parts == VALID].all():
             require_new_examples(splits.parts, copies, name)
-        return unscored_where_possible(splits, copies, self.choices.rules)
+        return unscored_where_possible(splits, copies, self.choices.rules, name)
 
     def _ordering(self) -> Ordering:
         found, targets, rows, times = self.found, self.targets, self._rows, self.times
