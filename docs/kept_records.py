@@ -10,6 +10,7 @@ from seqarena.analysis.verdicts.ranking import Ranking
 from seqarena.presets.library import published
 from seqarena.runs.folder import find_runs
 from seqarena.runs.record import RunRecord
+from seqarena.runs.searches import settled
 
 BENCHMARKS = Path(__file__).parents[1] / "benchmarks"
 
@@ -45,7 +46,8 @@ class Entry:
 @cache
 def kept(name: str) -> dict[str, Entry]:
     def entry(key: str, command: str) -> Entry:
-        records = [run.record for run in find_runs(BENCHMARKS / "records" / name / key)]
+        runs, _ = settled(find_runs(BENCHMARKS / "records" / name / key))  # `trials` says why one has no score
+        records = [run.record for run in runs]
         if not records:
             raise SystemExit(f"There is no record of {name}/{key}. Run: python benchmarks/results.py {name}/{key}")
         words = command.replace(",", " ").split()

@@ -1,6 +1,7 @@
 """The default search of the learning rate."""
 
 import math
+import statistics
 
 import pytest
 from hypothesis import given
@@ -10,6 +11,7 @@ from support import SHORT_ADDING, record_of
 import seqarena
 from seqarena.experiment.dry_run import step_time
 from seqarena.experiment.tuning.rate_ladder import BUDGET, Reading, climb, rate_at
+from seqarena.presets.arena import ARENA_TASKS, shipped_records
 from seqarena.runs.folder import find_runs
 from seqarena.tasks.synthetic.adding import Adding
 from seqarena.training.trainer import Trainer
@@ -126,3 +128,11 @@ def test_a_dry_run_counts_the_search(here, monkeypatch):
     options = SMALL | {"seeds": 3, "dry_run": True}
     searched, plain = (seqarena.compare("adding", "gru", trials=trials, **options) for trials in (None, 0))
     assert (searched["run_count"], math.isclose(searched["seconds"], 2 * plain["seconds"])) == (6, True)
+
+
+def test_the_wide_search_has_room_around_the_rates_that_the_arenas_baselines_often_choose(here):
+    run = seqarena.run("adding", "gru", preset="quick", params=300, steps=1, trials=1, set=SHORT_ADDING)
+    low, high = map(float, run["tuning"]["space"]["train.lr"].partition(",")[0].split(" to "))
+    chosen = [record.spec.train["lr"] for task in ARENA_TASKS for record in shipped_records(task)]
+    assert statistics.quantiles(chosen, n=10)[-1] < high / 2
+    assert statistics.quantiles(chosen, n=10)[0] > low * 2

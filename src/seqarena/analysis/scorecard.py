@@ -234,6 +234,7 @@ class Scorecard:
             unequal = (each.text for each in audit.findings(column.table.rows) if not each.fair)
             found += [f"On {column.task.name}: {text}" for text in unequal]
             for row in (row for row in column.table.rows_as_entered if row.mishap):
-                advice = next((f" Seed {r.spec.seed}: {r.message}." for r in row.records if r.status == "diverged"), "")
+                diverged = (record for record in row.records if record.status == "diverged" and record.message)
+                advice = next((f" Seed {record.spec.seed}: {record.message}." for record in diverged), "")
                 found.append(f"On {column.task.name}, {row.label} {row.mishap}.{advice}")
         return found + about_marks([row for c in self.columns for row in c.table.rows if row.label in c.means])

@@ -92,7 +92,7 @@ def search_space(plan: Plan) -> Space:
 def _default(plan: Plan) -> Space:
     if plan.architecture.pretrained:
         return {"train.lr": Range(1e-5, 1e-4, log=True)}
-    space: Space = {"train.lr": Range(0.03, 30.0, True) if plan.recipe.optimizer == "sgd" else Range(3e-4, 3e-2, True)}
+    space: Space = {"train.lr": Range(0.03, 30.0, True) if plan.recipe.optimizer == "sgd" else Range(3e-4, 0.1, True)}
     if "dropout" in type(plan.settings).model_fields.keys() - plan.settings.inactive().keys():
         space["model.dropout"] = Range(0.0, 0.6)
     if plan.recipe.optimizer == "adamw":
