@@ -59,7 +59,7 @@ class Row:
     @cached_property
     def failed_search(self) -> str | None:
         """The cause. Its runs may have scores, but at settings that an accident chose."""
-        return next(filter(None, (r.setup.tuning and r.setup.tuning.failure for r in self.records)), None)
+        return next(filter(None, (r.setup.tuning.failure for r in self.records if r.setup.tuning)), None)
 
     @property
     def crashed(self) -> bool:

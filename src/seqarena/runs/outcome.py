@@ -2,6 +2,8 @@
 
 from seqarena.runs.record import RunRecord
 
+RAN_OUT_OF_MEMORY = "ran out of memory"
+
 
 def number(value: float) -> str:
     """Four significant digits, and an exponent only where zeros would hide them."""
@@ -21,7 +23,7 @@ def has_failed(record: RunRecord, until: float = 1.0) -> bool:
 def failure_of(record: RunRecord) -> str:
     """What follows the name of a run that failed."""
     if record.status == "out_of_memory":
-        return "ran out of memory"
+        return RAN_OUT_OF_MEMORY
     return ("hung" if record.hung else "failed") + f" ({record.message.rstrip('.')})" * bool(record.message)
 
 

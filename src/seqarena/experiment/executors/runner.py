@@ -11,7 +11,7 @@ from seqarena.experiment.planning.planner import Plan
 from seqarena.experiment.recording import first_record
 from seqarena.experiment.run import train_run
 from seqarena.runs.folder import RunFolder, StoredRun, placed
-from seqarena.runs.outcome import failure_of, has_failed, outcome
+from seqarena.runs.outcome import RAN_OUT_OF_MEMORY, failure_of, has_failed, outcome
 from seqarena.runs.record import RunRecord
 from seqarena.training.runtime.distributed import DistContext
 from seqarena.utils.console import note, progress
@@ -95,7 +95,8 @@ class Runner:
 
     def _forgo(self, folder: RunFolder, record: RunRecord, cause: str, store: bool) -> StoredRun:
         """A stored record keeps the entrant in reports, with the cause."""
-        record = record.updated(status="failed", message=f"not run, since {cause}")
+        status = "out_of_memory" if cause.endswith(RAN_OUT_OF_MEMORY) else "failed"
+        record = record.updated(status=status, message=f"not run, since {cause}")
         if store and self.dist.is_main:
             with folder.claimed():
                 folder.write(record)
