@@ -39,11 +39,11 @@ def stored_search(label, mean, rate, trial_status):
     store([trial] * bool(trial_status), "runs/trials")
 
 
-def sound_search(label, mean, rate):
+def sound_search(label, mean, rate, **more):
     tuning = Tuning(
         space={"train.lr": ""}, trials=[Trial(values={"train.lr": rate}, score=mean, run="x")], best=0, kind="rate"
     )
-    store(runs(label, around(mean), train={"lr": rate}, setup=Setup(tuning=tuning)))
+    store(runs(label, around(mean), train={"lr": rate}, setup=Setup(tuning=tuning), **more))
 
 
 @pytest.mark.parametrize(
@@ -63,7 +63,7 @@ def test_a_stored_search_is_judged_by_its_trials_records(status, verdict, cause,
 def test_a_later_search_replaces_only_one_that_failed(status, rows, here):
     sound_search("a", 0.9, 0.03)
     stored_search("b", 0.7, 0.003, status)
-    sound_search("b", 0.9, 0.03)
+    sound_search("b", 0.9, 0.03, settings={"newer_field": 1}, scoring={"protocol": {}})
     seqarena.report(formats="json")
     report = json.loads((here / "runs/report-files/report.json").read_text())
     assert (len(report["tables"][0]["rows"]), bool(report["left_out"])) == (rows, rows == 2)

@@ -27,11 +27,11 @@ def _is_spoilt(record: RunRecord) -> bool:
 
 
 def _entrant(record: RunRecord) -> str:
-    """What the user asked for, apart from how its settings were to be found."""
+    """What the user asked for, apart from the search. Defaults are left out, since a release may move them."""
     spec, setup = record.training, record.setup
     asked = {name: str(value) for name, value in setup.asked.items() if name not in ("train.lr", "trials")}
     model = [record.label, spec.model.name, record.preset, record.form, asked]
-    return json.dumps([spec.task.name, spec.task.settings, spec.split, str(setup.sweep), model], sort_keys=True)
+    return json.dumps([spec.task.name, record.scoring.protocol, spec.split, str(setup.sweep), model], sort_keys=True)
 
 
 def _with_causes(run: StoredRun) -> StoredRun:
