@@ -161,6 +161,7 @@ class Described:
     def __init__(self, length, batches=(), next_step=True):
         self.signature = Signature(Tokens(9), Tokens(9) if next_step else Classes(9), length, next_step=next_step)
         self.eval_batches = lambda split, size, limit: iter(batches)
+        self.probed_lengths = [length]
 
 
 def screened(model, task, built_for=None):
