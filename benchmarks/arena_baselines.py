@@ -1,4 +1,4 @@
-"""Rebuilds the records of the arena's baselines in src/seqarena/presets/baselines.
+"""Rebuilds the records of the arena's baselines in src/seqarena/arena/records.
 
 python benchmarks/arena_baselines.py [TASK ...]
 
@@ -7,8 +7,8 @@ It trains only those that no longer match the code or the settings. Repeat it to
 
 import argparse
 
-from seqarena.experiment.arena.baselines import rebuild
-from seqarena.presets.arena import ARENA_TASKS
+from seqarena.arena.baselines import rebuild
+from seqarena.arena.tasks import ARENA_TASKS
 from seqarena.utils.allocator import keep_large_blocks
 
 if __name__ == "__main__":

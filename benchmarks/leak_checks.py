@@ -14,11 +14,11 @@ from timing import machine
 from torch import Tensor, nn
 from torch.nn import functional
 
-from seqarena.checks.preflight import check_after_training, check_before_training
-from seqarena.experiment.config import EvalConfig
-from seqarena.experiment.planning.planner import draft_plan
-from seqarena.experiment.run_spec import RunSpec
-from seqarena.ops.denormals import flushed_denormals
+from seqarena.examine.checks.preflight import check_after_training, check_before_training
+from seqarena.nn.kernels.denormals import flushed_denormals
+from seqarena.study.config import EvalConfig
+from seqarena.study.planning.planner import draft_plan
+from seqarena.study.run_spec import RunSpec
 from seqarena.utils.allocator import keep_large_blocks
 
 CPU = torch.device("cpu")

@@ -15,7 +15,7 @@ from pathlib import Path
 from kill_study import outcome
 
 import seqarena
-from seqarena.experiment.executors.ray_executor import private_environment
+from seqarena.study.executors.ray_executor import private_environment
 
 FIELDS = {"task.length": 12, "task.eval_size": 64, "train.validations": 3, "train.checkpoint_steps": 50}
 STUDY = {"preset": "quick", "params": 500, "seeds": 2, "trials": 0, "steps": 1000, "set": FIELDS, "workers": 2}

@@ -21,9 +21,9 @@ from transformers.models.qwen3_5.modeling_qwen3_5 import torch_chunk_gated_delta
 from transformers.utils import logging
 
 from seqarena import nn
-from seqarena.ops.denormals import flushed_denormals
-from seqarena.ops.linear_attention import linear_attention
-from seqarena.ops.selective_scan import selective_scan
+from seqarena.nn.kernels.denormals import flushed_denormals
+from seqarena.nn.kernels.linear_attention import linear_attention
+from seqarena.nn.kernels.selective_scan import selective_scan
 from seqarena.utils.allocator import keep_large_blocks
 
 POSITIONS = 4096  # in a batch

@@ -17,10 +17,10 @@ from timing import machine, take_turns
 
 from seqarena.core.model import ModelInput
 from seqarena.core.task import BatchRequest
-from seqarena.experiment.config import EvalConfig
-from seqarena.experiment.planning.planner import Plan, draft_plan
-from seqarena.experiment.run_spec import RunSpec
-from seqarena.ops.denormals import flushed_denormals
+from seqarena.nn.kernels.denormals import flushed_denormals
+from seqarena.study.config import EvalConfig
+from seqarena.study.planning.planner import Plan, draft_plan
+from seqarena.study.run_spec import RunSpec
 from seqarena.training.evaluator import Evaluator
 from seqarena.training.trainer import Paused, Trainer
 from seqarena.utils.allocator import keep_large_blocks

@@ -9,7 +9,7 @@ import torch
 from llvmlite.binding import get_host_cpu_name
 from torch import Tensor, nn
 
-from seqarena.ops.linear import linear
+from seqarena.nn.kernels.linear import linear
 
 Step = Callable[[], None]
 

@@ -13,11 +13,11 @@ from timing import Step, machine, peak_bytes_of, product_rate, take_turns, train
 from torch import Tensor, nn
 from torch.nn import functional
 
-from seqarena.models.backbone import BuildContext
-from seqarena.models.backbones.dngpu import Dngpu, DngpuConfig
-from seqarena.models.layers.recurrent import GatedConfig, Gru, RecurrentConfig, Rnn
+from seqarena.examine.measures.flops import count_flops
 from seqarena.nn import TCN
-from seqarena.probes.flops import count_flops
+from seqarena.nn.backbone import BuildContext
+from seqarena.nn.layers.recurrent import GatedConfig, Gru, RecurrentConfig, Rnn
+from seqarena.papers.neural_gpu.networks.dngpu import Dngpu, DngpuConfig
 from seqarena.training.runtime.devices import computing_on
 from seqarena.utils.allocator import keep_large_blocks
 

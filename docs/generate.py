@@ -16,9 +16,9 @@ from markdown_tables import claims_table, names, table
 
 import seqarena
 from seqarena.analysis.analysis import analyse
-from seqarena.analysis.rank_agreement import agreement_with_text
-from seqarena.analysis.scorecard import Column, columns_of, mean_ranks
-from seqarena.presets.arena import ARENA_TASKS, CONTROL, baseline_labels, shipped_records
+from seqarena.arena.rank_agreement import agreement_with_text
+from seqarena.arena.scorecard import Column, columns_of, mean_ranks
+from seqarena.arena.tasks import ARENA_TASKS, CONTROL, baseline_labels, shipped_records
 from seqarena.presets.library import suites
 
 DOCS = Path(__file__).parent

@@ -16,7 +16,7 @@ from mkdocs.structure.pages import Page
 
 import seqarena
 import seqarena.nn
-from seqarena.experiment.options import flag_of
+from seqarena.study.options import flag_of
 
 DOCS = Path(__file__).resolve().parent
 ROOT = DOCS.parent

@@ -11,11 +11,11 @@ import seqarena
 from seqarena.analysis.formatting import MISSING, format_score, join_names, pluralise
 from seqarena.analysis.results_table import Row, group_by
 from seqarena.core.train_config import TrainConfig
-from seqarena.experiment.overrides import written
 from seqarena.presets.library import preset_layers
 from seqarena.presets.overrides import merge
 from seqarena.runs.outcome import number
 from seqarena.runs.record import RunRecord
+from seqarena.study.overrides import written
 from seqarena.utils.console import duration
 
 

@@ -4,6 +4,8 @@ The names here and in `seqarena.nn` are public; every other module is private. E
 returns what that prints under `--json`.
 """
 
+# First, or loading that package later would replace the function of its name.
+import seqarena.arena  # noqa: F401
 from seqarena.api.arena import arena
 from seqarena.api.batches import batches
 from seqarena.api.catalog import info

@@ -7,9 +7,10 @@ import pytest
 from support import cli
 
 import seqarena
-from seqarena.experiment.arena.baselines import rebuild
-from seqarena.models.layers.identity import Identity
-from seqarena.presets import arena, library
+from seqarena.arena import tasks as arena
+from seqarena.arena.baselines import rebuild
+from seqarena.nn.layers.identity import Identity
+from seqarena.presets import library
 from seqarena.training.evaluator import Diverged
 from seqarena.training.trainer import Trainer
 
@@ -53,7 +54,7 @@ def miniature(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def quick_estimates(monkeypatch):
-    monkeypatch.setattr("seqarena.experiment.dry_run.estimate._SECONDS_OF_MEASURING", 0.01)
+    monkeypatch.setattr("seqarena.study.dry_run.estimate._SECONDS_OF_MEASURING", 0.01)
 
 
 def to_train(model="gru", **options):

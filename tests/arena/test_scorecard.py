@@ -6,10 +6,10 @@ from made_up_runs import around, runs
 from scipy.stats import spearmanr
 
 from seqarena.analysis.analysis import analyse
-from seqarena.analysis.rank_agreement import agreement_with_text, spearman
-from seqarena.analysis.scorecard import Scorecard, columns_of
+from seqarena.arena.picture import scorecard_blocks, scorecard_document
+from seqarena.arena.rank_agreement import agreement_with_text, spearman
+from seqarena.arena.scorecard import Scorecard, columns_of
 from seqarena.reporting.formats.html import html
-from seqarena.reporting.scorecard import scorecard_blocks, scorecard_document
 
 LABELS = ("mine", "attention", "lstm", "identity")
 

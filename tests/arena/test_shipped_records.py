@@ -6,10 +6,10 @@ from collections import Counter
 import pytest
 
 import seqarena
-from seqarena.experiment.arena.baselines import StoredBaselines, baseline_options
-from seqarena.experiment.config import ExperimentConfig
-from seqarena.presets.arena import ARENA_TASKS, RECORDS, SEEDS, baseline_labels, shipped_records
+from seqarena.arena.baselines import StoredBaselines, baseline_options
+from seqarena.arena.tasks import ARENA_TASKS, RECORDS, SEEDS, baseline_labels, shipped_records
 from seqarena.presets.library import suites
+from seqarena.study.config import ExperimentConfig
 
 
 @pytest.mark.slow

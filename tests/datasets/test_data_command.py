@@ -11,7 +11,7 @@ from seqarena.api.data import data
 from seqarena.datasets import prepared
 from seqarena.datasets.catalog import CATALOGUE
 from seqarena.datasets.store import DataStore
-from seqarena.datasets.vision.mnist import load_mnist
+from seqarena.papers.tcn.readers.mnist import load_mnist
 from seqarena.utils.errors import InputError
 
 

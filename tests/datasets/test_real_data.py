@@ -7,12 +7,12 @@ import shutil
 import numpy as np
 import pytest
 
-from seqarena.datasets.audio.music import load_piano_rolls
 from seqarena.datasets.catalog import CATALOGUE
 from seqarena.datasets.store import DataStore
 from seqarena.datasets.text.corpora import load_text, load_tokens, load_vocabulary
-from seqarena.datasets.text.lambada import load_passages
-from seqarena.datasets.vision.mnist import load_mnist
+from seqarena.papers.tcn.readers.lambada import load_passages
+from seqarena.papers.tcn.readers.mnist import load_mnist
+from seqarena.papers.tcn.readers.music import load_piano_rolls
 
 
 def needs(real_data, *files):

@@ -10,8 +10,8 @@ from support import CPU, SHORT_ADDING, cli, flags, make_task, record_of, weights
 from torch import nn
 
 import seqarena
-from seqarena.checks.preflight import check_before_training
 from seqarena.core.signature import Classes, Images, Signature, Tokens
+from seqarena.examine.checks.preflight import check_before_training
 from seqarena.models.resolve import find_architecture
 from seqarena.plugins.source_hash import object_fingerprint
 

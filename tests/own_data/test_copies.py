@@ -239,7 +239,7 @@ def test_a_split_that_is_nearly_all_copies_is_scored_on_the_rest_or_refused_if_t
 @pytest.mark.parametrize("examples", [nearly_all_copies, ignores_its_split])
 def test_a_function_s_run_from_before_these_rules_scores_as_it_did(examples, monkeypatch):
     with monkeypatch.context() as then:
-        then.setattr("seqarena.tasks.custom.python_task.RULES", 2)
+        then.setattr("seqarena.own_data.tasks.python_task.RULES", 2)
         run = seqarena.run(examples, "gru", preset="quick", steps=1, set=TINY)
     folder = open_run(run["path"]).folder
     folder.write_fitted({key: value for key, value in folder.read_fitted().items() if key != "rules"})

@@ -21,8 +21,8 @@ from seqarena import InputError
 from seqarena.core.provenance import Provenance
 from seqarena.datasets.text.corpora import CorpusText
 from seqarena.datasets.text.vocabulary import Vocabulary
+from seqarena.own_data.splits import text_copies
 from seqarena.runs.folder import open_run
-from seqarena.tasks.custom.splits import text_copies
 from seqarena.tasks.text.tokenizers import PretrainedLexicon, TrainingLexicon
 
 pytestmark = pytest.mark.usefixtures("here")

@@ -10,9 +10,10 @@ from made_up_runs import around, runs
 from rich.console import Console
 
 from seqarena.analysis.analysis import analyse
-from seqarena.analysis.scorecard import Scorecard, columns_of
-from seqarena.presets.arena import ARENA_TASKS, shipped_records
-from seqarena.reporting import console, scorecard, terminal
+from seqarena.arena import picture as scorecard
+from seqarena.arena.scorecard import Scorecard, columns_of
+from seqarena.arena.tasks import ARENA_TASKS, shipped_records
+from seqarena.reporting import console, terminal
 from seqarena.reporting.formats.html import html
 from seqarena.reporting.formats.json_document import document
 from seqarena.reporting.formats.latex import latex_table

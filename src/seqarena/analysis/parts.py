@@ -6,7 +6,7 @@ from statistics import fmean
 from seqarena.analysis.blocks import TextTable
 from seqarena.analysis.formatting import MISSING
 from seqarena.analysis.results_table import ResultsTable, Row
-from seqarena.datasets.tabular.cells.labels import in_natural_order
+from seqarena.own_data.readers.cells.labels import in_natural_order
 from seqarena.runs.outcome import number
 
 SHORT = 12  # rows

@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING
 from seqarena.api.checks import check
 from seqarena.api.documents import Displayed, Document, comparison_result
 from seqarena.api.experiments import takes
-from seqarena.experiment.options import ArenaOptions
+from seqarena.study.options import ArenaOptions
 from seqarena.utils import torchrun
 from seqarena.utils.console import note, warn
 from seqarena.utils.errors import CheckFailed, InputError
 
 if TYPE_CHECKING:
-    from seqarena.experiment.arena.entry import Entry
+    from seqarena.arena.entry import Entry
 
 
 @takes(ArenaOptions)
@@ -25,11 +25,11 @@ def arena(given: ArenaOptions) -> Document:
     if torchrun.processes() > 1:
         raise InputError("The arena's runs are too small to share among processes. Start it without torchrun.")
     from seqarena.analysis.analysis import analyse
-    from seqarena.analysis.scorecard import Scorecard
     from seqarena.analysis.verdicts.commands import in_study
-    from seqarena.experiment.arena.entry import Entry, keep_copies
+    from seqarena.arena.entry import Entry, keep_copies
+    from seqarena.arena.picture import scorecard_blocks, scorecard_document, show_scorecard
+    from seqarena.arena.scorecard import Scorecard
     from seqarena.reporting.formats.html import comparison_page
-    from seqarena.reporting.scorecard import scorecard_blocks, scorecard_document, show_scorecard
 
     entry = Entry(given)
     if given.dry_run:

@@ -3,10 +3,10 @@
 from typing import TYPE_CHECKING
 
 from seqarena.core.registry import TASKS
-from seqarena.experiment.config import MAX_SEED
-from seqarena.experiment.options import Overrides
-from seqarena.experiment.overrides import read_overrides
 from seqarena.presets.library import DEFAULT_PRESET
+from seqarena.study.config import MAX_SEED
+from seqarena.study.options import Overrides
+from seqarena.study.overrides import read_overrides
 from seqarena.utils.errors import InputError, require_range, unknown_name
 
 if TYPE_CHECKING:
@@ -32,10 +32,10 @@ def batches(
     (batch, length), with -100 where nothing is scored; `adding` has one target for each row. The result also has
     `input_size`, `target_size`, `max_length`, `causal`, and `sets`, the names of the validation and test sets.
     """
-    from seqarena.scoring.tasks.eval_split import open_task
+    from seqarena.own_data.scoring.tasks.eval_split import open_task
+    from seqarena.papers.neural_gpu.tasks.algorithmic import Algorithmic
     from seqarena.tasks.base import GeneratedTask
     from seqarena.tasks.batches import Batches
-    from seqarena.tasks.synthetic.algorithmic import Algorithmic
 
     if task not in TASKS:
         raise unknown_name("task", str(task), TASKS)

@@ -8,10 +8,10 @@ from typing import Annotated
 
 from seqarena.api.documents import Displayed, Document
 from seqarena.core.registry import PRETRAINED_PREFIX
-from seqarena.experiment import options
-from seqarena.experiment.options import Flag, Model, Overrides, positional
-from seqarena.experiment.overrides import read_overrides
 from seqarena.plugins.dependencies import imports_restored
+from seqarena.study import options
+from seqarena.study.options import Flag, Model, Overrides, positional
+from seqarena.study.overrides import read_overrides
 from seqarena.utils.errors import CheckFailed, InputError, require_range, unknown_name
 
 CHECKS = (
@@ -53,8 +53,8 @@ def check(
     asked, skipped = read_overrides(set), _parse_skip(skip)
     _require_checkable(model, asked, length)
 
-    from seqarena.checks.result import CheckResult
-    from seqarena.diagnostics.check import CheckSuite
+    from seqarena.examine.check import CheckSuite
+    from seqarena.examine.checks.result import CheckResult
     from seqarena.models.resolve import find_architecture
     from seqarena.reporting.notebook import check_blocks
     from seqarena.training.runtime import devices

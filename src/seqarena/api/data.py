@@ -4,8 +4,8 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from seqarena.experiment import options
-from seqarena.experiment.options import positional
+from seqarena.study import options
+from seqarena.study.options import positional
 from seqarena.utils.errors import InputError, unknown_name
 
 if TYPE_CHECKING:

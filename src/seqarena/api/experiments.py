@@ -8,16 +8,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, ParamSpec, TypeVar
 
 from seqarena.api.documents import Document, comparison_result, run_result
-from seqarena.experiment import options
-from seqarena.experiment.config import EvalConfig, ExperimentConfig
-from seqarena.experiment.options import CompareOptions, Flag, Location, RunOptions, Task, positional, switch
-from seqarena.experiment.overrides import user_overrides
 from seqarena.plugins.dependencies import imports_restored
+from seqarena.study import options
+from seqarena.study.config import EvalConfig, ExperimentConfig
+from seqarena.study.options import CompareOptions, Flag, Location, RunOptions, Task, positional, switch
+from seqarena.study.overrides import user_overrides
 from seqarena.utils import torchrun
 from seqarena.utils.errors import InputError
 
 if TYPE_CHECKING:
-    from seqarena.inference.folder_evaluation import Request
+    from seqarena.study.trained.folder_evaluation import Request
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -50,10 +50,10 @@ def run(given: RunOptions) -> Document:
     experiment = ExperimentConfig(given)
     if given.dry_run:
         return _dry_run(experiment)
-    from seqarena.experiment.driver import run_experiment
-    from seqarena.inference.evaluation import open_trained
-    from seqarena.inference.prediction_files import save_predictions
+    from seqarena.own_data.prediction_files import save_predictions
     from seqarena.reporting.terminal import show_run
+    from seqarena.study.driver import run_experiment
+    from seqarena.study.trained.evaluation import open_trained
 
     path = _savable(given.save_predictions, given.task, given.overwrite)
     (stored,) = run_experiment(experiment)
@@ -80,9 +80,9 @@ def compare(given: CompareOptions) -> Document:
         return _dry_run(experiment)
     from seqarena.analysis.analysis import analyse
     from seqarena.analysis.verdicts.commands import located
-    from seqarena.experiment.driver import planning_device, run_experiment
     from seqarena.reporting.formats.html import comparison_page
     from seqarena.reporting.terminal import show_analysis
+    from seqarena.study.driver import planning_device, run_experiment
     from seqarena.training.runtime.distributed import DistContext
 
     runs = run_experiment(experiment)
@@ -123,23 +123,23 @@ def evaluate(
     """
     scope, overrides = EvalConfig.of(data_dir, split, limit), user_overrides(config, set)
 
-    from seqarena.inference.evaluation import open_trained, score
     from seqarena.reporting.terminal import show_run
     from seqarena.runs.folder import RunFolder
+    from seqarena.study.trained.evaluation import open_trained, score
 
     task = os.fspath(task) if isinstance(task, os.PathLike) else task
     root, home = Path(run).expanduser(), None if out is None else Path(out).expanduser()
     if root.is_dir() and not RunFolder(root).has_record:
         if save_predictions is not None or overwrite:
             raise InputError(f"Predictions are saved for one run, and {root} is a folder of runs. Name one in it.")
-        from seqarena.inference.folder_evaluation import Request
+        from seqarena.study.trained.folder_evaluation import Request
 
         return _evaluate_folder(root, Request(task, overrides, scope, model, device, home, force, influence), show)
     with open_trained(os.fspath(run), task, overrides, scope, model, device) as trained:
         path = _savable(save_predictions, trained.plan.task.resources.path, overwrite)
         stored = score(trained, home, force, influence)
         if path is not None and stored.record.status == "done" and not torchrun.rank():
-            from seqarena.inference import prediction_files
+            from seqarena.own_data.scoring import prediction_files
 
             prediction_files.save_predictions(trained, path, overwrite)
     if show and not torchrun.rank():
@@ -150,10 +150,10 @@ def evaluate(
 def _evaluate_folder(root: Path, request: "Request", show: bool) -> Document:
     from seqarena.analysis.analysis import analyse
     from seqarena.analysis.results_table import with_one_label_each
-    from seqarena.inference.folder_evaluation import score_all, training_runs
     from seqarena.reporting.formats.html import comparison_page
     from seqarena.reporting.terminal import show_analysis
     from seqarena.runs.versions import told_apart
+    from seqarena.study.trained.folder_evaluation import score_all, training_runs
     from seqarena.training.runtime.devices import choose_device
     from seqarena.training.runtime.distributed import DistContext
 
@@ -172,7 +172,7 @@ def _savable(given: Location | None, task: Task | None, overwrite: bool) -> Path
         if overwrite:
             raise InputError("--overwrite would have no effect: it needs --save-predictions. Leave it out.")
         return None
-    from seqarena.inference.prediction_files import require_savable
+    from seqarena.own_data.prediction_files import require_savable
     from seqarena.tasks.resolve import data_path
 
     require_savable(Path(given).expanduser(), data_path(task), overwrite)
@@ -180,8 +180,8 @@ def _savable(given: Location | None, task: Task | None, overwrite: bool) -> Path
 
 
 def _dry_run(experiment: ExperimentConfig) -> Document:
-    from seqarena.experiment.dry_run.estimate import estimate_cost
     from seqarena.reporting.dry_run import show_estimate
+    from seqarena.study.dry_run.estimate import estimate_cost
 
     document = estimate_cost(experiment)
     if experiment.options.show and not torchrun.rank():

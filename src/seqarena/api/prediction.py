@@ -6,10 +6,10 @@ from typing import Annotated
 
 from seqarena.api.documents import Document
 from seqarena.core.registry import PRETRAINED_PREFIX
-from seqarena.experiment import options
-from seqarena.experiment.config import MAX_SEED, EvalConfig
-from seqarena.experiment.options import Flag, Location, positional
 from seqarena.plugins.dependencies import imports_restored
+from seqarena.study import options
+from seqarena.study.config import MAX_SEED, EvalConfig
+from seqarena.study.options import Flag, Location, positional
 from seqarena.utils.errors import InputError, require_range
 
 MAX_CONTINUATION = 100_000
@@ -41,8 +41,8 @@ def predict(
     if len(input) > MAX_INPUT_CHARACTERS:
         raise InputError(f"The input has {len(input):,} characters, and the limit is {MAX_INPUT_CHARACTERS:,}.")
 
-    from seqarena.inference import prediction
-    from seqarena.inference.evaluation import open_trained
+    from seqarena.study.trained import prediction
+    from seqarena.study.trained.evaluation import open_trained
 
     name = os.fspath(run)
     if name.startswith(PRETRAINED_PREFIX):

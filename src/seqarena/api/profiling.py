@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Annotated
 
 from seqarena.api.documents import Displayed, Document
-from seqarena.experiment import options
-from seqarena.experiment.entrants import parse_entrants
-from seqarena.experiment.options import Flag, Models, Overrides, switch
-from seqarena.experiment.overrides import user_overrides
 from seqarena.plugins.dependencies import imports_restored
+from seqarena.study import options
+from seqarena.study.entrants import parse_entrants
+from seqarena.study.options import Flag, Models, Overrides, switch
+from seqarena.study.overrides import user_overrides
 from seqarena.utils.errors import InputError, require_range
 from seqarena.utils.files import require_writable
 
@@ -44,7 +44,7 @@ def profile(
         if value is not None and not 0 < value <= 1e6:
             raise InputError(f"{flag} cannot be {value}. Give a positive number, up to a million.")
 
-    from seqarena.diagnostics.profile import ProfileConfig, profile_all
+    from seqarena.examine.profile import ProfileConfig, profile_all
     from seqarena.reporting.profile import profile_blocks, show_profile, write_profile
     from seqarena.runs.folder import OUT_FIX
 

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Annotated
 
 from seqarena.api.documents import Document, comparison_result
-from seqarena.experiment import options
-from seqarena.experiment.options import Flag, Location, positional, switch
+from seqarena.study import options
+from seqarena.study.options import Flag, Location, positional, switch
 from seqarena.utils.errors import InputError, unknown_name
 from seqarena.utils.files import require_writable
 

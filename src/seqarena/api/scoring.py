@@ -6,18 +6,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from seqarena.api.documents import Displayed, Document, run_document
-from seqarena.experiment import options
-from seqarena.experiment.config import MAX_SEED, EvalConfig
-from seqarena.experiment.options import Flag, Location, Overrides, positional
-from seqarena.experiment.overrides import user_overrides
+from seqarena.own_data.scoring.printing import score_blocks
 from seqarena.plugins.dependencies import imports_restored
 from seqarena.presets.library import DEFAULT_PRESET
-from seqarena.reporting.scored_file import score_blocks
+from seqarena.study import options
+from seqarena.study.config import MAX_SEED, EvalConfig
+from seqarena.study.options import Flag, Location, Overrides, positional
+from seqarena.study.overrides import user_overrides
 from seqarena.utils.console import transcribed, warn
 from seqarena.utils.errors import InputError, require_range
 
 if TYPE_CHECKING:
-    from seqarena.scoring.tasks.eval_split import EvalSplit
+    from seqarena.own_data.scoring.tasks.eval_split import EvalSplit
     from seqarena.tasks.resolve import FoundTask
 
 
@@ -58,7 +58,7 @@ def score(
     `against` one that holds rival predictions for a paired test. `kind` is "labels", "probabilities", "logits",
     "log-probabilities" or "losses". A task's score is filed in `out` ("runs") under `name`, for reports.
     """
-    from seqarena.scoring.config import ScoreConfig, read_classes, read_metrics
+    from seqarena.own_data.scoring.config import ScoreConfig, read_classes, read_metrics
 
     if bool(metric) == (task is not None):
         raise InputError("Give either --metric NAME, to score against your own targets, or --task TASK.")
@@ -82,13 +82,13 @@ def score(
         series, None if history is None else _path(history), season, spellings or "ask",
     )  # fmt: skip
     if task is None:
-        from seqarena.scoring.score_file import score_file
+        from seqarena.own_data.scoring.score_file import score_file
 
         with transcribed() as said:
             document = score_file(request)
         return _displayed(document | said, against)
 
-    from seqarena.scoring.tasks.external_record import ExternalEntry, score_under_task
+    from seqarena.own_data.scoring.tasks.external_record import ExternalEntry, score_under_task
 
     require_range("--seed", seed or 0, 0, MAX_SEED)
     label = request.file.name.partition(".")[0] if name is None else name.strip()
@@ -119,8 +119,8 @@ def export(
 
     A file that seqarena did not write, or that lies inside the data, is replaced only with `overwrite`.
     """
-    from seqarena.scoring.tasks.destination import require_destination
-    from seqarena.scoring.tasks.export import export_split
+    from seqarena.own_data.scoring.tasks.destination import require_destination
+    from seqarena.own_data.scoring.tasks.export import export_split
     from seqarena.tasks.resolve import data_path
 
     require_destination(path := _path(to), "--to", data_path(task), overwrite)
@@ -149,7 +149,7 @@ def _eval_split(
     config: Location | None,
     data_dir: Location | None,
 ) -> tuple["FoundTask", "EvalSplit"]:
-    from seqarena.scoring.tasks.eval_split import EvalSplit, open_task
+    from seqarena.own_data.scoring.tasks.eval_split import EvalSplit, open_task
 
     scope = EvalConfig.of(data_dir, split, limit)
     overrides = [user_overrides(config, None), user_overrides(None, fields)]

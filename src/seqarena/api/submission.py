@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Annotated
 
 from seqarena.api.documents import Document
-from seqarena.experiment import options
-from seqarena.experiment.config import EvalConfig
-from seqarena.experiment.options import Flag, Location, positional
 from seqarena.plugins.dependencies import imports_restored
+from seqarena.study import options
+from seqarena.study.config import EvalConfig
+from seqarena.study.options import Flag, Location, positional
 
 
 @imports_restored()
@@ -25,7 +25,7 @@ def submission(
 
     Of several seeds on a task, the best on validation is taken. `files` gives each file's run, or None if it is absent.
     """
-    from seqarena.inference.glue_submission import write_submission
+    from seqarena.papers.sgconv.glue_submission import write_submission
 
     folders = [Path(run).expanduser() for run in ([runs] if isinstance(runs, str | os.PathLike) else runs)]
     path = Path(to).expanduser()

@@ -7,7 +7,7 @@ from typing import Annotated, Any, get_args
 
 from typer import Argument, Option
 
-from seqarena.experiment.options import Flag, flag_of
+from seqarena.study.options import Flag, flag_of
 
 
 def flags_of(function: Callable[..., Any]) -> list[Parameter]:

@@ -4,8 +4,8 @@ from typing import Any
 
 from seqarena.analysis.blocks import Paragraph
 from seqarena.api.documents import Document
+from seqarena.own_data.scoring.printing import score_blocks
 from seqarena.reporting.console import say, show_table
-from seqarena.reporting.scored_file import score_blocks
 
 
 def show_list(entries: list[Document], arguments: Document) -> None:

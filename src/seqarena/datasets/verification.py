@@ -7,25 +7,25 @@ from typing import Any
 
 from seqarena.core.provenance import Provenance
 from seqarena.datasets import prepared
-from seqarena.datasets.audio.music import load_piano_rolls
-from seqarena.datasets.audio.speech import load_clips
 from seqarena.datasets.catalog.entry import DataSet
 from seqarena.datasets.download import verify_file
-from seqarena.datasets.examples import Examples
 from seqarena.datasets.inventory import PartReport, damaged_downloads
 from seqarena.datasets.io import archives
 from seqarena.datasets.io.reading import DataError, reading
-from seqarena.datasets.lra.listops import load_listops
-from seqarena.datasets.lra.pathfinder import load_pathfinder
-from seqarena.datasets.lra.retrieval import load_pairs
 from seqarena.datasets.store import DataStore
 from seqarena.datasets.text.corpus_split import CorpusSplit
-from seqarena.datasets.text.glue import load_glue
-from seqarena.datasets.text.imdb import load_reviews
-from seqarena.datasets.text.lambada import load_passages
-from seqarena.datasets.vision.cifar import load_cifar
-from seqarena.datasets.vision.imagenet import verify_images
-from seqarena.datasets.vision.mnist import load_mnist
+from seqarena.papers.sgconv.readers.cifar import load_cifar
+from seqarena.papers.sgconv.readers.examples import Examples
+from seqarena.papers.sgconv.readers.glue import load_glue
+from seqarena.papers.sgconv.readers.imagenet import verify_images
+from seqarena.papers.sgconv.readers.imdb import load_reviews
+from seqarena.papers.sgconv.readers.listops import load_listops
+from seqarena.papers.sgconv.readers.pathfinder import load_pathfinder
+from seqarena.papers.sgconv.readers.retrieval import load_pairs
+from seqarena.papers.sgconv.readers.speech import load_clips
+from seqarena.papers.tcn.readers.lambada import load_passages
+from seqarena.papers.tcn.readers.mnist import load_mnist
+from seqarena.papers.tcn.readers.music import load_piano_rolls
 from seqarena.utils.console import note
 from seqarena.utils.errors import InputError
 

@@ -3,7 +3,7 @@
 import torch
 from torch import nn
 
-from seqarena.ops.padding import Lengths, Sequences
+from seqarena.nn.kernels.padding import Lengths, Sequences
 
 _BASE = 10_000
 

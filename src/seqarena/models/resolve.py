@@ -6,11 +6,11 @@ from typing import Any
 
 from seqarena.core.model import ModelSpec
 from seqarena.core.registry import HUB_ADAPTERS, LAYERS, MODEL_ENTRY_POINTS, MODELS, PRETRAINED_PREFIX, TASKS, full_name
-from seqarena.models.backbones.hosting import HostSpec
 from seqarena.models.hub.source import HubSource
+from seqarena.models.layer_factory import MIXER_PREFIX, LayerFactory, built_in
 from seqarena.models.sequence_model import SequenceModelSpec
-from seqarena.models.stack.layer_factory import MIXER_PREFIX, LayerFactory, built_in
-from seqarena.models.stack.spec import TAKEN, StackSpec
+from seqarena.models.stack_spec import TAKEN, StackSpec
+from seqarena.papers.sgconv.hosts.hosting import HostSpec
 from seqarena.plugins.loading import Plugin, advertised, hybrid_parts, live_plugin, load_plugin
 from seqarena.utils.errors import InputError, unknown_name
 

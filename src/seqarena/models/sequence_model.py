@@ -13,13 +13,13 @@ from torch import Tensor, nn
 from seqarena.core.config import Config, Probability, derived_config
 from seqarena.core.model import Head, ModelInput, ModelOutput, ModelSpec, Predictor, State
 from seqarena.core.signature import Bits, Classes, Images, Signature, Tokens, Vectors
-from seqarena.models.backbone import MAX_WIDTH, Backbone, BuildContext
 from seqarena.models.decompression import Decompressor
 from seqarena.models.heads import BitsHead, ClassHead, PairHead, RegressionHead
 from seqarena.models.patches import Patches
 from seqarena.models.softmax import TokenHead
-from seqarena.ops.dropout import Dropout
-from seqarena.ops.padding import mean_of_ends, mean_over_positions
+from seqarena.nn.backbone import MAX_WIDTH, Backbone, BuildContext
+from seqarena.nn.kernels.dropout import Dropout
+from seqarena.nn.kernels.padding import mean_of_ends, mean_over_positions
 from seqarena.utils.errors import InputError
 
 _EMBEDDING_STD = 0.05

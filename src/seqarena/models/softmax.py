@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from seqarena.core.model import Head
-from seqarena.ops.linear import linear
+from seqarena.nn.kernels.linear import linear
 from seqarena.utils.transfer import on_host, to_device
 
 Hidden = Float[Tensor, "target width"]

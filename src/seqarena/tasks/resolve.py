@@ -77,7 +77,7 @@ def _exists(name: str) -> bool:
 
 
 def _from_data(path: Path, fields: Mapping[str, Any]) -> FoundTask:
-    from seqarena.tasks.custom.detection import task_for_data
+    from seqarena.own_data.tasks.detection import task_for_data
 
     kind, presets = task_for_data(path, fields)
     # A folder called adding must not be shown beside that task's published figures.
@@ -87,7 +87,7 @@ def _from_data(path: Path, fields: Mapping[str, Any]) -> FoundTask:
 
 
 def _from_code(plugin: Plugin, fields: Mapping[str, Any], fitted: Mapping[str, Any] | None) -> FoundTask:
-    from seqarena.tasks.custom.detection import task_for_code
+    from seqarena.own_data.tasks.detection import task_for_code
 
     kind, presets = task_for_code(plugin, fields, fitted)
     name = f"{plugin.name}()" if plugin.name in TASKS else plugin.name

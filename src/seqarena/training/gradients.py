@@ -13,7 +13,7 @@ from seqarena.core.aux_loss import aux_loss_sources, collecting_aux_losses
 from seqarena.core.batch import Batch
 from seqarena.core.model import ModelInput, ModelOutput, State
 from seqarena.core.train_config import TrainConfig
-from seqarena.ops.normalisation import BatchNorm
+from seqarena.nn.kernels.normalisation import BatchNorm
 from seqarena.training.activation_checkpointing import checkpointing, residual_blocks
 from seqarena.training.sharding import Shard, bounds, shard
 from seqarena.training.state import TrainingState

@@ -7,7 +7,7 @@ import torch
 from torch import nn, optim
 
 from seqarena.core.model import Head
-from seqarena.core.parameter_settings import parameter_settings
+from seqarena.nn.parameter_settings import parameter_settings
 
 
 def hidden_matrices(model: nn.Module) -> set[nn.Parameter]:

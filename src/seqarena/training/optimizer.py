@@ -9,8 +9,8 @@ import torch
 from torch import Tensor, nn, optim
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
-from seqarena.core.parameter_settings import parameter_settings
 from seqarena.core.train_config import TrainConfig
+from seqarena.nn.parameter_settings import parameter_settings
 from seqarena.training.muon import MuonWithAdamW, hidden_matrices
 
 

@@ -8,9 +8,9 @@ import numpy as np
 from jaxtyping import Float32
 from numpy import ndarray
 
-from seqarena.datasets.audio.speech import RATE
 from seqarena.datasets.io.reading import DataError
 from seqarena.datasets.io.text_file import wrap_read_errors
+from seqarena.papers.sgconv.readers.speech import RATE
 from seqarena.utils.errors import describe
 
 _FIX = "Save it again as PCM or floating-point WAV, or move it away."

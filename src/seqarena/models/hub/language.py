@@ -13,7 +13,7 @@ from seqarena.core.config import Config
 from seqarena.core.model import ModelInput, ModelOutput, Predictor, State
 from seqarena.core.signature import Signature
 from seqarena.models.hub.source import HubSpec, LogitsHead
-from seqarena.ops.linear import RoutedProducts
+from seqarena.nn.kernels.linear import RoutedProducts
 from seqarena.utils.errors import InputError
 
 _DEFAULT_WINDOW = 1024  # unless the model's own is shorter; a longer one has to be asked for

@@ -17,7 +17,7 @@ from seqarena.core.prompting import Answerable, Prompt
 from seqarena.core.provenance import Provenance
 from seqarena.core.signature import Classes, Signature, Tokens, Vectors
 from seqarena.core.task import BatchRequest, PairTokenizer
-from seqarena.datasets.text.glue import Texts
+from seqarena.papers.sgconv.readers.glue import Texts
 from seqarena.tasks.base import IndexedTask, Indices
 from seqarena.tasks.buckets import bucketed, longest_first
 from seqarena.tasks.text.wordpiece import WordPieces, count_words

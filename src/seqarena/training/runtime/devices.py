@@ -11,8 +11,8 @@ import psutil
 import torch
 from llvmlite.binding import get_host_cpu_name
 
-from seqarena.ops.denormals import flushed_denormals
-from seqarena.ops.precision import tf32_off
+from seqarena.nn.kernels.denormals import flushed_denormals
+from seqarena.nn.kernels.precision import tf32_off
 from seqarena.utils import torchrun
 from seqarena.utils.console import warn
 from seqarena.utils.errors import InputError, describe

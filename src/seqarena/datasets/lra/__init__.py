@@ -1,1 +1,0 @@
-"""Long Range Arena's files, and generators of its tasks."""

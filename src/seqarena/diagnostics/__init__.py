@@ -1,1 +1,0 @@
-"""The commands `check` and `profile`, which examine a model without a task."""

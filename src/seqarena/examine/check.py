@@ -1,0 +1,210 @@
+"""Makes every check on one model, in its causal form and in its bidirectional one."""
+
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+import torch
+
+from seqarena.core.config import Config, parse_config
+from seqarena.core.model import ModelSpec
+from seqarena.core.signature import Classes, Images, Signature, Tokens, Vectors
+from seqarena.examine.checks import preflight
+from seqarena.examine.checks.batching import check_independence, check_padding
+from seqarena.examine.checks.causality import check_causality
+from seqarena.examine.checks.harness.dependence import RANDOM
+from seqarena.examine.checks.harness.target import CheckTarget
+from seqarena.examine.checks.harness.warmed_model import SEED, WarmedModel
+from seqarena.examine.checks.receptive_field import measure_receptive_field
+from seqarena.examine.checks.result import CheckResult
+from seqarena.examine.checks.robustness import check_lengths, check_mixed_precision, describe_fault
+from seqarena.examine.checks.stepping import check_stepping
+from seqarena.examine.checks.weights import check_copying, check_parameters, check_save_load
+from seqarena.presets.overrides import Flat, section
+from seqarena.study.planning import sizing, validation
+from seqarena.utils.console import progress
+from seqarena.utils.errors import InputError
+
+_LENGTH = 256
+_LENGTH_WITHOUT_CAUSAL_FORM = 32  # a Neural GPU's cost grows with its square, and there is no field to measure
+_EVERY_CUT_IN_A_MODEL = 33
+_LONGEST_DECLARED, _PAST_THE_EDGE = 2**14, 16
+_INPUTS, _IMAGE = 16, 64
+_ONLY_IMAGES = CheckResult(None, "takes only images, which all have one size")
+
+
+@dataclass(frozen=True)
+class _Form:
+    signature: Signature
+    settings: Config
+    warmed: WarmedModel
+
+    @property
+    def parts(self) -> list[CheckTarget]:
+        """A user's layers are probed bare, since the blocks around them are known to be sound and would blur faults."""
+        return [*self.warmed.layers] or [self.warmed.model]
+
+
+class CheckSuite:
+    def __init__(self, architecture: ModelSpec, asked: Flat, length: int | None, device: torch.device) -> None:
+        self.architecture, self._asked, self._device = architecture, asked, device
+        usual = _LENGTH if architecture.has_causal_form or architecture.is_plugin else _LENGTH_WITHOUT_CAUSAL_FORM
+        self.length = length or usual
+        self.forms = [*self._forms()]
+        self._causal = self.forms[0] if self.forms[0].signature.causal else None
+        self.takes_images = isinstance(self.forms[0].signature.inputs, Images)
+        if length and self.takes_images:
+            raise InputError(f"--length has no effect on {architecture.name}, which takes only images. Leave it out.")
+
+    def _forms(self) -> Iterator[_Form]:
+        architecture, vectors = self.architecture, Vectors(_INPUTS)
+        kinds = (
+            Signature(vectors, vectors, self.length, causal=False),
+            Signature(Tokens(_INPUTS), Classes(_INPUTS), self.length, causal=False),
+            Signature(Images(_IMAGE), Classes(_INPUTS), _IMAGE**2, causal=False, pooled=True),
+        )
+        both_ways = next((kind for kind in kinds if self._suits(kind)), kinds[0])
+        architecture.require_suited_to(both_ways)
+        # Asked to look ahead, it is still probed as causal, and fails; a next-step task would not even build it.
+        causal = replace(both_ways, causal=True, next_step=not self._asked.get("model.bidirectional"))
+        wanted = [causal, both_ways] if architecture.has_causal_form and not both_ways.pooled else [both_ways]
+        settings = parse_config(architecture.fields(wanted[0]), section(self._asked, "model"), "model")
+        validation.require_relevant_to_model(self._asked, settings, wanted[0])
+        for signature in wanted:
+            if len(wanted) > 1 and not self._builds(signature, settings):
+                continue
+            with preflight.wrap_plugin_errors(architecture, signature):
+                if self._asked:
+                    sizing.fit_size(architecture, settings, signature, None, architecture.name)
+                settings = self._in_its_precision(settings, signature)
+                warmed = WarmedModel(
+                    partial(architecture.build, settings, signature), signature, self._device, self.length
+                )
+            yield _Form(signature, settings, warmed)
+
+    def _in_its_precision(self, settings: Config, signature: Signature) -> Config:
+        if self._asked.get("train.precision") == "bf16":
+            return settings.changed(**sizing.all_in_bf16(self.architecture, settings, signature))
+        fixed = section(self._asked, "model")
+        return settings.changed(**sizing.autocast_fields(self.architecture, settings, signature, self._device, fixed))
+
+    def _suits(self, signature: Signature) -> bool:
+        try:
+            self.architecture.require_suited_to(signature)
+        except InputError:
+            return False
+        return True
+
+    def _builds(self, signature: Signature, settings: Config) -> bool:
+        """A user's layer may refuse to be bidirectional, and a built-in's settings may rule out its causal form."""
+        is_plugin = self.architecture.is_plugin
+        if signature.causal != is_plugin and (is_plugin or self._asked):
+            try:
+                with torch.device("cpu" if is_plugin else "meta"):
+                    self.architecture.build(settings, signature)
+            except Exception as error:
+                return not (is_plugin or isinstance(error, InputError))
+        return True
+
+    def run(self, names: Collection[str]) -> dict[str, CheckResult]:
+        findings = {}
+        with progress(f"checking {self.architecture.name}", len(names)) as bar:
+            for name in names:
+                try:
+                    findings[name] = getattr(self, f"_check_{name}")()
+                except Exception as error:
+                    if not self.architecture.is_plugin:
+                        raise
+                    findings[name] = CheckResult(False, f"fails while it is checked: {describe_fault(error)}")
+                bar.advance()
+        return findings
+
+    def _in_every_form(self, check: Callable[[CheckTarget], CheckResult]) -> CheckResult:
+        findings = []
+        for form in self.forms:
+            for part in form.parts:
+                findings.append(finding := check(part))
+                if finding.failed and form is not self.forms[0]:
+                    return replace(finding, detail=f"{finding.detail} (in its bidirectional form)")
+                if finding.failed:
+                    return finding
+        return next((finding for finding in findings if finding.passed), findings[0])
+
+    def _check_causality(self) -> CheckResult:
+        if self._causal is None:
+            hint = ", so check the layer on its own" if self.architecture.is_plugin else ""
+            return CheckResult(
+                None, f"has no causal form{' with these settings' * self.architecture.has_causal_form}{hint}"
+            )
+        every_cut_to = _LENGTH if self.architecture.is_plugin else _EVERY_CUT_IN_A_MODEL
+        model = self._causal.warmed.model
+        for part in self._causal.parts:
+            if part.varies(seed=0):  # which batch_independence reports
+                return RANDOM
+            finding = check_causality(part, part.lengths, every_cut_to=every_cut_to, in_training=True)
+            if finding.failed:
+                return finding
+        if self.architecture.stateful:
+            carried = check_causality(replace(model, carries=True), [model.longest], in_float64=False)
+            return replace(carried, detail=f"{carried.detail} (with a carried state)") if carried.failed else finding
+        return finding
+
+    def _check_padding(self) -> CheckResult:
+        return _ONLY_IMAGES if self.takes_images else self._in_every_form(check_padding)
+
+    def _check_batch_independence(self) -> CheckResult:
+        return self._in_every_form(check_independence)
+
+    def _check_receptive_field(self) -> CheckResult:
+        if self.takes_images:
+            return _ONLY_IMAGES
+        declared, measured = self.forms[0].warmed.model.module.receptive_field, self.receptive_field
+        evidence: dict[str, Any] = {"measured": measured, "declared": declared, "layer": None}
+        detail = f"reaches back {measured:,} positions" if measured else f"shows no edge in {self._reach:,} positions"
+        if layers := self.forms[0].warmed.layers:
+            evidence["layer"] = own = measure_receptive_field(layers[0], layers[0].longest)
+            detail += f"; one bare layer reaches {own:,}" if own else ""
+        if declared is None or measured is None:
+            return CheckResult(None, detail + (f", and declares {declared:,}" if declared else ""), evidence=evidence)
+        if measured > declared:
+            return CheckResult(False, f"{detail}, but declares {declared:,}", "Its formula is wrong.", evidence)
+        # Fewer can be right: the weights of a narrow model may cut every path to the edge.
+        return CheckResult(True, f"{detail}, and declares {declared:,}", evidence=evidence)
+
+    @property
+    def _reach(self) -> int:
+        declared = self.forms[0].warmed.model.module.receptive_field or 0
+        return max(self.length, declared + _PAST_THE_EDGE if 0 < declared <= _LONGEST_DECLARED else 0)
+
+    @cached_property
+    def receptive_field(self) -> int | None:
+        return measure_receptive_field(self.forms[0].warmed.model, self._reach)
+
+    def _check_stepping(self) -> CheckResult:
+        if self._causal is None:
+            return CheckResult(None, "has no causal form to step")
+        # A host gives its mixer no more of the past than this, so past it the two forms differ by design.
+        longest = min(self.length, getattr(self._causal.settings, "long_memory", self.length))
+        part = self._causal.parts[0]
+        return check_stepping(part if part.steps else self._causal.warmed.model, longest)
+
+    def _check_odd_lengths(self) -> CheckResult:
+        return (
+            _ONLY_IMAGES
+            if self.takes_images and not self.architecture.is_plugin
+            else self._in_every_form(check_lengths)
+        )
+
+    def _check_unused_parameters(self) -> CheckResult:
+        idle = {parameter for form in self.forms for parameter in form.warmed.idle}
+        return self._in_every_form(partial(check_parameters, idle=idle))
+
+    def _check_mixed_precision(self) -> CheckResult:
+        return self._in_every_form(check_mixed_precision)
+
+    def _check_copying(self) -> CheckResult:
+        return self._in_every_form(check_copying)
+
+    def _check_save_load(self) -> CheckResult:
+        return self._in_every_form(partial(check_save_load, seed=SEED + 1))

@@ -1,0 +1,83 @@
+"""Which way a user's layer looks, and whether padding disturbs it. Both decide how the stack treats it."""
+
+from dataclasses import dataclass
+
+import torch
+
+from seqarena.examine.checks.harness.dependence import ALL, moved
+from seqarena.examine.checks.harness.target import COARSE, LayerTarget, finite
+from seqarena.models.user_layers.calling import Marks
+from seqarena.models.user_layers.plugin_adapters import PluginLayer
+from seqarena.training.runtime.devices import reseed
+from seqarena.utils.watchdog import Stalled
+
+_LENGTH = 64
+_NOISE = 0.1  # on the weights, which opens any gate that starts at zero
+_HALF_PRECISION = 2e-3  # a measured rounding below this may as well be the kinks of a layer in float32
+
+
+@dataclass(frozen=True)
+class Behaviour:
+    only_looks_back: bool
+    """A layer that mixes nothing does not look back either."""
+    reads_padding: bool
+    mask_marks: Marks
+    """The kind of mask with which it does not."""
+
+
+@torch.no_grad()
+def observe(mixer: PluginLayer, device: torch.device, tries_masks: bool = True) -> Behaviour:
+    """It changes the layer, so give it one that is thrown away."""
+    reseed(device, 0)
+    for weight in mixer.parameters():
+        if weight.is_floating_point():
+            weight.add_(torch.randn_like(weight), alpha=_NOISE)
+    length = min(_LENGTH, mixer.site.max_length)
+    target = LayerTarget(module=mixer, device=device, longest=length)
+    cuts = sorted({1, length // 3, length // 2, length // 2 + 1, length - 1} - {0, length})
+    disturbed, given = None, mixer.mask_marks
+    senses = [*mixer.call.possible_marks] if tries_masks else []
+    if mixer.call.needs_mask and (mixing := [marks for marks in senses if _mixes_with(marks, mixer, target, cuts)]):
+        senses, given = mixing, mixing[0]  # a mask that hides every position keeps the padding out too
+    for marks in (*senses, given):
+        mixer.mask_marks = marks
+        if (disturbed := _padding_shows(target, cuts)) is False:
+            break
+    ahead, back = _directions(target, cuts)
+    reads_padding = (ahead if disturbed is None else disturbed) and not mixer.call.takes_lengths
+    return Behaviour(back and not ahead, reads_padding, mixer.mask_marks)
+
+
+def _directions(target: LayerTarget, cuts: list[int]) -> tuple[bool, bool]:
+    """Whether it looks ahead, and whether it looks back."""
+    x = target.random_inputs(2, target.longest)
+    ahead = any(moved(target, x, (ALL, slice(cut, None)), (ALL, slice(cut))) for cut in cuts)
+    return ahead, any(moved(target, x, (ALL, slice(cut)), (ALL, slice(cut, None))) for cut in cuts)
+
+
+def _mixes_with(marks: Marks, mixer: PluginLayer, target: LayerTarget, cuts: list[int]) -> bool:
+    mixer.mask_marks = marks
+    try:
+        return any(_directions(target, cuts))
+    except Stalled:
+        raise
+    except Exception:  # such as the NaNs of attention to nothing
+        return False
+
+
+def _padding_shows(target: LayerTarget, cuts: list[int]) -> bool | None:
+    """None if it fails, as one does that takes some lengths only, or whose mask is of another shape."""
+    mixer, x = target.module.eval(), target.random_inputs(2, target.longest)
+
+    def run(length: int, real: int | None = None) -> torch.Tensor:
+        reseed(target.device, 0)
+        lengths = None if real is None else torch.full((len(x),), real, device=x.device)
+        return finite(mixer.padded(x[:, :length].clone(), lengths))[:, : real or length]
+
+    try:
+        limit = (target.rounding if target.rounding > _HALF_PRECISION else COARSE) * run(target.longest).abs().max()
+        return any((run(target.longest, cut) - run(cut)).abs().max() > limit for cut in cuts)
+    except Stalled:
+        raise
+    except Exception:
+        return None

@@ -1,0 +1,251 @@
+"""Measures each model at each length, one fresh process for each point."""
+
+import json
+import subprocess
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import torch
+
+from seqarena.core.config import parse_config
+from seqarena.core.model import ModelSpec, Predictor
+from seqarena.core.signature import Signature
+from seqarena.core.train_config import TrainConfig
+from seqarena.examine.checks import preflight
+from seqarena.examine.checks.harness.warmed_model import as_model
+from seqarena.examine.checks.stepping import check_stepping
+from seqarena.examine.measures import cost
+from seqarena.examine.measures.decoding import measure_decoding
+from seqarena.examine.measures.memory import OVER_THE_LIMIT
+from seqarena.models.resolve import find_architecture
+from seqarena.plugins.loading import describe_plugin_error
+from seqarena.presets.overrides import Flat, merge, section
+from seqarena.runs.profile import Curve, Point, Profile
+from seqarena.study.config import EvalConfig
+from seqarena.study.entrants import Entrant
+from seqarena.study.options import Model
+from seqarena.study.overrides import overrides_for
+from seqarena.study.planning import sizing, validation
+from seqarena.study.planning.device_choice import Workload, device_for
+from seqarena.study.planning.run_specs import labelled
+from seqarena.training.runtime import devices
+from seqarena.utils.allocator import keep_large_blocks
+from seqarena.utils.console import progress
+from seqarena.utils.errors import InputError, SeqarenaError
+from seqarena.utils.isolation import in_fresh_process
+
+_SIZE, _EMBEDDING = "100k", 32
+_KILLED = -9
+_CHECKED_LENGTH = 48
+_SHARE_OF_TIMEOUT = 0.9  # decoding gives up here, so that the point keeps its other figures
+
+
+@dataclass(frozen=True)
+class ProfileConfig:
+    """What is the same for every point."""
+
+    batch_size: int
+    device: str | None
+    memory: int | None
+    seconds: float
+    precision: str = "fp32"
+
+
+@dataclass(frozen=True)
+class _Profiled:
+    label: str
+    model: Model
+    fields: dict[str, Any]
+    """Only those that were set."""
+    settings: dict[str, Any]
+    causal: bool
+    needs_bf16: bool
+
+
+def profile_all(
+    entrants: Sequence[Entrant], lengths: Sequence[int], overrides: Flat, causal: bool, conditions: ProfileConfig
+) -> Profile:
+    device, models = devices.choose_device(conditions.device), labelled(entrants, None, EvalConfig())
+    with devices.computing_on(device):
+        subjects = [
+            _prepare(
+                label,
+                model,
+                find_architecture(model),
+                overrides_for(label, overrides, list(models)),
+                lengths[-1],
+                causal,
+                conditions,
+            )
+            for label, model in models.items()
+        ]
+        # A user's layer is run in other processes only, so nothing here can tell whether MPS suits it.
+        if not any(find_architecture(model).is_plugin for model in models.values()):
+            workloads = [_workload(subject, lengths[-1], conditions.batch_size) for subject in subjects]
+            if (faster := device_for(workloads, conditions.device, device)) != device:
+                device, conditions = faster, replace(conditions, device=str(faster))
+    conditions = replace(conditions, precision=_precision(overrides, subjects, device))
+    curves, threads = [], torch.get_num_threads()
+    with progress("profiling", len(subjects) * len(lengths)) as bar:
+        for subject in subjects:
+            points: list[Point] = []
+            for length in lengths:
+                if points and points[-1].status in ("out_of_memory", "timed_out", "skipped"):
+                    points.append(Point(length=length, status="skipped", message="a shorter length was too much"))
+                else:
+                    points.append(_isolated(subject, length, conditions, threads))
+                bar.status = f"{subject.label} at {length:,}: {points[-1].status.replace('_', ' ')}"
+                bar.advance()
+            curves.append(Curve(model=subject.label, causal=subject.causal, settings=subject.settings, points=points))
+    environment = devices.environment(device, conditions.precision == "tf32") | {"precision": conditions.precision}
+    return Profile(batch_size=conditions.batch_size, environment=environment, models=curves)
+
+
+def _workload(subject: _Profiled, length: int, batch_size: int) -> Workload:
+    return Workload(partial(_build, subject, length), partial(cost.batch_of, 1, length), batch_size)
+
+
+def _build(subject: _Profiled, length: int) -> Predictor:
+    architecture, signature = find_architecture(subject.model), cost.signature(length, subject.causal)
+    return architecture.build(architecture.fields(signature)(**subject.fields), signature)
+
+
+def _precision(overrides: Flat, subjects: Sequence[_Profiled], device: torch.device) -> str:
+    """One for all, which is bf16 where a layer runs in no other."""
+    if alone := [key for key in overrides if key.endswith(".train.precision")]:
+        raise InputError(f"A profile has one precision for all models. Write train.precision in place of {alone[0]}.")
+    bound = [subject.label for subject in subjects if subject.needs_bf16]
+    asked = {"precision": overrides.get("train.precision", "bf16" if bound else "fp32")}
+    recipe = parse_config(TrainConfig, asked, "train")
+    if bound and recipe.precision != "bf16":
+        raise InputError(f"{bound[0]} runs only in bf16. Set train.precision=bf16, or leave it out.")
+    validation.require_relevant_to_device(recipe, device)
+    return recipe.precision
+
+
+def _prepare(
+    label: str,
+    model: Model,
+    architecture: ModelSpec,
+    overrides: Flat,
+    longest: int,
+    causal: bool,
+    conditions: ProfileConfig,
+) -> _Profiled:
+    asked, values = overrides, merge([{"params": _SIZE}, overrides])
+    for key in asked:
+        if key not in ("params", "train.precision") and not key.startswith("model."):
+            raise InputError(f"{key} has no effect on a profile, which has no task. Set fields under model.")
+    signature = cost.signature(longest, causal and architecture.has_causal_form)
+    fields = architecture.fields(signature)
+    defaults = {"embedding": _EMBEDDING} if "embedding" in fields.model_fields else {}
+    settings = parse_config(fields, defaults | section(values, "model"), "model")
+    validation.require_relevant_to_model(asked, settings, signature)
+    with preflight.wrap_plugin_errors(architecture, signature):
+        sized, _ = sizing.fit_size(architecture, settings, signature, values.get("params"), label)
+    found: Flat = {}
+    if architecture.is_plugin:  # it may end its process or hang, which its points will then show
+        trial = partial(
+            _tried, model, settings.model_dump(exclude_unset=True), signature, values.get("params"), conditions
+        )
+        with suppress(subprocess.SubprocessError):
+            found = json.loads(in_fresh_process(trial, conditions.seconds))
+    settings, in_bf16 = sized.changed(**found), found.keys() - {"width"}
+    causal = signature.causal and not getattr(settings, "bidirectional", False)
+    changed = settings.model_dump(exclude_unset=True)
+    return _Profiled(label, model, changed, settings.model_dump(mode="json"), causal, bool(in_bf16))
+
+
+def _tried(model: Model, fields: Flat, signature: Signature, size: int | str | None, conditions: ProfileConfig) -> str:
+    """As JSON, a width at which a user's layer runs, and the fields that put it in bf16 if it needs that."""
+    with devices.computing_on(device := devices.choose_device(conditions.device)):
+        architecture = find_architecture(model)
+        settings = architecture.fields(signature)(**fields)
+        sized, _ = sizing.fit_size(architecture, settings, signature, size, architecture.name, device)
+        in_bf16 = sizing.autocast_fields(architecture, sized, signature, device, fields)
+    return json.dumps(sized.model_dump(include={"width"}) | in_bf16)
+
+
+def _isolated(subject: _Profiled, length: int, conditions: ProfileConfig, threads: int) -> Point:
+    deadline = time.time() + _SHARE_OF_TIMEOUT * conditions.seconds
+    try:
+        answer = in_fresh_process(
+            lambda: _measure(subject, length, conditions, threads, deadline).model_dump_json(), conditions.seconds
+        )
+    except subprocess.TimeoutExpired:
+        return Point(length=length, status="timed_out", message=f"over {conditions.seconds:g} s; raise --timeout")
+    except subprocess.CalledProcessError as error:
+        if error.returncode == OVER_THE_LIMIT:
+            return Point(length=length, status="out_of_memory")
+        if error.returncode == _KILLED:
+            return Point(length=length, status="out_of_memory", message="the system ended its process")
+        last = error.output.decode(errors="replace").strip().rpartition("\n")[2]
+        return Point(
+            length=length, status="failed", message=f"its process ended with {error.returncode} {last}".strip()
+        )
+    return Point.model_validate_json(answer)
+
+
+def _measure(subject: _Profiled, length: int, conditions: ProfileConfig, threads: int, deadline: float) -> Point:
+    keep_large_blocks()
+    torch.set_num_threads(threads)
+    device, signature = devices.choose_device(conditions.device), cost.signature(length, subject.causal)
+    try:
+        with devices.computing_on(device):
+            devices.reseed(device, 0)
+            architecture, predictor = find_architecture(subject.model), _build(subject, length).to(device)
+            point = cost.measure(
+                predictor,
+                conditions.batch_size,
+                length,
+                device,
+                conditions.memory,
+                conditions.precision,
+                architecture.is_plugin,
+            )
+            return point.model_copy(
+                update=_decoding(predictor, architecture, signature, device, deadline, conditions.precision)
+            )
+    except Exception as error:
+        if devices.is_out_of_memory(error):
+            return Point(length=length, status="out_of_memory")
+        return Point(length=length, status="failed", message=_described(error))
+
+
+def _decoding(
+    predictor: Predictor,
+    architecture: ModelSpec,
+    signature: Signature,
+    device: torch.device,
+    deadline: float,
+    precision: str = "fp32",
+) -> dict[str, Any]:
+    """The fields of a point. Whatever goes wrong here leaves its other figures standing."""
+    if not signature.causal:
+        return {"not_decoded": "it reads both ways, so it has no state"}
+    if not predictor.steps:
+        return {"not_decoded": "it has no step(x, state), so it has no state"}
+    try:
+        if architecture.is_plugin:  # a step that forgets would look small and quick
+            checked = check_stepping(as_model(predictor, signature, device), min(_CHECKED_LENGTH, signature.max_length))
+            if checked.passed is False:
+                return {"not_decoded": "its step gives other outputs than its forward pass; run seqarena check"}
+            if "signature" in checked.evidence:
+                return {"not_decoded": f"it {checked.detail}"}
+        inputs = torch.tensor(cost.tokens(1, signature.max_length), device=device)
+        with cost.in_precision(precision, device):
+            seconds, size = measure_decoding(predictor.eval(), inputs, deadline)
+    except TimeoutError:
+        return {"not_decoded": "its step ran out of time; raise --timeout"}
+    except Exception as error:
+        fault = "ran out of memory" if devices.is_out_of_memory(error) else f"fails ({_described(error)})"
+        return {"not_decoded": f"its step {fault}"}
+    return {"token_seconds": seconds, "state_bytes": size}
+
+
+def _described(error: Exception) -> str:
+    return str(error) if isinstance(error, SeqarenaError) else describe_plugin_error(error)

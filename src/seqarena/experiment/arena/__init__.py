@@ -1,1 +1,0 @@
-"""Enters one layer against the stored baselines of the suite arena."""

@@ -1,1 +1,0 @@
-"""What can be done with trained weights: `eval`, `predict` and `submission`."""

@@ -1,0 +1,85 @@
+"""Attention as in Llama (Touvron et al. 2023, arXiv:2302.13971): rotary positions and no biases.
+
+    y = W · softmax(rotate(q) · rotate(k)ᵀ / √size) · v
+
+Several heads may share their keys and values (arXiv:2305.13245), and a window w admits only positions less than w away.
+"""
+
+import torch
+from jaxtyping import Float
+from pydantic import Field
+from torch import Tensor
+
+from seqarena.core.config import Config
+from seqarena.nn.kernels.padding import Lengths, Sequences
+from seqarena.nn.kernels.rotary import rotate
+from seqarena.nn.kernels.shapes import check_input
+from seqarena.nn.kernels.windowed_attention import HeadSequences, windowed_attention
+from seqarena.nn.layers.base import Layer
+from seqarena.nn.layers.parts import Heads, by_head, count_heads, head_size, projection
+
+Cache = tuple[Float[Tensor, "batch kv_head past size"], Float[Tensor, "batch kv_head past size"]]
+
+
+class LlamaAttentionConfig(Config):
+    heads: Heads = None
+    """Attention heads; none for heads of about 64 channels, and at least two."""
+    kv_heads: Heads = None
+    """Heads of keys and values, which must divide the heads; none for as many."""
+    window: int | None = Field(None, ge=1)
+    """Attend only to positions less than this far away; none for all."""
+
+
+class Attention(Layer):
+    """The arguments are the fields of `seqarena info attention`."""
+
+    config_class = LlamaAttentionConfig
+
+    def __init__(
+        self,
+        width: int,
+        causal: bool = True,
+        *,
+        heads: int | None = None,
+        kv_heads: int | None = None,
+        window: int | None = None,
+    ) -> None:
+        super().__init__()
+        groups = kv_heads or 1
+        heads = heads or -(-count_heads(width, 64) // groups) * groups
+        if heads % groups:
+            raise ValueError(f"kv_heads ({kv_heads}) must divide heads ({heads})")
+        self.causal, self.window, self.receptive_field = causal, window, window
+        self.heads = [heads, kv_heads or heads, kv_heads or heads]
+        size = head_size(width, heads)
+        self.in_proj = projection(width, sum(self.heads) * size)
+        self.out_proj = projection(heads * size, width)
+
+    def forward(self, x: Sequences, lengths: Lengths = None) -> Sequences:
+        check_input(self, x, self.in_proj.in_features)
+        q, k, v = self._project(x)
+        return self._attend(rotate(q), rotate(k), v, lengths)
+
+    def step(self, x: Sequences, state: Cache | None = None) -> tuple[Sequences, Cache]:
+        """The outputs for one or more further positions, and the keys and values to pass with the next ones."""
+        if not self.causal:
+            raise ValueError("a bidirectional layer cannot step; build it with causal=True")
+        check_input(self, x, self.in_proj.in_features, state)
+        q, k, v = self._project(x)
+        past = 0 if state is None else state[0].shape[2]
+        k = k if self.window else rotate(k, past)
+        if state is not None:
+            k, v = torch.cat([state[0], k], dim=2), torch.cat([state[1], v], dim=2)
+        if not self.window:
+            return self._attend(rotate(q, past), k, v), (k, v)
+        # A window's keys are kept unturned, and count from its start, so that no angle grows large in a long text.
+        kept = slice(max(0, k.shape[2] - self.window + 1), None)
+        return self._attend(rotate(q, past), rotate(k), v), (k[:, :, kept].clone(), v[:, :, kept].clone())
+
+    def _project(self, x: Sequences) -> tuple[HeadSequences, ...]:
+        return by_head(self.in_proj(x), sum(self.heads)).transpose(1, 2).split(self.heads, dim=1)
+
+    def _attend(self, q: HeadSequences, k: HeadSequences, v: HeadSequences, lengths: Lengths = None) -> Sequences:
+        if (sharing := q.shape[1] // k.shape[1]) > 1:
+            k, v = k.repeat_interleave(sharing, dim=1), v.repeat_interleave(sharing, dim=1)
+        return self.out_proj(windowed_attention(q, k, v, self.window, self.causal, lengths).transpose(1, 2).flatten(2))

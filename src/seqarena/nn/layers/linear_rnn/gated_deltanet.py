@@ -1,0 +1,52 @@
+"""Gated DeltaNet (Yang, Kautz and Hatamizadeh 2024, arXiv:2412.06464): DeltaNet with Mamba-2's decay and gate.
+
+    S' = exp(A · softplus(Wx + b)) · S
+    S  = S' + k · β(v − S'ᵀk)ᵀ
+    y  = W(RMSNorm(Sᵀq / √keys) ⊙ SiLU(Wx))
+
+The keys have three quarters of the width, and the values twice that.
+"""
+
+from torch.nn import functional
+
+from seqarena.nn.kernels.padding import Sequences
+from seqarena.nn.kernels.precision import exact
+from seqarena.nn.layers.linear_rnn.deltanet import DeltaRule, DeltaRuleConfig, DeltaState, enough_heads
+from seqarena.nn.layers.one_way import OneWayLayer, both_ways
+from seqarena.nn.layers.parts import FLA_EPS, Heads, head_size, log_rates, projection, step_bias
+
+
+class GatedDeltaNetConfig(DeltaRuleConfig):
+    heads: Heads = None
+    """Heads; none for heads of at most 256 key channels, and at least two."""
+
+
+class GatedDeltaNet(OneWayLayer):
+    """The arguments are the fields of `seqarena info gated-deltanet`."""
+
+    config_class = GatedDeltaNetConfig
+    no_weight_decay = ("A_log", "dt_bias")
+
+    @both_ways
+    def __init__(
+        self,
+        width: int,
+        causal: bool = True,
+        *,
+        heads: int | None = None,
+        negative_eigenvalues: bool = False,
+        norm_eps: float = FLA_EPS,
+    ) -> None:
+        super().__init__()
+        heads = heads or enough_heads(2, 0.75 * width)
+        keys, values = head_size(0.75 * width, heads), head_size(1.5 * width, heads)
+        self.rule = DeltaRule(width, heads, keys, values, negative_eigenvalues, norm_eps)
+        self.dt_proj = projection(width, heads)
+        self.dt_bias, self.A_log = step_bias(heads), log_rates(heads, lowest=0.0)
+        self.gate_proj = projection(width, heads * values)
+        self.out_proj = projection(heads * values, width)
+
+    def advance(self, x: Sequences, state: DeltaState | None) -> tuple[Sequences, DeltaState]:
+        log_decay = -exact(self.A_log).exp() * functional.softplus(exact(self.dt_proj(x)) + self.dt_bias)
+        y, state = self.rule(x, log_decay[..., None], state)
+        return self.out_proj(y.flatten(2) * functional.silu(self.gate_proj(x))), state

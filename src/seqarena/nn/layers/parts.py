@@ -1,0 +1,80 @@
+"""What several of today's layers are built from."""
+
+import math
+from typing import Annotated, Any
+
+import torch
+from jaxtyping import Float
+from pydantic import Field
+from torch import Tensor, nn
+from torch.nn import functional
+
+from seqarena.core.config import Config
+from seqarena.nn.kernels.depthwise import depthwise_convolution
+from seqarena.nn.kernels.linear import Linear
+from seqarena.nn.kernels.padding import Sequences
+
+Heads = Annotated[int | None, Field(ge=1, le=256)]
+Recent = Float[Tensor, "batch taps-1 width"]
+
+FLA_STD = 0.02
+"""flash-linear-attention's models, like Llama, draw every weight with this standard deviation."""
+FLA_EPS = 1e-6
+"""Their ε in a head's RMSNorm. With weights so small, it sets the size of a layer's first outputs."""
+
+
+class HeadNormConfig(Config):
+    norm_eps: float = Field(FLA_EPS, gt=0, le=1)
+    """What the RMSNorm of each head adds under its root."""
+
+
+class CausalConvolution(nn.Conv1d):
+    """Depthwise, and followed by SiLU unless `silu` is off. Its state is its last inputs."""
+
+    def __init__(self, width: int, taps: int = 4, bias: bool = True, silu: bool = True) -> None:
+        super().__init__(width, width, taps, groups=width, bias=bias)
+        self.silu = silu
+
+    def forward(self, x: Sequences, recent: Recent | None = None) -> tuple[Sequences, Recent]:  # type: ignore[override]
+        seen = functional.pad(x, (0, 0, self.kernel_size[0] - 1, 0)) if recent is None else torch.cat([recent, x], 1)
+        return depthwise_convolution(seen, self.weight, self.bias, self.silu), seen[:, x.shape[1] :].clone()
+
+
+def projection(inputs: int, outputs: int, std: float = FLA_STD, bias: bool = False) -> Linear:
+    """With normal weights, and a bias that starts at zero."""
+    layer = Linear(inputs, outputs, bias)
+    nn.init.normal_(layer.weight, std=std)
+    if bias:
+        nn.init.zeros_(layer.bias)
+    return layer
+
+
+def step_bias(*shape: int) -> nn.Parameter:
+    """Its softplus, the first step size, is log-uniform from 0.001 to 0.1."""
+    return nn.Parameter(torch.empty(shape).uniform_(math.log(1e-3), math.log(1e-1)).exp().expm1().log())
+
+
+def log_rates(heads: int, lowest: float = 1.0) -> nn.Parameter:
+    """The logarithms of −A, which is uniform up to 16."""
+    return nn.Parameter((16 - (16 - lowest) * torch.rand(heads)).log())
+
+
+def count_heads(channels: int, size: int, most: int = 256) -> int:
+    """Heads of the authors' `size` where there is room for two or more, and otherwise two smaller ones."""
+    return min(max(2, channels // size), most)
+
+
+def head_size(channels: float, heads: int) -> int:
+    """Channels that do not divide among the heads are left out, so that almost any width will do."""
+    if channels < heads:
+        raise ValueError(f"{heads} heads cannot share {channels:g} channels; use fewer heads or a larger width")
+    return int(channels // heads)
+
+
+def by_head(x: Float[Tensor, "... channels"], heads: int) -> Float[Tensor, "... head size"]:
+    return x.unflatten(-1, (heads, -1))
+
+
+def unpack(state: Any, parts: int) -> Any:
+    """A layer starts from None, which stands for each of its parts."""
+    return (None,) * parts if state is None else state

@@ -1,0 +1,204 @@
+"""The LSTM, the GRU and the RNN, each as a layer and as the network of the TCN paper.
+
+The bidirectional forms join two directions after each layer. recurrent_cells.py has the equations and the starts.
+"""
+
+from typing import Annotated, Any, ClassVar
+
+import torch
+from pydantic import Field
+from torch import nn
+
+from seqarena.core.config import DECLARED, Config, Probability, TaskNeeds
+from seqarena.core.model import ModelOutput, State
+from seqarena.core.signature import Signature
+from seqarena.nn.backbone import Backbone, BackboneConfig, BuildContext, Encoded
+from seqarena.nn.kernels.dropout import Dropout
+from seqarena.nn.kernels.linear import Linear
+from seqarena.nn.kernels.padding import Lengths, Sequences, reverse
+from seqarena.nn.kernels.shapes import check_input
+from seqarena.nn.layers.base import Layer
+from seqarena.nn.layers.recurrent_cells import Cell, GruCell, LstmCell, Memory, Steps, TanhCell
+
+
+class CellConfig(Config):
+    recurrent_dropout: Annotated[Probability, DECLARED] = 0.0
+    """The share of hidden-to-hidden weights dropped in each step of training."""
+
+
+class GateConfig(CellConfig):
+    forget_bias: Annotated[float, DECLARED] = 0.0
+    """Added at the start to the bias of the gate that keeps the old state."""
+    chrono: Annotated[int | None, DECLARED] = Field(None, ge=2)
+    """Start that gate so that the units remember for 1 to this many steps. Set where a task needs a long memory."""
+
+    def inactive(self) -> dict[str, str]:
+        return super().inactive() | ({"forget_bias": "model.chrono=none"} if self.chrono else {})
+
+    def adapted(self, needs: TaskNeeds) -> dict[str, Any]:
+        if needs.memory is None or "chrono" in needs.fixed:
+            return {}
+        if "forget_bias" in needs.fixed:
+            return {"chrono": None}
+        return {"chrono": self.chrono or max(2, needs.memory), "forget_bias": 0.0}
+
+
+class TanhConfig(CellConfig):
+    orthogonal: Annotated[bool, DECLARED] = False
+    """Start the hidden-to-hidden weights orthogonal. Switched on outside the preset paper."""
+
+    def adapted(self, needs: TaskNeeds) -> dict[str, Any]:
+        return {} if "orthogonal" in needs.fixed else {"orthogonal": True}
+
+
+class ProjectionConfig(Config):
+    project: bool = False
+    """End the causal form with a linear map, as the bidirectional one always ends."""
+
+    def inactive_on(self, signature: Signature) -> dict[str, str]:
+        idle = {} if signature.causal else {"project": "a task that builds causal models"}
+        return super().inactive_on(signature) | idle
+
+
+class GatedLayerConfig(ProjectionConfig, GateConfig):
+    pass
+
+
+class TanhLayerConfig(ProjectionConfig, CellConfig):
+    orthogonal: Annotated[bool, DECLARED] = True
+    """Start the hidden-to-hidden weights orthogonal."""
+
+
+def _backwards(cell: nn.Module, x: Steps, lengths: Lengths) -> Steps:
+    def turned(steps: Steps) -> Steps:
+        return steps.flip(0) if lengths is None else reverse(steps.transpose(0, 1), lengths).transpose(0, 1)
+
+    return turned(cell(turned(x).contiguous())[0])
+
+
+class RecurrentLayer(Layer):
+    """From (batch, length, width) to the same shape."""
+
+    cell: ClassVar[type[Cell]]
+
+    def __init__(self, width: int, causal: bool, project: bool, **start: Any) -> None:
+        super().__init__()
+        self.width = width
+        self.forwards = self.cell(width, width, **start)
+        self.backwards = None if causal else self.cell(width, width, **start)
+        self.outward = nn.Identity() if causal and not project else Linear(width if causal else 2 * width, width)
+
+    def forward(self, x: Sequences, lengths: Lengths = None) -> Sequences:
+        check_input(self, x, self.width)
+        steps = x.transpose(0, 1)
+        y, _ = self.forwards(steps)
+        if self.backwards is not None:
+            y = torch.cat([y, _backwards(self.backwards, steps, lengths)], dim=2)
+        return self.outward(y.transpose(0, 1))
+
+    def step(self, x: Sequences, state: Memory | None = None) -> tuple[Sequences, Memory]:
+        """The outputs for one or more further positions, and the state to pass with the next ones."""
+        if self.backwards is not None:
+            raise ValueError("a bidirectional layer cannot step; build it with causal=True")
+        check_input(self, x, self.width, state, batch_axis=1)
+        y, state = self.forwards(x.transpose(0, 1), state)
+        return self.outward(y.transpose(0, 1)), state
+
+
+class GatedLayer(RecurrentLayer):
+    def __init__(
+        self,
+        width: int,
+        causal: bool = True,
+        *,
+        chrono: int | None = None,
+        forget_bias: float = 0.0,
+        recurrent_dropout: float = 0.0,
+        project: bool = False,
+    ) -> None:
+        super().__init__(
+            width, causal, project, chrono=chrono, forget_bias=forget_bias, recurrent_dropout=recurrent_dropout
+        )
+
+
+class LSTM(GatedLayer):
+    """By default its causal form equals PyTorch's own. The arguments are the fields of `seqarena info lstm`."""
+
+    config_class, cell = GatedLayerConfig, LstmCell
+
+
+class GRU(GatedLayer):
+    """By default its causal form equals PyTorch's own. The arguments are the fields of `seqarena info gru`."""
+
+    config_class, cell = GatedLayerConfig, GruCell
+
+
+class RNN(RecurrentLayer):
+    """The arguments are the fields of `seqarena info rnn`."""
+
+    config_class, cell = TanhLayerConfig, TanhCell
+
+    def __init__(
+        self,
+        width: int,
+        causal: bool = True,
+        *,
+        orthogonal: bool = True,
+        recurrent_dropout: float = 0.0,
+        project: bool = False,
+    ) -> None:
+        super().__init__(width, causal, project, orthogonal=orthogonal, recurrent_dropout=recurrent_dropout)
+
+
+class RecurrentDepthConfig(BackboneConfig):
+    layers: int = Field(1, ge=1, le=64)
+    """Stacked recurrent layers; dropout follows each."""
+
+
+class GatedConfig(GateConfig, RecurrentDepthConfig):
+    pass
+
+
+class RecurrentConfig(TanhConfig, RecurrentDepthConfig):
+    pass
+
+
+class Recurrent(Backbone):
+    stateful = steps = True
+    cell: ClassVar[type[Cell]]
+
+    def __init__(self, settings: GatedConfig | RecurrentConfig, context: BuildContext) -> None:
+        super().__init__()
+        self.causal = context.causal
+        self.width = settings.width * (1 if context.causal else 2)
+        start = settings.model_dump(include={*GateConfig.model_fields, *TanhConfig.model_fields})
+
+        def cells(count: int) -> nn.ModuleList:
+            inputs = [context.input_width, *[self.width] * count][:count]
+            return nn.ModuleList(self.cell(each, settings.width, **start) for each in inputs)
+
+        self.cells = cells(settings.layers)
+        self.backward_cells = cells(0 if context.causal else settings.layers)
+        self.dropout = Dropout(settings.dropout)
+
+    def forward(self, x: Encoded, *, lengths: Lengths, state: State | None, keep: int) -> ModelOutput:
+        steps, carried = x.transpose(0, 1), []
+        for depth, cell in enumerate(self.cells):
+            outputs, memory = cell(steps, state[depth].transpose(0, 1).contiguous() if state else None)
+            if not self.causal:
+                outputs = torch.cat([outputs, _backwards(self.backward_cells[depth], steps, lengths)], dim=2)
+            steps = self.dropout(outputs[-keep:] if depth == len(self.cells) - 1 else outputs)
+            carried.append(memory.transpose(0, 1))
+        return ModelOutput(steps.transpose(0, 1), tuple(carried) if self.causal else None)
+
+
+class Lstm(Recurrent):
+    config_class, cell = GatedConfig, LstmCell
+
+
+class Gru(Recurrent):
+    config_class, cell = GatedConfig, GruCell
+
+
+class Rnn(Recurrent):
+    config_class, cell = RecurrentConfig, TanhCell

@@ -1,0 +1,65 @@
+"""The diagonal state-space layer of Gu, Gupta, Goel and Ré (2022), arXiv:2206.11893.
+
+    K[ℓ] = 2 Re Σₙ Cₙ · (exp(ΔAₙ) − 1) / Aₙ · exp(ℓΔAₙ),   Aₙ = −½ + iπn at the start
+
+The input is held over each step, so doubling Δ is exact for audio at half the rate.
+"""
+
+import math
+
+import torch
+from torch import Tensor
+
+from seqarena.nn.backbone import BuildContext
+from seqarena.nn.kernels.fft_convolution import Kernel
+from seqarena.nn.kernels.padding import Sequences
+from seqarena.nn.kernels.state_space import Modes, diagonal_kernel
+from seqarena.nn.layers.global_convolution import KERNEL_LR, GlobalBackbone
+from seqarena.nn.layers.state_space import StateSpace, StateSpaceConfig, StateSpaceNetworkConfig, count_modes
+
+
+class S4D(StateSpace):
+    """From (batch, length, width) to the same shape. The arguments are the fields of `seqarena info s4d`."""
+
+    config_class = StateSpaceConfig
+
+    def __init__(
+        self,
+        width: int,
+        *,
+        causal: bool = True,
+        state: int = 64,
+        step_min: float = 1e-3,
+        step_max: float = 1e-1,
+        dropout: float = 0.0,
+        glu: bool = True,
+        kernel_lr: float | None = KERNEL_LR,
+    ) -> None:
+        frequencies = math.pi * torch.arange(count_modes(state))
+        super().__init__(width, frequencies, (step_min, step_max), causal, dropout, glu, kernel_lr)
+
+    def _discretised(self) -> tuple[Modes, Modes]:
+        """log Ā and B̄."""
+        diagonal = self._diagonal()
+        log_transition = self._step_size() * diagonal
+        return log_transition, log_transition.expm1() / diagonal
+
+    def kernel(self, length: int) -> Kernel:
+        log_transition, inward = self._discretised()
+        return diagonal_kernel(log_transition, self._readout() * inward, length)
+
+    def advance(self, x: Sequences, state: Tensor | None) -> tuple[Sequences, Tensor]:
+        log_transition, inward = self._discretised()
+        change, readout, outputs = log_transition.expm1(), 2 * self._readout()[0], []
+        state = inward.new_zeros(len(x), *inward.shape) if state is None else state
+        for inputs in x.unbind(1):
+            state = state + (change * state + inward * inputs[..., None])
+            outputs.append((readout * state).real.sum(dim=2))
+        return torch.stack(outputs, dim=1), state
+
+
+class S4dBackbone(GlobalBackbone):
+    config_class = StateSpaceNetworkConfig
+
+    def __init__(self, settings: StateSpaceNetworkConfig, context: BuildContext) -> None:
+        super().__init__(settings, context, S4D)

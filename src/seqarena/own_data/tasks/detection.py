@@ -1,0 +1,139 @@
+"""Which task, and which presets, suit a user's data or code."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from seqarena.core.config import parse_config
+from seqarena.core.task import Resources, Task
+from seqarena.datasets.io.text_file import TextFile
+from seqarena.own_data.readers.clip_folders import has_recordings
+from seqarena.own_data.readers.csv_dialect import is_numeric
+from seqarena.own_data.readers.folders import is_data, named_by_split, splits_in, visible
+from seqarena.own_data.readers.open_table import READ_FORMATS, TABLE_SUFFIXES
+from seqarena.own_data.readers.other_formats import (
+    FASTA,
+    FASTA_SUFFIXES,
+    IN_PYTHON,
+    MATLAB,
+    TAGGED_WORDS,
+    known_format,
+    refuse_known_format,
+    suffix_of,
+)
+from seqarena.own_data.readers.prose import looks_like_data
+from seqarena.own_data.readers.table import key_of
+from seqarena.own_data.tables.roles import known_names
+from seqarena.own_data.tasks.config import Choices, ShareConfig
+from seqarena.own_data.tasks.corpus import OwnCharacters, OwnWords
+from seqarena.own_data.tasks.corpus_text import TEXT_SUFFIXES, CuttingConfig, load_corpus
+from seqarena.own_data.tasks.examples import LabelledTexts, Sequences
+from seqarena.own_data.tasks.loading import load_table, table_suffixes
+from seqarena.own_data.tasks.music import OwnMusic, holds_piano_rolls
+from seqarena.own_data.tasks.per_step import Stepwise
+from seqarena.own_data.tasks.python_task import task_from
+from seqarena.own_data.tasks.recordings import RecordingConfig, Recordings, load_recordings
+from seqarena.own_data.tasks.sequence_labels import LabelledSequences, LengthConfig
+from seqarena.own_data.tasks.step_examples import StepConfig
+from seqarena.own_data.tasks.texts import OwnTexts
+from seqarena.plugins.loading import Plugin
+from seqarena.utils.errors import InputError
+
+Suited = tuple[type[Task[Any]], str]
+
+_LONG = 512  # steps
+_MANY = 50_000  # training examples
+_FEW_TEXTS = 2000
+_SHORT_TEXT = 500_000  # characters
+_MOST_FILES = 20
+_NEVER_TEXT = TABLE_SUFFIXES | {".xlsx", ".zip", ".pt", ".pth", ".pkl"}
+
+
+def task_for_data(path: Path, fields: Mapping[str, Any]) -> Suited:
+    if suffix_of(path) == ".wav":
+        raise InputError(f"{path} is one recording. Name the folder that holds a folder of them for each class.")
+    if path.is_dir() and has_recordings(path):
+        settings = parse_config(RecordingConfig, fields, "task")
+        return Recordings, _presets(load_recordings(path, settings), settings.length)
+    named, rules = None, ShareConfig.among(fields).rules
+    if rules > 1 and (fields.get("unit") is None or _names_columns(fields)):
+        named = _format_of(path, rules)
+    elif rules > 2 and fields.get("unit") == "word" and any(known_format(f) == TAGGED_WORDS for f in _files(path, 3)):
+        _format_of(path, rules)  # its tags would be modelled as words
+    if named == MATLAB and path.is_file() and holds_piano_rolls(path):
+        return OwnMusic, "own-music"
+    if (named == FASTA and not _names_columns(fields)) or (not named and _is_running_text(path, fields)):
+        cutting = CuttingConfig.among(fields)
+        size = "short-" * (len(load_corpus(path, cutting)["train"]) < _SHORT_TEXT)
+        return (OwnWords, f"own-{size}words") if cutting.unit == "word" else (OwnCharacters, f"own-{size}characters")
+    try:
+        data = load_table(path, Choices.among(fields))
+    except InputError as error:
+        if named or path.is_dir() or suffix_of(path) in _NEVER_TEXT or _names_columns(fields):
+            raise
+        raise InputError(f"{error} If it is running text and no table, add --set task.unit=character.") from None
+    if isinstance(data, LabelledTexts):
+        few = "few-" * (len(data.splits.members("train")) < _FEW_TEXTS)
+        return OwnTexts, f"own-{few}{'symbols' if data.by_character else 'texts'}"
+    if data.per_step:
+        return Stepwise, _presets(data, parse_config(StepConfig, fields, "task").window)
+    length = {key: value for key, value in fields.items() if key in LengthConfig.model_fields}
+    return LabelledSequences, _presets(data, parse_config(LengthConfig, length, "task").length)
+
+
+def task_for_code(plugin: Plugin, fields: Mapping[str, Any], fitted: Mapping[str, Any] | None) -> Suited:
+    kind = task_from(plugin)
+    data = kind(parse_config(kind.config_class, fields, "task"), Resources(fitted=fitted)).data
+    return kind, "own-tokens" if data.values.ndim == 1 else _presets(data, data.longest_in_splits)
+
+
+def _presets(data: Sequences, length: int) -> str:
+    if min(length, data.lengths.max()) > _LONG:
+        return "own-long"
+    return "own-large" if len(data.splits.members("train")) >= _MANY else "own"
+
+
+def _files(path: Path, rules: int) -> list[Path]:
+    """The first of those that would be read; or of all, in a folder that has none."""
+    if not path.is_dir():
+        return [path]
+    splits = named_by_split(path, table_suffixes(path, rules) or TEXT_SUFFIXES | FASTA_SUFFIXES, rules)
+    if not splits and any(suffix_of(file) == ".npy" for file in visible(path)):
+        return []
+    others = [file for file in visible(path) if is_data(file) or splits_in(file.name)]
+    return ([file for files in splits.values() for file in files] or others)[:_MOST_FILES]
+
+
+def _format_of(path: Path, rules: int) -> str | None:
+    """It refuses one that has no reader. Stored runs may have been trained on tagged words as on any other file."""
+    files, tolerated = _files(path, rules), [TAGGED_WORDS] * (rules < 3)
+    for file in files:
+        refuse_known_format(file, IN_PYTHON, [*READ_FORMATS, *tolerated])
+    return name if files and (name := known_format(files[0])) not in tolerated else None
+
+
+def _names_columns(fields: Mapping[str, Any]) -> bool:
+    of_tables = Choices.model_fields.keys() - CuttingConfig.model_fields.keys()
+    return any(fields.get(name) is not None for name in of_tables)
+
+
+def _is_running_text(path: Path, fields: Mapping[str, Any]) -> bool:
+    """A .txt file may also be a table, or a column of numbers."""
+    if path.is_dir():
+        files = named_by_split(path, TEXT_SUFFIXES, ShareConfig.among(fields).rules)
+        return bool(files) and _is_running_text(files["train"][0], fields)
+    if suffix_of(path) in _NEVER_TEXT or _names_columns(fields):
+        return False
+    if fields.get("unit") is not None:
+        return True
+    lines = [line for line in TextFile(path).start(65_536).split("\n")[:200] if line.strip()]
+    if not lines:
+        return True
+    if ShareConfig.among(fields).rules > 1 and looks_like_data(lines):
+        return False
+    usual = known_names(Choices())
+    headers = (sum(key_of(cell) in usual for cell in lines[0].split(mark)) for mark in "\t,;" if mark in lines[0])
+    numeric = sum(is_numeric(line.replace(";", " ")) for line in lines)
+    return (
+        max(headers, default=0) < 2 and numeric < 0.8 * len(lines) and not all("\t" in line.strip() for line in lines)
+    )

@@ -1,0 +1,79 @@
+"""A user's data once it is read."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from jaxtyping import Bool, Int64, Shaped
+from numpy import ndarray
+
+from seqarena.own_data.splits.splitting import Splits
+
+MAX_NUMBERS = 500_000_000
+MAX_CLASSES = 10_000
+
+
+@dataclass(frozen=True)
+class Targets:
+    values: Shaped[ndarray, "target ..."]
+    classes: list[str]
+    per_step: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dataset:
+    targets: Shaped[ndarray, "target ..."]
+    """Labels as places among `classes`, or rows of numbers."""
+    classes: Sequence[str]
+    """Empty for numbers."""
+    splits: Splits
+    protocol: dict[str, Any]
+    cautions: Sequence[str] = ()
+    unused: Sequence[str] = ()
+    """Fields that could change nothing about it."""
+
+    @cached_property
+    def baselines(self) -> dict[Any, Any]:
+        """Those that were fitted, by the task's settings, so that the models of a command share them."""
+        return {}
+
+
+@dataclass(frozen=True, kw_only=True)
+class LabelledTexts(Dataset):
+    rows: Sequence[tuple[str, ...]]
+    by_character: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sequences(Dataset):
+    values: Shaped[ndarray, "step ..."]
+    """Of all sequences, one after another: rows of numbers, or tokens. NaN where a gap opens a sequence."""
+    lengths: Int64[ndarray, " sequence"]
+    features: Sequence[str]
+    per_step: bool = False
+    """Whether each step has a target, and not each sequence."""
+    ahead: bool = False
+    """Whether a target must be predicted from earlier steps alone."""
+    targets_at: tuple[int, ...] = ()
+    """Which of the features are the targets' own past values, if all are there."""
+    missing: Bool[ndarray, "step target"] | None = None
+    """The targets that were filled in, and so are neither learnt nor scored."""
+    marked: tuple[int, ...] = ()
+    """The features that have gaps in training. The last features say where, one for each."""
+    names: Sequence[str] = ()
+    """Of the sequences, where the data has any."""
+    further_sets: Mapping[str, Int64[ndarray, " _member"]] = field(default_factory=dict)
+    """The sequences of sets such as test/length=N, which belong to no split."""
+
+    @property
+    def longest_in_splits(self) -> int:
+        return int(np.delete(self.lengths, [i for members in self.further_sets.values() for i in members]).max())
+
+    @cached_property
+    def starts(self) -> Int64[ndarray, " sequence"]:
+        return np.cumsum(self.lengths) - self.lengths
+
+    def sequence(self, index: int, limit: int | None = None) -> Shaped[ndarray, "length ..."]:
+        return self.values[self.starts[index] : self.starts[index] + self.lengths[index]][:limit]

@@ -1,0 +1,1 @@
+"""A wing: the evaluations of three papers, a folder each."""

@@ -1,0 +1,1 @@
+"""The Neural GPU, its successor and the paper's baselines."""

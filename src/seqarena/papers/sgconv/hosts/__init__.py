@@ -1,0 +1,1 @@
+"""BERT, Transformer-XL and ConvNeXt, each of which takes any layer."""

@@ -1,0 +1,1 @@
+"""Long Range Arena, Speech Commands, GLUE and ImageNet."""

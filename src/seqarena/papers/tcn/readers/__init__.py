@@ -1,0 +1,1 @@
+"""Readers of the TCN paper's data sets."""

@@ -1,0 +1,83 @@
+"""Times a few steps of a plan."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import torch
+
+from seqarena.core.train_config import TrainConfig
+from seqarena.examine.checks import preflight
+from seqarena.examine.measures.memory import watch_growth
+from seqarena.nn.kernels.precision import set_tf32
+from seqarena.study.planning.flop_budget import PAST_EVERY_STAGE
+from seqarena.study.planning.planner import Plan
+from seqarena.training.evaluator import Evaluator
+from seqarena.training.runtime.devices import is_out_of_memory, reseed
+from seqarena.training.trainer import Trainer
+from seqarena.utils.allocator import release_free_blocks
+from seqarena.utils.watchdog import WATCHDOG
+
+_WARM_UP_STEPS = 2
+_FEWEST_STEPS = 3
+_PASSES_OF_A_STEP = 3  # a backward pass costs two forward ones
+_SECONDS_OF_A_SLOW_STEP = 3.0  # one of those is measure enough
+
+
+@dataclass(frozen=True)
+class StepTime:
+    step_seconds: float
+    example_seconds: float
+    """To score one validation example."""
+    memory_bytes: int | None
+    """What the model and its training add to the process; None if no step was taken."""
+
+    @classmethod
+    def projected(cls, step_seconds: float, recipe: TrainConfig) -> "StepTime":
+        return cls(step_seconds, step_seconds / recipe.batch_size / _PASSES_OF_A_STEP, None)
+
+
+def measure_step_time(plan: Plan, device: torch.device, seconds: float) -> StepTime | None:
+    """Train a throwaway model for about `seconds`. None if it runs out of memory."""
+    release_free_blocks()
+    growth = watch_growth(device)
+    reseed(device, 0, 0)
+    try:
+        with (
+            preflight.wrap_plugin_errors(plan.architecture, plan.signature),
+            WATCHDOG.watching(plan.architecture.is_plugin),
+        ):
+            return _measured(plan, device, seconds, growth)
+    except Exception as error:
+        if is_out_of_memory(error) or (error.__cause__ and is_out_of_memory(error.__cause__)):
+            return None
+        raise
+
+
+def _measured(plan: Plan, device: torch.device, seconds: float, growth: Callable[[], int]) -> StepTime:
+    predictor = plan.architecture.build(plan.settings, plan.signature).to(device)
+    set_tf32(plan.recipe.tf32)
+    evaluator = Evaluator(plan.task, predictor, device, plan.recipe.rows(1))
+    # Its weights hardly move, so that it cannot diverge.
+    trainer = Trainer(evaluator, plan.recipe.model_copy(update={"lr": 1e-12, "steps": 2**31, "seconds": None}), 0, None)
+    trainer.state.feedback.controls.stage = PAST_EVERY_STAGE  # a curriculum's first examples are its cheapest
+    for _ in range(_WARM_UP_STEPS):
+        started = time.perf_counter()
+        trainer.step()
+        if (taken := time.perf_counter() - started) > _SECONDS_OF_A_SLOW_STEP and trainer.state.log.step > 1:
+            return replace(StepTime.projected(taken, plan.recipe), memory_bytes=growth())
+    started, steps = time.perf_counter(), 0
+    while steps < _FEWEST_STEPS or time.perf_counter() - started < seconds:
+        trainer.step()
+        WATCHDOG.beat()
+        steps += 1
+    trainer.state.loss_sum.item()  # waits for the device
+    trained, examples = time.perf_counter(), 0
+    predictor.eval()
+    with torch.no_grad():
+        for batch in plan.task.eval_batches("valid", evaluator.batch_size, None):
+            evaluator.judge(batch, None)
+            examples += plan.task.examples_in(batch)
+            if time.perf_counter() - trained > seconds / 4:
+                break
+    return StepTime((trained - started) / steps, (time.perf_counter() - trained) / examples, growth())

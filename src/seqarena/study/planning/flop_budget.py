@@ -1,0 +1,48 @@
+"""A budget in FLOPs as one in steps. It is counted and not timed, so it is the same on every machine."""
+
+from typing import Any
+
+import torch
+
+from seqarena.core.model import ModelInput, Predictor
+from seqarena.core.task import BatchRequest, Task
+from seqarena.core.train_config import TrainConfig
+from seqarena.examine.measures.flops import on_the_cpu
+from seqarena.examine.measures.work import count_work
+from seqarena.training.runtime.devices import reseed
+from seqarena.training.sharding import shard
+from seqarena.utils.errors import InputError
+from seqarena.utils.transfer import to_device
+
+PAST_EVERY_STAGE = 2**31
+
+_PASSES = 3  # the usual rule: a backward pass costs two forward ones
+_FEWEST_STEPS, _MOST_STEPS = 2, 32  # where lengths vary, so does the work
+
+
+def steps_within(
+    flops: float, predictor: Predictor, task: Task[Any], recipe: TrainConfig, label: str, device: torch.device
+) -> int:
+    predictor, counts = predictor.train(), list[int]()
+    stage = None if recipe.curriculum is None else PAST_EVERY_STAGE
+
+    def forward(where: torch.device) -> None:
+        reseed(where, 0, step := len(counts))
+        for batch in task.train_batches(BatchRequest(0, step, recipe.batch_size, stage)):
+            for part in (shard(batch, index, recipe.accumulate) for index in range(recipe.accumulate)):
+                if part.real:
+                    targets = to_device(part.batch.targets, where)
+                    predictor.head.loss(predictor(ModelInput.of(part.batch, where, targets)).hidden, targets)
+
+    while len(counts) < (_MOST_STEPS if len(set(counts)) > 1 else _FEWEST_STEPS):
+        work = on_the_cpu(lambda where: count_work(lambda: forward(where)), predictor, device)
+        if work.unknown:
+            raise InputError(
+                f"--flops cannot count the work of {label}: it uses {', '.join(sorted(work.unknown))}. "
+                "Give a budget in --seconds or --steps."
+            )
+        counts.append(_PASSES * work.flops)
+    each = sum(counts) / len(counts)
+    if flops < each:
+        raise InputError(f"One step of {label} takes {each:.2g} FLOPs, more than --flops {flops:g}. Raise that.")
+    return round(flops / each)

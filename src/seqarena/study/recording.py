@@ -1,0 +1,142 @@
+"""The record with which a run or an evaluation starts."""
+
+from datetime import UTC, datetime
+
+import torch
+
+from seqarena.core.signature import Images
+from seqarena.examine.measures.fingerprint import SHORT
+from seqarena.examine.measures.length_fingerprint import Span
+from seqarena.runs.folder import StoredRun
+from seqarena.runs.record import Code, Component, RunRecord, Scoring, Setup, Spec
+from seqarena.runs.tensors import hash_tensors
+from seqarena.study.identity import code_of, files_of, probed
+from seqarena.study.planning.carried_state import carries
+from seqarena.study.planning.measurements import measured
+from seqarena.study.planning.planner import Plan
+from seqarena.training.runtime import devices
+
+_PIECES, _PIECES_OF_OURS = 32, 4  # through which a probe carries the state
+
+
+def new_record(
+    plan: Plan, seed: int, splits: list[str], device: torch.device, source: StoredRun | None = None
+) -> RunRecord:
+    task, architecture, primary = plan.task, plan.architecture, plan.task.metrics[0]
+    model = Component(
+        name=architecture.name, version=architecture.version, settings=plan.settings.model_dump(mode="json")
+    )
+    spec = Spec(
+        task=Component(name=plan.task_name, version=plan.found.version, settings=task.settings.model_dump(mode="json")),
+        model=source.record.spec.model if source else model,  # in the words of its run, whose row it shares
+        train=plan.recipe.model_dump(mode="json"),
+        seed=seed,
+        data={split: task.provenance(split) for split in splits},
+        split=plan.scope.split,
+        limit=plan.scope.limit,
+        weights_from=source.record.id if source else None,
+        weights_hash=hash_tensors(source.folder.weights) if source else None,
+        started_from=plan.start.fingerprint if plan.start else None,
+    )
+    scoring = Scoring(
+        metric=primary.name,
+        higher_is_better=primary.higher_is_better,
+        baseline=task.baseline_to_beat,
+        protocol=task.protocol(),
+        context=task.context(),
+        max_length=plan.signature.max_length,
+        training_range=_seen_by(source.record, plan) if source else _training_range(plan),
+        selection=source.record.scoring.selection if source else task.selection(),
+        reach=task.reach,
+    )
+    return RunRecord(
+        id=spec.id,
+        status="running",
+        label=plan.label,
+        preset=plan.spec.preset,
+        beyond_preset=source.record.beyond_preset if source else list(plan.beyond_preset),
+        spec=spec,
+        trained_as=source.record.spec if source else None,
+        code=source.record.code if source else None,
+        asked_at=source.record.asked_at if source else datetime.now(UTC),
+        model_reference=architecture.reference,
+        task_reference=plan.found.reference,
+        pretrained=source.record.pretrained if source else plan.start.origin if plan.start else architecture.origin,
+        setup=inherited_setup(source.record, spec) if source else plan.spec.setup,
+        parameters=plan.parameters,
+        receptive_field=plan.receptive_field,
+        stack=architecture.stack(plan.settings),
+        declared=source.record.declared if source else plan.declared,
+        one_way=source.record.one_way if source else plan.fit.one_way,
+        warnings=plan.warnings + task.warnings(plan.scope.split),
+        scoring=scoring,
+        environment=devices.environment(device, plan.recipe.tf32),
+    )
+
+
+def planned_code(plan: Plan) -> Code:
+    arguments = (plan.settings, plan.signature, True, carries(plan), _spans(plan))
+
+    def measure() -> object:
+        return code_of(plan.architecture, *arguments).model_dump(mode="json")
+
+    return Code.model_validate(measured(plan.spec, plan.architecture, ("code", *arguments), measure))
+
+
+def _spans(plan: Plan) -> list[Span]:
+    """All that the task gives a model, and the short fingerprint does not."""
+    if isinstance(plan.signature.inputs, Images):
+        return []
+    spans = [Span(length) for length in sorted({*plan.task.probed_lengths} - {min(SHORT, plan.signature.max_length)})]
+    if carries(plan):
+        pieces = _PIECES if plan.architecture.is_plugin else _PIECES_OF_OURS
+        spans.append(Span(getattr(plan.task, "stride", plan.signature.max_length), pieces))
+    return spans
+
+
+def vouches_for(code: Code | None, plan: Plan) -> bool:
+    """Whether a change of the user's layer that bears on this plan's score would show against `code`."""
+    if not plan.architecture.is_plugin:
+        return True
+    return code is not None and not code.unknown and all(str(span) in code.at_lengths for span in _spans(plan))
+
+
+def changed_meanwhile(plan: Plan, code: Code | None) -> str | None:
+    """A file that was edited during this command, and that the layer has run or read again."""
+    if code is None:
+        return None
+    if changed := code.changed_files(files_of(plan.architecture)):
+        return changed[0]
+    if edited := [name for each in plan.architecture.dependencies for name in each.edited_settings()]:
+        now = probed(plan.architecture, plan.settings, plan.signature, True, carries(plan), _spans(plan))
+        return None if now.behaves_like(code) else edited[0]
+    return None
+
+
+def first_record(plan: Plan, seed: int, device: torch.device) -> RunRecord:
+    """Of a training run."""
+    code = planned_code(plan)
+    return new_record(plan, seed, ["train", "valid", plan.scope.split], device).updated(code=code)
+
+
+def inherited_setup(source: RunRecord, evaluation: Spec) -> Setup:
+    """An evaluation stays at its run's point of a sweep, unless it changes the task in more than its test lengths."""
+
+    def task(spec: Spec) -> Component:
+        return spec.task.model_copy(update={"settings": spec.task.settings | {"test_lengths": None}})
+
+    point = source.setup.sweep if task(evaluation) == task(source.spec) else None
+    return source.setup.model_copy(update={"command": None, "sweep": point})
+
+
+def _seen_by(run: RunRecord, plan: Plan) -> dict[str, int]:
+    """A run that had no test lengths has recorded no range."""
+    length = run.spec.task.settings.get("length")
+    known = isinstance(length, int) and run.spec.task.name == plan.task_name
+    return run.scoring.training_range or (dict.fromkeys(plan.task.training_range(), length or 0) if known else {})
+
+
+def _training_range(plan: Plan) -> dict[str, int]:
+    """Weights that come from another run have also seen what that one saw."""
+    earlier = _seen_by(plan.start.source.run.record, plan) if plan.start else {}
+    return {key: max(highest, earlier.get(key, 0)) for key, highest in plan.task.training_range().items()}

@@ -1,0 +1,172 @@
+"""Scores weights that are already trained: a run's, or a pretrained model's."""
+
+import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from seqarena.core.config import parse_config
+from seqarena.core.model import ModelSpec, Predictor
+from seqarena.core.registry import PRETRAINED_PREFIX
+from seqarena.core.train_config import TrainConfig
+from seqarena.examine.checks import preflight
+from seqarena.examine.measures.influence import measure_influence
+from seqarena.nn.kernels.precision import set_tf32
+from seqarena.presets.library import DEFAULT_PRESET
+from seqarena.presets.overrides import Flat, section
+from seqarena.runs.folder import RunFolder, StoredRun, open_run, placed
+from seqarena.runs.tensors import load_tensors
+from seqarena.study.config import EvalConfig
+from seqarena.study.identity import code_of
+from seqarena.study.options import Model
+from seqarena.study.planning import planner, validation
+from seqarena.study.planning.device_choice import device_for, scoring
+from seqarena.study.planning.planner import Fit, Plan
+from seqarena.study.recording import new_record, vouches_for
+from seqarena.study.run import Run
+from seqarena.study.run_spec import RunSpec
+from seqarena.study.trained.restore import LoadedRun, ends, make_task
+from seqarena.tasks.resolve import FoundTask, find_task
+from seqarena.training.runtime.devices import choose_device, computing_on, reseed
+from seqarena.training.runtime.distributed import DistContext
+from seqarena.utils.console import warn
+from seqarena.utils.errors import InputError
+
+
+@dataclass(frozen=True)
+class Trained:
+    plan: Plan
+    source: StoredRun | None
+    """The run that holds the weights; None for a pretrained model."""
+    device: torch.device
+
+    def predictor(self) -> Predictor:
+        # As training built it, since a layer may draw buffers that it does not save.
+        reseed(self.device, self.source.record.spec.seed if self.source else 0, 0)
+        predictor = self.plan.architecture.build(self.plan.settings, self.plan.signature)
+        set_tf32(self.plan.recipe.tf32)
+        if self.source is not None:
+            predictor.load_state_dict(load_tensors(self.source.folder.weights)[0])
+        return predictor.to(self.device).eval()
+
+
+@contextmanager
+def open_trained(
+    name: str,
+    task: Any,
+    asked: Flat,
+    scope: EvalConfig,
+    model: Model | None,
+    device_name: str | None,
+    may_take_mps: bool = True,
+) -> Iterator[Trained]:
+    """`name` is a run's folder or "hf:NAME". Inside the block the machine is set up for computing.
+
+    With `may_take_mps`, the device is the one that suits the scoring of a whole split.
+    """
+    device = choose_device(device_name)
+    validation.require_evaluation_fields(asked, name.startswith(PRETRAINED_PREFIX))
+    with computing_on(device):
+        if name.startswith(PRETRAINED_PREFIX):
+            run, plan = None, _plan_pretrained(name, task, asked, scope, model, device)
+        else:
+            run = open_run(name)
+            plan = _plan_from_run(run, task, asked, scope, model, device)
+        yield Trained(plan, run, device_for([scoring(plan)], device_name, device) if may_take_mps else device)
+
+
+def score(trained: Trained, out: Path | None, force: bool, influence: bool = False) -> StoredRun:
+    """The score gets a record of its own, so the training run's is never touched."""
+    plan, source = trained.plan, trained.source
+    plan.task.size(plan.scope.split)  # a split may exist and yet have nothing to score
+    record = new_record(plan, source.record.spec.seed if source else 0, [plan.scope.split], trained.device, source)
+    if record.code is None:
+        record = record.updated(code=code_of(plan.architecture, plan.settings, plan.signature, trains=False))
+    dist, home = DistContext.join(trained.device), out or (source.folder.evaluations if source else Path("runs"))
+    record = dist.on_main(partial(placed, record, home))
+    folder = RunFolder.of(home, record)
+    title = f"{plan.label} on {plan.task_name}"
+    for warning in record.warnings:
+        warn(f"{title}: {warning}.")
+    job = Run(plan, record, folder, trained.device, title, dist)
+    # Measured first, so that a task on which it has no meaning is refused at once.
+    found = measure_influence(trained.predictor(), plan.task, plan.scope.split, trained.device) if influence else None
+    if force or not vouches_for(record.code, plan):
+        dist.on_main(folder.discard)
+    stored = job.run(lambda: job.score(trained.predictor()))
+    if found is not None and dist.is_main:
+        stored = StoredRun(folder, stored.record.updated(influence=found))
+        folder.write(stored.record)
+    return stored
+
+
+def _plan_pretrained(
+    name: str, task_name: Any, asked: Flat, scope: EvalConfig, model: Model | None, device: torch.device
+) -> Plan:
+    if task_name is None:
+        raise InputError(f"Say what to score {name} on, as in --task lambada-openai.")
+    if model is not None:
+        raise InputError("--model names a run's plug-in. Leave it out for a pretrained model.")
+    spec = RunSpec(task_name, name, name, DEFAULT_PRESET, {"train.steps": 0} | asked, scope, trains=False)
+    plan = planner.make_plan(spec, device)
+    validation.require_relevant_to_scoring(asked, plan.task, scope)
+    return plan
+
+
+def _plan_from_run(
+    run: StoredRun, task_name: Any, asked: Flat, scope: EvalConfig, model: Model | None, device: torch.device
+) -> Plan:
+    source, record, spec, changes = (
+        LoadedRun(run, scope, model, task_name),
+        run.record,
+        run.record.spec,
+        section(asked, "task"),
+    )
+    architecture, built_for = source.architecture, source.signature
+    found = source.found
+    if task_name not in (None, source.stand_in):  # another file is read as the run's was
+        found = find_task(task_name, (source.task_settings if found.path else {}) | changes, source.fitted)
+        if found.path is None and found.reference is not None and found.reference == source.found.reference:
+            found = source.found
+    same_kind = found.kind is source.found.kind or found == source.found
+    values = source.task_settings if same_kind else _task_defaults(found, record.preset, architecture)
+    if not source.shares_symbols_with(found):
+        raise _mismatch(run, found.name)
+    task = make_task(found, values | found.kind.implied(changes) | changes, architecture, scope, source.fitted)
+    validation.require_relevant_to_scoring(asked, task, scope)
+    units = (source.fitted or {}).get("targets")
+    if ends(task.signature) != ends(built_for) or (units and units != task.fitted().get("targets")):
+        raise _mismatch(run, found.name)
+    task = source.unseen_part(task, scope.split)
+    settings = source.settings
+    recipe = parse_config(TrainConfig, spec.train | section(asked, "train"), "train")
+    with preflight.wrap_plugin_errors(architecture, task.signature):
+        receptive_field = preflight.check_before_training(architecture, settings, built_for, task, device)
+    source.require_same_files()
+    warnings = preflight.reach_warnings(receptive_field, task, architecture) + source.overlap(task, scope.split)
+    return Plan(
+        RunSpec(found.name, spec.model.name, record.label, record.preset, asked, scope, trains=False),
+        found, task, architecture, settings, built_for, recipe, Fit(None, {}, record.parameters),
+        warnings, receptive_field,
+    )  # fmt: skip
+
+
+def _mismatch(run: StoredRun, task_name: str) -> InputError:
+    spec = run.record.spec
+    if task_name == spec.task.name:
+        return InputError(
+            "These settings change the task's symbols or features, which the weights are tied to. Train a new run."
+        )
+    return InputError(
+        f"This run was trained on {spec.task.name}, whose inputs or targets are not those of {task_name}. "
+        f"Train one with: seqarena run {shlex.quote(task_name)} {shlex.quote(spec.model.name)}"
+    )
+
+
+def _task_defaults(found: FoundTask, preset: str, architecture: ModelSpec) -> dict[str, Any]:
+    return section(planner.preset_values(found, preset, architecture), "task")

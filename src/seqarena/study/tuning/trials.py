@@ -1,0 +1,22 @@
+"""What both searches make of their trials. Divergence is evidence about a trial's values; any other failure is none."""
+
+from dataclasses import replace
+
+from seqarena.presets.overrides import Flat
+from seqarena.runs.outcome import failure_of, has_failed
+from seqarena.runs.record import RunRecord, Trial, Tuning
+from seqarena.study.run_spec import RunSpec
+
+
+def trial_of(record: RunRecord, values: Flat, score: float | None, share: float = 1.0) -> Trial:
+    if has_failed(record, share):
+        return Trial(values=values, score=None, run=record.id, share=share, failure=failure_of(record))
+    return Trial(values=values, score=score, run=record.id, share=share, diverged=score is None)
+
+
+def after_search(spec: RunSpec, tuning: Tuning) -> RunSpec:
+    """With the chosen values, if there are any."""
+    if tuning.chosen:
+        return spec.amended(tuning.chosen.values, tuning=tuning)
+    warning = "every trial diverged, so nothing was chosen and it runs with the preset's values"
+    return replace(spec.amended({}, tuning=tuning), tuning_warnings=[] if tuning.failure else [warning])

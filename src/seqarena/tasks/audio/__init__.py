@@ -1,1 +1,0 @@
-"""Music and speech."""

@@ -1,0 +1,124 @@
+"""The one stack: hybrids, the short convolution, the layers of seqarena.nn, and a plug-in's step."""
+
+import numpy as np
+import pytest
+import torch
+from support import make_model, record_of
+from torch import nn
+from torch.testing import assert_close
+
+import seqarena
+import seqarena.nn
+from seqarena import InputError
+from seqarena.core.signature import Signature, Vectors
+from seqarena.models.user_layers.plugin_adapters import PluginLayer
+
+SERIES = Signature(Vectors(3), Vectors(1), 16)
+TEXT = {"task.window": 12, "task.context_probes": 0, "model.width": 8, "model.embedding": 8, "train.validations": 1}
+
+
+def test_a_hybrids_pattern_says_which_layer_each_block_has():
+    def kinds(**fields):
+        return [type(layer).__name__ for layer in make_model("gru+s4d", SERIES, **fields).backbone.stack.mixers]
+
+    assert kinds() == ["S4D", "GRU"]
+    assert kinds(pattern="amm", blocks=4) == ["GRU", "S4D", "S4D", "GRU"]
+
+
+def test_each_layer_of_a_hybrid_has_its_own_fields():
+    first, second = make_model("tcn+tcn", SERIES, pattern="am", levels=1, mixer_levels=3).backbone.stack.mixers
+    assert second.receptive_field - 1 == 7 * (first.receptive_field - 1)
+
+
+@pytest.mark.parametrize(("name", "message"), [("gru+s4d+tcn", "has two layers"), ("gru+dngpu", "layer")])
+def test_a_hybrid_takes_two_layers(name, message):
+    with pytest.raises(InputError, match=message):
+        make_model(name, SERIES)
+
+
+def test_the_short_convolution_lets_the_control_see_its_taps_and_no_further():
+    model, x = make_model("identity", SERIES, short_conv=3).backbone.double(), torch.randn(1, 16, 3).double()
+    x.requires_grad_()
+    model(x, lengths=None, state=None, keep=16).hidden[0, 10, 0].backward()
+    assert x.grad[0].any(dim=1).nonzero()[:, 0].tolist() == [6, 7, 8, 9, 10]
+    assert model.receptive_field == 5
+
+
+@pytest.mark.parametrize("name", ["LSTM", "GRU", "RNN"])
+def test_the_recurrent_layers_equal_pytorchs(name):
+    ours, theirs, x = getattr(seqarena.nn, name)(6), getattr(nn, name)(6, 6, batch_first=True), torch.randn(2, 9, 6)
+    theirs.load_state_dict({f"{key}_l0": value for key, value in ours.forwards.state_dict().items()})
+    assert_close(ours(x), theirs(x)[0])
+
+
+def test_chrono_spreads_the_time_constants_evenly_up_to_the_span():
+    torch.manual_seed(0)
+    cell = seqarena.nn.LSTM(500, chrono=200).forwards
+    write, keep = (cell.bias_ih + cell.bias_hh).detach().split(500)[:2]
+    assert np.quantile(keep.exp(), [0, 0.5, 1]) == pytest.approx([1, 100, 200], abs=12)
+    assert_close(write, -keep)
+
+
+def test_the_rnns_recurrence_starts_orthogonal():
+    weight = seqarena.nn.RNN(7).forwards.weight_hh
+    assert_close(weight @ weight.T, torch.eye(7))
+
+
+class Stepping(nn.Module):
+    """Its state has its rows on the second axis, inside a dictionary."""
+
+    def __init__(self, width):
+        super().__init__()
+        self.gru = nn.GRU(width, width, batch_first=True)
+
+    def forward(self, x):
+        return self.gru(x)[0]
+
+    def step(self, x, state=None):
+        y, hidden = self.gru(x, state and state["hidden"])
+        return y, {"hidden": hidden}
+
+
+class Forgetful(Stepping):
+    def step(self, x, state=None):
+        return super().step(x, None)
+
+
+@pytest.mark.slow
+def test_a_plug_ins_step_carries_its_state_as_our_gru_does(here, tiny_data):
+    options = {"preset": "quick", "steps": 6, "seeds": 1, "trials": 0, "set": TEXT | {"models.gru.forget_bias": 0}}
+    ours, theirs = seqarena.compare("ptb-char", ["gru", Stepping], data_dir=tiny_data, **options)["runs"]
+    assert [run["context"]["history"] for run in (ours, theirs)] == ["carried", "carried"]
+    assert ours["results"]["test"]["loss"] == pytest.approx(theirs["results"]["test"]["loss"], rel=1e-4)
+
+
+@pytest.mark.slow
+def test_lanes_can_be_set_for_a_layer_just_if_it_comes_to_carry_its_state(here, tiny_data):
+    options = {"preset": "quick", "steps": 1, "data_dir": tiny_data, "set": {"task.lanes": 1, "model.width": 16}}
+    assert seqarena.run("ptb-char", "mamba2", **options)["context"] == {"history": "carried", "lanes": 1}
+    with pytest.raises(InputError, match=r"task\.lanes would have no effect"):
+        seqarena.run("ptb-char", Forgetful, **options)
+
+
+@pytest.mark.slow
+def test_nobody_carries_state_if_one_entrant_cannot(here, tiny_data):
+    options = {"preset": "quick", "steps": 1, "seeds": 1, "trials": 0, "data_dir": tiny_data}
+    runs = seqarena.compare("ptb-char", ["gru", Forgetful], set=TEXT, **options)["runs"]
+    assert {record_of(run).spec.task.settings["history"] for run in runs} <= {"auto", "windows"}
+    assert "carried" not in {run["context"].get("history") for run in runs}
+    with pytest.raises(InputError, match="Forgetful cannot carry its state"):
+        seqarena.compare("ptb-char", ["gru", Forgetful], set=TEXT | {"task.history": "carried"}, **options)
+
+
+@pytest.mark.slow
+def test_predict_goes_through_a_plug_ins_step(here, tiny_data, monkeypatch):
+    run = seqarena.run("ptb-char", Stepping, preset="quick", steps=1, set=TEXT, data_dir=tiny_data)
+    calls, step = [], PluginLayer.step
+    monkeypatch.setattr(PluginLayer, "step", lambda *arguments: calls.append(1) or step(*arguments))
+
+    def steps(count):
+        calls.clear()
+        seqarena.predict(run["path"], "the", continue_=count, model=Stepping)
+        return len(calls)
+
+    assert steps(25) - steps(5) == 20 * record_of(run).layers
