@@ -1,12 +1,9 @@
-# `make docs` builds the site. docs/hooks.py adds the README, the changelog and the reference to the pages in docs/.
+# `make docs` builds the site. tools/hooks.py adds the README, the changelog and the reference to the pages in docs/.
 site_name: seqarena
 site_dir: build/site
 strict: true
 use_directory_urls: false # so that it can be read from a folder, with no server
-hooks: [docs/hooks.py]
-exclude_docs: |
-  /*.py
-  __pycache__/
+hooks: [tools/hooks.py]
 
 theme:
   name: readthedocs

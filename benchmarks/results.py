@@ -1,6 +1,6 @@
 """Runs the commands of results.toml, each on one thread, and keeps the records that docs/results.md is made from.
 
-    python benchmarks/results.py [TABLE | TABLE/ENTRY ...] && python docs/generate.py
+    python benchmarks/results.py [TABLE | TABLE/ENTRY ...] && python tools/generate.py
 
 All of them take many hours. It resumes where it stopped, and two of it can work on different entries at once.
 """

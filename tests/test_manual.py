@@ -15,7 +15,7 @@ import seqarena
 import seqarena.nn
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 @pytest.mark.slow
@@ -42,10 +42,10 @@ def test_the_tutorial_reaches_a_verdict_in_a_quick_form(here):
 
 
 def test_the_generated_parts_are_current(monkeypatch):
-    monkeypatch.syspath_prepend(ROOT / "docs")
-    regenerated = runpy.run_path(str(ROOT / "docs/generate.py"))["regenerated"]
+    monkeypatch.syspath_prepend(ROOT / "tools")
+    regenerated = runpy.run_path(str(ROOT / "tools/generate.py"))["regenerated"]
     stale = [page.name for page in PAGES if regenerated(page) != page.read_text()]
-    assert not stale, "run: python docs/generate.py"
+    assert not stale, "run: python tools/generate.py"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -28,8 +28,8 @@ def test_a_kept_record_has_todays_recipe(path):
 
 
 @pytest.fixture
-def from_docs(monkeypatch):
-    monkeypatch.syspath_prepend(ROOT / "docs")
+def from_tools(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "tools")
     return importlib.import_module
 
 
@@ -42,8 +42,8 @@ def from_docs(monkeypatch):
         (0.5, 1_000, "Undecided", "better than `rnn`; not comparable with `lstm`"),
     ],
 )
-def test_the_tcns_claim_holds_only_if_it_beats_every_rival(lstm, lstm_size, outcome, evidence, from_docs):
-    claims = from_docs("tcn_claims")
+def test_the_tcns_claim_holds_only_if_it_beats_every_rival(lstm, lstm_size, outcome, evidence, from_tools):
+    claims = from_tools("tcn_claims")
     rows = {"tcn": (0.8, 10_000), "lstm": (lstm, lstm_size), "rnn": (0.3, 10_000)}
     records = [
         record
@@ -63,8 +63,8 @@ def test_the_tcns_claim_holds_only_if_it_beats_every_rival(lstm, lstm_size, outc
         ("test/bits=2000", True),
     ],
 )
-def test_one_error_in_one_seed_at_that_length_is_a_fault(flawed, faultless, from_docs):
-    claims = from_docs("neural_gpu_claims")
+def test_one_error_in_one_seed_at_that_length_is_a_fault(flawed, faultless, from_tools):
+    claims = from_tools("neural_gpu_claims")
     names = "test/bits=20", "test/bits=200", "test/bits=200/long-carry", "test/bits=2000"
     sets = {name: [1.0, 0.999 if name == flawed else 1.0] for name in names}
     assert claims.is_faultless(claims.Entry("run", runs("dngpu", [1.0, 1.0], sets=sets)), 200) == faultless

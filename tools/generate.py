@@ -1,6 +1,6 @@
 """Rewrites the parts of the manual that follow from the registry, benchmarks/records and the arena's records.
 
-python docs/generate.py
+python tools/generate.py
 """
 
 import re
@@ -21,7 +21,7 @@ from seqarena.arena.scorecard import Column, columns_of, mean_ranks
 from seqarena.arena.tasks import ARENA_TASKS, CONTROL, baseline_labels, shipped_records
 from seqarena.presets.library import suites
 
-DOCS = Path(__file__).parent
+DOCS = Path(__file__).parents[1] / "docs"
 
 
 def tasks() -> str:
@@ -109,5 +109,5 @@ def regenerated(page: Path) -> str:
 
 
 if __name__ == "__main__":
-    for each in DOCS.glob("*.md"):
+    for each in DOCS.rglob("*.md"):
         each.write_text(regenerated(each), encoding="utf-8")

@@ -1,4 +1,4 @@
-"""The tables of docs/results.md."""
+"""The tables of the manual's page of results."""
 
 import statistics
 from collections.abc import Iterator

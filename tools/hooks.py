@@ -4,6 +4,7 @@ Links are written for the repository, so that they work on a forge. Here they ar
 """
 
 import inspect
+import posixpath
 import re
 import textwrap
 from collections.abc import Iterator
@@ -18,8 +19,8 @@ import seqarena
 import seqarena.nn
 from seqarena.study.options import flag_of
 
-DOCS = Path(__file__).resolve().parent
-ROOT = DOCS.parent
+ROOT = Path(__file__).resolve().parents[1]
+DOCS = ROOT / "docs"
 PAGES_IN_ROOT = {"index.md": ROOT / "README.md", "changelog.md": ROOT / "CHANGELOG.md"}
 LINK = re.compile(r"(?<=\]\()(?!https?:)[^)#\s]+")
 REFERENCE = "<!-- reference -->"
@@ -30,7 +31,7 @@ LONGEST_LINE = 100
 def on_files(files: Files, config: MkDocsConfig) -> Files:
     for name, source in PAGES_IN_ROOT.items():
         files.append(File.generated(config, name, abs_src_path=str(source)))
-    pages = [*PAGES_IN_ROOT.values(), *DOCS.glob("*.md")]
+    pages = [*PAGES_IN_ROOT.values(), *DOCS.rglob("*.md")]
     linked = {(page.parent / link).resolve() for page in pages for link in LINK.findall(page.read_text("utf-8"))}
     for path in sorted(linked - set(pages)):
         if path.is_file() and not path.is_relative_to(DOCS):
@@ -43,7 +44,8 @@ def on_page_markdown(markdown: str, page: Page, **_: Any) -> str:
     source = PAGES_IN_ROOT.get(page.file.src_uri, DOCS / page.file.src_uri)
     if not source.exists():  # a listing
         return markdown
-    markdown = LINK.sub(lambda link: in_site((source.parent / link[0]).resolve()), markdown)
+    folder = posixpath.dirname(page.file.src_uri) or "."
+    markdown = LINK.sub(lambda link: posixpath.relpath(in_site((source.parent / link[0]).resolve()), folder), markdown)
     start, marker, _ = markdown.partition(REFERENCE)
     return start + "\n\n".join(reference()) if marker else markdown
 
