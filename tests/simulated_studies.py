@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from seqarena.analysis.verdicts.decision import Sample, compare_pairs
-from seqarena.analysis.verdicts.statistics import Deviations
+from seqarena.metrics.sampling_error import Deviations
 
 EXAMPLES = 200
 NOISES = {

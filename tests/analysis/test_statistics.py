@@ -8,7 +8,9 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from seqarena.analysis.verdicts.decision import Sample, compare_pairs
-from seqarena.analysis.verdicts.statistics import difference, estimate, expected_best, holm_shaffer
+from seqarena.metrics.holm import holm
+from seqarena.metrics.sampling_error import difference, estimate
+from seqarena.reporting.figures import expected_best
 
 STUDIES = 1500  # a rate of 5% is then measured to within about 0.6%
 
@@ -44,6 +46,14 @@ def test_neither_rounding_nor_huge_scores_upset_a_difference():
     assert difference(by_seed([0.9, 0.8, 0.7]), by_seed([0.8, 0.7, 0.6])).half_width == 0
     assert difference(by_seed([0.1 + 0.2] * 3), by_seed([0.3] * 3)).p_value == 1
     assert 0.05 < difference(by_seed([1e200, 2, 3]), by_seed([1, 2, 3])).p_value < 1
+
+
+def holm_shaffer(p_values, entrants):
+    return list(holm(dict(enumerate(p_values)), entrants).values())
+
+
+def test_without_entrants_the_multipliers_are_holms():
+    assert holm({"a": 0.04, "b": 0.01, "c": 0.03}) == pytest.approx({"a": 0.06, "b": 0.03, "c": 0.06})
 
 
 def test_the_multipliers_are_shaffers():

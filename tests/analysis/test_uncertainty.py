@@ -16,7 +16,7 @@ from seqarena.analysis.analysis import analyse
 from seqarena.analysis.blocks import Paragraph
 from seqarena.analysis.eval_sets import set_tables
 from seqarena.analysis.results_table import summarise
-from seqarena.analysis.verdicts.statistics import Deviations, difference
+from seqarena.metrics.sampling_error import Deviations, difference
 from seqarena.reporting import outline
 from seqarena.reporting.formats.json_document import document
 from seqarena.reporting.score_table import score_notes

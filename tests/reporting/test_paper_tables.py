@@ -11,8 +11,8 @@ from typer.testing import CliRunner
 import seqarena
 from seqarena.analysis.analysis import analyse
 from seqarena.analysis.formatting import format_estimate
-from seqarena.analysis.verdicts.statistics import Estimate
 from seqarena.cli.main import app
+from seqarena.metrics.sampling_error import Estimate
 from seqarena.reporting import figures
 from seqarena.reporting.formats.json_document import verdicts_of
 from seqarena.reporting.formats.latex import latex_table

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable
 from typing import Any
 
 from seqarena.analysis.results_table import ResultsTable, Row
-from seqarena.analysis.verdicts.statistics import Estimate
+from seqarena.metrics.sampling_error import Estimate
 from seqarena.runs.outcome import number
 from seqarena.runs.record import SweepPoint
 

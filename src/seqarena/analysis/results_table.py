@@ -10,9 +10,9 @@ import numpy as np
 
 from seqarena.analysis.evaluations import merge_evaluations
 from seqarena.analysis.verdicts.decision import Sample
-from seqarena.analysis.verdicts.statistics import Deviations, Estimate, estimate
 from seqarena.core.train_config import RUNTIME_FIELDS
 from seqarena.core.units import MOST_UNITS
+from seqarena.metrics.sampling_error import Deviations, Estimate, estimate
 from seqarena.runs.folder import slug
 from seqarena.runs.outcome import failure_of, number
 from seqarena.runs.record import RunRecord, Setup, Status, Tuning

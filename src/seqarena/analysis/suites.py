@@ -12,8 +12,8 @@ from numpy import ndarray
 from seqarena.analysis.blocks import TextTable
 from seqarena.analysis.formatting import DIVERGED_MARK, format_estimate, join_names
 from seqarena.analysis.results_table import ResultsTable, Row, group_by
-from seqarena.analysis.verdicts.statistics import Estimate, estimate
 from seqarena.metrics.ranks import average_ranks
+from seqarena.metrics.sampling_error import Estimate, estimate
 from seqarena.presets.library import Average, Term, suites
 
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri
 
-from seqarena.analysis.verdicts.statistics import ALPHA
 from seqarena.arena.scorecard import Column, mean_ranks
 from seqarena.metrics.ranks import average_ranks
+from seqarena.metrics.sampling_error import ALPHA
 
 
 @dataclass(frozen=True)

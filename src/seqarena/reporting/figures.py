@@ -18,7 +18,6 @@ from seqarena.analysis.parts import baseline_on, part_names
 from seqarena.analysis.results_table import ResultsTable, Row, sign
 from seqarena.analysis.state_sizes import scores_by_size
 from seqarena.analysis.sweeps import Sweep
-from seqarena.analysis.verdicts.statistics import expected_best
 from seqarena.reporting import charts
 from seqarena.reporting.charts import Series, chart
 from seqarena.reporting.rate_figure import has_rate_scores, rate_figure
@@ -241,3 +240,15 @@ def _state_figure(trace: Trace) -> Figure:
     figure.supxlabel("position", fontsize=10)
     figure.supylabel("step", fontsize=10)
     return figure
+
+
+def expected_best(scores: Sequence[float], higher_is_better: bool) -> list[float]:
+    """For 1, 2, ... trials, the mean over every choice of that many of `scores` of the best among them."""
+    ordered, total, curve = sorted(scores, reverse=higher_is_better), len(scores), []
+    for trials in range(1, total + 1):
+        expected, chance = 0.0, trials / total  # that the score at this place is the best of those chosen
+        for place, score in enumerate(ordered[: total - trials + 1]):
+            expected += chance * score
+            chance *= (total - trials - place) / max(total - 1 - place, 1)
+        curve.append(expected)
+    return curve

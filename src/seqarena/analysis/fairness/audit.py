@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from seqarena.analysis.fairness import facts, settings_diff
 from seqarena.analysis.formatting import format_value, join_names, pluralise
 from seqarena.analysis.results_table import Row, group_by
+from seqarena.core.equal_cost import about_equal
 from seqarena.utils.console import duration
 
 _MAX_FIELDS = 4
@@ -51,7 +52,7 @@ def _fields(varied: settings_diff.Varied) -> str:
 def _sizes(rows: Sequence[Row]) -> Iterator[_Outcome]:
     sizes = [row.first.parameters for row in rows]
     span = f"{min(sizes):,}" + f" to {max(sizes):,}" * (len(set(sizes)) > 1)
-    if facts.about_equal(*sizes):
+    if about_equal(*sizes):
         yield True, f"Sizes are equal: {span} parameters."
     else:
         yield False, f"Sizes are not equal: {span} parameters. --params makes them so."
@@ -66,7 +67,7 @@ def _budgets(rows: Sequence[Row]) -> Iterator[_Outcome]:
         yield True, f"Budgets are equal: {flops:.3g} FLOPs each, so steps differ by design."
         return
     targets = {row.label: seen for row in rows if (seen := facts.targets(row))}
-    if len(set(map(facts.steps, rows))) == 1 and facts.about_equal(*targets.values()):
+    if len(set(map(facts.steps, rows))) == 1 and about_equal(*targets.values()):
         yield True, f"Budgets are equal: {pluralise(facts.steps(rows[0]), 'step')} each."
         return
     budgets = {row.label: pluralise(facts.steps(row), "step") for row in rows}
@@ -77,7 +78,7 @@ def _budgets(rows: Sequence[Row]) -> Iterator[_Outcome]:
 def _in_seconds(rows: Sequence[Row], allowed: float) -> _Outcome:
     spent = [seconds for row in rows if (seconds := facts.training_seconds(row))]
     took = f" The runs took {duration(min(spent))} to {duration(max(spent))}." if spent else ""
-    fair = facts.about_equal(*spent)
+    fair = about_equal(*spent)
     claim = "Budgets are equal in training time" if fair else "Budgets were meant to be equal in training time"
     forecast = not fair and any(row.first.training.train.get("seconds") is None for row in rows)
     fix = " Their steps were fixed from a timing made beforehand; a new run stops by the clock." * forecast

@@ -8,6 +8,7 @@ from typing import Any
 from seqarena.analysis.fairness import audit, facts, settings_diff
 from seqarena.analysis.formatting import format_value, join_names
 from seqarena.analysis.results_table import Row
+from seqarena.core.equal_cost import about_equal
 
 _DEPTH = ("model.blocks", "model.layers", "model.levels")
 _REACH = (*_DEPTH, "model.kernel_size", "model.memory")
@@ -86,7 +87,7 @@ class _PairAudit:
         asked = self.only_scored or self.chosen(*_BUDGET)
         if self.only_scored:
             yield Confound("budget", self._greater(*steps), asked, f"{steps[0]:,} training steps against {steps[1]:,}")
-        elif all(row.first.setup.budget_seconds for row in self.rows) and not facts.about_equal(*seconds):
+        elif all(row.first.setup.budget_seconds for row in self.rows) and not about_equal(*seconds):
             yield Confound("budget", self._greater(*seconds), asked, f"{_format_ratio(*seconds)} the training time")
         elif steps[0] == steps[1]:
             phrase = f"{_format_ratio(*targets)} the training targets"
@@ -96,7 +97,7 @@ class _PairAudit:
             yield Confound("budget", self._greater(*targets), asked, phrase)
         else:
             favoured = self._greater(*steps)
-            contested = all(targets) and not facts.about_equal(*targets) and self._greater(*targets) is not favoured
+            contested = all(targets) and not about_equal(*targets) and self._greater(*targets) is not favoured
             yield Confound("budget", None if contested else favoured, asked, f"{_format_ratio(*steps)} the steps")
 
     def _stack(self) -> Iterator[Confound]:

@@ -8,12 +8,7 @@ from seqarena.analysis.results_table import Row
 from seqarena.presets.overrides import parse_assignments, parse_size
 from seqarena.utils.console import duration
 
-_MAX_EQUAL_RATIO = 1.11  # two costs that are each within 5% of one target
 _ADJUSTABLE_REACH = ("tcn", "transformer-xl")  # that of any other layer is its nature
-
-
-def about_equal(*costs: float) -> bool:
-    return not costs or max(costs) <= _MAX_EQUAL_RATIO * min(costs)
 
 
 def parameters_without_embeddings(row: Row) -> int | None:

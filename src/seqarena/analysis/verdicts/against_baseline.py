@@ -3,7 +3,7 @@
 from seqarena.analysis.formatting import join_names
 from seqarena.analysis.results_table import ResultsTable, Row, sign
 from seqarena.analysis.verdicts.decision import MIN_SEEDS, Sample
-from seqarena.analysis.verdicts.statistics import ALPHA, Deviations
+from seqarena.metrics.sampling_error import ALPHA, Deviations
 from seqarena.runs.outcome import number
 from seqarena.runs.result import Result
 

@@ -7,7 +7,7 @@ from statistics import fmean
 
 from seqarena.analysis.results_table import Row, sign
 from seqarena.analysis.verdicts.decision import MIN_SEEDS
-from seqarena.analysis.verdicts.statistics import ALPHA, difference
+from seqarena.metrics.sampling_error import ALPHA, difference
 from seqarena.runs.record import RunRecord
 
 _LATE = 0.5  # of the budget

@@ -9,7 +9,8 @@ from itertools import combinations, count
 from math import comb
 from typing import Literal
 
-from seqarena.analysis.verdicts.statistics import ALPHA, Deviations, Difference, difference, holm_shaffer
+from seqarena.metrics.holm import holm
+from seqarena.metrics.sampling_error import ALPHA, Deviations, Difference, difference
 
 Verdict = Literal["better", "worse", "no detectable difference", "too few seeds to tell", "not comparable"]
 DECIDED, UNDECIDED = ("better", "worse"), ("no detectable difference", "too few seeds to tell")
@@ -72,7 +73,7 @@ def compare_pairs(
     asked = combinations(range(len(samples)), 2) if pairs is None else pairs
     tests = {(a, b): _test(samples[a], samples[b]) for a, b in asked}
     made = {pair: test.p_value for pair, test in tests.items() if test.p_value is not None}
-    corrected = dict(zip(made, holm_shaffer(list(made.values()), _testable(samples)), strict=True))
+    corrected = holm(made, _testable(samples))
     return {(a, b): _conclude(test, corrected.get((a, b)), samples[a], samples[b]) for (a, b), test in tests.items()}
 
 

@@ -11,7 +11,7 @@ from seqarena.analysis.formatting import MISSING, format_range, format_signed, j
 from seqarena.analysis.results_table import Row, sign
 from seqarena.analysis.verdicts.decision import DECIDED, UNDECIDED, PairwiseTest, seeds_to_rule_out_luck
 from seqarena.analysis.verdicts.power import Advice, advise
-from seqarena.analysis.verdicts.statistics import half_width
+from seqarena.metrics.sampling_error import half_width
 
 _SMALL_P = 0.001
 Agreement = Literal["held", "reversed", "undecided"]

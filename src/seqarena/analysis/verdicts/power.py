@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from seqarena.analysis.verdicts.decision import MIN_SEEDS, UNDECIDED, PairwiseTest, seeds_to_rule_out_luck
-from seqarena.analysis.verdicts.statistics import ALPHA, Difference, StandardError, t_quantile, total_error
+from seqarena.metrics.sampling_error import ALPHA, Difference, StandardError, t_quantile, total_error
 from seqarena.study.config import MAX_SEEDS
 
 Lacking = Literal["seeds", "test data"]

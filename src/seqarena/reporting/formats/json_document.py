@@ -13,7 +13,7 @@ from seqarena.analysis.verdicts.follow_up import follow_up
 from seqarena.analysis.verdicts.pair_wording import Pair
 from seqarena.analysis.verdicts.ranking import Ranking, form_of
 from seqarena.analysis.verdicts.standings import Standing, baseline_is_top, standings
-from seqarena.analysis.verdicts.statistics import Estimate
+from seqarena.metrics.sampling_error import Estimate
 from seqarena.reporting.score_table import score_notes
 from seqarena.utils.version import __version__
 

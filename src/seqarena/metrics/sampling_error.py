@@ -1,10 +1,8 @@
 """Means and differences, with the errors of seeds and of the test set."""
 
 import math
-from bisect import bisect_right
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
 from statistics import fmean
 from typing import NamedTuple
 
@@ -14,7 +12,6 @@ from numpy import ndarray
 from scipy.special import stdtr, stdtrit
 
 ALPHA = 0.05
-_MAX_FOR_SHAFFER = 50  # entrants; past it the multipliers are Holm's own
 _ROUNDING = 1e-12  # of a score's size: 0.9 − 0.8 and 0.8 − 0.7 are the same difference
 
 
@@ -149,39 +146,6 @@ def _irreducible(unit_error: StandardError, tables: Sequence[Float64[ndarray, "_
 
 def _subtract_in_quadrature(whole: float, part: float) -> float:
     return whole * math.sqrt(1 - (part / whole) ** 2) if part < whole else 0.0
-
-
-def holm_shaffer(p_values: Sequence[float], entrants: int) -> list[float]:
-    """Holm's step-down correction for all pairs of `entrants`, with Shaffer's (1986) multipliers.
-
-    Equality is transitive: once one pair of three entrants differs, at most one pair can still be equal, and not two.
-    Pairs whose p-values are not given count as 1.
-    """
-    corrected, highest, pairs = [1.0] * len(p_values), 0.0, math.comb(entrants, 2)
-    possible = _equal_pairs(entrants) if entrants <= _MAX_FOR_SHAFFER else range(pairs + 1)
-    for rejected, index in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
-        multiplier = possible[bisect_right(possible, pairs - rejected) - 1]
-        corrected[index] = highest = min(1.0, max(highest, multiplier * p_values[index]))
-    return corrected
-
-
-@cache
-def _equal_pairs(entrants: int) -> Sequence[int]:
-    """The numbers of pairs that can be equal at once, rising."""
-    sizes = range(1, entrants + 1)
-    return sorted({math.comb(size, 2) + rest for size in sizes for rest in _equal_pairs(entrants - size)}) or [0]
-
-
-def expected_best(scores: Sequence[float], higher_is_better: bool) -> list[float]:
-    """For 1, 2, ... trials, the mean over every choice of that many of `scores` of the best among them."""
-    ordered, total, curve = sorted(scores, reverse=higher_is_better), len(scores), []
-    for trials in range(1, total + 1):
-        expected, chance = 0.0, trials / total  # that the score at this place is the best of those chosen
-        for place, score in enumerate(ordered[: total - trials + 1]):
-            expected += chance * score
-            chance *= (total - trials - place) / max(total - 1 - place, 1)
-        curve.append(expected)
-    return curve
 
 
 def _standard_error(values: Sequence[float]) -> StandardError:
