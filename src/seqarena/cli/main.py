@@ -14,6 +14,7 @@ import seqarena
 from seqarena.api.documents import Document
 from seqarena.cli import printing
 from seqarena.cli.flags import arguments_of, flags_of
+from seqarena.core.registry import COMMANDS, load
 from seqarena.utils import torchrun
 from seqarena.utils.allocator import keep_large_blocks
 from seqarena.utils.errors import SeqarenaError
@@ -92,11 +93,10 @@ _add("eval", succeeded=lambda document: _runs_are_done(document) and not documen
 _add("predict", printing.show_prediction)
 _add("profile", succeeded=lambda found: all(p["status"] != "failed" for m in found["models"] for p in m["points"]))
 _add("check", succeeded=lambda document: document["passed"])
-_add("export", printing.show_export)
-_add("score", printing.show_score)
 _add("report")
-_add("submission", printing.show_submission)
 _add("data", printing.show_data, lambda rows: all(row["ok"] for row in rows))
+for _name, _command in COMMANDS.items():
+    _add(_name, load(_command.show))
 
 
 def main() -> None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from seqarena.core.registry import SUITES, TASK_ENTRY_POINTS, TASKS
+from seqarena.core.registry import SUITES, TASK_ENTRY_POINTS, TASKS, hook
 from seqarena.plugins.loading import Plugin, advertised, live_plugin, load_plugin
 from seqarena.utils.errors import InputError, unknown_name
 
@@ -77,9 +77,7 @@ def _exists(name: str) -> bool:
 
 
 def _from_data(path: Path, fields: Mapping[str, Any]) -> FoundTask:
-    from seqarena.own_data.tasks.detection import task_for_data
-
-    kind, presets = task_for_data(path, fields)
+    kind, presets = hook("task_for_data", "Training on your own data")(path, fields)
     # A folder called adding must not be shown beside that task's published figures.
     return FoundTask(
         path.name + "/" * (path.is_dir() or path.name in TASKS), kind, presets, str(kind.version), str(path), path
@@ -87,8 +85,6 @@ def _from_data(path: Path, fields: Mapping[str, Any]) -> FoundTask:
 
 
 def _from_code(plugin: Plugin, fields: Mapping[str, Any], fitted: Mapping[str, Any] | None) -> FoundTask:
-    from seqarena.own_data.tasks.detection import task_for_code
-
-    kind, presets = task_for_code(plugin, fields, fitted)
+    kind, presets = hook("task_for_code", "A task written in Python")(plugin, fields, fitted)
     name = f"{plugin.name}()" if plugin.name in TASKS else plugin.name
     return FoundTask(name, kind, presets, f"{kind.version}-{plugin.version}", plugin.reference)
