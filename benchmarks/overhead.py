@@ -22,7 +22,7 @@ from seqarena.study.config import EvalConfig
 from seqarena.study.planning.planner import Plan, draft_plan
 from seqarena.study.run_spec import RunSpec
 from seqarena.training.evaluator import Evaluator
-from seqarena.training.trainer import Paused, Trainer
+from seqarena.training.trainer import Trainer
 from seqarena.utils.allocator import keep_large_blocks
 
 CPU = torch.device("cpu")
@@ -39,10 +39,10 @@ class Unscored(Trainer):
     def train_from_the_start(self) -> None:
         def stop_at_the_end() -> None:
             if self.spent == 1:
-                raise Paused
+                raise StopIteration
 
         self.state.log.step = 0
-        with suppress(Paused):
+        with suppress(StopIteration):
             self._loop("timing", stop_at_the_end, print, until=1)
 
 

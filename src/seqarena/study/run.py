@@ -28,7 +28,7 @@ from seqarena.training.evaluator import Diverged, Evaluator
 from seqarena.training.runtime import devices
 from seqarena.training.runtime.distributed import SINGLE_PROCESS, DistContext
 from seqarena.training.tensorboard_logger import TensorBoardLogger
-from seqarena.training.trainer import Callback, Paused, Trainer
+from seqarena.training.trainer import Callback, Trainer
 from seqarena.utils.console import note, warn
 from seqarena.utils.errors import InputError, SeqarenaError, StorageError
 from seqarena.utils.watchdog import WATCHDOG, Stalled
@@ -64,9 +64,7 @@ class Run:
                 with WATCHDOG.watching(self.plan.architecture.is_plugin):
                     work()
                 self._require_unchanged_files()
-                self._end("done")
-            except Paused:
-                self._end("paused")
+                self._end("done" if until == 1 else "paused")
             except KeyboardInterrupt:
                 self._end("interrupted", "stopped on request")
                 raise
@@ -130,6 +128,8 @@ class Run:
             if plan.start:
                 plan.start.load_into(predictor, plan.signature)
             self._fit(predictor, callback, until)
+            if until < 1:
+                return
         else:
             note(f"{self.title}: trained earlier, in {twin.folder.path.name}, so only scored")
             predictor.load_state_dict(self.dist.on_main(partial(load_tensors, twin.folder.weights))[0])
@@ -146,8 +146,10 @@ class Run:
     def _fit(self, predictor: Predictor, callback: Callback, until: float) -> None:
         trainer = Trainer(self._evaluator(predictor), self.plan.recipe, self.record.spec.seed, self.folder.checkpoint)
         log = trainer.state.log
+        if log.step and not self.record.setup.is_trial:
+            note(f"{self.title}: resuming at {trainer.position}")
         try:
-            trainer.fit(self.title, callback, until, announces=not self.record.setup.is_trial)
+            trainer.fit(self.title, callback, until)
         except Diverged as error:
             raise Diverged(f"{error} at step {log.step:,}") from None
         except Exception as error:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import torch
 
+from seqarena.core.budget import Budget
 from seqarena.core.task import BatchRequest
 from seqarena.core.train_config import TrainConfig
 from seqarena.runs.result import Validation
@@ -21,17 +22,11 @@ from seqarena.training.runtime.interruption import deferred_interrupts
 from seqarena.training.runtime.prefetching import Prefetcher
 from seqarena.training.state import TrainingState
 from seqarena.utils.clock import working_seconds
-from seqarena.utils.console import duration, note, progress
+from seqarena.utils.console import progress
 from seqarena.utils.errors import Interrupted
 
 Callback = Callable[[Sequence[Validation]], None]
 """Is shown the history after each validation."""
-
-_STEPS_BEFORE_ANY_IS_TIMED = 1000
-
-
-class Paused(Exception):
-    """Training has come as far as it was asked to, and has saved a checkpoint."""
 
 
 class Trainer:
@@ -40,7 +35,7 @@ class Trainer:
     def __init__(self, evaluator: Evaluator, recipe: TrainConfig, seed: int, checkpoint: Path | None) -> None:
         self.evaluator, self.dist = evaluator, evaluator.dist
         self.task, self.predictor, self.device = evaluator.task, evaluator.predictor, evaluator.device
-        self.recipe = recipe
+        self.recipe, self.budget = recipe, Budget.of(recipe)
         self.seed = seed
         self.checkpoints = None if checkpoint is None else Checkpoints(checkpoint)
         self.state = TrainingState(self.predictor, recipe, self.device, self.dist)
@@ -50,51 +45,35 @@ class Trainer:
         on_cpu = self.device.type == "cpu"  # where a second thread would only take a core away
         self._next_batches = self.task.train_batches if on_cpu else Prefetcher(self.task.train_batches)
         self._steps_between_loss_checks = 10 if on_cpu else 200  # reading the loss makes a GPU wait
-        self._validations = recipe.validations if recipe.seconds else min(recipe.validations, max(recipe.steps, 1))
 
     @property
     def spent(self) -> float:
         """The share of the budget."""
-        log, recipe = self.state.log, self.recipe
-        if recipe.seconds:
-            return min(1.0, log.train_seconds / recipe.seconds)
-        return log.step / recipe.steps if recipe.steps else 1.0
+        return self.budget.spent(self.state.log.step, self.state.log.train_seconds)
+
+    @property
+    def position(self) -> str:
+        return self.budget.position(self.state.log.step, self.state.log.train_seconds)
 
     def _validation_is_due(self) -> bool:
-        log, count = self.state.log, self._validations
-        last = log.history[-1] if log.history else None
-        if self.recipe.seconds:
-            return int(count * self.spent) > (int(count * (last.progress or 0)) if last else 0)
-        if not self.recipe.steps:
-            return last is None
-        return count * log.step // self.recipe.steps > count * (last.step if last else 0) // self.recipe.steps
+        log, parts = self.state.log, partial(self.budget.parts_spent, self.recipe.validations)
+        validated = parts(log.history[-1].step, log.history[-1].progress or 0) if log.history else 0
+        return parts(log.step, self.spent) > validated
 
-    def fit(
-        self, description: str, callback: Callback = lambda history: None, until: float = 1.0, announces: bool = True
-    ) -> None:
-        """Train to the end, then leave the predictor with the weights that did best on validation.
+    def fit(self, description: str, callback: Callback = lambda history: None, until: float = 1.0) -> None:
+        """Train up to the first validation from the share `until` of the budget on. It may be called again to go on.
 
-        Raises `Paused` at the first validation from `until` on, if that share of the budget is less than all.
+        After the whole budget, the predictor is left with the weights that did best on validation.
         """
-        log = self.state.log
-        if log.step and announces:
-            note(f"{description}: resuming at {self._position()}")
         try:
             with deferred_interrupts() as stop_if_asked:
                 self._loop(description, self._together(stop_if_asked), callback, until)
                 self._save()
         except Interrupted:
             self._save()
-            raise Interrupted(f"Stopped {description} at {self._position()} and saved a checkpoint.") from None
-        if until < 1:
-            raise Paused
-        self.predictor.load_state_dict(self.state.selected_weights)
-
-    def _position(self) -> str:
-        log, recipe = self.state.log, self.recipe
-        if recipe.seconds:
-            return f"step {log.step:,}, after {duration(log.train_seconds)} of {duration(recipe.seconds)}"
-        return f"step {log.step:,} of {recipe.steps:,}"
+            raise Interrupted(f"Stopped {description} at {self.position} and saved a checkpoint.") from None
+        if until == 1:
+            self.predictor.load_state_dict(self.state.selected_weights)
 
     def _together(self, stop_if_asked: Callable[[], None]) -> Callable[[], None]:
         """All processes stop at the same place, whichever of them got the signal."""
@@ -144,7 +123,8 @@ class Trainer:
         if recipe.clip is not None:
             torch.nn.utils.clip_grad_norm_(state.parameters, recipe.clip)
         state.feedback.add_noise(state.parameters, log.step)
-        rate = learning_rate(recipe, log.step, [entry.result.loss for entry in log.history], self._expected_steps())
+        steps = self.budget.expected_steps(log.step, self.spent)
+        rate = learning_rate(recipe, log.step, [entry.result.loss for entry in log.history], steps)
         set_rate(state.optimizer, rate)
         state.optimizer.step()
         state.optimizer.zero_grad()
@@ -160,15 +140,9 @@ class Trainer:
 
     def _agreed(self, seconds: float) -> float:
         """Processes that train by the clock must all read the same time."""
-        if self.recipe.seconds and self.dist.world_size > 1:
+        if self.budget.by_the_clock and self.dist.world_size > 1:
             return self.dist.sum(torch.tensor(seconds, dtype=torch.float64)).item() / self.dist.world_size
         return seconds
-
-    def _expected_steps(self) -> float:
-        """By the clock, as many as make the steps so far the same share as the time so far."""
-        if not self.recipe.seconds:
-            return self.recipe.steps
-        return self.state.log.step / self.spent if self.spent else _STEPS_BEFORE_ANY_IS_TIMED
 
     def _request(self, step: int) -> BatchRequest:
         return BatchRequest(self.seed, step, self.recipe.batch_size, self.state.feedback.stage)
