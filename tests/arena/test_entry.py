@@ -45,9 +45,9 @@ def miniature(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(arena, "RECORDS", folder)
         patch.setattr("seqarena.reporting.figures.MAX_FIGURES", 0)
-        patch.setitem(library._read("arena.toml"), TASK, preset)
-        patch.setitem(library._read("suites.toml")["arena"], "models", ["lstm", "identity"])
-        patch.setitem(library._read("suites.toml")["arena"], "fields", {})
+        patch.setitem(library._read("arena"), TASK, preset)
+        patch.setitem(library.SUITES["arena"], "models", ["lstm", "identity"])
+        patch.setitem(library.SUITES["arena"], "fields", {})
         rebuild(TASK, tmp_path_factory.mktemp("runs"))
         yield folder
 
@@ -90,7 +90,7 @@ def test_only_the_layers_own_fields_leave_the_records_standing():
 
 
 def test_another_search_leaves_no_record_standing(monkeypatch):
-    monkeypatch.setitem(library._read("arena.toml")["all"]["train"], "lr", 2e-3)
+    monkeypatch.setitem(library._read("arena")["all"]["train"], "lr", 2e-3)
     assert to_train() == ["gru", "lstm", "identity"]
 
 

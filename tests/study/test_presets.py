@@ -4,7 +4,7 @@ from support import CAUSAL_MODELS, CPU, EXAMPLE_LAYER, SHORT_ADDING, record_of, 
 
 import seqarena
 from seqarena.core.model import ModelInput
-from seqarena.core.registry import MODELS, SUITES, TASKS
+from seqarena.core.registry import FOLDERS, MODELS, TASKS
 from seqarena.core.task import BatchRequest
 from seqarena.presets.library import PRESETS, suites
 from seqarena.presets.overrides import parse_size
@@ -33,8 +33,9 @@ def models_for(task, preset):
     return [*networks, layers[turn % len(layers)]]
 
 
-def test_the_registry_names_every_suite():
-    assert set(SUITES) == set(suites())
+def test_no_two_folders_give_a_preset_the_same_name():
+    names = [file.name for folder in FOLDERS for file in folder.glob("presets/*.toml")]
+    assert len(names) == len(set(names)) > len(TASKS)
 
 
 @pytest.mark.parametrize(

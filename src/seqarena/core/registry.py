@@ -3,6 +3,7 @@
 This is the only way from the house into a wing. Nothing is imported until it is used, so listing needs no torch.
 """
 
+import tomllib
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,6 @@ from seqarena.core.wing import load as load
 from seqarena.utils.errors import InputError
 
 SPLITS = ("train", "valid", "test")
-SUITES = ("demo", "tcn", "lra", "algorithmic", "recall", "state-tracking", "mad", "arena", "glue")  # see presets
 PRETRAINED_PREFIX = "hf:"
 MODEL_ENTRY_POINTS = "seqarena.models"
 TASK_ENTRY_POINTS = "seqarena.tasks"
@@ -28,6 +28,14 @@ MODELS = {name: entry for wing in _ALL for name, entry in wing.models.items()}
 HUB_ADAPTERS = {role: entry for wing in _ALL for role, entry in wing.hub_adapters.items()}
 DATA_SETS = [location for wing in _ALL for location in wing.data_sets]
 COMMANDS = {name: command for wing in _ALL for name, command in wing.commands.items()}
+FOLDERS = [_ROOT / folder for folder in ("arena", "tasks", *_PRESENT)]
+"""Each may hold a `suites.toml`, and a folder `presets`."""
+SUITES: dict[str, dict[str, Any]] = {
+    name: table
+    for folder in FOLDERS
+    if (file := folder / "suites.toml").is_file()
+    for name, table in tomllib.loads(file.read_text(encoding="utf-8")).items()
+}
 
 
 def hooks(name: str) -> list[Any]:

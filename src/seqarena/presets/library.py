@@ -1,9 +1,12 @@
-"""The presets, suites and published results that ship with the package.
+"""The presets, suites and published results that ship with the package, each in the folder of its task.
 
 A task's file has a table `all` and one for each preset. Each holds the task's defaults, and under `models` what
 one model, or a comma-separated group, needs on top of them. There `assembled` is every model that stands between the
 task's encoder and head, and `stack` every layer in the stack, whatever its name. `bert+*` is that host with any
 layer in it.
+
+A suite may have a preset of its own, in a file of its name, with a table `all` and one for each of its tasks. That
+owes nothing to the tasks' files, so stored records can rest on it.
 """
 
 import tomllib
@@ -11,17 +14,16 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import cache
-from importlib.resources import files
+from pathlib import Path
 from typing import Any, NotRequired, TypedDict
 
-from seqarena.core.registry import full_name
+from seqarena.core.registry import FOLDERS, SUITES, full_name
 from seqarena.presets.overrides import Flat, flatten
 from seqarena.utils.errors import InputError, unknown_name
 
 PRESETS = ("quick", "cpu", "paper")
 DEFAULT_PRESET = "cpu"
 ARENA = "arena"
-"""A suite, and the preset that only its tasks have. It owes nothing to the others, since stored records rest on it."""
 
 
 class Term(TypedDict):
@@ -71,24 +73,30 @@ class Suite:
 
 
 @cache
-def _read(*path: str) -> dict[str, Any]:
-    return tomllib.loads(files(__package__).joinpath(*path).read_text(encoding="utf-8"))
+def _files() -> dict[str, Path]:
+    found = [Path(__file__).with_name("models.toml"), *(file for f in FOLDERS for file in f.glob("presets/*.toml"))]
+    return {file.stem: file for file in found}
+
+
+@cache
+def _read(name: str) -> dict[str, Any]:
+    return tomllib.loads(_files()[name].read_text(encoding="utf-8"))
 
 
 def _task_files(task: str) -> list[dict[str, Any]]:
-    own = _read("tasks", f"{task}.toml")
+    own = _read(task)
     return [*(_task_files(own["extends"]) if "extends" in own else []), own]
 
 
 def _tables(task: str, preset: str) -> list[dict[str, Any]]:
-    if preset == ARENA:
-        if task not in (arena := _read("arena.toml")):
-            tasks = ", ".join(suites()[ARENA].tasks)
-            raise InputError(f"The preset arena exists only for {tasks}. Use one of {', '.join(PRESETS)}.")
-        return [arena["all"], arena[task]]
-    if preset not in PRESETS:
+    if preset in PRESETS:
+        return [file.get(name, {}) for file in _task_files(task) for name in ("all", preset)]
+    if preset not in SUITES or preset not in _files():
         raise unknown_name("preset", preset, PRESETS)
-    return [file.get(name, {}) for file in _task_files(task) for name in ("all", preset)]
+    if task not in (own := _read(preset)):
+        tasks = ", ".join(SUITES[preset]["tasks"])
+        raise InputError(f"The preset {preset} exists only for {tasks}. Use one of {', '.join(PRESETS)}.")
+    return [own["all"], own[task]]
 
 
 def preset_layers(
@@ -100,7 +108,7 @@ def preset_layers(
     """
     tables = _tables(task, preset)
     defaults = [flatten({key: value for key, value in table.items() if key != "models"}) for table in tables]
-    groups = [_read("models.toml"), *(table.get("models", {}) for table in tables)]
+    groups = [_read("models"), *(table.get("models", {}) for table in tables)]
     return defaults, [
         {field: value for field, value in flatten(layer).items() if names in kinds or keeps(field)}
         for group in groups
@@ -111,13 +119,8 @@ def preset_layers(
 
 def published(task: str) -> dict[str, Any] | None:
     """A paper's figures: `source`, `metric`, `setting`, `values` by model, and perhaps `caveat` and `conditions`."""
-    return _read("tasks", f"{task}.toml").get("published") if task in _tasks_with_presets() else None
-
-
-@cache
-def _tasks_with_presets() -> set[str]:
-    return {file.name.removesuffix(".toml") for file in files(__package__).joinpath("tasks").iterdir()}
+    return _read(task).get("published") if task in _files() else None
 
 
 def suites() -> dict[str, Suite]:
-    return {name: Suite(**fields) for name, fields in _read("suites.toml").items()}
+    return {name: Suite(**fields) for name, fields in SUITES.items()}
