@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from scipy.io import wavfile
 
-from seqarena.own_data.scoring.tasks.eval_split import open_task
+from seqarena.study.open_task import open_task
 
 WORDS = ("good", "bad", "café", "film", "plot", "dull", "great", "naïve", "story", "actor")
 

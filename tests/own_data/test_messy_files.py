@@ -8,7 +8,7 @@ from seqarena import InputError
 from seqarena.datasets.io import text_file
 from seqarena.datasets.io.reading import read_text
 from seqarena.datasets.io.text_file import TextFile
-from seqarena.own_data.readers.open_table import open_table
+from seqarena.own_data.tables.open_table import open_table
 
 
 @pytest.fixture(params=["one block", "small blocks"])

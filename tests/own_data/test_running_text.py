@@ -21,7 +21,6 @@ from seqarena import InputError
 from seqarena.core.provenance import Provenance
 from seqarena.datasets.text.corpora import CorpusText
 from seqarena.datasets.text.vocabulary import Vocabulary
-from seqarena.own_data.splits import text_copies
 from seqarena.runs.folder import open_run
 from seqarena.tasks.text.tokenizers import PretrainedLexicon, TrainingLexicon
 

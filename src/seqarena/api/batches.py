@@ -32,8 +32,8 @@ def batches(
     (batch, length), with -100 where nothing is scored; `adding` has one target for each row. The result also has
     `input_size`, `target_size`, `max_length`, `causal`, and `sets`, the names of the validation and test sets.
     """
-    from seqarena.own_data.scoring.tasks.eval_split import open_task
     from seqarena.papers.neural_gpu.tasks.algorithmic import Algorithmic
+    from seqarena.study.open_task import open_task
     from seqarena.tasks.base import GeneratedTask
     from seqarena.tasks.batches import Batches
 

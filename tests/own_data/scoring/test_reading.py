@@ -12,7 +12,7 @@ from support import cli
 
 from seqarena import InputError, score
 from seqarena.datasets.io import text_file
-from seqarena.own_data.readers import json_table
+from seqarena.own_data.tables.formats import json_table
 from seqarena.study.study_file import read_study
 
 CLEAN = "id,prediction,target,length\né,1234.5,1232.5,1\nb,-0.5,0.5,1\nc,3,3,2\n"

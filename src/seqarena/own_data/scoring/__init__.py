@@ -1,1 +1,1 @@
-"""Predictions made anywhere: exporting a task for them, reading them, and scoring them. NumPy only."""
+"""Reads predictions that were made anywhere, and scores them. NumPy only."""

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import get_args
 
 from seqarena.metrics.catalog import METRICS
-from seqarena.own_data.readers.cells.labels import Labels
-from seqarena.own_data.readers.cells.spellings import Spellings, require_one_spelling
-from seqarena.own_data.scoring.files.columns import KINDS
-from seqarena.own_data.scoring.files.prediction_file import PredictionFile
+from seqarena.own_data.scoring.columns import KINDS
+from seqarena.own_data.scoring.prediction_file import PredictionFile
+from seqarena.own_data.tables.cells.labels import Labels
+from seqarena.own_data.tables.cells.spellings import Spellings, require_one_spelling
 from seqarena.utils.errors import InputError, require_range, unknown_name
 
 _SYNONYMS = {

@@ -9,8 +9,8 @@ from numpy import ndarray
 from seqarena.metrics.base import Rows
 from seqarena.metrics.classification import in_top_k
 from seqarena.metrics.regression import ERRORS
-from seqarena.own_data.readers.cells.column import Column
-from seqarena.own_data.scoring.files.logits import Matrix
+from seqarena.own_data.scoring.logits import Matrix
+from seqarena.own_data.tables.cells.column import Column
 
 
 def from_values(y_true: Column, values: Shaped[ndarray, " value"], row_keys: Collection[str]) -> Rows:

@@ -11,12 +11,12 @@ from jaxtyping import Int64
 from numpy import ndarray
 
 from seqarena.metrics.base import Rows
+from seqarena.metrics.bootstrap import estimate_metric, paired_test
 from seqarena.metrics.catalog import METRICS
-from seqarena.own_data.readers.cells.labels import as_number, in_natural_order
 from seqarena.own_data.scoring.config import ScoreConfig
-from seqarena.own_data.scoring.files.prediction_file import PredictionFile
-from seqarena.own_data.scoring.uncertainty import estimate_metric, paired_test
+from seqarena.own_data.scoring.prediction_file import PredictionFile
 from seqarena.utils.errors import InputError
+from seqarena.utils.natural_order import as_number, in_natural_order
 
 MAX_GROUPS = 200
 _RANGES = 10

@@ -8,6 +8,7 @@ from jaxtyping import Bool, Int64, Shaped
 from numpy import ndarray
 
 from seqarena.core.registry import SPLITS
+from seqarena.own_data.config import ShareConfig
 from seqarena.own_data.splits.overlaps import OverlappingWindows, find_windows
 from seqarena.own_data.splits.splitting import (
     LEFT_OUT,
@@ -21,7 +22,6 @@ from seqarena.own_data.splits.splitting import (
     at_random,
     cut,
 )
-from seqarena.own_data.tasks.config import ShareConfig
 from seqarena.utils.errors import InputError
 
 _KEEP = "or take all examples as different, with --set task.copies=keep, which flatters the score"

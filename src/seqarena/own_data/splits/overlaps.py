@@ -6,8 +6,9 @@ import numpy as np
 from jaxtyping import Bool, Int64, Shaped
 from numpy import ndarray
 
-from seqarena.own_data.splits.stretch_hashes import ODD, Hashes, changes_up_to, of_steps, of_stretches
+from seqarena.own_data.splits.stretch_hashes import of_steps, of_stretches
 from seqarena.tasks.base import spread_over
+from seqarena.utils.rolling_hash import INVERSE, Hashes, changes_up_to, powers
 
 Each = Int64[ndarray, " sequence"]
 
@@ -65,11 +66,9 @@ def _longest_overlaps(steps: Hashes, others: Hashes, lengths: Each) -> tuple[Eac
     owners, ends = np.repeat(np.arange(len(lengths)), lengths), np.repeat(np.cumsum(lengths), lengths)
     places = np.arange(len(steps))
     offsets = places - (ends - lengths[owners])
-    # Polynomial hashes modulo 2⁶⁴, so that every beginning and every end comes from one running sum.
-    bases = (ODD, np.uint64(pow(int(ODD), -1, 2**64)))
-    powers, inverses = (np.cumprod(np.full(lengths.max(), base))[offsets] for base in bases)
-    sums, other_sums = (np.cumsum(np.r_[np.uint64(0), each * powers]) for each in (steps, others))
-    beginnings = (other_sums[places + 1] - other_sums[places - offsets]) * bases[1]
+    rising, inverses = (each[offsets] for each in powers(lengths.max()))
+    sums, other_sums = (np.cumsum(np.r_[np.uint64(0), each * rising]) for each in (steps, others))
+    beginnings = (other_sums[places + 1] - other_sums[places - offsets]) * INVERSE
     changes = changes_up_to(steps)
     tails = np.flatnonzero((offsets > 0) & (changes[ends - 1] > changes))  # padding is no overlap
     endings, order = (sums[ends[tails]] - sums[tails]) * inverses[tails], np.argsort(beginnings)

@@ -9,7 +9,7 @@ from numpy import ndarray
 
 from seqarena.core.registry import SPLITS
 from seqarena.core.units import UnitKind
-from seqarena.own_data.tasks.config import ShareConfig
+from seqarena.own_data.config import ShareConfig
 from seqarena.tasks.base import fixed_permutation
 from seqarena.utils.errors import InputError
 from seqarena.utils.hashing import fingerprint

@@ -1,16 +1,14 @@
 """Hashes of a user's sequences, their steps and stretches of those, by which what occurs twice is found."""
 
 import numpy as np
-from jaxtyping import Bool, Int64, Shaped, UInt64
+from jaxtyping import Bool, Int64, Shaped
 from numpy import ndarray
 
 from seqarena.own_data.splits.splitting import TEST, VALID, Parts
 from seqarena.utils.hashing import fingerprint
+from seqarena.utils.rolling_hash import ODD, Hashes, changes_up_to
 
 STRETCH = 32  # steps that must be equal to count as a duplicate
-ODD = np.uint64(0x9E3779B97F4A7C15)
-
-Hashes = UInt64[ndarray, " step"]
 
 
 def of_sequences(
@@ -34,10 +32,6 @@ def of_stretches(steps: Hashes, first: Int64[ndarray, " step"] | int, length: in
     for back in range(length):
         hashes = hashes * ODD + steps[np.maximum(places - back, first)]
     return hashes
-
-
-def changes_up_to(steps: Hashes) -> Int64[ndarray, " step"]:
-    return np.cumsum(np.r_[False, steps[1:] != steps[:-1]])
 
 
 def copied_steps(steps: Hashes, lengths: Int64[ndarray, " series"], parts: Parts) -> Bool[ndarray, " step"]:

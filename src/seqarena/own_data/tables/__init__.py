@@ -1,1 +1,1 @@
-"""From a user's table to sequences or texts: what each column is for."""
+"""The one way from a user's file to typed columns, for data to train on and for predictions alike."""

@@ -14,13 +14,13 @@ from seqarena.core.config import Config
 from seqarena.core.provenance import Provenance
 from seqarena.core.registry import SPLITS
 from seqarena.core.task import Resources
+from seqarena.datasets.text.copies import SHORTEST_LINE, Copies, Span, find_copies, without
 from seqarena.datasets.text.corpora import CorpusText
 from seqarena.datasets.text.vocabulary import END_OF_LINE, OTHER_CHARACTER, UNKNOWN, Vocabulary
 from seqarena.metrics.language import BITS_PER_BYTE
+from seqarena.own_data.examples.corpus import CuttingConfig, Files, corpus_files, holds_fasta, load_corpus
 from seqarena.own_data.splits.duplicates import COPIES_LEFT_OUT, marked
 from seqarena.own_data.splits.splitting import WITH_COPIES
-from seqarena.own_data.splits.text_copies import SHORTEST_LINE, Copies, Span, find_copies, without
-from seqarena.own_data.tasks.corpus_text import CuttingConfig, Files, corpus_files, holds_fasta, load_corpus
 from seqarena.tasks.text.language_modelling import CharacterModelling, LanguageConfig, LanguageModelling, WordModelling
 from seqarena.tasks.text.tokenizers import Lexicon, Stream, TrainingLexicon, symbols_in
 from seqarena.utils.errors import InputError

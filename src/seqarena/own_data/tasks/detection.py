@@ -6,12 +6,7 @@ from typing import Any
 
 from seqarena.core.config import parse_config
 from seqarena.core.task import Resources, Task
-from seqarena.datasets.io.text_file import TextFile
-from seqarena.own_data.readers.clip_folders import has_recordings
-from seqarena.own_data.readers.csv_dialect import is_numeric
-from seqarena.own_data.readers.folders import is_data, named_by_split, splits_in, visible
-from seqarena.own_data.readers.open_table import READ_FORMATS, TABLE_SUFFIXES
-from seqarena.own_data.readers.other_formats import (
+from seqarena.datasets.io.formats import (
     FASTA,
     FASTA_SUFFIXES,
     IN_PYTHON,
@@ -21,20 +16,25 @@ from seqarena.own_data.readers.other_formats import (
     refuse_known_format,
     suffix_of,
 )
-from seqarena.own_data.readers.prose import looks_like_data
-from seqarena.own_data.readers.table import key_of
-from seqarena.own_data.tables.roles import known_names
-from seqarena.own_data.tasks.config import Choices, ShareConfig
+from seqarena.datasets.io.text_file import TextFile
+from seqarena.own_data.config import Choices, ShareConfig
+from seqarena.own_data.examples.clip_folders import has_recordings
+from seqarena.own_data.examples.corpus import TEXT_SUFFIXES, CuttingConfig, load_corpus
+from seqarena.own_data.examples.dataset import LabelledTexts, Sequences
+from seqarena.own_data.examples.from_table.loading import load_table, table_suffixes
+from seqarena.own_data.examples.from_table.roles import known_names
+from seqarena.own_data.examples.steps import StepConfig
+from seqarena.own_data.tables.folders import is_data, named_by_split, splits_in, visible
+from seqarena.own_data.tables.formats.csv_dialect import is_numeric
+from seqarena.own_data.tables.open_table import READ_FORMATS, TABLE_SUFFIXES
+from seqarena.own_data.tables.prose import looks_like_data
+from seqarena.own_data.tables.table import key_of
 from seqarena.own_data.tasks.corpus import OwnCharacters, OwnWords
-from seqarena.own_data.tasks.corpus_text import TEXT_SUFFIXES, CuttingConfig, load_corpus
-from seqarena.own_data.tasks.examples import LabelledTexts, Sequences
-from seqarena.own_data.tasks.loading import load_table, table_suffixes
 from seqarena.own_data.tasks.music import OwnMusic, holds_piano_rolls
 from seqarena.own_data.tasks.per_step import Stepwise
 from seqarena.own_data.tasks.python_task import task_from
 from seqarena.own_data.tasks.recordings import RecordingConfig, Recordings, load_recordings
 from seqarena.own_data.tasks.sequence_labels import LabelledSequences, LengthConfig
-from seqarena.own_data.tasks.step_examples import StepConfig
 from seqarena.own_data.tasks.texts import OwnTexts
 from seqarena.plugins.loading import Plugin
 from seqarena.utils.errors import InputError

@@ -9,11 +9,11 @@ from typing import Any, ClassVar, Literal
 from seqarena.core.config import Config
 from seqarena.core.provenance import Provenance
 from seqarena.core.registry import SPLITS
-from seqarena.own_data.readers.folders import refuse_unread, splits_in
-from seqarena.own_data.readers.matlab import variable_names
+from seqarena.own_data.config import RULES
 from seqarena.own_data.splits.duplicates import COPIES_LEFT_OUT, left_out, marked
 from seqarena.own_data.splits.splitting import WITH_COPIES
-from seqarena.own_data.tasks.config import RULES
+from seqarena.own_data.tables.folders import refuse_unread, splits_in
+from seqarena.own_data.tables.formats.matlab import variable_names
 from seqarena.papers.tcn.readers.music import PianoRolls, read_piano_rolls
 from seqarena.papers.tcn.tasks.music import Music
 from seqarena.utils.console import note

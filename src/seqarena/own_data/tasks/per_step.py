@@ -18,16 +18,16 @@ from seqarena.core.task import BatchRequest
 from seqarena.core.units import Units
 from seqarena.metrics.parts import totals_by_part
 from seqarena.metrics.regression import OWN_MAE, OWN_MSE, in_own_units
-from seqarena.own_data.baselines.forecasts import Forecaster
-from seqarena.own_data.baselines.linear import Answers, Candidate, ridge, some_of
+from seqarena.own_data.examples.dataset import Sequences
+from seqarena.own_data.examples.series_scales import SeriesScales
+from seqarena.own_data.examples.steps import StepConfig, StepExamples
 from seqarena.own_data.splits import stretch_hashes
 from seqarena.own_data.splits.duplicates import Hashed
 from seqarena.own_data.splits.splitting import LEFT_OUT, TEST, TRAIN, VALID, WITH_COPIES
 from seqarena.own_data.splits.units import of_steps
 from seqarena.own_data.tasks.base import Numbers, OwnTask
-from seqarena.own_data.tasks.examples import Sequences
-from seqarena.own_data.tasks.series_scales import SeriesScales
-from seqarena.own_data.tasks.step_examples import StepConfig, StepExamples
+from seqarena.own_data.tasks.baselines.forecasts import Forecaster
+from seqarena.own_data.tasks.baselines.linear import Answers, Candidate, ridge, some_of
 from seqarena.own_data.tasks.target_types import (
     ClassTargets,
     RealTargets,

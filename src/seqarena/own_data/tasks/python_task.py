@@ -14,12 +14,12 @@ from seqarena.core.config import Config, derived_config
 from seqarena.core.provenance import Provenance
 from seqarena.core.signature import Signature, Tokens, Vectors
 from seqarena.core.units import Units, independent
+from seqarena.own_data.config import RULES
+from seqarena.own_data.examples.dataset import Sequences
+from seqarena.own_data.examples.python import load_examples
+from seqarena.own_data.examples.python_checks import CONTRACT, UNSCORED
 from seqarena.own_data.splits.splitting import SETS
 from seqarena.own_data.tasks.base import Numbers
-from seqarena.own_data.tasks.config import RULES
-from seqarena.own_data.tasks.examples import Sequences
-from seqarena.own_data.tasks.python_examples import CONTRACT, UNSCORED
-from seqarena.own_data.tasks.python_loading import load_examples
 from seqarena.own_data.tasks.sequence_labels import WholeSequences
 from seqarena.plugins.loading import Plugin, field_for
 from seqarena.tasks.base import Indices

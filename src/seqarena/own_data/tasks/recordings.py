@@ -14,19 +14,20 @@ from seqarena.core.config import Config
 from seqarena.core.registry import SPLITS
 from seqarena.datasets.audio.mfcc import mfcc
 from seqarena.datasets.audio.wav import read_wave
-from seqarena.own_data.readers.cells.labels import Labels, in_natural_order
-from seqarena.own_data.readers.cells.spellings import require_one_spelling
-from seqarena.own_data.readers.clip_folders import Recording, find_recordings
-from seqarena.own_data.readers.table import listed
+from seqarena.own_data.config import SPELLINGS_OPTION, BaselineConfig, Names, SpellingConfig
+from seqarena.own_data.examples.clip_folders import Recording, find_recordings
+from seqarena.own_data.examples.dataset import MAX_NUMBERS, Sequences
+from seqarena.own_data.examples.from_table.loading import Stamp, stamp_of
 from seqarena.own_data.splits.leakage import RelatedExamples, split_examples
 from seqarena.own_data.splits.splitting import Ordering, by_group
 from seqarena.own_data.splits.stretch_hashes import of_sequences
-from seqarena.own_data.tasks.config import SPELLINGS_OPTION, BaselineConfig, Names, SpellingConfig
-from seqarena.own_data.tasks.examples import MAX_NUMBERS, Sequences
-from seqarena.own_data.tasks.loading import Stamp, stamp_of
+from seqarena.own_data.tables.cells.labels import Labels
+from seqarena.own_data.tables.cells.spellings import require_one_spelling
+from seqarena.own_data.tables.table import listed
 from seqarena.own_data.tasks.sequence_labels import LengthConfig, WholeSequences
 from seqarena.utils.console import note, progress
 from seqarena.utils.errors import InputError
+from seqarena.utils.natural_order import in_natural_order
 
 _SPEAKER = r"^(.+)_nohash_"  # as Speech Commands names its clips
 _SHORTEST = 200  # samples, for one frame

@@ -15,12 +15,12 @@ from seqarena.core.prompting import Prompt
 from seqarena.core.provenance import Provenance
 from seqarena.core.signature import Signature, Vectors
 from seqarena.core.task import BatchRequest
-from seqarena.own_data.baselines import linear
+from seqarena.own_data.config import BaselineConfig, SeriesConfig
+from seqarena.own_data.examples.dataset import Sequences
 from seqarena.own_data.splits.splitting import SETS, TRAIN, WITH_COPIES
 from seqarena.own_data.splits.stretch_hashes import of_sequences
 from seqarena.own_data.tasks.base import Numbers, OwnTask
-from seqarena.own_data.tasks.config import BaselineConfig, SeriesConfig
-from seqarena.own_data.tasks.examples import Sequences
+from seqarena.own_data.tasks.baselines import linear
 from seqarena.own_data.tasks.target_types import TargetType, target_type_for
 from seqarena.tasks.base import Indices, shuffled
 from seqarena.tasks.buckets import bucketed, longest_first, padded_length

@@ -15,8 +15,8 @@ from seqarena.core.signature import Classes, Vectors
 from seqarena.metrics.classification import ACCURACY, MATTHEWS
 from seqarena.metrics.language import NLL
 from seqarena.metrics.regression import OWN_MAE, OWN_MSE, SCALED_MSE, in_model_units
-from seqarena.own_data.readers.cells.spellings import spelt_twice
-from seqarena.own_data.readers.table import listed
+from seqarena.own_data.tables.cells.spellings import spelt_twice
+from seqarena.own_data.tables.table import listed
 
 Values = Float[ndarray, "target size"]
 LAST_VALUE, MEAN = "repeat the last value", "always answer the training mean"

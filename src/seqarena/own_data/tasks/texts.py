@@ -13,11 +13,11 @@ from seqarena.core.config import Config
 from seqarena.core.signature import Classes, Vectors
 from seqarena.core.task import PairTokenizer
 from seqarena.metrics.regression import unscaled
-from seqarena.own_data.baselines import linear
+from seqarena.own_data.config import BaselineConfig, TextColumnConfig
+from seqarena.own_data.examples.dataset import LabelledTexts
 from seqarena.own_data.splits.splitting import WITH_COPIES
 from seqarena.own_data.tasks.base import FromDataset
-from seqarena.own_data.tasks.config import BaselineConfig, TextColumnConfig
-from seqarena.own_data.tasks.examples import LabelledTexts
+from seqarena.own_data.tasks.baselines import linear
 from seqarena.own_data.tasks.target_types import TargetType, target_type_for
 from seqarena.papers.sgconv.readers.glue import Texts
 from seqarena.tasks.base import Indices

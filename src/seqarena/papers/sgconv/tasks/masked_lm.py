@@ -17,12 +17,12 @@ from seqarena.core.registry import SPLITS
 from seqarena.core.signature import Signature, Tokens
 from seqarena.core.task import BatchRequest, PairTokenizer
 from seqarena.core.units import Units, stretches
+from seqarena.datasets.io.formats import refuse_known_format
 from seqarena.datasets.store import DataStore
+from seqarena.datasets.text.copies import copied_words
 from seqarena.datasets.text.vocabulary import UNKNOWN
 from seqarena.metrics.classification import ACCURACY
 from seqarena.metrics.language import NLL
-from seqarena.own_data.readers.other_formats import refuse_known_format
-from seqarena.own_data.splits.text_copies import copied_words
 from seqarena.papers.sgconv.readers.words import NAMED_CORPORA, Words, load_words
 from seqarena.tasks.base import Indices, shuffled
 from seqarena.tasks.text.base import EncoderTask, TextConfig

@@ -1,0 +1,102 @@
+"""What a user can say about their data. Whatever is left at none is inferred, or asked for."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Final, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from seqarena.core.config import Config, parse_config
+from seqarena.own_data.tables.cells.spellings import Spellings
+
+SPELLINGS_OPTION = "--set task.spellings="
+
+
+def _as_typed(value: Any) -> Any:
+    """`--set` reads 3 as a number and [a, b] as a list, but a column's name is text."""
+    return ",".join(map(str, value)) if isinstance(value, list | tuple) else None if value is None else str(value)
+
+
+Names = Annotated[str | None, BeforeValidator(_as_typed)]
+
+RULES: Final = 3
+
+
+class ShareConfig(Config):
+    valid_share: float = Field(0.15, gt=0, lt=1)
+    """The share that is held out for validation, where the data names no such split."""
+    test_share: float = Field(0.15, gt=0, lt=1)
+    """The same for the test split."""
+    copies: Literal["apart", "keep"] = "apart"
+    """apart never scores what an earlier split holds too; keep splits and scores examples as if all were different."""
+    rules: Literal[1, 2, 3] = RULES
+    """1 and 2 read and split the data as earlier versions did, which their runs need. They can misread a file."""
+
+    @property
+    def parts_copies(self) -> bool:
+        return self.rules > 1 and self.copies == "apart"
+
+    @model_validator(mode="after")
+    def _leaves_training(self) -> Self:
+        if self.valid_share + self.test_share >= 1:
+            raise ValueError("task.valid_share and task.test_share leave nothing to train on. Lower them")
+        return self
+
+    @classmethod
+    def among(cls, fields: Mapping[str, Any]) -> Self:
+        return parse_config(cls, {key: value for key, value in fields.items() if key in cls.model_fields}, "task")
+
+
+class BaselineConfig(Config):
+    baselines: Literal["all", "trivial"] = "all"
+    """all fits seasonal and linear baselines too, and the best on validation is the one to beat."""
+
+
+class SpellingConfig(ShareConfig):
+    spellings: Spellings = "ask"
+    """Whether labels, series or groups that are spelt almost alike, such as Am and AM, are the same or different."""
+
+
+class TableConfig(SpellingConfig):
+    target: Names = None
+    """The column to predict, or several with commas."""
+    goal: Literal["classification", "regression", "next-step"] | None = None
+    """classification, regression or next-step."""
+    time: Names = None
+    """The column that orders the rows, or several, as in date,hour. The latest rows are the test split."""
+    group: Names = None
+    """A column, such as the patient, each of whose values stays within one split."""
+    split: Names = None
+    """A column that says train, valid or test."""
+    extremes: Literal["ask", "real", "missing"] = "ask"
+    """What values such as -9999, far from all others, are: real measurements, or marks of missing ones."""
+    missing: Names = None
+    """What marks a missing value besides an empty cell and NA, such as -9999; or several, with commas."""
+
+    @property
+    def missing_marks(self) -> frozenset[str] | None:
+        """None where a missing value is an error."""
+        return frozenset(map(str.strip, (self.missing or "").split(","))) if self.rules > 1 else None
+
+
+class SeriesConfig(TableConfig):
+    inputs: Names = None
+    """The columns that models read, with commas; by default all that hold numbers."""
+    sequence: Names = None
+    """The column that says which sequence a step belongs to, or several with commas; single for one series."""
+    rows: Literal["steps", "sequences"] | None = None
+    """Whether rows are steps or sequences."""
+    channels: Literal["last", "first"] | None = None
+    """last for arrays of shape (sequence, step, channel), and first for (sequence, channel, step)."""
+    standard: Literal["ett"] | None = None
+    """ett splits, scales and forecasts as figures on the ETT data are published."""
+
+
+class TextColumnConfig(TableConfig):
+    text: Names = None
+    """The column of texts, or two for pairs."""
+    unit: Literal["character", "word"] | None = None
+    """character, or word for word pieces; by default character where most texts have no spaces."""
+
+
+class Choices(SeriesConfig, TextColumnConfig):
+    """All that decides how a table is read."""

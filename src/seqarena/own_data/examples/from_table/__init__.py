@@ -1,0 +1,1 @@
+"""From a table to sequences or texts: what each column is for, and how the rows are split."""

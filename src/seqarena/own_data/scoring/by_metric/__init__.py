@@ -1,0 +1,1 @@
+"""`score --metric`: against targets that the user supplies."""

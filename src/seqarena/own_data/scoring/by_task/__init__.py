@@ -1,0 +1,1 @@
+"""`score --task`: under a task's own protocol."""

@@ -1,0 +1,119 @@
+"""A file of predictions or targets: the columns read from it, and its rows matched to another's."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+from jaxtyping import Int64
+from numpy import ndarray
+
+from seqarena.datasets.io.formats import MATLAB, TAGGED_WORDS, WORKBOOK, refuse_known_format
+from seqarena.own_data.scoring.columns import is_prediction
+from seqarena.own_data.scoring.joining import join
+from seqarena.own_data.tables import column_names
+from seqarena.own_data.tables.cells.column import Column
+from seqarena.own_data.tables.cells.labels import Labels, first_missing, keys
+from seqarena.own_data.tables.folders import refuse_unread
+from seqarena.own_data.tables.open_table import ONE_TABLE, open_table
+from seqarena.own_data.tables.table import ColumnReader, key_of
+from seqarena.utils.errors import InputError
+
+
+class PredictionFile:
+    def __init__(self, path: Path, named: Iterable[str | None], id_column: str | None) -> None:
+        """`named` are the columns that the user named, which help to find the header."""
+        header_keys = {key_of(part) for name in (*named, id_column) if name for part in (name, *name.split(","))}
+        header_keys |= {*column_names.ID, *column_names.TARGET}
+        refuse_known_format(
+            path, "Save it as CSV, JSON Lines or NumPy arrays.", allowed=(TAGGED_WORDS, WORKBOOK, MATLAB)
+        )
+        self.table = open_table(path, lambda key: key in header_keys or is_prediction(key))
+        refuse_unread(path, self.table.unread, 3, ONE_TABLE)
+        self.path = path
+        self.id = self.table.named(id_column, "--id") if id_column else self.table.find(column_names.ID, "--id")
+        self.order: Int64[ndarray, " row"] | None = None
+        """Its row for each of the targets', where the two files differ in order."""
+        self._readers: dict[str, ColumnReader] = {"id": keys(self.id)} if self.id else {}
+        self._columns: dict[str, Column] = {}
+        self.size = 0
+        self.taken: set[str] = set()
+        """The columns of predictions and targets, which never join two files."""
+
+    def columns(self, given: str, option: str) -> list[str]:
+        """One name, or several with commas between them."""
+        parts = [given] if given in self.table.keys else given.split(",")
+        return [self.table.named(part.strip(), option) for part in parts]
+
+    def select(self, name: str, reader: ColumnReader) -> None:
+        self._readers[name] = reader
+
+    def is_selected(self, name: str) -> bool:
+        return name in self._readers
+
+    @property
+    def has_selection(self) -> bool:
+        return bool(self._readers)
+
+    def load(self) -> None:
+        self._columns = self.table.read(self._readers)
+        self.size = len(next(iter(self._columns.values())))
+        if self.id:
+            ids = self._columns["id"].values
+            ordered = np.sort(ids)
+            if len(repeats := ordered[1:][ordered[1:] == ordered[:-1]]):
+                first, again = np.flatnonzero(ids == ids[np.isin(ids, repeats).argmax()])[:2].tolist()
+                earlier = self.table.locate(first, self.id)[0].rpartition(", ")[2]
+                fix = "Give each row an id of its own, or name another column with --id."
+                raise self.table.problem(again, self.id, f"repeats {{cell}}, which {earlier} has too", fix)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._columns
+
+    def __getitem__(self, name: str) -> Column:
+        return self._columns[name]
+
+    def drop(self, name: str) -> None:
+        self._columns.pop(name, None)
+
+    def problem(self, row: int, name: str, cause: str, fix: str) -> InputError:
+        own = row if self.order is None else int(self.order[row])
+        return self.table.problem(own, self._readers[name].columns[0], cause, fix)
+
+    def labels(self, name: str, labels: Labels) -> Column:
+        if (row := first_missing(self[name], labels.names)) is not None:
+            raise self.problem(
+                row, name, "holds {cell}, a missing value among numbers", "Fill it in, or delete the row."
+            )
+        return self[name]
+
+    def match(self, targets: "PredictionFile") -> None:
+        """Put its rows in the order of theirs."""
+        if not (self.id and targets.id):
+            if self.size != targets.size:
+                raise InputError(
+                    f"{self.path} has {self.size:,} rows and {targets.path} has {targets.size:,}. Give one prediction "
+                    "for each target, with an id column in both files."
+                )
+            self.order = join(self.table, targets.table, self.taken, targets.taken)
+        elif not np.array_equal(self["id"].values, targets["id"].values):
+            self.order = self._order(targets)
+        self.reorder(self.order)
+
+    def reorder(self, order: Int64[ndarray, " row"] | None) -> None:
+        self.order = order
+        self.drop("id")
+        if order is not None:
+            for name in self._columns:
+                self._columns[name] = self._columns[name].take(order)
+
+    def _order(self, targets: "PredictionFile") -> Int64[ndarray, " row"]:
+        ours, theirs = self["id"].values, targets["id"].values
+        order = np.empty(len(theirs), np.int64)
+        if len(ours) == len(theirs):
+            order[np.argsort(theirs)] = np.argsort(ours)
+            if np.array_equal(ours[order], theirs):
+                return order
+        holder, lacker = (self, targets) if np.isin(theirs, ours).all() else (targets, self)
+        unmatched = ~np.isin(holder["id"].values, lacker["id"].values)
+        cause = f"is {{cell}}, which {lacker.path} lacks ({unmatched.sum():,} missing in all)"
+        raise holder.problem(int(unmatched.argmax()), "id", cause, "Give both files the same ids, each once.")

@@ -1,1 +1,0 @@
-"""Scores outside predictions under a task's protocol, and exports the task for them."""

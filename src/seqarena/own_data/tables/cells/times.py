@@ -1,0 +1,107 @@
+"""Cells as points in time, which order a series."""
+
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import UTC, datetime
+from functools import partial
+
+import numpy as np
+from jaxtyping import Float64
+from numpy import ndarray
+
+from seqarena.own_data.tables.cells.labels import texts
+from seqarena.own_data.tables.cells.numbers import holds_numbers, numbers
+from seqarena.own_data.tables.table import Table
+
+_DATES = (
+    "%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%Y-%m", "%Y/%m", "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d-%b-%y", "%b %d, %Y",
+    "%B %d, %Y", "%b %Y", "%B %Y", "%d.%m.%Y", "%d.%m.%y", "%d/%m/%Y", "%m/%d/%Y", "%d/%m/%y", "%m/%d/%y", "%d-%m-%Y",
+    "%m-%d-%Y",
+)  # fmt: skip
+_TIMES_OF_DAY = ("%H:%M", "%H:%M:%S", "%H:%M:%S.%f", "%I:%M %p", "%I:%M:%S %p")
+_FORMATS = (*_DATES, *_TIMES_OF_DAY, *(f"{day} {clock}" for day in _DATES for clock in _TIMES_OF_DAY))
+_FIX = "Write times as 2024-01-31 or 2024-01-31 13:45:00, or as plain numbers."
+_MOST_OF_A_CENTURY = 90 * 365 * 86_400
+_EPOCH = datetime(1970, 1, 1)
+
+Parser = Callable[[str], datetime]
+
+
+def _iso(text: str) -> datetime:
+    quarter = re.fullmatch(r"(\d{4})-? ?Q([1-4])", text)
+    return datetime(int(quarter[1]), 3 * int(quarter[2]), 1) if quarter else datetime.fromisoformat(text)
+
+
+def _formatted(form: str, text: str) -> datetime:
+    try:
+        return datetime.strptime(text, form)
+    except ValueError:
+        return datetime.strptime(text, form.partition(" %H")[0])  # spreadsheets leave midnight out
+
+
+def _seconds(moment: datetime) -> float:
+    """Whatever this machine's time zone."""
+    return (moment - (_EPOCH.replace(tzinfo=UTC) if moment.tzinfo else _EPOCH)).total_seconds()
+
+
+def are_clocks(seconds: Float64[ndarray, " row"]) -> bool:
+    """Times without a date are read as of 1 January 1900."""
+    return bool(_seconds(datetime(1900, 1, 1)) <= seconds.min() and seconds.max() < _seconds(datetime(1900, 1, 2)))
+
+
+def _parsers() -> list[Parser]:
+    return [_iso, *(partial(_formatted, form) for form in _FORMATS)]
+
+
+def holds_times(table: Table, column: str) -> bool:
+    """Whether its first cells are dates or times of day, written out."""
+    cells = [] if holds_numbers(table, column) else list(dict.fromkeys(map(str, table.sample(column))))[:20]
+    for parser in _parsers() if len(cells) > 1 else ():
+        with suppress(ValueError):
+            return all(parser(cell.strip()) for cell in cells)
+    return False
+
+
+def _counted_months(texts: list[str]) -> list[float] | None:
+    """As in 1-01 to 3-12. Only in the order of the file, since 02-01 may also be the second of January."""
+    matches = [re.fullmatch(r"(\d{1,2})-(0?[1-9]|1[0-2])", text) for text in texts]
+    months = [12 * int(match[1]) + int(match[2]) for match in matches if match]
+    in_order = len(months) == len(texts) and months == sorted(set(months))
+    return [30 * 86_400.0 * month for month in months] if in_order else None
+
+
+def read_times(table: Table, column: str) -> tuple[Float64[ndarray, " row"], bool]:
+    """Each row's time, and whether those are dates, which different series share."""
+    if holds_numbers(table, column):
+        found = table.read({"time": numbers([column])})["time"]
+        if found.size != 1:
+            raise table.problem(int(found.sizes.argmax()), column, "holds a list", "Give one time in each row.")
+        return found.values.astype(np.float64), table.keys[column].startswith(("date", "timestamp", "ds", "year"))
+    cells = table.read({"time": texts(column)})["time"].values.tolist()
+    distinct = list(dict.fromkeys(cells))
+    readings, furthest = [], 0
+    for parser in _parsers():
+        seconds: list[float] = []
+        with suppress(ValueError):
+            seconds.extend(_seconds(parser(text)) for text in distinct)
+        furthest = max(furthest, len(seconds))
+        if len(seconds) == len(distinct) and seconds not in readings:
+            readings.append(seconds)
+            if parser is _iso or "/" not in distinct[0].replace("-", "/"):
+                break
+    if not readings and (counted := _counted_months(distinct)):
+        readings.append(counted)
+    if not readings:
+        raise table.problem(cells.index(distinct[furthest]), column, "holds {cell}, which is not a time", _FIX)
+    if np.ptp(readings[0]) > _MOST_OF_A_CENTURY and not re.search(r"\d{4}", distinct[0]):
+        late = distinct[int(np.argmax(readings[0]))]  # 68 is read as 2068, and 69 as 1969
+        raise table.problem(cells.index(late), column, "holds {cell}, whose century is unclear", _FIX)
+    first, *others = (np.argsort(reading, kind="stable") for reading in readings)
+    for other in others:
+        if (differs := first != other).any():
+            cause = "holds {cell}, whose day and month could be either way round, and the order depends on it"
+            raise table.problem(cells.index(distinct[first[differs.argmax()]]), column, cause, _FIX)
+    # Both readings order the rows alike, so take the one whose steps are more even.
+    reading = min(readings, key=lambda seconds: len(set(np.diff(np.sort(seconds)).tolist())))
+    return np.fromiter(map(dict(zip(distinct, reading, strict=True)).__getitem__, cells), np.float64), True

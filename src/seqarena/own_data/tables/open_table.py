@@ -1,0 +1,77 @@
+"""Opens a table by what it holds, whatever its name ends in."""
+
+import json
+from pathlib import Path
+
+from seqarena.datasets.io.formats import ARFF, FASTA, MATLAB, TS, TSF, WORKBOOK, known_format, suffix_of
+from seqarena.datasets.io.reading import BLOCK_BYTES, DataError
+from seqarena.datasets.io.text_file import TextFile, wrap_read_errors
+from seqarena.own_data.tables.formats.arrays import Parquet, open_npy, open_npz
+from seqarena.own_data.tables.formats.csv_dialect import IsKnownName
+from seqarena.own_data.tables.formats.csv_table import CsvTable
+from seqarena.own_data.tables.formats.fasta import read_fasta
+from seqarena.own_data.tables.formats.json_table import JsonDocument, JsonLines
+from seqarena.own_data.tables.formats.matlab import open_matlab
+from seqarena.own_data.tables.formats.series_archives import open_arff, open_ts, open_tsf
+from seqarena.own_data.tables.formats.workbooks import Sheet
+from seqarena.own_data.tables.in_memory import ReadTable
+from seqarena.own_data.tables.table import Declared, Table
+
+_LINES, _DELIMITED = {".jsonl", ".ndjson"}, {".csv", ".tsv", ".tab"}
+TABLE_SUFFIXES = {*_LINES, *_DELIMITED, ".json", ".npy", ".npz", ".parquet", ".pq"}
+
+
+def _open_fasta(path: Path) -> Table:
+    lines, names, descriptions, sequences = map(list, zip(*read_fasta(path), strict=True))
+    return ReadTable(path, {"id": names, "description": descriptions, "sequence": sequences}, Declared(), lines)
+
+
+def _open_sheet(path: Path, known: IsKnownName) -> Table:
+    table = CsvTable(sheet := Sheet(path), known)
+    table.unread = sheet.unread
+    return table
+
+
+_READERS = {TS: open_ts, TSF: open_tsf, ARFF: open_arff, FASTA: _open_fasta, MATLAB: open_matlab}
+READ_FORMATS = {*_READERS, WORKBOOK}
+ONE_TABLE = "Join it to the rest, or save what is meant as a file of its own; or one for each split, as train and test."
+
+
+def open_table(path: Path, known: IsKnownName) -> Table:
+    """`known` tells the names that the caller looks for, by which a header is told from a title."""
+    with wrap_read_errors(path):
+        if not path.is_file():
+            cause = "it is a folder" if path.is_dir() else "it is a pipe or device" if path.exists() else "no such file"
+            raise DataError(path, cause, "Give the path of a file, from the folder you run in.")
+        with path.open("rb") as file:
+            magic = file.read(6)
+    if (name := known_format(path)) in READ_FORMATS:
+        return _READERS[name](path) if name in _READERS else _open_sheet(path, known)
+    if magic == b"\x93NUMPY":
+        return open_npy(path)
+    if magic.startswith(b"PK\x03\x04"):
+        return open_npz(path)
+    if magic.startswith(b"PAR1") and not magic[4:].isalnum():
+        return Parquet(path)
+    if magic[:1] == b"\x80" and magic[1:2] < b"\x06":
+        raise DataError(
+            path, "it is a pickle, which is not safe to load", "Save it as CSV, JSON Lines or NumPy arrays."
+        )
+    text, suffix = TextFile(path), suffix_of(path)
+    start = text.start(BLOCK_BYTES).lstrip()
+    if not start:
+        raise DataError(path, "it is empty", "Write it again.")
+    if suffix not in {*_LINES, ".json"} and not start.startswith(('{"', "{\n", "[{", "[\n")):
+        return CsvTable(text, known)
+    return JsonLines(text) if _has_lines(start, suffix) else JsonDocument(text, known)
+
+
+def _has_lines(start: str, suffix: str) -> bool:
+    first, end, rest = start.partition("\n")
+    if not end or not rest.strip():  # a lone line may be one row, or a whole table
+        return suffix in _LINES and start[0] != "["
+    try:
+        json.loads(first)
+    except (ValueError, RecursionError):
+        return suffix in _LINES and first.strip() != "{" and start[0] != "["
+    return True
