@@ -14,10 +14,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from seqarena.examine.measures.flops import count_flops
+from seqarena.models.backbone import BuildContext
 from seqarena.nn import TCN
-from seqarena.nn.backbone import BuildContext
-from seqarena.nn.layers.recurrent import GatedConfig, Gru, RecurrentConfig, Rnn
-from seqarena.papers.neural_gpu.networks.dngpu import Dngpu, DngpuConfig
+from seqarena.nn.networks.dngpu import DngpuConfig
+from seqarena.papers.neural_gpu.networks.cellular import Dngpu
+from seqarena.papers.tcn.networks.recurrent import GatedConfig, Gru, RecurrentConfig, Rnn
 from seqarena.training.runtime.devices import computing_on
 from seqarena.utils.allocator import keep_large_blocks
 

@@ -9,10 +9,10 @@ from support import cli, cli_json
 
 import seqarena
 from seqarena.examine.measures.flops import count_flops
-from seqarena.nn.backbone import BuildContext
+from seqarena.models.backbone import BuildContext
 from seqarena.nn.kernels.fft_convolution import fft_convolution
-from seqarena.nn.layers.recurrent import GatedConfig, Gru, Lstm, Rnn
-from seqarena.nn.layers.transformer import SelfAttention
+from seqarena.nn.layers.self_attention import SelfAttention
+from seqarena.papers.tcn.networks.recurrent import GatedConfig, Gru, Lstm, Rnn
 from seqarena.runs.profile import Curve, Point
 
 

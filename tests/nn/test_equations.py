@@ -15,7 +15,7 @@ from seqarena.models import softmax
 from seqarena.models.softmax import TokenHead
 from seqarena.nn import DNGPU, NeuralGPU
 from seqarena.nn.kernels.rotary import rotate
-from seqarena.nn.layers.transformer import SelfAttention
+from seqarena.nn.layers.self_attention import SelfAttention
 
 CAUSAL, WHOLE = (Signature(Vectors(5), Classes(3), 40, causal=causal) for causal in (True, False))
 
@@ -143,7 +143,7 @@ def test_the_fused_dngpu_is_its_equations(length, dropped, monkeypatch):
         model.candidate.weight *= 10
         model.gates.weight *= 5  # so that some values saturate
     masks = 2 * torch.rand(length, 2, length, 12).round().double() if dropped else torch.ones(length)
-    monkeypatch.setattr("seqarena.papers.neural_gpu.networks.dngpu.dropout_mask", lambda *_: masks)
+    monkeypatch.setattr("seqarena.nn.networks.dngpu.dropout_mask", lambda *_: masks)
     monkeypatch.setattr(model.dropout, "forward", lambda start: start)
     features, weights, inputs = run(model, x), torch.randn(2, length, 12).double(), [x, *model.parameters()]
     ours, plain = (features.hidden, features.penalties["saturation"]), plain_dngpu(model, x, masks)
@@ -157,7 +157,7 @@ def test_the_fused_dngpu_is_its_equations(length, dropped, monkeypatch):
 def test_only_a_share_of_the_dngpu_s_batches_get_extra_steps(monkeypatch):
     model, x, depths = backbone("dngpu", extra_steps=9, extra_share=0.25).train(), sequences(3), []
     monkeypatch.setattr(
-        "seqarena.papers.neural_gpu.networks.dngpu.unroll",
+        "seqarena.nn.networks.dngpu.unroll",
         lambda start, masks, noise, steps, *_: (depths.append(steps), (start, 0))[1],
     )
     torch.manual_seed(0)
@@ -173,7 +173,7 @@ def test_the_dngpu_with_noise_and_its_input_at_rest_is_its_equations(monkeypatch
         sequences(5),
         torch.randn(5, 2, 5, 12).double() / 9,
     )
-    monkeypatch.setattr("seqarena.papers.neural_gpu.networks.dngpu.uniform_noise", lambda *_: noise)
+    monkeypatch.setattr("seqarena.nn.networks.dngpu.uniform_noise", lambda *_: noise)
     ours, plain = run(model, x).hidden, plain_dngpu(model, x, torch.ones(5), noise)[0]
     assert_close(ours, plain)
     assert_close(*(torch.autograd.grad(y.square().sum(), [x, *model.parameters()]) for y in (ours, plain)))

@@ -25,31 +25,41 @@ TASKS = {
 }
 MODELS = {
     "tcn": Entry(
-        "nn.layers.tcn:TcnBackbone", "Temporal convolutional network (Bai et al. 2018)", "nn.layers.tcn:TCNLayer"
+        "papers.tcn.networks.tcn:TcnBackbone",
+        "Temporal convolutional network (Bai et al. 2018)",
+        "nn.layers.tcn:TCNLayer",
     ),
     "lstm": Entry(
-        "nn.layers.recurrent:Lstm",
+        "papers.tcn.networks.recurrent:Lstm",
         "Long short-term memory (Hochreiter and Schmidhuber 1997)",
         "nn.layers.recurrent:LSTM",
     ),
-    "gru": Entry("nn.layers.recurrent:Gru", "Gated recurrent unit (Cho et al. 2014)", "nn.layers.recurrent:GRU"),
+    "gru": Entry(
+        "papers.tcn.networks.recurrent:Gru", "Gated recurrent unit (Cho et al. 2014)", "nn.layers.recurrent:GRU"
+    ),
     "rnn": Entry(
-        "nn.layers.recurrent:Rnn", "Plain recurrent network with tanh (Elman 1990)", "nn.layers.recurrent:RNN"
+        "papers.tcn.networks.recurrent:Rnn", "Plain recurrent network with tanh (Elman 1990)", "nn.layers.recurrent:RNN"
     ),
     "transformer": Entry(
-        "nn.layers.transformer:TransformerBackbone",
+        "papers.sgconv.networks.transformer:TransformerBackbone",
         "Self-attention (Vaswani et al. 2017)",
-        "nn.layers.transformer:SelfAttention",
+        "nn.layers.self_attention:SelfAttention",
     ),
     "sgconv": Entry(
-        "nn.layers.sgconv:SgconvBackbone", "Structured global convolution (Li et al. 2022)", "nn.layers.sgconv:SGConv"
+        "papers.sgconv.networks.global_convolutions:SgconvBackbone",
+        "Structured global convolution (Li et al. 2022)",
+        "nn.layers.sgconv:SGConv",
     ),
     "s4": Entry(
-        "nn.layers.s4:S4Backbone",
+        "papers.sgconv.networks.global_convolutions:S4Backbone",
         "Structured state space, diagonal plus low rank (Gu, Goel and Ré 2021)",
         "nn.layers.s4:S4",
     ),
-    "s4d": Entry("nn.layers.s4d:S4dBackbone", "Diagonal state space (Gu et al. 2022)", "nn.layers.s4d:S4D"),
+    "s4d": Entry(
+        "papers.sgconv.networks.global_convolutions:S4dBackbone",
+        "Diagonal state space (Gu et al. 2022)",
+        "nn.layers.s4d:S4D",
+    ),
     "attention": Entry(None, "Rotary attention as in Llama (Touvron et al. 2023)", "nn.layers.attention:Attention"),
     "mamba": Entry(None, "Selective state space (Gu and Dao 2023)", "nn.layers.linear_rnn.mamba:Mamba"),
     "mamba2": Entry(

@@ -14,6 +14,8 @@ Fraction = Annotated[float, Field(ge=0, le=1)]
 
 DECLARED = "declared"
 """Annotates what a method needs in order to be itself, such as its initialisation. The audit lists it."""
+CAUSAL_ONLY = "causal only"
+"""Annotates a model's field that has no effect on a task that builds bidirectional models."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,8 @@ class Config(BaseModel):
 
     def inactive_on(self, signature: Signature) -> dict[str, str]:
         """The same for a model's fields that this kind of task leaves without effect."""
-        return {}
+        idle = (name for name, field in type(self).model_fields.items() if CAUSAL_ONLY in field.metadata)
+        return {} if signature.causal else dict.fromkeys(idle, "a task that builds causal models")
 
     def adapted(self, needs: TaskNeeds) -> dict[str, Any]:
         """The fields to change, so that the model does not lose through a default."""

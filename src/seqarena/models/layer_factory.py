@@ -13,9 +13,9 @@ from torch import nn
 from seqarena.core.config import Config, Probability, TaskNeeds, derived_config, parse_config
 from seqarena.core.registry import LAYERS, load
 from seqarena.core.signature import Signature
+from seqarena.models.backbone import BuildContext
 from seqarena.models.user_layers import arguments
 from seqarena.models.user_layers.plugin_adapters import Bidirectional, Handling, PluginLayer
-from seqarena.nn.backbone import BuildContext
 from seqarena.nn.layers.base import Layer
 from seqarena.nn.parameter_settings import pin_parameter_settings
 from seqarena.plugins.loading import Plugin, field_for
@@ -23,6 +23,8 @@ from seqarena.utils.errors import InputError
 
 MIXER_PREFIX = "mixer_"
 """What the fields of a hosted layer, or of a hybrid's second, begin with."""
+PATTERN = "^[am]+$"
+"""A letter for each block, of which m stands for that layer."""
 OWN_DEFAULT = "<default>"
 """Stands for a default that cannot be recorded, such as a class. None would be a value like any other."""
 AUTO = "<auto>"
@@ -36,6 +38,10 @@ _ABOUT_AUTO = {
     "n_layers": "The number of blocks, or its own default if it seems to count something of its own.",
 }
 _CONTRACT = "It should be `build(width, causal)`, returning a module that keeps the shape (batch, length, width)."
+
+
+def takes_mixer(pattern: str, depth: int) -> bool:
+    return pattern[depth % len(pattern)] == "m"
 
 
 def built_in(name: str) -> Plugin:

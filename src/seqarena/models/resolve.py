@@ -10,12 +10,11 @@ from seqarena.models.hub.source import HubSource
 from seqarena.models.layer_factory import MIXER_PREFIX, LayerFactory, built_in
 from seqarena.models.sequence_model import SequenceModelSpec
 from seqarena.models.stack_spec import TAKEN, StackSpec
-from seqarena.papers.sgconv.hosts.hosting import HostSpec
 from seqarena.plugins.loading import Plugin, advertised, hybrid_parts, live_plugin, load_plugin
 from seqarena.utils.errors import InputError, unknown_name
 
-_HOSTS = "|".join(name for name, entry in MODELS.items() if entry.is_host or entry.stands_for)
-_HOSTED = re.compile(rf"(?P<name>{_HOSTS})(?:\+(?P<layer>.+?))?(?:@(?P<weights>{PRETRAINED_PREFIX}.+))?")
+_HOSTS = [name for name, entry in MODELS.items() if entry.is_host or entry.stands_for]
+_HOSTED = re.compile(rf"(?P<name>[\w-]+)(?:\+(?P<layer>.+?))?(?:@(?P<weights>{PRETRAINED_PREFIX}.+))?")
 
 
 def find_architecture(
@@ -26,7 +25,7 @@ def find_architecture(
     With `as_layer`, a built-in that is both a layer and a network stands in the stack.
     """
     if isinstance(model, str):
-        if hosted := _HOSTED.fullmatch(model):
+        if (hosted := _HOSTED.fullmatch(model)) and hosted["name"] in _HOSTS:
             return _hosted(**hosted.groupdict())
         if model in MODELS and MODELS[model].location and not (as_layer and model in LAYERS):
             kind = MODELS[model].load()
@@ -70,7 +69,7 @@ def _hosted(name: str, layer: str | None, weights: str | None) -> ModelSpec:
         raise InputError(f"{name} has its layer already. Write {host}+{layer}.")
     layer = own or layer
     mixer = None if layer is None else _layer(layer, "layer", LAYERS, MIXER_PREFIX)
-    return MODELS[host].load()(HostSpec(host, mixer, HubSource(weights) if weights else None))
+    return MODELS[host].load()(host, mixer, HubSource(weights) if weights else None)
 
 
 def _from_hub(source: HubSource, role: str | None, trains: bool) -> ModelSpec:

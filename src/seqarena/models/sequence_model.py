@@ -1,6 +1,5 @@
 """Puts an encoder and a head, chosen by the task's kinds, around a backbone."""
 
-from collections.abc import Callable
 from functools import lru_cache, partial
 from itertools import pairwise
 from typing import Any, Literal
@@ -13,13 +12,14 @@ from torch import Tensor, nn
 from seqarena.core.config import Config, Probability, derived_config
 from seqarena.core.model import Head, ModelInput, ModelOutput, ModelSpec, Predictor, State
 from seqarena.core.signature import Bits, Classes, Images, Signature, Tokens, Vectors
+from seqarena.models.backbone import Backbone, BuildContext
 from seqarena.models.decompression import Decompressor
 from seqarena.models.heads import BitsHead, ClassHead, PairHead, RegressionHead
 from seqarena.models.patches import Patches
 from seqarena.models.softmax import TokenHead
-from seqarena.nn.backbone import MAX_WIDTH, Backbone, BuildContext
 from seqarena.nn.kernels.dropout import Dropout
 from seqarena.nn.kernels.padding import mean_of_ends, mean_over_positions
+from seqarena.nn.networks.config import MAX_WIDTH
 from seqarena.utils.errors import InputError
 
 _EMBEDDING_STD = 0.05
@@ -125,9 +125,11 @@ class SequenceModelSpec(ModelSpec):
         self.penalties, self.needs = backbone.penalties, backbone.needs
         self.has_causal_form = backbone.has_causal_form
         self.mixes_precision = backbone.mixes_precision
-        self._pools = backbone.pools
+        self._backbone = backbone
         self.backbone_fields: type[Config] = backbone.config_class
-        self.build_backbone: Callable[[Any, BuildContext], Backbone] = backbone
+
+    def build_backbone(self, settings: Any, context: BuildContext) -> Backbone:
+        return self._backbone(settings, context)
 
     def require_suited_to(self, signature: Signature) -> None:
         if signature.next_step and not self.has_causal_form:
@@ -142,7 +144,7 @@ class SequenceModelSpec(ModelSpec):
             extras += (TokenInputConfig,)
         if isinstance(signature.inputs, Images):
             extras += (PatchConfig,)
-        if signature.pooled and not self._pools:
+        if signature.pooled and not self._backbone.pools:
             extras += (PoolingConfig,)
         return _combine(*extras, self.backbone_fields)
 

@@ -7,7 +7,8 @@ from pydantic import Field
 from torch import nn
 
 from seqarena.core.config import Config, TaskNeeds, derived_config
-from seqarena.models.layer_factory import LayerFactory
+from seqarena.models.backbone import Backbone, BuildContext
+from seqarena.models.layer_factory import PATTERN, LayerFactory, takes_mixer
 from seqarena.models.sequence_model import (
     PatchConfig,
     PoolingConfig,
@@ -15,9 +16,7 @@ from seqarena.models.sequence_model import (
     TokenInputConfig,
     TokenTargetConfig,
 )
-from seqarena.nn.backbone import Backbone, BuildContext
-from seqarena.nn.stack.stack import BlockConfig, Stack, StackConfig, StackDepthConfig
-from seqarena.papers.sgconv.hosts.hosting import PATTERN, takes_mixer
+from seqarena.models.stack import BlockConfig, Stack, StackConfig, StackDepthConfig
 
 _AROUND = (StackDepthConfig, TokenInputConfig, TokenTargetConfig, PatchConfig, PoolingConfig)
 TAKEN = {name for fields in _AROUND for name in fields.model_fields}
@@ -38,7 +37,6 @@ class StackSpec(SequenceModelSpec):
         self.is_plugin = any(layer.is_plugin for layer in layers)
         self.plugins = [layer.plugin for layer in layers if layer.is_plugin]
         self.backbone_fields = self._fields()
-        self.build_backbone = self._backbone
 
     def field(self, name: str) -> str:
         """What a field of the stack is called beside the first layer's own."""
@@ -86,7 +84,7 @@ class StackSpec(SequenceModelSpec):
         own = self._own(settings)
         return own.model_dump(include=set(STACK_FIELDS)) if own.blocks else None
 
-    def _backbone(self, settings: Any, context: BuildContext) -> Backbone:
+    def build_backbone(self, settings: Any, context: BuildContext) -> Backbone:
         pattern, own = self.pattern(settings), self._own(settings)
         branches = 2 if own.blocks and own.feedforward else 1
 

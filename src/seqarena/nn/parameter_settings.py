@@ -30,3 +30,20 @@ def parameter_settings(model: nn.Module) -> dict[nn.Parameter, dict[str, Any]]:
         for name, settings in getattr(module, "optimizer_settings", dict)().items():
             found[module.get_parameter(name)].update(settings)
     return found
+
+
+def parameter_groups(model: nn.Module, lr: float | None = None) -> list[dict[str, Any]]:
+    """The trainable parameters for a PyTorch optimiser, with the `lr` and `weight_decay` that some of them ask for.
+
+    A module asks through `optimizer_settings()`, a map from its parameters' names. A parameter's attributes
+    `_optim` and `_no_weight_decay` count too. An `lr_scale` asks for a multiple of the optimiser's rate, and is
+    honoured if that rate is given as `lr`.
+    """
+    groups: dict[tuple[tuple[str, float], ...], list[nn.Parameter]] = {}
+    for parameter, own in parameter_settings(model).items():
+        if parameter.requires_grad:
+            if lr is not None and "lr_scale" in own:
+                own = {"lr": lr * own["lr_scale"]} | own
+            key = tuple((name, own[name]) for name in ("lr", "weight_decay") if own.get(name) is not None)
+            groups.setdefault(key, []).append(parameter)
+    return [{"params": members, **dict(key)} for key, members in groups.items()]

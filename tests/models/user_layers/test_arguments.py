@@ -13,7 +13,6 @@ from seqarena.models.layer_factory import MIXER_PREFIX, LayerFactory
 from seqarena.models.resolve import MODELS, find_architecture
 from seqarena.models.stack_spec import StackSpec
 from seqarena.models.user_layers.plugin_adapters import PluginLayer
-from seqarena.papers.sgconv.hosts.hosting import HostSpec
 from seqarena.plugins.loading import live_plugin
 from seqarena.training.optimizer import build_optimizer
 
@@ -55,7 +54,7 @@ def test_a_layer_in_the_stack_is_told_its_depth_and_the_number_of_blocks(is_plug
     ],
 )
 def test_a_hosted_layer_is_told_its_depth_in_the_host(host, signature, fields, expected):
-    architecture = MODELS[host].load()(HostSpec(host, LayerFactory(live_plugin(Placed), True, MIXER_PREFIX)))
+    architecture = MODELS[host].load()(host, LayerFactory(live_plugin(Placed), True, MIXER_PREFIX))
     assert places(built(architecture, signature, **fields)) == expected
 
 

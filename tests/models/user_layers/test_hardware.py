@@ -12,9 +12,10 @@ from torch.testing import assert_close
 import seqarena
 from seqarena.core.signature import Signature, Vectors
 from seqarena.examine.measures.memory import watch_growth
+from seqarena.models.backbone import BuildContext
 from seqarena.models.resolve import find_architecture
-from seqarena.nn.backbone import BuildContext
-from seqarena.papers.neural_gpu.networks import dngpu
+from seqarena.nn.networks import dngpu
+from seqarena.papers.neural_gpu.networks.cellular import Dngpu
 from seqarena.study import driver
 from seqarena.study.executors import local_executor, ray_executor
 from seqarena.study.executors.base import ExecutorConfig
@@ -127,7 +128,7 @@ def test_memory_on_mps_is_the_devices(monkeypatch):
 def test_the_dngpu_is_the_same_without_writing_into_views(monkeypatch):
     def figures():
         torch.manual_seed(0)
-        model = dngpu.Dngpu(dngpu.DngpuConfig(width=6, dropout=0.2, noise=0.1), BuildContext(3, False, 5)).double()
+        model = Dngpu(dngpu.DngpuConfig(width=6, dropout=0.2, noise=0.1), BuildContext(3, False, 5)).double()
         x = 3 * torch.randn(2, 5, 3, dtype=torch.float64)
         output = model(x, lengths=None, state=None, keep=5)
         (output.hidden.sin().sum() + output.penalties["saturation"]).backward()

@@ -12,8 +12,8 @@ from seqarena.api.checks import CHECKS
 from seqarena.core.signature import Signature, Vectors
 from seqarena.examine import profile
 from seqarena.examine.measures import cost
+from seqarena.models.backbone import BuildContext
 from seqarena.models.resolve import find_architecture
-from seqarena.nn.backbone import BuildContext
 from seqarena.nn.kernels.precision import set_tf32
 from seqarena.study.config import ExperimentConfig
 from seqarena.study.driver import plan_all

@@ -16,10 +16,10 @@ from seqarena.core.model import ModelInput
 from seqarena.core.signature import Classes, Images, Signature, Tokens
 from seqarena.models.patches import Patches
 from seqarena.models.resolve import find_architecture
+from seqarena.nn import parameter_groups
 from seqarena.papers.sgconv.hosts.convnext import ConvNextBlock
 from seqarena.papers.sgconv.pretrained.images import match_synsets
 from seqarena.papers.sgconv.readers import imagenet_classes
-from seqarena.training.optimizer import parameter_groups
 
 transformers = pytest.importorskip("transformers")
 

@@ -16,7 +16,7 @@ import seqarena
 from seqarena.core.signature import Classes, Signature, Tokens, Vectors
 from seqarena.examine.measures.length_fingerprint import Span
 from seqarena.models.resolve import find_architecture
-from seqarena.nn.layers import tcn
+from seqarena.papers.tcn.networks import tcn
 from seqarena.study.identity import code_of
 
 pytestmark = pytest.mark.usefixtures("here")

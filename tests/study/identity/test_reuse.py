@@ -15,7 +15,7 @@ from support import SHORT_ADDING, record_of
 import seqarena
 from seqarena.core.signature import Classes, Signature, Tokens
 from seqarena.models.resolve import find_architecture
-from seqarena.nn.layers import tcn
+from seqarena.papers.tcn.networks import tcn
 from seqarena.plugins.source_hash import local_sources, object_fingerprint
 from seqarena.runs.folder import find_runs
 from seqarena.study import identity

@@ -9,7 +9,7 @@ from support import SHORT_ADDING, cli
 from torch import nn
 
 import seqarena
-from seqarena.nn.layers import tcn
+from seqarena.papers.tcn.networks import tcn
 
 pytestmark = pytest.mark.usefixtures("here")
 

@@ -12,8 +12,8 @@ from torch import Tensor
 from seqarena.core.model import ModelInput, ModelOutput, Predictor
 from seqarena.examine.measures.fingerprint import PROJECTIONS, SHORT, Probe, jitter, logarithm, random_batch
 from seqarena.examine.measures.flops import count_flops
+from seqarena.models.backbone import Backbone
 from seqarena.models.user_layers.plugin_adapters import PluginLayer
-from seqarena.nn.backbone import Backbone
 from seqarena.training.runtime.devices import computing_on, reseed
 from seqarena.utils.watchdog import WATCHDOG, Stalled
 

@@ -40,6 +40,10 @@ class Loaded:
         return fingerprint(repr(sorted(config.items())), *weights)
 
     @property
+    def labels(self) -> list[str]:
+        return [self.model.config.id2label[index] for index in range(self.model.config.num_labels)]
+
+    @property
     def weights(self) -> dict[str, Tensor]:
         return {name: tensor for name, tensor in self.model.state_dict().items() if name not in self.missing}
 

@@ -10,11 +10,11 @@ from torch import Tensor, nn
 
 from seqarena.core.aux_loss import AuxLossSource
 from seqarena.core.config import Config
+from seqarena.models.backbone import BuildContext
 from seqarena.models.user_layers.calling import ForwardCall, Marks, declares_our_step, is_aux_loss, step_signature
 from seqarena.models.user_layers.plugin_precision import in_bf16, keep_rnns_out_of_autocast, widen_weights
-from seqarena.nn.backbone import BuildContext, each_length
 from seqarena.nn.kernels.linear import Linear
-from seqarena.nn.kernels.padding import Lengths, Sequences, reverse, zero_padding
+from seqarena.nn.kernels.padding import Lengths, Sequences, both_directions, each_length, zero_padding
 from seqarena.utils.errors import InputError
 
 
@@ -134,6 +134,7 @@ class Bidirectional(nn.Module):
         self.forwards, self.backwards, self.outward = forwards, backwards, Linear(2 * width, width)
 
     def forward(self, x: Sequences, lengths: Lengths) -> Sequences:
-        turned = reverse(x, lengths)  # first, since a layer may write into its input
-        halves = self.forwards(x, lengths), reverse(self.backwards(turned, lengths), lengths)
-        return self.outward(torch.cat(halves, dim=2))
+        def forwards(x: Sequences) -> Sequences:
+            return self.forwards(x.clone(), lengths)  # a layer may write into its input
+
+        return self.outward(both_directions(forwards, lambda x: self.backwards(x, lengths), x, lengths))

@@ -7,15 +7,14 @@ Each channel has its own kernel. The bidirectional form has a second one, which 
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Annotated
 
 import torch
-from pydantic import Field, PositiveFloat
+from pydantic import PositiveFloat
 from torch import Tensor, nn
 from torch.nn import functional
 
 from seqarena.core.config import DECLARED, Config
-from seqarena.nn.backbone import BackboneConfig, BuildContext
 from seqarena.nn.kernels.dropout import Dropout
 from seqarena.nn.kernels.fft_convolution import Kernel, fft_convolution
 from seqarena.nn.kernels.linear import Linear
@@ -23,7 +22,6 @@ from seqarena.nn.kernels.padding import Lengths, Sequences, zero_padding
 from seqarena.nn.kernels.precision import full_precision
 from seqarena.nn.kernels.shapes import check_input
 from seqarena.nn.layers.base import Layer
-from seqarena.nn.stack.stack import NormConfig, Stack, StackConfig
 
 KERNEL_LR = 1e-3
 
@@ -82,23 +80,3 @@ class ConvolutionConfig(Config):
     """End each layer with a gated linear unit; false for a plain linear map."""
     kernel_lr: Annotated[PositiveFloat | None, DECLARED] = KERNEL_LR
     """The highest learning rate of the kernel's own parameters; none for train.lr."""
-
-
-class GlobalConfig(NormConfig, BackboneConfig):
-    layers: int = Field(4, ge=1, le=256)
-    """Residual blocks. Their dropout drops whole channels."""
-
-
-class GlobalBackbone(Stack):
-    """The papers' network: blocks with no feed-forward layer, and dropout inside each layer too."""
-
-    def __init__(
-        self, settings: GlobalConfig, context: BuildContext, layer: type[GlobalConvolution], **given: int
-    ) -> None:
-        assert layer.config_class is not None
-        arguments: dict[str, Any] = (
-            settings.model_dump(include={"width", "dropout", *layer.config_class.model_fields}) | given
-        )
-        shared = settings.model_dump(include={"width", "dropout", "norm", "prenorm"})
-        stack = StackConfig(blocks=settings.layers, feedforward=0, channel_dropout=True, **shared)
-        super().__init__(stack, context, lambda _: layer(causal=context.causal, **arguments), masks=False)

@@ -5,10 +5,8 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any, TypeVar, cast
 
-import torch
-
 from seqarena.nn.kernels.linear import Linear
-from seqarena.nn.kernels.padding import Lengths, Sequences, reverse
+from seqarena.nn.kernels.padding import Lengths, Sequences, both_directions
 from seqarena.nn.kernels.shapes import check_input
 from seqarena.nn.layers.base import Layer
 
@@ -34,10 +32,9 @@ class OneWayLayer(Layer, ABC):
     def forward(self, x: Sequences, lengths: Lengths = None) -> Sequences:
         """Rows are padded on the right to `lengths`."""
         check_input(self, x, self._input_width)
-        y, _ = self.advance(x, None)
         if self.backwards is None:
-            return y
-        return self.join(torch.cat([y, reverse(self.backwards(reverse(x, lengths)), lengths)], dim=2))
+            return self.advance(x, None)[0]
+        return self.join(both_directions(lambda x: self.advance(x, None)[0], self.backwards, x, lengths))
 
     def step(self, x: Sequences, state: Any = None) -> tuple[Sequences, Any]:
         """The outputs for one or more further positions, and the state to pass with the next ones."""

@@ -1,24 +1,16 @@
-"""The LSTM, the GRU and the RNN, each as a layer and as the network of the TCN paper.
-
-The bidirectional forms join two directions after each layer. recurrent_cells.py has the equations and the starts.
-"""
+"""The LSTM, the GRU and the RNN. recurrent_cells.py has the equations and the starts."""
 
 from typing import Annotated, Any, ClassVar
 
-import torch
 from pydantic import Field
 from torch import nn
 
-from seqarena.core.config import DECLARED, Config, Probability, TaskNeeds
-from seqarena.core.model import ModelOutput, State
-from seqarena.core.signature import Signature
-from seqarena.nn.backbone import Backbone, BackboneConfig, BuildContext, Encoded
-from seqarena.nn.kernels.dropout import Dropout
+from seqarena.core.config import CAUSAL_ONLY, DECLARED, Config, Probability, TaskNeeds
 from seqarena.nn.kernels.linear import Linear
-from seqarena.nn.kernels.padding import Lengths, Sequences, reverse
+from seqarena.nn.kernels.padding import Lengths, Sequences
 from seqarena.nn.kernels.shapes import check_input
 from seqarena.nn.layers.base import Layer
-from seqarena.nn.layers.recurrent_cells import Cell, GruCell, LstmCell, Memory, Steps, TanhCell
+from seqarena.nn.layers.recurrent_cells import Cell, GruCell, LstmCell, Memory, TanhCell, both_cells
 
 
 class CellConfig(Config):
@@ -52,12 +44,8 @@ class TanhConfig(CellConfig):
 
 
 class ProjectionConfig(Config):
-    project: bool = False
+    project: Annotated[bool, CAUSAL_ONLY] = False
     """End the causal form with a linear map, as the bidirectional one always ends."""
-
-    def inactive_on(self, signature: Signature) -> dict[str, str]:
-        idle = {} if signature.causal else {"project": "a task that builds causal models"}
-        return super().inactive_on(signature) | idle
 
 
 class GatedLayerConfig(ProjectionConfig, GateConfig):
@@ -67,13 +55,6 @@ class GatedLayerConfig(ProjectionConfig, GateConfig):
 class TanhLayerConfig(ProjectionConfig, CellConfig):
     orthogonal: Annotated[bool, DECLARED] = True
     """Start the hidden-to-hidden weights orthogonal."""
-
-
-def _backwards(cell: nn.Module, x: Steps, lengths: Lengths) -> Steps:
-    def turned(steps: Steps) -> Steps:
-        return steps.flip(0) if lengths is None else reverse(steps.transpose(0, 1), lengths).transpose(0, 1)
-
-    return turned(cell(turned(x).contiguous())[0])
 
 
 class RecurrentLayer(Layer):
@@ -91,9 +72,10 @@ class RecurrentLayer(Layer):
     def forward(self, x: Sequences, lengths: Lengths = None) -> Sequences:
         check_input(self, x, self.width)
         steps = x.transpose(0, 1)
-        y, _ = self.forwards(steps)
-        if self.backwards is not None:
-            y = torch.cat([y, _backwards(self.backwards, steps, lengths)], dim=2)
+        if self.backwards is None:
+            y, _ = self.forwards(steps)
+        else:
+            y = both_cells(self.forwards, self.backwards, steps, lengths)
         return self.outward(y.transpose(0, 1))
 
     def step(self, x: Sequences, state: Memory | None = None) -> tuple[Sequences, Memory]:
@@ -148,57 +130,3 @@ class RNN(RecurrentLayer):
         project: bool = False,
     ) -> None:
         super().__init__(width, causal, project, orthogonal=orthogonal, recurrent_dropout=recurrent_dropout)
-
-
-class RecurrentDepthConfig(BackboneConfig):
-    layers: int = Field(1, ge=1, le=64)
-    """Stacked recurrent layers; dropout follows each."""
-
-
-class GatedConfig(GateConfig, RecurrentDepthConfig):
-    pass
-
-
-class RecurrentConfig(TanhConfig, RecurrentDepthConfig):
-    pass
-
-
-class Recurrent(Backbone):
-    stateful = steps = True
-    cell: ClassVar[type[Cell]]
-
-    def __init__(self, settings: GatedConfig | RecurrentConfig, context: BuildContext) -> None:
-        super().__init__()
-        self.causal = context.causal
-        self.width = settings.width * (1 if context.causal else 2)
-        start = settings.model_dump(include={*GateConfig.model_fields, *TanhConfig.model_fields})
-
-        def cells(count: int) -> nn.ModuleList:
-            inputs = [context.input_width, *[self.width] * count][:count]
-            return nn.ModuleList(self.cell(each, settings.width, **start) for each in inputs)
-
-        self.cells = cells(settings.layers)
-        self.backward_cells = cells(0 if context.causal else settings.layers)
-        self.dropout = Dropout(settings.dropout)
-
-    def forward(self, x: Encoded, *, lengths: Lengths, state: State | None, keep: int) -> ModelOutput:
-        steps, carried = x.transpose(0, 1), []
-        for depth, cell in enumerate(self.cells):
-            outputs, memory = cell(steps, state[depth].transpose(0, 1).contiguous() if state else None)
-            if not self.causal:
-                outputs = torch.cat([outputs, _backwards(self.backward_cells[depth], steps, lengths)], dim=2)
-            steps = self.dropout(outputs[-keep:] if depth == len(self.cells) - 1 else outputs)
-            carried.append(memory.transpose(0, 1))
-        return ModelOutput(steps.transpose(0, 1), tuple(carried) if self.causal else None)
-
-
-class Lstm(Recurrent):
-    config_class, cell = GatedConfig, LstmCell
-
-
-class Gru(Recurrent):
-    config_class, cell = GatedConfig, GruCell
-
-
-class Rnn(Recurrent):
-    config_class, cell = RecurrentConfig, TanhCell

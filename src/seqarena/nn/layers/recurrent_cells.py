@@ -16,6 +16,7 @@ from torch import Tensor, nn
 
 from seqarena.nn.kernels.dropout import Dropout
 from seqarena.nn.kernels.operation import Operation
+from seqarena.nn.kernels.padding import Lengths, both_directions
 from seqarena.nn.kernels.precision import full_precision
 from seqarena.nn.kernels.recurrence import gru, rnn, torch_options
 from seqarena.nn.kernels.shapes import ShapeError
@@ -77,6 +78,10 @@ class Cell(nn.Module, ABC):
 
     @abstractmethod
     def unroll(self, x: Steps, memory: Memory, weights: list[Tensor]) -> tuple[Steps, Memory]: ...
+
+
+def both_cells(forwards: nn.Module, backwards: nn.Module, x: Steps, lengths: Lengths) -> Steps:
+    return both_directions(lambda x: forwards(x)[0], lambda x: backwards(x.contiguous())[0], x, lengths, time_axis=0)
 
 
 class LstmCell(Cell):

@@ -15,13 +15,12 @@ from jaxtyping import Complex, Float
 from numpy import ndarray
 from torch import Tensor, nn
 
-from seqarena.nn.backbone import BuildContext
 from seqarena.nn.kernels.fft_convolution import Kernel
 from seqarena.nn.kernels.padding import Sequences
 from seqarena.nn.kernels.precision import exact
 from seqarena.nn.kernels.state_space import Matrices, dense_kernel
-from seqarena.nn.layers.global_convolution import KERNEL_LR, GlobalBackbone
-from seqarena.nn.layers.state_space import StateSpace, StateSpaceConfig, StateSpaceNetworkConfig, count_modes
+from seqarena.nn.layers.global_convolution import KERNEL_LR
+from seqarena.nn.layers.state_space import StateSpace, StateSpaceConfig, count_modes
 
 
 @cache
@@ -86,10 +85,3 @@ class S4(StateSpace):
 
 def _real(modes: Complex[Tensor, "*rest mode"]) -> Float[Tensor, "*rest 2*mode"]:
     return torch.cat([modes.real, modes.imag], dim=-1)
-
-
-class S4Backbone(GlobalBackbone):
-    config_class = StateSpaceNetworkConfig
-
-    def __init__(self, settings: StateSpaceNetworkConfig, context: BuildContext) -> None:
-        super().__init__(settings, context, S4)

@@ -10,12 +10,11 @@ import math
 import torch
 from torch import Tensor
 
-from seqarena.nn.backbone import BuildContext
 from seqarena.nn.kernels.fft_convolution import Kernel
 from seqarena.nn.kernels.padding import Sequences
 from seqarena.nn.kernels.state_space import Modes, diagonal_kernel
-from seqarena.nn.layers.global_convolution import KERNEL_LR, GlobalBackbone
-from seqarena.nn.layers.state_space import StateSpace, StateSpaceConfig, StateSpaceNetworkConfig, count_modes
+from seqarena.nn.layers.global_convolution import KERNEL_LR
+from seqarena.nn.layers.state_space import StateSpace, StateSpaceConfig, count_modes
 
 
 class S4D(StateSpace):
@@ -56,10 +55,3 @@ class S4D(StateSpace):
             state = state + (change * state + inward * inputs[..., None])
             outputs.append((readout * state).real.sum(dim=2))
         return torch.stack(outputs, dim=1), state
-
-
-class S4dBackbone(GlobalBackbone):
-    config_class = StateSpaceNetworkConfig
-
-    def __init__(self, settings: StateSpaceNetworkConfig, context: BuildContext) -> None:
-        super().__init__(settings, context, S4D)

@@ -19,14 +19,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from seqarena.core.config import DECLARED
-from seqarena.nn.backbone import BuildContext
 from seqarena.nn.kernels.fft_convolution import Kernel, fft_convolution
 from seqarena.nn.kernels.padding import Sequences
 from seqarena.nn.kernels.precision import exact
 from seqarena.nn.layers.global_convolution import (
     ConvolutionConfig,
-    GlobalBackbone,
-    GlobalConfig,
     GlobalConvolution,
 )
 
@@ -138,14 +135,3 @@ class SGConv(GlobalConvolution):
 
     def optimizer_settings(self) -> Mapping[str, Mapping[str, float]]:
         return {"sub_kernels": {"lr": self.kernel_lr}} if self.kernel_lr else {}
-
-
-class SgconvNetworkConfig(SgconvConfig, GlobalConfig):
-    pass
-
-
-class SgconvBackbone(GlobalBackbone):
-    config_class = SgconvNetworkConfig
-
-    def __init__(self, settings: SgconvNetworkConfig, context: BuildContext) -> None:
-        super().__init__(settings, context, SGConv, max_length=context.max_length)

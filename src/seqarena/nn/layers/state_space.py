@@ -15,7 +15,7 @@ from torch import Tensor, nn
 
 from seqarena.nn.kernels.precision import exact
 from seqarena.nn.kernels.state_space import Modes
-from seqarena.nn.layers.global_convolution import ConvolutionConfig, GlobalConfig, GlobalConvolution
+from seqarena.nn.layers.global_convolution import ConvolutionConfig, GlobalConvolution
 
 
 class StateSpace(GlobalConvolution):
@@ -73,7 +73,3 @@ class StateSpaceConfig(ConvolutionConfig):
         if self.step_min > self.step_max:
             raise ValueError(f"model.step_min ({self.step_min}) is above model.step_max ({self.step_max}). Change one")
         return self
-
-
-class StateSpaceNetworkConfig(StateSpaceConfig, GlobalConfig):
-    pass

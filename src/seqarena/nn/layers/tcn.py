@@ -17,14 +17,15 @@ from pydantic import Field, PositiveFloat
 from torch import Tensor, nn
 
 from seqarena.core.config import Config, TaskNeeds
-from seqarena.core.model import ModelOutput, State
-from seqarena.nn.backbone import MAX_WIDTH, Backbone, BackboneConfig, BuildContext, Encoded
 from seqarena.nn.kernels.convolution import centred_convolution, rectified_convolution
 from seqarena.nn.kernels.dropout import Dropout
 from seqarena.nn.kernels.linear import Linear
 from seqarena.nn.kernels.padding import Lengths, Sequences, zero_padding
 from seqarena.nn.kernels.shapes import check_input
 from seqarena.nn.layers.base import Layer
+
+State = tuple[Sequences, ...]
+"""The last inputs of each convolution."""
 
 
 class WeightNormConv(nn.Module):
@@ -213,39 +214,3 @@ class TCNLayer(Layer):
     def step(self, x: Sequences, state: State | None = None) -> tuple[Sequences, State]:
         y, state = self.tcn.step(x, state)
         return self.outward(y), state
-
-
-class TcnConfig(TcnLayerConfig, BackboneConfig):
-    last_width: int | None = Field(None, ge=1, le=MAX_WIDTH)
-    """Another width for the last level; the paper's language models use the embedding's."""
-    channel_dropout: bool = False
-    """Drop whole channels, as the paper does, instead of single values."""
-
-    def inactive(self) -> dict[str, str]:
-        return super().inactive() | ({} if self.dropout else {"channel_dropout": "model.dropout above 0"})
-
-
-class TcnBackbone(Backbone):
-    config_class = TcnConfig
-    steps = True
-
-    def __init__(self, settings: TcnConfig, context: BuildContext) -> None:
-        super().__init__()
-        self.width = settings.last_width or settings.width
-        self.causal = context.causal
-        self.tcn = TCN(
-            context.input_width,
-            [settings.width] * (settings.levels - 1) + [self.width],
-            settings.kernel_size,
-            causal=context.causal,
-            dropout=settings.dropout,
-            channel_dropout=settings.channel_dropout,
-            init_std=settings.init_std,
-        )
-        self.receptive_field = self.tcn.receptive_field
-
-    def forward(self, x: Encoded, *, lengths: Lengths, state: State | None, keep: int) -> ModelOutput:
-        return ModelOutput(self.tcn(x, lengths, keep))
-
-    def step(self, x: Encoded, state: State | None) -> ModelOutput:
-        return ModelOutput(*self.tcn.step(x, state))

@@ -1,1 +1,1 @@
-"""The one stack in which every layer stands, built-in or a user's."""
+"""The residual blocks in which every layer stands, built-in or a user's."""

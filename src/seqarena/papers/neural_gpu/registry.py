@@ -18,10 +18,10 @@ TASKS = {
 }
 MODELS = {
     "neural-gpu": Entry(
-        "papers.neural_gpu.networks.neural_gpu:NeuralGpu", "Stacked convolutional GRUs (Kaiser and Sutskever 2015)"
+        "papers.neural_gpu.networks.cellular:NeuralGpu", "Stacked convolutional GRUs (Kaiser and Sutskever 2015)"
     ),
     "dngpu": Entry(
-        "papers.neural_gpu.networks.dngpu:Dngpu", "The Neural GPU with diagonal gates (Freivalds and Liepins 2017)"
+        "papers.neural_gpu.networks.cellular:Dngpu", "The Neural GPU with diagonal gates (Freivalds and Liepins 2017)"
     ),
     "lstm-attention": Entry(
         "papers.neural_gpu.networks.lstm_attention:LstmAttention", "LSTM encoder-decoder with attention"

@@ -12,8 +12,8 @@ from seqarena.core.model import Predictor
 from seqarena.examine.checks.harness.warmed_model import as_model, users_layers
 from seqarena.examine.checks.stepping import check_stepping
 from seqarena.examine.measures.work import count_work
+from seqarena.models.stack import Stack
 from seqarena.nn.kernels.precision import without_cudnn
-from seqarena.nn.stack.stack import Stack
 from seqarena.plugins.loading import describe_plugin_error
 from seqarena.study.planning.measurements import measured
 from seqarena.training.runtime.devices import reseed

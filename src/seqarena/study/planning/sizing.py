@@ -13,7 +13,7 @@ from seqarena.core.config import Config
 from seqarena.core.model import ModelSpec
 from seqarena.core.signature import Signature
 from seqarena.models.user_layers.plugin_adapters import PluginLayer
-from seqarena.nn.backbone import MAX_WIDTH
+from seqarena.nn.networks.config import MAX_WIDTH
 from seqarena.presets.overrides import parse_size
 from seqarena.training.runtime.devices import is_out_of_memory
 from seqarena.utils.errors import InputError

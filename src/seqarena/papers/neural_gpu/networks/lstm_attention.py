@@ -14,15 +14,15 @@ from seqarena.core.config import Config
 from seqarena.core.model import ModelInput, ModelOutput, ModelSpec, Predictor, State
 from seqarena.core.signature import Classes, Signature, Tokens
 from seqarena.models.heads import ClassHead
-from seqarena.nn.backbone import BackboneConfig, each_length
 from seqarena.nn.kernels.attention import fused_attention
 from seqarena.nn.kernels.dropout import Dropout
-from seqarena.nn.kernels.padding import Sequences
+from seqarena.nn.kernels.padding import Sequences, each_length
 from seqarena.nn.kernels.precision import full_precision
+from seqarena.nn.networks.config import NetworkConfig
 from seqarena.utils.errors import InputError
 
 
-class EncoderDecoderConfig(BackboneConfig):
+class EncoderDecoderConfig(NetworkConfig):
     layers: int = Field(1, ge=1, le=16)
     """Layers in the encoder, which is bidirectional, and in the decoder."""
 

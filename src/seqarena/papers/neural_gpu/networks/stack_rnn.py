@@ -13,15 +13,16 @@ from torch import nn
 from torch.nn import functional
 
 from seqarena.core.model import ModelOutput, State
-from seqarena.nn.backbone import Backbone, BackboneConfig, BuildContext, Encoded, each_length
+from seqarena.models.backbone import Backbone, BuildContext, Encoded
 from seqarena.nn.kernels.dropout import Dropout
-from seqarena.nn.kernels.padding import Lengths, Sequences
+from seqarena.nn.kernels.padding import Lengths, Sequences, each_length
+from seqarena.nn.networks.config import NetworkConfig
 
 _EMPTY = -1.0
 _VISIBLE = 2  # elements of each stack that the controller sees
 
 
-class StackRnnConfig(BackboneConfig):
+class StackRnnConfig(NetworkConfig):
     stacks: int = Field(10, ge=1, le=256)
     """Stacks of numbers."""
     backwards: bool = False

@@ -20,14 +20,17 @@ from seqarena.core.config import Config
 from seqarena.core.model import ModelOutput, Predictor, State
 from seqarena.core.signature import Signature
 from seqarena.core.task import PairTokenizer
+from seqarena.models.backbone import Backbone, BuildContext, Encoded
+from seqarena.models.hub.source import HubSource
+from seqarena.models.layer_factory import LayerFactory
 from seqarena.models.sequence_model import SequenceModelSpec
-from seqarena.nn.backbone import Backbone, BuildContext, Encoded
 from seqarena.nn.kernels.dropout import Dropout
 from seqarena.nn.kernels.linear import Linear
 from seqarena.nn.kernels.padding import Lengths, Sequences
-from seqarena.nn.layers.transformer import MultiHeadConfig, SelfAttention
+from seqarena.nn.layers.self_attention import SelfAttention
 from seqarena.papers.sgconv.hosts.bert_weights import BertWeights
-from seqarena.papers.sgconv.hosts.hosting import HostSpec, PatternConfig, require_a_place, takes_mixer
+from seqarena.papers.sgconv.hosts.hosting import Host, PatternConfig
+from seqarena.papers.sgconv.networks.transformer import MultiHeadConfig
 from seqarena.utils.errors import InputError
 
 _EPSILON = 1e-12
@@ -100,17 +103,14 @@ class BertBackbone(Backbone):
         return ModelOutput(x if ending is None else ending(x))
 
 
-class Bert(SequenceModelSpec):
+class Bert(Host, SequenceModelSpec):
     ignores = ("model.pooling",)  # it reads its first position
 
-    def __init__(self, host_spec: HostSpec) -> None:
-        super().__init__(host_spec.host, BertBackbone)
-        self._mixer = host_spec.mixer
-        self._weights = BertWeights(host_spec.weights) if host_spec.weights else None
-        host_spec.describe(self, self.version + (f"-{self._weights.version}" if self._weights else ""))
-        self.backbone_fields = host_spec.fields(BertConfig, *([PatternConfig] if host_spec.mixer else []))
-        self.build_backbone = self._backbone
-        self.regularisation = {"dropout": self._weights.dropout} if self._weights else {}
+    def __init__(self, name: str, mixer: LayerFactory | None, source: HubSource | None = None) -> None:
+        self._weights = BertWeights(source) if source else None
+        SequenceModelSpec.__init__(self, name, BertBackbone)
+        Host.__init__(self, name, mixer, self._weights)
+        self.backbone_fields = self.with_mixers_fields(BertConfig, *([PatternConfig] if mixer else []))
 
     @cached_property
     def pair_tokenizer(self) -> PairTokenizer | None:
@@ -124,18 +124,9 @@ class Bert(SequenceModelSpec):
     def shape(self, signature: Signature) -> dict[str, Any]:
         return self._weights.shape if self._weights else {}
 
-    def _backbone(self, settings: Any, context: BuildContext) -> Backbone:
-        length = settings.positions or context.max_length
-
-        def mixer(depth: int) -> nn.Module | None:
-            if self._mixer is None or not takes_mixer(settings.pattern, depth):
-                return None
-            own = BuildContext(settings.width, False, length, layer_idx=depth, n_layers=settings.layers, n_residuals=2)
-            return self._mixer.build(settings, settings.width, own)
-
-        if self._mixer:
-            require_a_place(settings.pattern, settings.layers)
-        return BertBackbone(settings, context, mixer)
+    def build_backbone(self, settings: Any, context: BuildContext) -> Backbone:
+        own = BuildContext(settings.width, False, settings.positions or context.max_length)
+        return BertBackbone(settings, context, lambda depth: self.in_place_of_attention(settings, depth, own))
 
     def build(self, settings: Config, signature: Signature) -> Predictor:
         predictor = super().build(settings, signature)

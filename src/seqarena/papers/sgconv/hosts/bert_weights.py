@@ -1,18 +1,17 @@
 """The weights of a BERT on the hub, under the names that ours has."""
 
 import re
-from typing import Any
+from typing import ClassVar
 
 import torch
 from torch import Tensor
 
 from seqarena.core.model import Predictor
 from seqarena.models.hub.source import HubSource
+from seqarena.papers.sgconv.hosts.hub_weights import HubWeights
 from seqarena.papers.sgconv.pretrained.encoders import HubPairTokenizer
-from seqarena.utils.errors import InputError
 from seqarena.utils.hashing import fingerprint
 
-_WHAT = "a BERT"
 _NAMES = {
     r"bert.embeddings.word_embeddings": "encoder.0",
     r"bert.embeddings.token_type_embeddings": "segments",
@@ -31,21 +30,17 @@ _NAMES = {
 }
 
 
-class BertWeights:
+class BertWeights(HubWeights):
+    architecture, auto_class = "BERT", "AutoModelForPreTraining"
+    plain: ClassVar = {"model_type": "bert", "hidden_act": "gelu", "layer_norm_eps": 1e-12, "type_vocab_size": 2}
+
     def __init__(self, source: HubSource) -> None:
-        self._loaded = source.model("AutoModelForPreTraining", _WHAT)
-        config = self._loaded.model.config
-        ours = {"model_type": "bert", "hidden_act": "gelu", "layer_norm_eps": 1e-12, "type_vocab_size": 2}
-        unlike = [f"its {k} is {getattr(config, k, None)}" for k, v in ours.items() if getattr(config, k, None) != v]
-        if not unlike and config.intermediate_size % config.hidden_size:
-            unlike = ["its feed-forward width is no multiple of its width"]
-        unlike += [f"it lacks {name}" for name in sorted(self._loaded.missing) if re.match("bert.(emb|enc)", name)]
-        if unlike:
-            raise InputError(f"{source.name} is not a plain BERT ({unlike[0]}). Name it alone, without bert@.")
-        self.tokenizer = HubPairTokenizer(source.tokenizer(_WHAT), config.vocab_size)
-        self.version = fingerprint(self._loaded.fingerprint, self.tokenizer.written)
-        self.dropout: float = config.hidden_dropout_prob
-        self.shape: dict[str, Any] = {
+        super().__init__(source)
+        config = self.config
+        self.tokenizer = HubPairTokenizer(source.tokenizer(self.what), config.vocab_size)
+        self.version = fingerprint(self.loaded.fingerprint, self.tokenizer.written)
+        self.regularisation = {"dropout": config.hidden_dropout_prob}
+        self.shape = {
             "width": config.hidden_size,
             "embedding": config.hidden_size,
             "layers": config.num_hidden_layers,
@@ -54,10 +49,15 @@ class BertWeights:
             "positions": config.max_position_embeddings,
         }
 
+    def difference(self) -> str | None:
+        if self.config.intermediate_size % self.config.hidden_size:
+            return "its feed-forward width is no multiple of its width"
+        return next((f"it lacks {key}" for key in sorted(self.loaded.missing) if re.match("bert.(emb|enc)", key)), None)
+
     def load_into(self, predictor: Predictor) -> None:
         """A layer whose attention was replaced keeps its new mixer, and a classifier starts anew."""
         weights: dict[str, Tensor] = {}
-        for name, tensor in self._loaded.weights.items():
+        for name, tensor in self.loaded.weights.items():
             module, _, kind = name.rpartition(".")
             for theirs, ours in _NAMES.items():
                 if match := re.fullmatch(theirs, module):

@@ -17,23 +17,24 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from seqarena.core.config import Config, Probability, derived_config
-from seqarena.core.model import ModelInput, ModelOutput, ModelSpec, Predictor, State
+from seqarena.core.model import ModelInput, ModelOutput, Predictor, State
 from seqarena.core.signature import Classes, Images, Signature
 from seqarena.core.task import Preprocessor
+from seqarena.models.backbone import BuildContext
 from seqarena.models.heads import ClassHead
-from seqarena.nn.backbone import BuildContext
+from seqarena.models.hub.source import HubSource
+from seqarena.models.layer_factory import LayerFactory, takes_mixer
 from seqarena.nn.kernels.dropout import dropout_mask
 from seqarena.nn.kernels.linear import Linear
 from seqarena.nn.kernels.padding import Lengths, Sequences
 from seqarena.nn.layers.global_convolution import GlobalConvolution
 from seqarena.nn.layers.parts import Heads
 from seqarena.papers.sgconv.hosts.convnext_weights import ConvNextWeights
-from seqarena.papers.sgconv.hosts.hosting import HostSpec, takes_mixer
+from seqarena.papers.sgconv.hosts.hosting import Host
 from seqarena.utils.errors import InputError
 
 Maps = Float[Tensor, "batch row column width"]
 
-_VERSION = "1"
 _EPSILON = 1e-6
 _WEIGHT_STD = 0.02
 _STEM = 4
@@ -173,16 +174,17 @@ class ConvNextNetwork(Predictor):
         return {name: {"weight_decay": 0.0} for name in vectors}
 
 
-class ConvNext(ModelSpec):
+class ConvNext(Host):
+    version = "1"
     has_causal_form = False
 
-    def __init__(self, host_spec: HostSpec) -> None:
-        self._mixer = mixer = host_spec.mixer
-        self._weights = weights = ConvNextWeights(host_spec.weights) if host_spec.weights else None
-        host_spec.describe(self, f"{_VERSION}-{weights.version}" if weights else _VERSION)
-        self.regularisation = {"stochastic_depth": weights.stochastic_depth} if weights else {}
+    def __init__(self, name: str, mixer: LayerFactory | None, source: HubSource | None = None) -> None:
+        self._weights = ConvNextWeights(source) if source else None
+        super().__init__(name, mixer, self._weights)
         bare = mixer is not None and not mixer.is_plugin and "mixer_glu" in mixer.fields
-        self._fields = host_spec.fields(*([DepthwiseConfig if bare else StageConfig] if mixer else []), ConvNextConfig)
+        self._fields = self.with_mixers_fields(
+            *([DepthwiseConfig if bare else StageConfig] if mixer else []), ConvNextConfig
+        )
         self._heads_by_stage = mixer is not None and mixer.name in ("deltanet", "gated-deltanet")
         if self._heads_by_stage:
             meaning = "The mixer's heads, or a list with those of each stage; none for as many as suit each width."
@@ -216,15 +218,15 @@ class ConvNext(ModelSpec):
         heads = self._heads_of_stages(settings)
 
         def mixer(stage: int, depth: int) -> nn.Module | None:
-            if self._mixer is None or not takes_mixer(settings.pattern, stage):
+            if self.mixer is None or not takes_mixer(settings.pattern, stage):
                 return None
             width, side = settings.width << stage, signature.inputs.size // (_STEM << stage)
             own = BuildContext(width, False, side**2, layer_idx=depth, n_layers=sum(settings.depths))
             of_stage = {"mixer_heads": heads[stage]} if heads else {}
-            layer = self._mixer.build(settings.model_copy(update=of_stage), width, own)
+            layer = self.mixer.build(settings.model_copy(update=of_stage), width, own)
             return Depthwise(layer) if isinstance(layer, GlobalConvolution) else layer
 
-        epsilon = self._weights.epsilon if self._weights else _EPSILON
+        epsilon = self._weights.config.layer_norm_eps if self._weights else _EPSILON
         network = ConvNextNetwork(settings, signature.targets.size, mixer, epsilon)
         if self._weights and torch.get_default_device().type != "meta":
             assert isinstance(signature.targets, Classes)
@@ -245,5 +247,5 @@ class ConvNext(ModelSpec):
                 f"{stages} stages need images of at least {least} pixels a side, and these have {side}. "
                 "Raise task.resolution, or give model.depths fewer stages."
             )
-        if self._mixer and (len(settings.pattern) > stages or "m" not in settings.pattern):
+        if self.mixer and (len(settings.pattern) > stages or "m" not in settings.pattern):
             raise InputError(f"model.pattern cannot be {settings.pattern}. Give it an m, and at most {stages} letters.")

@@ -1,19 +1,18 @@
 """The weights of a ConvNeXt on the hub, under the names that ours has."""
 
 import re
-from typing import Any
+from typing import ClassVar
 
 import torch
 
 from seqarena.core.model import Predictor
 from seqarena.core.signature import Classes
 from seqarena.models.hub.source import HubSource
+from seqarena.papers.sgconv.hosts.hub_weights import HubWeights
 from seqarena.papers.sgconv.pretrained.images import HubPreprocessor, match_synsets
 from seqarena.utils.console import warn
-from seqarena.utils.errors import InputError
 from seqarena.utils.hashing import fingerprint
 
-_WHAT = "a ConvNeXt"
 _HEAD = "head.linear"
 _NAMES = {
     r"^convnext\.embeddings\.patch_embeddings": "entries.0.0",
@@ -29,42 +28,39 @@ _NAMES = {
 }
 
 
-class ConvNextWeights:
+class ConvNextWeights(HubWeights):
+    architecture, auto_class = "ConvNeXt", "AutoModelForImageClassification"
+    plain: ClassVar = {"model_type": "convnext", "hidden_act": "gelu", "patch_size": 4, "num_channels": 3}
+
     def __init__(self, source: HubSource) -> None:
-        self._name, self._loaded = source.name, source.model("AutoModelForImageClassification", _WHAT)
-        config = self._loaded.model.config
-        if unlike := self._difference(config):
-            raise InputError(f"{source.name} is not a plain ConvNeXt ({unlike}). Name it alone, without convnext@.")
-        self.preprocessor = HubPreprocessor(source, _WHAT)
-        self.version = fingerprint(self._loaded.fingerprint, self.preprocessor.written)
-        self.epsilon: float = config.layer_norm_eps
-        self.stochastic_depth: float = config.drop_path_rate
-        self.shape: dict[str, Any] = {
+        super().__init__(source)
+        config = self.config
+        self.preprocessor = HubPreprocessor(source, self.what)
+        self.version = fingerprint(self.loaded.fingerprint, self.preprocessor.written)
+        self.regularisation = {"stochastic_depth": config.drop_path_rate}
+        self.shape = {
             "width": config.hidden_sizes[0],
             "depths": tuple(config.depths[: config.num_stages]),
             "layer_scale": config.layer_scale_init_value,
         }
 
-    def _difference(self, config: Any) -> str | None:
-        for key, ours in {"model_type": "convnext", "hidden_act": "gelu", "patch_size": 4, "num_channels": 3}.items():
-            if getattr(config, key, None) != ours:
-                return f"its {key} is {getattr(config, key, None)}"
+    def difference(self) -> str | None:
+        config = self.config
         if list(config.hidden_sizes) != [config.hidden_sizes[0] << stage for stage in range(config.num_stages)]:
             return "its width does not double from stage to stage"
         if config.layer_scale_init_value <= 0:
             return "it has no layer scale"
-        return next((f"it lacks {name}" for name in sorted(self._loaded.missing) if "classifier" not in name), None)
+        return next((f"it lacks {name}" for name in sorted(self.loaded.missing) if "classifier" not in name), None)
 
     def load_into(self, predictor: Predictor, classes: Classes) -> None:
         """A block whose convolution was replaced keeps its new mixer. The head is kept if its labels are the task's."""
-        weights = {_renamed(name): tensor for name, tensor in self._loaded.weights.items()}
+        weights = {_renamed(name): tensor for name, tensor in self.loaded.weights.items()}
         head = {name: weights.pop(name) for name in list(weights) if name.startswith(_HEAD)}
-        config = self._loaded.model.config
-        labels = match_synsets([config.id2label[index] for index in range(config.num_labels)], classes)
+        labels = match_synsets(self.loaded.labels, classes)
         if labels is not None:
             weights |= {name: tensor[torch.tensor(labels).argsort()] for name, tensor in head.items()}
         elif head:
-            warn(f"The labels of {self._name} could not be matched to ImageNet's, so its classifier starts anew.")
+            warn(f"The labels of {self.source.name} could not be matched to ImageNet's, so its classifier starts anew.")
         predictor.load_state_dict(weights, strict=False)
 
 

@@ -1,17 +1,18 @@
 """A standard backbone that hosts another layer, or starts from hub weights: `HOST[+LAYER][@hf:NAME]`."""
 
-from dataclasses import dataclass
+from dataclasses import replace
+from typing import Any
 
 from pydantic import Field
+from torch import nn
 
 from seqarena.core.config import Config, derived_config
 from seqarena.core.model import ModelSpec
 from seqarena.core.registry import short_name
-from seqarena.models.hub.source import HubSource
-from seqarena.models.layer_factory import LayerFactory
+from seqarena.models.backbone import BuildContext
+from seqarena.models.layer_factory import PATTERN, LayerFactory, takes_mixer
+from seqarena.papers.sgconv.hosts.hub_weights import HubWeights
 from seqarena.utils.errors import InputError
-
-PATTERN = "^[am]+$"
 
 
 class PatternConfig(Config):
@@ -19,35 +20,32 @@ class PatternConfig(Config):
     """A letter for each layer from the input on, repeated as needed: a keeps attention, and m takes the mixer."""
 
 
-def takes_mixer(pattern: str, depth: int) -> bool:
-    return pattern[depth % len(pattern)] == "m"
+class Host(ModelSpec):
+    """A subclass is built as `Subclass(name, mixer, source)`, and comes here once it has its own `version`."""
 
+    def __init__(self, host: str, mixer: LayerFactory | None, weights: HubWeights | None = None) -> None:
+        self.mixer = mixer
+        self.name = self.family = short_name(f"{host}+{mixer.name}") if mixer else host
+        self.reference = f"{host}+{mixer.reference}" if mixer else host
+        self.version = "-".join(part.version for part in (self, weights, mixer) if part)
+        if mixer and mixer.is_plugin:
+            self.is_plugin, self.plugins = True, [mixer.plugin]
+        if weights:
+            self.name += f"@{weights.source.name}"
+            self.reference += f"@{weights.source.reference}"
+            self.family, self.pretrained, self.origin = "pretrained", True, weights.source.name
+            self.needs += ("train.lr",)
+            self.regularisation = weights.regularisation
 
-def require_a_place(pattern: str, layers: int) -> None:
-    if not any(takes_mixer(pattern, depth) for depth in range(layers)):
-        raise InputError(f"model.pattern ({pattern}) gives the mixer none of the {layers} layers. Put an m in it.")
-
-
-@dataclass(frozen=True)
-class HostSpec:
-    host: str
-    mixer: LayerFactory | None = None
-    weights: HubSource | None = None
-
-    def describe(self, architecture: ModelSpec, version: str) -> None:
-        """Give the host its identity. `version` is its own, and must cover the weights."""
-        mixer, weights = self.mixer, self.weights
-        name = short_name(f"{self.host}+{mixer.name}") if mixer else self.host
-        reference = f"{self.host}+{mixer.reference}" if mixer else self.host
-        architecture.name = f"{name}@{weights.name}" if weights else name
-        architecture.reference = f"{reference}@{weights.reference}" if weights else reference
-        architecture.family = "pretrained" if weights else name
-        architecture.version = f"{version}-{mixer.version}" if mixer else version
-        architecture.is_plugin = mixer is not None and mixer.is_plugin
-        architecture.plugins = [mixer.plugin] if mixer is not None and mixer.is_plugin else []
-        architecture.needs += ("train.lr",) if weights else ()
-        architecture.pretrained, architecture.origin = weights is not None, weights.name if weights else None
-
-    def fields(self, *bases: type[Config]) -> type[Config]:
-        """The host's fields, and the mixer's."""
+    def with_mixers_fields(self, *bases: type[Config]) -> type[Config]:
         return derived_config(*bases) if self.mixer is None else self.mixer.with_fields(*bases)
+
+    def in_place_of_attention(self, settings: Any, depth: int, context: BuildContext) -> nn.Module | None:
+        """The mixer for one of a Transformer's layers, or None if that one keeps its attention."""
+        if self.mixer is None:
+            return None
+        pattern, layers = settings.pattern, settings.layers
+        if "m" not in pattern[:layers]:
+            raise InputError(f"model.pattern ({pattern}) gives the mixer none of the {layers} layers. Put an m in it.")
+        place = replace(context, layer_idx=depth, n_layers=layers, n_residuals=2)
+        return self.mixer.build(settings, settings.width, place) if takes_mixer(pattern, depth) else None

@@ -20,15 +20,17 @@ from torch.nn import functional
 from seqarena.core.config import TaskNeeds
 from seqarena.core.model import ModelOutput, State
 from seqarena.core.signature import Signature
+from seqarena.models.backbone import Backbone, BuildContext, Encoded
+from seqarena.models.hub.source import HubSource
+from seqarena.models.layer_factory import LayerFactory
 from seqarena.models.sequence_model import SequenceModelSpec
-from seqarena.nn.backbone import Backbone, BuildContext, Encoded
 from seqarena.nn.kernels.attention import fused_attention
 from seqarena.nn.kernels.dropout import Dropout
 from seqarena.nn.kernels.linear import Linear
 from seqarena.nn.kernels.padding import Lengths, Sequences, real_positions
-from seqarena.nn.layers.transformer import TransformerConfig
 from seqarena.nn.stack.residual import ResidualStack
-from seqarena.papers.sgconv.hosts.hosting import HostSpec, PatternConfig, require_a_place, takes_mixer
+from seqarena.papers.sgconv.hosts.hosting import Host, PatternConfig
+from seqarena.papers.sgconv.networks.transformer import TransformerConfig
 from seqarena.utils.errors import InputError
 
 _LONGEST_PERIOD = 10_000.0
@@ -153,29 +155,22 @@ class XlBackbone(Backbone):
         return ModelOutput(*self.stack.step_blocks(x, state))
 
 
-class TransformerXl(SequenceModelSpec):
-    def __init__(self, host_spec: HostSpec) -> None:
-        super().__init__(host_spec.host, XlBackbone)
-        if host_spec.weights:
-            raise InputError(f"{host_spec.host} cannot start from hub weights. Leave @{host_spec.weights.name} out.")
-        self._mixer = host_spec.mixer
-        host_spec.describe(self, self.version)
-        self.backbone_fields = host_spec.fields(XlConfig, *([HybridConfig] if host_spec.mixer else []))
-        self.build_backbone = self._backbone
+class TransformerXl(Host, SequenceModelSpec):
+    def __init__(self, name: str, mixer: LayerFactory | None, source: HubSource | None = None) -> None:
+        if source:
+            raise InputError(f"{name} cannot start from hub weights. Leave @{source.name} out.")
+        SequenceModelSpec.__init__(self, name, XlBackbone)
+        Host.__init__(self, name, mixer)
+        self.backbone_fields = self.with_mixers_fields(XlConfig, *([HybridConfig] if mixer else []))
 
-    def _backbone(self, settings: Any, context: BuildContext) -> Backbone:
+    def build_backbone(self, settings: Any, context: BuildContext) -> Backbone:
+        length = context.max_length
+        if self.mixer and context.next_step:  # to a user's layer, max_length promises the longest input
+            length = settings.long_memory + length * self.mixer.is_plugin
+
         def mixer(depth: int, causal: bool) -> nn.Module | None:
-            if self._mixer is None or not takes_mixer(settings.pattern, depth):
-                return None
-            length = settings.long_memory
-            if self._mixer.is_plugin:  # to a user's layer, max_length promises the longest input
-                length += context.max_length
-            own = BuildContext(
-                settings.width, causal, length if context.next_step else context.max_length, context.next_step,
-                layer_idx=depth, n_layers=settings.layers, n_residuals=2,
-            )  # fmt: skip
-            return WindowCache(self._mixer.build(settings, settings.width, own), settings.long_memory)
+            own = BuildContext(settings.width, causal, length, context.next_step)
+            layer = self.in_place_of_attention(settings, depth, own)
+            return None if layer is None else WindowCache(layer, settings.long_memory)
 
-        if self._mixer:
-            require_a_place(settings.pattern, settings.layers)
         return XlBackbone(settings, context, mixer)

@@ -64,11 +64,6 @@ class HubClassifier(HubSpec):
     def fields(self, signature: Signature) -> type[Config]:
         return LabelConfig if isinstance(signature.targets, Classes) else Config
 
-    @property
-    def own_labels(self) -> list[str]:
-        config = self.loaded.model.config
-        return [config.id2label[index] for index in range(config.num_labels)]
-
     def match(self, names: Sequence[str], classes: Classes) -> list[int] | None:
         """The task's label for each name, or None unless every name and every label has its match."""
         exact = {name: label for label, synonyms in enumerate(classes.names) for name in synonyms}
@@ -83,9 +78,9 @@ class HubClassifier(HubSpec):
     def build(self, settings: Config, signature: Signature) -> Predictor:
         """Fine-tuning keeps the model's head where its labels are the task's, and otherwise starts a new one."""
         targets, given = signature.targets, getattr(settings, "labels", None)
-        labels = self.match(given or self.own_labels, targets) if isinstance(targets, Classes) else None
-        fits = labels is not None if isinstance(targets, Classes) else len(self.own_labels) == targets.size
-        if given and (self.loaded.missing or not fits or len(given) != len(self.own_labels)):
+        labels = self.match(given or self.loaded.labels, targets) if isinstance(targets, Classes) else None
+        fits = labels is not None if isinstance(targets, Classes) else len(self.loaded.labels) == targets.size
+        if given and (self.loaded.missing or not fits or len(given) != len(self.loaded.labels)):
             raise self._unmatched(signature)
         if fits and not self.loaded.missing:
             return Classifier(self.whole_model(), self.arguments, labels)
@@ -109,7 +104,7 @@ class HubClassifier(HubSpec):
         train = f"fine-tune it with: seqarena run TASK {self.name}"
         if self.loaded.missing:
             return InputError(f"{self.name} has no trained classifier. Leave model.labels out, and {train}")
-        own = f"{self.name} has the {len(self.own_labels):,} labels {_listed(self.own_labels)}"
+        own = f"{self.name} has the {len(self.loaded.labels):,} labels {_listed(self.loaded.labels)}"
         if not isinstance(signature.targets, Classes):
             return InputError(f"{own}, and this task wants a number. Choose another model, or {train}")
         wanted = [synonyms[0] for synonyms in signature.targets.names]

@@ -100,14 +100,14 @@ class HubImageClassifier(HubClassifier):
 
     def build(self, settings: Config, signature: Signature) -> Predictor:
         size = signature.targets.size
-        if getattr(settings, "labels", None) == (_SORTED,) and len(self.own_labels) == size:
+        if getattr(settings, "labels", None) == (_SORTED,) and len(self.loaded.labels) == size:
             return Classifier(self.whole_model(), self.arguments, range(size))
         return super().build(settings, signature)
 
     def _unmatched(self, signature: Signature) -> InputError:
         if self.loaded.missing:
             return super()._unmatched(signature)
-        names, size = self.own_labels, signature.targets.size
+        names, size = self.loaded.labels, signature.targets.size
         own, train = (
             f"{self.name} has {len(names):,} labels, such as '{names[0]}'",
             f"seqarena run imagenet {self.name}",

@@ -17,10 +17,10 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
 
-from seqarena.nn.backbone import BackboneConfig, BuildContext, Encoded
 from seqarena.nn.kernels.dropout import dropout_mask
 from seqarena.nn.kernels.padding import Sequences
-from seqarena.papers.neural_gpu.networks.cellular import Cellular, Penalties
+from seqarena.nn.networks.cellular import Cellular, CellularLayer, Penalties
+from seqarena.nn.networks.config import NetworkConfig
 
 Grid = Float[Tensor, "batch width rows length"]
 _DROPOUT_LENGTH = 8
@@ -52,7 +52,7 @@ class RelaxedCgru(nn.Module):
         ]
 
 
-class NeuralGpuConfig(BackboneConfig):
+class NeuralGpuConfig(NetworkConfig):
     layers: int = Field(2, ge=1, le=16)
     """Stacked CGRUs in one step."""
     rows: int = Field(4, ge=1, le=64)
@@ -61,21 +61,17 @@ class NeuralGpuConfig(BackboneConfig):
     """Relaxed copies of the parameters, used in turn; 1 shares them exactly."""
 
 
-class NeuralGpu(Cellular):
+class NeuralGpuCell(Cellular):
     """`dropout` acts on the whole state after each step, at that rate × 8 / length."""
 
-    config_class = NeuralGpuConfig
-    penalties = ("relaxation",)
-    embedding_bound = 1.7
-
-    def __init__(self, settings: NeuralGpuConfig, context: BuildContext) -> None:
+    def __init__(self, settings: NeuralGpuConfig, inputs: int) -> None:
         super().__init__()
         self.settings = settings
         self.width = settings.width
-        self.inward = nn.Linear(context.input_width, settings.width)
+        self.inward = nn.Linear(inputs, settings.width)
         self.cells = nn.ModuleList(RelaxedCgru(settings.width, settings.copies) for _ in range(settings.layers))
 
-    def evolve(self, x: Encoded, penalties: Penalties) -> Iterator[Sequences]:
+    def evolve(self, x: Sequences, penalties: Penalties) -> Iterator[Sequences]:
         settings, length = self.settings, x.shape[1]
         first_row = self.inward(x.tanh()).unsqueeze(1)
         state = functional.pad(first_row, (0, 0, 0, 0, 0, settings.rows - 1)).permute(0, 3, 1, 2)
@@ -94,7 +90,10 @@ class NeuralGpu(Cellular):
             distances = [(p - p.mean(dim=0)).square().sum() for p in self.cells.parameters()]
             penalties["relaxation"] = torch.stack(distances).sum()
 
-    @torch.no_grad()
-    def merge_copies(self) -> None:
-        for parameter in self.cells.parameters():
-            parameter.copy_(parameter.mean(dim=0))
+
+class NeuralGPU(CellularLayer):
+    """Stacked convolutional GRUs (Kaiser and Sutskever, 2015), with `copies` relaxed copies of their parameters."""
+
+    def __init__(self, width: int, *, layers: int = 2, rows: int = 4, copies: int = 1, dropout: float = 0.0) -> None:
+        fields = NeuralGpuConfig(width=width, layers=layers, rows=rows, copies=copies, dropout=dropout)
+        super().__init__(NeuralGpuCell(fields, width))

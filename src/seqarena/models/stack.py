@@ -11,23 +11,24 @@ from torch import Tensor, nn
 
 from seqarena.core.config import Config
 from seqarena.core.model import ModelOutput, State
+from seqarena.models.backbone import Backbone, BuildContext, Encoded
+from seqarena.models.state_layout import StateLayout
 from seqarena.models.user_layers.plugin_adapters import PluginLayer, has_step
-from seqarena.nn.backbone import Backbone, BackboneConfig, BuildContext, Encoded
 from seqarena.nn.kernels.dropout import Dropout
 from seqarena.nn.kernels.linear import Linear
 from seqarena.nn.kernels.normalisation import BatchNorm, LayerNorm, RMSNorm
 from seqarena.nn.kernels.padding import Lengths, Sequences
 from seqarena.nn.layers.base import Layer
+from seqarena.nn.networks.config import NetworkConfig
 from seqarena.nn.stack.residual import Norm, ResidualStack
 from seqarena.nn.stack.short_convolution import ShortConvolution
-from seqarena.nn.stack.state_layout import StateLayout
 from seqarena.utils.errors import InputError
 from seqarena.utils.transfer import on_host
 
 _NORMS: dict[str, Norm] = {"layer": LayerNorm, "rms": RMSNorm, "batch": BatchNorm}
 
 
-class StackDepthConfig(BackboneConfig):
+class StackDepthConfig(NetworkConfig):
     blocks: int = Field(2, ge=0, le=256)
     """Residual blocks, each with its own copy of the layer; 0 makes the module the whole backbone."""
     feedforward: int = Field(2, ge=0, le=64)

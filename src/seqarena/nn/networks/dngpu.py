@@ -18,18 +18,18 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from seqarena.core.config import Fraction
-from seqarena.nn.backbone import MAX_WIDTH, BackboneConfig, BuildContext, Encoded
 from seqarena.nn.kernels.diagonal_gru import SATURATION_LIMIT, take_step, unroll, unroll_plainly
 from seqarena.nn.kernels.dropout import Dropout, dropout_mask, uniform_noise
 from seqarena.nn.kernels.padding import Sequences
-from seqarena.papers.neural_gpu.networks.cellular import Cellular, Penalties
+from seqarena.nn.networks.cellular import Cellular, CellularLayer, Penalties
+from seqarena.nn.networks.config import MAX_WIDTH, NetworkConfig
 
 _WITHOUT_STRIDED_WRITES = ("mps",)  # some versions drop such writes without an error
 _RESET_BIAS = 0.5
 _INITIAL_SCALE = 0.3  # of Glorot's; signals then cross the state undisturbed at first, and it learns sooner
 
 
-class DngpuConfig(BackboneConfig):
+class DngpuConfig(NetworkConfig):
     width: int = Field(48, ge=3, le=MAX_WIDTH, multiple_of=3)
     """Channels of the state, a multiple of 3; --params sets it."""
     extra_steps: NonNegativeInt = 0
@@ -47,16 +47,13 @@ class DngpuConfig(BackboneConfig):
         return super().inactive() | ({} if self.extra_steps else {"extra_share": "model.extra_steps above 0"})
 
 
-class Dngpu(Cellular):
-    config_class = DngpuConfig
-    penalties = ("saturation",)
-
-    def __init__(self, settings: DngpuConfig, context: BuildContext) -> None:
+class DngpuCell(Cellular):
+    def __init__(self, settings: DngpuConfig, inputs: int) -> None:
         super().__init__()
         self.width = width = settings.width
         self.extra_steps, self.extra_share, self.noise = settings.extra_steps, settings.extra_share, settings.noise
         self.empty = width // 3 if settings.input_at_rest else 0  # channels at each end that the input leaves out
-        self.inward = nn.Linear(context.input_width, width - 2 * self.empty)
+        self.inward = nn.Linear(inputs, width - 2 * self.empty)
         self.gates = nn.Conv1d(width, 2 * width, 3)
         self.candidate = nn.Conv1d(width, width, 3)
         self.dropout = Dropout(settings.dropout)
@@ -83,7 +80,7 @@ class Dngpu(Cellular):
             return 0
         return int(torch.randint(self.extra_steps + 1, ()))
 
-    def evolve(self, x: Encoded, penalties: Penalties) -> Iterator[Sequences]:
+    def evolve(self, x: Sequences, penalties: Penalties) -> Iterator[Sequences]:
         size, length = x.shape[:2]
         raw, weights = functional.pad(self.inward(x), (self.empty, self.empty)), self._weights()
         start = self.dropout(raw.clamp(-1, 1))
@@ -110,3 +107,10 @@ class Dngpu(Cellular):
             take_step(state, weights, None, gated, spare, remember=False)
             state, spare = spare, state
             yield state[:, 1:-1]
+
+
+class DNGPU(CellularLayer):
+    """The Neural GPU with diagonal gates (Freivalds and Liepins, 2017). `width` is a multiple of 3."""
+
+    def __init__(self, width: int, *, dropout: float = 0.0) -> None:
+        super().__init__(DngpuCell(DngpuConfig(width=width, dropout=dropout), width))

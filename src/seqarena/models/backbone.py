@@ -1,30 +1,18 @@
 """What stands between a task's encoder and its head: the stack of layers, or a whole network as a paper builds it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar
 
 import torch
 from jaxtyping import Bool, Float
-from pydantic import Field
 from torch import Tensor, nn
 
-from seqarena.core.config import Config, Probability
 from seqarena.core.model import ModelOutput, State
 from seqarena.nn.kernels.padding import Lengths
-from seqarena.utils.transfer import on_host
-
-MAX_WIDTH = 16_384
+from seqarena.nn.networks.config import NetworkConfig
 
 Encoded = Float[Tensor, "batch length input_width"]
-
-
-class BackboneConfig(Config):
-    width: int = Field(64, ge=1, le=MAX_WIDTH)
-    """The hidden width; --params sets it."""
-    dropout: Probability = 0.0
-    """Dropout between layers."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +38,7 @@ class BuildContext:
 class Backbone(nn.Module, ABC):
     """Built as `Backbone(settings, context)`. It never sees a target."""
 
-    config_class: ClassVar[type[BackboneConfig]] = BackboneConfig
+    config_class: ClassVar[type[NetworkConfig]] = NetworkConfig
     version: ClassVar[int] = 1
     stateful: ClassVar[bool] = False
     """Whether `forward` takes and returns a state, so that training can carry it from batch to batch."""
@@ -98,19 +86,3 @@ class Backbone(nn.Module, ABC):
     def trace(self, x: Float[Tensor, "1 length input_width"]) -> Float[Tensor, "step length width"] | None:
         """See `Predictor.trace`."""
         return None
-
-
-def each_length(
-    function: Callable[[Tensor], Tensor], x: Float[Tensor, "batch length _in"], lengths: Lengths
-) -> Float[Tensor, "batch length _out"]:
-    """Apply a function that knows nothing of padding to the rows of each length, without it."""
-    if lengths is None:
-        return function(x)
-    groups: dict[int, list[int]] = {}
-    for row, length in enumerate(on_host(lengths).tolist()):
-        groups.setdefault(length, []).append(row)
-    rows, outputs = x.unbind(), dict[int, Tensor]()  # indexing would give each row a gradient as large as the batch
-    for length, members in groups.items():
-        y = function(torch.stack([rows[row][:length] for row in members]))
-        outputs.update(zip(members, nn.functional.pad(y, (0, 0, 0, x.shape[1] - length)), strict=True))
-    return torch.stack([outputs[row] for row in range(len(x))])

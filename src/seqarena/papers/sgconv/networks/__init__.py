@@ -1,0 +1,1 @@
+"""SGConv, and the networks that the paper holds it against."""

@@ -1,0 +1,1 @@
+"""The TCN and the recurrent networks that the paper holds it against."""
