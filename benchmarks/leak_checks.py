@@ -16,9 +16,9 @@ from torch.nn import functional
 
 from seqarena.examine.checks.preflight import check_after_training, check_before_training
 from seqarena.nn.kernels.denormals import flushed_denormals
-from seqarena.study.config import EvalConfig
+from seqarena.study.entrant import Entrant
 from seqarena.study.planning.planner import draft_plan
-from seqarena.study.run_spec import RunSpec
+from seqarena.study.request import EvalConfig
 from seqarena.utils.allocator import keep_large_blocks
 
 CPU = torch.device("cpu")
@@ -69,7 +69,7 @@ def main() -> None:
     for name, layer in LAYERS.items():
         cells = []
         for task in TASKS:
-            plan = draft_plan(RunSpec(task, layer, name, "quick", {}, scope), CPU)
+            plan = draft_plan(Entrant(task, layer, name, "quick", {}, scope), CPU)
             architecture = plan.architecture
             predictor = architecture.build(plan.settings, plan.signature)
             before = cpu_seconds(

@@ -18,9 +18,9 @@ from timing import machine, take_turns
 from seqarena.core.model import ModelInput
 from seqarena.core.task import BatchRequest
 from seqarena.nn.kernels.denormals import flushed_denormals
-from seqarena.study.config import EvalConfig
+from seqarena.study.entrant import Entrant
 from seqarena.study.planning.planner import Plan, draft_plan
-from seqarena.study.run_spec import RunSpec
+from seqarena.study.request import EvalConfig
 from seqarena.training.evaluator import Evaluator
 from seqarena.training.trainer import Trainer
 from seqarena.utils.allocator import keep_large_blocks
@@ -94,7 +94,7 @@ def main() -> None:
     print(machine("cpu"))
     with flushed_denormals():
         for task, model, preset in CASES:
-            plan = draft_plan(RunSpec(task, model, model, preset, {}, EvalConfig()), CPU)
+            plan = draft_plan(Entrant(task, model, model, preset, {}, EvalConfig()), CPU)
             ours, bare, fed = (each / STEPS for each in trainer_and_bare_loops(plan, rounds))
             print(
                 f"{task}, {model}, {preset}: {ours * 1e3:.1f} ms, {ours / bare - 1:+.1%} on a bare loop, "

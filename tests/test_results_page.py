@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 from made_up_runs import around, runs
 
+from seqarena.core.overrides import merge
 from seqarena.presets.library import preset_layers
-from seqarena.presets.overrides import merge
 from seqarena.runs.record import Setup
 
 ROOT = Path(__file__).parents[1]

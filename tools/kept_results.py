@@ -10,12 +10,11 @@ from markdown_tables import names, table
 import seqarena
 from seqarena.analysis.formatting import MISSING, format_score, join_names, pluralise
 from seqarena.analysis.results_table import Row, group_by
+from seqarena.core.overrides import merge, written
 from seqarena.core.train_config import TrainConfig
 from seqarena.presets.library import preset_layers
-from seqarena.presets.overrides import merge
 from seqarena.runs.outcome import number
 from seqarena.runs.record import RunRecord
-from seqarena.study.overrides import written
 from seqarena.utils.console import duration
 
 

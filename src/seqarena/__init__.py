@@ -16,15 +16,15 @@ _FUNCTIONS = {
     "arena": "api.arena:arena",
     "batches": "api.batches:batches",
     "check": "api.checks:check",
-    "compare": "api.experiments:compare",
+    "compare": "api.studies:compare",
     "data": "api.data:data",
-    "eval": "api.experiments:evaluate",
+    "eval": "api.studies:evaluate",
     "info": "api.catalog:info",
     "list": "api.catalog:list_names",
     "predict": "api.prediction:predict",
     "profile": "api.profiling:profile",
     "report": "api.reports:report",
-    "run": "api.experiments:run",
+    "run": "api.studies:run",
 }
 
 # `eval` and `list` are public too, but a star import must not hide the built-ins of these names.
@@ -54,7 +54,6 @@ if TYPE_CHECKING:
     from seqarena.api.catalog import info, list_names
     from seqarena.api.checks import check
     from seqarena.api.data import data
-    from seqarena.api.experiments import compare, evaluate, run
     from seqarena.api.prediction import predict
     from seqarena.api.profiling import profile
     from seqarena.api.reports import report

@@ -9,14 +9,14 @@ import seqarena
 from seqarena.arena.baselines import StoredBaselines, baseline_options
 from seqarena.arena.tasks import ARENA_TASKS, RECORDS, SEEDS, baseline_labels, shipped_records
 from seqarena.presets.library import suites
-from seqarena.study.config import ExperimentConfig
+from seqarena.study.request import parse_request
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("task", ARENA_TASKS)
 def test_every_record_matches_todays_code(task, request):
     data = None if ARENA_TASKS[task].is_probe else request.getfixturevalue("real_data")
-    stale = StoredBaselines(ExperimentConfig(baseline_options(task, data))).missing()
+    stale = StoredBaselines(parse_request(baseline_options(task, data))).missing()
     assert [plan.label for plan in stale] == [], "run: python benchmarks/arena_baselines.py"
 
 

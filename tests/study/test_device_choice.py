@@ -13,10 +13,10 @@ from seqarena.models.resolve import find_architecture
 from seqarena.nn.kernels.fused.runtime import Kernel
 from seqarena.runs.profile import Point
 from seqarena.study import driver
-from seqarena.study.config import EvalConfig
 from seqarena.study.executors import automatic
 from seqarena.study.planning import device_choice
 from seqarena.study.planning.device_choice import Workload, device_for
+from seqarena.study.request import EvalConfig
 from seqarena.study.trained.evaluation import open_trained
 
 GPU = torch.device("cpu", 0)

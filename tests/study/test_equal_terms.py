@@ -11,19 +11,19 @@ import seqarena.nn
 from seqarena import InputError
 from seqarena.core.registry import LAYERS, MODELS
 from seqarena.core.task import BatchRequest
-from seqarena.study.config import ExperimentConfig
 from seqarena.study.driver import plan_all
 from seqarena.study.options import CompareOptions, RunOptions
+from seqarena.study.request import parse_request
 
 ONCE = {"preset": "quick", "seeds": 1, "trials": 0}
 
 
 def plans(task, models=None, **options):
-    return plan_all(ExperimentConfig(CompareOptions(task, models, **options)), CPU)
+    return plan_all(parse_request(CompareOptions(task, models, **options)), CPU)
 
 
 def plan_of_run(task, model, **options):
-    return plan_all(ExperimentConfig(RunOptions(task, model, **options)), CPU)[0]
+    return plan_all(parse_request(RunOptions(task, model, **options)), CPU)[0]
 
 
 def losses(document):
@@ -134,7 +134,7 @@ def test_a_plug_in_gets_the_stack_and_recipe_that_s4d_has_on_long_texts(tiny_dat
 @pytest.mark.parametrize("task", ["jsb", "adding", "smnist", "ptb-char"])
 def test_networks_get_one_recipe_in_a_comparison_and_their_own_in_a_run(task, tiny_data):
     found = plans(task, "tcn,lstm,gru,rnn,transformer", data_dir=tiny_data)
-    assert len({(plan.recipe, plan.settings.dropout, plan.spec.setup.form) for plan in found}) == 1
+    assert len({(plan.recipe, plan.settings.dropout, plan.setup.form) for plan in found}) == 1
     assert plan_of_run(task, "transformer", data_dir=tiny_data).recipe != found[-1].recipe
 
 

@@ -4,13 +4,13 @@ from support import CAUSAL_MODELS, CPU, EXAMPLE_LAYER, SHORT_ADDING, record_of, 
 
 import seqarena
 from seqarena.core.model import ModelInput
+from seqarena.core.overrides import parse_size
 from seqarena.core.registry import FOLDERS, MODELS, TASKS
 from seqarena.core.task import BatchRequest
 from seqarena.presets.library import PRESETS, suites
-from seqarena.presets.overrides import parse_size
-from seqarena.study.config import EvalConfig
+from seqarena.study.entrant import Entrant
 from seqarena.study.planning.planner import draft_plan
-from seqarena.study.run_spec import RunSpec
+from seqarena.study.request import EvalConfig
 from seqarena.tasks.probes.base import Probe
 
 pytestmark = pytest.mark.slow
@@ -20,7 +20,7 @@ TRAINABLE = [name for name in TASKS if name != "lambada-openai"]
 
 
 def plan(task, model, preset, data_dir, **layer):
-    return draft_plan(RunSpec(task, model, model, preset, layer, EvalConfig(data_dir)), CPU)
+    return draft_plan(Entrant(task, model, model, preset, layer, EvalConfig(data_dir)), CPU)
 
 
 def models_for(task, preset):

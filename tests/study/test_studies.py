@@ -17,14 +17,14 @@ from torch.nn import functional
 
 import seqarena
 from seqarena import InputError
+from seqarena.core.overrides import read_lists
 from seqarena.examine.checks import preflight
 from seqarena.nn import SelfAttention
 from seqarena.runs.folder import find_runs
-from seqarena.study.config import ExperimentConfig
 from seqarena.study.dry_run import step_time
 from seqarena.study.options import CompareOptions
-from seqarena.study.overrides import read_lists
 from seqarena.study.planning import sizing
+from seqarena.study.request import parse_request
 from seqarena.study.tuning.search_space import Choice, Range
 from seqarena.tasks.adding import Adding
 from seqarena.training.gradients import Gradients
@@ -92,9 +92,9 @@ def test_the_flags_and_a_study_files_keys_are_the_python_arguments(here):
     flags = set(re.findall(r"^  --([\w-]+)", cli("compare", "--help").stdout, re.MULTILINE))
     assert flags == {name.replace("_", "-") for name in arguments} | {"json"}
     (here / "study.toml").write_text('tasks = "adding"\nmodels = "gru"\nflops = 1e9\nseeds = 4\nseed = 2')
-    stored, overridden = (ExperimentConfig(CompareOptions("study.toml", **given)) for given in ({}, {"steps": 5}))
-    assert (stored.options.flops, stored.seeds) == (1e9, range(2, 6))
-    assert (overridden.options.flops, overridden.overrides) == (None, {"train.steps": 5})
+    stored, overridden = (parse_request(CompareOptions("study.toml", **given)) for given in ({}, {"steps": 5}))
+    assert (stored.flops, stored.seeds) == (1e9, range(2, 6))
+    assert (overridden.flops, overridden.overrides) == (None, {"train.steps": 5})
 
 
 def test_tuning_never_reads_the_test_split(here, monkeypatch):
@@ -334,5 +334,5 @@ def test_a_run_that_a_sweep_shares_stays_in_each_table(here, order):
 
 
 def test_the_recorded_command_keeps_a_swept_none():
-    study = ExperimentConfig(CompareOptions("adding", "gru", sweep=["train.clip=none,1"]))
+    study = parse_request(CompareOptions("adding", "gru", sweep=["train.clip=none,1"]))
     assert read_lists(shlex.split(study.command)[-1], "--sweep") == {"train.clip": [None, 1]}

@@ -10,7 +10,7 @@ from support import SHORT_ADDING, SHORT_ALGORITHM, cli, record_of
 
 import seqarena
 from seqarena.core.registry import TASKS
-from seqarena.study.config import EvalConfig
+from seqarena.study.request import EvalConfig
 from seqarena.study.trained.evaluation import open_trained
 from seqarena.study.trained.prediction import _Decoder
 

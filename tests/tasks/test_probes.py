@@ -13,9 +13,9 @@ from support import CPU, make_model, make_task
 
 import seqarena
 from seqarena.core.model import ModelInput
+from seqarena.core.overrides import merge
 from seqarena.core.task import BatchRequest
 from seqarena.presets.library import PRESETS, preset_layers, suites
-from seqarena.presets.overrides import merge
 
 RECALL = [*suites()["recall"].tasks, *suites()["mad"].tasks]
 PROBES = [*RECALL, *suites()["state-tracking"].tasks]

@@ -7,8 +7,8 @@ from typing import Any
 from seqarena.analysis.fairness import facts
 from seqarena.analysis.formatting import format_value, join_names
 from seqarena.analysis.results_table import ResultsTable, Row, group_by, settings_of
+from seqarena.core.overrides import merge
 from seqarena.presets import library
-from seqarena.presets.overrides import merge
 
 _SIZE_TOLERANCE = 0.25  # papers round: the TCN of "about 16k" parameters on copy memory has 12,530
 

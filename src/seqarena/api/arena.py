@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from seqarena.api.checks import check
 from seqarena.api.documents import Displayed, Document, comparison_result
-from seqarena.api.experiments import takes
+from seqarena.api.studies import takes
 from seqarena.study.options import ArenaOptions
 from seqarena.utils import torchrun
 from seqarena.utils.console import note, warn

@@ -2,11 +2,10 @@
 
 from typing import TYPE_CHECKING
 
+from seqarena.core.overrides import Overrides, read_overrides
 from seqarena.core.registry import TASKS
 from seqarena.presets.library import DEFAULT_PRESET
-from seqarena.study.config import MAX_SEED
-from seqarena.study.options import Overrides
-from seqarena.study.overrides import read_overrides
+from seqarena.study.request import MAX_SEED
 from seqarena.utils.errors import InputError, require_range, unknown_name
 
 if TYPE_CHECKING:

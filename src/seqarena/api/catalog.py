@@ -4,11 +4,11 @@ import inspect
 from typing import TYPE_CHECKING, Annotated, Any
 
 from seqarena.api.documents import Document
+from seqarena.core.overrides import merge
 from seqarena.core.registry import MODEL_ENTRY_POINTS, MODELS, TASK_ENTRY_POINTS, TASKS
 from seqarena.plugins.dependencies import imports_restored
 from seqarena.plugins.loading import advertised
 from seqarena.presets import library
-from seqarena.presets.overrides import merge
 from seqarena.study.options import positional
 from seqarena.utils.errors import unknown_name
 

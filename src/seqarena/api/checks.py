@@ -7,11 +7,12 @@ from textwrap import fill
 from typing import Annotated
 
 from seqarena.api.documents import Displayed, Document
+from seqarena.core.overrides import Overrides, read_overrides
 from seqarena.core.registry import PRETRAINED_PREFIX
+from seqarena.models.lineup import Model
 from seqarena.plugins.dependencies import imports_restored
 from seqarena.study import options
-from seqarena.study.options import Flag, Model, Overrides, positional
-from seqarena.study.overrides import read_overrides
+from seqarena.study.options import Flag, positional
 from seqarena.utils.errors import CheckFailed, InputError, require_range, unknown_name
 
 CHECKS = (

@@ -8,8 +8,8 @@ from seqarena.api.documents import Document
 from seqarena.core.registry import PRETRAINED_PREFIX
 from seqarena.plugins.dependencies import imports_restored
 from seqarena.study import options
-from seqarena.study.config import MAX_SEED, EvalConfig
 from seqarena.study.options import Flag, Location, positional
+from seqarena.study.request import MAX_SEED, EvalConfig
 from seqarena.utils.errors import InputError, require_range
 
 MAX_CONTINUATION = 100_000

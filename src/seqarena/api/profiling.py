@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Annotated
 
 from seqarena.api.documents import Displayed, Document
+from seqarena.core.overrides import Overrides, user_overrides
+from seqarena.models.lineup import Models, parse_models
 from seqarena.plugins.dependencies import imports_restored
 from seqarena.study import options
-from seqarena.study.entrants import parse_entrants
-from seqarena.study.options import Flag, Models, Overrides, switch
-from seqarena.study.overrides import user_overrides
+from seqarena.study.options import Flag, switch
 from seqarena.utils.errors import InputError, require_range
 from seqarena.utils.files import require_writable
 
@@ -38,7 +38,7 @@ def profile(
     Models have 100,000 parameters unless `params` or `model.width` says otherwise. Each point has its own process,
     `memory` gigabytes (by default, most of what is free) and `timeout` seconds; running out of either is a result.
     """
-    entrants, overrides, sizes = parse_entrants(models), user_overrides(config, set, params), _parse_lengths(lengths)
+    entrants, overrides, sizes = parse_models(models), user_overrides(config, set, params), _parse_lengths(lengths)
     require_range("--batch-size", batch_size, 1, 65_536)
     for flag, value in (("--memory", memory), ("--timeout", timeout)):
         if value is not None and not 0 < value <= 1e6:

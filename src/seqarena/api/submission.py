@@ -8,8 +8,8 @@ from typing import Annotated
 from seqarena.api.documents import Document
 from seqarena.plugins.dependencies import imports_restored
 from seqarena.study import options
-from seqarena.study.config import EvalConfig
 from seqarena.study.options import Flag, Location, positional
+from seqarena.study.request import EvalConfig
 
 
 @imports_restored()

@@ -12,11 +12,11 @@ import torch
 from seqarena.arena.tasks import ARENA_TASKS, SEEDS, baseline_labels, ship, shipped_records
 from seqarena.presets.library import ARENA, suites
 from seqarena.runs.record import FINAL, RunRecord
-from seqarena.study.config import ExperimentConfig
-from seqarena.study.driver import plan_all, run_experiment
+from seqarena.study.driver import plan_all, run_study
 from seqarena.study.options import CompareOptions, Location
 from seqarena.study.planning.planner import Plan
 from seqarena.study.recording import first_record
+from seqarena.study.request import Request, parse_request
 from seqarena.study.tuning.rate_search import is_searched, is_todays_search
 from seqarena.training.runtime.devices import computing_on
 
@@ -26,15 +26,15 @@ _CPU = torch.device("cpu")
 class StoredBaselines:
     """Gathers the shipped records that stand for the plans that it is asked about."""
 
-    def __init__(self, experiment: ExperimentConfig, counted: Sequence[RunRecord] = ()) -> None:
-        self._experiment = experiment
-        self._shipped = {entry.task: shipped_records(entry.task) for entry in experiment.tasks}
+    def __init__(self, request: Request, counted: Sequence[RunRecord] = ()) -> None:
+        self._request = request
+        self._shipped = {task: shipped_records(task) for task, _ in request.lineups}
         self.records = list(counted)
 
     def has(self, plan: Plan) -> bool:
         by_seed = {record.spec.seed: record for record in self._shipped[plan.task_name] if record.label == plan.label}
-        found = [by_seed[seed] for seed in self._experiment.seeds if seed in by_seed]
-        if len(found) < len(self._experiment.seeds) or not is_searched(plan, self._experiment):
+        found = [by_seed[seed] for seed in self._request.seeds if seed in by_seed]
+        if len(found) < len(self._request.seeds) or not is_searched(plan, self._request):
             return False
         if not all(_stands_for(record, plan) for record in found):
             return False
@@ -42,9 +42,9 @@ class StoredBaselines:
         return True
 
     def missing(self) -> list[Plan]:
-        """Of all the experiment's plans."""
+        """Of all the request's plans."""
         with computing_on(_CPU):
-            return [plan for plan in plan_all(self._experiment, _CPU, lambda plan, _: plan) if not self.has(plan)]
+            return [plan for plan in plan_all(self._request, _CPU, lambda plan, _: plan) if not self.has(plan)]
 
 
 def _stands_for(record: RunRecord, plan: Plan) -> bool:
@@ -64,9 +64,9 @@ def baseline_options(task: str, data_dir: Location | None = None) -> CompareOpti
 
 def rebuild(task: str, out: Location, data_dir: Location | None = None, workers: int | None = None) -> Path:
     """Train the baselines whose records no longer count. The runs stay in `out`, so it can be resumed."""
-    experiment = ExperimentConfig(replace(baseline_options(task, data_dir), out=out, workers=workers, device="cpu"))
-    stored = StoredBaselines(experiment)
-    trained = [run.record for run in run_experiment(experiment, stored.has)]
+    request = parse_request(replace(baseline_options(task, data_dir), out=out, workers=workers, device="cpu"))
+    stored = StoredBaselines(request)
+    trained = [run.record for run in run_study(request, stored.has)]
     return ship(task, in_suite_order([*stored.records, *trained]))
 
 

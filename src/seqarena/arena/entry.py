@@ -12,19 +12,18 @@ from typing import Any
 
 from seqarena.arena.baselines import StoredBaselines, in_suite_order
 from seqarena.arena.tasks import ARENA_TASKS, SEEDS, baseline_labels
+from seqarena.core.overrides import Flat, user_overrides
 from seqarena.datasets.store import DataStore, MissingData
+from seqarena.models.lineup import Model, parse_models
 from seqarena.models.stack_spec import STACK_FIELDS, TAKEN, StackSpec
 from seqarena.presets.library import ARENA, suites
-from seqarena.presets.overrides import Flat
 from seqarena.runs.folder import RECORD, RunFolder, StoredRun
 from seqarena.runs.record import RunRecord
-from seqarena.study.config import ExperimentConfig
-from seqarena.study.driver import run_experiment
+from seqarena.study.driver import run_study
 from seqarena.study.dry_run.estimate import estimate_cost
-from seqarena.study.entrants import parse_entrants
-from seqarena.study.options import ArenaOptions, CompareOptions, ExperimentOptions, Model
-from seqarena.study.overrides import user_overrides
+from seqarena.study.options import ArenaOptions, CompareOptions, StudyOptions
 from seqarena.study.planning.planner import resolve
+from seqarena.study.request import Request, parse_request
 from seqarena.utils.console import note, progress, warn
 from seqarena.utils.errors import InputError, unknown_name
 
@@ -46,19 +45,16 @@ class Entry:
         if given.form not in (None, "layers"):
             raise InputError("The arena compares layers, all in one stack. Leave --form out, or use compare.")
         self._given, self.tasks = given, _chosen_tasks(given.tasks)
-        (entrant,) = _one_entrant(given.model)
-        self.model: Model = entrant.model
+        ((label, self.model),) = _one_entrant(given.model)
         # Bad options are refused before a user's code is loaded.
-        self.settings = ExperimentConfig(
-            CompareOptions(self.tasks, {"": self.model}, seeds=given.seeds, **self._shared)
-        )
+        self.settings = parse_request(CompareOptions(self.tasks, {"": self.model}, seeds=given.seeds, **self._shared))
         architecture, start = resolve(self.model, None, self.settings.scope, as_layer=True)
         if start or not isinstance(architecture, StackSpec):
             raise InputError(
                 f"The arena takes a layer, and {self.model} is a whole network or a trained run. Name a layer, such "
                 "as my_layer.py:build, or use compare."
             )
-        name, self.is_plugin = entrant.label or architecture.name, architecture.is_plugin
+        name, self.is_plugin = label or architecture.name, architecture.is_plugin
         self.label = f"{name} (yours)" if name in baseline_labels() else name
         self.without_data: list[str] = []
         self._fields = user_overrides(given.config, given.set, given.params, given.steps)
@@ -70,13 +66,13 @@ class Entry:
 
     def run(self) -> Outcome:
         trained, stored = list[StoredRun](), list[RunRecord]()
-        for experiment, shipped in list(self._experiments()):
-            trained += run_experiment(experiment, shipped.has)
+        for request, shipped in list(self._requests()):
+            trained += run_study(request, shipped.has)
             stored += shipped.records
         return Outcome(trained, stored)
 
     def estimate(self) -> dict[str, Any]:
-        found = [(estimate_cost(experiment, shipped.has), shipped) for experiment, shipped in self._experiments()]
+        found = [(estimate_cost(request, shipped.has), shipped) for request, shipped in self._requests()]
         parts, order = [part for part, _ in found], list(ARENA_TASKS)
         return {
             "plan": sorted((row for part in parts for row in part["plan"]), key=lambda row: order.index(row["task"])),
@@ -88,25 +84,25 @@ class Entry:
 
     @property
     def _shared(self) -> dict[str, Any]:
-        given = {each.name: getattr(self._given, each.name) for each in fields(ExperimentOptions)}
+        given = {each.name: getattr(self._given, each.name) for each in fields(StudyOptions)}
         return given | {"preset": self._given.preset or ARENA, "form": "layers"}
 
-    def _comparison(self, tasks: Sequence[str], entrant: bool, baselines: bool) -> ExperimentConfig:
+    def _comparison(self, tasks: Sequence[str], entrant: bool, baselines: bool) -> Request:
         suite, models = suites()[ARENA], dict[str, Model]()
         asked = {name: value for name, value in self._fields.items() if name not in self.own_fields}
         if entrant:
             models[self.label] = self.model
             asked |= {f"models.{self.label}.{name}": value for name, value in self.own_fields.items()}
         if baselines:
-            models |= {each.label or str(each.model): each.model for each in parse_entrants(suite.models)}
+            models |= {label or str(model): model for label, model in parse_models(suite.models)}
             asked = suite.fields | asked
         mine, theirs = (f"models.{self.label}.",), tuple(f"models.{label}." for label in baseline_labels())
         absent = mine * (not entrant) + theirs * (not baselines)
         asked = {name: value for name, value in asked.items() if not name.startswith(absent)}
         shared: dict[str, Any] = self._shared | {"set": asked, "config": None, "params": None, "steps": None}
-        return ExperimentConfig(CompareOptions(list(tasks), models, seeds=self._given.seeds or SEEDS, **shared))
+        return parse_request(CompareOptions(list(tasks), models, seeds=self._given.seeds or SEEDS, **shared))
 
-    def _experiments(self) -> Iterator[tuple[ExperimentConfig, StoredBaselines]]:
+    def _requests(self) -> Iterator[tuple[Request, StoredBaselines]]:
         """Tasks that are run alike share one, so that its workers have enough to do."""
         groups: dict[bool, list[str]] = {}
         counted: dict[str, list[RunRecord]] = {}
@@ -122,8 +118,8 @@ class Entry:
                 groups.setdefault(bool(missing), []).append(task)
                 bar.advance()
         for with_baselines, tasks in groups.items():
-            experiment = self._comparison(tasks, entrant=True, baselines=with_baselines)
-            yield experiment, StoredBaselines(experiment, [each for task in tasks for each in counted.get(task, [])])
+            request = self._comparison(tasks, entrant=True, baselines=with_baselines)
+            yield request, StoredBaselines(request, [each for task in tasks for each in counted.get(task, [])])
 
     def _tasks_with_data(self) -> list[str]:
         store, scope = DataStore(self.settings.scope.data_dir), self.settings.scope
@@ -150,8 +146,8 @@ def keep_copies(records: Sequence[RunRecord], out: Path) -> None:
         )  # of two copies of a run the later counts, and only a real one has weights
 
 
-def _one_entrant(model: Any) -> list[Any]:
-    if len(entrants := parse_entrants(model)) > 1:
+def _one_entrant(model: Any) -> Sequence[tuple[str | None, Model]]:
+    if len(entrants := parse_models(model)) > 1:
         raise InputError("The arena takes one layer. Enter each by itself with the same --out, and then run report.")
     return entrants
 

@@ -9,6 +9,7 @@ import torch
 
 from seqarena.core.config import Config, parse_config
 from seqarena.core.model import ModelSpec
+from seqarena.core.overrides import Flat, section
 from seqarena.core.signature import Classes, Images, Signature, Tokens, Vectors
 from seqarena.examine.checks import preflight
 from seqarena.examine.checks.batching import check_independence, check_padding
@@ -21,7 +22,6 @@ from seqarena.examine.checks.result import CheckResult
 from seqarena.examine.checks.robustness import check_lengths, check_mixed_precision, describe_fault
 from seqarena.examine.checks.stepping import check_stepping
 from seqarena.examine.checks.weights import check_copying, check_parameters, check_save_load
-from seqarena.presets.overrides import Flat, section
 from seqarena.study.planning import sizing, validation
 from seqarena.utils.console import progress
 from seqarena.utils.errors import InputError

@@ -13,6 +13,7 @@ import torch
 
 from seqarena.core.config import parse_config
 from seqarena.core.model import ModelSpec, Predictor
+from seqarena.core.overrides import Flat, merge, overrides_for, section
 from seqarena.core.signature import Signature
 from seqarena.core.train_config import TrainConfig
 from seqarena.examine.checks import preflight
@@ -21,17 +22,12 @@ from seqarena.examine.checks.stepping import check_stepping
 from seqarena.examine.measures import cost
 from seqarena.examine.measures.decoding import measure_decoding
 from seqarena.examine.measures.memory import OVER_THE_LIMIT
+from seqarena.models.lineup import Lineup, Model, labelled
 from seqarena.models.resolve import find_architecture
 from seqarena.plugins.loading import describe_plugin_error
-from seqarena.presets.overrides import Flat, merge, section
 from seqarena.runs.profile import Curve, Point, Profile
-from seqarena.study.config import EvalConfig
-from seqarena.study.entrants import Entrant
-from seqarena.study.options import Model
-from seqarena.study.overrides import overrides_for
 from seqarena.study.planning import sizing, validation
 from seqarena.study.planning.device_choice import Workload, device_for
-from seqarena.study.planning.run_specs import labelled
 from seqarena.training.runtime import devices
 from seqarena.utils.allocator import keep_large_blocks
 from seqarena.utils.console import progress
@@ -67,9 +63,10 @@ class _Profiled:
 
 
 def profile_all(
-    entrants: Sequence[Entrant], lengths: Sequence[int], overrides: Flat, causal: bool, conditions: ProfileConfig
+    lineup: Lineup, lengths: Sequence[int], overrides: Flat, causal: bool, conditions: ProfileConfig
 ) -> Profile:
-    device, models = devices.choose_device(conditions.device), labelled(entrants, None, EvalConfig())
+    device = devices.choose_device(conditions.device)
+    models = labelled(lineup, lambda model: find_architecture(model).name)
     with devices.computing_on(device):
         subjects = [
             _prepare(

@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from seqarena.api.documents import Displayed, Document, run_document
+from seqarena.core.overrides import Overrides, user_overrides
 from seqarena.own_data.scoring.printing import score_blocks
 from seqarena.plugins.dependencies import imports_restored
 from seqarena.presets.library import DEFAULT_PRESET
 from seqarena.study import options
-from seqarena.study.config import MAX_SEED, EvalConfig
-from seqarena.study.options import Flag, Location, Overrides, positional
-from seqarena.study.overrides import user_overrides
+from seqarena.study.options import Flag, Location, positional
+from seqarena.study.request import MAX_SEED, EvalConfig
 from seqarena.utils.console import transcribed, warn
 from seqarena.utils.errors import InputError, require_range
 

@@ -17,8 +17,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NotRequired, TypedDict
 
+from seqarena.core.overrides import Flat, flatten
 from seqarena.core.registry import FOLDERS, SUITES, full_name
-from seqarena.presets.overrides import Flat, flatten
 from seqarena.utils.errors import InputError, unknown_name
 
 PRESETS = ("quick", "cpu", "paper")

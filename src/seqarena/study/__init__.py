@@ -1,1 +1,1 @@
-"""From what a user asked for to finished runs: ExperimentConfig → RunSpec → Plan → RunRecord."""
+"""From what a user asked for to finished runs: Request → Entrant → Plan → RunRecord."""

@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from seqarena.core.config import parse_config
+from seqarena.core.overrides import Flat, merge, section
 from seqarena.core.task import Resources, Task
 from seqarena.presets.library import preset_layers
-from seqarena.presets.overrides import Flat, merge, section
 from seqarena.tasks.resolve import FoundTask, TaskName, find_task
 from seqarena.utils.console import note
 from seqarena.utils.errors import InputError

@@ -5,15 +5,15 @@ keys of a study file. An option that is None was not given.
 """
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Annotated, Any
 
+from seqarena.core.overrides import Overrides
+from seqarena.models.lineup import Model, Models
+
 Location = str | os.PathLike[str]
-Model = str | Callable[..., Any]
-Models = Model | Sequence[Model] | Mapping[str, Model]
 Task = Location | Callable[..., Any]
-Overrides = Mapping[str, Any] | Sequence[str]
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ OwnModel = Annotated[Model | None, Flag("FILE:NAME", "The run's plug-in, if it h
 
 
 @dataclass(frozen=True, kw_only=True)
-class ExperimentOptions:
+class StudyOptions:
     preset: Preset = None
     params: Annotated[
         int | str | None, Flag("SIZE", "Size each model to this many parameters, such as 70k.", in_file=_TEXT + _NUMBER)
@@ -113,7 +113,7 @@ class ExperimentOptions:
 
 
 @dataclass(frozen=True)
-class RunOptions(ExperimentOptions):
+class RunOptions(StudyOptions):
     task: Annotated[Task, positional("See `seqarena list tasks`, or give the path of your own data.")]
     model: Annotated[
         Model | Location, positional("A name, your layer as file.py:build, hf:NAME, or a run to start from.")
@@ -124,7 +124,7 @@ class RunOptions(ExperimentOptions):
 
 
 @dataclass(frozen=True)
-class CompareOptions(ExperimentOptions):
+class CompareOptions(StudyOptions):
     tasks: Annotated[
         Task | Sequence[Task],
         Flag(None, "Tasks, suites or paths of your own data; or one study file.", list, True, (str, list)),
@@ -147,7 +147,7 @@ class CompareOptions(ExperimentOptions):
 
 
 @dataclass(frozen=True)
-class ArenaOptions(ExperimentOptions):
+class ArenaOptions(StudyOptions):
     model: Annotated[Model | Location, positional("Your layer as file.py:build, a built-in one, or a hybrid A+B.")]
     _: KW_ONLY
     tasks: Annotated[str | Sequence[str] | None, Flag("A,B", "Some of the arena's tasks. Default: all.", list)] = None

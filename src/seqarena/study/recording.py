@@ -53,8 +53,8 @@ def new_record(
         id=spec.id,
         status="running",
         label=plan.label,
-        preset=plan.spec.preset,
-        beyond_preset=source.record.beyond_preset if source else list(plan.beyond_preset),
+        preset=plan.entrant.preset,
+        beyond_preset=source.record.beyond_preset if source else plan.beyond_preset,
         spec=spec,
         trained_as=source.record.spec if source else None,
         code=source.record.code if source else None,
@@ -62,13 +62,13 @@ def new_record(
         model_reference=architecture.reference,
         task_reference=plan.found.reference,
         pretrained=source.record.pretrained if source else plan.start.origin if plan.start else architecture.origin,
-        setup=inherited_setup(source.record, spec) if source else plan.spec.setup,
+        setup=inherited_setup(source.record, spec) if source else plan.setup,
         parameters=plan.parameters,
         receptive_field=plan.receptive_field,
         stack=architecture.stack(plan.settings),
         declared=source.record.declared if source else plan.declared,
-        one_way=source.record.one_way if source else plan.fit.one_way,
-        warnings=plan.warnings + task.warnings(plan.scope.split),
+        one_way=source.record.one_way if source else plan.one_way,
+        warnings=[*plan.warnings, *task.warnings(plan.scope.split)],
         scoring=scoring,
         environment=devices.environment(device, plan.recipe.tf32),
     )
@@ -80,7 +80,7 @@ def planned_code(plan: Plan) -> Code:
     def measure() -> object:
         return code_of(plan.architecture, *arguments).model_dump(mode="json")
 
-    return Code.model_validate(measured(plan.spec, plan.architecture, ("code", *arguments), measure))
+    return Code.model_validate(measured(plan.entrant, plan.architecture, ("code", *arguments), measure))
 
 
 def _spans(plan: Plan) -> list[Span]:

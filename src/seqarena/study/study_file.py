@@ -7,11 +7,10 @@ from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
+from seqarena.core.overrides import SECTIONS, flatten, overridden, read_lists, read_toml, user_overrides
 from seqarena.core.registry import MODELS, PRETRAINED_PREFIX, SUITES, TASKS
 from seqarena.plugins.loading import hybrid_parts
-from seqarena.presets.overrides import flatten, read_toml
 from seqarena.study.options import CompareOptions, flag_of
-from seqarena.study.overrides import SECTIONS, overridden, read_lists, user_overrides
 from seqarena.utils.errors import InputError, unknown_name
 
 FORMAT_VERSION = 1

@@ -16,10 +16,10 @@ from seqarena.core.train_config import TrainConfig
 from seqarena.examine.checks.harness.warmed_model import users_layers
 from seqarena.examine.checks.stepping import check_stepping
 from seqarena.models.resolve import find_architecture
-from seqarena.study.config import ExperimentConfig
 from seqarena.study.driver import plan_all
 from seqarena.study.options import RunOptions
 from seqarena.study.planning.direction_and_padding import direction_and_padding
+from seqarena.study.request import parse_request
 from seqarena.training.gradients import Gradients
 from seqarena.training.state import TrainingState
 
@@ -186,4 +186,4 @@ def test_an_auxiliary_loss_enters_no_reported_figure(here):
 def test_a_step_that_would_lose_the_auxiliary_loss_carries_no_state(tiny_data):
     fields = {"model.width": 8, "task.history": "carried", "task.window": 8}
     with pytest.raises(seqarena.InputError, match="does not return the auxiliary loss"):
-        plan_all(ExperimentConfig(RunOptions("ptb-char", Routed, preset="quick", set=fields, data_dir=tiny_data)), CPU)
+        plan_all(parse_request(RunOptions("ptb-char", Routed, preset="quick", set=fields, data_dir=tiny_data)), CPU)

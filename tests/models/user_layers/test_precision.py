@@ -15,11 +15,11 @@ from seqarena.examine.measures import cost
 from seqarena.models.backbone import BuildContext
 from seqarena.models.resolve import find_architecture
 from seqarena.nn.kernels.precision import set_tf32
-from seqarena.study.config import ExperimentConfig
 from seqarena.study.driver import plan_all
 from seqarena.study.options import CompareOptions
 from seqarena.study.planning.direction_and_padding import direction_and_padding
 from seqarena.study.planning.sizing import autocast_fields
+from seqarena.study.request import parse_request
 from seqarena.training.runtime.devices import computing_on
 
 SMALL = SHORT_ADDING | {"model.width": 8, "model.blocks": 1}
@@ -36,7 +36,7 @@ def profiled_here(monkeypatch):
 
     def measured(model, **fields):
         conditions = profile.ProfileConfig(1, "cpu", None, 60)
-        return profile.profile_all([profile.Entrant(model)], [8], {"model.width": 8} | fields, True, conditions)
+        return profile.profile_all([(None, model)], [8], {"model.width": 8} | fields, True, conditions)
 
     return measured
 
@@ -68,7 +68,7 @@ def test_a_kernel_that_only_longer_inputs_take_is_found(beyond, expected):
 def test_its_rivals_train_in_bf16_too_and_float32_is_refused():
     def plans(**fields):
         options = CompareOptions("adding", {"a": HalfOnly, "b": "gru"}, preset="quick", set=SMALL | fields)
-        return plan_all(ExperimentConfig(options), CPU)
+        return plan_all(parse_request(options), CPU)
 
     assert [plan.recipe.precision for plan in plans()] == ["bf16", "bf16"]
     with pytest.raises(seqarena.InputError, match="a runs only in bf16"):

@@ -5,7 +5,7 @@ from typing import Any
 
 from seqarena.analysis.formatting import MISSING, pluralise
 from seqarena.analysis.results_table import Row
-from seqarena.presets.overrides import parse_assignments, parse_size
+from seqarena.core.overrides import parse_assignments, parse_size
 from seqarena.utils.console import duration
 
 _ADJUSTABLE_REACH = ("tcn", "transformer-xl")  # that of any other layer is its nature

@@ -8,11 +8,11 @@ from typing import Any
 
 from seqarena.analysis.fairness import facts
 from seqarena.analysis.results_table import ResultsTable, Row
+from seqarena.core.overrides import written
 from seqarena.core.registry import SUITES
 from seqarena.runs.folder import StoredRun, slug
 from seqarena.runs.paths import output_folder
 from seqarena.runs.record import RunRecord, Setup
-from seqarena.study.overrides import written
 
 _FLAGS = ("form", "trials", "seconds", "flops")  # what `asked` holds beside fields
 

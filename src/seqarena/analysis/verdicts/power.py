@@ -6,7 +6,7 @@ from typing import Literal
 
 from seqarena.analysis.verdicts.decision import MIN_SEEDS, UNDECIDED, PairwiseTest, seeds_to_rule_out_luck
 from seqarena.metrics.sampling_error import ALPHA, Difference, StandardError, t_quantile, total_error
-from seqarena.study.config import MAX_SEEDS
+from seqarena.study.request import MAX_SEEDS
 
 Lacking = Literal["seeds", "test data"]
 

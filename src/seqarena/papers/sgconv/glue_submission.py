@@ -13,7 +13,7 @@ from seqarena.papers.sgconv.tasks.glue import HIDDEN, Glue
 from seqarena.presets.library import suites
 from seqarena.runs.folder import StoredRun, find_runs
 from seqarena.runs.versions import ages
-from seqarena.study.config import EvalConfig
+from seqarena.study.request import EvalConfig
 from seqarena.study.trained.evaluation import Trained, open_trained
 from seqarena.tasks.base import in_order
 from seqarena.utils.console import note, progress, warn

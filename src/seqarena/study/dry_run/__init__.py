@@ -1,1 +1,1 @@
-"""The time and memory that an experiment would take."""
+"""The time and memory that a study would take."""

@@ -1,16 +1,16 @@
-"""What an experiment would run, and what that would cost."""
+"""What a study would run, and what that would cost."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
 
-from seqarena.study.config import ExperimentConfig
 from seqarena.study.driver import plan_all, training_device
 from seqarena.study.dry_run.projection import slow_step_seconds
 from seqarena.study.dry_run.step_time import StepTime, measure_step_time
 from seqarena.study.executors.automatic import automatic_executor
 from seqarena.study.planning.planner import Plan, checked
+from seqarena.study.request import Request
 from seqarena.study.tuning.rate_ladder import BUDGET, QUARTERS
 from seqarena.study.tuning.rate_search import SPACE, is_searched
 from seqarena.training.runtime.devices import choose_device, computing_on
@@ -20,15 +20,15 @@ from seqarena.utils.errors import InputError
 _SECONDS_OF_MEASURING = 1.0
 
 
-def estimate_cost(experiment: ExperimentConfig, is_stored: Callable[[Plan], bool] = lambda _: False) -> dict[str, Any]:
+def estimate_cost(request: Request, is_stored: Callable[[Plan], bool] = lambda _: False) -> dict[str, Any]:
     """Writes nothing to the output folder, and does not look for runs that have finished."""
-    is_here = experiment.executor is None or experiment.executor.is_here
-    device, slow = choose_device(experiment.options.device if is_here else "cpu"), list[float | None]()
+    is_here = request.executor is None or request.executor.is_here
+    device, slow = choose_device(request.device if is_here else "cpu"), list[float | None]()
 
     def check_if_quick(plan: Plan, device: torch.device) -> Plan:
         """The checks of a layer, and the count of its FLOPs, would take as long as a step."""
         slow.append(seconds := slow_step_seconds(plan, device))
-        if seconds and experiment.options.flops:
+        if seconds and request.flops:
             raise InputError(
                 f"One step of {plan.title} would take about {duration(seconds)}, too long for a dry run to "
                 "count its FLOPs. Give --steps for an estimate."
@@ -36,12 +36,12 @@ def estimate_cost(experiment: ExperimentConfig, is_stored: Callable[[Plan], bool
         return plan if seconds else checked(plan, device)
 
     with computing_on(device):
-        plans = plan_all(experiment, device, check_if_quick)
+        plans = plan_all(request, device, check_if_quick)
         timed = [(plan, seconds) for plan, seconds in zip(plans, slow, strict=True) if not is_stored(plan)]
-        if (faster := training_device(experiment, [plan for plan, _ in timed], device)) != device:
+        if (faster := training_device(request, [plan for plan, _ in timed], device)) != device:
             device, timed = faster, [(plan, slow_step_seconds(plan, faster)) for plan, _ in timed]
-        rows = [_row(plan, experiment, device, seconds) for plan, seconds in timed]
-    executor_config = experiment.executor or automatic_executor(experiment, plans, device)
+        rows = [_row(plan, request, device, seconds) for plan, seconds in timed]
+    executor_config = request.executor or automatic_executor(request, plans, device)
     return {
         "plan": rows,
         "run_count": sum(row["seeds"] + row["trials"] for row in rows),
@@ -51,12 +51,12 @@ def estimate_cost(experiment: ExperimentConfig, is_stored: Callable[[Plan], bool
     }
 
 
-def _row(plan: Plan, experiment: ExperimentConfig, device: torch.device, slow_step: float | None) -> dict[str, Any]:
+def _row(plan: Plan, request: Request, device: torch.device, slow_step: float | None) -> dict[str, Any]:
     """The search of the rate counts as the full runs that its budget is worth."""
-    searched = is_searched(plan, experiment)
-    trials = BUDGET // QUARTERS if searched else experiment.options.trials or 0
+    searched = is_searched(plan, request)
+    trials = BUDGET // QUARTERS if searched else request.trials or 0
     space: Mapping[str, object] = SPACE if searched else {}
-    if experiment.options.trials:
+    if request.trials:
         from seqarena.study.tuning.search_space import search_space  # importing Optuna takes a while
 
         space = search_space(plan)
@@ -71,18 +71,18 @@ def _row(plan: Plan, experiment: ExperimentConfig, device: torch.device, slow_st
         valid, scored = task.size("valid"), task.size(scope.split)
         validated = min(recipe.validations, max(steps, 1)) * min(valid, recipe.valid_limit or valid)
         training = steps * pace.step_seconds + validated * pace.example_seconds
-        scoring = trials * valid + len(experiment.seeds) * min(scored, scope.limit or scored)
-        seconds = (trials + len(experiment.seeds)) * training + scoring * pace.example_seconds
+        scoring = trials * valid + len(request.seeds) * min(scored, scope.limit or scored)
+        seconds = (trials + len(request.seeds)) * training + scoring * pace.example_seconds
     return {
         "task": plan.task_name,
         "model": plan.label,
-        "sweep": plan.spec.setup.sweep and str(plan.spec.setup.sweep),
-        "form": plan.spec.setup.form,
+        "sweep": plan.setup.sweep and str(plan.setup.sweep),
+        "form": plan.setup.form,
         "parameters": plan.parameters,
         "width": getattr(plan.settings, "width", None),
         "steps": steps,
         "trials": trials,
-        "seeds": len(experiment.seeds),
+        "seeds": len(request.seeds),
         "step_seconds": pace and pace.step_seconds,
         "projected": slow_step is not None,
         "seconds": seconds,

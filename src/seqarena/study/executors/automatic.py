@@ -8,10 +8,10 @@ from collections.abc import Sequence
 
 import torch
 
-from seqarena.study.config import ExperimentConfig
 from seqarena.study.executors.base import ExecutorConfig, chosen_threads, cores
 from seqarena.study.planning.limits import memory_of
 from seqarena.study.planning.planner import Plan
+from seqarena.study.request import Request
 from seqarena.utils import torchrun
 
 _SECONDS_WORTH_WORKERS = 15.0  # each has to import torch
@@ -20,11 +20,9 @@ _SECONDS_A_STEP, _FLOPS_A_SECOND = 3e-3, 3e10  # roughly, for one core
 _BYTES_A_WORKER, _BYTES_A_WEIGHT, _BYTES_AN_ACTIVATION = 10**9, 40, 500
 
 
-def automatic_executor(
-    experiment: ExperimentConfig, plans: Sequence[Plan], device: torch.device
-) -> ExecutorConfig | None:
-    in_files = all(isinstance(plan.spec.model, str) and isinstance(plan.spec.task, str) for plan in plans)
-    if not experiment.compares or not in_files or torchrun.processes() > 1:
+def automatic_executor(request: Request, plans: Sequence[Plan], device: torch.device) -> ExecutorConfig | None:
+    in_files = all(isinstance(plan.entrant.model, str) and isinstance(plan.entrant.task, str) for plan in plans)
+    if not request.compares or not in_files or torchrun.processes() > 1:
         return None
     if device.type == "cpu":
         # Only Linux's clock leaves out the wait for a core, and a Mac's cores are not all equally fast.
@@ -34,8 +32,8 @@ def automatic_executor(
         slots = min(cores() // (chosen_threads() or 1), room)
     else:
         slots = torch.cuda.device_count() if device.type == "cuda" and device.index is None else 1
-    workers = min(slots, len(plans) * len(experiment.seeds))
-    worthwhile = sum(map(_seconds, plans)) * experiment.runs_of_each >= _SECONDS_WORTH_WORKERS
+    workers = min(slots, len(plans) * len(request.seeds))
+    worthwhile = sum(map(_seconds, plans)) * request.runs_of_each >= _SECONDS_WORTH_WORKERS
     return ExecutorConfig("local", workers) if workers > 1 and worthwhile else None
 
 

@@ -14,11 +14,11 @@ import torch
 from pydantic import BaseModel
 
 from seqarena.runs.record import RunRecord
+from seqarena.study.entrant import Entrant
 from seqarena.study.planning.limits import require_room
 from seqarena.study.planning.planner import Plan, make_plan
 from seqarena.study.recording import first_record
 from seqarena.study.run import train_run
-from seqarena.study.run_spec import RunSpec
 from seqarena.training.runtime.devices import choose_device, computing_on, environment
 from seqarena.utils import console
 from seqarena.utils.allocator import keep_large_blocks
@@ -99,7 +99,7 @@ class Surroundings:
 
 @dataclass(frozen=True)
 class Job:
-    run_specs: Sequence[RunSpec]
+    entrants: Sequence[Entrant]
     """As the user gave it, and then perhaps with a snapshot of their code."""
     record: RunRecord
     title: str
@@ -152,12 +152,12 @@ class Job:
 
     def _plan(self, device: torch.device) -> Plan:
         record = self.record
-        entrant = str((self.job_dir, record.label, self.run_specs[0].as_layer, record.task_reference, record.spec.task))
-        for run_spec in self.run_specs:
+        entrant = str((self.job_dir, record.label, self.entrants[0].as_layer, record.task_reference, record.spec.task))
+        for entrant in self.entrants:
             try:
-                plan = make_plan(run_spec, device, _PLANS.pop(entrant, None))
+                plan = make_plan(entrant, device, _PLANS.pop(entrant, None))
             except InputError:
-                if run_spec is self.run_specs[-1]:
+                if entrant is self.entrants[-1]:
                     raise
             else:
                 own = first_record(plan, record.spec.seed, device).at_revision(record.spec.revision)

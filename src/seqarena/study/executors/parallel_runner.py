@@ -8,10 +8,10 @@ import torch
 
 from seqarena.runs.folder import RunFolder, StoredRun
 from seqarena.runs.record import FINAL
-from seqarena.study.config import ExperimentConfig
 from seqarena.study.executors.job import OPEN, Job
 from seqarena.study.executors.runner import SEARCHING, PendingRun, Runner
 from seqarena.study.executors.workers import WorkerHung, WorkerLost, Workers
+from seqarena.study.request import Request
 from seqarena.training.runtime.distributed import SINGLE_PROCESS
 from seqarena.training.runtime.interruption import deferred_interrupts
 from seqarena.utils.console import note, progress
@@ -20,8 +20,8 @@ _SECONDS_TO_SAVE = 60.0
 
 
 class ParallelRunner(Runner):
-    def __init__(self, experiment: ExperimentConfig, workers: Workers, device: torch.device, total: int) -> None:
-        super().__init__(experiment, device, SINGLE_PROCESS, total)
+    def __init__(self, request: Request, workers: Workers, device: torch.device, total: int) -> None:
+        super().__init__(request, device, SINGLE_PROCESS, total)
         self._workers, self._finished = workers, 0
 
     def run_all(self, pending: Sequence[PendingRun]) -> list[StoredRun]:
@@ -59,16 +59,17 @@ class ParallelRunner(Runner):
         return run
 
     def _folder(self, job: Job) -> RunFolder:
-        return RunFolder.of(self.experiment.out / job.out.relative_to(self.experiment.out.absolute()), job.record)
+        return RunFolder.of(self.request.out / job.out.relative_to(self.request.out.absolute()), job.record)
 
     def _stored(self, job: Job) -> StoredRun:
         return StoredRun(self._folder(job), self._folder(job).read())
 
     def _job(self, pending: PendingRun, title: str) -> Job:
-        plan, options = pending.plan, self.experiment.options
-        copy, homes = self._workers.copied(plan.spec, None if plan.start else plan.architecture, plan.found)
+        plan, options = pending.plan, self.request
+        copy, homes = self._workers.copied(plan.entrant, None if plan.start else plan.architecture, plan.found)
         return Job(
-            [plan.spec, copy] if homes else [plan.spec], self.record(pending), title, self.out(pending).absolute(),
+            [plan.entrant, copy] if homes else [plan.entrant], self.record(pending), title,
+            self.out(pending).absolute(),
             self._workers.surroundings(homes), not options.force, options.tensorboard, pending.until,
         )  # fmt: skip
 

@@ -9,9 +9,9 @@ import torch
 from seqarena.runs.folder import RunFolder, StoredRun, placed
 from seqarena.runs.outcome import RAN_OUT_OF_MEMORY, failure_of, has_failed, outcome
 from seqarena.runs.record import RunRecord
-from seqarena.study.config import ExperimentConfig
 from seqarena.study.planning.planner import Plan
 from seqarena.study.recording import first_record
+from seqarena.study.request import Request
 from seqarena.study.run import train_run
 from seqarena.training.runtime.distributed import DistContext
 from seqarena.utils.console import note, progress
@@ -31,12 +31,12 @@ class PendingRun(NamedTuple):
     def entrant(self) -> tuple[object, ...]:
         """In one table: a layer that is too slow at one point of a sweep may do well at another."""
         plan = self.plan
-        return plan.label, plan.task_name, plan.found.reference, plan.spec.setup.sweep
+        return plan.label, plan.task_name, plan.found.reference, plan.setup.sweep
 
 
 class Runner:
-    def __init__(self, experiment: ExperimentConfig, device: torch.device, dist: DistContext, total: int) -> None:
-        self.experiment, self.device, self.dist, self.total = experiment, device, dist, total
+    def __init__(self, request: Request, device: torch.device, dist: DistContext, total: int) -> None:
+        self.request, self.device, self.dist, self.total = request, device, dist, total
         self._numbered, self._forced = 0, set[RunFolder]()
         self._reserved: dict[RunFolder, RunRecord] = {}
         self._ended: dict[tuple[object, ...], str] = {}
@@ -65,7 +65,7 @@ class Runner:
         return record
 
     def run_here(self, pending: PendingRun, title: str) -> StoredRun:
-        record, out, experiment = self.record(pending), self.out(pending), self.experiment
+        record, out, request = self.record(pending), self.out(pending), self.request
         self.discard_if_forced(folder := RunFolder.of(out, record))
         if cause := self.cause_to_forgo(pending):
             finished = self.dist.on_main(lambda: folder.finished(pending.until))
@@ -77,8 +77,8 @@ class Runner:
             out,
             self.device,
             title,
-            not experiment.options.force,
-            experiment.options.tensorboard,
+            not request.force,
+            request.tensorboard,
             self.dist,
             until=pending.until,
         )
@@ -104,12 +104,12 @@ class Runner:
 
     def discard_if_forced(self, folder: RunFolder) -> None:
         """Once, since a trial is asked for again when it goes on."""
-        if self.experiment.options.force and folder not in self._forced:
+        if self.request.force and folder not in self._forced:
             self._forced.add(folder)
             self.dist.on_main(folder.discard)
 
     def out(self, pending: PendingRun) -> Path:
-        return self.experiment.out / "trials" if pending.plan.spec.setup.is_trial else self.experiment.out
+        return self.request.out / "trials" if pending.plan.setup.is_trial else self.request.out
 
     def title(self, pending: PendingRun) -> str:
         self._numbered += 1
@@ -121,5 +121,5 @@ class Runner:
 
 
 def _failed_search(pending: PendingRun) -> str | None:
-    tuning = pending.plan.spec.setup.tuning
+    tuning = pending.plan.setup.tuning
     return tuning.failure if tuning else None

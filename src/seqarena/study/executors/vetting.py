@@ -8,19 +8,19 @@ from uuid import uuid4
 
 import torch
 
-from seqarena.presets.overrides import section
+from seqarena.core.overrides import section
+from seqarena.study.entrant import Entrant
 from seqarena.study.executors.job import Surroundings
 from seqarena.study.executors.workers import WorkerLost, Workers
 from seqarena.study.planning.equal_terms import on_equal_terms
 from seqarena.study.planning.measurements import Measurements, keeping
 from seqarena.study.planning.planner import checked, make_plan, resolve
 from seqarena.study.recording import planned_code
-from seqarena.study.run_spec import RunSpec
 from seqarena.tasks.resolve import find_task
 from seqarena.utils.console import note
 from seqarena.utils.errors import InputError, SeqarenaError
 
-Tables = Sequence[Sequence[RunSpec]]
+Tables = Sequence[Sequence[Entrant]]
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Vetting:
         return found.answers
 
 
-def _is_here(spec: RunSpec) -> bool:
+def _is_here(spec: Entrant) -> bool:
     try:
         resolve(spec.model, find_task(spec.task, section(spec.overrides, "task")).kind.hub_role, spec.scope)
     except InputError:

@@ -13,11 +13,11 @@ from typing import Protocol
 
 from seqarena.core.model import ModelSpec
 from seqarena.runs.folder import OUT_FIX
-from seqarena.study.config import ExperimentConfig
+from seqarena.study.entrant import Entrant
 from seqarena.study.executors.base import Executor, ExecutorConfig
 from seqarena.study.executors.code_snapshot import snapshot_code
 from seqarena.study.executors.job import OPEN, JobResult, Surroundings, hang_log
-from seqarena.study.run_spec import RunSpec
+from seqarena.study.request import Request
 from seqarena.tasks.resolve import FoundTask
 from seqarena.utils.console import warn
 from seqarena.utils.errors import SeqarenaError, describe
@@ -50,20 +50,20 @@ class Work(Protocol):
 class Workers:
     """Nothing is started or written until it is needed."""
 
-    def __init__(self, experiment: ExperimentConfig, executor_config: ExecutorConfig) -> None:
-        self._experiment, self._config = experiment, executor_config
+    def __init__(self, request: Request, executor_config: ExecutorConfig) -> None:
+        self._request, self._config = request, executor_config
 
     @cached_property
     def job_dir(self) -> Path:
         """Only its owner may write to it, since Slurm's jobs are pickled there."""
-        require_writable(self._experiment.out, OUT_FIX)
-        folder = Path(tempfile.mkdtemp(prefix=".workers-", dir=self._experiment.out)).absolute()
+        require_writable(self._request.out, OUT_FIX)
+        folder = Path(tempfile.mkdtemp(prefix=".workers-", dir=self._request.out)).absolute()
         (folder / OPEN).touch()
         return folder
 
     @cached_property
     def executor(self) -> Executor:
-        return self._config.start(self._experiment.options.device, self.job_dir)
+        return self._config.start(self._request.device, self.job_dir)
 
     def close(self) -> None:
         if "executor" in vars(self):
@@ -71,7 +71,7 @@ class Workers:
         if "job_dir" in vars(self):
             shutil.rmtree(self.job_dir, ignore_errors=True)
 
-    def copied(self, spec: RunSpec, architecture: ModelSpec | None, found: FoundTask) -> tuple[RunSpec, list[Path]]:
+    def copied(self, spec: Entrant, architecture: ModelSpec | None, found: FoundTask) -> tuple[Entrant, list[Path]]:
         """With a snapshot of the user's code, and the folders that it is imported from."""
         used = [file for each in (architecture.dependencies if architecture else ()) for file in each.files]
         model, model_homes = snapshot_code(
@@ -82,7 +82,7 @@ class Workers:
 
     def surroundings(self, homes: Sequence[Path]) -> Surroundings:
         return Surroundings(
-            self.job_dir, self._config.workers_device(self._experiment.options.device), self._experiment.timeout,
+            self.job_dir, self._config.workers_device(self._request.device), self._request.timeout,
             Path.cwd(), [*(sys.path if self._config.is_here else ()), *map(str, homes)],
             {name: os.environ[name] for name in _VARIABLES if name in os.environ},
         )  # fmt: skip
@@ -102,7 +102,7 @@ class Workers:
             result = _await(work.result_file, executor.file_delay_seconds)
             if result is None:
                 if (log := hang_log(work.result_file)).exists() and log.stat().st_size:
-                    raise WorkerHung(about_hang(self._experiment.timeout))
+                    raise WorkerHung(about_hang(self._request.timeout))
                 if (losses := losses + 1) == ATTEMPTS:
                     raise WorkerLost(f"its worker was lost {ATTEMPTS} times: {cause}")
                 if (self.job_dir / OPEN).exists():

@@ -37,7 +37,7 @@ def why_it_cannot_carry(plan: "Plan", device: torch.device, by_default: bool) ->
     if not plan.architecture.may_carry:
         return None if plan.architecture.stateful else "it has no state"
     question = ("carrying", plan.settings.model_dump(exclude={"dropout"}), plan.signature, by_default)
-    return measured(plan.spec, plan.architecture, question, partial(_obstacle, plan, device, by_default))
+    return measured(plan.entrant, plan.architecture, question, partial(_obstacle, plan, device, by_default))
 
 
 def _obstacle(plan: "Plan", device: torch.device, by_default: bool) -> str | None:

@@ -7,11 +7,11 @@ import torch
 
 from seqarena.core.config import Config
 from seqarena.core.model import ModelSpec
+from seqarena.core.overrides import Flat
 from seqarena.core.signature import Signature
 from seqarena.examine.checks.direction import observe
 from seqarena.models.stack_spec import StackSpec
 from seqarena.models.user_layers.plugin_adapters import PluginLayer
-from seqarena.presets.overrides import Flat
 from seqarena.training.runtime.devices import reseed
 
 

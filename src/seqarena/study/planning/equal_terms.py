@@ -8,25 +8,25 @@ from dataclasses import replace
 import torch
 from torch import nn
 
+from seqarena.core.equal_cost import about_equal
+from seqarena.core.overrides import Flat
 from seqarena.models.stack_spec import StackSpec
-from seqarena.presets.overrides import Flat
+from seqarena.study.entrant import Entrant
 from seqarena.study.planning import sizing, validation
 from seqarena.study.planning.carried_state import carries, why_it_cannot_carry
 from seqarena.study.planning.measurements import measured
 from seqarena.study.planning.planner import Plan, draft_plan, preset_values
-from seqarena.study.run_spec import RunSpec
 from seqarena.utils.console import note
 from seqarena.utils.errors import InputError
 
 # Below these widths a model is not itself: at 2, layer normalisation leaves one bit of each position.
 _NARROWEST_LAYER, _NARROWEST_NETWORK = 8, 4
-_EQUAL = 1.105  # the largest size over the smallest, if each is within 5% of one target
 _OTHER_SIZES = sorted((1 + step / 50 for step in range(-10, 11) if step), key=lambda factor: abs(math.log(factor)))
 
 
-def on_equal_terms(specs: Sequence[RunSpec], device: torch.device) -> list[Plan]:
+def on_equal_terms(entrants: Sequence[Entrant], device: torch.device) -> list[Plan]:
     """The plans have yet to go through `planner.checked`."""
-    plans = [draft_plan(spec, device) for spec in specs]
+    plans = [draft_plan(entrant, device) for entrant in entrants]
     for rule in (_deep_enough, _same_dropout, _wide_enough, _same_size, _same_precision, _same_history):
         plans = rule(plans, device)
     return plans
@@ -38,7 +38,7 @@ def _stack(plan: Plan) -> Flat:
 
 def _with_stack(plans: list[Plan], settings: Flat, device: torch.device) -> list[Plan]:
     """Weights that a run goes on from keep their shape."""
-    return [draft_plan(p.spec.imposing(settings), device, p) if _stack(p) and not p.start else p for p in plans]
+    return [draft_plan(p.entrant.imposing(settings), device, p) if _stack(p) and not p.start else p for p in plans]
 
 
 def _pattern(plan: Plan) -> str:
@@ -70,15 +70,15 @@ def _deep_enough(plans: list[Plan], device: torch.device) -> list[Plan]:
 
 def _same_dropout(plans: list[Plan], device: torch.device) -> list[Plan]:
     """The preset's dropout cannot reach a whole network of the user's that takes none. Then nobody gets it."""
-    without = [plan for plan in plans if plan.spec.shared_recipe and _cannot_drop(plan)]
+    without = [plan for plan in plans if plan.entrant.shared_recipe and _cannot_drop(plan)]
     if not without or not any(
-        getattr(plan.settings, "dropout", 0) and "model.dropout" not in plan.spec.setup.asked for plan in without
+        getattr(plan.settings, "dropout", 0) and "model.dropout" not in plan.entrant.overrides for plan in without
     ):
         return plans
     first = without[0]
     note(f"{first.task_name}: no model gets the preset's dropout, since {first.label} has no argument `dropout`")
     return [
-        draft_plan(plan.spec.imposing({"model.dropout": 0.0}), device, plan)
+        draft_plan(plan.entrant.imposing({"model.dropout": 0.0}), device, plan)
         if hasattr(plan.settings, "dropout") and "model.dropout" not in plan.architecture.needs
         else plan
         for plan in plans
@@ -94,17 +94,17 @@ def _cannot_drop(plan: Plan) -> bool:
         parts = model.build(plan.settings, plan.signature).modules()
         return not any(isinstance(part, nn.Dropout) and part.p for part in parts)
 
-    return measured(plan.spec, model, ("dropout", plan.settings, plan.signature), has_none)
+    return measured(plan.entrant, model, ("dropout", plan.settings, plan.signature), has_none)
 
 
 def _narrowest(plan: Plan) -> int:
     """A preset that gives one model its own width says that it needs that much, unless the user names a size."""
     if isinstance(plan.architecture, StackSpec):
         return _NARROWEST_LAYER
-    if not plan.spec.shared_recipe:
+    if not plan.entrant.shared_recipe:
         return 0
-    own = preset_values(plan.found, plan.spec.preset, plan.architecture).get("model.width")
-    return own if own and "params" not in plan.spec.setup.asked else _NARROWEST_NETWORK
+    own = preset_values(plan.found, plan.entrant.preset, plan.architecture).get("model.width")
+    return own if own and "params" not in plan.entrant.overrides else _NARROWEST_NETWORK
 
 
 def _too_narrow(plans: list[Plan]) -> list[Plan]:
@@ -143,14 +143,13 @@ def _same_size(plans: list[Plan], device: torch.device) -> list[Plan]:
     sized = [plan for plan in plans if plan.size]
 
     def are_equal(some: Sequence[Plan]) -> bool:
-        sizes = [plan.parameters for plan in some if plan.size]
-        return max(sizes) <= _EQUAL * min(sizes)
+        return about_equal(*(plan.parameters for plan in some if plan.size))
 
-    if len({plan.size for plan in sized}) != 1 or not sized[0].spec.shared_recipe or are_equal(sized):
+    if len({plan.size for plan in sized}) != 1 or not sized[0].entrant.shared_recipe or are_equal(sized):
         return plans
     for factor in _OTHER_SIZES:
         size = round(factor * (sized[0].size or 0))
-        others = [draft_plan(replace(plan.spec, size=size), device, plan) for plan in plans]
+        others = [draft_plan(replace(plan.entrant, size=size), device, plan) for plan in plans]
         if are_equal(others) and not _too_narrow(others):
             return others
     return plans
@@ -158,14 +157,14 @@ def _same_size(plans: list[Plan], device: torch.device) -> list[Plan]:
 
 def _same_precision(plans: list[Plan], device: torch.device) -> list[Plan]:
     """Where one layer runs only in bf16, all train in it."""
-    bound = [p for p in plans if any(name.endswith("autocast") for name in p.fit.settings)]
+    bound = [p for p in plans if p.needs_bf16]
     for plan in bound:
-        if plan.recipe.precision != "bf16" and "train.precision" in plan.spec.overrides:
+        if plan.recipe.precision != "bf16" and "train.precision" in plan.entrant.overrides:
             raise InputError(f"{plan.label} runs only in bf16. Set train.precision=bf16, or leave it out.")
     if all(plan.recipe.precision == "bf16" for plan in bound):
         return plans
     note(f"{bound[0].task_name}: every model has train.precision=bf16, since {bound[0].label} runs only in bf16")
-    return [draft_plan(plan.spec.imposing({"train.precision": "bf16"}), device, plan) for plan in plans]
+    return [draft_plan(plan.entrant.imposing({"train.precision": "bf16"}), device, plan) for plan in plans]
 
 
 def _same_history(plans: list[Plan], device: torch.device) -> list[Plan]:
@@ -187,10 +186,10 @@ def _same_history(plans: list[Plan], device: torch.device) -> list[Plan]:
     def settled(plan: Plan) -> Plan:
         if plan.label not in able or "task.history" in plan.architecture.needs:
             return plan
-        carried = all_can if plan.spec.shared_recipe else able[plan.label]
+        carried = all_can if plan.entrant.shared_recipe else able[plan.label]
         if carried == carries(plan):
-            validation.require_relevant_to_task(plan.spec.overrides, plan.task)
+            validation.require_relevant_to_task(plan.entrant.overrides, plan.task)
             return plan
-        return draft_plan(plan.spec.amended({"task.history": "carried" if carried else "windows"}), device, plan)
+        return draft_plan(plan.entrant.amended({"task.history": "carried" if carried else "windows"}), device, plan)
 
     return [settled(plan) for plan in plans]

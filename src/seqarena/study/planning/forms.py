@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 
 from seqarena.core.model import ModelSpec
+from seqarena.core.overrides import Flat
 from seqarena.core.registry import LAYERS
 from seqarena.models.stack_spec import StackSpec
-from seqarena.presets.overrides import Flat
 from seqarena.runs.record import Form
 from seqarena.study.trained.restore import InitFrom
 from seqarena.utils.errors import InputError

@@ -1,8 +1,8 @@
-"""Makes a Plan, which is ready to train, from a RunSpec. All bad input is found here, before any training."""
+"""Makes a Plan, which is ready to train, from an Entrant. All bad input is found here, before any training."""
 
 import math
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,24 +10,25 @@ from typing import Any
 import torch
 
 from seqarena.core.config import DECLARED, Config, TaskNeeds, parse_config
-from seqarena.core.model import ModelSpec
+from seqarena.core.model import ModelSpec, Predictor
+from seqarena.core.overrides import Flat, merge, parse_size, section
 from seqarena.core.registry import MODELS
 from seqarena.core.signature import Signature
 from seqarena.core.task import Task
 from seqarena.core.train_config import TrainConfig
 from seqarena.examine.checks import preflight
+from seqarena.models.lineup import Model
 from seqarena.models.resolve import find_architecture
 from seqarena.models.stack_spec import StackSpec
 from seqarena.presets.library import preset_layers
-from seqarena.presets.overrides import Flat, merge, parse_size, section
 from seqarena.runs.folder import open_run
-from seqarena.study.config import EvalConfig
-from seqarena.study.options import Model
+from seqarena.runs.record import Setup
+from seqarena.study.entrant import Entrant
 from seqarena.study.planning import sizing, validation
 from seqarena.study.planning.direction_and_padding import direction_and_padding
 from seqarena.study.planning.flop_budget import steps_within
 from seqarena.study.planning.measurements import measured
-from seqarena.study.run_spec import RunSpec
+from seqarena.study.request import EvalConfig
 from seqarena.study.trained.restore import InitFrom, LoadedRun, make_task
 from seqarena.tasks.resolve import FoundTask, find_task
 from seqarena.training.runtime.devices import reseed
@@ -37,21 +38,10 @@ _TRAINING_OF_A_MODEL = ("model.width", "model.dropout", "model.embedding_dropout
 
 
 @dataclass(frozen=True)
-class Fit:
-    """What sizing and measuring found out about a model. It serves every plan that has the same `key`."""
-
-    key: object
-    settings: Flat
-    """The width, and the fields for a user's layer that were measured."""
-    parameters: int
-    one_way: bool = False
-
-
-@dataclass(frozen=True)
 class Plan:
     """One model on one task, for any seed."""
 
-    spec: RunSpec
+    entrant: Entrant
     found: FoundTask
     task: Task[Any]
     architecture: ModelSpec
@@ -59,63 +49,105 @@ class Plan:
     signature: Signature
     """What the model is built for: the task's, unless the weights were trained on another."""
     recipe: TrainConfig
-    fit: Fit
-    model_warnings: Sequence[str]
+    parameters: int
+    warnings: Sequence[str]
     receptive_field: int | None = None
     start: InitFrom | None = None
-    beyond_preset: Sequence[str] = ()
     size: int | None = None
     """The number of parameters that its width was chosen for."""
-    declared: Flat = field(default_factory=dict)
+    preset_fields: Collection[str] = ()
+    """Those to which the preset gives a value."""
+    needs_bf16: bool = False
+    one_way: bool = False
+    """Whether it only looks back, on a task that reads both ways."""
 
     @property
     def label(self) -> str:
-        return self.spec.label
+        return self.entrant.label
 
     @property
     def scope(self) -> EvalConfig:
-        return self.spec.scope
+        return self.entrant.scope
 
     @property
-    def parameters(self) -> int:
-        return self.fit.parameters
-
-    @property
-    def warnings(self) -> list[str]:
-        return [*self.model_warnings, *self.spec.tuning_warnings]
+    def setup(self) -> Setup:
+        return self.entrant.setup
 
     @property
     def title(self) -> str:
-        return f"{self.label} on {self.task_name}" + (f", {sweep}" if (sweep := self.spec.setup.sweep) else "")
+        return f"{self.label} on {self.task_name}" + (f", {sweep}" if (sweep := self.setup.sweep) else "")
 
     @property
     def task_name(self) -> str:
         return self.found.name
 
+    def build(self) -> Predictor:
+        return self.architecture.build(self.settings, self.signature)
 
-def make_plan(spec: RunSpec, device: torch.device, like: Plan | None = None) -> Plan:
+    def varied(self, values: Flat, device: torch.device, **setup: Any) -> "Plan":
+        """With values that tuning chose. Only a field under `model.` makes it another model, which is planned."""
+        entrant = self.entrant.amended(values, **setup)
+        if section(values, "model"):
+            return make_plan(entrant, device, self)
+        fields = self.recipe.model_dump(exclude_unset=True) | section(values, "train")
+        return replace(self, entrant=entrant, recipe=parse_config(type(self.recipe), fields, "train"))
+
+    def as_trial(self, values: Flat, device: torch.device) -> "Plan":
+        """It sees nothing but validation."""
+        plan = self.varied(values, device, is_trial=True)
+        return replace(plan, entrant=replace(plan.entrant, scope=EvalConfig(self.scope.data_dir, "valid")))
+
+    @property
+    def beyond_preset(self) -> list[str]:
+        """The fields that the user has moved from their defaults, and of which the preset says nothing."""
+        return sorted(key for key in self._changed() if key in self._asked() and key not in self.preset_fields)
+
+    @property
+    def declared(self) -> Flat:
+        """What the method needs in order to be itself, and the user did not choose."""
+        needs, fields = self.architecture.needs, type(self.settings).model_fields
+        found = {key: value for key, value in self._changed().items() if key in needs}
+        if "task.history" in needs and getattr(self.task.settings, "history", None) == "auto":
+            found["task.history"] = "carried"
+        marked = (name for name, about in fields.items() if DECLARED in about.metadata)
+        found |= {f"model.{name}": value for name in marked if (value := getattr(self.settings, name))}
+        return {key: value for key, value in found.items() if key not in self._asked()}
+
+    def _asked(self) -> Flat:
+        return _depth_as_blocks(self.entrant.overrides, self.architecture)
+
+    def _changed(self) -> Flat:
+        return {
+            f"{prefix}.{name}": value
+            for prefix, settings in {"task": self.task.settings, "model": self.settings, "train": self.recipe}.items()
+            for name, value in settings.model_dump(mode="json").items()
+            if getattr(settings, name) != type(settings).model_fields[name].default
+        }
+
+
+def make_plan(entrant: Entrant, device: torch.device, like: Plan | None = None) -> Plan:
     """`like` is an earlier plan of the same entrant, so that its data is not read, nor its model measured, again."""
-    return checked(draft_plan(spec, device, like), device, like)
+    return checked(draft_plan(entrant, device, like), device)
 
 
-def draft_plan(spec: RunSpec, device: torch.device, like: Plan | None = None) -> Plan:
+def draft_plan(entrant: Entrant, device: torch.device, like: Plan | None = None) -> Plan:
     """A plan whose model has yet to be checked, and whose budget in FLOPs has yet to be counted."""
-    preset, scope, task_fields = spec.preset, spec.scope, section(spec.overrides, "task")
-    same_task = like if like and section(like.spec.overrides, "task") == task_fields else None
-    found = same_task.found if same_task else find_task(spec.task, task_fields)
+    preset, scope, task_fields = entrant.preset, entrant.scope, section(entrant.overrides, "task")
+    same_task = like if like and section(like.entrant.overrides, "task") == task_fields else None
+    found = same_task.found if same_task else find_task(entrant.task, task_fields)
     architecture, start = (
         (like.architecture, like.start)
         if like
-        else resolve(spec.model, found.kind.hub_role, scope, spec.as_layer, spec.trains)
+        else resolve(entrant.model, found.kind.hub_role, scope, entrant.as_layer, entrant.trains)
     )
-    values = preset_values(found, preset, architecture, spec.shared_recipe)
+    values = preset_values(found, preset, architecture, entrant.shared_recipe)
     ignored = ("model.",) if architecture.pretrained else architecture.ignores  # the hub's shape is not ours to choose
     values = {key: value for key, value in values.items() if not key.startswith(ignored)}
     values |= {f"model.{name}": value for name, value in architecture.regularisation.items()}
     if architecture.pretrained or start:
         values.pop("params", None)
-    asked = _depth_as_blocks(spec.overrides, architecture)
-    values, unnamed = merge([values, spec.imposed, asked]), asked.keys() - values.keys()
+    asked = _depth_as_blocks(entrant.overrides, architecture)
+    preset_fields, values = frozenset(values), merge([values, entrant.imposed, asked])
     validation.require_sections(asked, found.kind.config_class)
     recipe = parse_config(TrainConfig, section(values, "train"), "train")
 
@@ -125,51 +157,49 @@ def draft_plan(spec: RunSpec, device: torch.device, like: Plan | None = None) ->
     task = same_task.task if same_task else make_task(found, section(values, "task"), architecture, scope, fitted)
     if start and not same_task:
         task = start.source.unseen_part(task, scope.split)
-    if spec.trains:
+    if entrant.trains:
         for split in ("train", "valid", scope.split):
             task.provenance(split)
         task.size(scope.split)  # a split may exist and yet have nothing to score
-    if not spec.trains or task.sampled("valid", recipe.valid_limit) is task:
-        recipe = recipe.changed(valid_sample="first")  # both choices give the same examples, and so must be one run
     signature = task.signature
     architecture.require_suited_to(signature)
 
     fields = architecture.fields(signature)
     fixed = architecture.shape(signature) | (start.shape(fields) if start else {})
     validation.require_free(asked, fixed, start.origin if start else architecture.origin)
-    settings = parse_config(fields, section(values, "model") | fixed, "model", spec.hint)
+    settings = parse_config(fields, section(values, "model") | fixed, "model", entrant.hint)
     chosen = frozenset({*section(asked, "model"), *fixed})
     if not start and (preset != "paper" or architecture.stack(settings)):
         settings = settings.changed(**settings.adapted(TaskNeeds(task.reach, task.memory, signature.causal, chosen)))
     validation.require_relevant_to_training(asked, task, architecture, settings, recipe)
-    size = None if values.get("params") is None else spec.size or parse_size(values["params"])
+    size = None if values.get("params") is None else entrant.size or parse_size(values["params"])
     with preflight.wrap_plugin_errors(architecture, signature), WATCHDOG.watching(architecture.is_plugin):
         if start:
             start.require_suited_to(found, signature)
             signature = start.built_for(architecture, settings, signature)
-        key = (settings.model_dump(exclude={"dropout"}), signature, size)  # dropout changes no size and no check
-        if like and like.fit.key == key:
-            fit = like.fit
-        else:
-            # A whole network keeps the width at which its preset was tuned.
-            rounded = "params" in asked or architecture.stack(settings) is not None
-            work = partial(_measure, architecture, settings, signature, size, rounded, chosen, bool(start), spec.label)
-            fit = Fit(key, *measured(spec, architecture, ("fit", key, rounded, sorted(chosen)), partial(work, device)))
-    settings = settings.changed(**fit.settings)
-    sections = {"task": task.settings, "model": settings, "train": recipe}
+        # A whole network keeps the width at which its preset was tuned.
+        rounded = "params" in asked or architecture.stack(settings) is not None
+        work = partial(_measure, architecture, settings, signature, size, rounded, chosen, bool(start), entrant.label)
+        question = ("fit", without_dropout(settings), signature, size, rounded, sorted(chosen - {"dropout"}))
+        measured_fields, parameters, one_way = measured(entrant, architecture, question, partial(work, device))
     return Plan(
-        spec, found, task, architecture, settings, signature, recipe, fit,
-        sizing.size_warnings(fit.parameters, size and asked.get("params", size)), start=start,
-        beyond_preset=sorted(unnamed & _changed(sections).keys()), size=size,
-        declared=_declared(architecture, sections, asked),
+        entrant, found, task, architecture, settings.changed(**measured_fields), signature, recipe, parameters,
+        sizing.size_warnings(parameters, size and asked.get("params", size)), start=start, size=size,
+        preset_fields=preset_fields, needs_bf16=any(name.endswith("autocast") for name in measured_fields),
+        one_way=one_way,
     )  # fmt: skip
+
+
+def without_dropout(settings: Config) -> Flat:
+    """It changes no size and no check."""
+    return settings.model_dump(exclude={"dropout"})
 
 
 def _measure(
     architecture: ModelSpec, settings: Config, signature: Signature, size: int | None, rounded: bool,
     chosen: Collection[str], has_weights: bool, label: str, device: torch.device,
 ) -> tuple[Flat, int, bool]:  # fmt: skip
-    """As `Fit` has it. A layer that runs both ways is sized again."""
+    """The measured fields, the number of parameters, and `one_way`. A layer that runs both ways is sized again."""
     sized, parameters = sizing.fit_size(architecture, settings, signature, size, label, device, rounded)
     precision = sizing.autocast_fields(architecture, sized, signature, device, chosen)
     sized = sized.changed(**precision)
@@ -181,29 +211,26 @@ def _measure(
     return precision | found | sized.model_dump(include={"width"} if size else set()), parameters, one_way
 
 
-def checked(plan: Plan, device: torch.device, like: Plan | None = None) -> Plan:
+def checked(plan: Plan, device: torch.device) -> Plan:
     """With its receptive field and its budget, once it has passed the checks that its score depends on."""
-    architecture, task, recipe, flops = plan.architecture, plan.task, plan.recipe, plan.spec.setup.budget_flops
-    if like and like.fit is plan.fit and like.task is task and like.recipe.batch_size == recipe.batch_size:
-        recipe = recipe.changed(steps=like.recipe.steps) if flops else recipe
-        return replace(plan, recipe=recipe, receptive_field=like.receptive_field, model_warnings=like.model_warnings)
-    question = ("checks", plan.settings, plan.signature, plan.task_name, task.settings, flops and (flops, recipe))
-    reach, steps = measured(plan.spec, architecture, question, partial(_reach_and_steps, plan, device))
+    architecture, task, recipe, flops = plan.architecture, plan.task, plan.recipe, plan.setup.budget_flops
+    budget = flops and (flops, recipe.batch_size)
+    question = ("checks", without_dropout(plan.settings), plan.signature, plan.task_name, task.settings, budget)
+    reach, steps = measured(plan.entrant, architecture, question, partial(_reach_and_steps, plan, device))
     recipe = recipe.changed(steps=steps) if flops else recipe
     warnings = preflight.reach_warnings(reach, task, architecture)
     warnings += plan.start.source.overlap(task, plan.scope.split) if plan.start else []
-    return replace(plan, recipe=recipe, receptive_field=reach, model_warnings=[*plan.model_warnings, *warnings])
+    return replace(plan, recipe=recipe, receptive_field=reach, warnings=[*plan.warnings, *warnings])
 
 
 def _reach_and_steps(plan: Plan, device: torch.device) -> tuple[int | None, int | None]:
-    architecture, flops = plan.architecture, plan.spec.setup.budget_flops
+    architecture, flops = plan.architecture, plan.setup.budget_flops
     with preflight.wrap_plugin_errors(architecture, plan.signature), WATCHDOG.watching(architecture.is_plugin):
         reach = preflight.check_before_training(architecture, plan.settings, plan.signature, plan.task, device)
         if flops is None:
             return reach, None
         reseed(device, 0)
-        predictor = architecture.build(plan.settings, plan.signature)
-        return reach, steps_within(flops, predictor, plan.task, plan.recipe, plan.label, device)
+        return reach, steps_within(flops, plan.build(), plan.task, plan.recipe, plan.label, device)
 
 
 def names_a_run(model: Model) -> bool:
@@ -242,22 +269,3 @@ def preset_values(found: FoundTask, preset: str, architecture: ModelSpec, shared
         own = preset_values(found, preset, architecture)["train.batch_size"]
         values["train.accumulate"] = math.ceil(values.get("train.batch_size", own) / own)
     return values
-
-
-def _declared(architecture: ModelSpec, sections: Mapping[str, Config], asked: Flat) -> Flat:
-    settings = sections["model"]
-    marked = (name for name, about in type(settings).model_fields.items() if DECLARED in about.metadata)
-    needed = {key: value for key, value in _changed(sections).items() if key in architecture.needs}
-    if "task.history" in architecture.needs and getattr(sections["task"], "history", None) == "auto":
-        needed["task.history"] = "carried"
-    found = needed | {f"model.{name}": value for name in marked if (value := getattr(settings, name))}
-    return {key: value for key, value in found.items() if key not in asked}
-
-
-def _changed(sections: Mapping[str, Config]) -> Flat:
-    return {
-        f"{prefix}.{name}": value
-        for prefix, settings in sections.items()
-        for name, value in settings.model_dump(mode="json").items()
-        if getattr(settings, name) != type(settings).model_fields[name].default
-    }

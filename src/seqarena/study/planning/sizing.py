@@ -10,16 +10,16 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from seqarena.core.config import Config
+from seqarena.core.equal_cost import SIZE_TOLERANCE
 from seqarena.core.model import ModelSpec
+from seqarena.core.overrides import parse_size
 from seqarena.core.signature import Signature
 from seqarena.models.user_layers.plugin_adapters import PluginLayer
 from seqarena.nn.networks.config import MAX_WIDTH
-from seqarena.presets.overrides import parse_size
 from seqarena.training.runtime.devices import is_out_of_memory
 from seqarena.utils.errors import InputError
 from seqarena.utils.watchdog import Stalled
 
-TOLERANCE = 0.05
 MAX_PARAMETERS = 2_000_000_000
 _WIDEST_GAP = 128  # between widths that a model accepts
 _WIDEST_FAILURE = 32  # to either side, of widths that build and do not run
@@ -67,11 +67,15 @@ def fit_size(
 
 
 def size_warnings(parameters: int, size: int | str | None) -> list[str]:
-    if size is None or abs(parameters - (target := parse_size(size))) <= TOLERANCE * target:
+    if size is None or _is_near(parameters, target := parse_size(size)):
         return []
     return [
         f"the nearest size is {parameters:,} parameters, {parameters / target - 1:+.0%} from the {target:,} asked for"
     ]
+
+
+def _is_near(parameters: int, target: int) -> bool:
+    return abs(parameters - target) <= SIZE_TOLERANCE * target
 
 
 def _multiples_around(width: int, factor: int) -> set[int]:
@@ -88,7 +92,7 @@ def _by_distance(widths: Iterable[int], count: Callable[[int], int], target: int
 
 def _round_widths(nearest: int, count: Callable[[int], int], target: int) -> list[int]:
     widths = _by_distance(_multiples_around(nearest, _ROUND), count, target)
-    return [width for width in widths if abs(count(width) - target) <= TOLERANCE * target]
+    return [width for width in widths if _is_near(count(width), target)]
 
 
 def _nearest_first(width: int, count: Callable[[int], int], target: int) -> Iterator[int]:

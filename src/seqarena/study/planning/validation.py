@@ -7,12 +7,11 @@ import torch
 
 from seqarena.core.config import Config
 from seqarena.core.model import ModelSpec
+from seqarena.core.overrides import SECTIONS, Flat
 from seqarena.core.signature import Signature
 from seqarena.core.task import Task
 from seqarena.core.train_config import TrainConfig
-from seqarena.presets.overrides import Flat
-from seqarena.study.config import EvalConfig
-from seqarena.study.overrides import SECTIONS
+from seqarena.study.request import EvalConfig
 from seqarena.utils.errors import InputError, unknown_name
 
 _PENALTY_FIELDS = {"relaxation": ("pull", "pull_growth"), "saturation": ("saturation",)}

@@ -12,24 +12,24 @@ import torch
 
 from seqarena.core.config import parse_config
 from seqarena.core.model import ModelSpec, Predictor
+from seqarena.core.overrides import Flat, section
 from seqarena.core.registry import PRETRAINED_PREFIX
 from seqarena.core.train_config import TrainConfig
 from seqarena.examine.checks import preflight
 from seqarena.examine.measures.influence import measure_influence
+from seqarena.models.lineup import Model
 from seqarena.nn.kernels.precision import set_tf32
 from seqarena.presets.library import DEFAULT_PRESET
-from seqarena.presets.overrides import Flat, section
 from seqarena.runs.folder import RunFolder, StoredRun, open_run, placed
 from seqarena.runs.tensors import load_tensors
-from seqarena.study.config import EvalConfig
+from seqarena.study.entrant import Entrant
 from seqarena.study.identity import code_of
-from seqarena.study.options import Model
 from seqarena.study.planning import planner, validation
 from seqarena.study.planning.device_choice import device_for, scoring
-from seqarena.study.planning.planner import Fit, Plan
+from seqarena.study.planning.planner import Plan
 from seqarena.study.recording import new_record, vouches_for
+from seqarena.study.request import EvalConfig
 from seqarena.study.run import Run
-from seqarena.study.run_spec import RunSpec
 from seqarena.study.trained.restore import LoadedRun, ends, make_task
 from seqarena.tasks.resolve import FoundTask, find_task
 from seqarena.training.runtime.devices import choose_device, computing_on, reseed
@@ -112,7 +112,7 @@ def _plan_pretrained(
         raise InputError(f"Say what to score {name} on, as in --task lambada-openai.")
     if model is not None:
         raise InputError("--model names a run's plug-in. Leave it out for a pretrained model.")
-    spec = RunSpec(task_name, name, name, DEFAULT_PRESET, {"train.steps": 0} | asked, scope, trains=False)
+    spec = Entrant(task_name, name, name, DEFAULT_PRESET, {"train.steps": 0} | asked, scope, trains=False)
     plan = planner.make_plan(spec, device)
     validation.require_relevant_to_scoring(asked, plan.task, scope)
     return plan
@@ -150,8 +150,8 @@ def _plan_from_run(
     source.require_same_files()
     warnings = preflight.reach_warnings(receptive_field, task, architecture) + source.overlap(task, scope.split)
     return Plan(
-        RunSpec(found.name, spec.model.name, record.label, record.preset, asked, scope, trains=False),
-        found, task, architecture, settings, built_for, recipe, Fit(None, {}, record.parameters),
+        Entrant(found.name, spec.model.name, record.label, record.preset, asked, scope, trains=False),
+        found, task, architecture, settings, built_for, recipe, record.parameters,
         warnings, receptive_field,
     )  # fmt: skip
 

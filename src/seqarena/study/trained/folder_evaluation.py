@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from seqarena.presets.overrides import Flat
+from seqarena.core.overrides import Flat
+from seqarena.models.lineup import Model
 from seqarena.runs.folder import RunFolder, StoredRun, find_runs
 from seqarena.runs.record import Cost, RunRecord
 from seqarena.runs.searches import settled
 from seqarena.runs.versions import ages
-from seqarena.study.config import EvalConfig
-from seqarena.study.options import Model
 from seqarena.study.recording import inherited_setup
+from seqarena.study.request import EvalConfig
 from seqarena.study.trained.evaluation import open_trained, score
 from seqarena.utils import torchrun
 from seqarena.utils.console import note, warn
@@ -20,7 +20,7 @@ from seqarena.utils.errors import CheckFailed, InputError
 
 
 @dataclass(frozen=True)
-class Request:
+class EvalRequest:
     """The arguments of `eval` that apply to each run."""
 
     task: Any
@@ -47,7 +47,7 @@ def training_runs(root: Path) -> list[StoredRun]:
     return newest
 
 
-def score_all(runs: Sequence[StoredRun], request: Request) -> tuple[list[StoredRun], dict[Path, str]]:
+def score_all(runs: Sequence[StoredRun], request: EvalRequest) -> tuple[list[StoredRun], dict[Path, str]]:
     """The evaluations, and for each run that could not be scored, why. One such run costs the others nothing."""
     scored: list[tuple[StoredRun, StoredRun]] = []
     faults: list[tuple[StoredRun, InputError | CheckFailed]] = []
@@ -65,7 +65,7 @@ def score_all(runs: Sequence[StoredRun], request: Request) -> tuple[list[StoredR
     return [each for _, each in scored] + stand_ins, {run.folder.path: str(fault) for run, fault in faults}
 
 
-def _score(run: StoredRun, request: Request) -> StoredRun:
+def _score(run: StoredRun, request: EvalRequest) -> StoredRun:
     """`--model` is for the runs whose layer cannot be found without it."""
 
     def with_model(model: Model | None) -> StoredRun:

@@ -13,6 +13,7 @@ from seqarena.core.registry import MODELS, TASKS
 from seqarena.core.signature import Signature
 from seqarena.core.task import Resources, Task
 from seqarena.models.layer_factory import OWN_DEFAULT
+from seqarena.models.lineup import Model
 from seqarena.models.resolve import find_architecture
 from seqarena.own_data.splits.duplicates import Hashed
 from seqarena.own_data.tasks.base import FromDataset
@@ -21,9 +22,8 @@ from seqarena.plugins.trust import Untrusted, only_trusted
 from seqarena.runs.folder import StoredRun
 from seqarena.runs.tensors import hash_tensors, load_tensors
 from seqarena.runs.upgrade import upgraded_settings, upgraded_version
-from seqarena.study.config import EvalConfig
 from seqarena.study.identity import files_of, gives_other_outputs
-from seqarena.study.options import Model
+from seqarena.study.request import EvalConfig
 from seqarena.tasks.resolve import FoundTask, data_path, find_task
 from seqarena.tasks.text.language_modelling import LanguageModelling
 from seqarena.utils.console import note, relayed, warn

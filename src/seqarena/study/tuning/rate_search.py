@@ -5,14 +5,14 @@ without training again. No other state is kept.
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
+
+import torch
 
 from seqarena.runs.folder import StoredRun
 from seqarena.runs.record import RunRecord, Trial, Tuning
-from seqarena.study.config import TRIAL_SEED, ExperimentConfig
 from seqarena.study.executors.runner import PendingRun, Runner
 from seqarena.study.planning.planner import Plan
-from seqarena.study.run_spec import RunSpec
+from seqarena.study.request import TRIAL_SEED, Request
 from seqarena.study.tuning.rate_ladder import QUARTERS, Reading, climb, rate_at
 from seqarena.study.tuning.trials import after_search, trial_of
 
@@ -20,9 +20,9 @@ _CENTRE_FOR_SGD = 1.0
 SPACE = {"train.lr": "steps of 3 from the preset's rate, as far as the scores lead"}
 
 
-def is_searched(plan: Plan, experiment: ExperimentConfig) -> bool:
-    by_default = experiment.compares and experiment.options.trials is None and plan.spec.preset != "paper"
-    return bool(by_default and (plan.recipe.steps or plan.recipe.seconds) and "train.lr" not in plan.spec.setup.asked)
+def is_searched(plan: Plan, request: Request) -> bool:
+    by_default = request.compares and request.trials is None and plan.entrant.preset != "paper"
+    return bool(by_default and (plan.recipe.steps or plan.recipe.seconds) and "train.lr" not in plan.entrant.overrides)
 
 
 def is_todays_search(tuning: Tuning | None, plan: Plan) -> bool:
@@ -38,8 +38,8 @@ def _centre(plan: Plan) -> float:
     return _CENTRE_FOR_SGD if plan.recipe.optimizer == "sgd" else plan.recipe.lr
 
 
-def search_rates(plans: Sequence[Plan], runner: Runner) -> list[RunSpec]:
-    searches = [_Search(plan) for plan in plans]
+def search_rates(plans: Sequence[Plan], runner: Runner) -> list[Plan]:
+    searches = [_Search(plan, runner.device) for plan in plans]
     while pending := [(search, rung, each) for search in searches for rung, each in search.pending().items()]:
         for (search, rung, _), run in zip(pending, runner.run_trials([each for *_, each in pending]), strict=True):
             search.add(rung, run)
@@ -54,8 +54,8 @@ def search_rates(plans: Sequence[Plan], runner: Runner) -> list[RunSpec]:
 
 
 class _Search:
-    def __init__(self, plan: Plan) -> None:
-        self._plan, recipe = plan, plan.recipe
+    def __init__(self, plan: Plan, device: torch.device) -> None:
+        self._plan, self._device, recipe = plan, device, plan.recipe
         self._centre = _centre(plan)
         self._validations = -(-recipe.validations // QUARTERS) * QUARTERS  # so that one falls on each quarter
         self.runs: dict[int, StoredRun] = {}
@@ -69,10 +69,7 @@ class _Search:
         pending = {}
         for rung in (rung for rung in self._alive if self._quarters.get(rung, 0) < self._quarter):
             rate = rate_at(rung, self._centre)
-            spec = self._plan.spec.as_trial({"train.lr": rate, "train.validations": self._validations})
-            plan = replace(
-                self._plan, spec=spec, recipe=self._plan.recipe.changed(lr=rate, validations=self._validations)
-            )
+            plan = self._plan.as_trial({"train.lr": rate, "train.validations": self._validations}, self._device)
             pending[rung] = PendingRun(plan, TRIAL_SEED, f"rate {rate:g}", self._quarter / QUARTERS)
         return pending
 
@@ -98,11 +95,11 @@ class _Search:
         values = {"train.lr": rate_at(rung, self._centre)}
         return trial_of(self.runs[rung].record, values, self._read(rung)[1], self._quarters[rung] / QUARTERS)
 
-    def tuned(self) -> RunSpec:
+    def tuned(self) -> Plan:
         rungs = sorted(self.runs)
         best = None if self._best is None else rungs.index(self._best)
         tuning = Tuning(space=SPACE, trials=list(map(self._trial, rungs)), best=best, kind="rate")
-        return after_search(self._plan.spec, tuning)
+        return after_search(self._plan, tuning, self._device)
 
 
 def read(record: RunRecord, share: float) -> tuple[Reading | None, float | None]:

@@ -7,7 +7,7 @@ from typing import Any
 
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 
-from seqarena.study.overrides import written
+from seqarena.core.overrides import written
 from seqarena.study.planning.planner import Plan
 from seqarena.utils.errors import InputError
 
@@ -70,7 +70,7 @@ Space = dict[str, Range | Choice]
 
 def search_space(plan: Plan) -> Space:
     """The default, less the fields that are set, with those that the user asked to have searched."""
-    fixed, asked = {*plan.spec.overrides, *plan.spec.imposed}, plan.spec.search
+    fixed, asked = {*plan.entrant.overrides, *plan.entrant.imposed}, plan.entrant.search
     if clash := [name for name in asked if name in fixed and asked[name] is not None]:
         raise InputError(f"{clash[0]} is both set and searched. Leave one of them out.")
     space = {name: values for name, values in _default(plan).items() if name not in fixed}

@@ -2,10 +2,12 @@
 
 from dataclasses import replace
 
-from seqarena.presets.overrides import Flat
+import torch
+
+from seqarena.core.overrides import Flat
 from seqarena.runs.outcome import failure_of, has_failed
 from seqarena.runs.record import RunRecord, Trial, Tuning
-from seqarena.study.run_spec import RunSpec
+from seqarena.study.planning.planner import Plan
 
 
 def trial_of(record: RunRecord, values: Flat, score: float | None, share: float = 1.0) -> Trial:
@@ -14,9 +16,8 @@ def trial_of(record: RunRecord, values: Flat, score: float | None, share: float 
     return Trial(values=values, score=score, run=record.id, share=share, diverged=score is None)
 
 
-def after_search(spec: RunSpec, tuning: Tuning) -> RunSpec:
+def after_search(plan: Plan, tuning: Tuning, device: torch.device) -> Plan:
     """With the chosen values, if there are any."""
-    if tuning.chosen:
-        return spec.amended(tuning.chosen.values, tuning=tuning)
+    plan = plan.varied(tuning.chosen.values if tuning.chosen else {}, device, tuning=tuning)
     warning = "every trial diverged, so nothing was chosen and it runs with the preset's values"
-    return replace(spec.amended({}, tuning=tuning), tuning_warnings=[] if tuning.failure else [warning])
+    return plan if tuning.chosen or tuning.failure else replace(plan, warnings=[*plan.warnings, warning])

@@ -11,14 +11,13 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 import optuna
+import torch
 
-from seqarena.presets.overrides import Flat
+from seqarena.core.overrides import Flat, written
 from seqarena.runs.record import RunRecord, Trial, Tuning
-from seqarena.study.config import TRIAL_SEED
 from seqarena.study.executors.runner import PendingRun, Runner
-from seqarena.study.overrides import written
-from seqarena.study.planning.planner import Plan, make_plan
-from seqarena.study.run_spec import RunSpec
+from seqarena.study.planning.planner import Plan
+from seqarena.study.request import TRIAL_SEED
 from seqarena.study.tuning.search_space import Space, search_space
 from seqarena.study.tuning.trials import after_search, trial_of
 
@@ -43,19 +42,19 @@ def rounds(trials: int) -> list[range]:
     return [range(1, 2), *[spread] * bool(spread), *(range(n, n + 1) for n in range(_SPREAD_TRIALS + 1, trials + 1))]
 
 
-def search_widely(plans: Sequence[Plan], runner: Runner) -> list[RunSpec]:
-    tuners = [Tuner(plan.spec, search_space(plan)) for plan in plans]
-    for numbers in rounds(runner.experiment.options.trials or 0):
-        going = [(tuner, plan) for tuner, plan in zip(tuners, plans, strict=True) if not tuner.failed]
-        asked = [(tuner.ask(len(numbers)), plan) for tuner, plan in going]
+def search_widely(plans: Sequence[Plan], runner: Runner) -> list[Plan]:
+    tuners = [Tuner(plan, search_space(plan), runner.device) for plan in plans]
+    for numbers in rounds(runner.request.trials or 0):
+        going = [tuner for tuner in tuners if not tuner.failed]
+        asked = [tuner.ask(len(numbers)) for tuner in going]
         runs = runner.run_all(
             [
-                PendingRun(make_plan(specs[place], runner.device, like), TRIAL_SEED, f"trial {number}")
+                PendingRun(trials[place], TRIAL_SEED, f"trial {number}")
                 for place, number in enumerate(numbers)
-                for specs, like in asked
+                for trials in asked
             ]
         )
-        for index, (tuner, _) in enumerate(going):
+        for index, tuner in enumerate(going):
             tuner.tell([run.record for run in runs[index :: len(going)]])
         for run in runs if runner.dist.is_main else ():
             run.folder.weights.unlink(missing_ok=True)
@@ -63,8 +62,8 @@ def search_widely(plans: Sequence[Plan], runner: Runner) -> list[RunSpec]:
 
 
 class Tuner:
-    def __init__(self, run_spec: RunSpec, space: Space) -> None:
-        self._run_spec, self._space = run_spec, space
+    def __init__(self, plan: Plan, space: Space, device: torch.device) -> None:
+        self._plan, self._space, self._device = plan, space, device
         self._trials: list[Trial] = []
         self._ranks: list[tuple[float, float]] = []
         with _quietly():
@@ -75,14 +74,14 @@ class Tuner:
     def failed(self) -> bool:
         return any(trial.failed for trial in self._trials)
 
-    def ask(self, count: int) -> list[RunSpec]:
+    def ask(self, count: int) -> list[Plan]:
         """The next trials, no more than a round of `rounds`."""
         with _quietly():
             if len(self._trials) == _SPREAD_TRIALS:
                 self._study.sampler = optuna.samplers.TPESampler(n_startup_trials=0, seed=_SAMPLER_SEED)
             ranges = {name: values.distribution for name, values in self._space.items()}
             self._asked = [self._study.ask(ranges) for _ in range(count)]
-        return [self._run_spec.as_trial(self._values(trial)) for trial in self._asked]
+        return [self._plan.as_trial(self._values(trial), self._device) for trial in self._asked]
 
     def _values(self, trial: optuna.Trial) -> Flat:
         return {name: self._space[name].value(drawn) for name, drawn in trial.params.items()}
@@ -100,15 +99,15 @@ class Tuner:
             with _quietly():
                 self._study.tell(trial, cost)
 
-    def tuned(self) -> RunSpec:
+    def tuned(self) -> Plan:
         has_choice = not self.failed and any(trial.score is not None for trial in self._trials)
         best = self._ranks.index(min(self._ranks)) if has_choice else None
         space = {name: str(values) for name, values in self._space.items()}
         tuning = Tuning(space=space, trials=self._trials, best=best)
-        run_spec = after_search(self._run_spec, tuning)
+        plan = after_search(self._plan, tuning, self._device)
         notes = [
             f"its best {name}, {written(value)}, lies at the edge of what was searched ({space[name]}); widen that"
             for name, value in (tuning.chosen.values if tuning.chosen else {}).items()
             if self._space[name].at_edge(value)
         ]
-        return replace(run_spec, tuning_warnings=[*run_spec.tuning_warnings, *notes])
+        return replace(plan, warnings=[*plan.warnings, *notes])

@@ -8,16 +8,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, ParamSpec, TypeVar
 
 from seqarena.api.documents import Document, comparison_result, run_result
+from seqarena.core.overrides import user_overrides
 from seqarena.plugins.dependencies import imports_restored
 from seqarena.study import options
-from seqarena.study.config import EvalConfig, ExperimentConfig
 from seqarena.study.options import CompareOptions, Flag, Location, RunOptions, Task, positional, switch
-from seqarena.study.overrides import user_overrides
+from seqarena.study.request import EvalConfig, Request, parse_request
 from seqarena.utils import torchrun
 from seqarena.utils.errors import InputError
 
 if TYPE_CHECKING:
-    from seqarena.study.trained.folder_evaluation import Request
+    from seqarena.study.trained.folder_evaluation import EvalRequest
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -47,19 +47,19 @@ def run(given: RunOptions) -> Document:
     what `trials` may vary, as `{"train.lr": "log:1e-4..1e-2"}`. `show` prints the result's table. A finished run is
     returned as it is and an unfinished one is resumed, unless `force` is given. `dry_run` gives the plan instead.
     """
-    experiment = ExperimentConfig(given)
+    request = parse_request(given)
     if given.dry_run:
-        return _dry_run(experiment)
+        return _dry_run(request, given.show)
     from seqarena.own_data.prediction_files import save_predictions
     from seqarena.reporting.terminal import show_run
-    from seqarena.study.driver import run_experiment
+    from seqarena.study.driver import run_study
     from seqarena.study.trained.evaluation import open_trained
 
     path = _savable(given.save_predictions, given.task, given.overwrite)
-    (stored,) = run_experiment(experiment)
+    (stored,) = run_study(request)
     if path is not None and stored.record.status == "done" and not torchrun.rank():
         task, model = (each if callable(each) else None for each in (given.task, given.model))
-        with open_trained(str(stored.folder.path), task, {}, experiment.scope, model, given.device) as trained:
+        with open_trained(str(stored.folder.path), task, {}, request.scope, model, given.device) as trained:
             save_predictions(trained, path, given.overwrite)
     if given.show and not torchrun.rank():
         show_run(stored)
@@ -75,20 +75,20 @@ def compare(given: CompareOptions) -> Document:
     all for each value of a field, as in `{"task.length": [100, 200]}`, and several fields make a grid. The rest are as
     for `run`.
     """
-    experiment = ExperimentConfig(given)
+    request = parse_request(given)
     if given.dry_run:
-        return _dry_run(experiment)
+        return _dry_run(request, given.show)
     from seqarena.analysis.analysis import analyse
     from seqarena.analysis.verdicts.commands import located
     from seqarena.reporting.formats.html import comparison_page
     from seqarena.reporting.terminal import show_analysis
-    from seqarena.study.driver import planning_device, run_experiment
+    from seqarena.study.driver import planning_device, run_study
     from seqarena.training.runtime.distributed import DistContext
 
-    runs = run_experiment(experiment)
+    runs = run_study(request)
     analysis = analyse(list(map(located, runs)))
-    dist = DistContext.join(planning_device(experiment))
-    page = dist.on_main(lambda: comparison_page(experiment.out, experiment.name, analysis))
+    dist = DistContext.join(planning_device(request))
+    page = dist.on_main(lambda: comparison_page(request.out, request.name, analysis))
     if given.show and dist.is_main:
         show_analysis(analysis, page)
     return comparison_result(runs, analysis, page)
@@ -132,14 +132,14 @@ def evaluate(
     if root.is_dir() and not RunFolder(root).has_record:
         if save_predictions is not None or overwrite:
             raise InputError(f"Predictions are saved for one run, and {root} is a folder of runs. Name one in it.")
-        from seqarena.study.trained.folder_evaluation import Request
+        from seqarena.study.trained.folder_evaluation import EvalRequest
 
-        return _evaluate_folder(root, Request(task, overrides, scope, model, device, home, force, influence), show)
+        return _evaluate_folder(root, EvalRequest(task, overrides, scope, model, device, home, force, influence), show)
     with open_trained(os.fspath(run), task, overrides, scope, model, device) as trained:
         path = _savable(save_predictions, trained.plan.task.resources.path, overwrite)
         stored = score(trained, home, force, influence)
         if path is not None and stored.record.status == "done" and not torchrun.rank():
-            from seqarena.own_data.scoring import prediction_files
+            from seqarena.own_data import prediction_files
 
             prediction_files.save_predictions(trained, path, overwrite)
     if show and not torchrun.rank():
@@ -147,7 +147,7 @@ def evaluate(
     return run_result(stored)
 
 
-def _evaluate_folder(root: Path, request: "Request", show: bool) -> Document:
+def _evaluate_folder(root: Path, request: "EvalRequest", show: bool) -> Document:
     from seqarena.analysis.analysis import analyse
     from seqarena.analysis.results_table import with_one_label_each
     from seqarena.reporting.formats.html import comparison_page
@@ -179,11 +179,11 @@ def _savable(given: Location | None, task: Task | None, overwrite: bool) -> Path
     return Path(given).expanduser()
 
 
-def _dry_run(experiment: ExperimentConfig) -> Document:
+def _dry_run(request: Request, show: bool) -> Document:
     from seqarena.reporting.dry_run import show_estimate
     from seqarena.study.dry_run.estimate import estimate_cost
 
-    document = estimate_cost(experiment)
-    if experiment.options.show and not torchrun.rank():
+    document = estimate_cost(request)
+    if show and not torchrun.rank():
         show_estimate(document)
     return document

@@ -1,17 +1,16 @@
-"""One entrant on one task, as plain data from which any process can make the plan."""
+"""One model on one task, as plain data from which any process can make the plan."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from seqarena.presets.overrides import Flat, merge
+from seqarena.core.overrides import Flat, merge
+from seqarena.models.lineup import Model
 from seqarena.runs.record import Setup
-from seqarena.study.config import EvalConfig
-from seqarena.study.options import Model
+from seqarena.study.request import EvalConfig
 
 
 @dataclass(frozen=True)
-class RunSpec:
+class Entrant:
     task: Any
     model: Model
     label: str
@@ -24,7 +23,6 @@ class RunSpec:
     setup: Setup = field(default_factory=Setup)
     hint: str = ""
     """Joins the error for a field that this model lacks."""
-    tuning_warnings: Sequence[str] = ()
     trains: bool = True
 
     # What a comparison decides for all the entrants of one table.
@@ -36,11 +34,8 @@ class RunSpec:
     size: int | None = None
     """A number of parameters, near the one asked for, that all can come close to."""
 
-    def amended(self, overrides: Flat, **setup: Any) -> "RunSpec":
+    def amended(self, overrides: Flat, **setup: Any) -> "Entrant":
         return replace(self, overrides=merge([self.overrides, overrides]), setup=self.setup.model_copy(update=setup))
 
-    def imposing(self, settings: Flat) -> "RunSpec":
+    def imposing(self, settings: Flat) -> "Entrant":
         return replace(self, imposed=self.imposed | settings)
-
-    def as_trial(self, overrides: Flat) -> "RunSpec":
-        return replace(self.amended(overrides, is_trial=True), scope=EvalConfig(self.scope.data_dir, "valid"))
