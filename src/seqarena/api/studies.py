@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, ParamSpec, TypeVar
 
 from seqarena.api.documents import Document, comparison_result, run_result
 from seqarena.core.overrides import user_overrides
+from seqarena.core.registry import hook
 from seqarena.plugins.dependencies import imports_restored
 from seqarena.study import options
 from seqarena.study.options import CompareOptions, Flag, Location, RunOptions, Task, positional, switch
@@ -50,7 +51,6 @@ def run(given: RunOptions) -> Document:
     request = parse_request(given)
     if given.dry_run:
         return _dry_run(request, given.show)
-    from seqarena.own_data.prediction_files import save_predictions
     from seqarena.reporting.terminal import show_run
     from seqarena.study.driver import run_study
     from seqarena.study.trained.evaluation import open_trained
@@ -60,7 +60,7 @@ def run(given: RunOptions) -> Document:
     if path is not None and stored.record.status == "done" and not torchrun.rank():
         task, model = (each if callable(each) else None for each in (given.task, given.model))
         with open_trained(str(stored.folder.path), task, {}, request.scope, model, given.device) as trained:
-            save_predictions(trained, path, given.overwrite)
+            hook("save_predictions", "--save-predictions")(trained, path, given.overwrite)
     if given.show and not torchrun.rank():
         show_run(stored)
     return run_result(stored)
@@ -139,9 +139,7 @@ def evaluate(
         path = _savable(save_predictions, trained.plan.task.resources.path, overwrite)
         stored = score(trained, home, force, influence)
         if path is not None and stored.record.status == "done" and not torchrun.rank():
-            from seqarena.own_data import prediction_files
-
-            prediction_files.save_predictions(trained, path, overwrite)
+            hook("save_predictions", "--save-predictions")(trained, path, overwrite)
     if show and not torchrun.rank():
         show_run(stored)
     return run_result(stored)
@@ -172,10 +170,9 @@ def _savable(given: Location | None, task: Task | None, overwrite: bool) -> Path
         if overwrite:
             raise InputError("--overwrite would have no effect: it needs --save-predictions. Leave it out.")
         return None
-    from seqarena.own_data.prediction_files import require_savable
     from seqarena.tasks.resolve import data_path
 
-    require_savable(Path(given).expanduser(), data_path(task), overwrite)
+    hook("require_savable", "--save-predictions")(Path(given).expanduser(), data_path(task), overwrite)
     return Path(given).expanduser()
 
 
