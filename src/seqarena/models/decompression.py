@@ -3,7 +3,7 @@
 import torch
 from torch import nn
 
-from seqarena.nn.kernels.padding import Lengths, Sequences
+from seqarena.nn.kernels.padding import Lengths, Sequences, last_position
 
 _BASE = 10_000
 
@@ -16,9 +16,7 @@ class Decompressor(nn.Module):
         self.mlp = nn.Sequential(nn.Linear(width, width), nn.GELU(), nn.Linear(width, width), nn.GELU())
 
     def forward(self, hidden: Sequences, lengths: Lengths) -> Sequences:
-        last = (
-            hidden[:, -1] if lengths is None else hidden[torch.arange(len(hidden), device=hidden.device), lengths - 1]
-        )
+        last = last_position(hidden, lengths)
         positions, channels = (torch.arange(size, device=last.device) for size in hidden.shape[1:])
         angles = positions[:, None] * _BASE ** (-2 * (channels // 2) / len(channels))
         return self.mlp(last[:, None] + torch.where(channels % 2 == 0, angles.sin(), angles.cos()).to(last.dtype))

@@ -37,9 +37,11 @@ class RegressionHead(LinearHead):
         return self.linear(hidden)
 
 
-class ClassHead(LinearHead):
+class LogitsHead(Head):
+    """For a model that gives the logits itself. Some on the hub scale or cap them after their own head."""
+
     def logits(self, hidden: Hidden) -> Float[Tensor, "target size"]:
-        return self.linear(hidden)
+        return hidden
 
     def forward(self, hidden: Hidden) -> Float[Tensor, "target size"]:
         return self.logits(hidden).log_softmax(-1)
@@ -49,6 +51,11 @@ class ClassHead(LinearHead):
 
     def answer(self, hidden: Hidden) -> Int64[Tensor, " target"]:
         return self.logits(hidden).argmax(-1)
+
+
+class ClassHead(LinearHead, LogitsHead):
+    def logits(self, hidden: Hidden) -> Float[Tensor, "target size"]:
+        return self.linear(hidden)
 
 
 class PairHead(ClassHead):

@@ -16,7 +16,6 @@ from seqarena.core.signature import Signature
 from seqarena.models.backbone import BuildContext
 from seqarena.models.user_layers import arguments
 from seqarena.models.user_layers.plugin_adapters import Bidirectional, Handling, PluginLayer
-from seqarena.nn.layers.base import Layer
 from seqarena.nn.parameter_settings import pin_parameter_settings
 from seqarena.plugins.loading import Plugin, field_for
 from seqarena.utils.errors import InputError
@@ -62,12 +61,11 @@ class LayerFactory:
         self.plugin, self.is_plugin, self.prefix = plugin, is_plugin, prefix
         self._factory, self._activate = plugin.target, plugin.activate
         self._width, *rest = self._signature = self._parameters()
-        is_ours = isinstance(self._factory, type) and issubclass(self._factory, Layer)
-        self._declared: type[Config] | None = vars(self._factory).get("config_class") if is_ours else None
-        places_are_fields = is_plugin and self._declared is None
-        given = _GIVEN if places_are_fields else (*_GIVEN, *_PLACE)
+        self._is_ours = isinstance(self._factory, type) and self._factory.__module__.startswith("seqarena.nn.layers.")
+        self._declared: type[Config] | None = getattr(self._factory, "config_class", None) if self._is_ours else None
+        given = (*_GIVEN, *_PLACE) if self._is_ours else _GIVEN
         self._asked = [parameter.name for parameter in rest if parameter.name in given]
-        self._auto = {each.name: role for each in rest if places_are_fields and (role := _role(each))}
+        self._auto = {each.name: role for each in rest if not self._is_ours and (role := _role(each))}
         # Alone and with a default, a count may well be that of the module's own layers.
         counts = (each for each in rest if each.name in arguments.COUNTS and type(each.default) is int)
         self._doubtful = {each.name: each.default for each in counts if "layer_idx" not in self._auto.values()}
@@ -106,6 +104,8 @@ class LayerFactory:
             return Probability, default if isinstance(default, float | int) else 0.0
         if name in taken or name.startswith("_") or hasattr(Config, name):
             raise InputError(f"{self.name} has an argument called '{name}', a name that seqarena uses. Rename it.")
+        if self._is_ours:
+            return parameter.annotation, default
         if role := self._auto.get(parameter.name):
             return Any, Field(AUTO, description=_ABOUT_AUTO[role])
         if parameter.name == "batch_first":
@@ -170,7 +170,7 @@ class LayerFactory:
                 f"{arguments.config_glue(self._factory, self._signature)}"
             )
         given = {name: getattr(context, _PLACE.get(name, name)) for name in self._asked} | self._arguments(settings)
-        if self._declared and "n_residuals" in self._own and given.get("n_residuals") is None:
+        if self._is_ours and "n_residuals" in self._own and given.get("n_residuals") is None:
             given["n_residuals"] = context.n_residuals
         unset = [name for name in self._auto if given.get(name) == AUTO]
         given |= {name: width if self._auto[name] == "width" else getattr(context, self._auto[name]) for name in unset}

@@ -47,7 +47,9 @@ class StackSpec(SequenceModelSpec):
         if len(self.layers) > 1:
             about = "A letter for each block, repeated as needed: a takes the first layer, and m the second."
             ours[self.field("pattern")] = (str, Field("ma", pattern=PATTERN, max_length=256, description=about))
-        fields = self._with_layers(derived_config(StackDepthConfig, **ours))
+        fields = derived_config(StackDepthConfig, **ours)
+        for layer in self.layers:
+            fields = layer.with_fields(fields)
         stacked = self
 
         class Rules(Config, use_attribute_docstrings=False):
@@ -60,11 +62,6 @@ class StackSpec(SequenceModelSpec):
                 return super().adapted(replace(needs, reach=needs.reach and 1 + -(-(needs.reach - 1) // copies)))
 
         return derived_config(Rules, fields)
-
-    def _with_layers(self, fields: type[Config]) -> type[Config]:
-        for layer in self.layers:
-            fields = layer.with_fields(fields)
-        return fields
 
     def _inactive(self, settings: Config) -> dict[str, str]:
         own = self._own(settings)

@@ -1,6 +1,5 @@
 """A pretrained causal language model."""
 
-import inspect
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
@@ -10,10 +9,9 @@ import torch
 from jaxtyping import Int64
 
 from seqarena.core.config import Config
-from seqarena.core.model import ModelInput, ModelOutput, Predictor, State
+from seqarena.core.model import ModelInput, Predictor
 from seqarena.core.signature import Signature
-from seqarena.models.hub.source import HubSpec, LogitsHead
-from seqarena.nn.kernels.linear import RoutedProducts
+from seqarena.models.hub.source import HubSpec
 from seqarena.utils.errors import InputError
 
 _DEFAULT_WINDOW = 1024  # unless the model's own is shorter; a longer one has to be asked for
@@ -49,28 +47,8 @@ class HubTokenizer:
         return [*lead, *ids], lead
 
 
-class CausalLanguageModel(Predictor):
-    def __init__(self, model: Any) -> None:
-        super().__init__()
-        self.model = model
-        self.head = LogitsHead()
-        self._skips_logits = "logits_to_keep" in inspect.signature(model.forward).parameters
-
-    def forward(self, batch: ModelInput, state: State | None = None) -> ModelOutput:
-        options = {"logits_to_keep": batch.keep} if self._skips_logits else {}
-        # Padding is on the right, where a causal model never looks, so all of it may be attended to.
-        mask = torch.ones_like(batch.inputs)
-        with RoutedProducts():
-            logits = self.model(input_ids=batch.inputs, attention_mask=mask, use_cache=False, **options).logits
-        return ModelOutput(batch.read(logits))
-
-
 class HubLanguageModel(HubSpec):
     auto_class = "AutoModelForCausalLM"
-
-    @cached_property
-    def _tokenizer(self) -> Any:
-        return self.source.tokenizer(self.what)
 
     @property
     def preparation(self) -> str:
@@ -78,7 +56,7 @@ class HubLanguageModel(HubSpec):
 
     @cached_property
     def tokenizer(self) -> HubTokenizer:
-        return HubTokenizer(self._tokenizer, self.loaded.model.get_input_embeddings().num_embeddings, self.name)
+        return HubTokenizer(self._tokenizer, self.loaded.vocabulary, self.name)
 
     @property
     def _longest(self) -> int | None:
@@ -90,7 +68,13 @@ class HubLanguageModel(HubSpec):
         wanted = {"window": window, "stride": None, "context_probes": _DEFAULT_PROBES}
         return {f"task.{name}": value for name, value in wanted.items() if name in task_fields.model_fields}
 
+    def arguments(self, batch: ModelInput) -> dict[str, Any]:
+        options = {"logits_to_keep": batch.keep} if "logits_to_keep" in self.loaded.keywords else {}
+        # Padding is on the right, where a causal model never looks, so all of it may be attended to.
+        mask = torch.ones_like(batch.inputs)
+        return {"input_ids": batch.inputs, "attention_mask": mask, "use_cache": False, **options}
+
     def build(self, settings: Config, signature: Signature) -> Predictor:
         if self._longest is not None and signature.max_length > self._longest:
             raise InputError(f"{self.name} takes at most {self._longest:,} tokens. Lower task.window to that.")
-        return CausalLanguageModel(self.whole_model())
+        return super().build(settings, signature)

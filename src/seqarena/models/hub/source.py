@@ -1,9 +1,10 @@
 """Loading a pretrained model, and what every adapter shares."""
 
 import copy
+import inspect
 import sys
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -11,18 +12,18 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 import torch
-from jaxtyping import Float, Int64
+from jaxtyping import Float
 from torch import Tensor
-from torch.nn import functional
 
 from seqarena.core.config import Config
-from seqarena.core.model import Head, ModelSpec
+from seqarena.core.model import ModelInput, ModelOutput, ModelSpec, Predictor, State
 from seqarena.core.registry import PRETRAINED_PREFIX
 from seqarena.core.signature import Signature
+from seqarena.models.heads import LogitsHead
+from seqarena.nn.kernels.linear import RoutedProducts
 from seqarena.utils.errors import InputError, describe, missing_extra
 from seqarena.utils.hashing import fingerprint
 
-Logits = Float[Tensor, "target size"]
 _WEIGHTS = ("model.safetensors", "model.safetensors.index.json")
 
 
@@ -38,6 +39,15 @@ class Loaded:
         weights = (tensor.cpu().numpy() for name, tensor in self.weights.items())
         config = {k: v for k, v in self.model.config.to_dict().items() if not k.startswith(("_", "transformers"))}
         return fingerprint(repr(sorted(config.items())), *weights)
+
+    @cached_property
+    def keywords(self) -> frozenset[str]:
+        """Those that its `forward` takes."""
+        return frozenset(inspect.signature(self.model.forward).parameters)
+
+    @property
+    def vocabulary(self) -> int:
+        return self.model.get_input_embeddings().num_embeddings
 
     @property
     def labels(self) -> list[str]:
@@ -130,6 +140,14 @@ class HubSpec(ModelSpec):
     def loaded(self) -> Loaded:
         return self.source.model(self.auto_class, self.what)
 
+    @cached_property
+    def _tokenizer(self) -> Any:
+        return self.source.tokenizer(self.what)
+
+    @abstractmethod
+    def arguments(self, batch: ModelInput) -> dict[str, Any]:
+        """The keyword arguments of the model's `forward`."""
+
     @property
     @abstractmethod
     def preparation(self) -> str:
@@ -142,6 +160,9 @@ class HubSpec(ModelSpec):
     def fields(self, signature: Signature) -> type[Config]:
         return Config
 
+    def build(self, settings: Config, signature: Signature) -> Predictor:
+        return HubPredictor(self.whole_model(), self.arguments)
+
     def whole_model(self) -> Any:
         """With every weight from the files. One that trains is a copy, so that each seed starts alike."""
         if self.loaded.missing:
@@ -152,14 +173,16 @@ class HubSpec(ModelSpec):
         return copy.deepcopy(self.loaded.model) if self.trains else self.loaded.model
 
 
-class LogitsHead(Head):
-    """The model's own head has run already, since some models scale or cap their logits after it."""
+class HubPredictor(Predictor):
+    """Reads a hub model's logits at the targets' positions. `arguments` gives the keywords of its `forward`."""
 
-    def forward(self, hidden: Logits) -> Logits:
-        return hidden.log_softmax(-1)
+    def __init__(self, model: Any, arguments: Callable[[ModelInput], dict[str, Any]]) -> None:
+        super().__init__()
+        self.model, self.arguments, self.head = model, arguments, LogitsHead()
 
-    def loss(self, hidden: Logits, targets: Int64[Tensor, " target"]) -> Float[Tensor, " target"]:
-        return functional.cross_entropy(hidden, targets, reduction="none")
+    def logits(self, batch: ModelInput) -> Float[Tensor, "batch ... size"]:
+        with RoutedProducts():
+            return self.model(**self.arguments(batch)).logits
 
-    def answer(self, hidden: Logits) -> Int64[Tensor, " target"]:
-        return hidden.argmax(-1)
+    def forward(self, batch: ModelInput, state: State | None = None) -> ModelOutput:
+        return ModelOutput(batch.read(self.logits(batch)))

@@ -43,9 +43,12 @@ def mean_over_positions(x: Sequences, lengths: Lengths) -> Float[Tensor, "batch 
     return (weights[:, None] @ x).squeeze(1)
 
 
+def last_position(x: Sequences, lengths: Lengths) -> Float[Tensor, "batch width"]:
+    return x[:, -1] if lengths is None else x[torch.arange(len(x), device=x.device), lengths - 1]
+
+
 def mean_of_ends(x: Sequences, lengths: Lengths) -> Float[Tensor, "batch width"]:
-    last = x[:, -1] if lengths is None else x[torch.arange(len(x), device=x.device), lengths - 1]
-    return (x[:, 0] + last) / 2
+    return (last_position(x, lengths) + x[:, 0]) / 2
 
 
 def each_length(function: Mixer, x: Sequences, lengths: Lengths) -> Float[Tensor, "batch length _out"]:

@@ -76,11 +76,18 @@ class Shapes:
                 raise ShapeError(f"{self.name}: {name} has shape {tuple(tensor.shape)}, and needs ({wanted})")
 
 
-def check_input(layer: nn.Module, x: Tensor, width: int | None, state: Any = None, batch_axis: int = 0) -> None:
-    """For a layer's `forward` and `step`. Each tensor of `state`, unless a scalar, has its rows on `batch_axis`."""
+def check_input(layer: nn.Module, x: Tensor, width: int | None) -> None:
     name = type(layer).__name__
     if x.ndim != 3 or (width is not None and x.shape[2] != width):
         raise ShapeError(f"{name} takes inputs of shape (batch, length, {width or 'width'}), not {tuple(x.shape)}")
+
+
+def check_step(layer: nn.Module, causal: bool, x: Tensor, width: int | None, state: Any, batch_axis: int = 0) -> None:
+    """Each tensor of `state`, unless a scalar, has its rows on `batch_axis`."""
+    name = type(layer).__name__
+    if not causal:
+        raise ValueError(f"a bidirectional {name} cannot step; build it with causal=True")
+    check_input(layer, x, width)
     for part in () if state is None else tree_leaves(state):
         if isinstance(part, Tensor) and part.ndim > batch_axis and part.shape[batch_axis] != x.shape[0]:
             raise ShapeError(

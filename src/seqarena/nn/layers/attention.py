@@ -5,44 +5,38 @@
 Several heads may share their keys and values (arXiv:2305.13245), and a window w admits only positions less than w away.
 """
 
+from typing import Annotated
+
 import torch
 from jaxtyping import Float
-from pydantic import Field
 from torch import Tensor
 
-from seqarena.core.config import Config
 from seqarena.nn.kernels.padding import Lengths, Sequences
 from seqarena.nn.kernels.rotary import rotate
-from seqarena.nn.kernels.shapes import check_input
+from seqarena.nn.kernels.shapes import check_input, check_step
 from seqarena.nn.kernels.windowed_attention import HeadSequences, windowed_attention
-from seqarena.nn.layers.base import Layer
+from seqarena.nn.layers.base import Layer, about
 from seqarena.nn.layers.parts import Heads, by_head, count_heads, head_size, projection
 
 Cache = tuple[Float[Tensor, "batch kv_head past size"], Float[Tensor, "batch kv_head past size"]]
-
-
-class LlamaAttentionConfig(Config):
-    heads: Heads = None
-    """Attention heads; none for heads of about 64 channels, and at least two."""
-    kv_heads: Heads = None
-    """Heads of keys and values, which must divide the heads; none for as many."""
-    window: int | None = Field(None, ge=1)
-    """Attend only to positions less than this far away; none for all."""
+Window = Annotated[int | None, about("Attend only to positions less than this far away; none for all.", ge=1)]
 
 
 class Attention(Layer):
     """The arguments are the fields of `seqarena info attention`."""
-
-    config_class = LlamaAttentionConfig
 
     def __init__(
         self,
         width: int,
         causal: bool = True,
         *,
-        heads: int | None = None,
-        kv_heads: int | None = None,
-        window: int | None = None,
+        heads: Annotated[
+            Heads, about("Attention heads; none for heads of about 64 channels, and at least two.")
+        ] = None,
+        kv_heads: Annotated[
+            Heads, about("Heads of keys and values, which must divide the heads; none for as many.")
+        ] = None,
+        window: Window = None,
     ) -> None:
         super().__init__()
         groups = kv_heads or 1
@@ -62,9 +56,7 @@ class Attention(Layer):
 
     def step(self, x: Sequences, state: Cache | None = None) -> tuple[Sequences, Cache]:
         """The outputs for one or more further positions, and the keys and values to pass with the next ones."""
-        if not self.causal:
-            raise ValueError("a bidirectional layer cannot step; build it with causal=True")
-        check_input(self, x, self.in_proj.in_features, state)
+        check_step(self, self.causal, x, self.in_proj.in_features, state)
         q, k, v = self._project(x)
         past = 0 if state is None else state[0].shape[2]
         k = k if self.window else rotate(k, past)

@@ -20,7 +20,7 @@ from seqarena.nn.kernels.fft_convolution import Kernel, fft_convolution
 from seqarena.nn.kernels.linear import Linear
 from seqarena.nn.kernels.padding import Lengths, Sequences, zero_padding
 from seqarena.nn.kernels.precision import full_precision
-from seqarena.nn.kernels.shapes import check_input
+from seqarena.nn.kernels.shapes import check_input, check_step
 from seqarena.nn.layers.base import Layer
 
 KERNEL_LR = 1e-3
@@ -63,9 +63,7 @@ class GlobalConvolution(Layer, ABC):
 
     def step(self, x: Sequences, state: Tensor | None = None) -> tuple[Sequences, Tensor]:
         """The outputs for one or more further positions, and the state to pass with the next ones."""
-        if not self.causal:
-            raise ValueError("a bidirectional layer cannot step; build it with causal=True")
-        check_input(self, x, len(self.skip), state)
+        check_step(self, self.causal, x, len(self.skip), state)
         with full_precision(x):
             y, state = self.advance(x.to(torch.promote_types(self.skip.dtype, torch.float32)), state)
         return self._mix_channels((y + self.skip * x).to(x.dtype)), state

@@ -12,26 +12,22 @@ from typing import Annotated
 
 import torch
 from jaxtyping import Float
-from pydantic import Field, PositiveFloat
+from pydantic import PositiveFloat
 from torch import Tensor, nn
 
-from seqarena.core.config import DECLARED, Config
+from seqarena.core.config import DECLARED
 from seqarena.nn.kernels.fft_convolution import fft_convolution
 from seqarena.nn.kernels.linear import Linear
 from seqarena.nn.kernels.padding import Sequences
 from seqarena.nn.kernels.precision import exact, full_precision
+from seqarena.nn.layers.base import about
 from seqarena.nn.layers.one_way import OneWayLayer, both_ways
 from seqarena.nn.layers.parts import CausalConvolution, Recent, unpack
 
 _BAND = 1e-4  # turns over the whole length
 _SLOWEST, _FASTEST = 1.5, 0.3  # the shares of the length after which a channel's filter has fallen to a hundredth
-
-
-class HyenaConfig(Config):
-    filter_width: int | None = Field(None, ge=1, le=1024)
-    """Units in each of the filter's three sine layers; none for the width, and at most 64."""
-    kernel_lr: Annotated[PositiveFloat | None, DECLARED] = 1e-3
-    """The highest learning rate of the filter's own parameters; none for train.lr."""
+_UNITS = "Units in each of the filter's three sine layers; none for the width, and at most 64."
+_RATE = "The highest learning rate of the filter's own parameters; none for train.lr."
 
 
 class ImplicitFilter(nn.Module):
@@ -58,8 +54,6 @@ class ImplicitFilter(nn.Module):
 class Hyena(OneWayLayer):
     """The arguments are the fields of `seqarena info hyena`. `max_length` is the scale of the filter's time."""
 
-    config_class = HyenaConfig
-
     @both_ways
     def __init__(
         self,
@@ -67,8 +61,8 @@ class Hyena(OneWayLayer):
         causal: bool = True,
         *,
         max_length: int = 1024,
-        filter_width: int | None = None,
-        kernel_lr: float | None = 1e-3,
+        filter_width: Annotated[int | None, about(_UNITS, ge=1, le=1024)] = None,
+        kernel_lr: Annotated[PositiveFloat | None, DECLARED, about(_RATE)] = 1e-3,
     ) -> None:
         super().__init__()
         self.kernel_lr = kernel_lr

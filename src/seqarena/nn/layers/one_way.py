@@ -7,7 +7,7 @@ from typing import Any, TypeVar, cast
 
 from seqarena.nn.kernels.linear import Linear
 from seqarena.nn.kernels.padding import Lengths, Sequences, both_directions
-from seqarena.nn.kernels.shapes import check_input
+from seqarena.nn.kernels.shapes import check_input, check_step
 from seqarena.nn.layers.base import Layer
 
 Constructor = TypeVar("Constructor", bound=Callable[..., None])
@@ -38,9 +38,7 @@ class OneWayLayer(Layer, ABC):
 
     def step(self, x: Sequences, state: Any = None) -> tuple[Sequences, Any]:
         """The outputs for one or more further positions, and the state to pass with the next ones."""
-        if self.backwards is not None:
-            raise ValueError("a bidirectional layer cannot step; build it with causal=True")
-        check_input(self, x, self._input_width, state)
+        check_step(self, self.backwards is None, x, self._input_width, state)
         return self.advance(x, state)
 
     def optimizer_settings(self) -> dict[str, dict[str, float]]:

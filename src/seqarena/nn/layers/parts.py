@@ -9,10 +9,10 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
 
-from seqarena.core.config import Config
 from seqarena.nn.kernels.depthwise import depthwise_convolution
 from seqarena.nn.kernels.linear import Linear
 from seqarena.nn.kernels.padding import Sequences
+from seqarena.nn.layers.base import about
 
 Heads = Annotated[int | None, Field(ge=1, le=256)]
 Recent = Float[Tensor, "batch taps-1 width"]
@@ -22,10 +22,8 @@ FLA_STD = 0.02
 FLA_EPS = 1e-6
 """Their ε in a head's RMSNorm. With weights so small, it sets the size of a layer's first outputs."""
 
-
-class HeadNormConfig(Config):
-    norm_eps: float = Field(FLA_EPS, gt=0, le=1)
-    """What the RMSNorm of each head adds under its root."""
+NormEps = Annotated[float, about("What the RMSNorm of each head adds under its root.", gt=0, le=1)]
+FourHeads = Annotated[Heads, about("Heads; none for the authors' four, or fewer below a width of 256.")]
 
 
 class CausalConvolution(nn.Conv1d):

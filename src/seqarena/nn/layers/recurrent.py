@@ -8,7 +8,7 @@ from torch import nn
 from seqarena.core.config import CAUSAL_ONLY, DECLARED, Config, Probability, TaskNeeds
 from seqarena.nn.kernels.linear import Linear
 from seqarena.nn.kernels.padding import Lengths, Sequences
-from seqarena.nn.kernels.shapes import check_input
+from seqarena.nn.kernels.shapes import check_input, check_step
 from seqarena.nn.layers.base import Layer
 from seqarena.nn.layers.recurrent_cells import Cell, GruCell, LstmCell, Memory, TanhCell, both_cells
 
@@ -80,14 +80,14 @@ class RecurrentLayer(Layer):
 
     def step(self, x: Sequences, state: Memory | None = None) -> tuple[Sequences, Memory]:
         """The outputs for one or more further positions, and the state to pass with the next ones."""
-        if self.backwards is not None:
-            raise ValueError("a bidirectional layer cannot step; build it with causal=True")
-        check_input(self, x, self.width, state, batch_axis=1)
+        check_step(self, self.backwards is None, x, self.width, state, batch_axis=1)
         y, state = self.forwards(x.transpose(0, 1), state)
         return self.outward(y.transpose(0, 1)), state
 
 
 class GatedLayer(RecurrentLayer):
+    config_class = GatedLayerConfig
+
     def __init__(
         self,
         width: int,
@@ -106,13 +106,13 @@ class GatedLayer(RecurrentLayer):
 class LSTM(GatedLayer):
     """By default its causal form equals PyTorch's own. The arguments are the fields of `seqarena info lstm`."""
 
-    config_class, cell = GatedLayerConfig, LstmCell
+    cell = LstmCell
 
 
 class GRU(GatedLayer):
     """By default its causal form equals PyTorch's own. The arguments are the fields of `seqarena info gru`."""
 
-    config_class, cell = GatedLayerConfig, GruCell
+    cell = GruCell
 
 
 class RNN(RecurrentLayer):

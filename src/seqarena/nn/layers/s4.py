@@ -19,8 +19,7 @@ from seqarena.nn.kernels.fft_convolution import Kernel
 from seqarena.nn.kernels.padding import Sequences
 from seqarena.nn.kernels.precision import exact
 from seqarena.nn.kernels.state_space import Matrices, dense_kernel
-from seqarena.nn.layers.global_convolution import KERNEL_LR
-from seqarena.nn.layers.state_space import StateSpace, StateSpaceConfig, count_modes
+from seqarena.nn.layers.state_space import StateSpace
 
 
 @cache
@@ -36,23 +35,11 @@ def hippo(modes: int) -> tuple[Float[ndarray, " mode"], Float[ndarray, " mode"]]
 class S4(StateSpace):
     """From (batch, length, width) to the same shape. The arguments are the fields of `seqarena info s4`."""
 
-    config_class = StateSpaceConfig
     dynamics = (*StateSpace.dynamics, "low_rank", "inward")
 
-    def __init__(
-        self,
-        width: int,
-        *,
-        causal: bool = True,
-        state: int = 64,
-        step_min: float = 1e-3,
-        step_max: float = 1e-1,
-        dropout: float = 0.0,
-        glu: bool = True,
-        kernel_lr: float | None = KERNEL_LR,
-    ) -> None:
-        frequencies, low_rank = (torch.tensor(part.tolist()) for part in hippo(count_modes(state)))
-        super().__init__(width, frequencies, (step_min, step_max), causal, dropout, glu, kernel_lr)
+    def _start_modes(self, width: int, modes: int) -> None:
+        frequencies, low_rank = (torch.tensor(part.tolist()) for part in hippo(modes))
+        self.imaginary.data.copy_(frequencies)
         pairs = torch.stack([low_rank, torch.zeros_like(low_rank)], dim=1).repeat(width, 1, 1)
         self.low_rank = nn.Parameter(pairs)
         self.inward = nn.Parameter(pairs * 2**0.5)

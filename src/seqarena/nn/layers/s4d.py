@@ -13,29 +13,14 @@ from torch import Tensor
 from seqarena.nn.kernels.fft_convolution import Kernel
 from seqarena.nn.kernels.padding import Sequences
 from seqarena.nn.kernels.state_space import Modes, diagonal_kernel
-from seqarena.nn.layers.global_convolution import KERNEL_LR
-from seqarena.nn.layers.state_space import StateSpace, StateSpaceConfig, count_modes
+from seqarena.nn.layers.state_space import StateSpace
 
 
 class S4D(StateSpace):
     """From (batch, length, width) to the same shape. The arguments are the fields of `seqarena info s4d`."""
 
-    config_class = StateSpaceConfig
-
-    def __init__(
-        self,
-        width: int,
-        *,
-        causal: bool = True,
-        state: int = 64,
-        step_min: float = 1e-3,
-        step_max: float = 1e-1,
-        dropout: float = 0.0,
-        glu: bool = True,
-        kernel_lr: float | None = KERNEL_LR,
-    ) -> None:
-        frequencies = math.pi * torch.arange(count_modes(state))
-        super().__init__(width, frequencies, (step_min, step_max), causal, dropout, glu, kernel_lr)
+    def _start_modes(self, width: int, modes: int) -> None:
+        self.imaginary.data.copy_(math.pi * torch.arange(modes))
 
     def _discretised(self) -> tuple[Modes, Modes]:
         """log Ā and B̄."""

@@ -22,10 +22,7 @@ from seqarena.core.config import DECLARED
 from seqarena.nn.kernels.fft_convolution import Kernel, fft_convolution
 from seqarena.nn.kernels.padding import Sequences
 from seqarena.nn.kernels.precision import exact
-from seqarena.nn.layers.global_convolution import (
-    ConvolutionConfig,
-    GlobalConvolution,
-)
+from seqarena.nn.layers.global_convolution import ConvolutionConfig, GlobalConvolution
 
 KERNEL_LR = 3e-2  # at the published 1e-3, the kernel would hardly move in a few thousand steps
 

@@ -21,7 +21,7 @@ from seqarena.nn.kernels.convolution import centred_convolution, rectified_convo
 from seqarena.nn.kernels.dropout import Dropout
 from seqarena.nn.kernels.linear import Linear
 from seqarena.nn.kernels.padding import Lengths, Sequences, zero_padding
-from seqarena.nn.kernels.shapes import check_input
+from seqarena.nn.kernels.shapes import check_input, check_step
 from seqarena.nn.layers.base import Layer
 
 State = tuple[Sequences, ...]
@@ -155,9 +155,7 @@ class TCN(nn.Module):
         self, x: Float[Tensor, "batch length inputs"], state: State | None = None
     ) -> tuple[Float[Tensor, "batch length width"], State]:
         """The outputs for one or more further positions, and the state to pass with the next ones."""
-        if not self.causal:
-            raise ValueError("a bidirectional TCN cannot step; build it with causal=True")
-        check_input(self, x, self.inputs, state)
+        check_step(self, self.causal, x, self.inputs, state)
         carried: State = ()
         for depth, level in enumerate(self.levels):
             x, remembered = cast(CausalLevel, level).step(x, 2**depth, (state or ())[2 * depth : 2 * depth + 2])

@@ -7,6 +7,8 @@
 A step has the eigenvalue 1 − β. Doubling β lets it be negative (Grazzi et al. 2024, arXiv:2411.12537).
 """
 
+from typing import Annotated
+
 from torch import nn
 
 from seqarena.nn.kernels.fla import LARGEST_KEY
@@ -14,14 +16,14 @@ from seqarena.nn.kernels.linear_attention import LogDecay, Memory, Values, linea
 from seqarena.nn.kernels.normalisation import RMSNorm, rms_norm
 from seqarena.nn.kernels.padding import Sequences
 from seqarena.nn.kernels.precision import exact
-from seqarena.nn.layers.linear_rnn.gla import FourHeadsConfig
+from seqarena.nn.layers.base import about
 from seqarena.nn.layers.one_way import OneWayLayer, both_ways
 from seqarena.nn.layers.parts import (
     FLA_EPS,
     FLA_STD,
     CausalConvolution,
-    HeadNormConfig,
     Heads,
+    NormEps,
     Recent,
     by_head,
     count_heads,
@@ -31,16 +33,8 @@ from seqarena.nn.layers.parts import (
 )
 
 DeltaState = tuple[Recent, Memory]
-
-
-class DeltaRuleConfig(HeadNormConfig):
-    negative_eigenvalues: bool = False
-    """Let a write reflect the state, as tracking a state such as parity needs."""
-
-
-class DeltaNetConfig(DeltaRuleConfig, FourHeadsConfig):
-    heads: Heads = None
-    """Heads; none for the authors' four, fewer below a width of 256, and more where one would pass 256 channels."""
+Negative = Annotated[bool, about("Let a write reflect the state, as tracking a state such as parity needs.")]
+_HEADS = "Heads; none for the authors' four, fewer below a width of 256, and more where one would pass 256 channels."
 
 
 def enough_heads(heads: int, key_channels: float) -> int:
@@ -79,17 +73,15 @@ class DeltaRule(nn.Module):
 class DeltaNet(OneWayLayer):
     """The arguments are the fields of `seqarena info deltanet`."""
 
-    config_class = DeltaNetConfig
-
     @both_ways
     def __init__(
         self,
         width: int,
         causal: bool = True,
         *,
-        heads: int | None = None,
-        negative_eigenvalues: bool = False,
-        norm_eps: float = FLA_EPS,
+        heads: Annotated[Heads, about(_HEADS)] = None,
+        negative_eigenvalues: Negative = False,
+        norm_eps: NormEps = FLA_EPS,
     ) -> None:
         super().__init__()
         heads = heads or enough_heads(count_heads(width, 64, most=4), width)

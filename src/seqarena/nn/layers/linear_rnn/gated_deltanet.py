@@ -7,24 +7,21 @@
 The keys have three quarters of the width, and the values twice that.
 """
 
+from typing import Annotated
+
 from torch.nn import functional
 
 from seqarena.nn.kernels.padding import Sequences
 from seqarena.nn.kernels.precision import exact
-from seqarena.nn.layers.linear_rnn.deltanet import DeltaRule, DeltaRuleConfig, DeltaState, enough_heads
+from seqarena.nn.layers.base import about
+from seqarena.nn.layers.linear_rnn.deltanet import DeltaRule, DeltaState, Negative, enough_heads
 from seqarena.nn.layers.one_way import OneWayLayer, both_ways
-from seqarena.nn.layers.parts import FLA_EPS, Heads, head_size, log_rates, projection, step_bias
-
-
-class GatedDeltaNetConfig(DeltaRuleConfig):
-    heads: Heads = None
-    """Heads; none for heads of at most 256 key channels, and at least two."""
+from seqarena.nn.layers.parts import FLA_EPS, Heads, NormEps, head_size, log_rates, projection, step_bias
 
 
 class GatedDeltaNet(OneWayLayer):
     """The arguments are the fields of `seqarena info gated-deltanet`."""
 
-    config_class = GatedDeltaNetConfig
     no_weight_decay = ("A_log", "dt_bias")
 
     @both_ways
@@ -33,9 +30,9 @@ class GatedDeltaNet(OneWayLayer):
         width: int,
         causal: bool = True,
         *,
-        heads: int | None = None,
-        negative_eigenvalues: bool = False,
-        norm_eps: float = FLA_EPS,
+        heads: Annotated[Heads, about("Heads; none for heads of at most 256 key channels, and at least two.")] = None,
+        negative_eigenvalues: Negative = False,
+        norm_eps: NormEps = FLA_EPS,
     ) -> None:
         super().__init__()
         heads = heads or enough_heads(2, 0.75 * width)

@@ -9,34 +9,24 @@ Each key channel has its own decay.
 
 from torch.nn import functional
 
-from seqarena.core.config import Config
 from seqarena.nn.kernels.linear_attention import Memory, linear_attention
 from seqarena.nn.kernels.normalisation import RMSNorm
 from seqarena.nn.kernels.padding import Sequences
 from seqarena.nn.kernels.precision import exact
 from seqarena.nn.layers.one_way import OneWayLayer, both_ways
-from seqarena.nn.layers.parts import FLA_EPS, HeadNormConfig, Heads, by_head, count_heads, head_size, projection
+from seqarena.nn.layers.parts import FLA_EPS, FourHeads, NormEps, by_head, count_heads, head_size, projection
 
 _RANK = 16
 _TEMPERATURE = 16
 
 
-class FourHeadsConfig(Config):
-    heads: Heads = None
-    """Heads; none for the authors' four, or fewer below a width of 256."""
-
-
-class GlaConfig(HeadNormConfig, FourHeadsConfig):
-    pass
-
-
 class GLA(OneWayLayer):
     """The arguments are the fields of `seqarena info gla`."""
 
-    config_class = GlaConfig
-
     @both_ways
-    def __init__(self, width: int, causal: bool = True, *, heads: int | None = None, norm_eps: float = FLA_EPS) -> None:
+    def __init__(
+        self, width: int, causal: bool = True, *, heads: FourHeads = None, norm_eps: NormEps = FLA_EPS
+    ) -> None:
         super().__init__()
         self.heads = heads = heads or count_heads(width, 64, most=4)
         keys, values = head_size(width / 2, heads), head_size(width, heads)

@@ -7,16 +7,20 @@
 The two pairs of projections have the rank of one head.
 """
 
+from typing import Annotated
+
 from torch import nn
 from torch.nn import functional
 
 from seqarena.nn.kernels.padding import Sequences
 from seqarena.nn.kernels.precision import exact
-from seqarena.nn.layers.linear_rnn.deltanet import DeltaRule, DeltaRuleConfig, DeltaState
+from seqarena.nn.layers.base import about
+from seqarena.nn.layers.linear_rnn.deltanet import DeltaRule, DeltaState, Negative
 from seqarena.nn.layers.one_way import OneWayLayer, both_ways
 from seqarena.nn.layers.parts import (
     FLA_EPS,
     Heads,
+    NormEps,
     by_head,
     count_heads,
     head_size,
@@ -26,15 +30,9 @@ from seqarena.nn.layers.parts import (
 )
 
 
-class KdaConfig(DeltaRuleConfig):
-    heads: Heads = None
-    """Heads; none for heads of about 128 channels, and at least two."""
-
-
 class KDA(OneWayLayer):
     """The arguments are the fields of `seqarena info kda`."""
 
-    config_class = KdaConfig
     no_weight_decay = ("A_log", "dt_bias")
 
     @both_ways
@@ -43,9 +41,9 @@ class KDA(OneWayLayer):
         width: int,
         causal: bool = True,
         *,
-        heads: int | None = None,
-        negative_eigenvalues: bool = False,
-        norm_eps: float = FLA_EPS,
+        heads: Annotated[Heads, about("Heads; none for heads of about 128 channels, and at least two.")] = None,
+        negative_eigenvalues: Negative = False,
+        norm_eps: NormEps = FLA_EPS,
     ) -> None:
         super().__init__()
         self.heads = heads = heads or count_heads(width, 128)

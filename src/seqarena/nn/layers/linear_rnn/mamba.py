@@ -8,33 +8,24 @@ The parameters have the authors' names and shapes, so their weights load as they
 """
 
 import math
+from typing import Annotated
 
 import torch
-from pydantic import Field
 from torch import nn
 from torch.nn import functional
 
-from seqarena.core.config import Config
 from seqarena.nn.kernels.linear import Linear
 from seqarena.nn.kernels.padding import Sequences
 from seqarena.nn.kernels.precision import exact
 from seqarena.nn.kernels.selective_scan import Memory, selective_scan
+from seqarena.nn.layers.base import about
 from seqarena.nn.layers.one_way import OneWayLayer, both_ways
 from seqarena.nn.layers.parts import CausalConvolution, Recent, step_bias, unpack
 
-
-class ExpansionConfig(Config):
-    expand: int = Field(2, ge=1, le=16)
-    """Channels inside the layer, in multiples of the width."""
-    n_residuals: int | None = Field(None, ge=1, le=16)
-    """Residual branches in a block, which shrink the first weights; none for 2 with a feed-forward layer, else 1."""
-
-
-class MambaConfig(ExpansionConfig):
-    state: int = Field(16, ge=1, le=256)
-    """States of each channel."""
-    negative_eigenvalues: bool = False
-    """Let the decay range from −1 to 1, as tracking a state such as parity needs."""
+Expand = Annotated[int, about("Channels inside the layer, in multiples of the width.", ge=1, le=16)]
+_BRANCHES = "Residual branches in a block, which shrink the first weights; none for 2 with feed-forward layers, else 1."
+Residuals = Annotated[int | None, about(_BRANCHES, ge=1, le=16)]
+Negative = Annotated[bool, about("Let the decay range from −1 to 1, as tracking a state such as parity needs.")]
 
 
 def output_projection(inner: int, width: int, branches: int) -> Linear:
@@ -48,7 +39,6 @@ def output_projection(inner: int, width: int, branches: int) -> Linear:
 class Mamba(OneWayLayer):
     """The arguments are the fields of `seqarena info mamba`. `n_layers` is the depth of the model around it."""
 
-    config_class = MambaConfig
     no_weight_decay = ("A_log", "dt_proj.bias", "D")
 
     @both_ways
@@ -57,11 +47,11 @@ class Mamba(OneWayLayer):
         width: int,
         causal: bool = True,
         *,
-        expand: int = 2,
-        state: int = 16,
-        negative_eigenvalues: bool = False,
+        expand: Expand = 2,
+        state: Annotated[int, about("States of each channel.", ge=1, le=256)] = 16,
+        negative_eigenvalues: Negative = False,
         n_layers: int = 1,
-        n_residuals: int | None = None,
+        n_residuals: Residuals = None,
     ) -> None:
         super().__init__()
         inner, rank = expand * width, math.ceil(width / 16)

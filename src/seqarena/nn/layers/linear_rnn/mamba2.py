@@ -7,8 +7,9 @@
 The parameters have the authors' names and shapes, so their weights load as they are.
 """
 
+from typing import Annotated
+
 import torch
-from pydantic import Field
 from torch import nn
 from torch.nn import functional
 
@@ -17,7 +18,8 @@ from seqarena.nn.kernels.linear_attention import Memory, linear_attention
 from seqarena.nn.kernels.normalisation import RMSNorm
 from seqarena.nn.kernels.padding import Sequences
 from seqarena.nn.kernels.precision import exact
-from seqarena.nn.layers.linear_rnn.mamba import ExpansionConfig, output_projection
+from seqarena.nn.layers.base import about
+from seqarena.nn.layers.linear_rnn.mamba import Expand, Residuals, output_projection
 from seqarena.nn.layers.one_way import OneWayLayer, both_ways
 from seqarena.nn.layers.parts import (
     CausalConvolution,
@@ -31,12 +33,9 @@ from seqarena.nn.layers.parts import (
     unpack,
 )
 
-
-class Mamba2Config(ExpansionConfig):
-    heads: Heads = None
-    """Heads; none for heads of about 64 channels, and at least two."""
-    state: int | None = Field(None, ge=1, le=1024)
-    """States of each channel; none for about half the width, from 16 to the authors' 128."""
+MambaHeads = Annotated[Heads, about("Heads; none for heads of about 64 channels, and at least two.")]
+_STATES = "States of each channel; none for about half the width, from 16 to the authors' 128."
+States = Annotated[int | None, about(_STATES, ge=1, le=1024)]
 
 
 def count_states(width: int) -> int:
@@ -47,7 +46,6 @@ def count_states(width: int) -> int:
 class Mamba2(OneWayLayer):
     """The arguments are the fields of `seqarena info mamba2`. `n_layers` is the depth of the model around it."""
 
-    config_class = Mamba2Config
     no_weight_decay = ("A_log", "dt_bias", "D")
 
     @both_ways
@@ -56,11 +54,11 @@ class Mamba2(OneWayLayer):
         width: int,
         causal: bool = True,
         *,
-        expand: int = 2,
-        heads: int | None = None,
-        state: int | None = None,
+        expand: Expand = 2,
+        heads: MambaHeads = None,
+        state: States = None,
         n_layers: int = 1,
-        n_residuals: int | None = None,
+        n_residuals: Residuals = None,
     ) -> None:
         super().__init__()
         self.heads, state = heads or count_heads(expand * width, 64), state or count_states(width)

@@ -22,8 +22,8 @@ from seqarena.nn.kernels.linear_attention import Keys, Memory, PerHead, Values, 
 from seqarena.nn.kernels.normalisation import RMSNorm
 from seqarena.nn.kernels.padding import Sequences
 from seqarena.nn.kernels.precision import exact
-from seqarena.nn.layers.linear_rnn.mamba import output_projection
-from seqarena.nn.layers.linear_rnn.mamba2 import Mamba2Config, count_states
+from seqarena.nn.layers.linear_rnn.mamba import Expand, Residuals, output_projection
+from seqarena.nn.layers.linear_rnn.mamba2 import MambaHeads, States, count_states
 from seqarena.nn.layers.one_way import OneWayLayer, both_ways
 from seqarena.nn.layers.parts import by_head, count_heads, head_size, step_bias
 
@@ -71,7 +71,6 @@ def trapezoidal_scan(
 class Mamba3(OneWayLayer):
     """The arguments are the fields of `seqarena info mamba3`. `n_layers` is the depth of the model around it."""
 
-    config_class = Mamba2Config
     no_weight_decay = ("dt_bias", "D")
 
     @both_ways
@@ -80,11 +79,11 @@ class Mamba3(OneWayLayer):
         width: int,
         causal: bool = True,
         *,
-        expand: int = 2,
-        heads: int | None = None,
-        state: int | None = None,
+        expand: Expand = 2,
+        heads: MambaHeads = None,
+        state: States = None,
         n_layers: int = 1,
-        n_residuals: int | None = None,
+        n_residuals: Residuals = None,
     ) -> None:
         super().__init__()
         heads, state = heads or count_heads(expand * width, 64), state or count_states(width)

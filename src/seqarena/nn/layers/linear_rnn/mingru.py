@@ -5,33 +5,28 @@
 φ is the positive function of the paper's log-space form: r + ½ from 0 on, and σ(r) below.
 """
 
+from typing import Annotated
+
 import torch
 from jaxtyping import Float
-from pydantic import Field
 from torch import Tensor
 
-from seqarena.core.config import Config
 from seqarena.nn.kernels.linear import Linear
 from seqarena.nn.kernels.linear_scan import linear_scan
 from seqarena.nn.kernels.padding import Sequences
 from seqarena.nn.kernels.precision import exact
+from seqarena.nn.layers.base import about
 from seqarena.nn.layers.one_way import OneWayLayer, both_ways
 
 Hidden = Float[Tensor, "batch inner"]
-
-
-class MinGruConfig(Config):
-    expand: float = Field(1.5, gt=0, le=16)
-    """The state's size, in multiples of the width."""
+Expand = Annotated[float, about("The state's size, in multiples of the width.", gt=0, le=16)]
 
 
 class MinGRU(OneWayLayer):
     """The arguments are the fields of `seqarena info mingru`."""
 
-    config_class = MinGruConfig
-
     @both_ways
-    def __init__(self, width: int, causal: bool = True, *, expand: float = 1.5) -> None:
+    def __init__(self, width: int, causal: bool = True, *, expand: Expand = 1.5) -> None:
         super().__init__()
         inner = max(1, int(expand * width))
         self.in_proj = Linear(width, 2 * inner, bias=False)

@@ -17,9 +17,8 @@ from torch.nn import functional
 from seqarena.nn.kernels.linear_attention import Keys, Memory, PerHead, Values, linear_attention
 from seqarena.nn.kernels.padding import Sequences
 from seqarena.nn.kernels.precision import exact
-from seqarena.nn.layers.linear_rnn.gla import FourHeadsConfig
 from seqarena.nn.layers.one_way import OneWayLayer, both_ways
-from seqarena.nn.layers.parts import by_head, count_heads, head_size, projection
+from seqarena.nn.layers.parts import FourHeads, by_head, count_heads, head_size, projection
 
 _CAP = 15
 
@@ -38,11 +37,10 @@ def normalised_attention(
 class MLSTM(OneWayLayer):
     """The arguments are the fields of `seqarena info mlstm`. `n_layers` is the depth of the model around it."""
 
-    config_class = FourHeadsConfig
     no_weight_decay = ("gate_proj.bias", "gain")
 
     @both_ways
-    def __init__(self, width: int, causal: bool = True, *, heads: int | None = None, n_layers: int = 1) -> None:
+    def __init__(self, width: int, causal: bool = True, *, heads: FourHeads = None, n_layers: int = 1) -> None:
         super().__init__()
         self.heads = heads = heads or count_heads(width, 64, most=4)
         keys, values = heads * head_size(width / 2, heads), heads * head_size(width, heads)

@@ -2,12 +2,10 @@
 
 import copy
 import re
-from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
 import torch
-from jaxtyping import Float
 from pydantic import field_validator
 from torch import Tensor
 
@@ -15,8 +13,7 @@ from seqarena.core.config import Config
 from seqarena.core.model import ModelInput, ModelOutput, Predictor, State
 from seqarena.core.signature import Classes, Signature
 from seqarena.models.heads import RegressionHead
-from seqarena.models.hub.source import HubSpec, Logits, LogitsHead
-from seqarena.nn.kernels.linear import RoutedProducts
+from seqarena.models.hub.source import HubPredictor, HubSpec
 from seqarena.utils.errors import InputError
 
 
@@ -34,33 +31,26 @@ def plain(name: str) -> str:
     return re.sub(r"[\W_]+", " ", name.lower()).strip()
 
 
-class Classifier(Predictor):
+class Classifier(HubPredictor):
     """`labels` holds the task's label for each output; outputs that share one pool their probability."""
 
     def __init__(self, model: Any, arguments: Any, labels: Sequence[int] | None) -> None:
-        super().__init__()
-        self.model, self.arguments = model, arguments
-        self.head = RegressionHead.without_weights() if labels is None else LogitsHead()
+        super().__init__(model, arguments)
+        if labels is None:
+            self.head = RegressionHead.without_weights()
         self.members: Tensor | None
         in_order = labels is None or list(labels) == list(range(len(labels)))
         members = None if in_order or labels is None else torch.tensor(labels) == torch.arange(max(labels) + 1)[:, None]
         self.register_buffer("members", members, persistent=False)
 
     def forward(self, batch: ModelInput, state: State | None = None) -> ModelOutput:
-        with RoutedProducts():
-            logits: Logits = self.model(**self.arguments(batch)).logits
-        return ModelOutput(logits if self.members is None else self._pooled(logits, self.members))
-
-    @staticmethod
-    def _pooled(logits: Logits, members: Tensor) -> Float[Tensor, "target label"]:
-        return torch.where(members, logits[:, None], -torch.inf).logsumexp(-1)
+        logits = self.logits(batch)
+        if self.members is not None:
+            logits = torch.where(self.members, logits[:, None], -torch.inf).logsumexp(-1)
+        return ModelOutput(logits)
 
 
 class HubClassifier(HubSpec):
-    @abstractmethod
-    def arguments(self, batch: ModelInput) -> dict[str, Tensor]:
-        """The keyword arguments of the model's `forward`."""
-
     def fields(self, signature: Signature) -> type[Config]:
         return LabelConfig if isinstance(signature.targets, Classes) else Config
 

@@ -1,6 +1,5 @@
 """Pretrained encoders of text: as classifiers, and as masked language models."""
 
-import inspect
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
@@ -9,10 +8,9 @@ import torch
 from torch import Tensor
 
 from seqarena.core.config import Config
-from seqarena.core.model import ModelInput, ModelOutput, Predictor, State
+from seqarena.core.model import ModelInput
 from seqarena.core.signature import Signature
-from seqarena.models.hub.source import HubSpec, LogitsHead
-from seqarena.nn.kernels.linear import RoutedProducts
+from seqarena.models.hub.source import HubSpec
 from seqarena.nn.kernels.padding import real_positions
 from seqarena.papers.sgconv.pretrained.classifier import HubClassifier
 from seqarena.utils.errors import InputError
@@ -51,12 +49,8 @@ class HubPairTokenizer:
 
 class HubEncoder(HubSpec):
     @cached_property
-    def _tokenizer(self) -> Any:
-        return self.source.tokenizer(self.what)
-
-    @cached_property
     def pair_tokenizer(self) -> HubPairTokenizer:
-        return HubPairTokenizer(self._tokenizer, self.loaded.model.get_input_embeddings().num_embeddings)
+        return HubPairTokenizer(self._tokenizer, self.loaded.vocabulary)
 
     @property
     def preparation(self) -> str:
@@ -72,8 +66,7 @@ class HubEncoder(HubSpec):
 
     @cached_property
     def _takes_segments(self) -> bool:
-        accepted = "token_type_ids" in inspect.signature(self.loaded.model.forward).parameters
-        return accepted and getattr(self.loaded.model.config, "type_vocab_size", 0) > 1
+        return "token_type_ids" in self.loaded.keywords and getattr(self.loaded.model.config, "type_vocab_size", 0) > 1
 
     def arguments(self, batch: ModelInput) -> dict[str, Tensor]:
         real = torch.ones_like(batch.inputs, dtype=torch.bool)
@@ -93,18 +86,5 @@ class HubTextClassifier(HubEncoder, HubClassifier):
         return {"task.standardise": False} if "standardise" in task_fields.model_fields and not self.trains else {}
 
 
-class MaskedModel(Predictor):
-    def __init__(self, model: Any, arguments: Any) -> None:
-        super().__init__()
-        self.model, self.arguments, self.head = model, arguments, LogitsHead()
-
-    def forward(self, batch: ModelInput, state: State | None = None) -> ModelOutput:
-        with RoutedProducts():
-            return ModelOutput(batch.read(self.model(**self.arguments(batch)).logits))
-
-
 class HubMaskedModel(HubEncoder):
     auto_class = "AutoModelForMaskedLM"
-
-    def build(self, settings: Config, signature: Signature) -> Predictor:
-        return MaskedModel(self.whole_model(), self.arguments)
