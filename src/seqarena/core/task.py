@@ -158,6 +158,11 @@ class Task(ABC, Generic[S]):
         length = self.training_length
         return self.reach or (length if self.signature.pooled and length >= _LONG else None)
 
+    @property
+    def validates_beyond_training(self) -> bool:
+        """Whether validation is harder than anything in training, so that a model may well solve none of it."""
+        return False
+
     @abstractmethod
     def provenance(self, split: str) -> Provenance:
         """Open a split, so that missing or damaged data fails here, and say what it is."""
@@ -249,3 +254,14 @@ class Task(ABC, Generic[S]):
     def fitted(self) -> dict[str, Any]:
         """What was learnt from the training split, such as a vocabulary. It is stored with the weights."""
         return {}
+
+    def after(self, earlier: "Task[Any]", scored: str | None, *, as_stored: bool = True) -> "Task[Any]":
+        """The task for weights that were trained on `earlier`: the split `scored` leaves out what they have met.
+
+        `scored` is None where nothing is. `as_stored` is False if `earlier` is not read as its run's settings say.
+        """
+        return self
+
+    def overlap(self, earlier: "Task[Any]", split: str) -> list[str] | None:
+        """Warnings, if the split still has examples that `earlier` trains on. None if there is no telling."""
+        return None

@@ -57,12 +57,8 @@ class TrainConfig(Config):
     """Steps between adjustments of the curriculum, the noise and the penalties' weights."""
     validations: PositiveInt = 20
     """How many times, evenly spaced, validation is scored. The best of them is kept."""
-    latest_at_chance: bool = False
-    """Of validations that tie at chance, keep the latest and not the one with the lowest loss."""
     valid_limit: PositiveInt | None = None
     """Validate on a fixed sample of this many examples. The test split is not affected."""
-    valid_sample: Literal["spread", "first"] = "spread"
-    """spread takes that sample from the whole split, and first from its start."""
     precision: Literal["fp32", "tf32", "bf16"] = "fp32"
     """tf32 lets CUDA round products. bf16 trains under autocast; weights stay in fp32, and scoring if the layer can."""
     accumulate: int = Field(1, ge=1, le=65_536)
@@ -99,8 +95,6 @@ class TrainConfig(Config):
             inactive["steps"] = "train.seconds=none"
         if self.optimizer not in ("adamw", "adamax", "muon"):
             inactive["beta2"] = "train.optimizer=adamw, adamax or muon"
-        if self.valid_limit is None:
-            inactive["valid_sample"] = "train.valid_limit"
         if self.optimizer == "sgd":
             inactive["eps"] = "another optimiser than sgd"
         if self.curriculum is None:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
@@ -66,17 +66,17 @@ class RunFolder:
         far_enough = until < 1 and any((entry.progress or 0) >= until for entry in record.history)
         return record if record.status in FINAL or far_enough else None
 
-    def siblings(self, record: RunRecord) -> Iterator["StoredRun"]:
-        """The runs beside this one that have its task, model, seed and code."""
-        for path in sorted(self.path.parent.glob(f"{self.path.name.rpartition('-')[0]}-*")):
-            with suppress(InputError):
-                if (run := open_run(path)).record.same_code(record):
-                    yield run
+    def siblings(self) -> Iterator["StoredRun"]:
+        """The runs here and beside it that have its task, model and seed. Those of its id come first."""
+        paths = self.path.parent.glob(f"{self.path.name.rpartition('-')[0]}-*")
+        for path in sorted(paths, key=lambda path: (not path.name.startswith(self.path.name), path)):
+            with suppress(InputError):  # a damaged record is reported, or discarded, once its run starts
+                yield open_run(path)
 
     def twin(self, record: RunRecord) -> "StoredRun | None":
         """A finished run beside this one that was trained alike, and scored on another split or limit."""
-        alike = (run for run in self.siblings(record) if run.record.spec.trains_like(record.spec))
-        return next((run for run in alike if run.record.status == "done" and run.folder.weights.exists()), None)
+        done = (run for run in self.siblings() if run.record.status == "done" and run.folder.weights.exists())
+        return next((r for r in done if r.record.spec.trains_like(record.spec) and r.record.same_code(record)), None)
 
     @contextmanager
     def claimed(self, wait: float = 0) -> Iterator[None]:
@@ -157,22 +157,17 @@ class StoredRun:
 
 
 def placed(record: RunRecord, out: Path, reserved: Mapping[RunFolder, RunRecord] = {}) -> RunRecord:
-    """At the revision that holds a run of the same code in `out`, or else at the first that is free.
+    """With the id of the same run in `out`, or else at the first revision that is free.
 
     `reserved` are runs that are about to start.
     """
-    first, taken = RunFolder.of(out, record).path, dict[int, RunRecord]()
-    for path in {*first.parent.glob(f"{first.name}*"), *(f.path for f in reserved if f.path.parent == first.parent)}:
-        if match := re.fullmatch(rf"{first.name}(?:r(\d+))?", path.name):
-            folder = RunFolder(path)
-            with suppress(InputError):  # a damaged record is reported, or discarded, once its run starts
-                taken[int(match[1] or 1)] = reserved.get(folder) or folder.read()
-    if same := [revision for revision, other in sorted(taken.items()) if other.same_code(record)]:
-        return record.at_revision(same[0])
-    for run in RunFolder(first).siblings(record):
-        if run.record.spec.id == record.spec.id:  # stored in an earlier format, and so under another id
-            return record.updated(id=run.record.id)
-    return record.at_revision(next(n for n in count(1) if n not in taken))
+    first, taken = RunFolder.of(out, record), set[RunFolder]()
+    starting = (StoredRun(*each) for each in reserved.items() if each[0].path.parent == first.path.parent)
+    for run in chain(starting, first.siblings()):
+        if run.folder not in taken and run.record.same_run(record):
+            return record.at_revision(run.record.spec.revision).updated(id=run.record.id)
+        taken.add(run.folder)
+    return next(each for each in map(record.at_revision, count(1)) if RunFolder.of(out, each) not in taken)
 
 
 def open_run(path: str | os.PathLike[str]) -> StoredRun:
@@ -188,17 +183,17 @@ def open_run(path: str | os.PathLike[str]) -> StoredRun:
 def find_runs(root: Path) -> list[StoredRun]:
     """Every run below `root`, once and oldest first: a copy of a run must not count as another seed."""
     found: list[StoredRun] = []
-    places: dict[str, list[int]] = {}  # in two output folders, one id may stand for runs of different code
+    places: dict[str, list[int]] = {}
     for path in sorted(root.rglob(RECORD), key=lambda path: (path.stat().st_mtime, path)):
         try:
             run = open_run(path)
         except InputError as error:
             warn(f"Left out: {error}")
             continue
-        namesakes, status = places.setdefault(run.record.spec.id, []), run.record.status
-        copy = next((place for place in namesakes if found[place].record.same_code(run.record)), None)
+        similar, status = places.setdefault(run.record.spec.frame, []), run.record.status
+        copy = next((place for place in similar if found[place].record.same_run(run.record)), None)
         if copy is None:
-            namesakes.append(len(found))
+            similar.append(len(found))
             found.append(run)
         elif status == "done" or (status in FINAL and found[copy].record.status not in FINAL):
             found[copy] = run

@@ -44,19 +44,52 @@ class Spec(RecordPart):
     started_from: str | None = None
     """A hash of the weights of the run that training went on from."""
     revision: int = 1
-    """Tells apart the runs of one output folder that differ in their `Code` alone."""
+    """Tells apart the runs of one output folder that would have the same id: those of other code, above all."""
+    neutral: list[str] = []
+    """The fields, by their dotted names, that have the value at which they change nothing."""
+    inactive: list[str] = []
+    """Those that the others switch off."""
+
+    @property
+    def sections(self) -> dict[str, dict[str, Any]]:
+        return {"task": self.task.settings, "model": self.model.settings, "train": self.train}
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """By their dotted names, less those that only say how work is done or saved."""
+        sections = self.sections | {"train": {k: v for k, v in self.train.items() if k not in RUNTIME_FIELDS}}
+        return {f"{section}.{name}": value for section, values in sections.items() for name, value in values.items()}
+
+    @property
+    def frame(self) -> str:
+        """All that must be the same besides the settings."""
+        apart: dict[str, Any] = dict.fromkeys(("train", "revision", "neutral", "inactive"), True)
+        return json.dumps(self.model_dump(exclude=apart | {"task": {"settings"}, "model": {"settings"}}), sort_keys=True)
 
     @property
     def id(self) -> str:
-        content = self.model_dump(mode="json", exclude={"train": RUNTIME_FIELDS, "revision": True})
-        return fingerprint(json.dumps(content, sort_keys=True))[:12] + f"r{self.revision}" * (self.revision > 1)
+        """It outlasts a new field, but also a changed default. So it finds a run, and only `same_as` proves it."""
+        idle = {*self.neutral, *self.inactive}
+        counted = json.dumps({name: value for name, value in self.settings.items() if name not in idle}, sort_keys=True)
+        return fingerprint(self.frame, counted)[:12] + f"r{self.revision}" * (self.revision > 1)
+
+    def differences(self, other: "Spec") -> list[str]:
+        """The fields that would make for other results. One that a spec lacks counts as having its neutral value."""
+        own, others = self.settings, other.settings
+        idle = set(self.inactive) & set(other.inactive)
+        idle |= {*self.neutral, *self.inactive} - others.keys() | {*other.neutral, *other.inactive} - own.keys()
+        equal = {name for name in own.keys() & others.keys() if repr(own[name]) == repr(others[name])}  # 1 is not True
+        return sorted((own.keys() | others.keys()) - equal - idle)
+
+    def same_as(self, other: "Spec") -> bool:
+        return self.frame == other.frame and not self.differences(other)
 
     def trains_like(self, other: "Spec") -> bool:
-        def training(spec: Spec) -> str:
+        def training(spec: Spec) -> Spec:
             data = {split: found for split, found in spec.data.items() if split != "test"}
-            return spec.model_copy(update={"data": data, "split": "valid", "limit": None, "revision": 1}).id
+            return spec.updated(data=data, split="valid", limit=None)
 
-        return training(self) == training(other)
+        return training(self).same_as(training(other))
 
 
 class Fingerprint(RecordPart):
@@ -250,7 +283,7 @@ class Influence(RecordPart):
 class RunRecord(RecordPart):
     format_version: int = FORMAT_VERSION
     id: str
-    """Names its folder. It is `spec.id`, except that a run of an earlier format keeps the one that it had."""
+    """Names its folder. It is `spec.id`, except that a stored run keeps the one that it had."""
     status: Status
     message: str = ""
     """Why the run did not finish."""
@@ -351,9 +384,10 @@ class RunRecord(RecordPart):
         """For two runs of the same settings. Of a record without `code`, only the model's version is known."""
         return self.code is None or other.code is None or self.code.matches(other.code)
 
-    def at_revision(self, revision: int) -> "RunRecord":
-        spec = self.spec.model_copy(update={"revision": revision})
-        return self.updated(spec=spec, id=spec.id)
+    def same_run(self, other: "RunRecord") -> bool:
+        """Whether either may stand for the other."""
+        return self.spec.same_as(other.spec) and self.same_code(other)
 
-    def updated(self, **changes: Any) -> "RunRecord":
-        return self.model_copy(update=changes)
+    def at_revision(self, revision: int) -> "RunRecord":
+        spec = self.spec.updated(revision=revision)
+        return self.updated(spec=spec, id=spec.id)

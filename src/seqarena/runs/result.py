@@ -1,6 +1,6 @@
 """What a record keeps of a score: on a set, on its parts, and at each validation."""
 
-from typing import Any
+from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, SerializerFunctionWrapHandler, model_serializer
 
@@ -9,6 +9,9 @@ from seqarena.runs.sampling import Sampling
 
 class RecordPart(BaseModel):
     model_config = ConfigDict(frozen=True, protected_namespaces=())
+
+    def updated(self, **changes: Any) -> Self:
+        return self.model_copy(update=changes)
 
 
 class Part(RecordPart):

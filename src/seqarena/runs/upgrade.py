@@ -7,13 +7,15 @@ import json
 import re
 import shlex
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from itertools import pairwise
+from pathlib import Path
 from typing import Any, TypeVar
 
-from seqarena.core.train_config import RUNTIME_FIELDS
 from seqarena.plugins.loading import Plugin
 from seqarena.plugins.source_hash import local_sources, object_fingerprint
 from seqarena.runs.record import RunRecord
+from seqarena.utils.console import note
 from seqarena.utils.hashing import fingerprint
 
 T = TypeVar("T")
@@ -23,6 +25,11 @@ Fields = dict[str, Any]
 _TRAIN_1 = {
     "seconds": None, "latest_at_chance": False, "valid_sample": "first", "precision": "fp32", "accumulate": 1,
     "recompute": False, "compile": False,
+}  # fmt: skip
+# Format 2 has these in every record. Today's have them only where they act.
+_NEUTRAL_2 = {
+    "valid_sample": "first", "latest_at_chance": False, "curriculum": None, "gradient_noise": 0.0, "pull": 5e-4,
+    "pull_growth": 1.2, "saturation": 1.0, "feedback_steps": 200,
 }  # fmt: skip
 _STACK_1 = {"norm": "layer", "prenorm": True, "channel_dropout": False, "short_conv": 0, "swiglu": False}
 _PLUGIN_1 = {"both_ways": False, "unpadded": False, "mask_marks": "none", "autocast": False, "causal_mask": False}
@@ -55,6 +62,8 @@ def _from_format_2(record: Fields) -> Fields:
         spec["model"]["settings"] |= _layer_recipes_of_format_2(spec["model"], record.get("stack"))
         if not spec["task"]["settings"] and spec["task"]["name"].lower().endswith(".mat"):  # a user's piano rolls
             spec["task"]["settings"] = {"copies": "apart", "rules": 2}
+        spec["neutral"] = [f"train.{k}" for k, v in spec["train"].items() if k in _NEUTRAL_2 and v == _NEUTRAL_2[k]]
+        spec["inactive"] = ["task.rules"] * ("copies" in spec["task"]["settings"] and "-" not in spec["task"]["version"])
     return record | {"format_version": 3}
 
 
@@ -100,16 +109,6 @@ def _from_format_1(record: Fields) -> Fields:
     return record | {"format_version": 2}
 
 
-def id_in_format_1(spec: Fields) -> str:
-    """Of a spec of today's, which it changes. Stored budgets are named by it."""
-    for fields, missing in _missing(spec):
-        for name in [name for name, value in missing.items() if name in fields and fields[name] == value]:
-            del fields[name]
-    spec["train"] = {name: value for name, value in spec["train"].items() if name not in RUNTIME_FIELDS}
-    left_out = ("revision",) if spec["started_from"] else ("revision", "started_from")
-    return fingerprint(json.dumps({k: v for k, v in spec.items() if k not in left_out}, sort_keys=True))[:12]
-
-
 def _missing(spec: Fields) -> list[tuple[Fields, Fields]]:
     """The task's, the model's and training's settings, each with those that format 1 left out."""
     task, model, train = spec["task"], spec["model"], spec["train"]
@@ -147,6 +146,17 @@ def _asked(setup: Mapping[str, Any], label: str) -> Fields:
     if point := setup.get("sweep"):
         asked[point["field"]] = point["value"]
     return asked
+
+
+def note_stored_budgets(out: Path, seconds: float | None) -> None:
+    """Version 1 turned seconds into steps beforehand, and kept those. Its runs are found again by their steps."""
+    for path in sorted(out.glob("budgets/*.json")) if seconds else ():
+        with suppress(OSError, ValueError, KeyError, TypeError):  # nothing depends on it
+            if (budget := json.loads(path.read_bytes()))["seconds"] == seconds:
+                note(
+                    f"{path} holds {budget['steps']:,} steps for {seconds:g} s, but this command trains by the clock. "
+                    f"For those runs, give models.NAME.train.steps={budget['steps']} with --set, and no --seconds."
+                )
 
 
 def upgrade_tensors(tensors: Mapping[str, T], version: int) -> dict[str, T]:

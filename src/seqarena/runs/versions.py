@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from seqarena.core.registry import PRETRAINED_PREFIX
+from seqarena.runs.alignment import aligned
 from seqarena.runs.folder import RECORD, StoredRun, open_run, slug
 from seqarena.runs.record import RunRecord
 from seqarena.utils.errors import InputError
@@ -45,8 +46,8 @@ def told_apart(records: Sequence[RunRecord]) -> list[RunRecord]:
     """With a `version` that differs wherever the code does, even between two files of one name."""
 
     def marked(record: RunRecord, rank: int) -> RunRecord:
-        model = record.spec.model.model_copy(update={"version": f"{record.spec.model.version}/{rank}"})
-        return record.updated(spec=record.spec.model_copy(update={"model": model})) if rank else record
+        model = record.spec.model.updated(version=f"{record.spec.model.version}/{rank}")
+        return record.updated(spec=record.spec.updated(model=model)) if rank else record
 
     ranks = _ranks(records, lambda record: (record.spec.model.name, record.spec.model.version))
     return list(map(marked, records, ranks))
@@ -83,6 +84,7 @@ def _task(record: RunRecord) -> str:
 
 def _ranks(records: Sequence[RunRecord], key: Callable[[RunRecord], Hashable]) -> list[int]:
     """Among the records of one key, each takes the first rank that holds no other code, the newest choosing first."""
+    records = aligned(records)
     by_key: dict[Hashable, list[int]] = defaultdict(list)
     never = datetime.min.replace(tzinfo=UTC)
     for place in sorted(range(len(records)), key=lambda place: records[place].asked_at or never):

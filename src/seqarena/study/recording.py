@@ -1,9 +1,11 @@
 """The record with which a run or an evaluation starts."""
 
 from datetime import UTC, datetime
+from typing import Any
 
 import torch
 
+from seqarena.core.neutral import at_neutral, stored_only
 from seqarena.core.signature import Images
 from seqarena.examine.measures.fingerprint import SHORT
 from seqarena.examine.measures.length_fingerprint import Span
@@ -23,21 +25,7 @@ def new_record(
     plan: Plan, seed: int, splits: list[str], device: torch.device, source: StoredRun | None = None
 ) -> RunRecord:
     task, architecture, primary = plan.task, plan.architecture, plan.task.metrics[0]
-    model = Component(
-        name=architecture.name, version=architecture.version, settings=plan.settings.model_dump(mode="json")
-    )
-    spec = Spec(
-        task=Component(name=plan.task_name, version=plan.found.version, settings=task.settings.model_dump(mode="json")),
-        model=source.record.spec.model if source else model,  # in the words of its run, whose row it shares
-        train=plan.recipe.model_dump(mode="json"),
-        seed=seed,
-        data={split: task.provenance(split) for split in splits},
-        split=plan.scope.split,
-        limit=plan.scope.limit,
-        weights_from=source.record.id if source else None,
-        weights_hash=hash_tensors(source.folder.weights) if source else None,
-        started_from=plan.start.fingerprint if plan.start else None,
-    )
+    spec = _spec(plan, seed, splits, source)
     scoring = Scoring(
         metric=primary.name,
         higher_is_better=primary.higher_is_better,
@@ -72,6 +60,37 @@ def new_record(
         scoring=scoring,
         environment=devices.environment(device, plan.recipe.tf32),
     )
+
+
+def _spec(plan: Plan, seed: int, splits: list[str], source: StoredRun | None) -> Spec:
+    task, architecture = plan.task, plan.architecture
+    configs = {"task": task.settings, "model": plan.settings, "train": plan.recipe}
+    values = {section: config.model_dump(mode="json") for section, config in configs.items()}
+    inactive = {"task": task.inactive(), "model": plan.settings.inactive(), "train": plan.recipe.inactive()}
+    model = Component(name=architecture.name, version=architecture.version, settings=values["model"])
+    return Spec(
+        task=Component(name=plan.task_name, version=plan.found.version, settings=values["task"]),
+        model=source.record.spec.model if source else model,  # in the words of its run, whose row it shares
+        train=source.record.spec.train | values["train"] if source else values["train"] | _validation(plan, splits),
+        seed=seed,
+        data={split: task.provenance(split) for split in splits},
+        split=plan.scope.split,
+        limit=plan.scope.limit,
+        weights_from=source.record.id if source else None,
+        weights_hash=hash_tensors(source.folder.weights) if source else None,
+        started_from=plan.start.fingerprint if plan.start else None,
+        neutral=[f"{section}.{name}" for section, config in configs.items() for name in at_neutral(config)],
+        inactive=[f"{s}.{name}" for s, config in configs.items() for name in (*inactive[s], *stored_only(type(config)))],
+    )
+
+
+def _validation(plan: Plan, splits: list[str]) -> dict[str, Any]:
+    """How the task has checkpoints chosen. Nobody sets it, but stored runs have gone without it."""
+    if "valid" not in splits:
+        return {}
+    is_sampled = plan.task.sampled("valid", plan.recipe.valid_limit) is not plan.task
+    facts = {"valid_sample": is_sampled and "spread", "latest_at_chance": plan.task.validates_beyond_training}
+    return {name: value for name, value in facts.items() if value}
 
 
 def planned_code(plan: Plan) -> Code:
@@ -121,12 +140,10 @@ def first_record(plan: Plan, seed: int, device: torch.device) -> RunRecord:
 
 def inherited_setup(source: RunRecord, evaluation: Spec) -> Setup:
     """An evaluation stays at its run's point of a sweep, unless it changes the task in more than its test lengths."""
-
-    def task(spec: Spec) -> Component:
-        return spec.task.model_copy(update={"settings": spec.task.settings | {"test_lengths": None}})
-
-    point = source.setup.sweep if task(evaluation) == task(source.spec) else None
-    return source.setup.model_copy(update={"command": None, "sweep": point})
+    changed = {name for name in evaluation.differences(source.spec) if name.startswith("task.")} - {"task.test_lengths"}
+    was, now = source.spec.task, evaluation.task
+    stays = not changed and (was.name, was.version) == (now.name, now.version)
+    return source.setup.updated(command=None, sweep=source.setup.sweep if stays else None)
 
 
 def _seen_by(run: RunRecord, plan: Plan) -> dict[str, int]:

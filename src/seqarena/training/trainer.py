@@ -155,7 +155,8 @@ class Trainer:
             recent = range(max(0, log.step - CALIBRATION_STEPS), log.step)
             batches = (batch for step in recent for batch in self.task.train_batches(self._request(step)))
             recalibrate_batch_norm(self.predictor, batches, self.device)
-            result = self._validator().score("valid", self.recipe.valid_limit, stop_if_asked, with_sampling=False)
+            validator = replace(self.evaluator, task=self.task.sampled("valid", self.recipe.valid_limit))
+            result = validator.score("valid", self.recipe.valid_limit, stop_if_asked, with_sampling=False)
             train_loss = self.dist.sum(state.loss_sum).item() / steps if steps else None
             entry = Validation(
                 step=log.step, train_loss=train_loss, result=result, stage=state.feedback.stage, progress=self.spent
@@ -169,15 +170,10 @@ class Trainer:
         metric = self.task.metrics[0].name
         return f"valid {metric} {result.metrics[metric]:.4g}, loss {result.loss:.3g}"
 
-    def _validator(self) -> Evaluator:
-        if self.recipe.valid_sample == "first":
-            return self.evaluator
-        return replace(self.evaluator, task=self.task.sampled("valid", self.recipe.valid_limit))
-
     def _rank(self, entry: Validation) -> tuple[float, float]:
         """Lower is better."""
         metric = self.task.metrics[0]
         value = entry.result.metrics[metric.name]
         # On examples that it cannot solve, a model has its lowest loss before it has learnt anything.
-        tie = -entry.step if self.recipe.latest_at_chance and entry.result.at_chance else entry.result.loss
+        tie = -entry.step if self.task.validates_beyond_training and entry.result.at_chance else entry.result.loss
         return -value if metric.higher_is_better else value, tie

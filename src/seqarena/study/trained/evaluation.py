@@ -13,6 +13,7 @@ import torch
 from seqarena.core.config import parse_config
 from seqarena.core.model import ModelSpec, Predictor
 from seqarena.core.overrides import Flat, section
+from seqarena.core.neutral import as_it_ran
 from seqarena.core.registry import PRETRAINED_PREFIX
 from seqarena.core.train_config import TrainConfig
 from seqarena.examine.checks import preflight
@@ -134,7 +135,8 @@ def _plan_from_run(
         if found.path is None and found.reference is not None and found.reference == source.found.reference:
             found = source.found
     same_kind = found.kind is source.found.kind or found == source.found
-    values = source.task_settings if same_kind else _task_defaults(found, record.preset, architecture)
+    stored = as_it_ran(found.kind.config_class, source.task_settings)
+    values = stored if same_kind else _task_defaults(found, record.preset, architecture)
     if not source.shares_symbols_with(found):
         raise _mismatch(run, found.name)
     task = make_task(found, values | found.kind.implied(changes) | changes, architecture, scope, source.fitted)
@@ -144,7 +146,8 @@ def _plan_from_run(
         raise _mismatch(run, found.name)
     task = source.unseen_part(task, scope.split)
     settings = source.settings
-    recipe = parse_config(TrainConfig, spec.train | section(asked, "train"), "train")
+    stored = {name: value for name, value in spec.train.items() if name in TrainConfig.model_fields}
+    recipe = parse_config(TrainConfig, as_it_ran(TrainConfig, stored) | section(asked, "train"), "train")
     with preflight.wrap_plugin_errors(architecture, task.signature):
         receptive_field = preflight.check_before_training(architecture, settings, built_for, task, device)
     source.require_same_files()

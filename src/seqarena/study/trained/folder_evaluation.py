@@ -7,6 +7,7 @@ from typing import Any
 
 from seqarena.core.overrides import Flat
 from seqarena.models.lineup import Model
+from seqarena.runs.alignment import aligned
 from seqarena.runs.folder import RunFolder, StoredRun, find_runs
 from seqarena.runs.record import Cost, RunRecord
 from seqarena.runs.searches import settled
@@ -87,13 +88,13 @@ def _stand_in(
 ) -> StoredRun | None:
     """A record of the missing score, in its rivals' table. Without it, a model's worst seeds would vanish."""
     source = run.record
-    peer = next((each.record for other, each in scored if other.record.spec.task == source.spec.task), None)
+    peer = next((each.record for other, each in scored if _same_task(other.record, source)), None)
     if peer is None:
         return None
-    spec = source.spec.model_copy(
-        update={name: getattr(peer.spec, name) for name in ("task", "data", "split", "limit")}
-        | {"weights_from": source.id}
-    )
+    scored_as = {name: getattr(peer.spec, name) for name in ("task", "data", "split", "limit")}
+    neutral = [name for name in source.spec.neutral if not name.startswith("task.")]
+    neutral += [name for name in peer.spec.neutral if name.startswith("task.")]
+    spec = source.spec.updated(**scored_as, neutral=neutral, weights_from=source.id)
     record: RunRecord = source.updated(
         id=spec.id, spec=spec, trained_as=source.spec, scoring=peer.scoring, setup=inherited_setup(source, spec),
         other_setups=[], status="failed" if cause else "diverged", message=cause or source.message, history=[],
@@ -104,3 +105,8 @@ def _stand_in(
         with folder.claimed():
             folder.write(record)
     return StoredRun(folder, record)
+
+
+def _same_task(*records: RunRecord) -> bool:
+    first, second = aligned(records)
+    return first.spec.task == second.spec.task

@@ -95,6 +95,10 @@ class Algorithmic(Task[AlgorithmicConfig]):
     def memory(self) -> None:
         """Training's examples are short, however long the test's are."""
 
+    @property
+    def validates_beyond_training(self) -> bool:
+        return (self.settings.select_length or 0) > self.settings.length
+
     def provenance(self, split: str) -> Provenance:
         examples = self._examples(split)
         return Provenance(origin="generated", fingerprint=fingerprint(*(part for pair in examples for part in pair)))
@@ -209,7 +213,7 @@ class Algorithmic(Task[AlgorithmicConfig]):
 
     def selection(self) -> str:
         size = self.settings.select_length or self.settings.length
-        where = "beyond" if size > self.settings.length else "inside"
+        where = "beyond" if self.validates_beyond_training else "inside"
         return (
             f"Checkpoints were selected {where} the training range, on {self.settings.valid_size} separate examples "
             f"({self.unit}={size})."
