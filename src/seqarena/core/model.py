@@ -97,9 +97,6 @@ class Predictor(nn.Module, ABC):
         """The same for inputs that follow those that `state` remembers."""
         raise NotImplementedError(f"{type(self).__name__} cannot step")
 
-    def merge_copies(self) -> None:
-        """Set each relaxed copy of a parameter to the mean of them all. Most models have none."""
-
     def trace(self, batch: ModelInput) -> Float[Tensor, "step length width"] | None:
         """For a model that works in steps on a whole state: that state over its steps, for the first row."""
         return None
@@ -142,6 +139,7 @@ class ModelSpec(ABC):
     regularisation: Mapping[str, float] = {}
     """The fields, such as dropout, with which those weights were trained. A user may change them."""
     penalties: tuple[str, ...] = ()
+    """The names of those in its `ModelOutput`, which a recipe's hook adds to the loss."""
     is_plugin = False
     """True for code that our tests have never seen, which is probed before it trains."""
     plugins: Sequence[Plugin] = ()

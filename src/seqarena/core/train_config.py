@@ -1,16 +1,29 @@
 """How a model is trained: the fields under `train.`."""
 
-from typing import Literal
+from collections.abc import Collection, Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from seqarena.core.config import Config, Fraction, Probability
+from seqarena.core.config import Config, Fraction, Probability, parse_config
+from seqarena.core.registry import hooks
+from seqarena.utils.errors import InputError
+
+if TYPE_CHECKING:
+    from seqarena.core.task import Task
 
 # These change how work is done or saved, and not its mathematics, so a run's id leaves them out.
 RUNTIME_FIELDS = {"checkpoint_steps", "checkpoint_seconds", "compile", "recompute"}
+_REMOVED = {
+    "valid_sample": "train.valid_limit always takes a fixed sample of the whole split",
+    "latest_at_chance": "the latest checkpoint at chance is kept wherever task.select_length is above task.length",
+}
 
 
 class TrainConfig(Config):
+    hook: ClassVar[str] = "training.hook:Hook"
+    """Where the class lies that carries a subclass's fields out. It needs torch, and this module does not."""
+
     steps: NonNegativeInt = 1000
     """Optimiser steps."""
     seconds: PositiveFloat | None = None
@@ -43,18 +56,6 @@ class TrainConfig(Config):
     """A plateau is a validation loss worse than each of this many before it."""
     average: Probability = 0.0
     """The decay of a moving average of the weights, which is then what is scored; 0 for none."""
-    curriculum: Fraction | None = None
-    """Start short, and move on whenever the share of wrong training examples is below this; none for no curriculum."""
-    gradient_noise: NonNegativeFloat = 0.0
-    """The scale of noise on the gradients, which falls with the step and with that share."""
-    pull: Fraction = 5e-4
-    """The first weight of the penalty that draws a model's relaxed copies together."""
-    pull_growth: float = Field(1.2, ge=1)
-    """What that is multiplied by when the curriculum moves on. From 0.1 on, the copies are averaged too."""
-    saturation: NonNegativeFloat = 1.0
-    """A model's saturation cost is weighted to equal this × the rate × the loss."""
-    feedback_steps: PositiveInt = 200
-    """Steps between adjustments of the curriculum, the noise and the penalties' weights."""
     validations: PositiveInt = 20
     """How many times, evenly spaced, validation is scored. The best of them is kept."""
     valid_limit: PositiveInt | None = None
@@ -75,6 +76,11 @@ class TrainConfig(Config):
     @property
     def tf32(self) -> bool:
         return self.precision == "tf32"
+
+    @property
+    def last_stage(self) -> int | None:
+        """The `BatchRequest.stage` at which batches cost the most."""
+        return None
 
     def rows(self, processes: int) -> int:
         """How many examples a process takes at once."""
@@ -97,6 +103,30 @@ class TrainConfig(Config):
             inactive["beta2"] = "train.optimizer=adamw, adamax or muon"
         if self.optimizer == "sgd":
             inactive["eps"] = "another optimiser than sgd"
-        if self.curriculum is None:
-            inactive["pull_growth"] = "train.curriculum"
         return inactive
+
+    @classmethod
+    def serves(cls, task: "type[Task[Any]]", penalties: Collection[str]) -> bool:
+        """Whether these are the fields for that task, and a model that has those penalties."""
+        return True
+
+    def inactive_with(self, task: "type[Task[Any]]", penalties: Collection[str]) -> dict[str, str]:
+        """As `inactive`, but for that task and model, and by dotted names."""
+        return {f"train.{name}": need for name, need in self.inactive().items()}
+
+
+def recipe_class(task: "type[Task[Any]]", penalties: Collection[str] = ()) -> type[TrainConfig]:
+    """A paper's own subclass, where it has one for this task or model."""
+    kinds: list[type[TrainConfig]] = [*hooks("recipe"), TrainConfig]
+    return next(kind for kind in kinds if kind.serves(task, penalties))
+
+
+def parse_recipe(values: Mapping[str, Any], task: "type[Task[Any]]", penalties: Collection[str]) -> TrainConfig:
+    kind = recipe_class(task, penalties)
+    for name in sorted(values.keys() - kind.model_fields.keys()):
+        if name in _REMOVED:
+            raise InputError(f"train.{name} no longer exists: {_REMOVED[name]}. Leave it out.")
+        for other in hooks("recipe"):
+            if need := name in other.model_fields and other().inactive_with(task, penalties).get(f"train.{name}"):
+                raise InputError(f"train.{name} would have no effect: it needs {need}. Leave it out.")
+    return parse_config(kind, values, "train")

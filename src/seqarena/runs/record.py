@@ -64,7 +64,9 @@ class Spec(RecordPart):
     def frame(self) -> str:
         """All that must be the same besides the settings."""
         apart: dict[str, Any] = dict.fromkeys(("train", "revision", "neutral", "inactive"), True)
-        return json.dumps(self.model_dump(exclude=apart | {"task": {"settings"}, "model": {"settings"}}), sort_keys=True)
+        return json.dumps(
+            self.model_dump(exclude=apart | {"task": {"settings"}, "model": {"settings"}}), sort_keys=True
+        )
 
     @property
     def id(self) -> str:

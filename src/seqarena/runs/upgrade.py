@@ -63,7 +63,9 @@ def _from_format_2(record: Fields) -> Fields:
         if not spec["task"]["settings"] and spec["task"]["name"].lower().endswith(".mat"):  # a user's piano rolls
             spec["task"]["settings"] = {"copies": "apart", "rules": 2}
         spec["neutral"] = [f"train.{k}" for k, v in spec["train"].items() if k in _NEUTRAL_2 and v == _NEUTRAL_2[k]]
-        spec["inactive"] = ["task.rules"] * ("copies" in spec["task"]["settings"] and "-" not in spec["task"]["version"])
+        spec["inactive"] = ["task.rules"] * (
+            "copies" in spec["task"]["settings"] and "-" not in spec["task"]["version"]
+        )
     return record | {"format_version": 3}
 
 

@@ -8,6 +8,7 @@ import torch
 from seqarena.core.overrides import written
 from seqarena.examine.checks.preflight import LayerFailed
 from seqarena.runs.folder import OUT_FIX, StoredRun
+from seqarena.runs.upgrade import note_stored_budgets
 from seqarena.runs.versions import make_newest
 from seqarena.study.executors.automatic import automatic_executor
 from seqarena.study.executors.parallel_runner import ParallelRunner
@@ -90,6 +91,7 @@ def plan_all(
     """By task, then by point of the sweep, then by entrant. It finds all bad input, before any training."""
     if request.tensorboard:
         require_tensorboard()
+    note_stored_budgets(request.out, request.seconds)
     plans = [check(plan, device) for table in tables_of(request) for plan in on_equal_terms(table, device)]
     for plan in plans:
         require_blocks(plan)

@@ -66,7 +66,9 @@ def _spec(plan: Plan, seed: int, splits: list[str], source: StoredRun | None) ->
     task, architecture = plan.task, plan.architecture
     configs = {"task": task.settings, "model": plan.settings, "train": plan.recipe}
     values = {section: config.model_dump(mode="json") for section, config in configs.items()}
-    inactive = {"task": task.inactive(), "model": plan.settings.inactive(), "train": plan.recipe.inactive()}
+    inactive = [f"task.{name}" for name in (*task.inactive(), *stored_only(type(task.settings)))]
+    inactive += [f"model.{name}" for name in plan.settings.inactive()]
+    inactive += plan.recipe.inactive_with(type(task), architecture.penalties)
     model = Component(name=architecture.name, version=architecture.version, settings=values["model"])
     return Spec(
         task=Component(name=plan.task_name, version=plan.found.version, settings=values["task"]),
@@ -80,7 +82,7 @@ def _spec(plan: Plan, seed: int, splits: list[str], source: StoredRun | None) ->
         weights_hash=hash_tensors(source.folder.weights) if source else None,
         started_from=plan.start.fingerprint if plan.start else None,
         neutral=[f"{section}.{name}" for section, config in configs.items() for name in at_neutral(config)],
-        inactive=[f"{s}.{name}" for s, config in configs.items() for name in (*inactive[s], *stored_only(type(config)))],
+        inactive=inactive,
     )
 
 

@@ -48,7 +48,7 @@ class Objective(nn.Module):
             return loss * 0
         self._state.loss_sum += loss.detach() / count
         share = part.share / batches
-        loss = self._state.feedback.observe(part.batch, output, targets, loss / divisor, share)
+        loss = self._state.hook.loss(loss / divisor, part.batch, output, targets, share)
         return loss + share * torch.stack(aux_losses).sum() if aux_losses else loss
 
 
@@ -60,7 +60,7 @@ class Gradients:
         self._norms: list[BatchNorm] = []
         self._blocks = residual_blocks(state.predictor) if recipe.recompute else []
         if self._dist.world_size > 1:
-            # A step may leave parameters out, as the Neural GPU's short examples do with its later copies.
+            # A step may leave parameters out, as one of short examples does with those that only long ones reach.
             with warnings.catch_warnings(action="ignore", category=FutureWarning):  # torch 2.9 lacks the new name
                 self._model = DistributedDataParallel(
                     self._objective, broadcast_buffers=False, find_unused_parameters=True

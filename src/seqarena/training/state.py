@@ -11,9 +11,10 @@ from torch import Tensor
 
 from seqarena.core.model import Predictor, State
 from seqarena.core.train_config import TrainConfig
+from seqarena.core.wing import load
 from seqarena.runs.result import Validation
 from seqarena.training.checkpoints import Content
-from seqarena.training.curriculum import Curriculum, CurriculumState
+from seqarena.training.hook import Hook
 from seqarena.training.optimizer import WeightAverage, build_optimizer
 from seqarena.training.runtime.distributed import SINGLE_PROCESS, DistContext
 from seqarena.training.sharding import bounds
@@ -37,7 +38,7 @@ class TrainingState:
         self.parameters = [parameter for parameter in predictor.parameters() if parameter.requires_grad]
         self.optimizer = build_optimizer(predictor, recipe)
         self.average = WeightAverage(self.parameters, recipe.average)
-        self.feedback = Curriculum(predictor, recipe, device, dist)
+        self.hook: Hook = load(recipe.hook)(predictor, recipe, device, dist)
         self.carried: State | None = None
         """Of this process's rows."""
         self.selected_weights: dict[str, Tensor] = {}
@@ -55,10 +56,10 @@ class TrainingState:
             "optimizer": {f"{index}.{k}": v for index, entry in optimizer.items() for k, v in entry.items()},
             "average": dict(enumerate(self.average.values)),
             "carried": dict(enumerate(map(torch.cat, zip(*lanes, strict=True)))),
-            "loss": {"sum": self.dist.sum(self.loss_sum), "feedback": self.dist.sum(self.feedback.totals)},
+            "loss": {"sum": self.dist.sum(self.loss_sum), "feedback": self.dist.sum(self.hook.totals)},
         }
         tensors = {f"{group}/{name}": value for group, members in groups.items() for name, value in members.items()}
-        return tensors, {"log": self.log.model_dump(mode="json"), "controls": self.feedback.controls.model_dump()}
+        return tensors, {"log": self.log.model_dump(mode="json"), "controls": self.hook.state_dict()}
 
     def restore(self, content: Content) -> None:
         tensors, notes = content
@@ -79,6 +80,7 @@ class TrainingState:
         self.carried = tuple(part[start:end].to(self.loss_sum.device) for part in carried) if start < end else None
         self.selected_weights = groups["selected"]
         self.loss_sum.copy_(groups["loss"]["sum"] * self.dist.is_main)
-        self.feedback.totals.copy_(groups["loss"]["feedback"] * self.dist.is_main)
-        self.feedback.controls = CurriculumState.model_validate(notes["controls"])
+        if len(self.hook.totals):  # earlier checkpoints have totals even where there is no hook
+            self.hook.totals.copy_(groups["loss"]["feedback"] * self.dist.is_main)
+        self.hook.load_state_dict(notes["controls"])
         self.log = Log.model_validate(notes["log"])

@@ -115,14 +115,14 @@ class Trainer:
         state, log, recipe = self.state, self.state.log, self.recipe
         if not self.predictor.training:
             self.predictor.train()
-        # Key 0 initialised the weights. Each process has its own dropout, and all have the same gradient noise.
+        # Key 0 initialised the weights. Each process has its own dropout, and the hook draws the same in all.
         reseed(self.device, self.seed, log.step + 1, *([self.dist.rank] if self.dist.rank else []))
         self._gradients.add_up(self._next_batches(self._request(log.step)))
-        if self.dist.world_size > 1 and recipe.gradient_noise:
+        if self.dist.world_size > 1 and state.hook.draws:
             reseed(self.device, self.seed, log.step + 1, self.dist.world_size)
         if recipe.clip is not None:
             torch.nn.utils.clip_grad_norm_(state.parameters, recipe.clip)
-        state.feedback.add_noise(state.parameters, log.step)
+        state.hook.before_update(state.parameters, log.step)
         steps = self.budget.expected_steps(log.step, self.spent)
         rate = learning_rate(recipe, log.step, [entry.result.loss for entry in log.history], steps)
         set_rate(state.optimizer, rate)
@@ -130,7 +130,7 @@ class Trainer:
         state.optimizer.zero_grad()
         state.average.update(log.step)
         log.step += 1
-        state.feedback.end_step(log.step, rate)
+        state.hook.after_step(log.step, rate)
         log.train_seconds += self._agreed(working_seconds() - started)
         if log.step % self._steps_between_loss_checks == 0 or self._validation_is_due():
             started = working_seconds()
@@ -145,7 +145,7 @@ class Trainer:
         return seconds
 
     def _request(self, step: int) -> BatchRequest:
-        return BatchRequest(self.seed, step, self.recipe.batch_size, self.state.feedback.stage)
+        return BatchRequest(self.seed, step, self.recipe.batch_size, self.state.hook.stage)
 
     def _validate(self, stop_if_asked: Callable[[], None]) -> str:
         started = time.perf_counter()
@@ -159,7 +159,7 @@ class Trainer:
             result = validator.score("valid", self.recipe.valid_limit, stop_if_asked, with_sampling=False)
             train_loss = self.dist.sum(state.loss_sum).item() / steps if steps else None
             entry = Validation(
-                step=log.step, train_loss=train_loss, result=result, stage=state.feedback.stage, progress=self.spent
+                step=log.step, train_loss=train_loss, result=result, stage=state.hook.stage, progress=self.spent
             )
             if log.selected is None or self._rank(entry) < self._rank(log.selected):
                 log.selected = entry

@@ -31,4 +31,4 @@ MODELS = {
     ),
 }
 
-WING = Wing(tasks=TASKS, models=MODELS)
+WING = Wing(tasks=TASKS, models=MODELS, hooks={"recipe": "papers.neural_gpu.training.recipe:NeuralGpuRecipe"})

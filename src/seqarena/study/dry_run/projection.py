@@ -10,7 +10,6 @@ from seqarena.core.batch import Batch
 from seqarena.core.model import ModelInput, Predictor
 from seqarena.core.task import BatchRequest
 from seqarena.examine.checks import preflight
-from seqarena.study.planning.flop_budget import PAST_EVERY_STAGE
 from seqarena.study.planning.planner import Plan
 
 _SHORTEST = 512
@@ -24,8 +23,7 @@ def slow_step_seconds(plan: Plan, device: torch.device) -> float | None:
     """None if a step is quick enough to be timed."""
     if plan.signature.max_length <= _LONGEST_TRIED_WHOLE:
         return None
-    stage = None if plan.recipe.curriculum is None else PAST_EVERY_STAGE
-    batches = plan.task.train_batches(BatchRequest(0, 0, plan.recipe.batch_size, stage))
+    batches = plan.task.train_batches(BatchRequest(0, 0, plan.recipe.batch_size, plan.recipe.last_stage))
     batch = max(batches, key=lambda each: each.inputs.shape[1])
     rows, longest = sum(len(each.inputs) for each in batches), batch.inputs.shape[1]
     if longest <= _LONGEST_TRIED_WHOLE:

@@ -10,7 +10,6 @@ from seqarena.core.train_config import TrainConfig
 from seqarena.examine.checks import preflight
 from seqarena.examine.measures.memory import watch_growth
 from seqarena.nn.kernels.precision import set_tf32
-from seqarena.study.planning.flop_budget import PAST_EVERY_STAGE
 from seqarena.study.planning.planner import Plan
 from seqarena.training.evaluator import Evaluator
 from seqarena.training.runtime.devices import is_out_of_memory, reseed
@@ -60,7 +59,7 @@ def _measured(plan: Plan, device: torch.device, seconds: float, growth: Callable
     evaluator = Evaluator(plan.task, predictor, device, plan.recipe.rows(1))
     # Its weights hardly move, so that it cannot diverge.
     trainer = Trainer(evaluator, plan.recipe.model_copy(update={"lr": 1e-12, "steps": 2**31, "seconds": None}), 0, None)
-    trainer.state.feedback.controls.stage = PAST_EVERY_STAGE  # a curriculum's first examples are its cheapest
+    trainer.state.hook.stage = plan.recipe.last_stage  # a curriculum's first examples are its cheapest
     for _ in range(_WARM_UP_STEPS):
         started = time.perf_counter()
         trainer.step()

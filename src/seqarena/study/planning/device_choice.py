@@ -16,7 +16,6 @@ from seqarena.core.batch import Batch
 from seqarena.core.model import ModelInput, Predictor
 from seqarena.core.task import BatchRequest
 from seqarena.examine.measures.work import count_work
-from seqarena.study.planning.flop_budget import PAST_EVERY_STAGE
 from seqarena.study.planning.planner import Plan
 from seqarena.training.runtime.devices import is_named
 from seqarena.training.sharding import shard
@@ -43,8 +42,7 @@ class Workload:
 
 def training(plan: Plan) -> Workload:
     def example() -> Batch:
-        stage = None if plan.recipe.curriculum is None else PAST_EVERY_STAGE
-        batches = plan.task.train_batches(BatchRequest(0, 0, plan.recipe.batch_size, stage))
+        batches = plan.task.train_batches(BatchRequest(0, 0, plan.recipe.batch_size, plan.recipe.last_stage))
         return _first_of(max(batches, key=lambda batch: batch.inputs.shape[1]))
 
     return Workload(_builder(plan), example, plan.recipe.rows(1), max(1, plan.recipe.steps) * plan.recipe.accumulate)

@@ -14,8 +14,6 @@ from seqarena.training.sharding import shard
 from seqarena.utils.errors import InputError
 from seqarena.utils.transfer import to_device
 
-PAST_EVERY_STAGE = 2**31
-
 _PASSES = 3  # the usual rule: a backward pass costs two forward ones
 _FEWEST_STEPS, _MOST_STEPS = 2, 32  # where lengths vary, so does the work
 
@@ -24,11 +22,10 @@ def steps_within(
     flops: float, predictor: Predictor, task: Task[Any], recipe: TrainConfig, label: str, device: torch.device
 ) -> int:
     predictor, counts = predictor.train(), list[int]()
-    stage = None if recipe.curriculum is None else PAST_EVERY_STAGE
 
     def forward(where: torch.device) -> None:
         reseed(where, 0, step := len(counts))
-        for batch in task.train_batches(BatchRequest(0, step, recipe.batch_size, stage)):
+        for batch in task.train_batches(BatchRequest(0, step, recipe.batch_size, recipe.last_stage)):
             for part in (shard(batch, index, recipe.accumulate) for index in range(recipe.accumulate)):
                 if part.real:
                     targets = to_device(part.batch.targets, where)

@@ -15,7 +15,7 @@ from seqarena.core.overrides import Flat, merge, parse_size, section
 from seqarena.core.registry import MODELS
 from seqarena.core.signature import Signature
 from seqarena.core.task import Task
-from seqarena.core.train_config import TrainConfig
+from seqarena.core.train_config import TrainConfig, parse_recipe
 from seqarena.examine.checks import preflight
 from seqarena.models.lineup import Model
 from seqarena.models.resolve import find_architecture
@@ -149,7 +149,7 @@ def draft_plan(entrant: Entrant, device: torch.device, like: Plan | None = None)
     asked = _depth_as_blocks(entrant.overrides, architecture)
     preset_fields, values = frozenset(values), merge([values, entrant.imposed, asked])
     validation.require_sections(asked, found.kind.config_class)
-    recipe = parse_config(TrainConfig, section(values, "train"), "train")
+    recipe = parse_recipe(section(values, "train"), found.kind, architecture.penalties)
 
     if start:
         start.require_suited_to(found)

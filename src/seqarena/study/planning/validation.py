@@ -14,8 +14,6 @@ from seqarena.core.train_config import TrainConfig
 from seqarena.study.request import EvalConfig
 from seqarena.utils.errors import InputError, unknown_name
 
-_PENALTY_FIELDS = {"relaxation": ("pull", "pull_growth"), "saturation": ("saturation",)}
-
 
 def require_sections(asked: Flat, task_fields: type[Config]) -> None:
     for key in asked:
@@ -37,21 +35,13 @@ def require_free(asked: Flat, fixed: Collection[str], origin: str | None) -> Non
 def require_relevant_to_training(
     asked: Flat, task: Task[Any], architecture: ModelSpec, settings: Config, recipe: TrainConfig
 ) -> None:
-    train = recipe.inactive()
-    if not task.has_curriculum:
-        train |= dict.fromkeys(("curriculum", "gradient_noise"), "an algorithmic task")
-    for penalty, fields in _PENALTY_FIELDS.items():
-        if penalty not in architecture.penalties:
-            train |= dict.fromkeys(fields, f"a model with a {penalty} penalty")
-    if recipe.curriculum is None and not recipe.gradient_noise and "saturation" in train:
-        train["feedback_steps"] = "a curriculum, gradient noise or a saturation penalty"
+    _refuse_dotted(asked, recipe.inactive_with(type(task), architecture.penalties))
     if recipe.precision == "bf16" and not architecture.mixes_precision:
-        train["precision"] = "a model whose rounding does not add up over thousands of steps"
-    _refuse(asked, "train", train)
+        _refuse(asked, "train", {"precision": "a model whose rounding does not add up over thousands of steps"})
     idle = task.inactive()
     if architecture.may_carry and getattr(task.settings, "history", None) == "auto":
         idle.pop("lanes", None)  # whether it carries is yet to be settled
-    _refuse(asked, "task", idle | ({} if recipe.curriculum is None else {"bins": "train.curriculum=none"}))
+    _refuse(asked, "task", idle)
     require_relevant_to_model(asked, settings, task.signature)
 
 
@@ -82,6 +72,10 @@ def require_relevant_to_scoring(asked: Flat, task: Task[Any], scope: EvalConfig)
 
 
 def _refuse(asked: Flat, section: str, needs: dict[str, str]) -> None:
+    _refuse_dotted(asked, {f"{section}.{field}": need for field, need in needs.items()})
+
+
+def _refuse_dotted(asked: Flat, needs: dict[str, str]) -> None:
     for field, need in needs.items():
-        if f"{section}.{field}" in asked:
-            raise InputError(f"{section}.{field} would have no effect: it needs {need}. Leave it out.")
+        if field in asked:
+            raise InputError(f"{field} would have no effect: it needs {need}. Leave it out.")

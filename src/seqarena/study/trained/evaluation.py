@@ -12,10 +12,10 @@ import torch
 
 from seqarena.core.config import parse_config
 from seqarena.core.model import ModelSpec, Predictor
-from seqarena.core.overrides import Flat, section
 from seqarena.core.neutral import as_it_ran
+from seqarena.core.overrides import Flat, section
 from seqarena.core.registry import PRETRAINED_PREFIX
-from seqarena.core.train_config import TrainConfig
+from seqarena.core.train_config import recipe_class
 from seqarena.examine.checks import preflight
 from seqarena.examine.measures.influence import measure_influence
 from seqarena.models.lineup import Model
@@ -146,8 +146,9 @@ def _plan_from_run(
         raise _mismatch(run, found.name)
     task = source.unseen_part(task, scope.split)
     settings = source.settings
-    stored = {name: value for name, value in spec.train.items() if name in TrainConfig.model_fields}
-    recipe = parse_config(TrainConfig, as_it_ran(TrainConfig, stored) | section(asked, "train"), "train")
+    kind = recipe_class(source.found.kind, architecture.penalties)
+    train = {name: value for name, value in as_it_ran(kind, spec.train).items() if name in kind.model_fields}
+    recipe = parse_config(kind, train | section(asked, "train"), "train")
     with preflight.wrap_plugin_errors(architecture, task.signature):
         receptive_field = preflight.check_before_training(architecture, settings, built_for, task, device)
     source.require_same_files()
