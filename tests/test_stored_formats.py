@@ -132,10 +132,14 @@ def test_a_layer_in_a_host_or_a_stack_still_gives_the_stored_score(sample, tmp_p
     assert seqarena.eval(path)["results"]["test"]["loss"] == pytest.approx(open_run(path).record.result.loss, rel=1e-5)
 
 
-def test_a_stored_budget_still_gives_its_steps(tmp_path):
+def test_a_stored_budget_is_kept_and_its_steps_are_named(tmp_path, capsys):
     out = shutil.copytree(SAMPLES / "format-1-budget", tmp_path / "runs")
-    fields = {"task.length": 8, "task.eval_size": 20, "train.validations": 2}
-    assert seqarena.run("adding", "tcn", preset="quick", seconds=0.3, params=300, set=fields, out=out)["steps"] == 49
+    (path,) = (out / "budgets").iterdir()
+    stored, fields = path.read_bytes(), {"task.length": 8, "task.eval_size": 20, "train.validations": 2}
+    run = seqarena.run("adding", "tcn", preset="quick", seconds=0.3, params=300, set=fields, out=out)
+    assert open_run(run["path"]).record.spec.train["seconds"] == 0.3
+    assert "train.steps=49" in capsys.readouterr().err
+    assert path.read_bytes() == stored
 
 
 def test_stored_units_still_pair_with_todays(tmp_path):

@@ -125,8 +125,9 @@ def departures() -> str:
         paper = {name: field["default"] for name, field in fields.items()}
         shared, own = preset_layers(task, "paper", model)
         paper |= merge([*shared, *own])
-        idle = {f"train.{name}" for name in TrainConfig(**record.spec.train).inactive()}
-        idle |= {"train.validations", "train.valid_limit", "train.valid_sample"}
+        idle = {f"train.{name}" for name in TrainConfig.model_construct(**record.spec.train).inactive()}
+        idle |= record.spec.settings.keys() - paper.keys()  # only earlier records have them
+        idle |= {"train.validations", "train.valid_limit"}
         if "model.width" not in merge(own):  # then the size decides it
             idle.add("model.width")
         sections = {"task": record.spec.task.settings, "model": record.spec.model.settings, "train": record.spec.train}

@@ -11,6 +11,7 @@ import seqarena
 from seqarena.core.model import ModelInput
 from seqarena.core.task import BatchRequest
 from seqarena.core.train_config import TrainConfig
+from seqarena.papers.neural_gpu.tasks.algorithmic import Algorithmic
 from seqarena.runs.folder import find_runs
 from seqarena.training.evaluator import Evaluator
 from seqarena.training.optimizer import WeightAverage, learning_rate
@@ -160,8 +161,9 @@ def test_a_model_that_fails_beyond_its_training_range_is_not_scored_by_an_early_
     assert run["selected_step"] == history[-1].step > min(history, key=lambda entry: entry.result.loss).step
 
 
-def test_ties_go_to_the_lower_loss(tmp_path):
-    fields = {"train.validations": 10, "task.select_length": 60, "train.lr": 0.2, "train.latest_at_chance": False}
+def test_ties_go_to_the_lower_loss(tmp_path, monkeypatch):
+    monkeypatch.setattr(Algorithmic, "validates_beyond_training", False)
+    fields = {"train.validations": 10, "task.select_length": 60, "train.lr": 0.2}
     run = train("saturation", tmp_path, fields=fields)
     history = record_of(run).history
     assert {entry.result.metrics["fully_correct_output_rate"] for entry in history} == {0}

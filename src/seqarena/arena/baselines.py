@@ -51,7 +51,7 @@ def _stands_for(record: RunRecord, plan: Plan) -> bool:
     if record.status not in FINAL or record.code is None or not is_todays_search(record.setup.tuning, plan):
         return False
     today = first_record(replace(plan, recipe=plan.recipe.changed(lr=record.spec.train["lr"])), record.spec.seed, _CPU)
-    return today.spec.id == record.spec.model_copy(update={"revision": 1}).id and today.same_code(record)
+    return today.same_run(record)
 
 
 def baseline_options(task: str, data_dir: Location | None = None) -> CompareOptions:

@@ -125,6 +125,8 @@ class Task(ABC, Generic[S]):
     """What a model from the hub is loaded as: a key of `HUB_ADAPTERS`. None if no such model can take the task."""
     fits: ClassVar[str] = ""
     """The key under which `fitted` keeps what was learnt. Weights are scored only on a task that fits the same."""
+    is_generated: ClassVar[bool] = False
+    """Whether its examples come from seeds alone, so that `seqarena.batches` can serve them."""
     has_curriculum: ClassVar[bool] = False
     tests_recall: ClassVar[bool] = False
     """True where the score depends on how much a model can store, so that a run measures the size of its state."""

@@ -63,9 +63,7 @@ def _from_format_2(record: Fields) -> Fields:
         if not spec["task"]["settings"] and spec["task"]["name"].lower().endswith(".mat"):  # a user's piano rolls
             spec["task"]["settings"] = {"copies": "apart", "rules": 2}
         spec["neutral"] = [f"train.{k}" for k, v in spec["train"].items() if k in _NEUTRAL_2 and v == _NEUTRAL_2[k]]
-        spec["inactive"] = ["task.rules"] * (
-            "copies" in spec["task"]["settings"] and "-" not in spec["task"]["version"]
-        )
+        spec["inactive"] = ["task.rules"] * ("rules" in spec["task"]["settings"] and not _is_python(spec["task"]))
     return record | {"format_version": 3}
 
 
@@ -114,15 +112,19 @@ def _from_format_1(record: Fields) -> Fields:
 def _missing(spec: Fields) -> list[tuple[Fields, Fields]]:
     """The task's, the model's and training's settings, each with those that format 1 left out."""
     task, model, train = spec["task"], spec["model"], spec["train"]
-    is_own_data = "test_share" in task["settings"] and "-" not in task["version"]  # a Python task's has a dash
+    is_own_data = "test_share" in task["settings"] and not _is_python(task)
     groups = [more for field, more in _OWN_DATA_1.items() if is_own_data and field in task["settings"]]
-    if task["name"] in ("adding", "copy-memory") or "-" in task["version"]:
+    if task["name"] in ("adding", "copy-memory") or _is_python(task):
         groups.append({"test_lengths": []})
     return [
         (task["settings"], {name: value for more in groups for name, value in more.items()}),
         (model["settings"], _missing_of_model(model["name"], model["settings"]) if train else {}),
         (train, _TRAIN_1 if train else {}),  # of predictions that were made elsewhere, neither is known
     ]
+
+
+def _is_python(task: Fields) -> bool:
+    return "-" in task["version"]
 
 
 def _missing_of_model(name: str, settings: Fields) -> Fields:

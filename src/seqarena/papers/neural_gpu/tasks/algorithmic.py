@@ -70,7 +70,7 @@ class Algorithmic(Task[AlgorithmicConfig]):
     config_class = AlgorithmicConfig
     metrics = (FULLY_CORRECT, SYMBOL_ACCURACY)
     baseline = "always answer padding"
-    has_curriculum = True
+    is_generated = has_curriculum = True
     problem: ClassVar[Problem]
 
     @property
