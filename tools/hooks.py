@@ -91,7 +91,8 @@ def signature(name: str, member: Any) -> str:
         if parameter.kind is parameter.KEYWORD_ONLY and not any(part.startswith("*") for part in parts):
             parts.append("*")
         if parameter.name != "self":
-            parts.append(unqualified(str(parameter.replace(annotation=parameter.empty) if is_command else parameter)))
+            annotation = parameter.empty if is_command else bare(parameter.annotation)
+            parts.append(unqualified(str(parameter.replace(annotation=annotation))))
     has_result = found.return_annotation is not found.empty and not inspect.isclass(member)
     result = f" -> {type_name(found.return_annotation)}" if has_result else ""
     if len(line := f"{name}({', '.join(parts)}){result}") > LONGEST_LINE:
@@ -110,9 +111,12 @@ def arguments(function: Any) -> str:
     return "| Argument | Type | Meaning |\n|---|---|---|\n" + "".join(rows) if rows else ""
 
 
+def bare(annotation: Any) -> Any:
+    return get_args(annotation)[0] if get_origin(annotation) is Annotated else annotation
+
+
 def type_name(annotation: Any) -> str:
-    bare = get_args(annotation)[0] if get_origin(annotation) is Annotated else annotation
-    return unqualified(inspect.formatannotation(bare))
+    return unqualified(inspect.formatannotation(bare(annotation)))
 
 
 def unqualified(text: str) -> str:

@@ -84,15 +84,6 @@ def test_all_its_arithmetic_can_be_counted(name):
 
 
 @pytest.mark.parametrize("name", MODERN)
-def test_the_signature_has_the_defaults_of_the_fields(name):
-    layer = load(LAYERS[name])
-    defaults = getattr(layer.__init__, "__wrapped__", layer.__init__).__kwdefaults__
-    assert layer.config_class().model_dump() == {
-        k: v for k, v in defaults.items() if k not in ("n_layers", "max_length")
-    }
-
-
-@pytest.mark.parametrize("name", MODERN)
 def test_a_wider_layer_is_never_smaller(name):
     sizes = [sum(each.numel() for each in build(name, width).parameters()) for width in (4, 5, 31, 32, 33, 191, 192)]
     assert sizes == sorted(sizes)

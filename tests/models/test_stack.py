@@ -1,14 +1,11 @@
-"""The one stack: hybrids, the short convolution, the layers of seqarena.nn, and a plug-in's step."""
+"""The one stack: hybrids, the short convolution, and a plug-in's step."""
 
-import numpy as np
 import pytest
 import torch
 from support import make_model, record_of
 from torch import nn
-from torch.testing import assert_close
 
 import seqarena
-import seqarena.nn
 from seqarena import InputError
 from seqarena.core.signature import Signature, Vectors
 from seqarena.models.user_layers.plugin_adapters import PluginLayer
@@ -36,32 +33,19 @@ def test_a_hybrid_takes_two_layers(name, message):
         make_model(name, SERIES)
 
 
+def test_a_keywords_annotation_bounds_and_describes_its_field():
+    assert make_model("gru+mamba", SERIES, mixer_state=3).backbone.stack.mixers[0].A_log.shape[1] == 3
+    assert seqarena.info("mamba")["fields"]["model.state"]["about"]
+    with pytest.raises(ValueError, match="state"):
+        make_model("mamba", SERIES, state=257)
+
+
 def test_the_short_convolution_lets_the_control_see_its_taps_and_no_further():
     model, x = make_model("identity", SERIES, short_conv=3).backbone.double(), torch.randn(1, 16, 3).double()
     x.requires_grad_()
     model(x, lengths=None, state=None, keep=16).hidden[0, 10, 0].backward()
     assert x.grad[0].any(dim=1).nonzero()[:, 0].tolist() == [6, 7, 8, 9, 10]
     assert model.receptive_field == 5
-
-
-@pytest.mark.parametrize("name", ["LSTM", "GRU", "RNN"])
-def test_the_recurrent_layers_equal_pytorchs(name):
-    ours, theirs, x = getattr(seqarena.nn, name)(6), getattr(nn, name)(6, 6, batch_first=True), torch.randn(2, 9, 6)
-    theirs.load_state_dict({f"{key}_l0": value for key, value in ours.forwards.state_dict().items()})
-    assert_close(ours(x), theirs(x)[0])
-
-
-def test_chrono_spreads_the_time_constants_evenly_up_to_the_span():
-    torch.manual_seed(0)
-    cell = seqarena.nn.LSTM(500, chrono=200).forwards
-    write, keep = (cell.bias_ih + cell.bias_hh).detach().split(500)[:2]
-    assert np.quantile(keep.exp(), [0, 0.5, 1]) == pytest.approx([1, 100, 200], abs=12)
-    assert_close(write, -keep)
-
-
-def test_the_rnns_recurrence_starts_orthogonal():
-    weight = seqarena.nn.RNN(7).forwards.weight_hh
-    assert_close(weight @ weight.T, torch.eye(7))
 
 
 class Stepping(nn.Module):

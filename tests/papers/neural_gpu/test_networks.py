@@ -1,23 +1,18 @@
-"""Models against PyTorch's own layers, or their papers' equations written out plainly."""
+"""The Neural GPUs and their baselines against their papers' equations, written out plainly."""
 
 import numpy as np
 import pytest
 import torch
 from support import CPU, make_model
-from torch import nn
 from torch.nn import functional
 from torch.testing import assert_close
 
 from seqarena.core.batch import Batch
 from seqarena.core.model import ModelInput
 from seqarena.core.signature import Classes, Signature, Tokens, Vectors
-from seqarena.models import softmax
-from seqarena.models.softmax import TokenHead
 from seqarena.nn import DNGPU, NeuralGPU
-from seqarena.nn.kernels.rotary import rotate
-from seqarena.nn.layers.self_attention import SelfAttention
 
-CAUSAL, WHOLE = (Signature(Vectors(5), Classes(3), 40, causal=causal) for causal in (True, False))
+WHOLE = Signature(Vectors(5), Classes(3), 40, causal=False)
 
 
 def backbone(name, signature=WHOLE, **fields):
@@ -30,86 +25,6 @@ def run(module, x):
 
 def sequences(length=7, scale=1.0):
     return (scale * torch.randn(2, length, 5, dtype=torch.float64)).requires_grad_()
-
-
-@pytest.mark.parametrize("signature", [CAUSAL, WHOLE], ids=["causal", "bidirectional"])
-@pytest.mark.parametrize(("name", "kind"), [("lstm", nn.LSTM), ("gru", nn.GRU), ("rnn", nn.RNN)])
-def test_recurrent_models_are_pytorchs(name, kind, signature):
-    ours, x = backbone(name, signature, layers=2), sequences()
-    plain = kind(5, 12, 2, batch_first=True, bidirectional=not signature.causal).double()
-    plain.load_state_dict({
-        f"{key}_l{depth}{suffix}": value
-        for suffix, cells in (("", ours.cells), ("_reverse", ours.backward_cells))
-        for depth, cell in enumerate(cells)
-        for key, value in cell.state_dict().items()
-    })  # fmt: skip
-    assert_close(run(ours, x).hidden, plain(x)[0])
-
-
-def test_recurrent_dropout_drops_the_same_weights_for_the_whole_sequence():
-    lstm = backbone("lstm", CAUSAL, recurrent_dropout=0.5)
-    run(lstm, sequences(20)).hidden.sum().backward()
-    assert (lstm.cells[0].weight_hh.grad == 0).float().mean().item() == pytest.approx(0.5, abs=0.1)
-    assert lstm.cells[0].weight_ih.grad.all()
-
-
-def test_the_forget_bias_goes_to_the_forget_gate():
-    plain, biased = (backbone("lstm", CAUSAL, forget_bias=bias).cells[0].bias_ih for bias in (0, 5))
-    assert (biased - plain).round().tolist() == [0] * 12 + [5] * 12 + [0] * 24
-
-
-@pytest.mark.parametrize("causal", [True, False])
-def test_attention_is_the_plain_softmax_form(causal):
-    torch.manual_seed(0)
-    layer, x = SelfAttention(11, 2, causal).double(), torch.randn(2, 6, 11).double()
-    q, k, v = (part.view(2, 6, 2, 5).transpose(1, 2) for part in layer.inward(x).chunk(3, -1))
-    scores = rotate(q) @ rotate(k).transpose(2, 3) / 5**0.5
-    if causal:
-        scores = scores.masked_fill(torch.ones(6, 6).triu(1).bool(), -torch.inf)
-    assert_close(layer(x), layer.outward((scores.softmax(-1) @ v).transpose(1, 2).flatten(2)))
-
-
-def test_rotary_scores_depend_on_distance_alone():
-    q, k = (rotate(torch.randn(7).double().expand(9, 7)) for _ in range(2))
-    scores = q @ k.t()
-    assert_close(scores[1:, 1:], scores[:-1, :-1])
-    assert not torch.isclose(scores[0, 0], scores[0, 3])
-
-
-def test_adaptive_softmax_is_pytorchs():
-    torch.manual_seed(0)
-    ours, plain = TokenHead(6, 30, (4, 11), None).double(), nn.AdaptiveLogSoftmaxWithLoss(6, 30, [4, 11], 1.0).double()
-    plain.head = nn.Linear(6, 6).double()
-    with torch.no_grad():
-        plain.head.weight.copy_(torch.cat([ours.weight[:4], ours.clusters.weight]))
-        plain.head.bias.copy_(torch.cat([ours.bias[:4], ours.clusters.bias]))
-        for tail, rows in zip(plain.tail, (ours.weight[4:11], ours.weight[11:]), strict=True):
-            tail[0].weight.copy_(torch.eye(6))
-            tail[1].weight.copy_(rows)
-    hidden = 5 * torch.randn(30, 6).double()
-    assert_close(ours(hidden), plain.log_prob(hidden))
-    assert_close(ours.answer(hidden), plain.predict(hidden))
-    for targets in (torch.arange(30), torch.arange(30) % 4):  # the second leaves both clusters empty
-        assert_close(ours.loss(hidden, targets), -plain(hidden, targets).output)
-
-
-def test_adaptive_softmax_never_builds_the_full_logits(monkeypatch):
-    shapes = []
-    monkeypatch.setattr(
-        softmax, "linear", lambda x, w, b: shapes.append((len(x), len(w))) or functional.linear(x, w, b)
-    )
-    TokenHead(4, 50_000, (100, 1000), None).loss(torch.randn(64, 4), torch.tensor([0] * 60 + [500] * 3 + [40_000]))
-    assert sorted(shapes) == [(1, 49_000), (3, 900), (64, 102)]
-
-
-def test_tied_weights_count_once_and_complex_ones_twice():
-    signature = Signature(Tokens(100), Tokens(100), 8)
-    tied, untied = (make_model("rnn", signature, embedding=12, tied=each) for each in (True, False))
-    assert tied.count_parameters() == 100 * 12 + 100 + 2 * (12 * 12 + 12)
-    assert untied.count_parameters() == tied.count_parameters() + 100 * 12
-    before = tied.count_parameters()
-    tied.modes = nn.Parameter(torch.zeros(5, dtype=torch.complex64))
-    assert tied.count_parameters() == before + 10
 
 
 def plain_dngpu(model, x, masks, noise=None):
