@@ -80,9 +80,6 @@ class Backbone(nn.Module, ABC):
     def resample(self, spacing: int) -> None:
         """Read inputs whose positions lie `spacing` of training's steps apart. Most models cannot adapt."""
 
-    def merge_copies(self) -> None:
-        """See `Predictor.merge_copies`."""
-
     def trace(self, x: Float[Tensor, "1 length input_width"]) -> Float[Tensor, "step length width"] | None:
         """See `Predictor.trace`."""
         return None

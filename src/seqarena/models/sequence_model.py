@@ -106,9 +106,6 @@ class SequenceModel(Predictor):
         output = self.backbone.step(self.encoder(batch.inputs), state)
         return ModelOutput(batch.read(output.hidden), output.state)
 
-    def merge_copies(self) -> None:
-        self.backbone.merge_copies()
-
     def trace(self, batch: ModelInput) -> Float[Tensor, "step length width"] | None:
         return self.backbone.trace(self.encoder(batch.inputs[:1]))
 
