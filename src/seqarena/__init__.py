@@ -57,8 +57,8 @@ if TYPE_CHECKING:
     from seqarena.api.prediction import predict
     from seqarena.api.profiling import profile
     from seqarena.api.reports import report
-    from seqarena.api.submission import submission
     from seqarena.own_data.commands import export, score
+    from seqarena.papers.sgconv.glue.command import submission
 
     eval, list = evaluate, list_names
 else:

@@ -11,9 +11,10 @@ import pytest
 from official_files import parquet_bytes, spaced, tar_bytes, write
 
 from seqarena.datasets.store import DataStore
-from seqarena.datasets.text import corpora, corpus_files, corpus_split
+from seqarena.datasets.text import corpus_files, corpus_split
 from seqarena.datasets.text.corpora import load_text, load_tokens, load_vocabulary
 from seqarena.datasets.text.vocabulary import Vocabulary
+from seqarena.papers.tcn.readers import lambada, text8
 from seqarena.utils.errors import InputError
 
 
@@ -170,7 +171,7 @@ def test_another_corpus_lends_its_vocabulary_without_the_training_split(tmp_path
 
 @pytest.mark.parametrize("packed", [False, True])
 def test_text8_splits_are_contiguous(tmp_path, monkeypatch, packed):
-    monkeypatch.setattr(corpus_files, "BLOCK_BYTES", 333)
+    monkeypatch.setattr(text8, "BLOCK_BYTES", 333)
     texts = files.write_text8(tmp_path, length=2000, packed=packed)
     assert [len(text) for text in texts.values()] == [1800, 100, 100]
     for split, text in texts.items():
@@ -200,7 +201,7 @@ def test_lambada_novels_in_name_order_with_the_released_words(tmp_path, packed):
 
 
 def test_lambada_without_its_word_list_keeps_the_most_frequent(tmp_path, monkeypatch):
-    monkeypatch.setattr(corpora, "LAMBADA_WORDS", 2)
+    monkeypatch.setattr(lambada, "WORDS", 2)
     novels = {"train-novels/Humor/a.txt": "c b a\nc d\n", "train-novels/Humor/._a.txt": b"\0\5\26\7"}
     write(tmp_path / "train-novels.tar", tar_bytes(novels))
     assert decoded(tmp_path, "lambada", "train") == ["c", "<unk>", "a", "<eos>", "c", "<unk>", "<eos>"]

@@ -4,7 +4,7 @@ import pytest
 from long_range_files import pathfinder_files, write_all
 
 from seqarena.datasets.store import DataStore
-from seqarena.papers.sgconv.readers.pathfinder import load_pathfinder
+from seqarena.papers.sgconv.lra.readers.pathfinder import load_pathfinder
 
 TABLE = "listops-1000/basic_test.tsv"
 

@@ -12,7 +12,7 @@ from seqarena.datasets.store import DataStore
 from seqarena.datasets.text.corpora import load_text, load_tokens, load_vocabulary
 from seqarena.papers.tcn.readers.lambada import load_passages
 from seqarena.papers.tcn.readers.mnist import load_mnist
-from seqarena.papers.tcn.readers.music import load_piano_rolls
+from seqarena.papers.tcn.readers.music import load_jsb, load_nottingham
 
 
 def needs(real_data, *files):
@@ -41,7 +41,10 @@ def test_mnist(real_data):
 def test_music(real_data, tmp_path, name, file, pieces):
     needs(real_data, file)
     shutil.copy(real_data / file, tmp_path)
-    splits = [load_piano_rolls(DataStore(tmp_path), name, split) for split in ("train", "valid", "test")]
+    splits = [
+        {"jsb": load_jsb, "nottingham": load_nottingham}[name](DataStore(tmp_path), split)
+        for split in ("train", "valid", "test")
+    ]
     assert [(len(split.pieces), split.provenance.origin) for split in splits] == [
         (count, "official") for count in pieces
     ]

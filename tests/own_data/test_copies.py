@@ -55,7 +55,7 @@ def test_copies_count_once_and_overlapping_windows_by_stretch_in_the_test_set_s_
 
 def test_copies_of_texts_recordings_and_series_stay_in_one_split():
     texts = opened(write("a.csv", text=sentences(30) + [s.upper() for s in sentences(30)], label=["a", "b"] * 30))
-    assert are_apart([[row[0].lower() for row in texts.texts(split).rows] for split in SPLITS])
+    assert are_apart([[row[0].lower() for row in texts.examples(split).rows] for split in SPLITS])
     for number in range(40):
         write_tone(f"tones/{number % 2}/{number}.wav", 200 + 50 * (number % 20), seconds=0.02)
     series = opened(write("b.csv", series_id=np.repeat(np.arange(40), 12), value=np.tile(noise(240), 2)))
@@ -88,7 +88,7 @@ def test_windows_of_a_genome_are_found_and_chance_overlaps_of_bits_are_not():
     genome = "".join(np.random.default_rng(0).choice(list("ACGT"), 2100))
     starts = np.random.default_rng(0).permutation(np.arange(0, 2000, 10))
     task = opened(write("a.csv", sequence=[genome[s : s + 50] for s in starts], label=starts // 10 % 2))
-    covered = [[genome.index(text) + n for (text,) in task.texts(split).rows for n in range(50)] for split in SPLITS]
+    covered = [[genome.index(text) + n for (text,) in task.examples(split).rows for n in range(50)] for split in SPLITS]
     assert are_apart(covered)
     for values in (noise(2000, 40) > 0, np.sign(noise(2000, 40)).cumsum(axis=1)):
         np.savez("b.npz", x=values, y=noise(2000))

@@ -165,7 +165,7 @@ def test_symbols_without_spaces_are_read_whole_and_by_character(texts):
     task = opened(write("a.csv", sequence=texts, label=[0, 1] * 20))
     batch = task.batch("test", np.arange(task.size("test")))
     spelt = ["".join(task.tokenizer.tokens[index] for index in row) for row in batch.inputs]
-    assert spelt == [text for (text,) in task.texts("test").rows]
+    assert spelt == [text for (text,) in task.examples("test").rows]
 
 
 @pytest.mark.parametrize("beside", [{"gene": [f"g{n}" for n in range(40)]}, {"gc": noise(40)}], ids=["gene", "gc"])

@@ -53,13 +53,13 @@ def test_labelled_texts_are_the_same_as_csv_and_json_lines_and_labels_stay_as_ty
     lines = [json.dumps({"Label": label, "Text": text}) for text, label in zip(sentences(40), labels, strict=True)]
     assert identity(opened(write_lines("a.jsonl", lines))) == identity(table)
     assert table.signature.targets.names == (("007",), ("7",))
-    assert [np.bincount(table.texts(split).targets).tolist() for split in SPLITS] == [[14, 14], [3, 3], [3, 3]]
+    assert [np.bincount(table.examples(split).targets).tolist() for split in SPLITS] == [[14, 14], [3, 3], [3, 3]]
 
 
 def test_dated_texts_are_split_by_time_and_their_pieces_come_from_training():
     texts = [*sentences(28), *["жук " * count + "жук" for count in range(1, 12)], sentences(1)[0].upper()]
     task = opened(write("a.csv", date=days(40), text=texts, label=LABELS))
-    assert [row[0] for row in task.texts("test").rows] == texts[34:39]
+    assert [row[0] for row in task.examples("test").rows] == texts[34:39]
     pieces = json.dumps(task.fitted(), ensure_ascii=False)
     assert "film" in pieces
     assert "ж" not in pieces
@@ -69,7 +69,7 @@ def test_dated_texts_are_split_by_time_and_their_pieces_come_from_training():
 def test_one_user_s_texts_stay_within_one_split():
     texts = [f"{n % 10} {text}" for n, text in enumerate(sentences(40))]
     task = opened(write("a.csv", user=np.arange(40) % 10, text=texts, label=LABELS))
-    assert sum(len({row[0][0] for row in task.texts(split).rows}) for split in SPLITS) == 10
+    assert sum(len({row[0][0] for row in task.examples(split).rows}) for split in SPLITS) == 10
 
 
 @pytest.mark.parametrize("slip", ["Positive", "positive.", "ｐｏｓｉｔｉｖｅ"])

@@ -4,10 +4,8 @@ from seqarena.core.wing import Entry, Wing
 
 TASKS = {
     "adding": Entry("tasks.adding:Adding", "Add the two marked numbers of a long sequence (generated)"),
-    "ptb-word": Entry("tasks.text.language_modelling:PtbWord", "Predict the next word of the Penn Treebank"),
     "ptb-char": Entry("tasks.text.language_modelling:PtbChar", "Predict the next character of the Penn Treebank"),
     "wikitext-103": Entry("tasks.text.language_modelling:WikiText103", "Predict the next word of Wikipedia articles"),
-    "text8": Entry("tasks.text.language_modelling:Text8", "Predict the next character of cleaned Wikipedia text"),
     "mqar": Entry("tasks.probes.recall:Mqar", "Recall the value of each of many keys (generated)"),
     "selective-copy": Entry("tasks.probes.recall:SelectiveCopy", "Copy tokens that lie among blanks (generated)"),
     "induction": Entry("tasks.probes.recall:Induction", "Recall the token that followed a trigger (generated)"),
@@ -24,42 +22,14 @@ TASKS = {
     "mad-memorisation": Entry("tasks.probes.mad:Memorisation", "Learn a fixed map from keys to values (generated)"),
 }
 MODELS = {
-    "tcn": Entry(
-        "papers.tcn.networks.tcn:TcnBackbone",
-        "Temporal convolutional network (Bai et al. 2018)",
-        "nn.layers.tcn:TCNLayer",
-    ),
-    "lstm": Entry(
-        "papers.tcn.networks.recurrent:Lstm",
-        "Long short-term memory (Hochreiter and Schmidhuber 1997)",
-        "nn.layers.recurrent:LSTM",
-    ),
-    "gru": Entry(
-        "papers.tcn.networks.recurrent:Gru", "Gated recurrent unit (Cho et al. 2014)", "nn.layers.recurrent:GRU"
-    ),
-    "rnn": Entry(
-        "papers.tcn.networks.recurrent:Rnn", "Plain recurrent network with tanh (Elman 1990)", "nn.layers.recurrent:RNN"
-    ),
-    "transformer": Entry(
-        "papers.sgconv.networks.transformer:TransformerBackbone",
-        "Self-attention (Vaswani et al. 2017)",
-        "nn.layers.self_attention:SelfAttention",
-    ),
-    "sgconv": Entry(
-        "papers.sgconv.networks.global_convolutions:SgconvBackbone",
-        "Structured global convolution (Li et al. 2022)",
-        "nn.layers.sgconv:SGConv",
-    ),
-    "s4": Entry(
-        "papers.sgconv.networks.global_convolutions:S4Backbone",
-        "Structured state space, diagonal plus low rank (Gu, Goel and Ré 2021)",
-        "nn.layers.s4:S4",
-    ),
-    "s4d": Entry(
-        "papers.sgconv.networks.global_convolutions:S4dBackbone",
-        "Diagonal state space (Gu et al. 2022)",
-        "nn.layers.s4d:S4D",
-    ),
+    "tcn": Entry(None, "Temporal convolutional network (Bai et al. 2018)", "nn.layers.tcn:TCNLayer"),
+    "lstm": Entry(None, "Long short-term memory (Hochreiter and Schmidhuber 1997)", "nn.layers.recurrent:LSTM"),
+    "gru": Entry(None, "Gated recurrent unit (Cho et al. 2014)", "nn.layers.recurrent:GRU"),
+    "rnn": Entry(None, "Plain recurrent network with tanh (Elman 1990)", "nn.layers.recurrent:RNN"),
+    "transformer": Entry(None, "Self-attention (Vaswani et al. 2017)", "nn.layers.self_attention:SelfAttention"),
+    "sgconv": Entry(None, "Structured global convolution (Li et al. 2022)", "nn.layers.sgconv:SGConv"),
+    "s4": Entry(None, "Structured state space, diagonal plus low rank (Gu, Goel and Ré 2021)", "nn.layers.s4:S4"),
+    "s4d": Entry(None, "Diagonal state space (Gu et al. 2022)", "nn.layers.s4d:S4D"),
     "attention": Entry(None, "Rotary attention as in Llama (Touvron et al. 2023)", "nn.layers.attention:Attention"),
     "mamba": Entry(None, "Selective state space (Gu and Dao 2023)", "nn.layers.linear_rnn.mamba:Mamba"),
     "mamba2": Entry(
@@ -86,5 +56,6 @@ HUB_ADAPTERS = {
     "causal-lm": Entry("models.hub.language:HubLanguageModel", "a causal language model"),
 }
 LAYERS = {name: entry.layer for name, entry in MODELS.items() if entry.layer}
+DATA_SETS = ("datasets.catalog.language:PTB", "datasets.catalog.language:WIKITEXT_103")
 
-HOUSE = Wing(tasks=TASKS, models=MODELS, hub_adapters=HUB_ADAPTERS)
+HOUSE = Wing(tasks=TASKS, models=MODELS, data_sets=DATA_SETS, hub_adapters=HUB_ADAPTERS)

@@ -4,6 +4,7 @@ This is the only way from the house into a wing. Nothing is imported until it is
 """
 
 import tomllib
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,7 @@ _ALL: list[Wing] = [HOUSE, *(load(f"{folder.replace('/', '.')}.registry:WING") f
 
 TASKS = {name: entry for wing in _ALL for name, entry in wing.tasks.items()}
 MODELS = {name: entry for wing in _ALL for name, entry in wing.models.items()}
+MODELS |= {name: replace(MODELS[name], location=at) for wing in _ALL for name, at in wing.networks.items()}
 HUB_ADAPTERS = {role: entry for wing in _ALL for role, entry in wing.hub_adapters.items()}
 DATA_SETS = [location for wing in _ALL for location in wing.data_sets]
 COMMANDS = {name: command for wing in _ALL for name, command in wing.commands.items()}

@@ -43,6 +43,8 @@ class Command:
 class Wing:
     tasks: Mapping[str, Entry] = field(default_factory=dict)
     models: Mapping[str, Entry] = field(default_factory=dict)
+    networks: Mapping[str, str] = field(default_factory=dict)
+    """The location of the whole network that a paper builds of one of the house's layers, by that layer's name."""
     hub_adapters: Mapping[str, Entry] = field(default_factory=dict)
     """What a pretrained model is loaded as, by the role that a task asks for."""
     data_sets: tuple[str, ...] = ()

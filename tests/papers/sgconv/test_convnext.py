@@ -18,8 +18,8 @@ from seqarena.models.patches import Patches
 from seqarena.models.resolve import find_architecture
 from seqarena.nn import parameter_groups
 from seqarena.papers.sgconv.hosts.convnext import ConvNextBlock
+from seqarena.papers.sgconv.imagenet import classes as imagenet_classes
 from seqarena.papers.sgconv.pretrained.images import match_synsets
-from seqarena.papers.sgconv.readers import imagenet_classes
 
 transformers = pytest.importorskip("transformers")
 

@@ -8,9 +8,9 @@ import pytest
 from long_range_files import OPERATORS, list_operation
 from scipy.stats import ks_2samp
 
-from seqarena.papers.sgconv.readers.listops import SYMBOLS, encode, evaluate
-from seqarena.papers.sgconv.readers.listops_generator import GeneratedListOps
-from seqarena.papers.sgconv.readers.pathfinder_generator import GeneratedPathfinder
+from seqarena.papers.sgconv.lra.generators.listops import GeneratedListOps
+from seqarena.papers.sgconv.lra.generators.pathfinder import GeneratedPathfinder
+from seqarena.papers.sgconv.lra.readers.listops import SYMBOLS, encode, evaluate
 
 
 @pytest.mark.parametrize(

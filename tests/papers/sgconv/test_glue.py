@@ -17,7 +17,7 @@ from seqarena.core.batch import Batch, Scored
 from seqarena.core.task import BatchRequest
 from seqarena.datasets.store import DataStore
 from seqarena.metrics.accumulator import MetricAccumulator
-from seqarena.papers.sgconv.readers.glue import load_glue
+from seqarena.papers.sgconv.glue.reader import load_glue
 from seqarena.presets.library import suites
 from seqarena.tasks.text.wordpiece import FIRST, MASK, SEPARATOR, UNKNOWN, WordPieces
 
@@ -78,7 +78,7 @@ def test_metrics_over_uneven_batches_agree_with_scikit_learn_and_scipy(name):
     }.items(),
 )
 def test_the_real_files_have_their_stated_rows(task, rows, real_data):
-    found = {part: load_glue(DataStore(real_data), task, part) for part in rows}
+    found = {part: load_glue(DataStore(real_data), f"{task}/{part}") for part in rows}
     samples = {part for part, texts in found.items() if texts.provenance.origin == "subset"}
     assert {part: len(texts) for part, texts in found.items()} == rows
     assert all(texts.provenance.origin != "modified" for texts in found.values())
@@ -89,13 +89,13 @@ def test_mrpc_from_its_corpus_equals_the_ready_files(real_data, tmp_path):
     for name in ("msr_paraphrase_train.txt", "msr_paraphrase_test.txt", "dev_ids.tsv"):
         store = write(tmp_path, f"MRPC/{name}", (real_data / "glue/glue_data/MRPC" / name).read_text())
     for part in ("train", "dev", "test"):
-        assert load_glue(store, "mrpc", part).provenance == load_glue(DataStore(real_data), "mrpc", part).provenance
+        assert load_glue(store, f"mrpc/{part}").provenance == load_glue(DataStore(real_data), f"mrpc/{part}").provenance
 
 
 @pytest.mark.parametrize("options", [{}, {"encoding": "utf-8-sig", "newline": "\r\n"}, {"encoding": "utf-16"}])
 def test_a_lone_quote_swallows_no_row(tmp_path, options):
     store = write(tmp_path, "SST-2/dev.tsv", 'sentence\tlabel\ngood \t1\n" bad\t0\nso-so "\t1\n\n', **options)
-    texts = load_glue(store, "sst2", "dev")
+    texts = load_glue(store, "sst2/dev")
     assert (texts.rows, texts.targets.tolist()) == ([("good",), ('" bad',), ('so-so "',)], [1, 0, 1])
 
 
@@ -114,23 +114,23 @@ def test_a_lone_quote_swallows_no_row(tmp_path, options):
 )
 def test_a_bad_file_is_refused_with_its_line(tmp_path, task, file, text, message):
     with pytest.raises(seqarena.InputError, match=message):
-        load_glue(write(tmp_path, f"{file}/dev.tsv", text), task, "dev")
+        load_glue(write(tmp_path, f"{file}/dev.tsv", text), f"{task}/dev")
 
 
 def test_parquet_and_tsv_are_the_same_data(tmp_path):
-    from_table = load_glue(write(tmp_path / "a", "MNLI/dev_matched.tsv", table("MNLI", 5)), "mnli", "dev_matched")
+    from_table = load_glue(write(tmp_path / "a", "MNLI/dev_matched.tsv", table("MNLI", 5)), "mnli/dev_matched")
     premises, hypotheses = zip(*from_table.rows, strict=True)
     (tmp_path / "b/glue/mnli").mkdir(parents=True)
     pyarrow.parquet.write_table(
         pyarrow.table({"premise": premises, "hypothesis": hypotheses, "label": [0, 1, 2, 0, 1]}),
         tmp_path / "b/glue/mnli/validation_matched-00000-of-00001.parquet",
     )
-    assert load_glue(DataStore(tmp_path / "b"), "mnli", "dev_matched").provenance == from_table.provenance
+    assert load_glue(DataStore(tmp_path / "b"), "mnli/dev_matched").provenance == from_table.provenance
 
 
 def test_validation_is_held_out_of_training_and_of_the_vocabulary(tiny_data):
     task = make_task("glue-rte", tiny_data)
-    train, valid = (set(task.texts(split).rows) for split in ("train", "valid"))
+    train, valid = (set(task.examples(split).rows) for split in ("train", "valid"))
     assert (len(train), len(valid), len(train | valid)) == (54, 6, 60)
     numbers = {row[0].split()[3] for row in valid if len(row[0].split()[3]) > 1}
     assert numbers
@@ -196,7 +196,7 @@ def test_all_nine_train_and_make_a_submission(here, tiny_data):
 
 
 def test_the_official_number_of_rows_with_other_content_is_not_official(tmp_path):
-    found = load_glue(write(tmp_path, "SST-2/dev.tsv", table("SST-2", 872)), "sst2", "dev").provenance
+    found = load_glue(write(tmp_path, "SST-2/dev.tsv", table("SST-2", 872)), "sst2/dev").provenance
     assert (found.origin, found.note) == ("modified", "the official number of examples, but other content")
 
 

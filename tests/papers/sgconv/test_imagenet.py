@@ -12,15 +12,14 @@ from support import make_task
 from seqarena import InputError
 from seqarena.core.task import BatchRequest
 from seqarena.datasets.store import DataStore
-from seqarena.papers.sgconv.readers import decoding, imagenet, imagenet_index
-from seqarena.papers.sgconv.readers.imagenet_classes import (
+from seqarena.papers.sgconv.imagenet import decoding, index, randaugment, reader
+from seqarena.papers.sgconv.imagenet.augmentation import AugmentationConfig, CentreCrop, augment, mix
+from seqarena.papers.sgconv.imagenet.classes import (
     are_official_ids,
     are_official_names,
     listed_synsets,
     load_devkit,
 )
-from seqarena.papers.sgconv.tasks import randaugment
-from seqarena.papers.sgconv.tasks.augmentation import AugmentationConfig, CentreCrop, augment, mix
 
 SPLITS = ("train", "valid", "test")
 MEAN, DEVIATION = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
@@ -73,7 +72,7 @@ def test_held_out_images_are_never_trained_on(folders):
 def test_all_thousand_folders_need_no_list(tmp_path):
     for wnid in IDS:
         write(tmp_path / f"imagenet/val/{wnid}/{wnid}_1.jpg", b"unread")
-    images = task_on(tmp_path).images("test")
+    images = task_on(tmp_path).examples("test")
     assert [IDS[label] for label in images.labels] == [images.index.where(row)[-15:-6] for row in images.rows]
 
 
@@ -126,7 +125,7 @@ def test_the_index_is_kept_until_the_files_change(tmp_path, monkeypatch):
     write_imagenet(tmp_path)
     first = task_on(tmp_path).provenance("test")
     with monkeypatch.context() as patch:
-        patch.setattr(imagenet_index, "_places", None)
+        patch.setattr(index, "_places", None)
         assert task_on(tmp_path).provenance("test") == first
         write(next(tmp_path.glob("imagenet/val/*/*")), photograph(0, 7))
         assert task_on(tmp_path).provenance("test").fingerprint != first.fingerprint
@@ -143,7 +142,7 @@ def test_an_unreadable_image_is_named_or_counted(tmp_path):
         whole(task_on(tmp_path))
     write(empty, b"")
     with pytest.raises(InputError, match="one of 2 unreadable images"):
-        imagenet.verify_images(DataStore(tmp_path), "val")
+        reader.verify_images(DataStore(tmp_path), "val")
     task = task_on(tmp_path, skip_unreadable=True)
     assert len(whole(task).targets) == 6
     assert task.warnings("test") == [f"unreadable images were left out, 2 in all: {cut}, {empty}"]

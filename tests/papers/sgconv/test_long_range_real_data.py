@@ -5,7 +5,7 @@ import pytest
 from support import make_task
 
 import seqarena
-from seqarena.papers.sgconv.readers.listops import encode, evaluate
+from seqarena.papers.sgconv.lra.readers.listops import encode, evaluate
 
 SPLITS = ("train", "valid", "test")
 

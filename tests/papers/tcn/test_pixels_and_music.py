@@ -8,7 +8,7 @@ from official_files import idx_bytes, parquet_bytes, write, write_mnist, write_m
 
 from seqarena.datasets.store import DataStore
 from seqarena.papers.tcn.readers.mnist import load_mnist
-from seqarena.papers.tcn.readers.music import load_piano_rolls
+from seqarena.papers.tcn.readers.music import load_jsb, load_nottingham
 from seqarena.utils.errors import InputError
 
 IMAGES, LABELS = "mnist/t10k-images-idx3-ubyte.gz", "mnist/t10k-labels-idx1-ubyte.gz"
@@ -75,17 +75,17 @@ def test_damaged_mnist_names_the_file_and_blocks_only_its_split(tmp_path, file, 
 @pytest.mark.parametrize("name", ["jsb", "nottingham"])
 def test_piano_rolls_keep_their_order_and_split(tmp_path, name):
     for split, rolls in write_music(tmp_path, name).items():
-        loaded = load_piano_rolls(DataStore(tmp_path), name, split)
+        loaded = {"jsb": load_jsb, "nottingham": load_nottingham}[name](DataStore(tmp_path), split)
         assert [piece.tolist() for piece in loaded.pieces] == [roll.tolist() for roll in rolls]
         assert loaded.provenance.origin == "subset"
 
 
 def test_midi_numbers_become_keys(tmp_path):
     write(tmp_path / "jsb-chorales-quarter.json", json.dumps({"test": [[[21, 60], [], [108.0]]], "valid": [[[20]]]}))
-    (piece,) = load_piano_rolls(DataStore(tmp_path), "jsb", "test").pieces
+    (piece,) = load_jsb(DataStore(tmp_path), "test").pieces
     assert np.argwhere(piece).tolist() == [[0, 0], [0, 39], [2, 87]]
     with pytest.raises(InputError, match="pitch outside"):
-        load_piano_rolls(DataStore(tmp_path), "jsb", "valid")
+        load_jsb(DataStore(tmp_path), "valid")
 
 
 @pytest.mark.parametrize(
@@ -99,7 +99,7 @@ def test_midi_numbers_become_keys(tmp_path):
 def test_what_is_no_piano_roll_is_refused(tmp_path, rolls, cause):
     write_music(tmp_path, rolls=rolls)
     with pytest.raises(InputError, match=cause):
-        load_piano_rolls(DataStore(tmp_path), "jsb", "test")
+        load_jsb(DataStore(tmp_path), "test")
 
 
 @pytest.mark.parametrize("kept", [0, 50, -20])
@@ -108,4 +108,4 @@ def test_a_cut_off_matlab_file_is_named(tmp_path, kept):
     path = tmp_path / "jsb_chorales/JSB_Chorales.mat"
     write(path, path.read_bytes()[:kept])
     with pytest.raises(InputError, match=r"JSB_Chorales\.mat: it is not a complete MATLAB file"):
-        load_piano_rolls(DataStore(tmp_path), "jsb", "test")
+        load_jsb(DataStore(tmp_path), "test")

@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Float, Float32
 from numpy import ndarray
 
-from seqarena.papers.sgconv.readers.speech import RATE
+from seqarena.datasets.audio.wav import RATE
 
 COEFFICIENTS = 20
 _WINDOW, _HOP, _BANDS, _FLOOR = 200, 100, 64, 1e-6

@@ -10,9 +10,10 @@ from numpy import ndarray
 
 from seqarena.datasets.io.reading import DataError
 from seqarena.datasets.io.text_file import wrap_read_errors
-from seqarena.papers.sgconv.readers.speech import RATE
 from seqarena.utils.errors import describe
 
+RATE = 16_000
+"""Samples in a second, of every sound that a model is given."""
 _FIX = "Save it again as PCM or floating-point WAV, or move it away."
 _RATES = range(1000, 400_001)
 

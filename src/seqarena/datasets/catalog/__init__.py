@@ -1,19 +1,10 @@
 """Every data set: its files, sources, official counts, licence and citation."""
 
+from seqarena.core.registry import DATA_SETS, load
 from seqarena.datasets.catalog.entry import DataSet
-from seqarena.datasets.catalog.glue import GLUE
-from seqarena.datasets.catalog.language import LAMBADA, LAMBADA_OPENAI, PTB, TEXT8, WIKITEXT_103
-from seqarena.datasets.catalog.long_range import IMDB, LRA
-from seqarena.datasets.catalog.signals import CIFAR10, IMAGENET, JSB, MNIST, NOTTINGHAM, SPEECH_COMMANDS
 from seqarena.utils.errors import unknown_name
 
-CATALOGUE: dict[str, DataSet] = {
-    data_set.name: data_set
-    for data_set in (
-        *(MNIST, JSB, NOTTINGHAM, PTB, WIKITEXT_103, LAMBADA, LAMBADA_OPENAI, TEXT8),
-        *(LRA, IMDB, CIFAR10, SPEECH_COMMANDS, GLUE, IMAGENET),
-    )
-}
+CATALOGUE: dict[str, DataSet] = {data_set.name: data_set for data_set in map(load, DATA_SETS)}
 
 
 def look_up(name: str) -> tuple[DataSet, str]:

@@ -1,7 +1,7 @@
 """The shape of a catalogue entry."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 Form = tuple[str, ...]
 """Files that together hold a part. `a|b` gives two spellings of a name, `a/` is a folder, and `*` is a wildcard."""
@@ -45,6 +45,10 @@ class DataSet:
     """Best first."""
     tasks: Mapping[str, str]
     """Each task that reads the data set, with the prefix of the parts that it reads."""
+    reader: str
+    """The location of `read(store, part)`, which reads a part through, and whose result has a `provenance`."""
+    corpora: Mapping[str, str] = field(default_factory=dict)
+    """For running text: the location of each task's `Corpus`."""
     subfolders: tuple[str, ...] = ()
     """Where unpacking the archive, or another tool, leaves the files."""
     innermost_first: bool = False

@@ -1,4 +1,4 @@
-"""Language-modelling corpora."""
+"""The corpora that the arena or several papers need."""
 
 from seqarena.datasets.catalog.entry import DataSet, DataSetPart, Download, on_hub, shards
 
@@ -12,6 +12,11 @@ PTB = DataSet(
     licence="Not stated; the underlying treebank is LDC material",
     citation="Marcus, Santorini and Marcinkiewicz (1993), the Penn Treebank, as prepared by Mikolov et al. (2010)",
     tasks={"ptb-word": "word/", "ptb-char": "char/"},
+    reader="datasets.text.corpus_split:open_ptb",
+    corpora={
+        "ptb-word": "datasets.text.corpus_files:PTB_WORDS",
+        "ptb-char": "datasets.text.corpus_files:PTB_CHARACTERS",
+    },
     parts={
         "word/train": DataSetPart((("ptb.train.txt",),), 929_589, "tokens", "fcea919f6cf83f35"),
         "word/valid": DataSetPart((("ptb.valid.txt",),), 73_760, "tokens", "c9fe6985fe0d4ccb"),
@@ -62,6 +67,8 @@ WIKITEXT_103 = DataSet(
     licence="CC BY-SA",
     citation="Merity, Xiong, Bradbury and Socher (2016), Pointer sentinel mixture models",
     tasks={"wikitext-103": ""},
+    reader="datasets.text.corpus_split:open_wikitext",
+    corpora={"wikitext-103": "datasets.text.corpus_files:WIKITEXT"},
     parts={
         "train": DataSetPart((("wiki.train.tokens",), _WIKI_TRAIN), 103_227_021, "tokens"),
         # WikiText-2's files have these names and counts too; only the fingerprints tell them apart.
@@ -82,101 +89,6 @@ WIKITEXT_103 = DataSet(
         *(
             on_hub("Salesforce/wikitext", file, checksum)
             for file, checksum in zip(_WIKI_TRAIN + _WIKI_VALID + _WIKI_TEST, _WIKI_CHECKSUMS, strict=True)
-        ),
-    ),
-)
-
-TEXT8 = DataSet(
-    name="text8",
-    folder="text8",
-    licence="Wikipedia's text: GFDL and CC BY-SA",
-    citation="Matt Mahoney, Large text compression benchmark; text by Wikipedia's contributors",
-    tasks={"text8": ""},
-    parts={
-        split: DataSetPart(
-            (("text8|text8.txt",), (f"data/{on_the_hub}-*.parquet",), ("text8_head.txt",)), count, "characters"
-        )
-        for split, on_the_hub, count in (
-            ("train", "train", 90_000_000),
-            ("valid", "validation", 5_000_000),
-            ("test", "test", 5_000_000),
-        )
-    },
-    samples=("text8_head.txt",),
-    downloads=(
-        Download(
-            "text8.zip",
-            ("https://mattmahoney.net/dc/text8.zip", "https://data.deepai.org/text8.zip"),
-            "f26f94c5209bc6159618bad4a559ff81",
-            31_344_016,
-            holds=("text8",),
-        ),
-    ),
-)
-
-_NOVELS, _DEVELOPMENT, _TEST = (
-    shards("plain_text", split, count) for split, count in (("train", 2), ("validation", 1), ("test", 1))
-)
-_LAMBADA_CHECKSUMS = (
-    "903493579c4f687f8d01b4270eac6e3dd50593ea4c58561137b13e772311ff0c",
-    None,
-    "dc06d2ead0fc40bd0845936d6b2375f00396d7baac92d8335707d6a68b3d25a9",
-    "9ec8a3b32099a8bb590515352e09a9fc790e044162c6d1af35c26efd810860e9",
-)
-_LAMBADA_CITATION = "Paperno et al. (2016), The LAMBADA dataset: word prediction requiring a broad discourse context"
-LAMBADA = DataSet(
-    name="lambada",
-    folder="lambada",
-    subfolders=("lambada-dataset",),
-    licence="CC BY 4.0",
-    citation=_LAMBADA_CITATION,
-    tasks={"lambada": ""},
-    parts={
-        "train": DataSetPart((("train-novels/",), ("train-novels.tar",), _NOVELS), 2_662, "novels"),
-        "valid": DataSetPart(
-            (("lambada_development_plain_text.txt",), _DEVELOPMENT), 4_869, "passages", "e11303910a71df9d"
-        ),
-        "test": DataSetPart((("lambada_test_plain_text.txt",), _TEST), 5_153, "passages", "e4195aec6ec57b25"),
-        "vocabulary": DataSetPart((("lambada-vocab-2.txt",),), optional=True),
-    },
-    downloads=(
-        Download(
-            "lambada-dataset.tar.gz",
-            ("https://zenodo.org/records/2630551/files/lambada-dataset.tar.gz",),
-            "8fbe499096ddbdcbbd0cac406861b5026fb451d15b8fe04e0e4f3d082f2ad5d7",
-            334_527_694,
-            holds=(
-                "train-novels.tar",
-                "lambada_development_plain_text.txt",
-                "lambada_test_plain_text.txt",
-                "lambada-vocab-2.txt",
-            ),
-        ),
-        *(
-            on_hub("cimec/lambada", file, checksum, revision="5953bd97664b64b95754f299b2309ecfbfbe81b9")
-            for file, checksum in zip(_NOVELS + _DEVELOPMENT + _TEST, _LAMBADA_CHECKSUMS, strict=True)
-        ),
-    ),
-)
-LAMBADA_OPENAI = DataSet(
-    name="lambada-openai",
-    folder="lambada",
-    subfolders=("lambada-openai", "lambada_openai", "data"),
-    licence="CC BY 4.0",
-    citation=f"{_LAMBADA_CITATION}, as prepared by Radford et al. (2019)",
-    tasks={"lambada-openai": ""},
-    parts={
-        "test": DataSetPart((("lambada_test.jsonl|lambada_test_en.jsonl",),), 5_153, "passages", "031e12448a53951b")
-    },
-    downloads=(
-        Download(
-            "lambada_test.jsonl",
-            (
-                "https://openaipublic.blob.core.windows.net/gpt-2/data/lambada_test.jsonl",
-                "https://huggingface.co/datasets/EleutherAI/lambada_openai/resolve/main/data/lambada_test.jsonl",
-            ),
-            "4aa8d02cd17c719165fc8a7887fddd641f43fcafa4b1c806ca8abc31fabdb226",
-            1_819_752,
         ),
     ),
 )

@@ -8,14 +8,11 @@ import numpy as np
 from jaxtyping import Int
 
 from seqarena.core.provenance import Provenance
-from seqarena.datasets.io.reading import DataError, read_text
 from seqarena.datasets.prepared import prepare, read_json, write_json
 from seqarena.datasets.store import DataStore
 from seqarena.datasets.text.corpus_split import CorpusSplit, corpus_named
 from seqarena.datasets.text.vocabulary import END_OF_LINE, UNKNOWN, Vocabulary
 from seqarena.utils.errors import InputError
-
-LAMBADA_WORDS = 112_745  # the size of the release's word list, by its README
 
 
 @dataclass(frozen=True)
@@ -35,15 +32,15 @@ class CorpusText:
 
 def load_vocabulary(store: DataStore, name: str) -> Vocabulary:
     train = CorpusSplit(store, name, "train")
-    word_list = store.locate_here(name, "vocabulary") if name == "lambada" else None
+    word_list = store.locate_here(name, "vocabulary") if train.corpus.words else None
     list_paths = word_list.paths if word_list else ()
 
     def build(folder: Path) -> None:
         index = train.index()
         counts = Counter(dict.fromkeys(train.corpus.alphabet, 0))
         counts.update(dict(zip(index.symbols, index.counts.tolist(), strict=True)))
-        if name == "lambada":
-            counts = _keep_only(counts, _read_word_list(list_paths[0]) if list_paths else _most_frequent(counts))
+        if train.corpus.words:
+            counts = _keep_only(counts, train.corpus.words(counts, list_paths))
         vocabulary = Vocabulary.from_counts(counts, train.corpus.unit, train.corpus.start)
         write_json(folder / "vocabulary.json", vocabulary.to_json())
 
@@ -77,19 +74,6 @@ def load_text(store: DataStore, name: str, split: str) -> CorpusText:
     blocks: list[str] = []
     provenance = CorpusSplit(store, name, split).read(blocks.append)
     return CorpusText("".join(blocks), provenance)
-
-
-def _read_word_list(path: Path) -> list[str]:
-    """A word on each line, perhaps followed by a tab and its count."""
-    words = [fields[0] for line in read_text(path).split("\n") if (fields := line.split())]
-    if not words:
-        raise DataError(path, "it lists no words")
-    return words
-
-
-def _most_frequent(counts: Counter[str]) -> list[str]:
-    words = counts.keys() - {END_OF_LINE, UNKNOWN}
-    return sorted(words, key=lambda word: (-counts[word], word))[:LAMBADA_WORDS]
 
 
 def _keep_only(counts: Counter[str], words: list[str]) -> Counter[str]:

@@ -1,28 +1,39 @@
-"""Each corpus's files as blocks of text in one form, whatever their format.
+"""A corpus's files as blocks of text in one form, whatever their format.
 
 A word is written " word" and a line end " \\n", as in the official PTB and WikiText files.
 Character corpora are the characters themselves.
 """
 
-import re
-import tarfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import islice
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
+from seqarena.core.registry import SPLITS
 from seqarena.datasets.io.parquet import is_parquet, read_strings
 from seqarena.datasets.io.reading import BLOCK_BYTES, DataError, as_text, open_bytes, read_text, reading
+from seqarena.datasets.text.vocabulary import END_OF_LINE, Unit
 
-TEXT8_ALPHABET = " abcdefghijklmnopqrstuvwxyz"
-_TEXT8_PERCENT = {"train": (0, 90), "valid": (90, 95), "test": (95, 100)}
+
+@dataclass(frozen=True)
+class Corpus:
+    read: Callable[[Sequence[Path], str], Iterator[str]]
+    unit: Unit
+    start: str
+    alphabet: str = ""
+    """Characters that belong to the vocabulary even if a short training split lacks them."""
+    splits: tuple[str, ...] = SPLITS
+    words: Callable[[Counter[str], Sequence[Path]], list[str]] | None = None
+    """Where the vocabulary is not all of training's: picks it, by the counts or the files of the part `vocabulary`."""
 
 
 def ptb_words(paths: Sequence[Path], split: str) -> Iterator[str]:
-    yield _normalise(_lines(read_text(paths[0]).rstrip()))
+    yield normalise(lines_of(read_text(paths[0]).rstrip()))
 
 
 def ptb_characters(paths: Sequence[Path], split: str) -> Iterator[str]:
-    lines = [line.split() for line in _lines(read_text(paths[0]).rstrip())]
+    lines = [line.split() for line in lines_of(read_text(paths[0]).rstrip())]
     if not paths[0].name.startswith("ptb.char."):
         yield "".join(" ".join(words) + "\n" for words in lines)
         return
@@ -35,57 +46,23 @@ def ptb_characters(paths: Sequence[Path], split: str) -> Iterator[str]:
 def wikitext(paths: Sequence[Path], split: str) -> Iterator[str]:
     if is_parquet(paths[0]):
         rows = read_strings(paths)  # a row is a line, and an empty row is a blank line
-        yield from iter(lambda: _normalise(islice(rows, 4096)), "")
+        yield from iter(lambda: normalise(islice(rows, 4096)), "")
         return
     with reading(paths[0]), open_bytes(paths[0]) as file:
         text = as_text(file)
         while lines := text.readlines(BLOCK_BYTES):
-            yield _normalise(lines)
+            yield normalise(lines)
 
 
-def text8(paths: Sequence[Path], split: str) -> Iterator[str]:
-    if is_parquet(paths[0]):
-        text = "".join(read_strings(paths))
-        start, stop = 0, len(text)
-    else:
-        text = re.sub(r"\n\s*\Z", "", read_text(paths[0]))  # editors add line ends; the corpus has none
-        start, stop = (len(text) * percent // 100 for percent in _TEXT8_PERCENT[split])
-    if stray := re.search(f"[^{TEXT8_ALPHABET}]", text):
-        cause = f"character {stray.end():,} is {stray.group()!r}, and text8 has only spaces and the letters a to z"
-        raise DataError(paths[0], cause)
-    for position in range(start, stop, BLOCK_BYTES):
-        yield text[position : min(position + BLOCK_BYTES, stop)]
-
-
-def novels(paths: Sequence[Path], split: str) -> Iterator[str]:
-    """One block for each of LAMBADA's training novels, in the order of their names where they have names."""
-    if is_parquet(paths[0]):
-        texts: Iterable[str] = read_strings(paths, rows=8)
-    elif paths[0].is_dir():
-        names = sorted(path.relative_to(paths[0]).as_posix() for path in paths[0].rglob("*.txt"))
-        texts = (read_text(paths[0] / name) for name in names if _is_novel(name))
-    else:
-        texts = _novels_in_tar(paths[0])
-    for text in texts:
-        yield _normalise(_lines(text.strip()))  # the Parquet copy strips each novel, so all forms do
-
-
-def _novels_in_tar(path: Path) -> Iterator[str]:
-    with reading(path), tarfile.open(path) as tar:
-        for member in sorted(tar.getmembers(), key=lambda member: member.name):
-            if member.isfile() and _is_novel(member.name) and (content := tar.extractfile(member)):
-                with reading(f"{member.name} in {path}"):
-                    yield as_text(content).read()
-
-
-def _is_novel(name: str) -> bool:
-    return name.endswith(".txt") and not PurePosixPath(name).name.startswith(".")  # macOS adds ._NAME.txt
-
-
-def _lines(text: str) -> list[str]:
+def lines_of(text: str) -> list[str]:
     # Not splitlines, which also breaks at form feeds and other characters that other tools read as spaces.
     return text.split("\n") if text else []
 
 
-def _normalise(lines: Iterable[str]) -> str:
+def normalise(lines: Iterable[str]) -> str:
     return "".join([" ".join(["", *line.split(), "\n"]) for line in lines])
+
+
+PTB_WORDS = Corpus(ptb_words, "word", END_OF_LINE)
+PTB_CHARACTERS = Corpus(ptb_characters, "character", "\n")
+WIKITEXT = Corpus(wikitext, "word", END_OF_LINE)

@@ -3,46 +3,28 @@
 import hashlib
 import itertools
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 from jaxtyping import Int64, UInt
 
 from seqarena.core.provenance import Provenance
+from seqarena.core.wing import load
+from seqarena.datasets.catalog import look_up
 from seqarena.datasets.io.reading import BLOCK_BYTES, DataError
 from seqarena.datasets.prepared import prepare, read_json, write_json
 from seqarena.datasets.store import DataStore
-from seqarena.datasets.text import corpus_files
-from seqarena.datasets.text.vocabulary import END_OF_LINE, Unit
+from seqarena.datasets.text.corpus_files import Corpus
+from seqarena.datasets.text.vocabulary import END_OF_LINE
 from seqarena.utils.console import progress
 from seqarena.utils.errors import unknown_name
 
 
-@dataclass(frozen=True)
-class Corpus:
-    read: Callable[[Sequence[Path], str], Iterator[str]]
-    unit: Unit
-    start: str
-    alphabet: str = ""
-    """Characters that belong to the vocabulary even if a short training split lacks them."""
-    splits: tuple[str, ...] = ("train", "valid", "test")
-
-
-CORPORA = {
-    "ptb-word": Corpus(corpus_files.ptb_words, "word", END_OF_LINE),
-    "ptb-char": Corpus(corpus_files.ptb_characters, "character", "\n"),
-    "wikitext-103": Corpus(corpus_files.wikitext, "word", END_OF_LINE),
-    "text8": Corpus(corpus_files.text8, "character", " ", alphabet=corpus_files.TEXT8_ALPHABET),
-    "lambada": Corpus(corpus_files.novels, "word", END_OF_LINE, splits=("train",)),
-}
-
-
 def corpus_named(name: str) -> Corpus:
-    if name not in CORPORA:
-        raise unknown_name("corpus", name, CORPORA)
-    return CORPORA[name]
+    return cast(Corpus, load(look_up(name)[0].corpora[name]))
 
 
 @dataclass(frozen=True)
@@ -68,7 +50,11 @@ class CorpusSplit:
         self.cache, self.files = store.cache, store.locate(name, split)
         self.label = f"{self.files.data_set}/{name}-{split}"
 
-    def read(self, consume: Callable[[str], object] = len) -> Provenance:
+    @property
+    def provenance(self) -> Provenance:
+        return self.read(len)
+
+    def read(self, consume: Callable[[str], object]) -> Provenance:
         """Give each block of text to `consume`."""
         return self.files.provenance(*self._read(consume))
 
@@ -107,6 +93,14 @@ class CorpusSplit:
         if not symbols:
             raise DataError(self.files.paths[0], f"it has no {self.split} text")
         return digest.hexdigest()[:16], count
+
+
+def open_ptb(store: DataStore, part: str) -> CorpusSplit:
+    return CorpusSplit(store, *f"ptb-{part}".split("/"))
+
+
+def open_wikitext(store: DataStore, split: str) -> CorpusSplit:
+    return CorpusSplit(store, "wikitext-103", split)
 
 
 def _read_blocks(path: Path, dtype: str) -> Iterator[UInt[np.ndarray, " block"]]:

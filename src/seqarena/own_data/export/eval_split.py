@@ -15,7 +15,6 @@ from seqarena.core.signature import Classes, Vectors
 from seqarena.core.task import Task
 from seqarena.metrics.regression import in_own_units
 from seqarena.own_data.splits.splitting import WITH_COPIES
-from seqarena.papers.tcn.tasks.lambada import Lambada
 from seqarena.tasks.text.language_modelling import LanguageModelling
 from seqarena.utils.console import progress
 from seqarena.utils.hashing import fingerprint
@@ -44,9 +43,7 @@ class EvalSplit:
     @cached_property
     def is_stream(self) -> bool:
         """Whether each token of a running text is an example."""
-        return isinstance(self.task, LanguageModelling) and (
-            self.split == "train" or not isinstance(self.task, Lambada)
-        )
+        return isinstance(self.task, LanguageModelling) and not self.task.passage_texts(self.split)
 
     @cached_property
     def sets(self) -> Sequence[str]:

@@ -10,7 +10,6 @@ from seqarena.core.signature import Bits, Tokens
 from seqarena.own_data.export.eval_split import EvalBatch, EvalSplit
 from seqarena.own_data.export.writing import Columns, write_examples
 from seqarena.own_data.tasks.base import OwnTask
-from seqarena.papers.tcn.tasks.lambada import Lambada
 from seqarena.tasks.base import in_order
 from seqarena.tasks.text.base import TextTask
 from seqarena.tasks.text.language_modelling import LanguageModelling
@@ -91,8 +90,8 @@ def _inputs(eval_split: EvalSplit, name: str, part: EvalBatch) -> dict[str, Any]
     if batch.scored is not None:
         columns["positions"] = part.by_example(batch.places[1], single=False)
     if isinstance(task, TextTask) and batch.ids is not None:
-        sides = zip(*(task.texts(name).rows[number] for number in part.indices.tolist()), strict=True)
+        sides = zip(*(task.examples(name).rows[number] for number in part.indices.tolist()), strict=True)
         columns |= dict(zip(("text", "text_2"), map(list, sides), strict=False))
-    if isinstance(task, Lambada):
-        columns["text"] = [task.passages(name).texts[number] for number in part.indices.tolist()]
+    if isinstance(task, LanguageModelling):
+        columns["text"] = [task.passage_texts(name)[number] for number in part.indices.tolist()]
     return columns

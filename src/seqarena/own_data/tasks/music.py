@@ -9,13 +9,13 @@ from typing import Any, ClassVar, Literal
 from seqarena.core.config import Config
 from seqarena.core.provenance import Provenance
 from seqarena.core.registry import SPLITS
+from seqarena.datasets.audio.piano_rolls import PianoRolls, read_piano_rolls
 from seqarena.own_data.config import RULES
 from seqarena.own_data.splits.duplicates import COPIES_LEFT_OUT, left_out, marked
 from seqarena.own_data.splits.splitting import WITH_COPIES
 from seqarena.own_data.tables.folders import refuse_unread, splits_in
 from seqarena.own_data.tables.formats.matlab import variable_names
-from seqarena.papers.tcn.readers.music import PianoRolls, read_piano_rolls
-from seqarena.papers.tcn.tasks.music import Music
+from seqarena.tasks.music import Music
 from seqarena.utils.console import note
 from seqarena.utils.errors import InputError
 from seqarena.utils.hashing import fingerprint
@@ -74,8 +74,8 @@ class OwnMusic(Music):
             seen.update(marks if self.settings.copies == "apart" else ())
         return found
 
-    def _rolls(self, split: str) -> PianoRolls:
-        return self._splits[split.removesuffix(WITH_COPIES)] if split.endswith(WITH_COPIES) else self._fresh[split]
+    def open(self, name: str) -> PianoRolls:
+        return self._splits[name.removesuffix(WITH_COPIES)] if name.endswith(WITH_COPIES) else self._fresh[name]
 
     def _copies_in(self, split: str) -> int:
         return self.size(split + WITH_COPIES) - self.size(split)
@@ -91,7 +91,7 @@ class OwnMusic(Music):
         return max(len(piece) for rolls in self._splits.values() for piece in rolls.pieces)
 
     def warnings(self, split: str) -> list[str]:
-        seen = {fingerprint(piece) for name in SPLITS[: SPLITS.index(split)] for piece in self._rolls(name).pieces}
-        copies = sum(fingerprint(piece) in seen for piece in self._rolls(split).pieces)
+        seen = {fingerprint(piece) for name in SPLITS[: SPLITS.index(split)] for piece in self.examples(name).pieces}
+        copies = sum(fingerprint(piece) in seen for piece in self.examples(split).pieces)
         kept = [f"{copies:,} {split} pieces are copies of earlier splits', which flatters the score"] * bool(copies)
         return kept + left_out(self._copies_in(split), self.size(split + WITH_COPIES), split, "pieces")

@@ -19,9 +19,8 @@ from seqarena.own_data.splits.splitting import WITH_COPIES
 from seqarena.own_data.tasks.base import FromDataset
 from seqarena.own_data.tasks.baselines import linear
 from seqarena.own_data.tasks.target_types import TargetType, target_type_for
-from seqarena.papers.sgconv.readers.glue import Texts
 from seqarena.tasks.base import Indices
-from seqarena.tasks.text.base import TextConfig, TextTask
+from seqarena.tasks.text.base import TextConfig, Texts, TextTask
 from seqarena.tasks.text.wordpiece import Characters, WordPieces
 from seqarena.utils.errors import InputError
 from seqarena.utils.hashing import fingerprint
@@ -97,12 +96,17 @@ class OwnTexts(FromDataset[OwnTextConfig], TextTask[OwnTextConfig]):
 
     def further_baselines(self) -> list[linear.Candidate]:
         return [
-            linear.of_texts(lambda name: self.texts(name).rows, self.texts("train").targets, self.data.by_character)
+            linear.of_texts(
+                lambda name: self.examples(name).rows, self.examples("train").targets, self.data.by_character
+            )
         ]
 
     def hashes(self, split: str) -> Int64[ndarray, " example"]:
         return np.array(
-            [hash(row if self.data.by_character else tuple(map(str.casefold, row))) for row in self.texts(split).rows]
+            [
+                hash(row if self.data.by_character else tuple(map(str.casefold, row)))
+                for row in self.examples(split).rows
+            ]
         )
 
     def warnings(self, split: str) -> list[str]:
@@ -110,7 +114,7 @@ class OwnTexts(FromDataset[OwnTextConfig], TextTask[OwnTextConfig]):
             *self.data.cautions,
             *self.copies_left_out(split, self.hashed),
             *self.duplicates(split),
-            *self.target_type.warnings(self.texts(split).targets, split),
+            *self.target_type.warnings(self.examples(split).targets, split),
             *self.cut_off(split, [split]),
         ]
 

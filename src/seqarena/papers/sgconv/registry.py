@@ -4,38 +4,38 @@ from seqarena.core.wing import Command, Entry, Wing
 
 TASKS = {
     "lra-listops": Entry(
-        "papers.sgconv.tasks.listops:ListOps", "Evaluate nested list operations of up to 2,000 symbols"
+        "papers.sgconv.lra.tasks.listops:ListOps", "Evaluate nested list operations of up to 2,000 symbols"
     ),
     "lra-text": Entry(
-        "papers.sgconv.tasks.documents:Reviews", "Tell good from bad IMDb reviews, read as up to 4,096 bytes"
+        "papers.sgconv.lra.tasks.documents:Reviews", "Tell good from bad IMDb reviews, read as up to 4,096 bytes"
     ),
     "lra-retrieval": Entry(
-        "papers.sgconv.tasks.documents:Citations", "Tell whether a citation links two papers of 4,000 bytes"
+        "papers.sgconv.lra.tasks.documents:Citations", "Tell whether a citation links two papers of 4,000 bytes"
     ),
     "lra-image": Entry(
-        "papers.sgconv.tasks.pixels:GreyCifar", "Classify grey CIFAR-10 images read one pixel at a time"
+        "papers.sgconv.lra.tasks.pixels:GreyCifar", "Classify grey CIFAR-10 images read one pixel at a time"
     ),
     "lra-pathfinder": Entry(
-        "papers.sgconv.tasks.pixels:Pathfinder", "Tell whether a dashed curve joins two discs, in 1,024 pixels"
+        "papers.sgconv.lra.tasks.pixels:Pathfinder", "Tell whether a dashed curve joins two discs, in 1,024 pixels"
     ),
-    "lra-pathx": Entry("papers.sgconv.tasks.pixels:PathX", "Pathfinder in 16,384 pixels"),
+    "lra-pathx": Entry("papers.sgconv.lra.tasks.pixels:PathX", "Pathfinder in 16,384 pixels"),
     "speech-commands": Entry(
-        "papers.sgconv.tasks.speech:SpeechCommands", "Recognise 35 spoken words from 16,000 raw samples"
+        "papers.sgconv.speech.tasks:SpeechCommands", "Recognise 35 spoken words from 16,000 raw samples"
     ),
-    "speech-commands-10": Entry("papers.sgconv.tasks.speech:TenWords", "Recognise ten of those words"),
-    "glue-cola": Entry("papers.sgconv.tasks.glue:Cola", "Tell whether a sentence is grammatical"),
-    "glue-sst2": Entry("papers.sgconv.tasks.glue:Sst2", "Tell good from bad in sentences of film reviews"),
-    "glue-mrpc": Entry("papers.sgconv.tasks.glue:Mrpc", "Tell whether two sentences from the news mean the same"),
-    "glue-stsb": Entry("papers.sgconv.tasks.glue:Stsb", "Rate how alike two sentences are, from 0 to 5"),
-    "glue-qqp": Entry("papers.sgconv.tasks.glue:Qqp", "Tell whether two questions ask the same"),
-    "glue-mnli": Entry("papers.sgconv.tasks.glue:Mnli", "Tell whether a premise entails or contradicts a hypothesis"),
-    "glue-qnli": Entry("papers.sgconv.tasks.glue:Qnli", "Tell whether a sentence answers a question"),
-    "glue-rte": Entry("papers.sgconv.tasks.glue:Rte", "Tell whether a text entails a sentence"),
-    "glue-wnli": Entry("papers.sgconv.tasks.glue:Wnli", "Tell whether a pronoun was resolved rightly"),
+    "speech-commands-10": Entry("papers.sgconv.speech.tasks:TenWords", "Recognise ten of those words"),
+    "glue-cola": Entry("papers.sgconv.glue.tasks:Cola", "Tell whether a sentence is grammatical"),
+    "glue-sst2": Entry("papers.sgconv.glue.tasks:Sst2", "Tell good from bad in sentences of film reviews"),
+    "glue-mrpc": Entry("papers.sgconv.glue.tasks:Mrpc", "Tell whether two sentences from the news mean the same"),
+    "glue-stsb": Entry("papers.sgconv.glue.tasks:Stsb", "Rate how alike two sentences are, from 0 to 5"),
+    "glue-qqp": Entry("papers.sgconv.glue.tasks:Qqp", "Tell whether two questions ask the same"),
+    "glue-mnli": Entry("papers.sgconv.glue.tasks:Mnli", "Tell whether a premise entails or contradicts a hypothesis"),
+    "glue-qnli": Entry("papers.sgconv.glue.tasks:Qnli", "Tell whether a sentence answers a question"),
+    "glue-rte": Entry("papers.sgconv.glue.tasks:Rte", "Tell whether a text entails a sentence"),
+    "glue-wnli": Entry("papers.sgconv.glue.tasks:Wnli", "Tell whether a pronoun was resolved rightly"),
     "masked-lm": Entry(
-        "papers.sgconv.tasks.masked_lm:MaskedLanguage", "Fill in hidden tokens of a text, to pretrain an encoder"
+        "papers.sgconv.masked_lm.task:MaskedLanguage", "Fill in hidden tokens of a text, to pretrain an encoder"
     ),
-    "imagenet": Entry("papers.sgconv.tasks.imagenet:ImageNet", "Classify photographs into 1,000 classes"),
+    "imagenet": Entry("papers.sgconv.imagenet.task:ImageNet", "Classify photographs into 1,000 classes"),
 }
 MODELS = {
     "bert": Entry(
@@ -55,15 +55,33 @@ MODELS = {
         None, "ConvNeXt with SGConv in place of its depthwise convolution", stands_for="convnext+sgconv"
     ),
 }
+NETWORKS = {
+    "transformer": "papers.sgconv.networks.transformer:TransformerBackbone",
+    "sgconv": "papers.sgconv.networks.global_convolutions:SgconvBackbone",
+    "s4": "papers.sgconv.networks.global_convolutions:S4Backbone",
+    "s4d": "papers.sgconv.networks.global_convolutions:S4dBackbone",
+}
 HUB_ADAPTERS = {
     "masked-lm": Entry("papers.sgconv.pretrained.encoders:HubMaskedModel", "a masked language model"),
     "text-classification": Entry("papers.sgconv.pretrained.encoders:HubTextClassifier", "an encoder of text"),
     "image-classification": Entry("papers.sgconv.pretrained.images:HubImageClassifier", "an image classifier"),
 }
+DATA_SETS = (
+    "papers.sgconv.lra.catalog:LRA",
+    "papers.sgconv.lra.catalog:IMDB",
+    "papers.sgconv.lra.catalog:CIFAR10",
+    "papers.sgconv.speech.catalog:SPEECH_COMMANDS",
+    "papers.sgconv.glue.catalog:GLUE",
+    "papers.sgconv.imagenet.catalog:IMAGENET",
+)
 
 WING = Wing(
     tasks=TASKS,
     models=MODELS,
+    networks=NETWORKS,
+    data_sets=DATA_SETS,
     hub_adapters=HUB_ADAPTERS,
-    commands={"submission": Command("api.submission:submission", "cli.printing:show_submission")},
+    commands={
+        "submission": Command("papers.sgconv.glue.command:submission", "papers.sgconv.glue.command:show_submission")
+    },
 )

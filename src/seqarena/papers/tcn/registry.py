@@ -10,10 +10,21 @@ TASKS = {
     "nottingham": Entry(
         "papers.tcn.tasks.music:Nottingham", "Predict the next frame of British and American folk tunes"
     ),
+    "ptb-word": Entry("papers.tcn.tasks.language:PtbWord", "Predict the next word of the Penn Treebank"),
+    "text8": Entry("papers.tcn.tasks.language:Text8", "Predict the next character of cleaned Wikipedia text"),
     "lambada": Entry("papers.tcn.tasks.lambada:Lambada", "Predict a passage's last word, after training on novels"),
     "lambada-openai": Entry(
         "papers.tcn.tasks.lambada:LambadaOpenAi", "LAMBADA's test passages as plain text, for eval"
     ),
 }
+NETWORKS = {
+    "tcn": "papers.tcn.networks.tcn:TcnBackbone",
+    "lstm": "papers.tcn.networks.recurrent:Lstm",
+    "gru": "papers.tcn.networks.recurrent:Gru",
+    "rnn": "papers.tcn.networks.recurrent:Rnn",
+}
+DATA_SETS = tuple(
+    f"papers.tcn.catalog:{name}" for name in ("MNIST", "JSB", "NOTTINGHAM", "TEXT8", "LAMBADA", "LAMBADA_OPENAI")
+)
 
-WING = Wing(tasks=TASKS)
+WING = Wing(tasks=TASKS, networks=NETWORKS, data_sets=DATA_SETS)

@@ -1,6 +1,5 @@
 """What the probe tasks share: rows of tokens, each from a seed of its own, with targets at some positions."""
 
-import math
 from abc import abstractmethod
 from collections.abc import Sequence
 from contextlib import suppress
@@ -18,6 +17,7 @@ from seqarena.core.prompting import Answerable, Prompt
 from seqarena.core.task import BatchRequest
 from seqarena.metrics.classification import ACCURACY
 from seqarena.tasks.base import Indices
+from seqarena.tasks.labels import guessing
 from seqarena.tasks.lengths import GradedConfig, GradedTask
 from seqarena.utils.errors import InputError
 
@@ -77,8 +77,7 @@ class Probe(GradedTask[P], Answerable):
         ]
 
     def baseline_scores(self, batch: Batch) -> Scored:
-        loss = np.full(len(batch.targets), math.log(self.signature.targets.size))
-        return Scored(batch, loss, np.broadcast_to(self.trivial_answers(batch), batch.targets.shape))
+        return guessing(batch, self.signature.targets.size, self.trivial_answers(batch))
 
     def training_only(self, split: str) -> Sequence[str]:
         return (*super().training_only(split), *(() if split == "train" else ("dense_targets", "shortest")))

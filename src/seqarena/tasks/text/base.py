@@ -1,13 +1,13 @@
 """The bases of tasks for encoders of text, which a pretrained model or an earlier run may bring its tokeniser to."""
 
-import math
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property, partial
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
-from jaxtyping import Float, Int64
+from jaxtyping import Float, Int64, Shaped
 from numpy import ndarray
 from pydantic import Field
 
@@ -16,14 +16,27 @@ from seqarena.core.config import Config
 from seqarena.core.prompting import Answerable, Prompt
 from seqarena.core.provenance import Provenance
 from seqarena.core.signature import Classes, Signature, Tokens, Vectors
-from seqarena.core.task import BatchRequest, PairTokenizer
-from seqarena.papers.sgconv.readers.glue import Texts
+from seqarena.core.task import PairTokenizer
 from seqarena.tasks.base import IndexedTask, Indices
-from seqarena.tasks.buckets import bucketed, longest_first
+from seqarena.tasks.labels import likeliest
+from seqarena.tasks.stored import BucketedTask
 from seqarena.tasks.text.wordpiece import WordPieces, count_words
-from seqarena.utils.errors import InputError
 
 PAIR_MARK = "|||"
+
+
+@dataclass(frozen=True)
+class Texts:
+    rows: Sequence[tuple[str, ...]]
+    """One text each, or two."""
+    targets: Shaped[ndarray, "example ..."]
+    provenance: Provenance
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def select(self, indices: Sequence[int]) -> "Texts":
+        return Texts([self.rows[index] for index in indices], self.targets[indices], self.provenance)
 
 
 class TextConfig(Config):
@@ -63,7 +76,7 @@ class EncoderTask(IndexedTask[T]):
         return {"vocabulary": "a model that starts from scratch"} if brought else {}
 
 
-class TextTask(EncoderTask[T], Answerable):
+class TextTask(EncoderTask[T], BucketedTask[T, Texts], Answerable):
     """One label or number for a text, or for two in one row. Texts are cut into tokens as they are needed."""
 
     hub_role: ClassVar[str | None] = "text-classification"
@@ -83,54 +96,31 @@ class TextTask(EncoderTask[T], Answerable):
         """The most tokens in an example."""
         return self.settings.length
 
-    @abstractmethod
-    def open(self, name: str) -> Texts: ...
-
-    @cached_property
-    def _opened(self) -> dict[str, tuple[Texts, Int64[ndarray, " example"]]]:
-        return {}
-
-    def texts(self, name: str) -> Texts:
-        if name not in self._opened:
-            texts = self.open(name)
-            if not len(texts):
-                raise InputError(f"The examples are too few to leave one for the {name} split. Give more data.")
-            self._opened[name] = texts, np.array([sum(map(self.rough_length, row)) for row in texts.rows])
-        return self._opened[name][0]
-
     def rough_length(self, text: str) -> int:
         return len(text.split())
 
-    def _words(self, name: str, indices: Indices) -> Int64[ndarray, " batch"]:
-        """Near enough to the number of tokens for batching, and the same for every model."""
-        return self._opened[name][1][indices]
+    @cached_property
+    def _lengths(self) -> dict[str, Int64[ndarray, " example"]]:
+        return {}
+
+    def lengths(self, name: str, indices: Indices) -> Int64[ndarray, " batch"]:
+        if name not in self._lengths:
+            self._lengths[name] = np.array([sum(map(self.rough_length, row)) for row in self.examples(name).rows])
+        return self._lengths[name][indices]
 
     def training_words(self) -> Mapping[str, int]:
-        return count_words(text for row in self.texts("train").rows for text in row)
+        return count_words(text for row in self.examples("train").rows for text in row)
 
     @property
     def signature(self) -> Signature:
         inputs = Tokens(self.tokenizer.size)
         return Signature(inputs, self.targets, self.length, causal=False, pooled=True, segmented=True)
 
-    def provenance(self, split: str) -> Provenance:
-        return self.texts(split).provenance
-
-    def size(self, name: str) -> int:
-        return len(self.texts(name))
-
     def batch(self, split: str, indices: Indices) -> Batch:
-        texts = self.texts(split)
+        texts = self.examples(split)
         rows = self.tokenizer.rows([texts.rows[index] for index in indices.tolist()], self.length)
         (inputs, lengths), (segments, _) = (pad_rows([np.array(row[k], np.int64) for row in rows]) for k in (0, 1))
         return Batch(inputs, texts.targets[indices], lengths=lengths, segments=segments)
-
-    def train_batches(self, request: BatchRequest) -> Sequence[Batch]:
-        return [self.batch("train", bucketed(request, self.size("train"), partial(self._words, "train")))]
-
-    def eval_batches(self, name: str, batch_size: int, limit: int | None) -> Iterator[Batch]:
-        batches = longest_first(self.within(name, limit), batch_size, partial(self._words, name))
-        return (self.batch(name, indices).numbered(indices) for indices in batches)
 
     def protocol(self) -> dict[str, Any]:
         return self.settings.model_dump(mode="json", exclude=set(TextConfig.model_fields))
@@ -142,7 +132,7 @@ class TextTask(EncoderTask[T], Answerable):
         return self.cut_off(split, self.eval_sets(split, None))
 
     def cut_off(self, split: str, sets: Sequence[str]) -> list[str]:
-        rows = [row for name in sets for row in self.texts(name).rows]
+        rows = [row for name in sets for row in self.examples(name).rows]
         cut = sum(was_cut for _, _, was_cut in self.tokenizer.rows(rows, self.length))
         share = f"{cut:,} of the {len(rows):,} {split} examples ({cut / len(rows):.1%})"
         return [f"{share} are cut to {self.length:,} tokens"] if cut else []
@@ -159,5 +149,4 @@ class TextTask(EncoderTask[T], Answerable):
         if isinstance(self.targets, Vectors):
             return {"answer": float(outputs[0, 0])}
         names = self.targets.names
-        likeliest = {names[label][0]: math.exp(outputs[0, label]) for label in np.argsort(-outputs[0])[:3]}
-        return {"answer": next(iter(likeliest)), "probabilities": likeliest}
+        return likeliest(outputs, lambda label: names[label][0])

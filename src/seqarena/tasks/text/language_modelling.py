@@ -23,6 +23,7 @@ from seqarena.datasets.text.corpus_split import corpus_named
 from seqarena.datasets.text.vocabulary import Unit, Vocabulary
 from seqarena.metrics import language
 from seqarena.tasks.base import Sampled, in_order, shuffled
+from seqarena.tasks.labels import likeliest
 from seqarena.tasks.text.tokenizers import Lexicon, PretrainedLexicon, Stream, TrainingLexicon
 from seqarena.tasks.text.windows import Cut, Lanes, Stretches, Windows, probe, starts_afresh
 from seqarena.utils.errors import InputError
@@ -179,6 +180,10 @@ class LanguageModelling(Sampled[WindowConfig], Continuable):
         facts = stream.facts(places) | {"unknown": self.unknown(targets)} if with_facts else {}
         return Batch(inputs, targets, cut.scored, cut.lengths, cut.continues, facts, ids=places if with_facts else None)
 
+    def passage_texts(self, split: str) -> Sequence[str]:
+        """The examples of a split in which each is read alone. Running text has none."""
+        return ()
+
     def text_at_hand(self, split: str) -> str:
         """Empty if it would have to be downloaded."""
         if split not in self._at_hand:
@@ -230,9 +235,7 @@ class LanguageModelling(Sampled[WindowConfig], Continuable):
         return Prompt(ids if len(ids) else np.array([self.lexicon.start]), note=note)
 
     def reply(self, outputs: Float[ndarray, "1 size"]) -> dict[str, Any]:
-        best = np.argsort(-outputs[0], kind="stable")[:_ALTERNATIVES].tolist()
-        chances = {self.lexicon.decode([index]): float(np.exp(outputs[0, index])) for index in best}
-        return {"answer": self.lexicon.decode(best[:1]), "probabilities": chances}
+        return likeliest(outputs, lambda index: self.lexicon.decode([index]), _ALTERNATIVES)
 
     def draw(self, output: Float[ndarray, " size"], temperature: float, generator: np.random.Generator) -> ndarray:
         return np.asarray(np.argmax(output + temperature * generator.gumbel(size=len(output))))
@@ -260,17 +263,9 @@ class CharacterModelling(LanguageModelling):
     )
 
 
-class PtbWord(WordModelling):
-    corpus = "ptb-word"
-
-
 class WikiText103(WordModelling):
     corpus = "wikitext-103"
 
 
 class PtbChar(CharacterModelling):
     corpus = "ptb-char"
-
-
-class Text8(CharacterModelling):
-    corpus = "text8"

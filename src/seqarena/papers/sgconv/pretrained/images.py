@@ -15,8 +15,8 @@ from seqarena.core.config import Config
 from seqarena.core.model import ModelInput, Predictor
 from seqarena.core.signature import Classes, Signature
 from seqarena.models.hub.source import HubSource
+from seqarena.papers.sgconv.imagenet.classes import WORDNET_ID, are_official_ids, are_official_names
 from seqarena.papers.sgconv.pretrained.classifier import Classifier, HubClassifier, plain
-from seqarena.papers.sgconv.readers.imagenet_classes import WORDNET_ID, are_official_ids, are_official_names
 from seqarena.utils.errors import InputError
 from seqarena.utils.hashing import fingerprint
 

@@ -1,17 +1,16 @@
 """MNIST (LeCun, Cortes and Burges, 1998), from IDX files or Parquet."""
 
-import io
 import math
 import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 from jaxtyping import Int64, UInt8
 
 from seqarena.core.provenance import Provenance
+from seqarena.datasets.greyscale import decode_grey
 from seqarena.datasets.io.parquet import is_parquet, read_column
 from seqarena.datasets.io.reading import DataError, open_bytes, reading
 from seqarena.datasets.prepared import prepare, read_json, write_json
@@ -27,8 +26,11 @@ class Digits:
     labels: Int64[np.ndarray, " images"]
     provenance: Provenance
 
+    def __len__(self) -> int:
+        return len(self.labels)
 
-def load_mnist(store: DataStore, split: Literal["train", "test"]) -> Digits:
+
+def load_mnist(store: DataStore, split: str) -> Digits:
     files = store.locate("mnist", split)
 
     def build(folder: Path) -> None:
@@ -72,14 +74,8 @@ def _read_idx(path: Path, shape: tuple[int, ...]) -> UInt8[np.ndarray, "items ..
 
 
 def _decode_pngs(path: Path) -> UInt8[np.ndarray, "images 28 28"]:
-    from PIL import Image
-
-    images: list[UInt8[np.ndarray, "28 28"]] = []
-    with reading(path):
-        for cell in read_column([path], "image"):
-            if not isinstance(cell, dict) or not cell.get("bytes"):
-                raise ValueError(f"row {len(images) + 1} holds no image")
-            images.append(np.asarray(Image.open(io.BytesIO(cell["bytes"])).convert("L")))
-            if images[-1].shape != _SHAPE:
-                raise ValueError(f"the image in row {len(images)} is not 28×28")
-    return np.array(images, np.uint8)
+    images = bytearray()
+    for number, cell in enumerate(read_column([path], "image"), 1):
+        with reading(f"the image in row {number:,} of {path}"):
+            images += decode_grey(cell.get("bytes") or b"" if isinstance(cell, dict) else b"", _SHAPE[0])
+    return np.frombuffer(images, np.uint8).reshape(-1, *_SHAPE)

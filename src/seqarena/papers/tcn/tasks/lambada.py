@@ -48,6 +48,9 @@ class Lambada(LanguageModelling):
             self._opened[split] = load_passages(self.store, self.variant, split)
         return self._opened[split]
 
+    def passage_texts(self, split: str) -> Sequence[str]:
+        return () if split == "train" else self.passages(split).texts
+
     def provenance(self, split: str) -> Provenance:
         return super().provenance(split) if split == "train" else self.passages(split).provenance
 

@@ -1,7 +1,5 @@
 """Sequential and permuted MNIST, as in Bai et al. (2018), but with a validation split and a fixed permutation."""
 
-import math
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,14 +9,14 @@ from numpy import ndarray
 from seqarena.core.batch import Batch, Scored
 from seqarena.core.config import Config
 from seqarena.core.prompting import Answerable, Prompt
-from seqarena.core.provenance import Provenance
 from seqarena.core.signature import Classes, Signature, Vectors
 from seqarena.datasets.greyscale import read_grey_image
-from seqarena.datasets.store import DataStore
 from seqarena.metrics.classification import ACCURACY
 from seqarena.metrics.language import NLL
 from seqarena.papers.tcn.readers.mnist import Digits, load_mnist
-from seqarena.tasks.base import IndexedTask, Indices, fixed_permutation, hold_out
+from seqarena.tasks.base import Indices, fixed_permutation, hold_out
+from seqarena.tasks.labels import guessing, likeliest
+from seqarena.tasks.stored import StoredTask
 
 SIDE = 28
 PIXELS = SIDE * SIDE
@@ -26,7 +24,7 @@ MEAN, DEVIATION = 0.1307, 0.3081
 COMMONEST_DIGIT = 1
 
 
-class SequentialMnist(IndexedTask[Config], Answerable):
+class SequentialMnist(StoredTask[Config, Digits], Answerable):
     """The 784 pixels in row order, standardised. A fixed tenth of the training images is the validation split."""
 
     metrics = (ACCURACY, NLL)
@@ -43,37 +41,22 @@ class SequentialMnist(IndexedTask[Config], Answerable):
     def reach(self) -> int:
         return PIXELS
 
-    @cached_property
-    def _training(self) -> Digits:
-        return load_mnist(DataStore(self.resources.data_dir), "train")
-
-    @cached_property
-    def _test(self) -> Digits:
-        return load_mnist(DataStore(self.resources.data_dir), "test")
-
-    @cached_property
-    def _members(self) -> dict[str, Indices]:
-        return hold_out(len(self._training.labels))
-
-    def _digits(self, split: str) -> Digits:
-        return self._test if split == "test" else self._training
-
-    def provenance(self, split: str) -> Provenance:
-        return self._digits(split).provenance
-
-    def size(self, name: str) -> int:
-        return len(self._test.labels if name == "test" else self._members[name])
+    def open(self, name: str) -> Digits:
+        if name == "test":
+            return load_mnist(self.store, "test")
+        digits = load_mnist(self.store, "train")
+        rows = hold_out(len(digits))[name]
+        return Digits(digits.pixels[rows], digits.labels[rows], digits.provenance)
 
     def batch(self, split: str, indices: Indices) -> Batch:
-        digits = self._digits(split)
-        rows = indices if split == "test" else self._members[split][indices]
-        return Batch(self._as_sequences(digits.pixels[rows]), digits.labels[rows])
+        digits = self.examples(split)
+        return Batch(self._as_sequences(digits.pixels[indices]), digits.labels[indices])
 
     def _as_sequences(self, pixels: UInt8[ndarray, "batch pixel"]) -> Float32[ndarray, "batch pixel 1"]:
         return ((pixels.take(self.order, axis=1).astype(np.float32) / 255 - MEAN) / DEVIATION)[..., None]
 
     def baseline_scores(self, batch: Batch) -> Scored:
-        return Scored(batch, np.full(len(batch.targets), math.log(10)), np.full_like(batch.targets, COMMONEST_DIGIT))
+        return guessing(batch, 10, COMMONEST_DIGIT)
 
     def prompt(self, text: str) -> Prompt:
         values = text.replace(",", " ").split()
@@ -88,8 +71,7 @@ class SequentialMnist(IndexedTask[Config], Answerable):
         return Prompt(self._as_sequences((255 - pixels if on_white else pixels)[None])[0], note=note)
 
     def reply(self, outputs: Float[ndarray, "1 10"]) -> dict[str, Any]:
-        ranked = np.argsort(-outputs[0]).tolist()
-        return {"answer": ranked[0], "probabilities": {str(d): math.exp(outputs[0, d]) for d in ranked[:3]}}
+        return likeliest(outputs, int)
 
 
 class PermutedMnist(SequentialMnist):

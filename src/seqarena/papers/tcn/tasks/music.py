@@ -1,107 +1,19 @@
-"""Polyphonic music, as in Bai et al. (2018), on the splits of Boulanger-Lewandowski et al. (2012)."""
+"""Polyphonic music on the splits of Boulanger-Lewandowski et al. (2012)."""
 
-import re
-from functools import cached_property
-from typing import Any, ClassVar, Literal, cast
-
-import numpy as np
-from jaxtyping import Float, Float32, Float64, Shaped
-from numpy import ndarray
-
-from seqarena.core.batch import Batch, Scored, pad_rows
-from seqarena.core.config import Config
-from seqarena.core.prompting import Continuable, Prompt
-from seqarena.core.provenance import Provenance
-from seqarena.core.signature import Bits, Signature, Vectors
-from seqarena.core.task import Resources
-from seqarena.datasets.store import DataStore
-from seqarena.metrics.language import NLL
-from seqarena.papers.tcn.readers.music import PianoRolls, load_piano_rolls
-from seqarena.tasks.base import IndexedTask, Indices
-
-KEYS = 88
-VOICES = 4
-LOWEST_NOTE = 21  # as a MIDI number
-REST = "-"
-
-
-class Music(IndexedTask[Config], Continuable):
-    """Each frame of 88 keys predicts the next. `nll` sums over the keys and averages over all predicted frames."""
-
-    metrics = (NLL,)
-    baseline = "each key's frequency in training"
-    input_form = 'frames of MIDI notes from 21 to 108, with - for a rest, as in "60,64,67 - 62,65,69"'
-    reads_answers = False
-    corpus: ClassVar[Literal["jsb", "nottingham"]]
-    longest: ClassVar[int]
-    """Frames in the longest official piece: a constant, so that a model's shape does not depend on the files."""
-
-    def __init__(self, settings: Config, resources: Resources) -> None:
-        super().__init__(settings, resources)
-        self._opened: dict[str, PianoRolls] = {}
-
-    @property
-    def signature(self) -> Signature:
-        return Signature(Vectors(KEYS), Bits(KEYS, VOICES / KEYS), self.longest, next_step=True)
-
-    def _rolls(self, split: str) -> PianoRolls:
-        if split not in self._opened:
-            self._opened[split] = load_piano_rolls(DataStore(self.resources.data_dir), self.corpus, cast(Any, split))
-        return self._opened[split]
-
-    def provenance(self, split: str) -> Provenance:
-        return self._rolls(split).provenance
-
-    def size(self, name: str) -> int:
-        return len(self._rolls(name).pieces)
-
-    def batch(self, split: str, indices: Indices) -> Batch:
-        pieces = [self._rolls(split).pieces[index].astype(np.float32) for index in indices]
-        inputs, lengths = pad_rows([piece[:-1] for piece in pieces])
-        scored = np.arange(inputs.shape[1]) < lengths[:, None]
-        return Batch(inputs, np.concatenate([piece[1:] for piece in pieces]), scored, lengths)
-
-    @cached_property
-    def _frequencies(self) -> Float64[ndarray, " key"]:
-        frames = np.concatenate(self._rolls("train").pieces)
-        return (frames.sum(axis=0, dtype=np.float64) + 1) / (len(frames) + 2)
-
-    def baseline_scores(self, batch: Batch) -> Scored:
-        chances = np.where(batch.targets > 0, self._frequencies, 1 - self._frequencies)
-        return Scored(batch, -np.log(chances).sum(axis=1))
-
-    def prompt(self, text: str) -> Prompt:
-        frames = re.sub(r"\s*,\s*", ",", text).split()
-        roll = np.zeros((len(frames), KEYS), dtype=np.float32)
-        for row, frame in zip(roll, frames, strict=True):
-            for note in frame.split(",") if frame != REST else ():
-                if not note.isdecimal() or not 0 <= int(note) - LOWEST_NOTE < KEYS:
-                    raise self.unreadable(text)
-                row[int(note) - LOWEST_NOTE] = 1
-        if not frames:
-            raise self.unreadable(text)
-        return Prompt(roll)
-
-    def reply(self, outputs: Float[ndarray, "1 key"]) -> dict[str, Any]:
-        likeliest = np.argsort(-outputs[0])[: 2 * VOICES]
-        chances = {str(key + LOWEST_NOTE): float(outputs[0, key]) for key in likeliest}
-        return {"answer": self.spell(outputs > 0.5).strip(), "probabilities": chances}
-
-    def draw(
-        self, output: Float[ndarray, " key"], temperature: float, generator: np.random.Generator
-    ) -> Float32[ndarray, " key"]:
-        chances = output.clip(1e-12, 1 - 1e-12)
-        return (np.log(chances / (1 - chances)) > temperature * generator.logistic(size=KEYS)).astype(np.float32)
-
-    def spell(self, elements: Shaped[ndarray, "length key"]) -> str:
-        return "".join(f" {','.join(map(str, np.flatnonzero(frame) + LOWEST_NOTE)) or REST}" for frame in elements)
+from seqarena.datasets.audio.piano_rolls import PianoRolls
+from seqarena.papers.tcn.readers.music import load_jsb, load_nottingham
+from seqarena.tasks.music import Music
 
 
 class JsbChorales(Music):
-    corpus = "jsb"
     longest = 160
+
+    def open(self, name: str) -> PianoRolls:
+        return load_jsb(self.store, name)
 
 
 class Nottingham(Music):
-    corpus = "nottingham"
     longest = 1793
+
+    def open(self, name: str) -> PianoRolls:
+        return load_nottingham(self.store, name)

@@ -1,0 +1,1 @@
+"""ImageNet-1k (Russakovsky et al. 2015)."""

@@ -1,0 +1,1 @@
+"""ListOps and Pathfinder, drawn by the published rules."""

@@ -1,0 +1,1 @@
+"""Masked language modelling, to pretrain an encoder for GLUE."""

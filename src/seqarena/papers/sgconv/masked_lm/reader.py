@@ -1,0 +1,78 @@
+"""A corpus as a stream of numbered words, for pretraining: one of ours, IMDb's reviews, or a user's text file."""
+
+import itertools
+import unicodedata
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from jaxtyping import Int64, UInt32
+from numpy import ndarray
+
+from seqarena.core.provenance import Provenance
+from seqarena.datasets.io.reading import BLOCK_BYTES
+from seqarena.datasets.io.text_file import TextFile
+from seqarena.datasets.prepared import prepare, read_json, write_json
+from seqarena.datasets.store import DataStore
+from seqarena.datasets.text.corpus_split import CorpusSplit
+from seqarena.papers.sgconv.lra.readers.imdb import load_reviews
+from seqarena.utils.hashing import fingerprint
+
+NAMED_CORPORA = ("wikitext-103", "ptb-word", "imdb")
+_PERCENTS = {"train": (0, 90), "valid": (90, 95), "test": (95, 100)}  # of a text that has no splits of its own
+
+
+@dataclass(frozen=True)
+class Words:
+    vocabulary: Sequence[str]
+    numbers: UInt32[ndarray, " word"]
+    provenance: Provenance
+
+    def counts(self) -> Int64[ndarray, " vocabulary"]:
+        blocks = np.split(self.numbers, range(BLOCK_BYTES, len(self.numbers), BLOCK_BYTES))
+        return np.sum([np.bincount(block, minlength=len(self.vocabulary)) for block in blocks], axis=0)
+
+
+def load_words(store: DataStore, corpus: str, split: str) -> Words:
+    if corpus == "imdb":  # its training reviews alone, so that its test set stays unseen
+        reviews = load_reviews(store, "train")
+        rows = reviews.take(np.arange(len(reviews)))[0]
+        texts = (row.tobytes().decode().replace("<br />", " ") for row in rows)
+        return _part(store, "imdb/words", store.locate("imdb", "train").paths, lambda: texts, reviews.provenance, split)
+    if corpus not in NAMED_CORPORA:
+        own = Provenance(origin="own", fingerprint="")
+        return _part(store, "own/composed-words", [Path(corpus)], lambda: _lines(Path(corpus)), own, split)
+    source = CorpusSplit(store, corpus, split)
+    index = source.index()
+    vocabulary = ["" if symbol == "<eos>" else symbol for symbol in index.symbols]
+    return Words(vocabulary, np.memmap(index.file, index.dtype, mode="r"), source.files.provenance(*index.content))
+
+
+def _lines(path: Path) -> Iterator[str]:
+    with TextFile(path).open() as file:
+        yield from (unicodedata.normalize("NFC", line) for line in file)
+
+
+def _part(
+    store: DataStore,
+    label: str,
+    paths: Sequence[Path],
+    read: Callable[[], Iterable[str]],
+    whole: Provenance,
+    split: str,
+) -> Words:
+    def build(folder: Path) -> None:
+        numbering: defaultdict[str, int] = defaultdict(itertools.count().__next__)
+        with (folder / "numbers.bin").open("wb") as file:
+            file.write(bytes(4))  # an empty file could not be mapped
+            for text in read():
+                file.write(np.fromiter(map(numbering.__getitem__, text.split()), "<u4").data)
+        content = fingerprint(" ".join(numbering), np.memmap(folder / "numbers.bin", "<u4", mode="r"))
+        write_json(folder / "index.json", [list(numbering), content])
+
+    folder = prepare(store.cache, label, paths, build)
+    (vocabulary, content), numbers = read_json(folder / "index.json"), np.memmap(folder / "numbers.bin", "<u4", "r")[1:]
+    start, end = (len(numbers) * percent // 100 for percent in _PERCENTS[split])
+    return Words(vocabulary, numbers[start:end], whole.model_copy(update={"fingerprint": fingerprint(content, split)}))

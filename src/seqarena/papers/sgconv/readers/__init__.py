@@ -1,1 +1,0 @@
-"""Readers and generators of the SGConv paper's data sets."""

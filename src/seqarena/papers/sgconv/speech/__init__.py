@@ -1,0 +1,1 @@
+"""Speech Commands (Warden 2018)."""

@@ -1,1 +1,0 @@
-"""Long Range Arena, Speech Commands, GLUE and ImageNet."""

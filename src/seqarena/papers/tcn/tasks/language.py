@@ -1,0 +1,11 @@
+"""The corpora of running text that only this paper uses."""
+
+from seqarena.tasks.text.language_modelling import CharacterModelling, WordModelling
+
+
+class PtbWord(WordModelling):
+    corpus = "ptb-word"
+
+
+class Text8(CharacterModelling):
+    corpus = "text8"
