@@ -201,7 +201,7 @@ def test_the_official_number_of_rows_with_other_content_is_not_official(tmp_path
 
 
 def test_a_corpus_is_the_same_text_however_it_was_saved(tmp_path):
-    text, found = "the café's naïve owner .\n" * 40, set()
+    text, found = "".join(f"the café's naïve owner {number} .\n" for number in range(40)), set()
     forms = [text.encode(encoding) for encoding in ("utf-8", "cp1252", "utf-16", "utf-16-le")]
     for number, content in enumerate([*forms, unicodedata.normalize("NFD", text).encode()]):
         (tmp_path / f"{number}.txt").write_bytes(content)
