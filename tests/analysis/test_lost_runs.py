@@ -9,14 +9,14 @@ from made_up_runs import around, runs, store, verdicts
 
 import seqarena
 from seqarena.analysis.analysis import analyse
-from seqarena.analysis.eval_sets import set_tables
 from seqarena.arena.picture import picture, scorecard_document
 from seqarena.arena.rank_agreement import agreement_with_text
 from seqarena.arena.scorecard import Scorecard
 from seqarena.reporting import figures
+from seqarena.reporting.detail_tables import set_tables
 from seqarena.reporting.formats.csv_files import csv_files
 from seqarena.reporting.formats.json_document import document
-from seqarena.reporting.paper_tables import models_by_task
+from seqarena.reporting.paper_tables import models_by_task, overview_table
 from seqarena.runs.record import Setup, SweepPoint, Trial, Tuning
 
 NAN, TEXT = ["diverged"] * 5, {"task": "ptb-char", "metric": "nll", "baseline": 4.35}
@@ -98,7 +98,7 @@ def test_a_suite_has_no_average_for_a_model_that_diverged_on_a_whole_task():
     (suite,) = document(analysis)["suites"]
     assert (suite["mean_ranks"], suite["diverged"]) == ({"a": 1.5, "b": 1.5}, ["a"])
     assert suite["averages"][0]["models"]["a"] is None
-    assert analysis.overviews[0].text_table.rows[1] == ["a", "diverged", "1.50†"]
+    assert overview_table(analysis.overviews[0]).rows[1] == ["a", "diverged", "1.50†"]
 
 
 def test_a_further_set_that_failed_on_one_seed_is_marked_and_not_averaged():

@@ -7,6 +7,7 @@ from seqarena.analysis.published import scores
 from seqarena.analysis.results_table import summarise
 from seqarena.core.registry import TASKS
 from seqarena.presets.library import Conditions, published, suites
+from seqarena.reporting.paper_tables import overview_table
 from seqarena.reporting.score_table import score_notes, score_table
 from seqarena.runs.folder import open_run
 
@@ -118,8 +119,8 @@ def test_glue_has_two_named_averages():
 
 def test_an_average_that_lacks_a_task_for_anyone_loses_its_name():
     found = overview(glue("a", GLUE) + glue("b", [task for task in GLUE if task != "wnli"]))
-    assert found.text_table.header == ["model", "partial: 8 of the 9 in “all tasks”", "SGConv paper", "mean rank"]
-    assert found.text_table.rows[0][1:] == found.text_table.rows[1][1:]
+    assert overview_table(found).header == ["model", "partial: 8 of the 9 in “all tasks”", "SGConv paper", "mean rank"]
+    assert overview_table(found).rows[0][1:] == overview_table(found).rows[1][1:]
     assert "could not be confirmed" in " ".join(found.notes)
 
 
@@ -135,7 +136,7 @@ def test_averages_and_ranks_keep_diverged_runs_and_leave_out_unfinished_tasks():
     )
     assert found.mean_ranks == pytest.approx({"a": 4 / 3, "b": 5 / 3})
     assert found.averages[0].estimates["a"].mean == pytest.approx((0.9 + 0.7 + 0.7) / 3)
-    assert found.text_table.rows[0][1].endswith("†")
+    assert overview_table(found).rows[0][1].endswith("†")
     assert "lra-pathx is left out: b did not finish it." in found.notes
     assert "Not comparable with published averages" in found.notes[-1]
 

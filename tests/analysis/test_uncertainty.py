@@ -13,11 +13,11 @@ from support import cli, cli_json
 
 import seqarena
 from seqarena.analysis.analysis import analyse
-from seqarena.analysis.blocks import Paragraph
-from seqarena.analysis.eval_sets import set_tables
 from seqarena.analysis.results_table import summarise
 from seqarena.metrics.sampling_error import Deviations, difference
 from seqarena.reporting import outline
+from seqarena.reporting.blocks import Paragraph
+from seqarena.reporting.detail_tables import set_tables
 from seqarena.reporting.formats.json_document import document
 from seqarena.reporting.score_table import score_notes
 from seqarena.runs.folder import find_runs

@@ -3,10 +3,10 @@ from made_up_runs import around, at, runs, tuning, verdicts
 from scipy import stats
 
 from seqarena.analysis.analysis import analyse
-from seqarena.analysis.eval_sets import set_tables
 from seqarena.analysis.fairness import audit
 from seqarena.analysis.results_table import summarise, with_one_label_each
 from seqarena.reporting.audit_tables import audit_table, tuning_table
+from seqarena.reporting.detail_tables import set_tables
 from seqarena.reporting.formats.json_document import document
 from seqarena.reporting.paper_tables import models_by_value
 from seqarena.reporting.score_table import score_notes, score_table

@@ -13,12 +13,13 @@ from seqarena.analysis.analysis import analyse
 from seqarena.arena import picture as scorecard
 from seqarena.arena.scorecard import Scorecard, columns_of
 from seqarena.arena.tasks import ARENA_TASKS, shipped_records
-from seqarena.reporting import console, terminal
+from seqarena.reporting.formats import terminal
 from seqarena.reporting.formats.html import html
 from seqarena.reporting.formats.json_document import document
 from seqarena.reporting.formats.latex import latex_table
 from seqarena.reporting.formats.markdown import markdown
 from seqarena.reporting.paper_tables import models_by_task, ranking_table, task_table
+from seqarena.reporting.summary import analysis_blocks
 
 ENTRANT = st.tuples(
     st.sampled_from([0.3, 0.45, 0.6, 0.8, 0.86, 0.897, 0.899, 0.9]),
@@ -73,9 +74,9 @@ def printed_in_bold(monkeypatch, capsys):
     """The numbers that stand alone in bold on a terminal."""
 
     def colourful(**options):
-        return Console(force_terminal=True, color_system="standard", no_color=False, highlight=False, **options)
+        return Console(force_terminal=True, color_system="standard", no_color=False, **options)
 
-    monkeypatch.setattr(console, "Console", colourful)
+    monkeypatch.setattr(terminal, "Console", colourful)
     return lambda: re.findall(r"\x1b\[1m *([\d.]+%?)(?: ± [\d.]+)? *\x1b", capsys.readouterr().out)
 
 
@@ -91,7 +92,7 @@ def test_every_format_sets_the_winner_in_bold_even_if_it_is_the_baseline(baselin
         assert re.findall(r"<strong>([\d.]+)", html("", [table])) == [expected]
         assert re.findall(r"\*\*([\d.]+)", markdown("", [table], None)) == [expected]
         assert re.findall(r"(?<!\\,)\\textbf\{([\d.]+)", latex_table(table)) == [expected]
-    terminal.show_analysis(analysis, "page")
+    terminal.print_blocks(analysis_blocks(analysis))
     assert printed_in_bold() == [expected]
 
 

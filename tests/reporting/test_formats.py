@@ -16,8 +16,8 @@ from PIL import Image
 
 import seqarena
 from seqarena.analysis.analysis import analyse
-from seqarena.analysis.blocks import Commands, Item, Items, Paragraph, TextTable
 from seqarena.reporting import figures
+from seqarena.reporting.blocks import Commands, Item, Items, Paragraph, TextTable
 from seqarena.reporting.formats.latex import latex
 from seqarena.reporting.formats.markdown import markdown
 from seqarena.runs.record import Setup

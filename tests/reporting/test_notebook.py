@@ -49,4 +49,4 @@ def test_scored_predictions_show_their_metrics(here):
 def test_a_run_and_a_check_show_theirs(here):
     run = seqarena.run("adding", "identity", preset="quick", steps=2, limit=8, set={"task.length": 8})
     assert "<td>identity</td>" in shown(run)
-    assert "<td>passed</td>" in shown(seqarena.check("identity", length=8))
+    assert ">passed</td>" in shown(seqarena.check("identity", length=8))

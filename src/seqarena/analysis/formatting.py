@@ -34,7 +34,11 @@ def _exponent(value: float) -> int:
     return int(f"{value:.1e}".partition("e")[2])
 
 
-def format_score(row: Row, metric: str) -> str:
+def format_number(value: float | None) -> str:
+    return MISSING if value is None else number(value)
+
+
+def format_score(row: Row, metric: str | None = None) -> str:
     if not row.results:
         return no_score(row)
     found = row.estimate(metric)

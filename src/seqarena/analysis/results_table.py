@@ -43,6 +43,11 @@ class Row:
         return self.records[0]
 
     @property
+    def metric(self) -> str:
+        """The one that ranks, and the default wherever a metric may be named."""
+        return self.first.scoring.metric
+
+    @property
     def tuning(self) -> Tuning | None:
         return next((record.setup.tuning for record in self.records if record.setup.tuning), None)
 
@@ -81,8 +86,9 @@ class Row:
         total = len(self.records)
         return f"{seeds} of {total} seeds" if seeds < total else "all its seeds" if total > 1 else "its one seed"
 
-    def scores(self, metric: str) -> dict[int, float]:
+    def scores(self, metric: str | None = None) -> dict[int, float]:
         """By seed, diverged runs included. Empty if a seed lacks it: a metric overflows on the worst seeds first."""
+        metric = metric or self.metric
         own = {seed: result.metrics[metric] for seed, result in self.results.items() if metric in result.metrics}
         if metric not in self.imputed or len(own) < len(self.results):
             return {}
@@ -91,12 +97,12 @@ class Row:
     @property
     def plotted(self) -> dict[int, float]:
         """The first metric by seed, if no seed diverged and nothing failed: a point cannot say that."""
-        return {} if self.mishap else self.scores(self.first.scoring.metric)
+        return {} if self.mishap else self.scores()
 
     @property
     def counts_seeds_alone(self) -> bool:
         """Whether a finished run lacks what gives the test set's error."""
-        return bool(self.results) and self.deviations(self.first.scoring.metric) is None
+        return bool(self.results) and self.deviations(self.metric) is None
 
     def deviations(self, metric: str, scale: float = 1.0) -> Deviations | None:
         """None unless every finished run has them, for the same units. Those of an imputed score are zero."""
@@ -111,8 +117,8 @@ class Row:
         ((kind, size, count),) = units
         return Deviations((kind, size, count), by_seed | dict.fromkeys(self.diverged, np.zeros(count)))
 
-    def estimate(self, metric: str) -> Estimate | None:
-        if metric not in self._estimates:
+    def estimate(self, metric: str | None = None) -> Estimate | None:
+        if (metric := metric or self.metric) not in self._estimates:
             scores, found = self.scores(metric), self.deviations(metric)
             sets = [found.of(scores).mean(axis=0)] if scores and found else []
             self._estimates[metric] = estimate(list(scores.values()), sets) if scores else None
@@ -120,9 +126,9 @@ class Row:
 
     @cached_property
     def sample(self) -> Sample:
-        signed = {seed: sign(self.first) * score for seed, score in self.scores(self.first.scoring.metric).items()}
+        signed = {seed: sign(self.first) * score for seed, score in self.scores().items()}
         at_chance = (seed for seed, result in self.results.items() if result.at_chance)
-        deviations = self.deviations(self.first.scoring.metric, sign(self.first))
+        deviations = self.deviations(self.metric, sign(self.first))
         if self.diverged and not self.results:  # constants alone, which leave the rival's error to count
             deviations = Deviations(None, dict.fromkeys(self.diverged, np.zeros(MOST_UNITS)))
         if self.failed_search:
@@ -177,6 +183,11 @@ class ResultsTable:
         names = {row.first.scoring.baseline for row in self.rows}
         values = {number(result.baseline[self.metric]) for result in self.results if self.metric in result.baseline}
         return self.results[0].baseline if len(names) == len(values) == 1 else None
+
+    @property
+    def baselines(self) -> dict[str, dict[str, float]]:
+        """Those that were fitted to a user's own data, by name."""
+        return next((result.baselines for result in self.results if result.baselines), {})
 
     @property
     def hidden_ahead(self) -> list[str]:
@@ -289,7 +300,7 @@ def _ranked(entrants: Sequence[tuple[str, Sequence[RunRecord]]], set_name: str, 
 
 
 def _place(row: Row) -> tuple[bool, float]:
-    found = row.estimate(row.first.scoring.metric)
+    found = row.estimate()
     return not row.results, 0.0 if found is None else -sign(row.first) * found.mean
 
 

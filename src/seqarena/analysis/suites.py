@@ -9,8 +9,7 @@ import numpy as np
 from jaxtyping import Float64
 from numpy import ndarray
 
-from seqarena.analysis.blocks import TextTable
-from seqarena.analysis.formatting import DIVERGED_MARK, format_estimate, join_names
+from seqarena.analysis.formatting import DIVERGED_MARK, join_names
 from seqarena.analysis.results_table import ResultsTable, Row, group_by
 from seqarena.metrics.ranks import average_ranks
 from seqarena.metrics.sampling_error import Estimate, estimate
@@ -40,10 +39,6 @@ class SuiteAverage:
     diverged: frozenset[str]
     """The models with a diverged run in it."""
 
-    def cell(self, label: str) -> str:
-        found = self.estimates[label]
-        return format_estimate(found) + DIVERGED_MARK * (label in self.diverged) if found else "diverged"
-
 
 @dataclass(frozen=True)
 class Overview:
@@ -63,16 +58,6 @@ class Overview:
     def diverged(self) -> list[str]:
         """The models with a diverged run."""
         return [label for label in self.mean_ranks if any(_row(table, label).diverged for table in self.tables)]
-
-    @property
-    def text_table(self) -> TextTable:
-        ranked = len(self.mean_ranks) > 1
-        header = ["model", *(mean.name for mean in self.averages), *["mean rank"] * ranked]
-        rows, diverged = [], self.diverged
-        for label, rank in self.mean_ranks.items():
-            means = [mean.cell(label) for mean in self.averages]
-            rows.append([label, *means, *[f"{rank:.2f}" + DIVERGED_MARK * (label in diverged)] * ranked])
-        return TextTable("", header, rows)
 
 
 def overviews(tables: Sequence[ResultsTable]) -> list[Overview]:

@@ -68,11 +68,9 @@ def _checked(entry: "Entry", device: str | None) -> list[str]:
 
 
 def _dry_run(entry: "Entry", show: bool) -> Document:
-    from seqarena.reporting.console import say
-    from seqarena.reporting.dry_run import show_estimate
+    from seqarena.reporting.blocks import Paragraph
+    from seqarena.reporting.dry_run import estimate_blocks
 
     document = entry.estimate()
-    if show:
-        show_estimate(document)
-        say(f"{document['stored_runs']:,} runs of baselines ship with seqarena, and need no training.")
-    return document
+    stored = Paragraph(f"{document['stored_runs']:,} runs of baselines ship with seqarena, and need no training.")
+    return Displayed(document, lambda: [*estimate_blocks(document), stored]).shown(show)

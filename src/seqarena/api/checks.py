@@ -2,8 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
-from shutil import get_terminal_size
-from textwrap import fill
 from typing import Annotated
 
 from seqarena.api.documents import Displayed, Document
@@ -28,7 +26,6 @@ CHECKS = (
     "save_load",
 )
 _SHORTEST, _LONGEST = 8, 16_384
-_WIDEST = 120
 
 
 @imports_restored()
@@ -57,7 +54,7 @@ def check(
     from seqarena.examine.check import CheckSuite
     from seqarena.examine.checks.result import CheckResult
     from seqarena.models.resolve import find_architecture
-    from seqarena.reporting.notebook import check_blocks
+    from seqarena.reporting.checks import check_blocks
     from seqarena.training.runtime import devices
 
     chosen = devices.choose_device(device)
@@ -78,11 +75,10 @@ def check(
         "checks": {key: asdict(finding) for key, finding in findings.items()},
         "receptive_field": findings["receptive_field"].evidence.get("measured"),
     }
-    if show:
-        _show(document)
+    result = Displayed(document, lambda: check_blocks(document)).shown(show)
     if strict and not document["passed"]:
         raise CheckFailed("\n".join(f"{key}: {each.about(name)}" for key, each in findings.items() if each.failed))
-    return Displayed(document, lambda: check_blocks(document))
+    return result
 
 
 def _parse_skip(skip: str | Sequence[str]) -> list[str]:
@@ -101,17 +97,3 @@ def _require_checkable(model: Model, fields: Mapping[str, object], length: int |
             raise InputError(f"{field} has no effect on a check, which has no task. Set fields such as model.width.")
     if isinstance(model, str) and (model.startswith(PRETRAINED_PREFIX) or f"@{PRETRAINED_PREFIX}" in model):
         raise InputError(f"check builds a model afresh, and takes no pretrained weights as in {model}. Name a layer.")
-
-
-def _show(document: Document) -> None:
-    from seqarena.reporting.console import say
-
-    words, checks = {True: "passed", False: "FAILED", None: "-"}, document["checks"]
-    width = min(_WIDEST, max(_WIDEST // 2, get_terminal_size((_WIDEST, 0)).columns))
-    for key, each in checks.items():
-        lead, text = f"{key:<20}{words[each['passed']]:<8}", f"It {each['detail']}. {each['cause']}"
-        lines = fill(text, width, initial_indent=lead, subsequent_indent=" " * len(lead))
-        say(lines, "red" if each["passed"] is False else None)
-    failed = [key for key, each in checks.items() if each["passed"] is False]
-    verdict = f"failed: {', '.join(failed)}" if failed else "passed every check that applies"
-    say(f"\n{document['model']} {verdict}.", "bold red" if failed else "bold")

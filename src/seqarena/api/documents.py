@@ -2,22 +2,32 @@
 
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
+
+from seqarena.reporting.blocks import Block, Paragraph
+from seqarena.utils import torchrun
 
 if TYPE_CHECKING:
     from seqarena.analysis.analysis import Analysis
-    from seqarena.analysis.blocks import Block
     from seqarena.runs.folder import StoredRun
 
 Document = dict[str, Any]
 
 
 class Displayed(dict[str, Any]):
-    """A document that a notebook shows as tables. A pickle or a copy of it is a plain dictionary."""
+    """A document that a terminal and a notebook show as tables. A pickle or a copy of it is a plain dictionary."""
 
-    def __init__(self, document: Any = (), blocks: "Callable[[], Iterable[Block]] | None" = None) -> None:
+    def __init__(self, document: Any = (), blocks: Callable[[], Iterable[Block]] | None = None) -> None:
         super().__init__(document)
         self._blocks = blocks
+
+    def shown(self, show: bool) -> Self:
+        """Of the processes of one command, only the first prints."""
+        from seqarena.reporting.formats.terminal import print_blocks
+
+        if show and self._blocks and not torchrun.rank():
+            print_blocks(self._blocks())
+        return self
 
     def __reduce__(self) -> tuple[Any, ...]:
         return dict, (dict(self),)
@@ -28,22 +38,25 @@ class Displayed(dict[str, Any]):
         return rendered("notebook", self._blocks()) if self._blocks else None
 
 
-def run_result(run: "StoredRun") -> Document:
-    from seqarena.reporting.notebook import run_blocks
+def run_result(run: "StoredRun") -> Displayed:
+    from seqarena.reporting.summary import run_blocks
 
-    return Displayed(run_document(run), lambda: run_blocks(run.record, str(run.folder.path)))
+    return Displayed(run_document(run), lambda: run_blocks(run))
 
 
-def comparison_result(runs: Iterable["StoredRun"], analysis: "Analysis", page: Path, **more: Any) -> Document:
+def comparison_result(runs: Iterable["StoredRun"], analysis: "Analysis", page: Path, **more: Any) -> Displayed:
     from seqarena.reporting.formats.json_document import verdicts_of
-    from seqarena.reporting.notebook import analysis_blocks
+    from seqarena.reporting.summary import analysis_blocks
 
+    unscored = [Paragraph(f"{path} was not scored: {why}", "caution") for path, why in more.get("unscored", {}).items()]
+    others = f"\nOther formats: {Path(more['files'][0]).parent}" if more.get("files") else ""
+    closing = [*unscored, Paragraph(f"Report: {page}{others}", "quiet")]
     document = {
         "runs": list(map(run_document, runs)),
         "verdicts": verdicts_of(analysis),
         "report": str(page.absolute()),
     }
-    return Displayed(document | more, lambda: analysis_blocks(analysis, str(page), more.get("unscored", {})))
+    return Displayed(document | more, lambda: [*analysis_blocks(analysis), *closing])
 
 
 def run_document(run: "StoredRun") -> Document:

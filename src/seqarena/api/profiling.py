@@ -45,7 +45,7 @@ def profile(
             raise InputError(f"{flag} cannot be {value}. Give a positive number, up to a million.")
 
     from seqarena.examine.profile import ProfileConfig, profile_all
-    from seqarena.reporting.profile import profile_blocks, show_profile, write_profile
+    from seqarena.reporting.profile import profile_blocks, write_profile
     from seqarena.runs.folder import OUT_FIX
 
     folder = Path(out or "runs").expanduser()
@@ -53,10 +53,8 @@ def profile(
     conditions = ProfileConfig(batch_size, device, None if memory is None else round(memory * 1e9), timeout)
     measured = profile_all(entrants, sizes, overrides, not bidirectional, conditions)
     page = write_profile(folder, measured)
-    if show:
-        show_profile(measured, page)
     document = measured.model_dump(mode="json") | {"report": str(page.absolute())}
-    return Displayed(document, lambda: profile_blocks(measured))
+    return Displayed(document, lambda: profile_blocks(measured, page)).shown(show)
 
 
 def _parse_lengths(lengths: str | Sequence[int]) -> list[int]:

@@ -41,7 +41,6 @@ def report(
     from seqarena.analysis.analysis import analyse
     from seqarena.analysis.versions import choose_versions
     from seqarena.reporting.formats.writer import write_report
-    from seqarena.reporting.terminal import show_analysis
     from seqarena.runs.folder import OUT_FIX, find_runs
 
     wanted, root = _formats(formats), Path(folder).expanduser()
@@ -60,9 +59,7 @@ def report(
         shown = {record.id for record in analysis.records}
         runs = [stored for stored in runs if stored.record.id in shown]
     page, *others = write_report(destination, analysis, wanted, overwrite)
-    if show:
-        show_analysis(analysis, page, others)
-    return comparison_result(runs, analysis, page, files=[str(path.absolute()) for path in others])
+    return comparison_result(runs, analysis, page, files=[str(path.absolute()) for path in others]).shown(show)
 
 
 def _formats(formats: str | Sequence[str] | None) -> set[str]:

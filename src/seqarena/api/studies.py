@@ -7,7 +7,7 @@ from inspect import signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, ParamSpec, TypeVar
 
-from seqarena.api.documents import Document, comparison_result, run_result
+from seqarena.api.documents import Displayed, Document, comparison_result, run_result
 from seqarena.core.overrides import user_overrides
 from seqarena.core.registry import hook
 from seqarena.plugins.dependencies import imports_restored
@@ -51,7 +51,6 @@ def run(given: RunOptions) -> Document:
     request = parse_request(given)
     if given.dry_run:
         return _dry_run(request, given.show)
-    from seqarena.reporting.terminal import show_run
     from seqarena.study.driver import run_study
     from seqarena.study.trained.evaluation import open_trained
 
@@ -61,9 +60,7 @@ def run(given: RunOptions) -> Document:
         task, model = (each if callable(each) else None for each in (given.task, given.model))
         with open_trained(str(stored.folder.path), task, {}, request.scope, model, given.device) as trained:
             hook("save_predictions", "--save-predictions")(trained, path, given.overwrite)
-    if given.show and not torchrun.rank():
-        show_run(stored)
-    return run_result(stored)
+    return run_result(stored).shown(given.show)
 
 
 @takes(CompareOptions)
@@ -81,7 +78,6 @@ def compare(given: CompareOptions) -> Document:
     from seqarena.analysis.analysis import analyse
     from seqarena.analysis.verdicts.commands import located
     from seqarena.reporting.formats.html import comparison_page
-    from seqarena.reporting.terminal import show_analysis
     from seqarena.study.driver import planning_device, run_study
     from seqarena.training.runtime.distributed import DistContext
 
@@ -89,9 +85,7 @@ def compare(given: CompareOptions) -> Document:
     analysis = analyse(list(map(located, runs)))
     dist = DistContext.join(planning_device(request))
     page = dist.on_main(lambda: comparison_page(request.out, request.name, analysis))
-    if given.show and dist.is_main:
-        show_analysis(analysis, page)
-    return comparison_result(runs, analysis, page)
+    return comparison_result(runs, analysis, page).shown(given.show)
 
 
 @imports_restored()
@@ -123,7 +117,6 @@ def evaluate(
     """
     scope, overrides = EvalConfig.of(data_dir, split, limit), user_overrides(config, set)
 
-    from seqarena.reporting.terminal import show_run
     from seqarena.runs.folder import RunFolder
     from seqarena.study.trained.evaluation import open_trained, score
 
@@ -140,16 +133,13 @@ def evaluate(
         stored = score(trained, home, force, influence)
         if path is not None and stored.record.status == "done" and not torchrun.rank():
             hook("save_predictions", "--save-predictions")(trained, path, overwrite)
-    if show and not torchrun.rank():
-        show_run(stored)
-    return run_result(stored)
+    return run_result(stored).shown(show)
 
 
 def _evaluate_folder(root: Path, request: "EvalRequest", show: bool) -> Document:
     from seqarena.analysis.analysis import analyse
     from seqarena.analysis.results_table import with_one_label_each
     from seqarena.reporting.formats.html import comparison_page
-    from seqarena.reporting.terminal import show_analysis
     from seqarena.runs.versions import told_apart
     from seqarena.study.trained.folder_evaluation import score_all, training_runs
     from seqarena.training.runtime.devices import choose_device
@@ -159,10 +149,8 @@ def _evaluate_folder(root: Path, request: "EvalRequest", show: bool) -> Document
     analysis = analyse(with_one_label_each(told_apart([stored.record for stored in runs])))
     dist = DistContext.join(choose_device(request.device))
     page = dist.on_main(lambda: comparison_page(request.out or root, "eval", analysis))
-    if show and dist.is_main:
-        show_analysis(analysis, page)
     causes = {str(path.absolute()): cause for path, cause in unscored.items()}
-    return comparison_result(runs, analysis, page, unscored=causes)
+    return comparison_result(runs, analysis, page, unscored=causes).shown(show)
 
 
 def _savable(given: Location | None, task: Task | None, overwrite: bool) -> Path | None:
@@ -177,10 +165,8 @@ def _savable(given: Location | None, task: Task | None, overwrite: bool) -> Path
 
 
 def _dry_run(request: Request, show: bool) -> Document:
-    from seqarena.reporting.dry_run import show_estimate
+    from seqarena.reporting.dry_run import estimate_blocks
     from seqarena.study.dry_run.estimate import estimate_cost
 
     document = estimate_cost(request)
-    if show and not torchrun.rank():
-        show_estimate(document)
-    return document
+    return Displayed(document, lambda: estimate_blocks(document)).shown(show)

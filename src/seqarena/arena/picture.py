@@ -9,10 +9,10 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
-from seqarena.analysis.blocks import Block, FigureGroup, Heading, Item, Items, Paragraph, notes, one_line
 from seqarena.arena.scorecard import SOLVED, Column, Scorecard
 from seqarena.reporting import charts
-from seqarena.reporting.console import say, show_table
+from seqarena.reporting.blocks import Block, FigureGroup, Heading, Item, Items, Paragraph, TextTable, notes, one_line
+from seqarena.reporting.formats.terminal import print_blocks
 from seqarena.reporting.paper_tables import BOLD
 
 _LEGEND = "Mean accuracy on each probe, and bits a character on text, where lower is better. Darker is better. " + BOLD
@@ -68,23 +68,23 @@ def scorecard_blocks(card: Scorecard) -> Iterator[Block]:
 
 def show_scorecard(card: Scorecard, page: Path) -> None:
     """The sentences come last, where a terminal leaves them in view."""
-    say(f"\nScorecard of {card.label}", "bold")
-    for column in card.columns:
-        claim, verdicts = card.on_task(column)
-        say(f"{claim}\n  {verdicts}")
     labels = card.labels
     rows = [
         [label + " <" * (label == card.label), *(column.cell(label) for column in card.columns)] for label in labels
     ]
     tops = {(y, x) for y, name in enumerate(labels) for x, c in enumerate(card.columns, 1) if c.is_bold(name)}
-    say()
     header = ["model", *(column.task.heading for column in card.columns)]
-    show_table(header, rows, numeric=True, bold=tops)
-    say(f"Mean accuracy, and on text bits a character. {_NOTES[0]}")
-    for caution in card.cautions:
-        say(caution, "yellow")
-    say("\n" + "\n".join(card.sentences), "bold")
-    say(f"\nReport: {page}")
+    legend = f"Mean accuracy, and on text bits a character. {_NOTES[0]}"
+    print_blocks(
+        [
+            Heading(f"Scorecard of {card.label}"),
+            *(Paragraph("\n  ".join(card.on_task(column))) for column in card.columns),
+            TextTable("", header, rows, bold=frozenset(tops), notes=[legend]),
+            *(Paragraph(caution, "caution") for caution in card.cautions),
+            Paragraph("\n".join(card.sentences), "lead"),
+            Paragraph(f"Report: {page}", "quiet"),
+        ]
+    )
 
 
 def scorecard_document(card: Scorecard) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 import json
 import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import nullcontext, redirect_stdout
 from inspect import Parameter, Signature, getdoc, signature
 from typing import Annotated, Any
@@ -15,6 +15,8 @@ from seqarena.api.documents import Document
 from seqarena.cli import printing
 from seqarena.cli.flags import arguments_of, flags_of
 from seqarena.core.registry import COMMANDS, load
+from seqarena.reporting.blocks import Block
+from seqarena.reporting.formats.terminal import print_blocks
 from seqarena.utils import torchrun
 from seqarena.utils.allocator import keep_large_blocks
 from seqarena.utils.errors import SeqarenaError
@@ -43,7 +45,7 @@ def _about(
 
 def _add(
     name: str,
-    show: Callable[[Any, Document], None] | None = None,
+    show: Callable[[Any, Document], Iterable[Block]] | None = None,
     succeeded: Callable[[Any], bool] = lambda document: True,
     resumes: bool = False,
 ) -> None:
@@ -68,7 +70,7 @@ def _add(
         if as_json and not torchrun.rank():
             print(json.dumps(document, indent=2))
         elif show and not as_json:
-            show(document, arguments)
+            print_blocks(show(document, arguments))
         if not succeeded(document):
             raise Exit(1)
 

@@ -36,7 +36,7 @@ class Command:
     function: str
     """The location of the public function, whose arguments give the flags."""
     show: str
-    """That of `show(document, arguments)`, which prints the result where `--json` was not given."""
+    """That of `show(document, arguments)`, which gives the blocks to print where `--json` was not given."""
 
 
 @dataclass(frozen=True)

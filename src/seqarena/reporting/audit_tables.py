@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Callable
 
-from seqarena.analysis.blocks import TextTable
 from seqarena.analysis.fairness import facts
 from seqarena.analysis.formatting import MISSING, format_value, pluralise
 from seqarena.analysis.results_table import ResultsTable, Row
+from seqarena.reporting.blocks import TextTable
 from seqarena.runs.outcome import number
 from seqarena.runs.record import Trial, Tuning
 from seqarena.utils.console import duration

@@ -14,7 +14,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
-from seqarena.analysis.blocks import RenderedFigure, one_line
+from seqarena.reporting.blocks import RenderedFigure, one_line
 
 # Okabe and Ito's colours, which the colour-blind can tell apart. Markers say the same without colour, and dashes take
 # over when both run out.

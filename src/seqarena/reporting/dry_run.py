@@ -1,47 +1,39 @@
-"""Prints what `--dry-run` found."""
+"""What `--dry-run` found."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
-
 from seqarena.analysis.formatting import pluralise
+from seqarena.reporting.blocks import Block, Paragraph, TextTable
 from seqarena.utils.console import duration
 
+_COUNTS = ("parameters", "steps", "trials", "seeds")
 
-def show_estimate(document: Mapping[str, Any]) -> None:
-    console, rows = Console(markup=False, highlight=False, emoji=False), document["plan"]
-    table = Table("task", "model", box=None, pad_edge=False)
-    for name in ("parameters", "steps", "trials", "seeds", "time", "memory"):
-        table.add_column(name, justify="right")
-    for row in rows:
-        point = f", {row['sweep']}" if row["sweep"] else ""
-        fits = row["seconds"] is not None
-        memory = "unknown" if row["projected"] else _size(row["memory_bytes"] or 0)
-        cost = (duration(row["seconds"]), memory) if fits else ("", "too much")
-        counts = (f"{row[name]:,}" for name in ("parameters", "steps", "trials", "seeds"))
-        table.add_row(Text(row["task"] + point), Text(row["model"]), *counts, *cost)
-    console.print(table)
+
+def estimate_blocks(document: Mapping[str, Any]) -> Iterator[Block]:
+    rows, runs = document["plan"], document["run_count"]
+    yield TextTable("", ["task", "model", *_COUNTS, "time", "memory"], list(map(_cells, rows)), text_columns=(1,))
     spaces = {"; ".join(f"{name} {values}" for name, values in row["search"].items()): None for row in rows}
-    for space in filter(None, spaces):
-        console.print(f"Tuned: {space}", soft_wrap=True)
+    yield from (Paragraph(f"Tuned: {space}") for space in spaces if space)
     for row in (row for row in rows if row["projected"]):
-        console.print(
+        yield Paragraph(
             f"One step of {row['model']} on {row['task']} would take about {duration(row['step_seconds'])}. That is "
-            "projected from short rows, so it is rough, and neither its memory nor its layer has been checked.",
-            soft_wrap=True,
+            "projected from short rows, so it is rough, and neither its memory nor its layer has been checked."
         )
     untimed = " Further test sets, such as other lengths, are not counted." * any(r["sets_not_timed"] for r in rows)
     at_once = f" {workers} runs will train at once." if (workers := document["workers"] or 1) > 1 else ""
-    runs = document["run_count"]
-    console.print(
+    yield Paragraph(
         f"{pluralise(runs, 'run')}, about {duration(document['seconds'])}{' one after another' * (runs > 1)}, and "
         f"{_size(document['memory_bytes'])} of memory beyond Python's and the data's. Estimated from a few steps; "
-        f"runs that have finished are counted too.{untimed}{at_once}",
-        soft_wrap=True,
+        f"runs that have finished are counted too.{untimed}{at_once}"
     )
+
+
+def _cells(row: Mapping[str, Any]) -> list[str]:
+    memory = "unknown" if row["projected"] else _size(row["memory_bytes"] or 0)
+    cost = ("", "too much") if row["seconds"] is None else (duration(row["seconds"]), memory)
+    task = row["task"] + f", {row['sweep']}" * bool(row["sweep"])
+    return [task, row["model"], *(f"{row[name]:,}" for name in _COUNTS), *cost]
 
 
 def _size(count: int) -> str:

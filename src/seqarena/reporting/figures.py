@@ -11,15 +11,15 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from seqarena.analysis.analysis import Analysis
-from seqarena.analysis.blocks import RenderedFigure
 from seqarena.analysis.eval_sets import baselines, graded_sets
+from seqarena.analysis.fairness.facts import state_size
 from seqarena.analysis.formatting import format_value, join_names
-from seqarena.analysis.parts import baseline_on, part_names
 from seqarena.analysis.results_table import ResultsTable, Row, sign
-from seqarena.analysis.state_sizes import scores_by_size
 from seqarena.analysis.sweeps import Sweep
 from seqarena.reporting import charts
+from seqarena.reporting.blocks import RenderedFigure
 from seqarena.reporting.charts import Series, chart
+from seqarena.reporting.detail_tables import baseline_on, part_names
 from seqarena.reporting.rate_figure import has_rate_scores, rate_figure
 from seqarena.reporting.state_figure import recall_figure
 from seqarena.runs.folder import slug
@@ -117,6 +117,17 @@ def _recall_specs(owner: str, tables: Sequence[ResultsTable], all_labels: Sequen
         caption = "Against the size of the state after one example: the mean, and a dot for each seed"
         draw = partial(recall_figure, shown, _styles(all_labels, list(shown)), tables[0])
         yield _FigureSpec(owner, "recall", caption + f". Not drawn: {absent}" * bool(absent) + _undrawn(tables), draw)
+
+
+def scores_by_size(tables: Sequence[ResultsTable]) -> dict[str, dict[int, list[float]]]:
+    """For each label, its seeds' scores at each size in rising order. Empty for one that has no size above zero."""
+    found: dict[str, dict[int, list[float]]] = {}
+    for table in tables:
+        for row in table.rows_as_entered:
+            own = found.setdefault(row.label, {})
+            if (size := state_size(row)) and (scores := row.plotted):
+                own.setdefault(size, []).extend(scores.values())
+    return {label: dict(sorted(own.items())) for label, own in found.items()}
 
 
 def _undrawn(tables: Sequence[ResultsTable]) -> str:

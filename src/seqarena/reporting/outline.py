@@ -5,7 +5,14 @@ from dataclasses import replace
 from typing import Literal
 
 from seqarena.analysis.analysis import Analysis
-from seqarena.analysis.blocks import (
+from seqarena.analysis.fairness import audit
+from seqarena.analysis.formatting import MISSING, join_names, pluralise, subtitle, sweep_point, title
+from seqarena.analysis.results_table import ResultsTable, group_by, settings_of
+from seqarena.analysis.verdicts.follow_up import follow_ups
+from seqarena.analysis.verdicts.pair_wording import Pair
+from seqarena.analysis.verdicts.ranking import Ranking
+from seqarena.reporting.audit_tables import audit_table, tuning_table
+from seqarena.reporting.blocks import (
     Block,
     Commands,
     FigureGroup,
@@ -17,17 +24,22 @@ from seqarena.analysis.blocks import (
     TextTable,
     notes,
 )
-from seqarena.analysis.eval_sets import every_set, hard_set_tables, set_tables
-from seqarena.analysis.fairness import audit
-from seqarena.analysis.formatting import MISSING, join_names, pluralise, subtitle, sweep_point, title
-from seqarena.analysis.parts import baseline_tables, part_tables
-from seqarena.analysis.results_table import ResultsTable, group_by, settings_of
-from seqarena.analysis.state_sizes import state_tables
-from seqarena.analysis.verdicts.follow_up import follow_ups
-from seqarena.analysis.verdicts.pair_wording import Pair
-from seqarena.analysis.verdicts.ranking import Ranking, pair_table
-from seqarena.reporting.audit_tables import audit_table, tuning_table
-from seqarena.reporting.paper_tables import models_by_task, models_by_value, ranking_table, task_table
+from seqarena.reporting.detail_tables import (
+    baseline_tables,
+    every_set,
+    hard_set_tables,
+    part_tables,
+    set_tables,
+    state_tables,
+)
+from seqarena.reporting.paper_tables import (
+    models_by_task,
+    models_by_value,
+    overview_table,
+    pair_table,
+    ranking_table,
+    task_table,
+)
 from seqarena.runs.outcome import outcome
 from seqarena.utils.version import __version__
 
@@ -45,12 +57,14 @@ _METHOD = (
 
 def outline(analysis: Analysis, figures: Mapping[str, Sequence[RenderedFigure]], omitted: int) -> Iterator[Block]:
     """`figures` go by the id of a table or a sweep."""
-    few = has_few_pairs(analysis)
+    # The opening stays short: where pairs are many, they stand in tables further down.
+    few = sum(len(ranking.pairs) for ranking in analysis.rankings) <= _MAX_SENTENCES
+    yield Heading("Verdict")
     if len(_unswept(analysis)) > _MAX_RANKINGS:
-        yield from verdict(analysis, few, summary=list(by_task(analysis, level=3)))
+        yield from verdict(analysis, few, summary=list(_by_task(analysis, level=3)))
     else:
         yield from verdict(analysis, few)
-        yield from by_task(analysis)
+        yield from _by_task(analysis)
     yield from across_tasks(analysis)
     for sweep in analysis.sweeps:
         yield Heading(sweep.title, anchor=sweep.id)
@@ -71,7 +85,7 @@ def outline(analysis: Analysis, figures: Mapping[str, Sequence[RenderedFigure]],
     yield from notes([*_METHOD, *[omission] * bool(omitted), *provenance(environments)])
 
 
-def by_task(analysis: Analysis, level: Literal[2, 3] = 2) -> Iterator[Block]:
+def _by_task(analysis: Analysis, level: Literal[2, 3] = 2) -> Iterator[Block]:
     if (results := models_by_task(analysis)) and len(results.header) > 2:
         yield Heading("Models by task", level)
         yield results
@@ -81,17 +95,11 @@ def across_tasks(analysis: Analysis) -> Iterator[Block]:
     for overview in analysis.overviews:
         yield Heading(overview.title)
         if overview.mean_ranks:
-            yield overview.text_table
+            yield overview_table(overview)
         yield from notes(overview.notes)
 
 
-def has_few_pairs(analysis: Analysis) -> bool:
-    """The opening stays short: where pairs are many, they stand in tables further down."""
-    return sum(len(ranking.pairs) for ranking in analysis.rankings) <= _MAX_SENTENCES
-
-
 def verdict(analysis: Analysis, with_pairs: bool, summary: Sequence[Block] = ()) -> Iterator[Block]:
-    yield Heading("Verdict")
     if analysis.left_out:
         yield Paragraph(analysis.left_out, "caution")
     yield from summary

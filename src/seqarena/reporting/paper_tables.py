@@ -4,13 +4,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from seqarena.analysis.analysis import Analysis
-from seqarena.analysis.blocks import TextTable
-from seqarena.analysis.eval_sets import set_tables
 from seqarena.analysis.fairness import audit
 from seqarena.analysis.formatting import (
+    DIVERGED_MARK,
     MISSING,
     about_marks,
+    format_estimate,
+    format_range,
     format_score,
+    format_signed,
     format_value,
     join_names,
     not_shown,
@@ -19,11 +21,14 @@ from seqarena.analysis.formatting import (
     title,
 )
 from seqarena.analysis.results_table import ResultsTable, Row, group_by
-from seqarena.analysis.state_sizes import state_tables
+from seqarena.analysis.suites import Overview, SuiteAverage
 from seqarena.analysis.sweeps import Sweep
 from seqarena.analysis.verdicts.decision import MIN_SEEDS
+from seqarena.analysis.verdicts.pair_wording import p_text
 from seqarena.analysis.verdicts.ranking import Ranking
 from seqarena.analysis.verdicts.standings import Standing, baseline_is_top, standings
+from seqarena.reporting.blocks import TextTable
+from seqarena.reporting.detail_tables import set_tables, state_tables
 from seqarena.reporting.score_table import score_notes, score_table
 from seqarena.runs.folder import slug
 from seqarena.runs.outcome import number
@@ -50,7 +55,7 @@ def paper_tables(analysis: Analysis) -> dict[str, TextTable]:
     for overview in analysis.overviews:
         if overview.mean_ranks:
             remarks = [*overview.notes, *_on_hidden(overview.tables)]
-            found[f"across-{overview.suite or 'all-tasks'}"] = replace(overview.text_table, notes=remarks)
+            found[f"across-{overview.suite or 'all-tasks'}"] = replace(overview_table(overview), notes=remarks)
     for sweep in analysis.sweeps:
         cells = models_by_value(analysis, sweep)
         found[sweep.id] = replace(cells, notes=[f"{sweep.title}: {cells.caption}.", *cells.notes])
@@ -118,6 +123,34 @@ def ranking_table(ranking: Ranking) -> TextTable:
         bold=frozenset((index, 2) for index in bold),
         notes=[_RANKS, *_on_bold([(table, places)]), *_on_marks(table.rows, [places])],
     )
+
+
+def pair_table(ranking: Ranking, collapsed: bool) -> TextTable:
+    pairs = ranking.pairs
+    columns = {
+        "verdict": [pair.claim for pair in pairs],
+        "difference": [MISSING if pair.difference is None else format_signed(pair.difference) for pair in pairs],
+        "95% interval": [format_range(pair.interval) if pair.interval else MISSING for pair in pairs],
+        "corrected p": [p_text(pair.test_result.p_value) for pair in pairs],
+        "paper's order": [pair.agreement or "" for pair in pairs],
+        "remark": [pair.remark for pair in pairs],
+    }
+    columns = {name: cells for name, cells in columns.items() if any(cells)}
+    words = (0, len(columns) - 1) if "remark" in columns else (0,)
+    caption = f"Every pair, by {ranking.table.metric} on {ranking.table.set_name}"
+    return TextTable.of_columns(caption, columns, text_columns=words, collapsed=collapsed)
+
+
+def overview_table(overview: Overview) -> TextTable:
+    def cell(mean: SuiteAverage, label: str) -> str:
+        found = mean.estimates[label]
+        return format_estimate(found) + DIVERGED_MARK * (label in mean.diverged) if found else "diverged"
+
+    ranks, diverged = overview.mean_ranks, overview.diverged
+    columns = {"model": list(ranks)} | {mean.name: [cell(mean, label) for label in ranks] for mean in overview.averages}
+    if len(ranks) > 1:
+        columns["mean rank"] = [f"{rank:.2f}" + DIVERGED_MARK * (label in diverged) for label, rank in ranks.items()]
+    return TextTable.of_columns("", columns)
 
 
 def _about(table: ResultsTable) -> str:

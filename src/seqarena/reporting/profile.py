@@ -4,12 +4,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from seqarena.analysis.blocks import Block, FigureGroup, Heading, RenderedFigure, TextTable, notes
 from seqarena.reporting import charts
-from seqarena.reporting.console import say
+from seqarena.reporting.blocks import Block, FigureGroup, Heading, Paragraph, RenderedFigure, TextTable, notes
 from seqarena.reporting.formats.html import free_name, html
 from seqarena.reporting.outline import provenance, settings_table
-from seqarena.reporting.terminal import show_captioned
 from seqarena.runs.profile import DECODING, MEASURES, Point, Profile
 from seqarena.utils.files import write_text
 from seqarena.utils.hashing import fingerprint
@@ -30,18 +28,8 @@ _CAPTIONS = (
 )  # fmt: skip
 
 
-def show_profile(profile: Profile, page: Path) -> None:
-    for table in _tables(profile):
-        show_captioned(table)
-    say()
-    for note in _notes(profile):
-        say(note)
-    say(f"\nReport: {page}")
-
-
-def profile_blocks(profile: Profile) -> list[Block]:
-    """For a notebook."""
-    return [*_tables(profile), *notes(list(_notes(profile)))]
+def profile_blocks(profile: Profile, page: Path) -> list[Block]:
+    return [*_tables(profile), *notes(_notes(profile)), Paragraph(f"Report: {page}", "quiet")]
 
 
 def write_profile(out: Path, profile: Profile) -> Path:

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from statistics import fmean
 
 from seqarena.analysis import published
-from seqarena.analysis.blocks import TextTable
 from seqarena.analysis.fairness import facts
 from seqarena.analysis.formatting import (
     DIVERGED_MARK,
@@ -21,6 +20,7 @@ from seqarena.analysis.formatting import (
 from seqarena.analysis.results_table import ResultsTable, Row
 from seqarena.analysis.verdicts.against_baseline import unbeaten_baseline
 from seqarena.analysis.verdicts.standings import Standing, baseline_is_top
+from seqarena.reporting.blocks import TextTable
 from seqarena.runs.outcome import number, outcome
 from seqarena.runs.record import Influence
 

@@ -16,6 +16,11 @@ def parameters_without_embeddings(row: Row) -> int | None:
     return None if embeddings is None else row.first.parameters - embeddings
 
 
+def state_size(row: Row) -> int | None:
+    """In bytes; the largest, should the seeds differ."""
+    return max((record.state_bytes for record in row.records if record.state_bytes is not None), default=None)
+
+
 def training_seconds(row: Row) -> float | None:
     """None for the arena's shipped records, which keep no times."""
     seconds = [record.cost.train_seconds for record in row.records if record.result and record.history]

@@ -5,15 +5,14 @@ from dataclasses import dataclass, replace
 from itertools import combinations
 
 from seqarena.analysis import published
-from seqarena.analysis.blocks import TextTable
 from seqarena.analysis.fairness import audit
 from seqarena.analysis.fairness.confounds import confounds, requested_differences
-from seqarena.analysis.formatting import MISSING, format_range, format_signed, join_names, not_shown
+from seqarena.analysis.formatting import join_names, not_shown
 from seqarena.analysis.results_table import ResultsTable, Row, sign
 from seqarena.analysis.verdicts import crossings
 from seqarena.analysis.verdicts.against_baseline import unbeaten_baseline
 from seqarena.analysis.verdicts.decision import DECIDED, MIN_SEEDS, PairwiseTest, compare_pairs, family_size
-from seqarena.analysis.verdicts.pair_wording import Agreement, Pair, p_text, unasked_advantages
+from seqarena.analysis.verdicts.pair_wording import Agreement, Pair, unasked_advantages
 from seqarena.runs.record import Form, RunRecord
 
 MAX_ENTRANTS = 30  # past it, only the leader's pairs are judged
@@ -181,24 +180,6 @@ def form_of(rows: Sequence[Row]) -> Form | None:
     """None where they have no form in common."""
     forms = {None if row.first.external else row.first.form for row in rows}
     return forms.pop() if len(forms) == 1 else None
-
-
-def pair_table(ranking: Ranking, collapsed: bool) -> TextTable:
-    columns: dict[str, list[str]] = {
-        "verdict": [pair.claim for pair in ranking.pairs],
-        "difference": [
-            MISSING if pair.difference is None else format_signed(pair.difference) for pair in ranking.pairs
-        ],
-        "95% interval": [format_range(pair.interval) if pair.interval else MISSING for pair in ranking.pairs],
-        "corrected p": [p_text(pair.test_result.p_value) for pair in ranking.pairs],
-        "paper's order": [pair.agreement or "" for pair in ranking.pairs],
-        "remark": [pair.remark for pair in ranking.pairs],
-    }
-    columns = {name: cells for name, cells in columns.items() if any(cells)}
-    rows = [list(cells) for cells in zip(*columns.values(), strict=True)]
-    text_columns = (0, len(columns) - 1) if "remark" in columns else (0,)
-    caption = f"Every pair, by {ranking.table.metric} on {ranking.table.set_name}"
-    return TextTable(caption, list(columns), rows, text_columns=text_columns, collapsed=collapsed)
 
 
 def _agreement(published_gap: float, test_result: PairwiseTest) -> Agreement | None:

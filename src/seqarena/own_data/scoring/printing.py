@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from seqarena.analysis.blocks import Paragraph, TextTable
-from seqarena.reporting.console import say, show_table
+from seqarena.reporting.blocks import Paragraph, TextTable
 
 Document = dict[str, Any]
 
@@ -75,25 +74,19 @@ def _differences(parts: dict[str, Document]) -> Iterator[list[str]]:
             yield [*[group] * (len(parts) > 1), name, *figures, f"{found['p_value']:.2g}", found["test"]]
 
 
-def show_score(document: Document, arguments: Document) -> None:
-    for index, block in enumerate(score_blocks(document, arguments.get("against"))):
-        if index:
-            say()
-        if isinstance(block, Paragraph):
-            say(block.text)
-            continue
-        if block.caption:
-            say(block.caption)
-        show_table(block.header, block.rows, numeric=True)
+def show_score(document: Document, arguments: Document) -> Iterator[TextTable | Paragraph]:
+    return score_blocks(document, arguments.get("against"))
 
 
-def show_export(document: Document, arguments: Document) -> None:
+def show_export(document: Document, arguments: Document) -> Iterator[Paragraph]:
     inputs, targets, sets = document["inputs"], document["targets"], len(document["sets"])
-    say(
+    yield Paragraph(
         f"{arguments['to']}: {document['count']:,} examples of {document['task']}, "
         f"{arguments.get('split', 'test')} split"
         f"{f' in {sets} sets' * (sets > 1)}, {document['data']['origin']} data."
     )
-    say(f"Inputs are {inputs['kind']} ({inputs['size']:,}), and targets {targets['kind']} ({targets['size']:,}).")
+    yield Paragraph(
+        f"Inputs are {inputs['kind']} ({inputs['size']:,}), and targets {targets['kind']} ({targets['size']:,})."
+    )
     if document["causal"]:
-        say("A target must be predicted without the inputs that come after its position.")
+        yield Paragraph("A target must be predicted without the inputs that come after its position.")

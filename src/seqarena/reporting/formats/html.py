@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from seqarena.analysis.analysis import Analysis
-from seqarena.analysis.blocks import Block
+from seqarena.reporting.blocks import Block
 from seqarena.reporting.figures import render_figures
 from seqarena.reporting.formats.authorship import is_ours
 from seqarena.reporting.formats.templates import rendered

@@ -7,7 +7,6 @@ from seqarena.analysis import published
 from seqarena.analysis.analysis import Analysis
 from seqarena.analysis.fairness import audit, facts
 from seqarena.analysis.results_table import ResultsTable, Row, settings_of
-from seqarena.analysis.state_sizes import state_size
 from seqarena.analysis.suites import Overview
 from seqarena.analysis.verdicts.follow_up import follow_up
 from seqarena.analysis.verdicts.pair_wording import Pair
@@ -103,7 +102,7 @@ def _table(table: ResultsTable) -> Data:
         "metric": table.metric,
         "higher_is_better": table.first.scoring.higher_is_better,
         "baseline": table.baseline,
-        "baselines": next((result.baselines for result in table.results if result.baselines), {}),
+        "baselines": table.baselines,
         "published": {name: paper.get(name) for name in ("source", "metric", "setting", "caveat")} if figures else None,
         "rows": [_row(row, table.metrics, figures.get(row.label)) for row in table.rows],
         "not_shown": [row.label for row in table.hidden],
@@ -121,7 +120,7 @@ def _row(row: Row, metrics: Sequence[str], figure: published.PublishedScore | No
         "layers": record.layers,
         "parameters_without_embeddings": facts.parameters_without_embeddings(row),
         "receptive_field": record.receptive_field,
-        "state_bytes": state_size(row),
+        "state_bytes": facts.state_size(row),
         "steps": facts.steps(row),
         "trials": facts.trials(row),
         "train_seconds": facts.training_seconds(row),

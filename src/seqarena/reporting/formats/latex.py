@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 
-from seqarena.analysis.blocks import (
+from seqarena.reporting.blocks import (
     Block,
     Commands,
     FigureGroup,

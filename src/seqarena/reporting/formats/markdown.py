@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from html import escape
 
-from seqarena.analysis.blocks import (
+from seqarena.reporting.blocks import (
     Block,
     Commands,
     FigureGroup,
@@ -71,6 +71,6 @@ def _table(table: TextTable) -> str:
             f"**{_escaped(cell)}**" if (index, column) in table.bold else _escaped(cell)
             for column, cell in enumerate(row)
         ]
-        for index, row in enumerate([*table.rows, *([table.footer] if table.footer else [])])
+        for index, row in enumerate(table.body)
     ]
     return "\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *rows))

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from seqarena.analysis.blocks import Block
+from seqarena.reporting.blocks import Block
 
 
 def rendered(template: str, blocks: Iterable[Block], title: str = "") -> str:

@@ -1,8 +1,8 @@
 """The parts of which a report is made. All hold plain text, which each format escapes in its own way."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class TextTable:
     collapsed: bool = False
     """Whether the page shows it only on request."""
     html_only: bool = False
-    """Whether Markdown and LaTeX leave it out."""
+    """Whether Markdown, LaTeX and the terminal leave it out."""
     subheader: list[str] | None = None
     bold: frozenset[tuple[int, int]] = frozenset()
     """Cells, by row and column. The footer is the row after the last."""
@@ -52,6 +52,18 @@ class TextTable:
     """They go wherever the table goes."""
     scores_only: bool = False
     """Whether its columns after the first are alike, so that a wide one can be cut into parts."""
+
+    @classmethod
+    def of_columns(cls, caption: str, columns: Mapping[str, Sequence[str]], **fields: Any) -> "TextTable":
+        return cls(caption, list(columns), list(map(list, zip(*columns.values(), strict=True))), **fields)
+
+    @classmethod
+    def of_words(cls, header: list[str], rows: Iterable[list[str]], caption: str = "", **fields: Any) -> "TextTable":
+        return cls(caption, header, list(rows), text_columns=tuple(range(len(header))), **fields)
+
+    @property
+    def body(self) -> list[list[str]]:
+        return [*self.rows, self.footer] if self.footer else self.rows
 
 
 @dataclass(frozen=True)
@@ -76,8 +88,9 @@ class Commands:
 Block = Heading | Paragraph | Items | TextTable | FigureGroup | Commands
 
 
-def notes(lines: Sequence[str]) -> list[Block]:
-    return [Items([Item(line) for line in lines], quiet=True)] if lines else []
+def notes(lines: Iterable[str]) -> list[Block]:
+    items = list(map(Item, lines))
+    return [Items(items, quiet=True)] if items else []
 
 
 def one_line(text: str) -> str:

@@ -1,0 +1,151 @@
+"""The tables below a task's main one: further sets, sizes of state, baselines, and the parts of a user's own data."""
+
+from collections.abc import Callable, Iterator, Sequence
+from statistics import fmean
+
+from seqarena.analysis.eval_sets import baselines, graded_sets, set_names
+from seqarena.analysis.fairness.facts import state_size
+from seqarena.analysis.formatting import MISSING, about_marks, format_number, format_score, marks
+from seqarena.analysis.results_table import ResultsTable, Row, status_on
+from seqarena.metrics.classification import FULLY_CORRECT
+from seqarena.own_data.readers.cells.labels import in_natural_order
+from seqarena.reporting.blocks import TextTable
+from seqarena.runs.outcome import number
+from seqarena.runs.record import RunRecord
+from seqarena.runs.result import Result
+
+_SHORT = 12  # rows
+_MOST_METRICS = 3
+
+
+def baseline_tables(table: ResultsTable) -> Iterator[TextTable]:
+    if len(table.baselines) > 1:
+        metrics = table.metrics[:_MOST_METRICS]
+        rows = [[name, *(format_number(own.get(m)) for m in metrics)] for name, own in table.baselines.items()]
+        yield TextTable("Baselines, in the order of their scores on validation", ["baseline", *metrics], rows)
+
+
+def part_names(table: ResultsTable, key: str) -> list[str]:
+    """As `series` or `step`."""
+    found = {name.partition("=") for result in table.results for name in result.parts}
+    return in_natural_order([name for own, _, name in found if own == key])
+
+
+def _mean_on(row: Row, part: str, metric: str) -> float | None:
+    scores = [result.parts[part].metrics.get(metric) for result in row.results.values() if part in result.parts]
+    return fmean(score for score in scores if score is not None) if scores and None not in scores else None
+
+
+def baseline_on(table: ResultsTable, part: str, metric: str, trivial: bool = False) -> float | None:
+    found = next((result.parts[part] for result in table.results if part in result.parts), None)
+    return (found.chance if trivial else found.baseline).get(metric) if found else None
+
+
+def part_tables(table: ResultsTable, short: bool = False) -> Iterator[TextTable]:
+    """A series' error is shown in its own units."""
+    for key, metric in (("series", "mae" if "mae" in table.metrics else table.metric), ("step", table.metric)):
+        if not (names := part_names(table, key)):
+            continue
+        caption = f"{metric} by {key}{' ahead' * (key == 'step')}: the mean of the seeds that finished"
+        if short and len(names) > _SHORT:
+            caption += f". {_SHORT} of {len(names):,}; --json and the page have all"
+            names = [names[place * (len(names) - 1) // (_SHORT - 1)] for place in range(_SHORT)]
+        rows = [
+            [
+                name,
+                *(format_number(_mean_on(row, f"{key}={name}", metric)) for row in table.rows),
+                *(format_number(baseline_on(table, f"{key}={name}", metric, trivial)) for trivial in (False, True)),
+            ]
+            for name in names
+        ]
+        header, long = [key, *(row.label for row in table.rows), "baseline", "trivial"], len(rows) > _SHORT
+        yield TextTable(caption, header, rows, collapsed=long, html_only=long)
+
+
+def state_tables(table: ResultsTable) -> Iterator[TextTable]:
+    """Equal parameters do not mean equal memory."""
+    sizes = list(map(state_size, table.rows))
+    if any(size is not None for size in sizes):
+        columns = {
+            "model": [row.label for row in table.rows],
+            "bytes": ["not measured" if size is None else f"{size:,}" for size in sizes],
+            table.metric: [format_score(row) for row in table.rows],
+        }
+        yield TextTable.of_columns("The state of each model after one example", columns, notes=about_marks(table.rows))
+
+
+def set_tables(table: ResultsTable) -> Iterator[TextTable]:
+    graded = graded_sets(table)
+    for key, names in graded.items():
+        caption = f"{table.metric} by {key}"
+        if table.metric == FULLY_CORRECT.name:
+            caption += ": the mean, and how many seeds are right on every example"
+        elif trained := table.first.scoring.training_range.get(key):
+            caption += f", after training at up to {trained:,}"
+        elif len({row.first.spec.task.settings.get("window") for row in table.rows}) > 1:
+            caption += ": rows with different windows are measured on different targets"
+        trivial = {} if table.metric == FULLY_CORRECT.name else baselines(table, key)
+        footer = ["baseline", *(format_number(trivial.get(value)) for value in names)] if trivial else None
+        yield _by_set(caption, table, {f"{value:,}": name for value, name in names.items()}, _mean, footer)
+    taken = {name for names in graded.values() for name in names.values()}
+    if others := [name for name in set_names(table) if name.count("/") == 1 and name not in taken]:
+        yield _by_set(f"{table.metric} on other sets", table, {name: name for name in others}, format_score)
+
+
+def hard_set_tables(table: ResultsTable) -> Iterator[TextTable]:
+    if names := [name for name in set_names(table) if name.count("/") > 1]:
+        rows = [[name.partition("/")[2], *(_correct_counts(row, name) for row in table.rows)] for name in names]
+        caption, labels = "Hard sets: the examples that each seed gets right", [row.label for row in table.rows]
+        yield TextTable(caption, ["hard set", *labels], rows, html_only=len(labels) > 8)
+
+
+def every_set(records: Sequence[RunRecord]) -> TextTable:
+    """Each metric of each set, with the intervals that follow from the number of examples."""
+    metrics = list(dict.fromkeys(name for r in records for result in r.results.values() for name in result.metrics))
+    several = len(records) > 1
+    rows = [
+        [
+            (f"{record.label}, seed {record.spec.seed}: " if several else "") + name + " (partial)" * result.partial,
+            f"{result.count:,}",
+            *(_with_interval(result, metric) for metric in metrics),
+        ]
+        for record in records
+        for name, result in record.results.items()
+    ]
+    bracketed = any(result.intervals for record in records for result in record.results.values())
+    caption = "Every set" + ", with Wilson's 95% intervals" * bracketed
+    return TextTable(caption, ["set", "count", *metrics], rows, collapsed=True, html_only=True)
+
+
+def _by_set(
+    caption: str, table: ResultsTable, sets: dict[str, str], cell: Callable[[Row], str], footer: list[str] | None = None
+) -> TextTable:
+    """`sets` go by the headings of their columns."""
+    views = [{row.label: row for row in table.on(name).rows} for name in sets.values()]
+    rows = [[row.label, *(cell(view[row.label]) for view in views)] for row in table.rows]
+    remarks = about_marks([row for view in views for row in view.values()])
+    return TextTable(caption, ["model", *sets], rows, footer, notes=remarks)
+
+
+def _mean(row: Row) -> str:
+    if not row.results:
+        return format_score(row)
+    mean = number(fmean(row.scores().values())) + marks(row)
+    perfect = sum(result.metrics[row.metric] == 1 for result in row.results.values())
+    return f"{mean} ({perfect}/{len(row.records)})" if row.metric == FULLY_CORRECT.name else mean
+
+
+def _correct_counts(row: Row, name: str) -> str:
+    def of_run(record: RunRecord) -> str:
+        if (result := record.results.get(name)) is None:
+            return status_on(record, name) if name in record.failed_sets else MISSING
+        return f"{round(result.metrics[record.scoring.metric] * result.count)}/{result.count}"
+
+    return ", ".join(map(of_run, row.records))
+
+
+def _with_interval(result: Result, metric: str) -> str:
+    if metric not in result.metrics:
+        return MISSING
+    bounds = result.intervals.get(metric)
+    return number(result.metrics[metric]) + (f" [{bounds[0]:.3f}, {bounds[1]:.3f}]" if bounds else "")

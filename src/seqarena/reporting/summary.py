@@ -1,0 +1,65 @@
+"""What a command shows of its runs, in a terminal and in a notebook. The page and the returned dictionary hold more."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from seqarena.analysis.analysis import Analysis
+from seqarena.analysis.fairness import facts
+from seqarena.analysis.formatting import subtitle, title
+from seqarena.analysis.results_table import ResultsTable, table_of_run
+from seqarena.reporting.audit_tables import tuning_line
+from seqarena.reporting.blocks import Block, Heading, Paragraph, TextTable
+from seqarena.reporting.detail_tables import baseline_tables, every_set, part_tables, set_tables, state_tables
+from seqarena.reporting.outline import across_tasks, verdict
+from seqarena.reporting.paper_tables import models_by_task, models_by_value, task_table
+from seqarena.reporting.score_table import score_notes, score_table
+from seqarena.runs.folder import StoredRun
+
+_MOST_METRICS = 2  # in a main table; the page has them all
+
+
+def analysis_blocks(analysis: Analysis) -> Iterator[Block]:
+    """The verdict comes last, where a terminal leaves it in view."""
+    for table in analysis.tables:
+        yield from _table_blocks(table, task_table(analysis, table, _MOST_METRICS))
+        yield from set_tables(table)
+        yield from state_tables(table)
+    if (results := models_by_task(analysis)) and len(results.header) > 2:
+        yield replace(results, caption="Models by task", html_only=True)  # too wide for a terminal
+    for sweep in analysis.sweeps:
+        yield from (Heading(sweep.title), models_by_value(analysis, sweep))
+    yield from across_tasks(analysis)
+    if analysis.rankings:
+        yield from _verdict(analysis)
+    elif analysis.left_out:
+        yield Paragraph(analysis.left_out, "caution")
+
+
+def run_blocks(run: StoredRun) -> Iterator[Block]:
+    table = table_of_run(run.record)
+    yield from _table_blocks(table, replace(score_table(table, _MOST_METRICS), notes=list(score_notes(table))))
+    if run.record.results:
+        yield replace(every_set([run.record]), collapsed=False, html_only=False)
+    yield Paragraph(f"Run: {run.folder.path}", "quiet")
+
+
+def _table_blocks(table: ResultsTable, scores: TextTable) -> Iterator[Block]:
+    contexts = {facts.context(row) for row in table.rows}
+    shared = [f"Context: {context}." for context in contexts if context and len(contexts) == 1]
+    searches = [tuning_line(row.label, row.tuning) for row in table.rows if row.tuning]
+    yield Heading(title(table))
+    yield Paragraph(subtitle(table), "quiet")
+    yield replace(scores, notes=[*scores.notes, *shared, *searches])
+    yield from baseline_tables(table)
+    yield from part_tables(table, short=True)
+
+
+def _verdict(analysis: Analysis) -> Iterator[Block]:
+    """Each heading stands alone, and each note is given once."""
+    explained = set[str]()
+    for block in verdict(analysis, with_pairs=True):
+        if isinstance(block, TextTable):
+            yield replace(block, notes=[note for note in block.notes if note not in explained])
+            explained.update(block.notes)
+        else:
+            yield Heading(f"Verdict on {block.text}") if isinstance(block, Heading) else block
