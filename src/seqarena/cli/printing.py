@@ -87,7 +87,3 @@ def _visible(value: object) -> str:
     if isinstance(value, float):
         return f"{value:.4f}"
     return str(value).strip() or repr(value)
-
-
-def show_submission(document: Document, arguments: Document) -> Iterator[Block]:
-    yield Paragraph(f"Wrote {', '.join(name for name, run in document['files'].items() if run)} to {document['path']}")

@@ -8,11 +8,11 @@ from seqarena.analysis.fairness.facts import state_size
 from seqarena.analysis.formatting import MISSING, about_marks, format_number, format_score, marks
 from seqarena.analysis.results_table import ResultsTable, Row, status_on
 from seqarena.metrics.classification import FULLY_CORRECT
-from seqarena.own_data.readers.cells.labels import in_natural_order
 from seqarena.reporting.blocks import TextTable
 from seqarena.runs.outcome import number
 from seqarena.runs.record import RunRecord
 from seqarena.runs.result import Result
+from seqarena.utils.natural_order import in_natural_order
 
 _SHORT = 12  # rows
 _MOST_METRICS = 3

@@ -1,13 +1,13 @@
 """`submission`."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Annotated
 
 from seqarena.api.documents import Document
 from seqarena.plugins.dependencies import imports_restored
-from seqarena.reporting.console import say
+from seqarena.reporting.blocks import Paragraph
 from seqarena.study import options
 from seqarena.study.options import Flag, Location, positional
 from seqarena.study.request import EvalConfig
@@ -34,5 +34,5 @@ def submission(
     return {"path": str(path.absolute()), "files": files}
 
 
-def show_submission(document: Document, arguments: Document) -> None:
-    say(f"Wrote {', '.join(name for name, run in document['files'].items() if run)} to {document['path']}")
+def show_submission(document: Document, arguments: Document) -> Iterator[Paragraph]:
+    yield Paragraph(f"Wrote {', '.join(name for name, run in document['files'].items() if run)} to {document['path']}")
