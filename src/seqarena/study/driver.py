@@ -5,14 +5,12 @@ from contextlib import ExitStack, closing
 
 import torch
 
-from seqarena.core.overrides import written
+from seqarena.core.budget import Budget
 from seqarena.examine.checks.preflight import LayerFailed
 from seqarena.runs.folder import OUT_FIX, StoredRun
 from seqarena.runs.upgrade import note_stored_budgets
 from seqarena.runs.versions import make_newest
 from seqarena.study.executors.automatic import automatic_executor
-from seqarena.study.executors.parallel_runner import ParallelRunner
-from seqarena.study.executors.runner import PendingRun, Runner
 from seqarena.study.executors.vetting import vetted
 from seqarena.study.executors.workers import Workers
 from seqarena.study.planning.device_choice import device_for, training
@@ -22,11 +20,12 @@ from seqarena.study.planning.measurements import keeping
 from seqarena.study.planning.planner import Plan, checked, make_plan
 from seqarena.study.planning.tables import tables_of
 from seqarena.study.request import Request
-from seqarena.study.tuning.rate_search import is_searched, search_rates
+from seqarena.study.runner import PendingRun, Runner
+from seqarena.study.tuning.tune import tune
 from seqarena.training.runtime.devices import choose_device, computing_on, device_type
 from seqarena.training.runtime.distributed import DistContext
 from seqarena.training.tensorboard_logger import require_tensorboard
-from seqarena.utils.console import duration, note, warn
+from seqarena.utils.console import note, warn
 from seqarena.utils.files import require_writable
 from seqarena.utils.watchdog import WATCHDOG
 
@@ -45,15 +44,13 @@ def run_study(request: Request, is_stored: Callable[[Plan], bool] = lambda _: Fa
             require_room(plan, device, dist.world_size)
         dist.on_main(lambda: require_writable(request.out, OUT_FIX))
         for plan in plans:
-            budget = duration(plan.recipe.seconds) if plan.recipe.seconds else f"{plan.recipe.steps:,} steps"
-            note(f"{plan.title}: {plan.parameters:,} parameters, {budget}")
+            note(f"{plan.title}: {plan.parameters:,} parameters, {Budget.of(plan.recipe)}")
             for warning in (*plan.warnings, *plan.task.warnings(request.scope.split)):
                 warn(f"{plan.title}: {warning}.")
-        total = len(plans) * request.runs_of_each
         if not workers and (executor := automatic_executor(request, plans, device)):
             workers = held.enter_context(closing(Workers(request, executor)))
-        runner = ParallelRunner(request, workers, device, total) if workers else Runner(request, device, dist, total)
-        plans = _tuned(plans, runner)
+        runner = Runner(request, device, dist, workers, len(plans) * request.runs_of_each)
+        plans = tune(plans, runner)
         # Seeds go outermost, so that a comparison that is cut short has something for every entrant.
         runs = runner.run_all([PendingRun(plan, s, f"seed {s}") for s in request.seeds for plan in plans])
         dist.on_main(lambda: make_newest(runs, request.out))
@@ -102,21 +99,3 @@ def plan_all(
                 for value in values.extremes if name in plan.entrant.search else ():
                     make_plan(plan.entrant.amended({name: value}), device, plan)
     return plans
-
-
-def _tuned(plans: Sequence[Plan], runner: Runner) -> list[Plan]:
-    request, tuned, search = runner.request, list(plans), search_rates
-    if request.trials:
-        from seqarena.study.tuning.wide_search import search_widely as search
-    places = [place for place, plan in enumerate(plans) if request.trials or is_searched(plan, request)]
-    for place, plan in zip(places, search([plans[place] for place in places], runner), strict=True):
-        tuned[place] = plan
-        assert plan.setup.tuning is not None
-        if failure := plan.setup.tuning.failure:
-            warn(f"{plan.title}: {failure}. That says nothing of its values, so none is chosen and no seed is run.")
-        elif chosen := plan.setup.tuning.chosen:
-            values = ", ".join(f"{name}={written(value)}" for name, value in chosen.values.items())
-            note(f"{plan.title}: tuning chose {values}")
-        for warning in plan.warnings[len(plans[place].warnings) :]:
-            warn(f"{plan.title}: {warning}.")
-    return tuned

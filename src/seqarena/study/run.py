@@ -1,11 +1,11 @@
-"""Carries a plan out for one seed, and keeps its record."""
+"""Carries a plan out for one seed, at once or in parts, and keeps its record."""
 
 import shlex
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from traceback import extract_tb
 
 import torch
@@ -17,7 +17,6 @@ from seqarena.nn.kernels.precision import set_tf32
 from seqarena.plugins.loading import describe_plugin_error
 from seqarena.plugins.source_hash import is_installed
 from seqarena.runs.folder import RunFolder, StoredRun
-from seqarena.runs.outcome import has_failed, outcome
 from seqarena.runs.record import FINAL, Cost, RunRecord
 from seqarena.runs.tensors import load_tensors, save_tensors
 from seqarena.study.planning.carried_state import require_sound_steps
@@ -33,32 +32,51 @@ from seqarena.utils.console import note, warn
 from seqarena.utils.errors import InputError, SeqarenaError, StorageError
 from seqarena.utils.watchdog import WATCHDOG, Stalled
 
-_ATTEMPTS_OF_A_TRIAL = 3
 
-
+@dataclass
 class Run:
     """Whatever happens to the work, its record says so."""
 
-    def __init__(
-        self,
-        plan: Plan,
-        record: RunRecord,
-        folder: RunFolder,
-        device: torch.device,
-        title: str,
-        dist: DistContext = SINGLE_PROCESS,
-    ) -> None:
-        self.plan = plan
-        self.record = record
-        self.folder = folder
-        self.device = device
-        self.title = title
-        self.dist = dist
+    plan: Plan
+    record: RunRecord
+    folder: RunFolder
+    device: torch.device
+    title: str
+    dist: DistContext = SINGLE_PROCESS
+    reuse: bool = True
+    """Whether the weights of a run whose training was the same leave only the scoring to do."""
+    tensorboard: bool = False
+    wait: float = 0
+    """How many seconds another command may still hold the folder."""
 
-    def run(self, work: Callable[[], None], wait: float = 0, until: float = 1.0) -> StoredRun:
-        """`wait` is how many seconds another command may still hold the run's folder. `until` is as for `train`."""
+    def __post_init__(self) -> None:
+        self._first_record = self.record
+        self._trainer: Trainer | None = None
+
+    @property
+    def is_live(self) -> bool:
+        """Whether it has paused, and holds its model and optimiser."""
+        return self._trainer is not None
+
+    def advance(self, until: float = 1.0) -> StoredRun:
+        """Train and score. With less than its whole budget it pauses there, unscored, and can be advanced again.
+
+        A pause saves a checkpoint too, for another worker or a later command.
+        """
+        if self._trainer:  # another worker may have gone on with it meanwhile
+            stored = self.dist.on_main(partial(self.folder.finished, 0))
+            if stored is None or stored.cost.steps != self._trainer.state.log.step:
+                self._trainer = None
+        self.record = self._first_record
+        with closing(TensorBoardLogger(self.folder.path / "tensorboard")) as logger:
+            callback: Callback = logger.show if self.tensorboard and self.dist.is_main else lambda history: None
+            run = self.run(partial(self._train, callback, until), until)
+            callback(run.record.history)
+        return run
+
+    def run(self, work: Callable[[], None], until: float = 1.0) -> StoredRun:
         with ExitStack() as held:
-            if (finished := self.dist.on_main(lambda: self._begin(held, wait, until))) is not None:
+            if (finished := self.dist.on_main(lambda: self._begin(held, until))) is not None:
                 return StoredRun(self.folder, finished)
             try:
                 with WATCHDOG.watching(self.plan.architecture.is_plugin):
@@ -76,12 +94,12 @@ class Run:
                 self._end_in_failure(error)
         return StoredRun(self.folder, self.record)
 
-    def _begin(self, held: ExitStack, wait: float, until: float) -> RunRecord | None:
+    def _begin(self, held: ExitStack, until: float) -> RunRecord | None:
         """Claim the folder, and give the record if the run has come far enough before."""
-        held.enter_context(self.folder.claimed(wait))
+        held.enter_context(self.folder.claimed(self.wait))
         if not self.folder.has_record:
             self.folder.drop_checkpoints()  # nothing says which code wrote them
-        elif not self.folder.read().same_code(self.record):
+        elif not self.folder.read().same_run(self.record):
             raise InputError(f"Another command has stored a run of other code in {self.folder.path}. Repeat this one.")
         if (earlier := self.folder.finished(until)) is not None:
             if not self.record.setup.is_trial:
@@ -102,8 +120,6 @@ class Run:
     def _as_asked_now(self, earlier: RunRecord) -> RunRecord:
         """What an entrant is called, what it was to match and how it came about are no part of a run's identity."""
         now = self.record
-        if earlier.code is None and now.code is not None:  # from now on, a change of the code will show
-            self.folder.write(earlier := earlier.updated(code=now.code))
         current = earlier.updated(label=now.label, warnings=now.warnings, model_reference=now.model_reference)
         known = {setup.sweep: setup for setup in (earlier.setup, *earlier.other_setups)}
         says_more = now.setup.tuning or now.setup.sweep or now.setup.budget_seconds or now.setup.budget_flops
@@ -113,20 +129,13 @@ class Run:
             self.folder.write(current.updated(setup=main, other_setups=others))
         return current.updated(setup=now.setup, task_reference=now.task_reference)
 
-    def train(self, reuse: bool, callback: Callback, until: float = 1.0) -> None:
-        """With `reuse`, the weights of a run whose training was the same leave only the scoring to do.
-
-        A trial pauses, unscored, after the share `until` of its budget.
-        """
-        plan, seed = self.plan, self.record.spec.seed
-        twin = self.dist.on_main(lambda: self.folder.twin(self.record)) if reuse and until == 1 else None
-        devices.reseed(self.device, seed, 0)
-        predictor = plan.architecture.build(plan.settings, plan.signature).to(self.device)
+    def _train(self, callback: Callback, until: float) -> None:
+        plan = self.plan
+        twin = self.dist.on_main(lambda: self.folder.twin(self.record)) if self.reuse and until == 1 else None
+        predictor = self._trainer.predictor if self._trainer else self._build()
         set_tf32(plan.recipe.tf32)  # only now, since a layer may switch it as it is imported or built
         self._require_unchanged_files()
         if twin is None:
-            if plan.start:
-                plan.start.load_into(predictor, plan.signature)
             self._fit(predictor, callback, until)
             if until < 1:
                 return
@@ -137,14 +146,24 @@ class Run:
             self.record = self.record.updated(
                 history=earlier.history, selected_step=earlier.selected_step, cost=earlier.cost
             )
+        self._trainer = None  # scoring may need the optimiser's memory
         self.dist.on_main(lambda: save_tensors(self.folder.weights, predictor.state_dict(), {}))
         self.dist.on_main(lambda: self.folder.write_fitted(plan.task.fitted()))
         (selected,) = (entry for entry in self.record.history if entry.step == self.record.selected_step)
         self.record = self.record.updated(results={"valid": selected.result})
         self.score(predictor)
 
+    def _build(self) -> Predictor:
+        devices.reseed(self.device, self.record.spec.seed, 0)
+        predictor = self.plan.build().to(self.device)
+        if self.plan.start:
+            self.plan.start.load_into(predictor, self.plan.signature)
+        return predictor
+
     def _fit(self, predictor: Predictor, callback: Callback, until: float) -> None:
-        trainer = Trainer(self._evaluator(predictor), self.plan.recipe, self.record.spec.seed, self.folder.checkpoint)
+        self._trainer = trainer = self._trainer or Trainer(
+            self._evaluator(predictor), self.plan.recipe, self.record.spec.seed, self.folder.checkpoint
+        )
         log = trainer.state.log
         if log.step and not self.record.setup.is_trial:
             note(f"{self.title}: resuming at {trainer.position}")
@@ -246,33 +265,9 @@ class Run:
         cost = self.record.cost.model_copy(update={"process_peak_bytes": devices.peak_bytes(self.device)})
         results = self.record.results if status == "done" else {}
         self.record = self.record.updated(status=status, message=message, cost=cost, results=results)
+        if status != "paused":
+            self._trainer = None
         if self.dist.is_main:
             self.folder.write(self.record)
             if status in FINAL:
                 self.folder.drop_checkpoints()
-
-
-def train_run(
-    plan: Plan,
-    record: RunRecord,
-    out: Path,
-    device: torch.device,
-    title: str,
-    reuse: bool,
-    tensorboard: bool,
-    dist: DistContext = SINGLE_PROCESS,
-    wait: float = 0,
-    until: float = 1.0,
-) -> StoredRun:
-    """A trial that fails is tried again, since the search cannot do without it. A hang would take too long."""
-    folder, retries = RunFolder.of(out, record), (_ATTEMPTS_OF_A_TRIAL - 1) * record.setup.is_trial
-    with closing(TensorBoardLogger(folder.path / "tensorboard")) as logger:
-        callback: Callback = logger.show if tensorboard and dist.is_main else lambda history: None
-        for left in reversed(range(retries + 1)):
-            job = Run(plan, record, folder, device, title, dist)
-            run = job.run(partial(job.train, reuse, callback, until), wait, until)
-            if not (left and has_failed(run.record, until)) or run.record.hung:
-                break
-            warn(f"{title}: {outcome(run.record)}. Trying again.")
-        callback(run.record.history)
-    return run

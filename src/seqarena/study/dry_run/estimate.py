@@ -1,18 +1,18 @@
 """What a study would run, and what that would cost."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 import torch
 
+from seqarena.core.budget import Budget
 from seqarena.study.driver import plan_all, training_device
 from seqarena.study.dry_run.projection import slow_step_seconds
 from seqarena.study.dry_run.step_time import StepTime, measure_step_time
 from seqarena.study.executors.automatic import automatic_executor
 from seqarena.study.planning.planner import Plan, checked
 from seqarena.study.request import Request
-from seqarena.study.tuning.rate_ladder import BUDGET, QUARTERS
-from seqarena.study.tuning.rate_search import SPACE, is_searched
+from seqarena.study.tuning.tune import search_of
 from seqarena.training.runtime.devices import choose_device, computing_on
 from seqarena.utils.console import duration
 from seqarena.utils.errors import InputError
@@ -52,22 +52,15 @@ def estimate_cost(request: Request, is_stored: Callable[[Plan], bool] = lambda _
 
 
 def _row(plan: Plan, request: Request, device: torch.device, slow_step: float | None) -> dict[str, Any]:
-    """The search of the rate counts as the full runs that its budget is worth."""
-    searched = is_searched(plan, request)
-    trials = BUDGET // QUARTERS if searched else request.trials or 0
-    space: Mapping[str, object] = SPACE if searched else {}
-    if request.trials:
-        from seqarena.study.tuning.search_space import search_space  # importing Optuna takes a while
-
-        space = search_space(plan)
+    search, budget = search_of(plan, request), Budget.of(plan.recipe)
+    trials = search.full_runs if search else 0
     task, recipe, scope = plan.task, plan.recipe, plan.scope
     pace = (
         StepTime.projected(slow_step, recipe) if slow_step else measure_step_time(plan, device, _SECONDS_OF_MEASURING)
     )
     steps, seconds = recipe.steps, None
     if pace is not None:
-        if recipe.seconds:
-            steps = max(1, round(recipe.seconds / pace.step_seconds))
+        steps = budget.steps(pace.step_seconds)
         valid, scored = task.size("valid"), task.size(scope.split)
         validated = min(recipe.validations, max(steps, 1)) * min(valid, recipe.valid_limit or valid)
         training = steps * pace.step_seconds + validated * pace.example_seconds
@@ -88,5 +81,5 @@ def _row(plan: Plan, request: Request, device: torch.device, slow_step: float | 
         "seconds": seconds,
         "memory_bytes": pace and pace.memory_bytes,
         "sets_not_timed": len(task.eval_sets(scope.split, scope.limit)) - 1,
-        "search": {name: str(values) for name, values in space.items()},
+        "search": search.space if search else {},
     }

@@ -64,15 +64,15 @@ class ExecutorConfig:
 
 
 class Executor(ABC):
-    """Built as `Executor(executor_config, device, job_dir)`. Up to `slots` threads call it at once."""
+    """Built as `Executor(executor_config, device, job_dir)`. Each of its `slots` takes one call at a time."""
 
     slots: int
     file_delay_seconds: ClassVar[float] = 0.0
     """How long a file that a worker wrote may take to show here."""
 
     @abstractmethod
-    def call(self, work: Callable[[], None]) -> None:
-        """Return or raise when `work` has ended on some worker, in whatever way."""
+    def call(self, work: Callable[[], None], slot: int) -> None:
+        """Return or raise when `work` has ended, in whatever way. If it can, a slot keeps to one worker."""
 
     @abstractmethod
     def close(self) -> None:

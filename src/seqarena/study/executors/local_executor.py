@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from queue import SimpleQueue
 
 import psutil
 import torch
@@ -42,17 +41,13 @@ class LocalExecutor(Executor):
         self._threads = chosen_threads() or max(1, cores() // self.slots)
         # A pool for each worker, since a death breaks every call in its pool.
         self._pools = [self._pool(slot) for slot in range(self.slots)]
-        self._free = SimpleQueue[int]()
-        for slot in range(self.slots):
-            self._free.put(slot)
 
     def _pool(self, slot: int) -> ProcessPoolExecutor:
         gpu = {"CUDA_VISIBLE_DEVICES": self._gpus[slot % len(self._gpus)]} if self._gpus else {}
         environment = {"OMP_NUM_THREADS": str(self._threads), **gpu}
         return ProcessPoolExecutor(1, initializer=_watch_parent, initargs=(os.getpid(),), env=environment)
 
-    def call(self, work: Callable[[], None]) -> None:
-        slot = self._free.get()
+    def call(self, work: Callable[[], None], slot: int) -> None:
         try:
             self._pools[slot].submit(work).result()
         except BrokenProcessPool as error:
@@ -60,8 +55,6 @@ class LocalExecutor(Executor):
             raise ChildProcessError(
                 str(error).partition("workers are ")[2].partition("\n")[0].strip("{}") or "it died"
             ) from None
-        finally:
-            self._free.put(slot)
 
     def close(self) -> None:
         for pool in self._pools:

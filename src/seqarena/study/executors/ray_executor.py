@@ -95,7 +95,7 @@ class RayExecutor(Executor):
         self._arguments = threads, str(Path.home()) if local else None
         self._remote = ray.remote(num_cpus=threads, **task_options(gpus, self.slots))(_perform)
 
-    def call(self, work: Callable[[], None]) -> None:
+    def call(self, work: Callable[[], None], slot: int) -> None:
         self._ray.get(self._remote.remote(work, *self._arguments))
 
     def close(self) -> None:

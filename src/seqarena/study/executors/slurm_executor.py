@@ -48,7 +48,7 @@ class SlurmExecutor(Executor):
                 "partition=gpu, gpus_per_node=1, cpus_per_task=8, mem_gb=32 or timeout_min=600."
             ) from None
 
-    def call(self, work: Callable[[], None]) -> None:
+    def call(self, work: Callable[[], None], slot: int) -> None:
         try:
             with self._lock:
                 job = self._executor.submit(Requeued(), work)

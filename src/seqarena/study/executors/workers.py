@@ -1,50 +1,39 @@
-"""An executor's workers and the folder through which they answer. Work that is lost is sent out again."""
+"""Shares errands out among an executor's workers, and shows their progress. One that is lost is sent out again."""
 
 import os
 import shutil
 import sys
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Protocol
+from typing import Any
+from uuid import uuid4
+
+import torch
 
 from seqarena.core.model import ModelSpec
 from seqarena.runs.folder import OUT_FIX
 from seqarena.study.entrant import Entrant
 from seqarena.study.executors.base import Executor, ExecutorConfig
 from seqarena.study.executors.code_snapshot import snapshot_code
-from seqarena.study.executors.job import OPEN, JobResult, Surroundings, hang_log
+from seqarena.study.executors.errand import ERRORS, OPEN, Answer, Errand
 from seqarena.study.request import Request
 from seqarena.tasks.resolve import FoundTask
-from seqarena.utils.console import warn
-from seqarena.utils.errors import SeqarenaError, describe
+from seqarena.training.runtime.interruption import deferred_interrupts
+from seqarena.utils.console import Bar, note, warn
+from seqarena.utils.errors import Interrupted, SeqarenaError, describe
 from seqarena.utils.files import require_writable
 from seqarena.utils.watchdog import about_hang
 
 ATTEMPTS = 3
+SECONDS_FOR_A_LOCK = 60.0  # the worker of a node that has died may hold it a little longer
 
+_SECONDS_TO_SAVE = 60.0
 _VARIABLES = ("SEQARENA_DATA", "SEQARENA_CACHE", "SEQARENA_OFFLINE")
-
-
-class WorkerLost(SeqarenaError):
-    pass
-
-
-class WorkerHung(WorkerLost):
-    """It would hang again, so the work is not sent out again."""
-
-
-class Work(Protocol):
-    @property
-    def title(self) -> str: ...
-
-    @property
-    def result_file(self) -> Path: ...
-
-    def __call__(self) -> None: ...
 
 
 class Workers:
@@ -52,6 +41,8 @@ class Workers:
 
     def __init__(self, request: Request, executor_config: ExecutorConfig) -> None:
         self._request, self._config = request, executor_config
+        self._slots: dict[str, int] = {}
+        """By title, where an errand ran last: a trial that paused is alive there."""
 
     @cached_property
     def job_dir(self) -> Path:
@@ -62,60 +53,102 @@ class Workers:
         return folder
 
     @cached_property
-    def executor(self) -> Executor:
+    def _executor(self) -> Executor:
         return self._config.start(self._request.device, self.job_dir)
 
     def close(self) -> None:
-        if "executor" in vars(self):
-            self.executor.close()
+        if "_executor" in vars(self):
+            self._executor.close()
         if "job_dir" in vars(self):
             shutil.rmtree(self.job_dir, ignore_errors=True)
 
-    def copied(self, spec: Entrant, architecture: ModelSpec | None, found: FoundTask) -> tuple[Entrant, list[Path]]:
+    def copied(self, entrant: Entrant, architecture: ModelSpec | None, found: FoundTask) -> tuple[Entrant, list[Path]]:
         """With a snapshot of the user's code, and the folders that it is imported from."""
         used = [file for each in (architecture.dependencies if architecture else ()) for file in each.files]
-        model, model_homes = snapshot_code(
-            architecture.reference if architecture else None, self.job_dir / "code", used
-        )
+        model, model_homes = snapshot_code(architecture and architecture.reference, self.job_dir / "code", used)
         task, task_homes = snapshot_code(found.reference, self.job_dir / "code")
-        return replace(spec, model=model or spec.model, task=task or spec.task), model_homes + task_homes
+        return replace(entrant, model=model or entrant.model, task=task or entrant.task), model_homes + task_homes
 
-    def surroundings(self, homes: Sequence[Path]) -> Surroundings:
-        return Surroundings(
-            self.job_dir, self._config.workers_device(self._request.device), self._request.timeout,
-            Path.cwd(), [*(sys.path if self._config.is_here else ()), *map(str, homes)],
+    def errand(self, work: Callable[[torch.device], Any], title: str, homes: Sequence[Path]) -> Errand:
+        return Errand(
+            work,
+            title,
+            self.job_dir / f"{uuid4().hex}.json",
+            self._config.workers_device(self._request.device),
+            self._request.timeout,
+            Path.cwd(),
+            [*(sys.path if self._config.is_here else ()), *map(str, homes)],
             {name: os.environ[name] for name in _VARIABLES if name in os.environ},
-        )  # fmt: skip
+        )
 
-    def submit(self, work: Work) -> JobResult:
+    def perform_all(
+        self,
+        errands: Sequence[Errand],
+        bar: Bar,
+        receive: Callable[[int, Answer], None],
+        is_wanted: Callable[[int], bool],
+    ) -> None:
+        """Both functions are given an errand's place, in this thread. No worker waits while an errand does."""
+        waiting, free = list(range(len(errands))), set(range(self._executor.slots))
+        threads, running, finished = ThreadPoolExecutor(len(free)), dict[Future[Answer], tuple[int, int]](), bar.done
+        try:
+            with deferred_interrupts() as stop_if_asked:
+                while (waiting := list(filter(is_wanted, waiting))) or running:
+                    stop_if_asked()
+                    while waiting and free:
+                        place = next((each for each in waiting if self._slots.get(errands[each].title) in free), None)
+                        slot = min(free) if place is None else self._slots[errands[place].title]
+                        waiting.remove(place := waiting[0] if place is None else place)
+                        free.remove(slot)
+                        self._slots[errands[place].title] = slot
+                        running[threads.submit(self.perform, errands[place], slot)] = place, slot
+                    for future in wait(running, 0.5, FIRST_COMPLETED).done:
+                        (place, slot), answer = running.pop(future), future.result()
+                        free.add(slot)
+                        finished += 1
+                        for message in answer.messages:
+                            note(message)
+                        receive(place, answer)
+                    shares = [errands[place].share_done() for place, _ in running.values()]
+                    bar.status = f"{finished:.0f} of {bar.total} finished, {len(shares)} under way"
+                    bar.advance(max(0.0, finished + sum(shares) - bar.done))
+        except BaseException:
+            (self.job_dir / OPEN).unlink(missing_ok=True)
+            if started := [future for future, (place, _) in running.items() if errands[place].progress_file.exists()]:
+                note("Waiting for the workers to save their checkpoints")
+                wait(started, _SECONDS_TO_SAVE)
+            raise
+        finally:
+            threads.shutdown(wait=False)
+
+    def perform(self, errand: Errand, slot: int = 0) -> Answer:
         """A worker that saved and stopped, as on a pre-emption, has lost nothing and costs no attempt."""
-        losses, executor = 0, self.executor
+        losses = 0
         while (self.job_dir / OPEN).exists():
             cause = "it ended without a word"
-            work.result_file.unlink(missing_ok=True)
+            errand.answer_file.unlink(missing_ok=True)
             try:
-                executor.call(work)
+                self._executor.call(errand, slot)
             except SeqarenaError:
                 raise
             except Exception as error:  # each engine has its own kinds
                 cause = describe(getattr(error, "cause", None) or error).removeprefix("ChildProcessError: ")[:300]
-            result = _await(work.result_file, executor.file_delay_seconds)
-            if result is None:
-                if (log := hang_log(work.result_file)).exists() and log.stat().st_size:
-                    raise WorkerHung(about_hang(self._request.timeout))
-                if (losses := losses + 1) == ATTEMPTS:
-                    raise WorkerLost(f"its worker was lost {ATTEMPTS} times: {cause}")
-                if (self.job_dir / OPEN).exists():
-                    warn(f"{work.title}: its worker was lost ({cause}); going on from the last checkpoint.")
-            else:
-                result.raise_its_error()
-                if not result.stopped:
-                    return result
-        return JobResult(stopped=True)
+            if answer := _await(errand.answer_file, self._executor.file_delay_seconds):
+                if answer.error:
+                    raise ERRORS[answer.error[0]](answer.error[1])
+                if not answer.stopped:
+                    return answer
+            elif errand.hang_log.exists() and errand.hang_log.stat().st_size:  # it would hang again
+                return Answer(lost=about_hang(errand.timeout), hung=True)
+            elif (losses := losses + 1) == ATTEMPTS:
+                return Answer(lost=f"its worker was lost {ATTEMPTS} times: {cause}")
+            elif (self.job_dir / OPEN).exists():
+                warn(f"{errand.title}: its worker was lost ({cause}); going on from the last checkpoint.")
+        raise Interrupted
 
 
-def _await(path: Path, seconds: float) -> JobResult | None:
+def _await(path: Path, seconds: float) -> Answer | None:
     deadline = time.monotonic() + seconds
     while not path.exists() and time.monotonic() < deadline:
         time.sleep(0.2)
-    return JobResult.model_validate_json(path.read_bytes()) if path.exists() else None
+    return Answer.model_validate_json(path.read_bytes()) if path.exists() else None

@@ -1,0 +1,59 @@
+"""A trial that pauses stays in memory while there is room, and gives the same numbers if it does not."""
+
+import gc
+import weakref
+
+import pytest
+from support import CPU, SHORT_ADDING
+
+import seqarena
+from seqarena.runs.folder import RunFolder
+from seqarena.study import live_runs
+from seqarena.study.driver import plan_all
+from seqarena.study.options import RunOptions
+from seqarena.study.recording import first_record
+from seqarena.study.request import parse_request
+from seqarena.study.run import Run
+from seqarena.training.state import TrainingState
+from seqarena.training.trainer import Trainer
+
+SMALL = {"preset": "quick", "params": "1k", "steps": 8, "set": SHORT_ADDING | {"model.dropout": 0.1}}
+
+
+def searched(out, monkeypatch):
+    """The outcome, how often a checkpoint was read, and how many models stood beside each that began to train."""
+    alive, beside, restored = weakref.WeakSet(), [], []
+    start, restore = Trainer.__init__, TrainingState.restore
+
+    def starting(self, *arguments):
+        gc.collect(0)
+        beside.append(len(alive))
+        start(self, *arguments)
+        alive.add(self.predictor)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Trainer, "__init__", starting)
+        patch.setattr(TrainingState, "restore", lambda *arguments: restored.append(restore(*arguments)))
+        (run,) = seqarena.compare("adding", "gru", seeds=1, out=out, **SMALL)["runs"]
+    return (run["id"], run["results"], run["tuning"]), len(restored), beside
+
+
+@pytest.mark.slow
+def test_trials_go_on_from_memory_or_where_that_is_short_from_their_checkpoints(here, monkeypatch):
+    expected, restored, beside = searched("roomy", monkeypatch)
+    assert (restored, beside[:3], beside[-1]) == (0, [0, 1, 2], 0)  # the seed has the memory to itself
+    monkeypatch.setattr(live_runs, "MOST_BYTES", 5 * 2**20)  # room for one
+    found, restored, beside = searched("cramped", monkeypatch)
+    assert (found, restored > 0, max(beside)) == (expected, True, 1)
+
+
+def test_a_live_run_that_another_process_has_advanced_does_not_train_that_part_again(here, monkeypatch):
+    options = SMALL | {"set": SMALL["set"] | {"train.validations": 4}}
+    (plan,) = plan_all(parse_request(RunOptions("adding", "gru", **options)), CPU)
+    record, steps, step = first_record(plan, 0, CPU), [], Trainer.step
+    ours, theirs, whole = (Run(plan, record, RunFolder(here / name), CPU, "") for name in ("parts", "parts", "whole"))
+    expected = whole.advance().record
+    monkeypatch.setattr(Trainer, "step", lambda self: (steps.append(self.state.log.step), step(self)))
+    ended = [run.advance(until).record for run, until in ((ours, 0.25), (theirs, 0.5), (ours, 0.75), (ours, 1))]
+    assert [each.status for each in ended] == ["paused", "paused", "paused", "done"]
+    assert (steps, ended[-1].history, ended[-1].results) == (list(range(8)), expected.history, expected.results)
