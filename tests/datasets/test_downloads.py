@@ -14,7 +14,7 @@ from official_files import parquet_bytes, write, zip_bytes
 from seqarena.api.data import data
 from seqarena.datasets import download
 from seqarena.datasets.catalog import CATALOGUE
-from seqarena.datasets.catalog.entry import Download, on_hub
+from seqarena.datasets.entry import Download, on_hub
 from seqarena.datasets.store import DataStore
 from seqarena.datasets.text.corpora import load_text
 from seqarena.utils.errors import InputError

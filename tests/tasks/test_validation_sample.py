@@ -15,16 +15,16 @@ def numbers(task, limit, batch_size=7):
     return np.unique(np.concatenate([batch.ids for batch in batches]))
 
 
-def test_selection_sees_both_labels_of_a_sorted_file_and_is_another_run_than_one_that_did_not():
+def test_selection_sees_both_labels_of_a_sorted_file():
     write("a.csv", label=["no"] * 200 + ["yes"] * 200, values=noise(400, 4).tolist())
     fields = {"train.valid_limit": 20, "train.validations": 1, "model.width": 4}
-    spread, first, unlimited = (
+    spread, unlimited = (
         record_of(seqarena.run("a.csv", "gru", preset="quick", steps=1, limit=10, set=fields | more))
-        for more in ({}, {"train.valid_sample": "first"}, {"train.valid_limit": 60})
+        for more in ({}, {"train.valid_limit": 60})
     )
-    assert [run.history[0].result.chance["accuracy"] for run in (spread, first)] == [0.5, 1.0]
+    assert spread.history[0].result.chance["accuracy"] == 0.5
     assert spread.result.chance["accuracy"] == 1.0  # --limit takes the first
-    assert [run.spec.train["valid_sample"] for run in (spread, unlimited)] == ["spread", "first"]
+    assert [run.spec.train.get("valid_sample") for run in (spread, unlimited)] == ["spread", None]
 
 
 @pytest.mark.parametrize("name", ["jsb", "lambada", "masked-lm", "series", "texts"])

@@ -31,14 +31,12 @@ def batches(
     (batch, length), with -100 where nothing is scored; `adding` has one target for each row. The result also has
     `input_size`, `target_size`, `max_length`, `causal`, and `sets`, the names of the validation and test sets.
     """
-    from seqarena.papers.neural_gpu.tasks.algorithmic import Algorithmic
     from seqarena.study.open_task import open_task
-    from seqarena.tasks.base import GeneratedTask
     from seqarena.tasks.batches import Batches
 
     if task not in TASKS:
         raise unknown_name("task", str(task), TASKS)
-    if not issubclass(TASKS[task].load(), GeneratedTask | Algorithmic):
+    if not TASKS[task].load().is_generated:
         raise InputError(f"batches serves the generated tasks, and {task} is not one. Use seqarena.export.")
     require_range("batch_size", batch_size, 1, _MOST_ROWS)
     require_range("seed", seed, 0, MAX_SEED)

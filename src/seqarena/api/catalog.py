@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from seqarena.api.documents import Document
 from seqarena.core.overrides import merge
-from seqarena.core.registry import MODEL_ENTRY_POINTS, MODELS, TASK_ENTRY_POINTS, TASKS
+from seqarena.core.registry import MODEL_ENTRY_POINTS, MODELS, TASK_ENTRY_POINTS, TASKS, absent_wings
 from seqarena.plugins.dependencies import imports_restored
 from seqarena.plugins.loading import advertised
 from seqarena.presets import library
@@ -42,12 +42,12 @@ def info(name: Annotated[str, positional("A task, model, plug-in or suite.")]) -
         return {"name": name, "kind": "suite", "summary": suite.summary} | as_suite
     if name in advertised(TASK_ENTRY_POINTS):
         return _task(name)
-    raise unknown_name("task, model or suite", name, [*TASKS, *MODELS, *library.suites()])
+    raise unknown_name("task, model or suite", name, [*TASKS, *MODELS, *library.suites()], absent_wings())
 
 
 def _task(name: str) -> Document:
     from seqarena.core.task import Resources
-    from seqarena.core.train_config import TrainConfig
+    from seqarena.core.train_config import recipe_class
     from seqarena.tasks.resolve import find_task
 
     found = find_task(name)
@@ -63,7 +63,7 @@ def _task(name: str) -> Document:
         "metrics": [metric.name for metric in scored.metrics],
         "baseline": scored.baseline,
         "input": getattr(scored, "input_form", None),
-        "fields": _fields(kind.config_class, "task") | _fields(TrainConfig, "train"),
+        "fields": _fields(kind.config_class, "task") | _fields(recipe_class(kind), "train"),
         "presets": {preset: merge(library.preset_layers(presets, preset, "")[0]) for preset in library.PRESETS},
         "published": library.published(presets),
     }
@@ -82,7 +82,10 @@ def _model(name: str) -> Document:
 
 
 def _fields(settings: type["Config"], section: str) -> dict[str, dict[str, Any]]:
+    from seqarena.core.neutral import stored_only
+
     return {
         f"{section}.{name}": {"default": None if field.is_required() else field.default, "about": field.description}
         for name, field in settings.model_fields.items()
+        if name not in stored_only(settings)
     }

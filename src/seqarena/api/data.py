@@ -1,19 +1,12 @@
 """`seqarena data`: what is on disk, fetching it, and checking it."""
 
-from dataclasses import asdict
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from seqarena.study import options
 from seqarena.study.options import positional
 from seqarena.utils.errors import InputError, unknown_name
 
-if TYPE_CHECKING:
-    from seqarena.datasets.catalog.entry import DataSet
-    from seqarena.datasets.inventory import PartReport
-
 _ACTIONS = ("status", "fetch", "verify")
-_WORST_FIRST = ("damaged", "unread", "absent", "generated", "sample", "subset", "modified", "present", "official")
 
 
 def data(
@@ -48,47 +41,7 @@ def data(
         else:
             reports = {part: inventory.status(store, data_set, part) for part in parts}
         failures = {"damaged", "unread"} | ({"absent"} if action == "verify" and name is not None else set())
-        rows.append(_row(data_set, reports, ok=not any(report.state in failures for report in reports.values())))
+        rows.append(
+            inventory.summary(data_set, reports, ok=not any(report.state in failures for report in reports.values()))
+        )
     return rows
-
-
-def _row(data_set: "DataSet", reports: dict[str, "PartReport"], ok: bool) -> dict[str, Any]:
-    from seqarena.datasets import inventory
-
-    states = {report.state for report in reports.values()}
-    worst = min(states, key=_WORST_FIRST.index)
-    return {
-        "name": data_set.name,
-        "ok": ok,
-        "state": "partial" if worst == "absent" and len(states) > 1 else worst,
-        "detail": _detail(data_set, reports),
-        "licence": data_set.licence,
-        "citation": data_set.citation,
-        "tasks": list(data_set.tasks),
-        "download_bytes": inventory.download_bytes(data_set, reports),
-        "parts": {part: asdict(report) for part, report in reports.items()},
-    }
-
-
-def _detail(data_set: "DataSet", reports: dict[str, "PartReport"]) -> str:
-    """The parts that need attention, or else where the data lies."""
-    from seqarena.datasets import inventory
-
-    remarks = []
-    for state in _WORST_FIRST:
-        parts = [part for part, report in reports.items() if report.state == state]
-        if not parts or state in ("present", "official"):
-            continue
-        if state in ("damaged", "unread"):
-            return reports[parts[0]].note
-        which = "all" if len(parts) == len(reports) else ", ".join(parts)
-        if state in ("absent", "sample"):
-            remarks.append(f"{which} {state} (download: {inventory.describe_download(data_set, parts)})")
-        else:
-            remarks += [f"{part} {state} ({reports[part].note})" for part in parts]
-    if remarks:
-        return "; ".join(remarks)
-    folders = dict.fromkeys(str(Path(path).parent) for report in reports.values() for path in report.paths)
-    return f"in {', '.join(folders)}" + (
-        ", not counted" if any(report.state == "present" for report in reports.values()) else ""
-    )

@@ -14,12 +14,12 @@ import seqarena
 from seqarena.api.documents import Document
 from seqarena.cli import printing
 from seqarena.cli.flags import arguments_of, flags_of
-from seqarena.core.registry import COMMANDS, load
+from seqarena.core.registry import COMMANDS, absent_wings, load
 from seqarena.reporting.blocks import Block
 from seqarena.reporting.formats.terminal import print_blocks
 from seqarena.utils import torchrun
 from seqarena.utils.allocator import keep_large_blocks
-from seqarena.utils.errors import SeqarenaError
+from seqarena.utils.errors import InputError, SeqarenaError
 from seqarena.utils.termination import INTERRUPTED, exit_when_unresponsive
 from seqarena.utils.version import __version__
 
@@ -81,6 +81,13 @@ def _add(
     app.command(name, help=summary, short_help=summary)(command)
 
 
+def _add_absent(name: str) -> None:
+    @app.command(name, hidden=True, context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
+    def refuse() -> None:
+        echo(f"Error: The command {name} is not available. {absent_wings()}", err=True)
+        raise Exit(InputError.exit_status)
+
+
 def _runs_are_done(document: Document) -> bool:
     """A dry run has none."""
     return all(run.get("status", "done") == "done" for run in document.get("runs", [document]))
@@ -99,6 +106,9 @@ _add("report")
 _add("data", printing.show_data, lambda rows: all(row["ok"] for row in rows))
 for _name, _command in COMMANDS.items():
     _add(_name, load(_command.show))
+for _name in seqarena.__all__:
+    if not hasattr(seqarena, _name):
+        _add_absent(_name)
 
 
 def main() -> None:

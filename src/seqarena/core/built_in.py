@@ -56,6 +56,6 @@ HUB_ADAPTERS = {
     "causal-lm": Entry("models.hub.language:HubLanguageModel", "a causal language model"),
 }
 LAYERS = {name: entry.layer for name, entry in MODELS.items() if entry.layer}
-DATA_SETS = ("datasets.catalog.language:PTB", "datasets.catalog.language:WIKITEXT_103")
+DATA_SETS = ("datasets.text.catalog:PTB", "datasets.text.catalog:WIKITEXT_103")
 
 HOUSE = Wing(tasks=TASKS, models=MODELS, data_sets=DATA_SETS, hub_adapters=HUB_ADAPTERS)

@@ -8,12 +8,10 @@ from typing import NamedTuple
 import requests
 from urllib3.exceptions import HTTPError, MaxRetryError
 
-from seqarena.datasets import hub
-from seqarena.datasets.catalog.entry import Download
+from seqarena.datasets.entry import HUB, Download
 from seqarena.datasets.io.reading import checksum_of
 from seqarena.datasets.prepared import writing
 from seqarena.utils.console import note, progress
-from seqarena.utils.errors import InputError
 from seqarena.utils.version import __version__
 
 RETRY_WAITS = (1.0, 2.0, 4.0)
@@ -69,10 +67,15 @@ def download(source: Download, cache: Path, target: Path) -> None:
 
 
 def _address(url: str) -> _Address:
-    try:
-        return _Address(*hub.locate(url))
-    except InputError as error:
-        raise DownloadFailed(str(error)) from None
+    """With the hub's mirror, offline mode and token. `requests` drops the token on a redirect to another host."""
+    if not url.startswith(f"{HUB}/"):
+        return _Address(url, {})
+    from huggingface_hub import constants, get_token  # slow to import
+
+    if constants.HF_HUB_OFFLINE:
+        raise DownloadFailed("HF_HUB_OFFLINE forbids it")
+    token = None if constants.HF_HUB_DISABLE_IMPLICIT_TOKEN else get_token()
+    return _Address(constants.ENDPOINT + url.removeprefix(HUB), {"Authorization": f"Bearer {token}"} if token else {})
 
 
 def verify_file(source: Download, path: Path) -> str | None:

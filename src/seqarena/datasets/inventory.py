@@ -1,13 +1,17 @@
 """What is on disk, and fetching what is not."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
 
-from seqarena.datasets.catalog.entry import DataSet, Download
 from seqarena.datasets.download import verify_file
+from seqarena.datasets.entry import DataSet, Download
 from seqarena.datasets.prepared import writing
 from seqarena.datasets.search import Found
 from seqarena.datasets.store import DataStore
+
+_WORST_FIRST = ("damaged", "unread", "absent", "generated", "sample", "subset", "modified", "present", "official")
 
 
 @dataclass(frozen=True)
@@ -66,3 +70,41 @@ def describe_download(data_set: DataSet, parts: list[str]) -> str:
         return "size unknown"
     size = f"{known / 1e9:.1f} GB" if known >= 1e9 else f"{known / 1e6:.{1 if known < 1e7 else 0}f} MB"
     return size if known == download_bytes(data_set, parts) else f"over {size}"
+
+
+def summary(data_set: DataSet, reports: dict[str, PartReport], ok: bool) -> dict[str, Any]:
+    states = {report.state for report in reports.values()}
+    worst = min(states, key=_WORST_FIRST.index)
+    return {
+        "name": data_set.name,
+        "ok": ok,
+        "state": "partial" if worst == "absent" and len(states) > 1 else worst,
+        "detail": _detail(data_set, reports),
+        "licence": data_set.licence,
+        "citation": data_set.citation,
+        "tasks": list(data_set.tasks),
+        "download_bytes": download_bytes(data_set, reports),
+        "parts": {part: asdict(report) for part, report in reports.items()},
+    }
+
+
+def _detail(data_set: DataSet, reports: dict[str, PartReport]) -> str:
+    """The parts that need attention, or else where the data lies."""
+    remarks = []
+    for state in _WORST_FIRST:
+        parts = [part for part, report in reports.items() if report.state == state]
+        if not parts or state in ("present", "official"):
+            continue
+        if state in ("damaged", "unread"):
+            return reports[parts[0]].note
+        which = "all" if len(parts) == len(reports) else ", ".join(parts)
+        if state in ("absent", "sample"):
+            remarks.append(f"{which} {state} (download: {describe_download(data_set, parts)})")
+        else:
+            remarks += [f"{part} {state} ({reports[part].note})" for part in parts]
+    if remarks:
+        return "; ".join(remarks)
+    folders = dict.fromkeys(str(Path(path).parent) for report in reports.values() for path in report.paths)
+    return f"in {', '.join(folders)}" + (
+        ", not counted" if any(report.state == "present" for report in reports.values()) else ""
+    )

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from seqarena.datasets.catalog.entry import DataSet, Form, official_names
+from seqarena.datasets.entry import DataSet, Form, official_names
 from seqarena.datasets.io.parquet import is_parquet
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from seqarena.core.provenance import Provenance
 from seqarena.datasets.catalog import look_up
-from seqarena.datasets.catalog.entry import DataSet, DataSetPart, official_names
+from seqarena.datasets.entry import DataSet, DataSetPart, official_names
 from seqarena.datasets.io.archives import unpack
 from seqarena.datasets.io.parquet import is_parquet
 from seqarena.datasets.search import Found, in_data_dir, in_downloads

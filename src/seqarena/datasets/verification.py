@@ -2,7 +2,7 @@
 
 from seqarena.core.wing import load
 from seqarena.datasets import prepared
-from seqarena.datasets.catalog.entry import DataSet
+from seqarena.datasets.entry import DataSet
 from seqarena.datasets.inventory import PartReport, damaged_downloads
 from seqarena.datasets.io.reading import DataError
 from seqarena.datasets.store import DataStore

@@ -100,7 +100,7 @@ class GeneratedConfig(Config):
 class GeneratedTask(IndexedTask[S]):
     """Each example comes from its own seed, made of its split and index, so every run sees the same splits."""
 
-    in_random_order = True
+    in_random_order = is_generated = True
 
     def size(self, name: str) -> int:
         assert isinstance(self.settings, GeneratedConfig)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from seqarena.core.registry import SUITES, TASK_ENTRY_POINTS, TASKS, hook
+from seqarena.core.registry import SUITES, TASK_ENTRY_POINTS, TASKS, absent_wings, hook
 from seqarena.plugins.loading import Plugin, advertised, live_plugin, load_plugin
 from seqarena.utils.errors import InputError, unknown_name
 
@@ -60,7 +60,7 @@ def find_task(
         return _from_code(load_plugin(installed.get(text, text)), fields or {}, fitted)
     if names_a_task(name):
         raise InputError(f"There is no file or folder {text}. Check its path, from the folder you run in.")
-    hint = f"Suites, for compare: {', '.join(SUITES)}. Or give the path of your own data."
+    hint = f"Suites, for compare: {', '.join(SUITES)}. Or give the path of your own data. {absent_wings()}"
     raise unknown_name("task", text, [*TASKS, *installed], hint)
 
 

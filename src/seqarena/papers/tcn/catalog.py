@@ -1,6 +1,6 @@
 """The TCN paper's data sets, but for the Penn Treebank and WikiText-103, which are the house's."""
 
-from seqarena.datasets.catalog.entry import DataSet, DataSetPart, Download, Form, on_hub, shards
+from seqarena.datasets.entry import DataSet, DataSetPart, Download, Form, on_hub, shards
 
 
 def _idx_files(prefix: str) -> Form:

@@ -1,9 +1,9 @@
 """The nine GLUE tasks."""
 
-from seqarena.datasets.catalog.entry import DataSet, DataSetPart, Download, on_hub, shards
+from seqarena.datasets.entry import DataSet, DataSetPart, Download, on_hub, shards
 
 # Each task's folder, and the rows of each of its files. The test files have no labels.
-_TASKS: dict[str, tuple[str, dict[str, int]]] = {
+TASKS: dict[str, tuple[str, dict[str, int]]] = {
     "cola": ("CoLA", {"train": 8_551, "dev": 1_043, "test": 1_063}),
     "sst2": ("SST-2", {"train": 67_349, "dev": 872, "test": 1_821}),
     "mrpc": ("MRPC", {"train": 3_668, "dev": 408, "test": 1_725}),
@@ -82,7 +82,7 @@ _MRPC_FORMS = {"train": _MRPC_LABELLED, "dev": _MRPC_LABELLED, "test": ("MRPC/ms
 
 
 def _table(task: str, split: str) -> str:
-    return f"{_TASKS[task][0]}/{split}.tsv"
+    return f"{TASKS[task][0]}/{split}.tsv"
 
 
 def _parquet(task: str, split: str) -> str:
@@ -99,21 +99,21 @@ def _part(task: str, split: str) -> DataSetPart:
     table = _table(task, split)
     forms = ((table,), *corpus, (_parquet(task, split),), (f"subsets/{table}",))
     content = _FINGERPRINTS.get(task, {}).get(split)
-    return DataSetPart(forms, _TASKS[task][1][split], "examples", content, optional=split.startswith("test"))
+    return DataSetPart(forms, TASKS[task][1][split], "examples", content, optional=split.startswith("test"))
 
 
 # The server wants MNLI's model to answer these too.
 _DIAGNOSTIC = DataSetPart(
     (("AX.tsv|diagnostic/diagnostic.tsv",), shards("ax", "test")), 1_104, "examples", optional=True
 )
-_SPLITS = [(task, split) for task, (_, splits) in _TASKS.items() for split in splits]
+_SPLITS = [(task, split) for task, (_, splits) in TASKS.items() for split in splits]
 GLUE = DataSet(
     name="glue",
     folder="glue",
     subfolders=("glue_data",),
     licence="Each task keeps its own terms",
     citation="Wang et al. (2019), GLUE: a multi-task benchmark and analysis platform; and each task's authors",
-    tasks={f"glue-{task}": f"{task}/" for task in _TASKS},
+    tasks={f"glue-{task}": f"{task}/" for task in TASKS},
     reader="papers.sgconv.glue.reader:load_glue",
     parts={f"{task}/{split}": _part(task, split) for task, split in _SPLITS} | {"mnli/test_ax": _DIAGNOSTIC},
     samples=tuple(f"subsets/{_table(task, split)}" for task, split in _SPLITS),
@@ -124,7 +124,7 @@ GLUE = DataSet(
                 (f"{_HOST}/glue/data/{file}",),
                 checksum,
                 size,
-                holds=tuple(_table(task, split) for split in _TASKS[task][1]),
+                holds=tuple(_table(task, split) for split in TASKS[task][1]),
             )
             for task, (file, checksum, size) in _ARCHIVES.items()
         ),

@@ -19,6 +19,7 @@ from seqarena.metrics.classification import ACCURACY, F1, MATTHEWS
 from seqarena.metrics.correlation import PEARSON, SPEARMAN
 from seqarena.metrics.language import NLL
 from seqarena.metrics.regression import MSE, unscaled
+from seqarena.papers.sgconv.glue.catalog import TASKS
 from seqarena.papers.sgconv.glue.reader import HIGHEST_SIMILARITY, LAYOUTS, load_glue
 from seqarena.tasks.base import hold_out
 from seqarena.tasks.labels import guessing
@@ -44,6 +45,8 @@ class Glue(TextTask[TextConfig]):
     in_random_order = True
 
     def __init_subclass__(cls) -> None:
+        if "server_files" not in vars(cls):
+            cls.server_files = {f"{TASKS[cls.key][0]}.tsv": "test"}
         if "commonest" in vars(cls):
             cls.baseline = f"always answer {cls.names[cls.commonest][0]}"
 
@@ -84,7 +87,6 @@ class Cola(Glue):
 
     key, metrics = "cola", (MATTHEWS, ACCURACY, NLL)
     names, commonest = (("unacceptable", "ungrammatical"), ("acceptable", "grammatical")), 1
-    server_files: ClassVar = {"CoLA.tsv": "test"}
 
 
 class Sst2(Glue):
@@ -92,7 +94,6 @@ class Sst2(Glue):
 
     key = "sst2"
     names, commonest = (("negative", "neg"), ("positive", "pos")), 1
-    server_files: ClassVar = {"SST-2.tsv": "test"}
 
 
 class Mrpc(Glue):
@@ -100,7 +101,6 @@ class Mrpc(Glue):
 
     key, metrics = "mrpc", (F1, ACCURACY, NLL)
     names, commonest = (("not_equivalent", "not paraphrase"), ("equivalent", "paraphrase")), 1
-    server_files: ClassVar = {"MRPC.tsv": "test"}
 
 
 class Stsb(Glue):
@@ -108,7 +108,6 @@ class Stsb(Glue):
 
     key, metrics = "stsb", (PEARSON, SPEARMAN, MSE)
     baseline = "always answer 2.5"
-    server_files: ClassVar = {"STS-B.tsv": "test"}
 
     @property
     def targets(self) -> Vectors:
@@ -130,7 +129,6 @@ class Qqp(Glue):
 
     key, metrics = "qqp", (ACCURACY, F1, NLL)
     names, commonest = (("not_duplicate", "not paraphrase"), ("duplicate", "paraphrase")), 0
-    server_files: ClassVar = {"QQP.tsv": "test"}
 
 
 class Mnli(Glue):
@@ -147,7 +145,6 @@ class Qnli(Glue):
 
     key = "qnli"
     names, commonest = (_ENTAILS, _DOES_NOT_ENTAIL), 0
-    server_files: ClassVar = {"QNLI.tsv": "test"}
 
 
 class Rte(Glue):
@@ -155,7 +152,6 @@ class Rte(Glue):
 
     key = "rte"
     names, commonest = (_ENTAILS, _DOES_NOT_ENTAIL), 0
-    server_files: ClassVar = {"RTE.tsv": "test"}
 
 
 class Wnli(Glue):
@@ -163,4 +159,3 @@ class Wnli(Glue):
 
     key = "wnli"
     names, commonest = (_DOES_NOT_ENTAIL, _ENTAILS), 0
-    server_files: ClassVar = {"WNLI.tsv": "test"}

@@ -1,6 +1,6 @@
 """The files of ImageNet-1k."""
 
-from seqarena.datasets.catalog.entry import DataSet, DataSetPart, Download, Form
+from seqarena.datasets.entry import DataSet, DataSetPart, Download, Form
 
 
 def _imagenet_forms(part: str, on_the_hub: str) -> tuple[Form, ...]:

@@ -1,6 +1,6 @@
 """Long Range Arena's archive, and IMDb and CIFAR-10, which its text and image tasks read."""
 
-from seqarena.datasets.catalog.entry import DataSet, DataSetPart, Download, Form, on_hub, shards
+from seqarena.datasets.entry import DataSet, DataSetPart, Download, Form, on_hub, shards
 
 _LISTOPS = {f"listops/{split}": f"listops-1000/basic_{split}.tsv" for split in ("train", "val", "test")}
 _RETRIEVAL = {f"retrieval/{split}": f"tsv_data/new_aan_pairs.{split}.tsv" for split in ("train", "eval", "test")}

@@ -1,6 +1,6 @@
 """The files of Speech Commands."""
 
-from seqarena.datasets.catalog.entry import DataSet, DataSetPart, Download
+from seqarena.datasets.entry import DataSet, DataSetPart, Download
 
 # Archives of many small files are forms of their own: reading through one is far quicker than unpacking it.
 _SPEECH, _SPEECH_SAMPLE = "speech_commands_v0.02.tar.gz", "speech_commands_v0.02_subset.tar.gz"

@@ -1,7 +1,7 @@
 """Every data set: its files, sources, official counts, licence and citation."""
 
 from seqarena.core.registry import DATA_SETS, load
-from seqarena.datasets.catalog.entry import DataSet
+from seqarena.datasets.entry import DataSet
 from seqarena.utils.errors import unknown_name
 
 CATALOGUE: dict[str, DataSet] = {data_set.name: data_set for data_set in map(load, DATA_SETS)}

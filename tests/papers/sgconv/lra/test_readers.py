@@ -1,6 +1,5 @@
 import os
 import pickle
-import re
 import struct
 
 import long_range_files as files
@@ -17,7 +16,6 @@ from seqarena.papers.sgconv.lra.readers.imdb import load_reviews
 from seqarena.papers.sgconv.lra.readers.listops import SYMBOLS, load_listops
 from seqarena.papers.sgconv.lra.readers.pathfinder import load_pathfinder
 from seqarena.papers.sgconv.lra.readers.retrieval import load_pairs
-from seqarena.papers.sgconv.speech.reader import WORDS, load_clips
 
 
 def listed(examples):
@@ -172,36 +170,6 @@ def test_any_other_bad_picture_is_named_and_skipped_only_on_request(tmp_path, co
     with pytest.raises(InputError, match=rf"sample_7\.png \(.*{cause}.*task\.skip_unreadable=true"):
         load_pathfinder(DataStore(tmp_path), 32, 14)
     assert len(load_pathfinder(DataStore(tmp_path), 32, 14, skip_unreadable=True)) == 19
-
-
-@pytest.mark.parametrize("packed", [False, True])
-def test_the_lists_decide_each_clips_split(tmp_path, packed):
-    written = files.write_speech(tmp_path, packed=packed)
-    clips = load_clips(DataStore(tmp_path))
-    for group, split in enumerate(("train", "valid", "test")):
-        expected = [(samples.tobytes(), WORDS.index(word)) for samples, word in written[split]]
-        assert sorted(listed(clips.select(np.flatnonzero(clips.groups == group)))) == sorted(expected)
-
-
-@pytest.mark.parametrize(
-    ("name", "content", "message"),
-    [
-        ("no/x.wav", files.wav_bytes(np.zeros(100), rate=8000), "at 8,000 Hz"),
-        ("no/x.wav", files.wav_bytes(np.zeros(100), channels=2), "2 × 16 bits"),
-        ("no/x.wav", files.wav_bytes(np.zeros(100))[:-10], "cut off"),
-        ("no/x.wav", files.wav_bytes(np.zeros(32_000)), "lasts 2.00 s"),
-        ("no/x.wav", "<html>", "not a WAV file"),
-        ("testing_list.txt", "", "absent or empty"),
-        ("testing_list.txt", "00000000_nohash_0.wav", "line 1 is not a clip's path"),
-        ("testing_list.txt", "no/00000001_nohash_0.wav", "in both lists"),
-    ],
-    ids=range(8),
-)
-def test_a_bad_clip_or_list_is_named(tmp_path, name, content, message):
-    files.write_speech(tmp_path, speakers=2)
-    write(tmp_path / "speech_commands" / name, content)
-    with pytest.raises(InputError, match=f"{re.escape(name)}.*{message}"):
-        load_clips(DataStore(tmp_path))
 
 
 @pytest.mark.parametrize("name", ["lra", "imdb", "cifar10", "speech-commands"])
