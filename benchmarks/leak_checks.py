@@ -72,9 +72,7 @@ def main() -> None:
             plan = draft_plan(Entrant(task, layer, name, "quick", {}, scope), CPU)
             architecture = plan.architecture
             predictor = architecture.build(plan.settings, plan.signature)
-            before = cpu_seconds(
-                partial(check_before_training, architecture, plan.settings, plan.signature, plan.task, CPU)
-            )
+            before = cpu_seconds(partial(check_before_training, plan, plan.task, CPU))
             after = cpu_seconds(partial(check_after_training, predictor, architecture, plan.task, CPU))
             cells.append(f"{before:.1f} + {after:.1f}")
         print(f"| {name} | {' | '.join(cells)} |", flush=True)

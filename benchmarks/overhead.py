@@ -49,7 +49,7 @@ class Unscored(Trainer):
 def trainer_and_bare_loops(plan: Plan, rounds: int) -> list[float]:
     """One bare loop makes its batches as the trainer does, and the other is handed them."""
     recipe = plan.recipe.model_copy(update={"steps": STEPS, "lr": 1e-4})
-    ours, bare = (plan.architecture.build(plan.settings, plan.signature) for _ in range(2))
+    ours, bare = (plan.build() for _ in range(2))
     trainer = Unscored(Evaluator(plan.task, ours, CPU, recipe.batch_size), recipe, 0, None)
     optimizer = torch.optim.AdamW(bare.parameters(), recipe.lr, fused=True)
     draws = [BatchRequest(0, step, recipe.batch_size) for step in range(STEPS)]

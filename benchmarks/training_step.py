@@ -13,7 +13,7 @@ from timing import Step, machine, peak_bytes_of, product_rate, take_turns, train
 from torch import Tensor, nn
 from torch.nn import functional
 
-from seqarena.examine.measures.flops import count_flops
+from seqarena.examine.measures.work import count_flops
 from seqarena.models.backbone import BuildContext
 from seqarena.nn import TCN
 from seqarena.nn.networks.dngpu import DngpuConfig

@@ -14,6 +14,7 @@ from seqarena.examine.checks.cuts import suspect_cuts
 from seqarena.examine.checks.harness.rows import Rows
 from seqarena.examine.checks.harness.warmed_model import distinct, users_layers
 from seqarena.examine.checks.preflight import check_after_training, check_before_training
+from seqarena.models.blueprint import Blueprint
 from seqarena.models.resolve import find_architecture
 from seqarena.models.user_layers.plugin_adapters import PluginLayer
 
@@ -166,7 +167,9 @@ class Described:
 
 def screened(model, task, built_for=None):
     architecture, built_for = find_architecture(model), built_for or task.signature
-    return check_before_training(architecture, architecture.fields(built_for)(width=WIDTH), built_for, task, CPU)
+    return check_before_training(
+        Blueprint(architecture, architecture.fields(built_for)(width=WIDTH), built_for), task, CPU
+    )
 
 
 def with_a_second_layer(layer, task):

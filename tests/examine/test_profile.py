@@ -8,7 +8,7 @@ import torch
 from support import cli, cli_json
 
 import seqarena
-from seqarena.examine.measures.flops import count_flops
+from seqarena.examine.measures.work import count_flops
 from seqarena.models.backbone import BuildContext
 from seqarena.nn.kernels.fft_convolution import fft_convolution
 from seqarena.nn.layers.self_attention import SelfAttention

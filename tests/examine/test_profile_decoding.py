@@ -13,6 +13,7 @@ from support import cli
 from seqarena.examine.measures import cost
 from seqarena.examine.measures.decoding import state_bytes
 from seqarena.examine.profile import _decoding
+from seqarena.models.blueprint import Blueprint
 from seqarena.models.resolve import find_architecture
 
 CACHE = """
@@ -51,8 +52,8 @@ def test_a_state_counts_for_the_elements_that_it_holds():
 
 def decoded(model, length, deadline=float("inf"), **fields):
     architecture, signature = find_architecture(model), cost.signature(length, True)
-    predictor = architecture.build(architecture.fields(signature)(width=8, embedding=8, **fields), signature)
-    return _decoding(predictor, architecture, signature, torch.device("cpu"), deadline)
+    model = Blueprint(architecture, architecture.fields(signature)(width=8, embedding=8, **fields), signature)
+    return _decoding(model.build(), model, torch.device("cpu"), deadline, "fp32")
 
 
 @pytest.fixture

@@ -12,6 +12,7 @@ from torch import nn
 import seqarena
 from seqarena.core.signature import Classes, Images, Signature, Tokens
 from seqarena.examine.checks.preflight import check_before_training
+from seqarena.models.blueprint import Blueprint
 from seqarena.models.resolve import find_architecture
 from seqarena.plugins.source_hash import object_fingerprint
 
@@ -232,7 +233,9 @@ def screened(model, task, signature=None, reach=None):
     described = SimpleNamespace(
         signature=signature, reach=reach, wants_causal=False, eval_batches=task.eval_batches, probed_lengths=()
     )
-    return check_before_training(architecture, architecture.fields(signature)(width=8), signature, described, CPU)
+    return check_before_training(
+        Blueprint(architecture, architecture.fields(signature)(width=8), signature), described, CPU
+    )
 
 
 @pytest.mark.parametrize(

@@ -7,15 +7,14 @@ from torch import nn
 
 import seqarena
 from seqarena.core.registry import LAYERS
-from seqarena.examine import profile
+from seqarena.examine import device_choice, profile
+from seqarena.examine.device_choice import Workload, device_for
 from seqarena.examine.measures import cost
 from seqarena.models.resolve import find_architecture
 from seqarena.nn.kernels.fused.runtime import Kernel
 from seqarena.runs.profile import Point
 from seqarena.study import driver
 from seqarena.study.executors import automatic
-from seqarena.study.planning import device_choice
-from seqarena.study.planning.device_choice import Workload, device_for
 from seqarena.study.request import EvalConfig
 from seqarena.study.trained.evaluation import open_trained
 

@@ -21,7 +21,7 @@ from support import CPU, make_model, make_task
 import seqarena
 from seqarena.core.train_config import TrainConfig
 from seqarena.examine.measures import cost, memory
-from seqarena.examine.measures.flops import on_the_cpu
+from seqarena.examine.measures.work import on_the_cpu
 from seqarena.study.executors import automatic, local_executor, ray_executor
 from seqarena.study.executors.base import ExecutorConfig
 from seqarena.study.planning.flop_budget import steps_within
@@ -45,7 +45,7 @@ def test_every_system_gets_workers_unless_they_would_take_from_a_budget(platform
     pretend(monkeypatch, platform, automatic)
     monkeypatch.delattr(os, "sysconf")
     monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(total=5 * 10**9))  # room for three
-    monkeypatch.setattr("seqarena.study.planning.limits._CONTAINERS_LIMIT", Path("missing"))
+    monkeypatch.setattr("seqarena.study.planning.workload._CONTAINERS_LIMIT", Path("missing"))
     monkeypatch.setattr(automatic, "cores", lambda: 8)
     monkeypatch.setattr("seqarena.study.dry_run.estimate.measure_step_time", lambda *_: None)
     plan = seqarena.compare("adding", "tcn,identity", preset="quick", device="cpu", dry_run=True, **budget)

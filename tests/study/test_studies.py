@@ -18,12 +18,12 @@ from torch.nn import functional
 import seqarena
 from seqarena import InputError
 from seqarena.core.overrides import read_lists
+from seqarena.examine import sizing
 from seqarena.examine.checks import preflight
 from seqarena.nn import SelfAttention
 from seqarena.runs.folder import find_runs
 from seqarena.study.dry_run import step_time
 from seqarena.study.options import CompareOptions
-from seqarena.study.planning import sizing
 from seqarena.study.request import parse_request
 from seqarena.study.tuning.search_space import Choice, Range
 from seqarena.tasks.adding import Adding

@@ -141,6 +141,6 @@ def test_prefetching_gives_what_was_asked_for_and_makes_it_once():
     ],
 )
 def test_what_cannot_fit_is_refused_at_once(fields, message, here, monkeypatch):
-    monkeypatch.setattr("seqarena.study.planning.limits.memory_of", lambda device: 2 * 10**9)
+    monkeypatch.setattr("seqarena.study.planning.workload.memory_of", lambda device: 2 * 10**9)
     with pytest.raises(seqarena.InputError, match=message):
         seqarena.run("adding", "tcn", preset="quick", set=fields)

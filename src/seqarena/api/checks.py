@@ -51,8 +51,8 @@ def check(
     asked, skipped = read_overrides(set), _parse_skip(skip)
     _require_checkable(model, asked, length)
 
-    from seqarena.examine.check import CheckSuite
     from seqarena.examine.checks.result import CheckResult
+    from seqarena.examine.checks.suite import CheckSuite
     from seqarena.models.resolve import find_architecture
     from seqarena.reporting.checks import check_blocks
     from seqarena.training.runtime import devices

@@ -5,7 +5,7 @@ import json
 import os
 import re
 import tomllib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -162,3 +162,10 @@ def _toml(value: Any) -> str:
     if isinstance(value, list):
         value = ["none" if each is None else each for each in value]  # TOML has no null
     return json.dumps(value, ensure_ascii=False, default=str, separators=(",", ":"))
+
+
+def refuse_idle(asked: Collection[str], needs: Mapping[str, str], prefix: str = "") -> None:
+    """No field may be accepted and ignored. `needs` holds those that would be, each with what it lacks."""
+    for field, need in needs.items():
+        if prefix + field in asked:
+            raise InputError(f"{prefix}{field} would have no effect: it needs {need}. Leave it out.")

@@ -7,27 +7,27 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import torch
 
 from seqarena.core.config import parse_config
-from seqarena.core.model import ModelSpec, Predictor
+from seqarena.core.model import Predictor
 from seqarena.core.overrides import Flat, merge, overrides_for, section
-from seqarena.core.signature import Signature
 from seqarena.core.train_config import TrainConfig
 from seqarena.examine.checks import preflight
 from seqarena.examine.checks.harness.warmed_model import as_model
 from seqarena.examine.checks.stepping import check_stepping
+from seqarena.examine.device_choice import Workload, device_for, require_precision_on
 from seqarena.examine.measures import cost
 from seqarena.examine.measures.decoding import measure_decoding
 from seqarena.examine.measures.memory import OVER_THE_LIMIT
+from seqarena.examine.precision import autocast_fields
+from seqarena.examine.sizing import allowed_parameters, fit_size
+from seqarena.models.blueprint import Blueprint
 from seqarena.models.lineup import Lineup, Model, labelled
 from seqarena.models.resolve import find_architecture
 from seqarena.plugins.loading import describe_plugin_error
 from seqarena.runs.profile import Curve, Point, Profile
-from seqarena.study.planning import sizing, validation
-from seqarena.study.planning.device_choice import Workload, device_for
 from seqarena.training.runtime import devices
 from seqarena.utils.allocator import keep_large_blocks
 from seqarena.utils.console import progress
@@ -53,13 +53,17 @@ class ProfileConfig:
 
 @dataclass(frozen=True)
 class _Profiled:
+    """It is sent to other processes, which find its architecture again."""
+
     label: str
     model: Model
-    fields: dict[str, Any]
-    """Only those that were set."""
-    settings: dict[str, Any]
     causal: bool
-    needs_bf16: bool
+    fields: Flat
+    """Only those that were set."""
+
+    def at(self, length: int) -> Blueprint:
+        architecture, signature = find_architecture(self.model), cost.signature(length, self.causal)
+        return Blueprint(architecture, architecture.fields(signature)(**self.fields), signature)
 
 
 def profile_all(
@@ -68,27 +72,21 @@ def profile_all(
     device = devices.choose_device(conditions.device)
     models = labelled(lineup, lambda model: find_architecture(model).name)
     with devices.computing_on(device):
-        subjects = [
-            _prepare(
-                label,
-                model,
-                find_architecture(model),
-                overrides_for(label, overrides, list(models)),
-                lengths[-1],
-                causal,
-                conditions,
-            )
+        prepared = [
+            _prepare(label, model, overrides_for(label, overrides, list(models)), lengths[-1], causal, conditions)
             for label, model in models.items()
         ]
         # A user's layer is run in other processes only, so nothing here can tell whether MPS suits it.
-        if not any(find_architecture(model).is_plugin for model in models.values()):
-            workloads = [_workload(subject, lengths[-1], conditions.batch_size) for subject in subjects]
+        if not any(sized.architecture.is_plugin for _, sized, _ in prepared):
+            example = partial(cost.batch_of, 1, lengths[-1])
+            workloads = [Workload(sized.build, example, conditions.batch_size) for _, sized, _ in prepared]
             if (faster := device_for(workloads, conditions.device, device)) != device:
                 device, conditions = faster, replace(conditions, device=str(faster))
-    conditions = replace(conditions, precision=_precision(overrides, subjects, device))
+    bound = [subject.label for subject, _, needs_bf16 in prepared if needs_bf16]
+    conditions = replace(conditions, precision=_precision(overrides, bound, device))
     curves, threads = [], torch.get_num_threads()
-    with progress("profiling", len(subjects) * len(lengths)) as bar:
-        for subject in subjects:
+    with progress("profiling", len(prepared) * len(lengths)) as bar:
+        for subject, sized, _ in prepared:
             points: list[Point] = []
             for length in lengths:
                 if points and points[-1].status in ("out_of_memory", "timed_out", "skipped"):
@@ -97,74 +95,55 @@ def profile_all(
                     points.append(_isolated(subject, length, conditions, threads))
                 bar.status = f"{subject.label} at {length:,}: {points[-1].status.replace('_', ' ')}"
                 bar.advance()
-            curves.append(Curve(model=subject.label, causal=subject.causal, settings=subject.settings, points=points))
+            settings = sized.settings.model_dump(mode="json")
+            curves.append(Curve(model=subject.label, causal=subject.causal, settings=settings, points=points))
     environment = devices.environment(device, conditions.precision == "tf32") | {"precision": conditions.precision}
     return Profile(batch_size=conditions.batch_size, environment=environment, models=curves)
 
 
-def _workload(subject: _Profiled, length: int, batch_size: int) -> Workload:
-    return Workload(partial(_build, subject, length), partial(cost.batch_of, 1, length), batch_size)
-
-
-def _build(subject: _Profiled, length: int) -> Predictor:
-    architecture, signature = find_architecture(subject.model), cost.signature(length, subject.causal)
-    return architecture.build(architecture.fields(signature)(**subject.fields), signature)
-
-
-def _precision(overrides: Flat, subjects: Sequence[_Profiled], device: torch.device) -> str:
-    """One for all, which is bf16 where a layer runs in no other."""
+def _precision(overrides: Flat, bound: Sequence[str], device: torch.device) -> str:
+    """One for all, which is bf16 if any layers are `bound` to it."""
     if alone := [key for key in overrides if key.endswith(".train.precision")]:
         raise InputError(f"A profile has one precision for all models. Write train.precision in place of {alone[0]}.")
-    bound = [subject.label for subject in subjects if subject.needs_bf16]
     asked = {"precision": overrides.get("train.precision", "bf16" if bound else "fp32")}
     recipe = parse_config(TrainConfig, asked, "train")
     if bound and recipe.precision != "bf16":
         raise InputError(f"{bound[0]} runs only in bf16. Set train.precision=bf16, or leave it out.")
-    validation.require_relevant_to_device(recipe, device)
+    require_precision_on(device, recipe)
     return recipe.precision
 
 
 def _prepare(
-    label: str,
-    model: Model,
-    architecture: ModelSpec,
-    overrides: Flat,
-    longest: int,
-    causal: bool,
-    conditions: ProfileConfig,
-) -> _Profiled:
-    asked, values = overrides, merge([{"params": _SIZE}, overrides])
+    label: str, model: Model, asked: Flat, longest: int, causal: bool, conditions: ProfileConfig
+) -> tuple[_Profiled, Blueprint, bool]:
+    """At its size; and whether it runs only in bf16."""
+    architecture, values = find_architecture(model), merge([{"params": _SIZE}, asked])
     for key in asked:
         if key not in ("params", "train.precision") and not key.startswith("model."):
             raise InputError(f"{key} has no effect on a profile, which has no task. Set fields under model.")
     signature = cost.signature(longest, causal and architecture.has_causal_form)
     fields = architecture.fields(signature)
-    defaults = {"embedding": _EMBEDDING} if "embedding" in fields.model_fields else {}
-    settings = parse_config(fields, defaults | section(values, "model"), "model")
-    validation.require_relevant_to_model(asked, settings, signature)
+    given = ({"embedding": _EMBEDDING} if "embedding" in fields.model_fields else {}) | section(values, "model")
+    sized = Blueprint(architecture, parse_config(fields, given, "model"), signature)
+    sized.refuse_idle(asked)
     with preflight.wrap_plugin_errors(architecture, signature):
-        sized, _ = sizing.fit_size(architecture, settings, signature, values.get("params"), label)
+        allowed_parameters(sized := fit_size(sized, values.get("params")), label)
     found: Flat = {}
     if architecture.is_plugin:  # it may end its process or hang, which its points will then show
-        trial = partial(
-            _tried, model, settings.model_dump(exclude_unset=True), signature, values.get("params"), conditions
-        )
+        trial = partial(_tried, _Profiled(label, model, signature.causal, given), longest, values.get("params"))
         with suppress(subprocess.SubprocessError):
-            found = json.loads(in_fresh_process(trial, conditions.seconds))
-    settings, in_bf16 = sized.changed(**found), found.keys() - {"width"}
-    causal = signature.causal and not getattr(settings, "bidirectional", False)
-    changed = settings.model_dump(exclude_unset=True)
-    return _Profiled(label, model, changed, settings.model_dump(mode="json"), causal, bool(in_bf16))
+            found = json.loads(in_fresh_process(partial(trial, conditions.device), conditions.seconds))
+    sized = sized.changed(**found)
+    causal = signature.causal and not getattr(sized.settings, "bidirectional", False)
+    subject = _Profiled(label, model, causal, sized.settings.model_dump(exclude_unset=True))
+    return subject, sized, bool(found.keys() - {"width"})
 
 
-def _tried(model: Model, fields: Flat, signature: Signature, size: int | str | None, conditions: ProfileConfig) -> str:
+def _tried(subject: _Profiled, length: int, size: int | str | None, device_name: str | None) -> str:
     """As JSON, a width at which a user's layer runs, and the fields that put it in bf16 if it needs that."""
-    with devices.computing_on(device := devices.choose_device(conditions.device)):
-        architecture = find_architecture(model)
-        settings = architecture.fields(signature)(**fields)
-        sized, _ = sizing.fit_size(architecture, settings, signature, size, architecture.name, device)
-        in_bf16 = sizing.autocast_fields(architecture, sized, signature, device, fields)
-    return json.dumps(sized.model_dump(include={"width"}) | in_bf16)
+    with devices.computing_on(device := devices.choose_device(device_name)):
+        sized = fit_size(subject.at(length), size, device)
+        return json.dumps(sized.settings.model_dump(include={"width"}) | autocast_fields(sized, device, subject.fields))
 
 
 def _isolated(subject: _Profiled, length: int, conditions: ProfileConfig, threads: int) -> Point:
@@ -190,44 +169,30 @@ def _isolated(subject: _Profiled, length: int, conditions: ProfileConfig, thread
 def _measure(subject: _Profiled, length: int, conditions: ProfileConfig, threads: int, deadline: float) -> Point:
     keep_large_blocks()
     torch.set_num_threads(threads)
-    device, signature = devices.choose_device(conditions.device), cost.signature(length, subject.causal)
+    device, precision = devices.choose_device(conditions.device), conditions.precision
     try:
         with devices.computing_on(device):
             devices.reseed(device, 0)
-            architecture, predictor = find_architecture(subject.model), _build(subject, length).to(device)
+            model = subject.at(length)
+            predictor, is_plugin = model.build().to(device), model.architecture.is_plugin
             point = cost.measure(
-                predictor,
-                conditions.batch_size,
-                length,
-                device,
-                conditions.memory,
-                conditions.precision,
-                architecture.is_plugin,
+                predictor, conditions.batch_size, length, device, conditions.memory, precision, is_plugin
             )
-            return point.model_copy(
-                update=_decoding(predictor, architecture, signature, device, deadline, conditions.precision)
-            )
+            return point.model_copy(update=_decoding(predictor, model, device, deadline, precision))
     except Exception as error:
         if devices.is_out_of_memory(error):
             return Point(length=length, status="out_of_memory")
         return Point(length=length, status="failed", message=_described(error))
 
 
-def _decoding(
-    predictor: Predictor,
-    architecture: ModelSpec,
-    signature: Signature,
-    device: torch.device,
-    deadline: float,
-    precision: str = "fp32",
-) -> dict[str, Any]:
+def _decoding(predictor: Predictor, model: Blueprint, device: torch.device, deadline: float, precision: str) -> Flat:
     """The fields of a point. Whatever goes wrong here leaves its other figures standing."""
-    if not signature.causal:
+    if not (signature := model.signature).causal:
         return {"not_decoded": "it reads both ways, so it has no state"}
     if not predictor.steps:
         return {"not_decoded": "it has no step(x, state), so it has no state"}
     try:
-        if architecture.is_plugin:  # a step that forgets would look small and quick
+        if model.architecture.is_plugin:  # a step that forgets would look small and quick
             checked = check_stepping(as_model(predictor, signature, device), min(_CHECKED_LENGTH, signature.max_length))
             if checked.passed is False:
                 return {"not_decoded": "its step gives other outputs than its forward pass; run seqarena check"}

@@ -7,18 +7,19 @@ import torch
 
 from seqarena.core.budget import Budget
 from seqarena.examine.checks.preflight import LayerFailed
+from seqarena.examine.device_choice import device_for
 from seqarena.runs.folder import OUT_FIX, StoredRun
 from seqarena.runs.upgrade import note_stored_budgets
 from seqarena.runs.versions import make_newest
 from seqarena.study.executors.automatic import automatic_executor
 from seqarena.study.executors.vetting import vetted
 from seqarena.study.executors.workers import Workers
-from seqarena.study.planning.device_choice import device_for, training
 from seqarena.study.planning.equal_terms import on_equal_terms
-from seqarena.study.planning.limits import require_blocks, require_room
 from seqarena.study.planning.measurements import keeping
 from seqarena.study.planning.planner import Plan, checked, make_plan
 from seqarena.study.planning.tables import tables_of
+from seqarena.study.planning.validation import require_blocks
+from seqarena.study.planning.workload import require_room, training
 from seqarena.study.request import Request
 from seqarena.study.runner import PendingRun, Runner
 from seqarena.study.tuning.tune import tune
@@ -91,7 +92,7 @@ def plan_all(
     note_stored_budgets(request.out, request.seconds)
     plans = [check(plan, device) for table in tables_of(request) for plan in on_equal_terms(table, device)]
     for plan in plans:
-        require_blocks(plan)
+        require_blocks(plan, plan.recipe, plan.label)
         if request.trials:
             from seqarena.study.tuning.search_space import search_space  # importing Optuna takes a while
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from seqarena.core.config import parse_config
-from seqarena.core.overrides import Flat, merge, section
+from seqarena.core.overrides import Flat, merge, refuse_idle, section
 from seqarena.core.task import Resources, Task
 from seqarena.presets.library import preset_layers
 from seqarena.tasks.resolve import FoundTask, TaskName, find_task
@@ -26,7 +26,5 @@ def open_task(
     found = find_task(name, asked)
     values = section(merge(preset_layers(found.presets, preset, "")[0]), "task") | asked
     task = found.kind(parse_config(found.kind.config_class, values, "task"), Resources(data_dir, path=found.path))
-    for field, need in task.inactive().items():
-        if field in asked:
-            raise InputError(f"task.{field} would have no effect: it needs {need}. Leave it out.")
+    refuse_idle(merge(layers), task.inactive(), "task.")
     return found, task

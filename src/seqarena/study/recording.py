@@ -13,7 +13,6 @@ from seqarena.runs.folder import StoredRun
 from seqarena.runs.record import Code, Component, RunRecord, Scoring, Setup, Spec
 from seqarena.runs.tensors import hash_tensors
 from seqarena.study.identity import code_of, files_of, probed
-from seqarena.study.planning.carried_state import carries
 from seqarena.study.planning.measurements import measured
 from seqarena.study.planning.planner import Plan
 from seqarena.training.runtime import devices
@@ -96,7 +95,7 @@ def _validation(plan: Plan, splits: list[str]) -> dict[str, Any]:
 
 
 def planned_code(plan: Plan) -> Code:
-    arguments = (plan.settings, plan.signature, True, carries(plan), _spans(plan))
+    arguments = (plan.settings, plan.signature, True, plan.carries, _spans(plan))
 
     def measure() -> object:
         return code_of(plan.architecture, *arguments).model_dump(mode="json")
@@ -109,7 +108,7 @@ def _spans(plan: Plan) -> list[Span]:
     if isinstance(plan.signature.inputs, Images):
         return []
     spans = [Span(length) for length in sorted({*plan.task.probed_lengths} - {min(SHORT, plan.signature.max_length)})]
-    if carries(plan):
+    if plan.carries:
         pieces = _PIECES if plan.architecture.is_plugin else _PIECES_OF_OURS
         spans.append(Span(getattr(plan.task, "stride", plan.signature.max_length), pieces))
     return spans
@@ -129,7 +128,7 @@ def changed_meanwhile(plan: Plan, code: Code | None) -> str | None:
     if changed := code.changed_files(files_of(plan.architecture)):
         return changed[0]
     if edited := [name for each in plan.architecture.dependencies for name in each.edited_settings()]:
-        now = probed(plan.architecture, plan.settings, plan.signature, True, carries(plan), _spans(plan))
+        now = probed(plan.architecture, plan.settings, plan.signature, True, plan.carries, _spans(plan))
         return None if now.behaves_like(code) else edited[0]
     return None
 

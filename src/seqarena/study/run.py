@@ -11,6 +11,7 @@ from traceback import extract_tb
 import torch
 
 from seqarena.core.model import Predictor
+from seqarena.examine.checks.carrying import stepping_fault
 from seqarena.examine.checks.preflight import check_after_training
 from seqarena.examine.measures.trace import take_trace
 from seqarena.nn.kernels.precision import set_tf32
@@ -19,7 +20,6 @@ from seqarena.plugins.source_hash import is_installed
 from seqarena.runs.folder import RunFolder, StoredRun
 from seqarena.runs.record import FINAL, Cost, RunRecord
 from seqarena.runs.tensors import load_tensors, save_tensors
-from seqarena.study.planning.carried_state import require_sound_steps
 from seqarena.study.planning.planner import Plan
 from seqarena.study.recording import changed_meanwhile
 from seqarena.study.state_size import measure_state
@@ -29,7 +29,7 @@ from seqarena.training.runtime.distributed import SINGLE_PROCESS, DistContext
 from seqarena.training.tensorboard_logger import TensorBoardLogger
 from seqarena.training.trainer import Callback, Trainer
 from seqarena.utils.console import note, warn
-from seqarena.utils.errors import InputError, SeqarenaError, StorageError
+from seqarena.utils.errors import CheckFailed, InputError, SeqarenaError, StorageError
 from seqarena.utils.watchdog import WATCHDOG, Stalled
 
 
@@ -197,7 +197,7 @@ class Run:
     def score(self, predictor: Predictor) -> None:
         started, evaluator, scope = time.perf_counter(), self._evaluator(predictor), self.plan.scope
         check_after_training(predictor, self.plan.architecture, self.plan.task, self.device)
-        require_sound_steps(predictor, self.plan, self.device)
+        self._require_sound_steps(predictor)
         devices.reseed(self.device, self.record.spec.seed, 0)  # for a layer that draws numbers even in evaluation
         main, *further = self.plan.task.eval_sets(scope.split, scope.limit)
         results, failed = {main: evaluator.score(main, scope.limit)}, {}
@@ -218,6 +218,13 @@ class Run:
             cost=cost,
             embedding_parameters=predictor.count_embedding_parameters(),
         )
+
+    def _require_sound_steps(self, predictor: Predictor) -> None:
+        """A carried model is scored through `step`, which the checks of `forward` say nothing about."""
+        plan, architecture = self.plan, self.plan.architecture
+        is_in_doubt = architecture.is_plugin and architecture.may_carry and plan.carries
+        if is_in_doubt and (fault := stepping_fault(predictor, plan.signature, self.device)):
+            raise CheckFailed(f"{plan.label} cannot carry its state: {fault}. Correct it, or set task.history=windows.")
 
     def _cause_on_further_set(self, error: Exception) -> str:
         """Raises what is no fault of that set alone."""

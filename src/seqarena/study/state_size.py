@@ -3,9 +3,9 @@
 import torch
 
 from seqarena.core.model import Predictor
+from seqarena.examine.checks.carrying import stepping_fault
 from seqarena.examine.measures.decoding import state_after, state_bytes
 from seqarena.plugins.loading import describe_plugin_error
-from seqarena.study.planning.carried_state import stepping_fault
 from seqarena.study.planning.planner import Plan
 from seqarena.utils.console import warn
 from seqarena.utils.transfer import to_device
@@ -19,7 +19,7 @@ def measure_state(predictor: Predictor, plan: Plan, device: torch.device) -> int
     if not plan.architecture.is_plugin:
         return state_bytes(state_after(predictor.eval(), example))
     try:
-        if not (fault := stepping_fault(predictor.eval(), plan, device)):
+        if not (fault := stepping_fault(predictor.eval(), plan.signature, device)):
             return state_bytes(state_after(predictor.eval(), example))
     except Exception as error:
         fault = f"its step fails ({describe_plugin_error(error)})"

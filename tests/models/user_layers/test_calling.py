@@ -15,10 +15,11 @@ from seqarena.core.signature import Signature, Vectors
 from seqarena.core.train_config import TrainConfig
 from seqarena.examine.checks.harness.warmed_model import users_layers
 from seqarena.examine.checks.stepping import check_stepping
+from seqarena.examine.direction import direction_and_padding
+from seqarena.models.blueprint import Blueprint
 from seqarena.models.resolve import find_architecture
 from seqarena.study.driver import plan_all
 from seqarena.study.options import RunOptions
-from seqarena.study.planning.direction_and_padding import direction_and_padding
 from seqarena.study.request import parse_request
 from seqarena.training.gradients import Gradients
 from seqarena.training.state import TrainingState
@@ -92,7 +93,7 @@ class SquareMask(Pooling):
 def test_a_mask_is_given_in_the_sense_that_keeps_the_padding_out(factory, expected):
     architecture = find_architecture(factory)
     settings = architecture.fields(BOTH_WAYS)(width=8)
-    assert direction_and_padding(architecture, settings, BOTH_WAYS, (), False, CPU) == (expected, False)
+    assert direction_and_padding(Blueprint(architecture, settings, BOTH_WAYS), (), False, CPU) == (expected, False)
     layer, x = bare(factory, BOTH_WAYS, **expected), torch.randn(2, 6, 8)
     assert_close(layer(x, [6, 4], training=True)[1, :4], x[1, :4] + x[1, :4].mean(0))
 
@@ -105,7 +106,10 @@ def test_a_required_mask_is_never_given_in_the_sense_that_hides_everything(next_
 
     architecture, signature = find_architecture(Misnamed), replace(BOTH_WAYS, causal=True, next_step=next_step)
     settings = architecture.fields(signature)(width=8)
-    assert direction_and_padding(architecture, settings, signature, (), False, CPU) == ({"mask_marks": "real"}, False)
+    assert direction_and_padding(Blueprint(architecture, settings, signature), (), False, CPU) == (
+        {"mask_marks": "real"},
+        False,
+    )
 
 
 class Summing(Pooling):

@@ -12,14 +12,15 @@ from torch.testing import assert_close
 import seqarena
 from seqarena.core.signature import Signature, Vectors
 from seqarena.examine.measures.memory import watch_growth
+from seqarena.examine.sizing import count_parameters, fit_size
 from seqarena.models.backbone import BuildContext
+from seqarena.models.blueprint import Blueprint
 from seqarena.models.resolve import find_architecture
 from seqarena.nn.networks import dngpu
 from seqarena.papers.neural_gpu.networks.cellular import Dngpu
 from seqarena.study import driver
 from seqarena.study.executors import local_executor, ray_executor
 from seqarena.study.executors.base import ExecutorConfig
-from seqarena.study.planning.sizing import count_parameters, fit_size
 from seqarena.training.runtime import devices
 
 SIGNATURE = Signature(Vectors(2), Vectors(1), 8)
@@ -28,9 +29,8 @@ SIGNATURE = Signature(Vectors(2), Vectors(1), 8)
 def width_near(model, width, **fields):
     """What sizing chooses when it is asked for the size at `width`."""
     architecture = find_architecture(model, as_layer=True)
-    settings = architecture.fields(SIGNATURE)(blocks=1, **fields)
-    size = count_parameters(architecture, settings.changed(width=width), SIGNATURE)
-    return fit_size(architecture, settings, SIGNATURE, size, "it", CPU)[0].width
+    model = Blueprint(architecture, architecture.fields(SIGNATURE)(blocks=1, **fields), SIGNATURE)
+    return fit_size(model, count_parameters(model.changed(width=width)), CPU).settings.width
 
 
 @pytest.mark.parametrize(

@@ -11,14 +11,15 @@ import seqarena
 from seqarena.api.checks import CHECKS
 from seqarena.core.signature import Signature, Vectors
 from seqarena.examine import profile
+from seqarena.examine.direction import direction_and_padding
 from seqarena.examine.measures import cost
+from seqarena.examine.precision import autocast_fields
 from seqarena.models.backbone import BuildContext
+from seqarena.models.blueprint import Blueprint
 from seqarena.models.resolve import find_architecture
 from seqarena.nn.kernels.precision import set_tf32
 from seqarena.study.driver import plan_all
 from seqarena.study.options import CompareOptions
-from seqarena.study.planning.direction_and_padding import direction_and_padding
-from seqarena.study.planning.sizing import autocast_fields
 from seqarena.study.request import parse_request
 from seqarena.training.runtime.devices import computing_on
 
@@ -62,7 +63,7 @@ def test_it_is_checked_and_profiled_in_bf16(fields, profiled_here):
 def test_a_kernel_that_only_longer_inputs_take_is_found(beyond, expected):
     architecture, signature = find_architecture(HalfOnly), Signature(Vectors(1), Vectors(1), 200)
     settings = architecture.fields(signature)(width=8, beyond=beyond)
-    assert autocast_fields(architecture, settings, signature, CPU, ()) == expected
+    assert autocast_fields(Blueprint(architecture, settings, signature), CPU, ()) == expected
 
 
 def test_its_rivals_train_in_bf16_too_and_float32_is_refused():
@@ -103,7 +104,10 @@ def test_a_fault_of_padding_in_bf16_still_shows():
 def test_rounding_is_not_taken_for_looking_ahead_or_reading_padding(kind):
     architecture, signature = find_architecture(Coarse), Signature(Vectors(1), Vectors(1), 64, causal=False)
     settings = architecture.fields(signature)(width=16, kind=kind)
-    assert direction_and_padding(architecture, settings, signature, (), False, CPU) == ({"both_ways": True}, False)
+    assert direction_and_padding(Blueprint(architecture, settings, signature), (), False, CPU) == (
+        {"both_ways": True},
+        False,
+    )
 
 
 @pytest.mark.parametrize("model", ["lstm", nn.LSTM, nn.GRU])

@@ -8,7 +8,7 @@ from torch.testing import assert_close
 
 from seqarena.core.model import ModelInput
 from seqarena.core.signature import Classes, Signature, Tokens
-from seqarena.examine.measures.flops import count_flops
+from seqarena.examine.measures.work import count_flops
 from seqarena.nn.kernels.attention import fused_attention
 
 

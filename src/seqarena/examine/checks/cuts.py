@@ -6,13 +6,18 @@ at a tooth and after it, whereas a leak makes them jump before it. The teeth wit
 further apart, until each can have its own row. Gradients would need as many rows, and miss a leak that has none.
 """
 
+from collections.abc import Callable
+from typing import Any
+
 import torch
 from jaxtyping import Bool, Float, Int64
 from torch import Tensor
 from torch.nn import functional
+from torch.overrides import TorchFunctionMode
 
-from seqarena.examine.checks.harness.pass_cost import work_of_a_row
 from seqarena.examine.checks.harness.rows import Rows
+from seqarena.examine.checks.harness.target import CheckTarget
+from seqarena.examine.measures.work import rough_flops
 
 WORK = 5e10
 """The most multiplications that giving every cut its own row may take: about two seconds of one core."""
@@ -23,6 +28,8 @@ _SHARE_FOR_COMBS = 1 / 12  # of the rows that the work allows, in the first roun
 _KEPT = 16  # one tooth in so many is combed again
 _BACKGROUND = 4  # positions before a jump that it is compared with
 _ROUNDING = 1e-5  # of a typical change
+_PER_ELEMENT = 48  # writing a number to memory takes as long as this many in a matrix product
+_PER_PAIR = 128  # at least, in fused attention, whose softmax costs the same at any width
 
 
 def usual_cuts(length: int) -> list[int]:
@@ -34,7 +41,7 @@ def usual_cuts(length: int) -> list[int]:
 def suspect_cuts(rows: Rows, work: float) -> list[int]:
     """Every cut if `work` allows, and otherwise those that look worst when all are combed."""
     cuts = torch.arange(1, rows.length)
-    if len(cuts) <= _ALWAYS_AFFORDABLE or len(cuts) <= (affordable := work / work_of_a_row(rows.target, rows.length)):
+    if len(cuts) <= _ALWAYS_AFFORDABLE or len(cuts) <= (affordable := work / _work_of_a_row(rows.target, rows.length)):
         return cuts.tolist()
     combs = max(_FEWEST_COMBS, int(affordable * _SHARE_FOR_COMBS))
     finalists = combs // 2
@@ -67,3 +74,32 @@ def _jumps(change: Float[Tensor, "rows length width"]) -> Float[Tensor, "rows le
     energy = steps.float().square().mean(dim=2)
     before = functional.pad(energy, (_BACKGROUND, -1)).unfold(1, _BACKGROUND, 1).mean(dim=2)
     return energy / (before + _ROUNDING**2 * energy.mean()).clamp(min=1e-30)
+
+
+class _Counter(TorchFunctionMode):
+    def __init__(self) -> None:
+        super().__init__()
+        self.elements = self.attentions = 0
+
+    def __torch_function__(
+        self, function: Callable[..., Any], types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
+    ) -> Any:
+        result = function(*args, **(kwargs or {}))
+        self.attentions += "attention" in getattr(function, "__name__", "")
+        for each in result if isinstance(result, tuple) else (result,):
+            if isinstance(each, Tensor) and each._base is None:  # a view is free
+                self.elements += each.numel()
+        return result
+
+
+def _work_of_a_row(target: CheckTarget, length: int) -> float:
+    """Its time, in multiplications. `count_work` would take hundreds of times as long as a recurrent layer's pass."""
+    x, counter = target.random_inputs(2, length), _Counter()
+    try:
+        with counter:
+            target(x)
+    except Exception:  # no layer has to allow being watched
+        counter.attentions = 1
+    weights = sum(weight.numel() for weight in target.module.parameters())
+    pairs = counter.attentions * length**2 * max(_PER_PAIR, target.shape[0])
+    return rough_flops(weights, length) / 2 + pairs + _PER_ELEMENT * max(counter.elements, x.numel()) / len(x)

@@ -3,12 +3,10 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import torch
 
-from seqarena.core.config import Config
 from seqarena.core.model import ModelSpec, Predictor
 from seqarena.core.signature import Images, Signature
 from seqarena.core.task import Task
@@ -22,6 +20,7 @@ from seqarena.examine.checks.receptive_field import measure_receptive_field
 from seqarena.examine.checks.result import CheckResult
 from seqarena.examine.checks.robustness import describe_fault
 from seqarena.examine.checks.weights import check_save_load
+from seqarena.models.blueprint import Blueprint
 from seqarena.plugins.loading import describe_plugin_error
 from seqarena.training.runtime.devices import is_out_of_memory
 from seqarena.utils.errors import CheckFailed, InputError, SeqarenaError
@@ -39,11 +38,10 @@ class LayerFailed(InputError):
     """A user's layer raised an error, which on another device it might not."""
 
 
-def check_before_training(
-    architecture: ModelSpec, settings: Config, built_for: Signature, task: Task[Any], device: torch.device
-) -> int | None:
+def check_before_training(blueprint: Blueprint, task: Task[Any], device: torch.device) -> int | None:
     """Check a fresh build, and give its receptive field."""
-    name, signature, build = architecture.name, task.signature, partial(architecture.build, settings, built_for)
+    architecture, build = blueprint.architecture, blueprint.build
+    name, signature = architecture.name, task.signature
     if not (architecture.is_plugin or (architecture.pretrained and signature.next_step)):
         with torch.device("meta"):
             return build().receptive_field

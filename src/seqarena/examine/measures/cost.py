@@ -14,9 +14,8 @@ from seqarena.core.batch import Batch
 from seqarena.core.model import ModelInput, Predictor
 from seqarena.core.signature import Classes, Signature, Tokens
 from seqarena.core.train_config import TrainConfig
-from seqarena.examine.measures.flops import count_flops, on_the_cpu
 from seqarena.examine.measures.memory import limit_growth, watch_growth
-from seqarena.examine.measures.work import Work, count_work
+from seqarena.examine.measures.work import Work, count_flops, count_work, on_the_cpu
 from seqarena.nn.kernels.fused.dispatch import at_any_size
 from seqarena.nn.kernels.precision import set_tf32
 from seqarena.runs.profile import Point

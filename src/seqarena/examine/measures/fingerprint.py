@@ -1,6 +1,7 @@
 """A model's behaviour as a few numbers: its outputs on fixed random batches, before and after a little training."""
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -42,11 +43,16 @@ class Probe:
         devices = [self.device, *[torch.device("cuda")] * torch.cuda.is_available()]
         return [replace(self, length=length, device=device) for length in lengths for device in devices]
 
-    def measure(self, jittered: bool = False) -> Iterator[list[float]]:
-        """The numbers of the untrained model, and then of the trained one."""
+    @contextmanager
+    def built(self) -> Iterator[Predictor]:
+        """The same weights every time."""
         with computing_on(self.device):
             reseed(self.device, 0, 0)
-            predictor = self.build().to(self.device)
+            yield self.build().to(self.device)
+
+    def measure(self, jittered: bool = False) -> Iterator[list[float]]:
+        """The numbers of the untrained model, and then of the trained one."""
+        with self.built() as predictor:
             if jittered:
                 jitter(predictor)
             batches = self._batches()

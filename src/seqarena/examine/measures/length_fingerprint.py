@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,10 +12,10 @@ from torch import Tensor
 
 from seqarena.core.model import ModelInput, ModelOutput, Predictor
 from seqarena.examine.measures.fingerprint import PROJECTIONS, SHORT, Probe, jitter, logarithm, random_batch
-from seqarena.examine.measures.flops import count_flops
+from seqarena.examine.measures.work import count_flops, rough_flops
 from seqarena.models.backbone import Backbone
 from seqarena.models.user_layers.plugin_adapters import PluginLayer
-from seqarena.training.runtime.devices import computing_on, reseed
+from seqarena.training.runtime.devices import reseed
 from seqarena.utils.watchdog import WATCHDOG, Stalled
 
 _BUDGET = 1e10  # FLOPs of one pass: about a tenth of a second
@@ -51,8 +52,8 @@ class LengthProbe:
 
     def measure(self, spans: Sequence[Span]) -> list[tuple[Span, list[float], list[float]]]:
         """For each span at which the model works: its numbers, and those after a jitter of its weights."""
-        with computing_on(self.probe.device):
-            predictor = self._built()
+        with self.probe.built() as predictor:
+            self._open(predictor)
             first = dict(self._each(predictor, spans))
             jitter(predictor)
             return [(span, first[span], again) for span, again in self._each(predictor, list(first))]
@@ -60,15 +61,15 @@ class LengthProbe:
     def affordable(self, spans: Sequence[Span], parameters: float) -> list[Span]:
         """Each halved until it is within a budget. The Neural GPU takes minutes for one of its longest examples."""
         square = 0.0
-        if any(span.length > _NEARLY_LINEAR for span in spans) and 2 * parameters * SHORT < _BUDGET:
-            with computing_on(self.probe.device):
-                predictor = self._built()
-                once, twice = (self._flops(predictor, length) for length in (_COUNTED, 2 * _COUNTED))
+        if any(span.length > _NEARLY_LINEAR for span in spans) and rough_flops(parameters, SHORT) < _BUDGET:
+            with self.probe.built() as predictor:
+                self._open(predictor)
+                once, twice = (count_flops(partial(self._numbers, predictor, Span(n * _COUNTED))) for n in (1, 2))
             square = max(twice - 2 * once, 0) / (2 * _COUNTED**2)
         found: list[Span] = []
         for span in spans:
             length, pieces = span
-            while pieces * length * (2 * parameters + square * length) > _BUDGET:
+            while pieces * (rough_flops(parameters, length) + square * length**2) > _BUDGET:
                 length //= 2
             is_near_one = any(each.pieces == pieces and each.length > length / 2 for each in found)
             if length * pieces > SHORT and (length == span.length or not is_near_one):
@@ -76,13 +77,11 @@ class LengthProbe:
         return found
 
     @torch.no_grad()
-    def _built(self) -> Predictor:
-        reseed(self.probe.device, 0, 0)
-        predictor, generator = self.probe.build().to(self.probe.device), torch.Generator().manual_seed(0)
-        for weight in predictor.parameters() if self.opens else ():
-            if weight.is_floating_point() and not weight.any():
+    def _open(self, predictor: Predictor) -> None:
+        generator = torch.Generator().manual_seed(0)
+        for weight in predictor.eval().parameters():
+            if self.opens and weight.is_floating_point() and not weight.any():
                 weight.copy_(_OPENED * torch.randn(weight.shape, generator=generator))
-        return predictor.eval()
 
     def _each(self, predictor: Predictor, spans: Sequence[Span]) -> Iterator[tuple[Span, list[float]]]:
         for span in spans:
@@ -94,9 +93,6 @@ class LengthProbe:
                 continue
             if np.isfinite(numbers).all():
                 yield span, numbers
-
-    def _flops(self, predictor: Predictor, length: int) -> int:
-        return count_flops(lambda: self._numbers(predictor, Span(length)))
 
     @torch.no_grad()
     def _numbers(self, predictor: Predictor, span: Span) -> list[float]:

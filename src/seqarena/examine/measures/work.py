@@ -1,22 +1,32 @@
-"""All the arithmetic of a forward pass, for a budget in FLOPs, and what could not be counted.
+"""The floating-point operations of a pass. They are counted and never timed, so every machine finds the same.
 
-To the products and FFTs of flops.py it adds one operation for each element of an element-wise function, a reduction
-or a scan. A layer that is made of those alone would otherwise train for free.
+`count_flops` has matrix products, convolutions, attention and FFTs. A multiply-add is two, and a complex FFT of size n
+is 5 n log₂ n, a real one half that. Attention counts in full even where a causal mask lets a kernel skip some.
+
+`count_work` adds linear solves, and one operation for each element of an element-wise function, a reduction or a scan.
+A layer that is made of those alone would otherwise train for free. It also tells what could not be counted.
 """
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 from weakref import WeakSet
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode  # documented, but exported nowhere else
 from torch.utils._pytree import tree_leaves
-from torch.utils.flop_counter import flop_registry
+from torch.utils.flop_counter import FlopCounterMode, flop_registry, sdpa_flop_count
 
-from seqarena.examine.measures.flops import count_flops, further_formulas
+from seqarena.nn.kernels.attention import flops_on_padding
+
+T = TypeVar("T")
+Shape = Sequence[int]
+
+PASSES_OF_A_STEP = 3  # the usual rule: a backward pass costs two forward ones
 
 _MOVES = {
     "_local_scalar_dense", "_to_copy", "_unsafe_view", "arange", "bernoulli", "cat", "clone", "complex",
@@ -46,11 +56,31 @@ _WAYS_OUT = {"numpy", "data_ptr", "tolist", "__array__", "__dlpack__", "__cuda_a
 class Work:
     flops: int = 0
     products: int = 0
-    """Those of `flops` that flops.py counts."""
+    """Those of `flops` that `count_flops` counts."""
     calls: int = 0
     """Of kernels, which is what a loop in Python multiplies."""
     solves_triangular: bool = False
     unknown: set[str] = field(default_factory=set)
+
+
+def rough_flops(parameters: float, positions: int) -> float:
+    """Of a forward pass that is not run: a multiply-add for each weight at each position."""
+    return 2 * parameters * positions
+
+
+def count_flops(work: Callable[[], object]) -> int:
+    # Without oneDNN and cuDNN, a recurrent layer falls apart into products that can be counted.
+    backends: list[Any] = [torch.backends.mkldnn, torch.backends.cudnn]
+    enabled = [backend.enabled for backend in backends]
+    try:
+        for backend in backends:
+            backend.enabled = False
+        with FlopCounterMode(display=False, custom_mapping=_further_formulas()) as counter, flops_on_padding() as idle:
+            work()
+    finally:
+        for backend, before in zip(backends, enabled, strict=True):
+            backend.enabled = before
+    return counter.get_total_flops() - sum(idle)
 
 
 def count_work(forward: Callable[[], object]) -> Work:
@@ -65,10 +95,43 @@ def count_work(forward: Callable[[], object]) -> Work:
     return work
 
 
+def on_the_cpu(count: Callable[[torch.device], T], model: nn.Module, device: torch.device) -> T:
+    """Count there, since other devices have operators with no formula, such as MPS's LSTM and attention.
+
+    A user's layer that runs only on `device` is counted on that. The model is left where it was counted.
+    """
+    if device.type != "cpu":
+        with suppress(Exception):  # which kind depends on the layer
+            model.to(cpu := torch.device("cpu"))
+            return count(cpu)
+    model.to(device)
+    return count(device)
+
+
+def _further_formulas() -> dict[Any, Callable[..., int]]:
+    aten = torch.ops.aten  # the counter meets the operators that torch dispatches to, and not its public functions
+    return {
+        aten._fft_c2c: lambda shape, dims, *_, **__: 2 * _real_fft(shape, dims),
+        aten._fft_r2c: lambda shape, dims, *_, **__: _real_fft(shape, dims),
+        aten._fft_c2r: lambda _, dims, *__, out_shape: _real_fft(out_shape, dims),
+        aten._scaled_dot_product_flash_attention_for_cpu: lambda q, k, v, *_, **__: sdpa_flop_count(q, k, v),
+        aten.addmm_: _product_in_place,
+        aten.baddbmm_: _product_in_place,
+    }
+
+
+def _real_fft(shape: Shape, dims: Sequence[int]) -> int:
+    return round(2.5 * math.prod(shape) * math.log2(math.prod(shape[dim] for dim in dims)))
+
+
+def _product_in_place(total: Shape, left: Shape, *_: Any, **__: Any) -> int:
+    return 2 * math.prod(total) * left[-1]
+
+
 class _Elements(TorchDispatchMode):
     def __init__(self, work: Work) -> None:
         super().__init__()
-        self._work, self._products = work, {*flop_registry, *further_formulas()}
+        self._work, self._products = work, {*flop_registry, *_further_formulas()}
         self._unwritten = WeakSet[torch.UntypedStorage]()
 
     def __torch_dispatch__(self, operation: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None) -> Any:

@@ -29,7 +29,7 @@ def slow_step_seconds(plan: Plan, device: torch.device) -> float | None:
     if longest <= _LONGEST_TRIED_WHOLE:
         return None
     with preflight.wrap_plugin_errors(plan.architecture, plan.signature):
-        predictor = plan.architecture.build(plan.settings, plan.signature).to(device).train()
+        predictor = plan.build().to(device).train()
         length, times = _SHORTEST, [_pass_seconds(predictor, batch, _ROWS, _SHORTEST, device) for _ in range(2)][1:]
         while length < longest and (len(times) < 2 or times[-1] < _SECONDS_OF_A_PASS):
             shorter, length = length, min(2 * length, longest)

@@ -9,6 +9,7 @@ import torch
 from seqarena.core.train_config import TrainConfig
 from seqarena.examine.checks import preflight
 from seqarena.examine.measures.memory import watch_growth
+from seqarena.examine.measures.work import PASSES_OF_A_STEP
 from seqarena.nn.kernels.precision import set_tf32
 from seqarena.study.planning.planner import Plan
 from seqarena.training.evaluator import Evaluator
@@ -19,7 +20,6 @@ from seqarena.utils.watchdog import WATCHDOG
 
 _WARM_UP_STEPS = 2
 _FEWEST_STEPS = 3
-_PASSES_OF_A_STEP = 3  # a backward pass costs two forward ones
 _SECONDS_OF_A_SLOW_STEP = 3.0  # one of those is measure enough
 
 
@@ -33,7 +33,7 @@ class StepTime:
 
     @classmethod
     def projected(cls, step_seconds: float, recipe: TrainConfig) -> "StepTime":
-        return cls(step_seconds, step_seconds / recipe.batch_size / _PASSES_OF_A_STEP, None)
+        return cls(step_seconds, step_seconds / recipe.batch_size / PASSES_OF_A_STEP, None)
 
 
 def measure_step_time(plan: Plan, device: torch.device, seconds: float) -> StepTime | None:
@@ -54,7 +54,7 @@ def measure_step_time(plan: Plan, device: torch.device, seconds: float) -> StepT
 
 
 def _measured(plan: Plan, device: torch.device, seconds: float, growth: Callable[[], int]) -> StepTime:
-    predictor = plan.architecture.build(plan.settings, plan.signature).to(device)
+    predictor = plan.build().to(device)
     set_tf32(plan.recipe.tf32)
     evaluator = Evaluator(plan.task, predictor, device, plan.recipe.rows(1))
     # Its weights hardly move, so that it cannot diverge.

@@ -8,9 +8,10 @@ from collections.abc import Sequence
 
 import torch
 
+from seqarena.examine.measures.work import PASSES_OF_A_STEP, rough_flops
 from seqarena.study.executors.base import ExecutorConfig, chosen_threads, cores
-from seqarena.study.planning.limits import memory_of
 from seqarena.study.planning.planner import Plan
+from seqarena.study.planning.workload import memory_of
 from seqarena.study.request import Request
 from seqarena.utils import torchrun
 
@@ -42,7 +43,8 @@ def _positions(plan: Plan) -> int:
 
 
 def _seconds(plan: Plan) -> float:
-    step = _SECONDS_A_STEP + 6 * plan.parameters * _positions(plan) * plan.recipe.accumulate / _FLOPS_A_SECOND
+    flops = PASSES_OF_A_STEP * rough_flops(plan.parameters, _positions(plan) * plan.recipe.accumulate)
+    step = _SECONDS_A_STEP + flops / _FLOPS_A_SECOND
     return plan.recipe.seconds or plan.recipe.steps * step
 
 

@@ -11,8 +11,8 @@ from seqarena.study.entrant import Entrant
 from seqarena.study.executors.errand import Errand
 from seqarena.study.executors.workers import SECONDS_FOR_A_LOCK, Workers
 from seqarena.study.live_runs import LiveRuns
-from seqarena.study.planning.limits import require_room
 from seqarena.study.planning.planner import Plan, make_plan
+from seqarena.study.planning.workload import require_room
 from seqarena.study.recording import first_record
 from seqarena.study.run import Run
 from seqarena.training.runtime.devices import environment

@@ -4,18 +4,20 @@ import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 import torch
 from torch import nn
 
 from seqarena.core.equal_cost import about_equal
-from seqarena.core.overrides import Flat
+from seqarena.core.overrides import Flat, refuse_idle
+from seqarena.examine.checks.carrying import obstacle_to_carrying
+from seqarena.examine.precision import runs
+from seqarena.examine.sizing import count_parameters
 from seqarena.models.stack_spec import StackSpec
 from seqarena.study.entrant import Entrant
-from seqarena.study.planning import sizing, validation
-from seqarena.study.planning.carried_state import carries, why_it_cannot_carry
 from seqarena.study.planning.measurements import measured
-from seqarena.study.planning.planner import Plan, draft_plan, preset_values
+from seqarena.study.planning.planner import Plan, draft_plan, preset_values, without_dropout
 from seqarena.utils.console import note
 from seqarena.utils.errors import InputError
 
@@ -91,7 +93,7 @@ def _cannot_drop(plan: Plan) -> bool:
         return False
 
     def has_none() -> bool:
-        parts = model.build(plan.settings, plan.signature).modules()
+        parts = plan.build().modules()
         return not any(isinstance(part, nn.Dropout) and part.p for part in parts)
 
     return measured(plan.entrant, model, ("dropout", plan.settings, plan.signature), has_none)
@@ -132,9 +134,8 @@ def _wide_enough(plans: list[Plan], device: torch.device) -> list[Plan]:
 def _least_size(plan: Plan, device: torch.device) -> int:
     for width in range(_narrowest(plan), _narrowest(plan) + 128):
         with suppress(Exception):  # a width that it rejects
-            settings = plan.settings.changed(width=width)
-            if sizing.runs(plan.architecture, settings, plan.signature, device):
-                return sizing.count_parameters(plan.architecture, settings, plan.signature)
+            if runs(wider := plan.changed(width=width), device):
+                return count_parameters(wider)
     return 2 * plan.parameters
 
 
@@ -171,10 +172,10 @@ def _same_history(plans: list[Plan], device: torch.device) -> list[Plan]:
     """Carried state is more context than a window, so in a comparison either all have it or none."""
     history = [getattr(plan.task.settings, "history", None) for plan in plans]
     for plan, chosen in zip(plans, history, strict=True):
-        if chosen == "carried" and (obstacle := why_it_cannot_carry(plan, device, by_default=False)):
+        if chosen == "carried" and (obstacle := _obstacle(plan, device, by_default=False)):
             raise InputError(f"{plan.label} cannot carry its state: {obstacle}. Use task.history=windows or auto.")
     able = {
-        plan.label: why_it_cannot_carry(plan, device, by_default=True) is None
+        plan.label: _obstacle(plan, device, by_default=True) is None
         for plan, chosen in zip(plans, history, strict=True)
         if chosen == "auto"
     }
@@ -187,9 +188,14 @@ def _same_history(plans: list[Plan], device: torch.device) -> list[Plan]:
         if plan.label not in able or "task.history" in plan.architecture.needs:
             return plan
         carried = all_can if plan.entrant.shared_recipe else able[plan.label]
-        if carried == carries(plan):
-            validation.require_relevant_to_task(plan.entrant.overrides, plan.task)
+        if carried == plan.carries:
+            refuse_idle(plan.entrant.overrides, plan.task.inactive(), "task.")
             return plan
         return draft_plan(plan.entrant.amended({"task.history": "carried" if carried else "windows"}), device, plan)
 
     return [settled(plan) for plan in plans]
+
+
+def _obstacle(plan: Plan, device: torch.device, by_default: bool) -> str | None:
+    question = ("carrying", without_dropout(plan.settings), plan.signature, by_default)
+    return measured(plan.entrant, plan.architecture, question, partial(obstacle_to_carrying, plan, device, by_default))

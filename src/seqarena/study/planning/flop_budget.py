@@ -4,17 +4,16 @@ from typing import Any
 
 import torch
 
+from seqarena.core.budget import Budget
 from seqarena.core.model import ModelInput, Predictor
 from seqarena.core.task import BatchRequest, Task
 from seqarena.core.train_config import TrainConfig
-from seqarena.examine.measures.flops import on_the_cpu
-from seqarena.examine.measures.work import count_work
+from seqarena.examine.measures.work import PASSES_OF_A_STEP, count_work, on_the_cpu
 from seqarena.training.runtime.devices import reseed
 from seqarena.training.sharding import shard
 from seqarena.utils.errors import InputError
 from seqarena.utils.transfer import to_device
 
-_PASSES = 3  # the usual rule: a backward pass costs two forward ones
 _FEWEST_STEPS, _MOST_STEPS = 2, 32  # where lengths vary, so does the work
 
 
@@ -38,8 +37,8 @@ def steps_within(
                 f"--flops cannot count the work of {label}: it uses {', '.join(sorted(work.unknown))}. "
                 "Give a budget in --seconds or --steps."
             )
-        counts.append(_PASSES * work.flops)
+        counts.append(PASSES_OF_A_STEP * work.flops)
     each = sum(counts) / len(counts)
     if flops < each:
         raise InputError(f"One step of {label} takes {each:.2g} FLOPs, more than --flops {flops:g}. Raise that.")
-    return round(flops / each)
+    return Budget(flops, "flops").steps(each)

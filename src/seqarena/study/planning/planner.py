@@ -10,13 +10,16 @@ from typing import Any
 import torch
 
 from seqarena.core.config import DECLARED, Config, TaskNeeds, parse_config
-from seqarena.core.model import ModelSpec, Predictor
+from seqarena.core.model import ModelSpec
 from seqarena.core.overrides import Flat, merge, parse_size, section
 from seqarena.core.registry import MODELS
-from seqarena.core.signature import Signature
 from seqarena.core.task import Task
 from seqarena.core.train_config import TrainConfig, parse_recipe
+from seqarena.examine import sizing
 from seqarena.examine.checks import preflight
+from seqarena.examine.direction import direction_and_padding
+from seqarena.examine.precision import autocast_fields
+from seqarena.models.blueprint import Blueprint
 from seqarena.models.lineup import Model
 from seqarena.models.resolve import find_architecture
 from seqarena.models.stack_spec import StackSpec
@@ -24,8 +27,7 @@ from seqarena.presets.library import preset_layers
 from seqarena.runs.folder import open_run
 from seqarena.runs.record import Setup
 from seqarena.study.entrant import Entrant
-from seqarena.study.planning import sizing, validation
-from seqarena.study.planning.direction_and_padding import direction_and_padding
+from seqarena.study.planning import validation
 from seqarena.study.planning.flop_budget import steps_within
 from seqarena.study.planning.measurements import measured
 from seqarena.study.request import EvalConfig
@@ -37,17 +39,13 @@ from seqarena.utils.watchdog import WATCHDOG
 _TRAINING_OF_A_MODEL = ("model.width", "model.dropout", "model.embedding_dropout")
 
 
-@dataclass(frozen=True)
-class Plan:
+@dataclass(frozen=True, kw_only=True)
+class Plan(Blueprint):
     """One model on one task, for any seed."""
 
     entrant: Entrant
     found: FoundTask
     task: Task[Any]
-    architecture: ModelSpec
-    settings: Config
-    signature: Signature
-    """What the model is built for: the task's, unless the weights were trained on another."""
     recipe: TrainConfig
     parameters: int
     warnings: Sequence[str]
@@ -81,8 +79,10 @@ class Plan:
     def task_name(self) -> str:
         return self.found.name
 
-    def build(self) -> Predictor:
-        return self.architecture.build(self.settings, self.signature)
+    @property
+    def carries(self) -> bool:
+        """Whether its state goes on from batch to batch."""
+        return self.task.context().get("history") == "carried"
 
     def varied(self, values: Flat, device: torch.device, **setup: Any) -> "Plan":
         """With values that tuning chose. Only a field under `model.` makes it another model, which is planned."""
@@ -171,7 +171,7 @@ def draft_plan(entrant: Entrant, device: torch.device, like: Plan | None = None)
     chosen = frozenset({*section(asked, "model"), *fixed})
     if not start and (preset != "paper" or architecture.stack(settings)):
         settings = settings.changed(**settings.adapted(TaskNeeds(task.reach, task.memory, signature.causal, chosen)))
-    validation.require_relevant_to_training(asked, task, architecture, settings, recipe)
+    validation.require_relevant_to_training(asked, task, Blueprint(architecture, settings, signature), recipe)
     size = None if values.get("params") is None else entrant.size or parse_size(values["params"])
     with preflight.wrap_plugin_errors(architecture, signature), WATCHDOG.watching(architecture.is_plugin):
         if start:
@@ -179,14 +179,15 @@ def draft_plan(entrant: Entrant, device: torch.device, like: Plan | None = None)
             signature = start.built_for(architecture, settings, signature)
         # A whole network keeps the width at which its preset was tuned.
         rounded = "params" in asked or architecture.stack(settings) is not None
-        work = partial(_measure, architecture, settings, signature, size, rounded, chosen, bool(start), entrant.label)
+        model = Blueprint(architecture, settings, signature)
+        fit = partial(_fit, model, size, rounded, chosen, bool(start), entrant.label, device)
         question = ("fit", without_dropout(settings), signature, size, rounded, sorted(chosen - {"dropout"}))
-        measured_fields, parameters, one_way = measured(entrant, architecture, question, partial(work, device))
+        fitted_fields, parameters, one_way = measured(entrant, architecture, question, fit)
     return Plan(
-        entrant, found, task, architecture, settings.changed(**measured_fields), signature, recipe, parameters,
-        sizing.size_warnings(parameters, size and asked.get("params", size)), start=start, size=size,
-        preset_fields=preset_fields, needs_bf16=any(name.endswith("autocast") for name in measured_fields),
-        one_way=one_way,
+        architecture, settings.changed(**fitted_fields), signature, entrant=entrant, found=found, task=task,
+        recipe=recipe, parameters=parameters, start=start, size=size, preset_fields=preset_fields, one_way=one_way,
+        warnings=sizing.size_warnings(parameters, size and asked.get("params", size)),
+        needs_bf16=any(name.endswith("autocast") for name in fitted_fields),
     )  # fmt: skip
 
 
@@ -195,20 +196,19 @@ def without_dropout(settings: Config) -> Flat:
     return settings.model_dump(exclude={"dropout"})
 
 
-def _measure(
-    architecture: ModelSpec, settings: Config, signature: Signature, size: int | None, rounded: bool,
-    chosen: Collection[str], has_weights: bool, label: str, device: torch.device,
+def _fit(
+    model: Blueprint, size: int | None, rounded: bool, chosen: Collection[str], has_weights: bool, label: str,
+    device: torch.device,
 ) -> tuple[Flat, int, bool]:  # fmt: skip
     """The measured fields, the number of parameters, and `one_way`. A layer that runs both ways is sized again."""
-    sized, parameters = sizing.fit_size(architecture, settings, signature, size, label, device, rounded)
-    precision = sizing.autocast_fields(architecture, sized, signature, device, chosen)
-    sized = sized.changed(**precision)
-    found, one_way = direction_and_padding(architecture, sized, signature, chosen, has_weights, device)
+    model = sizing.fit_size(model, size, device, rounded)
+    parameters = sizing.allowed_parameters(model, label)
+    model = model.changed(**(precision := autocast_fields(model, device, chosen)))
+    found, one_way = direction_and_padding(model, chosen, has_weights, device)
     if found:
-        sized, parameters = sizing.fit_size(
-            architecture, sized.changed(**found), signature, size, label, device, rounded
-        )
-    return precision | found | sized.model_dump(include={"width"} if size else set()), parameters, one_way
+        model = sizing.fit_size(model.changed(**found), size, device, rounded)
+        parameters = sizing.allowed_parameters(model, label)
+    return precision | found | model.settings.model_dump(include={"width"} if size else set()), parameters, one_way
 
 
 def checked(plan: Plan, device: torch.device) -> Plan:
@@ -226,7 +226,7 @@ def checked(plan: Plan, device: torch.device) -> Plan:
 def _reach_and_steps(plan: Plan, device: torch.device) -> tuple[int | None, int | None]:
     architecture, flops = plan.architecture, plan.setup.budget_flops
     with preflight.wrap_plugin_errors(architecture, plan.signature), WATCHDOG.watching(architecture.is_plugin):
-        reach = preflight.check_before_training(architecture, plan.settings, plan.signature, plan.task, device)
+        reach = preflight.check_before_training(plan, plan.task, device)
         if flops is None:
             return reach, None
         reseed(device, 0)

@@ -3,15 +3,13 @@
 from collections.abc import Collection
 from typing import Any
 
-import torch
-
 from seqarena.core.config import Config
-from seqarena.core.model import ModelSpec
-from seqarena.core.overrides import SECTIONS, Flat
-from seqarena.core.signature import Signature
+from seqarena.core.overrides import SECTIONS, Flat, refuse_idle
 from seqarena.core.task import Task
 from seqarena.core.train_config import TrainConfig
+from seqarena.models.blueprint import Blueprint
 from seqarena.study.request import EvalConfig
+from seqarena.training.activation_checkpointing import residual_blocks
 from seqarena.utils.errors import InputError, unknown_name
 
 
@@ -32,31 +30,16 @@ def require_free(asked: Flat, fixed: Collection[str], origin: str | None) -> Non
             raise InputError(f"The weights of {origin} fix {'--params' if key == 'params' else key}. Leave it out.")
 
 
-def require_relevant_to_training(
-    asked: Flat, task: Task[Any], architecture: ModelSpec, settings: Config, recipe: TrainConfig
-) -> None:
-    _refuse_dotted(asked, recipe.inactive_with(type(task), architecture.penalties))
+def require_relevant_to_training(asked: Flat, task: Task[Any], model: Blueprint, recipe: TrainConfig) -> None:
+    architecture = model.architecture
+    refuse_idle(asked, recipe.inactive_with(type(task), architecture.penalties))
     if recipe.precision == "bf16" and not architecture.mixes_precision:
-        _refuse(asked, "train", {"precision": "a model whose rounding does not add up over thousands of steps"})
+        refuse_idle(asked, {"train.precision": "a model whose rounding does not add up over thousands of steps"})
     idle = task.inactive()
     if architecture.may_carry and getattr(task.settings, "history", None) == "auto":
         idle.pop("lanes", None)  # whether it carries is yet to be settled
-    _refuse(asked, "task", idle)
-    require_relevant_to_model(asked, settings, task.signature)
-
-
-def require_relevant_to_task(asked: Flat, task: Task[Any]) -> None:
-    """Once it is settled whether the model carries its state."""
-    _refuse(asked, "task", task.inactive())
-
-
-def require_relevant_to_device(recipe: TrainConfig, device: torch.device) -> None:
-    if recipe.tf32 and device.type != "cuda":
-        raise InputError("train.precision=tf32 would have no effect: it needs a CUDA GPU. Leave it out.")
-
-
-def require_relevant_to_model(asked: Flat, settings: Config, signature: Signature) -> None:
-    _refuse(asked, "model", settings.inactive() | settings.inactive_on(signature))
+    refuse_idle(asked, idle, "task.")
+    model.refuse_idle(asked)
 
 
 def require_evaluation_fields(asked: Flat, from_hub: bool) -> None:
@@ -68,14 +51,9 @@ def require_evaluation_fields(asked: Flat, from_hub: bool) -> None:
 
 
 def require_relevant_to_scoring(asked: Flat, task: Task[Any], scope: EvalConfig) -> None:
-    _refuse(asked, "task", task.inactive() | dict.fromkeys(task.training_only(scope.split), "a new training run"))
+    refuse_idle(asked, task.inactive() | dict.fromkeys(task.training_only(scope.split), "a new training run"), "task.")
 
 
-def _refuse(asked: Flat, section: str, needs: dict[str, str]) -> None:
-    _refuse_dotted(asked, {f"{section}.{field}": need for field, need in needs.items()})
-
-
-def _refuse_dotted(asked: Flat, needs: dict[str, str]) -> None:
-    for field, need in needs.items():
-        if field in asked:
-            raise InputError(f"{field} would have no effect: it needs {need}. Leave it out.")
+def require_blocks(model: Blueprint, recipe: TrainConfig, label: str) -> None:
+    if recipe.recompute and not residual_blocks(model.build()):
+        raise InputError(f"train.recompute would have no effect: {label} is not made of blocks. Leave it out.")

@@ -17,7 +17,9 @@ from seqarena.core.overrides import Flat, section
 from seqarena.core.registry import PRETRAINED_PREFIX
 from seqarena.core.train_config import recipe_class
 from seqarena.examine.checks import preflight
+from seqarena.examine.device_choice import device_for
 from seqarena.examine.measures.influence import measure_influence
+from seqarena.models.blueprint import Blueprint
 from seqarena.models.lineup import Model
 from seqarena.nn.kernels.precision import set_tf32
 from seqarena.presets.library import DEFAULT_PRESET
@@ -26,8 +28,8 @@ from seqarena.runs.tensors import load_tensors
 from seqarena.study.entrant import Entrant
 from seqarena.study.identity import code_of
 from seqarena.study.planning import planner, validation
-from seqarena.study.planning.device_choice import device_for, scoring
 from seqarena.study.planning.planner import Plan
+from seqarena.study.planning.workload import scoring
 from seqarena.study.recording import new_record, vouches_for
 from seqarena.study.request import EvalConfig
 from seqarena.study.run import Run
@@ -49,7 +51,7 @@ class Trained:
     def predictor(self) -> Predictor:
         # As training built it, since a layer may draw buffers that it does not save.
         reseed(self.device, self.source.record.spec.seed if self.source else 0, 0)
-        predictor = self.plan.architecture.build(self.plan.settings, self.plan.signature)
+        predictor = self.plan.build()
         set_tf32(self.plan.recipe.tf32)
         if self.source is not None:
             predictor.load_state_dict(load_tensors(self.source.folder.weights)[0])
@@ -150,13 +152,13 @@ def _plan_from_run(
     train = {name: value for name, value in as_it_ran(kind, spec.train).items() if name in kind.model_fields}
     recipe = parse_config(kind, train | section(asked, "train"), "train")
     with preflight.wrap_plugin_errors(architecture, task.signature):
-        receptive_field = preflight.check_before_training(architecture, settings, built_for, task, device)
+        receptive_field = preflight.check_before_training(Blueprint(architecture, settings, built_for), task, device)
     source.require_same_files()
     warnings = preflight.reach_warnings(receptive_field, task, architecture) + source.overlap(task, scope.split)
     return Plan(
-        Entrant(found.name, spec.model.name, record.label, record.preset, asked, scope, trains=False),
-        found, task, architecture, settings, built_for, recipe, record.parameters,
-        warnings, receptive_field,
+        architecture, settings, built_for, found=found, task=task, recipe=recipe, parameters=record.parameters,
+        entrant=Entrant(found.name, spec.model.name, record.label, record.preset, asked, scope, trains=False),
+        warnings=warnings, receptive_field=receptive_field,
     )  # fmt: skip
 
 

@@ -10,8 +10,8 @@ from numpy import ndarray
 from seqarena.core.batch import Batch
 from seqarena.core.model import ModelInput, State
 from seqarena.core.prompting import Answerable, Continuable
+from seqarena.examine.checks.carrying import stepping_fault
 from seqarena.examine.checks.preflight import check_after_training
-from seqarena.study.planning.carried_state import carries, stepping_fault
 from seqarena.study.trained.evaluation import Trained
 from seqarena.utils.console import progress, warn
 from seqarena.utils.errors import InputError
@@ -27,11 +27,11 @@ class _Decoder:
         signature, reach = trained.plan.task.signature, self.predictor.receptive_field
         self.steps = self.predictor.steps and signature.next_step
         if self.steps and trained.plan.architecture.is_plugin and trained.plan.architecture.may_carry:  # noqa: SIM102
-            if fault := stepping_fault(self.predictor, trained.plan, self.device):
+            if fault := stepping_fault(self.predictor, trained.plan.signature, self.device):
                 warn(f"The layer's step is not used, since {fault}.")
                 self.steps = False
         # A model that was trained on windows is never shown more than one, which it would not know how to use.
-        carried = carries(trained.plan) or (trained.plan.architecture.stateful and not trained.plan.task.context())
+        carried = trained.plan.carries or (trained.plan.architecture.stateful and not trained.plan.task.context())
         unbounded = self.steps and (carried or (reach and reach <= signature.max_length))
         self.window = signature.max_length if signature.next_step and not unbounded else None
         self.state: State | None = None

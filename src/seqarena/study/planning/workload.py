@@ -1,4 +1,4 @@
-"""Refuses a plan that cannot fit in memory, before it can freeze the machine, and options that would do nothing."""
+"""What a plan asks of a machine, estimated without training it."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -6,10 +6,12 @@ from pathlib import Path
 import psutil
 import torch
 
+from seqarena.core.batch import Batch
 from seqarena.core.signature import Images
+from seqarena.core.task import BatchRequest
+from seqarena.examine.device_choice import Workload, require_precision_on
 from seqarena.study.planning.planner import Plan
-from seqarena.study.planning.validation import require_relevant_to_device
-from seqarena.training.activation_checkpointing import residual_blocks
+from seqarena.training.sharding import shard
 from seqarena.utils.errors import InputError
 
 _CONTAINERS_LIMIT = Path("/sys/fs/cgroup/memory.max")
@@ -29,9 +31,9 @@ def memory_of(device: torch.device) -> int:
 
 
 def require_room(plan: Plan, device: torch.device, processes: int = 1) -> None:
-    """Both estimates are lower bounds, so nothing that could run is refused."""
+    """Refuses a plan before it can freeze the machine. Both estimates are lower bounds, so whatever could run does."""
     memory, recipe = memory_of(device), plan.recipe
-    require_relevant_to_device(recipe, device)
+    require_precision_on(device, recipe)
     if not recipe.steps:
         return
 
@@ -51,6 +53,20 @@ def require_room(plan: Plan, device: torch.device, processes: int = 1) -> None:
         raise refusal(weights + activations, f"a batch of {rows:,} × {length:,} positions", fix)
 
 
-def require_blocks(plan: Plan) -> None:
-    if plan.recipe.recompute and not residual_blocks(plan.architecture.build(plan.settings, plan.signature)):
-        raise InputError(f"train.recompute would have no effect: {plan.label} is not made of blocks. Leave it out.")
+def training(plan: Plan) -> Workload:
+    def example() -> Batch:
+        batches = plan.task.train_batches(BatchRequest(0, 0, plan.recipe.batch_size, plan.recipe.last_stage))
+        return _first_of(max(batches, key=lambda batch: batch.inputs.shape[1]))
+
+    return Workload(plan.build, example, plan.recipe.rows(1), max(1, plan.recipe.steps) * plan.recipe.accumulate)
+
+
+def scoring(plan: Plan) -> Workload:
+    def example() -> Batch:
+        return _first_of(next(iter(plan.task.eval_batches(plan.scope.split, 1, plan.scope.limit))))
+
+    return Workload(plan.build, example, plan.recipe.rows(1))
+
+
+def _first_of(batch: Batch) -> Batch:
+    return shard(batch, 0, batch.examples).batch

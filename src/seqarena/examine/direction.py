@@ -1,11 +1,17 @@
-"""Which way a user's layer looks, and whether padding disturbs it. Both decide how the stack treats it."""
+"""How a user's layer is run so that it meets ours on equal terms: in both directions, and without padding."""
 
+from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass
 
 import torch
 
+from seqarena.core.overrides import Flat
 from seqarena.examine.checks.harness.dependence import ALL, moved
 from seqarena.examine.checks.harness.target import COARSE, LayerTarget, finite
+from seqarena.examine.precision import plugin_layers
+from seqarena.models.blueprint import Blueprint
+from seqarena.models.stack_spec import StackSpec
 from seqarena.models.user_layers.calling import Marks
 from seqarena.models.user_layers.plugin_adapters import PluginLayer
 from seqarena.training.runtime.devices import reseed
@@ -17,7 +23,7 @@ _HALF_PRECISION = 2e-3  # a measured rounding below this may as well be the kink
 
 
 @dataclass(frozen=True)
-class Behaviour:
+class _Behaviour:
     only_looks_back: bool
     """A layer that mixes nothing does not look back either."""
     reads_padding: bool
@@ -25,8 +31,42 @@ class Behaviour:
     """The kind of mask with which it does not."""
 
 
+def direction_and_padding(
+    model: Blueprint, fixed: Collection[str], has_weights: bool, device: torch.device
+) -> tuple[Flat, bool]:
+    """The fields to switch on, and whether the model still only looks back on a task that reads both ways."""
+    architecture, settings, signature = model.architecture, model.settings, model.signature
+    if not architecture.is_plugin:
+        return {}, False
+    reseed(device, 0)
+    mixers = {mixer.fields["both_ways"]: mixer for mixer in plugin_layers(model, device)}
+    # A whole network that is told which form to take is its author's to design.
+    is_own_design = (
+        isinstance(architecture, StackSpec)
+        and not architecture.stack(settings)
+        and architecture.layers[0].takes("causal")
+    )
+    fields: Flat = {}
+    one_way = False
+    for both_ways, mixer in mixers.items():
+        if signature.next_step and not mixer.call.needs_mask:
+            continue  # it is checked to be causal, and so never meets the padding
+        with suppress(Exception):  # the checks that follow say what is wrong with it
+            behaviour = _observe(mixer, device, tries_masks=mixer.fields["mask_marks"] not in fixed)
+            if behaviour.mask_marks != "none":
+                fields[mixer.fields["mask_marks"]] = behaviour.mask_marks
+            if behaviour.reads_padding and not signature.next_step and mixer.fields["unpadded"] not in fixed:
+                fields[mixer.fields["unpadded"]] = True
+            if behaviour.only_looks_back and not mixer.site.causal and not getattr(settings, both_ways):
+                if both_ways in fixed or has_weights or is_own_design:
+                    one_way = True
+                else:
+                    fields[both_ways] = True
+    return fields, one_way
+
+
 @torch.no_grad()
-def observe(mixer: PluginLayer, device: torch.device, tries_masks: bool = True) -> Behaviour:
+def _observe(mixer: PluginLayer, device: torch.device, tries_masks: bool) -> _Behaviour:
     """It changes the layer, so give it one that is thrown away."""
     reseed(device, 0)
     for weight in mixer.parameters():
@@ -45,7 +85,7 @@ def observe(mixer: PluginLayer, device: torch.device, tries_masks: bool = True) 
             break
     ahead, back = _directions(target, cuts)
     reads_padding = (ahead if disturbed is None else disturbed) and not mixer.call.takes_lengths
-    return Behaviour(back and not ahead, reads_padding, mixer.mask_marks)
+    return _Behaviour(back and not ahead, reads_padding, mixer.mask_marks)
 
 
 def _directions(target: LayerTarget, cuts: list[int]) -> tuple[bool, bool]:

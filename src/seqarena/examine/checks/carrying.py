@@ -1,7 +1,7 @@
 """Whether a stack's `step` can be trusted with carried state, and with `predict`."""
 
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -9,18 +9,15 @@ from torch.utils._pytree import tree_leaves
 
 from seqarena.core.aux_loss import aux_loss_sources, collecting_aux_losses
 from seqarena.core.model import Predictor
+from seqarena.core.signature import Signature
 from seqarena.examine.checks.harness.warmed_model import as_model, users_layers
 from seqarena.examine.checks.stepping import check_stepping
 from seqarena.examine.measures.work import count_work
+from seqarena.models.blueprint import Blueprint
 from seqarena.models.stack import Stack
 from seqarena.nn.kernels.precision import without_cudnn
 from seqarena.plugins.loading import describe_plugin_error
-from seqarena.study.planning.measurements import measured
 from seqarena.training.runtime.devices import reseed
-from seqarena.utils.errors import CheckFailed
-
-if TYPE_CHECKING:
-    from seqarena.study.planning.planner import Plan
 
 _LENGTH = 48
 _SLOWER = 3  # times the calls of `forward`; a step that loops over positions in Python makes many more
@@ -28,27 +25,18 @@ _ROUNDING = 1e-2  # of the largest gradient
 _TIMES_IN_GRADIENTS = 2  # a layer's own rounding, which the backward pass adds again
 
 
-def carries(plan: "Plan") -> bool:
-    return plan.task.context().get("history") == "carried"
-
-
-def why_it_cannot_carry(plan: "Plan", device: torch.device, by_default: bool) -> str | None:
+def obstacle_to_carrying(model: Blueprint, device: torch.device, by_default: bool) -> str | None:
     """Why training cannot carry this model's state. Only `by_default` is a slow step a reason."""
-    if not plan.architecture.may_carry:
-        return None if plan.architecture.stateful else "it has no state"
-    question = ("carrying", plan.settings.model_dump(exclude={"dropout"}), plan.signature, by_default)
-    return measured(plan.entrant, plan.architecture, question, partial(_obstacle, plan, device, by_default))
-
-
-def _obstacle(plan: "Plan", device: torch.device, by_default: bool) -> str | None:
+    if not model.architecture.may_carry:
+        return None if model.architecture.stateful else "it has no state"
     reseed(device, 0)
-    predictor = plan.architecture.build(plan.settings, plan.signature).to(device)
+    predictor = model.build().to(device)
     (stack,) = (module for module in predictor.children() if isinstance(module, Stack))
     if not predictor.steps:
         return "it has no method step(x, state)"
-    x = torch.randn(2, min(_LENGTH, plan.signature.max_length), stack.stack.projection.in_features, device=device)
+    x = torch.randn(2, min(_LENGTH, model.signature.max_length), stack.stack.projection.in_features, device=device)
     try:
-        if fault := stepping_fault(predictor, plan, device):
+        if fault := stepping_fault(predictor, model.signature, device):
             return fault
         forward, step = partial(stack, x, lengths=None, state=None, keep=x.shape[1]), partial(stack.step, x, None)
         if by_default and count_work(step).calls > _SLOWER * count_work(forward).calls:
@@ -58,25 +46,18 @@ def _obstacle(plan: "Plan", device: torch.device, by_default: bool) -> str | Non
             [_ROUNDING, *(_TIMES_IN_GRADIENTS * layer.rounding for layer in users_layers(predictor, device))]
         )
         fault = _loses_aux_loss(stack, forward, step) or _wrong_gradients(stack, forward, step, rounding)
-        return fault or _growing(stack, x, plan.signature.max_length)
+        return fault or _growing(stack, x, model.signature.max_length)
     except Exception as error:
         return f"its step fails ({describe_plugin_error(error)})"
 
 
-def stepping_fault(predictor: Predictor, plan: "Plan", device: torch.device) -> str | None:
-    model = as_model(predictor, plan.signature, device)
+def stepping_fault(predictor: Predictor, signature: Signature, device: torch.device) -> str | None:
+    model = as_model(predictor, signature, device)
     try:
         finding = check_stepping(model, min(_LENGTH, model.longest))
     except Exception as error:
         return f"its step fails ({describe_plugin_error(error)})"
     return None if finding.passed else f"it {finding.detail}"
-
-
-def require_sound_steps(predictor: Predictor, plan: "Plan", device: torch.device) -> None:
-    """A carried model is scored through `step`, which the checks of `forward` say nothing about."""
-    if plan.architecture.is_plugin and plan.architecture.may_carry and carries(plan):  # noqa: SIM102
-        if fault := stepping_fault(predictor, plan, device):
-            raise CheckFailed(f"{plan.label} cannot carry its state: {fault}. Correct it, or set task.history=windows.")
 
 
 def _loses_aux_loss(stack: Stack, forward: Any, step: Any) -> str | None:

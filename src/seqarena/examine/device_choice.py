@@ -14,13 +14,12 @@ from torch import nn
 
 from seqarena.core.batch import Batch
 from seqarena.core.model import ModelInput, Predictor
-from seqarena.core.task import BatchRequest
+from seqarena.core.train_config import TrainConfig
 from seqarena.examine.measures.work import count_work
-from seqarena.study.planning.planner import Plan
 from seqarena.training.runtime.devices import is_named
-from seqarena.training.sharding import shard
 from seqarena.utils import torchrun
 from seqarena.utils.console import note
+from seqarena.utils.errors import InputError
 from seqarena.utils.watchdog import WATCHDOG
 
 APPLE_GPU = torch.device("mps")
@@ -38,21 +37,6 @@ class Workload:
     example: Callable[[], Batch]
     rows: int
     passes: int = 1
-
-
-def training(plan: Plan) -> Workload:
-    def example() -> Batch:
-        batches = plan.task.train_batches(BatchRequest(0, 0, plan.recipe.batch_size, plan.recipe.last_stage))
-        return _first_of(max(batches, key=lambda batch: batch.inputs.shape[1]))
-
-    return Workload(_builder(plan), example, plan.recipe.rows(1), max(1, plan.recipe.steps) * plan.recipe.accumulate)
-
-
-def scoring(plan: Plan) -> Workload:
-    def example() -> Batch:
-        return _first_of(next(iter(plan.task.eval_batches(plan.scope.split, 1, plan.scope.limit))))
-
-    return Workload(_builder(plan), example, plan.recipe.rows(1))
 
 
 def device_for(workloads: Sequence[Workload], name: str | None, usual: torch.device) -> torch.device:
@@ -93,9 +77,6 @@ def _has_compiled_loops(module: nn.Module) -> bool:
     return any(kind.__module__.startswith(_COMPILED_LOOPS) for kind in type(module).__mro__)
 
 
-def _builder(plan: Plan) -> Callable[[], Predictor]:
-    return lambda: plan.architecture.build(plan.settings, plan.signature)
-
-
-def _first_of(batch: Batch) -> Batch:
-    return shard(batch, 0, batch.examples).batch
+def require_precision_on(device: torch.device, recipe: TrainConfig) -> None:
+    if recipe.tf32 and device.type != "cuda":
+        raise InputError("train.precision=tf32 would have no effect: it needs a CUDA GPU. Leave it out.")

@@ -22,7 +22,9 @@ from seqarena.examine.checks.result import CheckResult
 from seqarena.examine.checks.robustness import check_lengths, check_mixed_precision, describe_fault
 from seqarena.examine.checks.stepping import check_stepping
 from seqarena.examine.checks.weights import check_copying, check_parameters, check_save_load
-from seqarena.study.planning import sizing, validation
+from seqarena.examine.precision import all_in_bf16, autocast_fields
+from seqarena.examine.sizing import allowed_parameters
+from seqarena.models.blueprint import Blueprint
 from seqarena.utils.console import progress
 from seqarena.utils.errors import InputError
 
@@ -70,24 +72,20 @@ class CheckSuite:
         causal = replace(both_ways, causal=True, next_step=not self._asked.get("model.bidirectional"))
         wanted = [causal, both_ways] if architecture.has_causal_form and not both_ways.pooled else [both_ways]
         settings = parse_config(architecture.fields(wanted[0]), section(self._asked, "model"), "model")
-        validation.require_relevant_to_model(self._asked, settings, wanted[0])
+        Blueprint(architecture, settings, wanted[0]).refuse_idle(self._asked)
         for signature in wanted:
-            if len(wanted) > 1 and not self._builds(signature, settings):
+            model = Blueprint(architecture, settings, signature)
+            if len(wanted) > 1 and not self._builds(model):
                 continue
             with preflight.wrap_plugin_errors(architecture, signature):
                 if self._asked:
-                    sizing.fit_size(architecture, settings, signature, None, architecture.name)
-                settings = self._in_its_precision(settings, signature)
-                warmed = WarmedModel(
-                    partial(architecture.build, settings, signature), signature, self._device, self.length
-                )
-            yield _Form(signature, settings, warmed)
-
-    def _in_its_precision(self, settings: Config, signature: Signature) -> Config:
-        if self._asked.get("train.precision") == "bf16":
-            return settings.changed(**sizing.all_in_bf16(self.architecture, settings, signature))
-        fixed = section(self._asked, "model")
-        return settings.changed(**sizing.autocast_fields(self.architecture, settings, signature, self._device, fixed))
+                    allowed_parameters(model, architecture.name)
+                if self._asked.get("train.precision") == "bf16":
+                    model = model.changed(**all_in_bf16(model))
+                else:
+                    model = model.changed(**autocast_fields(model, self._device, section(self._asked, "model")))
+                warmed = WarmedModel(model.build, signature, self._device, self.length)
+            yield _Form(signature, settings := model.settings, warmed)
 
     def _suits(self, signature: Signature) -> bool:
         try:
@@ -96,13 +94,13 @@ class CheckSuite:
             return False
         return True
 
-    def _builds(self, signature: Signature, settings: Config) -> bool:
+    def _builds(self, model: Blueprint) -> bool:
         """A user's layer may refuse to be bidirectional, and a built-in's settings may rule out its causal form."""
         is_plugin = self.architecture.is_plugin
-        if signature.causal != is_plugin and (is_plugin or self._asked):
+        if model.signature.causal != is_plugin and (is_plugin or self._asked):
             try:
                 with torch.device("cpu" if is_plugin else "meta"):
-                    self.architecture.build(settings, signature)
+                    model.build()
             except Exception as error:
                 return not (is_plugin or isinstance(error, InputError))
         return True
