@@ -18,32 +18,36 @@ validation:
 
 nav:
   - Overview: index.md
-  - Tutorial: tutorial.md
-  - The arena: arena.md
-  - Comparing models:
-      - Commands: commands.md
-      - Tasks: tasks.md
-      - Models: models.md
-      - Layers from other packages: other-packages.md
-      - Today's layers: modern-layers.md
-      - Checks: checks.md
-      - A fair comparison: fair-comparison.md
-      - Runs: runs.md
-      - Reports: reports.md
-      - Scale: scale.md
-  - Tasks and data:
-      - Your own data: own-data.md
-      - Your own predictions: own-predictions.md
-      - Language modelling: language-modelling.md
-      - Long-range tasks: long-range.md
-      - Probe tasks: probes.md
-      - Length generalisation: length-generalisation.md
-      - GLUE and ImageNet: hosts.md
-      - Data: data.md
-  - Measurements:
-      - Results: results.md
-      - Speed: speed.md
+  - A new layer:
+      - Start: start.md
+      - Write a layer: write-a-layer.md
+      - Read the scorecard: read-the-scorecard.md
+      - Put it in a paper: put-it-in-a-paper.md
+  - The papers:
+      - The three papers: papers/index.md
+      - TCN: papers/tcn.md
+      - SGConv: papers/sgconv.md
+      - GLUE and ImageNet: papers/hosts.md
+      - Neural GPU: papers/neural-gpu.md
+  - Your own data:
+      - As a task: own-data/tasks.md
+      - Predictions made elsewhere: own-data/predictions.md
   - Reference:
-      - Python reference: reference.md
-      - Architecture: architecture.md
+      - Commands: reference/commands.md
+      - Python: reference/python.md
+      - The arena: reference/arena.md
+      - The contract of a layer: reference/layer-contract.md
+      - Checks: reference/checks.md
+      - Models: reference/models.md
+      - Tasks: reference/tasks.md
+      - Probe tasks: reference/probes.md
+      - Language modelling: reference/language-modelling.md
+      - Data sets: reference/data.md
+      - A fair comparison: reference/fair-comparison.md
+      - Verdicts: reference/verdicts.md
+      - Reports: reference/reports.md
+      - Runs: reference/runs.md
+      - Scale: reference/scale.md
+      - Speed: reference/speed.md
+      - Architecture: reference/architecture.md
       - Changelog: changelog.md

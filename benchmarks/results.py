@@ -1,4 +1,4 @@
-"""Runs the commands of results.toml, each on one thread, and keeps the records that docs/results.md is made from.
+"""Runs the commands of results.toml, each on one thread, and keeps the records that docs/papers is made from.
 
     python benchmarks/results.py [TABLE | TABLE/ENTRY ...] && python tools/generate.py
 

@@ -11,7 +11,7 @@ import pytest
 
 import seqarena
 
-PAGE = Path(__file__).parents[1] / "docs/architecture.md"
+PAGE = Path(__file__).parents[1] / "docs/reference/architecture.md"
 SCRIPT = """
 import seqarena
 from seqarena.nn import RunningMean
@@ -31,7 +31,6 @@ def add_the_examples(root):
         path.write_text(content, encoding="utf-8")
 
 
-@pytest.mark.slow
 @pytest.mark.slow
 def test_the_new_layer_learns_the_new_task(here):
     shutil.copytree(Path(seqarena.__file__).parent, here / "src/seqarena")

@@ -19,25 +19,26 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 @pytest.mark.slow
-def test_the_tutorial_reaches_a_verdict_in_a_quick_form(here):
+def test_the_first_four_pages_reach_a_table_and_a_verdict_in_a_quick_form(here):
     shutil.copytree(ROOT / "examples", here / "examples")
-    shorter = {"run": "--steps 10", "compare": "--steps 4 --seeds 2", "check": "", "report": ""}
-    shorter["arena"] = "--tasks word-problem --dry-run"
-    blocks = re.findall(r"```sh\n(.+?)```", (ROOT / "docs/tutorial.md").read_text(), re.DOTALL)
+    shorter = {"arena": "--tasks parity --seeds 1", "run": "--steps 10", "compare": "--steps 4 --seeds 2 --trials 0"}
+    pages = ("start", "write-a-layer", "read-the-scorecard", "put-it-in-a-paper")
+    blocks = re.findall(
+        r"```sh\n(.+?)```", "".join((ROOT / f"docs/{page}.md").read_text() for page in pages), re.DOTALL
+    )
     commands = [line.removeprefix("seqarena ") for block in blocks for line in block.splitlines()]
-    printed = []
+    printed = {}
     for command in commands:
-        result = cli(*shlex.split(f"{command.replace('--workers 2', '')} {shorter[command.split()[0]]}"))
+        result = cli(*shlex.split(f"{command} {shorter.get(name := command.split()[0], '')}"))
         assert result.exit_code == 0, result.stderr
-        printed.append(" ".join(result.stdout.split()))
-    assert "63 positions" in printed[0]
-    assert "54 runs of baselines ship" in printed[1]
-    assert "Verdict" in printed[4]
-    assert "mine" in (here / "runs/report-files/report.tex").read_text()
+        printed[name] = result.stdout
+    assert "gated-deltanet" in printed["arena"]
+    assert "identity" in printed["compare"]
+    assert "Ours" in (here / "runs/report-files/tables/results.tex").read_text()
 
     layer = here / "examples/gated_convolution.py"
     layer.write_text(layer.read_text().replace("(taps - 1, 0)", "(taps - 2, 1)"))
-    result = cli(*shlex.split(commands[0]))
+    result = cli("check", f"{layer}:build")
     assert (result.exit_code, "sees the future" in result.stdout) == (1, True)
 
 
@@ -62,9 +63,9 @@ def test_links_lead_somewhere(page):
 def test_the_site_builds_with_a_reference_of_every_public_name(tmp_path):
     pytest.importorskip("mkdocs")
     subprocess.run([sys.executable, "-m", "mkdocs", "build", "--site-dir", tmp_path], cwd=ROOT, check=True)
-    reference = (tmp_path / "reference.html").read_text()
+    reference = (tmp_path / "reference/python.html").read_text()
     for name in {*seqarena.__all__, "eval", "list", *seqarena.nn.__all__} - {"__version__"}:
         assert f">{name}</h3>" in reference
     assert "<code>seeds</code>" in reference
     assert "Annotated" not in reference
-    assert 'href="tutorial.html"' in (tmp_path / "index.html").read_text()
+    assert 'href="start.html"' in (tmp_path / "index.html").read_text()

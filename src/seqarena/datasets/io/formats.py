@@ -12,7 +12,7 @@ from seqarena.utils.errors import InputError
 TAGGED_WORDS, FASTA, ARFF = "a CoNLL file of tagged words", "a FASTA file", "an ARFF file"
 TS, TSF = "a .ts file of time series", "a .tsf file of time series"
 MATLAB, WORKBOOK = "a MATLAB file", "a workbook"
-IN_PYTHON = "Save it as CSV or NumPy arrays, or read it in a task in Python (docs/own-data.md)."
+IN_PYTHON = "Save it as CSV or NumPy arrays, or read it in a task in Python (docs/own-data/tasks.md)."
 FASTA_SUFFIXES = {".fasta", ".fa", ".fna", ".faa"}
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _HEAD = 65_536
