@@ -1,14 +1,14 @@
 """What a user can say about their data. Whatever is left at none is inferred, or asked for."""
 
-from collections.abc import Mapping
-from typing import Annotated, Any, Final, Literal, Self
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
 from seqarena.core.config import Config, parse_config
-from seqarena.own_data.tables.cells.spellings import Spellings
-
-SPELLINGS_OPTION = "--set task.spellings="
+from seqarena.own_data.rules import Rules
+from seqarena.own_data.tables.cells.spellings import Spellings, require_one_spelling
 
 
 def _as_typed(value: Any) -> Any:
@@ -18,22 +18,21 @@ def _as_typed(value: Any) -> Any:
 
 Names = Annotated[str | None, BeforeValidator(_as_typed)]
 
-RULES: Final = 3
+
+class CopiesConfig(Rules):
+    copies: Literal["apart", "keep"] = "apart"
+    """apart never scores what an earlier split holds too; keep splits and scores examples as if all were different."""
+
+    @property
+    def parts_copies(self) -> bool:
+        return self.by_content and self.copies == "apart"
 
 
-class ShareConfig(Config):
+class ShareConfig(CopiesConfig):
     valid_share: float = Field(0.15, gt=0, lt=1)
     """The share that is held out for validation, where the data names no such split."""
     test_share: float = Field(0.15, gt=0, lt=1)
     """The same for the test split."""
-    copies: Literal["apart", "keep"] = "apart"
-    """apart never scores what an earlier split holds too; keep splits and scores examples as if all were different."""
-    rules: Literal[1, 2, 3] = RULES
-    """1 and 2 read and split the data as earlier versions did, which their runs need. They can misread a file."""
-
-    @property
-    def parts_copies(self) -> bool:
-        return self.rules > 1 and self.copies == "apart"
 
     @model_validator(mode="after")
     def _leaves_training(self) -> Self:
@@ -55,6 +54,10 @@ class SpellingConfig(ShareConfig):
     spellings: Spellings = "ask"
     """Whether labels, series or groups that are spelt almost alike, such as Am and AM, are the same or different."""
 
+    def require_one_spelling(self, names: Iterable[str], what: str, where: Path) -> None:
+        if self.spellings == "ask":
+            require_one_spelling(names, what, where, "--set task.spellings=")
+
 
 class TableConfig(SpellingConfig):
     target: Names = None
@@ -75,7 +78,7 @@ class TableConfig(SpellingConfig):
     @property
     def missing_marks(self) -> frozenset[str] | None:
         """None where a missing value is an error."""
-        return frozenset(map(str.strip, (self.missing or "").split(","))) if self.rules > 1 else None
+        return frozenset(map(str.strip, (self.missing or "").split(","))) if self.by_content else None
 
 
 class SeriesConfig(TableConfig):

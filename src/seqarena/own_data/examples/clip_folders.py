@@ -23,30 +23,30 @@ class Recording(NamedTuple):
     split: str | None
 
 
-def _audio_files(folder: Path, rules: int, depth: int = 4) -> Iterator[Path]:
+def _audio_files(folder: Path, strict: bool, depth: int = 4) -> Iterator[Path]:
     for entry in visible(folder):
-        if entry.name.startswith(NOISE) or (rules < 3 and entry.name.startswith("__")):
+        if entry.name.startswith(NOISE) or (not strict and entry.name.startswith("__")):
             continue
         if entry.is_dir():
-            yield from _audio_files(entry, rules, depth - 1) if depth else ()
+            yield from _audio_files(entry, strict, depth - 1) if depth else ()
         elif entry.suffix.lower() in _AUDIO:
             yield entry
 
 
 def has_recordings(folder: Path) -> bool:
-    return any(_audio_files(folder, 3))
+    return any(_audio_files(folder, strict=True))
 
 
-def find_recordings(root: Path, pattern: str | None, rules: int) -> Iterator[Recording]:
+def find_recordings(root: Path, pattern: str | None, strict: bool) -> Iterator[Recording]:
     """As CLASS/clip.wav or CLASS_clip.wav, with or without a folder for each split. `pattern` finds a name's class."""
-    files = list(_audio_files(root, rules))
+    files = list(_audio_files(root, strict))
     places = [file.relative_to(root).parts for file in files]
-    splits = _splits_of_folders(root, places, rules)
+    splits = _splits_of_folders(root, places, strict)
     by_split = bool(splits)
-    lists = [root / name for name in _LISTS if rules > 2 and not by_split and (root / name).is_file()]
+    lists = [root / name for name in _LISTS if strict and not by_split and (root / name).is_file()]
     listed = {clip: _LISTS[file.name] for file in lists for clip in read_text(file).split()}
     fix = "Only WAV files are read, with their class in the name of their folder or file. Move the rest away."
-    require_all_read(root, files, rules, fix, [*lists, *root.glob(f"{NOISE}/*"), *root.glob(f"*/{NOISE}/*")])
+    require_all_read(root, files, strict, fix, [*lists, *root.glob(f"{NOISE}/*"), *root.glob(f"*/{NOISE}/*")])
     if pattern is None and all(len(place) == 1 + by_split for place in places):
         pattern = _label_pattern(root, [file.stem for file in files])
     for file, (*folders, name) in zip(files, places, strict=True):
@@ -64,17 +64,17 @@ def find_recordings(root: Path, pattern: str | None, rules: int) -> Iterator[Rec
         yield Recording(file, unicodedata.normalize("NFC", label), split)
 
 
-def _splits_of_folders(root: Path, places: Sequence[tuple[str, ...]], rules: int) -> dict[str, str]:
+def _splits_of_folders(root: Path, places: Sequence[tuple[str, ...]], strict: bool) -> dict[str, str]:
     """Empty where the outer folders are classes. One more beside train and test must not make classes of them."""
     outer = {place[0]: len(place) > 1 for place in places}
     named = {
         name: split
         for name, is_folder in outer.items()
-        if is_folder and (split := split_of(name) if rules > 2 else SPLIT_NAMES.get(name.lower()))
+        if is_folder and (split := split_of(name) if strict else SPLIT_NAMES.get(name.lower()))
     }
     if len(named) == len(outer):
         return named
-    if rules > 2 and len(set(named.values())) > 1:
+    if strict and len(set(named.values())) > 1:
         raise InputError(
             f"In {root}, {min(outer.keys() - named.keys())} belongs to no split, as {' and '.join(named)} do. Move it "
             "into one of them, or out of the folder."

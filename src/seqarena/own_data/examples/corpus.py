@@ -1,6 +1,5 @@
 """A user's running text, read and cut into splits."""
 
-import unicodedata
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import pairwise
@@ -10,16 +9,15 @@ import numpy as np
 
 from seqarena.core.registry import SPLITS
 from seqarena.datasets.io.formats import FASTA, FASTA_SUFFIXES, known_format
-from seqarena.datasets.io.text_file import TextFile
 from seqarena.datasets.text.vocabulary import Unit
 from seqarena.own_data.config import ShareConfig
-from seqarena.own_data.examples.from_table.loading import Stamp, stamp_of
-from seqarena.own_data.tables.folders import split_files
-from seqarena.own_data.tables.formats.fasta import read_fasta
+from seqarena.own_data.rules import tidied
+from seqarena.own_data.tables.folders import Stamp, split_files, stamp_of
+from seqarena.own_data.tables.formats.fasta import open_fasta
+from seqarena.own_data.tables.table import span_of, whole_text
 from seqarena.utils.console import note
 from seqarena.utils.errors import InputError
 
-MAX_CHARACTERS = 500_000_000
 TEXT_SUFFIXES = {".txt", ".text", ".md", ".tokens", ".raw"}
 _FEWEST_CHARACTERS = 100
 _ENOUGH_SEQUENCES = 10  # to keep each within one split
@@ -31,23 +29,18 @@ class CuttingConfig(ShareConfig):
     unit: Unit = "character"
     """character, or word: whatever lies between spaces."""
 
-    @property
-    def tidies(self) -> bool:
-        """Whether text is normalised, and loses its blank lines and the blanks at a line's end."""
-        return self.rules < 3
-
 
 def corpus_files(path: Path, fields: CuttingConfig) -> Files:
     if not path.is_dir():
         return {"train": (path,)}
-    kinds = (split_files(path, suffixes, fields.rules) for suffixes in (TEXT_SUFFIXES, FASTA_SUFFIXES))
+    kinds = (split_files(path, suffixes, fields.strict) for suffixes in (TEXT_SUFFIXES, FASTA_SUFFIXES))
     if files := next(filter(None, kinds), None):
         return files
     raise InputError(f"The folder {path} has no files such as train.txt and test.txt. Name one file in it.")
 
 
 def holds_fasta(files: Files, fields: CuttingConfig) -> bool:
-    return fields.rules > 1 and known_format(files["train"][0]) == FASTA
+    return fields.by_content and known_format(files["train"][0]) == FASTA
 
 
 def load_corpus(path: Path, fields: CuttingConfig, files: Files | None = None) -> dict[str, str]:
@@ -60,7 +53,12 @@ def _load(
     path: Path, fields: CuttingConfig, files: tuple[tuple[str, tuple[Path, ...]], ...], stamp: Stamp
 ) -> dict[str, str]:
     is_fasta = holds_fasta(dict(files), fields)
-    read = _sequences if is_fasta else _tidied if fields.tidies else _as_it_stands
+
+    def read(file: Path) -> str:
+        if is_fasta:
+            return "".join(f"{sequence}\n" for sequence in open_fasta(file).as_text("sequence"))
+        return whole_text(file, keep_line_ends=True) if fields.strict else tidied(whole_text(file))
+
     texts = {split: "".join(map(read, parts)) for split, parts in files}
     lengths = [len(line) for text in texts.values() for line in text.split()] if is_fasta else []
     by_line = is_fasta and texts["train"].count("\n") >= _ENOUGH_SEQUENCES
@@ -78,10 +76,9 @@ def _load(
     other = "word" if fields.unit == "character" else "character"
     what = f"running text, modelled by {fields.unit} (or --set task.unit={other})"
     if is_fasta:
-        span = " to ".join(f"{length:,}" for length in sorted({min(lengths), max(lengths)}))
         what = (
-            f"{len(lengths):,} sequences of {span} symbols, in FASTA. Each symbol is predicted from those before it "
-            "(or classify them, with --set task.target=description)"
+            f"{len(lengths):,} sequences of {span_of(lengths)} symbols, in FASTA. Each symbol is predicted from "
+            "those before it (or classify them, with --set task.target=description)"
         )
     joined = "".join(f"\n  Read one after another: {_names(parts)}." for _, parts in files if len(parts) > 1)
     note(
@@ -95,19 +92,6 @@ def _load(
 def _names(files: Sequence[Path]) -> str:
     names = [file.name for file in files]
     return ", ".join(names) if len(names) < 6 else f"the {len(names):,} files from {names[0]} to {names[-1]}"
-
-
-def _as_it_stands(path: Path) -> str:
-    return TextFile(path, keep_line_ends=True).whole(MAX_CHARACTERS, "Give a part of it.")
-
-
-def _tidied(path: Path) -> str:
-    text = unicodedata.normalize("NFC", TextFile(path).whole(MAX_CHARACTERS, "Give a part of it."))
-    return "".join(f"{line}\n" for line in map(str.rstrip, text.split("\n")) if line)
-
-
-def _sequences(path: Path) -> str:
-    return "".join(f"{record.sequence}\n" for record in read_fasta(path))
 
 
 def _break_near(text: str, place: int, slack: int) -> int:

@@ -31,7 +31,7 @@ _KEEP = 'or if inputs are meant to recur, set its copies = "keep"'
 _COMPARED = 16  # examples, of two calls
 
 
-def load_examples(plugin: Plugin, fields: dict[str, Any], test_lengths: Sequence[int], rules: int) -> Sequences:
+def load_examples(plugin: Plugin, fields: dict[str, Any], test_lengths: Sequence[int], strict: bool) -> Sequences:
     sets = [*product(SPLITS, [None]), *product(SPLITS[1:], test_lengths)]
     states = random.getstate(), np.random.get_state()
     try:
@@ -49,13 +49,13 @@ def load_examples(plugin: Plugin, fields: dict[str, Any], test_lengths: Sequence
     hashes, inside = of_sequences(data.values, data.lengths), data.splits.parts != LEFT_OUT
     _require_other_examples(data, hashes, plugin.name, fields.get("length"), test_lengths)
     if getattr(plugin.target, "copies", "apart") != "keep":
-        if rules > 2:
+        if strict:
             _require_other_splits(data, hashes, plugin.name)
         copies = np.zeros(len(hashes), bool)
         copies[inside] = RelatedExamples.of(hashes[inside]).copies(data.splits.parts[inside])
-        further = {name: _unseen(data, hashes, name, rules, plugin.name) for name in data.further_sets}
+        further = {name: _unseen(data, hashes, name, strict, plugin.name) for name in data.further_sets}
         data = replace(
-            data, splits=unscored_where_possible(data.splits, copies, rules, plugin.name, _KEEP), further_sets=further
+            data, splits=unscored_where_possible(data.splits, copies, strict, plugin.name, _KEEP), further_sets=further
         )
     splits = Splits(
         data.splits.parts[inside],
@@ -100,12 +100,12 @@ def _require_other_splits(data: Sequences, hashes: Fingerprints, name: str) -> N
             )
 
 
-def _unseen(data: Sequences, hashes: Fingerprints, name: str, rules: int, task: str) -> Indices:
+def _unseen(data: Sequences, hashes: Fingerprints, name: str, strict: bool, task: str) -> Indices:
     """The members of a further set, less those that an earlier split has too, by the rule for the splits."""
     members, part = data.further_sets[name], SPLITS.index(name.partition("/")[0])
     copies = np.isin(hashes[members], hashes[np.isin(data.splits.parts, range(part))])
     alone = unscored_where_possible(
-        Splits(np.full(len(members), part, np.int8), ""), copies, rules, f"{task} ({name})", _KEEP
+        Splits(np.full(len(members), part, np.int8), ""), copies, strict, f"{task} ({name})", _KEEP
     )
     return members[alone.members(SPLITS[part])]
 

@@ -11,10 +11,16 @@ from jaxtyping import Int64, Shaped
 from numpy import ndarray
 
 from seqarena.core.batch import Batch
+from seqarena.core.overrides import user_overrides
 from seqarena.core.signature import Classes, Vectors
 from seqarena.core.task import Task
 from seqarena.metrics.regression import in_own_units
+from seqarena.own_data.options import SplitOptions
 from seqarena.own_data.splits.splitting import WITH_COPIES
+from seqarena.presets.library import DEFAULT_PRESET
+from seqarena.study.open_task import open_task
+from seqarena.study.request import EvalConfig
+from seqarena.tasks.resolve import FoundTask, TaskName
 from seqarena.tasks.text.language_modelling import LanguageModelling
 from seqarena.utils.console import progress
 from seqarena.utils.hashing import fingerprint
@@ -96,3 +102,13 @@ class EvalSplit:
                 yield EvalBatch(batch, ids[starts], np.diff(starts, append=len(ids)))
                 seen += batch.examples
                 bar.advance(self.task.examples_in(batch))
+
+
+def open_split(name: TaskName, options: SplitOptions, **fields: Any) -> tuple[FoundTask, EvalSplit]:
+    """`fields` of the task override the user's."""
+    scope = EvalConfig.of(options.data_dir, options.split, options.limit)
+    asked = user_overrides(None, options.set) | {f"task.{field}": value for field, value in fields.items()}
+    layers = [user_overrides(options.config, None), asked]
+    found, task = open_task(name, options.preset or DEFAULT_PRESET, layers, scope.data_dir)
+    task.provenance(scope.split)
+    return found, EvalSplit(task, scope.split, options.limit)

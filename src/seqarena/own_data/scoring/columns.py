@@ -6,13 +6,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from seqarena.own_data.tables.cells.numbers import Unusable, parse
-from seqarena.own_data.tables.table import Table, listed
+from seqarena.own_data.options import LABELS, LOG_PROBS, LOGITS, LOSSES, PROBABILITIES
+from seqarena.own_data.tables.cells.numbers import parse
+from seqarena.own_data.tables.table import Table, Unusable, listed
 from seqarena.utils.errors import InputError
-
-LABELS, PROBABILITIES, LOGITS, LOG_PROBS, LOSSES = KINDS = (
-    "labels", "probabilities", "logits", "log-probabilities", "losses",
-)  # fmt: skip
 
 _PREDICTION = (
     "prediction", "predictions", "pred", "preds", "predicted", "predict", "y_pred", "ypred", "y_hat", "yhat",
@@ -73,7 +70,7 @@ def _scores_by_name(table: Table, kind: str, taken: Collection[str | None]) -> P
 
 
 def find_prediction_columns(
-    table: Table, named: list[str] | None, kind: str | None, taken: Collection[str | None]
+    table: Table, named: list[str], kind: str | None, taken: Collection[str | None]
 ) -> tuple[PredictionColumns | None, PredictionColumns | None]:
     """A column of predictions or of unknown kind, and one of scores. A file may have both, and has at least one."""
     if named:

@@ -82,7 +82,7 @@ def _is_row_index(table: Table, columns: Sequence[str]) -> bool:
 
 
 def _hashes(table: Table, column: str) -> Keys:
-    return table.read({"keys": keys(column)})["keys"].values
+    return table.column(keys(column)).values
 
 
 def _combined(columns: Sequence[Keys]) -> Keys:

@@ -1,16 +1,17 @@
 """Probabilities, logits and log-probabilities, turned into losses and predicted labels."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
 from jaxtyping import Bool, Float, Float64, Int, Shaped
 from numpy import ndarray
 
-from seqarena.own_data.scoring.columns import LOG_PROBS, LOGITS, LOSSES, PROBABILITIES, PredictionColumns
+from seqarena.own_data.options import LOG_PROBS, LOGITS, LOSSES, PROBABILITIES
+from seqarena.own_data.scoring.columns import PredictionColumns
 from seqarena.own_data.scoring.prediction_file import PredictionFile
 from seqarena.own_data.tables.cells.column import Column
-from seqarena.own_data.tables.table import listed
+from seqarena.own_data.tables.table import key_of, listed
 from seqarena.utils.console import note
 from seqarena.utils.errors import InputError
 
@@ -77,6 +78,13 @@ class Scores:
     def ambiguous_probability(self) -> InputError:
         fix = "If it is that of the positive label or of the target, give --kind probabilities."
         return self.problem(0, "may be the probability of the answer beside it, which gives no loss", fix)
+
+    def require_named_after(self, positive: str, present: Iterable[str]) -> None:
+        """For one score a row. A column such as prob_spam says whose it is."""
+        others = (label for label in present if label != positive and label[0] != "-")  # a key has lost its sign
+        if self.source.classes and self.source.classes[0] in map(key_of, others):
+            cause = f"is named after another label than the positive one, {positive}"
+            raise self.problem(0, cause, "Name that label with --positive.")
 
     def require_normalised(self, classes: int, fix: str) -> None:
         matrix = self.column.values.reshape(-1, classes)

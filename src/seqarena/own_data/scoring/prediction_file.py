@@ -1,36 +1,32 @@
 """A file of predictions or targets: the columns read from it, and its rows matched to another's."""
 
-from collections.abc import Iterable
-from pathlib import Path
-
 import numpy as np
 from jaxtyping import Int64
 from numpy import ndarray
 
 from seqarena.datasets.io.formats import MATLAB, TAGGED_WORDS, WORKBOOK, refuse_known_format
+from seqarena.own_data.options import ScoreOptions, path_of
 from seqarena.own_data.scoring.columns import is_prediction
 from seqarena.own_data.scoring.joining import join
 from seqarena.own_data.tables import column_names
 from seqarena.own_data.tables.cells.column import Column
-from seqarena.own_data.tables.cells.labels import Labels, first_missing, keys
-from seqarena.own_data.tables.folders import refuse_unread
-from seqarena.own_data.tables.open_table import ONE_TABLE, open_table
-from seqarena.own_data.tables.table import ColumnReader, key_of
+from seqarena.own_data.tables.cells.labels import Labels, keys, refuse_missing
+from seqarena.own_data.tables.open_table import open_table
+from seqarena.own_data.tables.table import ColumnReader, keys_in
+from seqarena.study.options import Location
 from seqarena.utils.errors import InputError
 
 
 class PredictionFile:
-    def __init__(self, path: Path, named: Iterable[str | None], id_column: str | None) -> None:
-        """`named` are the columns that the user named, which help to find the header."""
-        header_keys = {key_of(part) for name in (*named, id_column) if name for part in (name, *name.split(","))}
-        header_keys |= {*column_names.ID, *column_names.TARGET}
+    def __init__(self, location: Location, options: ScoreOptions) -> None:
+        self.path = path = path_of(location)
+        named = keys_in([options.prediction, options.target, options.by, options.series, options.id])
+        header_keys = {*named, *column_names.ID, *column_names.TARGET}
         refuse_known_format(
             path, "Save it as CSV, JSON Lines or NumPy arrays.", allowed=(TAGGED_WORDS, WORKBOOK, MATLAB)
         )
         self.table = open_table(path, lambda key: key in header_keys or is_prediction(key))
-        refuse_unread(path, self.table.unread, 3, ONE_TABLE)
-        self.path = path
-        self.id = self.table.named(id_column, "--id") if id_column else self.table.find(column_names.ID, "--id")
+        self.id = self.table.named(options.id, "--id") if options.id else self.table.find(column_names.ID, "--id")
         self.order: Int64[ndarray, " row"] | None = None
         """Its row for each of the targets', where the two files differ in order."""
         self._readers: dict[str, ColumnReader] = {"id": keys(self.id)} if self.id else {}
@@ -38,11 +34,6 @@ class PredictionFile:
         self.size = 0
         self.taken: set[str] = set()
         """The columns of predictions and targets, which never join two files."""
-
-    def columns(self, given: str, option: str) -> list[str]:
-        """One name, or several with commas between them."""
-        parts = [given] if given in self.table.keys else given.split(",")
-        return [self.table.named(part.strip(), option) for part in parts]
 
     def select(self, name: str, reader: ColumnReader) -> None:
         self._readers[name] = reader
@@ -62,9 +53,8 @@ class PredictionFile:
             ordered = np.sort(ids)
             if len(repeats := ordered[1:][ordered[1:] == ordered[:-1]]):
                 first, again = np.flatnonzero(ids == ids[np.isin(ids, repeats).argmax()])[:2].tolist()
-                earlier = self.table.locate(first, self.id)[0].rpartition(", ")[2]
                 fix = "Give each row an id of its own, or name another column with --id."
-                raise self.table.problem(again, self.id, f"repeats {{cell}}, which {earlier} has too", fix)
+                raise self.table.repeated(again, first, self.id, fix)
 
     def __contains__(self, name: str) -> bool:
         return name in self._columns
@@ -80,10 +70,7 @@ class PredictionFile:
         return self.table.problem(own, self._readers[name].columns[0], cause, fix)
 
     def labels(self, name: str, labels: Labels) -> Column:
-        if (row := first_missing(self[name], labels.names)) is not None:
-            raise self.problem(
-                row, name, "holds {cell}, a missing value among numbers", "Fill it in, or delete the row."
-            )
+        refuse_missing(self[name], labels.names, lambda row, *why: self.problem(row, name, *why))
         return self[name]
 
     def match(self, targets: "PredictionFile") -> None:

@@ -4,24 +4,23 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 from jaxtyping import Int64
 from numpy import ndarray
 
+from seqarena.api.documents import Document
 from seqarena.metrics.base import Rows
 from seqarena.metrics.bootstrap import estimate_metric, paired_test
 from seqarena.metrics.catalog import METRICS
-from seqarena.own_data.scoring.config import ScoreConfig
+from seqarena.own_data.options import ScoreOptions
 from seqarena.own_data.scoring.prediction_file import PredictionFile
+from seqarena.own_data.tables.cells.labels import Labels
 from seqarena.utils.errors import InputError
 from seqarena.utils.natural_order import as_number, in_natural_order
 
 MAX_GROUPS = 200
 _RANGES = 10
-
-Document = dict[str, Any]
 
 
 def summarise(metrics: Sequence[str], rows: Rows, rival: Rows | None = None) -> Document:
@@ -45,9 +44,9 @@ def summarise(metrics: Sequence[str], rows: Rows, rival: Rows | None = None) -> 
 class Grouping:
     """By a column's labels, or by ranges where it has many numbers."""
 
-    def __init__(self, file: PredictionFile, name: str, config: ScoreConfig) -> None:
-        self.file, self.name, self.column, self.config = file, name, file.table.named(name, "--by"), config
-        self.labels = config.labels()
+    def __init__(self, file: PredictionFile, name: str, options: ScoreOptions) -> None:
+        self.file, self.name, self.column, self.options = file, name, file.table.named(name, "--by"), options
+        self.labels = Labels(options.spellings == "same")
         file.select("group", self.labels.reader(self.column))
 
     def _groups(self, rows: Int64[ndarray, " row"] | None) -> Iterator[tuple[str, Int64[ndarray, " member"]]]:
@@ -56,7 +55,7 @@ class Grouping:
             raise self.file.problem(int(column.sizes.argmax()), "group", "holds a list", "Group by another column.")
         codes = column.values if rows is None else column.values[rows]
         if len(names) <= MAX_GROUPS:
-            self.config.require_one_spelling(names, f"values of '{self.column}'", self.file)
+            self.options.require_one_spelling(names, f"values of '{self.column}'", self.file.path)
             for name in in_natural_order(names):
                 yield name, np.flatnonzero(codes == self.labels.codes[name])
             return

@@ -112,13 +112,13 @@ def split_examples(
 
 
 def unscored_where_possible(
-    splits: Splits, copies: Bool[ndarray, " example"], rules: int, name: str, keep: str = _KEEP
+    splits: Splits, copies: Bool[ndarray, " example"], strict: bool, name: str, keep: str = _KEEP
 ) -> Splits:
     """For data that may repeat by nature, as a cycle or strings of few bits do. A split of nothing else stays whole."""
     for part in (VALID, TEST):
         inside = splits.parts == part
         if (new := (inside & ~copies).sum()) < min(_ENOUGH, inside.sum() / 2):
-            if new and rules > 2:
+            if new and strict:
                 raise InputError(
                     f"In {name}, all but {new} of the {inside.sum():,} examples of the {SPLITS[part]} split repeat "
                     f"those of {' or '.join(SPLITS[:part])}, which leaves too few to score. Give examples that are "

@@ -1,7 +1,7 @@
 """What a user's folder holds: the files of each split, and no data file besides, which would be passed over."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
 
@@ -14,6 +14,8 @@ from seqarena.utils.console import warn
 from seqarena.utils.errors import InputError
 
 SplitFiles = dict[str, tuple[Path, ...]]
+
+Stamp = tuple[tuple[str, int, int, int], ...]
 
 _HIDDEN = re.compile(r"\..*|~\$.*|__(macosx|pycache)__|thumbs\.db|desktop\.ini", re.IGNORECASE)
 _ABOUT_DATA = re.compile(
@@ -38,17 +40,17 @@ def visible(folder: Path) -> list[Path]:
         return sorted(entry for entry in folder.iterdir() if not _HIDDEN.fullmatch(entry.name))
 
 
-def splits_in(name: str, rules: int = 3) -> set[str]:
+def splits_in(name: str, strict: bool = True) -> set[str]:
     """Those that a name speaks of: in words of their own, or else as train2, TrainData and testset do."""
     whole = {SPLIT_NAMES[word] for word in re.split(r"[\W_]+", name.lower()) if word in SPLIT_NAMES}
-    if whole or rules < 3:
+    if whole or not strict:
         return whole
     words = (re.sub("(set|data)$", "", word.lower()) for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name))
     return {SPLIT_NAMES[word] for word in words if word in SPLIT_NAMES}
 
 
-def split_of(name: str, rules: int = 3) -> str | None:
-    return splits.pop() if len(splits := splits_in(name, rules)) == 1 else None
+def split_of(name: str, strict: bool = True) -> str | None:
+    return splits.pop() if len(splits := splits_in(name, strict)) == 1 else None
 
 
 def is_data(file: Path, suffixes: Collection[str] = ()) -> bool:
@@ -57,26 +59,26 @@ def is_data(file: Path, suffixes: Collection[str] = ()) -> bool:
     return not _ABOUT_DATA.fullmatch(file.name) and (suffix in suffixes or suffix not in _CODE_AND_DOCUMENTS)
 
 
-def named_by_split(folder: Path, suffixes: Collection[str], rules: int) -> SplitFiles:
+def named_by_split(folder: Path, suffixes: Collection[str], strict: bool) -> SplitFiles:
     """Such as train.csv and test.csv. Empty unless training and another split have some."""
     found: dict[str, list[Path]] = {}
     for file in sorted(visible(folder), key=_in_order_of_numbers):
-        is_read = suffix_of(file) in suffixes and (rules < 3 or (not file.is_dir() and is_data(file, suffixes)))
-        if is_read and (split := split_of(file.name, rules)):
+        is_read = suffix_of(file) in suffixes and (not strict or (not file.is_dir() and is_data(file, suffixes)))
+        if is_read and (split := split_of(file.name, strict)):
             found.setdefault(split, []).append(file)
-    if "train" not in found or len(found) < 2 or (rules < 3 and any(len(files) > 1 for files in found.values())):
+    if "train" not in found or len(found) < 2 or (not strict and any(len(files) > 1 for files in found.values())):
         return {}
     return {split: tuple(found[split]) for split in SPLITS if split in found}
 
 
-def split_files(folder: Path, suffixes: Collection[str], rules: int, twins: Collection[Path] = ()) -> SplitFiles:
+def split_files(folder: Path, suffixes: Collection[str], strict: bool, twins: Collection[Path] = ()) -> SplitFiles:
     """The same, if they are all the data that it holds. `twins` hold the same data in other formats."""
-    found = named_by_split(folder, suffixes, rules)
+    found = named_by_split(folder, suffixes, strict)
     for split, files in found.items():
         require_parts(folder, split, [file.name for file in files])
     if found:
         fix = "Name each after its split, in the format of the others, or move it out of the folder."
-        require_all_read(folder, [file for files in found.values() for file in files], rules, fix, twins)
+        require_all_read(folder, [file for files in found.values() for file in files], strict, fix, twins)
     return found
 
 
@@ -91,19 +93,19 @@ def require_parts(folder: Path, split: str, names: Sequence[str]) -> None:
 
 
 def require_all_read(
-    folder: Path, read: Collection[Path], rules: int, fix: str, besides: Collection[Path] = ()
+    folder: Path, read: Collection[Path], strict: bool, fix: str, besides: Collection[Path] = ()
 ) -> None:
     known, suffixes = {*read, *besides}, set(map(suffix_of, read))
     unread = [file for file in _data_files(folder, suffixes) if file not in known]
-    refuse_unread(folder, [file.relative_to(folder).as_posix() for file in unread], rules, fix)
+    refuse_unread(folder, [file.relative_to(folder).as_posix() for file in unread], strict, fix)
 
 
-def refuse_unread(path: Path, names: Sequence[str], rules: int, fix: str) -> None:
+def refuse_unread(path: Path, names: Sequence[str], strict: bool, fix: str) -> None:
     """`names` are the data in `path` that is not read. Stored runs were trained without it, and still open."""
-    if names and rules > 2:
+    if names and strict:
         raise InputError(f"{path} holds data that would not be read: {listed(names, 6)}. {fix}")
     if names:
-        _warn_once(f"With task.rules={rules}, some data in {path} is not read: {listed(names, 6)}.")
+        _warn_once(f"Some data in {path} is not read, as in the release that stored this: {listed(names, 6)}.")
 
 
 _warn_once = lru_cache(maxsize=4)(warn)
@@ -125,3 +127,14 @@ def is_of_a_tool(folder: Path) -> bool:
 def _in_order_of_numbers(file: Path) -> str:
     """train, train2, train10."""
     return re.sub(r"\d+", lambda number: number[0].zfill(20), Path(file.name.lower().removesuffix(".gz")).stem)
+
+
+def stamp_of(files: Iterable[Path]) -> Stamp:
+    """Changes whenever the files do, so that a notebook never goes on with an older copy."""
+
+    def one(file: Path) -> tuple[str, int, int, int]:
+        with wrap_read_errors(file):
+            status = file.stat()
+        return str(file), status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+    return tuple(map(one, files))

@@ -6,24 +6,19 @@ from pathlib import Path
 from seqarena.datasets.io.formats import ARFF, FASTA, MATLAB, TS, TSF, WORKBOOK, known_format, suffix_of
 from seqarena.datasets.io.reading import BLOCK_BYTES, DataError
 from seqarena.datasets.io.text_file import TextFile, wrap_read_errors
+from seqarena.own_data.tables.folders import refuse_unread
 from seqarena.own_data.tables.formats.arrays import Parquet, open_npy, open_npz
 from seqarena.own_data.tables.formats.csv_dialect import IsKnownName
 from seqarena.own_data.tables.formats.csv_table import CsvTable
-from seqarena.own_data.tables.formats.fasta import read_fasta
+from seqarena.own_data.tables.formats.fasta import open_fasta
 from seqarena.own_data.tables.formats.json_table import JsonDocument, JsonLines
 from seqarena.own_data.tables.formats.matlab import open_matlab
 from seqarena.own_data.tables.formats.series_archives import open_arff, open_ts, open_tsf
 from seqarena.own_data.tables.formats.workbooks import Sheet
-from seqarena.own_data.tables.in_memory import ReadTable
-from seqarena.own_data.tables.table import Declared, Table
+from seqarena.own_data.tables.table import Table
 
 _LINES, _DELIMITED = {".jsonl", ".ndjson"}, {".csv", ".tsv", ".tab"}
 TABLE_SUFFIXES = {*_LINES, *_DELIMITED, ".json", ".npy", ".npz", ".parquet", ".pq"}
-
-
-def _open_fasta(path: Path) -> Table:
-    lines, names, descriptions, sequences = map(list, zip(*read_fasta(path), strict=True))
-    return ReadTable(path, {"id": names, "description": descriptions, "sequence": sequences}, Declared(), lines)
 
 
 def _open_sheet(path: Path, known: IsKnownName) -> Table:
@@ -32,13 +27,22 @@ def _open_sheet(path: Path, known: IsKnownName) -> Table:
     return table
 
 
-_READERS = {TS: open_ts, TSF: open_tsf, ARFF: open_arff, FASTA: _open_fasta, MATLAB: open_matlab}
+_READERS = {TS: open_ts, TSF: open_tsf, ARFF: open_arff, FASTA: open_fasta, MATLAB: open_matlab}
 READ_FORMATS = {*_READERS, WORKBOOK}
-ONE_TABLE = "Join it to the rest, or save what is meant as a file of its own; or one for each split, as train and test."
 
 
-def open_table(path: Path, known: IsKnownName) -> Table:
+def open_table(path: Path, known: IsKnownName, strict: bool = True) -> Table:
     """`known` tells the names that the caller looks for, by which a header is told from a title."""
+    return whole(_open(path, known), strict)
+
+
+def whole(table: Table, strict: bool) -> Table:
+    fix = "Join it to the rest, or save what is meant as a file of its own; or one for each split, as train and test."
+    refuse_unread(table.path, table.unread, strict, fix)
+    return table
+
+
+def _open(path: Path, known: IsKnownName) -> Table:
     with wrap_read_errors(path):
         if not path.is_file():
             cause = "it is a folder" if path.is_dir() else "it is a pipe or device" if path.exists() else "no such file"

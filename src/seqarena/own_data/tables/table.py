@@ -4,21 +4,26 @@ import re
 import unicodedata
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from numpy import ndarray
 
 from seqarena.datasets.io.reading import DataError
+from seqarena.datasets.io.text_file import TextFile
 from seqarena.own_data.tables.cells.column import Column
 from seqarena.utils.allocator import release_free_blocks
 from seqarena.utils.errors import InputError
 
 Cells = list[Any] | ndarray
+T = TypeVar("T")
+
 MAX_COLUMNS = 100_000
+MAX_CHARACTERS = 500_000_000  # of a file that is read whole
+FILL = "Fill it in, or delete the row."
 _SAMPLE_ROWS = 1000
 
 
@@ -37,6 +42,24 @@ def listed(names: Sequence[str], most: int = 12) -> str:
     return ", ".join([*(name[:40] for name in names[:most]), *([f"... ({len(names):,} in all)"] * (len(names) > most))])
 
 
+def span_of(lengths: Iterable[int]) -> str:
+    distinct = set(lengths)
+    return " to ".join(f"{length:,}" for length in sorted({min(distinct), max(distinct)}))
+
+
+def keys_in(names: Iterable[str | None]) -> set[str]:
+    """Of columns that a user named, alone or with commas between them."""
+    return {key_of(part) for name in names if name for part in (name, *name.split(","))}
+
+
+def whole_text(path: Path, keep_line_ends: bool = False) -> str:
+    return TextFile(path, keep_line_ends=keep_line_ends).whole(MAX_CHARACTERS, "Give a part of it.")
+
+
+class Unusable(ValueError):
+    """What is wrong with a cell, and the fix."""
+
+
 @dataclass(frozen=True)
 class Chunk:
     table: "Table"
@@ -49,6 +72,20 @@ class Chunk:
 
     def problem(self, row: int, column: str, cause: str, fix: str) -> InputError:
         return InputError(f"{self.where(row)}: '{column}' {cause}. {fix}")
+
+    def other_shape(self, row: int, column: str) -> InputError:
+        cause = "holds lists of another shape than in the rows before"
+        return self.problem(row, column, cause, "Give every row the same shape.")
+
+    def each(self, column: str, convert: Callable[[Any], T]) -> list[T]:
+        """Cell by cell, which is slow, but finds the row of one that is unusable."""
+        done: list[T] = []
+        try:
+            for cell in self.cells[column]:
+                done.append(convert(cell))
+        except Unusable as error:
+            raise self.problem(len(done), column, *error.args) from None
+        return done
 
 
 @dataclass(frozen=True)
@@ -118,8 +155,7 @@ class Table(ABC):
             for name, reader in readers.items():
                 part = reader.convert(chunk)
                 if parts[name] and part.width != parts[name][0].width:
-                    cause = "holds lists of another shape than in the rows before"
-                    raise chunk.problem(0, reader.columns[0], cause, "Give every row the same shape.")
+                    raise chunk.other_shape(0, reader.columns[0])
                 parts[name].append(part)
         if not all(parts.values()):
             raise self.no_rows()
@@ -128,6 +164,18 @@ class Table(ABC):
             columns[name] = Column.joined(parts.pop(name))
             release_free_blocks()  # its parts leave holes that are too small for the next column
         return columns
+
+    def column(self, reader: ColumnReader, lone: str | None = None) -> Column:
+        """With `lone`, which names what a cell holds, a list is an error."""
+        found = self.read({"": reader})[""]
+        if lone and found.size != 1:
+            fix = f"Give one {lone} in each row."
+            raise self.problem(int(found.sizes.argmax()), reader.columns[0], "holds a list", fix)
+        return found
+
+    def as_text(self, column: str) -> list[str]:
+        """Its cells as they stand, unchecked."""
+        return [str(cell) for chunk in self.chunks([column]) for cell in chunk.cells[column]]
 
     def locate(self, row: int, column: str) -> tuple[str, Any]:
         """Where a row lies, and its cell. It reads the file again, so that no place has to be kept."""
@@ -142,6 +190,10 @@ class Table(ABC):
         where, cell = self.locate(row, column)
         return InputError(f"{where}: '{column}' {cause.replace('{cell}', shown(cell))}. {fix}")
 
+    def repeated(self, row: int, first: int, column: str, fix: str) -> InputError:
+        earlier = self.locate(first, column)[0].rpartition(", ")[2]
+        return self.problem(row, column, f"repeats {{cell}}, which {earlier} has too", fix)
+
     def named(self, name: str, option: str) -> str:
         """The column that the user named with `option`."""
         found = [name] if name in self.keys else [c for c, key in self.keys.items() if key == key_of(name)]
@@ -150,6 +202,11 @@ class Table(ABC):
             raise InputError(f"{self.path} has {cause} called '{name}'. Give {option} one of: {listed(self.columns)}.")
         return found[0]
 
+    def all_named(self, names: str | None, option: str) -> list[str]:
+        """The same for none, or for several with commas between them."""
+        parts = [] if names is None else [names] if names in self.keys else names.split(",")
+        return [self.named(part.strip(), option) for part in parts]
+
     def find(self, names: Sequence[str], option: str, taken: Collection[str | None] = ()) -> str | None:
         """The column with one of these usual names. The first name wins over the others, which are equals."""
         found = [column for column, key in self.keys.items() if key in names and column not in taken]
@@ -157,28 +214,3 @@ class Table(ABC):
         if len(found) > 1:
             raise InputError(f"In {self.path}, any of {listed(found)} could be meant. Name one with {option}.")
         return found[0] if found else None
-
-
-class ConcatenatedTables(Table):
-    """The tables of several splits as one, with a column that names each row's split. A split may have several."""
-
-    def __init__(self, path: Path, parts: Sequence[tuple[str, Table]]) -> None:
-        first = parts[0][1]
-        super().__init__(path, [*(column for column in first.columns if first.keys[column] != "split"), "split"])
-        self.parts, self.headed, self.declared = parts, first.headed, first.declared
-
-    def chunks(self, columns: Sequence[str]) -> Iterator[Chunk]:
-        for split, table in self.parts:
-            own = {column: self._in_part(split, table, column) for column in columns if column != "split"}
-            for chunk in table.chunks(list(own.values()) or table.columns[:1]):
-                cells: dict[str, Cells] = {column: chunk.cells[name] for column, name in own.items()}
-                yield Chunk(table, chunk.places, cells | {"split": [split] * len(chunk.places)})
-
-    def _in_part(self, split: str, table: Table, column: str) -> str:
-        if column not in table.keys and self.keys[column] not in table.keys.values():
-            other, first = self.parts[0]
-            raise InputError(
-                f"The {split} split in {table.path} has no column '{column}' among its {len(table.columns):,}, and the "
-                f"{other} split in {first.path} has it among {len(first.columns):,}. Give all splits the same columns."
-            )
-        return table.named(column, "every split")

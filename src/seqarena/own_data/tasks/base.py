@@ -21,13 +21,13 @@ from seqarena.core.task import Scorer
 from seqarena.core.units import Units
 from seqarena.own_data.config import BaselineConfig, Choices, ShareConfig
 from seqarena.own_data.examples.dataset import Dataset, Sequences
-from seqarena.own_data.examples.from_table.gaps import filled
 from seqarena.own_data.examples.from_table.loading import load_table
+from seqarena.own_data.examples.from_table.missing import filled
 from seqarena.own_data.splits.duplicates import COPIES_LEFT_OUT, Hashed, left_out, marked
 from seqarena.own_data.splits.splitting import WITH_COPIES
 from seqarena.own_data.splits.units import of_examples
-from seqarena.own_data.tables.cells.numbers import Unusable, parse
-from seqarena.own_data.tables.table import listed
+from seqarena.own_data.tables.cells.numbers import parse
+from seqarena.own_data.tables.table import Unusable, listed
 from seqarena.own_data.tasks.baselines.contest import best_first
 from seqarena.own_data.tasks.baselines.linear import Candidate
 from seqarena.own_data.tasks.target_types import TargetType, deviation_of

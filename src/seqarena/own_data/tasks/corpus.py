@@ -1,10 +1,9 @@
 """Language modelling on a user's text."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict
 from functools import cached_property, lru_cache
-from itertools import accumulate
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -14,11 +13,12 @@ from seqarena.core.config import Config
 from seqarena.core.provenance import Provenance
 from seqarena.core.registry import SPLITS
 from seqarena.core.task import Resources
-from seqarena.datasets.text.copies import SHORTEST_LINE, Copies, Span, find_copies, without
+from seqarena.datasets.text.copies import Copies, Span, find_copies, without
 from seqarena.datasets.text.corpora import CorpusText
 from seqarena.datasets.text.vocabulary import END_OF_LINE, OTHER_CHARACTER, UNKNOWN, Vocabulary
 from seqarena.metrics.language import BITS_PER_BYTE
 from seqarena.own_data.examples.corpus import CuttingConfig, Files, corpus_files, holds_fasta, load_corpus
+from seqarena.own_data.rules import RULES, repeated_lines
 from seqarena.own_data.splits.duplicates import COPIES_LEFT_OUT, marked
 from seqarena.own_data.splits.splitting import WITH_COPIES
 from seqarena.tasks.text.language_modelling import CharacterModelling, LanguageConfig, LanguageModelling, WordModelling
@@ -37,15 +37,6 @@ class CorpusConfig(LanguageConfig, CuttingConfig):
     """The most words that are kept, of those that training has at least twice. The others become <unk>."""
 
 
-def _repeated_lines(text: str, others: Sequence[str]) -> Iterator[Span]:
-    """All that counts as a copy in tidied text."""
-    seen = {hash(line) for other in others for line in other.split("\n") if len(line) >= SHORTEST_LINE}
-    lines = text.split("\n")
-    for line, start in zip(lines, accumulate((len(line) + 1 for line in lines), initial=0), strict=False):
-        if hash(line) in seen:
-            yield start, start + len(line) + 1
-
-
 class OwnCorpus(LanguageModelling):
     config_class: ClassVar[type[Config]] = CorpusConfig
     version = 2
@@ -57,7 +48,7 @@ class OwnCorpus(LanguageModelling):
         self._earlier: LanguageModelling | None = None
         self._met: dict[str, Sequence[str]] = {}
         """For splits of this text: those of the earlier one that they must not repeat."""
-        if settings.tidies or holds_fasta(self._files, settings):  # not the file's bytes
+        if not settings.strict or holds_fasta(self._files, settings):  # not the file's bytes
             self.metrics = [metric for metric in self.metrics if metric is not BITS_PER_BYTE]
 
     def after(self, earlier: LanguageModelling, scored: str | None = None) -> Self:
@@ -66,7 +57,7 @@ class OwnCorpus(LanguageModelling):
         `scored` is the split that they are scored on as they are, without further training.
         """
         is_same = earlier.resources.path == self._path
-        settings = self.settings.changed(rules=3)
+        settings = self.settings.changed(rules=RULES)
         if holds_fasta(self._files, settings) != holds_fasta(self._files, self.settings):
             settings = self.settings  # the weights read a FASTA file's headers too
         task = type(self)(settings, self.resources, self._files if is_same else None)
@@ -107,10 +98,8 @@ class OwnCorpus(LanguageModelling):
         found = {}
         for number, split in enumerate(SPLITS):
             text, earlier = self._texts[split], tuple(self._texts[name] for name in SPLITS[:number])
-            if self.settings.tidies:
-                own = Copies(list(_repeated_lines(text, earlier)), by_nature=True)
-            else:
-                own = _find_copies(text, earlier) if earlier else Copies()
+            search = _find_copies if self.settings.strict else repeated_lines
+            own = search(text, earlier) if earlier else Copies()
             found[split] = own | self._seen_elsewhere.get(self._fingerprints[split], Copies())
         return found
 
@@ -174,7 +163,7 @@ class OwnCorpus(LanguageModelling):
         if not self._left_out:
             return super().protocol()
         # Weights from different texts have met different passages, and are then not scored on the same.
-        passages = {} if self.settings.tidies else {"passages": fingerprint(repr(self._left_out))[:6]}
+        passages = {"passages": fingerprint(repr(self._left_out))[:6]} if self.settings.strict else {}
         return super().protocol() | COPIES_LEFT_OUT | passages
 
     def fitted(self) -> dict[str, Any]:

@@ -24,6 +24,7 @@ from seqarena.own_data.examples.dataset import LabelledTexts, Sequences
 from seqarena.own_data.examples.from_table.loading import load_table, table_suffixes
 from seqarena.own_data.examples.from_table.roles import known_names
 from seqarena.own_data.examples.steps import StepConfig
+from seqarena.own_data.rules import Rules
 from seqarena.own_data.tables.folders import is_data, named_by_split, splits_in, visible
 from seqarena.own_data.tables.formats.csv_dialect import is_numeric
 from seqarena.own_data.tables.open_table import READ_FORMATS, TABLE_SUFFIXES
@@ -55,14 +56,18 @@ def task_for_data(path: Path, fields: Mapping[str, Any]) -> Suited:
     if path.is_dir() and has_recordings(path):
         settings = parse_config(RecordingConfig, fields, "task")
         return Recordings, _presets(load_recordings(path, settings), settings.length)
-    named, rules = None, ShareConfig.among(fields).rules
-    if rules > 1 and (fields.get("unit") is None or _names_columns(fields)):
+    named, rules = None, ShareConfig.among(fields)
+    if rules.by_content and (fields.get("unit") is None or _names_columns(fields)):
         named = _format_of(path, rules)
-    elif rules > 2 and fields.get("unit") == "word" and any(known_format(f) == TAGGED_WORDS for f in _files(path, 3)):
+    elif (
+        rules.strict
+        and fields.get("unit") == "word"
+        and any(known_format(f) == TAGGED_WORDS for f in _files(path, rules))
+    ):
         _format_of(path, rules)  # its tags would be modelled as words
     if named == MATLAB and path.is_file() and holds_piano_rolls(path):
         return OwnMusic, "own-music"
-    if (named == FASTA and not _names_columns(fields)) or (not named and _is_running_text(path, fields)):
+    if (named == FASTA and not _names_columns(fields)) or (not named and _is_running_text(path, fields, rules)):
         cutting = CuttingConfig.among(fields)
         size = "short-" * (len(load_corpus(path, cutting)["train"]) < _SHORT_TEXT)
         return (OwnWords, f"own-{size}words") if cutting.unit == "word" else (OwnCharacters, f"own-{size}characters")
@@ -93,20 +98,20 @@ def _presets(data: Sequences, length: int) -> str:
     return "own-large" if len(data.splits.members("train")) >= _MANY else "own"
 
 
-def _files(path: Path, rules: int) -> list[Path]:
+def _files(path: Path, rules: Rules) -> list[Path]:
     """The first of those that would be read; or of all, in a folder that has none."""
     if not path.is_dir():
         return [path]
-    splits = named_by_split(path, table_suffixes(path, rules) or TEXT_SUFFIXES | FASTA_SUFFIXES, rules)
+    splits = named_by_split(path, table_suffixes(path, rules) or TEXT_SUFFIXES | FASTA_SUFFIXES, rules.strict)
     if not splits and any(suffix_of(file) == ".npy" for file in visible(path)):
         return []
     others = [file for file in visible(path) if is_data(file) or splits_in(file.name)]
     return ([file for files in splits.values() for file in files] or others)[:_MOST_FILES]
 
 
-def _format_of(path: Path, rules: int) -> str | None:
+def _format_of(path: Path, rules: Rules) -> str | None:
     """It refuses one that has no reader. Stored runs may have been trained on tagged words as on any other file."""
-    files, tolerated = _files(path, rules), [TAGGED_WORDS] * (rules < 3)
+    files, tolerated = _files(path, rules), [TAGGED_WORDS] * (not rules.strict)
     for file in files:
         refuse_known_format(file, IN_PYTHON, [*READ_FORMATS, *tolerated])
     return name if files and (name := known_format(files[0])) not in tolerated else None
@@ -117,11 +122,11 @@ def _names_columns(fields: Mapping[str, Any]) -> bool:
     return any(fields.get(name) is not None for name in of_tables)
 
 
-def _is_running_text(path: Path, fields: Mapping[str, Any]) -> bool:
+def _is_running_text(path: Path, fields: Mapping[str, Any], rules: Rules) -> bool:
     """A .txt file may also be a table, or a column of numbers."""
     if path.is_dir():
-        files = named_by_split(path, TEXT_SUFFIXES, ShareConfig.among(fields).rules)
-        return bool(files) and _is_running_text(files["train"][0], fields)
+        files = named_by_split(path, TEXT_SUFFIXES, rules.strict)
+        return bool(files) and _is_running_text(files["train"][0], fields, rules)
     if suffix_of(path) in _NEVER_TEXT or _names_columns(fields):
         return False
     if fields.get("unit") is not None:
@@ -129,7 +134,7 @@ def _is_running_text(path: Path, fields: Mapping[str, Any]) -> bool:
     lines = [line for line in TextFile(path).start(65_536).split("\n")[:200] if line.strip()]
     if not lines:
         return True
-    if ShareConfig.among(fields).rules > 1 and looks_like_data(lines):
+    if rules.by_content and looks_like_data(lines):
         return False
     usual = known_names(Choices())
     headers = (sum(key_of(cell) in usual for cell in lines[0].split(mark)) for mark in "\t,;" if mark in lines[0])

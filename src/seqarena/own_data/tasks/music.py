@@ -10,7 +10,7 @@ from seqarena.core.config import Config
 from seqarena.core.provenance import Provenance
 from seqarena.core.registry import SPLITS
 from seqarena.datasets.audio.piano_rolls import PianoRolls, read_piano_rolls
-from seqarena.own_data.config import RULES
+from seqarena.own_data.rules import RULES
 from seqarena.own_data.splits.duplicates import COPIES_LEFT_OUT, left_out, marked
 from seqarena.own_data.splits.splitting import WITH_COPIES
 from seqarena.own_data.tables.folders import refuse_unread, splits_in

@@ -14,10 +14,10 @@ from seqarena.core.config import Config, derived_config
 from seqarena.core.provenance import Provenance
 from seqarena.core.signature import Signature, Tokens, Vectors
 from seqarena.core.units import Units, independent
-from seqarena.own_data.config import RULES
 from seqarena.own_data.examples.dataset import Sequences
 from seqarena.own_data.examples.python import load_examples
 from seqarena.own_data.examples.python_checks import CONTRACT, UNSCORED
+from seqarena.own_data.rules import RULES, Rules
 from seqarena.own_data.splits.splitting import SETS
 from seqarena.own_data.tasks.base import Numbers
 from seqarena.own_data.tasks.sequence_labels import WholeSequences
@@ -33,7 +33,7 @@ class PythonTask(WholeSequences[Config]):
 
     plugin: ClassVar[Plugin]
     fits: ClassVar[str] = "written"
-    loaded: ClassVar[list[tuple[tuple[Config, int], Sequences]]]
+    loaded: ClassVar[list[tuple[tuple[Config, Rules], Sequences]]]
     """Lasts for one look-up only, since the function may read files that change."""
 
     @cached_property
@@ -50,15 +50,15 @@ class PythonTask(WholeSequences[Config]):
                     "as in def examples(split, length=20). Give it one, or leave the field out."
                 )
             self.loaded[:] = [
-                ((self.settings, self._rules), load_examples(self.plugin, given, self.test_lengths, self._rules))
+                ((self.settings, self._rules), load_examples(self.plugin, given, self.test_lengths, self._rules.strict))
             ]
         return self.loaded[0][1]
 
-    @property
-    def _rules(self) -> int:
-        """As `task.rules` of own data. All fields here are the function's, so a run keeps it with its weights."""
+    @cached_property
+    def _rules(self) -> Rules:
+        """All fields here are the function's, so a run keeps its rules with its weights."""
         stored = self.resources.fitted or {}
-        return int(stored.get("rules", 2)) if stored.get(self.fits) == self.plugin.name else RULES
+        return Rules(rules=stored.get("rules", 2) if stored.get(self.fits) == self.plugin.name else RULES)
 
     @property
     def test_lengths(self) -> tuple[int, ...]:
@@ -146,7 +146,7 @@ class PythonTask(WholeSequences[Config]):
         return found.model_copy(update={"fingerprint": "-".join([found.fingerprint, *parts])})
 
     def fitted(self) -> dict[str, Any]:
-        return {self.fits: self.plugin.name, "rules": self._rules} | self.target_type.fitted()
+        return {self.fits: self.plugin.name, **self._rules.model_dump()} | self.target_type.fitted()
 
     def protocol(self) -> dict[str, Any]:
         own = self.settings.model_dump(mode="json")

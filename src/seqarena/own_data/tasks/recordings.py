@@ -14,15 +14,14 @@ from seqarena.core.config import Config
 from seqarena.core.registry import SPLITS
 from seqarena.datasets.audio.mfcc import mfcc
 from seqarena.datasets.audio.wav import read_wave
-from seqarena.own_data.config import SPELLINGS_OPTION, BaselineConfig, Names, SpellingConfig
+from seqarena.own_data.config import BaselineConfig, Names, SpellingConfig
 from seqarena.own_data.examples.clip_folders import Recording, find_recordings
 from seqarena.own_data.examples.dataset import MAX_NUMBERS, Sequences
-from seqarena.own_data.examples.from_table.loading import Stamp, stamp_of
 from seqarena.own_data.splits.leakage import RelatedExamples, split_examples
 from seqarena.own_data.splits.splitting import Ordering, by_group
 from seqarena.own_data.splits.stretch_hashes import of_sequences
 from seqarena.own_data.tables.cells.labels import Labels
-from seqarena.own_data.tables.cells.spellings import require_one_spelling
+from seqarena.own_data.tables.folders import Stamp, stamp_of
 from seqarena.own_data.tables.table import listed
 from seqarena.own_data.tasks.sequence_labels import LengthConfig, WholeSequences
 from seqarena.utils.console import note, progress
@@ -57,7 +56,7 @@ def _features(path: Path, kind: str) -> Float32[ndarray, "step feature"]:
 
 
 def load_recordings(path: Path, fields: RecordingConfig) -> Sequences:
-    found = tuple(find_recordings(path, fields.label, fields.rules))
+    found = tuple(find_recordings(path, fields.label, fields.strict))
     return _load(path, fields, found, stamp_of(recording.path for recording in found))
 
 
@@ -65,8 +64,8 @@ def load_recordings(path: Path, fields: RecordingConfig) -> Sequences:
 def _load(path: Path, fields: RecordingConfig, found: tuple[Recording, ...], stamp: Stamp) -> Sequences:
     spelling = Labels(fields.spellings == "same").spelling
     classes = in_natural_order(list({spelling(recording.label) for recording in found}))
-    if fields.spellings == "ask" and fields.rules > 2:
-        require_one_spelling(classes, "labels", path, SPELLINGS_OPTION)
+    if fields.strict:
+        fields.require_one_spelling(classes, "labels", path)
     if len(classes) < 2:
         raise InputError(
             f"{path} has recordings of one class only, {classes[0]}. Give a folder for each of two or more."

@@ -12,7 +12,7 @@ from seqarena.own_data.examples.dataset import MAX_CLASSES
 from seqarena.own_data.splits.splitting import Ordering, Parts, by_group
 from seqarena.own_data.tables import column_names
 from seqarena.own_data.tables.cells.column import Column
-from seqarena.own_data.tables.cells.labels import Labels, first_missing
+from seqarena.own_data.tables.cells.labels import Labels, refuse_missing
 from seqarena.own_data.tables.cells.numbers import holds_numbers, numbers
 from seqarena.own_data.tables.table import Table, listed
 from seqarena.utils.errors import InputError
@@ -24,13 +24,8 @@ _MOST_NUMBERED_CLASSES = 100
 def read_labels(table: Table, column: str, lists: bool = False) -> tuple[Column, list[str]]:
     """Numbered in their natural order, whatever the order of the rows."""
     labels = Labels(table.merges_spellings)
-    found = table.read({"labels": labels.reader(column)})["labels"]
-    if (row := first_missing(found, labels.names)) is not None:
-        raise table.problem(
-            row, column, "holds {cell}, a missing value among numbers", "Fill it in, or delete the row."
-        )
-    if found.size != 1 and not lists:
-        raise table.problem(int(found.sizes.argmax()), column, "holds a list", "Give one label in each row.")
+    found = table.column(labels.reader(column), lone=None if lists else "label")
+    refuse_missing(found, labels.names, lambda row, *why: table.problem(row, column, *why))
     ordered = in_natural_order(labels.names)
     places = np.argsort([labels.codes[name] for name in ordered])
     return Column(places[found.values], found.lengths), ordered
@@ -65,10 +60,6 @@ def read_classes(table: Table, columns: list[str], lists: bool = False) -> tuple
     return found, classes
 
 
-def read_numbers(table: Table, columns: list[str], missing: Collection[str] | None = None) -> Column:
-    return table.read({"numbers": numbers(columns, missing=missing)})["numbers"]
-
-
 def kind_of_target(
     table: Table, columns: list[str], missing: Collection[str] | None = None
 ) -> Literal["labels", "numbers", "either"]:
@@ -82,7 +73,7 @@ def kind_of_target(
     ):
         return "labels"  # 007 is a name
     try:
-        distinct = np.unique(read_numbers(table, columns, missing).values)
+        distinct = np.unique(table.column(numbers(columns, missing=missing)).values)
     except InputError:
         if table.keys[columns[0]] in column_names.LABEL and any(str(cell).isalpha() for cell in first[:50]):
             return "labels"  # digits among words

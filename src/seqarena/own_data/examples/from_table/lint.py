@@ -62,7 +62,7 @@ def require_plain_numbers(table: Table, unused: list[str]) -> None:
 def mixed_series(table: Table, unused: list[str], values: Float[ndarray, "row feature"], asks: bool) -> Iterator[str]:
     """Without times, which would repeat, only the values show that one series is really several."""
     for column in (c for c in unused if not holds_numbers(table, c) or is_id(table, c)):
-        cells = [str(cell) for chunk in table.chunks([column]) for cell in chunk.cells[column]]
+        cells = table.as_text(column)
         if 1 < len(set(cells)) <= len(cells) / 2:
             apart = values[np.argsort(cells, kind="stable")]
             if asks and (_SMOOTHER * _roughness(apart) < _roughness(values)).any():

@@ -1,12 +1,15 @@
-"""Finds missing values: rows without a target, and numbers such as -9999, which would pass for measurements."""
+"""Missing values: finds rows without a target and marks such as -9999, and fills a series' gaps from its past."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 from jaxtyping import Bool, Float, Int64
 from numpy import ndarray
 
+from seqarena.own_data.examples.dataset import Sequences
+from seqarena.own_data.splits.splitting import TRAIN
 from seqarena.own_data.tables.cells.labels import is_blank
 from seqarena.own_data.tables.cells.numbers import holds_numbers, is_missing
 from seqarena.own_data.tables.table import Cells, Table, listed
@@ -18,11 +21,13 @@ _ENDS_OF_TYPES = {2**15 - 1, 2**15, 2**16 - 1, 2**31 - 1, 2**31}
 _HUGE = 1e20
 _FAR, _RARE = 10, 0.2  # for any other number: times the range of the rest, and its share
 _FEWEST, _SHOWN = 10, 5
+Values = Float[ndarray, "step feature"]
+Gaps = Bool[ndarray, "step feature"]
 
 
 def require_no_markers(
     table: Table,
-    values: Float[ndarray, "step feature"],
+    values: Values,
     features: Sequence[str],
     rows: Int64[ndarray, " step"],
     column: str,
@@ -41,7 +46,7 @@ def require_no_markers(
             )
 
 
-def without_markers(values: Float[ndarray, "step feature"]) -> Float[ndarray, "step feature"]:
+def without_markers(values: Values) -> Values:
     """With NaN in their place."""
     values = values.copy()
     for own in values.T:
@@ -88,3 +93,35 @@ def _marker(values: Float[ndarray, " step"]) -> float | None:
         if 1 < count <= _RARE * len(values) and gap > _FAR * spread and len(np.unique(rest)) >= _FEWEST:
             return end
     return None
+
+
+def filled(values: Values, lengths: Int64[ndarray, " series"] | list[int]) -> Values:
+    """Each NaN replaced by the value before it. Those that open a series have none, and stay."""
+    if not (gaps := np.isnan(values)).any():
+        return values
+    sources, starts = np.where(gaps, 0, np.arange(len(values))[:, None]), np.cumsum(lengths) - lengths
+    sources[starts] = starts[:, None]
+    return np.take_along_axis(values, np.maximum.accumulate(sources), axis=0)
+
+
+def with_marks(data: Sequences, gaps: Gaps, name: str) -> Sequences:
+    """A further input for each that has a gap in training. Of any other, a model could not have learnt the meaning."""
+    if not gaps.any():
+        return data
+    training = gaps[(data.splits.parts == TRAIN).repeat(1 if data.per_step else data.lengths)]
+    if empty := [feature for feature, own in zip(data.features, training.T, strict=True) if own.all()]:
+        raise InputError(
+            f"In {name}, '{listed(empty)}' has no value in the training split. Delete the column or the early rows, or "
+            "name the others with --set task.inputs=A,B."
+        )
+    marked = tuple(np.flatnonzero(training.any(axis=0)).tolist())
+    features = [*data.features, *(f"{data.features[place]} is missing" for place in marked)]
+    return replace(data, values=np.hstack([data.values, gaps[:, marked]]), features=features, marked=marked)
+
+
+def counted(data: Sequences, gaps: Gaps) -> Iterator[str]:
+    if count := int(gaps.sum()):
+        marked = ", and marked" * bool(data.marked)
+        yield f"{count:,} missing inputs are filled in from the steps before{marked}"
+    if data.missing is not None:
+        yield f"{int(data.missing.sum()):,} missing targets are neither learnt nor scored"

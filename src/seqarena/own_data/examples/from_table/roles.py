@@ -6,10 +6,11 @@ from itertools import groupby, pairwise
 from statistics import fmean
 
 from seqarena.own_data.config import Choices
+from seqarena.own_data.rules import holds_plain_numbers
 from seqarena.own_data.tables import column_names
 from seqarena.own_data.tables.cells.numbers import first_values, holds_lists, holds_numbers
 from seqarena.own_data.tables.cells.times import holds_times
-from seqarena.own_data.tables.table import Table, key_of, listed
+from seqarena.own_data.tables.table import Table, keys_in, listed
 from seqarena.utils.errors import InputError
 from seqarena.utils.natural_order import in_natural_order
 
@@ -67,15 +68,12 @@ def is_id(table: Table, column: str) -> bool:
 def known_names(choices: Choices) -> set[str]:
     """The keys by which a header is told from a title."""
     given = (getattr(choices, name) for name in ("target", "time", "group", "split", "inputs", "sequence", "text"))
-    keys = {key_of(part) for text in given if text for part in (text, *text.split(","))}
-    return _USUAL | {key for key in keys if not key.isdecimal()}
+    return _USUAL | {key for key in keys_in(given) if not key.isdecimal()}
 
 
 def find_roles(table: Table, choices: Choices) -> Roles:
     def named(field: str) -> list[str]:
-        text = getattr(choices, field)
-        parts = [] if text is None else [text] if text in table.keys else text.split(",")
-        return [table.named(part.strip(), f"task.{field}") for part in parts]
+        return table.all_named(getattr(choices, field), f"task.{field}")
 
     def one(field: str) -> str | None:
         if len(found := named(field)) > 1:
@@ -101,15 +99,17 @@ def find_roles(table: Table, choices: Choices) -> Roles:
         found = table.find([name for name in _TARGETS if not (axis and name == "y")], "task.target", roles.taken)
         roles.target = [found] if found else []
     lists = [column for column, key in table.keys.items() if key in _USUAL and holds_lists(table, column)]
-    roles.time = roles.time or _time(table, {*roles.taken, *lists}, choices.rules)
+    roles.time = roles.time or _time(table, {*roles.taken, *lists}, choices.by_content)
     roles.group = roles.group or table.find(column_names.GROUP, "task.group", [*roles.taken, *lists])
     roles.sequence = roles.sequence or table.find(column_names.SEQUENCE, "task.sequence", [*roles.taken, *lists])
     _share_out_the_rest(table, choices, roles)
     return roles
 
 
-def _time(table: Table, taken: set[str | None], rules: int) -> list[str]:
-    free = {key: column for column, key in table.keys.items() if column not in taken and (rules > 1 or key != "minute")}
+def _time(table: Table, taken: set[str | None], by_content: bool) -> list[str]:
+    free = {
+        key: column for column, key in table.keys.items() if column not in taken and (by_content or key != "minute")
+    }
     if found := table.find(_WHOLE_TIMES, "task.time", taken):
         return [found]
     if parts := next((parts for parts in _TIME_PARTS if free.keys() >= set(parts)), None):
@@ -123,11 +123,13 @@ def _share_out_the_rest(table: Table, choices: Choices, roles: Roles) -> None:
     free = [column for column in table.columns if column not in taken]
     ids = [column for column in free if is_id(table, column)]
     rest = [column for column in free if column not in ids]
-    if choices.rules > 1:
+    if choices.by_content:
         rest = [column for column in rest if first_values(table, column) and not _numbers_the_rows(table, column)]
-    numeric = [column for column in rest if holds_numbers(table, column, plain=choices.rules < 2)]
+    numeric = [
+        column for column in rest if (holds_numbers if choices.by_content else holds_plain_numbers)(table, column)
+    ]
     if not (roles.texts or choices.inputs or choices.rows or choices.sequence):
-        roles.texts = _texts(table, roles, rest, numeric, choices.rules)
+        roles.texts = _texts(table, roles, rest, numeric, choices.by_content)
     if roles.texts:
         others = [column for column in rest if column not in roles.texts]
         roles.target = roles.target or (others if len(others) == 1 else [])
@@ -152,22 +154,22 @@ def _numbers_the_rows(table: Table, column: str) -> bool:
     return all(map(str.isdecimal, cells)) and {abs(int(b) - int(a)) for a, b in pairwise(cells)} == {1}
 
 
-def _texts(table: Table, roles: Roles, rest: list[str], numeric: list[str], rules: int) -> list[str]:
+def _texts(table: Table, roles: Roles, rest: list[str], numeric: list[str], by_content: bool) -> list[str]:
     by_key = {table.keys[column]: column for column in rest}
     if pair := next((pair for pair in column_names.TEXT_PAIRS if by_key.keys() >= set(pair)), None):
         return [by_key[key] for key in pair]
     found = table.find(_CLEARLY_TEXT, "task.text", set(table.columns) - set(rest))
     if found and (roles.target or not roles.time):
         return [] if roles.sequence and set(numeric) - {found} else [found]
-    if rules > 1 and roles.sequence and roles.target and _holds_symbols(table, roles.sequence):
+    if by_content and roles.sequence and roles.target and _holds_symbols(table, roles.sequence):
         return [roles.sequence]
     words = [column for column in rest if column not in numeric]
     if numeric and (roles.target or roles.time or len(numeric) > 1):
         return []
-    dated = [column for column in words if rules > 1 and holds_times(table, column)]
+    dated = [column for column in words if by_content and holds_times(table, column)]
 
     def is_key(column: str) -> bool:
-        return rules > 1 and _names_series(table, column, bool(roles.time or dated))
+        return by_content and _names_series(table, column, bool(roles.time or dated))
 
     if not words and roles.sequence and roles.target and not holds_numbers(table, roles.sequence):
         return [] if is_key(roles.sequence) else [roles.sequence]  # such as DNA
@@ -182,15 +184,11 @@ def _texts(table: Table, roles: Roles, rest: list[str], numeric: list[str], rule
     return prose or (words if len(words) == 1 and roles.target else [])
 
 
-def _cells(table: Table, column: str) -> list[str]:
-    return [str(cell) for chunk in table.chunks([column]) for cell in chunk.cells[column]]
-
-
 def _holds_symbols(table: Table, column: str) -> bool:
     """Whether a column called sequence holds the sequences themselves, such as DNA, whatever stands beside it."""
     if table.keys[column] not in ("sequence", "seq") or holds_numbers(table, column):
         return False
-    cells = _cells(table, column)
+    cells = table.as_text(column)
     return fmean(map(len, cells)) > _LONGEST_NAME or 2 * len(set(cells)) > len(cells)
 
 
@@ -198,6 +196,6 @@ def _names_series(table: Table, column: str, in_any_order: bool) -> bool:
     """Whether it holds a few short names, and so no texts. Unless something else speaks for series, only in blocks."""
     if fmean(len(str(cell)) for cell in table.sample(column)) > _LONGEST_NAME:
         return False
-    cells = _cells(table, column)
+    cells = table.as_text(column)
     count = len(set(cells))
     return count * _ROWS_OF_A_NAME <= len(cells) and (in_any_order or count == sum(1 for _ in groupby(cells)))

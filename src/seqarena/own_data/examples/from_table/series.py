@@ -10,15 +10,23 @@ from numpy import ndarray
 
 from seqarena.own_data.config import Choices
 from seqarena.own_data.examples.dataset import Sequences, Targets
-from seqarena.own_data.examples.from_table import columns, gaps, keys, lint, shapes
+from seqarena.own_data.examples.from_table import columns, keys, lint, shapes
 from seqarena.own_data.examples.from_table.clock import read_time, unfolded
-from seqarena.own_data.examples.from_table.missing import lacks_target, require_no_markers, without_markers
+from seqarena.own_data.examples.from_table.missing import (
+    Gaps,
+    counted,
+    filled,
+    lacks_target,
+    require_no_markers,
+    with_marks,
+    without_markers,
+)
 from seqarena.own_data.examples.from_table.roles import Roles, is_id
 from seqarena.own_data.examples.from_table.series_splits import Splitter
 from seqarena.own_data.tables.cells.column import Column
-from seqarena.own_data.tables.cells.numbers import first_values, holds_lists, holds_numbers
+from seqarena.own_data.tables.cells.numbers import first_values, holds_lists, holds_numbers, numbers
 from seqarena.own_data.tables.in_memory import SomeRows
-from seqarena.own_data.tables.table import Table, listed
+from seqarena.own_data.tables.table import Table, listed, span_of
 from seqarena.utils.console import note
 from seqarena.utils.errors import InputError
 
@@ -29,7 +37,7 @@ class Series:
         if not (roles.inputs or roles.target):
             raise self._no_inputs()
         self.whole_rows = choices.rows == "sequences" if choices.rows else shapes.rows_are_sequences(table, roles)
-        by_content = choices.rules > 1 and not self.whole_rows
+        by_content = choices.by_content and not self.whole_rows
         if by_content and not roles.time:
             roles.time = keys.find_time(table, roles)
         self.times, self.remarks = read_time(table, roles.time), list[str]()
@@ -69,7 +77,7 @@ class Series:
         if not inputs:
             raise self._no_inputs()
         if self.whole_rows:
-            axis = self.choices.channels or self.table.declared.channels if self.choices.rules > 1 else "last"
+            axis = self.choices.channels or self.table.declared.channels
             return shapes.from_sequence_rows(self.table, inputs, axis, self.roles.missing)
         return shapes.from_step_rows(self.table, self.roles, inputs, self.times)
 
@@ -102,7 +110,7 @@ class Series:
     def _targets(self, found: shapes.Arranged) -> Targets:
         table, target, starts = self.table, self.roles.target, found.starts
         labelled = columns.is_labelling(table, target, self.choices.goal, None if self.choices.goal else self._kind)
-        read, classes = self._labels() if labelled else (columns.read_numbers(table, target, self.roles.missing), [])
+        read, classes = self._labels() if labelled else (table.column(numbers(target, missing=self.roles.missing)), [])
         if (
             self.whole_rows
             and holds_lists(table, target[0])
@@ -137,7 +145,7 @@ class Series:
             found = replace(found, values=without_markers(found.values))
             if targets.per_step and not targets.classes:
                 targets = replace(targets, values=without_markers(targets.values))
-        if self.choices.rules > 1 and self.choices.extremes != "real":
+        if self.choices.extremes != "real":
             require_no_markers(self.table, found.values, found.features, found.rows, found.used[0])
             if self.roles.target and not targets.classes:
                 names, size = self.roles.target, targets.values.shape[1]
@@ -146,7 +154,7 @@ class Series:
                 require_no_markers(self.table, targets.values, features, rows, names[0])
         return found, targets
 
-    def _filled(self, found: shapes.Arranged, targets: Targets) -> tuple[Targets, gaps.Gaps | None]:
+    def _filled(self, found: shapes.Arranged, targets: Targets) -> tuple[Targets, Gaps | None]:
         """Also gives the targets that were missing."""
         missing = (targets.values < 0)[:, None] if targets.classes else np.isnan(targets.values)
         if not missing.any():
@@ -154,7 +162,7 @@ class Series:
         if not targets.per_step:
             row = int(found.rows[found.starts[missing.any(axis=1).argmax()]])
             raise self.table.problem(row, self.roles.target[0], "or another target is missing", "Delete the row.")
-        values = targets.values.clip(0) if targets.classes else gaps.filled(targets.values, found.lengths)
+        values = targets.values.clip(0) if targets.classes else filled(targets.values, found.lengths)
         return replace(targets, values=values), missing
 
     def read(self, giveaways: Sequence[str] = ()) -> Sequences:
@@ -177,7 +185,7 @@ class Series:
             targets, seen = self._targets(found), ()
         found, targets = self._without_markers(found, targets)
         absent, (targets, missing) = np.isnan(found.values), self._filled(found, targets)
-        found = replace(found, values=gaps.filled(found.values, found.lengths))
+        found = replace(found, values=filled(found.values, found.lengths))
         finite = replace(found, values=np.nan_to_num(found.values)) if absent.any() else found
         goal = "next-step" if ahead else "classification" if targets.classes else "regression"
         data = Sequences(
@@ -189,7 +197,12 @@ class Series:
         )  # fmt: skip
         revealing = list(lint.giveaways(data))
         others = [column for column in roles.inputs if self.table.keys[column] not in revealing]
-        if self.choices.rules > 1 and not self.choices.inputs and len(others) < len(roles.inputs) and (others or ahead):
+        if (
+            self.choices.by_content
+            and not self.choices.inputs
+            and len(others) < len(roles.inputs)
+            and (others or ahead)
+        ):
             roles.inputs = others
             return self.read(revealing)
         used = {*found.used, *roles.target, *roles.time, *roles.keys, roles.group, roles.split, roles.sequence}
@@ -200,15 +213,15 @@ class Series:
                 f"In {self.table.path}, '{listed(spare)}' may be the target. Name one with --set task.target=COLUMN, "
                 "or predict the sequences themselves with --set task.goal=next-step."
             )
-        if self.choices.rules > 2 and not self.choices.inputs:
+        if self.choices.strict and not self.choices.inputs:
             lint.require_plain_numbers(self.table, left)
-        data = gaps.with_marks(data, absent, str(self.table.path))
+        data = with_marks(data, absent, str(self.table.path))
         self._describe(data, found, left)
         dropped = [
             f"'{name}' gives the target away, so it is no input unless task.inputs names it" for name in giveaways
         ]
         kept = [f"the input '{name}' gives the target away" for name in revealing]
-        cautions = [*dropped, *kept, *self.remarks, *gaps.counted(data, absent), *self._cautions(data, found, left)]
+        cautions = [*dropped, *kept, *self.remarks, *counted(data, absent), *self._cautions(data, found, left)]
         unused = ["channels"] * (not self.whole_rows) + ["standard"] * (not ahead)
         return replace(data, cautions=cautions, unused=unused)
 
@@ -220,11 +233,11 @@ class Series:
             yield from lint.gaps(found, self.times)
             yield from lint.untested_series(found, data)
         elif len(found.lengths) == 1 and not self.roles.single:
-            yield from lint.mixed_series(self.table, left, found.values, asks=self.choices.rules > 2)
+            yield from lint.mixed_series(self.table, left, found.values, asks=self.choices.strict)
 
     def _describe(self, data: Sequences, found: shapes.Arranged, left: list[str]) -> None:
         roles, lengths = self.roles, found.lengths
-        steps = f"{lengths[0]:,}" if not np.ptp(lengths) else f"{lengths.min():,} to {lengths.max():,}"
+        steps = span_of(lengths.tolist())
         shape = f"one series of {steps} steps" if len(lengths) == 1 else f"{len(lengths):,} sequences of {steps} steps"
         if not self.whole_rows:
             shape += f", told apart by '{listed(roles.keys)}'" * (len(lengths) > 1)

@@ -75,9 +75,9 @@ class Splitter:
         steps = stretch_hashes.of_steps(np.column_stack([self.found.values, self.targets.values]))
         copies = stretch_hashes.copied_steps(steps, self.found.lengths, splits.parts)
         # A series that repeats by nature does so in validation too.
-        if self.choices.rules > 2 and not copies[splits.parts == VALID].all():
+        if self.choices.strict and not copies[splits.parts == VALID].all():
             require_new_examples(splits.parts, copies, name)
-        return unscored_where_possible(splits, copies, self.choices.rules, name)
+        return unscored_where_possible(splits, copies, self.choices.strict, name)
 
     def _ordering(self) -> Ordering:
         found, targets, rows, times = self.found, self.targets, self._rows, self.times
@@ -113,7 +113,7 @@ class Splitter:
 
     def _testing_every_series(self, by_time: Ordering) -> Ordering:
         """Where series end at different times, the latest steps are those of a few."""
-        if self.choices.rules < 2 or self.whole_rows or not self.targets.per_step or self.roles.split:
+        if not self.choices.by_content or self.whole_rows or not self.targets.per_step or self.roles.split:
             return by_time
         tested = self._sequences[assign_splits(by_time, self.choices, None, str(self.table.path)).parts == TEST]
         enough = len(np.unique(tested)) >= (1 - _ENDED_EARLY) * len(self.found.lengths)

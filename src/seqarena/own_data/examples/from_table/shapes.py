@@ -166,11 +166,8 @@ def from_step_rows(table: Table, roles: Roles, inputs: list[str], times: Times |
     if times is not None and (same := (np.diff(times.values[rows]) == 0) & (np.diff(codes[rows]) == 0)).any():
         others = [other for other in table.columns if other not in roles.taken]
         fix = "Give each step its own time, or name the columns that tell series apart with --set task.sequence=A,B"
-        earlier = table.locate(int(rows[same.argmax()]), roles.time[0])[0].rpartition(", ")[2]
-        cause = f"repeats {{cell}}, which {earlier} has too"
-        raise table.problem(
-            int(rows[same.argmax() + 1]), roles.time[0], cause, f"{fix}{f' ({listed(others)})' * bool(others)}."
-        )
+        first, again = rows[same.argmax() :][:2].tolist()
+        raise table.repeated(again, first, roles.time[0], f"{fix}{f' ({listed(others)})' * bool(others)}.")
     if times is not None and times.are_clocks and (back := (np.diff(rows) < 0) & (np.diff(codes[rows]) == 0)).any():
         cause = "holds {cell} after a later time of day, so the order depends on the date"
         raise table.problem(int(rows[back.argmax()]), roles.time[0], cause, "Add a column of dates.")

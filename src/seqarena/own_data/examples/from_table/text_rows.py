@@ -14,8 +14,9 @@ from seqarena.own_data.examples.from_table.roles import Roles
 from seqarena.own_data.splits.leakage import RelatedExamples, split_examples
 from seqarena.own_data.splits.splitting import Ordering
 from seqarena.own_data.tables.cells.labels import texts
+from seqarena.own_data.tables.cells.numbers import numbers
 from seqarena.own_data.tables.in_memory import SomeRows
-from seqarena.own_data.tables.table import Table, listed
+from seqarena.own_data.tables.table import Table, listed, span_of
 from seqarena.utils.console import note
 from seqarena.utils.errors import InputError
 
@@ -38,11 +39,11 @@ def read_texts(table: Table, roles: Roles, choices: Choices) -> LabelledTexts:
         found, classes = columns.read_classes(table, roles.target)
         targets = found.values
     else:
-        found = columns.read_numbers(table, roles.target)
+        found = table.column(numbers(roles.target))
         if found.size is None:
             raise table.problem(int(found.sizes.argmax()), roles.target[0], "holds a list", "Give one number a row.")
         targets = found.values.reshape(len(rows), -1)
-        if choices.rules > 1 and choices.extremes != "real":
+        if choices.extremes != "real":
             features = [listed(roles.target)] * targets.shape[1]
             require_no_markers(table, targets, features, np.arange(len(rows)), roles.target[0])
     ordering = None
@@ -54,7 +55,7 @@ def read_texts(table: Table, roles: Roles, choices: Choices) -> LabelledTexts:
         and (choices.time or len(np.unique(times.values)) > 2)
     ):
         ordering = Ordering(times.values, f"by {times.name}", "times")
-    by_character = choices.unit == "character" if choices.unit else choices.rules > 1 and _lacks_words(rows)
+    by_character = choices.unit == "character" if choices.unit else _lacks_words(rows)
     related, given = (
         _kinship(rows, by_character) if choices.parts_copies else None,
         columns.read_split(table, roles.split),
@@ -90,8 +91,7 @@ def _lacks_words(rows: Sequence[tuple[str, ...]]) -> bool:
 
 def _describe_symbols(rows: Sequence[tuple[str, ...]]) -> str:
     lengths, symbols = [len(text) for row in rows for text in row], {c for row in rows for text in row for c in text}
-    span = " to ".join(f"{length:,}" for length in sorted({min(lengths), max(lengths)}))
-    return f" Read by character (or --set task.unit=word): {span} each, of {len(symbols):,} symbols."
+    return f" Read by character (or --set task.unit=word): {span_of(lengths)} each, of {len(symbols):,} symbols."
 
 
 def _kinship(rows: Sequence[tuple[str, ...]], by_character: bool) -> RelatedExamples:

@@ -7,8 +7,8 @@ import numpy as np
 from jaxtyping import Int
 from numpy import ndarray
 
+from seqarena.own_data.options import LOG_PROBS, LOGITS, LOSSES, PROBABILITIES
 from seqarena.own_data.scoring.by_metric.targets import TargetColumns
-from seqarena.own_data.scoring.columns import LOG_PROBS, LOGITS, LOSSES, PROBABILITIES
 from seqarena.own_data.scoring.logits import Matrix, Scores
 from seqarena.own_data.tables.cells.column import Column
 from seqarena.own_data.tables.cells.spellings import plain
@@ -51,7 +51,7 @@ def score_against_targets(
         fix = "Give one for each class, or for a text's tokens, their log-probabilities with --kind log-probabilities."
         raise scores.problem(row, cause, fix)
     scored = _multiclass(scores, *targets.as_classes(count, scores.source), with_loss)
-    if targets.config.classes is None:
+    if targets.options.class_names is None:
         _require_counted_from_zero(scores, scored)
     return scored
 
@@ -75,7 +75,7 @@ def _per_target(scores: Scores, targets: TargetColumns) -> ScoredTargets:
     if not (scores.source.kind_given or targets.columns) and min(len(column), size) > 1 and scores.normalised(size):
         targets.select("labels")  # fails, since scores of classes need targets
     lone = scores.kind == PROBABILITIES and column.size == 1 and not (scores.source.kind_given or targets.columns)
-    if lone and "nll" in targets.config.metrics:  # a classifier's log loss, whose targets may have been forgotten
+    if lone and "nll" in targets.options.metrics:  # a classifier's log loss, whose targets may have been forgotten
         fix = "Add the targets, or give --kind probabilities if each is that of the true target."
         raise scores.problem(0, "may be the probability of the positive label", fix)
     return ScoredTargets(Column(scores.target_losses(column), column.lengths))
@@ -96,16 +96,13 @@ def _one_score_per_row(scores: Scores, targets: TargetColumns) -> ScoredTargets:
         raise scores.ambiguous_kind(PROBABILITIES, LOGITS, LOG_PROBS)
     if scores.kind != LOG_PROBS and len(set(map(plain, present))) <= 2:
         targets.require_one_spelling(targets.file, present)  # a third spelling would change what the score is of
-    if scores.kind == LOG_PROBS or (len(present) > 2 and targets.config.positive is None):
+    if scores.kind == LOG_PROBS or (len(present) > 2 and targets.options.positive is None):
         return _per_target(scores, targets)
     positive = str(targets.positive(present))
-    negatives = [label for label in present if label != positive]
-    if scores.source.classes and scores.source.classes[0] in map(str.casefold, negatives):
-        cause = f"is named after another label than the positive one, {positive}"
-        raise scores.problem(0, cause, "Name that label with --positive.")
+    scores.require_named_after(positive, present)
     bits = targets.y_true.values == targets.labels.codes.get(positive, -1)
     loss, y_pred = scores.binary(scores.column, bits[:, None], f"the label {positive}")
-    other = next(iter(negatives), "0" if positive == "1" else f"not {positive}")
+    other = next((label for label in present if label != positive), "0" if positive == "1" else f"not {positive}")
     return ScoredTargets(Column(loss), Column(bits.astype(np.int32)), y_pred[:, 0].astype(np.int32), [other, positive])
 
 

@@ -8,12 +8,13 @@ from numpy import ndarray
 
 from seqarena.metrics.base import Rows
 from seqarena.metrics.catalog import METRICS
+from seqarena.own_data.options import LABELS
 from seqarena.own_data.scoring import row_totals
 from seqarena.own_data.scoring.by_metric.logit_shapes import score_against_targets
 from seqarena.own_data.scoring.by_metric.positive_scores import positive_scores
 from seqarena.own_data.scoring.by_metric.targets import TargetColumns
 from seqarena.own_data.scoring.by_metric.token_counts import select_token_counts, token_counts
-from seqarena.own_data.scoring.columns import LABELS, find_prediction_columns, has_fractions
+from seqarena.own_data.scoring.columns import find_prediction_columns, has_fractions
 from seqarena.own_data.scoring.logits import Scores
 from seqarena.own_data.scoring.prediction_file import PredictionFile
 from seqarena.own_data.tables.cells.column import Column
@@ -34,18 +35,16 @@ class Predictions:
         self, file: PredictionFile, targets: TargetColumns, taken: Sequence[str | None], column: str | None = None
     ) -> None:
         """`column` is that of one model among several."""
-        self.file, self.targets, self.config = file, targets, targets.config
-        config, metrics = self.config, [METRICS[name] for name in targets.config.metrics]
+        self.file, self.targets, self.options = file, targets, targets.options
+        options, metrics = self.options, [METRICS[name] for name in targets.options.metrics]
         self.needs = {metric.needs for metric in metrics}
         self.row_keys = {key for metric in metrics for key in metric.reads}
-        named = file.columns(config.prediction, "--prediction") if config.prediction else None
-        named = [column] if column else named
-        predicted, self.score_columns = find_prediction_columns(file.table, named, config.kind, [file.id, *taken])
+        named = [column] if column else file.table.all_named(options.prediction, "--prediction")
+        predicted, self.score_columns = find_prediction_columns(file.table, named, options.kind, [file.id, *taken])
         self.beside_labels = bool(predicted and self.score_columns)
         source = predicted or self.score_columns
         assert source is not None
-        if file is targets.file and set(source.columns) & set(targets.columns):
-            raise InputError(f"In {file.path}, the predictions and the targets are one column. Name another for each.")
+        targets.require_apart(file, source.columns)
         file.taken |= {column for source in (predicted, self.score_columns) if source for column in source.columns}
         if "values" in self.needs:
             targets.select("values")
@@ -55,7 +54,7 @@ class Predictions:
             file.select("scores", numbers(self.ranked.columns, lowest_is_finite=False))
             targets.select("labels")
         if self.needs != {"values"}:
-            config.used.add("kind")
+            options.used.add("kind")
         if self.needs <= {"values", "scores"}:
             self.score_columns = None
             return
@@ -98,7 +97,7 @@ class Predictions:
             rows |= positive_scores(Scores(self.file, self.ranked), self.targets, self.beside_labels)
         if scales is not None:
             rows["scaled_error"] = rows["absolute_error"] / scales
-        for name in self.config.metrics:
+        for name in self.options.metrics:
             if (first := METRICS[name].reads[0]) not in rows:
                 raise InputError(f"{self.file.path} cannot give {name}, which needs {_describe_input(first)}.")
         return rows

@@ -5,10 +5,9 @@ from jaxtyping import Float64
 from numpy import ndarray
 
 from seqarena.metrics.base import Rows
+from seqarena.own_data.options import LOG_PROBS, LOGITS, LOSSES, PROBABILITIES
 from seqarena.own_data.scoring.by_metric.targets import TargetColumns
-from seqarena.own_data.scoring.columns import LOG_PROBS, LOGITS, LOSSES, PROBABILITIES
 from seqarena.own_data.scoring.logits import Scores
-from seqarena.own_data.tables.table import key_of
 from seqarena.utils.errors import InputError
 
 
@@ -33,10 +32,8 @@ def positive_scores(scores: Scores, targets: TargetColumns, beside_labels: bool)
     elif beside_labels and scores.kind in (None, PROBABILITIES, LOG_PROBS):
         fix = "If it is that of the positive label, name its column with --prediction."
         raise scores.problem(0, "may be the score of the answer beside it", fix)
-    elif scores.source.classes and scores.source.classes[0] in {key_of(name) for name in present if name != positive}:
-        cause = f"is named after another label than the positive one, {positive}"
-        raise scores.problem(0, cause, "Name that label with --positive.")
     else:
+        scores.require_named_after(positive, present)
         values = scores.column.values
     return {"positive_score": values, "is_positive_target": y_true.values == targets.labels.codes.get(positive, -1)}
 

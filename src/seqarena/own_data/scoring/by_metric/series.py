@@ -1,20 +1,20 @@
 """What the series of a file of forecasts decide: which rows are alike, and the scale of MASE."""
 
-from pathlib import Path
-
 import numpy as np
 from jaxtyping import Float64, Int64
 from numpy import ndarray
 
 from seqarena.metrics.base import Rows
 from seqarena.metrics.bootstrap import MAX_BLOCKS
+from seqarena.own_data.options import ScoreOptions
 from seqarena.own_data.scoring.by_metric.targets import target_columns
-from seqarena.own_data.scoring.config import ScoreConfig
 from seqarena.own_data.scoring.prediction_file import PredictionFile
 from seqarena.own_data.tables import column_names
+from seqarena.own_data.tables.cells.labels import Labels
 from seqarena.own_data.tables.cells.numbers import numbers
 from seqarena.own_data.tables.cells.times import read_times
 from seqarena.own_data.tables.table import listed
+from seqarena.study.options import Location
 from seqarena.utils.console import note
 from seqarena.utils.errors import InputError
 
@@ -25,10 +25,10 @@ _ENOUGH = 10  # series, to estimate an error from
 class SeriesOfRows:
     """Constructing it selects the column that names them, if the file has one."""
 
-    def __init__(self, file: PredictionFile, config: ScoreConfig) -> None:
-        self.file, self.config, self.labels = file, config, config.labels()
+    def __init__(self, file: PredictionFile, options: ScoreOptions) -> None:
+        self.file, self.options, self.labels = file, options, Labels(options.spellings == "same")
         usual = next((column for key in _KEYS for column, own in file.table.keys.items() if own == key), None)
-        self.column = file.table.named(config.series, "--series") if config.series else usual
+        self.column = file.table.named(options.series, "--series") if options.series else usual
         if self.column:
             file.select("series", self.labels.reader(self.column))
 
@@ -39,7 +39,7 @@ class SeriesOfRows:
         return self.file["series"].values.astype(np.int64) if self.column else np.zeros(self.file.size, np.int64)
 
     def _require_one_spelling(self, file: PredictionFile) -> None:
-        self.config.require_one_spelling(self.labels.names, f"values of '{self.column}'", file)
+        self.options.require_one_spelling(self.labels.names, f"values of '{self.column}'", file.path)
 
     def units(self) -> Rows:
         """The errors of one series are alike, so intervals and tests take it whole."""
@@ -54,10 +54,10 @@ class SeriesOfRows:
         ranks = np.argsort(np.argsort(self.labels.names))  # whatever the order of the rows
         return {"unit": ranks[self._codes] % MAX_BLOCKS}
 
-    def scales(self, path: Path) -> Float64[ndarray, " row"]:
+    def scales(self, path: Location) -> Float64[ndarray, " row"]:
         """The mean absolute change of each row's series in its history, over one season."""
-        names, lag = self.labels.names or [""], self.config.season or 1
-        values, codes = self._history(self.config.open(path))
+        names, lag = self.labels.names or [""], self.options.season or 1
+        values, codes = self._history(PredictionFile(path, self.options))
         within = codes[lag:] == codes[:-lag]
         changes, owners = np.abs(values[lag:] - values[:-lag])[within], codes[lag:][within]
         totals, counts = (np.bincount(owners, each, len(names))[: len(names)] for each in (changes, None))
@@ -69,10 +69,10 @@ class SeriesOfRows:
 
     def _history(self, file: PredictionFile) -> tuple[Float64[ndarray, " step"], Int64[ndarray, " step"]]:
         """By series, and then by time."""
-        table, own = file.table, SeriesOfRows(file, self.config).column
+        table, own = file.table, SeriesOfRows(file, self.options).column
         time = table.find(column_names.TIME, "a single column of times")
         others = [column for column in table.columns if column not in (own, time)]
-        columns = others if len(others) == 1 else target_columns(file, self.config, alone=True)
+        columns = others if len(others) == 1 else target_columns(file, self.options, alone=True)
         if len(columns) != 1:
             raise InputError(f"{file.path} has no one column of targets among: {listed(others)}. Call it 'y'.")
         if bool(own) != bool(self.column):

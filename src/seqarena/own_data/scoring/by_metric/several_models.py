@@ -7,13 +7,14 @@ from math import isfinite
 
 import numpy as np
 
+from seqarena.api.documents import Document
 from seqarena.metrics.base import Rows
 from seqarena.metrics.bootstrap import RESAMPLES, paired_test
 from seqarena.metrics.catalog import METRICS
+from seqarena.metrics.holm import holm
 from seqarena.own_data.scoring.by_metric.targets import TargetColumns
 from seqarena.own_data.scoring.columns import find_prediction_columns, has_fractions
 from seqarena.own_data.scoring.prediction_file import PredictionFile
-from seqarena.own_data.scoring.summary import Document
 from seqarena.own_data.tables.cells.numbers import holds_lists, parse
 from seqarena.own_data.tables.table import key_of
 from seqarena.utils.console import warn
@@ -24,24 +25,24 @@ MAX_MODELS = 20
 
 def model_columns(file: PredictionFile, targets: TargetColumns) -> list[str]:
     """Empty where the columns of --prediction are one model's: a value for each target, or a score for each class."""
-    config = targets.config
-    named = file.columns(config.prediction, "--prediction") if config.prediction else []
-    if len(named) < 2 or len(targets.columns) != 1 or config.classes is not None:
+    options = targets.options
+    named = file.table.all_named(options.prediction, "--prediction")
+    if len(named) < 2 or len(targets.columns) != 1 or options.class_names is not None:
         return []
     if not holds_lists(file.table, named[0]):
         if holds_lists(targets.file.table, targets.columns[0]):
             return []
-        if any(METRICS[name].needs != "values" for name in config.metrics) and _are_classes(file, targets, named):
+        if any(METRICS[name].needs != "values" for name in options.metrics) and _are_classes(file, targets, named):
             return []
     if len(set(named)) < len(named) or len(named) > MAX_MODELS:
         raise InputError(f"--prediction compares up to {MAX_MODELS} different columns. Name fewer, and each once.")
-    if config.against:
+    if options.against:
         raise InputError("--against takes one model's predictions, and --prediction names several. Leave one out.")
     return named
 
 
 def _are_classes(file: PredictionFile, targets: TargetColumns, named: list[str]) -> bool:
-    predicted, scores = find_prediction_columns(file.table, named, targets.config.kind, ())
+    predicted, scores = find_prediction_columns(file.table, named, targets.options.kind, ())
     source = predicted or scores
     assert source is not None
     labels = {key_of(str(cell)) for cell in targets.file.table.sample(targets.columns[0])}
@@ -62,9 +63,7 @@ def compare_models(metrics: Sequence[str], models: Mapping[str, Rows]) -> list[D
         warn(f"Among {len(pairs)} pairs, a permutation test cannot reach p = 0.05. Compare fewer models.")
     for name in metrics:
         tests = {(a, b): paired_test(METRICS[name], models[a], models[b]) for a, b in pairs}
-        highest, corrected = 0.0, {}
-        for rejected, pair in enumerate(sorted(pairs, key=lambda pair: tests[pair].p_value)):
-            corrected[pair] = highest = min(1.0, max(highest, (len(pairs) - rejected) * tests[pair].p_value))
+        corrected = holm({pair: test.p_value for pair, test in tests.items()})
         found += [
             {"model": a, "rival": b, "metric": name, **asdict(test), "p_value": corrected[a, b]}
             for (a, b), test in tests.items()

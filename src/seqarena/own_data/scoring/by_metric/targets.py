@@ -7,14 +7,14 @@ import numpy as np
 from jaxtyping import Int
 from numpy import ndarray
 
+from seqarena.own_data.options import ScoreOptions
 from seqarena.own_data.scoring.columns import PredictionColumns
-from seqarena.own_data.scoring.config import ScoreConfig
 from seqarena.own_data.scoring.prediction_file import PredictionFile
 from seqarena.own_data.tables import column_names
 from seqarena.own_data.tables.cells.column import Column
 from seqarena.own_data.tables.cells.labels import Labels, keys, label_of
-from seqarena.own_data.tables.cells.numbers import Unusable, numbers
-from seqarena.own_data.tables.table import key_of, listed
+from seqarena.own_data.tables.cells.numbers import numbers
+from seqarena.own_data.tables.table import Unusable, key_of, listed
 from seqarena.utils.errors import InputError, unknown_name
 from seqarena.utils.natural_order import in_natural_order
 
@@ -23,11 +23,11 @@ _AS_DIGITS = {"false": "0", "true": "1"}
 _PADDING = "-100"
 
 
-def target_columns(file: PredictionFile, config: ScoreConfig, alone: bool) -> list[str]:
+def target_columns(file: PredictionFile, options: ScoreOptions, alone: bool) -> list[str]:
     """`alone` says that the file holds nothing but targets."""
-    if config.target:
-        return file.columns(config.target, "--target")
-    taken = file.columns(config.prediction, "--prediction") if config.prediction and not alone else []
+    if options.target:
+        return file.table.all_named(options.target, "--target")
+    taken = file.table.all_named(options.prediction, "--prediction") if not alone else []
     if column := file.table.find(column_names.TARGET, "--target", taken):
         return [column]
     others = [column for column in file.table.columns if column != file.id]
@@ -42,10 +42,14 @@ def parse_label(text: str, option: str) -> str:
 
 
 class TargetColumns:
-    def __init__(self, file: PredictionFile, columns: list[str], config: ScoreConfig) -> None:
-        self.file, self.columns, self.config = file, columns, config
-        self.labels, self.symbols = config.labels(), Labels()
+    def __init__(self, file: PredictionFile, columns: list[str], options: ScoreOptions) -> None:
+        self.file, self.columns, self.options = file, columns, options
+        self.labels, self.symbols = Labels(options.spellings == "same"), Labels()
         file.taken |= set(columns)
+
+    def require_apart(self, file: PredictionFile, predicted: Sequence[str]) -> None:
+        if file is self.file and set(predicted) & set(self.columns):
+            raise InputError(f"In {file.path}, the predictions and the targets are one column. Name another for each.")
 
     def select(
         self, form: str, file: PredictionFile | None = None, columns: Sequence[str] = (), name: str = "target"
@@ -94,14 +98,14 @@ class TargetColumns:
 
     def require_one_spelling(self, file: PredictionFile, names: Iterable[str]) -> None:
         """Called where labels are compared. The tokens of a text that is scored by its losses may well differ so."""
-        self.config.require_one_spelling(names, "labels", file)
+        self.options.require_one_spelling(names, "labels", file.path)
 
     def positive(self, among: Collection[str]) -> str | None:
         """The positive label; None if there are more than two and the user named none."""
         self.require_one_spelling(self.file, among)
-        if self.config.positive is not None:
-            self.config.used.add("positive")
-            if (label := self.labels.spelling(parse_label(self.config.positive, "--positive"))) not in among:
+        if self.options.positive is not None:
+            self.options.used.add("positive")
+            if (label := self.labels.spelling(parse_label(str(self.options.positive), "--positive"))) not in among:
                 raise unknown_name("label for --positive", label, in_natural_order(list(among))[:20])
             return label
         if len(among) > 2:
@@ -117,11 +121,13 @@ class TargetColumns:
     def class_names(self, count: int, source: PredictionColumns) -> list[str] | None:
         """The label of each of `count` scores, or None if nothing says which is which."""
         present, headers = self.labels_in(self.y_true.values), source.classes
-        if self.config.classes is not None:
-            self.config.used.add("classes")
-            if len(self.config.classes) != count:
-                raise InputError(f"--classes names {len(self.config.classes)} labels for {count:,} scores. Name each.")
-            return [self.labels.spelling(parse_label(name, "--classes")) for name in self.config.classes]
+        if self.options.class_names is not None:
+            self.options.used.add("classes")
+            if len(self.options.class_names) != count:
+                raise InputError(
+                    f"--classes names {len(self.options.class_names)} labels for {count:,} scores. Name each."
+                )
+            return [self.labels.spelling(parse_label(name, "--classes")) for name in self.options.class_names]
         by_key = {key_of(name): name for name in present}
         if headers and len(by_key) == len(present) and by_key.keys() <= set(headers):
             return [by_key.get(header, header) for header in headers]

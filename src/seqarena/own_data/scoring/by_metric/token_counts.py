@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from seqarena.metrics.base import Rows
-from seqarena.own_data.scoring.columns import LOG_PROBS
+from seqarena.own_data.options import LOG_PROBS
 from seqarena.own_data.scoring.logits import Scores
 from seqarena.own_data.scoring.prediction_file import PredictionFile
 from seqarena.own_data.tables.cells.column import Column

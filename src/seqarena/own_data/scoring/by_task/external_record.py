@@ -3,68 +3,66 @@
 import math
 import platform
 from contextlib import suppress
-from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
+from seqarena.api.documents import Document, run_document
 from seqarena.datasets.io.reading import checksum_of
 from seqarena.metrics.bootstrap import estimate_metric
 from seqarena.metrics.catalog import METRICS
-from seqarena.own_data.config import ShareConfig
-from seqarena.own_data.export.eval_split import EvalSplit
+from seqarena.own_data.export.eval_split import EvalSplit, open_split
+from seqarena.own_data.options import ScoreOptions, path_of
+from seqarena.own_data.rules import EARLIER_RULES, RULES
 from seqarena.own_data.scoring.by_task.file_model import FileModel
-from seqarena.own_data.scoring.by_task.score_task import OtherIdsError, ScoredSet, score_sets
-from seqarena.own_data.scoring.config import ScoreConfig
-from seqarena.own_data.scoring.summary import Document, Grouping, summarise
+from seqarena.own_data.scoring.by_task.score_task import ScoredSet, score_sets
+from seqarena.own_data.scoring.prediction_file import PredictionFile
+from seqarena.own_data.scoring.summary import Grouping, summarise
+from seqarena.presets.library import DEFAULT_PRESET
 from seqarena.runs.folder import OUT_FIX, RunFolder, StoredRun, placed
 from seqarena.runs.record import Component, RunRecord, Scoring, Spec
 from seqarena.runs.result import Result
-from seqarena.tasks.resolve import FoundTask
+from seqarena.tasks.resolve import FoundTask, TaskName, data_path
 from seqarena.utils.console import warn
+from seqarena.utils.errors import InputError
 from seqarena.utils.files import require_writable
 from seqarena.utils.version import __version__
 
 _ROUNDING = 1e-6
 
 
-@dataclass(frozen=True)
-class ExternalEntry:
-    """Where a score is filed, and as whose."""
-
-    out: Path
-    name: str
-    seed: int
-    preset: str
-
-
-def score_under_task(
-    config: ScoreConfig, found: FoundTask, eval_split: EvalSplit, entry: ExternalEntry
-) -> tuple[Document, StoredRun]:
-    """Ids carry the data's fingerprint, so they show if examples were exported under the earlier rules of reading."""
-    try:
-        return _score(config, found, eval_split, entry)
-    except OtherIdsError:
-        task = eval_split.task
-        if isinstance(task.settings, ShareConfig) and task.settings.rules > 2:
-            earlier = found.kind(task.settings.model_copy(update={"rules": 2}), task.resources)
-            with suppress(OtherIdsError):
-                scored = _score(config, found, replace(eval_split, task=earlier), entry)
-                warn(f"{found.name} is read as it was when these examples were exported, with task.rules=2.")
-                return scored
-        raise
+def score_under_task(task: TaskName, options: ScoreOptions) -> Document:
+    file = PredictionFile(options.file, options)
+    found, eval_split = _as_exported(task, options, file)
+    model, grouping = FileModel(file, eval_split, options), Grouping(file, options.by, options) if options.by else None
+    options.require_all_used()
+    scored_sets, rival = score_sets(eval_split, model), None
+    if options.against:
+        other = FileModel(PredictionFile(options.against, options), eval_split, options)
+        rival = score_sets(eval_split, other)[eval_split.split]
+    document = _summary(scored_sets[eval_split.split], rival, grouping)
+    record = _record(found, eval_split, options, file.path, {name: each.result for name, each in scored_sets.items()})
+    require_writable(out := path_of(options.out or "runs"), OUT_FIX)
+    record = placed(record, out)
+    folder = RunFolder.of(out, record)
+    with folder.claimed():
+        folder.write(record)
+    return document | run_document(StoredRun(folder, record))
 
 
-def _score(
-    config: ScoreConfig, found: FoundTask, eval_split: EvalSplit, entry: ExternalEntry
-) -> tuple[Document, StoredRun]:
-    model = FileModel(config.file, eval_split, config)
-    grouping = Grouping(model.file, config.by, config) if config.by else None
-    config.require_all_used()
-    scored_sets = score_sets(eval_split, model)
-    main, rival = scored_sets[eval_split.split], None
-    if config.against:
-        rival = score_sets(eval_split, FileModel(config.against, eval_split, config))[eval_split.split]
+def _as_exported(task: TaskName, options: ScoreOptions, file: PredictionFile) -> tuple[FoundTask, EvalSplit]:
+    """Ids carry the data's fingerprint, so they show if an earlier release exported it, and read it in another way."""
+    for rules in (RULES, *EARLIER_RULES) if file.id and data_path(task) else ():
+        with suppress(InputError):  # unless earlier rules read the data, it is raised again below
+            found, eval_split = open_split(task, options, rules=rules)
+            if f":{eval_split.id_hash}:" in str(file.table.sample(str(file.id))[0]):
+                if rules != RULES:
+                    warn(f"{found.name} is read as it was when an earlier seqarena exported these examples.")
+                return found, eval_split
+    return open_split(task, options)
+
+
+def _summary(main: ScoredSet, rival: ScoredSet | None, grouping: Grouping | None) -> Document:
     document: Document = {"rows": len(main.rows["file_row"]), "intervals": {}}
     if shared := _metrics_with_intervals(main):
         document = summarise(shared, main.rows)
@@ -75,14 +73,7 @@ def _score(
         document["groups"] = grouping.summarise(shared, main.rows, compared, main.rows["file_row"])
     elif grouping or (rival and not both):
         warn("None of this task's metrics can be had row by row, so there are no groups and no paired test.")
-    document |= {"count": main.result.count, "metrics": main.result.metrics}
-    record = _record(found, eval_split, entry, config.file, {name: each.result for name, each in scored_sets.items()})
-    require_writable(entry.out, OUT_FIX)
-    record = placed(record, entry.out)
-    folder = RunFolder.of(entry.out, record)
-    with folder.claimed():
-        folder.write(record)
-    return document, StoredRun(folder, record)
+    return document | {"count": main.result.count, "metrics": main.result.metrics}
 
 
 def _metrics_with_intervals(scored_set: ScoredSet) -> list[str]:
@@ -99,14 +90,15 @@ def _metrics_with_intervals(scored_set: ScoredSet) -> list[str]:
 
 
 def _record(
-    found: FoundTask, eval_split: EvalSplit, entry: ExternalEntry, file: Path, results: dict[str, Result]
+    found: FoundTask, eval_split: EvalSplit, options: ScoreOptions, file: Path, results: dict[str, Result]
 ) -> RunRecord:
     task, primary = eval_split.task, eval_split.task.metrics[0]
+    name = (file.name.partition(".")[0] if options.name is None else options.name.strip()) or "external"
     spec = Spec(
         task=Component(name=found.name, version=found.version, settings=task.settings.model_dump(mode="json")),
-        model=Component(name=entry.name, version="external", settings={}),
+        model=Component(name=name, version="external", settings={}),
         train={},
-        seed=entry.seed,
+        seed=options.seed or 0,
         data={eval_split.split: task.provenance(eval_split.split)},
         split=eval_split.split,
         limit=eval_split.limit,
@@ -126,8 +118,8 @@ def _record(
     return RunRecord(
         id=spec.id,
         status="done",
-        label=entry.name,
-        preset=entry.preset,
+        label=name,
+        preset=options.preset or DEFAULT_PRESET,
         spec=spec,
         model_reference=None,
         task_reference=found.reference,

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 from jaxtyping import Int64, Shaped
@@ -12,16 +11,10 @@ from numpy import ndarray
 from seqarena.core.signature import Bits, Classes, Vectors
 from seqarena.metrics.regression import in_model_units
 from seqarena.own_data.export.eval_split import EvalBatch, EvalSplit
-from seqarena.own_data.scoring.columns import (
-    LOG_PROBS,
-    LOGITS,
-    LOSSES,
-    PROBABILITIES,
-    find_prediction_columns,
-    has_fractions,
-)
-from seqarena.own_data.scoring.config import ScoreConfig
+from seqarena.own_data.options import LOG_PROBS, LOGITS, LOSSES, PROBABILITIES, ScoreOptions
+from seqarena.own_data.scoring.columns import find_prediction_columns, has_fractions
 from seqarena.own_data.scoring.logits import PerTargetOutputs, Scores
+from seqarena.own_data.scoring.prediction_file import PredictionFile
 from seqarena.own_data.tables import column_names
 from seqarena.own_data.tables.cells.column import Column
 from seqarena.own_data.tables.cells.labels import Labels, hashed
@@ -38,32 +31,31 @@ SAME_SETTINGS = (
 
 
 class FileModel:
-    def __init__(self, path: Path, eval_split: EvalSplit, config: ScoreConfig) -> None:
-        self.file, self.eval_split, self.targets = config.open(path), eval_split, eval_split.task.signature.targets
-        file, table = self.file, self.file.table
-        named = file.columns(config.prediction, "--prediction") if config.prediction else None
+    def __init__(self, file: PredictionFile, eval_split: EvalSplit, options: ScoreOptions) -> None:
+        self.file, self.eval_split, self.targets, table = (
+            file,
+            eval_split,
+            eval_split.task.signature.targets,
+            file.table,
+        )
+        named = file.table.all_named(options.prediction, "--prediction")
         taken = [file.id, *(column for column, key in table.keys.items() if key in column_names.TARGET and not named)]
-        predicted, self._source = find_prediction_columns(table, named, config.kind, taken)
-        self._labels, self._config = Labels(), config
+        predicted, self._source = find_prediction_columns(table, named, options.kind, taken)
+        self._labels, self._options = Labels(), options
         if isinstance(self.targets, Vectors):
             if predicted is None or predicted.kind:
                 raise InputError("This task's targets are real numbers. Give them as 'prediction', without --kind.")
             file.select("predictions", numbers(predicted.columns))
             self._source = None
             return
-        config.used.add("kind")
+        options.used.add("kind")
         unknown = None if self._source or not predicted or predicted.kind else predicted
         if unknown and (isinstance(self.targets, Bits) or len(unknown.columns) > 1 or has_fractions(table, unknown)):
             predicted, self._source = None, unknown
         if predicted and not isinstance(self.targets, Bits):
             column, first = predicted.columns[0], table.sample(predicted.columns[0])[0]
-            spaced = (
-                isinstance(first, str)
-                and "[" not in first
-                and holds_lists(table, column)
-                and not eval_split.names_labels
-            )
-            file.select("predictions", self._labels.reader(column, symbols=spaced))
+            spaced = isinstance(first, str) and "[" not in first and holds_lists(table, column)
+            file.select("predictions", self._labels.reader(column, symbols=spaced and not eval_split.names_labels))
         if self._source:
             file.select("scores", numbers(self._source.columns, lowest_is_finite=False))
 
@@ -101,8 +93,8 @@ class FileModel:
         near = {
             name: labels[key] for name in self._labels.names if name not in index_of and (key := plain(name)) in labels
         }
-        self._config.require_one_spelling([*near.values(), *near], "labels", self.file)
-        return {name: index_of[label] for name, label in near.items() if self._config.spellings == "same"}
+        self._options.require_one_spelling([*near.values(), *near], "labels", self.file.path)
+        return {name: index_of[label] for name, label in near.items() if self._options.spellings == "same"}
 
     def find(self, ids: list[str], order: Int64[ndarray, " example"]) -> FileRows:
         """Each example's row, or −1. `order` holds their numbers in the data."""

@@ -25,10 +25,6 @@ from seqarena.utils.console import note
 from seqarena.utils.errors import InputError
 
 
-class OtherIdsError(InputError):
-    """No row of the file is about this task's examples."""
-
-
 @dataclass(frozen=True)
 class ScoredSet:
     result: Result
@@ -97,7 +93,7 @@ def _missing(model: FileModel, example: str, some_match: bool) -> InputError:
     file = model.file
     if file.id and not some_match:
         cause = f"is {{cell}}, and no row has an id of this task, such as '{example}'"
-        return OtherIdsError(str(file.problem(0, "id", cause, f"Copy each id from `seqarena export`. {SAME_SETTINGS}")))
+        return file.problem(0, "id", cause, f"Copy each id from `seqarena export`. {SAME_SETTINGS}")
     return InputError(
         f"{file.path} has {file.size:,} rows, and no prediction for the example '{example}'. "
         "Give one for every exported example, or score the first N with --limit N."

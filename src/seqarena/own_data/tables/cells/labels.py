@@ -9,18 +9,17 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import chain
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy import ndarray
 
 from seqarena.own_data.tables.cells.column import Column
-from seqarena.own_data.tables.cells.numbers import MAX_NESTING, Unusable
+from seqarena.own_data.tables.cells.numbers import MAX_NESTING
 from seqarena.own_data.tables.cells.spellings import plain
-from seqarena.own_data.tables.table import Cells, Chunk, ColumnReader, shown
+from seqarena.own_data.tables.table import FILL, Cells, Chunk, ColumnReader, Unusable, shown
+from seqarena.utils.errors import InputError
 from seqarena.utils.natural_order import as_number
-
-T = TypeVar("T")
 
 MAX_LABELS = 1_000_000
 MISSING = {"na", "n/a", "null", "none", "inf", "-inf", "infinity", "-infinity", "?", "-"}
@@ -30,7 +29,6 @@ _BOOLEANS = {spelling: word for word in ("true", "false") for spelling in (word.
 _SPECIAL = {"", *_ERROR_VALUES, *_BOOLEANS}
 _FLOAT = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d+(e[-+]\d\d?)?|,(?!000$)0+)", re.IGNORECASE)
 _NOT_PLAIN = re.compile(r"[^!-+\-./-Z^-~]|\.\d")  # spaces, commas, brackets, decimals, and all beyond ASCII
-_FILL = "Fill it in, or delete the row."
 
 
 def label_of(cell: Any) -> str:
@@ -42,20 +40,20 @@ def label_of(cell: Any) -> str:
     if isinstance(cell, str):
         text = unicodedata.normalize("NFC", cell).replace("\xa0", " ").strip("\0").strip()
         if text in _ERROR_VALUES:
-            raise Unusable(f"holds {shown(text)}, a missing value", _FILL)
+            raise Unusable(f"holds {shown(text)}, a missing value", FILL)
         if _FLOAT.fullmatch(text) and (number := float(text.replace(",", "."))).is_integer():
             return str(int(number))
         if text:
             return _BOOLEANS.get(text, text)
     elif isinstance(cell, float):
         if not math.isfinite(cell):
-            raise Unusable("holds NaN or an infinite number", _FILL)
+            raise Unusable("holds NaN or an infinite number", FILL)
         return str(int(cell) if cell.is_integer() else cell)
     elif isinstance(cell, int):
         return str(cell).lower()
     elif cell is not None:
         raise Unusable("holds an object or a nested list where a label belongs", "Give text or a number.")
-    raise Unusable("is empty", _FILL)
+    raise Unusable("is empty", FILL)
 
 
 def is_blank(cell: Any) -> bool:
@@ -81,18 +79,8 @@ def items_of(cell: Any) -> list[Any] | None:
         if cell and all(isinstance(item, list) for item in cell):
             cell = list(chain.from_iterable(cell))
     if not cell:
-        raise Unusable("is an empty list", _FILL)
+        raise Unusable("is an empty list", FILL)
     return cell
-
-
-def _each(chunk: Chunk, column: str, convert: Callable[[Any], T]) -> list[T]:
-    done: list[T] = []
-    try:
-        for cell in chunk.cells[column]:
-            done.append(convert(cell))
-    except Unusable as error:
-        raise chunk.problem(len(done), column, *error.args) from None
-    return done
 
 
 class Labels:
@@ -139,7 +127,7 @@ class Labels:
             lists.append(items is not None)
             return [self.code(item) for item in items or [cell]]
 
-        rows = _each(chunk, column, convert)
+        rows = chunk.each(column, convert)
         lengths = np.fromiter(map(len, rows), np.int32) if any(lists) else None
         return Column(np.fromiter(chain.from_iterable(rows), np.int32), lengths)
 
@@ -154,7 +142,7 @@ def hashed(texts: Sequence[str]) -> ndarray:
 
 
 def _read_keys(column: str, chunk: Chunk) -> Column:
-    return Column(hashed(_plain(chunk.cells[column]) or _each(chunk, column, _whole)))
+    return Column(hashed(_plain(chunk.cells[column]) or chunk.each(column, _whole)))
 
 
 def _plain(cells: Cells) -> list[str] | None:
@@ -180,16 +168,16 @@ def texts(column: str, tidy: bool = True) -> ColumnReader:
         text = cell if isinstance(cell, str) else label_of(cell)
         text = " ".join(unicodedata.normalize("NFC", text).replace("\0", " ").split()) if tidy else text
         if not text:
-            raise Unusable("is empty", _FILL)
+            raise Unusable("is empty", FILL)
         return text.encode(errors="replace").decode()  # JSON can spell half a surrogate pair
 
-    return ColumnReader([column], lambda chunk: Column(np.array(_each(chunk, column, text_of), dtype=object)))
+    return ColumnReader([column], lambda chunk: Column(np.array(chunk.each(column, text_of), dtype=object)))
 
 
-def first_missing(found: Column, names: Sequence[str]) -> int | None:
-    """The first row whose label, such as n/a, stands for a missing value because all the others are numbers."""
+def refuse_missing(found: Column, names: Sequence[str], problem: Callable[[int, str, str], InputError]) -> None:
+    """A label such as n/a stands for a missing value where all the others are numbers."""
     used = np.flatnonzero(np.bincount(found.values)).tolist()
     gaps = [code for code in used if names[code].lower() in MISSING]
-    if not gaps or len(gaps) == len(used) or any(as_number(names[c]) is None for c in used if c not in gaps):
-        return None
-    return found.row_of(int(np.isin(found.values, gaps).argmax()))
+    if gaps and len(gaps) < len(used) and all(as_number(names[c]) is not None for c in used if c not in gaps):
+        row = found.row_of(int(np.isin(found.values, gaps).argmax()))
+        raise problem(row, "holds {cell}, a missing value among numbers", FILL)

@@ -14,7 +14,7 @@ import numpy as np
 from numpy import ndarray
 
 from seqarena.own_data.tables.cells.column import Column
-from seqarena.own_data.tables.table import Cells, Chunk, ColumnReader, Table, shown
+from seqarena.own_data.tables.table import FILL, Cells, Chunk, ColumnReader, Table, Unusable, shown
 
 MAX_NESTING = 3
 MISSING_NUMBERS = {"", "na", "n/a", "n.a.", "nan", "<na>", "#n/a", "null", "none", "?", "-", "--", "–", "—", "."}
@@ -23,11 +23,6 @@ _GROUPED = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+") for mark 
 _AMBIGUOUS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _NUMERAL = re.compile(r"[-+]?[\d.,]*\d[\d.,]*([eE][-+]?\d+)?")
 _TO_ASCII = str.maketrans({"−": "-", "\xa0": "", "\u202f": "", "\u2009": "", "’": "", "．": ".", "－": "-"})
-_FILL = "Fill it in, or delete the row."
-
-
-class Unusable(ValueError):
-    """What is wrong with a cell, and the fix."""
 
 
 def numbers(
@@ -97,15 +92,9 @@ def _convert(chunk: Chunk, column: str) -> Column:
             return Column(np.fromiter(map(float, cells), np.float64, len(cells)))
         elif mark == "," and "." not in (joined := "\n".join(cells)):
             return Column(np.array(joined.replace(",", ".").split("\n"), np.float64).reshape(len(cells)))
-    rows: list[ndarray] = []
-    try:
-        for cell in cells:
-            rows.append(parse(cell, mark))
-            if rows[-1].shape[1:][-1:] != rows[0].shape[1:][-1:]:
-                del rows[-1]
-                raise Unusable("holds lists of another shape than in the rows before", "Give every row the same shape.")
-    except Unusable as error:
-        raise chunk.problem(len(rows), column, *error.args) from None
+    rows = chunk.each(column, partial(parse, mark=mark))
+    if odd := next((place for place, row in enumerate(rows) if row.shape[1:][-1:] != rows[0].shape[1:][-1:]), None):
+        raise chunk.other_shape(odd, column)
     lengths = np.array([row.size for row in rows], np.int32) if any(row.ndim for row in rows) else None
     width = rows[0].shape[-1] if rows[0].ndim > 1 else None
     return Column(np.concatenate([row.ravel() for row in rows]), lengths, width)
@@ -119,7 +108,7 @@ def parse(cell: Any, mark: str = "") -> ndarray:
             text = text.replace(" ", "")
         cell = _list(text) if text.startswith("[") or len(text.split()) > 1 else _number(text, mark) if text else None
     if cell is None:
-        raise Unusable("is empty", _FILL)
+        raise Unusable("is empty", FILL)
     try:
         array = np.array(cell, np.float64)
     except (ValueError, TypeError, OverflowError):
@@ -128,7 +117,7 @@ def parse(cell: Any, mark: str = "") -> ndarray:
     if array.ndim > MAX_NESTING:
         raise Unusable(f"is nested {array.ndim} deep, and the limit is {MAX_NESTING}", "Flatten it.")
     if not array.size:
-        raise Unusable("is an empty list", _FILL)
+        raise Unusable("is an empty list", FILL)
     return array
 
 
@@ -207,19 +196,12 @@ def _mark(chunk: Chunk, column: str) -> str:
     return marks[column]
 
 
-def holds_numbers(table: Table, column: str, plain: bool = False) -> bool:
-    """Whether at least half the first cells are numbers or lists of them, so that a stray word is an error.
-
-    With `plain`, NA and a number in brackets count as words, as they did in seqarena 0.1.
-    """
-    cells: Cells = table.sample(column)
-    if isinstance(cells, ndarray):
+def holds_numbers(table: Table, column: str) -> bool:
+    """Whether at least half the first cells are numbers or lists of them, so that a stray word is an error."""
+    if isinstance(table.sample(column), ndarray):
         return True
-    if plain:
-        filled = [cell for cell in cells[:50] if cell is not None and (not isinstance(cell, str) or cell.strip())]
-        return 2 * sum(_is_numeric(cell) and not str(cell).strip().startswith("(") for cell in filled) >= len(filled)
     filled = first_values(table, column)
-    return 2 * sum(map(_is_numeric, filled)) >= len(filled)
+    return 2 * sum(map(is_number, filled)) >= len(filled)
 
 
 def first_values(table: Table, column: str) -> list[Any]:
@@ -237,7 +219,7 @@ def first_values(table: Table, column: str) -> list[Any]:
     return table.late_values[column]
 
 
-def _is_numeric(cell: Any) -> bool:
+def is_number(cell: Any) -> bool:
     try:
         parse(cell, ".")
     except Unusable:
@@ -248,5 +230,5 @@ def _is_numeric(cell: Any) -> bool:
 def holds_lists(table: Table, column: str) -> bool:
     cell = next(filterfalse(is_missing, table.sample(column)), None)
     if isinstance(cell, str):
-        return cell.lstrip().startswith("[") or (_is_numeric(cell) and parse(cell, ",").ndim > 0)
+        return cell.lstrip().startswith("[") or (is_number(cell) and parse(cell, ",").ndim > 0)
     return isinstance(cell, list | ndarray)

@@ -74,11 +74,9 @@ def _counted_months(texts: list[str]) -> list[float] | None:
 def read_times(table: Table, column: str) -> tuple[Float64[ndarray, " row"], bool]:
     """Each row's time, and whether those are dates, which different series share."""
     if holds_numbers(table, column):
-        found = table.read({"time": numbers([column])})["time"]
-        if found.size != 1:
-            raise table.problem(int(found.sizes.argmax()), column, "holds a list", "Give one time in each row.")
-        return found.values.astype(np.float64), table.keys[column].startswith(("date", "timestamp", "ds", "year"))
-    cells = table.read({"time": texts(column)})["time"].values.tolist()
+        times = table.column(numbers([column]), lone="time")
+        return times.values.astype(np.float64), table.keys[column].startswith(("date", "timestamp", "ds", "year"))
+    cells = table.column(texts(column)).values.tolist()
     distinct = list(dict.fromkeys(cells))
     readings, furthest = [], 0
     for parser in _parsers():

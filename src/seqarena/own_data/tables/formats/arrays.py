@@ -15,7 +15,8 @@ from seqarena.datasets.io.text_file import wrap_read_errors
 from seqarena.own_data.tables.column_names import SPLIT_NAMES
 from seqarena.own_data.tables.folders import is_data
 from seqarena.own_data.tables.formats.json_table import SOLE_COLUMN
-from seqarena.own_data.tables.table import Cells, Chunk, ConcatenatedTables, Table, key_of
+from seqarena.own_data.tables.in_memory import ConcatenatedTables
+from seqarena.own_data.tables.table import Cells, Chunk, Table, key_of
 from seqarena.utils.errors import describe
 
 TARGET_LENGTH = "target_length"

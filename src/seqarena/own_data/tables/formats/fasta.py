@@ -2,26 +2,18 @@
 
 import re
 from pathlib import Path
-from typing import NamedTuple
 
-from seqarena.datasets.io.text_file import TextFile
+from seqarena.own_data.tables.in_memory import ReadTable
+from seqarena.own_data.tables.table import Declared, Table, whole_text
 from seqarena.utils.errors import InputError
 
-MAX_CHARACTERS = 500_000_000
 _STRAY = re.compile(r"[^A-Z*.-]")
 
 
-class Record(NamedTuple):
-    line: int
-    name: str
-    description: str
-    sequence: str
-
-
-def read_fasta(path: Path) -> list[Record]:
+def open_fasta(path: Path) -> Table:
     """In capitals, since small letters only mark repeats."""
     found: list[tuple[int, str, list[str]]] = []
-    for number, line in enumerate(TextFile(path).whole(MAX_CHARACTERS, "Give a part of it.").split("\n"), 1):
+    for number, line in enumerate(whole_text(path).split("\n"), 1):
         if (line := line.strip()).startswith(">"):
             found.append((number, line[1:], []))
         elif line and not line.startswith(";"):
@@ -31,8 +23,8 @@ def read_fasta(path: Path) -> list[Record]:
             found[-1][2].append(symbols)
     if empty := next((number for number, _, lines in found if not lines), 0 if found else 1):
         raise InputError(f"{path}, line {empty:,}: no sequence follows. Add it, or delete the line.")
-    headers = (" ".join(header.split()).partition(" ") for _, header, _ in found)
-    return [
-        Record(number, name, description, "".join(lines))
-        for (number, _, lines), (name, _, description) in zip(found, headers, strict=True)
-    ]
+    names, _, descriptions = map(
+        list, zip(*(" ".join(line.split()).partition(" ") for _, line, _ in found), strict=True)
+    )
+    cells = {"id": names, "description": descriptions, "sequence": ["".join(lines) for _, _, lines in found]}
+    return ReadTable(path, cells, Declared(), [number for number, _, _ in found])

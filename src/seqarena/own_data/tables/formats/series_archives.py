@@ -2,9 +2,7 @@
 
 import io
 import re
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from jaxtyping import Float64
@@ -12,24 +10,17 @@ from numpy import ndarray
 
 from seqarena.datasets.io.formats import IN_PYTHON
 from seqarena.datasets.io.reading import DataError
-from seqarena.datasets.io.text_file import TextFile
 from seqarena.own_data.tables.in_memory import ReadTable
-from seqarena.own_data.tables.table import Cells, Declared, Table
+from seqarena.own_data.tables.table import Cells, Declared, Table, whole_text
 from seqarena.utils.errors import InputError, describe
-
-MAX_CHARACTERS = 500_000_000
 
 Header = list[list[str]]
 Lines = list[tuple[int, str]]
 
 
-def _text(path: Path) -> str:
-    return TextFile(path).whole(MAX_CHARACTERS, "Give a part of it.")
-
-
 def _sections(path: Path) -> tuple[Header, Lines]:
     """The words of each line before @data, and the numbered lines after it."""
-    stripped = enumerate(map(str.strip, _text(path).split("\n")), 1)
+    stripped = enumerate(map(str.strip, whole_text(path).split("\n")), 1)
     lines = [(number, line) for number, line in stripped if line and line[0] not in "#%"]
     start = next((place for place, (_, line) in enumerate(lines) if line.lower() == "@data"), len(lines))
     if start + 1 >= len(lines):
@@ -91,7 +82,7 @@ def open_tsf(path: Path) -> Table:
 def open_arff(path: Path) -> Table:
     from scipy.io.arff import loadarff  # other formats start sooner without it
 
-    text = _text(path)
+    text = whole_text(path)
     if re.search(r"(?im)^\s*(\{|@attribute\s.*\sstring\s*$)", text):
         raise InputError(
             f"{path} is an ARFF file with strings or sparse rows, which seqarena does not read. {IN_PYTHON}"
@@ -109,8 +100,6 @@ def open_arff(path: Path) -> Table:
 def _arff_cells(column: ndarray, kind: str) -> Cells:
     if kind == "relational":  # a row for each channel
         return [np.array(cell.tolist(), np.float64).T for cell in column]
-    return column if kind == "numeric" else list(_words(column))
-
-
-def _words(column: ndarray) -> Iterator[Any]:
-    return (None if word in ("?", "NaT") else word for word in column.astype(str).tolist())
+    if kind == "numeric":
+        return column
+    return [None if word in ("?", "NaT") else word for word in column.astype(str).tolist()]
