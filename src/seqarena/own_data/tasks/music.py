@@ -43,7 +43,7 @@ class OwnMusic(Music):
         path, found = self.resources.path, {}
         assert path is not None
         further = sorted(filter(splits_in, variable_names(path, "cell") - _NAMES))
-        refuse_unread(path, further, self.settings.rules, "Add its pieces to a split's, or clear it.")
+        refuse_unread(path, further, self.settings.rules > 2, "Add its pieces to a split's, or clear it.")
         for split in SPLITS:
             pieces = read_piano_rolls(path, split)
             if min(map(len, pieces)) < 2:
