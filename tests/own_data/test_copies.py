@@ -35,7 +35,7 @@ def test_copies_stay_in_one_split_and_labels_keep_their_shares():
     task = opened("a.npz")
     assert are_apart([list(map(tuple, inputs(task, split))) for split in SPLITS])
     assert sum(map(task.size, SPLITS)) == 500
-    assert task.targets_of(task.members["test"]).mean() == 0.5
+    assert task.targets_of(task.splits.members("test")).mean() == 0.5
     kept = opened("a.npz", copies="keep")
     assert not are_apart([list(map(tuple, inputs(kept, split))) for split in SPLITS])
 

@@ -19,6 +19,7 @@ from support import Lookup, score
 import seqarena
 from seqarena import InputError
 from seqarena.core.provenance import Provenance
+from seqarena.datasets.text import copies
 from seqarena.datasets.text.corpora import CorpusText
 from seqarena.datasets.text.vocabulary import Vocabulary
 from seqarena.runs.folder import open_run
@@ -187,9 +188,9 @@ def test_training_text_is_left_out_of_the_test_however_it_is_wrapped(wrapping):
 def test_a_copy_without_spaces_is_found_exactly_if_it_is_long_enough(start, length, piece):
     source = "".join(np.random.default_rng(0).choice(list("天地人山川"), 600))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(text_copies, "_PIECE", piece)
-        copies = text_copies.find_copies(f"ab\nx {source[start : start + length]} y", ["short", source])
-    assert list(copies.spans) == [(5, 5 + length + 1)] * (length >= 50)
+        patch.setattr(copies, "_PIECE", piece)
+        found = copies.find_copies(f"ab\nx {source[start : start + length]} y", ["short", source])
+    assert list(found.spans) == [(5, 5 + length + 1)] * (length >= 50)
 
 
 def test_a_test_of_nothing_but_training_text_is_refused_unless_the_text_only_ever_repeats():

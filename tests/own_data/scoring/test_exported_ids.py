@@ -48,4 +48,4 @@ def test_predictions_for_examples_that_were_exported_under_the_earlier_rules_are
     Path("mine.csv").write_text("id,loss\n" + "".join(f"{each},0.5\n" for each in ids))
     found = seqarena.score("mine.csv", task="a.txt", preset="quick")
     assert (found["count"], found["results"]["test"]["loss"]) == (len(ids), 0.5)
-    assert "task.rules=2" in "".join(found["warnings"])
+    assert "earlier seqarena" in "".join(found["warnings"])

@@ -1,7 +1,8 @@
 """A user's data once it is read."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -10,9 +11,21 @@ from jaxtyping import Bool, Int64, Shaped
 from numpy import ndarray
 
 from seqarena.own_data.splits.splitting import Splits
+from seqarena.own_data.splits.stretch_hashes import of_sequences
+from seqarena.own_data.tables.table import listed
 
 MAX_NUMBERS = 500_000_000
 MAX_CLASSES = 10_000
+
+
+def with_labels(classes: Sequence[str]) -> str:
+    """Ends the sentence that tells a user what the goal is."""
+    return f", with {len(classes):,} labels ({listed(classes, 6)})" if classes else ""
+
+
+def hash_texts(rows: Sequence[tuple[str, ...]], by_character: bool) -> Int64[ndarray, " example"]:
+    """Case tells symbols apart, but not words."""
+    return np.array([hash(row if by_character else tuple(map(str.casefold, row))) for row in rows])
 
 
 @dataclass(frozen=True)
@@ -23,7 +36,7 @@ class Targets:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Dataset:
+class Dataset(ABC):
     targets: Shaped[ndarray, "target ..."]
     """Labels as places among `classes`, or rows of numbers."""
     classes: Sequence[str]
@@ -33,6 +46,11 @@ class Dataset:
     cautions: Sequence[str] = ()
     unused: Sequence[str] = ()
     """Fields that could change nothing about it."""
+
+    @property
+    @abstractmethod
+    def hashes(self) -> Shaped[ndarray, " example"]:
+        """Of the inputs, by which copies are found."""
 
     @cached_property
     def baselines(self) -> dict[Any, Any]:
@@ -44,6 +62,10 @@ class Dataset:
 class LabelledTexts(Dataset):
     rows: Sequence[tuple[str, ...]]
     by_character: bool = False
+
+    @cached_property
+    def hashes(self) -> Int64[ndarray, " example"]:
+        return hash_texts(self.rows, self.by_character)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,16 +86,18 @@ class Sequences(Dataset):
     """The features that have gaps in training. The last features say where, one for each."""
     names: Sequence[str] = ()
     """Of the sequences, where the data has any."""
-    further_sets: Mapping[str, Int64[ndarray, " _member"]] = field(default_factory=dict)
-    """The sequences of sets such as test/length=N, which belong to no split."""
 
     @property
     def longest_in_splits(self) -> int:
-        return int(np.delete(self.lengths, [i for members in self.further_sets.values() for i in members]).max())
+        return int(np.delete(self.lengths, [i for members in self.splits.further.values() for i in members]).max())
 
     @cached_property
     def starts(self) -> Int64[ndarray, " sequence"]:
         return np.cumsum(self.lengths) - self.lengths
+
+    @cached_property
+    def hashes(self) -> Shaped[ndarray, " sequence"]:
+        return of_sequences(self.values, self.lengths)
 
     def sequence(self, index: int, limit: int | None = None) -> Shaped[ndarray, "length ..."]:
         return self.values[self.starts[index] : self.starts[index] + self.lengths[index]][:limit]

@@ -8,7 +8,7 @@ from numpy import ndarray
 
 from seqarena.core.registry import SPLITS
 from seqarena.own_data.examples.dataset import MAX_CLASSES, MAX_NUMBERS, Sequences
-from seqarena.own_data.splits.splitting import LEFT_OUT, Splits
+from seqarena.own_data.splits.splitting import FURTHER, Splits
 from seqarena.tasks.lengths import set_at
 from seqarena.utils.errors import InputError
 from seqarena.utils.natural_order import in_natural_order
@@ -30,19 +30,18 @@ class PythonExample(NamedTuple):
     def set_name(self) -> str:
         return self.split if self.length is None else set_at(self.split, self.length)
 
+    def problem(self, task: str, cause: str, fix: str) -> InputError:
+        return InputError(f"{task}, {self.set_name} example {self.number:,}: {cause}. {fix}")
+
 
 def gather(name: str, found: Iterable[PythonExample]) -> Sequences:
-    def refuse(pair: PythonExample, cause: str, fix: str) -> InputError:
-        return InputError(f"{name}, {pair.set_name} example {pair.number:,}: {cause}. {fix}")
-
     pairs: list[PythonExample] = []
     total = 0
     for pair in found:
         pairs.append(pair)
-        if fault := _fault(pair, pairs[0]):
-            raise refuse(pair, *fault)
+        _require_usable(name, pair, pairs[0])
         if (total := total + pair.inputs.size) > MAX_NUMBERS:
-            raise refuse(pair, f"the inputs pass {MAX_NUMBERS:,} numbers, which is the limit", "Give fewer.")
+            raise pair.problem(name, f"the inputs pass {MAX_NUMBERS:,} numbers, which is the limit", "Give fewer.")
     values = np.concatenate([pair.inputs for pair in pairs])
     tokens = values.ndim == 1 and values.dtype.kind != "f"
     if tokens and not 0 <= values.min() <= values.max() < _MAX_TOKEN:
@@ -54,48 +53,37 @@ def gather(name: str, found: Iterable[PythonExample]) -> Sequences:
     real = any(target.dtype.kind == "f" for target in shaped)
     for pair, target in zip(pairs, shaped, strict=True):
         if target.shape[1:] != (shaped[0].shape[1:] if real else ()):
-            raise refuse(
-                pair,
-                f"its target has the shape {pair.target.shape}",
-                "Give one for the sequence, or one for each step.",
-            )
+            fix = "Give one for the sequence, or one for each step."
+            raise pair.problem(name, f"its target has the shape {pair.target.shape}", fix)
         if target.dtype.kind == "i" and not real and target.max() < 0:
-            raise refuse(pair, "it has no target to score", "Number the labels from 0; a negative one is not scored.")
+            raise pair.problem(
+                name, "it has no target to score", "Number the labels from 0; a negative one is not scored."
+            )
     targets, classes = _targets(name, np.concatenate(shaped))
-    parts = np.array([LEFT_OUT if pair.length else SPLITS.index(pair.split) for pair in pairs], np.int8)
-    further: dict[str, list[int]] = {}
-    for index, pair in enumerate(pairs):
-        if pair.length:
-            further.setdefault(pair.set_name, []).append(index)
+    parts = np.array([FURTHER if pair.length else SPLITS.index(pair.split) for pair in pairs], np.int8)
+    sets = np.array([pair.set_name for pair in pairs])
+    further = {own: np.flatnonzero(sets == own) for own in dict.fromkeys(sets[parts == FURTHER].tolist())}
     return Sequences(
         values=values.astype(np.int64) if tokens else values.astype(np.float32).reshape(len(values), -1),
         lengths=np.array([len(pair.inputs) for pair in pairs]), features=[], targets=targets, classes=classes,
-        per_step=per_step, splits=Splits(parts, "as the task says"), protocol={},
-        further_sets={name: np.array(members) for name, members in further.items()},
+        per_step=per_step, splits=Splits(parts, "as the task says", further=further), protocol={},
     )  # fmt: skip
 
 
-def _fault(pair: PythonExample, first: PythonExample) -> tuple[str, str] | None:
+def _require_usable(name: str, pair: PythonExample, first: PythonExample) -> None:
     inputs, target = pair.inputs, pair.target
     if inputs.dtype.kind not in "biuf" or inputs.ndim not in (1, 2) or not inputs.size:
-        return (
-            f"its input is {inputs.dtype} of shape {inputs.shape}",
-            "Give numbers of shape (length,) or (length, channels).",
-        )
+        cause = f"its input is {inputs.dtype} of shape {inputs.shape}"
+        raise pair.problem(name, cause, "Give numbers of shape (length,) or (length, channels).")
     if inputs.shape[1:] != first.inputs.shape[1:]:
-        return (
-            f"its input has the shape {inputs.shape}, and the first {first.inputs.shape}",
-            "Only the length may vary.",
-        )
-    if (
-        target.dtype.kind not in "biufU"
-        or not target.size
-        or (target.dtype.kind == "U") != (first.target.dtype.kind == "U")
-    ):
-        return f"its target is {target.dtype} of shape {target.shape}", "Give all as labels, or all as numbers."
+        cause = f"its input has the shape {inputs.shape}, and the first {first.inputs.shape}"
+        raise pair.problem(name, cause, "Only the length may vary.")
+    kinds = "U" if first.target.dtype.kind == "U" else "biuf"
+    if target.dtype.kind not in kinds or not target.size:
+        cause = f"its target is {target.dtype} of shape {target.shape}"
+        raise pair.problem(name, cause, "Give all as labels, or all as numbers.")
     if not np.isfinite(inputs).all() or (target.dtype.kind == "f" and not np.isfinite(target).all()):
-        return "it holds NaN or an infinite number", "Give finite numbers."
-    return None
+        raise pair.problem(name, "it holds NaN or an infinite number", "Give finite numbers.")
 
 
 def _targets(name: str, targets: ndarray) -> tuple[ndarray, list[str]]:

@@ -40,6 +40,10 @@ class RelatedExamples:
         _, first, places = np.unique(hashes, return_index=True, return_inverse=True)
         return cls(first[places])
 
+    @classmethod
+    def unrelated(cls, count: int) -> "RelatedExamples":
+        return cls(np.arange(count))
+
     def with_windows(
         self, values: Shaped[ndarray, "step ..."], lengths: Int64[ndarray, " example"]
     ) -> "RelatedExamples":
@@ -73,7 +77,7 @@ class RelatedExamples:
             splits = replace(splits, parts=_with_gaps(splits.parts, self.windows, ordering, given is None, name))
         copies = self.copies(splits.parts)
         require_new_examples(splits.parts, copies, name)
-        return replace(splits, copies=copies if copies.any() else None)
+        return splits.leaving_out(copies)
 
     def copies(self, parts: Parts) -> Bool[ndarray, " example"]:
         """The held-out examples that have kin in an earlier split."""
@@ -96,21 +100,6 @@ def require_new_examples(parts: Parts, copies: Bool[ndarray, " example"], name: 
             )
 
 
-def split_examples(
-    ordering: Ordering | None,
-    labels: Int64[ndarray, " example"] | None,
-    count: int,
-    related: RelatedExamples | None,
-    shares: ShareConfig,
-    given: Parts | None,
-    name: str,
-) -> Splits:
-    """At random, unless an `ordering` is given."""
-    if related is None:
-        return assign_splits(ordering or at_random(count, labels), shares, given, name)
-    return related.assign_splits(ordering or related.at_random(labels), shares, given, name)
-
-
 def unscored_where_possible(
     splits: Splits, copies: Bool[ndarray, " example"], strict: bool, name: str, keep: str = _KEEP
 ) -> Splits:
@@ -125,7 +114,7 @@ def unscored_where_possible(
                     f"new, {keep}."
                 )
             copies = copies & ~inside
-    return replace(splits, copies=copies if copies.any() else None)
+    return splits.leaving_out(copies)
 
 
 def _with_gaps(parts: Parts, windows: OverlappingWindows, ordering: Ordering, made_test: bool, name: str) -> Parts:

@@ -1,12 +1,15 @@
 """Deals examples into training, validation and test, the same way in every process."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 from jaxtyping import Bool, Int, Int8, Int64, Shaped
 from numpy import ndarray
 
+from seqarena.core.provenance import Provenance
 from seqarena.core.registry import SPLITS
 from seqarena.core.units import UnitKind
 from seqarena.own_data.config import ShareConfig
@@ -15,11 +18,20 @@ from seqarena.utils.errors import InputError
 from seqarena.utils.hashing import fingerprint
 
 TRAIN, VALID, TEST = range(3)
-LEFT_OUT = -1
+LEFT_OUT, FURTHER = -1, -2
 WITH_COPIES = "/copies=included"
 """Ends the name of the set that holds a whole split, where the split's own leaves copies out."""
 SETS = (*SPLITS, *(split + WITH_COPIES for split in SPLITS))
+COPIES_LEFT_OUT = {"copies": "left out"}
+"""Joins the protocol, so that such a score never shares a table with one that includes them."""
+Members = Int64[ndarray, " member"]
 Parts = Int8[ndarray, " example"]
+
+
+def marked(provenance: Provenance, copies: int) -> Provenance:
+    """The fingerprint stays that of the whole split, by which stored runs know their data."""
+    note = f"copies of what an earlier split holds are not scored ({copies:,})"
+    return provenance.model_copy(update={"note": note}) if copies else provenance
 
 
 @dataclass(frozen=True)
@@ -44,21 +56,39 @@ class Splits:
     copies: Bool[ndarray, " example"] | None = None
     """The held-out examples that are not scored, since an earlier split has them too; None if there are none."""
     why_left_out: str = "repeat part of another split"
+    further: Mapping[str, Members] = field(default_factory=dict)
+    """Sets such as test/length=N, whose examples belong to no split."""
 
-    def members(self, name: str) -> Int64[ndarray, " member"]:
-        inside = self.parts == SPLITS.index(name.removesuffix(WITH_COPIES))
-        return np.flatnonzero(inside if self.copies is None or name.endswith(WITH_COPIES) else inside & ~self.copies)
+    @cached_property
+    def _members(self) -> dict[str, Members]:
+        found = dict(self.further)
+        for part, split in enumerate(SPLITS):
+            found[split + WITH_COPIES] = whole = np.flatnonzero(self.parts == part)
+            found[split] = whole if self.copies is None else whole[~self.copies[whole]]
+        return found
 
-    def copies_in(self, split: str) -> int:
-        return 0 if self.copies is None else int(self.copies[self.parts == SPLITS.index(split)].sum())
+    def members(self, name: str) -> Members:
+        return self._members[name]
+
+    def whole(self, name: str) -> Members:
+        """Those of a set's split, with the copies."""
+        return self._members[name.removesuffix(WITH_COPIES) + WITH_COPIES]
+
+    def leaving_out(self, copies: Bool[ndarray, " example"]) -> Self:
+        return replace(self, copies=copies if copies.any() else None)
+
+    def copies_in(self, name: str) -> int:
+        return len(self.whole(name)) - len(self.members(name))
+
+    def provenance(self, name: str, content: str) -> Provenance:
+        """`content` is the fingerprint of the whole split."""
+        return marked(Provenance(origin="own", fingerprint=content), self.copies_in(name))
 
     def describe(self, unit: str) -> str:
-        counts = [len(self.members(split)) for split in SPLITS]
-        return (
-            f"Split {self.how}: {counts[0]:,} {unit} to train on, {counts[1]:,} to validate and {counts[2]:,} to test."
-            + f" Left out, since they {self.why_left_out}: {len(self.parts) - sum(counts):,}."
-            * (sum(counts) < len(self.parts))
-        )
+        train, valid, test = (len(self.members(split)) for split in SPLITS)
+        dealt = f"Split {self.how}: {train:,} {unit} to train on, {valid:,} to validate and {test:,} to test."
+        rest = np.count_nonzero(self.parts != FURTHER) - train - valid - test
+        return f"{dealt} Left out, since they {self.why_left_out}: {rest:,}." if rest else dealt
 
 
 def by_group(codes: Int[ndarray, " example"], names: Sequence[str], what: str) -> Ordering:
@@ -82,15 +112,11 @@ def at_random(size: int, labels: Int[ndarray, " example"] | None = None) -> Orde
 
 def assign_splits(ordering: Ordering, shares: ShareConfig, given: Parts | None, name: str) -> Splits:
     """`given` is the split that the data itself names for each example."""
-    return replace(_deal(ordering, shares, given, name), ordering=ordering)
-
-
-def _deal(ordering: Ordering, shares: ShareConfig, given: Parts | None, name: str) -> Splits:
     if given is None:
-        return Splits(cut(ordering, None, [shares.valid_share, shares.test_share], name), ordering.how)
+        return Splits(cut(ordering, None, [shares.valid_share, shares.test_share], name), ordering.how, (), ordering)
     present = set(np.unique(given).tolist())
     if len(present) == 3:
-        return Splits(given, "as the data says", ("valid_share", "test_share"))
+        return Splits(given, "as the data says", ("valid_share", "test_share"), ordering)
     if TRAIN not in present or len(present) == 1:
         raise InputError(
             f"{name} names splits, but only {' and '.join(SPLITS[p] for p in present)}. Give train and test."
@@ -98,7 +124,7 @@ def _deal(ordering: Ordering, shares: ShareConfig, given: Parts | None, name: st
     parts, training = np.full(len(given), TEST, np.int8), given == TRAIN
     parts[training] = cut(ordering, training, [shares.valid_share], name)
     own = "as the data says" if TEST in present else "with the data's validation split as the test split"
-    return Splits(parts, f"{own}, and validation held out of training {ordering.how}", ("test_share",))
+    return Splits(parts, f"{own}, and validation held out of training {ordering.how}", ("test_share",), ordering)
 
 
 def cut(ordering: Ordering, among: ndarray | None, held: Sequence[float], name: str) -> Parts:

@@ -105,7 +105,7 @@ def refuse_unread(path: Path, names: Sequence[str], strict: bool, fix: str) -> N
     if names and strict:
         raise InputError(f"{path} holds data that would not be read: {listed(names, 6)}. {fix}")
     if names:
-        _warn_once(f"Some data in {path} is not read, as in the release that stored this: {listed(names, 6)}.")
+        _warn_once(f"As in an earlier seqarena, some data in {path} is not read: {listed(names, 6)}.")
 
 
 _warn_once = lru_cache(maxsize=4)(warn)

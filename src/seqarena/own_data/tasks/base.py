@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -16,35 +15,46 @@ from seqarena.core.batch import Batch, Scored
 from seqarena.core.config import S
 from seqarena.core.metric import Metric
 from seqarena.core.prompting import Answerable
-from seqarena.core.provenance import Provenance
-from seqarena.core.task import Scorer
-from seqarena.core.units import Units
+from seqarena.core.registry import SPLITS
+from seqarena.core.task import Scorer, Task
 from seqarena.own_data.config import BaselineConfig, Choices, ShareConfig
 from seqarena.own_data.examples.dataset import Dataset, Sequences
 from seqarena.own_data.examples.from_table.loading import load_table
 from seqarena.own_data.examples.from_table.missing import filled
-from seqarena.own_data.splits.duplicates import COPIES_LEFT_OUT, Hashed, left_out, marked
-from seqarena.own_data.splits.splitting import WITH_COPIES
-from seqarena.own_data.splits.units import of_examples
+from seqarena.own_data.splits.splitting import Splits
 from seqarena.own_data.tables.cells.numbers import parse
 from seqarena.own_data.tables.table import Unusable, listed
 from seqarena.own_data.tasks.baselines.contest import best_first
 from seqarena.own_data.tasks.baselines.linear import Candidate
-from seqarena.own_data.tasks.target_types import TargetType, deviation_of
-from seqarena.tasks.base import IndexedTask
+from seqarena.own_data.tasks.split_task import SplitTask
+from seqarena.own_data.tasks.target_types import TargetType, deviation_of, target_type_for
+from seqarena.tasks.base import Indices
 from seqarena.utils.errors import InputError
 
 Numbers = Float[ndarray, "step feature"]
 
 
-class FromDataset(IndexedTask[S], Answerable, Hashed):
-    @property
-    @abstractmethod
-    def data(self) -> Dataset: ...
+class FromDataset(SplitTask[S], Answerable):
+    @cached_property
+    def data(self) -> Dataset:
+        return load_table(self.path, Choices.among(dict(self.settings)))
 
     @property
-    @abstractmethod
-    def target_type(self) -> TargetType: ...
+    def splits(self) -> Splits:
+        return self.data.splits
+
+    def hashes(self, split: str) -> Shaped[ndarray, " item"]:
+        return self.data.hashes[self.splits.members(split)]
+
+    def targets_of(self, examples: Indices) -> Shaped[ndarray, "target ..."]:
+        return self.data.targets[examples]
+
+    def targets_in(self, split: str) -> Shaped[ndarray, "target ..."]:
+        return self.targets_of(self.splits.members(split))
+
+    @cached_property
+    def target_type(self) -> TargetType:
+        return target_type_for(self.data.classes, self.targets_in("train"), self.resources.fitted)
 
     @property
     def metrics(self) -> Sequence[Metric]:  # type: ignore[override]
@@ -54,54 +64,60 @@ class FromDataset(IndexedTask[S], Answerable, Hashed):
     def baseline(self) -> str:  # type: ignore[override]
         return self.target_type.baseline
 
-    @property
-    def path(self) -> Path:
-        assert self.resources.path is not None
-        return self.resources.path
-
-    def table(self) -> Any:
-        return load_table(self.path, Choices.among(dict(self.settings)))
-
-    def units(self, name: str, limit: int | None) -> Units:
-        return of_examples(self.data.splits, self.data.splits.members(name)[:limit])
-
     @cached_property
     def _seen_elsewhere(self) -> dict[str, list[int]]:
         """By a test split's fingerprint, the places in it of what the weights met in other data."""
         return dict((self.resources.fitted or {}).get("seen", {}))
 
     def fitted(self) -> dict[str, Any]:
-        return super().fitted() | ({"seen": self._seen_elsewhere} if self._seen_elsewhere else {})
+        return (
+            super().fitted()
+            | self.target_type.fitted()
+            | ({"seen": self._seen_elsewhere} if self._seen_elsewhere else {})
+        )
 
-    def without_examples_of(self, trained_on: Hashed | None, split: str) -> Self:
-        """The task for weights that may have met its test examples: in the other data, or in a run before that one."""
-        splits, key = self.data.splits, self.provenance("test").fingerprint
-        whole, tested = splits.members("test" + WITH_COPIES), splits.members("test")
+    def _learns_as(self, other: Task[Any]) -> bool:
+        return all(self.provenance(split) == other.provenance(split) for split in SPLITS[:2])
+
+    def after(self, earlier: Task[Any], scored: str | None, *, as_stored: bool = True) -> Self:
+        """The weights may have met its test examples: in the other data, or in a run before that one."""
+        if scored is None or not (isinstance(earlier, FromDataset) and self.resources.path):
+            return self
+        key, whole, tested = self.provenance("test").fingerprint, self.splits.whole("test"), self.splits.members("test")
         seen = np.isin(tested, whole[self._seen_elsewhere.get(key, [])])
-        if trained_on is not None:
-            again = self.tested_again(trained_on)
-            if not (again.all() and trained_on.duplicates("test")):  # unless their own data repeats by nature
+        if not (as_stored and self._learns_as(earlier)):
+            again = self.tested_again(earlier)
+            if not (again.all() and earlier.duplicates("test")):  # unless their own data repeats by nature
                 seen |= again
         if not seen.any():
             return self
-        task, places = type(self)(self.settings, self.resources), whole.searchsorted(tested[seen]).tolist()
-        vars(task)["_seen_elsewhere"] = self._seen_elsewhere | {key: places}
-        if split != "test":  # the test split may be scored later
-            vars(task)["data"] = self.data
+        task = type(self)(self.settings, self.resources)
+        task._seen_elsewhere = self._seen_elsewhere | {key: whole.searchsorted(tested[seen]).tolist()}
+        task.data = self.data
+        if scored != "test":  # the test split may be scored later
             return task
         if seen.all():
             raise InputError(
                 f"The weights were trained or selected on every example of the test split of {self.path}. Give "
                 "examples that are new to them."
             )
-        copies = np.zeros(len(splits.parts), bool) if splits.copies is None else splits.copies.copy()
+        copies = np.zeros(len(self.splits.parts), bool) if self.splits.copies is None else self.splits.copies.copy()
         copies[tested[seen]] = True
-        vars(task)["data"] = replace(self.data, splits=replace(splits, copies=copies))
+        task.data = replace(self.data, splits=self.splits.leaving_out(copies))
         return task
 
-    def tested_again(self, trained_on: Hashed) -> Bool[ndarray, " member"]:
+    def overlap(self, earlier: Task[Any], split: str) -> list[str] | None:
+        if not isinstance(earlier, FromDataset):
+            return None
+        return [] if self._learns_as(earlier) else self.duplicates(split, earlier)
+
+    def tested_again(self, trained_on: "FromDataset[Any]") -> Bool[ndarray, " member"]:
         """The members of the test split that the other data trains or validates on."""
-        return np.isin(self.hashes("test"), np.concatenate([trained_on.hashes(name) for name in ("train", "valid")]))
+        return self.among("test", trained_on, SPLITS[:2])
+
+    def warnings(self, split: str) -> list[str]:
+        of_targets = self.target_type.warnings(self.targets_in(split), split)
+        return [*self.data.cautions, *super().warnings(split), *of_targets]
 
     def baseline_scores(self, batch: Batch) -> Scored:
         return self.target_type.baseline_scores(batch)
@@ -120,21 +136,10 @@ class FromDataset(IndexedTask[S], Answerable, Hashed):
         return self.target_type.reply(outputs)
 
     def protocol(self) -> dict[str, Any]:
-        return self.data.protocol | ({} if self.data.splits.copies is None else COPIES_LEFT_OUT)
-
-    def eval_sets(self, split: str, limit: int | None) -> Sequence[str]:
-        return (split, split + WITH_COPIES) if self.data.splits.copies_in(split) else (split,)
-
-    def own_provenance(self, split: str, content: str) -> Provenance:
-        """`content` is the fingerprint of the whole split, copies included."""
-        return marked(Provenance(origin="own", fingerprint=content), self.data.splits.copies_in(split))
-
-    def copies_left_out(self, split: str, what: str) -> list[str]:
-        splits = self.data.splits
-        return left_out(splits.copies_in(split), len(splits.members(split + WITH_COPIES)), split, what)
+        return self.data.protocol | super().protocol()
 
     def inactive(self) -> dict[str, str]:
-        shares = dict.fromkeys(self.data.splits.shares_unused, "data that does not name that split itself")
+        shares = dict.fromkeys(self.splits.shares_unused, "data that does not name that split itself")
         return super().inactive() | shares | dict.fromkeys(self.data.unused, "data of another shape")
 
     def training_only(self, split: str) -> Sequence[str]:
@@ -146,12 +151,9 @@ class FromDataset(IndexedTask[S], Answerable, Hashed):
 class OwnTask(FromDataset[S]):
     """Sequences of numbers, which models are given standardised."""
 
+    data: Sequences
     fits: ClassVar[str] = "scaler"
     input_form = 'numbers, earliest first, as in "3.5 4 4.2", or for several inputs a list of steps: [[3.5, 1], [4, 0]]'
-
-    @property
-    @abstractmethod
-    def data(self) -> Sequences: ...
 
     @abstractmethod
     def as_given(self, split: str, numbers: Int64[ndarray, " example"]) -> list[Shaped[ndarray, "_length ..."]]:
@@ -193,4 +195,4 @@ class OwnTask(FromDataset[S]):
         return np.nan_to_num((values - mean) / deviation, copy=False).astype(np.float32, copy=False)
 
     def fitted(self) -> dict[str, Any]:
-        return super().fitted() | {self.fits: self.scaler} | self.target_type.fitted()
+        return super().fitted() | {self.fits: self.scaler}

@@ -12,15 +12,14 @@ from pydantic import Field
 from seqarena.core.config import Config
 from seqarena.core.provenance import Provenance
 from seqarena.core.registry import SPLITS
-from seqarena.core.task import Resources
+from seqarena.core.task import Resources, Task
 from seqarena.datasets.text.copies import Copies, Span, find_copies, without
 from seqarena.datasets.text.corpora import CorpusText
 from seqarena.datasets.text.vocabulary import END_OF_LINE, OTHER_CHARACTER, UNKNOWN, Vocabulary
 from seqarena.metrics.language import BITS_PER_BYTE
 from seqarena.own_data.examples.corpus import CuttingConfig, Files, corpus_files, holds_fasta, load_corpus
 from seqarena.own_data.rules import RULES, repeated_lines
-from seqarena.own_data.splits.duplicates import COPIES_LEFT_OUT, marked
-from seqarena.own_data.splits.splitting import WITH_COPIES
+from seqarena.own_data.splits.splitting import COPIES_LEFT_OUT, WITH_COPIES, marked
 from seqarena.tasks.text.language_modelling import CharacterModelling, LanguageConfig, LanguageModelling, WordModelling
 from seqarena.tasks.text.tokenizers import Lexicon, Stream, TrainingLexicon, symbols_in
 from seqarena.utils.errors import InputError
@@ -51,11 +50,10 @@ class OwnCorpus(LanguageModelling):
         if not settings.strict or holds_fasta(self._files, settings):  # not the file's bytes
             self.metrics = [metric for metric in self.metrics if metric is not BITS_PER_BYTE]
 
-    def after(self, earlier: LanguageModelling, scored: str | None = None) -> Self:
-        """The task for weights that were trained on `earlier`: another text, or another reading of this one.
-
-        `scored` is the split that they are scored on as they are, without further training.
-        """
+    def after(self, earlier: Task[Any], scored: str | None, *, as_stored: bool = True) -> Self:
+        """The text is scored as it stands, however it was read for the weights, less what they have met."""
+        if not isinstance(earlier, LanguageModelling):
+            return self
         is_same = earlier.resources.path == self._path
         settings = self.settings.changed(rules=RULES)
         if holds_fasta(self._files, settings) != holds_fasta(self._files, self.settings):
@@ -64,6 +62,9 @@ class OwnCorpus(LanguageModelling):
         task._earlier = earlier
         task._met = {"valid": SPLITS[:1], "test": SPLITS[:2]} | ({scored: SPLITS[:2]} if scored and not is_same else {})
         return task
+
+    def overlap(self, earlier: Task[Any], split: str) -> list[str]:
+        return []  # it is among the task's own warnings
 
     def text_at_hand(self, split: str) -> str:
         return self._texts[split]

@@ -18,14 +18,12 @@ from seqarena.core.task import BatchRequest
 from seqarena.core.units import Units
 from seqarena.metrics.parts import totals_by_part
 from seqarena.metrics.regression import OWN_MAE, OWN_MSE, in_own_units
-from seqarena.own_data.examples.dataset import Sequences
 from seqarena.own_data.examples.series_scales import SeriesScales
 from seqarena.own_data.examples.steps import StepConfig, StepExamples
 from seqarena.own_data.splits import stretch_hashes
-from seqarena.own_data.splits.duplicates import Hashed
-from seqarena.own_data.splits.splitting import LEFT_OUT, TEST, TRAIN, VALID, WITH_COPIES
+from seqarena.own_data.splits.splitting import LEFT_OUT, TEST, TRAIN, VALID
 from seqarena.own_data.splits.units import of_steps
-from seqarena.own_data.tasks.base import Numbers, OwnTask
+from seqarena.own_data.tasks.base import FromDataset, Numbers, OwnTask
 from seqarena.own_data.tasks.baselines.forecasts import Forecaster
 from seqarena.own_data.tasks.baselines.linear import Answers, Candidate, ridge, some_of
 from seqarena.own_data.tasks.target_types import (
@@ -61,13 +59,9 @@ class Stepwise(OwnTask[StepConfig]):
     """
 
     config_class: ClassVar[type[Config]] = StepConfig
-    hashed = f"stretches of {stretch_hashes.STRETCH} steps"
+    counted, compared = "steps", f"stretches of {stretch_hashes.STRETCH} steps"
     _typed_units: tuple[Values | None, Values | float] = None, 1.0
     """The end of the latest prompt, to which the model's answer is added; and its scale."""
-
-    @cached_property
-    def data(self) -> Sequences:
-        return self.table()
 
     @cached_property
     def _steps(self) -> StepExamples:
@@ -75,7 +69,7 @@ class Stepwise(OwnTask[StepConfig]):
 
     @cached_property
     def _trained(self) -> Int64[ndarray, " series"]:
-        return np.add.reduceat(self.data.splits.parts == TRAIN, self.data.starts, dtype=np.int64)
+        return np.add.reduceat(self.splits.parts == TRAIN, self.data.starts, dtype=np.int64)
 
     @cached_property
     def _by_series(self) -> bool:
@@ -94,7 +88,7 @@ class Stepwise(OwnTask[StepConfig]):
 
     @cached_property
     def _training_deviation(self) -> Float64[ndarray, " target"]:
-        return deviation_of(self.data.targets[self.data.splits.parts == TRAIN])
+        return deviation_of(self.data.targets[self.splits.parts == TRAIN])
 
     @cached_property
     def target_type(self) -> TargetType:
@@ -114,7 +108,7 @@ class Stepwise(OwnTask[StepConfig]):
         return found
 
     def training_features(self) -> Numbers:
-        return _with_changes(self.data.values, self._steps.first, self._scales)[self.data.splits.parts == TRAIN]
+        return _with_changes(self.data.values, self._steps.first, self._scales)[self.splits.parts == TRAIN]
 
     @cached_property
     def _inputs(self) -> Float32[ndarray, "step feature"]:
@@ -128,10 +122,10 @@ class Stepwise(OwnTask[StepConfig]):
         return Signature(Vectors(len(self.scaler["mean"])), self.target_type.kind, self.settings.window, next_step=True)
 
     def provenance(self, split: str) -> Provenance:
-        steps = self.data.splits.members(split + WITH_COPIES)
+        steps = self.splits.whole(split)
         parts = self.data.values[steps], self.data.targets[steps], steps - self._steps.first[steps]
         missing = [] if self.data.missing is None else [self.data.missing[steps]]
-        return self.own_provenance(split, fingerprint(*parts, *missing, *self.data.classes))
+        return self.splits.provenance(split, fingerprint(*parts, *missing, *self.data.classes))
 
     def size(self, name: str) -> int:
         return len(self._steps.origins[name])
@@ -229,11 +223,11 @@ class Stepwise(OwnTask[StepConfig]):
         # A short start, such as a single zero, may well recur.
         depth = np.arange(len(self._steps.first)) - self._steps.first + 1
         long = depth >= np.minimum(stretch_hashes.STRETCH, np.repeat(self.data.lengths, self.data.lengths))
-        steps = self.data.splits.members(split)
+        steps = self.splits.members(split)
         return self._stretches[steps[long[steps]]]
 
-    def tested_again(self, trained_on: Hashed) -> Bool[ndarray, " member"]:
-        tested = self.data.splits.members("test")
+    def tested_again(self, trained_on: FromDataset[Any]) -> Bool[ndarray, " member"]:
+        tested = self.splits.members("test")
         if not isinstance(trained_on, Stepwise):
             return np.zeros(len(tested), bool)
         ours, theirs = self.data, trained_on.data
@@ -242,13 +236,8 @@ class Stepwise(OwnTask[StepConfig]):
         steps = np.concatenate([stretch_hashes.of_steps(data.values) for data in (ours, theirs)])
         return stretch_hashes.copied_steps(steps, np.r_[ours.lengths, theirs.lengths], parts)[tested]
 
-    def warnings(self, split: str) -> list[str]:
-        return [
-            *self.data.cautions,
-            *self.copies_left_out(split, "steps"),
-            *self.duplicates(split),
-            *self.target_type.warnings(self.data.targets[self._steps.origins[split] + self._steps.horizon], split),
-        ]
+    def targets_in(self, split: str) -> Shaped[ndarray, "target ..."]:
+        return self.targets_of(self._steps.origins[split] + self._steps.horizon)
 
     def prompt(self, text: str) -> Prompt:
         values, window, at = self.typed(text), self.settings.window, self.data.targets_at

@@ -13,12 +13,10 @@ from seqarena.core.batch import Batch
 from seqarena.core.config import Config, derived_config
 from seqarena.core.provenance import Provenance
 from seqarena.core.signature import Signature, Tokens, Vectors
-from seqarena.core.units import Units, independent
 from seqarena.own_data.examples.dataset import Sequences
 from seqarena.own_data.examples.python import load_examples
 from seqarena.own_data.examples.python_checks import CONTRACT, UNSCORED
 from seqarena.own_data.rules import RULES, Rules
-from seqarena.own_data.splits.splitting import SETS
 from seqarena.own_data.tasks.base import Numbers
 from seqarena.own_data.tasks.sequence_labels import WholeSequences
 from seqarena.plugins.loading import Plugin, field_for
@@ -65,30 +63,21 @@ class PythonTask(WholeSequences[Config]):
         """A function that has an argument of this name keeps it for itself."""
         return self.settings.test_lengths if isinstance(self.settings, TestLengthsConfig) else ()
 
-    @cached_property
-    def members(self) -> dict[str, Indices]:
-        return {name: self.data.splits.members(name) for name in SETS} | dict(self.data.further_sets)
-
     @property
     def training_length(self) -> int:
         return self.data.longest_in_splits
 
     @property
     def probed_lengths(self) -> Sequence[int]:
-        further = (int(self.data.lengths[each].max(initial=1)) for each in self.data.further_sets.values())
+        further = (int(self.data.lengths[each].max(initial=1)) for each in self.splits.further.values())
         return [*super().probed_lengths, *further]
 
     def eval_sets(self, split: str, limit: int | None) -> Sequence[str]:
         return (*super().eval_sets(split, limit), *sets_by_length(split, self.test_lengths))
 
     def eval_batches(self, name: str, batch_size: int, limit: int | None) -> Iterator[Batch]:
-        longest = int(self.data.lengths[self.members[name]].max())
+        longest = int(self.data.lengths[self.splits.members(name)].max())
         return super().eval_batches(name, rows_at(longest, batch_size, self.training_length), limit)
-
-    def units(self, name: str, limit: int | None) -> Units:
-        return (
-            independent(self.scored_size(name, limit)) if name in self.data.further_sets else super().units(name, limit)
-        )
 
     def training_range(self) -> dict[str, int]:
         return {"length": dict(self.settings)["length"]} if self.test_lengths else {}
@@ -137,12 +126,16 @@ class PythonTask(WholeSequences[Config]):
     def provenance(self, split: str) -> Provenance:
         """The examples are all that identifies what the code did, so where the targets stand counts too."""
         found, parts = super().provenance(split), []
-        if self.data.per_step and self.data.classes and (gaps := self._at_steps(self.members[split]) == UNSCORED).any():
+        if (
+            self.data.per_step
+            and self.data.classes
+            and (gaps := self._at_steps(self.splits.members(split)) == UNSCORED).any()
+        ):
             parts.append(fingerprint(gaps))
         if split == "test" and self.test_lengths:
-            further = np.concatenate(list(self.data.further_sets.values()))
+            further = np.concatenate(list(self.splits.further.values()))
             targets = self._at_steps(further) if self.data.per_step else self.targets_of(further)
-            parts.append(fingerprint(self._hashes[further], targets))
+            parts.append(fingerprint(self.data.hashes[further], targets))
         return found.model_copy(update={"fingerprint": "-".join([found.fingerprint, *parts])})
 
     def fitted(self) -> dict[str, Any]:

@@ -16,13 +16,12 @@ from seqarena.datasets.audio.mfcc import mfcc
 from seqarena.datasets.audio.wav import read_wave
 from seqarena.own_data.config import BaselineConfig, Names, SpellingConfig
 from seqarena.own_data.examples.clip_folders import Recording, find_recordings
-from seqarena.own_data.examples.dataset import MAX_NUMBERS, Sequences
-from seqarena.own_data.splits.leakage import RelatedExamples, split_examples
+from seqarena.own_data.examples.dataset import MAX_NUMBERS, Sequences, with_labels
+from seqarena.own_data.splits.leakage import RelatedExamples
 from seqarena.own_data.splits.splitting import Ordering, by_group
 from seqarena.own_data.splits.stretch_hashes import of_sequences
 from seqarena.own_data.tables.cells.labels import Labels
 from seqarena.own_data.tables.folders import Stamp, stamp_of
-from seqarena.own_data.tables.table import listed
 from seqarena.own_data.tasks.sequence_labels import LengthConfig, WholeSequences
 from seqarena.utils.console import note, progress
 from seqarena.utils.errors import InputError
@@ -85,14 +84,15 @@ def _load(path: Path, fields: RecordingConfig, found: tuple[Recording, ...], sta
                 )
             bar.advance()
     values, lengths = np.concatenate(clips), np.array([len(clip) for clip in clips])
-    related = RelatedExamples.of(of_sequences(values, lengths)) if fields.parts_copies else None
-    splits = split_examples(speakers, labels, len(found), related, fields, given, str(path))
+    apart = fields.parts_copies
+    related = RelatedExamples.of(of_sequences(values, lengths)) if apart else RelatedExamples.unrelated(len(found))
+    splits = related.assign_splits(speakers or related.at_random(labels), fields, given, str(path))
     source = "by task.label" if fields.label else "by folder"
     if not fields.label and len(found[0].path.relative_to(path).parts) == 1 + bool(found[0].split):
         source = "by the start of each name (or --set task.label=PATTERN)"
     note(
         f"{path.name}: {len(found):,} recordings, read as {fields.features} at 16 kHz in mono.\n"
-        f"  Goal: classification {source}, with {len(classes):,} labels ({listed(classes, 6)}).\n"
+        f"  Goal: classification {source}{with_labels(classes)}.\n"
         f"  {splits.describe('recordings')}"
     )
     return Sequences(

@@ -16,12 +16,9 @@ from seqarena.core.provenance import Provenance
 from seqarena.core.signature import Signature, Vectors
 from seqarena.core.task import BatchRequest
 from seqarena.own_data.config import BaselineConfig, SeriesConfig
-from seqarena.own_data.examples.dataset import Sequences
-from seqarena.own_data.splits.splitting import SETS, TRAIN, WITH_COPIES
-from seqarena.own_data.splits.stretch_hashes import of_sequences
+from seqarena.own_data.splits.splitting import TRAIN
 from seqarena.own_data.tasks.base import Numbers, OwnTask
 from seqarena.own_data.tasks.baselines import linear
-from seqarena.own_data.tasks.target_types import TargetType, target_type_for
 from seqarena.tasks.base import Indices, shuffled
 from seqarena.tasks.buckets import bucketed, longest_first, padded_length
 from seqarena.utils.hashing import fingerprint
@@ -37,23 +34,12 @@ class LabelledConfig(BaselineConfig, LengthConfig, SeriesConfig):
 
 
 class WholeSequences(OwnTask[S]):
-    hashed = "sequences"
-
-    @cached_property
-    def members(self) -> dict[str, Indices]:
-        return {name: self.data.splits.members(name) for name in SETS}
+    counted = "sequences"
 
     @cached_property
     def max_length(self) -> int:
         longest = int(self.data.lengths.max())
         return min(longest, self.settings.length) if isinstance(self.settings, LengthConfig) else longest
-
-    @cached_property
-    def target_type(self) -> TargetType:
-        return target_type_for(self.data.classes, self.targets_of(self.members["train"]), self.resources.fitted)
-
-    def targets_of(self, sequences: Indices) -> Shaped[ndarray, "target ..."]:
-        return self.data.targets[sequences]
 
     @property
     def signature(self) -> Signature:
@@ -61,25 +47,17 @@ class WholeSequences(OwnTask[S]):
             Vectors(len(self.scaler["mean"])), self.target_type.kind, self.max_length, causal=False, pooled=True
         )
 
-    @cached_property
-    def _hashes(self) -> Shaped[ndarray, " sequence"]:
-        return of_sequences(self.data.values, self.data.lengths)
-
-    def hashes(self, split: str) -> Shaped[ndarray, " sequence"]:
-        return self._hashes[self.members[split]]
-
     def provenance(self, split: str) -> Provenance:
-        whole = self.members[split + WITH_COPIES]
-        return self.own_provenance(split, fingerprint(self._hashes[whole], self.targets_of(whole), *self.data.classes))
-
-    def size(self, name: str) -> int:
-        return len(self.members[name])
+        whole = self.splits.whole(split)
+        return self.splits.provenance(
+            split, fingerprint(self.data.hashes[whole], self.targets_of(whole), *self.data.classes)
+        )
 
     def training_features(self) -> Numbers:
-        return self.data.values[np.repeat(self.data.splits.parts == TRAIN, self.data.lengths)]
+        return self.data.values[np.repeat(self.splits.parts == TRAIN, self.data.lengths)]
 
     def _sequences(self, split: str, numbers: Indices) -> Iterator[Shaped[ndarray, "_length ..."]]:
-        return (self.data.sequence(index, self.max_length) for index in self.members[split][numbers].tolist())
+        return (self.data.sequence(index, self.max_length) for index in self.splits.members(split)[numbers].tolist())
 
     def as_given(self, split: str, numbers: Indices) -> list[Shaped[ndarray, "_length ..."]]:
         return list(map(np.nan_to_num, self._sequences(split, numbers)))
@@ -88,11 +66,11 @@ class WholeSequences(OwnTask[S]):
         examples, lengths = linear.some_of(self.size("train")), self.data.lengths.clip(max=self.max_length)
         return linear.of_sequences(
             lambda name, indices: map(self.standardised, self._sequences(name, indices)),
-            examples, self.targets_of(self.members["train"][examples]), lengths, self.data.values.shape[1],
+            examples, self.targets_of(self.splits.members("train")[examples]), lengths, self.data.values.shape[1],
         )  # fmt: skip
 
     def _lengths(self, split: str, indices: Indices) -> Int64[ndarray, " batch"]:
-        return self.data.lengths[self.members[split][indices]].clip(max=self.max_length)
+        return self.data.lengths[self.splits.members(split)[indices]].clip(max=self.max_length)
 
     def encoded(self, values: Shaped[ndarray, "step ..."]) -> Shaped[ndarray, "step ..."]:
         return self.standardised(values)
@@ -103,7 +81,7 @@ class WholeSequences(OwnTask[S]):
         inputs = np.zeros((len(indices), length, *steps.shape[1:]), steps.dtype)
         inputs[np.arange(length) < lengths[:, None]] = steps
         padded = lengths if lengths.min() < length else None
-        return self.with_targets(inputs, padded, self.members[split][indices])
+        return self.with_targets(inputs, padded, self.splits.members(split)[indices])
 
     def with_targets(
         self, inputs: Shaped[ndarray, "batch length ..."], lengths: Indices | None, sequences: Indices
@@ -121,16 +99,10 @@ class WholeSequences(OwnTask[S]):
         return (self.batch(name, indices).numbered(indices) for indices in batches)
 
     def warnings(self, split: str) -> list[str]:
-        members = self.members[split]
+        members = self.splits.members(split)
         cut = int((self.data.lengths[members] > self.max_length).sum())
-        return [
-            *self.data.cautions,
-            *self.copies_left_out(split, self.hashed),
-            *self.duplicates(split),
-            *self.target_type.warnings(self.targets_of(members), split),
-            *[f"{cut:,} of the {len(members):,} {split} sequences are cut off after {self.max_length:,} steps"]
-            * bool(cut),
-        ]
+        warning = f"{cut:,} of the {len(members):,} {split} sequences are cut off after {self.max_length:,} steps"
+        return super().warnings(split) + [warning] * bool(cut)
 
     def context(self) -> dict[str, Any]:
         return {"length": self.max_length} if self.max_length < self.data.lengths.max() else {}
@@ -144,7 +116,3 @@ class WholeSequences(OwnTask[S]):
 
 class LabelledSequences(WholeSequences[LabelledConfig]):
     config_class: ClassVar[type[Config]] = LabelledConfig
-
-    @cached_property
-    def data(self) -> Sequences:
-        return self.table()

@@ -17,11 +17,11 @@ from seqarena.metrics.language import NLL
 from seqarena.metrics.regression import OWN_MAE, OWN_MSE, SCALED_MSE, in_model_units
 from seqarena.own_data.tables.cells.spellings import spelt_twice
 from seqarena.own_data.tables.table import listed
+from seqarena.tasks.labels import likeliest
 
 Values = Float[ndarray, "target size"]
 LAST_VALUE, MEAN = "repeat the last value", "always answer the training mean"
 _MOST_CLASSES_FOR_MATTHEWS = 100
-_ALTERNATIVES = 3
 
 
 def deviation_of(values: Values) -> Float64[ndarray, " size"]:
@@ -75,9 +75,7 @@ class ClassTargets(TargetType):
     def reply(self, outputs: Values) -> dict[str, Any]:
         if len(outputs) > 1:
             return {"answer": [self.classes[label] for label in outputs.argmax(axis=1)]}
-        best = np.argsort(-outputs[0], kind="stable")[:_ALTERNATIVES]
-        likeliest = {self.classes[label]: float(np.exp(outputs[0, label])) for label in best}
-        return {"answer": next(iter(likeliest)), "probabilities": likeliest}
+        return likeliest(outputs, self.classes.__getitem__)
 
     def warnings(self, targets: Int64[ndarray, " target"], split: str) -> list[str]:
         unseen = [self.classes[label] for label in np.unique(targets).tolist() if not self._counts[label]]

@@ -2,11 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, ClassVar
-
-import numpy as np
-from jaxtyping import Int64
-from numpy import ndarray
+from typing import ClassVar
 
 from seqarena.core.batch import Batch
 from seqarena.core.config import Config
@@ -15,7 +11,6 @@ from seqarena.core.task import PairTokenizer
 from seqarena.metrics.regression import unscaled
 from seqarena.own_data.config import BaselineConfig, TextColumnConfig
 from seqarena.own_data.examples.dataset import LabelledTexts
-from seqarena.own_data.splits.splitting import WITH_COPIES
 from seqarena.own_data.tasks.base import FromDataset
 from seqarena.own_data.tasks.baselines import linear
 from seqarena.own_data.tasks.target_types import TargetType, target_type_for
@@ -35,15 +30,12 @@ class OwnTextConfig(BaselineConfig, TextConfig, TextColumnConfig):
 
 class OwnTexts(FromDataset[OwnTextConfig], TextTask[OwnTextConfig]):
     config_class: ClassVar[type[Config]] = OwnTextConfig
-    hashed = "texts"
-
-    @cached_property
-    def data(self) -> LabelledTexts:
-        return self.table()
+    counted = "texts"
+    data: LabelledTexts
 
     @cached_property
     def target_type(self) -> TargetType:
-        training = self.data.targets[self.data.splits.members("train")]
+        training = self.targets_in("train")
         units = {} if self.settings.standardise else unscaled(training[0].size)
         return target_type_for(self.data.classes, training, {**units, **(self.resources.fitted or {})})
 
@@ -56,12 +48,11 @@ class OwnTexts(FromDataset[OwnTextConfig], TextTask[OwnTextConfig]):
         return len(self.data.rows[0])
 
     def open(self, name: str) -> Texts:
-        data, split = self.data, name.removesuffix(WITH_COPIES)
-        members, whole = data.splits.members(name), data.splits.members(split + WITH_COPIES)
+        data, members, whole = self.data, self.splits.members(name), self.splits.whole(name)
         lines = "\n".join("\t".join(data.rows[index]) for index in whole.tolist())
         content = fingerprint(lines, data.targets[whole], *data.classes, *["by character"] * data.by_character)
         rows = [data.rows[index] for index in members.tolist()]
-        return Texts(rows, data.targets[members], self.own_provenance(split, content))
+        return Texts(rows, data.targets[members], self.splits.provenance(name, content))
 
     @cached_property
     def length(self) -> int:
@@ -101,22 +92,8 @@ class OwnTexts(FromDataset[OwnTextConfig], TextTask[OwnTextConfig]):
             )
         ]
 
-    def hashes(self, split: str) -> Int64[ndarray, " example"]:
-        return np.array(
-            [
-                hash(row if self.data.by_character else tuple(map(str.casefold, row)))
-                for row in self.examples(split).rows
-            ]
-        )
-
     def warnings(self, split: str) -> list[str]:
-        return [
-            *self.data.cautions,
-            *self.copies_left_out(split, self.hashed),
-            *self.duplicates(split),
-            *self.target_type.warnings(self.examples(split).targets, split),
-            *self.cut_off(split, [split]),
-        ]
+        return super().warnings(split) + self.cut_off(split, [split])
 
     def inactive(self) -> dict[str, str]:
         free = not self.data.classes and "targets" not in (self.resources.fitted or {})
@@ -127,6 +104,3 @@ class OwnTexts(FromDataset[OwnTextConfig], TextTask[OwnTextConfig]):
         """A hub model that is scored as it is has seen no split, so the table may be read in any way."""
         as_it_is = not (self.settings.standardise or self.resources.fitted)
         return () if as_it_is else (*super().training_only(split), "standardise")
-
-    def fitted(self) -> dict[str, Any]:
-        return super().fitted() | self.target_type.fitted()

@@ -15,9 +15,6 @@ from seqarena.core.task import Resources, Task
 from seqarena.models.layer_factory import OWN_DEFAULT
 from seqarena.models.lineup import Model
 from seqarena.models.resolve import find_architecture
-from seqarena.own_data.splits.duplicates import Hashed
-from seqarena.own_data.tasks.base import FromDataset
-from seqarena.own_data.tasks.corpus import OwnCorpus
 from seqarena.plugins.trust import Untrusted, only_trusted
 from seqarena.runs.folder import StoredRun
 from seqarena.runs.tensors import hash_tensors, load_tensors
@@ -25,7 +22,6 @@ from seqarena.runs.upgrade import upgraded_settings, upgraded_version
 from seqarena.study.identity import files_of, gives_other_outputs
 from seqarena.study.request import EvalConfig
 from seqarena.tasks.resolve import FoundTask, data_path, find_task
-from seqarena.tasks.text.language_modelling import LanguageModelling
 from seqarena.utils.console import note, relayed, warn
 from seqarena.utils.errors import InputError
 
@@ -110,7 +106,7 @@ class LoadedRun:
             self.task_settings = self.task_settings | {"rules": 1}
             if self._try_own(name, scope, model) is None:
                 warn(
-                    f"{name} is read and split as it was for this run, with task.rules=1, which can misread it or "
+                    f"{name} is read and split as seqarena 0.1 did for this run, which can misread it or "
                     "flatter the score. Train again before you rely on it."
                 )
                 return None
@@ -136,32 +132,17 @@ class LoadedRun:
 
     def unseen_part(self, task: Task[Any], split: str) -> Task[Any]:
         """A test split may hold what the weights have seen: that of another file, or one by the earlier rules."""
-        if isinstance(task, OwnCorpus):
-            return self.unseen_text(task, split)
-        if not (isinstance(task, FromDataset) and isinstance(self.task, Hashed) and task.resources.path):
-            return task
-        same = all(task.provenance(name) == self.task.provenance(name) for name in ("train", "valid"))
-        as_stored = self.task_settings == self.run.record.spec.task.settings
-        return task.without_examples_of(None if same and as_stored else self.task, split)
-
-    def unseen_text(self, task: Task[Any], scored: str | None = None) -> Task[Any]:
-        """Running text is scored as it stands, however it was read for this run, less what the run has met."""
-        if isinstance(task, OwnCorpus) and isinstance(self.task, LanguageModelling):
-            return task.after(self.task, scored)
-        return task
+        return task.after(self.task, split, as_stored=self.task_settings == self.run.record.spec.task.settings)
 
     def overlap(self, task: Task[Any], split: str) -> list[str]:
         """A warning, if other data of the user's is scored on examples that the weights were trained on."""
-        if isinstance(task, OwnCorpus):
-            return []  # it is among the task's own warnings
-        if not (isinstance(task, Hashed) and isinstance(self.task, Hashed)):
-            trained_on = self.run.record.spec.data.get("train")
-            if trained_on is None or trained_on.origin != "own":  # before any data is read: predict needs none
-                return []
-            changed = task.provenance(split).origin == "own" and task.provenance("train") != trained_on
-            return [_OTHER_DATA] if changed else []
-        same = all(task.provenance(name) == self.task.provenance(name) for name in ("train", "valid"))
-        return [] if same else task.duplicates(split, self.task)
+        if (found := task.overlap(self.task, split)) is not None:
+            return found
+        trained_on = self.run.record.spec.data.get("train")
+        if trained_on is None or trained_on.origin != "own":  # before any data is read: predict needs none
+            return []
+        changed = task.provenance(split).origin == "own" and task.provenance("train") != trained_on
+        return [_OTHER_DATA] if changed else []
 
     def find_architecture(self, hub_role: str | None, model: Model | None = None) -> ModelSpec:
         record, name = self.run.record, self.run.record.spec.model.name

@@ -6,6 +6,7 @@ import numpy as np
 from jaxtyping import Float64, Int64
 from numpy import ndarray
 
+from seqarena.own_data.splits.splitting import Ordering
 from seqarena.own_data.tables.cells.times import are_clocks, read_times
 from seqarena.own_data.tables.table import Table, listed
 
@@ -23,6 +24,10 @@ class Times:
     are_dates: bool
     name: str
     are_clocks: bool = False
+
+    @property
+    def ordering(self) -> Ordering:
+        return Ordering(self.values, f"by {self.name}", "times")
 
 
 def read_time(table: Table, columns: list[str]) -> Times | None:

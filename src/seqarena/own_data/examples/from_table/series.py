@@ -9,7 +9,7 @@ from jaxtyping import Int64, Shaped
 from numpy import ndarray
 
 from seqarena.own_data.config import Choices
-from seqarena.own_data.examples.dataset import Sequences, Targets
+from seqarena.own_data.examples.dataset import Sequences, Targets, with_labels
 from seqarena.own_data.examples.from_table import columns, keys, lint, shapes
 from seqarena.own_data.examples.from_table.clock import read_time, unfolded
 from seqarena.own_data.examples.from_table.missing import (
@@ -244,11 +244,10 @@ class Series:
             shape += f", in the order of {self.times.name if self.times else 'the file'}"
         what = f"'{listed(roles.target)}'" if roles.target else "every input"
         each = " at each step" * (data.per_step and not data.ahead)
-        labels = f", with {len(data.classes):,} labels ({listed(data.classes, 6)})" if data.classes else ""
         lines = [
             f"{self.table.path.name}: one row a {'sequence' if self.whole_rows else 'step'}; {shape}.",
             f"Inputs: {listed(data.features)}." + f" Left out: {listed(left)}." * bool(left),
-            f"Goal: {data.protocol['goal']}{' prediction' * data.ahead} of {what}{each}{labels}.",
+            f"Goal: {data.protocol['goal']}{' prediction' * data.ahead} of {what}{each}{with_labels(data.classes)}.",
             data.splits.describe("steps" if data.per_step else "sequences"),
         ]
         note("\n  ".join(lines))

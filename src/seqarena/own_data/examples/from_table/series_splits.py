@@ -22,7 +22,6 @@ from seqarena.own_data.splits.splitting import (
     Parts,
     Splits,
     assign_splits,
-    at_random,
     by_group,
 )
 from seqarena.own_data.tables.table import Table
@@ -51,11 +50,11 @@ class Splitter:
         return self.found.rows if self.targets.per_step else self.found.rows[self.found.starts]
 
     @cached_property
-    def _kinship(self) -> RelatedExamples | None:
+    def _related(self) -> RelatedExamples:
         """Among the sequences."""
         values, lengths = self.found.values, self.found.lengths
         if not self.choices.parts_copies:
-            return None
+            return RelatedExamples.unrelated(len(lengths))
         return RelatedExamples.of(stretch_hashes.of_sequences(values, lengths)).with_windows(values, lengths)
 
     def splits(self) -> Splits:
@@ -63,15 +62,14 @@ class Splitter:
             dated = self.times.values[self._rows] if self.times and self.targets.per_step else None
             return ett_split(dated, self.found.lengths, str(self.table.path))
         given, ordering, name = self._given(), self._ordering(), str(self.table.path)
-        if not self.choices.parts_copies:
-            return assign_splits(ordering, self.choices, given, name)
-        if (self.whole_rows or not self.targets.per_step) and (related := self._kinship):
-            if not self.targets.per_step:
-                return related.assign_splits(ordering, self.choices, given, name)
-            if related.windows:
-                of_steps = RelatedExamples(related.originals[self._sequences], related.windows.take(self._sequences))
-                return of_steps.assign_splits(ordering, self.choices, given, name)
+        if not self.targets.per_step:
+            return self._related.assign_splits(ordering, self.choices, given, name)
+        if self.whole_rows and (windows := self._related.windows):
+            of_steps = RelatedExamples(self._related.originals[self._sequences], windows.take(self._sequences))
+            return of_steps.assign_splits(ordering, self.choices, given, name)
         splits = assign_splits(ordering, self.choices, given, name)
+        if not self.choices.parts_copies:
+            return splits
         steps = stretch_hashes.of_steps(np.column_stack([self.found.values, self.targets.values]))
         copies = stretch_hashes.copied_steps(steps, self.found.lengths, splits.parts)
         # A series that repeats by nature does so in validation too.
@@ -82,7 +80,7 @@ class Splitter:
     def _ordering(self) -> Ordering:
         found, targets, rows, times = self.found, self.targets, self._rows, self.times
         count = len(found.lengths)
-        by_time = times and Ordering(times.values[rows], f"by {times.name}", "times")
+        by_time = times and replace(times.ordering, keys=times.values[rows])
         is_asked = self.choices.time or self.table.declared.forecasts
         if by_time and is_asked and not self.choices.group and len(np.unique(by_time.keys)) > 2:
             return self._testing_every_series(by_time)
@@ -97,12 +95,10 @@ class Splitter:
         if cut_up and len(np.unique(cut_up.keys)) < count:
             return replace(cut_up, keys=cut_up.keys[rows])
         if not targets.per_step:
-            labels = targets.values if targets.classes else None
-            return self._kinship.at_random(labels) if self._kinship else at_random(count, labels)
+            return self._related.at_random(targets.values if targets.classes else None)
         if count >= _ENOUGH_SERIES:
             names = found.names or [str(number) for number in range(count)]
-            by_name = partial(by_group, names=names, what="sequence")
-            whole = self._kinship.arrange(by_name) if self._kinship else by_name(np.arange(count))
+            whole = self._related.arrange(partial(by_group, names=names, what="sequence"))
             return replace(whole, keys=whole.keys[self._sequences])
         return self._within_each_series()
 

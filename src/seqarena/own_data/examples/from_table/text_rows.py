@@ -6,12 +6,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from seqarena.own_data.config import Choices
-from seqarena.own_data.examples.dataset import LabelledTexts
+from seqarena.own_data.examples.dataset import LabelledTexts, hash_texts, with_labels
 from seqarena.own_data.examples.from_table import columns
 from seqarena.own_data.examples.from_table.clock import read_time
 from seqarena.own_data.examples.from_table.missing import lacks_target, require_no_markers
 from seqarena.own_data.examples.from_table.roles import Roles
-from seqarena.own_data.splits.leakage import RelatedExamples, split_examples
+from seqarena.own_data.splits.leakage import RelatedExamples
 from seqarena.own_data.splits.splitting import Ordering
 from seqarena.own_data.tables.cells.labels import texts
 from seqarena.own_data.tables.cells.numbers import numbers
@@ -46,29 +46,17 @@ def read_texts(table: Table, roles: Roles, choices: Choices) -> LabelledTexts:
         if choices.extremes != "real":
             features = [listed(roles.target)] * targets.shape[1]
             require_no_markers(table, targets, features, np.arange(len(rows)), roles.target[0])
-    ordering = None
-    if choices.group or not choices.time:
-        ordering = columns.read_groups(table, roles.group, choices.group is not None)
-    if (
-        ordering is None
-        and (times := read_time(table, roles.time))
-        and (choices.time or len(np.unique(times.values)) > 2)
-    ):
-        ordering = Ordering(times.values, f"by {times.name}", "times")
     by_character = choices.unit == "character" if choices.unit else _lacks_words(rows)
-    related, given = (
-        _kinship(rows, by_character) if choices.parts_copies else None,
-        columns.read_split(table, roles.split),
-    )
-    splits = split_examples(ordering, targets if classes else None, len(rows), related, choices, given, str(table.path))
+    related = _related(rows, by_character) if choices.parts_copies else RelatedExamples.unrelated(len(rows))
+    ordering = _ordering(table, roles, choices) or related.at_random(targets if classes else None)
+    splits = related.assign_splits(ordering, choices, columns.read_split(table, roles.split), str(table.path))
     goal = "classification" if classes else "regression"
-    labels = f", with {len(classes):,} labels ({listed(classes, 6)})" if classes else ""
     left = [column for column in table.columns if column not in roles.taken]
     lines = [
         f"{table.path.name}: {len(rows):,} {'pairs of ' * (len(roles.texts) > 1)}texts in '{listed(roles.texts)}'."
         + (_describe_symbols(rows) if by_character else "")
         + f" Left out: {listed(left)}." * bool(left),
-        f"Goal: {goal} of '{listed(roles.target)}'{labels}.",
+        f"Goal: {goal} of '{listed(roles.target)}'{with_labels(classes)}.",
         splits.describe("texts"),
     ]
     note("\n  ".join(lines))
@@ -77,6 +65,13 @@ def read_texts(table: Table, roles: Roles, choices: Choices) -> LabelledTexts:
         protocol={"goal": goal, "target": listed([table.keys[column] for column in roles.target])},
         unused=["time"] * bool(choices.group),
     )  # fmt: skip
+
+
+def _ordering(table: Table, roles: Roles, choices: Choices) -> Ordering | None:
+    if (choices.group or not choices.time) and (groups := columns.read_groups(table, roles.group, bool(choices.group))):
+        return groups
+    times = read_time(table, roles.time)
+    return times.ordering if times and (choices.time or len(np.unique(times.values)) > 2) else None
 
 
 def _lacks_words(rows: Sequence[tuple[str, ...]]) -> bool:
@@ -94,11 +89,8 @@ def _describe_symbols(rows: Sequence[tuple[str, ...]]) -> str:
     return f" Read by character (or --set task.unit=word): {span_of(lengths)} each, of {len(symbols):,} symbols."
 
 
-def _kinship(rows: Sequence[tuple[str, ...]], by_character: bool) -> RelatedExamples:
-    """Case tells symbols apart, but not words."""
-    related = RelatedExamples.of(
-        np.array([hash(row if by_character else tuple(map(str.casefold, row))) for row in rows])
-    )
+def _related(rows: Sequence[tuple[str, ...]], by_character: bool) -> RelatedExamples:
+    related = RelatedExamples.of(hash_texts(rows, by_character))
     if not by_character or len(rows[0]) > 1:
         return related
     symbols = np.frombuffer("".join(text for (text,) in rows).encode("utf-32-le"), "<u4")
