@@ -57,6 +57,7 @@ if TYPE_CHECKING:
     from seqarena.api.prediction import predict
     from seqarena.api.profiling import profile
     from seqarena.api.reports import report
+    from seqarena.api.studies import compare, evaluate, run
     from seqarena.own_data.commands import export, score
     from seqarena.papers.sgconv.glue.command import submission
 
