@@ -201,7 +201,7 @@ def test_another_file_whose_test_split_was_all_trained_on_is_refused():
     np.savez("a.npz", x_train=noise(60, 6), y_train=noise(60), x_test=noise(9, 6, seed=1), y_test=noise(9))
     np.savez("b.npz", x_train=noise(60, 6, seed=2), y_train=noise(60), x_test=noise(9, 6), y_test=noise(9))
     with pytest.raises(InputError, match="trained or selected on every example"):
-        opened("b.npz").without_examples_of(opened("a.npz"), "test")
+        opened("b.npz").after(opened("a.npz"), "test")
 
 
 @pytest.mark.parametrize("split", ["test", "valid"])
