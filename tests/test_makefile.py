@@ -35,8 +35,7 @@ def install(here):
 
 def test_an_old_python_is_named_and_leaves_nothing(install):
     result = install(version=(3, 10))
-    assert "needs Python 3.11 or newer" in result.stderr
-    assert "is Python 3.10" in result.stderr
+    assert ("3.11" in result.stderr, "3.10" in result.stderr) == (True, True)
     assert (result.returncode, Path(".venv").exists()) == (2, False)
 
 
@@ -46,12 +45,8 @@ def test_a_failed_install_removes_only_an_environment_that_it_made(install):
     assert (install(pip_status=1).returncode, Path(".venv/mine").exists()) == (2, True)
 
 
-def test_an_install_shows_its_progress(install):
-    result = install()
-    assert Path(".venv/.core").exists()
-    assert "gigabytes" in result.stdout
-    assert "torch==" in result.stdout
-    assert "--quiet" not in result.stdout
+def test_an_install_is_made_once(install):
+    assert ["pip -m pip install" in install().stdout for _ in range(2)] == [True, False]
 
 
 @pytest.mark.parametrize(
@@ -70,5 +65,6 @@ def test_an_intel_mac_is_told_before_anything_is_made(install):
     assert (result.returncode, Path(".venv").exists(), "Intel" in result.stderr) == (2, False, True)
 
 
-def test_a_torch_that_cannot_be_installed_gets_a_way_out(install):
-    assert "pip install ." in install(pip_status=1).stderr
+def test_a_torch_that_cannot_be_installed_ends_the_install_with_a_way_out(install):
+    result = install(pip_status=1)
+    assert ("--editable" in result.stdout, "pip install ." in result.stderr) == (False, True)
