@@ -18,7 +18,8 @@ import seqarena
 from seqarena.analysis.analysis import analyse
 from seqarena.arena.rank_agreement import agreement_with_text
 from seqarena.arena.scorecard import Column, columns_of, mean_ranks
-from seqarena.arena.tasks import ARENA_TASKS, CONTROL, baseline_labels, shipped_records
+from seqarena.arena.shipped_records import shipped_records
+from seqarena.arena.tasks import ARENA_TASKS, CONTROL, baseline_labels
 from seqarena.presets.library import suites
 
 DOCS = Path(__file__).parents[1] / "docs"

@@ -9,9 +9,10 @@ from made_up_runs import around, runs, store, verdicts
 
 import seqarena
 from seqarena.analysis.analysis import analyse
-from seqarena.arena.picture import picture, scorecard_document
 from seqarena.arena.rank_agreement import agreement_with_text
 from seqarena.arena.scorecard import Scorecard
+from seqarena.arena.scorecard_output import scorecard_document
+from seqarena.arena.scorecard_picture import picture
 from seqarena.reporting import figures
 from seqarena.reporting.detail_tables import set_tables
 from seqarena.reporting.formats.csv_files import csv_files

@@ -1,4 +1,6 @@
-"""The scorecard's words, on made-up scores, and the correlation of ranks."""
+"""What the scorecard finds, on made-up scores, and the correlation of ranks."""
+
+import re
 
 import numpy as np
 import pytest
@@ -6,9 +8,9 @@ from made_up_runs import around, runs
 from scipy.stats import spearmanr
 
 from seqarena.analysis.analysis import analyse
-from seqarena.arena.picture import scorecard_blocks, scorecard_document
 from seqarena.arena.rank_agreement import agreement_with_text, spearman
 from seqarena.arena.scorecard import Scorecard, columns_of
+from seqarena.arena.scorecard_output import scorecard_blocks, scorecard_document
 from seqarena.reporting.formats.html import html
 
 LABELS = ("mine", "attention", "lstm", "identity")
@@ -17,6 +19,10 @@ LABELS = ("mine", "attention", "lstm", "identity")
 def on(task, *means, **more):
     scores = (each if isinstance(each, list) else around(each, turn=turn) for turn, each in enumerate(means))
     return [record for label, own in zip(LABELS, scores, strict=True) for record in runs(label, own, task, **more)]
+
+
+def in_order(sentence, *facts):
+    return re.search(".*".join(map(re.escape, facts)), sentence) is not None
 
 
 def text(*means):
@@ -32,15 +38,24 @@ def test_it_says_what_the_layer_can_and_cannot_do_and_beside_whom():
         *text(2.5, 2.8, 2.4, 3.3),
     ]
     card = Scorecard(analyse(records), "mine")
-    assert card.sentences == [
-        "In the arena's budget, mine solves selective copying; solves parity on some seeds only; partly learns recall "
-        "(70%); does not learn the word problem.",
-        "On real text it needs 2.50 bits a character, for rank 2 of 4.",
-        "By mean rank, which is no test, it takes place 3 of 4, behind attention and ahead of identity. Its scores are "
-        "most like those of lstm.",
-    ]
-    assert card.mean_ranks == pytest.approx({"attention": 2.0, "lstm": 1.8, "mine": 2.2, "identity": 4.0})
-    assert card.on_task(card.columns[0])[1] == "Worse than attention. Better than lstm and identity."
+    found = scorecard_document(card)
+    recall, *_, real = found["tasks"]
+    assert [task["level"] for task in found["tasks"]] == [
+        "partly learnt", "solved", "solved on some seeds", "not learnt", None,
+    ]  # fmt: skip
+    assert (recall["worse_than"], recall["better_than"]) == (["attention"], ["lstm", "identity"])
+    assert (real["ranks"], found["nearest"]) == ([2, 2], "lstm")
+    assert found["mean_ranks"] == pytest.approx({"lstm": 1.9, "attention": 2.1, "mine": 2.3, "identity": 3.7})
+
+    abilities, on_text, company = found["sentences"]
+    assert in_order(abilities, "selective copying", "parity", "recall", "70%", "word problem")
+    assert in_order(on_text, "2.50", "2 of 4")
+    assert in_order(company, "3 of 4", "behind attention", "ahead of identity", "lstm")
+
+
+def test_models_at_chance_tie_in_the_mean_ranks_whatever_their_luck():
+    card = Scorecard(analyse(on("parity", 0.52, 0.49, 0.99, 0.51)), "mine")
+    assert card.mean_ranks == {"lstm": 1, "mine": 3, "attention": 3, "identity": 3}
 
 
 def test_what_the_control_scores_too_is_not_called_learning():
@@ -52,7 +67,8 @@ def test_learning_on_one_seed_is_said_to_be_on_one():
     card = Scorecard(
         analyse([*runs("mine", [0.5, 0.76, 0.5], "parity"), *runs("lstm", around(0.99), "parity")]), "mine"
     )
-    assert card.sentences == ["In the arena's budget, mine partly learns parity (on 1 of 3 seeds)."]
+    assert card.columns[0].level("mine") == "partly learnt"
+    assert in_order(card.sentences[0], "parity", "1 of 3")
 
 
 def test_long_memory_is_ranked_beyond_the_training_length():
@@ -73,12 +89,11 @@ def test_a_crash_and_an_unequal_size_are_not_hidden():
         *runs("mine", around(0.99), "mad-recall", parameters=20_000), *runs("lstm", around(0.8, turn=1), "mad-recall"),
     ]  # fmt: skip
     card = Scorecard(analyse(records), "mine")
-    assert "did not finish parity" in card.sentences[0]
-    assert card.on_task(card.columns[0])[1] == "Not comparable with lstm."
-    assert [caution[:28] for caution in card.cautions] == [
-        "On mad-recall: Sizes are not",
-        "On parity, mine has no score",
-    ]
+    recall, parity = scorecard_document(card)["tasks"]
+    assert (recall["not_comparable_with"], recall["better_than"]) == (["lstm"], [])
+    assert (parity["level"], parity["mean"]) == ("unfinished", None)
+    unequal, crash = card.cautions
+    assert (in_order(unequal, "mad-recall", "20,000"), in_order(crash, "parity", "mine")) == (True, True)
 
 
 def test_a_name_stays_text_in_the_picture():

@@ -6,18 +6,17 @@ from collections import Counter
 import pytest
 
 import seqarena
-from seqarena.arena.baselines import StoredBaselines, baseline_options
-from seqarena.arena.tasks import ARENA_TASKS, RECORDS, SEEDS, baseline_labels, shipped_records
+from seqarena.arena.baselines import stale_baselines
+from seqarena.arena.shipped_records import RECORDS, shipped_records
+from seqarena.arena.tasks import ARENA_TASKS, SEEDS, baseline_labels
 from seqarena.presets.library import suites
-from seqarena.study.request import parse_request
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("task", ARENA_TASKS)
 def test_every_record_matches_todays_code(task, request):
     data = None if ARENA_TASKS[task].is_probe else request.getfixturevalue("real_data")
-    stale = StoredBaselines(parse_request(baseline_options(task, data))).missing()
-    assert [plan.label for plan in stale] == [], "run: python benchmarks/arena_baselines.py"
+    assert stale_baselines(task, data) == [], "run: python benchmarks/arena_baselines.py"
 
 
 def test_the_records_are_whole_untimed_and_small():

@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from support import SHORT_ADDING, record_of
 
 import seqarena
-from seqarena.arena.tasks import ARENA_TASKS, shipped_records
+from seqarena.arena.shipped_records import shipped_records
+from seqarena.arena.tasks import ARENA_TASKS
 from seqarena.runs.folder import find_runs
 from seqarena.study.dry_run import step_time
 from seqarena.study.tuning.rate_ladder import BUDGET, Reading, climb, rate_at

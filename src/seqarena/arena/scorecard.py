@@ -61,6 +61,13 @@ class Column:
         """Whether it can place them all. Divergence is a result, and comes last; a failure is none."""
         return all(label in self.means or self.diverged(label) for label in labels)
 
+    def places(self, labels: Sequence[str]) -> list[float]:
+        """By their means, however small the gap. Only noise orders those that do not learn a probe, so they tie."""
+        scores = {label: -sign(self.table.first) * mean for label, mean in self.means.items()}
+        if unlearnt := [label for label in scores if self.task.is_probe and self.level(label) == "not learnt"]:
+            scores |= dict.fromkeys(unlearnt, fmean(scores[label] for label in unlearnt))
+        return list(average_ranks(np.array([scores.get(label, np.inf) for label in labels])))
+
     def progress(self, label: str) -> float:
         """From 0 to 1: on a probe from the trivial answer to a perfect one, and on text from the worst to the best."""
         if self.task.is_probe:
@@ -108,14 +115,10 @@ def columns_of(analysis: Analysis) -> list[Column]:
 
 
 def mean_ranks(columns: Sequence[Column], labels: Sequence[str]) -> dict[str, float]:
-    """By each task's means, however small the gap, the best first. Empty if no task ranks them all."""
-    if not (columns := [column for column in columns if column.ranks(labels)]):
+    """The best first. Empty if no task ranks them all."""
+    if not (ranked := [column.places(labels) for column in columns if column.ranks(labels)]):
         return {}
-    scores = [
-        [-sign(column.table.first) * column.means[label] if label in column.means else np.inf for label in labels]
-        for column in columns
-    ]
-    ranks = np.mean([average_ranks(np.array(each)) for each in scores], axis=0)
+    ranks = np.mean(ranked, axis=0)
     return dict(sorted(zip(labels, ranks.tolist(), strict=True), key=lambda item: item[1]))
 
 

@@ -23,7 +23,6 @@ from seqarena.utils.errors import InputError, unknown_name
 
 PRESETS = ("quick", "cpu", "paper")
 DEFAULT_PRESET = "cpu"
-ARENA = "arena"
 
 
 class Term(TypedDict):

@@ -1,14 +1,16 @@
 """The command, in a miniature arena whose records the tests train."""
 
 import json
+import time
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 from support import cli
 
 import seqarena
-from seqarena.arena import tasks as arena
-from seqarena.arena.baselines import rebuild
+from seqarena.arena import baselines
+from seqarena.arena import shipped_records as shipped
 from seqarena.nn.layers.identity import Identity
 from seqarena.presets import library
 from seqarena.training.evaluator import Diverged
@@ -35,6 +37,14 @@ def build(width):
 """
 
 
+def rebuild(out):
+    baselines.rebuild(replace(baselines.baseline_request([TASK]), out=out))
+
+
+def change_the_control(monkeypatch):
+    monkeypatch.setattr(Identity, "forward", lambda self, x, lengths=None: x.tanh())
+
+
 @pytest.fixture(scope="module", autouse=True)
 def miniature(tmp_path_factory):
     folder = tmp_path_factory.mktemp("records")
@@ -43,12 +53,12 @@ def miniature(tmp_path_factory):
         "models": {"stack": {"model": {"blocks": 1}}},
     }  # fmt: skip
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(arena, "RECORDS", folder)
+        patch.setattr(shipped, "RECORDS", folder)
         patch.setattr("seqarena.reporting.figures.MAX_FIGURES", 0)
         patch.setitem(library._read("arena"), TASK, preset)
         patch.setitem(library.SUITES["arena"], "models", ["lstm", "identity"])
         patch.setitem(library.SUITES["arena"], "fields", {})
-        rebuild(TASK, tmp_path_factory.mktemp("runs"))
+        rebuild(tmp_path_factory.mktemp("runs"))
         yield folder
 
 
@@ -67,11 +77,11 @@ def test_a_copy_of_a_baseline_trains_alone_and_ties_with_its_record(here):
     assert result.exit_code == 0, result.stderr
     found = json.loads(result.stdout)
     assert [(run["model"], run["seed"]) for run in found["runs"]] == [("mine", seed) for seed in range(6)]
-    stored = [record for record in arena.shipped_records(TASK) if record.label == "lstm"]
+    stored = [record for record in shipped.shipped_records(TASK) if record.label == "lstm"]
     assert [run["results"]["test"]["loss"] for run in found["runs"]] == pytest.approx([r.result.loss for r in stored])
     (verdict,) = (each for each in found["verdicts"] if (each["model"], each["rival"]) == ("mine", "lstm"))
     assert (verdict["verdict"], verdict["difference"], verdict["unequal"]) == ("no detectable difference", 0, [])
-    assert found["scorecard"]["cautions"] == ["ptb-char was left out: its data is missing."]
+    assert ["ptb-char" in caution for caution in found["scorecard"]["cautions"]] == [True]
     page = Path(found["report"]).read_text()
     assert page.index("Scorecard") < page.index("<svg") < page.index("Verdict")
 
@@ -84,8 +94,16 @@ def test_a_copy_of_a_baseline_trains_alone_and_ties_with_its_record(here):
 
 def test_only_the_layers_own_fields_leave_the_records_standing():
     assert to_train("lstm", set={"model.project": True}) == ["lstm (yours)"]
+    assert to_train(steps=4, seed=2, seeds=3) == ["gru"]
     assert to_train(set={"models.lstm.project": True}) == ["gru", "lstm"]
-    for other in ({"steps": 8}, {"seeds": 7}, {"trials": 0}, {"set": ["model.short_conv=2"]}):
+    for other in (
+        {"steps": 8},
+        {"seeds": 7},
+        {"trials": 0},
+        {"split": "valid"},
+        {"limit": 4},
+        {"set": ["model.short_conv=2"]},
+    ):
         assert to_train(**other) == ["gru", "lstm", "identity"], other
 
 
@@ -95,16 +113,53 @@ def test_another_search_leaves_no_record_standing(monkeypatch):
 
 
 def test_changed_code_is_trained_anew_and_nothing_else(monkeypatch, miniature, here):
-    before = {record.label: record for record in arena.shipped_records(TASK)}
+    before = {record.label: record for record in shipped.shipped_records(TASK)}
     (here / f"{TASK}.jsonl").write_bytes((miniature / f"{TASK}.jsonl").read_bytes())
-    monkeypatch.setattr(arena, "RECORDS", here)
-    monkeypatch.setattr(Identity, "forward", lambda self, x, lengths=None: x.tanh())
+    monkeypatch.setattr(shipped, "RECORDS", here)
+    change_the_control(monkeypatch)
     assert to_train() == ["gru", "identity"]
-    rebuild(TASK, here / "runs")
-    after = {record.label: record for record in arena.shipped_records(TASK)}
+    rebuild(here / "runs")
+    after = {record.label: record for record in shipped.shipped_records(TASK)}
     assert after["lstm"] == before["lstm"]
     assert not after["identity"].same_code(before["identity"])
     assert to_train() == ["gru"]
+
+
+def test_a_stale_record_that_is_found_after_the_training_never_counts(monkeypatch, here):
+    change_the_control(monkeypatch)
+    entered = seqarena.arena("gru", tasks=TASK, seeds=2)
+    assert [run["model"] for run in entered["runs"]] == ["gru", "gru", "identity", "identity"]
+    copies = [json.loads(path.read_text()) for path in here.glob("runs/baselines/*/*/record.json")]
+    assert sorted((copy["label"], copy["spec"]["seed"]) for copy in copies) == [("lstm", 0), ("lstm", 1)]
+
+
+@pytest.fixture
+def source(tmp_path, monkeypatch):
+    """Stands for the package's files, which were loaded a moment from now."""
+    monkeypatch.setattr(baselines, "_PACKAGE", tmp_path)
+    monkeypatch.setattr(baselines, "LOADED_AT", time.time() + 1000)
+    (tmp_path / "layer.py").write_text("")
+    return tmp_path / "layer.py"
+
+
+@pytest.mark.parametrize("news", ["source", "torch"])
+def test_that_the_records_count_is_remembered_until_there_is_news(news, source, monkeypatch):
+    assert baselines.stale_baselines(TASK) == []
+    change_the_control(monkeypatch)
+    assert baselines.stale_baselines(TASK) == []
+    if news == "source":
+        source.write_text("edited = True")
+    else:
+        monkeypatch.setattr("torch.__version__", "99.0")
+    assert baselines.stale_baselines(TASK) == ["identity"]
+
+
+def test_a_process_does_not_vouch_for_an_edit_that_it_has_not_loaded(source, monkeypatch):
+    with monkeypatch.context() as earlier:
+        earlier.setattr(baselines, "LOADED_AT", 0)
+        assert baselines.stale_baselines(TASK) == []
+    change_the_control(monkeypatch)
+    assert baselines.stale_baselines(TASK) == ["identity"]
 
 
 def test_a_leak_ends_the_entry_before_any_training(here):
@@ -141,7 +196,7 @@ def test_a_layer_that_goes_nan_has_no_score_in_any_cell_or_sentence(here, monkey
     card = json.loads(ended.stdout)["scorecard"]
     (task,) = card["tasks"]
     assert (ended.exit_code, task["level"], task["mean"], task["ranks"]) == (1, "diverged", None, None)
-    assert ("gru" in task["means"], "diverged on the word problem" in card["sentences"][0]) == (False, True)
+    assert ("gru" in task["means"], "diverged" in card["sentences"][0]) == (False, True)
 
 
 def test_its_follow_ups_stay_in_its_study_and_on_its_device(here):
