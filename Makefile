@@ -11,8 +11,9 @@ PIP = $(BIN)/python -m pip install $(if $(IS_OLD_MAC),--prefer-binary,--constrai
 
 .PHONY: demo quick test bench gpu mps lock docs
 
+# The two generated tasks on which the example and every baseline but the control learn within the budget.
 demo: $(VENV)/.core
-	$(BIN)/seqarena compare demo
+	$(BIN)/seqarena arena examples/gated_convolution.py:build --tasks selective-copy,word-problem
 
 quick: $(VENV)/.extras
 	$(BIN)/ruff check .
