@@ -1,5 +1,7 @@
 """The `seqarena` command. Each subcommand calls the public function of its name, whose arguments give its flags."""
 
+import atexit
+import gc
 import json
 import signal
 import sys
@@ -113,6 +115,10 @@ for _name in seqarena.__all__:
 
 def main() -> None:
     keep_large_blocks()
+    # Importing torch makes many objects that never die. Searching them for garbage, again and again as they come
+    # and once more at the end, would take over a second.
+    gc.set_threshold(*gc.get_threshold()[:2], 1000)
+    atexit.register(gc.freeze)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it is tidied up after, like Ctrl-C
     exit_when_unresponsive()
     if hasattr(sys.stdout, "reconfigure"):

@@ -8,3 +8,7 @@ _MAX_RATIO = round((1 + SIZE_TOLERANCE) / (1 - SIZE_TOLERANCE), 2)  # of two tha
 def about_equal(*costs: float) -> bool:
     """Of parameters, training targets or seconds."""
     return not costs or max(costs) <= _MAX_RATIO * min(costs)
+
+
+def is_near(parameters: int, target: int) -> bool:
+    return abs(parameters - target) <= SIZE_TOLERANCE * target

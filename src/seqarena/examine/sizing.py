@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
-from seqarena.core.equal_cost import SIZE_TOLERANCE
+from seqarena.core.equal_cost import is_near
 from seqarena.core.overrides import parse_size
 from seqarena.examine.precision import runs
 from seqarena.models.blueprint import Blueprint
@@ -38,7 +38,7 @@ def fit_size(
     count = cache(lambda width: count_parameters(model.changed(width=width)))
     nearest = nearest_width(count, target)
     rounder = _by_distance(_multiples_around(nearest, _ROUND), count, target) if rounded else []
-    widths = chain((each for each in rounder if _is_near(count(each), target)), _nearest_first(nearest, count, target))
+    widths = chain((each for each in rounder if is_near(count(each), target)), _nearest_first(nearest, count, target))
     running = (width for width in widths if device is None or runs(model.changed(width=width), device))
     return model.changed(width=next(running, nearest))
 
@@ -50,15 +50,11 @@ def allowed_parameters(model: Blueprint, label: str) -> int:
 
 
 def size_warnings(parameters: int, size: int | str | None) -> list[str]:
-    if size is None or _is_near(parameters, target := parse_size(size)):
+    if size is None or is_near(parameters, target := parse_size(size)):
         return []
     return [
         f"the nearest size is {parameters:,} parameters, {parameters / target - 1:+.0%} from the {target:,} asked for"
     ]
-
-
-def _is_near(parameters: int, target: int) -> bool:
-    return abs(parameters - target) <= SIZE_TOLERANCE * target
 
 
 def _multiples_around(width: int, factor: int) -> set[int]:

@@ -2,10 +2,11 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from seqarena.utils.errors import InputError
 
+T = TypeVar("T")
 Model = str | Callable[..., Any]
 Models = Model | Sequence[Model] | Mapping[str, Model]
 Lineup = Sequence[tuple[str | None, Model]]
@@ -26,8 +27,8 @@ def parse_models(models: Models) -> Lineup:
     return lineup
 
 
-def labelled(lineup: Lineup, name_of: Callable[[Model], str]) -> dict[str, Model]:
-    models: dict[str, Model] = {}
+def labelled(lineup: Sequence[tuple[str | None, T]], name_of: Callable[[T], str]) -> dict[str, T]:
+    models: dict[str, T] = {}
     for given, model in lineup:
         if (label := name_of(model) if given is None else given) in models:
             raise InputError(f"Two entrants are called '{label}'. Name them, as in --models a=FIRST,b=SECOND.")
