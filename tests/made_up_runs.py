@@ -1,6 +1,7 @@
 """Run records with chosen scores, made without training."""
 
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 
@@ -123,3 +124,13 @@ def store(records, folder="runs"):
 
 def verdicts(records):
     return verdicts_of(analyse(records))
+
+
+def figure_on(words, records):
+    """The caption of the one figure of their report that has these words in it, and the axes that are drawn."""
+    from seqarena.reporting import charts, figures
+
+    with patch.object(figures.FigureSpec, "rendered", lambda spec, *_: spec), patch.object(figures, "MAX_FIGURES", 99):
+        specs, _ = figures.render_figures(analyse(records))
+    (spec,) = (spec for own in specs.values() for spec in own if words in spec.caption)
+    return spec.caption, charts.draw(spec.content).axes[0]

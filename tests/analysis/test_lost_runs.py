@@ -5,7 +5,7 @@ import io
 import json
 
 import pytest
-from made_up_runs import around, runs, store, verdicts
+from made_up_runs import around, figure_on, runs, store, verdicts
 
 import seqarena
 from seqarena.analysis.analysis import analyse
@@ -117,11 +117,9 @@ def test_a_sweep_draws_no_point_for_runs_that_diverged():
     scores = {1: around(0.9), 2: NAN, 3: [*around(0.9, seeds=4), "diverged"]}
     points = {x: Setup(sweep=SweepPoint(field="params", value=x)) for x in scores}
     records = [run for x in scores for run in runs("a", scores[x], setup=points[x]) + runs("b", [0.7], setup=points[x])]
-    spec = figures._sweep_spec(analyse(records).sweeps[0], ["a", "b"])
-    drawn = {
-        round(y, 1) for line in spec.draw().axes[0].lines if line.get_ls() != ":" for y in line.get_ydata() if y > 0
-    }
-    assert (drawn, spec.caption.endswith("diverged or failed: a")) == ({0.7, 0.9}, True)
+    caption, axes = figure_on("Trained anew", records)
+    drawn = {round(y, 1) for line in axes.lines if line.get_ls() != ":" for y in line.get_ydata() if y > 0}
+    assert (drawn, caption.endswith(": a")) == ({0.7, 0.9}, True)
 
 
 def card_of(parity, text):

@@ -5,12 +5,11 @@ import pytest
 from made_up_runs import around, runs
 
 from seqarena.analysis.analysis import analyse
-from seqarena.analysis.verdicts.standings import standings
 
 
 def ranked(*entrants):
     (ranking,) = analyse([record for records in entrants for record in records]).rankings
-    return {standing.row.label: standing for standing in standings(ranking)}
+    return {standing.row.label: standing for standing in ranking.standings}
 
 
 def ranks(found):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from made_up_runs import around, at, result, runs, verdicts
+from made_up_runs import around, at, result, runs, tuning, verdicts
 from scipy import stats
 from support import cli, cli_json
 
@@ -27,7 +27,8 @@ from seqarena.runs.result import Validation
 SAME = "no detectable difference"
 RANDOM = np.random.default_rng(0)
 EASE, QUIRK = RANDOM.normal(0, 0.1, 50), stats.zscore(RANDOM.normal(size=50)) * 0.05
-COMMAND = "seqarena compare toy --models a,b --preset quick --seeds 3 --set 'task.name=two words'"
+COMMAND = "seqarena compare toy --models a,b --preset cpu --set 'task.name=two words'"
+SETUP = Setup(command=COMMAND, asked={"task.name": "two words"})
 
 
 def by_unit(scores, quirk=0):
@@ -154,48 +155,68 @@ def test_an_evaluation_gives_its_units_although_it_names_the_model_otherwise(of_
 
 
 def test_too_few_seeds_get_a_command_with_fresh_ones():
-    (found,) = verdicts(on_few_seeds(setup=Setup(command=f"{COMMAND} --seed 4"), first_seed=4))
+    (found,) = verdicts(on_few_seeds(setup=SETUP, first_seed=4))
     gap, spread = 0.03, np.std([0.01, 0.06, 0.02], ddof=1)
     power = {n: stats.nct(n - 1, gap / spread * np.sqrt(n)).sf(stats.t(n - 1).ppf(0.975)) for n in range(3, 21)}
     enough = min(seeds for seeds in power if power[seeds] >= 0.8)
     assert (found["verdict"], found["lacking"]) == (SAME, "seeds")
-    assert found["command"] == COMMAND.replace(" --seeds 3", "") + f" --seed 7 --seeds {enough}"
+    assert found["command"] == f"{COMMAND} --seed 7 --seeds {enough}"
     assert f"seed=3 and seeds={enough}" in verdicts(on_few_seeds())[0]["advice"]
 
 
+def made_by(command, asked=None, model=None, **setup):
+    return {"setup": Setup(command=f"seqarena {command}", asked=asked or {}, **setup)} | (model or {})
+
+
+STARTED = {"started_from": "weights", "pretrained": "toy run 12ab"}
+
+
 @pytest.mark.parametrize(
-    ("a", "b", "task", "expected"),
+    ("a", "b", "expected"),
     [
         (
-            Setup(command="seqarena run toy gru --set train.steps=100 --set model.layers=2",
-                  asked={"train.steps": "100", "model.layers": "2"}),
-            Setup(command="seqarena run toy 'my layer.py:build' --seed 2", asked={"train.steps": 100}),
-            "toy",
-            "toy --models 'a=gru,b=my layer.py:build' --preset cpu --set train.steps=100 --set models.a.model.layers=2",
+            made_by("run toy gru", {"train.steps": "100", "model.layers": "2"}, {"model": "gru"}),
+            made_by("run toy my.py:build", {"train.steps": 100},
+                    {"model": "my.py:build", "model_reference": "/my layers/my.py:build"}),
+            "'a=gru,b=/my layers/my.py:build' --preset cpu --set train.steps=100 --set models.a.model.layers=2",
         ),
-        (Setup(command="seqarena compare demo --seeds 3"), None, "adding", "adding --models a,b --preset cpu"),
+        (made_by("compare demo --seeds 3"), None, "a,b --preset cpu"),
         (
-            Setup(command="seqarena compare toy --sweep 'task.length=[100,200]'", sweep=at("task.length", 100).sweep),
-            None, "toy", "toy --set task.length=100",
+            made_by("compare toy --sweep task.length=[8,9]", {"task.length": 8}, sweep=at("task.length", 8).sweep),
+            None, "a,b --preset cpu --set task.length=8",
+        ),
+        (made_by("run toy runs/a-12ab", model=STARTED), made_by("run toy b"), "a=runs/a-12ab,b --preset cpu"),
+        (
+            made_by("compare toy --models b,runs/a-12ab", model=STARTED), made_by("compare toy --models b,runs/a-12ab"),
+            "a=runs/a-12ab,b --preset cpu",
         ),
     ],
 )  # fmt: skip
-def test_the_command_is_a_comparison_on_that_table_alone(a, b, task, expected):
-    (found,) = verdicts(on_few_seeds({"setup": a}, {"setup": b or a}, task=task))
-    assert found["command"].startswith(f"seqarena compare {expected} --seed 3 --seeds ")
+def test_the_command_is_a_comparison_on_that_table_alone(a, b, expected):
+    (found,) = verdicts(on_few_seeds(a, b or a))
+    assert found["command"].startswith(f"seqarena compare toy --models {expected} --seed 3 --seeds ")
+
+
+def test_the_command_keeps_the_search_and_the_other_entrants():
+    options = made_by(
+        "compare toy --models a,b,c --trials 2 --search model.layers=1..3", {"trials": 2}, tuning=tuning([0.8, 0.7])
+    )
+    words = shlex.split(verdicts(on_few_seeds(**options) + runs("c", around(0.6, seeds=3), **options))[0]["command"])
+    flags = dict(zip(words[3::2], words[4::2], strict=True))
+    assert (flags["--models"], flags["--trials"], flags["--search"]) == ("a,b,c", "2", "model.layers=1..3")
 
 
 def test_too_few_examples_get_no_more_seeds():
-    setup = Setup(command=f"{COMMAND} --limit 50")
-    (fixed,) = verdicts(on_few_examples(setup=setup))
+    (fixed,) = verdicts(on_few_examples(setup=SETUP))
     assert (fixed["lacking"], fixed["command"]) == ("test data", None)
     assert "more seeds cannot decide it" in fixed["remark"]
-    (generated,) = verdicts(on_few_examples(setup=setup, origin="generated", settings={"eval_size": 50}))
+    (generated,) = verdicts(on_few_examples(setup=SETUP, origin="generated", settings={"eval_size": 50}))
     assert generated["command"].endswith("--set task.eval_size=250 --seed 3 --seeds 3")  # (2.86 × 0.0071 / 0.01)² > 4
     cut = [
-        r.updated(results={"test": r.result.model_copy(update={"partial": True})}) for r in on_few_examples(setup=setup)
+        r.updated(spec=r.spec.updated(limit=50), results={"test": r.result.updated(partial=True)})
+        for r in on_few_examples(setup=SETUP)
     ]
-    assert verdicts(cut)[0]["command"] == COMMAND.replace(" --seeds 3", "") + " --seed 3 --seeds 3"
+    assert verdicts(cut)[0]["command"] == f"{COMMAND} --seed 3 --seeds 3"
 
 
 def test_the_printed_command_runs_a_study_with_no_seed_in_common(here):

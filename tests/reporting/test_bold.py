@@ -49,7 +49,7 @@ def test_bold_is_the_same_everywhere_skips_no_better_mean_and_is_not_earned_by_s
         row.label: np.mean([q if higher else 1 - q for q in row.scores(table.metric).values()]) for row in table.rows
     }
 
-    bold = in_bold(task_table(analysis, table))
+    bold = in_bold(task_table(analysis.ranking(table)))
     assert in_bold(models_by_task(analysis)) == in_bold(ranking_table(ranking)) == bold
     assert {each["model"] for each in conclusion["ranking"] if each["bold"]} == bold - {"baseline"}
     assert set(filter(columns_of(analysis)[0].is_bold, analysis.labels)) == bold - {"baseline"}
@@ -87,7 +87,7 @@ def test_every_format_sets_the_winner_in_bold_even_if_it_is_the_baseline(baselin
     common = {"metric": "mse", "baseline": baseline}
     analysis = analyse(runs("a", around(132, 1), **common) + runs("b", around(141, 9, turn=1), **common))
     for table in (
-        task_table(analysis, analysis.tables[0]),
+        task_table(analysis.rankings[0]),
         models_by_task(analysis),
         ranking_table(analysis.rankings[0]),
     ):

@@ -10,14 +10,15 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
-from made_up_runs import around, at, fading, rate_search, runs, store, tuning
+from made_up_runs import around, at, fading, figure_on, rate_search, runs, store, tuning
 from markdown_it import MarkdownIt
 from PIL import Image
 
 import seqarena
 from seqarena.analysis.analysis import analyse
-from seqarena.reporting import figures
+from seqarena.reporting import charts, figures
 from seqarena.reporting.blocks import Commands, Item, Items, Paragraph, TextTable
+from seqarena.reporting.formats.html import comparison_page
 from seqarena.reporting.formats.latex import latex
 from seqarena.reporting.formats.markdown import markdown
 from seqarena.runs.record import Setup
@@ -146,26 +147,35 @@ def test_figures_come_as_pdf_and_svg_with_names_as_text(files):
     assert set(HOSTILE) <= set(ElementTree.parse(drawn["tuning"]).getroot().itertext())
 
 
-@pytest.mark.slow
-def test_the_tuning_curve_counts_a_failed_trial_as_the_baseline(monkeypatch):
-    drawn = {}
-    monkeypatch.setattr(figures.charts, "render", lambda name, _, figure, __: drawn.update({name[11:]: figure}))
-    figures.render_figures(analyse(runs("a", [0.9], setup=Setup(tuning=tuning([0.9, None, 0.7])))), with_pdf=False)
-    assert drawn["tuning"].axes[0].lines[0].get_ydata()[:3] == pytest.approx([0.7, (0.9 + 0.9 + 0.7) / 3, 0.9])
+def test_the_tuning_curve_counts_a_failed_trial_as_the_baseline():
+    _, axes = figure_on("Expected best", runs("a", [0.9], setup=Setup(tuning=tuning([0.9, None, 0.7]))))
+    assert axes.lines[0].get_ydata()[:3] == pytest.approx([0.7, (0.9 + 0.9 + 0.7) / 3, 0.9])
 
 
-def test_a_search_of_the_rate_is_drawn_against_the_rate(monkeypatch, here, capsys):
+def test_a_search_of_the_rate_is_drawn_against_the_rate(here, capsys):
     tried = [(1e-2, 0.9, 1.0), (1e-3, 0.6, 0.25), (3e-3, 0.8, 1.0), (3e-2, None, 0.25)]
     records = runs("a", [0.9], setup=Setup(tuning=rate_search(*tried)), history=[])
     seqarena.report(store(records), formats=[], show=True)
     assert "0.001: 0.6000 at 25% of a run; 0.003: 0.8000; 0.01: 0.9000; 0.03: diverged" in capsys.readouterr().out
-    drawn = {}
-    monkeypatch.setattr(figures.charts, "render", lambda name, _, figure, __: drawn.update({name[11:]: figure}))
-    figures.render_figures(analyse(records), with_pdf=False)
-    assert drawn.keys() == {"rate"}
-    (axes,) = drawn["rate"].axes
+    _, axes = figure_on("learning rate", records)
     solid, _, chosen, dropped, failed = ([x for x in line.get_xdata() if x > 0] for line in axes.lines)
     assert (axes.get_xscale(), solid, chosen, dropped, failed) == ("log", [3e-3, 1e-2], [1e-2], [1e-3], [3e-2])
+
+
+def test_a_repeated_comparison_draws_only_the_figures_that_changed(here, monkeypatch):
+    def page(records, out=here):
+        return comparison_page(out, "toy", analyse(records)).read_text(encoding="utf-8")
+
+    (here / "other").mkdir()
+    records = runs("a", [0.9])
+    (validation,) = records[0].history
+    changed = [records[0].updated(history=[validation.model_copy(update={"train_loss": 3.0})])]
+    first, afresh = page(records), page(changed, here / "other")
+    drawn, draw = [], charts.draw
+    monkeypatch.setattr(charts, "draw", lambda content: drawn.append(content.y_name) or draw(content))
+    assert (page(records), drawn) == (first, [])
+    assert (page(changed), drawn) == (afresh, ["loss"])
+    assert afresh != first
 
 
 def test_figures_past_the_limit_are_counted(here, monkeypatch):

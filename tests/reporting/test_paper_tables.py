@@ -160,7 +160,7 @@ def test_names_may_hold_commas_and_equals_signs_and_keep_what_sets_them_apart():
 def test_an_advised_command_names_the_stored_models():
     records = runs("a", around(0.9), parameters=40_000, setup=Setup(command="seqarena run toy a"))
     records += runs("b", around(0.7, turn=1), setup=Setup(command="seqarena run toy b"))
-    assert "--models a-1=a,b-2=b " in verdicts_of(analyse(records, "α=a,β=b"))[0]["command"]
+    assert "--models a,b " in verdicts_of(analyse(records, "α=a,β=b"))[0]["command"]
 
 
 @pytest.mark.parametrize(

@@ -8,8 +8,6 @@ import torch
 from torch import nn
 
 import seqarena
-from seqarena.analysis.analysis import analyse
-from seqarena.reporting import figures
 from seqarena.runs.record import Setup, SweepPoint
 
 TINY = {"model.width": 8, "task.length": 12, "task.eval_size": 4, "task.test_lengths": [24], "train.validations": 1}
@@ -50,15 +48,13 @@ def test_a_run_keeps_the_size_of_a_sound_state_on_a_task_of_recall(task, model, 
     assert table["rows"][0]["state_bytes"] == run["state_bytes"]
 
 
-def test_a_sweep_joins_each_model_s_sizes_and_names_those_without(monkeypatch):
+def test_a_sweep_joins_each_model_s_sizes_and_names_those_without():
     records = []
     for width, size, scores in ((32, 4000, [0.8, 1.0]), (16, 1000, [0.5, 0.7])):
         given = {"model_settings": {"width": width}, "setup": Setup(sweep=SweepPoint(field="model.width", value=width))}
         records += made_up_runs.runs("a", scores, state_bytes=size, **given) + made_up_runs.runs("b", scores, **given)
-    monkeypatch.setattr(figures.charts, "render", lambda name, caption, figure, with_pdf: (caption, figure))
-    drawn = [each for own in figures.render_figures(analyse(records), False)[0].values() for each in own]
-    ((caption, figure),) = (each for each in drawn if "size of the state" in each[0])
-    seeds, means, baseline = figure.axes[0].lines
+    caption, axes = made_up_runs.figure_on("size of the state", records)
+    seeds, means, baseline = axes.lines
     assert caption.endswith("Not drawn: b")
     assert seeds.get_xydata().tolist() == [[1000, 0.5], [1000, 0.7], [4000, 0.8], [4000, 1.0]]
     assert means.get_xydata()[:2].ravel() == pytest.approx([1000, 0.6, 4000, 0.9])

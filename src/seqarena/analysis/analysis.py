@@ -34,6 +34,10 @@ class Analysis:
     def records(self) -> list[RunRecord]:
         return [record for table in self.tables for record in table.records]
 
+    def ranking(self, table: ResultsTable) -> Ranking:
+        """That of a single model has no pairs."""
+        return next((each for each in self.rankings if each.table is table), None) or Ranking(table, [])
+
 
 def analyse(records: Sequence[RunRecord], models: Selection | None = None, left_out: str | None = None) -> Analysis:
     """`models` selects, orders and renames entrants. `left_out` says which runs are missing from `records`."""

@@ -11,6 +11,7 @@ from seqarena.runs.record import SweepPoint
 
 MISSING = "–"
 DIVERGED_MARK, UNFINISHED_MARK = "†", "‡"
+OLDER_VERSION = " (older version "  # in a label, before its number
 _FINEST = 1e-6  # of the mean: a narrower interval would give it more digits than a float32 score has
 
 

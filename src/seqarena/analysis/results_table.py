@@ -10,9 +10,9 @@ import numpy as np
 
 from seqarena.analysis.evaluations import merge_evaluations
 from seqarena.analysis.verdicts.decision import Sample
-from seqarena.core.train_config import RUNTIME_FIELDS
 from seqarena.core.units import MOST_UNITS
 from seqarena.metrics.sampling_error import Deviations, Estimate, estimate
+from seqarena.runs.alignment import aligned
 from seqarena.runs.folder import slug
 from seqarena.runs.outcome import failure_of, number
 from seqarena.runs.record import RunRecord, Setup, Status, Tuning
@@ -208,7 +208,7 @@ class ResultsTable:
 
 def summarise(records: Iterable[RunRecord]) -> list[ResultsTable]:
     results = [record for record in records if not record.setup.is_trial and record.status != "paused"]
-    return [_table(group) for group in _group(merge_evaluations(results), _protocol)]
+    return [_table(group) for group in _group(merge_evaluations(aligned(results)), _protocol)]
 
 
 def table_of_run(record: RunRecord) -> ResultsTable:
@@ -233,14 +233,14 @@ def sign(record: RunRecord) -> int:
 def settings_of(record: RunRecord) -> dict[str, Any]:
     """Everything that tells one entrant from another."""
     spec, start = record.spec, record.training.started_from
-    sections = {"task": spec.task.settings, "model": spec.model.settings, "train": record.training.train}
-    flat = {f"{s}.{k}": v for s, fields in sections.items() for k, v in fields.items() if k not in RUNTIME_FIELDS}
-    return flat | {"code": f"{spec.model.name} {spec.model.version}"} | ({"from": start[:8]} if start else {})
+    code = {"code": f"{spec.model.name} {spec.model.version}"}
+    return spec.updated(train=record.training.train).settings | code | ({"from": start[:8]} if start else {})
 
 
 def with_one_label_each(records: Sequence[RunRecord]) -> list[RunRecord]:
     """Runs that differ in their seed alone take the label of the latest, so that they form one row."""
-    return [record.updated(label=group[-1].label) for group in _group(records, _configuration) for record in group]
+    groups = _group(aligned(records), _configuration)
+    return [record.updated(label=group[-1].label) for group in groups for record in group]
 
 
 def group_by(items: Iterable[tuple[str, V]]) -> dict[str, list[V]]:

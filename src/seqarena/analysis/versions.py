@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from seqarena.analysis.formatting import join_names, pluralise
+from seqarena.analysis.formatting import OLDER_VERSION, join_names, pluralise
 from seqarena.analysis.results_table import with_one_label_each
 from seqarena.analysis.verdicts.commands import located
 from seqarena.runs.folder import StoredRun
@@ -20,7 +20,7 @@ def choose_versions(
     shown = [(run, age) for run, age in aged if all_versions or not age]
     older = [run.record for run, age in aged if age and not all_versions]
     records = [
-        each.updated(label=f"{each.label} (older version {age})" if age else each.label)
+        each.updated(label=f"{each.label}{OLDER_VERSION}{age})" if age else each.label)
         for record, (_, age) in zip(told_apart([located(run) for run, _ in shown]), shown, strict=True)
         for each in record.in_each_table
     ]

@@ -33,9 +33,9 @@ class Displayed(dict[str, Any]):
         return dict, (dict(self),)
 
     def _repr_html_(self) -> str | None:
-        from seqarena.reporting.formats.templates import rendered
+        from seqarena.reporting.formats.html import html
 
-        return rendered("notebook", self._blocks()) if self._blocks else None
+        return html("", self._blocks(), "notebook") if self._blocks else None
 
 
 def run_result(run: "StoredRun") -> Displayed:

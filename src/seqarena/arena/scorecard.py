@@ -14,7 +14,7 @@ from seqarena.analysis.fairness import audit
 from seqarena.analysis.formatting import MISSING, about_marks, format_score, join_names, marks, no_score
 from seqarena.analysis.results_table import ResultsTable, Row, sign
 from seqarena.analysis.verdicts.ranking import Ranking
-from seqarena.analysis.verdicts.standings import Standing, standings
+from seqarena.analysis.verdicts.standings import Standing
 from seqarena.arena.tasks import ARENA_TASKS, CONTROL, ArenaTask
 from seqarena.metrics.ranks import average_ranks
 from seqarena.runs.result import Result
@@ -39,7 +39,7 @@ class Column:
 
     @cached_property
     def standings(self) -> dict[str, Standing]:
-        return {place.row.label: place for place in standings(self.ranking)}
+        return {place.row.label: place for place in self.ranking.standings}
 
     @cached_property
     def means(self) -> dict[str, float]:

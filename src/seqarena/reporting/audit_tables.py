@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 
 from seqarena.analysis.fairness import facts
-from seqarena.analysis.formatting import MISSING, format_value, pluralise
+from seqarena.analysis.formatting import MISSING, format_number, format_value, pluralise
 from seqarena.analysis.results_table import ResultsTable, Row
 from seqarena.reporting.blocks import TextTable
 from seqarena.runs.outcome import number
@@ -29,12 +29,12 @@ def audit_table(table: ResultsTable) -> TextTable:
         "pretrained": lambda row: facts.initial_weights(row) or "no",
     }
     cells = {name: [None if row.first.external else fact(row) for row in table.rows] for name, fact in columns.items()}
-    cells = {name: values for name, values in cells.items() if any(value is not None for value in values)}
-    rows = [
-        [row.label, *(MISSING if values[index] is None else format_value(values[index]) for values in cells.values())]
-        for index, row in enumerate(table.rows)
-    ]
-    return TextTable("", ["model", *cells], rows)
+    known = {
+        name: [MISSING if value is None else format_value(value) for value in values]
+        for name, values in cells.items()
+        if any(value is not None for value in values)
+    }
+    return TextTable.of_columns("", {"model": [row.label for row in table.rows]} | known)
 
 
 def tuning_table(table: ResultsTable) -> TextTable | None:
@@ -43,8 +43,7 @@ def tuning_table(table: ResultsTable) -> TextTable | None:
         if tuning := row.tuning:
             lost = Counter(_outcome(trial) for trial in tuning.trials if trial.score is None)
             tried = ", ".join([str(len(tuning.trials)), *(f"{count} {name}" for name, count in lost.items())])
-            best = tuning.chosen
-            score = MISSING if best is None or best.score is None else number(best.score)
+            score = format_number(tuning.chosen.score if tuning.chosen else None)
             rows.append([row.label, tried, score, _chosen(tuning), _searched(tuning)])
     header = ["model", "trials", "best validation", "chosen", "searched"]
     return TextTable("Tuning", header, rows, text_columns=(3, 4)) if rows else None

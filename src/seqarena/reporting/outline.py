@@ -204,7 +204,7 @@ def _section(table: ResultsTable, analysis: Analysis, figures: Sequence[Rendered
     pairs_told = few and table.first.setup.sweep is None
     yield Heading(title(table), anchor=table.id)
     yield Paragraph(subtitle(table), "quiet")
-    yield task_table(analysis, table)
+    yield task_table(analysis.ranking(table))
     for ranking in analysis.rankings:
         if ranking.table.id == table.id:
             if table.first.setup.sweep and ranking.has_ranks:

@@ -10,6 +10,7 @@ from seqarena.analysis.formatting import (
     MISSING,
     about_marks,
     format_estimate,
+    format_number,
     format_range,
     format_score,
     format_signed,
@@ -20,20 +21,19 @@ from seqarena.analysis.formatting import (
     subtitle,
     title,
 )
-from seqarena.analysis.results_table import ResultsTable, Row, group_by
+from seqarena.analysis.results_table import ResultsTable, group_by
 from seqarena.analysis.suites import Overview, SuiteAverage
 from seqarena.analysis.sweeps import Sweep
 from seqarena.analysis.verdicts.decision import MIN_SEEDS
 from seqarena.analysis.verdicts.pair_wording import p_text
 from seqarena.analysis.verdicts.ranking import Ranking
-from seqarena.analysis.verdicts.standings import Standing, baseline_is_top, standings
+from seqarena.analysis.verdicts.standings import Standing
 from seqarena.reporting.blocks import TextTable
 from seqarena.reporting.detail_tables import set_tables, state_tables
 from seqarena.reporting.score_table import score_notes, score_table
 from seqarena.runs.folder import slug
-from seqarena.runs.outcome import number
 
-MAX_METRICS = 3  # in a task's table; "Every set" has them all
+_MAX_METRICS = 3  # in a task's table; "Every set" has them all
 _UNEQUAL_MARK = "*"
 BOLD = (
     "Bold: the best mean, even if that is the baseline's, and the next ones for as long as they lie close to it and no "
@@ -60,7 +60,7 @@ def paper_tables(analysis: Analysis) -> dict[str, TextTable]:
         cells = models_by_value(analysis, sweep)
         found[sweep.id] = replace(cells, notes=[f"{sweep.title}: {cells.caption}.", *cells.notes])
     for table in analysis.tables:
-        scores = task_table(analysis, table)
+        scores = task_table(analysis.ranking(table))
         found[table.id] = replace(scores, notes=[_about(table), *scores.notes])
         for index, cells in enumerate([*set_tables(table), *state_tables(table)], 1):
             remarks = [_about(table), f"{cells.caption}. Scores are means over the seeds.", *cells.notes]
@@ -69,7 +69,7 @@ def paper_tables(analysis: Analysis) -> dict[str, TextTable]:
     for ranking in analysis.rankings:
         table, cells = ranking.table, ranking_table(ranking)
         name = f"{table.id}-ranking" + f"-{slug(_further_set(table))}" * bool(_further_set(table))
-        found[name] = replace(cells, notes=[_about(table), *_notes(analysis, {table.task: table}), _RANKS])
+        found[name] = replace(cells, notes=[_about(table), *_notes({table.task: ranking}), _RANKS])
     return found
 
 
@@ -93,35 +93,29 @@ def models_by_value(analysis: Analysis, sweep: Sweep) -> TextTable:
     return replace(cells, caption=caption, header=header)
 
 
-def task_table(analysis: Analysis, table: ResultsTable, most_metrics: int = MAX_METRICS) -> TextTable:
-    places = _standings(analysis, table)
-    remarks = [*score_notes(table), *_on_bold([(table, places)])]
-    remarks += filter(None, [not_shown(table, _unbeaten(analysis, table))])
-    return replace(score_table(table, most_metrics, places), notes=remarks)
+def task_table(ranking: Ranking, most_metrics: int = _MAX_METRICS) -> TextTable:
+    table = ranking.table
+    remarks = [*score_notes(table), *_on_bold([ranking]), *filter(None, [not_shown(table, ranking.unbeaten)])]
+    return replace(score_table(table, most_metrics, _bold_rows(ranking)), notes=remarks)
 
 
 def ranking_table(ranking: Ranking) -> TextTable:
-    table, places = ranking.table, standings(ranking)
+    table, places = ranking.table, ranking.standings
     columns = {
         "model": [place.row.label for place in places],
         "rank": [place.rank for place in places],
-        ranking_metric(table): [_score(place.row, places) for place in places],
+        ranking_metric(table): list(map(_score, places)),
         "ties with": [join_names(place.tied_with) for place in places],
         "not comparable with": [join_names(place.not_comparable_with) for place in places],
     }
     columns = {name: cells for name, cells in columns.items() if any(cells)}
-    bold, footer = [index for index, place in enumerate(places) if place.top], None
-    if table.baseline and baseline_is_top(table, places):
-        bold.append(len(places))
-        footer = ["baseline", "", number(table.baseline[table.metric]), *[""] * (len(columns) - 3)]
-    return TextTable(
+    return TextTable.of_columns(
         f"Ranking by {table.metric} on {table.set_name}",
-        list(columns),
-        [list(cells) for cells in zip(*columns.values(), strict=True)],
-        footer,
+        columns,
+        footer=["baseline", "", _baseline(table), *[""] * (len(columns) - 3)] if ranking.baseline_is_top else None,
         text_columns=tuple(range(3, len(columns))),
-        bold=frozenset((index, 2) for index in bold),
-        notes=[_RANKS, *_on_bold([(table, places)]), *_on_marks(table.rows, [places])],
+        bold=frozenset((index, 2) for index in _bold_rows(ranking)),
+        notes=[_RANKS, *_on_bold([ranking]), *_on_marks([ranking])],
     )
 
 
@@ -161,19 +155,6 @@ def _further_set(table: ResultsTable) -> str:
     return table.set_name.partition("/")[2]
 
 
-def _ranking(analysis: Analysis, table: ResultsTable) -> Ranking | None:
-    """None for a table of one model."""
-    return next((ranking for ranking in analysis.rankings if ranking.table is table), None)
-
-
-def _standings(analysis: Analysis, table: ResultsTable) -> list[Standing]:
-    return standings(ranking) if (ranking := _ranking(analysis, table)) else []
-
-
-def _unbeaten(analysis: Analysis, table: ResultsTable) -> frozenset[str]:
-    return ranking.unbeaten if (ranking := _ranking(analysis, table)) else frozenset()
-
-
 def _column_names(tables: Sequence[ResultsTable]) -> list[str]:
     """Of one task's tables: its name, with what sets each apart."""
     facts = [t.first.scoring.protocol | {"split": t.set_name, "limit": t.first.spec.limit} for t in tables]
@@ -186,33 +167,35 @@ def _column_names(tables: Sequence[ResultsTable]) -> list[str]:
     return names if len(set(names)) == len(names) else [table.id for table in tables]
 
 
-def _by_model(analysis: Analysis, columns: dict[str, ResultsTable]) -> TextTable:
-    entered = {row.label for table in columns.values() for row in table.rows}
-    labels = [label for label in analysis.labels if label in entered]
-    rows, footer, bold = [[label] for label in labels], ["baseline"], set()
-    for column, table in enumerate(columns.values(), 1):
-        places = _standings(analysis, table)
-        scores = {row.label: _score(row, places) for row in table.rows}
-        for label, cells in zip(labels, rows, strict=True):
-            cells.append(scores.get(label, MISSING))
-        bold |= {(labels.index(place.row.label), column) for place in places if place.top}
-        if baseline_is_top(table, places):
-            bold.add((len(labels), column))
-        trivial = (table.baseline or {}).get(table.metric)
-        footer.append(MISSING if trivial is None else number(trivial))
-    remarks = list(_notes(analysis, columns))
+def _by_model(analysis: Analysis, tables: dict[str, ResultsTable]) -> TextTable:
+    columns = {name: analysis.ranking(table) for name, table in tables.items()}
+    places = [{place.row.label: place for place in ranking.standings} for ranking in columns.values()]
+    labels = [label for label in analysis.labels if any(label in own for own in places)]
+    rows = [[label, *(_score(own[label]) if label in own else MISSING for own in places)] for label in labels]
+    bold = {(labels.index(label), at) for at, own in enumerate(places, 1) for label in own if own[label].top}
+    bold |= {(len(labels), at) for at, ranking in enumerate(columns.values(), 1) if ranking.baseline_is_top}
+    footer, remarks = ["baseline", *map(_baseline, tables.values())], list(_notes(columns))
     return TextTable("", ["model", *columns], rows, footer, bold=frozenset(bold), notes=remarks, scores_only=True)
 
 
-def _score(row: Row, places: Sequence[Standing]) -> str:
-    unequal = any(place.row is row and place.unequal for place in places)
-    return format_score(row, row.first.scoring.metric) + _UNEQUAL_MARK * unequal
+def _score(place: Standing) -> str:
+    return format_score(place.row) + _UNEQUAL_MARK * place.unequal
 
 
-def _notes(analysis: Analysis, columns: dict[str, ResultsTable]) -> Iterator[str]:
-    rows = [row for table in columns.values() for row in table.rows]
-    places = [_standings(analysis, table) for table in columns.values()]
-    seeds = [len(row.scores(row.first.scoring.metric)) for row in rows if row.results] or [0]
+def _baseline(table: ResultsTable) -> str:
+    return format_number((table.baseline or {}).get(table.metric))
+
+
+def _bold_rows(ranking: Ranking) -> list[int]:
+    """The baseline's follows the last model's."""
+    tops = [*(place.top for place in ranking.standings), ranking.baseline_is_top]
+    return [index for index, top in enumerate(tops) if top]
+
+
+def _notes(columns: dict[str, Ranking]) -> Iterator[str]:
+    rankings = list(columns.values())
+    rows = [row for ranking in rankings for row in ranking.table.rows]
+    seeds = [len(row.scores()) for row in rows if row.results] or [0]
     if max(seeds) > 1:
         count = " to ".join(map(str, sorted({min(seeds), max(seeds)})))
         alone = all(row.counts_seeds_alone for row in rows if row.results)
@@ -220,25 +203,25 @@ def _notes(analysis: Analysis, columns: dict[str, ResultsTable]) -> Iterator[str
         yield f"Mean of {count} seeds ± 95% interval, {error}."
     elif max(seeds):
         yield "Each score is that of one seed."
-    yield from _on_bold(list(zip(columns.values(), places, strict=True)))
-    yield from _on_marks(rows, places)
-    yield from _on_hidden(columns.values())
-    caveats = group_by((text, name) for name, table in columns.items() for text in _caveats(analysis, table))
+    yield from _on_bold(rankings)
+    yield from _on_marks(rankings)
+    yield from _on_hidden(ranking.table for ranking in rankings)
+    caveats = group_by((text, name) for name, ranking in columns.items() for text in _caveats(ranking))
     for text, names in caveats.items():
         yield f"{text}." if len(names) == len(columns) else f"{text} (on {'; '.join(names)})."
 
 
-def _on_bold(columns: Sequence[tuple[ResultsTable, Sequence[Standing]]]) -> Iterator[str]:
-    has_bold = [baseline_is_top(table, places) or any(place.top for place in places) for table, places in columns]
-    if any(has_bold):
+def _on_bold(rankings: Sequence[Ranking]) -> Iterator[str]:
+    if any(map(_bold_rows, rankings)):
         yield BOLD
-    if any(places and not bold for (_, places), bold in zip(columns, has_bold, strict=True)):
+    if any(ranking.pairs and not _bold_rows(ranking) for ranking in rankings):
         yield _NEVER_BOLD
 
 
-def _on_marks(rows: Sequence[Row], columns: Sequence[Sequence[Standing]]) -> Iterator[str]:
-    yield from about_marks(rows)
-    if any(place.unequal for places in columns for place in places):
+def _on_marks(rankings: Sequence[Ranking]) -> Iterator[str]:
+    places = [place for ranking in rankings for place in ranking.standings]
+    yield from about_marks([place.row for place in places])
+    if any(place.unequal for place in places):
         yield f"{_UNEQUAL_MARK} Not comparable with another model: the one that leads had an advantage."
 
 
@@ -247,8 +230,8 @@ def _on_hidden(tables: Iterable[ResultsTable]) -> Iterator[str]:
         yield f"Not shown, and not ranked: {join_names(hidden)}."
 
 
-def _caveats(analysis: Analysis, table: ResultsTable) -> Iterator[str]:
-    spec = table.first.spec
+def _caveats(ranking: Ranking) -> Iterator[str]:
+    table, spec = ranking.table, ranking.table.first.spec
     if any(result.partial for result in table.results):
         yield "PARTIAL: only the first examples were scored"
     if spec.split != "test":
@@ -260,5 +243,5 @@ def _caveats(analysis: Analysis, table: ResultsTable) -> Iterator[str]:
     if topics := audit.unequal(table.rows):
         yield f"The models differ in {join_names(topics)}"
     yield from (f"{label}, which is not shown, has a better mean than any that is" for label in table.hidden_ahead)
-    if _unbeaten(analysis, table) and not table.hidden_ahead:
+    if ranking.unbeaten and not table.hidden_ahead:
         yield "The best model that is shown does not beat all that are not"

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from seqarena.reporting import charts
 from seqarena.reporting.blocks import Block, FigureGroup, Heading, Paragraph, RenderedFigure, TextTable, notes
+from seqarena.reporting.figures import FigureSpec
 from seqarena.reporting.formats.html import free_name, html
+from seqarena.reporting.line_chart import LineChart, Series
 from seqarena.reporting.outline import provenance, settings_table
 from seqarena.runs.profile import DECODING, MEASURES, Point, Profile
 from seqarena.utils.files import write_text
@@ -34,8 +35,7 @@ def profile_blocks(profile: Profile, page: Path) -> list[Block]:
 
 def write_profile(out: Path, profile: Profile) -> Path:
     path = free_name(out / f"profile-{fingerprint(profile.model_dump_json())[:8]}.html")
-    with charts.styled():
-        blocks: list[Block] = [FigureGroup(list(_figures(profile)))]
+    blocks: list[Block] = [FigureGroup(list(_figures(profile)))]
     for table in _tables(profile):
         blocks += [Heading(table.caption), replace(table, caption="")]
     method = "Each point ran in a fresh process, under the same allocator settings; times are medians."
@@ -104,8 +104,6 @@ def _figures(profile: Profile) -> Iterator[RenderedFigure]:
     lengths = sorted(point.length for point in profile.models[0].points)
     for caption, (measure, (heading, factor)) in zip(_CAPTIONS, _ALL_COLUMNS.items(), strict=True):
         scaled = ({n: value * factor for n, value in curve.values(measure).items()} for curve in profile.models)
-        if curves := [charts.Series(label, [points]) for label, points in zip(labels, scaled, strict=True) if points]:
-            with charts.chart(curves, labels, "length", heading) as (figure, axes, _):
-                charts.logarithmic_ticks(axes, lengths)
-                charts.logarithmic_values(axes)
-            yield charts.render(measure, caption, figure)
+        if curves := [Series(label, [points]) for label, points in zip(labels, scaled, strict=True) if points]:
+            content = LineChart(curves, labels, "length", heading, "logarithmic", lengths, y_axis="logarithmic")
+            yield FigureSpec(measure, caption, content).rendered(measure)

@@ -10,6 +10,7 @@ from seqarena.analysis.formatting import (
     DIVERGED_MARK,
     MISSING,
     UNFINISHED_MARK,
+    format_number,
     format_score,
     format_value,
     is_unfinished,
@@ -19,7 +20,6 @@ from seqarena.analysis.formatting import (
 )
 from seqarena.analysis.results_table import ResultsTable, Row
 from seqarena.analysis.verdicts.against_baseline import unbeaten_baseline
-from seqarena.analysis.verdicts.standings import Standing, baseline_is_top
 from seqarena.reporting.blocks import TextTable
 from seqarena.runs.outcome import number, outcome
 from seqarena.runs.record import Influence
@@ -27,8 +27,7 @@ from seqarena.runs.record import Influence
 _MIN_SHARE = 0.01  # of the strongest influence
 
 
-def score_table(table: ResultsTable, most_metrics: int, places: Sequence[Standing] = ()) -> TextTable:
-    """`places` are those of a table of several models."""
+def score_table(table: ResultsTable, most_metrics: int, bold_rows: Sequence[int] = ()) -> TextTable:
     metrics, paper_scores = table.metrics[:most_metrics], published.scores(table)
     header = ["model", "parameters", "width", "depth", ranking_metric(table), *metrics[1:], "above chance", "training"]
     rows = [
@@ -41,11 +40,10 @@ def score_table(table: ResultsTable, most_metrics: int, places: Sequence[Standin
             cells.append(str(paper_scores.get(row.label, MISSING)))
     footer = None
     if baseline := table.baseline:
-        footer = ["baseline", "", "", "", *(number(baseline[m]) if m in baseline else MISSING for m in metrics)]
+        footer = ["baseline", "", "", "", *(format_number(baseline.get(m)) for m in metrics)]
         footer += [""] * (len(header) - len(footer))
-    tops = [index for index, place in enumerate(places) if place.top] + [len(rows)] * baseline_is_top(table, places)
     column = header.index(ranking_metric(table))
-    return TextTable("", header, rows, footer, bold=frozenset((index, column) for index in tops))
+    return TextTable("", header, rows, footer, bold=frozenset((index, column) for index in bold_rows))
 
 
 def score_notes(table: ResultsTable) -> Iterator[str]:

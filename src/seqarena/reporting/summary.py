@@ -21,7 +21,7 @@ _MOST_METRICS = 2  # in a main table; the page has them all
 def analysis_blocks(analysis: Analysis) -> Iterator[Block]:
     """The verdict comes last, where a terminal leaves it in view."""
     for table in analysis.tables:
-        yield from _table_blocks(table, task_table(analysis, table, _MOST_METRICS))
+        yield from _table_blocks(table, task_table(analysis.ranking(table), _MOST_METRICS))
         yield from set_tables(table)
         yield from state_tables(table)
     if (results := models_by_task(analysis)) and len(results.header) > 2:

@@ -42,7 +42,8 @@ def _recipe(row: Row) -> dict[str, Any]:
     idle = _NOT_IN_RECIPE | TrainConfig.model_construct(**train).inactive().keys()
     settings = record.spec.model.settings
     dropouts = {f"model.{name}": settings[name] for name in _DROPOUTS if name in settings}
-    return {f"train.{name}": value for name, value in train.items() if name not in idle} | dropouts
+    fields = {f"train.{name}": value for name, value in train.items() if name not in idle}
+    return {name: value for name, value in fields.items() if name not in record.training.inactive} | dropouts
 
 
 def _stack(row: Row) -> dict[str, Any]:

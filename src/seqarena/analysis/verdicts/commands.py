@@ -1,55 +1,23 @@
-"""Builds a `compare` command for some rows of a table, from the commands that made them."""
+"""Commands that follow up a verdict. They run as pasted: from here, into the study of their rows, on its machine."""
 
+import os
+import re
 import shlex
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 from seqarena.analysis.fairness import facts
+from seqarena.analysis.formatting import OLDER_VERSION
 from seqarena.analysis.results_table import ResultsTable, Row
 from seqarena.core.overrides import written
-from seqarena.core.registry import SUITES
+from seqarena.core.registry import SUITES, TASKS
 from seqarena.runs.folder import StoredRun, slug
 from seqarena.runs.paths import output_folder
 from seqarena.runs.record import RunRecord, Setup
 
-_FLAGS = ("form", "trials", "seconds", "flops")  # what `asked` holds beside fields
-
-
-@dataclass(frozen=True)
-class Command:
-    words: tuple[str, ...]
-    """What follows `seqarena` and precedes the flags."""
-    flags: tuple[tuple[str, str], ...]
-
-    @classmethod
-    def read(cls, text: str) -> "Command":
-        _, *parts = shlex.split(text)
-        first = next((index for index, part in enumerate(parts) if part.startswith("--")), len(parts))
-        return cls(tuple(parts[:first]), tuple(zip(parts[first::2], parts[first + 1 :: 2], strict=False)))
-
-    def __str__(self) -> str:
-        return shlex.join(["seqarena", *self.words, *(part for flag in self.flags for part in flag)])
-
-    def value(self, flag: str) -> str | None:
-        return dict(self.flags).get(flag)
-
-    def with_flag(self, flag: str, value: object) -> "Command":
-        """None removes it."""
-        others = [each for each in self.flags if each[0] != flag]
-        return replace(self, flags=(*others, *([] if value is None else [(flag, str(value))])))
-
-    def with_field(self, name: str, value: Any) -> "Command":
-        """For all entrants alike."""
-        return replace(self, flags=(*self.without_field(name).flags, ("--set", f"{name}={written(value)}")))
-
-    def without_field(self, name: str) -> "Command":
-        def sets_it(flag: str, value: str) -> bool:
-            key = value.partition("=")[0]
-            return flag == "--set" and (key == name or (key.startswith("models.") and key.endswith(f".{name}")))
-
-        return replace(self, flags=tuple(each for each in self.flags if not sets_it(*each)))
+_FLAGS = ("split", "limit", "form", "trials", "seconds", "flops", "seed", "seeds")  # any other choice is a field
 
 
 def located(run: StoredRun) -> RunRecord:
@@ -67,94 +35,101 @@ def in_study(record: RunRecord, out: Path) -> RunRecord:
     return record.updated(setup=placed(record.setup), other_setups=list(map(placed, record.other_setups)))
 
 
-def pasteable(command: Command, rows: Sequence[Row]) -> str:
-    """As it runs from the working directory, into the study of these rows and on their machine."""
+def entered_with(table: ResultsTable, rows: Sequence[Row]) -> Sequence[Row]:
+    """All the entrants of the comparison that made these rows, if one did."""
+    command, *others = {row.first.setup.command for row in rows}
+    if others or not (command or "").startswith("seqarena compare "):
+        return rows
+    found = {_label(row): row for row in (*table.rows_as_entered, *table.hidden) if row.first.setup.command == command}
+    return list(found.values())
+
+
+def compare_command(table: ResultsTable, rows: Sequence[Row], changes: Mapping[str, Any]) -> str | None:
+    """Of these rows, with what the user chose for each, and then `changes` for all. None for Python objects."""
     records = [row.first for row in rows]
-    placement = next((each for each in records if not each.is_shipped), records[0]).setup.placement
-    known = [each for record in records for each in (record.task_reference, record.model_reference) if each]
+    models = [model for record in records if record.setup.command and (model := _model(record))]
+    if len(models) < len(records):
+        return None
+    labels, spec = list(map(_label, rows)), records[0].spec
+    if len(set(labels)) < len(labels):
+        labels = [f"{slug(label)}-{index}" for index, label in enumerate(labels, 1)]
+    entrants = zip(labels, models, strict=True)
+    named = ",".join(model if label == Path(model).name else f"{label}={model}" for label, model in entrants)
+    preset = next((record.preset for record in records if record.preset != "paper"), "paper")
+    words = ["seqarena", "compare", _task(records[0]), "--models", named, "--preset", preset]
+    scope = {"split": None if spec.split == "test" else spec.split, "limit": spec.limit}
+    choices = {label: scope | facts.asked(row) | dict(changes) for label, row in zip(labels, rows, strict=True)}
+    for name in [*dict.fromkeys(name for own in choices.values() for name in own if name not in changes), *changes]:
+        if name != "model.width" or "params" not in changes:
+            words += _words(name, {label: own[name] for label, own in choices.items() if name in own}, len(rows))
+    if records[0].setup.tuning and "--trials" in words:  # a record has the space of a search only in prose
+        together = len({record.setup.command for record in records}) == 1
+        spaces = (space for space in _typed(records[0], "--search") if together or not space.startswith("models."))
+        words += [word for space in spaces for word in ("--search", space)]
+    return _placed(words, [*rows, *table.rows])
+
+
+def same_command(table: ResultsTable, row: Row) -> str | None:
+    """The one that made this row, as it was typed."""
+    known = [each for own in table.rows for each in (own.first.task_reference, own.first.model_reference) if each]
 
     def found(name: str) -> str:
         """A file that was named from another directory."""
         label, equals, typed = name.rpartition("=")
         if Path(file := typed.partition(":")[0]).exists() or not Path(file).suffix:
             return name
-        tail = Path(*(part for part in Path(typed).parts if part != ".."))
-        return next(
-            (f"{label}{equals}{each}" for each in known if Path(each).parts[-len(tail.parts) :] == tail.parts), name
-        )
+        tail = tuple(part for part in Path(typed).parts if part != "..")
+        return next((f"{label}{equals}{each}" for each in known if Path(each).parts[-len(tail) :] == tail), name)
 
-    flags = [
-        (flag, ",".join(map(found, value.split(","))) if flag == "--models" else value) for flag, value in command.flags
-    ]
-    return str(Command(tuple(map(found, command.words)), (*flags, *placement)))
+    words = [",".join(map(found, word.split(","))) for word in shlex.split(row.first.setup.command or "")]
+    return _placed(words, [row, *table.rows]) if words else None
 
 
-def rerun_command(table: ResultsTable, rows: Sequence[Row]) -> Command | None:
-    """The comparison that made these rows, on this task alone; or else a new one of them. None for Python objects."""
-    texts = {row.first.setup.command for row in rows}
-    if len(texts) > 1 or (text := texts.pop()) is None or (command := Command.read(text)).words[0] != "compare":
-        return compare_command(rows)
-    first = rows[0].first
-    if (task := _task(rows[0], command)) != " ".join(command.words[1:]):  # a suite, which has its own preset and models
-        entrants = [row for row in table.rows_as_entered if row.first.setup.command == text]
-        models = command.value("--models") or ",".join(_entry(row, command) for row in entrants)
-        command = replace(command, words=("compare", task)).with_flag("--models", models)
-        command = command.with_flag("--preset", first.preset)
-    if point := first.setup.sweep:
-        command = command.with_flag("--sweep", None)
-        for at in point.axes:
-            value = int(at.value) if isinstance(at.value, float) and at.value.is_integer() else at.value
-            command = replace(command, flags=(*command.flags, ("--set", f"{at.field}={value}")))
-    return command
+def _placed(words: Sequence[str], rows: Sequence[Row]) -> str:
+    placement = next((row for row in rows if not row.first.is_shipped), rows[0]).first.setup.placement
+    return shlex.join([*words, *(word for flag in placement for word in flag)])
 
 
-def compare_command(rows: Sequence[Row]) -> Command | None:
-    """A comparison of just these, with what the user chose for each."""
-    texts = [row.first.setup.command for row in rows]
-    if not all(texts):
-        return None
-    commands, first = [Command.read(text or "") for text in texts], rows[0].first
-    labels = [row.label if row.label == row.first.label else slug(row.label) for row in rows]
-    if len(set(labels)) < len(labels):  # new names that a command cannot tell apart
-        labels = [f"{slug(row.first.label)}-{index}" for index, row in enumerate(rows, 1)]
-    models = [_model(row, command) for row, command in zip(rows, commands, strict=True)]
-    named = ",".join(
-        model if label == model else f"{label}={model}" for label, model in zip(labels, models, strict=True)
-    )
-    presets = [row.first.preset for row in rows]
-    flags = [("--models", named), ("--preset", next((name for name in presets if name != "paper"), "paper"))]
-    flags += [(flag, value) for flag, value in commands[0].flags if flag in ("--split", "--limit")]
-    choices = [facts.asked(row) for row in rows]
-    for name in dict.fromkeys(name for own in choices for name in own):
-        values = {label: written(own[name]) for label, own in zip(labels, choices, strict=True) if name in own}
-        if len(values) == len(rows) and len(set(values.values())) == 1:
-            shared = values[labels[0]]
-            flags.append((f"--{name}", shared) if name in _FLAGS else ("--set", f"{name}={shared}"))
-        elif name not in _FLAGS:
-            flags += [("--set", f"models.{label}.{name}={value}") for label, value in values.items()]
-    if first.setup.tuning and any(flag == "--trials" and value != "0" for flag, value in flags):
-        flags += [(flag, value) for flag, value in commands[0].flags if flag == "--search" and "models." not in value]
-    return Command(("compare", _task(rows[0], commands[0])), tuple(flags))
+def _words(name: str, by_label: Mapping[str, Any], entrants: int) -> list[str]:
+    """A flag is for all, so it is left out where they differ in it."""
+    texts = {label: written(value) for label, value in by_label.items()}
+    shared = next(iter(texts.values())) if len(texts) == entrants and len(set(texts.values())) == 1 else None
+    if name in _FLAGS:
+        return [f"--{name}", shared] if shared and None not in by_label.values() else []
+    fields = {name: shared} if shared is not None else {f"models.{label}.{name}": text for label, text in texts.items()}
+    return [word for field, text in fields.items() for word in ("--set", f"{field}={text}")]
 
 
-def _task(row: Row, command: Command) -> str:
-    """As it was typed, unless it was one of several."""
-    typed = command.words[1:2] if command.words[0] == "run" else command.words[1:]
-    record = row.first
-    alone = len(typed) == 1 and typed[0] not in SUITES and "," not in typed[0]
-    return typed[0] if alone else record.task_reference or record.spec.task.name
+def _label(row: Row) -> str:
+    """The stored one, so that new seeds join its row."""
+    return row.first.label.partition(OLDER_VERSION)[0]
 
 
-def _entry(row: Row, command: Command) -> str:
-    """One of a suite's own models, as --models takes it."""
-    label, model = row.first.label, _model(row, command)
-    return label if label == model else f"{label}={model}"
+def _task(record: RunRecord) -> str:
+    if record.task_reference is None:
+        return record.spec.task.name
+    near = _from_here(record.task_reference)
+    return record.task_reference if near in TASKS or near in SUITES else near
 
 
-def _model(row: Row, command: Command) -> str:
-    if command.words[0] == "run":
-        return command.words[2]
-    record = row.first
-    entries = (entry.rpartition("=") for entry in (command.value("--models") or "").split(","))
-    typed = (model for label, _, model in entries if record.label == (label or Path(model).name))
-    return next(typed, record.model_reference or record.spec.model.name)
+def _model(record: RunRecord) -> str | None:
+    if not record.spec.started_from:
+        name = record.spec.model.name
+        return _from_here(record.model_reference or name) if ":" in name else name
+    # Only the command says where the run lies that it started from. That folder's name ends in the run's id.
+    entries = "".join(_typed(record, "--models"))
+    if not entries:
+        return shlex.split(record.setup.command or "")[3]
+    run = (record.pretrained or "").partition(", from ")[0].rpartition(" ")[2]
+    named = (entry.rpartition("=") for entry in entries.split(","))
+    starts = (path for label, _, path in named if label == record.label or (not label and run in path))
+    return next(starts, None)
+
+
+def _from_here(reference: str) -> str:
+    """With its paths relative, where they lie below the working directory."""
+    return re.sub(rf"(^|\+){re.escape(f'{Path.cwd()}{os.sep}')}", r"\1", reference)
+
+
+def _typed(record: RunRecord, flag: str) -> list[str]:
+    return [value for name, value in pairwise(shlex.split(record.setup.command or "")) if name == flag]

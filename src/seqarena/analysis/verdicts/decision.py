@@ -1,4 +1,4 @@
-"""Decides, for pairs of entrants on one task, which is better. docs/reports.md gives the rules and their limits.
+"""Decides, for pairs of entrants on one task, which is better. The manual gives the rules and their limits.
 
 `ranking.py` then makes a win `not comparable` if the winner had an advantage that nobody asked for.
 """
@@ -51,19 +51,12 @@ class Sample:
 
 @dataclass(frozen=True)
 class PairwiseTest:
-    verdict: Verdict
-    """Of the pair's first entrant against its second."""
-    reason: Reason
-    difference: Difference | None
-    p_value: float | None
-    """Corrected; None where no test was made."""
-
-
-@dataclass(frozen=True)
-class _Test:
     reason: Reason
     difference: Difference | None
     p_value: float | None = None
+    """Corrected, once there is a verdict; None where no test was made."""
+    verdict: Verdict = "too few seeds to tell"
+    """Of the pair's first entrant against its second."""
 
 
 def compare_pairs(
@@ -73,8 +66,8 @@ def compare_pairs(
     asked = combinations(range(len(samples)), 2) if pairs is None else pairs
     tests = {(a, b): _test(samples[a], samples[b]) for a, b in asked}
     made = {pair: test.p_value for pair, test in tests.items() if test.p_value is not None}
-    corrected = holm(made, _testable(samples))
-    return {(a, b): _conclude(test, corrected.get((a, b)), samples[a], samples[b]) for (a, b), test in tests.items()}
+    tests |= {pair: replace(tests[pair], p_value=p_value) for pair, p_value in holm(made, _testable(samples)).items()}
+    return {(a, b): _conclude(test, samples[a], samples[b]) for (a, b), test in tests.items()}
 
 
 def family_size(samples: Sequence[Sample]) -> int:
@@ -89,30 +82,30 @@ def _testable(samples: Sequence[Sample]) -> int:
     return sum(len(sample.scores) >= MIN_SEEDS for sample in samples)
 
 
-def _test(first: Sample, second: Sample) -> _Test:
+def _test(first: Sample, second: Sample) -> PairwiseTest:
     if min(len(first.scores), len(second.scores)) < MIN_SEEDS:
         reason: Reason = (
             "crashed" if any(each.crashed and len(each.scores) < MIN_SEEDS for each in (first, second)) else "few seeds"
         )
-        return _Test(reason, first.minus(second) if first.scores and second.scores else None)
+        return PairwiseTest(reason, first.minus(second) if first.scores and second.scores else None)
     diff = first.minus(second)
     if not first.learned and not second.learned:
-        return _Test("both at chance", diff, 1.0)
+        return PairwiseTest("both at chance", diff, 1.0)
     # With no spread to go by, a few units may all favour one side by luck, as coins may all show heads.
     p_floor_of_units = 0.5 ** (diff.units - 1) if diff.units and not diff.half_width else 0.0
     trailing = second if diff.mean > 0 else first
     p_floor = _all_or_nothing_p(len(first.scores), len(second.scores))
     if p_floor_of_units > p_floor and (diff.mean or diff.units == 1):
-        return _Test("few units", diff, p_floor_of_units)
+        return PairwiseTest("few units", diff, p_floor_of_units)
     if (diff.half_width == 0 or not trailing.learned) and diff.p_value < p_floor:
-        return _Test("all or nothing", diff, p_floor)
+        return PairwiseTest("all or nothing", diff, p_floor)
     # A failure widens the spread, and would so shield a model that loses even on its good seeds.
     if trailing.failures and len(trailing.learned) > 1:
         least = first.minus(second.winsorised()) if trailing is second else first.winsorised().minus(second)
         p_value = least.p_value if least.half_width else max(least.p_value, p_floor)
         if least.mean * diff.mean > 0 and p_value < min(diff.p_value, ALPHA):
-            return _Test("failures forgiven", least, p_value)
-    return _Test("tested", diff, diff.p_value)
+            return PairwiseTest("failures forgiven", least, p_value)
+    return PairwiseTest("tested", diff, diff.p_value)
 
 
 def _all_or_nothing_p(first: int, second: int) -> float:
@@ -121,14 +114,11 @@ def _all_or_nothing_p(first: int, second: int) -> float:
     return 2 * share**first * (1 - share) ** second
 
 
-def _conclude(test: _Test, p_value: float | None, first: Sample, second: Sample) -> PairwiseTest:
-    diff = test.difference
-    if diff is None or p_value is None:
-        untested: Verdict = "not comparable" if test.reason == "crashed" else "too few seeds to tell"
-        return PairwiseTest(untested, test.reason, diff, None)
-    if p_value > ALPHA:
-        verdict: Verdict = "too few seeds to tell" if test.reason == "all or nothing" else "no detectable difference"
-        return PairwiseTest(verdict, test.reason, diff, p_value)
-    if (first if diff.mean > 0 else second).crashed:
-        return PairwiseTest("not comparable", "crashed", diff, None)
-    return PairwiseTest("better" if diff.mean > 0 else "worse", test.reason, diff, p_value)
+def _conclude(test: PairwiseTest, first: Sample, second: Sample) -> PairwiseTest:
+    if test.difference is None or test.p_value is None:
+        return replace(test, verdict="not comparable") if test.reason == "crashed" else test
+    if test.p_value > ALPHA:
+        return test if test.reason == "all or nothing" else replace(test, verdict="no detectable difference")
+    if (first if test.difference.mean > 0 else second).crashed:
+        return PairwiseTest("crashed", test.difference, verdict="not comparable")
+    return replace(test, verdict="better" if test.difference.mean > 0 else "worse")

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from seqarena.analysis.fairness import facts
 from seqarena.analysis.formatting import format_signed, join_names
-from seqarena.analysis.results_table import ResultsTable
-from seqarena.analysis.verdicts import commands
-from seqarena.analysis.verdicts.commands import Command
+from seqarena.analysis.results_table import ResultsTable, Row
+from seqarena.analysis.verdicts.commands import compare_command, entered_with, same_command
 from seqarena.analysis.verdicts.pair_wording import Pair
 from seqarena.analysis.verdicts.power import Advice
 
@@ -22,29 +22,26 @@ class FollowUp:
 
 
 def follow_up(table: ResultsTable, pair: Pair) -> FollowUp | None:
-    first_seed = 1 + max(record.spec.seed for record in table.records)
     if pair.crashed:
         return _after_a_failure(table, pair)
     if pair.test_result.verdict == "not comparable":
-        return _on_equal_terms(table, pair, first_seed)
+        return _on_equal_terms(table, pair)
     if (advice := pair.advice) is None:
         return None
     if outside := [row.label for row in pair.rows if row.first.external and advice.lacking == "seeds"]:
         return FollowUp(
-            f"To decide it, train each anew with {advice.seeds} seeds, from {first_seed} on, and score the predictions "
-            f"of {join_names(outside)} under one --name, each with its --seed."
+            f"To decide it, train each anew with {advice.seeds} seeds, from {_fresh_seed(table)} on, and score the "
+            f"predictions of {join_names(outside)} under one --name, each with its --seed."
         )
-    command = commands.rerun_command(table, pair.rows)
     if advice.lacking == "test data":
-        return _with_more_data(table, pair, advice, command, first_seed)
+        return _with_more_data(table, pair, advice)
     if advice.detects is None:
         promise = "should decide it"
     else:
         gap = format_signed(advice.detects).lstrip("+")
         promise = f"would find a gap of about {gap}; a smaller one may stay undecided"
-    return _new_study(
-        table, pair, f"One new study with {advice.seeds} fresh seeds {promise}.", command, first_seed, advice.seeds
-    )
+    text = f"One new study with {advice.seeds} fresh seeds {promise}."
+    return _new_study(table, entered_with(table, pair.rows), text, advice.seeds, {})
 
 
 def follow_ups(table: ResultsTable, pairs: Sequence[Pair]) -> Iterator[FollowUp]:
@@ -67,48 +64,39 @@ def follow_ups(table: ResultsTable, pairs: Sequence[Pair]) -> Iterator[FollowUp]
 def _after_a_failure(table: ResultsTable, pair: Pair) -> FollowUp | None:
     """None where only a further set failed, since the same command finds that run finished."""
     lost = [row for row in pair.rows if row.failed_search or any(record.result is None for record in row.failed)]
-    if not lost:
-        return None
-    text, typed = "Remove the cause and repeat it; finished runs are kept.", lost[0].first.setup.command
-    return FollowUp(text, typed and commands.pasteable(Command.read(typed), [*lost, *table.rows]))
+    text = "Remove the cause and repeat it; finished runs are kept."
+    return FollowUp(text, same_command(table, lost[0])) if lost else None
 
 
-def _new_study(
-    table: ResultsTable, pair: Pair, text: str, command: Command | None, first_seed: int, seeds: int
-) -> FollowUp:
-    if command is None:
-        return FollowUp(f"{text} Call compare with seed={first_seed} and seeds={seeds}.")
-    command = command.with_flag("--seed", first_seed).with_flag("--seeds", seeds)
-    return FollowUp(text, commands.pasteable(command, [*pair.rows, *table.rows]))
+def _fresh_seed(table: ResultsTable) -> int:
+    return 1 + max(record.spec.seed for record in table.records)
 
 
-def _with_more_data(
-    table: ResultsTable, pair: Pair, advice: Advice, command: Command | None, first_seed: int
-) -> FollowUp:
-    record = pair.model.first
-    spec, count = record.spec, table.results[0].count
+def _new_study(table: ResultsTable, rows: Sequence[Row], text: str, seeds: int, changes: dict[str, Any]) -> FollowUp:
+    seed = _fresh_seed(table)
+    command = compare_command(table, rows, changes | {"seed": seed, "seeds": seeds})
+    return FollowUp(text, command) if command else FollowUp(f"{text} Call compare with seed={seed} and seeds={seeds}.")
+
+
+def _with_more_data(table: ResultsTable, pair: Pair, advice: Advice) -> FollowUp:
+    spec, rows = pair.model.first.spec, entered_with(table, pair.rows)
     if any(result.partial for result in table.results):
-        text = "Score the whole split instead, without --limit."
-        return _new_study(table, pair, text, command and command.with_flag("--limit", None), first_seed, advice.seeds)
-    field = "long_eval_size" if spec.task.settings.get("long_eval_size") == count else "eval_size"
+        return _new_study(table, rows, "Score the whole split instead, without --limit.", advice.seeds, {"limit": None})
+    field = "long_eval_size" if spec.task.settings.get("long_eval_size") == table.results[0].count else "eval_size"
     size = spec.task.settings.get(field)
     if spec.data[spec.split].origin == "generated" and size and size < _LARGEST_GENERATED_SET:
         larger = min(size * advice.growth, _LARGEST_GENERATED_SET)
         text = f"Generate a larger test set instead, with task.{field}={larger}."
-        command = command and command.with_flag("--limit", None).with_field(f"task.{field}", larger)
-        return _new_study(table, pair, text, command, first_seed, advice.seeds)
+        return _new_study(table, rows, text, advice.seeds, {"limit": None, f"task.{field}": larger})
     share = ", or hold out more of the data with task.test_share" * ("test_share" in spec.task.settings)
     return FollowUp(f"Only a larger test set could decide it: find at least {advice.growth} times as much{share}.")
 
 
-def _on_equal_terms(table: ResultsTable, pair: Pair, first_seed: int) -> FollowUp:
+def _on_equal_terms(table: ResultsTable, pair: Pair) -> FollowUp:
     """`compare` itself makes recipes, searches, directions and reach equal. The rest takes a flag."""
-    command, topics = commands.compare_command(pair.rows), {each.topic for each in pair.unasked}
-    records = [row.first for row in pair.rows]
-    flags: dict[str, object] = {}
-    fields: dict[str, object] = {}
-    if "stack" in topics:
-        flags["--form"] = "layers"
+    records, topics = [row.first for row in pair.rows], {each.topic for each in pair.unasked}
+    form = {"form": "layers"} if "stack" in topics else {}
+    fields: dict[str, Any] = {}
     if "size" in topics:
         fields["params"] = max(record.parameters for record in records)
     if "budget" in topics and not any(record.setup.budget_seconds or record.setup.budget_flops for record in records):
@@ -118,15 +106,10 @@ def _on_equal_terms(table: ResultsTable, pair: Pair, first_seed: int) -> FollowU
     for name in ("window", "stride", "length") if "context" in topics else ():
         if len(values := {record.scoring.context[name] for record in records if name in record.scoring.context}) > 1:
             fields[f"task.{name}"] = max(values)
-    text, seeds = "Comparing them on equal terms settles it.", min(len(row.sample.scores) for row in pair.rows)
-    if command is None:
-        needs = [f"{flag.removeprefix('--')}={value!r}" for flag, value in flags.items()]
-        needs += [f"set={fields}"] * bool(fields)
-        return _new_study(
-            table, pair, f"{text}{f' That takes {join_names(needs)}.' * bool(needs)}", None, first_seed, seeds
-        )
-    for flag, value in flags.items():
-        command = command.with_flag(flag, value)
-    for name, value in fields.items():
-        command = (command.without_field("model.width") if name == "params" else command).with_field(name, value)
-    return _new_study(table, pair, text, command, first_seed, seeds)
+    text, needs = (
+        "Comparing them on equal terms settles it.",
+        ["form='layers'"] * len(form) + [f"set={fields}"] * bool(fields),
+    )
+    if needs and not all(record.setup.command for record in records):
+        text += f" That takes {join_names(needs)}."
+    return _new_study(table, pair.rows, text, min(len(row.sample.scores) for row in pair.rows), form | fields)

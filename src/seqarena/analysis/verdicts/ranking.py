@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import combinations
 
 from seqarena.analysis import published
@@ -13,6 +14,7 @@ from seqarena.analysis.verdicts import crossings
 from seqarena.analysis.verdicts.against_baseline import unbeaten_baseline
 from seqarena.analysis.verdicts.decision import DECIDED, MIN_SEEDS, PairwiseTest, compare_pairs, family_size
 from seqarena.analysis.verdicts.pair_wording import Agreement, Pair, unasked_advantages
+from seqarena.analysis.verdicts.standings import Standing, baseline_is_top, standings
 from seqarena.runs.record import Form, RunRecord
 
 MAX_ENTRANTS = 30  # past it, only the leader's pairs are judged
@@ -26,6 +28,15 @@ class Ranking:
     """In the order in which the entrants were named."""
     unbeaten: frozenset[str] = frozenset()
     """The hidden entrants that the leader is not better than."""
+
+    @cached_property
+    def standings(self) -> list[Standing]:
+        """In the order of the table's rows."""
+        return standings(self.table, self.pairs)
+
+    @property
+    def baseline_is_top(self) -> bool:
+        return baseline_is_top(self.table, self.standings)
 
     @property
     def has_many_entrants(self) -> bool:
@@ -74,7 +85,7 @@ class Ranking:
             topics = join_names(dict.fromkeys(each.topic for pair in self.leaders_pairs for each in pair.unasked))
             others = join_names(rivals["not comparable"])
             return f"Not comparable. {leader.label} scores better than {others}, but on unequal terms: {topics}."
-        means = [found and found.mean for found in (row.estimate(self.table.metric) for row in (leader, runner_up))]
+        means = [found and found.mean for found in (row.estimate() for row in (leader, runner_up))]
         shared_lead = means[0] == means[1] and bool(runner_up.results)
         lead = f"{leader.label} {'shares' if shared_lead else 'has'} the best mean"
         if rivals.keys() == {"too few seeds to tell"}:

@@ -6,13 +6,10 @@ What is bold, in every table and format, is decided here.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from seqarena.analysis.results_table import ResultsTable, Row, sign
 from seqarena.analysis.verdicts.decision import MIN_SEEDS, UNDECIDED
-
-if TYPE_CHECKING:
-    from seqarena.analysis.verdicts.ranking import Ranking
+from seqarena.analysis.verdicts.pair_wording import Pair
 
 _MARGIN = (0.01, 0.1)  # the least and the most, of the best mean's lead over the trivial baseline
 
@@ -40,18 +37,18 @@ class Standing:
         return "–".join(map(str, dict.fromkeys(self.ranks))) if self.ranks else "–"
 
 
-def standings(ranking: "Ranking") -> list[Standing]:
+def standings(table: ResultsTable, pairs: Sequence[Pair]) -> list[Standing]:
     """The best mean first. Nobody is on top unless that one can be, or its rivals would win by default."""
-    rows = ranking.table.rows
+    rows = table.rows
     verdicts: dict[tuple[str, str], str] = {}
-    for pair in ranking.pairs:
+    for pair in pairs:
         verdict = "tied" if pair.test_result.verdict in UNDECIDED else pair.test_result.verdict
         verdicts[pair.model.label, pair.rival.label] = verdict
         verdicts[pair.rival.label, pair.model.label] = {"better": "worse", "worse": "better"}.get(verdict, verdict)
-    unequal = {row.label for pair in ranking.pairs if pair.unasked for row in pair.rows}
+    unequal = {row.label for pair in pairs if pair.unasked for row in pair.rows}
     tested = {row.label for row in rows if len(row.sample.scores) >= MIN_SEEDS}
     ranked = {row.label for row in rows if row.label in tested and row.results}
-    floor, baseline = _floor(ranking.table), _baseline(ranking.table)
+    floor, baseline = _floor(table), _baseline(table)
     found: list[Standing] = []
     for row in rows:
         beats, beaten_by, ties, apart = (
@@ -78,7 +75,7 @@ def baseline_is_top(table: ResultsTable, places: Sequence[Standing]) -> bool:
 
 def _mean(row: Row) -> float:
     """Signed so that higher is better, as are the other scores here."""
-    found = row.estimate(row.first.scoring.metric)
+    found = row.estimate()
     return sign(row.first) * found.mean if found and row.results else -float("inf")
 
 

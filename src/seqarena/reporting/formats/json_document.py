@@ -10,8 +10,8 @@ from seqarena.analysis.results_table import ResultsTable, Row, settings_of
 from seqarena.analysis.suites import Overview
 from seqarena.analysis.verdicts.follow_up import follow_up
 from seqarena.analysis.verdicts.pair_wording import Pair
-from seqarena.analysis.verdicts.ranking import Ranking, form_of
-from seqarena.analysis.verdicts.standings import Standing, baseline_is_top, standings
+from seqarena.analysis.verdicts.ranking import form_of
+from seqarena.analysis.verdicts.standings import Standing
 from seqarena.metrics.sampling_error import Estimate
 from seqarena.reporting.score_table import score_notes
 from seqarena.utils.version import __version__
@@ -35,7 +35,7 @@ def document(analysis: Analysis) -> Data:
         "conclusions": [
             _whereabouts(found.table)
             | {"verdict": found.headline, "published_ranking": found.against_the_paper, "cautions": found.cautions}
-            | _ranking(found)
+            | {"ranking": list(map(_standing, found.standings)), "baseline_bold": found.baseline_is_top}
             for found in analysis.rankings
         ],
         "verdicts": verdicts_of(analysis),
@@ -47,11 +47,6 @@ def document(analysis: Analysis) -> Data:
 def _whereabouts(table: ResultsTable) -> Data:
     point = table.first.setup.sweep
     return {"table": table.id, "task": table.task, "sweep": point and point.model_dump(), "set": table.set_name}
-
-
-def _ranking(ranking: Ranking) -> Data:
-    places = standings(ranking)
-    return {"ranking": list(map(_standing, places)), "baseline_bold": baseline_is_top(ranking.table, places)}
 
 
 def _standing(place: Standing) -> Data:
