@@ -25,6 +25,13 @@ _LIBRARIES = tuple(
 _PACKAGES = re.compile(r"[/\\](site|dist)-packages[/\\]")
 _SETTINGS = re.compile(r"[^\0\n]{1,200}\.(toml|ya?ml|json|ini|cfg)")
 _LARGE = 2**24  # bytes
+_HASHED_IN = {
+    "DNGPU": "models.cellular_layers",
+    "NeuralGPU": "models.cellular_layers",
+    "SelfAttention": "models.transformer",
+    "parameter_groups": "training.optimizer",
+    "unfused": "ops.fused.dispatch",
+}
 
 
 def is_installed(origin: str | None) -> bool:
@@ -177,8 +184,7 @@ def _parts(value: Any) -> list[Any]:
             return [value.__name__]
         return [{name: member for name, member in vars(value).items() if not name.startswith("__")}]
     if isinstance(value, FunctionType | type) and _is_library(inspect.getmodule(value)):
-        module = re.sub(r"^(seqarena\.models)\..+\.", r"\1.", value.__module__)  # our folders are no part of a layer
-        return [module, value.__qualname__, getattr(value, "__wrapped__", None)]
+        return [_hashed_module(value), value.__qualname__, getattr(value, "__wrapped__", None)]
     if isinstance(value, FunctionType):
         used = {name: value.__globals__.get(name) for name in _global_names(value.__code__)}
         cells = [cell.cell_contents for cell in value.__closure__ or ()]
@@ -189,6 +195,13 @@ def _parts(value: Any) -> list[Any]:
     if hasattr(value, "tolist"):  # an array or a tensor
         return [repr(value.tolist())]
     return [type(value), getattr(value, "__name__", None), getattr(value, "__dict__", None)]
+
+
+def _hashed_module(value: FunctionType | type) -> str:
+    """Our folders are no part of a user's layer, so what `seqarena.nn` offers keeps the name that stored hashes have."""
+    if not value.__module__.startswith("seqarena.nn."):
+        return value.__module__
+    return "seqarena." + _HASHED_IN.get(value.__qualname__, f"models.{value.__module__.rpartition('.')[2]}")
 
 
 def _global_names(code: CodeType) -> Iterator[str]:

@@ -4,10 +4,12 @@ Format 1 holds a finished run on the tests' tiny generated corpus, and a run tha
 Beside it lies a run of `LAYER`.
 Beside it are hosts with a layer in them, whose weights now have other names, and a budget in seconds.
 Format 2 holds a layer in the stack, with its search of the rate and the units of its test set.
-Beside it is a hybrid of two layers whose defaults have changed since.
+Beside it is a hybrid of two layers whose defaults have changed since, runs on a user's text, two on a user's table, of
+which one validated on the split's first examples, and a Neural GPU that was stopped at step 7 of 12.
 Format 3 holds a run of `ECHO`, with its fingerprints at the training length and at a test length.
 """
 
+import json
 import shutil
 from functools import partial
 from pathlib import Path
@@ -16,7 +18,9 @@ import pytest
 from own_files import noise, sentences, write
 
 import seqarena
+import seqarena.nn
 from seqarena.analysis.results_table import summarise
+from seqarena.plugins.source_hash import object_fingerprint
 from seqarena.runs.folder import find_runs, open_run
 from seqarena.runs.tensors import load_tensors
 
@@ -38,7 +42,9 @@ class build(nn.Linear):
         return super().forward(x + nn.functional.pad(x, (0, 0, int(os.environ["LAG"]), 0))[:, : x.shape[1]])
 """
 
-SAMPLES = Path(__file__).parent / "samples"
+SAMPLES = Path(__file__).parents[1] / "samples"
+RUNS = sorted(record.parent for record in SAMPLES.glob("format-*/**/record.json"))
+OWN_TABLE = {"model.width": 4, "train.validations": 1, "train.valid_limit": 6, "task.rows": "sequences", "task.inputs": "a,b,c"}
 
 
 @pytest.fixture
@@ -46,30 +52,89 @@ def stored(tmp_path):
     return shutil.copytree(SAMPLES / "format-1", tmp_path / "runs")
 
 
-@pytest.mark.slow
-def test_records_still_make_a_report(stored):
-    runs = seqarena.report(stored)["runs"]
-    assert sorted((run["task"], run["status"]) for run in runs) == [("adding", "interrupted"), ("ptb-word", "done")]
-
-
-def test_weights_and_vocabulary_still_give_the_stored_score(stored, tiny_data):
-    (path,) = (stored / "ptb-word").iterdir()
-    scored = seqarena.eval(path, data_dir=tiny_data)["results"]["test"]
-    assert scored["metrics"] == pytest.approx(open_run(path).record.result.metrics, rel=1e-5)
-
-
-def test_a_plug_in_s_run_is_still_scored_while_its_files_are_unchanged(here):
-    (path,) = shutil.copytree(Path(__file__).parent / "samples" / "format-1-plug-in", here / "runs").iterdir()
+@pytest.fixture
+def users_files(here, monkeypatch):
+    """What the samples were trained on and with."""
     Path("lib").mkdir()
     Path("lib/helper.py").write_text("S=1\n")
     Path("mine.py").write_text(LAYER)
-    scored = seqarena.eval(path, model="mine.py:build")["results"]["test"]
-    assert scored["metrics"] == pytest.approx(open_run(path).record.result.metrics, rel=1e-5)
+    Path("echo.py").write_text(ECHO)
+    monkeypatch.setenv("LAG", "80")
+    rows = (f"{'no' if row < 60 else 'yes'},{row * 7 % 13},{row * 5 % 17},{row}\n" for row in range(120))
+    Path("a.csv").write_text("label,a,b,c\n" + "".join(rows))
+
+
+def copied(sample):
+    return shutil.copytree(sample, Path("runs", sample.parent.name, sample.name))
+
+
+@pytest.mark.parametrize("sample", RUNS, ids=lambda path: path.name)
+def test_every_sample_opens_reports_and_gives_its_stored_score_again(sample, users_files, tiny_data):
+    path, written = copied(sample), json.loads((sample / "record.json").read_text())
+    (reported,) = seqarena.report(formats=[])["runs"]
+    assert (reported["id"], reported["status"]) == (written["id"], written["status"])
+    if written["status"] != "done":
+        return  # each is resumed below
+    stored = written["results"]["test"]
+    assert reported["results"]["test"]["metrics"] == stored["metrics"]
+    if sample.parent.name == "format-2-own-text":
+        return  # its score was one of tidied text; tests/own_data has the right one
+    layer = written["spec"]["model"]["name"]
+    again = seqarena.eval(path, model=layer if ".py:" in layer else None, data_dir=tiny_data)["results"]["test"]
+    assert again["metrics"] == pytest.approx(stored["metrics"], rel=1e-5)
+    assert (again["loss"], again["count"]) == pytest.approx((stored["loss"], stored["count"]), rel=1e-5)
+    (table,) = summarise(run.record for run in find_runs(Path("runs")))
+    assert len(table.rows) == 1  # the evaluation is no second entrant
+
+
+def test_a_plug_in_s_run_is_used_only_while_its_files_are_unchanged(users_files):
+    (path,) = map(copied, (SAMPLES / "format-1-plug-in").iterdir())
     assert isinstance(seqarena.predict(path, "0.5* 0.25*", model="mine.py:build")["answer"], float)
-    assert seqarena.report(formats=[])["verdicts"] == []  # the evaluation is no second entrant
     Path("lib/helper.py").write_text("S=2\n")
     with pytest.raises(seqarena.InputError, match="not the code"):
         seqarena.eval(path, model="mine.py:build")
+
+
+def test_a_python_object_that_uses_our_layers_keeps_its_stored_hash():
+    """These are the second release's."""
+    hashes = {
+        "S4D": "8877b78bd69675f5", "Mamba2": "ddb7cb5bbb56e076", "DNGPU": "d0a74a71407048b7", "GRU": "e845383494287cb7",
+        "NeuralGPU": "ea2d9d8723e695ac", "SelfAttention": "3251e4b2409fba8f", "Transformer": "31e5d15981dc3fc7",
+        "TCN": "c4fe2d12b3baa3ce", "TCNLayer": "0003218061ef2e6f", "LSTM": "e9c55a82bbc247e9", "RNN": "2f229eafe38bba03",
+        "SGConv": "afc153d969e2958f", "S4": "49e00206a357d37c", "Attention": "86fa1aa2312e66f5",
+        "Mamba": "498d93ba24724372", "Mamba3": "f22a84afbc41bcdf", "GLA": "a2ef63ca846739b6", "KDA": "9ebd6c9812ec6878",
+        "DeltaNet": "eff23e3dc4650f68", "GatedDeltaNet": "4aeb99851ec936b4", "MLSTM": "af91cbf7d646233b",
+        "MinGRU": "575c12dfeaaa350d", "LRU": "8fb9c3d20b3ffdc1", "Hyena": "c3fc5c5f0d239d0c",
+        "Identity": "a0ccec4920b41819", "parameter_groups": "55dd5d075f39e408", "unfused": "94b0ed52af030d45",
+    }  # fmt: skip
+    assert {name: object_fingerprint(getattr(seqarena.nn, name)) for name in hashes} == hashes
+
+
+def test_a_command_on_own_data_finds_its_run_but_not_one_that_validated_on_other_examples(users_files):
+    copies = map(copied, SAMPLES.glob("format-2-own-table/*/*"))
+    paths = {open_run(path).record.spec.train["valid_sample"]: path for path in copies}
+    run = partial(seqarena.run, "a.csv", "gru", preset="quick", steps=2, set=OWN_TABLE)
+    assert Path(run()["path"]).samefile(paths["spread"])
+    assert open_run(paths["spread"]).record.spec.task.settings["rules"] == 2  # so it was not trained again
+    run(seed=1)
+    (table,) = summarise(each.record for each in find_runs(Path("runs/a-csv")))
+    assert sorted([record.spec.seed for record in row.records] for row in table.rows) == [[0], [0, 1]]
+    shutil.rmtree(paths["spread"])
+    assert not Path(run()["path"]).samefile(paths["first"])
+
+
+@pytest.mark.parametrize(("field", "value"), [("valid_sample", "first"), ("latest_at_chance", False)])
+def test_a_field_that_is_gone_is_refused_with_what_holds_now(field, value):
+    with pytest.raises(seqarena.InputError, match=f"train.{field} no longer exists"):
+        seqarena.run("adding", "gru", set={f"train.{field}": value})
+
+
+def test_a_curriculum_still_resumes_where_it_was(here, capsys):
+    (path,) = map(copied, SAMPLES.glob("format-2-checkpoint/*/*"))
+    fields = open_run(path).record.setup.asked
+    resumed = seqarena.run("bit-copy", "neural-gpu", preset="quick", set=fields)
+    assert "resuming at step 7" in capsys.readouterr().err
+    assert resumed["results"]["test"]["loss"] == pytest.approx(0.8100347, rel=1e-5)  # that release's, undisturbed
 
 
 def fields_of(path):
@@ -122,16 +187,6 @@ def test_the_upgrade_gives_own_data_every_field(data, here):
     assert stored.folder.read().spec.task.settings == today
 
 
-@pytest.mark.parametrize(
-    "sample",
-    sorted([*SAMPLES.glob("format-1-hosts/*/*"), *SAMPLES.glob("format-2-layers/*")]),
-    ids=lambda path: path.name,
-)
-def test_a_layer_in_a_host_or_a_stack_still_gives_the_stored_score(sample, tmp_path):
-    path = shutil.copytree(sample, tmp_path / sample.name)
-    assert seqarena.eval(path)["results"]["test"]["loss"] == pytest.approx(open_run(path).record.result.loss, rel=1e-5)
-
-
 def test_a_stored_budget_is_kept_and_its_steps_are_named(tmp_path, capsys):
     out = shutil.copytree(SAMPLES / "format-1-budget", tmp_path / "runs")
     (path,) = (out / "budgets").iterdir()
@@ -149,12 +204,8 @@ def test_stored_units_still_pair_with_todays(tmp_path):
     assert stored.deviations("mse") == pytest.approx(today.deviations("mse"), abs=1e-5)
 
 
-def test_stored_fingerprints_at_a_task_s_lengths_still_tell_a_layer_from_another(here, monkeypatch):
-    (path,) = shutil.copytree(SAMPLES / "format-3" / "adding", here / "runs" / "adding").iterdir()
-    Path("echo.py").write_text(ECHO)
-    monkeypatch.setenv("LAG", "80")
-    scored = seqarena.eval(path, model="echo.py:build")["results"]["test"]
-    assert scored["metrics"] == pytest.approx(open_run(path).record.result.metrics, rel=1e-5)
+def test_stored_fingerprints_at_a_task_s_lengths_still_tell_a_layer_from_another(users_files, monkeypatch):
+    (path,) = map(copied, (SAMPLES / "format-3" / "adding").iterdir())
     monkeypatch.setenv("LAG", "90")
     with pytest.raises(seqarena.InputError, match="gives other outputs"):
         seqarena.eval(path, model="echo.py:build")
