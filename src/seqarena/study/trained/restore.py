@@ -9,6 +9,7 @@ import torch
 
 from seqarena.core.config import Config, parse_config
 from seqarena.core.model import ModelSpec, Predictor
+from seqarena.core.neutral import as_it_ran
 from seqarena.core.registry import MODELS, TASKS
 from seqarena.core.signature import Signature
 from seqarena.core.task import Resources, Task
@@ -92,7 +93,8 @@ class LoadedRun:
         self.found = found
         self.architecture = self.find_architecture(found.kind.hub_role, model)
         self._require_same_version()
-        self.task = make_task(found, self.task_settings, self.architecture, scope, self.fitted)
+        values = as_it_ran(found.kind.config_class, self.task_settings)
+        self.task = make_task(found, values, self.architecture, scope, self.fitted)
 
     def _open_own(self, name: Any, scope: EvalConfig, model: Model | None) -> str | None:
         """What is wrong, if anything. A run may be from before the rules of reading and splitting changed."""
@@ -188,7 +190,7 @@ class LoadedRun:
     def _model_settings(self) -> Config:
         fields = self.architecture.fields(self.signature)
         own_defaults = [name for name, field in fields.model_fields.items() if field.default == OWN_DEFAULT]
-        return parse_config(fields, upgraded_settings(self.run.record, own_defaults), "model")
+        return parse_config(fields, as_it_ran(fields, upgraded_settings(self.run.record, own_defaults)), "model")
 
     def shares_symbols_with(self, found: FoundTask) -> bool:
         fits = found.kind.fits
