@@ -23,6 +23,10 @@ from seqarena.study.trained.evaluation import open_trained
 pytestmark = pytest.mark.usefixtures("here")
 
 SECTIONS = ("train", "task", "model")
+LAYER = """import os, torch
+def build(width, late=int(os.environ["LATE"])):
+    return torch.nn.Linear(width, width)
+"""
 
 
 def add_field(monkeypatch, section, default=0, kind=int, task="adding"):
@@ -103,7 +107,9 @@ def test_a_run_that_lacks_a_field_had_its_declared_neutral_value(section, monkey
 
 def test_a_users_layer_whose_default_has_changed_is_trained_again(monkeypatch):
     """Neither its source nor its outputs show the change."""
-    source = "import os, torch\ndef build(width, late=int(os.environ['LATE'])):\n    return torch.nn.Linear(width, width)\n"
+    source = (
+        "import os, torch\ndef build(width, late=int(os.environ['LATE'])):\n    return torch.nn.Linear(width, width)\n"
+    )
     Path("mine.py").write_text(source)
     paths = []
     for value in "121":

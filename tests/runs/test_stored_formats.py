@@ -44,7 +44,13 @@ class build(nn.Linear):
 
 SAMPLES = Path(__file__).parents[1] / "samples"
 RUNS = sorted(record.parent for record in SAMPLES.glob("format-*/**/record.json"))
-OWN_TABLE = {"model.width": 4, "train.validations": 1, "train.valid_limit": 6, "task.rows": "sequences", "task.inputs": "a,b,c"}
+OWN_TABLE = {
+    "model.width": 4,
+    "train.validations": 1,
+    "train.valid_limit": 6,
+    "task.rows": "sequences",
+    "task.inputs": "a,b,c",
+}
 
 
 @pytest.fixture
@@ -98,15 +104,34 @@ def test_a_plug_in_s_run_is_used_only_while_its_files_are_unchanged(users_files)
 def test_a_python_object_that_uses_our_layers_keeps_its_stored_hash():
     """These are the second release's."""
     hashes = {
-        "S4D": "8877b78bd69675f5", "Mamba2": "ddb7cb5bbb56e076", "DNGPU": "d0a74a71407048b7", "GRU": "e845383494287cb7",
-        "NeuralGPU": "ea2d9d8723e695ac", "SelfAttention": "3251e4b2409fba8f", "Transformer": "31e5d15981dc3fc7",
-        "TCN": "c4fe2d12b3baa3ce", "TCNLayer": "0003218061ef2e6f", "LSTM": "e9c55a82bbc247e9", "RNN": "2f229eafe38bba03",
-        "SGConv": "afc153d969e2958f", "S4": "49e00206a357d37c", "Attention": "86fa1aa2312e66f5",
-        "Mamba": "498d93ba24724372", "Mamba3": "f22a84afbc41bcdf", "GLA": "a2ef63ca846739b6", "KDA": "9ebd6c9812ec6878",
-        "DeltaNet": "eff23e3dc4650f68", "GatedDeltaNet": "4aeb99851ec936b4", "MLSTM": "af91cbf7d646233b",
-        "MinGRU": "575c12dfeaaa350d", "LRU": "8fb9c3d20b3ffdc1", "Hyena": "c3fc5c5f0d239d0c",
-        "Identity": "a0ccec4920b41819", "parameter_groups": "55dd5d075f39e408", "unfused": "94b0ed52af030d45",
-    }  # fmt: skip
+        "S4D": "8877b78bd69675f5",
+        "Mamba2": "ddb7cb5bbb56e076",
+        "DNGPU": "d0a74a71407048b7",
+        "GRU": "e845383494287cb7",
+        "NeuralGPU": "ea2d9d8723e695ac",
+        "SelfAttention": "3251e4b2409fba8f",
+        "Transformer": "31e5d15981dc3fc7",
+        "TCN": "c4fe2d12b3baa3ce",
+        "TCNLayer": "0003218061ef2e6f",
+        "LSTM": "e9c55a82bbc247e9",
+        "RNN": "2f229eafe38bba03",
+        "SGConv": "afc153d969e2958f",
+        "S4": "49e00206a357d37c",
+        "Attention": "86fa1aa2312e66f5",
+        "Mamba": "498d93ba24724372",
+        "Mamba3": "f22a84afbc41bcdf",
+        "GLA": "a2ef63ca846739b6",
+        "KDA": "9ebd6c9812ec6878",
+        "DeltaNet": "eff23e3dc4650f68",
+        "GatedDeltaNet": "4aeb99851ec936b4",
+        "MLSTM": "af91cbf7d646233b",
+        "MinGRU": "575c12dfeaaa350d",
+        "LRU": "8fb9c3d20b3ffdc1",
+        "Hyena": "c3fc5c5f0d239d0c",
+        "Identity": "a0ccec4920b41819",
+        "parameter_groups": "55dd5d075f39e408",
+        "unfused": "94b0ed52af030d45",
+    }
     assert {name: object_fingerprint(getattr(seqarena.nn, name)) for name in hashes} == hashes
 
 

@@ -198,7 +198,7 @@ def _parts(value: Any) -> list[Any]:
 
 
 def _hashed_module(value: FunctionType | type) -> str:
-    """Our folders are no part of a user's layer, so what `seqarena.nn` offers keeps the name that stored hashes have."""
+    """Our folders are no part of a user's layer, so `seqarena.nn` goes by the names that stored hashes have."""
     if not value.__module__.startswith("seqarena.nn."):
         return value.__module__
     return "seqarena." + _HASHED_IN.get(value.__qualname__, f"models.{value.__module__.rpartition('.')[2]}")
