@@ -107,10 +107,7 @@ def test_a_run_that_lacks_a_field_had_its_declared_neutral_value(section, monkey
 
 def test_a_users_layer_whose_default_has_changed_is_trained_again(monkeypatch):
     """Neither its source nor its outputs show the change."""
-    source = (
-        "import os, torch\ndef build(width, late=int(os.environ['LATE'])):\n    return torch.nn.Linear(width, width)\n"
-    )
-    Path("mine.py").write_text(source)
+    Path("mine.py").write_text(LAYER)
     paths = []
     for value in "121":
         monkeypatch.setenv("LATE", value)

@@ -47,13 +47,17 @@ class Batch:
             scored = np.zeros_like(self.scored)
             scored[self.scored] = chosen
             rows = scored.sum(axis=1) > 0
-        by_row = {name: getattr(self, name) for name in ("inputs", "lengths", "continues", "segments")}
+        return replace(self, scored=scored).take(rows, chosen)
+
+    def take(self, rows: slice | Bool[ndarray, " batch"], targets: slice | Bool[ndarray, " target"]) -> "Batch":
+        """`targets` must be those of these rows."""
+        by_row = {name: getattr(self, name) for name in ("inputs", "scored", "lengths", "continues", "segments")}
         return replace(
             self,
-            **{name: array[rows] for name, array in (by_row | {"scored": scored}).items() if array is not None},
-            targets=self.targets[chosen],
-            facts={name: fact[chosen] for name, fact in self.facts.items()},
-            ids=None if self.ids is None else self.ids[chosen],
+            **{name: array[rows] for name, array in by_row.items() if array is not None},
+            targets=self.targets[targets],
+            facts={name: fact[targets] for name, fact in self.facts.items()},
+            ids=None if self.ids is None else self.ids[targets],
         )
 
     @property

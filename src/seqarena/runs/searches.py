@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from contextlib import suppress
 
+from seqarena.runs.alignment import aligned
 from seqarena.runs.folder import StoredRun, open_run
 from seqarena.runs.outcome import failure_of, has_failed
 from seqarena.runs.paths import output_folder
@@ -14,10 +15,11 @@ from seqarena.utils.errors import InputError
 def settled(runs: Sequence[StoredRun]) -> tuple[list[StoredRun], list[StoredRun]]:
     """The runs that stand, and those that followed a failed search which has since been repeated or done without."""
     runs = list(map(_with_causes, runs))
-    sound = {_entrant(each) for run in runs for each in run.record.in_each_table if not _is_spoilt(each)}
+    records = aligned([run.record for run in runs])
+    sound = {_entrant(each) for record in records for each in record.in_each_table if not _is_spoilt(each)}
     standing, superseded = list[StoredRun](), list[StoredRun]()
-    for run in runs:
-        is_superseded = all(_is_spoilt(each) and _entrant(each) in sound for each in run.record.in_each_table)
+    for run, record in zip(runs, records, strict=True):
+        is_superseded = all(_is_spoilt(each) and _entrant(each) in sound for each in record.in_each_table)
         (superseded if is_superseded else standing).append(run)
     return standing, superseded
 

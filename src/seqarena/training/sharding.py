@@ -27,11 +27,7 @@ def shard(batch: Batch, index: int, parts: int) -> Shard:
     examples = batch.examples
     start, end = bounds(examples, index, parts)
     if start == end:
-        return (
-            Shard(_examples(batch, 0, 1), 0.0, False)
-            if batch.scored is None
-            else _stand_in(_examples(batch, 0, 1), batch)
-        )
+        return _stand_in(_examples(batch, 0, 1), batch)
     part = _examples(batch, start, end)
     return Shard(part, (end - start) / examples, True) if len(part.targets) else _stand_in(part, batch)
 
@@ -39,17 +35,8 @@ def shard(batch: Batch, index: int, parts: int) -> Shard:
 def _examples(batch: Batch, start: int, end: int) -> Batch:
     if batch.scored is None:
         each = len(batch.inputs) // len(batch.targets)
-        rows, targets = slice(start * each, end * each), slice(start, end)
-    else:
-        rows, targets = slice(start, end), slice(*np.searchsorted(batch.places[0], [start, end]))
-    by_row = {name: getattr(batch, name) for name in ("inputs", "scored", "lengths", "continues", "segments")}
-    return replace(
-        batch,
-        **{name: array[rows] for name, array in by_row.items() if array is not None},
-        targets=batch.targets[targets],
-        facts={name: fact[targets] for name, fact in batch.facts.items()},
-        ids=None if batch.ids is None else batch.ids[targets],
-    )
+        return batch.take(slice(start * each, end * each), slice(start, end))
+    return batch.take(slice(start, end), slice(*np.searchsorted(batch.places[0], [start, end])))
 
 
 def _stand_in(part: Batch, whole: Batch) -> Shard:
