@@ -14,6 +14,11 @@ Fraction = Annotated[float, Field(ge=0, le=1)]
 
 DECLARED = "declared"
 """Annotates what a method needs in order to be itself, such as its initialisation. The audit lists it."""
+STORED_ONLY = "stored only"
+"""Annotates a task's field that only stored runs need, and that acts through the examples alone.
+
+It is offered to nobody, and is no part of a run's identity, which has the examples' fingerprints.
+"""
 CAUSAL_ONLY = "causal only"
 """Annotates a model's field that has no effect on a task that builds bidirectional models."""
 
@@ -65,7 +70,8 @@ def parse_config(kind: type[S], values: Mapping[str, Any], section: str, hint: s
     """Validate `values`, which the user knows as `section.FIELD`."""
     for name in values:
         if name not in kind.model_fields:
-            raise unknown_name("field", f"{section}.{name}", (f"{section}.{f}" for f in kind.model_fields), hint)
+            known = (f"{section}.{k}" for k, about in kind.model_fields.items() if STORED_ONLY not in about.metadata)
+            raise unknown_name("field", f"{section}.{name}", known, hint)
     try:
         return kind.model_validate(values)
     except ValidationError as error:

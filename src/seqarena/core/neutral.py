@@ -8,13 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from seqarena.core.config import Config
-
-STORED_ONLY = "stored only"
-"""Annotates a task's field that only stored runs need, and that acts through the examples alone.
-
-`info` leaves it out, and so does a run's identity, which has the examples' fingerprints.
-"""
+from seqarena.core.config import STORED_ONLY, Config
 
 
 @dataclass(frozen=True)
