@@ -14,7 +14,7 @@ from seqarena.arena.baselines import stale_baselines
 from seqarena.core import train_config
 from seqarena.core.config import derived_config
 from seqarena.core.neutral import Neutral
-from seqarena.core.registry import TASKS
+from seqarena.core.registry import TASKS, hooks
 from seqarena.nn import Attention
 from seqarena.runs.folder import find_runs
 from seqarena.study.request import EvalConfig
@@ -42,6 +42,7 @@ def add_field(monkeypatch, section, default=0, kind=int, task="adding"):
         extended.__signature__ = signature.replace(parameters=[*signature.parameters.values(), novel])
         monkeypatch.setattr(Attention, "__init__", extended)
     else:
+        hooks("recipe")  # or they would be imported later, and inherit the field for good
         owner, name = (train_config, "TrainConfig") if section == "train" else (TASKS[task].load(), "config_class")
         monkeypatch.setattr(owner, name, derived_config(getattr(owner, name), novel=(kind, default)))
 

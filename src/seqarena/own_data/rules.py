@@ -15,8 +15,7 @@ from typing import Annotated, Final, Literal, Self
 
 from numpy import ndarray
 
-from seqarena.core.config import Config
-from seqarena.core.neutral import STORED_ONLY
+from seqarena.core.config import STORED_ONLY, Config
 from seqarena.datasets.text.copies import SHORTEST_LINE, Copies
 from seqarena.own_data.tables.cells.numbers import is_number
 from seqarena.own_data.tables.table import Table
