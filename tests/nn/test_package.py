@@ -31,6 +31,7 @@ def test_every_public_name_works_with_only_the_bottom_of_seqarena():
     done = subprocess.run([sys.executable, "-c", USE_EVERYTHING], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     others = {name for name in done.stdout.split() if name.partition(".")[0] not in ("nn", "utils")}
+    others.discard("arena")  # an empty package, which `seqarena` loads before it gives the function that name
     assert others == {"core", "core.built_in", "core.config", "core.signature", "core.wing"}
 
 

@@ -14,7 +14,7 @@ CONVNEXT = {"width": 96, "depths": [3, 3, 9, 3], "mixer_heads": None}
 
 def upgraded(name, settings):
     spec = {"task": {"name": "imagenet", "settings": {}}, "model": {"name": name, "settings": settings}}
-    return upgrade_record({"format_version": 2, "spec": spec})["spec"]["model"]["settings"]
+    return upgrade_record({"format_version": 2, "spec": spec | {"train": {}}})["spec"]["model"]["settings"]
 
 
 def rule_of(kind, width):

@@ -10,7 +10,7 @@ from support import SHORT_ADDING, cli_json, flags
 import seqarena
 from seqarena.plugins import source_hash
 
-PAGE = (Path(__file__).parents[3] / "docs/other-packages.md").read_text()
+PAGE = (Path(__file__).parents[3] / "docs/reference/layer-contract.md").read_text()
 GLUE = {re.match(r"from (\w+)", code)[1]: code for code in re.findall(r"```python\n(.+?)```", PAGE, re.DOTALL)}
 COMMANDS = {words[3]: words[4:] for words in map(shlex.split, re.findall(r"^seqarena run .+", PAGE, re.MULTILINE))}
 SMALL = SHORT_ADDING | {"model.width": 8, "model.blocks": 1}
