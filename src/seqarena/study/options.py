@@ -146,15 +146,6 @@ class CompareOptions(StudyOptions):
     ] = None
 
 
-@dataclass(frozen=True)
-class ArenaOptions(StudyOptions):
-    model: Annotated[Model | Location, positional("Your layer as file.py:build, a built-in one, or a hybrid A+B.")]
-    _: KW_ONLY
-    tasks: Annotated[str | Sequence[str] | None, Flag("A,B", "Some of the arena's tasks. Default: all.", list)] = None
-    seeds: Annotated[int | None, Flag("N", "Runs of each model. Default: 6.")] = None
-    preset: Annotated[str | None, Flag("NAME", "Another than arena, for which the baselines train anew.")] = None
-
-
 def flag_of(annotation: Any) -> Flag | None:
     """None for an argument that exists only in Python."""
     return next((each for each in getattr(annotation, "__metadata__", ()) if isinstance(each, Flag)), None)

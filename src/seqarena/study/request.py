@@ -144,8 +144,7 @@ class Request:
         usual: dict[tuple[Any, str], list[str]] = {}
         for name in _names(self.tasks) if self.compares else self.tasks:
             if self.compares and (suite := suites().get(name)):
-                preset = self.preset or suite.preset
-                usual |= {(task, preset): suite.models_by_task.get(task, suite.models) for task in suite.tasks}
+                usual |= {(task, self.preset or suite.preset): suite.models for task in suite.tasks}
             elif not self.compares or names_a_task(name):
                 usual.setdefault((name, self.preset or DEFAULT_PRESET), [])
             else:

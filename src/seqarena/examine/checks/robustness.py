@@ -1,12 +1,10 @@
 """Whether it runs at awkward shapes and in mixed precision."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 import torch
 
 from seqarena.examine.checks.harness.target import CheckTarget
 from seqarena.examine.checks.result import CheckResult
+from seqarena.examine.measures.work import without_onednn
 from seqarena.plugins.loading import describe_plugin_error
 from seqarena.training.runtime.devices import is_out_of_memory
 from seqarena.utils.errors import SeqarenaError
@@ -48,7 +46,7 @@ def check_mixed_precision(target: CheckTarget) -> CheckResult:
     kinds = {"bfloat16": torch.bfloat16} | ({"float16": torch.float16} if target.device.type == "cuda" else {})
     for name, kind in kinds.items():
         try:
-            with _without_onednn():
+            with without_onednn():  # on many processors its LSTM has no bfloat16 kernel, no fault of the layer
                 fault = _fault_under_autocast(target, x, kind)
         except Exception as error:
             fault = describe_fault(error)
@@ -65,16 +63,6 @@ def check_mixed_precision(target: CheckTarget) -> CheckResult:
     return CheckResult(
         True, f"gives nearly the same outputs, and finite gradients, under {' and '.join(kinds)} autocast"
     )
-
-
-@contextmanager
-def _without_onednn() -> Iterator[None]:
-    """On many processors its LSTM has no bfloat16 kernel, which is no fault of the layer."""
-    before, torch.backends.mkldnn.enabled = torch.backends.mkldnn.enabled, False  # type: ignore[assignment]
-    try:
-        yield
-    finally:
-        torch.backends.mkldnn.enabled = before
 
 
 def _fault_under_autocast(target: CheckTarget, x: torch.Tensor, kind: torch.dtype) -> str | None:

@@ -8,8 +8,8 @@ A layer that is made of those alone would otherwise train for free. It also tell
 """
 
 import math
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 from weakref import WeakSet
@@ -22,6 +22,7 @@ from torch.utils._pytree import tree_leaves
 from torch.utils.flop_counter import FlopCounterMode, flop_registry, sdpa_flop_count
 
 from seqarena.nn.kernels.attention import flops_on_padding
+from seqarena.nn.kernels.precision import without_cudnn
 
 T = TypeVar("T")
 Shape = Sequence[int]
@@ -70,16 +71,9 @@ def rough_flops(parameters: float, positions: int) -> float:
 
 def count_flops(work: Callable[[], object]) -> int:
     # Without oneDNN and cuDNN, a recurrent layer falls apart into products that can be counted.
-    backends: list[Any] = [torch.backends.mkldnn, torch.backends.cudnn]
-    enabled = [backend.enabled for backend in backends]
-    try:
-        for backend in backends:
-            backend.enabled = False
-        with FlopCounterMode(display=False, custom_mapping=_further_formulas()) as counter, flops_on_padding() as idle:
-            work()
-    finally:
-        for backend, before in zip(backends, enabled, strict=True):
-            backend.enabled = before
+    counter = FlopCounterMode(display=False, custom_mapping=_further_formulas())
+    with without_onednn(), without_cudnn(), counter, flops_on_padding() as idle:
+        work()
     return counter.get_total_flops() - sum(idle)
 
 
@@ -93,6 +87,15 @@ def count_work(forward: Callable[[], object]) -> Work:
     work.products = count_flops(watched)
     work.flops += work.products
     return work
+
+
+@contextmanager
+def without_onednn() -> Iterator[None]:
+    before, torch.backends.mkldnn.enabled = torch.backends.mkldnn.enabled, False  # type: ignore[assignment]
+    try:
+        yield
+    finally:
+        torch.backends.mkldnn.enabled = before
 
 
 def on_the_cpu(count: Callable[[torch.device], T], model: nn.Module, device: torch.device) -> T:

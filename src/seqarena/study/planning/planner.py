@@ -233,15 +233,12 @@ def _reach_and_steps(plan: Plan, device: torch.device) -> tuple[int | None, int 
         return reach, steps_within(flops, plan.build(), plan.task, plan.recipe, plan.label, device)
 
 
-def names_a_run(model: Model) -> bool:
-    return isinstance(model, str) and model not in MODELS and ":" not in model[2:] and Path(model).expanduser().exists()
-
-
 def resolve(
     model: Model, hub_role: str | None, scope: EvalConfig, as_layer: bool = False, trains: bool = True
 ) -> tuple[ModelSpec, InitFrom | None]:
     """A model, or a run's folder to start from, which keeps the form that it was trained in."""
-    if not names_a_run(model) or str(model).endswith(".py"):
+    is_path = isinstance(model, str) and model not in MODELS and ":" not in model[2:] and not model.endswith(".py")
+    if not (is_path and Path(str(model)).expanduser().exists()):
         return find_architecture(model, hub_role, trains, as_layer), None
     source = LoadedRun(open_run(str(model)), scope)
     if source.found.kind.hub_role == hub_role:

@@ -10,6 +10,7 @@ from seqarena.core.batch import Batch
 from seqarena.core.signature import Images
 from seqarena.core.task import BatchRequest
 from seqarena.examine.device_choice import Workload, require_precision_on
+from seqarena.examine.measures.work import PASSES_OF_A_STEP, rough_flops
 from seqarena.study.planning.planner import Plan
 from seqarena.training.sharding import shard
 from seqarena.utils.errors import InputError
@@ -19,6 +20,9 @@ _BYTES = 4
 # With gradients, moments and the best so far.
 _COPIES_OF_WEIGHTS = {"sgd": 3, "rmsprop": 4, "adamw": 5, "adamax": 5, "muon": 4}
 _FEWEST_ACTIVATIONS = 2  # tensors of batch × length × width; most models keep dozens
+# Generous; the last is for all of a model's layers.
+_BYTES_A_PROCESS, _BYTES_A_WEIGHT, _BYTES_AN_ACTIVATION = 10**9, 40, 500
+_SECONDS_A_STEP, _FLOPS_A_SECOND = 3e-3, 3e10  # roughly, for one core
 
 
 def memory_of(device: torch.device) -> int:
@@ -51,6 +55,19 @@ def require_room(plan: Plan, device: torch.device, processes: int = 1) -> None:
     if weights + activations > memory:
         fix = "Lower train.batch_size or the task's length, or raise train.accumulate"
         raise refusal(weights + activations, f"a batch of {rows:,} × {length:,} positions", fix)
+
+
+def ample_bytes(plan: Plan) -> int:
+    """For a process that trains it."""
+    activations = plan.recipe.rows(1) * plan.signature.max_length * getattr(plan.settings, "width", 1024)
+    return _BYTES_A_PROCESS + _BYTES_A_WEIGHT * plan.parameters + _BYTES_AN_ACTIVATION * activations
+
+
+def rough_seconds(plan: Plan) -> float:
+    """Of one run on one core."""
+    positions = plan.recipe.rows(1) * plan.recipe.accumulate * plan.signature.max_length
+    step = _SECONDS_A_STEP + PASSES_OF_A_STEP * rough_flops(plan.parameters, positions) / _FLOPS_A_SECOND
+    return plan.recipe.seconds or plan.recipe.steps * step
 
 
 def training(plan: Plan) -> Workload:

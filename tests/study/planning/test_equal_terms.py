@@ -159,7 +159,7 @@ def test_paper_keeps_each_models_published_recipe_and_start(tiny_data):
 )
 def test_the_form(models, options, form):
     first, _ = plans("bit-copy", models, **{"preset": "quick"} | options)
-    assert (first.spec.setup.form, first.architecture.stack(first.settings) is not None) == (form, form == "layers")
+    assert (first.setup.form, first.architecture.stack(first.settings) is not None) == (form, form == "layers")
 
 
 def test_a_whole_network_cannot_be_compared_as_a_layer():
