@@ -85,9 +85,9 @@ class Plan(Blueprint):
         return self.task.context().get("history") == "carried"
 
     def varied(self, values: Flat, device: torch.device, **setup: Any) -> "Plan":
-        """With values that tuning chose. Only a field under `model.` makes it another model, which is planned."""
+        """With values that tuning chose. It is planned again only if they may change the model, or a step's FLOPs."""
         entrant = self.entrant.amended(values, **setup)
-        if section(values, "model"):
+        if section(values, "model") or self.setup.budget_flops:
             return make_plan(entrant, device, self)
         fields = self.recipe.model_dump(exclude_unset=True) | section(values, "train")
         return replace(self, entrant=entrant, recipe=parse_config(type(self.recipe), fields, "train"))
@@ -213,24 +213,31 @@ def _fit(
 
 def checked(plan: Plan, device: torch.device) -> Plan:
     """With its receptive field and its budget, once it has passed the checks that its score depends on."""
-    architecture, task, recipe, flops = plan.architecture, plan.task, plan.recipe, plan.setup.budget_flops
-    budget = flops and (flops, recipe.batch_size)
-    question = ("checks", without_dropout(plan.settings), plan.signature, plan.task_name, task.settings, budget)
-    reach, steps = measured(plan.entrant, architecture, question, partial(_reach_and_steps, plan, device))
-    recipe = recipe.changed(steps=steps) if flops else recipe
+    architecture, task, recipe = plan.architecture, plan.task, plan.recipe
+    on_task = (plan.signature, plan.task_name, task.settings)
+    with preflight.wrap_plugin_errors(architecture, plan.signature), WATCHDOG.watching(architecture.is_plugin):
+        check = partial(preflight.check_before_training, plan, task, device)
+        reach = measured(plan.entrant, architecture, ("checks", without_dropout(plan.settings), *on_task), check)
+        if flops := plan.setup.budget_flops:
+            question = (
+                "steps",
+                plan.settings,
+                *on_task,
+                flops,
+                recipe.batch_size,
+                recipe.accumulate,
+                recipe.last_stage,
+            )
+            count = partial(_steps_within, flops, plan, device)
+            recipe = recipe.changed(steps=measured(plan.entrant, architecture, question, count))
     warnings = preflight.reach_warnings(reach, task, architecture)
     warnings += plan.start.source.overlap(task, plan.scope.split) if plan.start else []
     return replace(plan, recipe=recipe, receptive_field=reach, warnings=[*plan.warnings, *warnings])
 
 
-def _reach_and_steps(plan: Plan, device: torch.device) -> tuple[int | None, int | None]:
-    architecture, flops = plan.architecture, plan.setup.budget_flops
-    with preflight.wrap_plugin_errors(architecture, plan.signature), WATCHDOG.watching(architecture.is_plugin):
-        reach = preflight.check_before_training(plan, plan.task, device)
-        if flops is None:
-            return reach, None
-        reseed(device, 0)
-        return reach, steps_within(flops, plan.build(), plan.task, plan.recipe, plan.label, device)
+def _steps_within(flops: float, plan: Plan, device: torch.device) -> int:
+    reseed(device, 0)
+    return steps_within(flops, plan.build(), plan.task, plan.recipe, plan.label, device)
 
 
 def resolve(
