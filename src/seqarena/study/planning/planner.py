@@ -85,7 +85,7 @@ class Plan(Blueprint):
         return self.task.context().get("history") == "carried"
 
     def varied(self, values: Flat, device: torch.device, **setup: Any) -> "Plan":
-        """With values that tuning chose. It is planned again only if they may change the model, or a step's FLOPs."""
+        """With tuned values. It is planned again only if they may change the model, or a step's FLOPs."""
         entrant = self.entrant.amended(values, **setup)
         if section(values, "model") or self.setup.budget_flops:
             return make_plan(entrant, device, self)
