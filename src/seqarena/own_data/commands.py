@@ -36,9 +36,9 @@ def export(options: ExportOptions) -> Document:
 
     A file that seqarena did not write, or that lies inside the data, is replaced only with `overwrite`.
     """
-    from seqarena.own_data.export.destination import require_destination
     from seqarena.own_data.export.eval_split import open_split
     from seqarena.own_data.export.examples import export_split
+    from seqarena.own_data.export.writing import require_destination
     from seqarena.tasks.resolve import data_path
 
     require_destination(path := path_of(options.to), "--to", data_path(options.task), options.overwrite)

@@ -1,10 +1,11 @@
 """What a user can say about their data. Whatever is left at none is inferred, or asked for."""
 
+import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from seqarena.core.config import Config, parse_config
 from seqarena.own_data.rules import Rules
@@ -103,3 +104,25 @@ class TextColumnConfig(TableConfig):
 
 class Choices(SeriesConfig, TextColumnConfig):
     """All that decides how a table is read."""
+
+
+class LengthConfig(Config):
+    length: int = Field(16_384, ge=1, le=1_000_000)
+    """The most steps of a sequence that are read, from its start."""
+
+
+class RecordingConfig(BaselineConfig, LengthConfig, SpellingConfig):
+    features: Literal["mfcc", "raw"] = "mfcc"
+    """mfcc is 160 frames a second, of 20 coefficients; raw is 16,000 samples a second."""
+    group: Names = Field(None, max_length=200)
+    """A regular expression that finds, in a file's name, what must stay within one split: ^[^_]+ for anna_03.wav."""
+    label: Names = Field(None, max_length=200)
+    """A regular expression that finds the class in a file's name. By default, its folder or the name's start."""
+
+    @field_validator("group", "label")
+    @classmethod
+    def _compiles(cls, pattern: str | None) -> str | None:
+        try:
+            return pattern and re.compile(pattern).pattern
+        except re.error as error:
+            raise ValueError(f"it should be a regular expression ({error})") from None

@@ -11,15 +11,12 @@ from seqarena.core.batch import Batch, Scored
 from seqarena.core.model import ModelInput, Predictor, State
 from seqarena.core.task import Task
 from seqarena.metrics.accumulator import MetricAccumulator
-from seqarena.metrics.jackknife import Jackknife
 from seqarena.metrics.language import NLL
-from seqarena.metrics.references import References, finite
 from seqarena.runs.result import Result
-from seqarena.runs.sampling import Sampling
 from seqarena.training.runtime.distributed import SINGLE_PROCESS, DistContext
 from seqarena.training.sharding import shard
+from seqarena.training.tally import Tally
 from seqarena.utils.console import progress
-from seqarena.utils.errors import InputError
 from seqarena.utils.transfer import to_device
 
 
@@ -44,47 +41,24 @@ class Evaluator:
         with_sampling: bool = True,
     ) -> Result:
         self.predictor.eval()
-        task, state, count, seen = self.task, None, 0, 0
-        tally, loss = MetricAccumulator(task.metrics), MetricAccumulator([NLL])
-        jackknife = Jackknife.of(task.metrics, name, task.units(name, limit)) if with_sampling else None
-        references = References(task, name, jackknife.units if jackknife else None)
-        size = task.size(name)
+        task, state, seen, size = self.task, None, 0, self.task.size(name)
+        tally, loss = Tally(task, name, limit, task.metrics, with_sampling), MetricAccumulator([NLL])
         with progress(f"scoring {name}", min(size, limit or size)) as bar:
             for number, given in enumerate(task.eval_batches(name, self.batch_size, limit)):
                 between_batches()
-                whole = replace(given, ids=given.ids_after(seen)) if jackknife else given
+                whole = replace(given, ids=given.ids_after(seen)) if with_sampling else given
                 seen += whole.examples
                 if (batch := self._own_part(whole, number)) is not None:
                     scored, state = self.judge(batch, state)
-                    tally.add(scored)
+                    tally.add(scored, batch.ids_after(0))
                     loss.add(scored)
-                    if jackknife:
-                        jackknife.add(scored, batch.ids_after(0))
-                    references.add(scored, batch.ids_after(0))
-                    count += task.count(batch)
                 bar.advance(task.examples_in(whole))
-        count = sum(self.dist.gather(count))
-        references.gather(self.dist.gather)
-        for each in (tally, loss):
-            each.replace(self.dist.gather(each.totals()))
-        if jackknife:
-            jackknife.replace(self.dist.gather(jackknife.totals()))
-        metrics, (mean_loss,) = tally.values(), loss.values().values()
-        primary = task.metrics[0]
-        if primary.name not in metrics:
-            raise InputError(f"{count:,} targets are too few to give {primary.name}. Raise the limit.")
-        if not (math.isfinite(mean_loss) and math.isfinite(metrics[primary.name])):
+        tally.gather(self.dist.gather)
+        loss.replace(self.dist.gather(loss.totals()))
+        (mean_loss,) = loss.values().values()
+        if not (math.isfinite(tally.value) and math.isfinite(mean_loss)):
             raise Diverged(f"the score on {name} is not finite")
-        return Result(
-            count=count,
-            metrics=finite(metrics),
-            intervals=tally.intervals(),
-            loss=mean_loss,
-            partial=limit is not None and limit < size,
-            sampling=jackknife and Sampling.of(jackknife.units, jackknife.deviations()),
-            baseline_sampling=(own := references.jackknife) and Sampling.of(own.units, own.deviations()),
-            **references.fields(metrics[primary.name]),
-        )
+        return tally.result(mean_loss)
 
     def _own_part(self, batch: Batch, number: int) -> Batch | None:
         """Processes take batches in turn, or keep to their own lanes where state is carried. Nothing is repeated."""

@@ -27,6 +27,13 @@ def test_three_of_four_pairs_in_order_give_an_area_of_three_quarters():
     )
 
 
+def test_a_score_that_is_named_after_1_is_not_taken_for_that_of_minus_1():
+    write("a.csv", label=[-1, -1, 1, 1], prob_1=[0.2, 0.6, 0.5, 0.9])
+    assert seqarena.score("a.csv", "auroc", prediction="prob_1")["metrics"]["auroc"] == pytest.approx(0.75)
+    with pytest.raises(InputError, match="another label"):
+        seqarena.score("a.csv", "auroc", prediction="prob_1", positive=-1)
+
+
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("form", ["score", "probability", "logits", "columns"])
 def test_ranks_agree_with_scikit_learn(form, seed):

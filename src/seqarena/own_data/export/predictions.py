@@ -5,8 +5,7 @@ from copy import copy
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from seqarena.own_data.export.destination import require_destination
-from seqarena.own_data.export.writing import Columns, write_examples
+from seqarena.own_data.export.writing import Columns, require_destination, write_examples
 from seqarena.utils.console import note
 
 if TYPE_CHECKING:

@@ -97,6 +97,10 @@ def by_group(codes: Int[ndarray, " example"], names: Sequence[str], what: str) -
     return Ordering(keys[codes], f"by {what}, each within one split", f"values of {what}", "groups")
 
 
+def by_time(values: Shaped[ndarray, " example"], what: str) -> Ordering:
+    return Ordering(values, f"by {what}", "times")
+
+
 def at_random(size: int, labels: Int[ndarray, " example"] | None = None) -> Ordering:
     """With labels, each is dealt in the same shares."""
     keys = fixed_permutation(size, key=0)

@@ -3,8 +3,11 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from pathlib import Path
 
-from seqarena.own_data.tables.formats.csv_dialect import is_numeric
+from seqarena.datasets.io.text_file import TextFile
+from seqarena.own_data.tables.formats.csv_dialect import IsKnownName, is_numeric
+from seqarena.own_data.tables.table import key_of
 
 _FEWEST_LINES = 5
 _MOSTLY = 0.9
@@ -12,7 +15,17 @@ _JSON = re.compile(r'\s*(\{\s*"[^"]*"\s*:|\[\s*[\[{]\s*["\d-])')
 _QUOTED = re.compile(r'"[^"]*"')
 
 
-def looks_like_data(lines: Sequence[str]) -> bool:
+def is_prose(path: Path, known: IsKnownName, by_content: bool) -> bool:
+    lines = [line for line in TextFile(path).start(65_536).split("\n")[:200] if line.strip()]
+    if not lines:
+        return True
+    headed = any(sum(known(key_of(cell)) for cell in lines[0].split(mark)) > 1 for mark in "\t,;")
+    numeric = sum(is_numeric(line.replace(";", " ")) for line in lines) >= 0.8 * len(lines)
+    tabbed = all("\t" in line.strip() for line in lines)
+    return not (headed or numeric or tabbed or (by_content and _looks_like_data(lines)))
+
+
+def _looks_like_data(lines: Sequence[str]) -> bool:
     """`lines` are the first that are not blank."""
     text = "\n".join(lines)
     if _JSON.match(text) or sum(map(str.isdigit, text)) > 2 * sum(map(str.isalpha, text)):

@@ -16,26 +16,22 @@ from seqarena.datasets.io.formats import (
     refuse_known_format,
     suffix_of,
 )
-from seqarena.datasets.io.text_file import TextFile
-from seqarena.own_data.config import Choices, ShareConfig
-from seqarena.own_data.examples.clip_folders import has_recordings
+from seqarena.own_data.config import Choices, LengthConfig, RecordingConfig, ShareConfig
 from seqarena.own_data.examples.corpus import TEXT_SUFFIXES, CuttingConfig, load_corpus
 from seqarena.own_data.examples.dataset import LabelledTexts, Sequences
 from seqarena.own_data.examples.from_table.loading import load_table, table_suffixes
 from seqarena.own_data.examples.from_table.roles import known_names
+from seqarena.own_data.examples.recordings import has_recordings, load_recordings
 from seqarena.own_data.examples.steps import StepConfig
 from seqarena.own_data.rules import Rules
 from seqarena.own_data.tables.folders import is_data, named_by_split, splits_in, visible
-from seqarena.own_data.tables.formats.csv_dialect import is_numeric
 from seqarena.own_data.tables.open_table import READ_FORMATS, TABLE_SUFFIXES
-from seqarena.own_data.tables.prose import looks_like_data
-from seqarena.own_data.tables.table import key_of
+from seqarena.own_data.tables.prose import is_prose
 from seqarena.own_data.tasks.corpus import OwnCharacters, OwnWords
 from seqarena.own_data.tasks.music import OwnMusic, holds_piano_rolls
 from seqarena.own_data.tasks.per_step import Stepwise
 from seqarena.own_data.tasks.python_task import task_from
-from seqarena.own_data.tasks.recordings import RecordingConfig, Recordings, load_recordings
-from seqarena.own_data.tasks.sequence_labels import LabelledSequences, LengthConfig
+from seqarena.own_data.tasks.sequence_labels import LabelledSequences, Recordings
 from seqarena.own_data.tasks.texts import OwnTexts
 from seqarena.plugins.loading import Plugin
 from seqarena.utils.errors import InputError
@@ -129,16 +125,4 @@ def _is_running_text(path: Path, fields: Mapping[str, Any], rules: Rules) -> boo
         return bool(files) and _is_running_text(files["train"][0], fields, rules)
     if suffix_of(path) in _NEVER_TEXT or _names_columns(fields):
         return False
-    if fields.get("unit") is not None:
-        return True
-    lines = [line for line in TextFile(path).start(65_536).split("\n")[:200] if line.strip()]
-    if not lines:
-        return True
-    if rules.by_content and looks_like_data(lines):
-        return False
-    usual = known_names(Choices())
-    headers = (sum(key_of(cell) in usual for cell in lines[0].split(mark)) for mark in "\t,;" if mark in lines[0])
-    numeric = sum(is_numeric(line.replace(";", " ")) for line in lines)
-    return (
-        max(headers, default=0) < 2 and numeric < 0.8 * len(lines) and not all("\t" in line.strip() for line in lines)
-    )
+    return fields.get("unit") is not None or is_prose(path, known_names(Choices()).__contains__, rules.by_content)

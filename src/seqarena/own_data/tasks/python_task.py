@@ -14,8 +14,7 @@ from seqarena.core.config import Config, derived_config
 from seqarena.core.provenance import Provenance
 from seqarena.core.signature import Signature, Tokens, Vectors
 from seqarena.own_data.examples.dataset import Sequences
-from seqarena.own_data.examples.python import load_examples
-from seqarena.own_data.examples.python_checks import CONTRACT, UNSCORED
+from seqarena.own_data.examples.python import CONTRACT, UNSCORED, load_examples
 from seqarena.own_data.rules import RULES, Rules
 from seqarena.own_data.tasks.base import Numbers
 from seqarena.own_data.tasks.sequence_labels import WholeSequences

@@ -1,13 +1,13 @@
-"""One label, or some numbers, for each of a user's sequences."""
+"""One label, or some numbers, for each of a user's sequences or recordings."""
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property, partial
+from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
-from jaxtyping import Int64, Shaped
+from jaxtyping import Float32, Int64, Shaped
 from numpy import ndarray
-from pydantic import Field
 
 from seqarena.core.batch import Batch
 from seqarena.core.config import Config, S
@@ -15,18 +15,15 @@ from seqarena.core.prompting import Prompt
 from seqarena.core.provenance import Provenance
 from seqarena.core.signature import Signature, Vectors
 from seqarena.core.task import BatchRequest
-from seqarena.own_data.config import BaselineConfig, SeriesConfig
+from seqarena.own_data.config import BaselineConfig, LengthConfig, RecordingConfig, SeriesConfig
+from seqarena.own_data.examples.dataset import Sequences
+from seqarena.own_data.examples.recordings import features_of, load_recordings
 from seqarena.own_data.splits.splitting import TRAIN
 from seqarena.own_data.tasks.base import Numbers, OwnTask
 from seqarena.own_data.tasks.baselines import linear
 from seqarena.tasks.base import Indices, shuffled
 from seqarena.tasks.buckets import bucketed, longest_first, padded_length
 from seqarena.utils.hashing import fingerprint
-
-
-class LengthConfig(Config):
-    length: int = Field(16_384, ge=1, le=1_000_000)
-    """The most steps of a sequence that are read, from its start."""
 
 
 class LabelledConfig(BaselineConfig, LengthConfig, SeriesConfig):
@@ -116,3 +113,15 @@ class WholeSequences(OwnTask[S]):
 
 class LabelledSequences(WholeSequences[LabelledConfig]):
     config_class: ClassVar[type[Config]] = LabelledConfig
+
+
+class Recordings(WholeSequences[RecordingConfig]):
+    config_class: ClassVar[type[Config]] = RecordingConfig
+    input_form = "the path of a WAV file"
+
+    @cached_property
+    def data(self) -> Sequences:
+        return load_recordings(self.path, self.settings)
+
+    def typed(self, text: str) -> Float32[ndarray, "step feature"]:
+        return features_of(Path(text).expanduser(), self.settings.features)

@@ -8,11 +8,10 @@ import numpy as np
 from jaxtyping import Int64, Shaped
 from numpy import ndarray
 
-from seqarena.own_data.examples.from_table.clock import Times
 from seqarena.own_data.examples.from_table.columns import joint_codes, read_labels
 from seqarena.own_data.examples.from_table.roles import SINGLE, Roles, is_id
 from seqarena.own_data.tables.cells.numbers import holds_numbers
-from seqarena.own_data.tables.cells.times import holds_times
+from seqarena.own_data.tables.cells.times import Times, holds_times
 from seqarena.own_data.tables.table import Table, listed
 from seqarena.utils.errors import InputError
 

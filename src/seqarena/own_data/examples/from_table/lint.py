@@ -8,12 +8,12 @@ from jaxtyping import Float, Shaped
 from numpy import ndarray
 
 from seqarena.own_data.examples.dataset import Sequences
-from seqarena.own_data.examples.from_table.clock import Times
 from seqarena.own_data.examples.from_table.keys import ask_sequence
 from seqarena.own_data.examples.from_table.roles import is_id
 from seqarena.own_data.examples.from_table.shapes import Arranged
 from seqarena.own_data.splits.splitting import TEST
 from seqarena.own_data.tables.cells.numbers import first_values, holds_numbers
+from seqarena.own_data.tables.cells.times import Times
 from seqarena.own_data.tables.table import Table, listed, shown
 from seqarena.utils.errors import InputError
 

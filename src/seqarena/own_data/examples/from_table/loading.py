@@ -24,7 +24,7 @@ from seqarena.own_data.tables.folders import (
     visible,
 )
 from seqarena.own_data.tables.formats.arrays import Arrays, open_array_files
-from seqarena.own_data.tables.formats.continued_series import are_continued, open_continued
+from seqarena.own_data.tables.formats.series_archives import are_continued, open_continued
 from seqarena.own_data.tables.in_memory import ConcatenatedTables
 from seqarena.own_data.tables.open_table import TABLE_SUFFIXES, open_table, whole
 from seqarena.own_data.tables.table import Table, listed

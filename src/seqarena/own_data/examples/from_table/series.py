@@ -11,7 +11,6 @@ from numpy import ndarray
 from seqarena.own_data.config import Choices
 from seqarena.own_data.examples.dataset import Sequences, Targets, with_labels
 from seqarena.own_data.examples.from_table import columns, keys, lint, shapes
-from seqarena.own_data.examples.from_table.clock import read_time, unfolded
 from seqarena.own_data.examples.from_table.missing import (
     Gaps,
     counted,
@@ -25,6 +24,7 @@ from seqarena.own_data.examples.from_table.roles import Roles, is_id
 from seqarena.own_data.examples.from_table.series_splits import Splitter
 from seqarena.own_data.tables.cells.column import Column
 from seqarena.own_data.tables.cells.numbers import first_values, holds_lists, holds_numbers, numbers
+from seqarena.own_data.tables.cells.times import read_time, unfolded
 from seqarena.own_data.tables.in_memory import SomeRows
 from seqarena.own_data.tables.table import Table, listed, span_of
 from seqarena.utils.console import note

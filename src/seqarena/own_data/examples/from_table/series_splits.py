@@ -4,18 +4,17 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
-from jaxtyping import Int64, Shaped
+from jaxtyping import Float64, Int64, Shaped
 from numpy import ndarray
 
 from seqarena.own_data.config import Choices
 from seqarena.own_data.examples.dataset import Targets
 from seqarena.own_data.examples.from_table import columns, shapes
-from seqarena.own_data.examples.from_table.clock import Times
 from seqarena.own_data.examples.from_table.roles import Roles
 from seqarena.own_data.splits import stretch_hashes
-from seqarena.own_data.splits.ett import ett_split
 from seqarena.own_data.splits.leakage import RelatedExamples, require_new_examples, unscored_where_possible
 from seqarena.own_data.splits.splitting import (
+    LEFT_OUT,
     TEST,
     VALID,
     Ordering,
@@ -23,11 +22,15 @@ from seqarena.own_data.splits.splitting import (
     Splits,
     assign_splits,
     by_group,
+    by_time,
 )
+from seqarena.own_data.tables.cells.times import DAY, Times
 from seqarena.own_data.tables.table import Table
+from seqarena.utils.errors import InputError
 
 _ENOUGH_SERIES = 10  # to hold some out whole
 _ENDED_EARLY = 0.1  # the share of series that a cut at one time may leave untested
+_MONTHS, _MONTH = (12, 4, 4), 30 * DAY
 
 
 @dataclass(frozen=True)
@@ -60,7 +63,7 @@ class Splitter:
     def splits(self) -> Splits:
         if self.choices.standard:
             dated = self.times.values[self._rows] if self.times and self.targets.per_step else None
-            return ett_split(dated, self.found.lengths, str(self.table.path))
+            return _ett_split(dated, self.found.lengths, str(self.table.path))
         given, ordering, name = self._given(), self._ordering(), str(self.table.path)
         if not self.targets.per_step:
             return self._related.assign_splits(ordering, self.choices, given, name)
@@ -80,15 +83,15 @@ class Splitter:
     def _ordering(self) -> Ordering:
         found, targets, rows, times = self.found, self.targets, self._rows, self.times
         count = len(found.lengths)
-        by_time = times and replace(times.ordering, keys=times.values[rows])
+        timed = times and by_time(times.values[rows], times.name)
         is_asked = self.choices.time or self.table.declared.forecasts
-        if by_time and is_asked and not self.choices.group and len(np.unique(by_time.keys)) > 2:
-            return self._testing_every_series(by_time)
+        if timed and is_asked and not self.choices.group and len(np.unique(timed.keys)) > 2:
+            return self._testing_every_series(timed)
         if groups := columns.read_groups(self.table, self.roles.group, self.choices.group is not None):
             return replace(groups, keys=self._steady(groups.keys, self.roles.group)[rows])
-        distinct = len(np.unique(by_time.keys)) if by_time else 0
-        if by_time and times and distinct > 2 and (times.are_dates or self.whole_rows or distinct == len(rows)):
-            return self._testing_every_series(by_time)
+        distinct = len(np.unique(timed.keys)) if timed else 0
+        if timed and times and distinct > 2 and (times.are_dates or self.whole_rows or distinct == len(rows)):
+            return self._testing_every_series(timed)
         if self.whole_rows and shapes.are_windows(found):
             return Ordering(rows, "in the order of the rows, which are overlapping windows", "rows")
         cut_up = self.whole_rows and columns.read_groups(self.table, self.roles.sequence, named=False)
@@ -107,13 +110,13 @@ class Splitter:
         shares = (np.arange(len(sequences)) - found.starts[sequences]) / found.lengths[sequences]
         return Ordering(shares, "by time" + " within each series" * (len(found.lengths) > 1), "steps")
 
-    def _testing_every_series(self, by_time: Ordering) -> Ordering:
+    def _testing_every_series(self, timed: Ordering) -> Ordering:
         """Where series end at different times, the latest steps are those of a few."""
         if not self.choices.by_content or self.whole_rows or not self.targets.per_step or self.roles.split:
-            return by_time
-        tested = self._sequences[assign_splits(by_time, self.choices, None, str(self.table.path)).parts == TEST]
+            return timed
+        tested = self._sequences[assign_splits(timed, self.choices, None, str(self.table.path)).parts == TEST]
         enough = len(np.unique(tested)) >= (1 - _ENDED_EARLY) * len(self.found.lengths)
-        return by_time if enough else self._within_each_series()
+        return timed if enough else self._within_each_series()
 
     def _steady(self, by_row: Shaped[ndarray, " row"], column: str | None) -> Shaped[ndarray, " row"]:
         rows = self.found.rows
@@ -135,3 +138,19 @@ class Splitter:
             fix = "Put the held-out steps last, or tell separate series apart with task.sequence."
             raise self.table.problem(int(self._rows[back.argmax() + 1]), str(self.roles.split), cause, fix)
         return given[self._rows]
+
+
+def _ett_split(seconds: Float64[ndarray, " step"] | None, lengths: Int64[ndarray, " series"], name: str) -> Splits:
+    """By which figures on the ETT data are published (Zhou et al. 2021)."""
+    step = float(np.median(np.diff(seconds))) if seconds is not None and len(lengths) == 1 < len(seconds) else 0.0
+    if step < 60 or _MONTH % step or lengths[0] < sum(_MONTHS) * _MONTH / step:
+        raise InputError(
+            f"task.standard=ett needs one series with dates, of {sum(_MONTHS)} months of 30 days or more, and "
+            f"{name} is not that. Leave the field out."
+        )
+    parts = np.full(lengths[0], LEFT_OUT, np.int8)
+    made = np.repeat(np.arange(3), np.multiply(_MONTHS, int(_MONTH // step)))
+    parts[: len(made)] = made
+    how = "as is standard for ETT, into 12, 4 and 4 months of 30 days"
+    ordering = Ordering(np.arange(len(parts)), how, "steps")
+    return Splits(parts, how, ("valid_share", "test_share"), ordering, why_left_out="come later")

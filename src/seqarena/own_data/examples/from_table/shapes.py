@@ -10,11 +10,11 @@ import numpy as np
 from jaxtyping import Float, Int64
 from numpy import ndarray
 
-from seqarena.own_data.examples.from_table.clock import Times
 from seqarena.own_data.examples.from_table.columns import read_keys
 from seqarena.own_data.examples.from_table.roles import Roles
 from seqarena.own_data.tables.cells.column import Column
 from seqarena.own_data.tables.cells.numbers import holds_lists, numbers
+from seqarena.own_data.tables.cells.times import Times
 from seqarena.own_data.tables.table import Table, listed
 from seqarena.utils.errors import InputError
 from seqarena.utils.natural_order import in_natural_order

@@ -8,13 +8,13 @@ import numpy as np
 from seqarena.own_data.config import Choices
 from seqarena.own_data.examples.dataset import LabelledTexts, hash_texts, with_labels
 from seqarena.own_data.examples.from_table import columns
-from seqarena.own_data.examples.from_table.clock import read_time
 from seqarena.own_data.examples.from_table.missing import lacks_target, require_no_markers
 from seqarena.own_data.examples.from_table.roles import Roles
 from seqarena.own_data.splits.leakage import RelatedExamples
-from seqarena.own_data.splits.splitting import Ordering
+from seqarena.own_data.splits.splitting import Ordering, by_time
 from seqarena.own_data.tables.cells.labels import texts
 from seqarena.own_data.tables.cells.numbers import numbers
+from seqarena.own_data.tables.cells.times import read_time
 from seqarena.own_data.tables.in_memory import SomeRows
 from seqarena.own_data.tables.table import Table, listed, span_of
 from seqarena.utils.console import note
@@ -71,7 +71,7 @@ def _ordering(table: Table, roles: Roles, choices: Choices) -> Ordering | None:
     if (choices.group or not choices.time) and (groups := columns.read_groups(table, roles.group, bool(choices.group))):
         return groups
     times = read_time(table, roles.time)
-    return times.ordering if times and (choices.time or len(np.unique(times.values)) > 2) else None
+    return by_time(times.values, times.name) if times and (choices.time or len(np.unique(times.values)) > 2) else None
 
 
 def _lacks_words(rows: Sequence[tuple[str, ...]]) -> bool:

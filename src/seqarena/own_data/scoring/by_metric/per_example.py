@@ -10,8 +10,7 @@ from seqarena.metrics.base import Rows
 from seqarena.metrics.catalog import METRICS
 from seqarena.own_data.options import LABELS
 from seqarena.own_data.scoring import row_totals
-from seqarena.own_data.scoring.by_metric.logit_shapes import score_against_targets
-from seqarena.own_data.scoring.by_metric.positive_scores import positive_scores
+from seqarena.own_data.scoring.by_metric.logit_shapes import positive_scores, score_against_targets
 from seqarena.own_data.scoring.by_metric.targets import TargetColumns
 from seqarena.own_data.scoring.by_metric.token_counts import select_token_counts, token_counts
 from seqarena.own_data.scoring.columns import find_prediction_columns, has_fractions

@@ -12,7 +12,7 @@ from seqarena.own_data.scoring.prediction_file import PredictionFile
 from seqarena.own_data.tables import column_names
 from seqarena.own_data.tables.cells.labels import Labels
 from seqarena.own_data.tables.cells.numbers import numbers
-from seqarena.own_data.tables.cells.times import read_times
+from seqarena.own_data.tables.cells.times import read_time
 from seqarena.own_data.tables.table import listed
 from seqarena.study.options import Location
 from seqarena.utils.console import note
@@ -80,6 +80,7 @@ class SeriesOfRows:
         read = table.read({"y": numbers(columns)} | ({"series": self.labels.reader(own)} if own else {}))
         self._require_one_spelling(file)
         codes = read["series"].values.astype(np.int64) if own else np.zeros(len(read["y"]), np.int64)
-        order = np.lexsort((read_times(table, time)[0] if time else np.arange(len(codes)), codes))
+        times = read_time(table, [time] if time else [])
+        order = np.lexsort((times.values if times else np.arange(len(codes)), codes))
         steps = read["y"].take(order)
         return steps.values.astype(np.float64), np.repeat(codes[order], steps.sizes)

@@ -9,10 +9,7 @@ import numpy as np
 from seqarena.core.batch import Scored
 from seqarena.core.metric import Metric
 from seqarena.core.signature import Bits, Vectors
-from seqarena.metrics.accumulator import MetricAccumulator
 from seqarena.metrics.base import Rows
-from seqarena.metrics.jackknife import Jackknife
-from seqarena.metrics.references import References, finite
 from seqarena.metrics.regression import ERRORS, in_own_units
 from seqarena.own_data.export.eval_split import EvalBatch, EvalSplit
 from seqarena.own_data.scoring import row_totals
@@ -20,7 +17,7 @@ from seqarena.own_data.scoring.by_task.file_model import SAME_SETTINGS, FileMode
 from seqarena.own_data.scoring.logits import PerTargetOutputs
 from seqarena.own_data.tables.cells.column import Column
 from seqarena.runs.result import Result
-from seqarena.runs.sampling import Sampling
+from seqarena.training.tally import Tally
 from seqarena.utils.console import note
 from seqarena.utils.errors import InputError
 
@@ -43,9 +40,7 @@ def score_sets(eval_split: EvalSplit, model: FileModel) -> dict[str, ScoredSet]:
 
 
 def _score_set(eval_split: EvalSplit, name: str, model: FileModel) -> ScoredSet | None:
-    task, count, units = eval_split.task, 0, eval_split.task.units(name, eval_split.limit)
-    accumulator, references = MetricAccumulator([]), References(task, name, units)
-    jackknife = Jackknife([], units)
+    task, tally, units = eval_split.task, None, eval_split.task.units(name, eval_split.limit)
     parts: list[Rows] = []
     missing: list[str] = []
     for part in eval_split.batches(name, "scoring"):
@@ -59,34 +54,16 @@ def _score_set(eval_split: EvalSplit, name: str, model: FileModel) -> ScoredSet 
         output = model.predict(part, file_rows)
         loss = np.full(len(part.batch.targets), np.nan) if output.loss is None else output.loss
         scored = Scored(part.batch, loss, output.predictions, output.outputs)
-        if not parts:
-            metrics = _supported(eval_split, scored, model)
-            accumulator, jackknife = MetricAccumulator(metrics), Jackknife.of(metrics, name, units)
-        accumulator.add(scored)
-        jackknife.add(scored, np.repeat(part.indices, part.sizes))
-        references.add(scored, np.repeat(part.indices, part.sizes))
-        count += task.count(part.batch)
+        tally = tally or Tally(task, name, eval_split.limit, _supported(eval_split, scored, model))
+        tally.add(scored, np.repeat(part.indices, part.sizes))
         unit_column = {} if units.kind == "examples" else {"unit": units.of(part.indices)}
         parts.append(_row_totals(eval_split, part, output) | unit_column | {"file_row": file_rows})
     if missing and (parts or name == eval_split.split):
         raise _missing(model, missing[0], some_match=bool(parts))
-    if missing:
+    if tally is None:
         return None
     rows = {key: np.concatenate([part[key] for part in parts]) for key in parts[0] if all(key in p for p in parts)}
-    values, primary = accumulator.values(), task.metrics[0]
-    if primary.name not in values:
-        raise InputError(f"{count:,} targets are too few to give {primary.name}. Raise the limit.")
-    result = Result(
-        count=count,
-        metrics=finite(values),
-        intervals=accumulator.intervals(),
-        loss=_mean_loss(model, rows, primary.name, values[primary.name]),
-        partial=eval_split.limit is not None and eval_split.limit < task.size(name),
-        sampling=Sampling.of(units, jackknife.deviations()),
-        baseline_sampling=references.jackknife and Sampling.of(units, references.jackknife.deviations()),
-        **references.fields(values[primary.name]),
-    )
-    return ScoredSet(result, rows)
+    return ScoredSet(tally.result(_mean_loss(model, rows, task.metrics[0].name, tally.value)), rows)
 
 
 def _missing(model: FileModel, example: str, some_match: bool) -> InputError:

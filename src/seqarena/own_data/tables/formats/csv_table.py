@@ -8,13 +8,18 @@ from itertools import chain, pairwise
 
 from seqarena.datasets.io.reading import DataError
 from seqarena.datasets.io.text_file import MAX_LINE, TextFile
-from seqarena.own_data.tables.formats.csv_dialect import ONE_COLUMN, IsKnownName, find_dialect, is_numeric
-from seqarena.own_data.tables.formats.summary_rows import closing_summary, opens_with_units
+from seqarena.own_data.tables.formats.csv_dialect import (
+    ONE_COLUMN,
+    Columns,
+    IsKnownName,
+    closing_summary,
+    find_dialect,
+    is_numeric,
+    opens_with_units,
+)
 from seqarena.own_data.tables.table import Chunk, Table, shown
 from seqarena.utils.console import note
 from seqarena.utils.errors import InputError
-
-Columns = list[list[str]]
 
 _MAX_ARROW_COLUMNS = 500  # pyarrow's cost for each column makes it ten times slower than `csv` at 20,000
 _QUOTED = re.compile(r'"(?:[^"]|"")*"')

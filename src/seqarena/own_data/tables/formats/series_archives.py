@@ -1,21 +1,26 @@
-"""The formats of the time-series archives: .ts and ARFF (UCR and UEA), and .tsf (Monash)."""
+"""The formats of the time-series archives: .ts and ARFF (UCR and UEA), .tsf (Monash), and M4's folders."""
 
 import io
 import re
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
-from jaxtyping import Float64
+from jaxtyping import Float, Float64
 from numpy import ndarray
 
 from seqarena.datasets.io.formats import IN_PYTHON
 from seqarena.datasets.io.reading import DataError
+from seqarena.own_data.tables.cells.labels import texts
+from seqarena.own_data.tables.cells.numbers import holds_numbers, numbers
 from seqarena.own_data.tables.in_memory import ReadTable
 from seqarena.own_data.tables.table import Cells, Declared, Table, whole_text
 from seqarena.utils.errors import InputError, describe
 
 Header = list[list[str]]
 Lines = list[tuple[int, str]]
+Parts = Sequence[tuple[str, Table]]
 
 
 def _sections(path: Path) -> tuple[Header, Lines]:
@@ -56,8 +61,19 @@ def open_ts(path: Path) -> Table:
     return ReadTable(path, cells, Declared(target, goal, channels="last"), [number for number, _ in lines])
 
 
+def _by_step(
+    names: Sequence[str], series: Sequence[Float64[ndarray, " _step"]], firsts: Iterable[int]
+) -> dict[str, Cells]:
+    """A row for each step. Those of each series count from its entry in `firsts`."""
+    return {
+        "series_id": [name for name, own in zip(names, series, strict=True) for _ in range(len(own))],
+        "step": np.concatenate([first + np.arange(len(own)) for first, own in zip(firsts, series, strict=True)]),
+        "value": np.concatenate(series),
+    }
+
+
 def open_tsf(path: Path) -> Table:
-    """A row for each step. Its series are cut in time, each by itself where their lengths differ."""
+    """Its series are cut in time, each by itself where their lengths differ."""
     header, lines = _sections(path)
     count = sum(words[0] == "@attribute" for words in header)
     names, series = [], []
@@ -69,14 +85,8 @@ def open_tsf(path: Path) -> Table:
         series.append(_series(path, number, text))
     if len(set(names)) < len(names) or not all(names):
         names = [f"{name} {place}".strip() for place, name in enumerate(names, 1)]
-    lengths = list(map(len, series))
-    cells: dict[str, Cells] = {
-        "series_id": [name for name, length in zip(names, lengths, strict=True) for _ in range(length)],
-        "step": np.concatenate([np.arange(length) for length in lengths]),
-        "value": np.concatenate(series),
-    }
-    places = np.repeat([number for number, _ in lines], lengths).tolist()
-    return ReadTable(path, cells, Declared(forecasts=True), places)
+    places = np.repeat([number for number, _ in lines], list(map(len, series))).tolist()
+    return ReadTable(path, _by_step(names, series, [0] * len(series)), Declared(forecasts=True), places)
 
 
 def open_arff(path: Path) -> Table:
@@ -103,3 +113,56 @@ def _arff_cells(column: ndarray, kind: str) -> Cells:
     if kind == "numeric":
         return column
     return [None if word in ("?", "NaT") else word for word in column.astype(str).tolist()]
+
+
+def _has_named_series(table: Table) -> bool:
+    """A column of names, and then such as V2, V3, V4."""
+    steps = [re.fullmatch(r"(\D*)\d+", table.keys[column]) for column in table.columns[1:]]
+    is_numbered = all(steps) and len({step and step[1] for step in steps}) == 1
+    return is_numbered and not holds_numbers(table, table.columns[0])
+
+
+def _require_every_step(table: Table) -> None:
+    for before, after in pairwise(table.columns[1:]):
+        first, second = (int(re.sub(r"\D", "", table.keys[column])) for column in (before, after))
+        if second != first + 1:
+            raise InputError(
+                f"In {table.path}, the column {before} is followed by {after}, so the steps of its series are not "
+                "all there in order. Give each step its column, or if the columns are no steps, set task.target."
+            )
+
+
+def are_continued(parts: Parts) -> bool:
+    """Whether the files have other steps of the same series. Names that repeat are labels."""
+    tables = [table for _, table in parts]
+    if len({tuple(table.keys.values()) for table in tables}) == 1 or not all(map(_has_named_series, tables)):
+        return False
+    names = [list(map(str, table.sample(table.columns[0]))) for table in tables]
+    later = {name for (split, _), own in zip(parts, names, strict=True) if split != "train" for name in own}
+    return len(set(names[0])) == len(names[0]) and not later.isdisjoint(names[0])
+
+
+def open_continued(folder: Path, parts: Parts) -> Table:
+    """As M4 is published: a row for each series, which its row in a later file goes on with.
+
+    Steps count from the end of training, so that all series are cut at one time.
+    """
+    series: dict[str, dict[str, Float[ndarray, " step"]]] = {}
+    for split, table in parts:
+        _require_every_step(table)
+        name, *steps = table.columns
+        for chunk in table.chunks(table.columns):
+            values = numbers(steps, missing=()).convert(chunk).values.reshape(len(chunk.places), -1)
+            for row, own in enumerate(texts(name).convert(chunk).values):
+                if split != "train" and own not in series:
+                    cause = f"is '{own}', so the row goes on with no series of the training split"
+                    raise chunk.problem(row, name, cause, "Give the files of one set of series.")
+                if split in series.setdefault(own, {}):
+                    raise chunk.problem(row, name, f"repeats '{own}'", "Give each series one row in each split.")
+                if not len(known := np.flatnonzero(~np.isnan(values[row]))):
+                    raise InputError(f"{chunk.where(row)}: the series '{own}' has no values. Delete the row.")
+                series[own][split] = values[row, : known[-1] + 1].copy()
+    joined = [np.concatenate(list(own.values())) for own in series.values()]
+    cells = _by_step(list(series), joined, (-len(own["train"]) for own in series.values()))
+    cells["split"] = [split for own in series.values() for split, values in own.items() for _ in range(len(values))]
+    return ReadTable(folder, cells, Declared(forecasts=True))

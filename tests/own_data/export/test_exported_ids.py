@@ -41,11 +41,33 @@ def test_the_first_example_keeps_its_id(here, task, fields, expected):
     assert first_id(task, fields) == expected
 
 
-def test_predictions_for_examples_that_were_exported_under_the_earlier_rules_are_scored_under_them(here):
+def score_as_exported(task, rules):
+    seqarena.export(task, "old.jsonl", preset="quick", set={"task.rules": rules})
+    rows = [json.loads(line) for line in Path("old.jsonl").read_text().splitlines()]
+    Path("mine.csv").write_text("id,loss,prediction\n" + "".join(f"{row['id']},0.5,{row['target']}\n" for row in rows))
+    found = seqarena.score("mine.csv", task=task, preset="quick")
+    assert (found["count"], found["results"]["test"]["loss"]) == (len(rows), 0.5)
+    return "".join(found["warnings"])
+
+
+def test_a_text_that_was_exported_tidied_is_scored_so(here):
     Path("a.txt").write_text("\n\n".join(LINES))
-    seqarena.export("a.txt", "old.jsonl", preset="quick", set={"task.rules": 2})
-    ids = [json.loads(line)["id"] for line in Path("old.jsonl").read_text().splitlines()]
-    Path("mine.csv").write_text("id,loss\n" + "".join(f"{each},0.5\n" for each in ids))
-    found = seqarena.score("mine.csv", task="a.txt", preset="quick")
-    assert (found["count"], found["results"]["test"]["loss"]) == (len(ids), 0.5)
-    assert "earlier seqarena" in "".join(found["warnings"])
+    assert "earlier seqarena" in score_as_exported("a.txt", rules=2)
+    assert "earlier seqarena" not in score_as_exported("a.txt", rules=3)
+
+
+def test_examples_that_were_exported_with_their_copies_are_scored_so(here):
+    Path("a.csv").write_text(FILES["texts.csv"] + FILES["texts.csv"].partition("\n")[2])
+    assert "earlier seqarena" in score_as_exported("a.csv", rules=1)
+
+
+def test_data_that_is_now_refused_is_scored_only_for_ids_that_were_exported_from_it(here):
+    Path("data").mkdir()
+    header, *rows = FILES["texts.csv"].splitlines(keepends=True)
+    for name, part in {"train": rows[:200], "test": rows[200:250], "more": rows[250:]}.items():
+        Path(f"data/{name}.csv").write_text("".join([header, *part]))
+    assert "earlier seqarena" in score_as_exported("data", rules=2)
+    for content in ("prediction\n" + "a\n" * 50, "id,prediction\ntest:000000:0,a\n"):
+        Path("mine.csv").write_text(content)
+        with pytest.raises(seqarena.InputError, match=r"more\.csv"):
+            seqarena.score("mine.csv", task="data", preset="quick")
