@@ -249,7 +249,7 @@ def verse():
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "sample", sorted(Path(__file__).parents[1].glob("samples/format-2-own-text/*")), ids=lambda p: p.name
+    "sample", sorted(Path(__file__).parents[2].glob("samples/format-2-own-text/*")), ids=lambda p: p.name
 )
 def test_a_run_on_tidied_text_is_scored_again_on_the_file_s_bytes(sample):
     text, path = verse(), shutil.copytree(sample, Path("runs/verse-txt", sample.name))

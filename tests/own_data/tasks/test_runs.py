@@ -16,7 +16,7 @@ import seqarena
 from seqarena import InputError
 
 pytestmark = pytest.mark.usefixtures("here")
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 WALK = 5000 + 100 * noise(100).cumsum()
 RAGGED = [noise(3 + n % 4, seed=n).tolist() for n in range(40)]
 TASK = """

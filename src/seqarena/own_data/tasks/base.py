@@ -37,6 +37,9 @@ Numbers = Float[ndarray, "step feature"]
 class FromDataset(SplitTask[S], Answerable):
     @cached_property
     def data(self) -> Dataset:
+        return self.load()
+
+    def load(self) -> Dataset:
         return load_table(self.path, Choices.among(dict(self.settings)))
 
     @property
@@ -70,11 +73,8 @@ class FromDataset(SplitTask[S], Answerable):
         return dict((self.resources.fitted or {}).get("seen", {}))
 
     def fitted(self) -> dict[str, Any]:
-        return (
-            super().fitted()
-            | self.target_type.fitted()
-            | ({"seen": self._seen_elsewhere} if self._seen_elsewhere else {})
-        )
+        seen = {"seen": self._seen_elsewhere} if self._seen_elsewhere else {}
+        return super().fitted() | self.target_type.fitted() | seen
 
     def _learns_as(self, other: Task[Any]) -> bool:
         return all(self.provenance(split) == other.provenance(split) for split in SPLITS[:2])

@@ -33,8 +33,7 @@ class PythonTask(WholeSequences[Config]):
     loaded: ClassVar[list[tuple[tuple[Config, Rules], Sequences]]]
     """Lasts for one look-up only, since the function may read files that change."""
 
-    @cached_property
-    def data(self) -> Sequences:
+    def load(self) -> Sequences:
         if not (self.loaded and self.loaded[0][0] == (self.settings, self._rules)):
             # A default that could not be recorded stays in force until it is set.
             fields = type(self.settings).model_fields

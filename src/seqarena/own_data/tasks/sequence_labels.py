@@ -119,8 +119,7 @@ class Recordings(WholeSequences[RecordingConfig]):
     config_class: ClassVar[type[Config]] = RecordingConfig
     input_form = "the path of a WAV file"
 
-    @cached_property
-    def data(self) -> Sequences:
+    def load(self) -> Sequences:
         return load_recordings(self.path, self.settings)
 
     def typed(self, text: str) -> Float32[ndarray, "step feature"]:
