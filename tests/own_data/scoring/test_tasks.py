@@ -165,7 +165,7 @@ def test_an_external_score_joins_a_report_marked_external(write):
 
 
 def test_the_manuals_example_runs_as_written(here):
-    section = (ROOT / "docs/own-predictions.md").read_text().split("## Example")[1]
+    section = (ROOT / "docs/own-data/predictions.md").read_text().split("## Example")[1]
     commands, script, printed = re.findall(r"```\w*\n(.*?)```", section, re.DOTALL)[:3]
     for line in commands.splitlines():
         program, *arguments = shlex.split(line, comments=True)
