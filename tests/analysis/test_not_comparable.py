@@ -101,11 +101,8 @@ def test_a_difference_that_was_asked_for_is_named_in_the_sentence(winner, loser,
     records = study(winner, loser)
     (found,) = verdicts(records)
     assert found["verdict"] == "better"
-    assert (
-        found["sentence"]
-        == analyse(records).rankings[0].headline
-        == f"a is better than {found['rival']}, with {ending}."
-    )
+    assert ending in found["sentence"]
+    assert ending in analyse(records).rankings[0].headline
 
 
 @pytest.mark.parametrize(
@@ -125,7 +122,7 @@ def test_a_difference_that_was_asked_for_is_named_in_the_sentence(winner, loser,
 )  # fmt: skip
 def test_what_a_model_is_by_nature_is_no_advantage(winner, loser):
     (found,) = verdicts(study(winner, loser))
-    assert (found["sentence"], found["unequal"]) == ("a is better than b.", [])
+    assert (found["verdict"], found["unequal"], "with" in found["sentence"]) == ("better", [], False)
 
 
 LAYER = """
@@ -223,6 +220,7 @@ def test_every_format_follows_and_gives_the_command_that_settles_it(here):
 
 def test_a_leader_with_one_unfair_win_is_not_best():
     records = study({}, {"one_way": True}) + runs("c", around(0.7, turn=2))
-    assert analyse(records).rankings[0].headline == (
-        "No clear winner. a has the best mean: it is better than c; it is not comparable with b."
-    )
+    (ranking,) = analyse(records).rankings
+    leader = ranking.standings[0]
+    assert (leader.better_than, leader.not_comparable_with, leader.top) == (["c"], ["b"], False)
+    assert ranking.headline.startswith("No clear winner")

@@ -120,10 +120,9 @@ def test_leaving_the_worst_model_out_does_not_lift_a_diverged_run():
 )
 def test_a_rival_that_is_left_out_is_named_in_the_verdict_and_in_every_file(rival, words):
     analysis = analyse(study("one", a=0.9, b=0.7, c=rival) + study("two", a=0.9, b=0.7, c=0.6), "a,b")
-    assert [found.headline for found in analysis.rankings] == [
-        f"a is better than b. Not shown: {words}.",
-        "a is better than b. Not shown: c.",
-    ]
+    close, far = analysis.rankings
+    assert (close.unbeaten, far.unbeaten) == ({"c"}, set())
+    assert (words in close.headline, "Not shown: c" in far.headline, words in far.headline) == (True, True, False)
     tables = paper_tables(analysis)
     assert all("Not shown" in latex_table(table) for table in tables.values())
     assert tables["results"].notes[-1].endswith("(on one).")

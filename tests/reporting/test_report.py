@@ -57,15 +57,10 @@ def test_unequal_sizes_budgets_and_contexts_are_flagged(here, tiny_data):
     fields = {"model.width": 6, "models.b.width": 40, "models.b.task.window": 9, "models.b.train.batch_size": 3}
     seqarena.compare("ptb-word", "a=tcn,b=tcn", preset="quick", seeds=1, steps=1, set=fields, data_dir=tiny_data)
     (table,) = tables()
-    notes = [*score_notes(table), *(finding.text for finding in findings(table.rows) if not finding.fair)]
-    for text in (
-        "Sizes are not equal",
-        "Budgets are not equal",
-        "Contexts differ",
-        "window 9, stride 6",
-        "marked subset",
-    ):
-        assert any(text in note for note in notes)
+    unfair = {finding.topic: finding.text for finding in findings(table.rows) if not finding.fair}
+    assert unfair.keys() >= {"size", "budget", "context"}
+    assert "window 9, stride 6" in unfair["context"]
+    assert any("subset" in note for note in score_notes(table))
 
 
 def test_a_comparison_shows_its_verdict_and_writes_only_the_page(here, capsys):

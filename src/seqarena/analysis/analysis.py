@@ -47,7 +47,7 @@ def analyse(records: Sequence[RunRecord], models: Selection | None = None, left_
         tables, labels = select(everything, models)
         left_out = " ".join(filter(None, [left_out, about_hidden(everything, tables)])) or None
     swept = sweeps(tables)
-    tables = [table for table in tables if table.first.setup.sweep is None]
+    tables = [table for table in tables if table.point is None]
     tables += [table for sweep in swept for table in sweep.points.values()]
     rankings = [
         ranking_of(view) for table in tables if len(table.rows) > 1 for view in (table, *beyond_training(table))

@@ -115,9 +115,7 @@ def sweep_point(point: SweepPoint) -> str:
 
 
 def title(table: ResultsTable) -> str:
-    record = table.first
-    point = record.setup.sweep
-    protocol = record.scoring.protocol.items()
+    point, protocol = table.point, table.first.scoring.protocol.items()
     swept = [at.field for at in point.axes] if point else []
     settings = ", ".join(f"{k}={v}" for k, v in protocol if v is not None and f"task.{k}" not in swept)
     return table.task + (f" at {sweep_point(point)}" if point else "") + (f" ({settings})" if settings else "")
@@ -127,10 +125,10 @@ def subtitle(table: ResultsTable) -> str:
     spec = table.first.spec
     length = spec.task.settings.get("length")
     where = "".join(f" at {key}={length}" for key in table.first.scoring.training_range if spec.split == "test")
-    scored = f"{spec.split} split{where}" if table.set_name == spec.split else f"the set {table.set_name}"
+    scored = f"the set {table.set_name}" if table.further_set else f"{spec.split} split{where}"
     parts = [scored, f"{spec.data[spec.split].origin} data"]
     if counts := sorted({result.count for result in table.results}):
         parts.append(f"{' or '.join(f'{count:,}' for count in counts)} targets")
-    if spec.limit and any(result.partial for result in table.results):
+    if spec.limit and table.is_partial:
         parts.append(f"PARTIAL: the first {spec.limit:,} examples only")
     return ", ".join(parts)

@@ -44,7 +44,7 @@ def same_metric_and_set(table: ResultsTable) -> bool:
     if named := conditions.get("set"):
         same_set = table.set_name == named
     elif table.first.scoring.training_range:
-        same_set = table.set_name == table.first.spec.split and "length" in conditions.get("settings", {})
+        same_set = not table.further_set and "length" in conditions.get("settings", {})
     else:
         same_set = True
     return same_set and source.get("metric") == table.metric
@@ -92,7 +92,7 @@ def _other_protocol(table: ResultsTable, row: Row, conditions: library.Condition
     for name, value in conditions.get("settings", {}).items():
         if (own := record.spec.task.settings.get(name)) != value:
             yield f"task.{name} is {format_value(own)}, not {format_value(value)}"
-    origins = {data.origin for data in (record.training.data | record.spec.data).values()}
+    origins = {data.origin for data in row.data.values()}
     if unexpected := sorted(origins - {conditions.get("origin", "official")}):
         yield f"the data is marked {join_names(unexpected)}"
     if record.training.task.name != table.task:

@@ -1,6 +1,7 @@
 """Groups run records into tables that are fair to read: one protocol a table, one entrant a row."""
 
 import json
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -10,12 +11,13 @@ import numpy as np
 
 from seqarena.analysis.evaluations import merge_evaluations
 from seqarena.analysis.verdicts.decision import Sample
+from seqarena.core.provenance import Provenance
 from seqarena.core.units import MOST_UNITS
 from seqarena.metrics.sampling_error import Deviations, Estimate, estimate
 from seqarena.runs.alignment import aligned
 from seqarena.runs.folder import slug
 from seqarena.runs.outcome import failure_of, number
-from seqarena.runs.record import RunRecord, Setup, Status, Tuning
+from seqarena.runs.record import RunRecord, Setup, Status, SweepPoint, Tuning
 from seqarena.runs.result import Result
 from seqarena.utils.hashing import fingerprint
 
@@ -46,6 +48,11 @@ class Row:
     def metric(self) -> str:
         """The one that ranks, and the default wherever a metric may be named."""
         return self.first.scoring.metric
+
+    @property
+    def data(self) -> dict[str, Provenance]:
+        """By split: what it was trained on, and what it was scored on."""
+        return self.first.training.data | self.first.spec.data
 
     @property
     def tuning(self) -> Tuning | None:
@@ -124,6 +131,12 @@ class Row:
             self._estimates[metric] = estimate(list(scores.values()), sets) if scores else None
         return self._estimates[metric]
 
+    @property
+    def merit(self) -> float:
+        """Its mean, signed so that higher is better. The least of all if no run finished."""
+        found = self.estimate()
+        return sign(self.first) * found.mean if found and self.results else -math.inf
+
     @cached_property
     def sample(self) -> Sample:
         signed = {seed: sign(self.first) * score for seed, score in self.scores().items()}
@@ -160,6 +173,19 @@ class ResultsTable:
     @property
     def metric(self) -> str:
         return self.first.scoring.metric
+
+    @property
+    def point(self) -> SweepPoint | None:
+        return self.first.setup.sweep
+
+    @property
+    def further_set(self) -> str:
+        """As in `length=100`; empty for the split's own."""
+        return self.set_name.partition("/")[2]
+
+    @property
+    def is_partial(self) -> bool:
+        return any(result.partial for result in self.results)
 
     @cached_property
     def id(self) -> str:

@@ -61,7 +61,7 @@ class Overview:
 
 
 def overviews(tables: Sequence[ResultsTable]) -> list[Overview]:
-    by_task = group_by((table.task, table) for table in tables if table.first.setup.sweep is None)
+    by_task = group_by((table.task, table) for table in tables if table.point is None)
     known, shown, found = suites(), list[set[str]](), []
     present = {name: [task for task in suite.tasks if task in by_task] for name, suite in known.items()}
     # Suites overlap, and one whose tasks here all belong to another would say nothing new.
@@ -92,7 +92,7 @@ def _overview(suite: str | None, by_task: Mapping[str, list[ResultsTable]], aver
             common.append(table)
     if len(common) < 2:
         return Overview(suite, [], {}, [], [*notes, "Nothing is averaged: fewer than two tasks were finished by all."])
-    scores = np.array([[_for_rank(_row(table, label)) for label in models] for table in common])
+    scores = np.array([[_row(table, label).merit for label in models] for table in common])
     mean_ranks = dict(zip(models, np.mean([average_ranks(-each) for each in scores], axis=0).tolist(), strict=True))
     means = [mean for average in averages for mean in _suite_average(average, common, models, notes)]
     names = join_names((table.task for table in common), 12)
@@ -107,7 +107,7 @@ def _one_table_each(by_task: Mapping[str, list[ResultsTable]], notes: list[str])
     splits = {table.set_name for tables in by_task.values() for table in tables}
     split, chosen = "test" if "test" in splits else max(splits), []
     for task, tables in by_task.items():
-        whole = [table for table in tables if table.set_name == split and not any(r.partial for r in table.results)]
+        whole = [table for table in tables if table.set_name == split and not table.is_partial]
         if len(whole) == 1:
             chosen += whole
         elif whole:
@@ -119,10 +119,6 @@ def _one_table_each(by_task: Mapping[str, list[ResultsTable]], notes: list[str])
 
 def _row(table: ResultsTable, label: str) -> Row:
     return next(row for row in table.rows if row.label == label)
-
-
-def _for_rank(row: Row) -> float:
-    return fmean(row.sample.scores.values()) if row.results else -np.inf
 
 
 def _suite_average(
@@ -189,10 +185,7 @@ def _caveats(tables: Sequence[ResultsTable], models: Sequence[str], means: Seque
     averaged = bool(means)
     if averaged and (alone := [task for task, own in rows.items() if any(row.counts_seeds_alone for row in own)]):
         yield f"The intervals leave out the sampling error of the test set of {join_names(alone)}."
-    unofficial = [task for task, own in rows.items() if not all(map(_is_official, own))]
+    origins = {task: {data.origin for row in own for data in row.data.values()} for task, own in rows.items()}
+    unofficial = [task for task, own in origins.items() if own != {"official"}]
     if averaged and unofficial:
         yield f"Not comparable with published averages: the data of {join_names(unofficial)} is not the official set."
-
-
-def _is_official(row: Row) -> bool:
-    return all(data.origin == "official" for data in (row.first.training.data | row.first.spec.data).values())

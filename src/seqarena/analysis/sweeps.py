@@ -26,7 +26,7 @@ class Sweep:
 
     @property
     def title(self) -> str:
-        point = self.first.first.setup.sweep
+        point = self.first.point
         fixed = ", ".join(map(sweep_point, point.others if point else ()))
         return f"{self.first.task} across {self.field}" + f", at {fixed}" * bool(fixed)
 
@@ -39,7 +39,7 @@ class Sweep:
 def sweeps(tables: Sequence[ResultsTable]) -> list[Sweep]:
     found: list[tuple[Any, Sweep]] = []
     for table in tables:
-        if (point := table.first.setup.sweep) is None:
+        if (point := table.point) is None:
             continue
         key = [*_sweep_key(point.field, table), point.others]
         sweep = next((sweep for other, sweep in found if other == key and point.value not in sweep.points), None)

@@ -98,7 +98,7 @@ def _of_table(table: ResultsTable, all_labels: Sequence[str]) -> Iterator[Figure
         trivial = {step: baseline_on(table, name, metric) or math.nan for step, name in steps.items()}
         content = chart(by_seed(partial(_on_parts, names=steps)), x_name="steps ahead", baseline=trivial)
         yield FigureSpec("by", f"By the step ahead, one line for each seed{cut}", content, "step")
-    if (point := table.first.setup.sweep) is None or point.field.startswith("task."):  # or the sweep draws it
+    if (point := table.point) is None or point.field.startswith("task."):  # or the sweep draws it
         yield from _recall([table], all_labels)
     if curves := list(_rate_curves(rows)):
         searches = [curve.search for curve in curves if curve.search]

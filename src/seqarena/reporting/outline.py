@@ -130,13 +130,12 @@ def settings_table(columns: Mapping[str, Mapping[str, object]]) -> TextTable:
 
 
 def _unswept(analysis: Analysis) -> list[Ranking]:
-    return [ranking for ranking in analysis.rankings if ranking.table.first.setup.sweep is None]
+    return [ranking for ranking in analysis.rankings if ranking.table.point is None]
 
 
 def _sweep_label(table: ResultsTable) -> str:
-    point = table.first.setup.sweep
-    assert point is not None
-    return sweep_point(point) + f", on {table.set_name}" * (table.set_name != table.first.spec.split)
+    assert table.point is not None
+    return sweep_point(table.point) + f", on {table.set_name}" * bool(table.further_set)
 
 
 def _remarks_at(ranking: Ranking) -> Iterator[Block]:
@@ -159,7 +158,7 @@ def _next_steps(ranking: Ranking) -> Iterator[Block]:
 
 def _cautions_across(points: Sequence[Ranking]) -> Iterator[Paragraph]:
     """Each once, with the points at which it applies."""
-    main = [ranking for ranking in points if ranking.table.set_name == ranking.table.first.spec.split]
+    main = [ranking for ranking in points if not ranking.table.further_set]
     places = group_by((text, _sweep_label(ranking.table)) for ranking in main for text in ranking.cautions)
     for text, some in places.items():
         yield Paragraph(text if len(some) == len(points) else f"At {join_names(some)}: {text}", "caution")
@@ -167,8 +166,7 @@ def _cautions_across(points: Sequence[Ranking]) -> Iterator[Paragraph]:
 
 def _verdict_on(ranking: Ranking, with_pairs: bool, folded: bool) -> Iterator[Block]:
     table = ranking.table
-    further = table.set_name != table.first.spec.split
-    name = f"{table.task} beyond its training range, at {table.set_name.partition('/')[2]}" if further else title(table)
+    name = f"{table.task} beyond its training range, at {table.further_set}" if table.further_set else title(table)
     yield Heading(name, 3, link=table.id)
     yield Paragraph(subtitle(table), "quiet")
     yield Paragraph(ranking.headline, "lead")
@@ -181,16 +179,15 @@ def _verdict_on(ranking: Ranking, with_pairs: bool, folded: bool) -> Iterator[Bl
         if not pair.crashed and pair.evidence:  # or the headline has said it all
             yield Paragraph(f"{pair.model.label} against {pair.rival.label}. {pair.evidence}")
     elif shown := _pairs_to_describe(ranking, with_pairs):
-        yield Items(
-            [
-                Item(pair.claim, "" if pair.crashed else pair.evidence, "firm" if pair.decided else "plain")
-                for pair in shown
-            ]
-        )
+        yield Items(list(map(_pair_item, shown)))
     if sentence := ranking.against_the_paper:
         yield Paragraph(sentence)
-    yield from (Paragraph(text, "caution") for text in (ranking.failures if further else ranking.cautions))
+    yield from (Paragraph(text, "caution") for text in (ranking.failures if table.further_set else ranking.cautions))
     yield from _next_steps(ranking)
+
+
+def _pair_item(pair: Pair) -> Item:
+    return Item(pair.claim, "" if pair.crashed else pair.evidence, "firm" if pair.decided else "plain")
 
 
 def _pairs_to_describe(ranking: Ranking, with_pairs: bool) -> list[Pair]:
@@ -201,16 +198,16 @@ def _pairs_to_describe(ranking: Ranking, with_pairs: bool) -> list[Pair]:
 
 
 def _section(table: ResultsTable, analysis: Analysis, figures: Sequence[RenderedFigure], few: bool) -> Iterator[Block]:
-    pairs_told = few and table.first.setup.sweep is None
+    pairs_told = few and table.point is None
     yield Heading(title(table), anchor=table.id)
     yield Paragraph(subtitle(table), "quiet")
     yield task_table(analysis.ranking(table))
     for ranking in analysis.rankings:
         if ranking.table.id == table.id:
-            if table.first.setup.sweep and ranking.has_ranks:
+            if table.point and ranking.has_ranks:
                 yield ranking_table(ranking)
             yield pair_table(ranking, collapsed=pairs_told or ranking.has_many_entrants)
-            if table.first.setup.sweep and not few:
+            if table.point and not few:
                 yield from _next_steps(ranking)
     yield from baseline_tables(table)
     yield from part_tables(table)

@@ -68,7 +68,7 @@ def paper_tables(analysis: Analysis) -> dict[str, TextTable]:
             found[f"{table.id}-detail-{index}"] = replace(cells, notes=remarks)
     for ranking in analysis.rankings:
         table, cells = ranking.table, ranking_table(ranking)
-        name = f"{table.id}-ranking" + f"-{slug(_further_set(table))}" * bool(_further_set(table))
+        name = f"{table.id}-ranking" + f"-{slug(table.further_set)}" * bool(table.further_set)
         found[name] = replace(cells, notes=[_about(table), *_notes({table.task: ranking}), _RANKS])
     return found
 
@@ -76,11 +76,11 @@ def paper_tables(analysis: Analysis) -> dict[str, TextTable]:
 def models_by_task(analysis: Analysis) -> TextTable | None:
     """A column for each table outside a sweep, and one for each verdict beyond its training range."""
     columns: dict[str, ResultsTable] = {}
-    for tables in group_by((each.task, each) for each in analysis.tables if each.first.setup.sweep is None).values():
+    for tables in group_by((each.task, each) for each in analysis.tables if each.point is None).values():
         for table, name in zip(tables, _column_names(tables), strict=True):
             columns[name] = table
             views = (ranking.table for ranking in analysis.rankings if ranking.table.id == table.id)
-            columns |= {f"{name}, at {_further_set(view)}": view for view in views if _further_set(view)}
+            columns |= {f"{name}, at {view.further_set}": view for view in views if view.further_set}
     if not columns:
         return None
     return replace(_by_model(analysis, columns), subheader=["", *map(ranking_metric, columns.values())])
@@ -149,10 +149,6 @@ def overview_table(overview: Overview) -> TextTable:
 
 def _about(table: ResultsTable) -> str:
     return f"{title(table)}: {subtitle(table)}."
-
-
-def _further_set(table: ResultsTable) -> str:
-    return table.set_name.partition("/")[2]
 
 
 def _column_names(tables: Sequence[ResultsTable]) -> list[str]:
@@ -232,11 +228,11 @@ def _on_hidden(tables: Iterable[ResultsTable]) -> Iterator[str]:
 
 def _caveats(ranking: Ranking) -> Iterator[str]:
     table, spec = ranking.table, ranking.table.first.spec
-    if any(result.partial for result in table.results):
+    if table.is_partial:
         yield "PARTIAL: only the first examples were scored"
     if spec.split != "test":
         yield f"Scored on the {spec.split} split"
-    marked = (data.origin for row in table.rows for data in (row.first.training.data | row.first.spec.data).values())
+    marked = (data.origin for row in table.rows for data in row.data.values())
     yield from (f"The data is marked {origin}" for origin in dict.fromkeys(marked) if origin != "official")
     if any(row.counts_seeds_alone and len(row.sample.scores) > 1 for row in table.rows):
         yield "Records lack the test set's error, so their intervals and verdicts may be too sure"

@@ -16,7 +16,7 @@ def unbeaten_baseline(table: ResultsTable) -> str | None:
         return None
     value, name = result.baseline[table.metric], next(iter(result.baselines))
     baseline, signed = f"the baseline ({name}: {table.metric} {number(value)})", sign(table.first) * value
-    ahead = [row for row in rows if (found := row.estimate(table.metric)) and sign(row.first) * found.mean > signed]
+    ahead = [row for row in rows if row.merit > signed]
     networks = "No network" + " with a score" * (len(rows) < len(table.rows))
     if not ahead:
         return f"{networks} beats {baseline}." if len(table.rows) > 1 else f"{rows[0].label} does not beat {baseline}."
@@ -29,6 +29,6 @@ def unbeaten_baseline(table: ResultsTable) -> str | None:
 def _p_value(row: Row, result: Result, score: float) -> float:
     """The baseline has no seeds, so it scores the same beside each."""
     sampling, seeds, deviations = result.baseline_sampling, row.sample.scores, None
-    if sampling and (own := sampling.deviations(row.first.scoring.metric)) is not None:
+    if sampling and (own := sampling.deviations(row.metric)) is not None:
         deviations = Deviations((sampling.kind, sampling.size, len(own)), dict.fromkeys(seeds, sign(row.first) * own))
     return row.sample.minus(Sample(dict.fromkeys(seeds, score), deviations=deviations)).p_value

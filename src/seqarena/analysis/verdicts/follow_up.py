@@ -80,7 +80,7 @@ def _new_study(table: ResultsTable, rows: Sequence[Row], text: str, seeds: int, 
 
 def _with_more_data(table: ResultsTable, pair: Pair, advice: Advice) -> FollowUp:
     spec, rows = pair.model.first.spec, entered_with(table, pair.rows)
-    if any(result.partial for result in table.results):
+    if table.is_partial:
         return _new_study(table, rows, "Score the whole split instead, without --limit.", advice.seeds, {"limit": None})
     field = "long_eval_size" if spec.task.settings.get("long_eval_size") == table.results[0].count else "eval_size"
     size = spec.task.settings.get(field)

@@ -85,8 +85,7 @@ class Ranking:
             topics = join_names(dict.fromkeys(each.topic for pair in self.leaders_pairs for each in pair.unasked))
             others = join_names(rivals["not comparable"])
             return f"Not comparable. {leader.label} scores better than {others}, but on unequal terms: {topics}."
-        means = [found and found.mean for found in (row.estimate() for row in (leader, runner_up))]
-        shared_lead = means[0] == means[1] and bool(runner_up.results)
+        shared_lead = leader.merit == runner_up.merit
         lead = f"{leader.label} {'shares' if shared_lead else 'has'} the best mean"
         if rivals.keys() == {"too few seeds to tell"}:
             return f"Too few seeds to tell. {lead}" + ("." if shared_lead else ", which may be luck.")
@@ -169,7 +168,7 @@ def ranking_of(table: ResultsTable) -> Ranking:
     asked = [pair for pair in combinations(range(len(samples)), 2) if pair[1] < judged or leader in pair]
     paper_scores = published.scores(table) if published.same_metric_and_set(table) else {}
     pairs, unbeaten, family = [], set(), family_size(samples)
-    curves = [crossings.curves(row) if table.set_name == row.first.spec.split else {} for row in rows]
+    curves = [{} if table.further_set else crossings.curves(row) for row in rows]
     for (a, b), tested in compare_pairs(samples, asked).items():
         if b >= len(rows):
             hidden = table.hidden[b - len(rows)]

@@ -58,8 +58,8 @@ def standings(table: ResultsTable, pairs: Sequence[Pair]) -> list[Standing]:
         ties = [rival for rival in ties if {row.label, rival} <= tested]
         ranks = (1 + len(beaten_by), len(ranked - {*beats})) if row.label in ranked else None
         sound = bool(beats or ties) and bool(row.sample.learned) and not row.crashed and row.label not in unequal
-        follows = found[-1].top if found else baseline is None or _mean(row) > baseline
-        top = sound and follows and not beaten_by and _mean(row) >= floor
+        follows = found[-1].top if found else baseline is None or row.merit > baseline
+        top = sound and follows and not beaten_by and row.merit >= floor
         found.append(Standing(row, ranks, beats, beaten_by, ties, apart, row.label in unequal, top))
     return found
 
@@ -68,18 +68,13 @@ def baseline_is_top(table: ResultsTable, places: Sequence[Standing]) -> bool:
     """Whether the baseline is bold: no model has a better mean, or it follows the bold ones as closely as they must."""
     if (baseline := _baseline(table)) is None:
         return False
-    ahead = [row for row in table.rows if row.results and _mean(row) > baseline]
+    ahead = [row for row in table.rows if row.merit > baseline]
     bold = {place.row.label for place in places if place.top}
     return not ahead or (baseline >= _floor(table) and all(row.label in bold for row in ahead))
 
 
-def _mean(row: Row) -> float:
-    """Signed so that higher is better, as are the other scores here."""
-    found = row.estimate()
-    return sign(row.first) * found.mean if found and row.results else -float("inf")
-
-
 def _baseline(table: ResultsTable) -> float | None:
+    """Signed so that higher is better, as a row's merit is."""
     score = (table.baseline or {}).get(table.metric)
     return None if score is None else sign(table.first) * score
 
@@ -91,9 +86,9 @@ def _floor(table: ResultsTable) -> float:
     to one that is all but perfect.
     """
     leader = table.rows[0]
-    if not leader.results or (found := leader.estimate(table.metric)) is None:
+    if not leader.results or (found := leader.estimate()) is None:
         return float("inf")
     result = next(iter(leader.results.values()))
     lead = abs(found.mean - (result.chance or result.baseline).get(table.metric, found.mean))
     least, most = (share * lead for share in _MARGIN)
-    return _mean(leader) - min(max(found.half_width or 0.0, least), most)
+    return leader.merit - min(max(found.half_width or 0.0, least), most)

@@ -45,8 +45,8 @@ def document(analysis: Analysis) -> Data:
 
 
 def _whereabouts(table: ResultsTable) -> Data:
-    point = table.first.setup.sweep
-    return {"table": table.id, "task": table.task, "sweep": point and point.model_dump(), "set": table.set_name}
+    sweep = table.point and table.point.model_dump()
+    return {"table": table.id, "task": table.task, "sweep": sweep, "set": table.set_name}
 
 
 def _standing(place: Standing) -> Data:
@@ -93,7 +93,7 @@ def _table(table: ResultsTable) -> Data:
     return _whereabouts(table) | {
         "protocol": table.first.scoring.protocol,
         "data": spec.data[spec.split].model_dump(),
-        "partial": any(result.partial for result in table.results),
+        "partial": table.is_partial,
         "metric": table.metric,
         "higher_is_better": table.first.scoring.higher_is_better,
         "baseline": table.baseline,
