@@ -57,3 +57,29 @@ def test_a_live_run_that_another_process_has_advanced_does_not_train_that_part_a
     ended = [run.advance(until).record for run, until in ((ours, 0.25), (theirs, 0.5), (ours, 0.75), (ours, 1))]
     assert [each.status for each in ended] == ["paused", "paused", "paused", "done"]
     assert (steps, ended[-1].history, ended[-1].results) == (list(range(8)), expected.history, expected.results)
+
+
+COUNTING = """
+from torch import nn
+
+class build(nn.Linear):
+    def __init__(self, width):
+        super().__init__(width, width)
+        self.steps = 0  # which no checkpoint holds
+
+    def forward(self, x):
+        self.steps += self.training and len(x) == 32
+        if self.training and self.steps == 8:
+            with open("whole", "a") as marks:
+                marks.write(".")
+        return super().forward(x)
+"""
+
+
+@pytest.mark.slow
+def test_a_worker_keeps_its_trials_alive(here):
+    (here / "mine.py").write_text(COUNTING)
+    options = {"preset": "quick", "steps": 8, "seeds": 1, "set": SHORT_ADDING | {"model.blocks": 0, "model.width": 4}}
+    (run,) = seqarena.compare("adding", "mine.py:build", workers=1, **options)["runs"]
+    finalists = sum(trial["share"] == 1 for trial in run["tuning"]["trials"])
+    assert len((here / "whole").read_text()) == finalists + 1 > 1

@@ -1,7 +1,6 @@
 """Carries a plan out for one seed, at once or in parts, and keeps its record."""
 
 import shlex
-import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
@@ -11,25 +10,22 @@ from traceback import extract_tb
 import torch
 
 from seqarena.core.model import Predictor
-from seqarena.examine.checks.carrying import stepping_fault
-from seqarena.examine.checks.preflight import check_after_training
-from seqarena.examine.measures.trace import take_trace
 from seqarena.nn.kernels.precision import set_tf32
 from seqarena.plugins.loading import describe_plugin_error
 from seqarena.plugins.source_hash import is_installed
 from seqarena.runs.folder import RunFolder, StoredRun
-from seqarena.runs.record import FINAL, Cost, RunRecord
+from seqarena.runs.record import FINAL, Cost, RunRecord, Status
 from seqarena.runs.tensors import load_tensors, save_tensors
 from seqarena.study.planning.planner import Plan
 from seqarena.study.recording import changed_meanwhile
-from seqarena.study.state_size import measure_state
+from seqarena.study.scoring import scored
 from seqarena.training.evaluator import Diverged, Evaluator
 from seqarena.training.runtime import devices
 from seqarena.training.runtime.distributed import SINGLE_PROCESS, DistContext
 from seqarena.training.tensorboard_logger import TensorBoardLogger
 from seqarena.training.trainer import Callback, Trainer
-from seqarena.utils.console import note, warn
-from seqarena.utils.errors import CheckFailed, InputError, SeqarenaError, StorageError
+from seqarena.utils.console import note
+from seqarena.utils.errors import InputError, SeqarenaError, StorageError
 from seqarena.utils.watchdog import WATCHDOG, Stalled
 
 
@@ -195,50 +191,7 @@ class Run:
         return False
 
     def score(self, predictor: Predictor) -> None:
-        started, evaluator, scope = time.perf_counter(), self._evaluator(predictor), self.plan.scope
-        check_after_training(predictor, self.plan.architecture, self.plan.task, self.device)
-        self._require_sound_steps(predictor)
-        devices.reseed(self.device, self.record.spec.seed, 0)  # for a layer that draws numbers even in evaluation
-        main, *further = self.plan.task.eval_sets(scope.split, scope.limit)
-        results, failed = {main: evaluator.score(main, scope.limit)}, {}
-        for name in further:
-            try:
-                results[name] = evaluator.score(name, scope.limit)
-            except Exception as error:
-                failed[name] = self._cause_on_further_set(error)
-                warn(f"{self.title}: {name} has no score ({failed[name]}). Its other sets stand.")
-        trace = take_trace(predictor, self.plan.task, scope.split, self.device)
-        seconds = self.record.cost.eval_seconds + time.perf_counter() - started
-        cost = self.record.cost.model_copy(update={"eval_seconds": seconds})
-        self.record = self.record.updated(
-            results=self.record.results | results,
-            failed_sets=failed,
-            trace=trace,
-            state_bytes=measure_state(predictor, self.plan, self.device),
-            cost=cost,
-            embedding_parameters=predictor.count_embedding_parameters(),
-        )
-
-    def _require_sound_steps(self, predictor: Predictor) -> None:
-        """A carried model is scored through `step`, which the checks of `forward` say nothing about."""
-        plan, architecture = self.plan, self.plan.architecture
-        is_in_doubt = architecture.is_plugin and architecture.may_carry and plan.carries
-        if is_in_doubt and (fault := stepping_fault(predictor, plan.signature, self.device)):
-            raise CheckFailed(f"{plan.label} cannot carry its state: {fault}. Correct it, or set task.history=windows.")
-
-    def _cause_on_further_set(self, error: Exception) -> str:
-        """Raises what is no fault of that set alone."""
-        if isinstance(error, Stalled):  # or it would be waited for on every set of every seed
-            raise error
-        if isinstance(error, Diverged):
-            return "diverged: the score is not finite"
-        if self.dist.world_size > 1 or isinstance(error, SeqarenaError):  # the others would wait for this process
-            raise error
-        if devices.is_out_of_memory(error):
-            return "out of memory"
-        if not self.plan.architecture.is_plugin:
-            raise error
-        return f"failed: {describe_plugin_error(error)}"
+        self.record = scored(self.record, self.plan, self._evaluator(predictor), self.title)
 
     def _evaluator(self, predictor: Predictor) -> Evaluator:
         return Evaluator(self.plan.task, predictor, self.device, self.plan.recipe.rows(self.dist.world_size), self.dist)
@@ -268,8 +221,8 @@ class Run:
         words = ["seqarena", "eval", str(self.folder.path), "--set", "train.batch_size=1"]
         return shlex.join([*words, *(part for flag in flags for part in flag)])
 
-    def _end(self, status: str, message: str = "") -> None:
-        cost = self.record.cost.model_copy(update={"process_peak_bytes": devices.peak_bytes(self.device)})
+    def _end(self, status: Status, message: str = "") -> None:
+        cost = self.record.cost.updated(process_peak_bytes=devices.peak_bytes(self.device))
         results = self.record.results if status == "done" else {}
         self.record = self.record.updated(status=status, message=message, cost=cost, results=results)
         if status != "paused":
