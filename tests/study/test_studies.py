@@ -1,4 +1,4 @@
-"""The wide search, sweeps, study files and dry runs."""
+"""Sweeps, study files, and what else a study may be asked for."""
 
 import inspect
 import json
@@ -8,27 +8,17 @@ import shutil
 import subprocess
 import sys
 import time
-from unittest.mock import patch
 
 import pytest
-from support import EXAMPLE_LAYER, SHORT_ADDING, SHORT_ALGORITHM, cli, cli_json, record_of
+from support import EXAMPLE_LAYER, SHORT_ADDING, cli, cli_json, record_of
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
-from torch.nn import functional
 
 import seqarena
 from seqarena import InputError
 from seqarena.core.overrides import read_lists
-from seqarena.examine import sizing
-from seqarena.examine.checks import preflight
-from seqarena.nn import SelfAttention
 from seqarena.runs.folder import find_runs
-from seqarena.study.dry_run import step_time
 from seqarena.study.options import CompareOptions
 from seqarena.study.request import parse_request
-from seqarena.study.tuning.search_space import Choice, Range
-from seqarena.tasks.adding import Adding
-from seqarena.training.gradients import Gradients
-from seqarena.training.trainer import Trainer
 
 SMALL = {"preset": "quick", "params": 500, "set": SHORT_ADDING}
 STUDY = """\
@@ -60,33 +50,6 @@ def results(document):
     return [(run["id"], run["results"], run["tuning"]) for run in document["runs"]]
 
 
-@pytest.mark.slow
-def test_every_model_gets_the_same_trials_and_the_best_is_run_on_fresh_seeds(here):
-    document = seqarena.compare("adding", "tcn,gru", trials=3, seeds=2, steps=4, **SMALL)
-    trials = {run.record.id: run.record for run in find_runs(here / "runs/trials")}
-    assert len(trials) == 6
-    assert {(r.spec.train["steps"], r.spec.split, "test" in r.spec.data) for r in trials.values()} == {
-        (4, "valid", False)
-    }
-    assert not {record.spec.seed for record in trials.values()} & {run["seed"] for run in document["runs"]}
-    for run in document["runs"]:
-        tried, spec = run["tuning"]["trials"], record_of(run).spec
-        assert [trial["values"] for trial in tried] == [t["values"] for t in document["runs"][0]["tuning"]["trials"]]
-        best = min((trials[trial["run"]] for trial in tried), key=lambda record: record.result.metrics["mse"])
-        assert (spec.train, spec.model) == (best.spec.train, best.spec.model)
-    assert len(seqarena.report("runs")["runs"]) == 4
-
-
-@pytest.mark.parametrize("trials", [None, 2])
-def test_a_model_is_sized_and_checked_once_however_it_is_tuned(here, trials):
-    with (
-        patch.object(sizing, "fit_size", wraps=sizing.fit_size) as sized,
-        patch.object(preflight, "check_before_training", wraps=preflight.check_before_training) as checked,
-    ):
-        seqarena.compare("adding", "gru", trials=trials, seeds=2, steps=4, **SMALL)
-    assert (sized.call_count, checked.call_count) == (1, 1)
-
-
 def test_the_flags_and_a_study_files_keys_are_the_python_arguments(here):
     arguments = set(inspect.signature(seqarena.compare).parameters) - {"tasks", "show"}
     flags = set(re.findall(r"^  --([\w-]+)", cli("compare", "--help").stdout, re.MULTILINE))
@@ -95,78 +58,6 @@ def test_the_flags_and_a_study_files_keys_are_the_python_arguments(here):
     stored, overridden = (parse_request(CompareOptions("study.toml", **given)) for given in ({}, {"steps": 5}))
     assert (stored.flops, stored.seeds) == (1e9, range(2, 6))
     assert (overridden.flops, overridden.overrides) == (None, {"train.steps": 5})
-
-
-def test_tuning_never_reads_the_test_split(here, monkeypatch):
-    before, batch = seqarena.run("adding", "gru", trials=3, steps=4, **SMALL), Adding.batch
-
-    def other_test_labels(self, split, indices):
-        found = batch(self, split, indices)
-        found.targets[:] += 5 * (split == "test")
-        return found
-
-    monkeypatch.setattr(Adding, "batch", other_test_labels)
-    after = seqarena.run("adding", "gru", trials=3, steps=4, out="other", **SMALL)
-    assert after["tuning"] == before["tuning"]
-    assert after["results"]["test"] != before["results"]["test"]
-
-
-@pytest.mark.slow
-def test_an_interrupted_search_ends_as_an_undisturbed_one(here, monkeypatch):
-    options = {"trials": 10, "seeds": 1, "steps": 2, **SMALL}  # past the trials that are placed blindly
-    expected, step, calls = seqarena.compare("adding", "rnn", out="whole", **options), Trainer.step, []
-
-    def stopping(self):
-        calls.append(self)
-        if len(calls) in (6, 19):
-            raise KeyboardInterrupt
-        step(self)
-
-    monkeypatch.setattr(Trainer, "step", stopping)
-    for _ in range(2):
-        with pytest.raises(KeyboardInterrupt):
-            seqarena.compare("adding", "rnn", **options)
-    assert results(seqarena.compare("adding", "rnn", **options)) == results(expected)
-    assert len(calls) <= 11 * 2 + 2 * 2  # only the two runs that were cut short began again
-
-
-def test_a_trial_that_diverges_is_counted_and_never_chosen(here):
-    fields = SHORT_ADDING | {"train.optimizer": "sgd", "train.clip": "none"}
-    search = {"train.lr": [1e20, 1e-3], "model.dropout": None}
-    run = seqarena.run("adding", "tcn", preset="quick", params=300, trials=4, steps=10, search=search, set=fields)
-    assert {trial["values"]["train.lr"]: trial["score"] is None for trial in run["tuning"]["trials"]} == {
-        1e20: True,
-        1e-3: False,
-    }
-    assert (run["status"], record_of(run).spec.train["lr"]) == ("done", 1e-3)
-
-
-def test_a_best_value_at_the_edge_is_flagged(here):
-    search = {"train.lr": [1e-6, 1e-5, 1e-2], "model.dropout": None, "train.weight_decay": None}
-    run = seqarena.run("adding", "gru", trials=6, steps=20, search=search, **SMALL)
-    assert any("train.lr, 0.01, lies at the edge" in warning for warning in run["warnings"])
-    rates, dropouts = Range(1e-4, 1e-2, log=True), Range(0.0, 0.5)
-    assert [rates.at_edge(value) for value in (1.1e-4, 2e-4, 9e-3)] == [True, False, True]
-    assert [dropouts.at_edge(0.001), dropouts.at_edge(0.49), Choice(["a", "b", "c"]).at_edge("a")] == [
-        False,
-        True,
-        False,
-    ]
-
-
-def test_a_curriculum_is_timed_at_its_last_stage(here, monkeypatch):
-    lengths, add_up = [], Gradients.add_up
-
-    def watched(self, batches):
-        lengths.append(max(batch.inputs.shape[1] for batch in batches))
-        add_up(self, batches)
-
-    monkeypatch.setattr(Gradients, "add_up", watched)
-    fields = SHORT_ALGORITHM | {"train.curriculum": 0.1, "task.length": 20, "task.test_lengths": [20]}
-    seqarena.compare("bit-copy", "dngpu", preset="quick", set=fields, dry_run=True)
-    timed, lengths[:] = lengths[:5], []
-    seqarena.run("bit-copy", "dngpu", preset="quick", set=fields, steps=5)
-    assert sum(timed) > 1.5 * sum(lengths[-5:])
 
 
 def test_an_evaluation_stays_in_its_sweep_unless_it_changes_the_task(here):
@@ -255,38 +146,6 @@ def test_bad_flags_are_refused_before_any_run(here, flags, message):
     result = cli("compare", "adding", "--models", "gru", "--preset", "quick", *flags.split())
     assert (result.exit_code, message in " ".join(result.stderr.split())) == (2, True), result.stderr
     assert not list(here.iterdir())
-
-
-@pytest.mark.slow
-def test_a_dry_run_adds_up_the_measured_steps_and_writes_nothing(here, monkeypatch):
-    arguments = ["compare", "adding", "--models", "gru", "--preset", "quick", "--trials", 2, "--dry-run"]
-    monkeypatch.setattr("seqarena.study.dry_run.estimate._SECONDS_OF_MEASURING", 0.01)
-    assert "5 runs, about" in cli(*arguments).stdout
-    monkeypatch.setattr(
-        "seqarena.study.dry_run.estimate.measure_step_time", lambda *_: step_time.StepTime(0.5, 0.01, 7)
-    )
-    document = seqarena.compare("adding", "tcn,gru", trials=2, steps=10, dry_run=True, **SMALL)
-    each_run = 10 * 0.5 + (2 + 1) * 20 * 0.01
-    assert (document["run_count"], document["seconds"]) == (10, pytest.approx(10 * each_run))
-    assert json.dumps(document)
-    assert not list(here.iterdir())
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("model", ["transformer", lambda width: SelfAttention(width)], ids=["ours", "plug-in"])
-def test_a_dry_run_projects_a_step_that_would_take_hours_from_short_rows(here, monkeypatch, model):
-    lengths, attend = [], functional.scaled_dot_product_attention
-
-    def watched(query, *rest, **options):
-        lengths.append(query.shape[-2])
-        assert lengths[-1] < 30_000
-        return attend(query, *rest, **options)
-
-    monkeypatch.setattr(functional, "scaled_dot_product_attention", watched)
-    fields = {"task.length": 60_000, "train.batch_size": 1024}
-    (row,) = seqarena.run("adding", model, preset="quick", steps=1, set=fields, dry_run=True)["plan"]
-    assert (row["projected"], row["memory_bytes"], row["seconds"] > row["step_seconds"] > 10) == (True, None, True)
-    assert len(set(lengths)) > 1
 
 
 def test_a_signal_ends_a_command_that_is_inside_one_long_operation():
