@@ -1,1 +1,1 @@
-"""Examines a model: its leaks and other faults, its fingerprint, and its cost."""
+"""Examines a model: its size, how it must be run, its leaks and other faults, its fingerprint, and its cost."""

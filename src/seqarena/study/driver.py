@@ -36,7 +36,7 @@ def run_study(request: Request, is_stored: Callable[[Plan], bool] = lambda _: Fa
     device, WATCHDOG.timeout = planning_device(request), request.timeout
     dist = DistContext.join(device)
     with computing_on(device), ExitStack() as held:
-        workers = request.executor and held.enter_context(closing(Workers(request, request.executor)))
+        workers = held.enter_context(closing(Workers(request, request.executor))) if request.executor else None
         plans = _plan_for(workers, request, device, held) if workers else plan_all(request, device)
         if not (plans := [plan for plan in plans if not is_stored(plan)]):
             return []

@@ -1,1 +1,1 @@
-"""Turns a Entrant into a Plan: the model's size, its budget, and equal terms for all entrants."""
+"""Turns an Entrant into a Plan: the model's size, its budget, and equal terms for all entrants."""

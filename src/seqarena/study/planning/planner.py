@@ -219,15 +219,8 @@ def checked(plan: Plan, device: torch.device) -> Plan:
         check = partial(preflight.check_before_training, plan, task, device)
         reach = measured(plan.entrant, architecture, ("checks", without_dropout(plan.settings), *on_task), check)
         if flops := plan.setup.budget_flops:
-            question = (
-                "steps",
-                plan.settings,
-                *on_task,
-                flops,
-                recipe.batch_size,
-                recipe.accumulate,
-                recipe.last_stage,
-            )
+            step = (plan.settings, recipe.batch_size, recipe.accumulate, recipe.last_stage)
+            question = ("steps", flops, *step, *on_task)
             count = partial(_steps_within, flops, plan, device)
             recipe = recipe.changed(steps=measured(plan.entrant, architecture, question, count))
     warnings = preflight.reach_warnings(reach, task, architecture)
