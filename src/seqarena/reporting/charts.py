@@ -117,7 +117,8 @@ def _style(place: int) -> dict[str, Any]:
 
 
 def _draw_curve(axes: Axes, curve: Series, place: int) -> Artist:
-    dash, style = _DASHES[place // len(_COLOURS) % len(_DASHES)], _style(place) | {"mew": 0}
+    dash = _DASHES[place // len(_COLOURS) % len(_DASHES)]
+    style: dict[str, Any] = _style(place) | {"mew": 0}
     if curve.dots:
         axes.plot(*zip(*curve.dots, strict=True), ls="", ms=3.5, alpha=0.4, **style)
     # One artist for all seeds, with a gap after each: drawing time goes by the number of artists.

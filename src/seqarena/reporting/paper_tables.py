@@ -121,7 +121,7 @@ def ranking_table(ranking: Ranking) -> TextTable:
 
 def pair_table(ranking: Ranking, collapsed: bool) -> TextTable:
     pairs = ranking.pairs
-    columns = {
+    columns: dict[str, list[str]] = {
         "verdict": [pair.claim for pair in pairs],
         "difference": [MISSING if pair.difference is None else format_signed(pair.difference) for pair in pairs],
         "95% interval": [format_range(pair.interval) if pair.interval else MISSING for pair in pairs],

@@ -20,7 +20,8 @@ def print_blocks(blocks: Iterable[Block]) -> None:
     for block in (each for each in blocks if not (isinstance(each, TextTable) and each.html_only)):
         if _follows_a_gap(block, previous):
             console.print()
-        match previous := block:
+        previous = block
+        match block:
             case Heading():
                 console.print(block.text, style="bold")
             case Paragraph():
