@@ -134,7 +134,7 @@ def test_another_split_or_limit_scores_the_same_weights_without_training_again(t
 
 def test_weights_outlive_a_failure_in_the_final_scoring(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("seqarena.study.run.take_trace", lambda *_: torch.empty(2**55))
+        patch.setattr("seqarena.study.scoring.take_trace", lambda *_: torch.empty(2**55))
         stranded = train("epochs", tmp_path)
     assert (stranded["status"], "seqarena eval" in stranded["message"]) == ("out_of_memory", True)
     assert seqarena.eval(stranded["path"])["status"] == "done"

@@ -2,15 +2,20 @@
 
 import json
 import math
-from typing import Any, Literal
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import AwareDatetime, SerializerFunctionWrapHandler, model_serializer
 
+from seqarena.core.neutral import at_neutral, stored_only
 from seqarena.core.provenance import Provenance
 from seqarena.core.registry import MODELS, full_name
 from seqarena.core.train_config import RUNTIME_FIELDS
 from seqarena.runs.result import RecordPart, Result, Validation
 from seqarena.utils.hashing import fingerprint
+
+if TYPE_CHECKING:
+    from seqarena.core.task import Task
 
 FORMAT_VERSION = 3
 
@@ -49,6 +54,15 @@ class Spec(RecordPart):
     """The fields, by their dotted names, that have the value at which they change nothing."""
     inactive: list[str] = []
     """Those that the others switch off."""
+
+    @classmethod
+    def on(cls, task: "Task[Any]", name: str, version: str, splits: Sequence[str], **fields: Any) -> "Spec":
+        """With all that the task decides. `fields` are the rest, and may name more that is neutral or inactive."""
+        settings, kind = task.settings, type(task.settings)
+        marks = {"neutral": at_neutral(settings), "inactive": [*task.inactive(), *stored_only(kind)]}
+        fields |= {mark: [*(f"task.{own}" for own in names), *fields.get(mark, ())] for mark, names in marks.items()}
+        own = Component(name=name, version=version, settings=settings.model_dump(mode="json"))
+        return cls(task=own, data={split: task.provenance(split) for split in splits}, **fields)
 
     @property
     def sections(self) -> dict[str, dict[str, Any]]:
@@ -161,6 +175,13 @@ class Scoring(RecordPart):
     selection: str
     reach: int | None = None
     """How many positions a model must see to find the answer; None where more merely helps."""
+
+    @classmethod
+    def of(cls, task: "Task[Any]", **fields: Any) -> "Scoring":
+        """`fields` are those that depend on the model too."""
+        metric, baseline = task.metrics[0], task.baseline_to_beat
+        ranking = {"metric": metric.name, "higher_is_better": metric.higher_is_better}
+        return cls(baseline=baseline, protocol=task.protocol(), reach=task.reach, **ranking | fields)
 
 
 class Trace(RecordPart):

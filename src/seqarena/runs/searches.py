@@ -45,16 +45,15 @@ def _with_causes(run: StoredRun) -> StoredRun:
                 with suppress(InputError):
                     own = open_run(path).record
                     if own.status == "diverged":
-                        return trial.model_copy(update={"diverged": True})
+                        return trial.updated(diverged=True)
                     # A trial that has a score by now owes it to a later command.
-                    return trial.model_copy(update={"failure": failure_of(own) if has_failed(own) else "failed"})
+                    return trial.updated(failure=failure_of(own) if has_failed(own) else "failed")
         return trial
 
     def completed(setup: Setup) -> Setup:
         if (tuning := setup.tuning) is None or not tuning.failure:
             return setup
-        trials = list(map(explained, tuning.trials))
-        return setup.model_copy(update={"tuning": tuning.model_copy(update={"trials": trials})})
+        return setup.updated(tuning=tuning.updated(trials=list(map(explained, tuning.trials))))
 
     record = run.record
     others = list(map(completed, record.other_setups))

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from seqarena.core.neutral import at_neutral, stored_only
+from seqarena.core.neutral import at_neutral
 from seqarena.core.signature import Images
 from seqarena.examine.measures.fingerprint import SHORT
 from seqarena.examine.measures.length_fingerprint import Span
@@ -23,18 +23,14 @@ _PIECES, _PIECES_OF_OURS = 32, 4  # through which a probe carries the state
 def new_record(
     plan: Plan, seed: int, splits: list[str], device: torch.device, source: StoredRun | None = None
 ) -> RunRecord:
-    task, architecture, primary = plan.task, plan.architecture, plan.task.metrics[0]
+    task, architecture = plan.task, plan.architecture
     spec = _spec(plan, seed, splits, source)
-    scoring = Scoring(
-        metric=primary.name,
-        higher_is_better=primary.higher_is_better,
-        baseline=task.baseline_to_beat,
-        protocol=task.protocol(),
+    scoring = Scoring.of(
+        task,
         context=task.context(),
         max_length=plan.signature.max_length,
         training_range=_seen_by(source.record, plan) if source else _training_range(plan),
         selection=source.record.scoring.selection if source else task.selection(),
-        reach=task.reach,
     )
     return RunRecord(
         id=spec.id,
@@ -62,26 +58,26 @@ def new_record(
 
 
 def _spec(plan: Plan, seed: int, splits: list[str], source: StoredRun | None) -> Spec:
-    task, architecture = plan.task, plan.architecture
-    configs = {"task": task.settings, "model": plan.settings, "train": plan.recipe}
-    values = {section: config.model_dump(mode="json") for section, config in configs.items()}
-    inactive = [f"task.{name}" for name in (*task.inactive(), *stored_only(type(task.settings)))]
-    inactive += [f"model.{name}" for name in plan.settings.inactive()]
-    inactive += plan.recipe.inactive_with(type(task), architecture.penalties)
-    model = Component(name=architecture.name, version=architecture.version, settings=values["model"])
-    return Spec(
-        task=Component(name=plan.task_name, version=plan.found.version, settings=values["task"]),
+    task, architecture, train = plan.task, plan.architecture, plan.recipe.model_dump(mode="json")
+    model = Component(
+        name=architecture.name, version=architecture.version, settings=plan.settings.model_dump(mode="json")
+    )
+    inactive = [f"model.{name}" for name in plan.settings.inactive()]
+    return Spec.on(
+        task,
+        plan.task_name,
+        plan.found.version,
+        splits,
         model=source.record.spec.model if source else model,  # in the words of its run, whose row it shares
-        train=source.record.spec.train | values["train"] if source else values["train"] | _validation(plan, splits),
+        train=source.record.spec.train | train if source else train | _validation(plan, splits),
         seed=seed,
-        data={split: task.provenance(split) for split in splits},
         split=plan.scope.split,
         limit=plan.scope.limit,
         weights_from=source.record.id if source else None,
         weights_hash=hash_tensors(source.folder.weights) if source else None,
         started_from=plan.start.fingerprint if plan.start else None,
-        neutral=[f"{section}.{name}" for section, config in configs.items() for name in at_neutral(config)],
-        inactive=inactive,
+        neutral=[f"model.{k}" for k in at_neutral(plan.settings)] + [f"train.{k}" for k in at_neutral(plan.recipe)],
+        inactive=[*inactive, *plan.recipe.inactive_with(type(task), architecture.penalties)],
     )
 
 
