@@ -28,6 +28,7 @@ test: $(VENV)/.extras
 
 bench: $(VENV)/.extras
 	$(BIN)/python benchmarks/repeat_study.py
+	$(BIN)/python benchmarks/arena_start.py
 	$(BIN)/python benchmarks/equal_time.py --seconds 30
 	$(BIN)/python benchmarks/training_step.py
 	$(BIN)/python benchmarks/modern_layers.py

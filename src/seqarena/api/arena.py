@@ -74,5 +74,8 @@ def _dry_run(challenge: "Challenge", show: bool) -> Document:
     from seqarena.reporting.dry_run import estimate_blocks
 
     document = challenge.estimate()
-    stored = Paragraph(f"{document['stored_runs']:,} runs of baselines ship with seqarena, and need no training.")
+    stored = Paragraph(
+        f"{document['stored_runs']:,} runs of baselines ship with seqarena. Each trains anew only if it is then found "
+        "not to match the installed code."
+    )
     return Displayed(document, lambda: [*estimate_blocks(document), stored]).shown(show)

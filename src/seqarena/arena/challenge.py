@@ -26,8 +26,6 @@ from seqarena.study.request import Request
 from seqarena.utils.console import note, progress, warn
 from seqarena.utils.errors import InputError, unknown_name
 
-_WITHOUT_BEARING = ("out", "device", "executor", "timeout", "force", "tensorboard")  # on whether a record counts
-
 
 class Challenge:
     def __init__(self, given: ArenaOptions) -> None:
@@ -52,6 +50,7 @@ class Challenge:
         self.own_fields = {key: value for key, value in fields.items() if _is_the_layers(key)}
         fields = {prefix * _is_the_layers(key) + key: value for key, value in fields.items()}
         own = {key: value for key, value in fields.items() if key.startswith(prefix)}
+        shared = {key: value for key, value in fields.items() if key not in own}
 
         shipped = baseline_request(asked.tasks, asked.scope.data_dir)
         self.request = replace(
@@ -63,9 +62,8 @@ class Challenge:
         )
         """The layer and all the baselines, on every task that was named."""
         self._alone = replace(self.request, models=[(self.label, self.model)], overrides=own)
-        usual = replace(shipped, **{each: getattr(asked, each) for each in _WITHOUT_BEARING})
-        usual = replace(usual, models=self.request.models, seeds=asked.seeds, overrides=shipped.overrides | own)
-        self._is_as_shipped = self.request == usual and asked.seeds[-1] in shipped.seeds
+        of_baselines = replace(self.request, models=shipped.models, overrides=shipped.overrides | shared)
+        self._is_as_shipped = _is_part_of(of_baselines, shipped)
         if not self._is_as_shipped:
             note("The stored baselines had other options, so each baseline on which the difference bears trains too")
 
@@ -83,9 +81,9 @@ class Challenge:
         return trained, in_suite_order([*(run.record for run in trained), *stored])
 
     def estimate(self) -> dict[str, Any]:
-        """All tasks have the same baselines, so the others' records are checked only if the first has a stale one."""
-        if together := self._with_baselines_to_train(self._tasks[:1]):
-            together += self._with_baselines_to_train(self._tasks[1:])
+        """All tasks have the same baselines, so it checks only the last, which may read data, unless that is stale."""
+        if together := self._with_baselines_to_train(self._tasks[-1:]):
+            together = self._with_baselines_to_train(self._tasks[:-1]) + together
         stored, parts = self._shipped_but_for(together), []
         if alone := [task for task in self._tasks if task not in together]:
             parts.append(estimate_cost(replace(self._alone, tasks=alone)))
@@ -136,6 +134,13 @@ class Challenge:
                 warn(f"{task} is left out. {error}")
                 missing.append(task)
         return missing
+
+
+def _is_part_of(request: Request, whole: Request) -> bool:
+    """Whether it asks for the same runs, or for some of their seeds, wherever and however it has them carried out."""
+    means = ("out", "device", "executor", "timeout", "force", "tensorboard")
+    widened = replace(request, seeds=whole.seeds, **{name: getattr(whole, name) for name in means})
+    return widened == whole and set(request.seeds) <= set(whole.seeds)
 
 
 def _is_the_layers(field: str) -> bool:
