@@ -71,3 +71,26 @@ def test_data_that_is_now_refused_is_scored_only_for_ids_that_were_exported_from
         Path("mine.csv").write_text(content)
         with pytest.raises(seqarena.InputError, match=r"more\.csv"):
             seqarena.score("mine.csv", task="data", preset="quick")
+
+
+def test_the_same_predictions_under_rules_that_read_the_same_examples_are_one_run(here):
+    Path("a.csv").write_text(FILES["texts.csv"])
+    Path("mine.csv").write_text("prediction\n" + "a\nb\n" * 10)
+    for rules in (2, 3):
+        seqarena.score("mine.csv", task="a.csv", preset="quick", limit=20, set={"task.rules": rules})
+    assert len(list(Path("runs").rglob("record.json"))) == 1
+
+
+def test_the_rules_are_offered_to_nobody(here):
+    Path("a.csv").write_text(FILES["texts.csv"])
+    with pytest.raises(seqarena.InputError, match=r"Choose from: .*task\.copies") as error:
+        seqarena.export("a.csv", "a.jsonl", set={"task.rule": 2})
+    assert "task.rules" not in str(error.value)
+
+
+@pytest.mark.parametrize("name", ["a.jsonl", "a.npz"])
+def test_an_export_that_marks_its_missing_targets_is_known_as_ours_and_replaced(here, name):
+    Path("a.csv").write_text("a,b\n" + "".join(f"{n * 37 % 101},{n * 11 % 53 if n % 9 else ''}\n" for n in range(100)))
+    counts = [seqarena.export("a.csv", name, preset="quick", limit=limit)["count"] for limit in (5, 3)]
+    assert b"target_known" in Path(name).read_bytes()
+    assert counts == [5, 3]

@@ -207,7 +207,7 @@ def test_a_worker_finds_the_data_and_the_plug_in():
 @pytest.mark.slow
 def test_the_manual_s_examples_learn():
     runpy.run_path(str(ROOT / "examples" / "make_demand.py"))
-    manual = (ROOT / "docs" / "own-data.md").read_text(encoding="utf-8")
+    manual = (ROOT / "docs" / "own-data" / "tasks.md").read_text(encoding="utf-8")
     command = shlex.split(re.search(r"^seqarena (compare demand\.csv .*)", manual, re.MULTILINE)[1])
     runs = cli_json(
         *command,

@@ -23,11 +23,11 @@ from seqarena.utils.natural_order import in_natural_order
 MAX_EXAMPLES = 2_000_000
 _KEEP = 'or if inputs are meant to recur, set its copies = "keep"'
 _COMPARED = 16  # examples, of two calls
-
-_tell_once = lru_cache(maxsize=4)(note)
 UNSCORED = -1
 CONTRACT = "A task takes the split's name, train, valid or test, and gives (input, target) pairs."
 _MAX_TOKEN = 1_000_000
+
+_tell_once = lru_cache(maxsize=4)(note)
 
 
 class PythonExample(NamedTuple):

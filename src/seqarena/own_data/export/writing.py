@@ -27,7 +27,7 @@ FIRST_LINE_END = "} \n"
 """How the first line of our predictions ends. A user's own may have the same ids, columns and spacing otherwise."""
 _LENGTHS = {"input": "length", "input_2": "length_2", "target": TARGET_LENGTH}
 _ID = re.compile(r"(train|valid|test)(/[^:]+)?:[0-9a-f]{6}:\d+")
-_COMMON = {"id", "set", "target"}
+_COMMON = {"id", "set", "target", "target_known"}
 _EXPORTED = {*_COMMON, "input", "input_2", "segments", "positions", "text", "text_2"}
 _PREDICTED = {*_COMMON, "prediction", "logits", "probabilities", "log_probability", "words", "characters", "bytes"}
 _OF_ARRAYS = {"format_version", "classes", "vocabulary", "length", "length_2", "target_length"}

@@ -21,16 +21,13 @@ _ENDS_OF_TYPES = {2**15 - 1, 2**15, 2**16 - 1, 2**31 - 1, 2**31}
 _HUGE = 1e20
 _FAR, _RARE = 10, 0.2  # for any other number: times the range of the rest, and its share
 _FEWEST, _SHOWN = 10, 5
+
 Values = Float[ndarray, "step feature"]
 Gaps = Bool[ndarray, "step feature"]
 
 
 def require_no_markers(
-    table: Table,
-    values: Values,
-    features: Sequence[str],
-    rows: Int64[ndarray, " step"],
-    column: str,
+    table: Table, values: Values, features: Sequence[str], rows: Int64[ndarray, " step"], column: str
 ) -> None:
     """`rows` are the table's for each step, and `column` is any of its columns."""
     for name, own in zip(features, values.T, strict=True):

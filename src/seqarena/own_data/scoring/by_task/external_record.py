@@ -92,29 +92,22 @@ def _metrics_with_intervals(scored_set: ScoredSet) -> list[str]:
 def _record(
     found: FoundTask, eval_split: EvalSplit, options: ScoreOptions, file: Path, results: dict[str, Result]
 ) -> RunRecord:
-    task, primary = eval_split.task, eval_split.task.metrics[0]
+    task = eval_split.task
     name = (file.name.partition(".")[0] if options.name is None else options.name.strip()) or "external"
-    spec = Spec(
-        task=Component(name=found.name, version=found.version, settings=task.settings.model_dump(mode="json")),
+    spec = Spec.on(
+        task,
+        found.name,
+        found.version,
+        [eval_split.split],
         model=Component(name=name, version="external", settings={}),
         train={},
         seed=options.seed or 0,
-        data={eval_split.split: task.provenance(eval_split.split)},
         split=eval_split.split,
         limit=eval_split.limit,
         weights_hash=checksum_of(file)[:16],
     )
-    scoring = Scoring(
-        metric=primary.name,
-        higher_is_better=primary.higher_is_better,
-        baseline=task.baseline_to_beat,
-        protocol=task.protocol(),
-        context={"history": "unknown"} if task.context() else {},
-        max_length=task.signature.max_length,
-        training_range=task.training_range(),
-        selection="",
-        reach=task.reach,
-    )
+    context, longest = {"history": "unknown"} if task.context() else {}, task.signature.max_length
+    scoring = Scoring.of(task, context=context, max_length=longest, training_range=task.training_range(), selection="")
     return RunRecord(
         id=spec.id,
         status="done",

@@ -26,12 +26,12 @@ _FORMATS = (*_DATES, *_TIMES_OF_DAY, *(f"{day} {clock}" for day in _DATES for cl
 _FIX = "Write times as 2024-01-31 or 2024-01-31 13:45:00, or as plain numbers."
 _MOST_OF_A_CENTURY = 90 * 365 * DAY
 _EPOCH = datetime(1970, 1, 1)
-
-Parser = Callable[[str], datetime]
-Seconds = Float64[ndarray, " row"]
 _CALENDAR = ("year", "month", "day", "hour", "minute")
 _HOURS_OF_CHANGE, _MONTHS_OF_CHANGE = (23, 0, 1, 2, 3), (2, 3, 4, 9, 10, 11)
 _BETWEEN_CHANGES = 300 * DAY
+
+Parser = Callable[[str], datetime]
+Seconds = Float64[ndarray, " row"]
 
 
 def _iso(text: str) -> datetime:
