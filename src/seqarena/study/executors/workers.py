@@ -65,7 +65,8 @@ class Workers:
     def copied(self, entrant: Entrant, architecture: ModelSpec | None, found: FoundTask) -> tuple[Entrant, list[Path]]:
         """With a snapshot of the user's code, and the folders that it is imported from."""
         used = [file for each in (architecture.dependencies if architecture else ()) for file in each.files]
-        model, model_homes = snapshot_code(architecture and architecture.reference, self.job_dir / "code", used)
+        reference = architecture.reference if architecture else None
+        model, model_homes = snapshot_code(reference, self.job_dir / "code", used)
         task, task_homes = snapshot_code(found.reference, self.job_dir / "code")
         return replace(entrant, model=model or entrant.model, task=task or entrant.task), model_homes + task_homes
 
