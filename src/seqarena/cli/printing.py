@@ -24,8 +24,6 @@ def show_info(document: Document, arguments: Document) -> Iterator[Block]:
         yield Paragraph(
             f"Unless told otherwise it compares {', '.join(suite['models'])} under the preset {suite['preset']}."
         )
-        for task, models in suite["models_by_task"].items():
-            yield Paragraph(f"On {task} it compares {', '.join(models)}.")
 
 
 def _task(document: Document) -> Iterator[Block]:

@@ -62,8 +62,6 @@ class Suite:
     tasks: list[str]
     models: list[str]
     """Compared when the user names none."""
-    models_by_task: dict[str, list[str]] = field(default_factory=dict)
-    """Compared instead, on some tasks."""
     fields: Flat = field(default_factory=dict)
     """Those under `models.`, which go with its own models."""
     preset: str = DEFAULT_PRESET
