@@ -1,6 +1,7 @@
 """A run's identity is what changes its result: a new field leaves stored runs alone, and a new default does not."""
 
 import inspect
+import json
 from pathlib import Path
 from typing import Annotated
 
@@ -135,3 +136,15 @@ def test_models_from_before_and_after_a_new_field_share_a_table():
     later = later.updated(spec=later.spec.updated(neutral=["task.novel"]))
     records = [*runs("a", [0.6], settings={"length": 8}), later, *runs("c", [0.7], settings={"length": 8, "novel": 1})]
     assert sorted([row.label for row in table.rows] for table in summarise(records)) == [["b", "a"], ["c"]]
+
+
+def test_scored_predictions_share_a_row_across_a_new_field(monkeypatch):
+    fields = {"task.length": 8, "task.eval_size": 20}
+    seqarena.export("adding", "examples.jsonl", set=fields)
+    ids = [json.loads(line)["id"] for line in Path("examples.jsonl").read_text().splitlines()]
+    Path("mine.csv").write_text("id,prediction\n" + "".join(f"{each},1.0\n" for each in ids))
+    stored = seqarena.score("mine.csv", task="adding", set=fields)
+    add_field(monkeypatch, "task")
+    seqarena.score("mine.csv", task="adding", set=fields, seed=1)
+    assert seeds_by_row() == [[0, 1]]
+    assert seqarena.score("mine.csv", task="adding", set=fields)["path"] == stored["path"]
