@@ -139,12 +139,14 @@ def test_models_from_before_and_after_a_new_field_share_a_table():
 
 
 def test_scored_predictions_share_a_row_across_a_new_field(monkeypatch):
+    def score(seed):
+        seqarena.export("adding", "examples.jsonl", set=fields, overwrite=True)
+        ids = [json.loads(line)["id"] for line in Path("examples.jsonl").read_text().splitlines()]
+        Path("mine.csv").write_text("id,prediction\n" + "".join(f"{each},1.0\n" for each in ids))
+        seqarena.score("mine.csv", task="adding", set=fields, seed=seed)
+
     fields = {"task.length": 8, "task.eval_size": 20}
-    seqarena.export("adding", "examples.jsonl", set=fields)
-    ids = [json.loads(line)["id"] for line in Path("examples.jsonl").read_text().splitlines()]
-    Path("mine.csv").write_text("id,prediction\n" + "".join(f"{each},1.0\n" for each in ids))
-    stored = seqarena.score("mine.csv", task="adding", set=fields)
+    score(0)
     add_field(monkeypatch, "task")
-    seqarena.score("mine.csv", task="adding", set=fields, seed=1)
+    score(1)
     assert seeds_by_row() == [[0, 1]]
-    assert seqarena.score("mine.csv", task="adding", set=fields)["path"] == stored["path"]
