@@ -199,7 +199,7 @@ def test_a_layer_that_only_looks_back_runs_both_ways_as_our_gru_does(here):
 
 def test_a_layer_trains_without_the_padding_that_it_is_scored_without(here):
     def means(split):
-        random = np.random.default_rng(len(split))
+        random = np.random.default_rng(list(split.encode()))
         for _ in range(64):
             x = random.normal(random.normal(), size=(random.integers(3, 12), 1)).astype(np.float32)
             yield x, float(x.mean())
