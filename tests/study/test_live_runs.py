@@ -10,6 +10,7 @@ import seqarena
 from seqarena.runs.folder import RunFolder
 from seqarena.study import live_runs
 from seqarena.study.driver import plan_all
+from seqarena.study.executors.base import ExecutorConfig
 from seqarena.study.options import RunOptions
 from seqarena.study.recording import first_record
 from seqarena.study.request import parse_request
@@ -83,3 +84,14 @@ def test_a_worker_keeps_its_trials_alive(here):
     (run,) = seqarena.compare("adding", "mine.py:build", workers=1, **options)["runs"]
     finalists = sum(trial["share"] == 1 for trial in run["tuning"]["trials"])
     assert len((here / "whole").read_text()) == finalists + 1 > 1
+
+
+@pytest.mark.slow
+def test_a_lone_entrants_first_trial_begins_before_the_workers_and_ends_as_on_them(here, monkeypatch):
+    begun, start = [], Trainer.__init__
+    monkeypatch.setattr(Trainer, "__init__", lambda *arguments: begun.append(start(*arguments)))
+    monkeypatch.setattr("seqarena.study.driver.automatic_executor", lambda *_: ExecutorConfig("local", 1))
+    (shared,) = seqarena.compare("adding", "gru", seeds=1, out="shared", **SMALL)["runs"]
+    assert len(begun) == 1
+    (sent,) = seqarena.compare("adding", "gru", seeds=1, out="sent", workers=1, **SMALL)["runs"]
+    assert (len(begun), shared["results"], shared["tuning"]) == (1, sent["results"], sent["tuning"])

@@ -15,11 +15,14 @@ from seqarena.study.executors.remote_run import remote_run
 from seqarena.study.executors.workers import SECONDS_FOR_A_LOCK, Workers
 from seqarena.study.live_runs import LiveRuns
 from seqarena.study.planning.planner import Plan
+from seqarena.study.planning.workload import rough_seconds
 from seqarena.study.recording import first_record
 from seqarena.study.request import Request
 from seqarena.study.run import Run
 from seqarena.training.runtime.distributed import DistContext
 from seqarena.utils.console import Bar, note, progress
+
+_SECONDS_TO_START_WORKERS = 3.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +57,14 @@ class Runner:
         stored: dict[PendingRun, StoredRun] = {}
         if self._workers:
             runs = list(runs)
+            if runs and self._starts_here(self._workers, runs):
+                each, run = runs[0]
+                with self._workers.standing_in():
+                    stored[each] = self._live.advance(run, each.until)
+                self._live.release()  # a worker goes on with it
+                self._heed(each, run.title, stored[each].record, bar)
+                if bar:
+                    bar.advance()
             while due := self._due((each, run) for each, run in runs if each not in stored):
                 stored |= self._send(self._workers, due, bar)
         for each, run in runs:
@@ -77,6 +88,17 @@ class Runner:
         number = f"[{self._numbered}/{self._total}] " * (is_numbered and self._total > 1)
         title = f"{number}{plan.title}, {pending.which}"
         return Run(plan, record, folder, self.device, title, self.dist, not request.force, request.tensorboard)
+
+    def _starts_here(self, workers: Workers, runs: Sequence[tuple[PendingRun, Run]]) -> bool:
+        """A first trial that is shorter than the start of workers, whom nobody asked for, does not wait for them.
+
+        Only a worker's death is survived. So there must be no other entrant to lose, and a second attempt goes to them.
+        """
+        first, run = runs[0]
+        is_free = self.request.executor is None and self.device.type == "cpu" and not workers.have_started
+        is_brief = first.until < 1 and rough_seconds(first.plan) * first.until < _SECONDS_TO_START_WORKERS
+        is_alone = all(each.plan.label == first.plan.label for each, _ in runs)
+        return is_free and is_brief and is_alone and not run.folder.has_record
 
     def _due(self, runs: Iterable[tuple[PendingRun, Run]]) -> list[tuple[PendingRun, Run]]:
         """Those that need training, but one for each folder: two entrants may be the same run."""

@@ -99,3 +99,8 @@ def cores() -> int:
 
 def chosen_threads() -> int | None:
     return int(text) if (text := os.environ.get("OMP_NUM_THREADS", "")).isdigit() and int(text) else None
+
+
+def threads_of_each(workers: int) -> int:
+    """For that many workers on this machine."""
+    return chosen_threads() or max(1, cores() // workers)

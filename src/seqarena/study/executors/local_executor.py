@@ -11,7 +11,15 @@ import psutil
 import torch
 from loky import BrokenProcessPool, ProcessPoolExecutor
 
-from seqarena.study.executors.base import Executor, ExecutorConfig, chosen_threads, cores, named_gpu, visible_gpus
+from seqarena.study.executors.base import (
+    Executor,
+    ExecutorConfig,
+    chosen_threads,
+    cores,
+    named_gpu,
+    threads_of_each,
+    visible_gpus,
+)
 from seqarena.training.runtime.devices import device_type
 
 
@@ -38,7 +46,7 @@ class LocalExecutor(Executor):
         # Several workers on one card would share its memory and its time, so that takes --workers.
         usual = max(1, cores() // (chosen_threads() or 1)) if kind == "cpu" else max(1, len(self._gpus))
         self.slots = executor_config.workers or usual
-        self._threads = chosen_threads() or max(1, cores() // self.slots)
+        self._threads = threads_of_each(self.slots)
         # A pool for each worker, since a death breaks every call in its pool.
         self._pools = [self._pool(slot) for slot in range(self.slots)]
 

@@ -5,8 +5,9 @@ import shutil
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -18,7 +19,7 @@ import torch
 from seqarena.core.model import ModelSpec
 from seqarena.runs.folder import OUT_FIX
 from seqarena.study.entrant import Entrant
-from seqarena.study.executors.base import Executor, ExecutorConfig
+from seqarena.study.executors.base import Executor, ExecutorConfig, threads_of_each
 from seqarena.study.executors.code_snapshot import snapshot_code
 from seqarena.study.executors.errand import ERRORS, OPEN, Answer, Errand
 from seqarena.study.request import Request
@@ -56,8 +57,22 @@ class Workers:
     def _executor(self) -> Executor:
         return self._config.start(self._request.device, self.job_dir)
 
+    @property
+    def have_started(self) -> bool:
+        return "_executor" in vars(self)
+
+    @contextmanager
+    def standing_in(self) -> Iterator[None]:
+        """Gives this process the threads of a worker on this machine, and so its rounding."""
+        before = torch.get_num_threads()
+        torch.set_num_threads(threads_of_each(self._config.workers or 1))
+        try:
+            yield
+        finally:
+            torch.set_num_threads(before)
+
     def close(self) -> None:
-        if "_executor" in vars(self):
+        if self.have_started:
             self._executor.close()
         if "job_dir" in vars(self):
             shutil.rmtree(self.job_dir, ignore_errors=True)
