@@ -15,7 +15,7 @@ from seqarena.arena.options import ArenaOptions
 from seqarena.arena.shipped_records import keep_copies, shipped_records
 from seqarena.arena.tasks import ARENA, ARENA_TASKS, SEEDS, baseline_labels
 from seqarena.datasets.store import DataStore, MissingData
-from seqarena.models.lineup import parse_models
+from seqarena.models.lineup import parse_models, plain
 from seqarena.models.stack_spec import STACK_FIELDS, TAKEN, StackSpec
 from seqarena.runs.folder import StoredRun
 from seqarena.runs.record import RunRecord
@@ -31,7 +31,7 @@ class Challenge:
     def __init__(self, given: ArenaOptions) -> None:
         if given.form not in (None, "layers"):
             raise InputError("The arena compares layers, all in one stack. Leave --form out, or use compare.")
-        (name, self.model), *others = lineup = parse_models(given.model)
+        (name, self.model), *others = lineup = parse_models(plain(given.model))
         if others:
             raise InputError(
                 "The arena takes one layer. Enter each by itself with the same --out, and then run report."
