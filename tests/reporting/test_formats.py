@@ -178,6 +178,27 @@ def test_a_repeated_comparison_draws_only_the_figures_that_changed(here, monkeyp
     assert afresh != first
 
 
+@pytest.mark.parametrize("upgraded", ["seqarena", "matplotlib"])
+def test_a_figure_of_older_code_is_drawn_again(here, monkeypatch, upgraded):
+    def drawn_again():
+        drawn.clear()
+        comparison_page(here, "toy", analyse(runs("a", [0.9])))
+        return len(drawn)
+
+    drawn, draw = [], charts.draw
+    monkeypatch.setattr(charts, "draw", lambda content: drawn.append(content) or draw(content))
+    monkeypatch.setattr(figures, "MAX_FIGURES", 1)
+    monkeypatch.setattr(figures, "_drawing_code", figures._drawing_code.__wrapped__)  # each page as by a new process
+    installed = shutil.copytree(Path(figures.__file__).parent, here / "installed")
+    monkeypatch.setattr(figures, "__file__", str(installed / "figures.py"))
+    assert [drawn_again(), drawn_again()] == [1, 0]
+    if upgraded == "seqarena":
+        (installed / "charts.py").write_text("SIZE = (6, 4)")
+    else:
+        monkeypatch.setattr(figures.metadata, "version", lambda name: "99")
+    assert [drawn_again(), drawn_again()] == [1, 0]
+
+
 def test_figures_past_the_limit_are_counted(here, monkeypatch):
     monkeypatch.setattr(figures, "MAX_FIGURES", 1)
     page = Path(seqarena.report(store(study()), formats="html")["report"]).read_text(encoding="utf-8")

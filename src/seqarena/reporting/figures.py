@@ -4,8 +4,10 @@ import math
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
+from importlib import metadata
 from itertools import islice
+from pathlib import Path
 from statistics import fmean
 
 from seqarena.analysis.analysis import Analysis
@@ -21,7 +23,6 @@ from seqarena.reporting.line_chart import LineChart, Points, Search, Series
 from seqarena.runs.folder import slug
 from seqarena.runs.record import RunRecord, Trace
 from seqarena.utils.hashing import fingerprint
-from seqarena.utils.version import __version__
 
 # Figures take nearly all of a report's time, so a very large folder gets an overview, and its tasks' folders the rest.
 MAX_FIGURES = 48
@@ -42,8 +43,8 @@ class FigureSpec:
     """What tells its files from others of its kind."""
 
     def rendered(self, name: str, with_pdf: bool = False, earlier_page: str = "") -> RenderedFigure:
-        """Its SVG bears a hash of its content, so one that `earlier_page` holds is not drawn again."""
-        opening = f'<svg id="figure-{fingerprint(__version__, repr(self.content))}"'
+        """Its SVG bears a hash of all that decides its look, so one that `earlier_page` holds is not drawn again."""
+        opening = f'<svg id="figure-{fingerprint(_drawing_code(), repr(self.content))}"'
         if same := re.search(rf"(?s){opening}.*?</svg>\n", earlier_page):
             return RenderedFigure(name, self.caption, same[0])
         from seqarena.reporting import charts  # slow to import
@@ -51,6 +52,13 @@ class FigureSpec:
         with charts.styled():
             drawn = charts.render(name, self.caption, charts.draw(self.content), with_pdf)
         return replace(drawn, svg=drawn.svg.replace("<svg", opening, 1))
+
+
+@cache
+def _drawing_code() -> str:
+    """By its source, since seqarena's version number stays the same between releases."""
+    sources = sorted(Path(__file__).parent.glob("*.py"))
+    return fingerprint(metadata.version("matplotlib"), *(source.read_bytes() for source in sources))
 
 
 def render_figures(
