@@ -14,9 +14,11 @@ from seqarena.examine.checks.cuts import suspect_cuts
 from seqarena.examine.checks.harness.rows import Rows
 from seqarena.examine.checks.harness.warmed_model import distinct, users_layers
 from seqarena.examine.checks.preflight import check_after_training, check_before_training
+from seqarena.examine.direction import direction_and_padding
 from seqarena.models.blueprint import Blueprint
 from seqarena.models.resolve import find_architecture
 from seqarena.models.user_layers.plugin_adapters import PluginLayer
+from seqarena.utils.watchdog import Stalled
 
 LONGEST, WIDTH = 1024, 16
 
@@ -118,6 +120,32 @@ def test_combs_find_a_leak_at_one_position_with_few_rows(seed):
     (subject,) = users_layers(with_a_second_layer(layer, Described(LONGEST))[0], CPU)[1:]
     assert position + 1 in suspect_cuts(Rows(subject, LONGEST, training=False), work=1)
     assert sum(rows) < LONGEST / 16
+
+
+@pytest.mark.parametrize("hangs_at", [lambda x: x.shape[1] == 17, lambda x: x.dtype == torch.float64])
+def test_a_hang_ends_the_checks_and_is_no_reason_to_go_round_one(hangs_at):
+    class Hanging(nn.Linear):
+        def forward(self, x):
+            if hangs_at(x):
+                raise Stalled
+            return super().forward(x)
+
+    task, architecture = Described(32), find_architecture(lambda width: Hanging(width, width))
+    model = Blueprint(architecture, architecture.fields(task.signature)(width=WIDTH), task.signature)
+    with pytest.raises(Stalled):
+        check_before_training(model, task, CPU)
+
+
+def test_a_layer_that_hangs_while_its_direction_is_probed_is_not_left_to_look_back_alone():
+    class Hanging(nn.Linear):
+        def forward(self, x):
+            raise Stalled
+
+    signature = Signature(Tokens(4), Classes(4), 32, causal=False)
+    architecture = find_architecture(lambda width: Hanging(width, width))
+    model = Blueprint(architecture, architecture.fields(signature)(width=WIDTH), signature)
+    with pytest.raises(Stalled):
+        direction_and_padding(model, (), False, CPU)
 
 
 @pytest.mark.slow

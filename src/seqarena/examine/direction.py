@@ -1,34 +1,23 @@
 """How a user's layer is run so that it meets ours on equal terms: in both directions, and without padding."""
 
 from collections.abc import Collection
-from contextlib import suppress
-from dataclasses import dataclass
 
 import torch
 
 from seqarena.core.overrides import Flat
 from seqarena.examine.checks.harness.dependence import ALL, moved
 from seqarena.examine.checks.harness.target import COARSE, LayerTarget, finite
+from seqarena.examine.faults import ignoring_faults
 from seqarena.examine.precision import plugin_layers
 from seqarena.models.blueprint import Blueprint
 from seqarena.models.stack_spec import StackSpec
 from seqarena.models.user_layers.calling import Marks
 from seqarena.models.user_layers.plugin_adapters import PluginLayer
 from seqarena.training.runtime.devices import reseed
-from seqarena.utils.watchdog import Stalled
 
 _LENGTH = 64
 _NOISE = 0.1  # on the weights, which opens any gate that starts at zero
 _HALF_PRECISION = 2e-3  # a measured rounding below this may as well be the kinks of a layer in float32
-
-
-@dataclass(frozen=True)
-class _Behaviour:
-    only_looks_back: bool
-    """A layer that mixes nothing does not look back either."""
-    reads_padding: bool
-    mask_marks: Marks
-    """The kind of mask with which it does not."""
 
 
 def direction_and_padding(
@@ -51,13 +40,13 @@ def direction_and_padding(
     for both_ways, mixer in mixers.items():
         if signature.next_step and not mixer.call.needs_mask:
             continue  # it is checked to be causal, and so never meets the padding
-        with suppress(Exception):  # the checks that follow say what is wrong with it
-            behaviour = _observe(mixer, device, tries_masks=mixer.fields["mask_marks"] not in fixed)
-            if behaviour.mask_marks != "none":
-                fields[mixer.fields["mask_marks"]] = behaviour.mask_marks
-            if behaviour.reads_padding and not signature.next_step and mixer.fields["unpadded"] not in fixed:
+        with ignoring_faults():  # the checks that follow say what is wrong with it
+            only_looks_back, reads_padding = _observe(mixer, device, mixer.fields["mask_marks"] not in fixed)
+            if mixer.mask_marks != "none":
+                fields[mixer.fields["mask_marks"]] = mixer.mask_marks
+            if reads_padding and not signature.next_step and mixer.fields["unpadded"] not in fixed:
                 fields[mixer.fields["unpadded"]] = True
-            if behaviour.only_looks_back and not mixer.site.causal and not getattr(settings, both_ways):
+            if only_looks_back and not mixer.site.causal and not getattr(settings, both_ways):
                 if both_ways in fixed or has_weights or is_own_design:
                     one_way = True
                 else:
@@ -66,8 +55,11 @@ def direction_and_padding(
 
 
 @torch.no_grad()
-def _observe(mixer: PluginLayer, device: torch.device, tries_masks: bool) -> _Behaviour:
-    """It changes the layer, so give it one that is thrown away."""
+def _observe(mixer: PluginLayer, device: torch.device, tries_masks: bool) -> tuple[bool, bool]:
+    """Whether it only looks back, which one that mixes nothing does not; and whether it reads the padding.
+
+    The layer is left with other weights, and with the `mask_marks` that keep the padding out, if any do.
+    """
     reseed(device, 0)
     for weight in mixer.parameters():
         if weight.is_floating_point():
@@ -77,15 +69,14 @@ def _observe(mixer: PluginLayer, device: torch.device, tries_masks: bool) -> _Be
     cuts = sorted({1, length // 3, length // 2, length // 2 + 1, length - 1} - {0, length})
     disturbed, given = None, mixer.mask_marks
     senses = [*mixer.call.possible_marks] if tries_masks else []
-    if mixer.call.needs_mask and (mixing := [marks for marks in senses if _mixes_with(marks, mixer, target, cuts)]):
+    if mixer.call.needs_mask and (mixing := [marks for marks in senses if _mixes_with(marks, target, cuts)]):
         senses, given = mixing, mixing[0]  # a mask that hides every position keeps the padding out too
     for marks in (*senses, given):
         mixer.mask_marks = marks
         if (disturbed := _padding_shows(target, cuts)) is False:
             break
     ahead, back = _directions(target, cuts)
-    reads_padding = (ahead if disturbed is None else disturbed) and not mixer.call.takes_lengths
-    return _Behaviour(back and not ahead, reads_padding, mixer.mask_marks)
+    return back and not ahead, (ahead if disturbed is None else disturbed) and not mixer.call.takes_lengths
 
 
 def _directions(target: LayerTarget, cuts: list[int]) -> tuple[bool, bool]:
@@ -95,14 +86,11 @@ def _directions(target: LayerTarget, cuts: list[int]) -> tuple[bool, bool]:
     return ahead, any(moved(target, x, (ALL, slice(cut)), (ALL, slice(cut, None))) for cut in cuts)
 
 
-def _mixes_with(marks: Marks, mixer: PluginLayer, target: LayerTarget, cuts: list[int]) -> bool:
-    mixer.mask_marks = marks
-    try:
+def _mixes_with(marks: Marks, target: LayerTarget, cuts: list[int]) -> bool:
+    target.module.mask_marks = marks
+    with ignoring_faults():  # such as the NaNs of attention to nothing
         return any(_directions(target, cuts))
-    except Stalled:
-        raise
-    except Exception:  # such as the NaNs of attention to nothing
-        return False
+    return False
 
 
 def _padding_shows(target: LayerTarget, cuts: list[int]) -> bool | None:
@@ -114,10 +102,7 @@ def _padding_shows(target: LayerTarget, cuts: list[int]) -> bool | None:
         lengths = None if real is None else torch.full((len(x),), real, device=x.device)
         return finite(mixer.padded(x[:, :length].clone(), lengths))[:, : real or length]
 
-    try:
+    with ignoring_faults():
         limit = (target.rounding if target.rounding > _HALF_PRECISION else COARSE) * run(target.longest).abs().max()
         return any((run(target.longest, cut) - run(cut)).abs().max() > limit for cut in cuts)
-    except Stalled:
-        raise
-    except Exception:
-        return None
+    return None

@@ -160,9 +160,8 @@ def _isolated(subject: _Profiled, length: int, conditions: ProfileConfig, thread
         if error.returncode == _KILLED:
             return Point(length=length, status="out_of_memory", message="the system ended its process")
         last = error.output.decode(errors="replace").strip().rpartition("\n")[2]
-        return Point(
-            length=length, status="failed", message=f"its process ended with {error.returncode} {last}".strip()
-        )
+        message = f"its process ended with {error.returncode} {last}".strip()
+        return Point(length=length, status="failed", message=message)
     return Point.model_validate_json(answer)
 
 

@@ -1,7 +1,6 @@
 """Finds the width at which a model has a given number of parameters."""
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
 from functools import cache
 from itertools import chain
 from typing import Any
@@ -11,6 +10,7 @@ from torch.overrides import TorchFunctionMode
 
 from seqarena.core.equal_cost import is_near
 from seqarena.core.overrides import parse_size
+from seqarena.examine.faults import ignoring_faults
 from seqarena.examine.precision import runs
 from seqarena.models.blueprint import Blueprint
 from seqarena.nn.networks.config import MAX_WIDTH
@@ -64,7 +64,7 @@ def _multiples_around(width: int, factor: int) -> set[int]:
 def _by_distance(widths: Iterable[int], count: Callable[[int], int], target: int) -> list[int]:
     sizes = {}
     for width in sorted(widths):
-        with suppress(Exception):  # such as a width that its heads do not divide
+        with ignoring_faults():  # such as a width that its heads do not divide
             sizes[width] = count(width)
     return sorted(sizes, key=lambda width: abs(sizes[width] - target))
 
@@ -106,16 +106,14 @@ def _require_within_limit(parameters: int, name: str) -> None:
 def nearest_width(count: Callable[[int], int], target: int) -> int:
     """The width whose count is nearest to `target`. Widths at which `count` raises are passed over."""
     sizes: dict[int, int] = {}
-    errors: dict[int, Exception] = {}
+    tried: set[int] = set()
 
-    @cache
     def usable_from(width: int) -> int | None:
         for candidate in range(width, min(width + _WIDEST_GAP, MAX_WIDTH) + 1):
-            if candidate not in sizes and candidate not in errors:
-                try:
+            if candidate not in tried:
+                tried.add(candidate)
+                with ignoring_faults():  # such as a width that its heads do not divide
                     sizes[candidate] = count(candidate)
-                except Exception as error:  # such as a width that its heads do not divide
-                    errors[candidate] = error
             if candidate in sizes:
                 return candidate
         return None
@@ -133,7 +131,7 @@ def nearest_width(count: Callable[[int], int], target: int) -> int:
         low, high = (low, middle) if reaches(middle) else (middle, high)
     usable_from(high)
     if not sizes:
-        raise errors[96]  # a width that nearly any model takes, so that the error is the one that matters
+        sizes[96] = count(96)  # nearly any model takes this width, so the error that it raises is the one that matters
     # Where the width equals the input's or the embedding's, a projection drops out and the count dips.
     for neighbour in (max(2, high - 2), high + 1):
         usable_from(neighbour)

@@ -42,9 +42,8 @@ def obstacle_to_carrying(model: Blueprint, device: torch.device, by_default: boo
         if by_default and count_work(step).calls > _SLOWER * count_work(forward).calls:
             return "its step is much slower than its forward pass"
         stack.layout  # noqa: B018 (it raises for a state that cannot be split by rows)
-        rounding = max(
-            [_ROUNDING, *(_TIMES_IN_GRADIENTS * layer.rounding for layer in users_layers(predictor, device))]
-        )
+        own = max((layer.rounding for layer in users_layers(predictor, device)), default=0)
+        rounding = max(_ROUNDING, _TIMES_IN_GRADIENTS * own)
         fault = _loses_aux_loss(stack, forward, step) or _wrong_gradients(stack, forward, step, rounding)
         return fault or _growing(stack, x, model.signature.max_length)
     except Exception as error:

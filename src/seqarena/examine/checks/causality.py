@@ -38,8 +38,23 @@ def check_causality(
 ) -> CheckResult:
     """`lengths` rise. The future is tried from every position of those up to `every_cut_to`, and from a few of the
     others. The last is then swept for a leak at any position, unless `work` is 0."""
+
+    def search_in(training: bool, length: int, suspect: int = 1, work: float = 0) -> _Leak | None:
+        if length < 2 or not (length == target.longest or target.takes(length, training=training)):
+            return None
+        every = length <= every_cut_to
+        cuts = [*range(1, length)] if every else sorted({*usual_cuts(length), min(suspect, length - 1)})
+        if in_float64 and length <= _LONGEST_IN_FLOAT64:
+            leak = target.finely(lambda form: _first_leak(Rows(form, length, training, len(cuts)), cuts))
+            if leak or not work:  # the sweep runs in the layer's own type, by which it may choose another kernel
+                return leak
+        rows = Rows(target, length, training, length if work else len(cuts))
+        if work and not (training and rows.same_in_evaluation()) and not every:
+            cuts = sorted({*cuts, *suspect_cuts(rows, work)})
+        return _first_leak(rows, cuts)
+
     for training in (False, True)[: 1 + in_training]:
-        search, clean = partial(_search, target, training, every_cut_to, in_float64), 1
+        search, clean = partial(search_in, training), 1
         allowed = work * (_SHARE_IN_TRAINING if training else 1)
         for length in lengths:
             if leak := search(length, work=allowed if length == lengths[-1] else 0):
@@ -54,29 +69,6 @@ def check_causality(
             clean = length
     modes = "in evaluation and training mode" if in_training else "in evaluation mode"
     return CheckResult(True, f"lets no input move an earlier output, at lengths up to {lengths[-1]:,}, {modes}")
-
-
-def _search(
-    target: CheckTarget,
-    training: bool,
-    every_cut_to: int,
-    in_float64: bool,
-    length: int,
-    suspect: int = 1,
-    work: float = 0,
-) -> _Leak | None:
-    if length < 2 or not (length == target.longest or target.takes(length, training=training)):
-        return None
-    every = length <= every_cut_to
-    cuts = [*range(1, length)] if every else sorted({*usual_cuts(length), min(suspect, length - 1)})
-    if in_float64 and length <= _LONGEST_IN_FLOAT64:
-        leak = target.finely(lambda form: _first_leak(Rows(form, length, training, len(cuts)), cuts))
-        if leak or not work:  # the sweep runs in the layer's own type, by which it may choose another kernel
-            return leak
-    rows = Rows(target, length, training, length if work else len(cuts))
-    if work and not (training and rows.same_in_evaluation()):
-        cuts = sorted({*cuts, *(() if every else suspect_cuts(rows, work))})
-    return _first_leak(rows, cuts)
 
 
 def _first_leak(rows: Rows, cuts: Sequence[int]) -> _Leak | None:

@@ -17,6 +17,7 @@ from torch.overrides import TorchFunctionMode
 
 from seqarena.examine.checks.harness.rows import Rows
 from seqarena.examine.checks.harness.target import CheckTarget
+from seqarena.examine.faults import succeeds
 from seqarena.examine.measures.work import rough_flops
 
 WORK = 5e10
@@ -95,11 +96,9 @@ class _Counter(TorchFunctionMode):
 def _work_of_a_row(target: CheckTarget, length: int) -> float:
     """Its time, in multiplications. `count_work` would take hundreds of times as long as a recurrent layer's pass."""
     x, counter = target.random_inputs(2, length), _Counter()
-    try:
-        with counter:
-            target(x)
-    except Exception:  # no layer has to allow being watched
-        counter.attentions = 1
+    with counter:
+        if not succeeds(lambda: target(x)):  # no layer has to allow being watched
+            counter.attentions = 1
     weights = sum(weight.numel() for weight in target.module.parameters())
     pairs = counter.attentions * length**2 * max(_PER_PAIR, target.shape[0])
     return rough_flops(weights, length) / 2 + pairs + _PER_ELEMENT * max(counter.elements, x.numel()) / len(x)

@@ -13,13 +13,12 @@ from seqarena.core.task import Task
 from seqarena.examine.checks.batching import check_independence, check_padding
 from seqarena.examine.checks.causality import check_causality
 from seqarena.examine.checks.cuts import WORK
-from seqarena.examine.checks.harness.symbols import OnSymbols
 from seqarena.examine.checks.harness.target import LayerTarget, ModelTarget
 from seqarena.examine.checks.harness.warmed_model import SEED, WarmedModel, as_model, distinct, users_layers
 from seqarena.examine.checks.receptive_field import measure_receptive_field
 from seqarena.examine.checks.result import CheckResult
-from seqarena.examine.checks.robustness import describe_fault
 from seqarena.examine.checks.weights import check_save_load
+from seqarena.examine.faults import describe_fault
 from seqarena.models.blueprint import Blueprint
 from seqarena.plugins.loading import describe_plugin_error
 from seqarena.training.runtime.devices import is_out_of_memory
@@ -88,18 +87,14 @@ def _require_causal(
         layer = replace(built, longest=max(built.longest, model.longest))  # a run may be scored on longer windows
         # The other parity costs a long pass, and training does not change how lengths are handled.
         lengths = sorted({*_LENGTHS, *given, *task.probed_lengths, layer.longest, layer.longest - (not trained)})
-        finding = check_causality(
-            layer,
-            [length for length in lengths if length <= layer.longest],
-            every_cut_to=_SHORT // 2,
-            work=WORK * (_SHARE_ONCE_TRAINED if trained else 1) / len(layers),
-            in_training=not trained,
-        )
+        lengths = [length for length in lengths if length <= layer.longest]
+        work = WORK * (_SHARE_ONCE_TRAINED if trained else 1) / len(layers)
+        finding = check_causality(layer, lengths, every_cut_to=_SHORT // 2, work=work, in_training=not trained)
         _require(finding, architecture.name, consequence)
     # In its place, a layer meets other values, and with a carried memory other lengths.
     for carries in (False, True)[: 1 + architecture.stateful]:
         lengths = given if carries else [min(model.longest, _LONGEST_AS_A_WHOLE)]
-        finding = check_causality(OnSymbols.of(model, carries), lengths, work=0, in_float64=False)
+        finding = check_causality(replace(model, carries=carries, on_symbols=True), lengths, work=0, in_float64=False)
         _require(finding, architecture.name, consequence)
 
 

@@ -4,20 +4,11 @@ import torch
 
 from seqarena.examine.checks.harness.target import CheckTarget
 from seqarena.examine.checks.result import CheckResult
+from seqarena.examine.faults import describe_fault
 from seqarena.examine.measures.work import without_onednn
-from seqarena.plugins.loading import describe_plugin_error
-from seqarena.training.runtime.devices import is_out_of_memory
-from seqarena.utils.errors import SeqarenaError
 
 _SHORT = 33
 _HALF_TOLERANCE = 0.1  # bfloat16 keeps three digits, and a deep model loses one more
-
-
-def describe_fault(error: Exception) -> str:
-    """A layer's exception in a few words. Running out of memory is not its fault."""
-    if is_out_of_memory(error):
-        raise error
-    return str(error).partition(". ")[0] if isinstance(error, SeqarenaError) else describe_plugin_error(error)
 
 
 def check_lengths(target: CheckTarget) -> CheckResult:

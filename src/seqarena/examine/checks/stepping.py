@@ -5,10 +5,9 @@ from itertools import accumulate, cycle, takewhile
 from seqarena.examine.checks.harness.dependence import RANDOM, difference, tolerance
 from seqarena.examine.checks.harness.target import CheckTarget, LayerTarget, finite
 from seqarena.examine.checks.result import CheckResult
+from seqarena.examine.faults import succeeds
 from seqarena.models.user_layers.calling import declares_our_step, step_signature
 from seqarena.models.user_layers.plugin_adapters import PluginLayer
-from seqarena.training.runtime.devices import is_out_of_memory
-from seqarena.utils.watchdog import Stalled
 
 _SINGLE_STEPS = 40
 _PIECES = (7, 1, 32, 2, 64)
@@ -57,13 +56,7 @@ def _foreign_step(target: CheckTarget) -> str | None:
 
 
 def _takes(layer: LayerTarget, positions: int) -> bool:
-    try:
-        layer.step_through([layer.random_inputs(2, min(positions, layer.longest))])
-    except Exception as error:
-        if is_out_of_memory(error) or isinstance(error, Stalled):
-            raise
-        return False
-    return True
+    return succeeds(lambda: layer.step_through([layer.random_inputs(2, min(positions, layer.longest))]))
 
 
 def _stepping_differs(target: CheckTarget, length: int, borders: list[int]) -> tuple[int, float] | None:

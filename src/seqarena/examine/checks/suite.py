@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import torch
@@ -19,9 +19,10 @@ from seqarena.examine.checks.harness.target import CheckTarget
 from seqarena.examine.checks.harness.warmed_model import SEED, WarmedModel
 from seqarena.examine.checks.receptive_field import measure_receptive_field
 from seqarena.examine.checks.result import CheckResult
-from seqarena.examine.checks.robustness import check_lengths, check_mixed_precision, describe_fault
+from seqarena.examine.checks.robustness import check_lengths, check_mixed_precision
 from seqarena.examine.checks.stepping import check_stepping
 from seqarena.examine.checks.weights import check_copying, check_parameters, check_save_load
+from seqarena.examine.faults import describe_fault, succeeds
 from seqarena.examine.precision import all_in_bf16, autocast_fields
 from seqarena.examine.sizing import allowed_parameters
 from seqarena.models.blueprint import Blueprint
@@ -66,7 +67,8 @@ class CheckSuite:
             Signature(Tokens(_INPUTS), Classes(_INPUTS), self.length, causal=False),
             Signature(Images(_IMAGE), Classes(_INPUTS), _IMAGE**2, causal=False, pooled=True),
         )
-        both_ways = next((kind for kind in kinds if self._suits(kind)), kinds[0])
+        suited = (kind for kind in kinds if succeeds(partial(architecture.require_suited_to, kind)))
+        both_ways = next(suited, kinds[0])
         architecture.require_suited_to(both_ways)
         # Asked to look ahead, it is still probed as causal, and fails; a next-step task would not even build it.
         causal = replace(both_ways, causal=True, next_step=not self._asked.get("model.bidirectional"))
@@ -87,13 +89,6 @@ class CheckSuite:
                 warmed = WarmedModel(model.build, signature, self._device, self.length)
             yield _Form(signature, settings := model.settings, warmed)
 
-    def _suits(self, signature: Signature) -> bool:
-        try:
-            self.architecture.require_suited_to(signature)
-        except InputError:
-            return False
-        return True
-
     def _builds(self, model: Blueprint) -> bool:
         """A user's layer may refuse to be bidirectional, and a built-in's settings may rule out its causal form."""
         is_plugin = self.architecture.is_plugin
@@ -106,11 +101,24 @@ class CheckSuite:
         return True
 
     def run(self, names: Collection[str]) -> dict[str, CheckResult]:
+        idle = {parameter for form in self.forms for parameter in form.warmed.idle}
+        of_each_part: dict[str, Callable[[CheckTarget], CheckResult]] = {
+            "padding": check_padding,
+            "batch_independence": check_independence,
+            "odd_lengths": check_lengths,
+            "unused_parameters": partial(check_parameters, idle=idle),
+            "mixed_precision": check_mixed_precision,
+            "copying": check_copying,
+            "save_load": partial(check_save_load, seed=SEED + 1),
+        }
+        checks = {"causality": self._causality, "receptive_field": self._receptive_field, "stepping": self._stepping}
+        checks |= {name: partial(self._in_every_form, check) for name, check in of_each_part.items()}
+        of_lengths = {"padding", "receptive_field"} | (set() if self.architecture.is_plugin else {"odd_lengths"})
         findings = {}
         with progress(f"checking {self.architecture.name}", len(names)) as bar:
             for name in names:
                 try:
-                    findings[name] = getattr(self, f"_check_{name}")()
+                    findings[name] = _ONLY_IMAGES if self.takes_images and name in of_lengths else checks[name]()
                 except Exception as error:
                     if not self.architecture.is_plugin:
                         raise
@@ -123,13 +131,12 @@ class CheckSuite:
         for form in self.forms:
             for part in form.parts:
                 findings.append(finding := check(part))
-                if finding.failed and form is not self.forms[0]:
-                    return replace(finding, detail=f"{finding.detail} (in its bidirectional form)")
                 if finding.failed:
-                    return finding
+                    where = " (in its bidirectional form)" * (form is not self.forms[0])
+                    return replace(finding, detail=finding.detail + where)
         return next((finding for finding in findings if finding.passed), findings[0])
 
-    def _check_causality(self) -> CheckResult:
+    def _causality(self) -> CheckResult:
         if self._causal is None:
             hint = ", so check the layer on its own" if self.architecture.is_plugin else ""
             return CheckResult(
@@ -148,18 +155,13 @@ class CheckSuite:
             return replace(carried, detail=f"{carried.detail} (with a carried state)") if carried.failed else finding
         return finding
 
-    def _check_padding(self) -> CheckResult:
-        return _ONLY_IMAGES if self.takes_images else self._in_every_form(check_padding)
-
-    def _check_batch_independence(self) -> CheckResult:
-        return self._in_every_form(check_independence)
-
-    def _check_receptive_field(self) -> CheckResult:
-        if self.takes_images:
-            return _ONLY_IMAGES
-        declared, measured = self.forms[0].warmed.model.module.receptive_field, self.receptive_field
+    def _receptive_field(self) -> CheckResult:
+        model = self.forms[0].warmed.model
+        declared = model.module.receptive_field
+        reach = max(self.length, declared + _PAST_THE_EDGE if declared and declared <= _LONGEST_DECLARED else 0)
+        measured = measure_receptive_field(model, reach)
         evidence: dict[str, Any] = {"measured": measured, "declared": declared, "layer": None}
-        detail = f"reaches back {measured:,} positions" if measured else f"shows no edge in {self._reach:,} positions"
+        detail = f"reaches back {measured:,} positions" if measured else f"shows no edge in {reach:,} positions"
         if layers := self.forms[0].warmed.layers:
             evidence["layer"] = own = measure_receptive_field(layers[0], layers[0].longest)
             detail += f"; one bare layer reaches {own:,}" if own else ""
@@ -170,39 +172,10 @@ class CheckSuite:
         # Fewer can be right: the weights of a narrow model may cut every path to the edge.
         return CheckResult(True, f"{detail}, and declares {declared:,}", evidence=evidence)
 
-    @property
-    def _reach(self) -> int:
-        declared = self.forms[0].warmed.model.module.receptive_field or 0
-        return max(self.length, declared + _PAST_THE_EDGE if 0 < declared <= _LONGEST_DECLARED else 0)
-
-    @cached_property
-    def receptive_field(self) -> int | None:
-        return measure_receptive_field(self.forms[0].warmed.model, self._reach)
-
-    def _check_stepping(self) -> CheckResult:
+    def _stepping(self) -> CheckResult:
         if self._causal is None:
             return CheckResult(None, "has no causal form to step")
         # A host gives its mixer no more of the past than this, so past it the two forms differ by design.
         longest = min(self.length, getattr(self._causal.settings, "long_memory", self.length))
         part = self._causal.parts[0]
         return check_stepping(part if part.steps else self._causal.warmed.model, longest)
-
-    def _check_odd_lengths(self) -> CheckResult:
-        return (
-            _ONLY_IMAGES
-            if self.takes_images and not self.architecture.is_plugin
-            else self._in_every_form(check_lengths)
-        )
-
-    def _check_unused_parameters(self) -> CheckResult:
-        idle = {parameter for form in self.forms for parameter in form.warmed.idle}
-        return self._in_every_form(partial(check_parameters, idle=idle))
-
-    def _check_mixed_precision(self) -> CheckResult:
-        return self._in_every_form(check_mixed_precision)
-
-    def _check_copying(self) -> CheckResult:
-        return self._in_every_form(check_copying)
-
-    def _check_save_load(self) -> CheckResult:
-        return self._in_every_form(partial(check_save_load, seed=SEED + 1))

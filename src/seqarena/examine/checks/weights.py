@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from seqarena.examine.checks.harness.dependence import RANDOM
 from seqarena.examine.checks.harness.target import COARSE, CheckTarget, LayerTarget, gap
 from seqarena.examine.checks.result import CheckResult
-from seqarena.examine.checks.robustness import describe_fault
+from seqarena.examine.faults import describe_fault
 from seqarena.runs.tensors import load_tensors, save_tensors
 
 _SHORT = 33

@@ -1,6 +1,6 @@
 """A model's behaviour at the lengths of its task, as a few numbers for each, from forward passes alone."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -11,12 +11,13 @@ from jaxtyping import Float
 from torch import Tensor
 
 from seqarena.core.model import ModelInput, ModelOutput, Predictor
+from seqarena.examine.faults import ignoring_faults
 from seqarena.examine.measures.fingerprint import PROJECTIONS, SHORT, Probe, jitter, logarithm, random_batch
 from seqarena.examine.measures.work import count_flops, rough_flops
 from seqarena.models.backbone import Backbone
 from seqarena.models.user_layers.plugin_adapters import PluginLayer
 from seqarena.training.runtime.devices import reseed
-from seqarena.utils.watchdog import WATCHDOG, Stalled
+from seqarena.utils.watchdog import WATCHDOG
 
 _BUDGET = 1e10  # FLOPs of one pass: about a tenth of a second
 _OPENED = 0.05  # the deviation of weights that would start at zero
@@ -54,9 +55,9 @@ class LengthProbe:
         """For each span at which the model works: its numbers, and those after a jitter of its weights."""
         with self.probe.built() as predictor:
             self._open(predictor)
-            first = dict(self._each(predictor, spans))
+            first = self._each(predictor, spans)
             jitter(predictor)
-            return [(span, first[span], again) for span, again in self._each(predictor, list(first))]
+            return [(span, first[span], again) for span, again in self._each(predictor, list(first)).items()]
 
     def affordable(self, spans: Sequence[Span], parameters: float) -> list[Span]:
         """Each halved until it is within a budget. The Neural GPU takes minutes for one of its longest examples."""
@@ -83,16 +84,13 @@ class LengthProbe:
             if self.opens and weight.is_floating_point() and not weight.any():
                 weight.copy_(_OPENED * torch.randn(weight.shape, generator=generator))
 
-    def _each(self, predictor: Predictor, spans: Sequence[Span]) -> Iterator[tuple[Span, list[float]]]:
+    def _each(self, predictor: Predictor, spans: Sequence[Span]) -> dict[Span, list[float]]:
+        found = {}
         for span in spans:
-            try:
-                numbers = self._numbers(predictor, span)
-            except Stalled:
-                raise
-            except Exception:  # the run itself will say what is wrong
-                continue
-            if np.isfinite(numbers).all():
-                yield span, numbers
+            with ignoring_faults():  # the run itself will say what is wrong
+                if np.isfinite(numbers := self._numbers(predictor, span)).all():
+                    found[span] = numbers
+        return found
 
     @torch.no_grad()
     def _numbers(self, predictor: Predictor, span: Span) -> list[float]:

@@ -22,8 +22,8 @@ _SHARE_OF_FREE_MEMORY = 0.8
 _SECONDS_BETWEEN_SAMPLES = 0.005
 
 
-def _linux_figure(file: str, name: str) -> int:
-    match = re.search(rf"^{name}:\s*(\d+) kB", Path(file).read_text(), re.MULTILINE)
+def _linux_figure(name: str) -> int:
+    match = re.search(rf"^{name}:\s*(\d+) kB", Path("/proc/self/status").read_text(), re.MULTILINE)
     assert match is not None
     return 1024 * int(match[1])
 
@@ -39,7 +39,7 @@ def limit_growth(allowed: int | None) -> None:
         return
     import resource
 
-    limit, (_, hard) = _linux_figure("/proc/self/status", "VmData") + allowed, resource.getrlimit(resource.RLIMIT_DATA)
+    limit, (_, hard) = _linux_figure("VmData") + allowed, resource.getrlimit(resource.RLIMIT_DATA)
     resource.setrlimit(resource.RLIMIT_DATA, (limit if hard == resource.RLIM_INFINITY else min(limit, hard), hard))
     with contextlib.suppress(OSError):  # should a container run out first, this is the process to end
         Path("/proc/self/oom_score_adj").write_text("1000")
@@ -60,8 +60,8 @@ def watch_growth(device: torch.device) -> Callable[[], int]:
     elif sys.platform == "linux":
         with contextlib.suppress(OSError):
             Path("/proc/self/clear_refs").write_text("5")  # forgets the peak so far
-        resident = _linux_figure("/proc/self/status", "VmRSS")
-        return lambda: _linux_figure("/proc/self/status", "VmHWM") - resident
+        resident = _linux_figure("VmRSS")
+        return lambda: _linux_figure("VmHWM") - resident
     else:
         return _sampled_growth()
     before = peak_bytes(device)

@@ -14,11 +14,12 @@ from torch import Tensor, nn
 
 from seqarena.core.batch import Batch
 from seqarena.core.model import ModelInput, Predictor
-from seqarena.core.signature import Images, Signature, Tokens
+from seqarena.core.signature import Bits, Images, Signature, Tokens
 from seqarena.examine.checks.harness.float64 import float64_copy, in_float64
-from seqarena.examine.measures.offsets import position_shape, run_with_offset
+from seqarena.examine.faults import ignoring_faults, succeeds
+from seqarena.examine.measures.offsets import position_shape, run_with_offset, token_table
 from seqarena.models.user_layers.plugin_adapters import PluginLayer
-from seqarena.training.runtime.devices import is_out_of_memory, reseed
+from seqarena.training.runtime.devices import reseed
 
 T = TypeVar("T")
 Inputs = Float[Tensor, "rows length ..."]
@@ -33,6 +34,7 @@ COARSEST = 5e-2
 
 _NUDGE = 2**-8  # about a step of bf16
 _WORST_OVER_TYPICAL = 4
+_SYMBOLS = 32  # few, so that they recur
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -117,13 +119,7 @@ class CheckTarget(ABC):
     def takes(self, length: int, rows: int = 2, training: bool = False) -> bool:
         """A crash at some shape is one check's finding, and the others go round it."""
         if (key := (length, rows, training)) not in self._taken:
-            try:
-                self(self.random_inputs(rows, length), training=training)
-                self._taken[key] = True
-            except Exception as error:
-                if is_out_of_memory(error):
-                    raise
-                self._taken[key] = False
+            self._taken[key] = succeeds(lambda: self(self.random_inputs(rows, length), training=training))
         return self._taken[key]
 
     def usable_length(self, at_most: int) -> int:
@@ -157,10 +153,9 @@ class CheckTarget(ABC):
 
     def finely(self, probe: Callable[["CheckTarget"], T]) -> T:
         """Probe it in float64 if it can be copied and run so, which no layer has to allow."""
-        try:
+        with ignoring_faults():
             return probe(self._twin)
-        except Exception:
-            return probe(replace(self, floor=_FINEST_IN_FLOAT32) if isinstance(self, LayerTarget) else self)
+        return probe(replace(self, floor=_FINEST_IN_FLOAT32) if isinstance(self, LayerTarget) else self)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -193,6 +188,8 @@ class ModelTarget(CheckTarget):
     signature: Signature
     carries: bool = False
     """Whether it starts from the state that an earlier segment left."""
+    on_symbols: bool = False
+    """Whether it gets its task's tokens or chords: noise never repeats a value, and a leak may wait for that."""
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -205,6 +202,22 @@ class ModelTarget(CheckTarget):
     @property
     def lengths(self) -> list[int]:
         return [self.longest] if isinstance(self.signature.inputs, Images) else super().lengths
+
+    @torch.no_grad()
+    def random_inputs(self, rows: int, length: int, seed: int = 0) -> Inputs:
+        inputs, targets, fixed = self.signature.inputs, self.signature.targets, torch.Generator().manual_seed(0)
+        if self.on_symbols and isinstance(inputs, Tokens):
+            table = token_table(self.module, inputs).weight
+            symbols = table[torch.randperm(inputs.size, generator=fixed)[:_SYMBOLS]] - table[0]  # added to token 0
+        elif self.on_symbols and isinstance(targets, Bits):
+            symbols = (torch.rand(_SYMBOLS, inputs.size, generator=fixed) < targets.rate).to(self.device)
+        else:
+            return super().random_inputs(rows, length, seed)
+        chosen = torch.randint(len(symbols), (rows, length), generator=torch.Generator().manual_seed(seed))
+        return symbols.float()[chosen]
+
+    def unlike(self, x: Inputs) -> Inputs:
+        return self.random_inputs(len(x), x.shape[1], seed=1) if self.on_symbols else super().unlike(x)
 
     def _forward(self, x: Inputs, lengths: Sequence[int] | None) -> Outputs:
         earlier = self._own(self.random_inputs(len(x), self.longest, seed=99)) if self.carries else None
