@@ -1,5 +1,6 @@
 """Puts an encoder and a head, chosen by the task's kinds, around a backbone."""
 
+from collections.abc import Callable
 from functools import lru_cache, partial
 from itertools import pairwise
 from typing import Any, Literal
@@ -23,6 +24,7 @@ from seqarena.nn.networks.config import MAX_WIDTH
 from seqarena.utils.errors import InputError
 
 _EMBEDDING_STD = 0.05
+_combine = lru_cache(maxsize=256)(derived_config)
 # Without one of these, the task's own positions are read.
 _POOLS = {"mean": mean_over_positions, "ends": mean_of_ends, "first": lambda x, lengths: x[:, 0]}
 
@@ -64,27 +66,27 @@ class PoolingConfig(Config):
     """What a sequence is classified from: the mean over its positions, the last, or the mean of its two ends."""
 
 
+AROUND_A_BACKBONE = (TokenTargetConfig, TokenInputConfig, PatchConfig, PoolingConfig)
+
+
 class SequenceModel(Predictor):
-    def __init__(
-        self,
-        encoder: nn.Module,
-        segments: nn.Embedding | None,
-        backbone: Backbone,
-        head: Head,
-        pooling: str,
-        paired: bool,
-        decoder: Decompressor | None = None,
-    ) -> None:
+    def __init__(self, settings: Config, signature: Signature, make: Callable[[BuildContext], Backbone]) -> None:
         super().__init__()
-        self.segments = segments
-        self.pool, self.paired = _POOLS.get(pooling), paired
-        self.encoder = encoder
-        self.backbone = backbone
-        self.decoder = decoder
-        self.head = head
+        encoder, width, table = _encoder(settings, signature)
+        self.segments = nn.Embedding.from_pretrained(torch.zeros(2, width), False) if signature.segmented else None
+        length = encoder.positions if isinstance(encoder, Patches) else signature.max_length
+        of_tokens = isinstance(signature.targets, Tokens)
+        backbone = make(BuildContext(width, signature.causal, length, signature.next_step, signature.pooled, of_tokens))
+        if table is not None and backbone.embedding_bound is not None:
+            nn.init.uniform_(table, -backbone.embedding_bound, backbone.embedding_bound)
+        head = _head(settings, signature, backbone.width, table)
+        decoder = Decompressor(backbone.width) if signature.compressed else None
+        self.encoder, self.backbone, self.decoder, self.head = encoder, backbone, decoder, head
+        pooling = settings.pooling if isinstance(settings, PoolingConfig) else "first" if signature.pooled else "last"
+        self.pool, self.paired = _POOLS.get(pooling), signature.paired
         self._spacing = 1
         self.receptive_field = backbone.receptive_field
-        self.steps = backbone.steps and backbone.causal and not (self.pool or paired or decoder)
+        self.steps = backbone.steps and backbone.causal and not (self.pool or self.paired or decoder)
 
     def forward(self, batch: ModelInput, state: State | None = None) -> ModelOutput:
         if batch.spacing != self._spacing:
@@ -136,37 +138,19 @@ class SequenceModelSpec(ModelSpec):
         return InputError(f"{self.name} sees the future, which gives away the targets of a next-step task. {fix}")
 
     def fields(self, signature: Signature) -> type[Config]:
-        extras: tuple[type[Config], ...] = (TokenTargetConfig,) if isinstance(signature.targets, Tokens) else ()
-        if isinstance(signature.inputs, Tokens):
-            extras += (TokenInputConfig,)
-        if isinstance(signature.inputs, Images):
-            extras += (PatchConfig,)
-        if signature.pooled and not self._backbone.pools:
-            extras += (PoolingConfig,)
-        return _combine(*extras, self.backbone_fields)
+        wanted = {
+            TokenTargetConfig: isinstance(signature.targets, Tokens),
+            TokenInputConfig: isinstance(signature.inputs, Tokens),
+            PatchConfig: isinstance(signature.inputs, Images),
+            PoolingConfig: signature.pooled and not self._backbone.pools,
+        }
+        return _combine(*filter(wanted.get, AROUND_A_BACKBONE), self.backbone_fields)
 
     def build(self, settings: Config, signature: Signature) -> Predictor:
-        encoder, input_width, table = _encoder(settings, signature)
-        length = encoder.positions if isinstance(encoder, Patches) else signature.max_length
-        token_targets = isinstance(signature.targets, Tokens)
-        context = BuildContext(
-            input_width, signature.causal, length, signature.next_step, signature.pooled, token_targets
-        )
-        backbone = self.build_backbone(settings, context)
-        if table is not None and backbone.embedding_bound is not None:
-            nn.init.uniform_(table, -backbone.embedding_bound, backbone.embedding_bound)
-        if signature.next_step and not backbone.causal:
+        model = SequenceModel(settings, signature, partial(self.build_backbone, settings))
+        if signature.next_step and not model.backbone.causal:
             raise self._sees_the_future("Use its causal form.")
-        pooling = settings.pooling if isinstance(settings, PoolingConfig) else "first" if signature.pooled else "last"
-        segments = nn.Embedding.from_pretrained(torch.zeros(2, input_width), False) if signature.segmented else None
-        head = _head(settings, signature, backbone.width, table)
-        decoder = Decompressor(backbone.width) if signature.compressed else None
-        return SequenceModel(encoder, segments, backbone, head, pooling, signature.paired, decoder)
-
-
-@lru_cache(maxsize=256)
-def _combine(*bases: type[Config]) -> type[Config]:
-    return derived_config(*bases)
+        return model
 
 
 def _encoder(settings: Config, signature: Signature) -> tuple[nn.Module, int, nn.Parameter | None]:

@@ -101,10 +101,8 @@ class Stack(Backbone):
         self.steps = all(map(has_step, self.stack.mixers))
         fields = [mixer.receptive_field if isinstance(mixer, Layer) else None for mixer in self.stack.mixers]
         if all(fields):
-            taps = max(settings.short_conv - 1, 0)
-            self.receptive_field = 1 + sum(
-                (field or 1) - 1 + (taps if context.causal else -(-taps // 2)) for field in fields
-            )
+            taps = max(settings.short_conv - 1, 0) if context.causal else settings.short_conv // 2
+            self.receptive_field = 1 + sum((field or 1) - 1 + taps for field in fields)
 
     def forward(self, x: Encoded, *, lengths: Lengths, state: State | None, keep: int) -> ModelOutput:
         return ModelOutput(self.stack(x, lengths, keep))

@@ -9,17 +9,10 @@ from torch import nn
 from seqarena.core.config import Config, TaskNeeds, derived_config
 from seqarena.models.backbone import Backbone, BuildContext
 from seqarena.models.layer_factory import PATTERN, LayerFactory, takes_mixer
-from seqarena.models.sequence_model import (
-    PatchConfig,
-    PoolingConfig,
-    SequenceModelSpec,
-    TokenInputConfig,
-    TokenTargetConfig,
-)
+from seqarena.models.sequence_model import AROUND_A_BACKBONE, SequenceModelSpec
 from seqarena.models.stack import BlockConfig, Stack, StackConfig, StackDepthConfig
 
-_AROUND = (StackDepthConfig, TokenInputConfig, TokenTargetConfig, PatchConfig, PoolingConfig)
-TAKEN = {name for fields in _AROUND for name in fields.model_fields}
+TAKEN = {name for fields in (StackDepthConfig, *AROUND_A_BACKBONE) for name in fields.model_fields}
 """What no argument of a layer may be called."""
 STACK_FIELDS = ("blocks", "feedforward", "dropout", *BlockConfig.model_fields)
 

@@ -61,8 +61,8 @@ def _leaf(of_two: Any, of_three: Any) -> _Leaf | None:
         return _Leaf(None, type(of_two), False)
     if not isinstance(of_two, Tensor):
         raise TypeError(f"its state holds a {type(of_two).__name__}, where only tensors and numbers can be carried")
-    sizes = [(two, three) for two, three in zip(of_two.shape, of_three.shape, strict=True) if two != three]
-    if sizes not in ([], [(2, 3)]):
+    sizes = enumerate(zip(of_two.shape, of_three.shape, strict=True))
+    varying = {axis: (two, three) for axis, (two, three) in sizes if two != three}
+    if [*varying.values()] not in ([], [(2, 3)]):
         raise TypeError(f"its state holds a tensor of shape {tuple(of_two.shape)}, in which 2 rows have no axis")
-    axis = next((axis for axis, size in enumerate(of_two.shape) if size != of_three.shape[axis]), None)
-    return _Leaf(axis, Tensor, of_two.is_complex())
+    return _Leaf(min(varying, default=None), Tensor, of_two.is_complex())

@@ -1,7 +1,7 @@
 """A pretrained causal language model."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -39,12 +39,8 @@ class HubTokenizer:
 
     def decode(self, ids: Sequence[int]) -> str:
         # Alone, a first token may lose its leading space.
-        whole, lead = (self._tokenizer.decode(part, clean_up_tokenization_spaces=False) for part in self._after(ids))
-        return whole.removeprefix(lead)
-
-    def _after(self, ids: Sequence[int]) -> tuple[list[int], list[int]]:
-        lead = self.encode("a")[0].tolist()
-        return [*lead, *ids], lead
+        lead, decode = self.encode("a")[0].tolist(), partial(self._tokenizer.decode, clean_up_tokenization_spaces=False)
+        return decode([*lead, *ids]).removeprefix(decode(lead))
 
 
 class HubLanguageModel(HubSpec):

@@ -117,9 +117,8 @@ class HubSource:
             tokenizer = transformers.AutoTokenizer.from_pretrained(self.location, trust_remote_code=False)
         if not tokenizer.is_fast:
             raise InputError(f"The tokeniser of {self.name} gives no offsets. Choose a model with a tokenizer.json.")
-        if not tokenizer("a", add_special_tokens=False)["input_ids"] or len(tokenizer) <= len(
-            tokenizer.all_special_ids
-        ):
+        only_special = len(tokenizer) <= len(tokenizer.all_special_ids)
+        if only_special or not tokenizer("a", add_special_tokens=False)["input_ids"]:
             raise InputError(f"{self.name} has no usable tokeniser. Save the tokeniser beside the model.")
         return tokenizer
 
