@@ -11,9 +11,9 @@ import seqarena
 from seqarena.analysis.fairness.audit import findings
 from seqarena.analysis.formatting import subtitle, title
 from seqarena.analysis.results_table import summarise, with_one_label_each
-from seqarena.metrics.chance import is_at_chance
 from seqarena.metrics.classification import ACCURACY
 from seqarena.metrics.language import NLL
+from seqarena.metrics.references import is_at_chance
 from seqarena.metrics.regression import MSE
 from seqarena.reporting.score_table import score_notes, score_table
 from seqarena.runs.folder import find_runs

@@ -18,11 +18,8 @@ def merge_evaluations(records: Sequence[RunRecord]) -> list[RunRecord]:
     completed, used = [], set()
     for record in records:
         lacks = record.result is not None and record.result.sampling is None
-        repeats = [
-            each
-            for each in evaluations.get(record.spec.weights_from or record.id, ())
-            if lacks and _repeats(each, record)
-        ]
+        own = evaluations.get(record.spec.weights_from or record.id, ())
+        repeats = [each for each in own if lacks and _repeats(each, record)]
         used |= {each.id for each in repeats}
         completed.append(_completed(record, repeats[-1]) if repeats else record)
     return [record for record in completed if record.id not in used]

@@ -276,6 +276,11 @@ def group_by(items: Iterable[tuple[str, V]]) -> dict[str, list[V]]:
     return groups
 
 
+def varied_keys(mappings: Sequence[Mapping[str, Any]]) -> list[str]:
+    keys = dict.fromkeys(key for own in mappings for key in own)
+    return [key for key in keys if any(own.get(key) != mappings[0].get(key) for own in mappings)]
+
+
 def _protocol(record: RunRecord) -> Any:
     spec, point = record.spec, record.setup.sweep
     scored = [spec.data[spec.split].fingerprint, spec.split, spec.limit, record.scoring.metric]
@@ -313,12 +318,8 @@ def _ranked(entrants: Sequence[tuple[str, Sequence[RunRecord]]], set_name: str, 
     first = entrants[0][1][0]
     metric, results = first.scoring.metric, [_results(records, set_name) for _, records in entrants]
     # A diverged run must not beat the trivial baseline, nor any run that finished.
-    outcomes = [
-        scores
-        for own in results
-        for result in own.values()
-        for scores in (result.metrics, result.chance or result.baseline)
-    ]
+    finished = (result for own in results for result in own.values())
+    outcomes = [scores for result in finished for scores in (result.metrics, result.chance or result.baseline)]
     outcomes.sort(key=lambda scores: -sign(first) * scores.get(metric, sign(first) * float("inf")))
     worst = {name: value for scores in outcomes for name, value in scores.items()}
     rows = [Row(label, index, own, results[index], worst, set_name) for index, (label, own) in enumerate(entrants)]
@@ -346,8 +347,7 @@ def _distinct_labels(records: Sequence[RunRecord]) -> list[str]:
 
 def _distinctions(records: Sequence[RunRecord]) -> list[str]:
     settings = [settings_of(record) for record in records]
-    names = dict.fromkeys(name for own in settings for name in own)
-    varied = [name for name in names if any(own.get(name) != settings[0].get(name) for own in settings)]
+    varied = varied_keys(settings)
     by_preset = [record.preset for record in records]
     by_setting = [", ".join(f"{name}={own.get(name)}" for name in varied[:2]) for own in settings]
     by_tuning = ["tuned" if record.setup.tuning else "untuned" for record in records]

@@ -1,13 +1,11 @@
 """Across tasks: mean ranks and a suite's named averages, over the tasks that every model finished."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
 import numpy as np
-from jaxtyping import Float64
-from numpy import ndarray
 
 from seqarena.analysis.formatting import DIVERGED_MARK, join_names
 from seqarena.analysis.results_table import ResultsTable, Row, group_by
@@ -17,13 +15,12 @@ from seqarena.presets.library import Average, Term, suites
 
 
 @dataclass(frozen=True)
-class _TermScores:
+class _Part:
+    """One metric on one set of a task, for one model."""
+
     row: Row
     metric: str
-
-    @property
-    def scores(self) -> dict[int, float]:
-        return self.row.scores(self.metric)
+    weight: float
 
 
 @dataclass(frozen=True)
@@ -125,54 +122,44 @@ def _suite_average(
     average: Average, tables: Sequence[ResultsTable], models: Sequence[str], notes: list[str]
 ) -> Iterator[SuiteAverage]:
     by_task, name = {table.task: table for table in tables}, average["name"]
-    parts = [
-        (term, _parts(term, by_task[term["task"]], models)) for term in average["terms"] if term["task"] in by_task
-    ]
-    usable = [
-        (term, found)
-        for term, found in parts
-        if all(p.scores and not p.row.crashed for own in found.values() for p in own)
-    ]
-    tasks = [term["task"] for term, _ in usable]
+    tasks, parts = [], list[_Part]()
+    for term in (term for term in average["terms"] if term["task"] in by_task):
+        found = _parts(term, by_task[term["task"]], models)
+        if all(part.row.scores(part.metric) and not part.row.crashed for part in found):
+            tasks.append(term["task"])
+            parts += found
     missing = [term["task"] for term in average["terms"] if term["task"] not in tasks]
-    if len(usable) < 2:
+    if len(tasks) < 2:
         notes.append(f"No “{name}”: it needs {join_names(missing)}.")
         return
-    estimates, diverged = dict[str, Estimate | None](), set()
-    for label in models:
-        weights = [term.get("weight", 1) / len(found[label]) for term, found in usable for _ in found[label]]
-        own = [part for _, found in usable for part in found[label]]
-        scores = [part.scores for part in own]
-        diverged |= {label for part in own if part.row.diverged}
-        if not all(part.row.results for part in own):
-            estimates[label] = None
-        elif all(each.keys() == scores[0].keys() for each in scores):
-            estimates[label] = estimate(
-                [fmean([each[seed] for each in scores], weights) for seed in scores[0]], _deviations(own, weights)
-            )
-        else:
-            estimates[label] = Estimate(fmean([fmean(each.values()) for each in scores], weights), None)
+    estimates = {label: _mean([part for part in parts if part.row.label == label]) for label in models}
     notes.append(f"“{name}”: {average['about']}.")
     if missing:
         notes.append(f"Without {join_names(missing)} this is not “{name}”, and cannot be compared with it.")
         name = f"partial: {len(tasks)} of the {len(average['terms'])} in “{name}”"
-    yield SuiteAverage(name, not missing, tasks, estimates, frozenset(diverged))
+    yield SuiteAverage(name, not missing, tasks, estimates, frozenset(p.row.label for p in parts if p.row.diverged))
 
 
-def _deviations(parts: Sequence[_TermScores], weights: Sequence[float]) -> list[Float64[ndarray, " _unit"]]:
-    """Metrics of one set share its units, and so add unit by unit. Different sets are independent."""
-    by_set: dict[Hashable, list[Float64[ndarray, " _unit"]]] = {}
-    for part, weight in zip(parts, weights, strict=True):
-        if found := part.row.deviations(part.metric, weight / sum(weights)):
-            place = (part.row.first.spec.task.name, part.row.set_name, found.units)
-            by_set.setdefault(place, []).append(found.of(part.scores).mean(axis=0))
-    return [np.sum(each, axis=0) for each in by_set.values()]
+def _mean(parts: Sequence[_Part]) -> Estimate | None:
+    if not all(part.row.results for part in parts):
+        return None
+    scores, weights = [part.row.scores(part.metric) for part in parts], [part.weight for part in parts]
+    if any(each.keys() != scores[0].keys() for each in scores):
+        return Estimate(fmean([fmean(each.values()) for each in scores], weights), None)
+    # Metrics of one set share its units, and so add unit by unit. Different sets are independent.
+    by_set = group_by(
+        (repr((part.row.first.spec.task.name, part.row.set_name, found.units)), found.of(own).mean(axis=0))
+        for part, own in zip(parts, scores, strict=True)
+        if (found := part.row.deviations(part.metric, part.weight / sum(weights)))
+    )
+    by_seed = [fmean([each[seed] for each in scores], weights) for seed in scores[0]]
+    return estimate(by_seed, [np.sum(each, axis=0) for each in by_set.values()])
 
 
-def _parts(term: Term, table: ResultsTable, models: Sequence[str]) -> dict[str, list[_TermScores]]:
-    """For each model, each of the term's sets and metrics."""
+def _parts(term: Term, table: ResultsTable, models: Sequence[str]) -> list[_Part]:
     views = [table.on(table.set_name + suffix) for suffix in term.get("sets", [""])]
-    return {label: [_TermScores(_row(view, label), m) for view in views for m in term["metrics"]] for label in models}
+    weight = term.get("weight", 1) / (len(views) * len(term["metrics"]))
+    return [_Part(_row(view, label), m, weight) for label in models for view in views for m in term["metrics"]]
 
 
 def _caveats(tables: Sequence[ResultsTable], models: Sequence[str], means: Sequence[SuiteAverage]) -> Iterator[str]:

@@ -12,7 +12,7 @@ from seqarena.core.batch import Scored
 from seqarena.core.metric import Metric, Totals
 
 Rows = dict[str, Shaped[ndarray, " row"]]
-"""Named facts about each row's prediction, such as `correct` or `loss`. scoring/row_totals.py makes them."""
+"""Named facts about each row's prediction, such as `correct` or `loss`. row_totals.py makes them."""
 Values = Float64[ndarray, "*resample"]
 
 

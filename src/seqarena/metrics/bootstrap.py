@@ -10,11 +10,10 @@ from jaxtyping import Bool, Float64
 from numpy import ndarray
 
 from seqarena.metrics.base import Blocks, RowMetric, Rows
-from seqarena.metrics.ratios import wilson_interval
+from seqarena.metrics.ratios import Z, wilson_interval
 
 RESAMPLES = 2000
 MAX_BLOCKS = 1000
-_Z = NormalDist().inv_cdf(0.975)
 
 Interval = tuple[float, float]
 
@@ -60,7 +59,7 @@ def _percentiles(values: Float64[ndarray, " resample"], blocks: int) -> Interval
     if not df or not len(defined):
         return None
     # Fisher's expansion of the t quantile spares each `score` the import of SciPy.
-    t_quantile = _Z + (_Z**3 + _Z) / (4 * df) + (5 * _Z**5 + 16 * _Z**3 + 3 * _Z) / (96 * df**2)
+    t_quantile = Z + (Z**3 + Z) / (4 * df) + (5 * Z**5 + 16 * Z**3 + 3 * Z) / (96 * df**2)
     tail = NormalDist().cdf(-t_quantile * math.sqrt(blocks / df))
     low, high = np.quantile(defined, [tail, 1 - tail]).tolist()
     # Rows that are all alike say nothing of the spread, so an interval of no width would mislead.

@@ -16,7 +16,7 @@ from seqarena.metrics.base import Blocks, RowMetric, Rows, Values
 Summands = Callable[[Scored], ArrayLike]
 """Values whose sum is a batch's share of a numerator or denominator: at best, one for each target."""
 
-_Z = 1.959963984540054  # the normal distribution's 97.5th percentile
+Z = 1.959963984540054  # the normal distribution's 97.5th percentile
 
 
 @dataclass(frozen=True)
@@ -57,8 +57,8 @@ class Proportion(Ratio):
 
 def wilson_interval(hits: float, count: float) -> tuple[float, float]:
     """It stays sound at 0 and at 1. SciPy has it only in scipy.stats, which is too slow to import for `score`."""
-    centre = (hits + _Z**2 / 2) / (count + _Z**2)
-    half = _Z * math.sqrt(hits * (count - hits) / count + _Z**2 / 4) / (count + _Z**2)
+    centre = (hits + Z**2 / 2) / (count + Z**2)
+    half = Z * math.sqrt(hits * (count - hits) / count + Z**2 / 4) / (count + Z**2)
     return (centre - half if hits else 0.0), (centre + half if hits < count else 1.0)
 
 

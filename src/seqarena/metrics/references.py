@@ -10,11 +10,19 @@ from jaxtyping import Int64
 from numpy import ndarray
 
 from seqarena.core.batch import Scored
+from seqarena.core.metric import Metric
 from seqarena.core.task import Task
 from seqarena.core.units import Units
 from seqarena.metrics.accumulator import MetricAccumulator
-from seqarena.metrics.chance import is_at_chance
 from seqarena.metrics.jackknife import Jackknife
+
+# A run is at chance unless it goes this share of the way from the baseline to a perfect score.
+_CHANCE_MARGIN = 0.05
+
+
+def is_at_chance(metric: Metric, value: float, baseline: float) -> bool:
+    gain = value - baseline if metric.higher_is_better else baseline - value
+    return gain <= _CHANCE_MARGIN * abs(metric.perfect - baseline)
 
 
 def finite(values: dict[str, float]) -> dict[str, float]:
@@ -69,11 +77,9 @@ class References:
         }
 
     def _part(self, *totals: list[float]) -> dict[str, Any]:
-        scores = (
+        own, baseline, chance = (
             finite({metric.name: total / count for metric, total in zip(self._task.metrics, sums, strict=False)})
             for count, *sums in totals
         )
-        return {
-            "count": math.ceil(round(totals[0][0], 6)),
-            **dict(zip(("metrics", "baseline", "chance"), scores, strict=True)),
-        }
+        count = math.ceil(round(totals[0][0], 6))
+        return {"count": count, "metrics": own, "baseline": baseline, "chance": chance}

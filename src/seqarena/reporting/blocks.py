@@ -32,6 +32,10 @@ class Items:
     items: Sequence[Item]
     quiet: bool = False
 
+    @classmethod
+    def of_notes(cls, lines: Iterable[str]) -> "Items":
+        return cls(list(map(Item, lines)), quiet=True)
+
 
 @dataclass(frozen=True)
 class TextTable:
@@ -88,9 +92,8 @@ class Commands:
 Block = Heading | Paragraph | Items | TextTable | FigureGroup | Commands
 
 
-def notes(lines: Iterable[str]) -> list[Block]:
-    items = list(map(Item, lines))
-    return [Items(items, quiet=True)] if items else []
+def notes(lines: Sequence[str]) -> list[Block]:
+    return [Items.of_notes(lines)] if lines else []
 
 
 def one_line(text: str) -> str:

@@ -9,7 +9,7 @@ from seqarena.analysis.formatting import MISSING, about_marks, format_number, fo
 from seqarena.analysis.results_table import ResultsTable, Row, status_on
 from seqarena.metrics.classification import FULLY_CORRECT
 from seqarena.reporting.blocks import TextTable
-from seqarena.runs.outcome import number
+from seqarena.runs.outcome import number, outcome
 from seqarena.runs.record import RunRecord
 from seqarena.runs.result import Result
 from seqarena.utils.natural_order import in_natural_order
@@ -18,22 +18,18 @@ _SHORT = 12  # rows
 _MOST_METRICS = 3
 
 
-def baseline_tables(table: ResultsTable) -> Iterator[TextTable]:
-    if len(table.baselines) > 1:
-        metrics = table.metrics[:_MOST_METRICS]
-        rows = [[name, *(format_number(own.get(m)) for m in metrics)] for name, own in table.baselines.items()]
-        yield TextTable("Baselines, in the order of their scores on validation", ["baseline", *metrics], rows)
-
-
 def part_names(table: ResultsTable, key: str) -> list[str]:
     """As `series` or `step`."""
     found = {name.partition("=") for result in table.results for name in result.parts}
     return in_natural_order([name for own, _, name in found if own == key])
 
 
-def _mean_on(row: Row, part: str, metric: str) -> float | None:
-    scores = [result.parts[part].metrics.get(metric) for result in row.results.values() if part in result.parts]
-    return fmean(score for score in scores if score is not None) if scores and None not in scores else None
+def _scores_on(table: ResultsTable, part: str, metric: str) -> Iterator[float | None]:
+    """Each row's mean, the baseline's score and the trivial one's."""
+    for row in table.rows:
+        scores = [result.parts[part].metrics.get(metric) for result in row.results.values() if part in result.parts]
+        yield fmean(score for score in scores if score is not None) if scores and None not in scores else None
+    yield from (baseline_on(table, part, metric, trivial) for trivial in (False, True))
 
 
 def baseline_on(table: ResultsTable, part: str, metric: str, trivial: bool = False) -> float | None:
@@ -41,8 +37,12 @@ def baseline_on(table: ResultsTable, part: str, metric: str, trivial: bool = Fal
     return (found.chance if trivial else found.baseline).get(metric) if found else None
 
 
-def part_tables(table: ResultsTable, short: bool = False) -> Iterator[TextTable]:
-    """A series' error is shown in its own units."""
+def own_data_tables(table: ResultsTable, short: bool = False) -> Iterator[TextTable]:
+    """Its baselines, and its scores by series and by step. A series' error is shown in its own units."""
+    if len(table.baselines) > 1:
+        metrics = table.metrics[:_MOST_METRICS]
+        rows = [[name, *(format_number(own.get(m)) for m in metrics)] for name, own in table.baselines.items()]
+        yield TextTable("Baselines, in the order of their scores on validation", ["baseline", *metrics], rows)
     for key, metric in (("series", "mae" if "mae" in table.metrics else table.metric), ("step", table.metric)):
         if not (names := part_names(table, key)):
             continue
@@ -50,28 +50,9 @@ def part_tables(table: ResultsTable, short: bool = False) -> Iterator[TextTable]
         if short and len(names) > _SHORT:
             caption += f". {_SHORT} of {len(names):,}; --json and the page have all"
             names = [names[place * (len(names) - 1) // (_SHORT - 1)] for place in range(_SHORT)]
-        rows = [
-            [
-                name,
-                *(format_number(_mean_on(row, f"{key}={name}", metric)) for row in table.rows),
-                *(format_number(baseline_on(table, f"{key}={name}", metric, trivial)) for trivial in (False, True)),
-            ]
-            for name in names
-        ]
+        rows = [[name, *map(format_number, _scores_on(table, f"{key}={name}", metric))] for name in names]
         header, long = [key, *(row.label for row in table.rows), "baseline", "trivial"], len(rows) > _SHORT
         yield TextTable(caption, header, rows, collapsed=long, html_only=long)
-
-
-def state_tables(table: ResultsTable) -> Iterator[TextTable]:
-    """Equal parameters do not mean equal memory."""
-    sizes = list(map(state_size, table.rows))
-    if any(size is not None for size in sizes):
-        columns = {
-            "model": [row.label for row in table.rows],
-            "bytes": ["not measured" if size is None else f"{size:,}" for size in sizes],
-            table.metric: [format_score(row) for row in table.rows],
-        }
-        yield TextTable.of_columns("The state of each model after one example", columns, notes=about_marks(table.rows))
 
 
 def set_tables(table: ResultsTable) -> Iterator[TextTable]:
@@ -92,11 +73,32 @@ def set_tables(table: ResultsTable) -> Iterator[TextTable]:
         yield _by_set(f"{table.metric} on other sets", table, {name: name for name in others}, format_score)
 
 
+def state_tables(table: ResultsTable) -> Iterator[TextTable]:
+    """Equal parameters do not mean equal memory."""
+    if any(size is not None for size in map(state_size, table.rows)):
+        columns = {
+            "model": [row.label for row in table.rows],
+            "bytes": ["not measured" if size is None else f"{size:,}" for size in map(state_size, table.rows)],
+            table.metric: [format_score(row) for row in table.rows],
+        }
+        yield TextTable.of_columns("The state of each model after one example", columns, notes=about_marks(table.rows))
+
+
 def hard_set_tables(table: ResultsTable) -> Iterator[TextTable]:
     if names := [name for name in set_names(table) if name.count("/") > 1]:
         rows = [[name.partition("/")[2], *(_correct_counts(row, name) for row in table.rows)] for name in names]
         caption, labels = "Hard sets: the examples that each seed gets right", [row.label for row in table.rows]
         yield TextTable(caption, ["hard set", *labels], rows, html_only=len(labels) > 8)
+
+
+def every_run(table: ResultsTable) -> Iterator[TextTable]:
+    records = [record.updated(label=row.label) for row in table.rows for record in row.records]
+    rows = [
+        [r.label, str(r.spec.seed), outcome(r), MISSING if r.selected_step is None else f"{r.selected_step:,}", r.id]
+        for r in records
+    ]
+    header = ["model", "seed", "outcome", "selected step", "run"]
+    yield from (TextTable("Every run", header, rows, collapsed=True, html_only=True), every_set(records))
 
 
 def every_set(records: Sequence[RunRecord]) -> TextTable:

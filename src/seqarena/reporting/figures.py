@@ -143,12 +143,8 @@ def _of_sweep(sweep: Sweep, all_labels: Sequence[str]) -> Iterator[FigureSpec]:
     places = numbers if len(numbers) == len(tables) else [float(index) for index in range(len(tables))]
     at, metric = dict(zip(places, tables, strict=True)), sweep.first.metric
     if any(table.results for table in tables):
-        scores = {
-            label: {
-                x: list(row.plotted.values()) for x, table in at.items() for row in table.rows if row.label == label
-            }
-            for label in shown
-        }
+        rows = [(x, row) for x, table in at.items() for row in table.rows]
+        scores = {label: {x: [*row.plotted.values()] for x, row in rows if row.label == label} for label in shown}
         content = LineChart(
             _means(scores),
             _styles(all_labels, shown),

@@ -6,11 +6,12 @@ from typing import Literal
 
 from seqarena.analysis.analysis import Analysis
 from seqarena.analysis.fairness import audit
-from seqarena.analysis.formatting import MISSING, join_names, pluralise, subtitle, sweep_point, title
+from seqarena.analysis.formatting import join_names, pluralise, subtitle, sweep_point, title
 from seqarena.analysis.results_table import ResultsTable, group_by, settings_of
 from seqarena.analysis.verdicts.follow_up import follow_ups
 from seqarena.analysis.verdicts.pair_wording import Pair
 from seqarena.analysis.verdicts.ranking import Ranking
+from seqarena.reporting import paper_tables
 from seqarena.reporting.audit_tables import audit_table, tuning_table
 from seqarena.reporting.blocks import (
     Block,
@@ -24,23 +25,7 @@ from seqarena.reporting.blocks import (
     TextTable,
     notes,
 )
-from seqarena.reporting.detail_tables import (
-    baseline_tables,
-    every_set,
-    hard_set_tables,
-    part_tables,
-    set_tables,
-    state_tables,
-)
-from seqarena.reporting.paper_tables import (
-    models_by_task,
-    models_by_value,
-    overview_table,
-    pair_table,
-    ranking_table,
-    task_table,
-)
-from seqarena.runs.outcome import outcome
+from seqarena.reporting.detail_tables import every_run, hard_set_tables, own_data_tables, set_tables, state_tables
 from seqarena.utils.version import __version__
 
 _MAX_RANKINGS = 3  # with more, they are folded, below the table of models by task
@@ -60,15 +45,16 @@ def outline(analysis: Analysis, figures: Mapping[str, Sequence[RenderedFigure]],
     # The opening stays short: where pairs are many, they stand in tables further down.
     few = sum(len(ranking.pairs) for ranking in analysis.rankings) <= _MAX_SENTENCES
     yield Heading("Verdict")
+    if analysis.left_out:
+        yield Paragraph(analysis.left_out, "caution")
     if len(_unswept(analysis)) > _MAX_RANKINGS:
-        yield from verdict(analysis, few, summary=list(_by_task(analysis, level=3)))
+        yield from (*_by_task(analysis, level=3), *verdict(analysis, few))
     else:
-        yield from verdict(analysis, few)
-        yield from _by_task(analysis)
+        yield from (*verdict(analysis, few), *_by_task(analysis, level=2))
     yield from across_tasks(analysis)
     for sweep in analysis.sweeps:
         yield Heading(sweep.title, anchor=sweep.id)
-        yield models_by_value(analysis, sweep)
+        yield paper_tables.models_by_value(analysis, sweep)
         yield FigureGroup(figures.get(sweep.id, []))
     for table in analysis.tables:
         yield from _section(table, analysis, figures.get(table.id, []), few)
@@ -76,17 +62,16 @@ def outline(analysis: Analysis, figures: Mapping[str, Sequence[RenderedFigure]],
     if analysis.commands:
         yield Commands(analysis.commands)
     if unknown := sum(record.setup.command is None for record in analysis.records):
-        yield Paragraph(
-            f"No command was recorded for {pluralise(unknown, 'run')}. Each record.json has all its settings."
-        )
+        runs = pluralise(unknown, "run")
+        yield Paragraph(f"No command was recorded for {runs}. Each record.json has all its settings.")
     yield Heading("Method")
     omission = f"{pluralise(omitted, 'figure')} did not fit. A report on one task's folder draws that task's."
     environments = [r.environment | (r.code.packages if r.code else {}) for r in analysis.records]
     yield from notes([*_METHOD, *[omission] * bool(omitted), *provenance(environments)])
 
 
-def _by_task(analysis: Analysis, level: Literal[2, 3] = 2) -> Iterator[Block]:
-    if (results := models_by_task(analysis)) and len(results.header) > 2:
+def _by_task(analysis: Analysis, level: Literal[2, 3]) -> Iterator[Block]:
+    if (results := paper_tables.models_by_task(analysis)) and len(results.header) > 2:
         yield Heading("Models by task", level)
         yield results
 
@@ -95,14 +80,11 @@ def across_tasks(analysis: Analysis) -> Iterator[Block]:
     for overview in analysis.overviews:
         yield Heading(overview.title)
         if overview.mean_ranks:
-            yield overview_table(overview)
+            yield paper_tables.overview_table(overview)
         yield from notes(overview.notes)
 
 
-def verdict(analysis: Analysis, with_pairs: bool, summary: Sequence[Block] = ()) -> Iterator[Block]:
-    if analysis.left_out:
-        yield Paragraph(analysis.left_out, "caution")
-    yield from summary
+def verdict(analysis: Analysis, with_pairs: bool) -> Iterator[Block]:
     if not analysis.rankings:
         yield Paragraph("There is nothing to compare: no two models were scored in the same way.")
     for ranking in (unswept := _unswept(analysis)):
@@ -173,7 +155,7 @@ def _verdict_on(ranking: Ranking, with_pairs: bool, folded: bool) -> Iterator[Bl
     if form := ranking.compared_as:
         yield Paragraph(form)
     if ranking.has_ranks:
-        yield replace(ranking_table(ranking), collapsed=folded)
+        yield replace(paper_tables.ranking_table(ranking), collapsed=folded)
     if with_pairs and len(ranking.pairs) == 1:
         (pair,) = ranking.pairs
         if not pair.crashed and pair.evidence:  # or the headline has said it all
@@ -201,16 +183,15 @@ def _section(table: ResultsTable, analysis: Analysis, figures: Sequence[Rendered
     pairs_told = few and table.point is None
     yield Heading(title(table), anchor=table.id)
     yield Paragraph(subtitle(table), "quiet")
-    yield task_table(analysis.ranking(table))
+    yield paper_tables.task_table(analysis.ranking(table))
     for ranking in analysis.rankings:
         if ranking.table.id == table.id:
             if table.point and ranking.has_ranks:
-                yield ranking_table(ranking)
-            yield pair_table(ranking, collapsed=pairs_told or ranking.has_many_entrants)
+                yield paper_tables.ranking_table(ranking)
+            yield paper_tables.pair_table(ranking, collapsed=pairs_told or ranking.has_many_entrants)
             if table.point and not few:
                 yield from _next_steps(ranking)
-    yield from baseline_tables(table)
-    yield from part_tables(table)
+    yield from own_data_tables(table)
     yield from set_tables(table)
     yield from state_tables(table)
     yield FigureGroup(figures)
@@ -222,13 +203,5 @@ def _section(table: ResultsTable, analysis: Analysis, figures: Sequence[Rendered
     yield audit_table(table)
     if tuning := tuning_table(table):
         yield tuning
-    records = [record.updated(label=row.label) for row in table.rows for record in row.records]
-    runs = [
-        [r.label, str(r.spec.seed), outcome(r), MISSING if r.selected_step is None else f"{r.selected_step:,}", r.id]
-        for r in records
-    ]
-    yield TextTable(
-        "Every run", ["model", "seed", "outcome", "selected step", "run"], runs, collapsed=True, html_only=True
-    )
-    yield every_set(records)
+    yield from every_run(table)
     yield settings_table({row.label: settings_of(row.first) | {"preset": row.first.preset} for row in table.rows})

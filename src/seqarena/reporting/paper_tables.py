@@ -21,7 +21,7 @@ from seqarena.analysis.formatting import (
     subtitle,
     title,
 )
-from seqarena.analysis.results_table import ResultsTable, group_by
+from seqarena.analysis.results_table import ResultsTable, group_by, varied_keys
 from seqarena.analysis.suites import Overview, SuiteAverage
 from seqarena.analysis.sweeps import Sweep
 from seqarena.analysis.verdicts.decision import MIN_SEEDS
@@ -154,8 +154,7 @@ def _about(table: ResultsTable) -> str:
 def _column_names(tables: Sequence[ResultsTable]) -> list[str]:
     """Of one task's tables: its name, with what sets each apart."""
     facts = [t.first.scoring.protocol | {"split": t.set_name, "limit": t.first.spec.limit} for t in tables]
-    keys = dict.fromkeys(key for own in facts for key in own)
-    varied = [key for key in keys if any(own.get(key) != facts[0].get(key) for own in facts)][:2]
+    varied = varied_keys(facts)[:2]
     names = [
         ", ".join([table.task, *(f"{key}={own[key]}" for key in varied if own.get(key) is not None)])
         for table, own in zip(tables, facts, strict=True)

@@ -30,7 +30,7 @@ _CAPTIONS = (
 
 
 def profile_blocks(profile: Profile, page: Path) -> list[Block]:
-    return [*_tables(profile), *notes(_notes(profile)), Paragraph(f"Report: {page}", "quiet")]
+    return [*_tables(profile), *notes([*_notes(profile)]), Paragraph(f"Report: {page}", "quiet")]
 
 
 def write_profile(out: Path, profile: Profile) -> Path:

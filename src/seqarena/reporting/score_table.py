@@ -22,7 +22,7 @@ from seqarena.analysis.results_table import ResultsTable, Row
 from seqarena.analysis.verdicts.against_baseline import unbeaten_baseline
 from seqarena.reporting.blocks import TextTable
 from seqarena.runs.outcome import number, outcome
-from seqarena.runs.record import Influence
+from seqarena.utils.console import duration
 
 _MIN_SHARE = 0.01  # of the strongest influence
 
@@ -31,7 +31,7 @@ def score_table(table: ResultsTable, most_metrics: int, bold_rows: Sequence[int]
     metrics, paper_scores = table.metrics[:most_metrics], published.scores(table)
     header = ["model", "parameters", "width", "depth", ranking_metric(table), *metrics[1:], "above chance", "training"]
     rows = [
-        [row.label, *_sizes(row), *(format_score(row, m) for m in metrics), _seeds(row), facts.training_time(row)]
+        [row.label, *_sizes(row), *(format_score(row, m) for m in metrics), _seeds(row), _time(row)]
         for row in table.rows
     ]
     if paper_scores:
@@ -78,6 +78,10 @@ def _sizes(row: Row) -> list[str]:
     return [MISSING if size is None or row.first.external else format_value(size) for size in sizes]
 
 
+def _time(row: Row) -> str:
+    return MISSING if (seconds := facts.training_seconds(row)) is None else duration(seconds)
+
+
 def _seeds(row: Row) -> str:
     above = sum(not result.at_chance for result in row.results.values())
     unfinished = Counter(record.status.replace("_", " ") for record in row.records if record.result is None)
@@ -115,12 +119,6 @@ def _row_notes(row: Row, metric: str) -> Iterator[str]:
 
 
 def _influence_span(row: Row) -> str:
-    reaches = [_furthest(record.influence) for record in row.records if record.influence]
+    found = (zip(r.influence.distances, r.influence.shares, strict=True) for r in row.records if r.influence)
+    reaches = [max((distance for distance, share in own if share >= _MIN_SHARE), default=0) for own in found]
     return " to ".join(f"{each:,}" for each in sorted({min(reaches), max(reaches)})) if reaches else ""
-
-
-def _furthest(influence: Influence) -> int:
-    return max(
-        (d for d, share in zip(influence.distances, influence.shares, strict=True) if share >= _MIN_SHARE),
-        default=0,
-    )

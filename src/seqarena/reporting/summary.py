@@ -9,7 +9,7 @@ from seqarena.analysis.formatting import subtitle, title
 from seqarena.analysis.results_table import ResultsTable, table_of_run
 from seqarena.reporting.audit_tables import tuning_line
 from seqarena.reporting.blocks import Block, Heading, Paragraph, TextTable
-from seqarena.reporting.detail_tables import baseline_tables, every_set, part_tables, set_tables, state_tables
+from seqarena.reporting.detail_tables import every_set, own_data_tables, set_tables, state_tables
 from seqarena.reporting.outline import across_tasks, verdict
 from seqarena.reporting.paper_tables import models_by_task, models_by_value, task_table
 from seqarena.reporting.score_table import score_notes, score_table
@@ -29,10 +29,10 @@ def analysis_blocks(analysis: Analysis) -> Iterator[Block]:
     for sweep in analysis.sweeps:
         yield from (Heading(sweep.title), models_by_value(analysis, sweep))
     yield from across_tasks(analysis)
+    if analysis.left_out:
+        yield Paragraph(analysis.left_out, "caution")
     if analysis.rankings:
         yield from _verdict(analysis)
-    elif analysis.left_out:
-        yield Paragraph(analysis.left_out, "caution")
 
 
 def run_blocks(run: StoredRun) -> Iterator[Block]:
@@ -50,8 +50,7 @@ def _table_blocks(table: ResultsTable, scores: TextTable) -> Iterator[Block]:
     yield Heading(title(table))
     yield Paragraph(subtitle(table), "quiet")
     yield replace(scores, notes=[*scores.notes, *shared, *searches])
-    yield from baseline_tables(table)
-    yield from part_tables(table, short=True)
+    yield from own_data_tables(table, short=True)
 
 
 def _verdict(analysis: Analysis) -> Iterator[Block]:

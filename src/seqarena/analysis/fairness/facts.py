@@ -3,10 +3,9 @@
 from statistics import fmean
 from typing import Any
 
-from seqarena.analysis.formatting import MISSING, pluralise
+from seqarena.analysis.formatting import pluralise
 from seqarena.analysis.results_table import Row
 from seqarena.core.overrides import parse_assignments, parse_size
-from seqarena.utils.console import duration
 
 _ADJUSTABLE_REACH = ("tcn", "transformer-xl")  # that of any other layer is its nature
 
@@ -25,10 +24,6 @@ def training_seconds(row: Row) -> float | None:
     """None for the arena's shipped records, which keep no times."""
     seconds = [record.cost.train_seconds for record in row.records if record.result and record.history]
     return fmean(seconds) if any(seconds) else None
-
-
-def training_time(row: Row) -> str:
-    return MISSING if (seconds := training_seconds(row)) is None else duration(seconds)
 
 
 def steps(row: Row) -> int:

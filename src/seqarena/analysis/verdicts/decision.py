@@ -84,10 +84,9 @@ def _testable(samples: Sequence[Sample]) -> int:
 
 def _test(first: Sample, second: Sample) -> PairwiseTest:
     if min(len(first.scores), len(second.scores)) < MIN_SEEDS:
-        reason: Reason = (
-            "crashed" if any(each.crashed and len(each.scores) < MIN_SEEDS for each in (first, second)) else "few seeds"
-        )
-        return PairwiseTest(reason, first.minus(second) if first.scores and second.scores else None)
+        lost = any(each.crashed and len(each.scores) < MIN_SEEDS for each in (first, second))
+        diff = first.minus(second) if first.scores and second.scores else None
+        return PairwiseTest("crashed" if lost else "few seeds", diff)
     diff = first.minus(second)
     if not first.learned and not second.learned:
         return PairwiseTest("both at chance", diff, 1.0)

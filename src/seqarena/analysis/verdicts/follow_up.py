@@ -106,10 +106,8 @@ def _on_equal_terms(table: ResultsTable, pair: Pair) -> FollowUp:
     for name in ("window", "stride", "length") if "context" in topics else ():
         if len(values := {record.scoring.context[name] for record in records if name in record.scoring.context}) > 1:
             fields[f"task.{name}"] = max(values)
-    text, needs = (
-        "Comparing them on equal terms settles it.",
-        ["form='layers'"] * len(form) + [f"set={fields}"] * bool(fields),
-    )
+    text = "Comparing them on equal terms settles it."
+    needs = ["form='layers'"] * len(form) + [f"set={fields}"] * bool(fields)
     if needs and not all(record.setup.command for record in records):
         text += f" That takes {join_names(needs)}."
     return _new_study(table, pair.rows, text, min(len(row.sample.scores) for row in pair.rows), form | fields)

@@ -4,18 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 
-from seqarena.reporting.blocks import (
-    Block,
-    Commands,
-    FigureGroup,
-    Heading,
-    Item,
-    Items,
-    Paragraph,
-    TextTable,
-    notes,
-    one_line,
-)
+from seqarena.reporting.blocks import Block, Commands, FigureGroup, Heading, Items, Paragraph, TextTable, one_line
 from seqarena.utils.version import __version__
 
 _ROWS_ON_A_PAGE = 20
@@ -102,12 +91,14 @@ def _parts(block: Block, figure_dir: str | None) -> Iterator[str]:
             yield rf"{{{font}{_escaped(block.text)}\par}}"
         case Items():
             opening = r"\begin{itemize}\setlength{\itemsep}{0pt}" + r"\small" * block.quiet
-            yield "\n".join([opening, *map(_item, block.items), r"\end{itemize}"])
+            items = (rf"\item {_typeset(it.claim, it.tone != 'plain')} {_escaped(it.detail)}" for it in block.items)
+            yield "\n".join([opening, *map(str.rstrip, items), r"\end{itemize}"])
         case TextTable(html_only=False):
             if block.caption:
                 yield rf"\medskip {_escaped(block.caption)}\par\nopagebreak"
             yield from (f"\\fit{{%\n{part}}}" for part in _tabulars(block, _ROWS_ON_A_PAGE))
-            yield from (part for each in notes(block.notes) for part in _parts(each, None))
+            if block.notes:
+                yield from _parts(Items.of_notes(block.notes), None)
         case FigureGroup() if figure_dir and block.figures:
             yield "\n".join(
                 rf"\begin{{minipage}}[t]{{0.47\linewidth}}\raggedright\small {_escaped(figure.caption)}\par"
@@ -118,9 +109,8 @@ def _parts(block: Block, figure_dir: str | None) -> Iterator[str]:
             yield from map(_verbatim, block.lines)
 
 
-def _item(item: Item) -> str:
-    claim = _escaped(item.claim) if item.tone == "plain" else rf"\textbf{{{_escaped(item.claim)}}}"
-    return rf"\item {claim} {_escaped(item.detail)}".rstrip()
+def _typeset(text: str, bold: bool) -> str:
+    return rf"\textbf{{{_escaped(text)}}}" if bold else _escaped(text)
 
 
 def _tabulars(table: TextTable, most_rows: int) -> Iterator[str]:
@@ -160,12 +150,9 @@ def _score_heading(text: str) -> str:
 
 
 def _cell(text: str, bold: bool, is_score: bool) -> str:
-    def typeset(part: str) -> str:
-        return rf"\textbf{{{_escaped(part)}}}" if bold else _escaped(part)
-
     if not is_score:
-        return typeset(text)
+        return _typeset(text, bold)
     mean, sign, interval = text.partition(" ± ")
     if not sign or mean.startswith("("):  # with a shared exponent, the interval belongs inside
-        return rf"\multicolumn{{2}}{{c}}{{{typeset(text)}}}"
-    return rf"{typeset(mean)} & {{\footnotesize\,$\pm$\,{typeset(interval)}}}"
+        return rf"\multicolumn{{2}}{{c}}{{{_typeset(text, bold)}}}"
+    return rf"{_typeset(mean, bold)} & {{\footnotesize\,$\pm$\,{_typeset(interval, bold)}}}"

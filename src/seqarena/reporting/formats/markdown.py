@@ -4,18 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from html import escape
 
-from seqarena.reporting.blocks import (
-    Block,
-    Commands,
-    FigureGroup,
-    Heading,
-    Item,
-    Items,
-    Paragraph,
-    TextTable,
-    notes,
-    one_line,
-)
+from seqarena.reporting.blocks import Block, Commands, FigureGroup, Heading, Items, Paragraph, TextTable, one_line
 
 # Markup anywhere; what would become a link; and what would start a list.
 _SPECIAL = re.compile(r"[\\`*_\[\]<>|&$~#@]|:(?=//)|www\.|^[-+](?= |-)|^\d+[.)](?= |$)")
@@ -38,14 +27,16 @@ def _parts(block: Block, figure_dir: str | None) -> Iterator[str]:
         case Paragraph():
             yield {"lead": "**{}**", "caution": "> {}"}.get(block.style, "{}").format(_escaped(block.text))
         case Items():
-            yield "\n".join(map(_item, block.items))
+            items = (f"- {_typeset(item.claim, item.tone != 'plain')} {_escaped(item.detail)}" for item in block.items)
+            yield "\n".join(map(str.rstrip, items))
         case TextTable(html_only=False):
             if block.collapsed:
                 yield f"<details><summary>{escape(one_line(block.caption))}</summary>"
             elif block.caption:
                 yield f"{_escaped(block.caption)}:"
             yield _table(block)
-            yield from (part for each in notes(block.notes) for part in _parts(each, None))
+            if block.notes:
+                yield from _parts(Items.of_notes(block.notes), None)
             if block.collapsed:
                 yield "</details>"
         case FigureGroup() if figure_dir:
@@ -57,20 +48,13 @@ def _parts(block: Block, figure_dir: str | None) -> Iterator[str]:
             yield f"{fence}sh\n{text}\n{fence}"
 
 
-def _item(item: Item) -> str:
-    claim = _escaped(item.claim) if item.tone == "plain" else f"**{_escaped(item.claim)}**"
-    return f"- {claim} {_escaped(item.detail)}".rstrip()
+def _typeset(text: str, bold: bool) -> str:
+    return f"**{_escaped(text)}**" if bold else _escaped(text)
 
 
 def _table(table: TextTable) -> str:
     rule = ["---" if column == 0 or column in table.text_columns else "--:" for column in range(len(table.header))]
     below = table.subheader or [""] * len(table.header)
     header = [_escaped(f"{name} ({more})" if more else name) for name, more in zip(table.header, below, strict=True)]
-    rows = [
-        [
-            f"**{_escaped(cell)}**" if (index, column) in table.bold else _escaped(cell)
-            for column, cell in enumerate(row)
-        ]
-        for index, row in enumerate(table.body)
-    ]
+    rows = [[_typeset(text, (i, j) in table.bold) for j, text in enumerate(row)] for i, row in enumerate(table.body)]
     return "\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *rows))
