@@ -16,6 +16,7 @@ import seqarena.nn
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+MADE = ("build/", "runs/", "src/")  # by a command, or by the reader who follows an example
 
 
 @pytest.mark.slow
@@ -57,6 +58,14 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.+)", target.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_files_that_a_page_names_exist(page):
+    source = ROOT / "src/seqarena"
+    for name in re.findall(r"`(\w+/[\w/]*(?:\.py)?)`", page.read_text()):
+        if any((home / name.partition("/")[0]).is_dir() for home in (ROOT, source)) and not name.startswith(MADE):
+            assert (ROOT / name).exists() or (source / name).exists(), name
 
 
 @pytest.mark.slow

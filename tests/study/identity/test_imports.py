@@ -57,7 +57,8 @@ def test_no_function_leaves_a_module_or_a_folder_behind(call, here):
     top += "def examples(split): return [([i % 3, len(split), i], i % 3) for i in range(12)]"
     source = layer("import late; return self.linear(x)", top)
     write({"code/mine.py": source, "code/parts/early.py": "", "more/late.py": ""})
-    path = list(sys.path)
+    path, before = list(sys.path), set(sys.modules)
     call("code/mine.py:build")
     assert [entry for entry in sys.path if "site-packages" not in entry or entry in path] == path
-    assert not [name for name in sys.modules if name.startswith("seqarena_plugin") or name in ("parts", "late")]
+    new = sys.modules.keys() - before
+    assert not [name for name in new if name.startswith("seqarena_plugin") or name in ("parts", "late")]

@@ -102,7 +102,8 @@ def test_a_trial_that_keeps_failing_gives_no_verdict_until_the_printed_command_s
     ids=str,
 )  # fmt: skip
 def test_one_hang_ends_the_entrant_on_that_task(fault, more):
-    status, document, seen = compared(fault, *TWINS, "--timeout", 3, *more)
+    timeout = 8 if "--workers" in more else 3  # a fresh worker's first step imports much of torch
+    status, document, seen = compared(fault, *TWINS, "--timeout", timeout, *more)
     assert (status, seen, of("sound", document, "status")) == (1, 1, ["done"] * 3)
     assert of("fragile", document, "status") == ["failed"] * 3
     assert not any(tuning and tuning["best"] is not None for tuning in of("fragile", document, "tuning"))
