@@ -41,7 +41,7 @@ def export(options: ExportOptions) -> Document:
     from seqarena.own_data.export.writing import require_destination
     from seqarena.tasks.resolve import data_path
 
-    require_destination(path := path_of(options.to), "--to", data_path(options.task), options.overwrite)
+    require_destination(path := path_of(options.to), data_path(options.task), options.overwrite, "--to")
     found, eval_split = open_split(options.task, options)
     for warning in (warnings := eval_split.task.warnings(eval_split.split)):
         warn(f"{found.name}: {warning}.")

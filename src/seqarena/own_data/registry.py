@@ -10,7 +10,7 @@ WING = Wing(
     hooks={
         "task_for_data": "own_data.tasks.detection:task_for_data",
         "task_for_code": "own_data.tasks.detection:task_for_code",
-        "require_savable": "own_data.export.predictions:require_savable",
+        "require_savable": "own_data.export.writing:require_destination",
         "save_predictions": "own_data.export.predictions:save_predictions",
     },
 )

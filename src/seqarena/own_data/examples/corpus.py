@@ -12,7 +12,7 @@ from seqarena.datasets.io.formats import FASTA, FASTA_SUFFIXES, known_format
 from seqarena.datasets.text.vocabulary import Unit
 from seqarena.own_data.config import ShareConfig
 from seqarena.own_data.rules import tidied
-from seqarena.own_data.tables.folders import Stamp, split_files, stamp_of
+from seqarena.own_data.tables.folders import SplitFiles, Stamp, split_files, stamp_of
 from seqarena.own_data.tables.formats.fasta import open_fasta
 from seqarena.own_data.tables.table import span_of, whole_text
 from seqarena.utils.console import note
@@ -22,15 +22,13 @@ TEXT_SUFFIXES = {".txt", ".text", ".md", ".tokens", ".raw"}
 _FEWEST_CHARACTERS = 100
 _ENOUGH_SEQUENCES = 10  # to keep each within one split
 
-Files = dict[str, tuple[Path, ...]]
-
 
 class CuttingConfig(ShareConfig):
     unit: Unit = "character"
     """character, or word: whatever lies between spaces."""
 
 
-def corpus_files(path: Path, fields: CuttingConfig) -> Files:
+def corpus_files(path: Path, fields: CuttingConfig) -> SplitFiles:
     if not path.is_dir():
         return {"train": (path,)}
     kinds = (split_files(path, suffixes, fields.strict) for suffixes in (TEXT_SUFFIXES, FASTA_SUFFIXES))
@@ -39,11 +37,11 @@ def corpus_files(path: Path, fields: CuttingConfig) -> Files:
     raise InputError(f"The folder {path} has no files such as train.txt and test.txt. Name one file in it.")
 
 
-def holds_fasta(files: Files, fields: CuttingConfig) -> bool:
+def holds_fasta(files: SplitFiles, fields: CuttingConfig) -> bool:
     return fields.by_content and known_format(files["train"][0]) == FASTA
 
 
-def load_corpus(path: Path, fields: CuttingConfig, files: Files | None = None) -> dict[str, str]:
+def load_corpus(path: Path, fields: CuttingConfig, files: SplitFiles | None = None) -> dict[str, str]:
     files = files or corpus_files(path, fields)
     return _load(path, fields, tuple(files.items()), stamp_of(file for parts in files.values() for file in parts))
 

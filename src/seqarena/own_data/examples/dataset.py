@@ -13,6 +13,7 @@ from numpy import ndarray
 from seqarena.own_data.splits.splitting import Splits
 from seqarena.own_data.splits.stretch_hashes import of_sequences
 from seqarena.own_data.tables.table import listed
+from seqarena.utils.natural_order import in_natural_order
 
 MAX_NUMBERS = 500_000_000
 MAX_CLASSES = 10_000
@@ -21,6 +22,13 @@ MAX_CLASSES = 10_000
 def with_labels(classes: Sequence[str]) -> str:
     """Ends the sentence that tells a user what the goal is."""
     return f", with {len(classes):,} labels ({listed(classes, 6)})" if classes else ""
+
+
+def numbered(labels: Sequence[str]) -> tuple[Int64[ndarray, " label"], list[str]]:
+    """Each one's place among the classes, and those: in their natural order, whatever the order of the labels."""
+    classes = in_natural_order(list(set(labels)))
+    places = {label: place for place, label in enumerate(classes)}
+    return np.array([places[label] for label in labels]), classes
 
 
 def hash_texts(rows: Sequence[tuple[str, ...]], by_character: bool) -> Int64[ndarray, " example"]:

@@ -11,14 +11,13 @@ import numpy as np
 from numpy import ndarray
 
 from seqarena.core.registry import SPLITS
-from seqarena.own_data.examples.dataset import MAX_CLASSES, MAX_NUMBERS, Sequences, with_labels
+from seqarena.own_data.examples.dataset import MAX_CLASSES, MAX_NUMBERS, Sequences, numbered, with_labels
 from seqarena.own_data.splits.leakage import RelatedExamples, unscored_where_possible
 from seqarena.own_data.splits.splitting import FURTHER, Splits
 from seqarena.plugins.loading import Plugin, describe_plugin_error
 from seqarena.tasks.lengths import set_at
 from seqarena.utils.console import note
 from seqarena.utils.errors import InputError, SeqarenaError
-from seqarena.utils.natural_order import in_natural_order
 
 MAX_EXAMPLES = 2_000_000
 _KEEP = 'or if inputs are meant to recur, set its copies = "keep"'
@@ -31,6 +30,7 @@ _tell_once = lru_cache(maxsize=4)(note)
 
 
 class PythonExample(NamedTuple):
+    task: str
     split: str
     number: int
     inputs: ndarray
@@ -42,8 +42,8 @@ class PythonExample(NamedTuple):
     def set_name(self) -> str:
         return self.split if self.length is None else set_at(self.split, self.length)
 
-    def problem(self, task: str, cause: str, fix: str) -> InputError:
-        return InputError(f"{task}, {self.set_name} example {self.number:,}: {cause}. {fix}")
+    def problem(self, cause: str, fix: str) -> InputError:
+        return InputError(f"{self.task}, {self.set_name} example {self.number:,}: {cause}. {fix}")
 
 
 def load_examples(plugin: Plugin, fields: dict[str, Any], test_lengths: Sequence[int], strict: bool) -> Sequences:
@@ -115,28 +115,24 @@ def _pairs(plugin: Plugin, split: str, fields: dict[str, Any], length: int | Non
     plugin.activate()
     random.seed(split)  # for code that draws from the global generators
     np.random.seed(SPLITS.index(split))
-    count, at = 0, f" with length={length}" if length else ""
+    name, count, at = plugin.name, 0, f" with length={length}" if length else ""
     try:
         made = plugin.target(split, **fields | ({"length": length} if length else {}))
         indexed = hasattr(made, "__len__") and not hasattr(made, "__iter__")  # as a PyTorch Dataset is
         for count, pair in enumerate((made[index] for index in range(len(made))) if indexed else made, 1):
             if count > MAX_EXAMPLES:
-                raise InputError(
-                    f"{plugin.name} gives more than {MAX_EXAMPLES:,} {split} examples, the limit. Make it stop."
-                )
+                raise InputError(f"{name} gives more than {MAX_EXAMPLES:,} {split} examples, the limit. Make it stop.")
             if not isinstance(pair, Sequence) or len(pair) != 2:
-                raise InputError(
-                    f"{plugin.name} gave a {type(pair).__name__} as its {split} example {count:,}. {CONTRACT}"
-                )
-            yield PythonExample(split, count, _array(pair[0]), _array(pair[1]), length)
+                raise InputError(f"{name} gave a {type(pair).__name__} as its {split} example {count:,}. {CONTRACT}")
+            yield PythonExample(name, split, count, _array(pair[0]), _array(pair[1]), length)
     except SeqarenaError:
         raise
     except Exception as error:
         raise InputError(
-            f"{plugin.name} failed on the {split} split{at} ({describe_plugin_error(error)}). {CONTRACT}"
+            f"{name} failed on the {split} split{at} ({describe_plugin_error(error)}). {CONTRACT}"
         ) from error
     if not count:
-        raise InputError(f"{plugin.name} gave no {split} examples{at}. {CONTRACT}")
+        raise InputError(f"{name} gave no {split} examples{at}. {CONTRACT}")
 
 
 def _array(value: Any) -> ndarray:
@@ -148,9 +144,9 @@ def _gather(name: str, found: Iterable[PythonExample]) -> Sequences:
     total = 0
     for pair in found:
         pairs.append(pair)
-        _require_usable(name, pair, pairs[0])
+        _require_usable(pair, pairs[0])
         if (total := total + pair.inputs.size) > MAX_NUMBERS:
-            raise pair.problem(name, f"the inputs pass {MAX_NUMBERS:,} numbers, which is the limit", "Give fewer.")
+            raise pair.problem(f"the inputs pass {MAX_NUMBERS:,} numbers, which is the limit", "Give fewer.")
     values = np.concatenate([pair.inputs for pair in pairs])
     tokens = values.ndim == 1 and values.dtype.kind != "f"
     if tokens and not 0 <= values.min() <= values.max() < _MAX_TOKEN:
@@ -163,11 +159,9 @@ def _gather(name: str, found: Iterable[PythonExample]) -> Sequences:
     for pair, target in zip(pairs, shaped, strict=True):
         if target.shape[1:] != (shaped[0].shape[1:] if real else ()):
             fix = "Give one for the sequence, or one for each step."
-            raise pair.problem(name, f"its target has the shape {pair.target.shape}", fix)
+            raise pair.problem(f"its target has the shape {pair.target.shape}", fix)
         if target.dtype.kind == "i" and not real and target.max() < 0:
-            raise pair.problem(
-                name, "it has no target to score", "Number the labels from 0; a negative one is not scored."
-            )
+            raise pair.problem("it has no target to score", "Number the labels from 0; a negative one is not scored.")
     targets, classes = _targets(name, np.concatenate(shaped))
     parts = np.array([FURTHER if pair.length else SPLITS.index(pair.split) for pair in pairs], np.int8)
     sets = np.array([pair.set_name for pair in pairs])
@@ -179,20 +173,20 @@ def _gather(name: str, found: Iterable[PythonExample]) -> Sequences:
     )  # fmt: skip
 
 
-def _require_usable(name: str, pair: PythonExample, first: PythonExample) -> None:
+def _require_usable(pair: PythonExample, first: PythonExample) -> None:
     inputs, target = pair.inputs, pair.target
     if inputs.dtype.kind not in "biuf" or inputs.ndim not in (1, 2) or not inputs.size:
         cause = f"its input is {inputs.dtype} of shape {inputs.shape}"
-        raise pair.problem(name, cause, "Give numbers of shape (length,) or (length, channels).")
+        raise pair.problem(cause, "Give numbers of shape (length,) or (length, channels).")
     if inputs.shape[1:] != first.inputs.shape[1:]:
         cause = f"its input has the shape {inputs.shape}, and the first {first.inputs.shape}"
-        raise pair.problem(name, cause, "Only the length may vary.")
+        raise pair.problem(cause, "Only the length may vary.")
     kinds = "U" if first.target.dtype.kind == "U" else "biuf"
     if target.dtype.kind not in kinds or not target.size:
         cause = f"its target is {target.dtype} of shape {target.shape}"
-        raise pair.problem(name, cause, "Give all as labels, or all as numbers.")
+        raise pair.problem(cause, "Give all as labels, or all as numbers.")
     if not np.isfinite(inputs).all() or (target.dtype.kind == "f" and not np.isfinite(target).all()):
-        raise pair.problem(name, "it holds NaN or an infinite number", "Give finite numbers.")
+        raise pair.problem("it holds NaN or an infinite number", "Give finite numbers.")
 
 
 def _targets(name: str, targets: ndarray) -> tuple[ndarray, list[str]]:
@@ -200,9 +194,8 @@ def _targets(name: str, targets: ndarray) -> tuple[ndarray, list[str]]:
         return targets.astype(np.float64).reshape(len(targets), -1), []
     if targets.dtype.kind == "U":
         distinct, places = np.unique(targets, return_inverse=True)
-        classes = in_natural_order(distinct.tolist())
-        ranks = {label: place for place, label in enumerate(classes)}
-        labels, count = np.array([ranks[label] for label in distinct.tolist()])[places], len(classes)
+        codes, classes = numbered(distinct.tolist())
+        labels, count = codes[places], len(classes)
     else:
         labels, count = np.maximum(targets.astype(np.int64), UNSCORED), int(targets.max()) + 1
         classes = [str(label) for label in range(min(count, MAX_CLASSES))]

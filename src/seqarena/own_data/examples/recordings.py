@@ -16,7 +16,7 @@ from seqarena.datasets.audio.mfcc import mfcc
 from seqarena.datasets.audio.wav import read_wave
 from seqarena.datasets.io.reading import read_text
 from seqarena.own_data.config import RecordingConfig
-from seqarena.own_data.examples.dataset import MAX_NUMBERS, Sequences, with_labels
+from seqarena.own_data.examples.dataset import MAX_NUMBERS, Sequences, numbered, with_labels
 from seqarena.own_data.splits.leakage import RelatedExamples
 from seqarena.own_data.splits.splitting import Ordering, by_group
 from seqarena.own_data.splits.stretch_hashes import of_sequences
@@ -25,7 +25,6 @@ from seqarena.own_data.tables.column_names import SPLIT_NAMES
 from seqarena.own_data.tables.folders import Stamp, require_all_read, split_of, stamp_of, visible
 from seqarena.utils.console import note, progress
 from seqarena.utils.errors import InputError
-from seqarena.utils.natural_order import in_natural_order
 
 NOISE = "_background_noise_"
 """Speech Commands keeps long recordings of no word in this folder."""
@@ -125,15 +124,13 @@ def load_recordings(path: Path, fields: RecordingConfig) -> Sequences:
 @lru_cache(maxsize=2)
 def _load(path: Path, fields: RecordingConfig, found: tuple[Recording, ...], stamp: Stamp) -> Sequences:
     spelling = Labels(fields.spellings == "same").spelling
-    classes = in_natural_order(list({spelling(recording.label) for recording in found}))
+    labels, classes = numbered([spelling(recording.label) for recording in found])
     if fields.strict:
         fields.require_one_spelling(classes, "labels", path)
     if len(classes) < 2:
         raise InputError(
             f"{path} has recordings of one class only, {classes[0]}. Give a folder for each of two or more."
         )
-    places = {label: place for place, label in enumerate(classes)}
-    labels = np.array([places[spelling(recording.label)] for recording in found])
     given = np.array([SPLITS.index(each.split) for each in found if each.split], np.int8) if found[0].split else None
     speakers = _speakers(found, fields.group)
     clips, total = [], 0

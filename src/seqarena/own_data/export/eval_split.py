@@ -35,9 +35,11 @@ class EvalBatch:
     batch: Batch
     indices: Int64[ndarray, " example"]
     sizes: Int64[ndarray, " example"]
+    single: bool
+    """Whether an example's target stands alone, and not in a list."""
 
-    def by_example(self, values: Shaped[ndarray, "target ..."], single: bool) -> Any:
-        return values if single else np.split(values, np.cumsum(self.sizes)[:-1])
+    def by_example(self, values: Shaped[ndarray, "target ..."]) -> Any:
+        return values if self.single else np.split(values, np.cumsum(self.sizes)[:-1])
 
 
 @dataclass(frozen=True)
@@ -80,10 +82,6 @@ class EvalSplit:
         numbered = self.classes == [str(number) for number in range(len(self.classes))]
         return not numbered and self.task.provenance(self.split).origin == "own"
 
-    def is_single(self, batch: Batch) -> bool:
-        """Whether an example's target stands alone, and not in a list."""
-        return self.is_stream or batch.scored is None
-
     def decode(
         self, batch: Batch, values: Shaped[ndarray, "target ..."], are_targets: bool = False
     ) -> Shaped[ndarray, "target ..."]:
@@ -99,7 +97,8 @@ class EvalSplit:
             for batch in self.task.eval_batches(name, batch_size, self.limit):
                 ids = batch.ids_after(seen)
                 starts = np.flatnonzero(np.diff(ids, prepend=-1))
-                yield EvalBatch(batch, ids[starts], np.diff(starts, append=len(ids)))
+                single = self.is_stream or batch.scored is None
+                yield EvalBatch(batch, ids[starts], np.diff(starts, append=len(ids)), single)
                 seen += batch.examples
                 bar.advance(self.task.examples_in(batch))
 

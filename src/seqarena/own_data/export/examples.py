@@ -19,12 +19,10 @@ _TOKENS_AT_ONCE = 65_536
 
 def export_split(eval_split: EvalSplit, path: Path) -> dict[str, Any]:
     task, signature = eval_split.task, eval_split.task.signature
-    tables: dict[str, Any] = {"classes": eval_split.classes} if eval_split.classes else {}
     vocabulary = task.fitted().get(task.fits) if isinstance(signature.inputs, Tokens) else None
-    if isinstance(vocabulary, dict) and "tokens" in vocabulary:
-        tables["vocabulary"] = vocabulary["tokens"]
+    tokens = vocabulary.get("tokens") if isinstance(vocabulary, dict) else None
     parts = _stream(eval_split) if eval_split.is_stream else _examples(eval_split)
-    count = write_examples(path, parts, tables)
+    count = write_examples(path, parts, classes=eval_split.classes, vocabulary=tokens)
     return {
         "path": str(path.absolute()),
         "split": eval_split.split,
@@ -71,7 +69,7 @@ def id_columns(eval_split: EvalSplit, name: str, part: EvalBatch) -> dict[str, A
 def target_column(eval_split: EvalSplit, part: EvalBatch) -> dict[str, Any]:
     batch = part.batch
     targets = batch.targets.astype(np.int8) if isinstance(eval_split.task.signature.targets, Bits) else batch.targets
-    column = part.by_example(eval_split.decode(batch, targets, are_targets=True), eval_split.is_single(batch))
+    column = part.by_example(eval_split.decode(batch, targets, are_targets=True))
     return {"target": column} | ({"target_known": batch.facts["known"]} if "known" in batch.facts else {})
 
 
@@ -88,7 +86,7 @@ def _inputs(eval_split: EvalSplit, name: str, part: EvalBatch) -> dict[str, Any]
     if batch.segments is not None:
         columns["segments"] = unpadded(batch.segments)
     if batch.scored is not None:
-        columns["positions"] = part.by_example(batch.places[1], single=False)
+        columns["positions"] = part.by_example(batch.places[1])
     if isinstance(task, TextTask) and batch.ids is not None:
         sides = zip(*(task.examples(name).rows[number] for number in part.indices.tolist()), strict=True)
         columns |= dict(zip(("text", "text_2"), map(list, sides), strict=False))

@@ -4,7 +4,7 @@ import json
 import re
 import zipfile
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -33,12 +33,12 @@ _PREDICTED = {*_COMMON, "prediction", "logits", "probabilities", "log_probabilit
 _OF_ARRAYS = {"format_version", "classes", "vocabulary", "length", "length_2", "target_length"}
 
 
-def write_examples(path: Path, parts: Iterable[Columns], tables: Columns) -> int:
+def write_examples(path: Path, parts: Iterable[Columns], **tables: Sequence[str] | None) -> int:
     """Returns their number. Only a file of arrays has room for `tables`, such as the names of the classes."""
     try:
         with atomic(path) as temporary:
             if path.suffix.lower() == ARRAYS:
-                return _write_arrays(temporary, parts, tables)
+                return _write_arrays(temporary, parts, {name: own for name, own in tables.items() if own})
             return _write_lines(temporary, parts)
     except OSError as error:
         raise InputError(f"Cannot write {path} ({error.strerror}). Choose another place.") from None
@@ -64,12 +64,12 @@ def _write_arrays(path: Path, parts: Iterable[Columns], tables: Columns) -> int:
     for part in parts:
         count += len(part["id"])
         for name, column in part.items():
-            is_ragged = isinstance(column, list) and isinstance(column[0], ndarray)
-            # Copies, since a row that is a view would keep its whole batch.
-            gathered[name].append([row.copy() for row in column] if is_ragged else np.array(column))
-            widest[name] = (
-                max(widest[name], *(row.nbytes for row in column)) if is_ragged else gathered[name][-1][:1].nbytes
-            )
+            if isinstance(column, list) and isinstance(column[0], ndarray):
+                gathered[name].append([row.copy() for row in column])  # a view would keep its whole batch
+                widest[name] = max(widest[name], *(row.nbytes for row in column))
+            else:
+                gathered[name].append(array := np.array(column))
+                widest[name] = array[:1].nbytes
         if count * sum(widest.values()) > MAX_ARRAY_BYTES:
             raise InputError(
                 f"The arrays would take more than {MAX_ARRAY_BYTES >> 30} GB, which is the limit. "
@@ -93,7 +93,7 @@ def _write_arrays(path: Path, parts: Iterable[Columns], tables: Columns) -> int:
     return count
 
 
-def require_destination(path: Path, option: str, data: Path | None, overwrite: bool) -> None:
+def require_destination(path: Path, data: Path | None, overwrite: bool, option: str = "--save-predictions") -> None:
     """`data` is the user's file or folder that the task reads."""
     if path.suffix.lower() not in (*LINES, ARRAYS):
         raise InputError(f"{option} cannot write {path}. End its name in .jsonl for JSON Lines, or .npz for arrays.")

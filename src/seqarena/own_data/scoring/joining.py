@@ -57,10 +57,8 @@ def _shared(
     ours: Table, theirs: Table, our_taken: Collection[str], their_taken: Collection[str]
 ) -> tuple[dict[str, tuple[Keys, Keys]], list[InputError]]:
     """By their names in the second file: the cells' hashes in each. Also the errors in our copies of its keys."""
-    free = {
-        column: key for column, key in ours.keys.items() if column not in our_taken and key not in column_names.TARGET
-    }
-    by_key = {key.replace("_", ""): column for column, key in free.items()}
+    free = (column for column, key in ours.keys.items() if column not in our_taken and key not in column_names.TARGET)
+    by_key = {ours.keys[column].replace("_", ""): column for column in free}
     pairs = [(by_key.get(key.replace("_", "")), column) for column, key in theirs.keys.items()]
     common = [(own, column) for own, column in pairs if own is not None and column not in their_taken]
     shared, errors = {}, []
@@ -68,8 +66,8 @@ def _shared(
         right = None
         try:
             if not holds_lists(theirs, column):
-                right = _hashes(theirs, column)
-                shared[column] = _hashes(ours, own), right
+                right = theirs.column(keys(column)).values
+                shared[column] = ours.column(keys(own)).values, right
         except InputError as error:  # a column with empty cells is no key
             if right is not None and len(np.unique(right)) == len(right):
                 errors.append(error)
@@ -79,10 +77,6 @@ def _shared(
 def _is_row_index(table: Table, columns: Sequence[str]) -> bool:
     cells = [str(cell) for cell in table.sample(columns[0])]
     return any(cells == [str(first + place) for place in range(len(cells))] for first in (0, 1))
-
-
-def _hashes(table: Table, column: str) -> Keys:
-    return table.column(keys(column)).values
 
 
 def _combined(columns: Sequence[Keys]) -> Keys:
@@ -99,6 +93,6 @@ def _has_fractions(table: Table, column: str) -> bool:
 
 def _require_same_order(ours: Table, theirs: Table, shared: dict[str, tuple[Keys, Keys]]) -> None:
     for column, (left, right) in shared.items():
-        if (differs := left != right).any() and np.array_equal(np.sort(left), np.sort(right)):
+        if np.array_equal(np.sort(left), np.sort(right)):
             cause = f"is {{cell}}, and {ours.path} has another value in that row, so the files differ in order"
-            raise theirs.problem(int(differs.argmax()), column, cause, "Add an id column to both.")
+            theirs.refuse(left != right, column, cause, "Add an id column to both.")

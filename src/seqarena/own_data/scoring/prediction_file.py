@@ -11,7 +11,7 @@ from seqarena.own_data.scoring.joining import join
 from seqarena.own_data.tables import column_names
 from seqarena.own_data.tables.cells.column import Column
 from seqarena.own_data.tables.cells.labels import Labels, keys, refuse_missing
-from seqarena.own_data.tables.open_table import open_table
+from seqarena.own_data.tables.open_table import SAVE_AS_TABLE, open_table
 from seqarena.own_data.tables.table import ColumnReader, keys_in
 from seqarena.study.options import Location
 from seqarena.utils.errors import InputError
@@ -22,31 +22,22 @@ class PredictionFile:
         self.path = path = path_of(location)
         named = keys_in([options.prediction, options.target, options.by, options.series, options.id])
         header_keys = {*named, *column_names.ID, *column_names.TARGET}
-        refuse_known_format(
-            path, "Save it as CSV, JSON Lines or NumPy arrays.", allowed=(TAGGED_WORDS, WORKBOOK, MATLAB)
-        )
+        refuse_known_format(path, SAVE_AS_TABLE, allowed=(TAGGED_WORDS, WORKBOOK, MATLAB))
         self.table = open_table(path, lambda key: key in header_keys or is_prediction(key))
         self.id = self.table.named(options.id, "--id") if options.id else self.table.find(column_names.ID, "--id")
         self.order: Int64[ndarray, " row"] | None = None
         """Its row for each of the targets', where the two files differ in order."""
-        self._readers: dict[str, ColumnReader] = {"id": keys(self.id)} if self.id else {}
+        self.readers: dict[str, ColumnReader] = {"id": keys(self.id)} if self.id else {}
         self._columns: dict[str, Column] = {}
         self.size = 0
         self.taken: set[str] = set()
         """The columns of predictions and targets, which never join two files."""
 
     def select(self, name: str, reader: ColumnReader) -> None:
-        self._readers[name] = reader
-
-    def is_selected(self, name: str) -> bool:
-        return name in self._readers
-
-    @property
-    def has_selection(self) -> bool:
-        return bool(self._readers)
+        self.readers[name] = reader
 
     def load(self) -> None:
-        self._columns = self.table.read(self._readers)
+        self._columns = self.table.read(self.readers)
         self.size = len(next(iter(self._columns.values())))
         if self.id:
             ids = self._columns["id"].values
@@ -62,12 +53,9 @@ class PredictionFile:
     def __getitem__(self, name: str) -> Column:
         return self._columns[name]
 
-    def drop(self, name: str) -> None:
-        self._columns.pop(name, None)
-
     def problem(self, row: int, name: str, cause: str, fix: str) -> InputError:
         own = row if self.order is None else int(self.order[row])
-        return self.table.problem(own, self._readers[name].columns[0], cause, fix)
+        return self.table.problem(own, self.readers[name].columns[0], cause, fix)
 
     def labels(self, name: str, labels: Labels) -> Column:
         refuse_missing(self[name], labels.names, lambda row, *why: self.problem(row, name, *why))
@@ -88,7 +76,7 @@ class PredictionFile:
 
     def reorder(self, order: Int64[ndarray, " row"] | None) -> None:
         self.order = order
-        self.drop("id")
+        self._columns.pop("id", None)  # they have served, and take room
         if order is not None:
             for name in self._columns:
                 self._columns[name] = self._columns[name].take(order)

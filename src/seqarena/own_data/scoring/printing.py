@@ -1,12 +1,11 @@
 """What `score` returns, as tables."""
 
 from collections.abc import Iterator
-from typing import Any
 
+from seqarena.api.documents import Document
 from seqarena.reporting.blocks import Paragraph, TextTable
 
-Document = dict[str, Any]
-
+_TEST_HEADER = ["difference", "95% interval", "p", "test"]
 _INTERVALS = Paragraph("Intervals count the choice of test examples alone, and not how training varies with the seed.")
 
 
@@ -20,7 +19,7 @@ def score_blocks(document: Document, against: object) -> Iterator[TextTable | Pa
     header = [*lead, "metric", "value", "95% interval", *["baseline"] * bool(trivial), "targets"]
     yield TextTable("", header, list(_values(parts, trivial)))
     if "comparison" in document:
-        header = [*lead, "metric", "other", "difference", "95% interval", "p", "test"]
+        header = [*lead, "metric", "other", *_TEST_HEADER]
         yield TextTable(f"Against {against}, on the same rows:", header, list(_differences(parts)))
     yield _INTERVALS
     if "results" in document:
@@ -37,15 +36,9 @@ def _several_models(document: Document) -> Iterator[TextTable | Paragraph]:
     header = ["model", *["group"] * ("groups" in document), "metric", "value", "95% interval", "targets"]
     parts = {name: {"all": own} | own.get("groups", {}) for name, own in document["models"].items()}
     yield TextTable("", header, [[name, *row] for name, own in parts.items() for row in _values(own, None)])
-    rows = [
-        [
-            *(pair[key] for key in ("model", "rival", "metric")), _number(pair["difference"]),
-            _range(pair["interval"]), f"{pair['p_value']:.2g}", pair["test"],
-        ]
-        for pair in document["pairs"]
-    ]  # fmt: skip
+    rows = [[pair["model"], pair["rival"], pair["metric"], *_test(pair)] for pair in document["pairs"]]
     caption = "Each pair, on the same rows" + "; p has Holm's correction" * (len(parts) > 2)
-    yield TextTable(f"{caption}:", ["model", "against", "metric", "difference", "95% interval", "p", "test"], rows)
+    yield TextTable(f"{caption}:", ["model", "against", "metric", *_TEST_HEADER], rows)
     yield _INTERVALS
 
 
@@ -59,6 +52,10 @@ def _range(interval: tuple[float, float] | None) -> str:
     return " to ".join(map(_number, interval)) if interval else "–"
 
 
+def _test(found: Document) -> list[str]:
+    return [_number(found["difference"]), _range(found["interval"]), f"{found['p_value']:.2g}", found["test"]]
+
+
 def _values(parts: dict[str, Document], trivial: dict[str, float] | None) -> Iterator[list[str]]:
     for group, part in parts.items():
         for name in parts["all"]["metrics"]:
@@ -70,8 +67,7 @@ def _values(parts: dict[str, Document], trivial: dict[str, float] | None) -> Ite
 def _differences(parts: dict[str, Document]) -> Iterator[list[str]]:
     for group, part in parts.items():
         for name, found in part.get("comparison", {}).items():
-            figures = [_number(found["other"]), _number(found["difference"]), _range(found["interval"])]
-            yield [*[group] * (len(parts) > 1), name, *figures, f"{found['p_value']:.2g}", found["test"]]
+            yield [*[group] * (len(parts) > 1), name, _number(found["other"]), *_test(found)]
 
 
 def show_score(document: Document, arguments: Document) -> Iterator[TextTable | Paragraph]:
@@ -80,11 +76,9 @@ def show_score(document: Document, arguments: Document) -> Iterator[TextTable | 
 
 def show_export(document: Document, arguments: Document) -> Iterator[Paragraph]:
     inputs, targets, sets = document["inputs"], document["targets"], len(document["sets"])
-    yield Paragraph(
-        f"{arguments['to']}: {document['count']:,} examples of {document['task']}, "
-        f"{arguments.get('split', 'test')} split"
-        f"{f' in {sets} sets' * (sets > 1)}, {document['data']['origin']} data."
-    )
+    split = f"{document['split']} split" + f" in {sets} sets" * (sets > 1)
+    what = f"{document['count']:,} examples of {document['task']}, {split}, {document['data']['origin']} data"
+    yield Paragraph(f"{arguments['to']}: {what}.")
     yield Paragraph(
         f"Inputs are {inputs['kind']} ({inputs['size']:,}), and targets {targets['kind']} ({targets['size']:,})."
     )

@@ -10,7 +10,7 @@ from seqarena.metrics.base import Rows
 from seqarena.metrics.classification import in_top_k
 from seqarena.metrics.regression import ERRORS
 from seqarena.own_data.scoring.logits import Matrix
-from seqarena.own_data.tables.cells.column import Column
+from seqarena.own_data.tables.cells.column import Column, places_in
 
 
 def from_values(y_true: Column, values: Shaped[ndarray, " value"], row_keys: Collection[str]) -> Rows:
@@ -47,13 +47,11 @@ def from_outputs(y_true: Column, outputs: Matrix) -> Rows:
 def from_symbols(y_true: Column, y_pred: Column) -> Rows:
     """A missing or extra symbol is a wrong one."""
     shared = np.minimum(y_true.sizes, y_pred.sizes)
-    starts = np.cumsum(shared) - shared
     ours, theirs = (
-        side.values if np.array_equal(side.sizes, shared)
-        else side.values[np.repeat(side.starts - starts, shared) + np.arange(shared.sum())]
+        side.values if np.array_equal(side.sizes, shared) else side.values[places_in(side.starts, shared)]
         for side in (y_true, y_pred)
-    )  # fmt: skip
-    correct, symbols = np.add.reduceat(ours == theirs, starts, dtype=np.float64), np.maximum(y_true.sizes, y_pred.sizes)
+    )
+    correct, symbols = Column(ours, shared).sums(ours == theirs), np.maximum(y_true.sizes, y_pred.sizes)
     return {"correct_symbols": correct, "num_symbols": symbols, "exact_match": correct == symbols}
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from jaxtyping import Bool, Int64, Shaped
@@ -9,19 +10,9 @@ from numpy import ndarray
 
 from seqarena.core.registry import SPLITS
 from seqarena.own_data.config import ShareConfig
+from seqarena.own_data.splits import splitting
 from seqarena.own_data.splits.overlaps import OverlappingWindows, find_windows
-from seqarena.own_data.splits.splitting import (
-    LEFT_OUT,
-    TEST,
-    TRAIN,
-    VALID,
-    Ordering,
-    Parts,
-    Splits,
-    assign_splits,
-    at_random,
-    cut,
-)
+from seqarena.own_data.splits.splitting import LEFT_OUT, TEST, TRAIN, VALID, Ordering, Parts, Splits
 from seqarena.utils.errors import InputError
 
 _KEEP = "or take all examples as different, with --set task.copies=keep, which flatters the score"
@@ -36,17 +27,15 @@ class RelatedExamples:
     windows: OverlappingWindows | None = None
 
     @classmethod
-    def of(cls, hashes: Shaped[ndarray, " example"]) -> "RelatedExamples":
+    def of(cls, hashes: Shaped[ndarray, " example"]) -> Self:
         _, first, places = np.unique(hashes, return_index=True, return_inverse=True)
         return cls(first[places])
 
     @classmethod
-    def unrelated(cls, count: int) -> "RelatedExamples":
+    def unrelated(cls, count: int) -> Self:
         return cls(np.arange(count))
 
-    def with_windows(
-        self, values: Shaped[ndarray, "step ..."], lengths: Int64[ndarray, " example"]
-    ) -> "RelatedExamples":
+    def with_windows(self, values: Shaped[ndarray, "step ..."], lengths: Int64[ndarray, " example"]) -> Self:
         distinct = self.originals == np.arange(len(lengths))
         found = find_windows(values if distinct.all() else values[np.repeat(distinct, lengths)], lengths[distinct])
         return replace(self, windows=found and found.take((np.cumsum(distinct) - 1)[self.originals]))
@@ -69,10 +58,10 @@ class RelatedExamples:
         return Ordering(keys, "along the series that the examples are overlapping windows of", "different examples")
 
     def at_random(self, labels: Int64[ndarray, " example"] | None) -> Ordering:
-        return self.arrange(lambda first: at_random(len(first), None if labels is None else labels[first]))
+        return self.arrange(lambda first: splitting.at_random(len(first), None if labels is None else labels[first]))
 
     def assign_splits(self, ordering: Ordering, shares: ShareConfig, given: Parts | None, name: str) -> Splits:
-        splits = assign_splits(ordering, shares, given, name)
+        splits = splitting.assign_splits(ordering, shares, given, name)
         if self.windows is not None and "valid_share" not in splits.shares_unused:
             splits = replace(splits, parts=_with_gaps(splits.parts, self.windows, ordering, given is None, name))
         copies = self.copies(splits.parts)
@@ -81,12 +70,10 @@ class RelatedExamples:
 
     def copies(self, parts: Parts) -> Bool[ndarray, " example"]:
         """The held-out examples that have kin in an earlier split."""
-        found = np.zeros(len(parts), bool)
+        found, windows = np.zeros(len(parts), bool), self.windows
         for part in (VALID, TEST):
             earlier = (parts >= TRAIN) & (parts < part)
-            seen = (
-                self.windows.overlapping(earlier) if self.windows else np.isin(self.originals, self.originals[earlier])
-            )
+            seen = windows.overlapping(earlier) if windows else np.isin(self.originals, self.originals[earlier])
             found |= seen & (parts == part)
         return found
 
@@ -124,7 +111,7 @@ def _with_gaps(parts: Parts, windows: OverlappingWindows, ordering: Ordering, ma
         rest = ~reaching & (parts != TEST)
         parts[reaching] = LEFT_OUT
         if rest.sum() > validated:
-            parts[rest] = cut(ordering, rest, [validated / rest.sum()], name)
+            parts[rest] = splitting.cut(ordering, rest, [validated / rest.sum()], name)
     before = (parts == TRAIN).sum()
     parts[windows.overlapping(parts == VALID) & (parts == TRAIN)] = LEFT_OUT
     if not (parts == VALID).any() or (parts == TRAIN).sum() < max(1, min(validated, before)):

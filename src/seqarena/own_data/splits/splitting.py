@@ -122,9 +122,8 @@ def assign_splits(ordering: Ordering, shares: ShareConfig, given: Parts | None, 
     if len(present) == 3:
         return Splits(given, "as the data says", ("valid_share", "test_share"), ordering)
     if TRAIN not in present or len(present) == 1:
-        raise InputError(
-            f"{name} names splits, but only {' and '.join(SPLITS[p] for p in present)}. Give train and test."
-        )
+        only = " and ".join(SPLITS[part] for part in present)
+        raise InputError(f"{name} names splits, but only {only}. Give train and test.")
     parts, training = np.full(len(given), TEST, np.int8), given == TRAIN
     parts[training] = cut(ordering, training, [shares.valid_share], name)
     own = "as the data says" if TEST in present else "with the data's validation split as the test split"

@@ -7,26 +7,18 @@ from seqarena.datasets.io.formats import ARFF, FASTA, MATLAB, TS, TSF, WORKBOOK,
 from seqarena.datasets.io.reading import BLOCK_BYTES, DataError
 from seqarena.datasets.io.text_file import TextFile, wrap_read_errors
 from seqarena.own_data.tables.folders import refuse_unread
-from seqarena.own_data.tables.formats.arrays import Parquet, open_npy, open_npz
+from seqarena.own_data.tables.formats.arrays import Parquet, open_matlab, open_npy, open_npz
 from seqarena.own_data.tables.formats.csv_dialect import IsKnownName
 from seqarena.own_data.tables.formats.csv_table import CsvTable
 from seqarena.own_data.tables.formats.fasta import open_fasta
 from seqarena.own_data.tables.formats.json_table import JsonDocument, JsonLines
-from seqarena.own_data.tables.formats.matlab import open_matlab
 from seqarena.own_data.tables.formats.series_archives import open_arff, open_ts, open_tsf
 from seqarena.own_data.tables.formats.workbooks import Sheet
 from seqarena.own_data.tables.table import Table
 
-_LINES, _DELIMITED = {".jsonl", ".ndjson"}, {".csv", ".tsv", ".tab"}
-TABLE_SUFFIXES = {*_LINES, *_DELIMITED, ".json", ".npy", ".npz", ".parquet", ".pq"}
-
-
-def _open_sheet(path: Path, known: IsKnownName) -> Table:
-    table = CsvTable(sheet := Sheet(path), known)
-    table.unread = sheet.unread
-    return table
-
-
+_LINES = {".jsonl", ".ndjson"}
+TABLE_SUFFIXES = {*_LINES, ".csv", ".tsv", ".tab", ".json", ".npy", ".npz", ".parquet", ".pq"}
+SAVE_AS_TABLE = "Save it as CSV, JSON Lines or NumPy arrays."
 _READERS = {TS: open_ts, TSF: open_tsf, ARFF: open_arff, FASTA: open_fasta, MATLAB: open_matlab}
 READ_FORMATS = {*_READERS, WORKBOOK}
 
@@ -49,8 +41,12 @@ def _open(path: Path, known: IsKnownName) -> Table:
             raise DataError(path, cause, "Give the path of a file, from the folder you run in.")
         with path.open("rb") as file:
             magic = file.read(6)
-    if (name := known_format(path)) in READ_FORMATS:
-        return _READERS[name](path) if name in _READERS else _open_sheet(path, known)
+    if (name := known_format(path)) in _READERS:
+        return _READERS[name](path)
+    if name == WORKBOOK:
+        table = CsvTable(sheet := Sheet(path), known)
+        table.unread = sheet.unread
+        return table
     if magic == b"\x93NUMPY":
         return open_npy(path)
     if magic.startswith(b"PK\x03\x04"):
@@ -58,9 +54,7 @@ def _open(path: Path, known: IsKnownName) -> Table:
     if magic.startswith(b"PAR1") and not magic[4:].isalnum():
         return Parquet(path)
     if magic[:1] == b"\x80" and magic[1:2] < b"\x06":
-        raise DataError(
-            path, "it is a pickle, which is not safe to load", "Save it as CSV, JSON Lines or NumPy arrays."
-        )
+        raise DataError(path, "it is a pickle, which is not safe to load", SAVE_AS_TABLE)
     text, suffix = TextFile(path), suffix_of(path)
     start = text.start(BLOCK_BYTES).lstrip()
     if not start:

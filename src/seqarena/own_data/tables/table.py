@@ -10,6 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
+from jaxtyping import Bool
 from numpy import ndarray
 
 from seqarena.datasets.io.reading import DataError
@@ -39,7 +40,7 @@ def shown(cell: Any) -> str:
 
 
 def listed(names: Sequence[str], most: int = 12) -> str:
-    return ", ".join([*(name[:40] for name in names[:most]), *([f"... ({len(names):,} in all)"] * (len(names) > most))])
+    return ", ".join(name[:40] for name in names[:most]) + f", ... ({len(names):,} in all)" * (len(names) > most)
 
 
 def span_of(lengths: Iterable[int]) -> str:
@@ -127,6 +128,7 @@ class Table(ABC):
             for number, name in enumerate(names, 1)
         ]
         self.keys = {column: key_of(column) for column in self.columns}
+        self.names_in_file = dict(zip(self.columns, names, strict=True))
         self.decimal_marks: dict[str | None, str] = {}
         """Kept for the reader of numbers: each column's, and under None the whole table's."""
         self.late_values: dict[str, list[Any]] = {}
@@ -168,9 +170,8 @@ class Table(ABC):
     def column(self, reader: ColumnReader, lone: str | None = None) -> Column:
         """With `lone`, which names what a cell holds, a list is an error."""
         found = self.read({"": reader})[""]
-        if lone and found.size != 1:
-            fix = f"Give one {lone} in each row."
-            raise self.problem(int(found.sizes.argmax()), reader.columns[0], "holds a list", fix)
+        if lone:
+            self.refuse(found.sizes > 1, reader.columns[0], "holds a list", f"Give one {lone} in each row.")
         return found
 
     def as_text(self, column: str) -> list[str]:
@@ -189,6 +190,10 @@ class Table(ABC):
         """`cause` may quote the cell as {cell}."""
         where, cell = self.locate(row, column)
         return InputError(f"{where}: '{column}' {cause.replace('{cell}', shown(cell))}. {fix}")
+
+    def refuse(self, wrong: Bool[ndarray, " row"], column: str, cause: str, fix: str) -> None:
+        if wrong.any():
+            raise self.problem(int(wrong.argmax()), column, cause, fix)
 
     def repeated(self, row: int, first: int, column: str, fix: str) -> InputError:
         earlier = self.locate(first, column)[0].rpartition(", ")[2]

@@ -17,9 +17,10 @@ from seqarena.datasets.text.copies import Copies, Span, find_copies, without
 from seqarena.datasets.text.corpora import CorpusText
 from seqarena.datasets.text.vocabulary import END_OF_LINE, OTHER_CHARACTER, UNKNOWN, Vocabulary
 from seqarena.metrics.language import BITS_PER_BYTE
-from seqarena.own_data.examples.corpus import CuttingConfig, Files, corpus_files, holds_fasta, load_corpus
+from seqarena.own_data.examples.corpus import CuttingConfig, corpus_files, holds_fasta, load_corpus
 from seqarena.own_data.rules import RULES, repeated_lines
 from seqarena.own_data.splits.splitting import COPIES_LEFT_OUT, WITH_COPIES, marked
+from seqarena.own_data.tables.folders import SplitFiles
 from seqarena.tasks.text.language_modelling import CharacterModelling, LanguageConfig, LanguageModelling, WordModelling
 from seqarena.tasks.text.tokenizers import Lexicon, Stream, TrainingLexicon, symbols_in
 from seqarena.utils.errors import InputError
@@ -41,7 +42,7 @@ class OwnCorpus(LanguageModelling):
     version = 2
     settings: CorpusConfig
 
-    def __init__(self, settings: CorpusConfig, resources: Resources, files: Files | None = None) -> None:
+    def __init__(self, settings: CorpusConfig, resources: Resources, files: SplitFiles | None = None) -> None:
         super().__init__(settings, resources)
         self._files = files or corpus_files(self._path, settings)
         self._earlier: LanguageModelling | None = None
@@ -190,9 +191,8 @@ class OwnCorpus(LanguageModelling):
     def inactive(self) -> dict[str, str]:
         unused = dict.fromkeys(("test_share", "valid_share")[: len(self._files) - 1], "a text without such a file")
         learnt = self.unit == "word" and self.resources.tokenizer is None
-        return (
-            super().inactive() | unused | ({} if learnt else {"vocabulary": "task.unit=word, and no pretrained model"})
-        )
+        unused |= {} if learnt else {"vocabulary": "task.unit=word, and no pretrained model"}
+        return super().inactive() | unused
 
     def training_only(self, split: str) -> Sequence[str]:
         return () if self.resources.tokenizer else (*CuttingConfig.model_fields.keys() - {"copies"}, "vocabulary")

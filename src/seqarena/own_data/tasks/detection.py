@@ -6,16 +6,8 @@ from typing import Any
 
 from seqarena.core.config import parse_config
 from seqarena.core.task import Resources, Task
-from seqarena.datasets.io.formats import (
-    FASTA,
-    FASTA_SUFFIXES,
-    IN_PYTHON,
-    MATLAB,
-    TAGGED_WORDS,
-    known_format,
-    refuse_known_format,
-    suffix_of,
-)
+from seqarena.datasets.io import formats
+from seqarena.datasets.io.formats import FASTA, FASTA_SUFFIXES, MATLAB, TAGGED_WORDS, known_format, suffix_of
 from seqarena.own_data.config import Choices, LengthConfig, RecordingConfig, ShareConfig
 from seqarena.own_data.examples.corpus import TEXT_SUFFIXES, CuttingConfig, load_corpus
 from seqarena.own_data.examples.dataset import LabelledTexts, Sequences
@@ -55,12 +47,8 @@ def task_for_data(path: Path, fields: Mapping[str, Any]) -> Suited:
     named, rules = None, ShareConfig.among(fields)
     if rules.by_content and (fields.get("unit") is None or _names_columns(fields)):
         named = _format_of(path, rules)
-    elif (
-        rules.strict
-        and fields.get("unit") == "word"
-        and any(known_format(f) == TAGGED_WORDS for f in _files(path, rules))
-    ):
-        _format_of(path, rules)  # its tags would be modelled as words
+    elif rules.strict and fields.get("unit") == "word" and TAGGED_WORDS in map(known_format, _files(path, rules)):
+        _format_of(path, rules)  # it refuses them: the tags would be modelled as words
     if named == MATLAB and path.is_file() and holds_piano_rolls(path):
         return OwnMusic, "own-music"
     if (named == FASTA and not _names_columns(fields)) or (not named and _is_running_text(path, fields, rules)):
@@ -109,7 +97,7 @@ def _format_of(path: Path, rules: Rules) -> str | None:
     """It refuses one that has no reader. Stored runs may have been trained on tagged words as on any other file."""
     files, tolerated = _files(path, rules), [TAGGED_WORDS] * (not rules.strict)
     for file in files:
-        refuse_known_format(file, IN_PYTHON, [*READ_FORMATS, *tolerated])
+        formats.refuse_known_format(file, formats.IN_PYTHON, [*READ_FORMATS, *tolerated])
     return name if files and (name := known_format(files[0])) not in tolerated else None
 
 

@@ -16,7 +16,7 @@ from seqarena.own_data.config import CopiesConfig
 from seqarena.own_data.splits.leakage import RelatedExamples, require_new_examples
 from seqarena.own_data.splits.splitting import Splits
 from seqarena.own_data.tables.folders import refuse_unread, splits_in
-from seqarena.own_data.tables.formats.matlab import variable_names
+from seqarena.own_data.tables.formats.arrays import matlab_cells
 from seqarena.own_data.tasks.split_task import SplitTask
 from seqarena.tasks.music import KEYS, Music
 from seqarena.utils.console import note
@@ -27,7 +27,7 @@ _NAMES = {f"{split}data" for split in SPLITS}
 
 
 def holds_piano_rolls(path: Path) -> bool:
-    return variable_names(path, "cell") >= _NAMES
+    return matlab_cells(path) >= _NAMES
 
 
 class OwnMusic(SplitTask[Config], Music):
@@ -37,7 +37,7 @@ class OwnMusic(SplitTask[Config], Music):
 
     @cached_property
     def _given(self) -> dict[str, Sequence[ndarray]]:
-        further = sorted(filter(splits_in, variable_names(self.path, "cell") - _NAMES))
+        further = sorted(filter(splits_in, matlab_cells(self.path) - _NAMES))
         refuse_unread(self.path, further, self.settings.strict, "Add its pieces to a split's, or clear it.")
         given = {split: read_piano_rolls(self.path, split) for split in SPLITS}
         if short := next((split for split in SPLITS if min(map(len, given[split])) < 2), None):

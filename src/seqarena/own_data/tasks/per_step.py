@@ -1,6 +1,6 @@
 """A target at each step of a user's series: its next value, or a label or number of the step itself."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, ClassVar
@@ -15,25 +15,17 @@ from seqarena.core.prompting import Prompt
 from seqarena.core.provenance import Provenance
 from seqarena.core.signature import Signature, Vectors
 from seqarena.core.task import BatchRequest
-from seqarena.core.units import Units
+from seqarena.core.units import Units, grouped, stretches_by
 from seqarena.metrics.parts import totals_by_part
 from seqarena.metrics.regression import OWN_MAE, OWN_MSE, in_own_units
 from seqarena.own_data.examples.series_scales import SeriesScales
 from seqarena.own_data.examples.steps import StepConfig, StepExamples
 from seqarena.own_data.splits import stretch_hashes
 from seqarena.own_data.splits.splitting import LEFT_OUT, TEST, TRAIN, VALID
-from seqarena.own_data.splits.units import of_steps
 from seqarena.own_data.tasks.base import FromDataset, Numbers, OwnTask
 from seqarena.own_data.tasks.baselines.forecasts import Forecaster
 from seqarena.own_data.tasks.baselines.linear import Answers, Candidate, ridge, some_of
-from seqarena.own_data.tasks.target_types import (
-    ClassTargets,
-    RealTargets,
-    TargetsBySeries,
-    TargetType,
-    Values,
-    deviation_of,
-)
+from seqarena.own_data.tasks.target_types import ClassTargets, RealTargets, TargetType, Values, deviation_of
 from seqarena.tasks.base import Indices, shuffled
 from seqarena.utils.hashing import fingerprint
 
@@ -41,6 +33,8 @@ _MOST_SERIES = 2000  # that each get a score
 _MOST_VALUES = 2_000_000  # of the targets, from which those of all steps ahead are scaled
 _DENSE_FORECASTS = 8  # in one horizon: neighbours teach nearly the same
 _LINEAR_INPUTS = 512
+_ENOUGH_SERIES = 10  # fewer would give too rough an estimate, and are cut into stretches of time
+_HORIZONS = 4  # in a stretch at least: forecasts that overlap make the same errors
 
 
 def _with_changes(values: Numbers, first: Indices | int, scales: SeriesScales | None) -> Numbers:
@@ -101,7 +95,7 @@ class Stepwise(OwnTask[StepConfig]):
         last, stored = data.targets[origins] if data.targets_at else None, (self.resources.fitted or {}).get("targets")
         if self._scales and last is not None:
             unit = self._of_targets(self._scales.change, origins)
-            return TargetsBySeries(training / unit, last / unit, stored, len(leads))
+            return RealTargets(training / unit, last / unit, stored, len(leads)).by_series()
         found = RealTargets(training, last, stored, len(leads))
         if self.settings.standard:
             found.metrics = (OWN_MSE, OWN_MAE)
@@ -132,7 +126,13 @@ class Stepwise(OwnTask[StepConfig]):
 
     def units(self, name: str, limit: int | None) -> Units:
         steps = self._steps.origins[name][:limit] + self._steps.horizon
-        return of_steps(self.data.splits, steps, self._steps.first[steps], self._steps.horizon)
+        ordering, series = self.splits.ordering, self._steps.first[steps]
+        if ordering and ordering.kind == "groups" and len(np.unique(ordering.keys[steps])) > 1:
+            return grouped(ordering.keys[steps])
+        if len(np.unique(series)) >= _ENOUGH_SERIES:
+            return grouped(series)
+        keys = ordering.keys[steps] if ordering and ordering.kind == "stretches" else steps
+        return stretches_by(keys, max(1, _HORIZONS * self._steps.horizon))
 
     def as_given(self, split: str, numbers: Indices) -> list[Shaped[ndarray, "_length ..."]]:
         spans = zip(*self._steps.spans(split, numbers), strict=True)
@@ -158,10 +158,8 @@ class Stepwise(OwnTask[StepConfig]):
         if data.missing is not None and batch.targets.shape[1] > 1:
             batch = replace(batch, facts={"known": ~data.missing[steps].reshape(batch.targets.shape)})
         if scales := self._scales:
-            sizes = {
-                "scale": self._of_targets(scales.change, origins),
-                "spread": self._of_targets(scales.error_unit, origins),
-            }
+            figures = {"scale": scales.change, "spread": scales.error_unit}
+            sizes = {name: self._of_targets(each, origins) for name, each in figures.items()}
         elif self.settings.standard:
             sizes = {"unit": self._training_deviation}
         return self.target_type.complete(batch, data.targets[origins] if data.targets_at else None, **sizes)
@@ -174,21 +172,20 @@ class Stepwise(OwnTask[StepConfig]):
         return [self._batch("train", shuffled(request, self.size("train")), dense=True)]
 
     def further_baselines(self) -> Iterator[Candidate]:
-        data, origins = self.data, self._steps.origins
+        data = self.data
         if data.targets_at:
             assert isinstance(self.target_type, RealTargets)
-            mean, unit = (
-                np.broadcast_to(each, data.targets.shape) for each in (self.target_type.mean, self._training_deviation)
-            )
+            common = self.target_type.mean, self._training_deviation
+            mean, unit = (np.broadcast_to(each, data.targets.shape) for each in common)
             if self._scales:
                 mean, unit = (each[:, data.targets_at] for each in (self._scales.mean, self._scales.change))
             yield from Forecaster(self._steps, mean, unit, self._by_series).candidates()
         if len(data.features) - len(data.marked) > 1 or not data.targets_at:
-            yield from self._linear_of_inputs(origins)
+            yield from self._linear_of_inputs()
 
-    def _linear_of_inputs(self, origins: Mapping[str, Indices]) -> Iterator[Candidate]:
+    def _linear_of_inputs(self) -> Iterator[Candidate]:
         """It reads what a network reads, and answers in the same units."""
-        width, examples = self._inputs.shape[1], some_of(self.size("train"))
+        origins, width, examples = self._steps.origins, self._inputs.shape[1], some_of(self.size("train"))
         lags = min(self.settings.window, _LINEAR_INPUTS // width, 1 + len(examples) // (4 * width))
 
         def features(name: str, indices: Indices) -> Float64[ndarray, "example feature"]:

@@ -16,6 +16,7 @@ from seqarena.core.signature import Signature, Tokens, Vectors
 from seqarena.own_data.examples.dataset import Sequences
 from seqarena.own_data.examples.python import CONTRACT, UNSCORED, load_examples
 from seqarena.own_data.rules import RULES, Rules
+from seqarena.own_data.tables.cells.column import places_in
 from seqarena.own_data.tasks.base import Numbers
 from seqarena.own_data.tasks.sequence_labels import WholeSequences
 from seqarena.plugins.loading import Plugin, field_for
@@ -34,7 +35,8 @@ class PythonTask(WholeSequences[Config]):
     """Lasts for one look-up only, since the function may read files that change."""
 
     def load(self) -> Sequences:
-        if not (self.loaded and self.loaded[0][0] == (self.settings, self._rules)):
+        key = self.settings, self._rules
+        if not (self.loaded and self.loaded[0][0] == key):
             # A default that could not be recorded stays in force until it is set.
             fields = type(self.settings).model_fields
             given = {k: v for k, v in self.settings if v is not None or fields[k].default is not None}
@@ -45,9 +47,7 @@ class PythonTask(WholeSequences[Config]):
                     f"task.test_lengths needs {self.plugin.name} to have an argument `length` that is a whole number, "
                     "as in def examples(split, length=20). Give it one, or leave the field out."
                 )
-            self.loaded[:] = [
-                ((self.settings, self._rules), load_examples(self.plugin, given, self.test_lengths, self._rules.strict))
-            ]
+            self.loaded[:] = [(key, load_examples(self.plugin, given, self.test_lengths, self._rules.strict))]
         return self.loaded[0][1]
 
     @cached_property
@@ -101,9 +101,7 @@ class PythonTask(WholeSequences[Config]):
         return steps[:, 0]
 
     def _at_steps(self, sequences: Indices) -> Shaped[ndarray, "step ..."]:
-        lengths = self.data.lengths[sequences]
-        shifts = self.data.starts[sequences] - (np.cumsum(lengths) - lengths)
-        return self.data.targets[np.repeat(shifts, lengths) + np.arange(lengths.sum())]
+        return self.data.targets[places_in(self.data.starts[sequences], self.data.lengths[sequences])]
 
     def targets_of(self, sequences: Indices) -> Shaped[ndarray, "target ..."]:
         if not self.data.per_step:
@@ -124,11 +122,8 @@ class PythonTask(WholeSequences[Config]):
     def provenance(self, split: str) -> Provenance:
         """The examples are all that identifies what the code did, so where the targets stand counts too."""
         found, parts = super().provenance(split), []
-        if (
-            self.data.per_step
-            and self.data.classes
-            and (gaps := self._at_steps(self.splits.members(split)) == UNSCORED).any()
-        ):
+        labels_steps = self.data.per_step and self.data.classes
+        if labels_steps and (gaps := self._at_steps(self.splits.members(split)) == UNSCORED).any():
             parts.append(fingerprint(gaps))
         if split == "test" and self.test_lengths:
             further = np.concatenate(list(self.splits.further.values()))
@@ -141,9 +136,8 @@ class PythonTask(WholeSequences[Config]):
 
     def protocol(self) -> dict[str, Any]:
         own = self.settings.model_dump(mode="json")
-        return (
-            without_empty_lengths(own) if isinstance(self.settings, TestLengthsConfig) else own
-        ) | super().protocol()
+        own = without_empty_lengths(own) if isinstance(self.settings, TestLengthsConfig) else own
+        return own | super().protocol()
 
 
 def task_from(plugin: Plugin) -> type[PythonTask]:

@@ -40,15 +40,13 @@ class WholeSequences(OwnTask[S]):
 
     @property
     def signature(self) -> Signature:
-        return Signature(
-            Vectors(len(self.scaler["mean"])), self.target_type.kind, self.max_length, causal=False, pooled=True
-        )
+        inputs = Vectors(len(self.scaler["mean"]))
+        return Signature(inputs, self.target_type.kind, self.max_length, causal=False, pooled=True)
 
     def provenance(self, split: str) -> Provenance:
         whole = self.splits.whole(split)
-        return self.splits.provenance(
-            split, fingerprint(self.data.hashes[whole], self.targets_of(whole), *self.data.classes)
-        )
+        content = fingerprint(self.data.hashes[whole], self.targets_of(whole), *self.data.classes)
+        return self.splits.provenance(split, content)
 
     def training_features(self) -> Numbers:
         return self.data.values[np.repeat(self.splits.parts == TRAIN, self.data.lengths)]

@@ -11,9 +11,8 @@ from numpy import ndarray
 
 from seqarena.core.config import S
 from seqarena.core.registry import SPLITS
-from seqarena.core.units import Units
+from seqarena.core.units import Units, grouped, independent, stretches, stretches_by
 from seqarena.own_data.splits.splitting import COPIES_LEFT_OUT, WITH_COPIES, Splits
-from seqarena.own_data.splits.units import of_examples
 from seqarena.tasks.base import IndexedTask
 
 
@@ -45,7 +44,16 @@ class SplitTask(IndexedTask[S]):
         return {} if self.splits.copies is None else dict(COPIES_LEFT_OUT)
 
     def units(self, name: str, limit: int | None) -> Units:
-        return of_examples(self.splits, self.splits.members(name)[:limit])
+        """What splitting kept together stays together."""
+        ordering, members = self.splits.ordering, self.splits.members(name)[:limit]
+        if ordering is not None and ordering.originals is not None:
+            return grouped(ordering.originals[members])
+        if ordering is None or ordering.kind == "examples":
+            return independent(len(members))
+        keys = ordering.keys[members]
+        if keys.min() == keys.max():
+            return stretches(len(members))
+        return grouped(keys) if ordering.kind == "groups" else stretches_by(keys)
 
     def warnings(self, split: str) -> list[str]:
         copies, total = self.splits.copies_in(split), len(self.splits.whole(split))

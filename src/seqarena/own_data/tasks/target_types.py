@@ -1,9 +1,8 @@
 """What follows from a user's targets: their kind, the metrics and the trivial baseline. All fitted on training data."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from jaxtyping import Float, Float64, Int64, Shaped
@@ -30,40 +29,17 @@ def deviation_of(values: Values) -> Float64[ndarray, " size"]:
     return np.where(changes, np.nanstd(values, axis=0, dtype=np.float64), 1.0)
 
 
-class TargetType(ABC):
-    kind: Classes | Vectors
-    metrics: Sequence[Metric]
-    baseline: str
-
-    @abstractmethod
-    def baseline_scores(self, batch: Batch) -> Scored: ...
-
-    @abstractmethod
-    def scored(self, batch: Batch, answers: Shaped[ndarray, "target ..."]) -> Scored:
-        """For another baseline's labels, or its values in the user's units."""
-
-    @abstractmethod
-    def reply(self, outputs: Values) -> dict[str, Any]:
-        """A model's outputs in the user's terms: one answer, or a list of them."""
-
-    def complete(self, batch: Batch) -> Batch:
-        """From targets as the user gave them."""
-        return batch
-
-    def fitted(self) -> dict[str, Any]:
-        return {}
-
-    def warnings(self, targets: Shaped[ndarray, "target ..."], split: str) -> list[str]:
-        return []
-
-
-class ClassTargets(TargetType):
+class ClassTargets:
     def __init__(self, classes: Sequence[str], training: Int64[ndarray, " target"]) -> None:
         self.classes, self._counts = classes, np.bincount(training, minlength=len(classes))
         self.kind = Classes(len(classes), tuple((name,) for name in classes))
         self.baseline = f"always answer {classes[int(self._counts.argmax())]}, the commonest label in training"
         balanced = [replace(MATTHEWS, classes=len(classes))] * (len(classes) <= _MOST_CLASSES_FOR_MATTHEWS)
         self.metrics = (ACCURACY, NLL, *balanced)
+
+    def complete(self, batch: Batch) -> Batch:
+        """Labels need no units."""
+        return batch
 
     def baseline_scores(self, batch: Batch) -> Scored:
         surprise = -np.log((self._counts + 1) / (self._counts + 1).sum())
@@ -73,9 +49,13 @@ class ClassTargets(TargetType):
         return Scored(batch, np.full(len(answers), np.nan), answers)
 
     def reply(self, outputs: Values) -> dict[str, Any]:
+        """A model's outputs in the user's terms: one answer, or a list of them."""
         if len(outputs) > 1:
             return {"answer": [self.classes[label] for label in outputs.argmax(axis=1)]}
         return likeliest(outputs, self.classes.__getitem__)
+
+    def fitted(self) -> dict[str, Any]:
+        return {}
 
     def warnings(self, targets: Int64[ndarray, " target"], split: str) -> list[str]:
         unseen = [self.classes[label] for label in np.unique(targets).tolist() if not self._counts[label]]
@@ -83,7 +63,7 @@ class ClassTargets(TargetType):
         return lacking + spelt_twice(self.classes, "labels")
 
 
-class RealTargets(TargetType):
+class RealTargets:
     """Models give standardised values, or with `last` the standardised change. Errors are in the user's units."""
 
     def __init__(self, training: Values, last: Values | None, stored: Mapping[str, Any] | None, leads: int = 1) -> None:
@@ -91,7 +71,7 @@ class RealTargets(TargetType):
         size, self._leads = training.shape[1], leads
         self.kind = Vectors(size * leads)
         # Of several targets, the one with the largest unit must not decide the ranking.
-        self.metrics = (OWN_MSE, OWN_MAE, SCALED_MSE) if size == 1 else (SCALED_MSE, OWN_MSE, OWN_MAE)
+        self.metrics: Sequence[Metric] = (OWN_MSE, OWN_MAE, SCALED_MSE) if size == 1 else (SCALED_MSE, OWN_MSE, OWN_MAE)
         self.mean = training.mean(axis=0, dtype=np.float64)
         self._spread = deviation_of(training if last is None else training - last)
         self._repeats = last is not None and self._error(training - last) < self._error(training - self.mean)
@@ -100,6 +80,11 @@ class RealTargets(TargetType):
         self._centre, self._scale = self.mean, self._spread
         if stored and len(stored["mean"]) == size:
             self._centre, self._scale = np.array(stored["mean"]), np.array(stored["scale"])
+
+    def by_series(self) -> Self:
+        """Where the targets came divided by each series' own scale, no mean is common to all."""
+        self.metrics, self.baseline, self._repeats = (SCALED_MSE, OWN_MAE, OWN_MSE), LAST_VALUE, True
+        return self
 
     def _error(self, differences: Values) -> float:
         return float(np.square(differences / self._spread).mean())
@@ -118,6 +103,7 @@ class RealTargets(TargetType):
         return self.scored(batch, batch.facts["offset"] if self._repeats else np.tile(self.mean, self._leads)[None])
 
     def scored(self, batch: Batch, answers: Values) -> Scored:
+        """For a baseline's values, in the user's units."""
         answers = in_model_units(batch, answers)
         return Scored(batch, np.nanmean(np.square(answers - batch.targets), axis=1), answers)
 
@@ -128,13 +114,11 @@ class RealTargets(TargetType):
     def fitted(self) -> dict[str, Any]:
         return {"targets": {"mean": self._centre.tolist(), "scale": self._scale.tolist()}}
 
+    def warnings(self, targets: Values, split: str) -> list[str]:
+        return []
 
-class TargetsBySeries(RealTargets):
-    """`training` and `last` come divided by each series' own scale, and no mean is common to all."""
 
-    def __init__(self, training: Values, last: Values, stored: Mapping[str, Any] | None, leads: int) -> None:
-        super().__init__(training, last, stored, leads)
-        self.metrics, self.baseline, self._repeats = (SCALED_MSE, OWN_MAE, OWN_MSE), LAST_VALUE, True
+TargetType = ClassTargets | RealTargets
 
 
 def target_type_for(

@@ -64,9 +64,8 @@ class OwnTexts(FromDataset[OwnTextConfig], TextTask[OwnTextConfig]):
         return len(text) if self.data.by_character else super().rough_length(text)
 
     def learnt_tokenizer(self) -> WordPieces:
-        return (Characters if self.data.by_character else WordPieces).fit(
-            self.training_words(), self.settings.vocabulary
-        )
+        kind = Characters if self.data.by_character else WordPieces
+        return kind.fit(self.training_words(), self.settings.vocabulary)
 
     @cached_property
     def tokenizer(self) -> PairTokenizer:
@@ -86,11 +85,8 @@ class OwnTexts(FromDataset[OwnTextConfig], TextTask[OwnTextConfig]):
         return self.target_type.complete(super().batch(split, indices))
 
     def further_baselines(self) -> list[linear.Candidate]:
-        return [
-            linear.of_texts(
-                lambda name: self.examples(name).rows, self.examples("train").targets, self.data.by_character
-            )
-        ]
+        targets = self.examples("train").targets
+        return [linear.of_texts(lambda name: self.examples(name).rows, targets, self.data.by_character)]
 
     def warnings(self, split: str) -> list[str]:
         return super().warnings(split) + self.cut_off(split, [split])

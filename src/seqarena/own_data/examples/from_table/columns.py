@@ -1,5 +1,6 @@
 """Reads the columns that say what a row's target, time, group and split are."""
 
+import re
 from collections.abc import Collection, Sequence
 from typing import Literal
 
@@ -8,7 +9,7 @@ from jaxtyping import Int64, Shaped
 from numpy import ndarray
 
 from seqarena.core.registry import SPLITS
-from seqarena.own_data.examples.dataset import MAX_CLASSES
+from seqarena.own_data.examples.dataset import MAX_CLASSES, numbered
 from seqarena.own_data.splits.splitting import Ordering, Parts, by_group
 from seqarena.own_data.tables import column_names
 from seqarena.own_data.tables.cells.column import Column
@@ -16,19 +17,16 @@ from seqarena.own_data.tables.cells.labels import Labels, refuse_missing
 from seqarena.own_data.tables.cells.numbers import holds_numbers, numbers
 from seqarena.own_data.tables.table import Table, listed
 from seqarena.utils.errors import InputError
-from seqarena.utils.natural_order import in_natural_order
 
 _MOST_NUMBERED_CLASSES = 100
 
 
 def read_labels(table: Table, column: str, lists: bool = False) -> tuple[Column, list[str]]:
-    """Numbered in their natural order, whatever the order of the rows."""
     labels = Labels(table.merges_spellings)
     found = table.column(labels.reader(column), lone=None if lists else "label")
     refuse_missing(found, labels.names, lambda row, *why: table.problem(row, column, *why))
-    ordered = in_natural_order(labels.names)
-    places = np.argsort([labels.codes[name] for name in ordered])
-    return Column(places[found.values], found.lengths), ordered
+    places, classes = numbered(labels.names)
+    return Column(places[found.values], found.lengths), classes
 
 
 def joint_codes(columns: Sequence[Shaped[ndarray, " row"]]) -> Int64[ndarray, " row"]:
@@ -68,9 +66,7 @@ def kind_of_target(
     if not all(holds_numbers(table, column) for column in columns):
         return "labels"
     first = table.sample(columns[0])
-    if len(columns) == 1 and any(
-        isinstance(cell, str) and cell.strip().isdecimal() and cell.strip()[:-1].startswith("0") for cell in first
-    ):
+    if len(columns) == 1 and any(isinstance(cell, str) and re.fullmatch(r"0\d+", cell.strip()) for cell in first):
         return "labels"  # 007 is a name
     try:
         distinct = np.unique(table.column(numbers(columns, missing=missing)).values)
@@ -118,17 +114,12 @@ def read_split(table: Table, column: str | None) -> Parts | None:
     found, labels = read_labels(table, column)
     known = [column_names.SPLIT_NAMES.get(label.lower()) for label in labels]
     parts = np.array([SPLITS.index(split) if split else -1 for split in known], np.int8)[found.values]
-    if parts.min() < 0:
-        raise table.problem(
-            int(parts.argmin()), column, "holds {cell}, which is no split", "Write train, valid or test."
-        )
+    table.refuse(parts < 0, column, "holds {cell}, which is no split", "Write train, valid or test.")
     return parts
 
 
 def first_change(values: ndarray, starts: Int64[ndarray, " sequence"]) -> int | None:
     """The first step that differs from the one before it in its sequence."""
-    changes = (
-        (values[1:] != values[:-1]).reshape(len(values) - 1, -1).any(axis=1) if len(values) > 1 else np.zeros(0, bool)
-    )
+    changes = (values[1:] != values[:-1]).any(axis=tuple(range(1, values.ndim)))
     changes[starts[1:] - 1] = False
     return int(changes.argmax()) + 1 if changes.any() else None

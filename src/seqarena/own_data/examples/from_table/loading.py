@@ -14,15 +14,8 @@ from seqarena.own_data.examples.from_table.roles import Roles, find_roles, known
 from seqarena.own_data.examples.from_table.series import Series
 from seqarena.own_data.examples.from_table.text_rows import read_texts
 from seqarena.own_data.rules import Rules
-from seqarena.own_data.tables.folders import (
-    Stamp,
-    named_by_split,
-    refuse_unread,
-    require_all_read,
-    split_files,
-    stamp_of,
-    visible,
-)
+from seqarena.own_data.tables import folders
+from seqarena.own_data.tables.folders import Stamp, named_by_split, stamp_of, visible
 from seqarena.own_data.tables.formats.arrays import Arrays, open_array_files
 from seqarena.own_data.tables.formats.series_archives import are_continued, open_continued
 from seqarena.own_data.tables.in_memory import ConcatenatedTables
@@ -88,7 +81,7 @@ def _open(path: Path, choices: Choices) -> Table:
     if not path.is_dir():
         return one(path)
     if suffixes := table_suffixes(path, choices):
-        splits = split_files(path, suffixes, strict, twins := _twins(path, suffixes))
+        splits = folders.split_files(path, suffixes, strict, twins := _twins(path, suffixes))
         if twins:
             note(f"{path.name}: {listed([file.name for file in twins], 6)} are taken to be other forms of its data.")
         for split, files in splits.items():
@@ -96,7 +89,9 @@ def _open(path: Path, choices: Choices) -> Table:
                 note(f"{path.name}: the {split} split is {listed([file.name for file in files], 6)}, in that order.")
         return _joined(path, [(split, one(file)) for split, files in splits.items() for file in files], choices)
     if arrays := [file for file in visible(path) if suffix_of(file) == ".npy"]:
-        require_all_read(path, arrays, strict, "Beside arrays, nothing else is read. Move it out of the folder.")
+        folders.require_all_read(
+            path, arrays, strict, "Beside arrays, nothing else is read. Move it out of the folder."
+        )
         return whole(open_array_files(path, arrays), strict)
     entries = [entry.name + "/" * entry.is_dir() for entry in visible(path)]
     raise InputError(
@@ -115,5 +110,5 @@ def _joined(folder: Path, parts: Sequence[tuple[str, Table]], choices: Choices) 
     for split, table in parts[1:]:
         further = [column for column, key in table.keys.items() if key not in known]
         lost = further if split == "train" else [column for column in further if column[-1].isdecimal()]
-        refuse_unread(table.path, lost, choices.strict, f"Give it the same columns as {first.path.name}.")
+        folders.refuse_unread(table.path, lost, choices.strict, f"Give it the same columns as {first.path.name}.")
     return ConcatenatedTables(folder, parts)

@@ -107,9 +107,9 @@ def find_roles(table: Table, choices: Choices) -> Roles:
 
 
 def _time(table: Table, taken: set[str | None], by_content: bool) -> list[str]:
-    free = {
-        key: column for column, key in table.keys.items() if column not in taken and (by_content or key != "minute")
-    }
+    free = {key: column for column, key in table.keys.items() if column not in taken}
+    if not by_content:
+        free.pop("minute", None)
     if found := table.find(_WHOLE_TIMES, "task.time", taken):
         return [found]
     if parts := next((parts for parts in _TIME_PARTS if free.keys() >= set(parts)), None):
@@ -125,9 +125,8 @@ def _share_out_the_rest(table: Table, choices: Choices, roles: Roles) -> None:
     rest = [column for column in free if column not in ids]
     if choices.by_content:
         rest = [column for column in rest if first_values(table, column) and not _numbers_the_rows(table, column)]
-    numeric = [
-        column for column in rest if (holds_numbers if choices.by_content else holds_plain_numbers)(table, column)
-    ]
+    is_numeric = holds_numbers if choices.by_content else holds_plain_numbers
+    numeric = [column for column in rest if is_numeric(table, column)]
     if not (roles.texts or choices.inputs or choices.rows or choices.sequence):
         roles.texts = _texts(table, roles, rest, numeric, choices.by_content)
     if roles.texts:

@@ -10,16 +10,8 @@ from numpy import ndarray
 
 from seqarena.own_data.config import Choices
 from seqarena.own_data.examples.dataset import Sequences, Targets, with_labels
-from seqarena.own_data.examples.from_table import columns, keys, lint, shapes
-from seqarena.own_data.examples.from_table.missing import (
-    Gaps,
-    counted,
-    filled,
-    lacks_target,
-    require_no_markers,
-    with_marks,
-    without_markers,
-)
+from seqarena.own_data.examples.from_table import columns, keys, lint, missing, shapes
+from seqarena.own_data.examples.from_table.missing import Gaps, filled, lacks_target
 from seqarena.own_data.examples.from_table.roles import Roles, is_id
 from seqarena.own_data.examples.from_table.series_splits import Splitter
 from seqarena.own_data.tables.cells.column import Column
@@ -87,11 +79,11 @@ class Series:
 
     def _looks_ahead(self) -> bool:
         table, roles, choices = self.table, self.roles, self.choices
+        if not roles.target and choices.goal not in (None, "next-step"):
+            raise InputError(
+                f"task.goal={choices.goal} needs a target. Name one of {listed(table.columns)} with task.target."
+            )
         if choices.goal or not roles.target:
-            if not roles.target and choices.goal not in (None, "next-step"):
-                raise InputError(
-                    f"task.goal={choices.goal} needs a target. Name one of {listed(table.columns)} with task.target."
-                )
             return choices.goal in (None, "next-step")
         if self.whole_rows or (self._kind == "labels" and roles.inputs):
             return False
@@ -102,21 +94,17 @@ class Series:
             return False
         if choices.target is None:
             cause = "changes from step to step, and may be forecast from the past, or estimated from the other columns"
-            raise columns.ask_goal(
-                table, roles.target, cause, "next-step", "regression", *["classification"] * (self._kind == "either")
-            )
+            goals = ["next-step", "regression", *["classification"] * (self._kind == "either")]
+            raise columns.ask_goal(table, roles.target, cause, *goals)
         return True
 
     def _targets(self, found: shapes.Arranged) -> Targets:
         table, target, starts = self.table, self.roles.target, found.starts
         labelled = columns.is_labelling(table, target, self.choices.goal, None if self.choices.goal else self._kind)
         read, classes = self._labels() if labelled else (table.column(numbers(target, missing=self.roles.missing)), [])
-        if (
-            self.whole_rows
-            and holds_lists(table, target[0])
-            and np.array_equal(read.sizes, found.lengths * (read.width or 1))
-        ):
-            return Targets(read.values if labelled else read.values.reshape(-1, read.width or 1), classes, True)
+        width = read.width or 1
+        if self.whole_rows and holds_lists(table, target[0]) and np.array_equal(read.sizes, found.lengths * width):
+            return Targets(read.values if labelled else read.values.reshape(-1, width), classes, True)
         values = self._one_each(read, labelled)[found.rows]
         whole = self.whole_rows or (len(starts) > 1 and columns.first_change(np.nan_to_num(values), starts) is None)
         return Targets(values[starts] if whole else values, classes, not whole)
@@ -133,37 +121,35 @@ class Series:
 
     def _one_each(self, read: Column, labelled: bool) -> Shaped[ndarray, "row ..."]:
         if read.size is None or (labelled and read.size > 1):
-            row, fix = (
-                int((read.sizes != read.sizes[0]).argmax()),
-                "Give one target for each sequence, or for each step.",
-            )
+            row = int((read.sizes != read.sizes[0]).argmax())
+            fix = "Give one target for each sequence, or for each step."
             raise self.table.problem(row, self.roles.target[0], "holds a list that is not as long as its inputs", fix)
         return read.values if labelled else read.values.reshape(len(read), -1)
 
     def _without_markers(self, found: shapes.Arranged, targets: Targets) -> tuple[shapes.Arranged, Targets]:
         if self.choices.extremes == "missing":
-            found = replace(found, values=without_markers(found.values))
+            found = replace(found, values=missing.without_markers(found.values))
             if targets.per_step and not targets.classes:
-                targets = replace(targets, values=without_markers(targets.values))
+                targets = replace(targets, values=missing.without_markers(targets.values))
         if self.choices.extremes != "real":
-            require_no_markers(self.table, found.values, found.features, found.rows, found.used[0])
+            missing.require_no_markers(self.table, found.values, found.features, found.rows, found.used[0])
             if self.roles.target and not targets.classes:
                 names, size = self.roles.target, targets.values.shape[1]
                 rows = found.rows if targets.per_step else found.rows[found.starts]
                 features = names if len(names) == size else [listed(names)] * size
-                require_no_markers(self.table, targets.values, features, rows, names[0])
+                missing.require_no_markers(self.table, targets.values, features, rows, names[0])
         return found, targets
 
     def _filled(self, found: shapes.Arranged, targets: Targets) -> tuple[Targets, Gaps | None]:
         """Also gives the targets that were missing."""
-        missing = (targets.values < 0)[:, None] if targets.classes else np.isnan(targets.values)
-        if not missing.any():
+        lacking = (targets.values < 0)[:, None] if targets.classes else np.isnan(targets.values)
+        if not lacking.any():
             return targets, None
         if not targets.per_step:
-            row = int(found.rows[found.starts[missing.any(axis=1).argmax()]])
+            row = int(found.rows[found.starts[lacking.any(axis=1).argmax()]])
             raise self.table.problem(row, self.roles.target[0], "or another target is missing", "Delete the row.")
         values = targets.values.clip(0) if targets.classes else filled(targets.values, found.lengths)
-        return replace(targets, values=values), missing
+        return replace(targets, values=values), lacking
 
     def read(self, giveaways: Sequence[str] = ()) -> Sequences:
         """`giveaways` are the inputs that an earlier reading showed to be the target in another form."""
@@ -184,25 +170,21 @@ class Series:
         else:
             targets, seen = self._targets(found), ()
         found, targets = self._without_markers(found, targets)
-        absent, (targets, missing) = np.isnan(found.values), self._filled(found, targets)
+        absent, (targets, lacking) = np.isnan(found.values), self._filled(found, targets)
         found = replace(found, values=filled(found.values, found.lengths))
         finite = replace(found, values=np.nan_to_num(found.values)) if absent.any() else found
         goal = "next-step" if ahead else "classification" if targets.classes else "regression"
         data = Sequences(
             values=found.values, lengths=found.lengths, features=found.features, targets=targets.values,
-            classes=targets.classes, per_step=targets.per_step, ahead=ahead, targets_at=seen, missing=missing,
+            classes=targets.classes, per_step=targets.per_step, ahead=ahead, targets_at=seen, missing=lacking,
             splits=Splitter(self.table, roles, self.choices, self.times, self.whole_rows, finite, targets).splits(),
-            names=found.names or (),
+            names=found.names,
             protocol={"goal": goal, "target": listed([self.table.keys[c] for c in roles.target]) or "every input"},
         )  # fmt: skip
         revealing = list(lint.giveaways(data))
         others = [column for column in roles.inputs if self.table.keys[column] not in revealing]
-        if (
-            self.choices.by_content
-            and not self.choices.inputs
-            and len(others) < len(roles.inputs)
-            and (others or ahead)
-        ):
+        may_choose = self.choices.by_content and not self.choices.inputs
+        if may_choose and len(others) < len(roles.inputs) and (others or ahead):
             roles.inputs = others
             return self.read(revealing)
         used = {*found.used, *roles.target, *roles.time, *roles.keys, roles.group, roles.split, roles.sequence}
@@ -215,13 +197,13 @@ class Series:
             )
         if self.choices.strict and not self.choices.inputs:
             lint.require_plain_numbers(self.table, left)
-        data = with_marks(data, absent, str(self.table.path))
+        data = missing.with_marks(data, absent, str(self.table.path))
         self._describe(data, found, left)
         dropped = [
             f"'{name}' gives the target away, so it is no input unless task.inputs names it" for name in giveaways
         ]
         kept = [f"the input '{name}' gives the target away" for name in revealing]
-        cautions = [*dropped, *kept, *self.remarks, *counted(data, absent), *self._cautions(data, found, left)]
+        cautions = [*dropped, *kept, *self.remarks, *missing.counted(data, absent), *self._cautions(data, found, left)]
         unused = ["channels"] * (not self.whole_rows) + ["standard"] * (not ahead)
         return replace(data, cautions=cautions, unused=unused)
 

@@ -11,19 +11,9 @@ from seqarena.own_data.config import Choices
 from seqarena.own_data.examples.dataset import Targets
 from seqarena.own_data.examples.from_table import columns, shapes
 from seqarena.own_data.examples.from_table.roles import Roles
-from seqarena.own_data.splits import stretch_hashes
+from seqarena.own_data.splits import splitting, stretch_hashes
 from seqarena.own_data.splits.leakage import RelatedExamples, require_new_examples, unscored_where_possible
-from seqarena.own_data.splits.splitting import (
-    LEFT_OUT,
-    TEST,
-    VALID,
-    Ordering,
-    Parts,
-    Splits,
-    assign_splits,
-    by_group,
-    by_time,
-)
+from seqarena.own_data.splits.splitting import LEFT_OUT, TEST, VALID, Ordering, Parts, Splits, by_group, by_time
 from seqarena.own_data.tables.cells.times import DAY, Times
 from seqarena.own_data.tables.table import Table
 from seqarena.utils.errors import InputError
@@ -70,7 +60,7 @@ class Splitter:
         if self.whole_rows and (windows := self._related.windows):
             of_steps = RelatedExamples(self._related.originals[self._sequences], windows.take(self._sequences))
             return of_steps.assign_splits(ordering, self.choices, given, name)
-        splits = assign_splits(ordering, self.choices, given, name)
+        splits = splitting.assign_splits(ordering, self.choices, given, name)
         if not self.choices.parts_copies:
             return splits
         steps = stretch_hashes.of_steps(np.column_stack([self.found.values, self.targets.values]))
@@ -114,8 +104,8 @@ class Splitter:
         """Where series end at different times, the latest steps are those of a few."""
         if not self.choices.by_content or self.whole_rows or not self.targets.per_step or self.roles.split:
             return timed
-        tested = self._sequences[assign_splits(timed, self.choices, None, str(self.table.path)).parts == TEST]
-        enough = len(np.unique(tested)) >= (1 - _ENDED_EARLY) * len(self.found.lengths)
+        parts = splitting.assign_splits(timed, self.choices, None, str(self.table.path)).parts
+        enough = len(np.unique(self._sequences[parts == TEST])) >= (1 - _ENDED_EARLY) * len(self.found.lengths)
         return timed if enough else self._within_each_series()
 
     def _steady(self, by_row: Shaped[ndarray, " row"], column: str | None) -> Shaped[ndarray, " row"]:

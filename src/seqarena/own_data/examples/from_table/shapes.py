@@ -1,8 +1,8 @@
 """A table's numbers as sequences, whether its rows are steps or whole sequences."""
 
 import re
-from collections import defaultdict
-from collections.abc import Collection
+from collections import Counter, defaultdict
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
@@ -34,7 +34,7 @@ class Arranged:
     used: list[str]
     rows: Int64[ndarray, " step"]
     """The table's row that each step comes from."""
-    names: list[str] | None = None
+    names: Sequence[str] = ()
     """The sequences', where a column gives them."""
 
     @property
@@ -99,8 +99,7 @@ def _trimmed(table: Table, found: Arranged) -> Arranged:
         return found
     places = np.arange(len(known)) - found.starts[found.rows]
     lengths = np.maximum.reduceat(known * (places + 1), found.starts)
-    if not lengths.all():
-        raise table.problem(int(lengths.argmin()), found.used[0], "and the rest of its row are empty", "Delete it.")
+    table.refuse(lengths == 0, found.used[0], "and the rest of its row are empty", "Delete it.")
     kept = places < lengths[found.rows]
     return replace(found, values=found.values[kept], lengths=lengths, rows=found.rows[kept])
 
@@ -138,30 +137,23 @@ def _features(name: str, count: int) -> list[str]:
     return [name] if count == 1 else [f"{name}[{index}]" for index in range(count)]
 
 
-def read_steps(
+def _read_steps(
     table: Table, columns: list[str], missing: Collection[str] | None
 ) -> tuple[Float[ndarray, "row feature"], list[str]]:
     """In the order of their names, so that the order of the file's columns does not matter."""
-    by_key = {
-        table.keys[column] if [*table.keys.values()].count(table.keys[column]) == 1 else column: column
-        for column in columns
-    }
+    counts = Counter(table.keys.values())
+    by_key = {table.keys[column] if counts[table.keys[column]] == 1 else column: column for column in columns}
     read = table.read({key: numbers([by_key[key]], missing=missing) for key in in_natural_order(list(by_key))})
     for key, column in read.items():
-        if column.size is None:
-            row = int((column.sizes != column.sizes[0]).argmax())
-            raise table.problem(
-                row, by_key[key], "holds more or fewer numbers than the first row", "Give each step the same."
-            )
+        cause = "holds more or fewer numbers than the first row"
+        table.refuse(column.sizes != column.sizes[0], by_key[key], cause, "Give each step the same.")
     values = np.hstack([column.values.reshape(len(column), -1) for column in read.values()])
     return values, [each for key, column in read.items() for each in _features(key, column.size or 1)]
 
 
 def from_step_rows(table: Table, roles: Roles, inputs: list[str], times: Times | None) -> Arranged:
-    values, features = read_steps(table, inputs, roles.missing)
-    codes, names = np.zeros(len(values), np.int64), None
-    if roles.keys:
-        codes, names = read_keys(table, roles.keys)
+    values, features = _read_steps(table, inputs, roles.missing)
+    codes, names = read_keys(table, roles.keys) if roles.keys else (np.zeros(len(values), np.int64), [])
     rows = np.lexsort((np.arange(len(values)) if times is None else times.values, codes))
     if times is not None and (same := (np.diff(times.values[rows]) == 0) & (np.diff(codes[rows]) == 0)).any():
         others = [other for other in table.columns if other not in roles.taken]

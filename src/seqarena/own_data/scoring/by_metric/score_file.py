@@ -57,14 +57,14 @@ def _load(
     targets: TargetColumns, file: PredictionFile, same: list[PredictionFile], rival: PredictionFile | None
 ) -> None:
     """Each in the order of the targets. `same` are `file` again, for its other models."""
-    if not targets.file.has_selection:
+    if not targets.file.readers:
         targets.select("outputs")  # only to count its rows
     targets.file.load()
     for other in (file, rival):
         if other and other is not targets.file:
             other.load()
             other.match(targets.file)
-    targets.file.drop("id")
+    targets.file.reorder(None)
     for other in same:
         other.load()
         other.reorder(file.order)
@@ -89,7 +89,7 @@ def _open_rival(path: Location, targets: TargetColumns) -> Predictions:
     columns = [] if lacks_them else target_columns(file, options, alone=False)
     predictions = Predictions(file, targets, columns)
     for form in _FORMS if columns else ():
-        if targets.file.is_selected(f"target {form}"):
+        if f"target {form}" in targets.file.readers:
             targets.select(form, file, columns)
     return predictions
 

@@ -34,13 +34,6 @@ def target_columns(file: PredictionFile, options: ScoreOptions, alone: bool) -> 
     return others if alone and len(others) == 1 else []
 
 
-def parse_label(text: str, option: str) -> str:
-    try:
-        return label_of(text)
-    except Unusable:
-        raise InputError(f"{option} cannot hold '{text}'. Give labels as the file spells them.") from None
-
-
 class TargetColumns:
     def __init__(self, file: PredictionFile, columns: list[str], options: ScoreOptions) -> None:
         self.file, self.columns, self.options = file, columns, options
@@ -100,12 +93,18 @@ class TargetColumns:
         """Called where labels are compared. The tokens of a text that is scored by its losses may well differ so."""
         self.options.require_one_spelling(names, "labels", file.path)
 
+    def _label(self, text: str, option: str) -> str:
+        try:
+            return self.labels.spelling(label_of(text))
+        except Unusable:
+            raise InputError(f"{option} cannot hold '{text}'. Give labels as the file spells them.") from None
+
     def positive(self, among: Collection[str]) -> str | None:
         """The positive label; None if there are more than two and the user named none."""
         self.require_one_spelling(self.file, among)
         if self.options.positive is not None:
             self.options.used.add("positive")
-            if (label := self.labels.spelling(parse_label(str(self.options.positive), "--positive"))) not in among:
+            if (label := self._label(str(self.options.positive), "--positive")) not in among:
                 raise unknown_name("label for --positive", label, in_natural_order(list(among))[:20])
             return label
         if len(among) > 2:
@@ -121,13 +120,11 @@ class TargetColumns:
     def class_names(self, count: int, source: PredictionColumns) -> list[str] | None:
         """The label of each of `count` scores, or None if nothing says which is which."""
         present, headers = self.labels_in(self.y_true.values), source.classes
-        if self.options.class_names is not None:
+        if (given := self.options.class_names) is not None:
             self.options.used.add("classes")
-            if len(self.options.class_names) != count:
-                raise InputError(
-                    f"--classes names {len(self.options.class_names)} labels for {count:,} scores. Name each."
-                )
-            return [self.labels.spelling(parse_label(name, "--classes")) for name in self.options.class_names]
+            if len(given) != count:
+                raise InputError(f"--classes names {len(given)} labels for {count:,} scores. Name each.")
+            return [self._label(name, "--classes") for name in given]
         by_key = {key_of(name): name for name in present}
         if headers and len(by_key) == len(present) and by_key.keys() <= set(headers):
             return [by_key.get(header, header) for header in headers]

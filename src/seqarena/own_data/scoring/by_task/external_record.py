@@ -3,6 +3,7 @@
 import math
 import platform
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -78,15 +79,10 @@ def _summary(main: ScoredSet, rival: ScoredSet | None, grouping: Grouping | None
 
 def _metrics_with_intervals(scored_set: ScoredSet) -> list[str]:
     """The task's metrics that are the plain ones of their names, as their values show, and so have intervals."""
-    return [
-        name
-        for name, value in scored_set.result.metrics.items()
-        if name in METRICS
-        and all(key in scored_set.rows for key in METRICS[name].reads)
-        and math.isclose(
-            estimate_metric(METRICS[name], scored_set.rows)[0], value, rel_tol=_ROUNDING, abs_tol=_ROUNDING**2
-        )
-    ]
+    rows, values = scored_set.rows, scored_set.result.metrics
+    at_hand = [name for name in values if name in METRICS and rows.keys() >= set(METRICS[name].reads)]
+    is_close = partial(math.isclose, rel_tol=_ROUNDING, abs_tol=_ROUNDING**2)
+    return [name for name in at_hand if is_close(estimate_metric(METRICS[name], rows)[0], values[name])]
 
 
 def _record(

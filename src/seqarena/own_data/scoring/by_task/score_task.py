@@ -94,7 +94,7 @@ def _supported(eval_split: EvalSplit, scored: Scored, model: FileModel) -> list[
 
 def _row_totals(eval_split: EvalSplit, part: EvalBatch, output: PerTargetOutputs) -> Rows:
     batch, targets = part.batch, eval_split.task.signature.targets
-    lengths = None if eval_split.is_single(batch) else part.sizes
+    lengths = None if part.single else part.sizes
     rows: Rows = {}
     if output.loss is not None:
         each = Column(output.loss, lengths)

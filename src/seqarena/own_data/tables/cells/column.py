@@ -9,6 +9,11 @@ from jaxtyping import Int, Int64, Shaped
 from numpy import ndarray
 
 
+def places_in(starts: Int[ndarray, " span"], lengths: Int[ndarray, " span"]) -> Int64[ndarray, " place"]:
+    """Those of each span, one span after another."""
+    return np.repeat(starts - (np.cumsum(lengths) - lengths), lengths) + np.arange(lengths.sum())
+
+
 @dataclass(frozen=True)
 class Column:
     values: Shaped[ndarray, " value"]
@@ -52,8 +57,7 @@ class Column:
         lengths = None if self.lengths is None else self.lengths[rows]
         if lengths is None or self.size:
             return Column(self.values.reshape(len(self), -1)[rows].ravel(), lengths, self.width)
-        shifts = self.starts[rows] - (np.cumsum(lengths) - lengths)
-        return Column(self.values[np.repeat(shifts, lengths) + np.arange(lengths.sum())], lengths, self.width)
+        return Column(self.values[places_in(self.starts[rows], lengths)], lengths, self.width)
 
     def sums(self, amounts: Shaped[ndarray, " value"]) -> Shaped[ndarray, " row"]:
         """Add up, for each row, something that is known of each value."""

@@ -134,15 +134,11 @@ class Labels:
 
 def keys(column: str) -> ColumnReader:
     """Each cell's hash, for ids and whole outputs, of which there may be too many to keep."""
-    return ColumnReader([column], partial(_read_keys, column))
+    return ColumnReader([column], lambda part: Column(hashed(_plain(part.cells[column]) or part.each(column, _whole))))
 
 
 def hashed(texts: Sequence[str]) -> ndarray:
     return np.fromiter(map(hash, texts), np.int64, len(texts))
-
-
-def _read_keys(column: str, chunk: Chunk) -> Column:
-    return Column(hashed(_plain(chunk.cells[column]) or chunk.each(column, _whole)))
 
 
 def _plain(cells: Cells) -> list[str] | None:
@@ -151,9 +147,8 @@ def _plain(cells: Cells) -> list[str] | None:
     types = set(map(type, values))
     if types == {int}:
         return list(map(str, values))
-    return (
-        values if types == {str} and _SPECIAL.isdisjoint(values) and not _NOT_PLAIN.search("/".join(values)) else None
-    )
+    is_plain = types == {str} and _SPECIAL.isdisjoint(values) and not _NOT_PLAIN.search("/".join(values))
+    return values if is_plain else None
 
 
 def _whole(cell: Any) -> str:

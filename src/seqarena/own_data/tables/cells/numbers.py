@@ -32,7 +32,17 @@ def numbers(
 
     With `missing`, which may name further marks, a missing value is read as NaN and is no error.
     """
-    return ColumnReader(columns, partial(_read, columns, lowest_is_finite, missing))
+
+    def read(chunk: Chunk) -> Column:
+        parts = [_checked(chunk, column, lowest_is_finite, missing) for column in columns]
+        if len(parts) == 1:
+            return parts[0]
+        for column, part in zip(columns, parts, strict=True):
+            if part.size != 1:
+                raise chunk.problem(int(part.sizes.argmax()), column, "holds a list", "Give one number in each column.")
+        return Column.of(np.stack([part.values for part in parts], axis=1))
+
+    return ColumnReader(columns, read)
 
 
 def is_missing(cell: Any, marks: Collection[str] = ()) -> bool:
@@ -41,30 +51,16 @@ def is_missing(cell: Any, marks: Collection[str] = ()) -> bool:
     return cell is None or (isinstance(cell, float | np.floating) and math.isnan(cell))
 
 
-def _read(columns: Sequence[str], lowest_is_finite: bool, missing: Collection[str] | None, chunk: Chunk) -> Column:
-    parts = [
-        _checked(chunk, column, lowest_is_finite) if missing is None else _with_gaps(chunk, column, missing)
-        for column in columns
-    ]
-    if len(parts) == 1:
-        return parts[0]
-    for column, part in zip(columns, parts, strict=True):
-        if part.size != 1:
-            raise chunk.problem(int(part.sizes.argmax()), column, "holds a list", "Give one number in each column.")
-    return Column.of(np.stack([part.values for part in parts], axis=1))
-
-
-def _checked(chunk: Chunk, column: str, lowest_is_finite: bool) -> Column:
-    found = _convert(chunk, column)
-    _refuse(chunk, column, found, ~np.isfinite(found.values) if lowest_is_finite else ~(found.values < np.inf))
-    return found
-
-
-def _refuse(chunk: Chunk, column: str, found: Column, wrong: ndarray) -> None:
+def _checked(chunk: Chunk, column: str, lowest_is_finite: bool, missing: Collection[str] | None) -> Column:
+    found = _convert(chunk, column) if missing is None else _with_gaps(chunk, column, missing)
+    wrong = np.isinf(found.values) if lowest_is_finite else found.values == np.inf
+    if missing is None:
+        wrong |= np.isnan(found.values)
     if wrong.any():
         index = int(wrong.argmax())
         cause = "holds NaN or a missing value" if np.isnan(found.values[index]) else "holds an infinite number"
         raise chunk.problem(found.row_of(index), column, cause, "Give a finite number, or delete the row.")
+    return found
 
 
 def _with_gaps(chunk: Chunk, column: str, marks: Collection[str]) -> Column:
@@ -74,8 +70,7 @@ def _with_gaps(chunk: Chunk, column: str, marks: Collection[str]) -> Column:
     found = _convert(chunk, column)
     if marked := [float(mark) for mark in marks if re.fullmatch(r"[-+]?\d*\.?\d+([eE][-+]?\d+)?", mark)]:
         is_marked = np.isin(found.values, np.array(marked, found.values.dtype))
-        found = replace(found, values=np.where(is_marked, np.nan, found.values))
-    _refuse(chunk, column, found, np.isinf(found.values))
+        return replace(found, values=np.where(is_marked, np.nan, found.values))
     return found
 
 
@@ -164,9 +159,8 @@ def _number(text: str, mark: str) -> float:
 
 def _evident_mark(text: str) -> str:
     """The decimal mark that a number proves, if it proves one: 1,5 and 1.234,5 do, and 1,234 does not."""
-    if not _NUMERAL.fullmatch(text) or _AMBIGUOUS.fullmatch(text):
-        return ""
-    if (last := max(text.rfind(","), text.rfind("."))) < 0:
+    last = max(text.rfind(","), text.rfind("."))
+    if last < 0 or not _NUMERAL.fullmatch(text) or _AMBIGUOUS.fullmatch(text):
         return ""
     if text.count(text[last]) == 1:
         return text[last]
@@ -174,9 +168,8 @@ def _evident_mark(text: str) -> str:
 
 
 def _mark_in(cells: Iterable[Any]) -> str:
-    marks = {
-        _evident_mark(cell.strip().strip("()").translate(_TO_ASCII)) for cell in cells if isinstance(cell, str)
-    } - {""}
+    texts = (cell.strip().strip("()").translate(_TO_ASCII) for cell in cells if isinstance(cell, str))
+    marks = set(map(_evident_mark, texts)) - {""}
     return _MIXED if len(marks) > 1 else "".join(marks)
 
 

@@ -30,7 +30,6 @@ _CALENDAR = ("year", "month", "day", "hour", "minute")
 _HOURS_OF_CHANGE, _MONTHS_OF_CHANGE = (23, 0, 1, 2, 3), (2, 3, 4, 9, 10, 11)
 _BETWEEN_CHANGES = 300 * DAY
 
-Parser = Callable[[str], datetime]
 Seconds = Float64[ndarray, " row"]
 
 
@@ -46,6 +45,9 @@ def _formatted(form: str, text: str) -> datetime:
         return datetime.strptime(text, form.partition(" %H")[0])  # spreadsheets leave midnight out
 
 
+_PARSERS: list[Callable[[str], datetime]] = [_iso, *(partial(_formatted, form) for form in _FORMATS)]
+
+
 def _seconds(moment: datetime) -> float:
     """Whatever this machine's time zone."""
     return (moment - (_EPOCH.replace(tzinfo=UTC) if moment.tzinfo else _EPOCH)).total_seconds()
@@ -56,14 +58,10 @@ def _are_clocks(seconds: Seconds) -> bool:
     return bool(_seconds(datetime(1900, 1, 1)) <= seconds.min() and seconds.max() < _seconds(datetime(1900, 1, 2)))
 
 
-def _parsers() -> list[Parser]:
-    return [_iso, *(partial(_formatted, form) for form in _FORMATS)]
-
-
 def holds_times(table: Table, column: str) -> bool:
     """Whether its first cells are dates or times of day, written out."""
     cells = [] if holds_numbers(table, column) else list(dict.fromkeys(map(str, table.sample(column))))[:20]
-    for parser in _parsers() if len(cells) > 1 else ():
+    for parser in _PARSERS if len(cells) > 1 else ():
         with suppress(ValueError):
             return all(parser(cell.strip()) for cell in cells)
     return False
@@ -85,7 +83,7 @@ def _read_column(table: Table, column: str) -> tuple[Seconds, bool]:
     cells = table.column(texts(column)).values.tolist()
     distinct = list(dict.fromkeys(cells))
     readings, furthest = [], 0
-    for parser in _parsers():
+    for parser in _PARSERS:
         seconds: list[float] = []
         with suppress(ValueError):
             seconds.extend(_seconds(parser(text)) for text in distinct)

@@ -1,4 +1,4 @@
-"""NumPy's files and Parquet. Nothing is ever unpickled."""
+"""Files of arrays: NumPy's, MATLAB's up to version 7, and Parquet. Nothing is ever unpickled."""
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
+from seqarena.datasets.io.formats import IN_PYTHON
 from seqarena.datasets.io.reading import DataError
 from seqarena.datasets.io.text_file import wrap_read_errors
 from seqarena.own_data.tables.column_names import SPLIT_NAMES
@@ -35,11 +36,10 @@ class Arrays(Table):
 
     def __init__(self, path: Path, loaders: Mapping[str, Loader], headed: bool = True) -> None:
         super().__init__(path, list(loaders))
-        self.headed = headed
-        self._loaders = dict(zip(self.columns, map(cache, loaders.values()), strict=True))
+        self.headed, self._loaders = headed, {name: cache(loader) for name, loader in loaders.items()}
 
     def _array(self, column: str) -> ndarray:
-        array = np.atleast_1d(self._loaders[column]())
+        array = np.atleast_1d(self._loaders[self.names_in_file[column]]())
         if array.dtype.kind not in "biufUSM":
             raise DataError(self.path, f"'{column}' holds {array.dtype}", "Save plain numbers or strings.")
         if not array.size:
@@ -69,9 +69,9 @@ class Arrays(Table):
         count, step = sizes[columns[0]], max(1, min(_ROWS, _VALUES // max(a[0].size for a in arrays.values())))
         for start in range(0, count, step):
             cells = {column: _cells(array[start : start + step]) for column, array in arrays.items()}
-            for column in (column for column in columns if lengths is not None and arrays[column].ndim > 1):
-                assert lengths is not None
-                cells[column] = [row[: int(n)] for row, n in zip(cells[column], lengths[start:], strict=False)]
+            for column in columns:
+                if lengths is not None and arrays[column].ndim > 1:
+                    cells[column] = [row[: int(n)] for row, n in zip(cells[column], lengths[start:], strict=False)]
             yield Chunk(self, range(start + 1, min(start + step, count) + 1), cells)
 
 
@@ -153,8 +153,7 @@ class Parquet(Table):
 
         self.path, self._arrow = path, pyarrow
         with self._opened() as file:
-            self._names = file.schema_arrow.names
-        super().__init__(path, self._names)
+            super().__init__(path, file.schema_arrow.names)
 
     @contextmanager
     def _opened(self) -> Iterator[Any]:
@@ -165,7 +164,7 @@ class Parquet(Table):
             raise DataError(self.path, f"it is cut off or damaged ({describe(error)})", "Write it again.") from None
 
     def chunks(self, columns: Sequence[str]) -> Iterator[Chunk]:
-        names, start = {column: self._names[self.columns.index(column)] for column in columns}, 1
+        names, start = {column: self.names_in_file[column] for column in columns}, 1
         with self._opened() as file:
             for batch in filter(len, file.iter_batches(_ROWS // 8, columns=list(names.values()))):
                 cells = {column: self._cells(batch.column(name)) for column, name in names.items()}
@@ -179,3 +178,34 @@ class Parquet(Table):
         if types.is_timestamp(array.type) or types.is_date(array.type) or types.is_decimal(array.type):
             array = array.cast("string")
         return array.to_pylist()
+
+
+def _read_matlab(path: Path, function: str) -> Any:
+    import scipy.io  # other formats start sooner without it
+
+    try:
+        return getattr(scipy.io, function)(path, appendmat=False)
+    except Exception as error:  # SciPy raises errors of many kinds on a damaged file
+        raise DataError(path, f"it is not a complete MATLAB file ({describe(error)})", "Save it again.") from None
+
+
+def matlab_cells(path: Path) -> set[str]:
+    """The names of its cell arrays."""
+    return {name for name, _, own in _read_matlab(path, "whosmat") if own == "cell"}
+
+
+def open_matlab(path: Path) -> Table:
+    """Its variables are read as a .npz file's arrays are. Single values, such as a sampling rate, are no columns."""
+    arrays = {}
+    for name, value in _read_matlab(path, "loadmat").items():
+        if name.startswith("__"):
+            continue
+        if not isinstance(value, ndarray) or value.dtype.kind not in "biufU":
+            raise DataError(path, f"its MATLAB variable '{name}' is not a plain array", IN_PYTHON)
+        if value.size > 1:
+            arrays[name] = np.char.strip(value) if value.dtype.kind == "U" else value.squeeze()
+    if not arrays:
+        raise DataError(path, "it holds no arrays", "Save it again.")
+    if len(arrays) == 1 and (sole := next(iter(arrays.values()))).ndim > 1:
+        return Arrays(path, {SOLE_COLUMN: sole.view}, headed=False)
+    return by_split(path, {name: array.view for name, array in arrays.items()})

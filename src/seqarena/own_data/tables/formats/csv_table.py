@@ -8,15 +8,8 @@ from itertools import chain, pairwise
 
 from seqarena.datasets.io.reading import DataError
 from seqarena.datasets.io.text_file import MAX_LINE, TextFile
-from seqarena.own_data.tables.formats.csv_dialect import (
-    ONE_COLUMN,
-    Columns,
-    IsKnownName,
-    closing_summary,
-    find_dialect,
-    is_numeric,
-    opens_with_units,
-)
+from seqarena.own_data.tables.formats import csv_dialect
+from seqarena.own_data.tables.formats.csv_dialect import ONE_COLUMN, Columns, IsKnownName, is_numeric
 from seqarena.own_data.tables.table import Chunk, Table, shown
 from seqarena.utils.console import note
 from seqarena.utils.errors import InputError
@@ -31,7 +24,7 @@ class CsvTable(Table):
         csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
         self.file = file
         _, block = next(file.blocks(), (1, "\n"))
-        dialect = find_dialect(io.StringIO(_FENCE.sub("", block)).readlines(), known)
+        dialect = csv_dialect.find_dialect(io.StringIO(_FENCE.sub("", block)).readlines(), known)
         if dialect is None:
             raise DataError(file.path, "it is empty", "Write it again.")
         self.dialect, self.headed = dialect, dialect.headed
@@ -39,7 +32,7 @@ class CsvTable(Table):
         while not names[-1]:
             names.pop()
         super().__init__(file.path, names)
-        self._noted_blanks, self._noted = False, set[str]()
+        self._noted: set[str] = set()
         if dialect.has_title:
             note(f"{self.path.name}: the table starts on line {dialect.first_line}; what is above is taken as a title.")
         if not dialect.headed:
@@ -116,8 +109,7 @@ class CsvTable(Table):
                         raise self._ragged_row(first + done, len(row))
                     places.append(first + done)
                     flat += row[:width]
-                    if blank is not None:
-                        self._note_blanks(first, blank)
+                    self._note_blanks(first, blank)
                 elif blank is None:
                     blank = done
                 done = reader.line_num
@@ -129,17 +121,15 @@ class CsvTable(Table):
         return places, [flat[place::width] for place in range(width)], rest, first + done
 
     def _note_blanks(self, first: int, offset: int | None) -> None:
-        if offset is not None and not self._noted_blanks:
-            self._noted_blanks = True
-            note(f"{self.path.name}: blank rows are passed over, the first on line {first + offset:,}.")
+        if offset is not None:
+            self._note_once("blanks", f"blank rows are passed over, the first on line {first + offset:,}")
 
     def _problem(self, line: int, cause: str, fix: str) -> InputError:
         return InputError(f"{self.path}, line {line:,}: {cause}. {fix}")
 
     def _ragged_row(self, line: int, cells: int) -> InputError:
-        separator = {"\t": "a tab", ONE_COLUMN: "a separator"}.get(
-            self.dialect.separator, f"'{self.dialect.separator}'"
-        )
+        mark = self.dialect.separator
+        separator = {"\t": "a tab", ONE_COLUMN: "a separator"}.get(mark, f"'{mark}'")
         fix = f"Give every row all its cells, and put quotes around any that holds {separator}."
         return self._problem(line, f"it has {cells:,} cells, and the table has {len(self.columns):,} columns", fix)
 
@@ -151,21 +141,21 @@ class CsvTable(Table):
                     raise self._problem(place, "the header comes again, as when files are joined", "Delete that line.")
 
     def _without_summaries(self, places: Sequence[int], cells: Columns, first: bool, last: bool) -> slice:
-        start, end = int(first and opens_with_units(cells)), len(places)
+        start, end = int(first and csv_dialect.opens_with_units(cells)), len(places)
         if start:
-            self._note_once(f"line {places[0]:,} is passed over, as a row of units")
-        if last and (summary := closing_summary(cells)):
+            self._note_once("units", f"line {places[0]:,} is passed over, as a row of units")
+        if last and (summary := csv_dialect.closing_summary(cells)):
             word, is_sure = summary
             if not is_sure:
                 cause = f"it looks like a summary ({shown(word)}), not a row of data"
                 raise self._problem(places[-1], cause, "Delete that line, or move it up if it is data.")
-            self._note_once(f"line {places[-1]:,} is passed over, as a summary ({shown(word)})")
+            self._note_once("summary", f"line {places[-1]:,} is passed over, as a summary ({shown(word)})")
             end -= 1
         return slice(start, end)
 
-    def _note_once(self, text: str) -> None:
-        if text not in self._noted:
-            self._noted.add(text)
+    def _note_once(self, topic: str, text: str) -> None:
+        if topic not in self._noted:
+            self._noted.add(topic)
             note(f"{self.path.name}: {text}.")
 
 

@@ -46,19 +46,18 @@ class Records(Table):
     def __init__(self, path: Path, first: Sequence[Any]) -> None:
         self.headed = isinstance(first[0], dict)
         objects = (record for record in first if isinstance(record, dict))
-        self._names = list(dict.fromkeys(chain.from_iterable(objects))) if self.headed else [SOLE_COLUMN]
-        super().__init__(path, self._names)
+        super().__init__(path, list(dict.fromkeys(chain.from_iterable(objects))) if self.headed else [SOLE_COLUMN])
 
     def chunk(self, places: Sequence[int], records: list[Any], columns: Sequence[str]) -> Chunk:
         if not self.headed:
             return Chunk(self, places, {SOLE_COLUMN: records})
         try:
-            names = {column: self._names[self.columns.index(column)] for column in columns}
-            return Chunk(self, places, {c: list(map(dict.get, records, repeat(name))) for c, name in names.items()})
+            cells = {column: list(map(dict.get, records, repeat(self.names_in_file[column]))) for column in columns}
         except TypeError:
             row = next(row for row, record in enumerate(records) if not isinstance(record, dict))
             where = Chunk(self, places, {}).where(row)
             raise InputError(f"{where}: it is not an object, as the first row is. Give every row its names.") from None
+        return Chunk(self, places, cells)
 
 
 class JsonLines(Records):

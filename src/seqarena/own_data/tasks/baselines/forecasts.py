@@ -1,15 +1,15 @@
 """What a forecaster would try before any network: the mean, the last value, the last season, and least squares."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 from jaxtyping import Float, Float64, Int64
 from numpy import ndarray
 
 from seqarena.own_data.examples.steps import StepExamples
-from seqarena.own_data.tasks.baselines.linear import MOST_EXAMPLES, Candidate, some_of
+from seqarena.own_data.tasks.baselines.linear import MOST_EXAMPLES, Answers, Candidate, some_of
 from seqarena.own_data.tasks.target_types import LAST_VALUE, MEAN
 from seqarena.tasks.base import Indices
 
@@ -34,17 +34,17 @@ class Forecaster:
         return self.steps.data.targets
 
     def candidates(self) -> Iterator[Candidate]:
-        yield LAST_VALUE, [partial(self._flat, partial(self._seasonal, 1))]
+        yield LAST_VALUE, [self._answers(self._seasonal, 1)]
         mean = "always answer each series' training mean" if self.by_series else MEAN
         yield mean, [lambda name, indices: np.tile(self.mean[self.steps.origins[name][indices]], len(self.steps.leads))]
         for period in self._periods():
-            yield f"repeat the season of {period:,} steps", [partial(self._flat, partial(self._seasonal, period))]
+            yield f"repeat the season of {period:,} steps", [self._answers(self._seasonal, period)]
         lags, weights = self._least_squares()
         what = f"the target's last {lags:,} steps" if lags > 1 else "the target's last step"
-        yield f"a linear model of {what}", [partial(self._flat, partial(self._linear, lags, weights))]
+        yield f"a linear model of {what}", [self._answers(self._linear, lags, weights)]
 
-    def _flat(self, forecast: "partial[Forecasts]", name: str, indices: Indices) -> Float64[ndarray, "example size"]:
-        return forecast(self.steps.origins[name][indices]).reshape(len(indices), -1)
+    def _answers(self, forecast: Callable[..., Forecasts], *fitted: object) -> Answers:
+        return lambda name, indices: forecast(*fitted, self.steps.origins[name][indices]).reshape(len(indices), -1)
 
     def _seasonal(self, period: int, origins: Indices) -> Forecasts:
         """Where the series is younger than a season, its last value."""
