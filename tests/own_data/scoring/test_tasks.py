@@ -175,3 +175,14 @@ def test_the_manuals_example_runs_as_written(here):
             result = cli(*arguments)
             assert result.exit_code == 0, result.stderr
     assert set(printed.split()) <= set(result.stdout.split()), result.stdout
+
+
+def test_a_lone_probability_is_not_taken_for_that_of_another_label_than_its_name_says(write):
+    write("mail.csv", text=[f"letter number {n}" for n in range(40)], label=["ham", "spam"] * 20)
+    examples = exported("mail.csv")
+    spam = [0.75 if label == "spam" else 0.25 for label in examples["target"]]
+    write("scores.csv", id=examples["id"], prob_spam=spam, prob_ham=[1 - p for p in spam])
+    found = seqarena.score("scores.csv", task="mail.csv", prediction="prob_spam")["metrics"]
+    assert (found["accuracy"], found["nll"]) == pytest.approx((1, math.log(4 / 3)))
+    with pytest.raises(InputError, match="named after another label"):
+        seqarena.score("scores.csv", task="mail.csv", prediction="prob_ham")

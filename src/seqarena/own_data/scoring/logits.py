@@ -62,9 +62,8 @@ class Scores:
             if (outside := (self.column.values < low) | (self.column.values > high)).any():
                 index = int(outside.argmax())
                 cause = f"holds {self.column.values[index]:g}, {what}"
-                raise self.problem(
-                    self.column.row_of(index), cause, f"Correct it, or if these are {others}, say so with --kind."
-                )
+                fix = f"Correct it, or if these are {others}, say so with --kind."
+                raise self.problem(self.column.row_of(index), cause, fix)
 
     def problem(self, row: int, cause: str, fix: str) -> InputError:
         return self.file.problem(row, "scores", cause, fix)
@@ -79,12 +78,11 @@ class Scores:
         fix = "If it is that of the positive label or of the target, give --kind probabilities."
         return self.problem(0, "may be the probability of the answer beside it, which gives no loss", fix)
 
-    def require_named_after(self, positive: str, present: Iterable[str]) -> None:
+    def require_named_after(self, positive: str, present: Iterable[str], fix: str) -> None:
         """For one score a row. A column such as prob_spam says whose it is."""
         others = (label for label in present if label != positive and label[0] != "-")  # a key has lost its sign
         if self.source.classes and self.source.classes[0] in map(key_of, others):
-            cause = f"is named after another label than the positive one, {positive}"
-            raise self.problem(0, cause, "Name that label with --positive.")
+            raise self.problem(0, f"is named after another label than the positive one, {positive}", fix)
 
     def require_normalised(self, classes: int, fix: str) -> None:
         matrix = self.column.values.reshape(-1, classes)

@@ -15,12 +15,16 @@ from seqarena.own_data.tables.cells.column import Column
 from seqarena.own_data.tables.cells.spellings import plain
 from seqarena.utils.errors import InputError
 
+Indices = Int[ndarray, " target"]
+
+_NAME_IT = "Name that label with --positive."
+
 
 @dataclass(frozen=True)
 class ScoredTargets:
     loss: Column | None
     y_true: Column | None = None
-    y_pred: Int[ndarray, " target"] | None = None
+    y_pred: Indices | None = None
     """Like `y_true`, as indices into `classes`."""
     classes: Sequence[str] = ()
     outputs: Matrix | None = None
@@ -51,20 +55,16 @@ def score_against_targets(
         cause = f"holds {column.sizes[row]:,} numbers where {y_true.sizes[row] * max(count, 1):,} were expected"
         fix = "Give one for each class, or for a text's tokens, their log-probabilities with --kind log-probabilities."
         raise scores.problem(row, cause, fix)
-    scored = _multiclass(scores, *targets.as_classes(count, scores.source), with_loss)
-    if targets.options.class_names is None:
-        _require_counted_from_zero(scores, scored)
+    y_true, classes = targets.as_classes(count, scores.source)
+    scored = _multiclass(scores, y_true, classes, with_loss)
+    if targets.options.class_names is None and not scores.source.classes and classes == list(map(str, range(count))):
+        _require_counted_from_zero(scores, y_true.values, np.asarray(scored.y_pred), count)
     return scored
 
 
-def _require_counted_from_zero(scores: Scores, scored: ScoredTargets) -> None:
+def _require_counted_from_zero(scores: Scores, y_true: Indices, y_pred: Indices, count: int) -> None:
     """Without a target 0, the labels may count from 1, as in MATLAB and R, unless the predictions show otherwise."""
-    assert scored.y_true is not None
-    assert scored.y_pred is not None
-    count, y_true = len(scored.classes), scored.y_true.values
-    if scores.source.classes or list(scored.classes) != list(map(str, range(count))) or y_true.min() == 0:
-        return
-    if (scored.y_pred == y_true).sum() <= 2 * (scored.y_pred + 1 == y_true).sum():
+    if y_true.min() > 0 and (y_pred == y_true).sum() <= 2 * (y_pred + 1 == y_true).sum():
         raise InputError(
             f"In {scores.file.path}, no target is 0, so the first of the {count:,} scores may belong to the label 0 "
             f"or to the label 1. Say which, with --classes 0..{count - 1} or --classes 1..{count}."
@@ -100,7 +100,7 @@ def _one_score_per_row(scores: Scores, targets: TargetColumns) -> ScoredTargets:
     if scores.kind == LOG_PROBS or (len(present) > 2 and targets.options.positive is None):
         return _per_target(scores, targets)
     positive = str(targets.positive(present))
-    scores.require_named_after(positive, present)
+    scores.require_named_after(positive, present, _NAME_IT)
     bits = targets.y_true.values == targets.labels.codes.get(positive, -1)
     loss, y_pred = scores.binary(scores.column, bits[:, None], f"the label {positive}")
     other = next((label for label in present if label != positive), "0" if positive == "1" else f"not {positive}")
@@ -113,17 +113,13 @@ def _one_score_per_target(scores: Scores, targets: TargetColumns, with_loss: boo
     if not set(targets.labels_in(y_true.values)) <= {"0", "1"}:
         return _per_target(scores, targets)
     bits, size = y_true.values == targets.labels.codes.get("1", -1), column.width or column.size
-    if (
-        size
-        and (bits.reshape(-1, size).sum(axis=1) == 1).all()
-        and (scores.kind in (None, LOGITS) or scores.normalised(size))
-    ):
+    is_one_hot = size and (bits.reshape(-1, size).sum(axis=1) == 1).all()
+    if size and is_one_hot and (scores.kind in (None, LOGITS) or scores.normalised(size)):
         hot = Column(bits.reshape(-1, size).argmax(axis=1), column.sizes // size)
         return _multiclass(scores, hot, [str(number) for number in range(size)], with_loss)
     if scores.kind == LOG_PROBS:
         return _per_target(scores, targets)
-    if size is None:
-        size = 1  # rows of unequal length are sequences of single bits
+    size = size or 1  # rows of unequal length are sequences of single bits
     loss, y_pred = scores.binary(column, bits.reshape(-1, size), f"{size:,} yes-or-no answers, whose losses are added")
     y_bits = Column(bits.astype(np.int32), y_true.lengths)
     return ScoredTargets(Column(loss, column.sizes // size), y_bits, y_pred.ravel().astype(np.int32), ["0", "1"])
@@ -152,7 +148,7 @@ def positive_scores(scores: Scores, targets: TargetColumns, beside_labels: bool)
         fix = "If it is that of the positive label, name its column with --prediction."
         raise scores.problem(0, "may be the score of the answer beside it", fix)
     else:
-        scores.require_named_after(positive, present)
+        scores.require_named_after(positive, present, _NAME_IT)
         values = scores.column.values
     return {"positive_score": values, "is_positive_target": y_true.values == targets.labels.codes.get(positive, -1)}
 

@@ -32,13 +32,9 @@ SAME_SETTINGS = (
 
 class FileModel:
     def __init__(self, file: PredictionFile, eval_split: EvalSplit, options: ScoreOptions) -> None:
-        self.file, self.eval_split, self.targets, table = (
-            file,
-            eval_split,
-            eval_split.task.signature.targets,
-            file.table,
-        )
-        named = file.table.all_named(options.prediction, "--prediction")
+        self.file, self.eval_split, self.targets = file, eval_split, eval_split.task.signature.targets
+        table = file.table
+        named = table.all_named(options.prediction, "--prediction")
         taken = [file.id, *(column for column, key in table.keys.items() if key in column_names.TARGET and not named)]
         predicted, self._source = find_prediction_columns(table, named, options.kind, taken)
         self._labels, self._options = Labels(), options
@@ -90,9 +86,8 @@ class FileModel:
         """The answers that stand for a label in another spelling. The task itself says which of its labels differ."""
         alike = Counter(map(plain, index_of))
         labels = {plain(label): label for label in index_of if alike[plain(label)] == 1}
-        near = {
-            name: labels[key] for name in self._labels.names if name not in index_of and (key := plain(name)) in labels
-        }
+        others = (name for name in self._labels.names if name not in index_of)
+        near = {name: labels[key] for name in others if (key := plain(name)) in labels}
         self._options.require_one_spelling([*near.values(), *near], "labels", self.file.path)
         return {name: index_of[label] for name, label in near.items() if self._options.spellings == "same"}
 
@@ -149,9 +144,8 @@ class FileModel:
             taken = self._take("scores", scores.column, rows, part.sizes * size)
             if isinstance(self.targets, Bits):
                 if taken.width not in (None, size):
-                    raise scores.problem(
-                        int(rows[0]), f"holds lists of {taken.width}", f"Put the {size} on the last axis."
-                    )
+                    fix = f"Put the {size} on the last axis."
+                    raise scores.problem(int(rows[0]), f"holds lists of {taken.width}", fix)
                 return PerTargetOutputs(*scores.binary(taken, y_true > 0, f"{size:,} yes-or-no answers"))
             output = scores.multiclass(Column(self._in_class_order(scores, taken)), y_true, size, with_loss=True)
             if output.loss is None:
@@ -161,7 +155,10 @@ class FileModel:
         if scores.kind == PROBABILITIES and self._predictions is not None and not scores.source.kind_given:
             raise scores.ambiguous_probability()
         if isinstance(self.targets, Classes) and size == 2 and scores.kind not in (LOG_PROBS, LOSSES):
-            loss, bits = scores.binary(taken, y_true[:, None] > 0, f"the label {(self.eval_split.classes or '01')[1]}")
+            other, positive = self.eval_split.classes or ("0", "1")
+            others = [other] if self.eval_split.names_labels else [other, "0"]
+            scores.require_named_after(positive, others, f"Give the score of {positive}, or a column for each label.")
+            loss, bits = scores.binary(taken, y_true[:, None] > 0, f"the label {positive}")
             return PerTargetOutputs(loss, bits[:, 0].astype(np.int64))
         return PerTargetOutputs(scores.target_losses(taken))
 
