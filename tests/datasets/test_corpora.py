@@ -11,7 +11,7 @@ import pytest
 from official_files import parquet_bytes, spaced, tar_bytes, write
 
 from seqarena.datasets.store import DataStore
-from seqarena.datasets.text import corpus_files, corpus_split
+from seqarena.datasets.text import corpora, corpus_files
 from seqarena.datasets.text.corpora import load_text, load_tokens, load_vocabulary
 from seqarena.datasets.text.vocabulary import Vocabulary
 from seqarena.papers.tcn.readers import lambada, text8
@@ -47,7 +47,8 @@ def test_a_vocabulary_survives_json_and_refuses_other_formats():
     vocabulary = Vocabulary.from_counts({"é": 2, "a": 2, "\n": 1}, "character", "\n")
     document = json.loads(json.dumps(vocabulary.to_json()))
     again = Vocabulary.from_json(document)
-    assert (again, again.start, again.unknown, again.encode(iter("éa\n")).tolist()) == (vocabulary, 2, None, [1, 0, 2])
+    assert again.fingerprint == vocabulary.fingerprint
+    assert (again.start, again.unknown, again.encode("éa\n").tolist()) == (2, None, [1, 0, 2])
     with pytest.raises(InputError, match="'z' is not in the training text"):
         again.encode("az")
     with pytest.raises(InputError, match="format 99"):
@@ -80,7 +81,7 @@ def test_ptb_characters_come_from_either_file(tmp_path, characters):
 @pytest.mark.parametrize("packed", [False, True])
 def test_wikitext_gives_blank_lines_an_eos_across_blocks(tmp_path, monkeypatch, packed):
     monkeypatch.setattr(corpus_files, "BLOCK_BYTES", 100)
-    monkeypatch.setattr(corpus_split, "BLOCK_BYTES", 10)
+    monkeypatch.setattr(corpora, "BLOCK_BYTES", 10)
     lines = files.write_wikitext(tmp_path, packed=packed)
     for split in lines:
         assert decoded(tmp_path, "wikitext-103", split) == words_of(lines[split])

@@ -12,7 +12,7 @@ from seqarena.datasets.store import DataStore
 from seqarena.datasets.text.corpora import load_text, load_tokens, load_vocabulary
 from seqarena.papers.tcn.readers.lambada import load_passages
 from seqarena.papers.tcn.readers.mnist import load_mnist
-from seqarena.papers.tcn.readers.music import load_jsb, load_nottingham
+from seqarena.papers.tcn.tasks.music import load_jsb, load_nottingham
 
 
 def needs(real_data, *files):

@@ -1,10 +1,14 @@
 """Images in grey: a user's own, and a data set's."""
 
 import io
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 from jaxtyping import UInt8
+
+from seqarena.datasets.io.parquet import numbered_rows
+from seqarena.datasets.io.reading import DataError, reading
 
 
 def read_grey_image(path: str, side: int) -> UInt8[np.ndarray, "side side"] | None:
@@ -36,3 +40,13 @@ def decode_grey(content: bytes, side: int) -> bytes:
     if size != (side, side):
         raise ValueError(f"it is {size[0]}×{size[1]}, not {side}×{side}")
     return pixels
+
+
+def grey_rows(paths: Sequence[Path], column: str, side: int) -> Iterator[tuple[bytes, int]]:
+    """The pixels and label of each row of a Parquet copy of pictures in ten classes."""
+    for number, (cell, label) in numbered_rows(paths, column, "label"):
+        if not isinstance(cell, dict) or label not in range(10):
+            raise DataError(paths[0], f"row {number:,} is not a picture with a label from 0 to 9")
+        with reading(f"the image in row {number:,} of {paths[0]}"):
+            pixels = decode_grey(cell.get("bytes") or b"", side)
+        yield pixels, int(label)

@@ -37,8 +37,7 @@ class Files:
         if count == official.count and official.fingerprint not in (None, fingerprint):
             note = f"the official number of {official.unit}, but other content"
             return Provenance(origin="modified", fingerprint=fingerprint, note=note)
-        if official.count is None:
-            raise ValueError("The catalogue has no official count to compare with.")
+        assert official.count is not None  # only lists of words and classes lack one
         return Provenance.counted(fingerprint, count, official.count, official.unit)
 
 

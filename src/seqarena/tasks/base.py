@@ -72,9 +72,8 @@ class Sampled(Task[S]):
 
     def within(self, name: str, limit: int | None) -> Int64[ndarray, " example"]:
         """The examples that a limit leaves."""
-        size = self.size(name)
-        count = min(size, limit or size)
-        return spread_over(size, count) if self.spreads else np.arange(count)
+        count = self.scored_size(name, limit)
+        return spread_over(self.size(name), count) if self.spreads else np.arange(count)
 
 
 class IndexedTask(Sampled[S]):

@@ -15,6 +15,7 @@ from seqarena.core.task import BatchRequest
 from seqarena.datasets.store import DataStore
 from seqarena.tasks.base import IndexedTask, Indices
 from seqarena.tasks.buckets import bucketed, longest_first
+from seqarena.utils.caching import cached_method
 from seqarena.utils.errors import InputError
 
 
@@ -36,17 +37,12 @@ class StoredTask(IndexedTask[S], Generic[S, E]):
     def store(self) -> DataStore:
         return DataStore(self.resources.data_dir)
 
-    @cached_property
-    def _opened(self) -> dict[str, E]:
-        return {}
-
+    @cached_method
     def examples(self, name: str) -> E:
-        if name not in self._opened:
-            if not len(examples := self.open(name)):
-                fix = "Give more data" if self.resources.path else "Name a folder with more of them with --data-dir"
-                raise InputError(f"The examples are too few to leave one for the {name} split. {fix}.")
-            self._opened[name] = examples
-        return self._opened[name]
+        if not len(examples := self.open(name)):
+            fix = "Give more data" if self.resources.path else "Name a folder with more of them with --data-dir"
+            raise InputError(f"The examples are too few to leave one for the {name} split. {fix}.")
+        return examples
 
     def provenance(self, split: str) -> Provenance:
         return self.examples(split).provenance

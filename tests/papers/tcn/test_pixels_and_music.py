@@ -8,7 +8,7 @@ from official_files import idx_bytes, parquet_bytes, write, write_mnist, write_m
 
 from seqarena.datasets.store import DataStore
 from seqarena.papers.tcn.readers.mnist import load_mnist
-from seqarena.papers.tcn.readers.music import load_jsb, load_nottingham
+from seqarena.papers.tcn.tasks.music import load_jsb, load_nottingham
 from seqarena.utils.errors import InputError
 
 IMAGES, LABELS = "mnist/t10k-images-idx3-ubyte.gz", "mnist/t10k-labels-idx1-ubyte.gz"

@@ -27,6 +27,10 @@ def read_column(paths: Sequence[Path], column: str, rows: int = 4096) -> Iterato
                 raise ValueError(describe(error)) from error
 
 
+def numbered_rows(paths: Sequence[Path], *columns: str, rows: int = 4096) -> Iterator[tuple[int, tuple[Any, ...]]]:
+    return enumerate(zip(*(read_column(paths, column, rows) for column in columns), strict=True), 1)
+
+
 def read_strings(paths: Sequence[Path], rows: int = 4096) -> Iterator[str]:
     for path in paths:
         for value in read_column([path], "text", rows):

@@ -12,7 +12,7 @@ PTB = DataSet(
     licence="Not stated; the underlying treebank is LDC material",
     citation="Marcus, Santorini and Marcinkiewicz (1993), the Penn Treebank, as prepared by Mikolov et al. (2010)",
     tasks={"ptb-word": "word/", "ptb-char": "char/"},
-    reader="datasets.text.corpus_split:open_ptb",
+    reader="datasets.text.corpora:open_ptb",
     corpora={
         "ptb-word": "datasets.text.corpus_files:PTB_WORDS",
         "ptb-char": "datasets.text.corpus_files:PTB_CHARACTERS",
@@ -67,7 +67,7 @@ WIKITEXT_103 = DataSet(
     licence="CC BY-SA",
     citation="Merity, Xiong, Bradbury and Socher (2016), Pointer sentinel mixture models",
     tasks={"wikitext-103": ""},
-    reader="datasets.text.corpus_split:open_wikitext",
+    reader="datasets.text.corpora:open_wikitext",
     corpora={"wikitext-103": "datasets.text.corpus_files:WIKITEXT"},
     parts={
         "train": DataSetPart((("wiki.train.tokens",), _WIKI_TRAIN), 103_227_021, "tokens"),

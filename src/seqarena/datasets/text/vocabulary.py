@@ -1,6 +1,6 @@
 """The symbols of a corpus, numbered the same way in every process."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import repeat
@@ -41,12 +41,6 @@ class Vocabulary:
     def __contains__(self, token: str) -> bool:
         return token in self._ids
 
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Vocabulary) and self.fingerprint == other.fingerprint
-
-    def __hash__(self) -> int:
-        return hash(self.fingerprint)
-
     @cached_property
     def fingerprint(self) -> str:
         lengths = np.fromiter(map(len, self.tokens), np.int64, len(self))
@@ -60,9 +54,8 @@ class Vocabulary:
     def _ids(self) -> dict[str, int]:
         return {token: number for number, token in enumerate(self.tokens)}
 
-    def encode(self, tokens: Iterable[str]) -> Int64[np.ndarray, " length"]:
+    def encode(self, symbols: Sequence[str]) -> Int64[np.ndarray, " length"]:
         """Unknown words become <unk>; an unknown character is an error."""
-        symbols = tokens if isinstance(tokens, list | str) else list(tokens)
         ids = np.fromiter(map(self._ids.get, symbols, repeat(-1)), np.int64, len(symbols))
         outside = np.flatnonzero(ids < 0)
         if self.unknown is not None:

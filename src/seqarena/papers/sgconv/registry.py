@@ -2,23 +2,18 @@
 
 from seqarena.core.wing import Command, Entry, Wing
 
+_LRA = "papers.sgconv.lra.tasks"
+_HOSTS = "papers.sgconv.hosts"
+
 TASKS = {
-    "lra-listops": Entry(
-        "papers.sgconv.lra.tasks.listops:ListOps", "Evaluate nested list operations of up to 2,000 symbols"
-    ),
-    "lra-text": Entry(
-        "papers.sgconv.lra.tasks.documents:Reviews", "Tell good from bad IMDb reviews, read as up to 4,096 bytes"
-    ),
-    "lra-retrieval": Entry(
-        "papers.sgconv.lra.tasks.documents:Citations", "Tell whether a citation links two papers of 4,000 bytes"
-    ),
-    "lra-image": Entry(
-        "papers.sgconv.lra.tasks.pixels:GreyCifar", "Classify grey CIFAR-10 images read one pixel at a time"
-    ),
+    "lra-listops": Entry(f"{_LRA}.listops:ListOps", "Evaluate nested list operations of up to 2,000 symbols"),
+    "lra-text": Entry(f"{_LRA}.documents:Reviews", "Tell good from bad IMDb reviews, read as up to 4,096 bytes"),
+    "lra-retrieval": Entry(f"{_LRA}.documents:Citations", "Tell whether a citation links two papers of 4,000 bytes"),
+    "lra-image": Entry(f"{_LRA}.pixels:GreyCifar", "Classify grey CIFAR-10 images read one pixel at a time"),
     "lra-pathfinder": Entry(
-        "papers.sgconv.lra.tasks.pixels:Pathfinder", "Tell whether a dashed curve joins two discs, in 1,024 pixels"
+        f"{_LRA}.pixels:Pathfinder", "Tell whether a dashed curve joins two discs, in 1,024 pixels"
     ),
-    "lra-pathx": Entry("papers.sgconv.lra.tasks.pixels:PathX", "Pathfinder in 16,384 pixels"),
+    "lra-pathx": Entry(f"{_LRA}.pixels:PathX", "Pathfinder in 16,384 pixels"),
     "speech-commands": Entry(
         "papers.sgconv.speech.tasks:SpeechCommands", "Recognise 35 spoken words from 16,000 raw samples"
     ),
@@ -38,18 +33,14 @@ TASKS = {
     "imagenet": Entry("papers.sgconv.imagenet.task:ImageNet", "Classify photographs into 1,000 classes"),
 }
 MODELS = {
-    "bert": Entry(
-        "papers.sgconv.hosts.bert:Bert", "Bidirectional Transformer encoder (Devlin et al. 2018)", is_host=True
-    ),
+    "bert": Entry(f"{_HOSTS}.bert:Bert", "Bidirectional Transformer encoder (Devlin et al. 2018)", is_host=True),
     "sgconv-bert": Entry(None, "BERT with SGConv in place of some attention layers", stands_for="bert+sgconv"),
     "transformer-xl": Entry(
-        "papers.sgconv.hosts.transformer_xl:TransformerXl",
-        "Attention with segment memory (Dai et al. 2019)",
-        is_host=True,
+        f"{_HOSTS}.transformer_xl:TransformerXl", "Attention with segment memory (Dai et al. 2019)", is_host=True
     ),
     "sgconv-xl": Entry(None, "Short-window attention mixed with causal SGConv", stands_for="transformer-xl+sgconv"),
     "convnext": Entry(
-        "papers.sgconv.hosts.convnext:ConvNext", "Convolutional network for images (Liu et al. 2022)", is_host=True
+        f"{_HOSTS}.convnext:ConvNext", "Convolutional network for images (Liu et al. 2022)", is_host=True
     ),
     "sgconvnext": Entry(
         None, "ConvNeXt with SGConv in place of its depthwise convolution", stands_for="convnext+sgconv"

@@ -49,7 +49,7 @@ JSB = DataSet(
     licence="Not stated",
     citation=f"{_MUSIC_CITATION}; Allan and Williams (2005)",
     tasks={"jsb": ""},
-    reader="papers.tcn.readers.music:load_jsb",
+    reader="papers.tcn.tasks.music:load_jsb",
     parts={
         "train": DataSetPart(_JSB_FORMS, 13_807, "frames", "96bb2555b816d699"),
         "valid": DataSetPart(_JSB_FORMS, 4_602, "frames", "09efa6b1a9040190"),
@@ -72,7 +72,7 @@ NOTTINGHAM = DataSet(
     licence="Not stated",
     citation=f"{_MUSIC_CITATION}; tunes collected by Eric Foxley",
     tasks={"nottingham": ""},
-    reader="papers.tcn.readers.music:load_nottingham",
+    reader="papers.tcn.tasks.music:load_nottingham",
     parts={
         "train": DataSetPart((("Nottingham.mat",),), 176_561, "frames", "d1f207e193931237"),
         "valid": DataSetPart((("Nottingham.mat",),), 45_513, "frames", "82c1fb5319913d5b"),

@@ -49,8 +49,8 @@ class Probe(GradedTask[P], Answerable):
     @abstractmethod
     def example(self, generator: Generator, length: int, training: bool) -> Example: ...
 
-    @abstractmethod
-    def trivial_answers(self, batch: Batch) -> Int64[ndarray, " target"] | int: ...
+    def trivial_answers(self, batch: Batch) -> Int64[ndarray, " target"] | int:
+        return 0
 
     def draw_length(self, name: str, generator: Generator) -> int:
         return self.length_of(name)
@@ -72,9 +72,8 @@ class Probe(GradedTask[P], Answerable):
     def train_batches(self, request: BatchRequest) -> Sequence[Batch]:
         if self.settings.train_size is not None:
             return super().train_batches(request)
-        return [
-            self.batch("train", np.random.default_rng([request.seed, request.step]).integers(2**62, size=request.size))
-        ]
+        fresh = np.random.default_rng([request.seed, request.step]).integers(2**62, size=request.size)
+        return [self.batch("train", fresh)]
 
     def baseline_scores(self, batch: Batch) -> Scored:
         return guessing(batch, self.signature.targets.size, self.trivial_answers(batch))

@@ -155,14 +155,11 @@ class MadSelectiveCopy(SelectiveCopy):
     """Tokens lie at random places among blanks. After one marker, they are due in their order at further blanks."""
 
     input_form = 'the tokens among their blanks, without the marker, as in "14 7 14 14 3 14"'
+    lowest = 0
 
     @property
     def blank(self) -> int:
         return self.settings.vocabulary - 2
-
-    @property
-    def lowest(self) -> int:
-        return 0
 
     def cue(self, count: int) -> Ids:
         return np.array([self.settings.vocabulary - 1] + [self.blank] * count)
@@ -188,9 +185,6 @@ class Compression(TokenProbe[CompressionConfig]):
     def example(self, generator: Generator, length: int, training: bool) -> Example:
         tokens = generator.integers(self.settings.vocabulary - 1, size=length - 1)
         return np.append(tokens, self.settings.vocabulary - 1), np.append(tokens, UNSCORED)
-
-    def trivial_answers(self, batch: Batch) -> int:
-        return 0
 
     def prompt(self, text: str) -> Prompt:
         inputs = np.append(self.typed(text), self.settings.vocabulary - 1)

@@ -103,15 +103,12 @@ class SelectiveCopy(TokenProbe[CopyConfig]):
     metrics = (ACCURACY, FULLY_CORRECT)
     baseline = "always answer 1 (1 / the number of tokens that can be copied)"
     input_form = 'the tokens among their blanks, without the markers, as in "0 7 0 0 3 0"'
+    lowest = 1
+    """The first of the tokens that can be copied, which are all but the blank and the marker."""
 
     @property
     def blank(self) -> int:
         return 0
-
-    @property
-    def lowest(self) -> int:
-        """The first of the tokens that can be copied, which are all but the blank and the marker."""
-        return 1
 
     def cue(self, count: int) -> Ids:
         """What ends a row. The answers are due at its last `count` positions."""

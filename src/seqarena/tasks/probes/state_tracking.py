@@ -100,9 +100,6 @@ class Parity(Tracking[LastAnswerConfig]):
                 targets[-1] ^= 1
         return examples
 
-    def trivial_answers(self, batch: Batch) -> int:
-        return 0
-
     def prompt(self, text: str) -> Prompt:
         if not re.fullmatch("[01]+", bits := re.sub(r"[\s,]", "", text)):
             raise self.unreadable(text)
@@ -132,9 +129,6 @@ class ModularArithmetic(Tracking[ArithmeticConfig]):
         steps = (_nested if self.settings.brackets else _flat)(generator, length)
         inputs, targets = np.array([*steps, (EQUALS, steps[-1][1])]).T
         return inputs, targets if training and self.settings.dense_targets else _only_the_last(targets)
-
-    def trivial_answers(self, batch: Batch) -> int:
-        return 0
 
     def prompt(self, text: str) -> Prompt:
         symbols = re.sub(r"\s", "", text).replace("×", "*").replace("−", "-").removesuffix("=")

@@ -21,6 +21,7 @@ from seqarena.tasks.base import IndexedTask, Indices
 from seqarena.tasks.labels import likeliest
 from seqarena.tasks.stored import BucketedTask
 from seqarena.tasks.text.wordpiece import WordPieces, count_words
+from seqarena.utils.caching import cached_method
 
 PAIR_MARK = "|||"
 
@@ -99,14 +100,12 @@ class TextTask(EncoderTask[T], BucketedTask[T, Texts], Answerable):
     def rough_length(self, text: str) -> int:
         return len(text.split())
 
-    @cached_property
-    def _lengths(self) -> dict[str, Int64[ndarray, " example"]]:
-        return {}
+    @cached_method
+    def _lengths(self, name: str) -> Int64[ndarray, " example"]:
+        return np.array([sum(map(self.rough_length, row)) for row in self.examples(name).rows])
 
     def lengths(self, name: str, indices: Indices) -> Int64[ndarray, " batch"]:
-        if name not in self._lengths:
-            self._lengths[name] = np.array([sum(map(self.rough_length, row)) for row in self.examples(name).rows])
-        return self._lengths[name][indices]
+        return self._lengths(name)[indices]
 
     def training_words(self) -> Mapping[str, int]:
         return count_words(text for row in self.examples("train").rows for text in row)

@@ -18,14 +18,14 @@ from seqarena.core.signature import Signature, Tokens
 from seqarena.core.task import BatchRequest, Resources
 from seqarena.core.units import Units, stretches
 from seqarena.datasets.store import DataStore
-from seqarena.datasets.text.corpora import load_text, load_vocabulary
-from seqarena.datasets.text.corpus_split import corpus_named
+from seqarena.datasets.text.corpora import corpus_named, load_text, load_vocabulary
 from seqarena.datasets.text.vocabulary import Unit, Vocabulary
 from seqarena.metrics import language
 from seqarena.tasks.base import Sampled, in_order, shuffled
 from seqarena.tasks.labels import likeliest
 from seqarena.tasks.text.tokenizers import Lexicon, PretrainedLexicon, Stream, TrainingLexicon
 from seqarena.tasks.text.windows import Cut, Lanes, Stretches, Windows, probe, starts_afresh
+from seqarena.utils.caching import cached_method
 from seqarena.utils.errors import InputError
 
 _ALTERNATIVES = 5
@@ -80,7 +80,6 @@ class LanguageModelling(Sampled[WindowConfig], Continuable):
             self.baseline = "every token equally likely"
             self.metrics = self.metrics_for_tokenizer()
         self._streams: dict[str, Stream] = {}
-        self._at_hand: dict[str, str] = {}
 
     def metrics_for_tokenizer(self) -> Sequence[Metric]:
         """Perplexity per token depends on the tokeniser, so it must not be what ranks."""
@@ -141,7 +140,7 @@ class LanguageModelling(Sampled[WindowConfig], Continuable):
 
     def eval_batches(self, name: str, batch_size: int, limit: int | None) -> Iterator[Batch]:
         split, _, context = name.partition("/context=")
-        stream, targets = self.stream(split), min(self.size(name), limit or self.size(name))
+        stream, targets = self.stream(split), self.scored_size(name, limit)
         cuts: Iterator[Cut]
         if context:
             probes, rows = self._probes(split), min(64, batch_size * self.settings.window // int(context))
@@ -184,12 +183,11 @@ class LanguageModelling(Sampled[WindowConfig], Continuable):
         """The examples of a split in which each is read alone. Running text has none."""
         return ()
 
+    @cached_method
     def text_at_hand(self, split: str) -> str:
         """Empty if it would have to be downloaded."""
-        if split not in self._at_hand:
-            is_here = split in corpus_named(self.corpus).splits and self.store.locate_here(self.corpus, split)
-            self._at_hand[split] = load_text(self.store, self.corpus, split).text if is_here else ""
-        return self._at_hand[split]
+        is_here = split in corpus_named(self.corpus).splits and self.store.locate_here(self.corpus, split)
+        return load_text(self.store, self.corpus, split).text if is_here else ""
 
     def tokens_spell_out(self, split: str) -> bool:
         """Whether the tokens' losses are the whole cost of the text."""
@@ -210,12 +208,8 @@ class LanguageModelling(Sampled[WindowConfig], Continuable):
         return {} if self.carried else {"lanes": "a model that carries state"}
 
     def warnings(self, split: str) -> list[str]:
-        replaced = self.stream(split).replaced
-        if not replaced:
-            return []
-        return [
-            f"{replaced:,} words of the {split} split are outside its vocabulary and scored as <unk>, which is easier"
-        ]
+        replaced, fate = self.stream(split).replaced, "outside its vocabulary and scored as <unk>, which is easier"
+        return [f"{replaced:,} words of the {split} split are {fate}"] if replaced else []
 
     def protocol(self) -> dict[str, Any]:
         return {"vocabulary": self.lexicon.description}

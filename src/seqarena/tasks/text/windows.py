@@ -7,6 +7,8 @@ import numpy as np
 from jaxtyping import Bool, Int64
 from numpy import ndarray
 
+from seqarena.tasks.base import in_order
+
 
 @dataclass(frozen=True)
 class Cut:
@@ -93,8 +95,7 @@ class Stretches:
         bounds, gaps = self._layout()
         for start, size in zip(bounds[:-1] + gaps, np.diff(bounds).tolist(), strict=True):
             windows = Windows(size, window, stride)
-            for first in range(0, len(windows), batch_size):
-                cut = windows.cut(np.arange(first, min(first + batch_size, len(windows))))
+            for cut in map(windows.cut, in_order(len(windows), batch_size, None)):
                 yield replace(cut, places=cut.places + start)
 
 

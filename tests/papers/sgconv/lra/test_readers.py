@@ -11,11 +11,11 @@ from PIL import Image
 
 from seqarena import InputError, data
 from seqarena.datasets.store import DataStore
+from seqarena.papers.sgconv.lra.readers.archive import load_pairs
 from seqarena.papers.sgconv.lra.readers.cifar import load_cifar
 from seqarena.papers.sgconv.lra.readers.imdb import load_reviews
 from seqarena.papers.sgconv.lra.readers.listops import SYMBOLS, load_listops
 from seqarena.papers.sgconv.lra.readers.pathfinder import load_pathfinder
-from seqarena.papers.sgconv.lra.readers.retrieval import load_pairs
 
 
 def listed(examples):

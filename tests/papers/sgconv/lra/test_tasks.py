@@ -78,12 +78,15 @@ def test_generated_and_easier_data_is_named_in_the_result(here):
 
 
 @pytest.mark.parametrize("name", ["lra-listops", "lra-pathfinder", "lra-pathx"])
-def test_paper_needs_the_official_files_and_planning_generates_no_split(name, here):
+def test_paper_needs_the_official_files_and_planning_generates_no_split(name, here, monkeypatch):
     with pytest.raises(seqarena.InputError, match=r"lra_release\.gz.*task\.source=generated"):
         seqarena.run(name, "tcn", preset="paper")
     task = make_task(name, source="generated")
+    source, counts = task.examples("train"), []
+    draw = source.draw
+    monkeypatch.setattr(source, "draw", lambda generator, count: counts.append(count) or draw(generator, count))
     task.provenance("train"), task.size("train"), task.warnings("train")
-    assert not task.examples("train")._blocks
+    assert 0 < sum(counts) < source.block_size
 
 
 @pytest.mark.parametrize(

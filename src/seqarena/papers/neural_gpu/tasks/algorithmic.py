@@ -4,11 +4,11 @@ import math
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import count, islice, pairwise
-from typing import Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 from numpy.random import Generator
-from pydantic import Field, PositiveInt, field_validator
+from pydantic import BeforeValidator, Field, PositiveInt, field_validator
 
 from seqarena.core.batch import Batch, Scored
 from seqarena.core.config import Config, Fraction
@@ -18,6 +18,7 @@ from seqarena.core.signature import Classes, Signature, Tokens
 from seqarena.core.task import BatchRequest, Task
 from seqarena.metrics.classification import FULLY_CORRECT, SYMBOL_ACCURACY
 from seqarena.papers.neural_gpu.tasks.algorithms import PAD, SYMBOLS, Ids, Operands, Problem
+from seqarena.tasks.labels import guessing
 from seqarena.tasks.lengths import listed_lengths
 from seqarena.utils.errors import InputError
 from seqarena.utils.hashing import fingerprint
@@ -36,7 +37,7 @@ class AlgorithmicConfig(Config):
     """The longest training example: digits in each operand for arithmetic, and otherwise symbols."""
     base: Literal[2, 4, 10] = 2
     """2, 4 or 10."""
-    test_lengths: tuple[int, ...] = (20, 25, 100, 200, 2000)
+    test_lengths: Annotated[tuple[int, ...], BeforeValidator(listed_lengths)] = (20, 25, 100, 200, 2000)
     """The lengths reported, in the same unit."""
     select_length: int | None = Field(None, ge=2, le=LARGEST)
     """The length of the validation examples; none selects inside the training range, at its end."""
@@ -50,11 +51,6 @@ class AlgorithmicConfig(Config):
     """Random test examples at each length; each hard set has an eighth as many."""
     long_eval_size: PositiveInt = 32
     """The same, for lengths beyond 1,000 symbols."""
-
-    @field_validator("test_lengths", mode="before")
-    @classmethod
-    def _listed(cls, lengths: Any) -> Any:
-        return listed_lengths(lengths)
 
     @field_validator("test_lengths")
     @classmethod
@@ -195,8 +191,7 @@ class Algorithmic(Task[AlgorithmicConfig]):
         return len(batch.inputs)
 
     def baseline_scores(self, batch: Batch) -> Scored:
-        loss = np.full(len(batch.targets), math.log(self.settings.base + 1))
-        return Scored(batch, loss, np.full_like(batch.targets, PAD))
+        return guessing(batch, self.settings.base + 1, PAD)
 
     def training_only(self, split: str) -> Sequence[str]:
         return ("bins", "patterned", "select_length", "valid_size") if split == "test" else ("bins",)

@@ -4,7 +4,6 @@ Digit d has the id d + 1, and numbers are written least significant digit first.
 """
 
 import operator
-from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -52,32 +51,8 @@ def _prefix(digits: Digits, count: int) -> Digits:
     return np.where(np.arange(len(digits)) < count, digits, 0)
 
 
-class Problem(ABC):
-    hard_sets: tuple[str, ...]
-    smallest: int
-
-    @abstractmethod
-    def length(self, size: int) -> int:
-        """The number of symbols in an example of this size."""
-
-    @abstractmethod
-    def random(self, generator: Generator, base: int, size: int) -> Operands: ...
-
-    @abstractmethod
-    def hard(self, kind: str, first: bool, generator: Generator, base: int, size: int) -> Operands:
-        """A member of a hard set. The `first` is its most extreme."""
-
-    @abstractmethod
-    def patterned(self, generator: Generator, base: int, size: int) -> Operands:
-        """Training operands with the long runs that uniform digits almost never have."""
-
-    @abstractmethod
-    def encode(self, operands: Operands, base: int, size: int) -> tuple[Ids, Ids]:
-        """The input and the target, of equal length."""
-
-
 @dataclass(frozen=True)
-class Arithmetic(Problem):
+class Arithmetic:
     """Its size is the number of digits in each of two operands."""
 
     sign: str
@@ -88,12 +63,14 @@ class Arithmetic(Problem):
         return {"+": operator.add, "*": operator.mul}[self.sign](a, b)
 
     def length(self, size: int) -> int:
+        """The number of symbols in an example of this size."""
         return 2 * size + 1
 
     def random(self, generator: Generator, base: int, size: int) -> Operands:
         return tuple(generator.integers(base, size=(2, size)))
 
     def hard(self, kind: str, first: bool, generator: Generator, base: int, size: int) -> Operands:
+        """A member of a hard set. The `first` is its most extreme."""
         a, b = self.random(generator, base, size)
         top = np.full(size, base - 1)
         if kind == "long-carry" and self.sign == "+":  # a + b = base ** size: one carry crosses every digit
@@ -111,6 +88,7 @@ class Arithmetic(Problem):
         return a, a
 
     def patterned(self, generator: Generator, base: int, size: int) -> Operands:
+        """Training operands with the long runs that uniform digits almost never have."""
         a, b = (
             runs(generator, base, size) if generator.random() < 0.7 else x for x in self.random(generator, base, size)
         )
@@ -119,14 +97,15 @@ class Arithmetic(Problem):
         return a, b
 
     def encode(self, operands: Operands, base: int, size: int) -> tuple[Ids, Ids]:
+        """The input and the target, of equal length."""
         a, b = operands
         inputs = np.concatenate([a + 1, [PLUS if self.sign == "+" else TIMES], b + 1])
         return inputs, padded(to_digits(self.calculate(to_number(a, base), to_number(b, base)), base), len(inputs))
 
 
 @dataclass(frozen=True)
-class Rewriting(Problem):
-    """Its size is the number of symbols, padding included."""
+class Rewriting:
+    """As `Arithmetic`, for one string. Its size is the number of symbols, padding included."""
 
     rewrite: Callable[[Digits], Digits]
     growth: int = 1
@@ -157,6 +136,8 @@ class Rewriting(Problem):
     def encode(self, operands: Operands, base: int, size: int) -> tuple[Ids, Ids]:
         return padded(operands[0], size), padded(self.rewrite(operands[0]), size)
 
+
+Problem = Arithmetic | Rewriting
 
 ADD, MULTIPLY = Arithmetic("+"), Arithmetic("*")
 COPY, REVERSE, SORT = Rewriting(np.copy), Rewriting(np.flip), Rewriting(np.sort)

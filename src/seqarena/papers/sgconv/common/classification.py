@@ -11,6 +11,7 @@ from pydantic import Field
 
 from seqarena.core.batch import Batch, Scored
 from seqarena.core.config import Config, S
+from seqarena.core.prompting import Prompt
 from seqarena.core.signature import Classes, Signature, Tokens
 from seqarena.datasets.store import MissingData
 from seqarena.metrics.classification import ACCURACY
@@ -48,6 +49,12 @@ def part_of(training: Examples, split: str) -> Examples:
     return training.select(hold_out(len(training))[split])
 
 
+def left_out(kind: str, skipped: Sequence[str]) -> list[str]:
+    """The warning about files that could not be read, if there are any."""
+    named = ", ".join([*skipped[:3], "..."] if skipped[3:] else skipped)
+    return [f"unreadable {kind} were left out, {len(skipped):,} in all: {named}"] if skipped else []
+
+
 class TokenClassification(Classification[S], BucketedTask[S, ExampleSource]):
     vocabulary_size: ClassVar[int] = 256
     unit: ClassVar[str] = "bytes"
@@ -70,6 +77,10 @@ class TokenClassification(Classification[S], BucketedTask[S, ExampleSource]):
         for padded, row, length in zip(inputs, rows, lengths, strict=True):
             padded[:length] = row[:length]
         return Batch(inputs, labels, lengths=lengths)
+
+    def prompt_of(self, ids: bytes, expected: str | None = None) -> Prompt:
+        note = f"Only the first {self.max_length:,} {self.unit} were read." if len(ids) > self.max_length else ""
+        return Prompt(np.array(list(ids[: self.max_length]), np.int64), expected=expected, note=note)
 
     def lengths(self, name: str, indices: Indices) -> Int64[ndarray, " batch"]:
         return self.examples(name).lengths(indices).max(axis=1).clip(max=self.max_length)

@@ -14,10 +14,11 @@ from seqarena.core.provenance import Provenance
 from seqarena.datasets.io.reading import DataError
 from seqarena.datasets.prepared import prepare, read_json, write_json
 from seqarena.datasets.store import DataStore, Files
+from seqarena.tasks.base import Indices
+from seqarena.tasks.stored import ExampleSet
 from seqarena.utils.console import progress
 from seqarena.utils.hashing import fingerprint
 
-Indices = Int64[ndarray, " example"]
 Row = UInt8[ndarray, " byte"]
 
 
@@ -29,13 +30,8 @@ class Example(NamedTuple):
     """The split, where one set of files holds them all."""
 
 
-class ExampleSource(Protocol):
+class ExampleSource(ExampleSet, Protocol):
     """A split's examples, stored or generated."""
-
-    @property
-    def provenance(self) -> Provenance: ...
-
-    def __len__(self) -> int: ...
 
     def take(self, indices: Indices) -> tuple[list[Row], Int64[ndarray, " example"]]:
         """The rows, a pair's side by side, and the labels."""
@@ -76,11 +72,8 @@ def prepare_examples(
     Examples are ordered by a hash of their input. So the order is the same however the files were packed, and the
     first few are a fair sample even of files that are sorted by label.
     """
-
-    def build(folder: Path) -> None:
-        _write(folder, read(), f"Reading {files.data_set} ({what})", files)
-
-    folder = prepare(store.cache, f"{files.data_set}/{what}", files.paths, build)
+    title = f"Reading {files.data_set} ({what})"
+    folder = prepare(store.cache, f"{files.data_set}/{what}", files.paths, lambda to: _write(to, read(), title, files))
     spans, labels, groups = (np.load(folder / f"{name}.npy") for name in ("spans", "labels", "groups"))
     about = read_json(folder / "about.json")
     content = np.asarray(np.memmap(folder / "content.bin", np.uint8, mode="r"))

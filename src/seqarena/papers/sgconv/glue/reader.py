@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from seqarena.datasets.io.parquet import is_parquet, read_column
+from seqarena.datasets.io.parquet import is_parquet, numbered_rows
 from seqarena.datasets.io.reading import DataError, as_text, open_bytes, reading
 from seqarena.datasets.store import DataStore
 from seqarena.papers.sgconv.common.tsv import read_label, read_rows
@@ -16,8 +16,8 @@ from seqarena.utils.hashing import fingerprint
 
 HIGHEST_SIMILARITY = 5.0
 
-Row = tuple[str, int, Sequence[object]]
-"""What a row is called in messages, its number, and its texts followed by its label, if it has one."""
+Row = tuple[int, Sequence[object]]
+"""Its number, and its texts followed by its label, if it has one."""
 
 
 @dataclass(frozen=True)
@@ -51,18 +51,19 @@ def load_glue(store: DataStore, name: str) -> Texts:
     task, part = name.split("/")
     files, layout, labelled = store.locate("glue", name), LAYOUTS[task], not part.startswith("test")
     path, count = files.paths[0], len(layout.in_parquet)
+    found: Iterator[Row]
     if is_parquet(path):
-        found = _from_parquet(files.paths, [*layout.in_parquet, *["label"] * labelled])
+        found = numbered_rows(files.paths, *layout.in_parquet, *["label"] * labelled)
     elif len(files.paths) == 2:
         found = _from_mrpc_corpus(path, files.paths[1], part)
     else:
         found = _from_table(path, layout.columns[: count + labelled], _COLA_HEADER if task == "cola" else ())
     rows, labels = [], []
-    for unit, number, fields in found:
+    for number, fields in found:
         if not all(isinstance(text, str) for text in fields[:count]):
-            raise DataError(path, f"{unit} {number:,} has no text")
+            raise DataError(path, f"row {number:,} has no text")
         rows.append(tuple(str(text).strip() for text in fields[:count]))
-        labels.append(_label(path, number, str(fields[-1]).strip(), layout, unit == "row") if labelled else 0)
+        labels.append(_label(path, number, str(fields[-1]).strip(), layout) if labelled else 0)
     if not rows:
         raise DataError(path, "it holds no examples")
     if not all(any(row[side] for row in rows) for side in range(count)):  # single empty texts do occur
@@ -71,8 +72,8 @@ def load_glue(store: DataStore, name: str) -> Texts:
     return Texts(rows, targets, files.provenance(fingerprint("\n".join(map("\t".join, rows)), targets), len(rows)))
 
 
-def _label(path: Path, number: int, text: str, layout: Layout, numbered: bool) -> float:
-    if layout.labels and (numbered or layout.labels[0].isdigit()):
+def _label(path: Path, number: int, text: str, layout: Layout) -> float:
+    if layout.labels and (is_parquet(path) or layout.labels[0].isdigit()):
         return read_label(path, number, text, len(layout.labels))
     try:
         value = layout.labels.index(text.lower()) if layout.labels else float(text)
@@ -99,17 +100,12 @@ def _from_table(path: Path, wanted: Sequence[str], implied_header: Sequence[str]
     places, lines = [header.index(name) for name in wanted], read_rows(path, header)
     if has_header:
         next(lines)
-    return (("line", number, [fields[place] for place in places]) for number, fields in lines)
+    return ((number, [fields[place] for place in places]) for number, fields in lines)
 
 
 def _from_mrpc_corpus(corpus: Path, dev_ids: Path, part: str) -> Iterator[Row]:
     """MRPC's development set is the pairs of the corpus's training file that a list names."""
     held = {tuple(name.strip() for name in fields) for _, fields in read_rows(dev_ids, ("id", "id"))}
-    for unit, number, fields in _from_table(corpus, ("#1 id", "#2 id", *LAYOUTS["mrpc"].columns)):
+    for number, fields in _from_table(corpus, ("#1 id", "#2 id", *LAYOUTS["mrpc"].columns)):
         if (tuple(fields[:2]) in held) == (part == "dev"):
-            yield unit, number, fields[2:]
-
-
-def _from_parquet(paths: Sequence[Path], columns: Sequence[str]) -> Iterator[Row]:
-    values = [read_column(paths, column) for column in columns]
-    return (("row", number, fields) for number, fields in enumerate(zip(*values, strict=True), 1))
+            yield number, fields[2:]

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from seqarena.core.model import Predictor
 from seqarena.models.hub.source import HubSource
-from seqarena.papers.sgconv.hosts.hub_weights import HubWeights
+from seqarena.papers.sgconv.hosts.hosting import HubWeights
 from seqarena.papers.sgconv.pretrained.encoders import HubPairTokenizer
 from seqarena.utils.hashing import fingerprint
 

@@ -8,7 +8,7 @@ import torch
 from seqarena.core.model import Predictor
 from seqarena.core.signature import Classes
 from seqarena.models.hub.source import HubSource
-from seqarena.papers.sgconv.hosts.hub_weights import HubWeights
+from seqarena.papers.sgconv.hosts.hosting import HubWeights
 from seqarena.papers.sgconv.pretrained.images import HubPreprocessor, match_synsets
 from seqarena.utils.console import warn
 from seqarena.utils.hashing import fingerprint

@@ -1,7 +1,9 @@
 """A standard backbone that hosts another layer, or starts from hub weights: `HOST[+LAYER][@hf:NAME]`."""
 
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar
 
 from pydantic import Field
 from torch import nn
@@ -10,14 +12,42 @@ from seqarena.core.config import Config, derived_config
 from seqarena.core.model import ModelSpec
 from seqarena.core.registry import short_name
 from seqarena.models.backbone import BuildContext
+from seqarena.models.hub.source import HubSource
 from seqarena.models.layer_factory import PATTERN, LayerFactory, takes_mixer
-from seqarena.papers.sgconv.hosts.hub_weights import HubWeights
 from seqarena.utils.errors import InputError
 
 
 class PatternConfig(Config):
     pattern: str = Field("ma", pattern=PATTERN, max_length=256)
     """A letter for each layer from the input on, repeated as needed: a keeps attention, and m takes the mixer."""
+
+
+class HubWeights(ABC):
+    """The weights from the hub that a host starts with."""
+
+    architecture: ClassVar[str]
+    auto_class: ClassVar[str]
+    plain: ClassVar[Mapping[str, Any]]
+    """What the hub's config must say for the model to be the one that we build."""
+    version: str
+    shape: dict[str, Any]
+    regularisation: dict[str, float]
+
+    def __init__(self, source: HubSource) -> None:
+        self.source, self.what = source, f"a {self.architecture}"
+        self.loaded = source.model(self.auto_class, self.what)
+        self.config = self.loaded.model.config
+        found = {key: getattr(self.config, key, None) for key in self.plain}
+        unlike = (f"its {key} is {value}" for key, value in found.items() if value != self.plain[key])
+        if why := next(unlike, None) or self.difference():
+            host = self.plain["model_type"]
+            raise InputError(
+                f"{source.name} is not a plain {self.architecture} ({why}). Name it alone, without {host}@."
+            )
+
+    @abstractmethod
+    def difference(self) -> str | None:
+        """Whatever else keeps a model with a plain config from being ours."""
 
 
 class Host(ModelSpec):

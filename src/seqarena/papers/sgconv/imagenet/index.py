@@ -18,7 +18,7 @@ import numpy as np
 from jaxtyping import Shaped
 from numpy import ndarray
 
-from seqarena.datasets.io.parquet import is_parquet, read_column
+from seqarena.datasets.io.parquet import is_parquet, numbered_rows
 from seqarena.datasets.io.reading import DataError, reading
 from seqarena.datasets.prepared import prepare, read_json, write_json
 from seqarena.datasets.store import Files
@@ -134,8 +134,7 @@ def _copy_parquet(paths: Sequence[Path], target: Path) -> Iterator[Place]:
         )
     with target.open("wb") as copy:
         for path in paths:
-            images, labels = (read_column([path], column, _PARQUET_ROWS) for column in ("image", "label"))
-            for row, (image, label) in enumerate(zip(images, labels, strict=True), 1):
+            for row, (image, label) in numbered_rows([path], "image", "label", rows=_PARQUET_ROWS):
                 content, name = (image.get("bytes"), image.get("path")) if isinstance(image, dict) else (image, None)
                 if not isinstance(content, bytes):
                     raise DataError(path, f"row {row:,} holds no image")

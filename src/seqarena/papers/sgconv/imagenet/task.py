@@ -19,6 +19,7 @@ from seqarena.core.signature import Classes, Images, Signature
 from seqarena.core.task import BatchRequest, Preprocessor, Resources
 from seqarena.metrics.classification import TOP1_ACCURACY, TOP5_ACCURACY
 from seqarena.metrics.language import NLL
+from seqarena.papers.sgconv.common.classification import left_out
 from seqarena.papers.sgconv.imagenet.augmentation import AugmentationConfig, CentreCrop, Picture, augment, mix
 from seqarena.papers.sgconv.imagenet.classes import CLASSES, Synsets
 from seqarena.papers.sgconv.imagenet.decoding import decode_image, in_parallel
@@ -78,20 +79,19 @@ class ImageNet(StoredTask[ImageNetConfig, ImageSplit], Answerable):
         return Signature(Images(size), Classes(CLASSES, self.synsets.synonyms), patches, causal=False, pooled=True)
 
     def open(self, name: str) -> ImageSplit:
-        return self._part("val") if name == "test" else self._of_training(name)
+        if name == "test":
+            return self._part("val")
+        images = self._part("train")
+        if len(images) < 2:
+            raise InputError(f"{images.index.root} has one image, too few to train and validate on. Add more.")
+        held = max(1, int(len(images) * self.settings.held_out))
+        return images.select(slice(held) if name == "valid" else slice(held, None))
 
     def _part(self, part: str) -> ImageSplit:
         if part not in self._parts:
             synsets = self.synsets if self.synsets.ids or not self.resources.fitted else find_synsets(self.store)
             self._parts[part] = load_images(self.store, part, synsets, self.settings.skip_unreadable)
         return self._parts[part]
-
-    def _of_training(self, split: str) -> ImageSplit:
-        images = self._part("train")
-        if len(images) < 2:
-            raise InputError(f"{images.index.root} has one image, too few to train and validate on. Add more.")
-        held = max(1, int(len(images) * self.settings.held_out))
-        return images.select(slice(held) if split == "valid" else slice(held, None))
 
     def _stacked(self, count: int, picture: Callable[[int], Picture]) -> Float32[ndarray, "batch size size 3"]:
         pixels = np.empty((count, self.preprocessor.size, self.preprocessor.size, 3), np.float32)
@@ -144,10 +144,7 @@ class ImageNet(StoredTask[ImageNetConfig, ImageSplit], Answerable):
     def warnings(self, split: str) -> list[str]:
         self.examples(split)
         own = [_SEEN] if split == "valid" and self.resources.preprocessor else []
-        if skipped := [name for part in self._parts.values() for name in part.skipped]:
-            named = ", ".join([*skipped[:3], "..."] if skipped[3:] else skipped)
-            own.append(f"unreadable images were left out, {len(skipped):,} in all: {named}")
-        return own
+        return own + left_out("images", [name for part in self._parts.values() for name in part.skipped])
 
     def prompt(self, text: str) -> Prompt:
         try:

@@ -16,7 +16,7 @@ from seqarena.datasets.io.reading import BLOCK_BYTES
 from seqarena.datasets.io.text_file import TextFile
 from seqarena.datasets.prepared import prepare, read_json, write_json
 from seqarena.datasets.store import DataStore
-from seqarena.datasets.text.corpus_split import CorpusSplit
+from seqarena.datasets.text.corpora import CorpusSplit
 from seqarena.papers.sgconv.lra.readers.imdb import load_reviews
 from seqarena.utils.hashing import fingerprint
 

@@ -26,6 +26,7 @@ from seqarena.metrics.language import NLL
 from seqarena.papers.sgconv.masked_lm.reader import NAMED_CORPORA, Words, load_words
 from seqarena.tasks.base import Indices, shuffled
 from seqarena.tasks.text.base import EncoderTask, TextConfig
+from seqarena.utils.caching import cached_method
 from seqarena.utils.errors import InputError
 from seqarena.utils.hashing import fingerprint
 
@@ -98,10 +99,6 @@ class MaskedLanguage(EncoderTask[MaskedConfig]):
     hub_role: ClassVar[str | None] = "masked-lm"
 
     @cached_property
-    def _streams(self) -> dict[str, PieceStream]:
-        return {}
-
-    @cached_property
     def _copies(self) -> dict[str, str]:
         """For the opened splits that have any: how many, and what became of them."""
         return {}
@@ -134,10 +131,9 @@ class MaskedLanguage(EncoderTask[MaskedConfig]):
         self.stream(split)
         return [self._copies[split]] if split in self._copies else []
 
+    @cached_method
     def stream(self, split: str) -> PieceStream:
-        if split not in self._streams:
-            self._streams[split] = PieceStream(self._new_words(split), self.tokenizer)
-        return self._streams[split]
+        return PieceStream(self._new_words(split), self.tokenizer)
 
     def training_words(self) -> Mapping[str, int]:
         words = self._words("train")

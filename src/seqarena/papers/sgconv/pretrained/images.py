@@ -108,10 +108,8 @@ class HubImageClassifier(HubClassifier):
         if self.loaded.missing:
             return super()._unmatched(signature)
         names, size = self.loaded.labels, signature.targets.size
-        own, train = (
-            f"{self.name} has {len(names):,} labels, such as '{names[0]}'",
-            f"seqarena run imagenet {self.name}",
-        )
+        own = f"{self.name} has {len(names):,} labels, such as '{names[0]}'"
+        train = f"seqarena run imagenet {self.name}"
         if len(names) != size:
             return InputError(f"{own}, and ImageNet has {size:,}. Choose another model, or fine-tune it with: {train}")
         return InputError(

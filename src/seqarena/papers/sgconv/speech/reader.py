@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 
-from seqarena.core.provenance import Provenance
 from seqarena.core.registry import SPLITS
 from seqarena.datasets.audio.wav import RATE
 from seqarena.datasets.io.reading import DataError, as_text, reading
@@ -38,9 +37,7 @@ def load_clips(store: DataStore, part: str = "clips") -> Examples:
     counts = np.bincount(clips.groups, minlength=len(SPLITS)).tolist()
     if clips.provenance.origin == "official" and counts != _OFFICIAL_SPLITS:
         note = f"the lists split the clips into {counts}; officially {_OFFICIAL_SPLITS}"
-        return replace(
-            clips, provenance=Provenance(origin="modified", fingerprint=clips.provenance.fingerprint, note=note)
-        )
+        return replace(clips, provenance=clips.provenance.model_copy(update={"origin": "modified", "note": note}))
     return clips
 
 

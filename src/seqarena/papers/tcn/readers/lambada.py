@@ -6,19 +6,16 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
-from typing import Literal
 
 from seqarena.core.provenance import Provenance
 from seqarena.datasets.io.parquet import is_parquet, read_strings
 from seqarena.datasets.io.reading import DataError, as_text, read_text, reading
 from seqarena.datasets.store import DataStore
+from seqarena.datasets.text.corpora import CorpusSplit
 from seqarena.datasets.text.corpus_files import Corpus, lines_of, normalise
-from seqarena.datasets.text.corpus_split import CorpusSplit
 from seqarena.datasets.text.vocabulary import END_OF_LINE, UNKNOWN
-from seqarena.utils.errors import unknown_name
 from seqarena.utils.hashing import fingerprint
 
-SPLITS = {"lambada": ("valid", "test"), "lambada-openai": ("test",)}
 WORDS = 112_745  # the size of the release's word list, by its README
 
 
@@ -29,9 +26,8 @@ class Passages:
     provenance: Provenance
 
 
-def load_passages(store: DataStore, name: Literal["lambada", "lambada-openai"], split: str) -> Passages:
-    if split not in SPLITS[name]:
-        raise unknown_name(f"split of {name}'s passages", split, SPLITS[name])
+def load_passages(store: DataStore, name: str, split: str) -> Passages:
+    """`name` is lambada or lambada-openai."""
     files = store.locate(name, split)
     (path,) = files.paths
     lines = read_strings([path]) if is_parquet(path) else read_text(path).split("\n")

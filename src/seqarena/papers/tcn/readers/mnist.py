@@ -10,8 +10,8 @@ import numpy as np
 from jaxtyping import Int64, UInt8
 
 from seqarena.core.provenance import Provenance
-from seqarena.datasets.greyscale import decode_grey
-from seqarena.datasets.io.parquet import is_parquet, read_column
+from seqarena.datasets.greyscale import grey_rows
+from seqarena.datasets.io.parquet import is_parquet
 from seqarena.datasets.io.reading import DataError, open_bytes, reading
 from seqarena.datasets.prepared import prepare, read_json, write_json
 from seqarena.datasets.store import DataStore
@@ -47,8 +47,9 @@ def load_mnist(store: DataStore, split: str) -> Digits:
 
 def _read(paths: Sequence[Path]) -> tuple[UInt8[np.ndarray, "images 784"], Int64[np.ndarray, " images"]]:
     if is_parquet(paths[0]):
-        images = _decode_pngs(paths[0])
-        labels = np.array(list(read_column(paths, "label")))
+        rows = list(grey_rows(paths, "image", _SHAPE[0]))
+        images = np.array([np.frombuffer(pixels, np.uint8) for pixels, _ in rows])
+        labels = np.array([label for _, label in rows])
     else:
         images, labels = _read_idx(paths[0], _SHAPE), _read_idx(paths[1], ())
     if len(images) != len(labels) or not len(labels):
@@ -71,11 +72,3 @@ def _read_idx(path: Path, shape: tuple[int, ...]) -> UInt8[np.ndarray, "items ..
         if len(content) != (promised := header + count * math.prod(shape)):
             raise ValueError(f"it holds {len(content):,} bytes where its header promises {promised:,}")
         return np.frombuffer(content, np.uint8, offset=header).reshape(count, *shape)
-
-
-def _decode_pngs(path: Path) -> UInt8[np.ndarray, "images 28 28"]:
-    images = bytearray()
-    for number, cell in enumerate(read_column([path], "image"), 1):
-        with reading(f"the image in row {number:,} of {path}"):
-            images += decode_grey(cell.get("bytes") or b"" if isinstance(cell, dict) else b"", _SHAPE[0])
-    return np.frombuffer(images, np.uint8).reshape(-1, *_SHAPE)

@@ -7,8 +7,8 @@ from pathlib import Path
 from seqarena.datasets.io.parquet import is_parquet, read_strings
 from seqarena.datasets.io.reading import BLOCK_BYTES, DataError, read_text
 from seqarena.datasets.store import DataStore
+from seqarena.datasets.text.corpora import CorpusSplit
 from seqarena.datasets.text.corpus_files import Corpus
-from seqarena.datasets.text.corpus_split import CorpusSplit
 
 _ALPHABET = " abcdefghijklmnopqrstuvwxyz"
 _PERCENTS = {"train": (0, 90), "valid": (90, 95), "test": (95, 100)}

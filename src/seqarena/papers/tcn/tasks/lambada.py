@@ -1,20 +1,20 @@
 """LAMBADA (Paperno et al. 2016, arXiv:1606.06031): the last word of a passage, given all the rest."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar
 
 import numpy as np
 
 from seqarena.core.batch import Batch, pad_rows
 from seqarena.core.metric import Metric
 from seqarena.core.provenance import Provenance
-from seqarena.core.task import Resources
 from seqarena.core.units import Units, independent
 from seqarena.metrics import language
 from seqarena.papers.tcn.readers.lambada import Passages, load_passages
 from seqarena.tasks.base import in_order
 from seqarena.tasks.text.language_modelling import LanguageModelling, WindowConfig
 from seqarena.tasks.text.tokenizers import Ids, TrainingLexicon
+from seqarena.utils.caching import cached_method
 from seqarena.utils.errors import InputError
 
 
@@ -30,23 +30,18 @@ class Lambada(LanguageModelling):
     unit = "word"
     metrics = (language.LAST_WORD_PERPLEXITY, language.LAST_WORD_ACCURACY, language.LAST_WORD_UNKNOWN_RATE)
     reads_answers = True
-    variant: ClassVar[Literal["lambada", "lambada-openai"]] = "lambada"
-
-    def __init__(self, settings: WindowConfig, resources: Resources) -> None:
-        super().__init__(settings, resources)
-        self._opened: dict[str, Passages] = {}
+    variant: ClassVar[str] = "lambada"
 
     def metrics_for_tokenizer(self) -> Sequence[Metric]:
         return (language.LAST_WORD_PERPLEXITY, language.LAST_WORD_ACCURACY)
 
+    @cached_method
     def passages(self, split: str) -> Passages:
         if split == "train":
             raise InputError("LAMBADA's training split is running text, with no last words. Score valid or test.")
         if isinstance(self.lexicon, TrainingLexicon) and self.lexicon.vocabulary.unit != "word":
             raise InputError("LAMBADA is scored by word, but this model reads by character. Choose another task.")
-        if split not in self._opened:
-            self._opened[split] = load_passages(self.store, self.variant, split)
-        return self._opened[split]
+        return load_passages(self.store, self.variant, split)
 
     def passage_texts(self, split: str) -> Sequence[str]:
         return () if split == "train" else self.passages(split).texts
@@ -82,9 +77,8 @@ class Lambada(LanguageModelling):
             targets = np.concatenate([ids[-pieces:] for ids, pieces in rows])
             starts, positions = lengths - [pieces for _, pieces in rows], np.arange(inputs.shape[1])
             scored = (positions >= starts[:, None]) & (positions < lengths[:, None])
-            yield Batch(inputs, targets, scored, lengths, facts={"unknown": self.unknown(targets)}).numbered(
-                numbers[order[places]]
-            )
+            batch = Batch(inputs, targets, scored, lengths, facts={"unknown": self.unknown(targets)})
+            yield batch.numbered(numbers[order[places]])
 
     def units(self, name: str, limit: int | None) -> Units:
         return independent(self.scored_size(name, limit))

@@ -11,7 +11,9 @@ from numpy import ndarray
 
 from seqarena.core.provenance import Provenance
 from seqarena.core.registry import SPLITS
-from seqarena.papers.sgconv.common.examples import Indices, Row
+from seqarena.papers.sgconv.common.examples import Row
+from seqarena.tasks.base import Indices
+from seqarena.utils.caching import cached_method
 from seqarena.utils.hashing import fingerprint
 
 Item = TypeVar("Item")
@@ -24,7 +26,6 @@ class Generated(ABC, Generic[Item]):
 
     def __init__(self, split: str, size: int) -> None:
         self._stream, self._size = SPLITS.index(split), size
-        self._blocks: dict[int, list[Item]] = {}
 
     @abstractmethod
     def draw(self, generator: np.random.Generator, count: int) -> list[Item]: ...
@@ -42,10 +43,9 @@ class Generated(ABC, Generic[Item]):
     def items(self, indices: Indices) -> list[Item]:
         return [self._block(index // self.block_size)[index % self.block_size] for index in indices.tolist()]
 
+    @cached_method
     def _block(self, number: int) -> list[Item]:
-        if number not in self._blocks:
-            self._blocks[number] = self.draw(np.random.default_rng([self._stream, number]), self.block_size)
-        return self._blocks[number]
+        return self.draw(np.random.default_rng([self._stream, number]), self.block_size)
 
     @cached_property
     def provenance(self) -> Provenance:

@@ -14,7 +14,7 @@ import numpy as np
 from jaxtyping import Bool, Complex64, Float, Float32
 from numpy import ndarray
 
-from seqarena.papers.sgconv.common.examples import Indices
+from seqarena.tasks.base import Indices
 
 Dashes = Complex64[ndarray, "image dash 2"]
 """The tail and the head of each dash; NaN where there is none."""

@@ -11,9 +11,10 @@ import numpy as np
 from jaxtyping import Bool, Int64, UInt8
 from numpy import ndarray
 
-from seqarena.papers.sgconv.common.examples import Indices, Row
+from seqarena.papers.sgconv.common.examples import Row
 from seqarena.papers.sgconv.lra.generators.base import Generated
 from seqarena.papers.sgconv.lra.readers.listops import CLOSE, MIN
+from seqarena.tasks.base import Indices
 
 _DEPTH, _MOST_ARGUMENTS, _OPERATOR_SHARE = 10, 10, 0.25
 _TREES_AT_ONCE = 256

@@ -8,9 +8,10 @@ import numpy as np
 from jaxtyping import Complex64, Float32, Int64
 from numpy import ndarray
 
-from seqarena.papers.sgconv.common.examples import Indices, Row
+from seqarena.papers.sgconv.common.examples import Row
 from seqarena.papers.sgconv.lra.generators.base import Generated
 from seqarena.papers.sgconv.lra.generators.curves import STYLES, Dashes, add_distractors, two_curves
+from seqarena.tasks.base import Indices
 
 
 class Scene(NamedTuple):

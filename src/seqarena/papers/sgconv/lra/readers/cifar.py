@@ -8,9 +8,9 @@ import numpy as np
 from jaxtyping import UInt8
 from numpy import ndarray
 
-from seqarena.datasets.greyscale import decode_grey
-from seqarena.datasets.io.parquet import is_parquet, read_column
-from seqarena.datasets.io.reading import DataError, open_bytes, reading
+from seqarena.datasets.greyscale import grey_rows
+from seqarena.datasets.io.parquet import is_parquet
+from seqarena.datasets.io.reading import open_bytes, reading
 from seqarena.datasets.store import DataStore
 from seqarena.papers.sgconv.common.examples import Example, Examples, prepare_examples
 
@@ -73,10 +73,4 @@ def _pickled(content: bytes) -> _Batch:
 
 
 def _from_parquet(paths: Sequence[Path]) -> Iterator[Example]:
-    cells, labels = read_column(paths, "img"), read_column(paths, "label")
-    for number, (cell, label) in enumerate(zip(cells, labels, strict=True), 1):
-        if not isinstance(cell, dict) or label not in range(10):
-            raise DataError(paths[0], f"row {number:,} is not a picture with a label from 0 to 9")
-        with reading(f"row {number:,} of {paths[0]}"):
-            pixels = decode_grey(cell.get("bytes") or b"", SIDE)
-        yield Example((pixels,), int(label))
+    return (Example((pixels,), label) for pixels, label in grey_rows(paths, "img", SIDE))

@@ -4,7 +4,7 @@ import io
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from seqarena.datasets.io.parquet import is_parquet, read_column, read_strings
+from seqarena.datasets.io.parquet import is_parquet, numbered_rows
 from seqarena.datasets.io.reading import DataError, as_text, reading
 from seqarena.datasets.store import DataStore
 from seqarena.papers.sgconv.common.examples import Example, Examples, prepare_examples
@@ -29,8 +29,7 @@ def _from_files(source: Path, split: str) -> Iterator[Example]:
 
 
 def _from_parquet(paths: Sequence[Path]) -> Iterator[Example]:
-    texts, labels = read_strings(paths), read_column(paths, "label")
-    for number, (text, label) in enumerate(zip(texts, labels, strict=True), 1):
-        if not text or label not in (0, 1):
+    for number, (text, label) in numbered_rows(paths, "text", "label"):
+        if not (text and isinstance(text, str)) or label not in (0, 1):
             raise DataError(paths[0], f"row {number:,} is not a review with the label 0 or 1")
         yield Example((text.encode(),), int(label))

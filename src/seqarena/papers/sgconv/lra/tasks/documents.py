@@ -2,15 +2,14 @@
 
 from functools import cached_property
 
-import numpy as np
 from pydantic import Field
 
 from seqarena.core.config import Config
 from seqarena.core.prompting import Answerable, Prompt
 from seqarena.papers.sgconv.common.classification import TokenClassification, part_of
 from seqarena.papers.sgconv.common.examples import Examples, ExampleSource
+from seqarena.papers.sgconv.lra.readers.archive import load_pairs
 from seqarena.papers.sgconv.lra.readers.imdb import load_reviews
-from seqarena.papers.sgconv.lra.readers.retrieval import load_pairs
 
 
 class ReviewConfig(Config):
@@ -40,9 +39,7 @@ class Reviews(TokenClassification[ReviewConfig], Answerable):
     def prompt(self, text: str) -> Prompt:
         if not text.strip():
             raise self.unreadable(text)
-        content = text.encode(errors="replace")
-        note = f"Only the first {self.max_length:,} bytes were read." if len(content) > self.max_length else ""
-        return Prompt(np.array(list(content[: self.max_length]), np.int64), note=note)
+        return self.prompt_of(text.encode(errors="replace"))
 
 
 class PairConfig(Config):

@@ -2,7 +2,6 @@
 
 from typing import Self
 
-import numpy as np
 from pydantic import Field, model_validator
 
 from seqarena.core.prompting import Answerable, Prompt
@@ -55,5 +54,4 @@ class ListOps(TwoSources[ListOpsConfig], TokenClassification[ListOpsConfig], Ans
             value = evaluate(ids)
         except ValueError:
             raise self.unreadable(text) from None
-        note = f"Only the first {self.max_length:,} symbols were read." if len(ids) > self.max_length else ""
-        return Prompt(np.array(list(ids[: self.max_length]), np.int64), expected=str(value), note=note)
+        return self.prompt_of(ids, str(value))

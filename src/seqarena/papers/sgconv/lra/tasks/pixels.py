@@ -14,7 +14,7 @@ from seqarena.core.config import Config, S
 from seqarena.core.prompting import Answerable, Prompt
 from seqarena.core.signature import Classes, Signature, Vectors
 from seqarena.datasets.greyscale import read_grey_image
-from seqarena.papers.sgconv.common.classification import Classification, SourceConfig, TwoSources, part_of
+from seqarena.papers.sgconv.common.classification import Classification, SourceConfig, TwoSources, left_out, part_of
 from seqarena.papers.sgconv.common.examples import Examples, ExampleSource
 from seqarena.papers.sgconv.lra.catalog import PATHFINDER_FOLDERS
 from seqarena.papers.sgconv.lra.generators.pathfinder import GeneratedPathfinder
@@ -128,12 +128,8 @@ class Pathfinder(TwoSources[PathfinderConfig], Pixels[PathfinderConfig]):
         return GeneratedPathfinder(split, size, self.side, self.settings.dashes, self.settings.distractors)
 
     def warnings(self, split: str) -> list[str]:
-        own = []
         skipped = self._official.skipped if self.settings.source == "official" else ()
-        if skipped:
-            named = ", ".join([*skipped[:3], "..."] if skipped[3:] else skipped)
-            own.append(f"unreadable pictures were left out, {len(skipped):,} in all: {named}")
-        return super().warnings(split) + own
+        return super().warnings(split) + left_out("pictures", skipped)
 
 
 class PathX(Pathfinder):
