@@ -136,6 +136,17 @@ def test_a_hang_ends_the_checks_and_is_no_reason_to_go_round_one(hangs_at):
         check_before_training(model, task, CPU)
 
 
+def test_a_hang_in_a_trial_build_is_not_taken_for_an_answer():
+    def build(width, num_layers=1):
+        if num_layers == 2:
+            raise Stalled
+        return nn.Linear(width, width)
+
+    signature, architecture = Signature(Tokens(4), Classes(4), 32, causal=True), find_architecture(build)
+    with pytest.raises(Stalled):
+        architecture.build(architecture.fields(signature)(width=WIDTH), signature)
+
+
 def test_a_layer_that_hangs_while_its_direction_is_probed_is_not_left_to_look_back_alone():
     class Hanging(nn.Linear):
         def forward(self, x):

@@ -173,10 +173,8 @@ def _measure(subject: _Profiled, length: int, conditions: ProfileConfig, threads
         with devices.computing_on(device):
             devices.reseed(device, 0)
             model = subject.at(length)
-            predictor, is_plugin = model.build().to(device), model.architecture.is_plugin
-            point = cost.measure(
-                predictor, conditions.batch_size, length, device, conditions.memory, precision, is_plugin
-            )
+            predictor = model.build().to(device)
+            point = cost.measure(predictor, conditions.batch_size, length, device, conditions.memory, precision)
             return point.model_copy(update=_decoding(predictor, model, device, deadline, precision))
     except Exception as error:
         if devices.is_out_of_memory(error):

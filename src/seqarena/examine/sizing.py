@@ -1,5 +1,6 @@
 """Finds the width at which a model has a given number of parameters."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from itertools import chain
@@ -126,9 +127,7 @@ def nearest_width(count: Callable[[int], int], target: int) -> int:
     low, high = 1, 2
     while high < MAX_WIDTH and not reaches(high):
         low, high = high, high * 2
-    while high - low > 1:
-        middle = (low + high) // 2
-        low, high = (low, middle) if reaches(middle) else (middle, high)
+    high = bisect_left(range(high), True, low + 1, key=reaches)
     usable_from(high)
     if not sizes:
         sizes[96] = count(96)  # nearly any model takes this width, so the error that it raises is the one that matters

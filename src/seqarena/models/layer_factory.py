@@ -19,6 +19,7 @@ from seqarena.models.user_layers.plugin_adapters import Bidirectional, Handling,
 from seqarena.nn.parameter_settings import pin_parameter_settings
 from seqarena.plugins.loading import Plugin, field_for
 from seqarena.utils.errors import InputError
+from seqarena.utils.watchdog import Stalled
 
 MIXER_PREFIX = "mixer_"
 """What the fields of a hosted layer, or of a hybrid's second, begin with."""
@@ -189,6 +190,8 @@ class LayerFactory:
                 layers = (self._call(width, given | {name: count}) for count in (default, default + 1))
                 try:
                     sizes = {sum(weight.numel() for weight in layer.parameters()) for layer in layers}
+                except Stalled:
+                    raise
                 except Exception:
                     return True  # if the default fails too, the real build says why
             self._counts_own[name] = len(sizes) > 1

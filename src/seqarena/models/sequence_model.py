@@ -16,7 +16,6 @@ from seqarena.core.signature import Bits, Classes, Images, Signature, Tokens, Ve
 from seqarena.models.backbone import Backbone, BuildContext
 from seqarena.models.decompression import Decompressor
 from seqarena.models.heads import BitsHead, ClassHead, PairHead, RegressionHead
-from seqarena.models.patches import Patches
 from seqarena.models.softmax import TokenHead
 from seqarena.nn.kernels.dropout import Dropout
 from seqarena.nn.kernels.padding import mean_of_ends, mean_over_positions
@@ -67,6 +66,20 @@ class PoolingConfig(Config):
 
 
 AROUND_A_BACKBONE = (TokenTargetConfig, TokenInputConfig, PatchConfig, PoolingConfig)
+
+
+class Patches(nn.Module):
+    """An image as a sequence, row by row. It has no weights: a backbone begins with a linear map of its own."""
+
+    def __init__(self, size: int, patch: int) -> None:
+        super().__init__()
+        if size % patch:
+            raise InputError(f"model.patch ({patch}) does not divide the image's side ({size}). Change one of them.")
+        self.patch, self.width, self.positions = patch, 3 * patch**2, (size // patch) ** 2
+
+    def forward(self, images: Float[Tensor, "batch size size 3"]) -> Float[Tensor, "batch position width"]:
+        tiles = images.unflatten(2, (-1, self.patch)).unflatten(1, (-1, self.patch)).transpose(2, 3)
+        return tiles.reshape(len(images), -1, self.width)
 
 
 class SequenceModel(Predictor):

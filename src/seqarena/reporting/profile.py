@@ -1,6 +1,6 @@
 """A profile in the terminal and as a page."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,20 +13,17 @@ from seqarena.runs.profile import DECODING, MEASURES, Point, Profile
 from seqarena.utils.files import write_text
 from seqarena.utils.hashing import fingerprint
 
-# Each measure's heading, and what its values are multiplied by.
-_COLUMNS = {
-    "forward_seconds": ("forward ms", 1e3),
-    "train_seconds": ("training ms", 1e3),
-    "positions_per_second": ("positions/s", 1),
-    "peak_bytes": ("peak MB", 1e-6),
-    "forward_flops": ("GFLOP", 1e-9),
+# Each measure's caption as a figure, its heading in a table, and what its values are multiplied by.
+_MEASURES = {
+    "forward_seconds": ("Forward pass", "forward ms", 1e3),
+    "train_seconds": ("Training step", "training ms", 1e3),
+    "positions_per_second": ("Training throughput", "positions/s", 1),
+    "peak_bytes": ("Memory of a training step", "peak MB", 1e-6),
+    "forward_flops": ("Operations", "GFLOP", 1e-9),
+    "token_seconds": ("Decoding a token", "ms/token", 1e3),
+    "state_bytes": ("State of one sequence", "state bytes", 1),
 }
-_DECODING_COLUMNS = {"token_seconds": ("ms/token", 1e3), "state_bytes": ("state bytes", 1)}
-_ALL_COLUMNS = _COLUMNS | _DECODING_COLUMNS
-_CAPTIONS = (
-    "Forward pass", "Training step", "Training throughput", "Memory of a training step", "Operations",
-    "Decoding a token", "State of one sequence",
-)  # fmt: skip
+_OF_A_BATCH = [measure for measure in _MEASURES if measure not in DECODING]
 
 
 def profile_blocks(profile: Profile, page: Path) -> list[Block]:
@@ -45,34 +42,34 @@ def write_profile(out: Path, profile: Profile) -> Path:
     return path
 
 
-def _tables(profile: Profile) -> list[TextTable]:
+def _tables(profile: Profile) -> Iterator[TextTable]:
     points = [[curve.model, f"{p.length:,}", *_cells(p)] for curve in profile.models for p in curve.points]
+    header = ["model", "length", "parameters", *_headings(_OF_A_BATCH)]
+    yield TextTable(f"Cost of a batch of {profile.batch_size}", header, points)
     decoded = [
         [curve.model, f"{p.length:,}", _rounded(p.token_seconds * 1e3), f"{p.state_bytes:,}"]
         for curve in profile.models
         for p in curve.points
         if p.token_seconds is not None
     ]
+    if decoded:
+        yield TextTable("Decoding one sequence", ["model", "length", *_headings(DECODING)], decoded)
     growing = (*MEASURES, *(DECODING if decoded else ()))
     slopes = [
         [curve.model, *("–" if (slope := curve.exponents[m]) is None else f"{slope:z.2f}" for m in growing)]
         for curve in profile.models
     ]
-    decoding = TextTable("Decoding one sequence", ["model", "length", *(_ALL_COLUMNS[m][0] for m in DECODING)], decoded)
-    headings = [heading for heading, _ in _COLUMNS.values()]
-    return [
-        TextTable(f"Cost of a batch of {profile.batch_size}", ["model", "length", "parameters", *headings], points),
-        *([decoding] if decoded else []),
-        TextTable(
-            "Growth exponent: cost ∝ length to this power", ["model", *(_ALL_COLUMNS[m][0] for m in growing)], slopes
-        ),
-    ]
+    yield TextTable("Growth exponent: cost ∝ length to this power", ["model", *_headings(growing)], slopes)
+
+
+def _headings(measures: Iterable[str]) -> list[str]:
+    return [_MEASURES[measure][1] for measure in measures]
 
 
 def _cells(point: Point) -> list[str]:
     if point.status != "done":
-        return [point.status.replace("_", " "), *["–"] * len(_COLUMNS)]
-    values = ((getattr(point, measure), factor) for measure, (_, factor) in _COLUMNS.items())
+        return [point.status.replace("_", " "), *["–"] * len(_OF_A_BATCH)]
+    values = ((getattr(point, measure), _MEASURES[measure][2]) for measure in _OF_A_BATCH)
     return [f"{point.parameters:,}", *("unknown" if value is None else _rounded(value * by) for value, by in values)]
 
 
@@ -102,7 +99,7 @@ def _notes(profile: Profile) -> Iterator[str]:
 def _figures(profile: Profile) -> Iterator[RenderedFigure]:
     labels = [curve.model for curve in profile.models]
     lengths = sorted(point.length for point in profile.models[0].points)
-    for caption, (measure, (heading, factor)) in zip(_CAPTIONS, _ALL_COLUMNS.items(), strict=True):
+    for measure, (caption, heading, factor) in _MEASURES.items():
         scaled = ({n: value * factor for n, value in curve.values(measure).items()} for curve in profile.models)
         if curves := [Series(label, [points]) for label, points in zip(labels, scaled, strict=True) if points]:
             content = LineChart(curves, labels, "length", heading, "logarithmic", lengths, y_axis="logarithmic")

@@ -14,8 +14,8 @@ from seqarena import InputError
 from seqarena.core.batch import Batch
 from seqarena.core.model import ModelInput
 from seqarena.core.signature import Classes, Images, Signature, Tokens
-from seqarena.models.patches import Patches
 from seqarena.models.resolve import find_architecture
+from seqarena.models.sequence_model import Patches
 from seqarena.nn import parameter_groups
 from seqarena.papers.sgconv.hosts.convnext import ConvNextBlock
 from seqarena.papers.sgconv.imagenet import classes as imagenet_classes

@@ -4,10 +4,10 @@ from itertools import accumulate, cycle, takewhile
 
 from seqarena.examine.checks.harness.dependence import RANDOM, difference, tolerance
 from seqarena.examine.checks.harness.target import CheckTarget, LayerTarget, finite
+from seqarena.examine.checks.harness.warmed_model import users_layers
 from seqarena.examine.checks.result import CheckResult
 from seqarena.examine.faults import succeeds
 from seqarena.models.user_layers.calling import declares_our_step, step_signature
-from seqarena.models.user_layers.plugin_adapters import PluginLayer
 
 _SINGLE_STEPS = 40
 _PIECES = (7, 1, 32, 2, 64)
@@ -38,20 +38,19 @@ def check_stepping(target: CheckTarget, longest: int) -> CheckResult:
                 "and the next state. Look for a state that is too short, or for positions that start again from 0.",
                 {"position": position, "change": size},
             )
-    return CheckResult(
-        True, f"steps to the outputs of its parallel form, singly and in pieces, over {length:,} positions"
-    )
+    detail = f"steps to the outputs of its parallel form, singly and in pieces, over {length:,} positions"
+    return CheckResult(True, detail)
 
 
 def _foreign_step(target: CheckTarget) -> str | None:
     """The arguments of a user's `step` that was written for another caller."""
-    for mixer in (module for module in target.module.modules() if isinstance(module, PluginLayer)):
-        if (signature := step_signature(mixer.layer)) is not None:
-            bare = LayerTarget(module=mixer, device=target.device, longest=mixer.site.max_length)
-            # A crash of one that has our signature is a fault, unless it merely takes one position at a time.
-            is_ours = mixer.steps and (_takes(bare, 3) or (declares_our_step(mixer.layer) and not _takes(bare, 1)))
-            if not is_ours:
-                return f"({', '.join(signature.parameters)})"
+    for bare in users_layers(target.module, target.device):
+        layer = bare.module.layer
+        if (signature := step_signature(layer)) is None:
+            continue
+        # A crash of one that has our signature is a fault, unless it merely takes one position at a time.
+        if not (bare.steps and (_takes(bare, 3) or (declares_our_step(layer) and not _takes(bare, 1)))):
+            return f"({', '.join(signature.parameters)})"
     return None
 
 

@@ -16,6 +16,7 @@ from seqarena.core.signature import Classes, Signature, Tokens
 from seqarena.core.train_config import TrainConfig
 from seqarena.examine.measures.memory import limit_growth, watch_growth
 from seqarena.examine.measures.work import Work, count_flops, count_work, on_the_cpu
+from seqarena.models.user_layers.plugin_adapters import PluginLayer
 from seqarena.nn.kernels.fused.dispatch import at_any_size
 from seqarena.nn.kernels.precision import set_tf32
 from seqarena.runs.profile import Point
@@ -65,13 +66,7 @@ class _Workload:
 
 
 def measure(
-    predictor: Predictor,
-    size: int,
-    length: int,
-    device: torch.device,
-    memory: int | None,
-    precision: str = "fp32",
-    is_plugin: bool = False,
+    predictor: Predictor, size: int, length: int, device: torch.device, memory: int | None, precision: str
 ) -> Point:
     """`memory` limits the process for good."""
     set_tf32(precision == "tf32")
@@ -88,6 +83,7 @@ def measure(
     peak = growth()
     train_seconds = _seconds(lambda: work.train(optimizer), device)
     forward_seconds = _seconds(work.forward, device)
+    is_plugin = any(isinstance(module, PluginLayer) for module in predictor.modules())
     counted = forward_work(predictor, size, length, device, is_plugin)
     return Point(
         length=length,

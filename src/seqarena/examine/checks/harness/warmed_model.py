@@ -25,8 +25,8 @@ def as_model(predictor: Predictor, signature: Signature, device: torch.device) -
     return ModelTarget(module=predictor, signature=signature, device=device, longest=longest)
 
 
-def users_layers(predictor: Predictor, device: torch.device) -> list[LayerTarget]:
-    mixers = (module for module in predictor.modules() if isinstance(module, PluginLayer))
+def users_layers(model: nn.Module, device: torch.device) -> list[LayerTarget]:
+    mixers = (module for module in model.modules() if isinstance(module, PluginLayer))
     return [LayerTarget(module=mixer, device=device, longest=mixer.site.max_length) for mixer in mixers]
 
 
