@@ -6,6 +6,7 @@ Beside it are hosts with a layer in them, whose weights now have other names, an
 Format 2 holds a layer in the stack, with its search of the rate and the units of its test set.
 Beside it is a hybrid of two layers whose defaults have changed since, runs on a user's text, two on a user's table, of
 which one validated on the split's first examples, and a Neural GPU that was stopped at step 7 of 12.
+`study-of-format-2` is the whole folder of a comparison, with the trials of its search of the rate.
 Format 3 holds a run of `ECHO`, with its fingerprints at the training length and at a test length.
 """
 
@@ -23,6 +24,7 @@ from seqarena.analysis.results_table import summarise
 from seqarena.plugins.source_hash import object_fingerprint
 from seqarena.runs.folder import find_runs, open_run
 from seqarena.runs.tensors import load_tensors
+from seqarena.training.trainer import Trainer
 
 LAYER = '''"""Doc."""
 import sys, pathlib
@@ -146,6 +148,18 @@ def test_a_command_on_own_data_finds_its_run_but_not_one_that_validated_on_other
     assert sorted([record.spec.seed for record in row.records] for row in table.rows) == [[0], [0, 1]]
     shutil.rmtree(paths["spread"])
     assert not Path(run()["path"]).samefile(paths["first"])
+
+
+def test_a_stored_comparison_is_repeated_without_any_training(here, monkeypatch):
+    out = shutil.copytree(SAMPLES / "study-of-format-2", here / "runs")
+    (path,), records = (out / "adding").iterdir(), set(out.rglob("record.json"))
+    written = json.loads((path / "record.json").read_text())
+    monkeypatch.setattr(Trainer, "step", lambda self: pytest.fail("it trains"))
+    fields = {"model.width": 4, "task.length": 8, "task.eval_size": 20, "train.validations": 1}
+    (run,) = seqarena.compare("adding", "gru", preset="quick", steps=4, seeds=1, set=fields)["runs"]
+    assert (Path(run["path"]), set(out.rglob("record.json"))) == (path, records)
+    tried = [[(t["run"], t["score"]) for t in each["tuning"]["trials"]] for each in (run, written["setup"])]
+    assert tried[0] == tried[1]
 
 
 @pytest.mark.parametrize(("field", "value"), [("valid_sample", "first"), ("latest_at_chance", False)])
