@@ -14,8 +14,7 @@ import numpy as np
 from seqarena.core.units import MOST_UNITS, independent
 from seqarena.runs.folder import RunFolder
 from seqarena.runs.record import RunRecord, Spec
-from seqarena.runs.result import Result, Validation
-from seqarena.runs.sampling import Sampling
+from seqarena.runs.result import Result, Sampling, Validation
 
 VALIDATIONS = 20
 

@@ -16,9 +16,8 @@ from torch.nn import functional
 
 from seqarena.examine.checks.preflight import check_after_training, check_before_training
 from seqarena.nn.kernels.denormals import flushed_denormals
-from seqarena.study.entrant import Entrant
 from seqarena.study.planning.planner import draft_plan
-from seqarena.study.request import EvalConfig
+from seqarena.study.request import Entrant, EvalConfig
 from seqarena.utils.allocator import keep_large_blocks
 
 CPU = torch.device("cpu")

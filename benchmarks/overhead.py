@@ -18,9 +18,8 @@ from timing import machine, take_turns
 from seqarena.core.model import ModelInput
 from seqarena.core.task import BatchRequest
 from seqarena.nn.kernels.denormals import flushed_denormals
-from seqarena.study.entrant import Entrant
 from seqarena.study.planning.planner import Plan, draft_plan
-from seqarena.study.request import EvalConfig
+from seqarena.study.request import Entrant, EvalConfig
 from seqarena.training.evaluator import Evaluator
 from seqarena.training.trainer import Trainer
 from seqarena.utils.allocator import keep_large_blocks

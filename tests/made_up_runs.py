@@ -10,7 +10,7 @@ from seqarena.core.units import independent
 from seqarena.reporting.formats.json_document import verdicts_of
 from seqarena.runs.folder import RunFolder
 from seqarena.runs.record import Influence, RunRecord, Setup, Spec, SweepPoint, Trial, Tuning
-from seqarena.runs.sampling import Sampling
+from seqarena.runs.result import Sampling
 
 
 def result(value, metric="accuracy", baseline=0.5, higher=True, count=1000):

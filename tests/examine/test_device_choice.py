@@ -14,8 +14,8 @@ from seqarena.models.resolve import find_architecture
 from seqarena.nn.kernels.fused.runtime import Kernel
 from seqarena.runs.profile import Point
 from seqarena.study import driver
-from seqarena.study.executors import automatic
-from seqarena.study.request import EvalConfig
+from seqarena.study.executors import automatic, base
+from seqarena.study.request import EvalRequest
 from seqarena.study.trained.evaluation import open_trained
 
 GPU = torch.device("cpu", 0)
@@ -107,7 +107,7 @@ def test_a_layer_that_fails_on_the_gpu_stays_on_the_cores(monkeypatch):
 
 
 def test_a_small_comparison_gets_the_cores_as_workers(here, monkeypatch):
-    monkeypatch.setattr(automatic, "cores", lambda: 4)
+    monkeypatch.setattr(base, "cores", lambda: 4)
     monkeypatch.setattr(automatic, "memory_of", lambda device: 16 * 10**9)
     monkeypatch.setattr("seqarena.study.dry_run.estimate.measure_step_time", lambda *_: None)
     assert seqarena.compare("adding", "tcn,transformer", preset="quick", steps=5000, dry_run=True)["workers"] == 4
@@ -118,7 +118,7 @@ def test_a_run_and_its_evaluation_take_the_chosen_device(named, chosen, all_is_l
     devices, runner = [], driver.Runner
     monkeypatch.setattr(driver, "Runner", lambda *given: devices.append(given[1]) or runner(*given))
     run = seqarena.run("adding", "transformer", preset="quick", steps=1, set=SHORT_ADDING, device=named)
-    with open_trained(run["path"], None, {}, EvalConfig(), None, named) as trained:
+    with open_trained(run["path"], EvalRequest(device=named)) as trained:
         assert [*devices, trained.device] == [chosen, chosen]
 
 

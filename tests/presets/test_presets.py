@@ -8,9 +8,8 @@ from seqarena.core.overrides import parse_size
 from seqarena.core.registry import FOLDERS, MODELS, TASKS
 from seqarena.core.task import BatchRequest
 from seqarena.presets.library import PRESETS, suites
-from seqarena.study.entrant import Entrant
 from seqarena.study.planning.planner import draft_plan
-from seqarena.study.request import EvalConfig
+from seqarena.study.request import Entrant, EvalConfig
 from seqarena.tasks.probes.base import Probe
 
 pytestmark = pytest.mark.slow

@@ -18,7 +18,7 @@ from seqarena.core.neutral import Neutral
 from seqarena.core.registry import TASKS, hooks
 from seqarena.nn import Attention
 from seqarena.runs.folder import find_runs
-from seqarena.study.request import EvalConfig
+from seqarena.study.request import EvalRequest
 from seqarena.study.trained.evaluation import open_trained
 
 pytestmark = pytest.mark.usefixtures("here")
@@ -102,7 +102,7 @@ def test_a_run_that_lacks_a_field_had_its_declared_neutral_value(section, monkey
     add_field(monkeypatch, section, 1, Annotated[int, Neutral(0)])
     assert run()["path"] != stored["path"]
     assert run(fields={f"{section}.novel": 0})["path"] == stored["path"]
-    with open_trained(stored["path"], None, {}, EvalConfig(), None, CPU.type) as trained:
+    with open_trained(stored["path"], EvalRequest(device=CPU.type)) as trained:
         plan = trained.plan
     assert {"train": plan.recipe, "task": plan.task.settings, "model": plan.settings}[section].novel == 0
 

@@ -22,7 +22,7 @@ import seqarena
 from seqarena.core.train_config import TrainConfig
 from seqarena.examine.measures import cost, memory
 from seqarena.examine.measures.work import on_the_cpu
-from seqarena.study.executors import automatic, local_executor, ray_executor
+from seqarena.study.executors import automatic, base, local_executor, ray_executor
 from seqarena.study.executors.base import ExecutorConfig
 from seqarena.study.planning.flop_budget import steps_within
 from seqarena.training.runtime import devices
@@ -46,7 +46,7 @@ def test_every_system_gets_workers_unless_they_would_take_from_a_budget(platform
     monkeypatch.delattr(os, "sysconf")
     monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(total=5 * 10**9))  # room for three
     monkeypatch.setattr("seqarena.study.planning.workload._CONTAINERS_LIMIT", Path("missing"))
-    monkeypatch.setattr(automatic, "cores", lambda: 8)
+    monkeypatch.setattr(base, "cores", lambda: 8)
     monkeypatch.setattr("seqarena.study.dry_run.estimate.measure_step_time", lambda *_: None)
     plan = seqarena.compare("adding", "tcn,identity", preset="quick", device="cpu", dry_run=True, **budget)
     assert plan["workers"] == workers
@@ -173,7 +173,8 @@ def test_a_budget_in_flops_is_counted_on_the_cpu():
     task, seen = make_task("adding", length=8), set()
     predictor, recipe = make_model("lstm", task.signature), TrainConfig(batch_size=2)
     predictor.register_forward_pre_hook(lambda _, given: seen.add(given[0].inputs.device))
-    there, here = (steps_within(1e9, predictor, task, recipe, "it", device) for device in (META, CPU))
+    model = SimpleNamespace(build=lambda: predictor)
+    there, here = (steps_within(1e9, model, task, recipe, "it", device) for device in (META, CPU))
     assert (there, seen) == (here, {CPU})
 
 

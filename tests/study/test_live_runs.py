@@ -8,7 +8,6 @@ from support import CPU, SHORT_ADDING
 
 import seqarena
 from seqarena.runs.folder import RunFolder
-from seqarena.study import live_runs
 from seqarena.study.driver import plan_all
 from seqarena.study.executors.base import ExecutorConfig
 from seqarena.study.options import RunOptions
@@ -43,7 +42,7 @@ def searched(out, monkeypatch):
 def test_trials_go_on_from_memory_or_where_that_is_short_from_their_checkpoints(here, monkeypatch):
     expected, restored, beside = searched("roomy", monkeypatch)
     assert (restored, beside[:3], beside[-1]) == (0, [0, 1, 2], 0)  # the seed has the memory to itself
-    monkeypatch.setattr(live_runs, "MOST_BYTES", 5 * 2**20)  # room for one
+    monkeypatch.setattr("seqarena.study.run.MOST_LIVE_BYTES", 5 * 2**20)  # room for one
     found, restored, beside = searched("cramped", monkeypatch)
     assert (found, restored > 0, max(beside)) == (expected, True, 1)
 
@@ -52,10 +51,13 @@ def test_a_live_run_that_another_process_has_advanced_does_not_train_that_part_a
     options = SMALL | {"set": SMALL["set"] | {"train.validations": 4}}
     (plan,) = plan_all(parse_request(RunOptions("adding", "gru", **options)), CPU)
     record, steps, step = first_record(plan, 0, CPU), [], Trainer.step
-    ours, theirs, whole = (Run(plan, record, RunFolder(here / name), CPU, "") for name in ("parts", "parts", "whole"))
-    expected = whole.advance().record
+    expected = Run(plan, record, RunFolder(here / "whole"), CPU, "").advance().record
     monkeypatch.setattr(Trainer, "step", lambda self: (steps.append(self.state.log.step), step(self)))
-    ended = [run.advance(until).record for run, until in ((ours, 0.25), (theirs, 0.5), (ours, 0.75), (ours, 1))]
+    trainers, ended = {}, []
+    for process, until in (("ours", 0.25), ("theirs", 0.5), ("ours", 0.75), ("ours", 1)):
+        run = Run(plan, record, RunFolder(here / "parts"), CPU, "", until=until, trainer=trainers.get(process))
+        ended.append(run.advance().record)
+        trainers[process] = run.trainer
     assert [each.status for each in ended] == ["paused", "paused", "paused", "done"]
     assert (steps, ended[-1].history, ended[-1].results) == (list(range(8)), expected.history, expected.results)
 

@@ -10,7 +10,7 @@ from support import SHORT_ADDING, SHORT_ALGORITHM, cli, record_of
 
 import seqarena
 from seqarena.core.registry import TASKS
-from seqarena.study.request import EvalConfig
+from seqarena.study.request import EvalRequest
 from seqarena.study.trained.evaluation import open_trained
 from seqarena.study.trained.prediction import _Decoder
 
@@ -114,7 +114,7 @@ def test_answers_stand_beside_the_right_ones(trained):
     ("ids", "answer"), [([2, 1, 2, 0, 0], 5), ([1, 0, 0], 0), ([2, 1, 0], None), ([2, 0, 2], None)]
 )
 def test_only_a_well_formed_output_is_shown_as_a_number(trained, ids, answer):
-    with open_trained(trained("sums")["path"], None, {}, EvalConfig(), None, "cpu") as opened:
+    with open_trained(trained("sums")["path"], EvalRequest(device="cpu")) as opened:
         shown = opened.plan.task.reply(np.eye(3)[ids])["answer"]
     assert shown == answer if answer is not None else shown.startswith("not a number")
 
@@ -146,7 +146,7 @@ def test_music_continues(trained):
 @pytest.mark.parametrize("name", ["lstm", "transformer"])
 def test_one_element_at_a_time_equals_all_at_once(trained, name):
     ids = np.arange(30) % 7
-    with open_trained(trained(name)["path"], None, {}, EvalConfig(), None, "cpu") as opened:
+    with open_trained(trained(name)["path"], EvalRequest(device="cpu")) as opened:
         stepping = _Decoder(opened)
         stepped = [stepping.feed(ids[index : index + 1]) for index in range(30)]
         assert stepped[-1] == pytest.approx(_Decoder(opened).feed(ids), abs=1e-4)

@@ -52,9 +52,8 @@ def _task(name: str) -> Document:
 
     found = find_task(name)
     kind, presets = found.kind, found.presets
-    scored = (
-        kind if name in TASKS else kind(kind.config_class(), Resources())
-    )  # a plug-in's metrics follow from its data
+    # A plug-in's metrics follow from its data.
+    scored = kind if name in TASKS else kind(kind.config_class(), Resources())
     return {
         "name": name,
         "kind": "task",

@@ -6,10 +6,11 @@ from typing import Annotated
 
 from seqarena.api.documents import Document
 from seqarena.core.registry import PRETRAINED_PREFIX
+from seqarena.models.lineup import plain
 from seqarena.plugins.dependencies import imports_restored
 from seqarena.study import options
 from seqarena.study.options import Flag, Location, positional
-from seqarena.study.request import MAX_SEED, EvalConfig
+from seqarena.study.request import MAX_SEED, EvalRequest
 from seqarena.utils.errors import InputError, require_range
 
 MAX_CONTINUATION = 100_000
@@ -47,6 +48,5 @@ def predict(
     name = os.fspath(run)
     if name.startswith(PRETRAINED_PREFIX):
         task = task or "lambada-openai"  # any text task reads and spells alike
-    task = os.fspath(task) if isinstance(task, os.PathLike) else task
-    with open_trained(name, task, {}, EvalConfig(), model, device, may_take_mps=False) as trained:
+    with open_trained(name, EvalRequest(plain(task), model=model, device=device), may_take_mps=False) as trained:
         return prediction.predict(trained, input, continue_, 1.0 if temperature is None else temperature, seed)

@@ -5,20 +5,18 @@ from collections.abc import Callable
 from functools import wraps
 from inspect import signature
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, ParamSpec, TypeVar
+from typing import Annotated, ParamSpec, TypeVar
 
 from seqarena.api.documents import Displayed, Document, comparison_result, run_result
 from seqarena.core.overrides import user_overrides
 from seqarena.core.registry import hook
+from seqarena.models.lineup import plain
 from seqarena.plugins.dependencies import imports_restored
 from seqarena.study import options
 from seqarena.study.options import CompareOptions, Flag, Location, RunOptions, Task, positional, switch
-from seqarena.study.request import EvalConfig, Request, parse_request
+from seqarena.study.request import EvalConfig, EvalRequest, Request, parse_request
 from seqarena.utils import torchrun
 from seqarena.utils.errors import InputError
-
-if TYPE_CHECKING:
-    from seqarena.study.trained.folder_evaluation import EvalRequest
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -58,7 +56,9 @@ def run(given: RunOptions) -> Document:
     (stored,) = run_study(request)
     if path is not None and stored.record.status == "done" and not torchrun.rank():
         task, model = (each if callable(each) else None for each in (given.task, given.model))
-        with open_trained(str(stored.folder.path), task, {}, request.scope, model, given.device) as trained:
+        with open_trained(
+            str(stored.folder.path), EvalRequest(task, {}, request.scope, model, given.device)
+        ) as trained:
             hook("save_predictions", "--save-predictions")(trained, path, given.overwrite)
     return run_result(stored).shown(given.show)
 
@@ -120,23 +120,21 @@ def evaluate(
     from seqarena.runs.folder import RunFolder
     from seqarena.study.trained.evaluation import open_trained, score
 
-    task = os.fspath(task) if isinstance(task, os.PathLike) else task
     root, home = Path(run).expanduser(), None if out is None else Path(out).expanduser()
+    request = EvalRequest(plain(task), overrides, scope, model, device, home, force, influence)
     if root.is_dir() and not RunFolder(root).has_record:
         if save_predictions is not None or overwrite:
             raise InputError(f"Predictions are saved for one run, and {root} is a folder of runs. Name one in it.")
-        from seqarena.study.trained.folder_evaluation import EvalRequest
-
-        return _evaluate_folder(root, EvalRequest(task, overrides, scope, model, device, home, force, influence), show)
-    with open_trained(os.fspath(run), task, overrides, scope, model, device) as trained:
+        return _evaluate_folder(root, request).shown(show)
+    with open_trained(os.fspath(run), request) as trained:
         path = _savable(save_predictions, trained.plan.task.resources.path, overwrite)
-        stored = score(trained, home, force, influence)
+        stored = score(trained, request)
         if path is not None and stored.record.status == "done" and not torchrun.rank():
             hook("save_predictions", "--save-predictions")(trained, path, overwrite)
     return run_result(stored).shown(show)
 
 
-def _evaluate_folder(root: Path, request: "EvalRequest", show: bool) -> Document:
+def _evaluate_folder(root: Path, request: EvalRequest) -> Displayed:
     from seqarena.analysis.analysis import analyse
     from seqarena.analysis.results_table import with_one_label_each
     from seqarena.reporting.formats.html import comparison_page
@@ -150,7 +148,7 @@ def _evaluate_folder(root: Path, request: "EvalRequest", show: bool) -> Document
     dist = DistContext.join(choose_device(request.device))
     page = dist.on_main(lambda: comparison_page(request.out or root, "eval", analysis))
     causes = {str(path.absolute()): cause for path, cause in unscored.items()}
-    return comparison_result(runs, analysis, page, unscored=causes).shown(show)
+    return comparison_result(runs, analysis, page, unscored=causes)
 
 
 def _savable(given: Location | None, task: Task | None, overwrite: bool) -> Path | None:

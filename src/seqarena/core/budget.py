@@ -21,9 +21,7 @@ class Budget:
         return cls(recipe.seconds, "seconds") if recipe.seconds else cls(recipe.steps)
 
     def __str__(self) -> str:
-        if self.unit == "flops":
-            return f"{self.amount:g} FLOPs"
-        return duration(self.amount) if self.by_the_clock else f"{self.amount:,} steps"
+        return duration(self.amount) if self.by_the_clock else f"{self.amount:,} {self.unit}"
 
     @property
     def by_the_clock(self) -> bool:

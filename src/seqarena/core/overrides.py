@@ -23,26 +23,33 @@ SIZE_FIELDS = {"params", "model.width"}
 def flatten(tree: Mapping[str, Any], prefix: str = "") -> Flat:
     flat: Flat = {}
     for key, value in tree.items():
-        if isinstance(value, Mapping):
-            flat |= flatten(value, f"{prefix}{key}.")
-        else:
-            # TOML has no null.
-            flat[f"{prefix}{key}"] = None if isinstance(value, str) and value.lower() == "none" else value
+        name = f"{prefix}{key}"
+        flat |= flatten(value, f"{name}.") if isinstance(value, Mapping) else {name: _or_none(value)}
     return flat
 
 
 def parse_assignments(assignments: Iterable[str]) -> Flat:
-    """Read `--set name=value`. A value is TOML, or else plain text."""
+    """Read `--set name=value`."""
     values: Flat = {}
     for assignment in assignments:
         name, equals, text = (part.strip() for part in assignment.partition("="))
         if not (name and equals and text):
             raise InputError(f"--set needs a field and a value, as in --set train.lr=0.001, but got '{assignment}'.")
-        try:
-            values[name] = tomllib.loads(f"value = {text.lower() if text in ('True', 'False') else text}")["value"]
-        except tomllib.TOMLDecodeError:
-            values[name] = text
+        values[name] = _parsed(text)
     return flatten(values)
+
+
+def _parsed(text: str) -> Any:
+    """TOML, or else plain text."""
+    try:
+        return _or_none(tomllib.loads(f"value = {text.lower() if text in ('True', 'False') else text}")["value"])
+    except tomllib.TOMLDecodeError:
+        return _or_none(text)
+
+
+def _or_none(value: Any) -> Any:
+    """TOML has no null."""
+    return None if isinstance(value, str) and value.lower() == "none" else value
 
 
 def read_toml(path: str | os.PathLike[str], what: str) -> dict[str, Any]:
@@ -144,23 +151,19 @@ def _values(given: Any) -> Any:
     if given is None or (isinstance(given, str) and ".." in given):
         return given
     if isinstance(given, str):
-        if isinstance(listed := parse_assignments([f"a={given or '[]'}"])["a"], list):
-            return _values(listed)
-        return [parse_assignments([f"a={part}"])["a"] for part in given.split(",") if part.strip()]
-    items = given if isinstance(given, list | tuple | range) else [given]
-    return [flatten({"a": item})["a"] for item in items]
+        listed = _parsed(given.strip())
+        given = listed if isinstance(listed, list) else [_parsed(p.strip()) for p in given.split(",") if p.strip()]
+    return list(map(_or_none, given if isinstance(given, list | tuple | range) else [given]))
 
 
 def written(value: Any) -> str:
     """As `--set` reads it back."""
     if value is None:
         return "none"
-    return value if isinstance(value, str) and parse_assignments([f"a={value or 0}"]) == {"a": value} else _toml(value)
-
-
-def _toml(value: Any) -> str:
+    if isinstance(value, str) and value and _parsed(value.strip()) == value:
+        return value
     if isinstance(value, list):
-        value = ["none" if each is None else each for each in value]  # TOML has no null
+        value = ["none" if each is None else each for each in value]
     return json.dumps(value, ensure_ascii=False, default=str, separators=(",", ":"))
 
 

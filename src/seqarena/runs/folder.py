@@ -63,8 +63,7 @@ class RunFolder:
         if not self.has_record:
             return None
         record = self.read()
-        far_enough = until < 1 and any((entry.progress or 0) >= until for entry in record.history)
-        return record if record.status in FINAL or far_enough else None
+        return record if record.status in FINAL or record.paused_after(until) else None
 
     def siblings(self) -> Iterator["StoredRun"]:
         """The runs here and beside it that have its task, model and seed. Those of its id come first."""

@@ -16,8 +16,7 @@ def number(value: float) -> str:
 
 def has_failed(record: RunRecord, until: float = 1.0) -> bool:
     """Whether it crashed, hung or ran out of memory before the share `until` of its budget. Divergence is a result."""
-    far_enough = until < 1 and any((entry.progress or 0) >= until for entry in record.history)
-    return record.status in ("failed", "out_of_memory") and not far_enough
+    return record.status in ("failed", "out_of_memory") and not record.paused_after(until)
 
 
 def failure_of(record: RunRecord) -> str:

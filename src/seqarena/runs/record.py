@@ -293,6 +293,10 @@ class Setup(RecordPart):
     asked: dict[str, Any] = {}
     """What the user chose for this entrant: fields by their dotted names, and params, form, trials, seconds, flops."""
 
+    @property
+    def failed_search(self) -> str | None:
+        return self.tuning.failure if self.tuning else None
+
 
 class Influence(RecordPart):
     """How much the input at each distance before a target moves that target's output."""
@@ -402,6 +406,10 @@ class RunRecord(RecordPart):
     @property
     def in_each_table(self) -> list["RunRecord"]:
         return [self, *(self.updated(setup=setup) for setup in self.other_setups)]
+
+    def paused_after(self, share: float) -> bool:
+        """Whether a trial that was to pause after this share of its budget has been validated there."""
+        return share < 1 and any((entry.progress or 0) >= share for entry in self.history)
 
     def same_code(self, other: "RunRecord") -> bool:
         """For two runs of the same settings. Of a record without `code`, only the model's version is known."""

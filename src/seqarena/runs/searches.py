@@ -16,16 +16,12 @@ def settled(runs: Sequence[StoredRun]) -> tuple[list[StoredRun], list[StoredRun]
     """The runs that stand, and those that followed a failed search which has since been repeated or done without."""
     runs = list(map(_with_causes, runs))
     records = aligned([run.record for run in runs])
-    sound = {_entrant(each) for record in records for each in record.in_each_table if not _is_spoilt(each)}
+    sound = {_entrant(each) for record in records for each in record.in_each_table if not each.setup.failed_search}
     standing, superseded = list[StoredRun](), list[StoredRun]()
     for run, record in zip(runs, records, strict=True):
-        is_superseded = all(_is_spoilt(each) and _entrant(each) in sound for each in record.in_each_table)
+        is_superseded = all(each.setup.failed_search and _entrant(each) in sound for each in record.in_each_table)
         (superseded if is_superseded else standing).append(run)
     return standing, superseded
-
-
-def _is_spoilt(record: RunRecord) -> bool:
-    return bool(record.setup.tuning and record.setup.tuning.failure)
 
 
 def _entrant(record: RunRecord) -> str:

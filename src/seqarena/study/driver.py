@@ -16,17 +16,18 @@ from seqarena.study.executors.vetting import vetted
 from seqarena.study.executors.workers import Workers
 from seqarena.study.planning.equal_terms import on_equal_terms
 from seqarena.study.planning.measurements import keeping
-from seqarena.study.planning.planner import Plan, checked, make_plan
+from seqarena.study.planning.planner import Plan, checked, draft_plan, make_plan
 from seqarena.study.planning.tables import tables_of
-from seqarena.study.planning.validation import require_blocks
 from seqarena.study.planning.workload import require_room, training
 from seqarena.study.request import Request
-from seqarena.study.runner import PendingRun, Runner
+from seqarena.study.runner import Runner
 from seqarena.study.tuning.tune import tune
+from seqarena.training.activation_checkpointing import residual_blocks
 from seqarena.training.runtime.devices import choose_device, computing_on, device_type
 from seqarena.training.runtime.distributed import DistContext
 from seqarena.training.tensorboard_logger import require_tensorboard
 from seqarena.utils.console import note, warn
+from seqarena.utils.errors import InputError
 from seqarena.utils.files import require_writable
 from seqarena.utils.watchdog import WATCHDOG
 
@@ -53,7 +54,7 @@ def run_study(request: Request, is_stored: Callable[[Plan], bool] = lambda _: Fa
         runner = Runner(request, device, dist, workers, len(plans) * request.runs_of_each)
         plans = tune(plans, runner)
         # Seeds go outermost, so that a comparison that is cut short has something for every entrant.
-        runs = runner.run_all([PendingRun(plan, s, f"seed {s}") for s in request.seeds for plan in plans])
+        runs = runner.run_all(runner.placed(plan, s, f"seed {s}") for s in request.seeds for plan in plans)
         dist.on_main(lambda: make_newest(runs, request.out))
     return [run for index in range(len(plans)) for run in runs[index :: len(plans)]]
 
@@ -90,9 +91,11 @@ def plan_all(
     if request.tensorboard:
         require_tensorboard()
     note_stored_budgets(request.out, request.seconds)
-    plans = [check(plan, device) for table in tables_of(request) for plan in on_equal_terms(table, device)]
+    drafts = ([draft_plan(entrant, device) for entrant in table] for table in tables_of(request))
+    plans = [check(plan, device) for table in drafts for plan in on_equal_terms(table, device)]
     for plan in plans:
-        require_blocks(plan, plan.recipe, plan.label)
+        if plan.recipe.recompute and not residual_blocks(plan.build()):
+            raise InputError(f"train.recompute would have no effect: {plan.label} is not made of blocks. Leave it out.")
         if request.trials:
             from seqarena.study.tuning.search_space import search_space  # importing Optuna takes a while
 

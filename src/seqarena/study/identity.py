@@ -1,15 +1,12 @@
 """Finds out what a model's code is today, to be compared with what a record says it was."""
 
-from collections.abc import Hashable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from uuid import uuid4
-from weakref import WeakKeyDictionary
 
-from seqarena.core.config import Config
 from seqarena.core.model import ModelSpec
-from seqarena.core.signature import Signature
 from seqarena.examine.measures.fingerprint import TOLERANCES, Probe
 from seqarena.examine.measures.length_fingerprint import LengthProbe, Span
+from seqarena.models.blueprint import Blueprint
 from seqarena.runs.record import Code, Fingerprint
 from seqarena.training.runtime.devices import is_out_of_memory
 from seqarena.utils.console import note
@@ -20,25 +17,10 @@ _USELESS = 1.0  # a tolerance as large as the numbers themselves, as that of a c
 _OUR_KERNELS = 1e-3  # they take other routes on other machines, whose rounding adds up over a long input
 _FAILED = Fingerprint(values=[], tolerance=0)
 
-_known: WeakKeyDictionary[ModelSpec, dict[Hashable, Code]] = WeakKeyDictionary()
-"""Every command finds its architectures anew, so this serves its seeds and rates, and no later command."""
 
-
-def code_of(
-    architecture: ModelSpec, settings: Config, signature: Signature, trains: bool = True, carries: bool = False,
-    spans: Sequence[Span] = (),
-) -> Code:  # fmt: skip
-    known = _known.setdefault(architecture, {})
-    if (key := (settings.model_dump_json(), signature, trains, carries, *spans)) not in known:
-        known[key] = probed(architecture, settings, signature, trains, carries, spans)
-    return known[key]
-
-
-def probed(
-    architecture: ModelSpec, settings: Config, signature: Signature, trains: bool, carries: bool, spans: Sequence[Span]
-) -> Code:
+def code_of(model: Blueprint, trains: bool = False, carries: bool = False, spans: Sequence[Span] = ()) -> Code:
     """A user's layer is probed at all `spans`, as its checks are. One of ours is, as far as that is cheap."""
-    probe = Probe(partial(architecture.build, settings, signature), signature, trains, carries)
+    architecture, probe = model.architecture, Probe(model.build, model.signature, trains, carries)
     is_plugin, at_lengths = architecture.is_plugin, dict[str, Fingerprint]()
     with WATCHDOG.watching(is_plugin):
         untrained, *trained = _fingerprints(probe, is_plugin)
@@ -62,9 +44,9 @@ def probed(
     )
 
 
-def gives_other_outputs(stored: Code, architecture: ModelSpec, settings: Config, signature: Signature) -> bool:
+def gives_other_outputs(stored: Code, model: Blueprint) -> bool:
     """Than the untrained model of a record did. A length that is too much for this machine proves nothing."""
-    found = code_of(architecture, settings, signature, trains=False, spans=list(map(Span.parse, stored.at_lengths)))
+    found = code_of(model, spans=list(map(Span.parse, stored.at_lengths)))
     return bool(stored.untrained.values) and not (found.untrained.values and stored.behaves_like(found))
 
 

@@ -12,7 +12,7 @@ from seqarena.examine.measures.length_fingerprint import Span
 from seqarena.runs.folder import StoredRun
 from seqarena.runs.record import Code, Component, RunRecord, Scoring, Setup, Spec
 from seqarena.runs.tensors import hash_tensors
-from seqarena.study.identity import code_of, files_of, probed
+from seqarena.study.identity import code_of, files_of
 from seqarena.study.planning.measurements import measured
 from seqarena.study.planning.planner import Plan
 from seqarena.training.runtime import devices
@@ -20,83 +20,100 @@ from seqarena.training.runtime import devices
 _PIECES, _PIECES_OF_OURS = 32, 4  # through which a probe carries the state
 
 
-def new_record(
-    plan: Plan, seed: int, splits: list[str], device: torch.device, source: StoredRun | None = None
-) -> RunRecord:
-    task, architecture = plan.task, plan.architecture
-    spec = _spec(plan, seed, splits, source)
+def first_record(plan: Plan, seed: int, device: torch.device) -> RunRecord:
+    """Of a training run."""
+    return _record(plan, seed, ["train", "valid", plan.scope.split], device).updated(code=planned_code(plan))
+
+
+def evaluation_record(plan: Plan, source: StoredRun | None, device: torch.device) -> RunRecord:
+    """Of the weights of `source`, or of a pretrained model. All that it says of their training is that run's."""
+    record = _record(plan, source.record.spec.seed if source else 0, [plan.scope.split], device)
+    if source is None:
+        return record.updated(code=code_of(plan))
+    run = source.record
+    spec = record.spec.updated(
+        model=run.spec.model,  # in the words of its run, whose row it shares
+        train=run.spec.train | plan.recipe.model_dump(mode="json"),
+        weights_from=run.id,
+        weights_hash=hash_tensors(source.folder.weights),
+    )
+    return record.updated(
+        id=spec.id,
+        spec=spec,
+        trained_as=run.spec,
+        code=run.code or code_of(plan),
+        setup=inherited_setup(run, spec),
+        scoring=record.scoring.updated(training_range=_seen_by(run, plan), selection=run.scoring.selection),
+        **{name: getattr(run, name) for name in ("beyond_preset", "asked_at", "pretrained", "declared", "one_way")},
+    )
+
+
+def _record(plan: Plan, seed: int, splits: list[str], device: torch.device) -> RunRecord:
+    task, architecture, settings, recipe = plan.task, plan.architecture, plan.settings, plan.recipe
+    spec = Spec.on(
+        task,
+        plan.task_name,
+        plan.found.version,
+        splits,
+        model=Component(
+            name=architecture.name, version=architecture.version, settings=settings.model_dump(mode="json")
+        ),
+        train=recipe.model_dump(mode="json") | (_validation(plan) if "valid" in splits else {}),
+        seed=seed,
+        split=plan.scope.split,
+        limit=plan.scope.limit,
+        started_from=plan.start.fingerprint if plan.start else None,
+        neutral=[f"model.{k}" for k in at_neutral(settings)] + [f"train.{k}" for k in at_neutral(recipe)],
+        inactive=[
+            *(f"model.{k}" for k in settings.inactive()),
+            *recipe.inactive_with(type(task), architecture.penalties),
+        ],
+    )
     scoring = Scoring.of(
         task,
         context=task.context(),
         max_length=plan.signature.max_length,
-        training_range=_seen_by(source.record, plan) if source else _training_range(plan),
-        selection=source.record.scoring.selection if source else task.selection(),
+        training_range=_training_range(plan),
+        selection=task.selection(),
     )
     return RunRecord(
         id=spec.id,
         status="running",
         label=plan.label,
         preset=plan.entrant.preset,
-        beyond_preset=source.record.beyond_preset if source else plan.beyond_preset,
+        beyond_preset=plan.beyond_preset,
         spec=spec,
-        trained_as=source.record.spec if source else None,
-        code=source.record.code if source else None,
-        asked_at=source.record.asked_at if source else datetime.now(UTC),
+        asked_at=datetime.now(UTC),
         model_reference=architecture.reference,
         task_reference=plan.found.reference,
-        pretrained=source.record.pretrained if source else plan.start.origin if plan.start else architecture.origin,
-        setup=inherited_setup(source.record, spec) if source else plan.setup,
+        pretrained=plan.start.origin if plan.start else architecture.origin,
+        setup=plan.setup,
         parameters=plan.parameters,
         receptive_field=plan.receptive_field,
-        stack=architecture.stack(plan.settings),
-        declared=source.record.declared if source else plan.declared,
-        one_way=source.record.one_way if source else plan.one_way,
+        stack=architecture.stack(settings),
+        declared=plan.declared,
+        one_way=plan.one_way,
         warnings=[*plan.warnings, *task.warnings(plan.scope.split)],
         scoring=scoring,
-        environment=devices.environment(device, plan.recipe.tf32),
+        environment=devices.environment(device, recipe.tf32),
     )
 
 
-def _spec(plan: Plan, seed: int, splits: list[str], source: StoredRun | None) -> Spec:
-    task, architecture, train = plan.task, plan.architecture, plan.recipe.model_dump(mode="json")
-    model = Component(
-        name=architecture.name, version=architecture.version, settings=plan.settings.model_dump(mode="json")
-    )
-    inactive = [f"model.{name}" for name in plan.settings.inactive()]
-    return Spec.on(
-        task,
-        plan.task_name,
-        plan.found.version,
-        splits,
-        model=source.record.spec.model if source else model,  # in the words of its run, whose row it shares
-        train=source.record.spec.train | train if source else train | _validation(plan, splits),
-        seed=seed,
-        split=plan.scope.split,
-        limit=plan.scope.limit,
-        weights_from=source.record.id if source else None,
-        weights_hash=hash_tensors(source.folder.weights) if source else None,
-        started_from=plan.start.fingerprint if plan.start else None,
-        neutral=[f"model.{k}" for k in at_neutral(plan.settings)] + [f"train.{k}" for k in at_neutral(plan.recipe)],
-        inactive=[*inactive, *plan.recipe.inactive_with(type(task), architecture.penalties)],
-    )
-
-
-def _validation(plan: Plan, splits: list[str]) -> dict[str, Any]:
+def _validation(plan: Plan) -> dict[str, Any]:
     """How the task has checkpoints chosen. Nobody sets it, but stored runs have gone without it."""
-    if "valid" not in splits:
-        return {}
     is_sampled = plan.task.sampled("valid", plan.recipe.valid_limit) is not plan.task
     facts = {"valid_sample": is_sampled and "spread", "latest_at_chance": plan.task.validates_beyond_training}
     return {name: value for name, value in facts.items() if value}
 
 
+def _code_now(plan: Plan) -> Code:
+    return code_of(plan, trains=True, carries=plan.carries, spans=_spans(plan))
+
+
 def planned_code(plan: Plan) -> Code:
-    arguments = (plan.settings, plan.signature, True, plan.carries, _spans(plan))
-
-    def measure() -> object:
-        return code_of(plan.architecture, *arguments).model_dump(mode="json")
-
-    return Code.model_validate(measured(plan.entrant, plan.architecture, ("code", *arguments), measure))
+    question = ("code", plan.settings, plan.signature, plan.carries, _spans(plan))
+    found = measured(plan.entrant, plan.architecture, question, lambda: _code_now(plan).model_dump(mode="json"))
+    return Code.model_validate(found)
 
 
 def _spans(plan: Plan) -> list[Span]:
@@ -124,15 +141,8 @@ def changed_meanwhile(plan: Plan, code: Code | None) -> str | None:
     if changed := code.changed_files(files_of(plan.architecture)):
         return changed[0]
     if edited := [name for each in plan.architecture.dependencies for name in each.edited_settings()]:
-        now = probed(plan.architecture, plan.settings, plan.signature, True, plan.carries, _spans(plan))
-        return None if now.behaves_like(code) else edited[0]
+        return None if _code_now(plan).behaves_like(code) else edited[0]
     return None
-
-
-def first_record(plan: Plan, seed: int, device: torch.device) -> RunRecord:
-    """Of a training run."""
-    code = planned_code(plan)
-    return new_record(plan, seed, ["train", "valid", plan.scope.split], device).updated(code=code)
 
 
 def inherited_setup(source: RunRecord, evaluation: Spec) -> Setup:
@@ -152,5 +162,5 @@ def _seen_by(run: RunRecord, plan: Plan) -> dict[str, int]:
 
 def _training_range(plan: Plan) -> dict[str, int]:
     """Weights that come from another run have also seen what that one saw."""
-    earlier = _seen_by(plan.start.source.run.record, plan) if plan.start else {}
+    earlier = _seen_by(plan.start.run.record, plan) if plan.start else {}
     return {key: max(highest, earlier.get(key, 0)) for key, highest in plan.task.training_range().items()}

@@ -1,4 +1,4 @@
-"""Everything that `run`, `compare` or `arena` was asked to do, checked as far as that is possible without torch.
+"""Everything that a command was asked to train or score, checked as far as that is possible without torch.
 
 Options are parsed once, into a Request. Any other request is derived from that one with `dataclasses.replace`.
 """
@@ -11,11 +11,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, cast, get_args
 
-from seqarena.core.overrides import Flat, read_lists, read_overrides, user_overrides, written
+from seqarena.core.overrides import Flat, merge, read_lists, read_overrides, user_overrides, written
 from seqarena.core.registry import SPLITS, TASKS
-from seqarena.models.lineup import Lineup, parse_models, plain
+from seqarena.models.lineup import Lineup, Model, parse_models, plain
 from seqarena.presets.library import DEFAULT_PRESET, suites
-from seqarena.runs.record import Form
+from seqarena.runs.record import Form, Setup
 from seqarena.study.executors.base import ExecutorConfig
 from seqarena.study.options import CompareOptions, Location, RunOptions, StudyOptions
 from seqarena.study.study_file import is_study_file, with_study_file
@@ -49,6 +49,20 @@ class EvalConfig:
         if limit is not None:
             require_range("--limit", limit, 1, 2**62)
         return cls(None if data_dir is None else Path(data_dir).expanduser(), split, limit)
+
+
+@dataclass(frozen=True)
+class EvalRequest:
+    """How trained weights are to be used. `task` and `model` are None where they are the run's own."""
+
+    task: Any = None
+    asked: Flat = field(default_factory=dict)
+    scope: EvalConfig = field(default_factory=EvalConfig)
+    model: Model | None = None
+    device: str | None = None
+    out: Path | None = None
+    force: bool = False
+    influence: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -194,6 +208,37 @@ class Request:
             *(("slurm", f"{name}={written(value)}") for name, value in slurm.items()),
             ("data-dir", self.scope.data_dir and self.scope.data_dir.absolute()),
         ])  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Entrant:
+    """A request for one model on one task, as plain data from which any process can make the plan."""
+
+    task: Any
+    model: Model
+    label: str
+    preset: str
+    overrides: Flat
+    """The user's fields, and then those that tuning chose."""
+    scope: EvalConfig
+    search: Flat = field(default_factory=dict)
+    """What the user asked to have tuned for this entrant."""
+    setup: Setup = field(default_factory=Setup)
+    hint: str = ""
+    """Joins the error for a field that this model lacks."""
+    trains: bool = True
+
+    # What a comparison decides for all the entrants of one table.
+    as_layer: bool = False
+    shared_recipe: bool = False
+    """Whether the presets' training and size for a model's name are left out."""
+    imposed: Flat = field(default_factory=dict)
+    """Settings that go above the preset's and beneath the user's."""
+    size: int | None = None
+    """A number of parameters, near the one asked for, that all can come close to."""
+
+    def amended(self, overrides: Flat, **setup: Any) -> "Entrant":
+        return replace(self, overrides=merge([self.overrides, overrides]), setup=self.setup.model_copy(update=setup))
 
 
 def parse_request(given: RunOptions | CompareOptions) -> Request:

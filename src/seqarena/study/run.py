@@ -1,9 +1,9 @@
-"""Carries a plan out for one seed, at once or in parts, and keeps its record."""
+"""Carries a plan out for one seed, at once or in parts between which it stays alive, and keeps its record."""
 
 import shlex
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from traceback import extract_tb
 
@@ -14,6 +14,7 @@ from seqarena.nn.kernels.precision import set_tf32
 from seqarena.plugins.loading import describe_plugin_error
 from seqarena.plugins.source_hash import is_installed
 from seqarena.runs.folder import RunFolder, StoredRun
+from seqarena.runs.outcome import has_failed, outcome
 from seqarena.runs.record import FINAL, Cost, RunRecord, Status
 from seqarena.runs.tensors import load_tensors, save_tensors
 from seqarena.study.planning.planner import Plan
@@ -24,12 +25,18 @@ from seqarena.training.runtime import devices
 from seqarena.training.runtime.distributed import SINGLE_PROCESS, DistContext
 from seqarena.training.tensorboard_logger import TensorBoardLogger
 from seqarena.training.trainer import Callback, Trainer
-from seqarena.utils.console import note
+from seqarena.utils.console import note, warn
 from seqarena.utils.errors import InputError, SeqarenaError, StorageError
 from seqarena.utils.watchdog import WATCHDOG, Stalled
 
+MOST_LIVE_BYTES = 2**28
+"""For all paused trials together. One that does not fit goes on from its checkpoint, to the same numbers."""
 
-@dataclass
+_BYTES_BESIDE_THE_STATE = 2**22  # the modules, and what a layer caches
+_ATTEMPTS_OF_A_TRIAL = 3
+
+
+@dataclass(eq=False)
 class Run:
     """Whatever happens to the work, its record says so."""
 
@@ -39,46 +46,39 @@ class Run:
     device: torch.device
     title: str
     dist: DistContext = SINGLE_PROCESS
+    until: float = 1.0
+    """The share of its budget after which a trial pauses, unscored."""
+    which: str = ""
+    """Of its entrant's runs, such as "seed 2"."""
     reuse: bool = True
     """Whether the weights of a run whose training was the same leave only the scoring to do."""
     tensorboard: bool = False
     wait: float = 0
     """How many seconds another command may still hold the folder."""
+    trainer: Trainer | None = None
+    """Kept by one that pauses, for the next part. A pause saves a checkpoint too, for another worker or command."""
 
-    def __post_init__(self) -> None:
-        self._first_record = self.record
-        self._trainer: Trainer | None = None
-
-    @property
-    def is_live(self) -> bool:
-        """Whether it has paused, and holds its model and optimiser."""
-        return self._trainer is not None
-
-    def advance(self, until: float = 1.0) -> StoredRun:
-        """Train and score. With less than its whole budget it pauses there, unscored, and can be advanced again.
-
-        A pause saves a checkpoint too, for another worker or a later command.
-        """
-        if self._trainer:  # another worker may have gone on with it meanwhile
+    def advance(self) -> StoredRun:
+        """Train and score."""
+        if self.trainer:  # another worker may have gone on with it meanwhile
             stored = self.dist.on_main(partial(self.folder.finished, 0))
-            if stored is None or stored.cost.steps != self._trainer.state.log.step:
-                self._trainer = None
-        self.record = self._first_record
+            if stored is None or stored.cost.steps != self.trainer.state.log.step:
+                self.trainer = None
         with closing(TensorBoardLogger(self.folder.path / "tensorboard")) as logger:
             callback: Callback = logger.show if self.tensorboard and self.dist.is_main else lambda history: None
-            run = self.run(partial(self._train, callback, until), until)
+            run = self.run(partial(self._train, callback))
             callback(run.record.history)
         return run
 
-    def run(self, work: Callable[[], None], until: float = 1.0) -> StoredRun:
+    def run(self, work: Callable[[], None]) -> StoredRun:
         with ExitStack() as held:
-            if (finished := self.dist.on_main(lambda: self._begin(held, until))) is not None:
+            if (finished := self.dist.on_main(lambda: self._begin(held))) is not None:
                 return StoredRun(self.folder, finished)
             try:
                 with WATCHDOG.watching(self.plan.architecture.is_plugin):
                     work()
                 self._require_unchanged_files()
-                self._end("done" if until == 1 else "paused")
+                self._end("done" if self.until == 1 else "paused")
             except KeyboardInterrupt:
                 self._end("interrupted", "stopped on request")
                 raise
@@ -90,14 +90,14 @@ class Run:
                 self._end_in_failure(error)
         return StoredRun(self.folder, self.record)
 
-    def _begin(self, held: ExitStack, until: float) -> RunRecord | None:
+    def _begin(self, held: ExitStack) -> RunRecord | None:
         """Claim the folder, and give the record if the run has come far enough before."""
         held.enter_context(self.folder.claimed(self.wait))
         if not self.folder.has_record:
             self.folder.drop_checkpoints()  # nothing says which code wrote them
         elif not self.folder.read().same_run(self.record):
             raise InputError(f"Another command has stored a run of other code in {self.folder.path}. Repeat this one.")
-        if (earlier := self.folder.finished(until)) is not None:
+        if (earlier := self.folder.finished(self.until)) is not None:
             if not self.record.setup.is_trial:
                 note(f"{self.title}: finished earlier, so not run again (--force repeats it)")
             if earlier.status in FINAL:
@@ -125,15 +125,15 @@ class Run:
             self.folder.write(current.updated(setup=main, other_setups=others))
         return current.updated(setup=now.setup, task_reference=now.task_reference)
 
-    def _train(self, callback: Callback, until: float) -> None:
+    def _train(self, callback: Callback) -> None:
         plan = self.plan
-        twin = self.dist.on_main(lambda: self.folder.twin(self.record)) if self.reuse and until == 1 else None
-        predictor = self._trainer.predictor if self._trainer else self._build()
+        twin = self.dist.on_main(lambda: self.folder.twin(self.record)) if self.reuse and self.until == 1 else None
+        predictor = self.trainer.predictor if self.trainer else self._build()
         set_tf32(plan.recipe.tf32)  # only now, since a layer may switch it as it is imported or built
         self._require_unchanged_files()
         if twin is None:
-            self._fit(predictor, callback, until)
-            if until < 1:
+            self._fit(predictor, callback)
+            if self.until < 1:
                 return
         else:
             note(f"{self.title}: trained earlier, in {twin.folder.path.name}, so only scored")
@@ -142,7 +142,7 @@ class Run:
             self.record = self.record.updated(
                 history=earlier.history, selected_step=earlier.selected_step, cost=earlier.cost
             )
-        self._trainer = None  # scoring may need the optimiser's memory
+        self.trainer = None  # scoring may need the optimiser's memory
         self.dist.on_main(lambda: save_tensors(self.folder.weights, predictor.state_dict(), {}))
         self.dist.on_main(lambda: self.folder.write_fitted(plan.task.fitted()))
         (selected,) = (entry for entry in self.record.history if entry.step == self.record.selected_step)
@@ -156,15 +156,15 @@ class Run:
             self.plan.start.load_into(predictor, self.plan.signature)
         return predictor
 
-    def _fit(self, predictor: Predictor, callback: Callback, until: float) -> None:
-        self._trainer = trainer = self._trainer or Trainer(
+    def _fit(self, predictor: Predictor, callback: Callback) -> None:
+        self.trainer = trainer = self.trainer or Trainer(
             self._evaluator(predictor), self.plan.recipe, self.record.spec.seed, self.folder.checkpoint
         )
         log = trainer.state.log
         if log.step and not self.record.setup.is_trial:
             note(f"{self.title}: resuming at {trainer.position}")
         try:
-            trainer.fit(self.title, callback, until)
+            trainer.fit(self.title, callback, self.until)
         except Diverged as error:
             raise Diverged(f"{error} at step {log.step:,}") from None
         except Exception as error:
@@ -226,8 +226,38 @@ class Run:
         results = self.record.results if status == "done" else {}
         self.record = self.record.updated(status=status, message=message, cost=cost, results=results)
         if status != "paused":
-            self._trainer = None
+            self.trainer = None
         if self.dist.is_main:
             self.folder.write(self.record)
             if status in FINAL:
                 self.folder.drop_checkpoints()
+
+
+class LiveRuns:
+    """Advances the runs of one process, and keeps those that pause alive while there is room."""
+
+    def __init__(self) -> None:
+        self._paused: dict[tuple[RunFolder, str], tuple[Trainer, int]] = {}
+
+    def advance(self, run: Run) -> StoredRun:
+        """A trial that fails is tried again, since the search cannot do without it. A hang would take too long."""
+        if not run.record.setup.is_trial:
+            self.release()  # the searches are over
+            return run.advance()
+        key = run.folder, run.title
+        for left in reversed(range(_ATTEMPTS_OF_A_TRIAL)):
+            attempt = replace(run, trainer=self._paused.pop(key)[0] if key in self._paused else None)
+            stored = attempt.advance()
+            if not (left and has_failed(stored.record, run.until)) or stored.record.hung:
+                break
+            warn(f"{run.title}: {outcome(stored.record)}. Trying again.")
+            self.release()  # it may have lacked their memory
+        if attempt.trainer:
+            # The checkpoint holds all that training changes, and every process reads the same size from it.
+            size = run.dist.on_main(lambda: run.folder.checkpoint.stat().st_size) + _BYTES_BESIDE_THE_STATE
+            if size + sum(other for _, other in self._paused.values()) <= MOST_LIVE_BYTES:
+                self._paused[key] = attempt.trainer, size
+        return stored
+
+    def release(self) -> None:
+        self._paused.clear()

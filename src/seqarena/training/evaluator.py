@@ -41,9 +41,9 @@ class Evaluator:
         with_sampling: bool = True,
     ) -> Result:
         self.predictor.eval()
-        task, state, seen, size = self.task, None, 0, self.task.size(name)
+        task, state, seen = self.task, None, 0
         tally, loss = Tally(task, name, limit, task.metrics, with_sampling), MetricAccumulator([NLL])
-        with progress(f"scoring {name}", min(size, limit or size)) as bar:
+        with progress(f"scoring {name}", task.scored_size(name, limit)) as bar:
             for number, given in enumerate(task.eval_batches(name, self.batch_size, limit)):
                 between_batches()
                 whole = replace(given, ids=given.ids_after(seen)) if with_sampling else given

@@ -97,9 +97,8 @@ class Gradients:
             waits = isinstance(self._model, DistributedDataParallel) and not (is_last and (index + 1) % pieces == 0)
             with self._model.no_sync() if waits else nullcontext():  # type: ignore[operator]
                 loss = self._model(part, carried, *sizes)
-                (
-                    loss if dist.world_size == 1 else loss * dist.world_size
-                ).backward()  # the processes' gradients are averaged
+                # The processes' gradients are averaged.
+                (loss if dist.world_size == 1 else loss * dist.world_size).backward()
             if batch.continues is not None and self._objective.carried and start < end:
                 after.append(self._objective.carried)
         if after:

@@ -1,7 +1,8 @@
-"""Everything that training changes, and so everything that a checkpoint holds."""
+"""Everything that training changes, and the last two checkpoints that hold it."""
 
 from collections import defaultdict
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -12,12 +13,17 @@ from torch import Tensor
 from seqarena.core.model import Predictor, State
 from seqarena.core.train_config import TrainConfig
 from seqarena.core.wing import load
+from seqarena.runs.folder import previous_checkpoint
 from seqarena.runs.result import Validation
-from seqarena.training.checkpoints import Content
+from seqarena.runs.tensors import DamagedTensors, load_tensors, save_tensors
 from seqarena.training.hook import Hook
 from seqarena.training.optimizer import WeightAverage, build_optimizer
 from seqarena.training.runtime.distributed import SINGLE_PROCESS, DistContext
 from seqarena.training.sharding import bounds
+from seqarena.utils.console import warn
+from seqarena.utils.files import replace
+
+Content = tuple[dict[str, Tensor], dict[str, Any]]
 
 
 class Log(BaseModel):
@@ -33,10 +39,8 @@ class TrainingState:
     def __init__(
         self, predictor: Predictor, recipe: TrainConfig, device: torch.device, dist: DistContext = SINGLE_PROCESS
     ) -> None:
-        self.dist = dist
-        self.predictor = predictor
+        self.predictor, self.optimizer, self.dist = predictor, build_optimizer(predictor, recipe), dist
         self.parameters = [parameter for parameter in predictor.parameters() if parameter.requires_grad]
-        self.optimizer = build_optimizer(predictor, recipe)
         self.average = WeightAverage(self.parameters, recipe.average)
         self.hook: Hook = load(recipe.hook)(predictor, recipe, device, dist)
         self.carried: State | None = None
@@ -84,3 +88,22 @@ class TrainingState:
             self.hook.totals.copy_(groups["loss"]["feedback"] * self.dist.is_main)
         self.hook.load_state_dict(notes["controls"])
         self.log = Log.model_validate(notes["log"])
+
+
+def write_checkpoint(path: Path, content: Content) -> None:
+    if path.exists():
+        replace(path, previous_checkpoint(path))
+    save_tensors(path, *content)
+
+
+def read_checkpoint(newest: Path) -> Content | None:
+    """A run is the same from wherever it resumes, so damage costs only time."""
+    present = [path for path in (newest, previous_checkpoint(newest)) if path.exists()]
+    for path in present:
+        try:
+            return load_tensors(path)
+        except DamagedTensors:
+            fallback = "the start" if path == present[-1] else "the checkpoint before it"
+            warn(f"{path} is damaged, so the run goes on from {fallback}.")
+            path.unlink()
+    return None

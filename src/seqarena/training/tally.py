@@ -13,8 +13,7 @@ from seqarena.core.task import Task
 from seqarena.metrics.accumulator import MetricAccumulator
 from seqarena.metrics.jackknife import Jackknife
 from seqarena.metrics.references import References, finite
-from seqarena.runs.result import Result
-from seqarena.runs.sampling import Sampling
+from seqarena.runs.result import Result, Sampling
 from seqarena.utils.errors import InputError
 
 

@@ -13,17 +13,16 @@ from seqarena.core.task import BatchRequest
 from seqarena.core.train_config import TrainConfig
 from seqarena.runs.result import Validation
 from seqarena.training.bn_recalibration import CALIBRATION_STEPS, recalibrate_batch_norm
-from seqarena.training.checkpoints import Checkpoints
 from seqarena.training.evaluator import Diverged, Evaluator
 from seqarena.training.gradients import Gradients
 from seqarena.training.optimizer import learning_rate, set_rate
 from seqarena.training.runtime.devices import reseed
-from seqarena.training.runtime.interruption import deferred_interrupts
 from seqarena.training.runtime.prefetching import Prefetcher
-from seqarena.training.state import TrainingState
+from seqarena.training.state import TrainingState, read_checkpoint, write_checkpoint
 from seqarena.utils.clock import working_seconds
 from seqarena.utils.console import progress
 from seqarena.utils.errors import Interrupted
+from seqarena.utils.termination import deferred_interrupts
 
 Callback = Callable[[Sequence[Validation]], None]
 """Is shown the history after each validation."""
@@ -36,10 +35,9 @@ class Trainer:
         self.evaluator, self.dist = evaluator, evaluator.dist
         self.task, self.predictor, self.device = evaluator.task, evaluator.predictor, evaluator.device
         self.recipe, self.budget = recipe, Budget.of(recipe)
-        self.seed = seed
-        self.checkpoints = None if checkpoint is None else Checkpoints(checkpoint)
+        self.seed, self._checkpoint = seed, checkpoint
         self.state = TrainingState(self.predictor, recipe, self.device, self.dist)
-        if self.checkpoints is not None and (content := self.dist.on_main(self.checkpoints.load)) is not None:
+        if checkpoint and (content := self.dist.on_main(partial(read_checkpoint, checkpoint))):
             self.state.restore(content)
         self._gradients = Gradients(self.state, recipe, self.device)
         on_cpu = self.device.type == "cpu"  # where a second thread would only take a core away
@@ -84,7 +82,7 @@ class Trainer:
             except Interrupted:
                 self.dist.any(True)
                 raise
-            if self.dist.any(False)[0]:
+            if self.dist.any(False):
                 raise Interrupted
 
         return stop_if_asked if self.dist.world_size == 1 else stop_if_any_is_asked
@@ -101,14 +99,14 @@ class Trainer:
                 stop_if_asked()
                 self.step()
                 bar.advance(self.spent - bar.done)
-                (overdue,) = self.dist.any(time.monotonic() - saved_at > recipe.checkpoint_seconds)
+                overdue = self.dist.any(time.monotonic() - saved_at > recipe.checkpoint_seconds)
                 if overdue or log.step % recipe.checkpoint_steps == 0:
                     self._save()
                     saved_at = time.monotonic()
 
     def _save(self) -> None:
-        if (checkpoints := self.checkpoints) is not None:
-            self.dist.on_main(partial(checkpoints.save, self.state.content()))
+        if self._checkpoint:
+            self.dist.on_main(partial(write_checkpoint, self._checkpoint, self.state.content()))
 
     def step(self) -> None:
         started = working_seconds()

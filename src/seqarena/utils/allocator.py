@@ -7,15 +7,15 @@ _M_TRIM_THRESHOLD = -1
 _M_MMAP_MAX = -4
 
 
-def keep_large_blocks() -> bool:
-    """Stop glibc from mapping and unmapping each large tensor, and say whether that worked.
+def keep_large_blocks() -> None:
+    """Stop glibc from mapping and unmapping each large tensor.
 
     It cannot be undone and the process stops returning memory, so call it only in processes that seqarena owns.
     """
-    if platform.libc_ver()[0] != "glibc":
-        return False
-    libc = ctypes.CDLL(None)
-    return bool(libc.mallopt(_M_MMAP_MAX, 0) and libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1))
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_MAX, 0)
+        libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
 
 
 def release_free_blocks() -> None:

@@ -1,17 +1,50 @@
-"""Lets Ctrl-C and SIGTERM end a command that is inside one long operation, where no handler of Python's can run."""
+"""Ctrl-C and SIGTERM: honoured between two steps, or else by ending the process."""
 
 import os
 import signal
 import sys
 import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from types import FrameType
+
+from seqarena.utils.errors import Interrupted
 
 INTERRUPTED = 130
 
 _PATIENCE = 5.0  # seconds
 
 
+@contextmanager
+def deferred_interrupts() -> Iterator[Callable[[], None]]:
+    """Yield a function that raises `Interrupted` once a signal has come. A second signal stops at once."""
+    received: list[int] = []
+
+    def remember(number: int, _: FrameType | None) -> None:
+        if received:
+            raise KeyboardInterrupt
+        received.append(number)
+
+    def check() -> None:
+        if received:
+            raise Interrupted
+
+    on_main_thread = threading.current_thread() is threading.main_thread()
+    numbers = (signal.SIGINT, signal.SIGTERM) if on_main_thread else ()
+    previous = {number: signal.signal(number, remember) for number in numbers}
+    try:
+        yield check
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+    check()
+
+
 def exit_when_unresponsive(patience: float = _PATIENCE) -> None:
-    """Files are written atomically, so only the progress since the last checkpoint is lost. Not on Windows."""
+    """Ends a command that is inside one long operation, where no handler of Python's can run. Not on Windows.
+
+    Files are written atomically, so only the progress since the last checkpoint is lost.
+    """
     if not hasattr(signal, "SIGURG"):
         return
     answered, (reading, writing) = threading.Event(), os.pipe()

@@ -19,7 +19,7 @@ from seqarena.models.resolve import find_architecture
 from seqarena.nn.networks import dngpu
 from seqarena.papers.neural_gpu.networks.cellular import Dngpu
 from seqarena.study import driver
-from seqarena.study.executors import local_executor, ray_executor
+from seqarena.study.executors import base, local_executor, ray_executor
 from seqarena.study.executors.base import ExecutorConfig
 from seqarena.training.runtime import devices
 
@@ -101,7 +101,7 @@ def test_the_named_gpu_is_the_current_one_during_a_run(monkeypatch):
 def test_a_card_has_one_worker_unless_more_are_asked_for(device, workers, cards, monkeypatch, tmp_path):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,6")
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
-    monkeypatch.setattr(local_executor, "cores", lambda: 64)
+    monkeypatch.setattr(base, "cores", lambda: 64)
     monkeypatch.setattr(local_executor, "ProcessPoolExecutor", lambda *_, env, **__: env.get("CUDA_VISIBLE_DEVICES"))
     assert ExecutorConfig("local", workers).start(device, tmp_path)._pools == cards
 

@@ -18,7 +18,7 @@ from seqarena.metrics.correlation import PEARSON, SPEARMAN
 from seqarena.metrics.jackknife import Jackknife
 from seqarena.metrics.language import PERPLEXITY
 from seqarena.metrics.ratios import Ratio
-from seqarena.runs.sampling import Sampling
+from seqarena.runs.result import Sampling
 
 
 @dataclass(frozen=True)

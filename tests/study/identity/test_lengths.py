@@ -15,6 +15,7 @@ from torch import nn
 import seqarena
 from seqarena.core.signature import Classes, Signature, Tokens, Vectors
 from seqarena.examine.measures.length_fingerprint import Span
+from seqarena.models.blueprint import Blueprint
 from seqarena.models.resolve import find_architecture
 from seqarena.papers.tcn.networks import tcn
 from seqarena.study.identity import code_of
@@ -111,7 +112,7 @@ def code(model, length, spans=None, signature=None, **fields):
     architecture = find_architecture(model)
     signature = signature or Signature(Vectors(1), Classes(2), length, pooled=True)
     settings = architecture.fields(signature)(width=12, **fields)
-    return code_of(architecture, settings, signature, trains=False, spans=spans or [Span(length)])
+    return code_of(Blueprint(architecture, settings, signature), spans=spans or [Span(length)])
 
 
 @pytest.mark.parametrize("pooling", ["mean", "last"])

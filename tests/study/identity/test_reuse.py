@@ -14,6 +14,7 @@ from support import SHORT_ADDING, record_of
 
 import seqarena
 from seqarena.core.signature import Classes, Signature, Tokens
+from seqarena.models.blueprint import Blueprint
 from seqarena.models.resolve import find_architecture
 from seqarena.papers.tcn.networks import tcn
 from seqarena.plugins.source_hash import local_sources, object_fingerprint
@@ -217,7 +218,9 @@ def fingerprints():
     for name in ("tcn", "lstm", "gru", "transformer", "s4", "sgconv", "dngpu"):
         architecture = find_architecture(name)
         settings = architecture.fields(signature)(width=12)
-        found[name] = identity.code_of(architecture, settings, signature, spans=[identity.Span(100)])
+        found[name] = identity.code_of(
+            Blueprint(architecture, settings, signature), trains=True, spans=[identity.Span(100)]
+        )
     return found
 
 

@@ -22,12 +22,11 @@ SMALL = {"preset": "quick", "params": "1k", "steps": 8, "seeds": 1, "set": SHORT
 
 def climbed(reading):
     """The chosen rung, and how many quarters each rung was trained for."""
-    search, spent = climb(), {}
-    rungs, quarter = next(search)
+    search, spent = climb(1.0, lambda rung, share: reading(rung, round(4 * share))), {}
     try:
         while True:
-            spent |= dict.fromkeys(rungs, quarter)
-            rungs, quarter = search.send({rung: reading(rung, quarter) for rung in rungs})
+            rungs, share = next(search)
+            spent |= dict.fromkeys(rungs, round(4 * share))
     except StopIteration as end:
         return end.value, spent
 

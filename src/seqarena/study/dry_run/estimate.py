@@ -7,8 +7,7 @@ import torch
 
 from seqarena.core.budget import Budget
 from seqarena.study.driver import plan_all, training_device
-from seqarena.study.dry_run.projection import slow_step_seconds
-from seqarena.study.dry_run.step_time import StepTime, measure_step_time
+from seqarena.study.dry_run.step_time import StepTime, measure_step_time, slow_step_seconds
 from seqarena.study.executors.automatic import automatic_executor
 from seqarena.study.planning.planner import Plan, checked
 from seqarena.study.request import Request
@@ -61,10 +60,9 @@ def _row(plan: Plan, request: Request, device: torch.device, slow_step: float | 
     steps, seconds = recipe.steps, None
     if pace is not None:
         steps = budget.steps(pace.step_seconds)
-        valid, scored = task.size("valid"), task.size(scope.split)
-        validated = min(recipe.validations, max(steps, 1)) * min(valid, recipe.valid_limit or valid)
+        validated = min(recipe.validations, max(steps, 1)) * task.scored_size("valid", recipe.valid_limit)
         training = steps * pace.step_seconds + validated * pace.example_seconds
-        scoring = trials * valid + len(request.seeds) * min(scored, scope.limit or scored)
+        scoring = trials * task.size("valid") + len(request.seeds) * task.scored_size(scope.split, scope.limit)
         seconds = (trials + len(request.seeds)) * training + scoring * pace.example_seconds
     return {
         "task": plan.task_name,

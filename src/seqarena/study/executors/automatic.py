@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import torch
 
-from seqarena.study.executors.base import ExecutorConfig, chosen_threads, cores
+from seqarena.study.executors.base import ExecutorConfig, core_slots
 from seqarena.study.planning.planner import Plan
 from seqarena.study.planning.workload import ample_bytes, memory_of, rough_seconds
 from seqarena.study.request import Request
@@ -26,7 +26,7 @@ def automatic_executor(request: Request, plans: Sequence[Plan], device: torch.de
         if sys.platform != "linux" and any(plan.recipe.seconds for plan in plans):
             return None
         room = memory_of(device) * 3 // 4 // max(map(ample_bytes, plans))
-        slots = min(cores() // (chosen_threads() or 1), room)
+        slots = min(core_slots(), room)
     else:
         slots = torch.cuda.device_count() if device.type == "cuda" and device.index is None else 1
     workers = min(slots, len(plans) * len(request.seeds))

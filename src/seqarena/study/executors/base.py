@@ -4,20 +4,20 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, ClassVar
 
+from seqarena.core.wing import load
 from seqarena.utils import torchrun
 from seqarena.utils.errors import InputError, missing_extra, require_range, unknown_name
 
 MAX_WORKERS = 1024
 
 _EXECUTORS = {
-    "local": ("local_executor", "LocalExecutor", "loky"),
-    "ray": ("ray_executor", "RayExecutor", "ray"),
-    "slurm": ("slurm_executor", "SlurmExecutor", "submitit"),
+    "local": ("local_executor:LocalExecutor", "loky"),
+    "ray": ("ray_executor:RayExecutor", "ray"),
+    "slurm": ("slurm_executor:SlurmExecutor", "submitit"),
 }
 
 
@@ -45,7 +45,7 @@ class ExecutorConfig:
             raise unknown_name("executor", executor, _EXECUTORS)
         if torchrun.processes() > 1:
             raise InputError("Under torchrun all processes work on one run at a time. Drop --executor and --workers.")
-        if find_spec(_EXECUTORS[executor][2]) is None:
+        if find_spec(_EXECUTORS[executor][1]) is None:
             raise missing_extra(executor, f"--executor {executor}")
         return cls(executor, workers, address, slurm)
 
@@ -59,8 +59,7 @@ class ExecutorConfig:
         return "cuda" if self.executor == "ray" and named_gpu(device) is not None else device
 
     def start(self, device: str | None, job_dir: Path) -> "Executor":
-        module, name, _ = _EXECUTORS[self.executor]
-        return getattr(import_module(f"{__package__}.{module}"), name)(self, device, job_dir)
+        return load(f"study.executors.{_EXECUTORS[self.executor][0]}")(self, device, job_dir)
 
 
 class Executor(ABC):
@@ -99,6 +98,11 @@ def cores() -> int:
 
 def chosen_threads() -> int | None:
     return int(text) if (text := os.environ.get("OMP_NUM_THREADS", "")).isdigit() and int(text) else None
+
+
+def core_slots() -> int:
+    """How many workers the cores can serve."""
+    return max(1, cores() // (chosen_threads() or 1))
 
 
 def threads_of_each(workers: int) -> int:

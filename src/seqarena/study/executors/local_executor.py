@@ -11,15 +11,7 @@ import psutil
 import torch
 from loky import BrokenProcessPool, ProcessPoolExecutor
 
-from seqarena.study.executors.base import (
-    Executor,
-    ExecutorConfig,
-    chosen_threads,
-    cores,
-    named_gpu,
-    threads_of_each,
-    visible_gpus,
-)
+from seqarena.study.executors.base import Executor, ExecutorConfig, core_slots, named_gpu, threads_of_each, visible_gpus
 from seqarena.training.runtime.devices import device_type
 
 
@@ -44,7 +36,7 @@ class LocalExecutor(Executor):
         kind = device_type(device)
         self._gpus = visible_gpus(torch.cuda.device_count()) if kind == "cuda" and named_gpu(device) is None else []
         # Several workers on one card would share its memory and its time, so that takes --workers.
-        usual = max(1, cores() // (chosen_threads() or 1)) if kind == "cpu" else max(1, len(self._gpus))
+        usual = core_slots() if kind == "cpu" else max(1, len(self._gpus))
         self.slots = executor_config.workers or usual
         self._threads = threads_of_each(self.slots)
         # A pool for each worker, since a death breaks every call in its pool.

@@ -7,14 +7,14 @@ import torch
 
 from seqarena.runs.folder import RunFolder
 from seqarena.runs.record import RunRecord
-from seqarena.study.entrant import Entrant
 from seqarena.study.executors.errand import Errand
 from seqarena.study.executors.workers import SECONDS_FOR_A_LOCK, Workers
-from seqarena.study.live_runs import LiveRuns
+from seqarena.study.planning.measurements import differs_on_a_worker
 from seqarena.study.planning.planner import Plan, make_plan
 from seqarena.study.planning.workload import require_room
 from seqarena.study.recording import first_record
-from seqarena.study.run import Run
+from seqarena.study.request import Entrant
+from seqarena.study.run import LiveRuns, Run
 from seqarena.training.runtime.devices import environment
 from seqarena.utils.errors import InputError
 
@@ -24,26 +24,25 @@ _PLANS: dict[str, Plan] = {}
 _LIVE = LiveRuns()
 
 
-def remote_run(run: Run, until: float, workers: Workers) -> Errand:
+def remote_run(run: Run, workers: Workers) -> Errand:
     plan, record, folder = run.plan, run.record, RunFolder(run.folder.path.absolute())
-    copy, homes = workers.copied(plan.entrant, None if plan.start else plan.architecture, plan.found)
+    copy, homes = workers.copied(plan.entrant, plan.architecture, plan.start, plan.found)
     key = str((workers.job_dir, record.label, plan.entrant.as_layer, record.task_reference, record.spec.task))
-    start = partial(
-        Run, folder=folder, title=run.title, reuse=run.reuse, tensorboard=run.tensorboard, wait=SECONDS_FOR_A_LOCK
-    )
-    work = partial(_advance, [plan.entrant, copy] if homes else [plan.entrant], key, record, start, until)
+    shared = {name: getattr(run, name) for name in ("title", "until", "reuse", "tensorboard")}
+    start = partial(Run, folder=folder, wait=SECONDS_FOR_A_LOCK, **shared)
+    work = partial(_advance, [plan.entrant, copy] if homes else [plan.entrant], key, record, start)
     return workers.errand(work, run.title, homes)
 
 
 def _advance(
-    entrants: Sequence[Entrant], key: str, record: RunRecord, start: partial[Run], until: float, device: torch.device
+    entrants: Sequence[Entrant], key: str, record: RunRecord, start: partial[Run], device: torch.device
 ) -> None:
     _PLANS[key] = plan = _plan_of(record, entrants, _PLANS.pop(key, None), device)
     if len(_PLANS) > _MOST_PLANS:
         del _PLANS[next(iter(_PLANS))]
         _LIVE.release()  # or they would keep that plan's data
     require_room(plan, device)
-    _LIVE.advance(start(plan, record.updated(environment=environment(device, plan.recipe.tf32)), device=device), until)
+    _LIVE.advance(start(plan, record.updated(environment=environment(device, plan.recipe.tf32)), device=device))
 
 
 def _plan_of(record: RunRecord, entrants: Sequence[Entrant], like: Plan | None, device: torch.device) -> Plan:
@@ -58,7 +57,4 @@ def _plan_of(record: RunRecord, entrants: Sequence[Entrant], like: Plan | None, 
             own = first_record(plan, record.spec.seed, device).at_revision(record.spec.revision)
             if own.spec.same_as(record.spec) and own.code and record.code and own.code.agrees_with(record.code):
                 return plan
-    raise InputError(
-        f"A worker finds other data or code for {record.label} than this command did. Give all nodes the same "
-        "seqarena and --data-dir, and keep a layer in a file."
-    )
+    raise differs_on_a_worker(record.label)

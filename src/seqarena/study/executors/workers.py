@@ -18,16 +18,16 @@ import torch
 
 from seqarena.core.model import ModelSpec
 from seqarena.runs.folder import OUT_FIX
-from seqarena.study.entrant import Entrant
 from seqarena.study.executors.base import Executor, ExecutorConfig, threads_of_each
 from seqarena.study.executors.code_snapshot import snapshot_code
 from seqarena.study.executors.errand import ERRORS, OPEN, Answer, Errand
-from seqarena.study.request import Request
+from seqarena.study.request import Entrant, Request
+from seqarena.study.trained.restore import InitFrom
 from seqarena.tasks.resolve import FoundTask
-from seqarena.training.runtime.interruption import deferred_interrupts
 from seqarena.utils.console import Bar, note, warn
 from seqarena.utils.errors import Interrupted, SeqarenaError, describe
 from seqarena.utils.files import require_writable
+from seqarena.utils.termination import deferred_interrupts
 from seqarena.utils.watchdog import about_hang
 
 ATTEMPTS = 3
@@ -77,11 +77,12 @@ class Workers:
         if "job_dir" in vars(self):
             shutil.rmtree(self.job_dir, ignore_errors=True)
 
-    def copied(self, entrant: Entrant, architecture: ModelSpec | None, found: FoundTask) -> tuple[Entrant, list[Path]]:
-        """With a snapshot of the user's code, and the folders that it is imported from."""
-        used = [file for each in (architecture.dependencies if architecture else ()) for file in each.files]
-        reference = architecture.reference if architecture else None
-        model, model_homes = snapshot_code(reference, self.job_dir / "code", used)
+    def copied(
+        self, entrant: Entrant, architecture: ModelSpec, start: InitFrom | None, found: FoundTask
+    ) -> tuple[Entrant, list[Path]]:
+        """With a snapshot of the user's code, and the folders that it is imported from. A run names its own."""
+        used = [file for each in architecture.dependencies for file in each.files]
+        model, model_homes = snapshot_code(None if start else architecture.reference, self.job_dir / "code", used)
         task, task_homes = snapshot_code(found.reference, self.job_dir / "code")
         return replace(entrant, model=model or entrant.model, task=task or entrant.task), model_homes + task_homes
 

@@ -1,4 +1,4 @@
-"""Plans the entrants of one table together, and removes the differences between them that nobody asked for."""
+"""Removes the differences between the plans of one table that nobody asked for."""
 
 import math
 from collections.abc import Sequence
@@ -15,7 +15,6 @@ from seqarena.examine.checks.carrying import obstacle_to_carrying
 from seqarena.examine.precision import runs
 from seqarena.examine.sizing import count_parameters
 from seqarena.models.stack_spec import StackSpec
-from seqarena.study.entrant import Entrant
 from seqarena.study.planning.measurements import measured
 from seqarena.study.planning.planner import Plan, draft_plan, preset_values, without_dropout
 from seqarena.utils.console import note
@@ -26,12 +25,15 @@ _NARROWEST_LAYER, _NARROWEST_NETWORK = 8, 4
 _OTHER_SIZES = sorted((1 + step / 50 for step in range(-10, 11) if step), key=lambda factor: abs(math.log(factor)))
 
 
-def on_equal_terms(entrants: Sequence[Entrant], device: torch.device) -> list[Plan]:
-    """The plans have yet to go through `planner.checked`."""
-    plans = [draft_plan(entrant, device) for entrant in entrants]
+def on_equal_terms(plans: list[Plan], device: torch.device) -> list[Plan]:
+    """Drafts go in and come out: they have yet to go through `planner.checked`."""
     for rule in (_deep_enough, _same_dropout, _wide_enough, _same_size, _same_precision, _same_history):
         plans = rule(plans, device)
     return plans
+
+
+def _imposing(plan: Plan, settings: Flat, device: torch.device) -> Plan:
+    return draft_plan(replace(plan.entrant, imposed=plan.entrant.imposed | settings), device, plan)
 
 
 def _stack(plan: Plan) -> Flat:
@@ -40,7 +42,7 @@ def _stack(plan: Plan) -> Flat:
 
 def _with_stack(plans: list[Plan], settings: Flat, device: torch.device) -> list[Plan]:
     """Weights that a run goes on from keep their shape."""
-    return [draft_plan(p.entrant.imposing(settings), device, p) if _stack(p) and not p.start else p for p in plans]
+    return [_imposing(p, settings, device) if _stack(p) and not p.start else p for p in plans]
 
 
 def _pattern(plan: Plan) -> str:
@@ -80,7 +82,7 @@ def _same_dropout(plans: list[Plan], device: torch.device) -> list[Plan]:
     first = without[0]
     note(f"{first.task_name}: no model gets the preset's dropout, since {first.label} has no argument `dropout`")
     return [
-        draft_plan(plan.entrant.imposing({"model.dropout": 0.0}), device, plan)
+        _imposing(plan, {"model.dropout": 0.0}, device)
         if hasattr(plan.settings, "dropout") and "model.dropout" not in plan.architecture.needs
         else plan
         for plan in plans
@@ -165,7 +167,7 @@ def _same_precision(plans: list[Plan], device: torch.device) -> list[Plan]:
     if all(plan.recipe.precision == "bf16" for plan in bound):
         return plans
     note(f"{bound[0].task_name}: every model has train.precision=bf16, since {bound[0].label} runs only in bf16")
-    return [draft_plan(plan.entrant.imposing({"train.precision": "bf16"}), device, plan) for plan in plans]
+    return [_imposing(plan, {"train.precision": "bf16"}, device) for plan in plans]
 
 
 def _same_history(plans: list[Plan], device: torch.device) -> list[Plan]:

@@ -5,10 +5,11 @@ from typing import Any
 import torch
 
 from seqarena.core.budget import Budget
-from seqarena.core.model import ModelInput, Predictor
+from seqarena.core.model import ModelInput
 from seqarena.core.task import BatchRequest, Task
 from seqarena.core.train_config import TrainConfig
 from seqarena.examine.measures.work import PASSES_OF_A_STEP, count_work, on_the_cpu
+from seqarena.models.blueprint import Blueprint
 from seqarena.training.runtime.devices import reseed
 from seqarena.training.sharding import shard
 from seqarena.utils.errors import InputError
@@ -18,9 +19,10 @@ _FEWEST_STEPS, _MOST_STEPS = 2, 32  # where lengths vary, so does the work
 
 
 def steps_within(
-    flops: float, predictor: Predictor, task: Task[Any], recipe: TrainConfig, label: str, device: torch.device
+    flops: float, model: Blueprint, task: Task[Any], recipe: TrainConfig, label: str, device: torch.device
 ) -> int:
-    predictor, counts = predictor.train(), list[int]()
+    reseed(device, 0)
+    predictor, counts = model.build().train(), list[int]()
 
     def forward(where: torch.device) -> None:
         reseed(where, 0, step := len(counts))

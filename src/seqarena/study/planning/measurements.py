@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
 from seqarena.core.model import ModelSpec
-from seqarena.study.entrant import Entrant
+from seqarena.study.request import Entrant
 from seqarena.utils.errors import InputError
 from seqarena.utils.hashing import fingerprint
 
@@ -49,8 +49,12 @@ def measured(entrant: Entrant, architecture: ModelSpec, question: object, measur
     if key not in known.answers:
         known.answers |= {key: measure()} if known.ask is None else known.ask(entrant)
     if key not in known.answers:
-        raise InputError(
-            f"A worker finds other data or code for {entrant.label} than this command did. Give all nodes the same "
-            "seqarena and --data-dir, and keep a layer in a file."
-        )
+        raise differs_on_a_worker(entrant.label)
     return known.answers[key]
+
+
+def differs_on_a_worker(label: str) -> InputError:
+    return InputError(
+        f"A worker finds other data or code for {label} than this command did. Give all nodes the same seqarena and "
+        "--data-dir, and keep a layer in a file."
+    )

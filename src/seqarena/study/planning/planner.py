@@ -26,14 +26,12 @@ from seqarena.models.stack_spec import StackSpec
 from seqarena.presets.library import preset_layers
 from seqarena.runs.folder import open_run
 from seqarena.runs.record import Setup
-from seqarena.study.entrant import Entrant
 from seqarena.study.planning import validation
 from seqarena.study.planning.flop_budget import steps_within
 from seqarena.study.planning.measurements import measured
-from seqarena.study.request import EvalConfig
-from seqarena.study.trained.restore import InitFrom, LoadedRun, make_task
+from seqarena.study.request import Entrant, EvalConfig
+from seqarena.study.trained.restore import InitFrom, make_task
 from seqarena.tasks.resolve import FoundTask, find_task
-from seqarena.training.runtime.devices import reseed
 from seqarena.utils.watchdog import WATCHDOG
 
 _TRAINING_OF_A_MODEL = ("model.width", "model.dropout", "model.embedding_dropout")
@@ -153,10 +151,10 @@ def draft_plan(entrant: Entrant, device: torch.device, like: Plan | None = None)
 
     if start:
         start.require_suited_to(found)
-    fitted = start and start.source.fitted
+    fitted = start and start.fitted
     task = same_task.task if same_task else make_task(found, section(values, "task"), architecture, scope, fitted)
     if start and not same_task:
-        task = start.source.unseen_part(task, scope.split)
+        task = start.unseen_part(task, scope.split)
     if entrant.trains:
         for split in ("train", "valid", scope.split):
             task.provenance(split)
@@ -221,16 +219,11 @@ def checked(plan: Plan, device: torch.device) -> Plan:
         if flops := plan.setup.budget_flops:
             step = (plan.settings, recipe.batch_size, recipe.accumulate, recipe.last_stage)
             question = ("steps", flops, *step, *on_task)
-            count = partial(_steps_within, flops, plan, device)
+            count = partial(steps_within, flops, plan, task, recipe, plan.label, device)
             recipe = recipe.changed(steps=measured(plan.entrant, architecture, question, count))
     warnings = preflight.reach_warnings(reach, task, architecture)
-    warnings += plan.start.source.overlap(task, plan.scope.split) if plan.start else []
+    warnings += plan.start.overlap(task, plan.scope.split) if plan.start else []
     return replace(plan, recipe=recipe, receptive_field=reach, warnings=[*plan.warnings, *warnings])
-
-
-def _steps_within(flops: float, plan: Plan, device: torch.device) -> int:
-    reseed(device, 0)
-    return steps_within(flops, plan.build(), plan.task, plan.recipe, plan.label, device)
 
 
 def resolve(
@@ -240,10 +233,8 @@ def resolve(
     is_path = isinstance(model, str) and model not in MODELS and ":" not in model[2:] and not model.endswith(".py")
     if not (is_path and Path(str(model)).expanduser().exists()):
         return find_architecture(model, hub_role, trains, as_layer), None
-    source = LoadedRun(open_run(str(model)), scope)
-    if source.found.kind.hub_role == hub_role:
-        return source.architecture, InitFrom(source)
-    return source.find_architecture(hub_role), InitFrom(source)
+    start = InitFrom(open_run(str(model)), scope)
+    return start.architecture if start.found.kind.hub_role == hub_role else start.find_architecture(hub_role), start
 
 
 def _depth_as_blocks(overrides: Flat, architecture: ModelSpec) -> Flat:

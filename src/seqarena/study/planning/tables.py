@@ -10,9 +10,8 @@ from seqarena.core.registry import LAYERS
 from seqarena.models.lineup import Model, labelled
 from seqarena.models.stack_spec import StackSpec
 from seqarena.runs.record import Form, Setup, SweepPoint
-from seqarena.study.entrant import Entrant
 from seqarena.study.planning.planner import resolve
-from seqarena.study.request import Request
+from seqarena.study.request import Entrant, Request
 from seqarena.study.sweep import sweep_points
 from seqarena.study.trained.restore import InitFrom
 from seqarena.tasks.resolve import find_task
@@ -30,12 +29,12 @@ class _Named(NamedTuple):
 
     @property
     def name(self) -> str:
-        return self.architecture.name + (f" after {self.start.source.found.name}" if self.start else "")
+        return self.architecture.name + (f" after {self.start.found.name}" if self.start else "")
 
     def forms(self, asked: Flat) -> set[Form]:
         """Those in which it exists, with the fields that the user has given it."""
         if self.start is not None:
-            return {"networks" if self.start.source.run.record.stack is None else "layers"}
+            return {"networks" if self.start.run.record.stack is None else "layers"}
         if isinstance(self.architecture, StackSpec):
             return {"networks" if asked.get("model.blocks") == 0 else "layers"}
         if self.architecture.name not in LAYERS:

@@ -8,8 +8,6 @@ from seqarena.core.overrides import SECTIONS, Flat, refuse_idle
 from seqarena.core.task import Task
 from seqarena.core.train_config import TrainConfig
 from seqarena.models.blueprint import Blueprint
-from seqarena.study.request import EvalConfig
-from seqarena.training.activation_checkpointing import residual_blocks
 from seqarena.utils.errors import InputError, unknown_name
 
 
@@ -40,20 +38,3 @@ def require_relevant_to_training(asked: Flat, task: Task[Any], model: Blueprint,
         idle.pop("lanes", None)  # whether it carries is yet to be settled
     refuse_idle(asked, idle, "task.")
     model.refuse_idle(asked)
-
-
-def require_evaluation_fields(asked: Flat, from_hub: bool) -> None:
-    for key in asked:
-        if not key.startswith("task.") and key != "train.batch_size" and not (from_hub and key == "model.labels"):
-            raise InputError(
-                f"{key} cannot be changed once a model is trained. Set fields under task., or train.batch_size."
-            )
-
-
-def require_relevant_to_scoring(asked: Flat, task: Task[Any], scope: EvalConfig) -> None:
-    refuse_idle(asked, task.inactive() | dict.fromkeys(task.training_only(scope.split), "a new training run"), "task.")
-
-
-def require_blocks(model: Blueprint, recipe: TrainConfig, label: str) -> None:
-    if recipe.recompute and not residual_blocks(model.build()):
-        raise InputError(f"train.recompute would have no effect: {label} is not made of blocks. Leave it out.")

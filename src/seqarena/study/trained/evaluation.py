@@ -11,30 +11,27 @@ from typing import Any
 import torch
 
 from seqarena.core.config import parse_config
-from seqarena.core.model import ModelSpec, Predictor
+from seqarena.core.model import Predictor
 from seqarena.core.neutral import as_it_ran
-from seqarena.core.overrides import Flat, section
+from seqarena.core.overrides import refuse_idle, section
 from seqarena.core.registry import PRETRAINED_PREFIX
+from seqarena.core.task import Task
 from seqarena.core.train_config import recipe_class
 from seqarena.examine.checks import preflight
 from seqarena.examine.device_choice import device_for
 from seqarena.examine.measures.influence import measure_influence
 from seqarena.models.blueprint import Blueprint
-from seqarena.models.lineup import Model
 from seqarena.nn.kernels.precision import set_tf32
 from seqarena.presets.library import DEFAULT_PRESET
 from seqarena.runs.folder import RunFolder, StoredRun, open_run, placed
 from seqarena.runs.tensors import load_tensors
-from seqarena.study.entrant import Entrant
-from seqarena.study.identity import code_of
-from seqarena.study.planning import planner, validation
-from seqarena.study.planning.planner import Plan
+from seqarena.study.planning.planner import Plan, make_plan, preset_values
 from seqarena.study.planning.workload import scoring
-from seqarena.study.recording import new_record, vouches_for
-from seqarena.study.request import EvalConfig
+from seqarena.study.recording import evaluation_record, vouches_for
+from seqarena.study.request import Entrant, EvalRequest
 from seqarena.study.run import Run
 from seqarena.study.trained.restore import LoadedRun, ends, make_task
-from seqarena.tasks.resolve import FoundTask, find_task
+from seqarena.tasks.resolve import find_task
 from seqarena.training.runtime.devices import choose_device, computing_on, reseed
 from seqarena.training.runtime.distributed import DistContext
 from seqarena.utils.console import warn
@@ -59,47 +56,36 @@ class Trained:
 
 
 @contextmanager
-def open_trained(
-    name: str,
-    task: Any,
-    asked: Flat,
-    scope: EvalConfig,
-    model: Model | None,
-    device_name: str | None,
-    may_take_mps: bool = True,
-) -> Iterator[Trained]:
+def open_trained(name: str, request: EvalRequest, may_take_mps: bool = True) -> Iterator[Trained]:
     """`name` is a run's folder or "hf:NAME". Inside the block the machine is set up for computing.
 
     With `may_take_mps`, the device is the one that suits the scoring of a whole split.
     """
-    device = choose_device(device_name)
-    validation.require_evaluation_fields(asked, name.startswith(PRETRAINED_PREFIX))
+    device, from_hub = choose_device(request.device), name.startswith(PRETRAINED_PREFIX)
+    for key in request.asked:
+        if not key.startswith("task.") and key != "train.batch_size" and not (from_hub and key == "model.labels"):
+            raise InputError(
+                f"{key} cannot be changed once a model is trained. Set fields under task., or train.batch_size."
+            )
     with computing_on(device):
-        if name.startswith(PRETRAINED_PREFIX):
-            run, plan = None, _plan_pretrained(name, task, asked, scope, model, device)
-        else:
-            run = open_run(name)
-            plan = _plan_from_run(run, task, asked, scope, model, device)
-        yield Trained(plan, run, device_for([scoring(plan)], device_name, device) if may_take_mps else device)
+        run = None if from_hub else open_run(name)
+        plan = _plan_from_run(run, request, device) if run else _plan_pretrained(name, request, device)
+        yield Trained(plan, run, device_for([scoring(plan)], request.device, device) if may_take_mps else device)
 
 
-def score(trained: Trained, out: Path | None, force: bool, influence: bool = False) -> StoredRun:
+def score(trained: Trained, request: EvalRequest) -> StoredRun:
     """The score gets a record of its own, so the training run's is never touched."""
-    plan, source = trained.plan, trained.source
+    plan, source, device = trained.plan, trained.source, trained.device
     plan.task.size(plan.scope.split)  # a split may exist and yet have nothing to score
-    record = new_record(plan, source.record.spec.seed if source else 0, [plan.scope.split], trained.device, source)
-    if record.code is None:
-        record = record.updated(code=code_of(plan.architecture, plan.settings, plan.signature, trains=False))
-    dist, home = DistContext.join(trained.device), out or (source.folder.evaluations if source else Path("runs"))
-    record = dist.on_main(partial(placed, record, home))
+    dist, home = DistContext.join(device), request.out or (source.folder.evaluations if source else Path("runs"))
+    record = dist.on_main(partial(placed, evaluation_record(plan, source, device), home))
     folder = RunFolder.of(home, record)
-    title = f"{plan.label} on {plan.task_name}"
     for warning in record.warnings:
-        warn(f"{title}: {warning}.")
-    job = Run(plan, record, folder, trained.device, title, dist)
+        warn(f"{plan.title}: {warning}.")
+    job = Run(plan, record, folder, device, plan.title, dist)
     # Measured first, so that a task on which it has no meaning is refused at once.
-    found = measure_influence(trained.predictor(), plan.task, plan.scope.split, trained.device) if influence else None
-    if force or not vouches_for(record.code, plan):
+    found = measure_influence(trained.predictor(), plan.task, plan.scope.split, device) if request.influence else None
+    if request.force or not vouches_for(record.code, plan):
         dist.on_main(folder.discard)
     stored = job.run(lambda: job.score(trained.predictor()))
     if found is not None and dist.is_main:
@@ -108,41 +94,37 @@ def score(trained: Trained, out: Path | None, force: bool, influence: bool = Fal
     return stored
 
 
-def _plan_pretrained(
-    name: str, task_name: Any, asked: Flat, scope: EvalConfig, model: Model | None, device: torch.device
-) -> Plan:
-    if task_name is None:
+def _plan_pretrained(name: str, request: EvalRequest, device: torch.device) -> Plan:
+    if request.task is None:
         raise InputError(f"Say what to score {name} on, as in --task lambada-openai.")
-    if model is not None:
+    if request.model is not None:
         raise InputError("--model names a run's plug-in. Leave it out for a pretrained model.")
-    spec = Entrant(task_name, name, name, DEFAULT_PRESET, {"train.steps": 0} | asked, scope, trains=False)
-    plan = planner.make_plan(spec, device)
-    validation.require_relevant_to_scoring(asked, plan.task, scope)
+    fields = {"train.steps": 0} | request.asked
+    plan = make_plan(Entrant(request.task, name, name, DEFAULT_PRESET, fields, request.scope, trains=False), device)
+    _refuse_idle(request, plan.task)
     return plan
 
 
-def _plan_from_run(
-    run: StoredRun, task_name: Any, asked: Flat, scope: EvalConfig, model: Model | None, device: torch.device
-) -> Plan:
-    source, record, spec, changes = (
-        LoadedRun(run, scope, model, task_name),
-        run.record,
-        run.record.spec,
-        section(asked, "task"),
-    )
-    architecture, built_for = source.architecture, source.signature
-    found = source.found
-    if task_name not in (None, source.stand_in):  # another file is read as the run's was
-        found = find_task(task_name, (source.task_settings if found.path else {}) | changes, source.fitted)
+def _refuse_idle(request: EvalRequest, task: Task[Any]) -> None:
+    of_training = dict.fromkeys(task.training_only(request.scope.split), "a new training run")
+    refuse_idle(request.asked, task.inactive() | of_training, "task.")
+
+
+def _plan_from_run(run: StoredRun, request: EvalRequest, device: torch.device) -> Plan:
+    record, spec, asked, scope = run.record, run.record.spec, request.asked, request.scope
+    source, changes = LoadedRun(run, scope, request.model, request.task), section(asked, "task")
+    architecture, built_for, found = source.architecture, source.signature, source.found
+    if request.task not in (None, source.stand_in):  # another file is read as the run's was
+        found = find_task(request.task, (source.task_settings if found.path else {}) | changes, source.fitted)
         if found.path is None and found.reference is not None and found.reference == source.found.reference:
             found = source.found
     same_kind = found.kind is source.found.kind or found == source.found
     stored = as_it_ran(found.kind.config_class, source.task_settings)
-    values = stored if same_kind else _task_defaults(found, record.preset, architecture)
+    values = stored if same_kind else section(preset_values(found, record.preset, architecture), "task")
     if not source.shares_symbols_with(found):
         raise _mismatch(run, found.name)
     task = make_task(found, values | found.kind.implied(changes) | changes, architecture, scope, source.fitted)
-    validation.require_relevant_to_scoring(asked, task, scope)
+    _refuse_idle(request, task)
     units = (source.fitted or {}).get("targets")
     if ends(task.signature) != ends(built_for) or (units and units != task.fitted().get("targets")):
         raise _mismatch(run, found.name)
@@ -172,7 +154,3 @@ def _mismatch(run: StoredRun, task_name: str) -> InputError:
         f"This run was trained on {spec.task.name}, whose inputs or targets are not those of {task_name}. "
         f"Train one with: seqarena run {shlex.quote(task_name)} {shlex.quote(spec.model.name)}"
     )
-
-
-def _task_defaults(found: FoundTask, preset: str, architecture: ModelSpec) -> dict[str, Any]:
-    return section(planner.preset_values(found, preset, architecture), "task")

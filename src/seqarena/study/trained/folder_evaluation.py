@@ -1,11 +1,9 @@
 """Scores every run below a folder in one way, so that their scores can be compared."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-from seqarena.core.overrides import Flat
 from seqarena.models.lineup import Model
 from seqarena.runs.alignment import aligned
 from seqarena.runs.folder import RunFolder, StoredRun, find_runs
@@ -13,25 +11,11 @@ from seqarena.runs.record import Cost, RunRecord
 from seqarena.runs.searches import settled
 from seqarena.runs.versions import ages
 from seqarena.study.recording import inherited_setup
-from seqarena.study.request import EvalConfig
+from seqarena.study.request import EvalRequest
 from seqarena.study.trained.evaluation import open_trained, score
 from seqarena.utils import torchrun
 from seqarena.utils.console import note, warn
 from seqarena.utils.errors import CheckFailed, InputError
-
-
-@dataclass(frozen=True)
-class EvalRequest:
-    """The arguments of `eval` that apply to each run."""
-
-    task: Any
-    asked: Flat
-    scope: EvalConfig
-    model: Model | None
-    device: str | None
-    out: Path | None
-    force: bool
-    influence: bool
 
 
 def training_runs(root: Path) -> list[StoredRun]:
@@ -70,10 +54,9 @@ def _score(run: StoredRun, request: EvalRequest) -> StoredRun:
     """`--model` is for the runs whose layer cannot be found without it."""
 
     def with_model(model: Model | None) -> StoredRun:
-        with open_trained(  # on one device, since all go into one table
-            str(run.folder.path), request.task, request.asked, request.scope, model, request.device, may_take_mps=False
-        ) as it:
-            return score(it, request.out, request.force, request.influence)
+        # On one device, since all go into one table.
+        with open_trained(str(run.folder.path), replace(request, model=model), may_take_mps=False) as trained:
+            return score(trained, request)
 
     try:
         return with_model(None)

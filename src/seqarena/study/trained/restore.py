@@ -1,7 +1,7 @@
 """Rebuilds what a finished run was made of, so that its weights can be scored or trained further."""
 
 import shlex
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -13,6 +13,7 @@ from seqarena.core.neutral import as_it_ran
 from seqarena.core.registry import MODELS, TASKS
 from seqarena.core.signature import Signature
 from seqarena.core.task import Resources, Task
+from seqarena.models.blueprint import Blueprint
 from seqarena.models.layer_factory import OWN_DEFAULT
 from seqarena.models.lineup import Model
 from seqarena.models.resolve import find_architecture
@@ -170,7 +171,7 @@ class LoadedRun:
     def _require_same_behaviour(self) -> None:
         """How it would train no longer matters, and nor does the version of a package whose code is the same."""
         if (stored := self.run.record.code) is not None:
-            differs = gives_other_outputs(stored, self.architecture, self.settings, self.signature)
+            differs = gives_other_outputs(stored, Blueprint(self.architecture, self.settings, self.signature))
             self.require_same_files()
             if differs:
                 raise self._other_code(" (it gives other outputs)")
@@ -197,31 +198,28 @@ class LoadedRun:
         return fits == self.found.kind.fits and (self.architecture.pretrained or bool(fits) == bool(self.fitted))
 
 
-@dataclass(frozen=True)
-class InitFrom:
+class InitFrom(LoadedRun):
     """A finished run whose weights a new one goes on from."""
-
-    source: LoadedRun
 
     @property
     def origin(self) -> str:
-        record = self.source.run.record
+        record = self.run.record
         return f"{record.spec.task.name} run {record.id}" + (f", from {record.pretrained}" if record.pretrained else "")
 
     @cached_property
     def fingerprint(self) -> str:
-        return hash_tensors(self.source.run.folder.weights)
+        return hash_tensors(self.run.folder.weights)
 
     def shape(self, fields: type[Config]) -> dict[str, Any]:
-        stored = self.source.settings.model_dump(mode="json")
+        stored = self.settings.model_dump(mode="json")
         return {k: v for k, v in stored.items() if k in fields.model_fields and not k.endswith(_FREE_AFTERWARDS)}
 
     def require_suited_to(self, found: FoundTask, signature: Signature | None = None) -> None:
-        own = self.source.signature
+        own = self.signature
         alike = signature is None or (signature.inputs, signature.causal) == (own.inputs, own.causal)
-        if not (alike and self.source.shares_symbols_with(found)):
+        if not (alike and self.shares_symbols_with(found)):
             raise InputError(
-                f"The run in {self.source.run.folder.path} was trained on {self.source.found.name}, which is not read "
+                f"The run in {self.run.folder.path} was trained on {self.found.name}, which is not read "
                 f"as {found.name} is. Start from a run on a task with the same inputs, or name a model."
             )
 
@@ -233,22 +231,22 @@ class InitFrom:
                 model = architecture.build(settings, replace(signature, max_length=length))
             return {name: tensor.shape for name, tensor in model.state_dict().items()}
 
-        earlier = self.source.signature.max_length
+        earlier = self.signature.max_length
         if signature.max_length <= earlier:
             return replace(signature, max_length=earlier)
         if shapes(earlier) != shapes(signature.max_length):
             raise InputError(
-                f"The weights in {self.source.run.folder.path} were made for {earlier:,} positions, and this task has "
+                f"The weights in {self.run.folder.path} were made for {earlier:,} positions, and this task has "
                 f"{signature.max_length:,}. Shorten it, as with --set task.length={earlier}."
             )
         return signature
 
     def load_into(self, predictor: Predictor, signature: Signature) -> None:
         """All that both models have. The head is kept only for the same targets."""
-        own, same_targets = predictor.state_dict(), ends(signature) == ends(self.source.signature)
+        own, same_targets = predictor.state_dict(), ends(signature) == ends(self.signature)
         weights = {
             name: tensor
-            for name, tensor in load_tensors(self.source.run.folder.weights)[0].items()
+            for name, tensor in load_tensors(self.run.folder.weights)[0].items()
             if name in own and own[name].shape == tensor.shape and (same_targets or not name.startswith("head."))
         }
         predictor.load_state_dict(weights, strict=False)

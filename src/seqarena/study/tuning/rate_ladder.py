@@ -5,8 +5,10 @@ paused after a quarter of it. The two best then go on, once both their neighbour
 rates have left the plateau, their scores say little, so all go on for another quarter.
 """
 
-from collections.abc import Generator, Mapping
+from collections.abc import Callable, Generator
 from typing import NamedTuple
+
+from seqarena.study.tuning.search import Round
 
 QUARTERS = 4
 BUDGET = 3 * QUARTERS
@@ -24,20 +26,17 @@ class Reading(NamedTuple):
     loss: float
 
 
-Readings = Mapping[int, Reading | None]
-"""By rung; None for a trial that has diverged."""
-
-
 def rate_at(rung: int, centre: float) -> float:
     """From 0.01, the ladder is 0.001, 0.003, 0.01, 0.03, 0.1."""
     return float(f"{centre * 10.0 ** (rung // 2) * 3 ** (rung % 2):.2g}")
 
 
-def climb() -> Generator[tuple[list[int], int], Readings, int | None]:
-    """Asks for rungs to be trained up to a quarter, and is sent their readings there. Returns the best, if any ran."""
+def climb(centre: float, read: Callable[[int, float], Reading | None]) -> Generator[Round, None, int | None]:
+    """Returns the best rung, if any ran. `read` says how a rung stood at a share of its budget, unless it diverged."""
     alive, quarter, spent = [-1, 0, 1], 1, dict[int, int]()
     while True:
-        readings = yield alive, quarter
+        yield {rung: {"train.lr": rate_at(rung, centre)} for rung in alive}, quarter / QUARTERS
+        readings = {rung: read(rung, quarter / QUARTERS) for rung in alive}
         spent |= dict.fromkeys(alive, quarter)
         ranked = [rung for _, _, rung in sorted((found, abs(r), r) for r, found in readings.items() if found)]
         learning = [rung for rung in ranked if (found := readings[rung]) and not found.on_plateau]

@@ -1,11 +1,13 @@
 """The default search of the learning rate: whom it is for, and how it reads a trial that has paused."""
 
+from collections.abc import Iterator
+
 from seqarena.core.budget import Budget
 from seqarena.runs.record import RunRecord, Tuning
 from seqarena.study.planning.planner import Plan
 from seqarena.study.request import Request
 from seqarena.study.tuning.rate_ladder import BUDGET, QUARTERS, Reading, climb, rate_at
-from seqarena.study.tuning.search import Rounds, Search, sign_of
+from seqarena.study.tuning.search import Round, Search, sign_of
 
 _CENTRE_FOR_SGD = 1.0
 
@@ -21,15 +23,8 @@ class RateSearch(Search):
         self._centre = _CENTRE_FOR_SGD if plan.recipe.optimizer == "sgd" else plan.recipe.lr
         self.fixed = {"train.validations": -(-plan.recipe.validations // QUARTERS) * QUARTERS}  # one on each quarter
 
-    def rounds(self) -> Rounds:
-        ladder = climb()
-        rungs, quarter = next(ladder)
-        while True:
-            records = yield {rung: {"train.lr": rate_at(rung, self._centre)} for rung in rungs}, quarter / QUARTERS
-            try:
-                rungs, quarter = ladder.send({rung: _read(records[rung], quarter / QUARTERS) for rung in rungs})
-            except StopIteration as end:
-                return end.value
+    def rounds(self) -> Iterator[Round]:
+        self.best = yield from climb(self._centre, lambda rung, share: _read(self.runs[rung].record, share))
 
     def score(self, record: RunRecord, share: float) -> float | None:
         reading = _read(record, share)

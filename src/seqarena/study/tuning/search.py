@@ -5,15 +5,17 @@ finds those that have come far enough, and goes on from there. No other state is
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Mapping
+from collections.abc import Iterator
 from typing import ClassVar, Literal
 
 from seqarena.core.overrides import Flat
-from seqarena.runs.record import RunRecord
+from seqarena.runs.folder import StoredRun
+from seqarena.runs.outcome import failure_of, has_failed
+from seqarena.runs.record import RunRecord, Trial, Tuning
 from seqarena.study.planning.planner import Plan
 
-Rounds = Generator[tuple[dict[int, Flat], float], Mapping[int, RunRecord], int | None]
-"""Yields trials' values by number, with the share of the budget to reach. Returns the best, if any has a score."""
+Round = tuple[dict[int, Flat], float]
+"""Trials' values by number, and the share of the budget that they are to reach."""
 
 
 class Search(ABC):
@@ -29,10 +31,13 @@ class Search(ABC):
         """What its trials are worth together."""
         self.fixed: Flat = {}
         """What all trials have, and the final runs do not."""
+        self.runs: dict[int, StoredRun] = {}
+        self.trials: dict[int, Trial] = {}
+        self.best: int | None = None
 
     @abstractmethod
-    def rounds(self) -> Rounds:
-        """It is shown trials that have diverged, which is evidence about their values, but none that has failed."""
+    def rounds(self) -> Iterator[Round]:
+        """Reads each round's outcome from `runs`, and in the end sets `best`, if any trial has a score."""
 
     @abstractmethod
     def score(self, record: RunRecord, share: float) -> float | None:
@@ -44,6 +49,36 @@ class Search(ABC):
 
     def warnings(self, chosen: Flat) -> list[str]:
         return []
+
+    @property
+    def failed(self) -> bool:
+        """A trial that diverges is evidence about its values. One that fails might have been the best."""
+        return any(trial.failed for trial in self.trials.values())
+
+    def due(self) -> Iterator[list[tuple[int, Flat, float]]]:
+        """Of each round, the trials that have yet to come as far as it asks. A failure ends them."""
+        for values, share in self.rounds():
+            reached = {number for number, trial in self.trials.items() if trial.share >= share}
+            if left := [(number, own, share) for number, own in values.items() if number not in reached]:
+                yield left
+            if self.failed:
+                return
+
+    def tell(self, number: int, values: Flat, share: float, run: StoredRun) -> None:
+        if self.failed:  # and so this one was not run
+            return
+        self.runs[number], record = run, run.record
+        failure = failure_of(record) if has_failed(record, share) else ""
+        score = None if failure else self.score(record, share)
+        diverged = score is None and not failure
+        self.trials[number] = Trial(
+            values=values, score=score, run=record.id, share=share, diverged=diverged, failure=failure
+        )
+
+    def outcome(self) -> Tuning:
+        numbers = sorted(self.trials)
+        best = None if self.best is None else numbers.index(self.best)
+        return Tuning(space=self.space, trials=[self.trials[n] for n in numbers], best=best, kind=self.kind)
 
 
 def sign_of(record: RunRecord) -> int:

@@ -10,7 +10,7 @@ import optuna
 from seqarena.core.overrides import Flat, written
 from seqarena.runs.record import RunRecord
 from seqarena.study.planning.planner import Plan
-from seqarena.study.tuning.search import Rounds, Search, sign_of
+from seqarena.study.tuning.search import Round, Search, sign_of
 from seqarena.study.tuning.search_space import search_space
 
 _SAMPLER_SEED = 0
@@ -24,7 +24,7 @@ class WideSearch(Search):
         self._fields = search_space(plan)
         super().__init__(plan, {name: str(values) for name, values in self._fields.items()}, trials)
 
-    def rounds(self) -> Rounds:
+    def rounds(self) -> Iterator[Round]:
         """A trial that diverged has been spent all the same, and counts as the worst."""
         ranges = {name: values.distribution for name, values in self._fields.items()}
         ranks: dict[int, tuple[float, float]] = {}
@@ -37,15 +37,15 @@ class WideSearch(Search):
                 if done == _SPREAD_TRIALS:
                     study.sampler = optuna.samplers.TPESampler(n_startup_trials=0, seed=_SAMPLER_SEED)
                 asked = {number: study.ask(ranges) for number in range(done + 1, last + 1)}
-            records = yield {number: self._values(trial) for number, trial in asked.items()}, 1.0
-            for number, record in records.items():
-                ranks[number] = math.inf, math.inf
+            yield {number: self._values(trial) for number, trial in asked.items()}, 1.0
+            for number, trial in asked.items():
+                record, ranks[number] = self.runs[number].record, (math.inf, math.inf)
                 if result := record.result:
                     ranks[number] = sign_of(record) * result.metrics[record.scoring.metric], result.loss
                 with _quietly():
-                    study.tell(asked[number], ranks[number][0])
+                    study.tell(trial, ranks[number][0])
         best = min(ranks, key=ranks.__getitem__)
-        return best if ranks[best][0] < math.inf else None
+        self.best = best if ranks[best][0] < math.inf else None
 
     def _values(self, trial: optuna.Trial) -> Flat:
         return {name: self._fields[name].value(drawn) for name, drawn in trial.params.items()}

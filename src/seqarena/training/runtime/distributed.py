@@ -42,8 +42,8 @@ class DistContext:
             distributed.all_reduce(tensor)
         return tensor
 
-    def any(self, *flags: bool) -> list[bool]:
-        return list(flags) if self.world_size == 1 else self.sum(torch.tensor(flags, dtype=torch.int32)).bool().tolist()
+    def any(self, flag: bool) -> bool:
+        return flag if self.world_size == 1 else bool(self.sum(torch.tensor([flag], dtype=torch.int32)))
 
     def gather(self, value: T) -> list[T]:
         if self.world_size == 1:
@@ -61,14 +61,11 @@ class DistContext:
             try:
                 outcome[0] = work()
             except SeqarenaError as error:
-                outcome[1] = (
-                    next(k for k in type(error).__mro__ if k.__module__ == SeqarenaError.__module__),
-                    str(error),
-                )
+                plain = next(kind for kind in type(error).__mro__ if kind.__module__ == SeqarenaError.__module__)
+                outcome[1] = plain(str(error))  # a subclass may not survive pickling
         distributed.broadcast_object_list(outcome, 0)
         if outcome[1] is not None:
-            kind, message = outcome[1]
-            raise kind(message)
+            raise outcome[1]
         return outcome[0]
 
 

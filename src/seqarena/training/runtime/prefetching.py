@@ -15,9 +15,7 @@ class Prefetcher:
 
     def __call__(self, request: BatchRequest) -> Sequence[Batch]:
         """A guess that turns out wrong, as when a curriculum moves on, is thrown away."""
-        wanted, following = (
-            self._ahead.get(request) or self._thread.submit(self._make, request),
-            replace(request, step=request.step + 1),
-        )
+        wanted = self._ahead.get(request) or self._thread.submit(self._make, request)
+        following = replace(request, step=request.step + 1)
         self._ahead = {following: self._thread.submit(self._make, following)}
         return wanted.result()

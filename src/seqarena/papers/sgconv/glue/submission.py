@@ -13,7 +13,7 @@ from seqarena.papers.sgconv.glue.tasks import HIDDEN, Glue
 from seqarena.presets.library import suites
 from seqarena.runs.folder import StoredRun, find_runs
 from seqarena.runs.versions import ages
-from seqarena.study.request import EvalConfig
+from seqarena.study.request import EvalConfig, EvalRequest
 from seqarena.study.trained.evaluation import Trained, open_trained
 from seqarena.tasks.base import in_order
 from seqarena.utils.console import note, progress, warn
@@ -36,7 +36,7 @@ def write_submission(
     made: dict[str, str | None] = dict.fromkeys(_server_files())
     with atomic(to) as temporary, zipfile.ZipFile(temporary, "w", zipfile.ZIP_DEFLATED) as archive:
         for run in runs:
-            with open_trained(str(run.folder.path), None, {}, scope, None, device) as trained:
+            with open_trained(str(run.folder.path), EvalRequest(scope=scope, device=device)) as trained:
                 for name, text in _files(trained):
                     archive.writestr(name, text)
                     made[name] = str(run.folder.path.absolute())
