@@ -64,8 +64,8 @@ class Trainer:
         After the whole budget, the predictor is left with the weights that did best on validation.
         """
         try:
-            with deferred_interrupts() as stop_if_asked:
-                self._loop(description, self._together(stop_if_asked), callback, until)
+            with deferred_interrupts() as is_asked:
+                self._loop(description, partial(self._stop_if, is_asked), callback, until)
                 self._save()
         except Interrupted:
             self._save()
@@ -73,19 +73,10 @@ class Trainer:
         if until == 1:
             self.predictor.load_state_dict(self.state.selected_weights)
 
-    def _together(self, stop_if_asked: Callable[[], None]) -> Callable[[], None]:
+    def _stop_if(self, is_asked: Callable[[], bool]) -> None:
         """All processes stop at the same place, whichever of them got the signal."""
-
-        def stop_if_any_is_asked() -> None:
-            try:
-                stop_if_asked()
-            except Interrupted:
-                self.dist.any(True)
-                raise
-            if self.dist.any(False):
-                raise Interrupted
-
-        return stop_if_asked if self.dist.world_size == 1 else stop_if_any_is_asked
+        if self.dist.any(is_asked()):
+            raise Interrupted
 
     def _loop(self, description: str, stop_if_asked: Callable[[], None], callback: Callback, until: float) -> None:
         log, recipe, saved_at = self.state.log, self.recipe, time.monotonic()

@@ -16,8 +16,8 @@ _PATIENCE = 5.0  # seconds
 
 
 @contextmanager
-def deferred_interrupts() -> Iterator[Callable[[], None]]:
-    """Yield a function that raises `Interrupted` once a signal has come. A second signal stops at once."""
+def deferred_interrupts() -> Iterator[Callable[[], bool]]:
+    """Yield a function that says whether a signal has come. It stops the block at its end, and a second at once."""
     received: list[int] = []
 
     def remember(number: int, _: FrameType | None) -> None:
@@ -25,19 +25,16 @@ def deferred_interrupts() -> Iterator[Callable[[], None]]:
             raise KeyboardInterrupt
         received.append(number)
 
-    def check() -> None:
-        if received:
-            raise Interrupted
-
     on_main_thread = threading.current_thread() is threading.main_thread()
     numbers = (signal.SIGINT, signal.SIGTERM) if on_main_thread else ()
     previous = {number: signal.signal(number, remember) for number in numbers}
     try:
-        yield check
+        yield lambda: bool(received)
     finally:
         for number, handler in previous.items():
             signal.signal(number, handler)
-    check()
+    if received:
+        raise Interrupted
 
 
 def exit_when_unresponsive(patience: float = _PATIENCE) -> None:

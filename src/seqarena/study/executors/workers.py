@@ -109,9 +109,10 @@ class Workers:
         waiting, free = list(range(len(errands))), set(range(self._executor.slots))
         threads, running, finished = ThreadPoolExecutor(len(free)), dict[Future[Answer], tuple[int, int]](), bar.done
         try:
-            with deferred_interrupts() as stop_if_asked:
+            with deferred_interrupts() as is_asked_to_stop:
                 while (waiting := list(filter(is_wanted, waiting))) or running:
-                    stop_if_asked()
+                    if is_asked_to_stop():
+                        raise Interrupted
                     while waiting and free:
                         place = next((each for each in waiting if self._slots.get(errands[each].title) in free), None)
                         slot = min(free) if place is None else self._slots[errands[place].title]
