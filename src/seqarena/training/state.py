@@ -9,6 +9,7 @@ import torch
 from jaxtyping import Float
 from pydantic import BaseModel
 from torch import Tensor
+from torch.optim import Optimizer
 
 from seqarena.core.model import Predictor, State
 from seqarena.core.train_config import TrainConfig
@@ -17,7 +18,7 @@ from seqarena.runs.folder import previous_checkpoint
 from seqarena.runs.result import Validation
 from seqarena.runs.tensors import DamagedTensors, load_tensors, save_tensors
 from seqarena.training.hook import Hook
-from seqarena.training.optimizer import WeightAverage, build_optimizer
+from seqarena.training.optimizer import WeightAverage
 from seqarena.training.runtime.distributed import SINGLE_PROCESS, DistContext
 from seqarena.training.sharding import bounds
 from seqarena.utils.console import warn
@@ -37,9 +38,10 @@ class Log(BaseModel):
 
 class TrainingState:
     def __init__(
-        self, predictor: Predictor, recipe: TrainConfig, device: torch.device, dist: DistContext = SINGLE_PROCESS
-    ) -> None:
-        self.predictor, self.optimizer, self.dist = predictor, build_optimizer(predictor, recipe), dist
+        self, predictor: Predictor, optimizer: Optimizer, recipe: TrainConfig, device: torch.device,
+        dist: DistContext = SINGLE_PROCESS,
+    ) -> None:  # fmt: skip
+        self.predictor, self.optimizer, self.dist = predictor, optimizer, dist
         self.parameters = [parameter for parameter in predictor.parameters() if parameter.requires_grad]
         self.average = WeightAverage(self.parameters, recipe.average)
         self.hook: Hook = load(recipe.hook)(predictor, recipe, device, dist)

@@ -15,7 +15,7 @@ from seqarena.runs.result import Validation
 from seqarena.training.bn_recalibration import CALIBRATION_STEPS, recalibrate_batch_norm
 from seqarena.training.evaluator import Diverged, Evaluator
 from seqarena.training.gradients import Gradients
-from seqarena.training.optimizer import learning_rate, set_rate
+from seqarena.training.optimizer import build_optimizer, learning_rate, set_rate
 from seqarena.training.runtime.devices import reseed
 from seqarena.training.runtime.prefetching import Prefetcher
 from seqarena.training.state import TrainingState, read_checkpoint, write_checkpoint
@@ -36,7 +36,8 @@ class Trainer:
         self.task, self.predictor, self.device = evaluator.task, evaluator.predictor, evaluator.device
         self.recipe, self.budget = recipe, Budget.of(recipe)
         self.seed, self._checkpoint = seed, checkpoint
-        self.state = TrainingState(self.predictor, recipe, self.device, self.dist)
+        optimizer = build_optimizer(self.predictor, recipe)
+        self.state = TrainingState(self.predictor, optimizer, recipe, self.device, self.dist)
         if checkpoint and (content := self.dist.on_main(partial(read_checkpoint, checkpoint))):
             self.state.restore(content)
         self._gradients = Gradients(self.state, recipe, self.device)

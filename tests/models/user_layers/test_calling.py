@@ -22,6 +22,7 @@ from seqarena.study.driver import plan_all
 from seqarena.study.options import RunOptions
 from seqarena.study.request import parse_request
 from seqarena.training.gradients import Gradients
+from seqarena.training.optimizer import build_optimizer
 from seqarena.training.state import TrainingState
 
 CAUSAL, BOTH_WAYS = (Signature(Vectors(2), Vectors(1), 12, causal) for causal in (True, False))
@@ -172,7 +173,7 @@ def test_an_auxiliary_loss_counts_once_however_the_batch_is_split(recipe, unpadd
     inputs, targets = draws.random((7, 5, 2), np.float32), draws.random((7, 1), np.float32)
     recipe = TrainConfig(**recipe)
     batch = Batch(inputs, targets, None, np.array([5, 2, 5, 3, 3, 5, 4]))
-    Gradients(TrainingState(model, recipe, CPU), recipe, CPU).add_up([batch])
+    Gradients(TrainingState(model, build_optimizer(model, recipe), recipe, CPU), recipe, CPU).add_up([batch])
     stack = model.backbone.stack
     assert_close(stack.mixers[0].layer.router.grad, stack.projection(torch.tensor(inputs[:, 0])).mean(0))
 

@@ -14,6 +14,7 @@ from seqarena.core.model import ModelInput, Predictor
 from seqarena.core.signature import Bits, Images, Signature, Tokens, Vectors
 from seqarena.core.train_config import TrainConfig
 from seqarena.training.gradients import Gradients
+from seqarena.training.optimizer import build_optimizer
 from seqarena.training.runtime.devices import computing_on, reseed
 from seqarena.training.state import TrainingState
 
@@ -62,7 +63,7 @@ class Probe:
 
     def _train(self, predictor: Predictor, batches: list[Batch]) -> list[float]:
         recipe = _RECIPE if predictor.count_parameters() < _LARGE else _RECIPE.changed(optimizer="sgd")
-        state = TrainingState(predictor.train(), recipe, self.device)
+        state = TrainingState(predictor.train(), build_optimizer(predictor, recipe), recipe, self.device)
         gradients, losses = Gradients(state, recipe, self.device), []
         for step, batch in enumerate([*batches, batches[0]], 1):
             reseed(self.device, 0, step)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import replace
-from itertools import zip_longest
+from itertools import starmap, zip_longest
 
 import torch
 
@@ -35,12 +35,14 @@ def tune(plans: Sequence[Plan], runner: Runner) -> list[Plan]:
         return runner.placed(plan, TRIAL_SEED, search.name(number), share, is_numbered=is_wide)
 
     for rounds in zip_longest(*(search.due() for search in searches)):
-        asked = [(search, each) for search, due in zip(searches, rounds, strict=True) for each in due or ()]
+        asked: list[tuple[Search, int, Flat, float]] = [
+            (search, *each) for search, due in zip(searches, rounds, strict=True) for each in due or ()
+        ]
         # Those of the rate are too many and too short to announce.
         with nullcontext() if is_wide else progress("searching the learning rate", len(asked)) as bar:
-            runs = runner.run_all((trial(search, *each) for search, each in asked), bar)
-        for (search, each), run in zip(asked, runs, strict=True):
-            search.tell(*each, run)
+            runs = runner.run_all(starmap(trial, asked), bar)
+        for (search, number, values, share), run in zip(asked, runs, strict=True):
+            search.tell(number, values, share, run)
             if runner.dist.is_main:
                 run.folder.weights.unlink(missing_ok=True)
     # A search that failed keeps its checkpoints, from which the same command goes on.
