@@ -9,7 +9,8 @@ import re
 import textwrap
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any, get_args, get_origin
+from types import SimpleNamespace
+from typing import Any, get_type_hints
 
 from mkdocs.config.defaults import MkDocsConfig
 from mkdocs.structure.files import File, Files, InclusionLevel
@@ -112,7 +113,8 @@ def arguments(function: Any) -> str:
 
 
 def bare(annotation: Any) -> Any:
-    return get_args(annotation)[0] if get_origin(annotation) is Annotated else annotation
+    """Without the bounds and help that `Annotated` adds, at any depth."""
+    return annotation and get_type_hints(SimpleNamespace(__annotations__={"it": annotation}))["it"]
 
 
 def type_name(annotation: Any) -> str:
