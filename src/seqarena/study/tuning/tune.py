@@ -35,9 +35,8 @@ def tune(plans: Sequence[Plan], runner: Runner) -> list[Plan]:
         return runner.placed(plan, TRIAL_SEED, search.name(number), share, is_numbered=is_wide)
 
     for rounds in zip_longest(*(search.due() for search in searches)):
-        asked: list[tuple[Search, int, Flat, float]] = [
-            (search, *each) for search, due in zip(searches, rounds, strict=True) for each in due or ()
-        ]
+        by_search = zip(searches, rounds, strict=True)
+        asked = [(search, number, values, share) for search, due in by_search for number, values, share in due or ()]
         # Those of the rate are too many and too short to announce.
         with nullcontext() if is_wide else progress("searching the learning rate", len(asked)) as bar:
             runs = runner.run_all(starmap(trial, asked), bar)
