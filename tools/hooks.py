@@ -10,7 +10,7 @@ import textwrap
 from collections.abc import Iterator
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any, get_type_hints
+from typing import Any, get_origin, get_type_hints
 
 from mkdocs.config.defaults import MkDocsConfig
 from mkdocs.structure.files import File, Files, InclusionLevel
@@ -114,7 +114,11 @@ def arguments(function: Any) -> str:
 
 def bare(annotation: Any) -> Any:
     """Without the bounds and help that `Annotated` adds, at any depth."""
-    return annotation and get_type_hints(SimpleNamespace(__annotations__={"it": annotation}))["it"]
+    return (
+        get_type_hints(SimpleNamespace(__annotations__={"it": annotation}))["it"]
+        if get_origin(annotation)
+        else annotation
+    )
 
 
 def type_name(annotation: Any) -> str:
