@@ -27,10 +27,11 @@ def arena(given: ArenaOptions) -> Document:
     from seqarena.arena.challenge import Challenge
 
     challenge = Challenge(given)
-    if given.dry_run:
-        return _dry_run(challenge, given.show)
-    remarks = _checked(challenge)
-    trained, records = challenge.run()
+    with challenge.threads():
+        if given.dry_run:
+            return _dry_run(challenge, given.show)
+        remarks = _checked(challenge)
+        trained, records = challenge.run()
 
     from seqarena.analysis.analysis import analyse
     from seqarena.analysis.verdicts.commands import in_study

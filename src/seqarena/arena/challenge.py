@@ -6,6 +6,7 @@ train too.
 """
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -21,8 +22,10 @@ from seqarena.runs.folder import StoredRun
 from seqarena.runs.record import RunRecord
 from seqarena.study.driver import run_study
 from seqarena.study.dry_run.estimate import estimate_cost
+from seqarena.study.executors.base import chosen_threads
 from seqarena.study.planning.planner import resolve
 from seqarena.study.request import Request
+from seqarena.training.runtime.devices import using_threads
 from seqarena.utils.console import note, progress, warn
 from seqarena.utils.errors import InputError, unknown_name
 
@@ -66,6 +69,14 @@ class Challenge:
         self._is_as_shipped = _is_part_of(of_baselines, shipped)
         if not self._is_as_shipped:
             note("The stored baselines had other options, so each baseline on which the difference bears trains too")
+
+    def threads(self) -> AbstractContextManager[None]:
+        """One, as the baselines had: at their size, threads mostly wait for one another, and workers use the cores.
+
+        A Python object trains in this process, so it keeps them all.
+        """
+        is_small = self._is_as_shipped and isinstance(self.model, str)
+        return using_threads(chosen_threads() or 1) if is_small else nullcontext()
 
     def run(self) -> tuple[list[StoredRun], list[RunRecord]]:
         """The runs that were trained here, and the records of everyone."""

@@ -5,9 +5,9 @@ import shutil
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -24,6 +24,7 @@ from seqarena.study.executors.errand import ERRORS, OPEN, Answer, Errand
 from seqarena.study.request import Entrant, Request
 from seqarena.study.trained.restore import InitFrom
 from seqarena.tasks.resolve import FoundTask
+from seqarena.training.runtime.devices import using_threads
 from seqarena.utils.console import Bar, note, warn
 from seqarena.utils.errors import Interrupted, SeqarenaError, describe
 from seqarena.utils.files import require_writable
@@ -61,15 +62,9 @@ class Workers:
     def have_started(self) -> bool:
         return "_executor" in vars(self)
 
-    @contextmanager
-    def standing_in(self) -> Iterator[None]:
+    def standing_in(self) -> AbstractContextManager[None]:
         """Gives this process the threads of a worker on this machine, and so its rounding."""
-        before = torch.get_num_threads()
-        torch.set_num_threads(threads_of_each(self._config.workers or 1))
-        try:
-            yield
-        finally:
-            torch.set_num_threads(before)
+        return using_threads(threads_of_each(self._config.workers or 1))
 
     def close(self) -> None:
         if self.have_started:

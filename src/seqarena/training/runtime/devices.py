@@ -73,6 +73,16 @@ def computing_on(device: torch.device) -> Iterator[None]:
         random.setstate(python_state)
 
 
+@contextmanager
+def using_threads(count: int) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
 def reseed(device: torch.device, *key: int) -> None:
     """Make the next random numbers a function of `key` alone, so that a checkpoint needs no generator state."""
     seed = int(np.random.SeedSequence(key).generate_state(1, np.uint64)[0])
