@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from seqarena.analysis.formatting import OLDER_VERSION, join_names, pluralise
+from seqarena.analysis.miscounts import with_miscount_marked
 from seqarena.analysis.results_table import with_one_label_each
 from seqarena.analysis.verdicts.commands import located
 from seqarena.runs.folder import StoredRun
@@ -15,7 +16,7 @@ def choose_versions(
     runs: Sequence[StoredRun], all_versions: bool
 ) -> tuple[list[StoredRun], list[RunRecord], str | None]:
     """The runs that are shown, their records for each table that holds them, and a sentence on the other runs."""
-    runs, superseded = settled(runs)
+    runs, superseded = settled(list(map(with_miscount_marked, runs)))
     aged = list(zip(runs, ages([run.record for run in runs]), strict=True))
     shown = [(run, age) for run, age in aged if all_versions or not age]
     older = [run.record for run, age in aged if age and not all_versions]

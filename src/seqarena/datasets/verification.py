@@ -1,5 +1,7 @@
 """Reading what is on disk through, and comparing it with the official data."""
 
+import shlex
+
 from seqarena.core.wing import load
 from seqarena.datasets import prepared
 from seqarena.datasets.entry import DataSet
@@ -15,12 +17,13 @@ def verify(store: DataStore, data_set: DataSet, parts: list[str]) -> dict[str, P
     if dropped := prepared.drop_damaged(store.cache, data_set.name):
         note(f"Deleted {dropped} damaged prepared entries of {data_set.name}; they are built again when needed.")
     damaged = damaged_downloads(store, data_set, parts)
+    where = ["--data-dir", str(store.data_dir)] if store.data_dir else []
+    fetch = shlex.join(["seqarena", "data", "fetch", data_set.name, *where])
 
     def check(part: str) -> PartReport:
         for download in (download for route in data_set.routes(part) for download in route if download in damaged):
             path = store.downloads(data_set) / download.file
-            cause = f"{path}: {damaged[download]}. Run: seqarena data fetch {data_set.name}"
-            return PartReport("damaged", [str(path)], cause)
+            return PartReport("damaged", [str(path)], f"{path}: {damaged[download]}. Run: {fetch}")
         copies = store.search(data_set, part)
         if not copies:
             return PartReport("absent")

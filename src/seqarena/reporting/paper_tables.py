@@ -21,6 +21,7 @@ from seqarena.analysis.formatting import (
     subtitle,
     title,
 )
+from seqarena.analysis.miscounts import MISCOUNTED, is_miscounted
 from seqarena.analysis.results_table import ResultsTable, group_by, varied_keys
 from seqarena.analysis.suites import Overview, SuiteAverage
 from seqarena.analysis.sweeps import Sweep
@@ -229,6 +230,8 @@ def _caveats(ranking: Ranking) -> Iterator[str]:
     table, spec = ranking.table, ranking.table.first.spec
     if table.is_partial:
         yield "PARTIAL: only the first examples were scored"
+    if any(map(is_miscounted, table.records)):
+        yield f"{MISCOUNTED.capitalize()}: `seqarena eval` gives the right ones"
     if spec.split != "test":
         yield f"Scored on the {spec.split} split"
     marked = (data.origin for row in table.rows for data in row.data.values())

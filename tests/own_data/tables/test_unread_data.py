@@ -212,6 +212,15 @@ def test_verses_of_equal_lines_are_no_tagged_words(between):
     assert opened("a.txt", unit="word").size("test")
 
 
+@pytest.mark.parametrize("form", [str, str.upper, "\t{}".format, "{}\t".format])
+def test_a_song_with_a_refrain_is_no_tagged_words(form):
+    words = ["row", "sail", "home", "away", "boys", "haul", "north", "wind", "tide"]
+    lines = [form(f"{words[n % 9]} {words[n // 9]} {('heigh', 'ho')[n % 2]}") for n in range(81)]
+    verses = ("\n".join(lines[start : start + 3]) for start in range(0, 81, 3))
+    Path("a.txt").write_text("\n\n".join(verses) + "\n")
+    assert opened("a.txt").size("test")
+
+
 def test_a_list_of_labelled_words_with_a_blank_row_is_a_table():
     rows = [f"{'ab'[n % 2]}{''.join('xyz'[int(d)] for d in np.base_repr(n, 3))}\t{LABELS[n]}\n" for n in range(60)]
     Path("a.tsv").write_text("".join(["text\tlabel\n", *rows[:30], "\n", *rows[30:]]))

@@ -3,6 +3,7 @@
 import itertools
 import json
 import math
+import shlex
 import shutil
 import textwrap
 import unicodedata
@@ -14,10 +15,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from own_files import identity, opened, warned
-from support import Lookup, score
+from support import Lookup, cli, score
 
 import seqarena
 from seqarena import InputError
+from seqarena.analysis.miscounts import MISCOUNTED
 from seqarena.core.provenance import Provenance
 from seqarena.datasets.text import copies
 from seqarena.datasets.text.corpora import CorpusText
@@ -266,6 +268,21 @@ def test_a_run_on_tidied_text_is_scored_again_on_the_file_s_bytes(sample):
     assert again.spec.task.version != stored.spec.task.version
     assert len(seqarena.report(formats=[])["runs"]) == 2
     assert seqarena.predict(path, "red", task="verse.txt")["probabilities"]
+
+
+@pytest.mark.slow
+def test_a_report_marks_the_scores_of_tidied_text_and_its_command_gives_the_right_ones():
+    verse()
+    shutil.copytree(Path(__file__).parents[2] / "samples/format-2-own-text", "my runs/verse-txt")
+    before = seqarena.report("my runs", formats=["md", "tex"])
+    (warning,) = {warning for run in before["runs"] for warning in run["warnings"]}
+    assert all(MISCOUNTED in Path(file).read_text().lower() for file in before["files"] if file.endswith(".md"))
+    tables = [text for file in before["files"] if "{tabular}" in (text := Path(file).read_text())]
+    assert tables
+    assert all(MISCOUNTED in table.lower() for table in tables)
+    assert cli(*shlex.split(warning.split("`")[1])[1:]).exit_code == 0
+    marked = {run["id"]: warning in run["warnings"] for run in seqarena.report("my runs", formats=[])["runs"]}
+    assert (len(marked), {key for key in marked if marked[key]}) == (4, {run["id"] for run in before["runs"]})
 
 
 @pytest.mark.parametrize(("unit", "first"), [("character", "test:4e1909:0"), ("word", "test:c60056:0")])

@@ -35,6 +35,14 @@ def in_study(record: RunRecord, out: Path) -> RunRecord:
     return record.updated(setup=placed(record.setup), other_setups=list(map(placed, record.other_setups)))
 
 
+def scoring_flags(record: RunRecord) -> list[str]:
+    """With which `eval` scores what this run scored, where it did."""
+    spec = record.spec
+    flags = [("--split", spec.split)] * (spec.split != "test") + [("--limit", str(spec.limit))] * bool(spec.limit)
+    flags += [each for each in record.setup.placement if each[0] in ("--device", "--data-dir")]
+    return [word for flag in flags for word in flag]
+
+
 def entered_with(table: ResultsTable, rows: Sequence[Row]) -> Sequence[Row]:
     """All the entrants of the comparison that made these rows, if one did."""
     command, *others = {row.first.setup.command for row in rows}

@@ -1,5 +1,6 @@
 """A table's verdict: its pairs', its headline, and whether a paper's ranking holds."""
 
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,6 +13,7 @@ from seqarena.analysis.formatting import join_names, not_shown
 from seqarena.analysis.results_table import ResultsTable, Row, sign
 from seqarena.analysis.verdicts import crossings
 from seqarena.analysis.verdicts.against_baseline import unbeaten_baseline
+from seqarena.analysis.verdicts.commands import scoring_flags
 from seqarena.analysis.verdicts.decision import DECIDED, MIN_SEEDS, PairwiseTest, compare_pairs, family_size
 from seqarena.analysis.verdicts.pair_wording import Agreement, Pair, unasked_advantages
 from seqarena.analysis.verdicts.standings import Standing, baseline_is_top, standings
@@ -202,13 +204,11 @@ def _agreement(published_gap: float, test_result: PairwiseTest) -> Agreement | N
 
 def _rescoring_advice(record: RunRecord) -> str:
     """Without --force, `eval` would return an earlier evaluation, which may lack the totals too."""
-    spec = record.spec
     if record.external:
         return "score each file of predictions again"
     if record.trained_as or not record.history:
         return "repeat each `seqarena eval` with --force"
-    flags = f" --split {spec.split}" * (spec.split != "test") + f" --limit {spec.limit}" * bool(spec.limit)
-    return f"run `seqarena eval RUN --force{flags}` on each run's folder"
+    return f"run `{shlex.join(['seqarena', 'eval', 'RUN', '--force', *scoring_flags(record)])}` on each run's folder"
 
 
 def _seeds_only_caution(table: ResultsTable, rows: list[Row]) -> str:

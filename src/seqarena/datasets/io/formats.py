@@ -132,7 +132,9 @@ def _holds_tagged_words(start: str) -> bool:
     if any(map(_are_spans, tags)):
         return True
     is_in_sentences = sentences >= _FEWEST_SENTENCES and len(rows) <= _LONGEST_SENTENCE * (sentences + 1)
-    unlike_words = (column for column in tags if "\t" in start or "".join(column).isupper())
+    # Tags stand apart by a tab or by their capitals. A verse may be indented by tabs, or be all in capitals.
+    has_tabs = sum("\t" in line.strip() for line in start.split("\n")) >= _MOSTLY * len(rows)
+    unlike_words = (column for column in tags if has_tabs or "".join(column).isupper() > "".join(words).isupper())
     return is_in_sentences and any(_are_tags(column, words) for column in unlike_words)
 
 

@@ -11,13 +11,15 @@ from seqarena.core.aux_loss import aux_loss_sources, collecting_aux_losses
 from seqarena.core.model import Predictor
 from seqarena.core.signature import Signature
 from seqarena.examine.checks.harness.warmed_model import as_model, users_layers
+from seqarena.examine.checks.preflight import wrap_plugin_errors
 from seqarena.examine.checks.stepping import check_stepping
+from seqarena.examine.faults import describe_fault
 from seqarena.examine.measures.work import count_work
 from seqarena.models.blueprint import Blueprint
 from seqarena.models.stack import Stack
 from seqarena.nn.kernels.precision import without_cudnn
-from seqarena.plugins.loading import describe_plugin_error
 from seqarena.training.runtime.devices import reseed
+from seqarena.utils.watchdog import WATCHDOG
 
 _LENGTH = 48
 _SLOWER = 3  # times the calls of `forward`; a step that loops over positions in Python makes many more
@@ -29,6 +31,11 @@ def obstacle_to_carrying(model: Blueprint, device: torch.device, by_default: boo
     """Why training cannot carry this model's state. Only `by_default` is a slow step a reason."""
     if not model.architecture.may_carry:
         return None if model.architecture.stateful else "it has no state"
+    with wrap_plugin_errors(model.architecture, model.signature), WATCHDOG.watching(model.architecture.is_plugin):
+        return _obstacle_in_stack(model, device, by_default)
+
+
+def _obstacle_in_stack(model: Blueprint, device: torch.device, by_default: bool) -> str | None:
     reseed(device, 0)
     predictor = model.build().to(device)
     (stack,) = (module for module in predictor.children() if isinstance(module, Stack))
@@ -47,7 +54,7 @@ def obstacle_to_carrying(model: Blueprint, device: torch.device, by_default: boo
         fault = _loses_aux_loss(stack, forward, step) or _wrong_gradients(stack, forward, step, rounding)
         return fault or _growing(stack, x, model.signature.max_length)
     except Exception as error:
-        return f"its step fails ({describe_plugin_error(error)})"
+        return f"its step fails ({describe_fault(error)})"
 
 
 def stepping_fault(predictor: Predictor, signature: Signature, device: torch.device) -> str | None:
@@ -55,7 +62,7 @@ def stepping_fault(predictor: Predictor, signature: Signature, device: torch.dev
     try:
         finding = check_stepping(model, min(_LENGTH, model.longest))
     except Exception as error:
-        return f"its step fails ({describe_plugin_error(error)})"
+        return f"its step fails ({describe_fault(error)})"
     return None if finding.passed else f"it {finding.detail}"
 
 
@@ -92,5 +99,6 @@ def _growing(stack: Stack, x: Tensor, window: int) -> str | None:
     for _ in range(2):
         for _ in range(-(-max(2 * window, stack.receptive_field or 0) // x.shape[1])):
             state = stack.step(x, state).state
+            WATCHDOG.beat()
         sizes.append(sum(leaf.numel() for leaf in tree_leaves(state) if isinstance(leaf, Tensor)))
     return "its state keeps growing" if sizes[1] > sizes[0] else None

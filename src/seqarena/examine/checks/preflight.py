@@ -23,6 +23,7 @@ from seqarena.models.blueprint import Blueprint
 from seqarena.plugins.loading import describe_plugin_error
 from seqarena.training.runtime.devices import is_out_of_memory
 from seqarena.utils.errors import CheckFailed, InputError, SeqarenaError
+from seqarena.utils.watchdog import Stalled
 
 _SHORT = 64
 _LENGTHS = (2, 3, 17, _SHORT)
@@ -143,6 +144,8 @@ def wrap_plugin_errors(architecture: ModelSpec, signature: Signature) -> Iterato
         if isinstance(error, SeqarenaError) or not architecture.is_plugin:
             raise
         fault = describe_plugin_error(error)
+        if isinstance(error, Stalled):
+            raise LayerFailed(f"{architecture.name} hung on a trial batch ({fault}).") from error
         fix = (
             "If it needs a GPU, run it on one: --device cuda."
             if any(sign in fault.lower() for sign in ("cuda", "triton"))
