@@ -1,4 +1,5 @@
 import json
+import shlex
 import signal
 import subprocess
 import sys
@@ -230,3 +231,16 @@ def test_ctrl_c_saves_and_says_how_to_go_on(here):
     assert process.returncode == 130
     assert "saved a checkpoint. Run the same command again to resume" in errors
     assert "Traceback" not in errors
+
+
+@pytest.mark.slow
+def test_the_command_in_an_error_runs_as_pasted_and_where_the_user_works(here, tiny_data):
+    Path("my data").mkdir()
+    Path("my data/a.txt").write_text(" ".join(str(number**3) for number in range(400)))
+    path = cli_json("run", "adding", "gru", *SMALL)["path"]
+    where = ["--out", "my runs", "--device", "cpu", "--data-dir", str(tiny_data)]
+    refused = cli("eval", path, "--task", "my data/a.txt", *where)
+    words = shlex.split(refused.stderr.rpartition(": seqarena ")[2])
+    assert (refused.exit_code, words[-6:]) == (2, where)
+    assert Path(cli_json(*words, "--preset", "quick", "--steps", 1)["path"]).is_relative_to(Path("my runs").absolute())
+    assert shlex.split(cli("run", "glue", "gru", *where).stderr)[-6:] == where

@@ -192,7 +192,7 @@ def test_parquet_stands_in_for_an_archive_whose_link_gives_a_web_page(server):
     assert text() == " \n a \n"
 
 
-def test_only_fetch_downloads_and_it_repairs_what_verify_finds(server):
+def test_only_fetch_downloads_and_it_repairs_what_verify_finds(server, tmp_path):
     server.scripts = {"/first": [reply()]}
     assert [data(action)[0]["state"] for action in ("status", "verify")] == ["absent", "absent"]
     assert server.requests == []
@@ -203,6 +203,7 @@ def test_only_fetch_downloads_and_it_repairs_what_verify_finds(server):
     (row,) = data("verify")
     assert (row["ok"], row["state"]) == (False, "damaged")
     assert "seqarena data fetch wikitext-103" in row["detail"]
+    assert f"--data-dir {tmp_path}" in data("verify", "wikitext-103", data_dir=tmp_path)[0]["detail"]
     data("fetch", "wikitext-103")
     assert text() == TEXT
 

@@ -1,5 +1,7 @@
 """The one stack: hybrids, the short convolution, and a plug-in's step."""
 
+import time
+
 import pytest
 import torch
 from support import make_model, record_of
@@ -9,6 +11,7 @@ import seqarena
 from seqarena import InputError
 from seqarena.core.signature import Signature, Vectors
 from seqarena.models.user_layers.plugin_adapters import PluginLayer
+from seqarena.utils.watchdog import WATCHDOG
 
 SERIES = Signature(Vectors(3), Vectors(1), 16)
 TEXT = {"task.window": 12, "task.context_probes": 0, "model.width": 8, "model.embedding": 8, "train.validations": 1}
@@ -92,6 +95,24 @@ def test_nobody_carries_state_if_one_entrant_cannot(here, tiny_data):
     assert "carried" not in {run["context"].get("history") for run in runs}
     with pytest.raises(InputError, match="Forgetful cannot carry its state"):
         seqarena.compare("ptb-char", ["gru", Forgetful], set=TEXT | {"task.history": "carried"}, **options)
+
+
+class Stuck(Stepping):
+    def step(self, x, state=None):
+        WATCHDOG._restart(0.01)  # as if the timeout had all but passed; it fails where nothing is watching
+        time.sleep(5)
+
+
+@pytest.mark.slow
+def test_a_hang_in_step_is_shown_as_one_and_is_no_reason_to_read_in_windows(here, tiny_data):
+    with pytest.raises(InputError, match="Stuck hung"):
+        seqarena.run("ptb-char", Stuck, preset="quick", steps=1, set=TEXT, data_dir=tiny_data)
+
+
+@pytest.mark.slow
+def test_a_hang_while_the_state_is_measured_is_shown_as_one(here):
+    run = seqarena.run("mqar", Stuck, preset="quick", steps=1, limit=8, set={"train.validations": 1})
+    assert record_of(run).hung
 
 
 @pytest.mark.slow

@@ -3,6 +3,7 @@
 import atexit
 import gc
 import json
+import shlex
 import signal
 import sys
 from collections.abc import Callable, Iterable
@@ -21,7 +22,7 @@ from seqarena.reporting.blocks import Block
 from seqarena.reporting.formats.terminal import print_blocks
 from seqarena.utils import torchrun
 from seqarena.utils.allocator import keep_large_blocks
-from seqarena.utils.errors import InputError, SeqarenaError
+from seqarena.utils.errors import InputError, NeedsOtherCommand, SeqarenaError
 from seqarena.utils.termination import INTERRUPTED, exit_when_unresponsive
 from seqarena.utils.version import __version__
 
@@ -62,7 +63,8 @@ def _add(
             with redirect_stdout(sys.stderr) if as_json else nullcontext():  # whatever a plug-in prints
                 document = function(**arguments)
         except SeqarenaError as error:
-            echo(f"Error: {error}", err=True)
+            where = _where(arguments) if isinstance(error, NeedsOtherCommand) else ""
+            echo(f"Error: {error}{where}", err=True)
             raise Exit(error.exit_status) from None
         except KeyboardInterrupt as interruption:
             same = "the same command without --force" if arguments.get("force") else "the same command again"
@@ -81,6 +83,11 @@ def _add(
     command.__annotations__ = {flag.name: flag.annotation for flag in flags}
     summary = (getdoc(function) or "").partition("\n")[0]
     app.command(name, help=summary, short_help=summary)(command)
+
+
+def _where(arguments: dict[str, Any]) -> str:
+    given = (name for name in ("out", "device", "data_dir") if name in arguments)
+    return "".join(f" --{name.replace('_', '-')} {shlex.quote(arguments[name])}" for name in given)
 
 
 def _add_absent(name: str) -> None:

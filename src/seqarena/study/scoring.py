@@ -71,6 +71,8 @@ def _state_size(predictor: Predictor, plan: Plan, device: torch.device) -> int |
     try:
         if not (fault := stepping_fault(predictor.eval(), plan.signature, device)):
             return state_bytes(state_after(predictor.eval(), example))
+    except Stalled:
+        raise
     except Exception as error:
         fault = f"its step fails ({describe_plugin_error(error)})"
     warn(f"{plan.title}: the size of its state is not measured, since {fault}.")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from seqarena.core.registry import SUITES, TASK_ENTRY_POINTS, TASKS, absent_wings, hook
 from seqarena.plugins.loading import Plugin, advertised, live_plugin, load_plugin
-from seqarena.utils.errors import InputError, unknown_name
+from seqarena.utils.errors import InputError, NeedsOtherCommand, unknown_name
 
 if TYPE_CHECKING:
     from seqarena.core.task import Task
@@ -51,7 +51,7 @@ def find_task(
         kind = TASKS[name].load()
         return FoundTask(name, kind, name, str(kind.version))
     if name in SUITES:
-        raise InputError(f"'{name}' is a suite of tasks. Run it with: seqarena compare {name}")
+        raise NeedsOtherCommand(f"'{name}' is a suite of tasks. Run it with: seqarena compare {name}")
     text = os.fspath(name)
     if path := data_path(name):
         return _from_data(path, fields or {})

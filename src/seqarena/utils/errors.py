@@ -16,6 +16,10 @@ class InputError(SeqarenaError):
     exit_status = 2
 
 
+class NeedsOtherCommand(InputError):
+    """Its message ends in a `run`, `compare` or `eval`, to which the command line adds where the user works."""
+
+
 class CheckFailed(SeqarenaError):
     """A model has a fault that would make its score meaningless."""
 

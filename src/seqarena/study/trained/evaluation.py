@@ -31,11 +31,11 @@ from seqarena.study.recording import evaluation_record, vouches_for
 from seqarena.study.request import Entrant, EvalRequest
 from seqarena.study.run import Run
 from seqarena.study.trained.restore import LoadedRun, ends, make_task
-from seqarena.tasks.resolve import find_task
+from seqarena.tasks.resolve import FoundTask, find_task
 from seqarena.training.runtime.devices import choose_device, computing_on, reseed
 from seqarena.training.runtime.distributed import DistContext
 from seqarena.utils.console import warn
-from seqarena.utils.errors import InputError
+from seqarena.utils.errors import InputError, NeedsOtherCommand
 
 
 @dataclass(frozen=True)
@@ -122,12 +122,12 @@ def _plan_from_run(run: StoredRun, request: EvalRequest, device: torch.device) -
     stored = as_it_ran(found.kind.config_class, source.task_settings)
     values = stored if same_kind else section(preset_values(found, record.preset, architecture), "task")
     if not source.shares_symbols_with(found):
-        raise _mismatch(run, found.name)
+        raise _mismatch(run, found)
     task = make_task(found, values | found.kind.implied(changes) | changes, architecture, scope, source.fitted)
     _refuse_idle(request, task)
     units = (source.fitted or {}).get("targets")
     if ends(task.signature) != ends(built_for) or (units and units != task.fitted().get("targets")):
-        raise _mismatch(run, found.name)
+        raise _mismatch(run, found)
     task = source.unseen_part(task, scope.split)
     settings = source.settings
     kind = recipe_class(source.found.kind, architecture.penalties)
@@ -144,13 +144,14 @@ def _plan_from_run(run: StoredRun, request: EvalRequest, device: torch.device) -
     )  # fmt: skip
 
 
-def _mismatch(run: StoredRun, task_name: str) -> InputError:
+def _mismatch(run: StoredRun, found: FoundTask) -> InputError:
     spec = run.record.spec
-    if task_name == spec.task.name:
+    if found.name == spec.task.name:
         return InputError(
             "These settings change the task's symbols or features, which the weights are tied to. Train a new run."
         )
-    return InputError(
-        f"This run was trained on {spec.task.name}, whose inputs or targets are not those of {task_name}. "
-        f"Train one with: seqarena run {shlex.quote(task_name)} {shlex.quote(spec.model.name)}"
+    names = [found.reference or found.name, run.record.model_reference or spec.model.name]
+    return NeedsOtherCommand(
+        f"This run was trained on {spec.task.name}, whose inputs or targets are not those of {found.name}. "
+        f"Train one with: seqarena run {shlex.join(names)}"
     )

@@ -17,7 +17,7 @@ from seqarena.study.request import EvalConfig, EvalRequest
 from seqarena.study.trained.evaluation import Trained, open_trained
 from seqarena.tasks.base import in_order
 from seqarena.utils.console import note, progress, warn
-from seqarena.utils.errors import InputError
+from seqarena.utils.errors import InputError, NeedsOtherCommand
 from seqarena.utils.files import atomic, require_ours, require_writable
 
 _FROM_MEMORY = 0o600 << 16  # the attributes that `writestr` gives
@@ -68,7 +68,9 @@ def _one_for_each_task(folders: Sequence[Path]) -> list[StoredRun]:
             and run.record.status == "done"
         ]  # fmt: skip
         if not runs:
-            raise InputError(f"{folder} holds no finished GLUE run. Train one with: seqarena run glue-sst2 MODEL")
+            raise NeedsOtherCommand(
+                f"{folder} holds no finished GLUE run. Train one with: seqarena run glue-sst2 MODEL"
+            )
         for run, age in zip(runs, ages([run.record for run in runs]), strict=True):
             if not age:
                 by_task.setdefault(run.record.spec.task.name, []).append(run)

@@ -14,7 +14,7 @@ from seqarena.core.model import ModelInput, ModelOutput, Predictor, State
 from seqarena.core.signature import Classes, Signature
 from seqarena.models.heads import RegressionHead
 from seqarena.models.hub.source import HubPredictor, HubSpec
-from seqarena.utils.errors import InputError
+from seqarena.utils.errors import InputError, NeedsOtherCommand
 
 
 class LabelConfig(Config):
@@ -93,12 +93,12 @@ class HubClassifier(HubSpec):
     def _unmatched(self, signature: Signature) -> InputError:
         train = f"fine-tune it with: seqarena run TASK {self.name}"
         if self.loaded.missing:
-            return InputError(f"{self.name} has no trained classifier. Leave model.labels out, and {train}")
+            return NeedsOtherCommand(f"{self.name} has no trained classifier. Leave model.labels out, and {train}")
         own = f"{self.name} has the {len(self.loaded.labels):,} labels {_listed(self.loaded.labels)}"
         if not isinstance(signature.targets, Classes):
-            return InputError(f"{own}, and this task wants a number. Choose another model, or {train}")
+            return NeedsOtherCommand(f"{own}, and this task wants a number. Choose another model, or {train}")
         wanted = [synonyms[0] for synonyms in signature.targets.names]
-        return InputError(
+        return NeedsOtherCommand(
             f"{own}, and the task has {_listed(wanted)}. They are never matched by position. Give the task's label "
             f"for each of the model's, in its order, with --set model.labels=A,B; or {train}"
         )

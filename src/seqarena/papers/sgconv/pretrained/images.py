@@ -17,7 +17,7 @@ from seqarena.core.signature import Classes, Signature
 from seqarena.models.hub.source import HubSource
 from seqarena.papers.sgconv.imagenet.classes import WORDNET_ID, are_official_ids, are_official_names
 from seqarena.papers.sgconv.pretrained.classifier import Classifier, HubClassifier, plain
-from seqarena.utils.errors import InputError
+from seqarena.utils.errors import InputError, NeedsOtherCommand
 from seqarena.utils.hashing import fingerprint
 
 _SORTED = "sorted"
@@ -111,7 +111,9 @@ class HubImageClassifier(HubClassifier):
         own = f"{self.name} has {len(names):,} labels, such as '{names[0]}'"
         train = f"seqarena run imagenet {self.name}"
         if len(names) != size:
-            return InputError(f"{own}, and ImageNet has {size:,}. Choose another model, or fine-tune it with: {train}")
+            return NeedsOtherCommand(
+                f"{own}, and ImageNet has {size:,}. Choose another model, or fine-tune it with: {train}"
+            )
         return InputError(
             f"{own}, which could not be matched to ImageNet's classes and are never matched by position. If they "
             f"follow the sorted WordNet ids, say so with --set model.labels={_SORTED}. Otherwise list each one's id "

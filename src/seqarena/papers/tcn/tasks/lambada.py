@@ -15,7 +15,7 @@ from seqarena.tasks.base import in_order
 from seqarena.tasks.text.language_modelling import LanguageModelling, WindowConfig
 from seqarena.tasks.text.tokenizers import Ids, TrainingLexicon
 from seqarena.utils.caching import cached_method
-from seqarena.utils.errors import InputError
+from seqarena.utils.errors import InputError, NeedsOtherCommand
 
 
 class Lambada(LanguageModelling):
@@ -106,8 +106,8 @@ class LambadaOpenAi(Lambada):
 
     def provenance(self, split: str) -> Provenance:
         if split != "test":
-            raise InputError(
-                "lambada-openai has a test split only. Score a pretrained model or a finished run on it: "
-                "seqarena eval hf:NAME --task lambada-openai. To train, use lambada."
+            raise NeedsOtherCommand(
+                "lambada-openai has a test split only. To train, use lambada. Score a pretrained model or a finished "
+                "run on it: seqarena eval hf:NAME --task lambada-openai"
             )
         return super().provenance(split)
