@@ -216,6 +216,26 @@ def test_what_only_an_earlier_run_has_seen_stays_out_of_every_later_score(split)
         assert run["results"]["test"]["count"] == len(new)
 
 
+SHIFTED = """
+import numpy as np
+
+def examples(split, start=0):
+    rows = np.random.default_rng(0).integers(1, 9, size=(200, 12))
+    first, last = {"train": (start, start + 60), "valid": (180, 190), "test": (60 - start // 4, 100)}[split]
+    return [(row, np.where(row > 2, row, -1)) for row in rows[first:last]]
+"""
+
+
+def test_a_function_s_other_examples_are_not_scored_on_what_the_weights_were_trained_on(here):
+    (here / "shifted.py").write_text(SHIFTED)
+    first = seqarena.run("shifted.py:examples", "gru", preset="quick", steps=1, set=TINY)
+    moved = {"task.start": 100}  # its test split begins with 25 rows that the first run trained on
+    second = seqarena.run("shifted.py:examples", first["path"], preset="quick", steps=1, set=moved)
+    for run in (seqarena.eval(first["path"], set=moved), second, seqarena.eval(second["path"])):
+        assert run["results"]["test"]["count"] == first["results"]["test"]["count"]
+        assert run["results"]["test/copies=included"]["count"] > first["results"]["test"]["count"]
+
+
 def nearly_all_copies(split):
     rows = {"train": noise(50, 4), "valid": noise(9, 4, seed=1), "test": np.r_[noise(3, 4, seed=2), noise(30, 4)]}
     return [(row, row[0]) for row in rows[split]]

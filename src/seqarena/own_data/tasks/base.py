@@ -43,6 +43,11 @@ class FromDataset(SplitTask[S], Answerable):
         return load_table(self.path, Choices.among(dict(self.settings)))
 
     @property
+    def origin(self) -> str:
+        """For messages."""
+        return str(self.path)
+
+    @property
     def splits(self) -> Splits:
         return self.data.splits
 
@@ -81,7 +86,7 @@ class FromDataset(SplitTask[S], Answerable):
 
     def after(self, earlier: Task[Any], scored: str | None, *, as_stored: bool = True) -> Self:
         """The weights may have met its test examples: in the other data, or in a run before that one."""
-        if scored is None or not (isinstance(earlier, FromDataset) and self.resources.path):
+        if scored is None or not isinstance(earlier, FromDataset):
             return self
         key, whole, tested = self.provenance("test").fingerprint, self.splits.whole("test"), self.splits.members("test")
         seen = np.isin(tested, whole[self._seen_elsewhere.get(key, [])])
@@ -98,7 +103,7 @@ class FromDataset(SplitTask[S], Answerable):
             return task
         if seen.all():
             raise InputError(
-                f"The weights were trained or selected on every example of the test split of {self.path}. Give "
+                f"The weights were trained or selected on every example of the test split of {self.origin}. Give "
                 "examples that are new to them."
             )
         copies = np.zeros(len(self.splits.parts), bool) if self.splits.copies is None else self.splits.copies.copy()

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
-from jaxtyping import Shaped
+from jaxtyping import Bool, Shaped
 from numpy import ndarray
 
 from seqarena.core.batch import Batch
@@ -16,8 +16,9 @@ from seqarena.core.signature import Signature, Tokens, Vectors
 from seqarena.own_data.examples.dataset import Sequences
 from seqarena.own_data.examples.python import CONTRACT, UNSCORED, load_examples
 from seqarena.own_data.rules import RULES, Rules
+from seqarena.own_data.splits.splitting import Splits
 from seqarena.own_data.tables.cells.column import places_in
-from seqarena.own_data.tasks.base import Numbers
+from seqarena.own_data.tasks.base import FromDataset, Numbers
 from seqarena.own_data.tasks.sequence_labels import WholeSequences
 from seqarena.plugins.loading import Plugin, field_for
 from seqarena.tasks.base import Indices
@@ -55,6 +56,18 @@ class PythonTask(WholeSequences[Config]):
         """All fields here are the function's, so a run keeps its rules with its weights."""
         stored = self.resources.fitted or {}
         return Rules(rules=stored.get("rules", 2) if stored.get(self.fits) == self.plugin.name else RULES)
+
+    @property
+    def origin(self) -> str:
+        return self.plugin.name
+
+    def tested_again(self, trained_on: FromDataset[Any]) -> Bool[ndarray, " member"]:
+        return super().tested_again(trained_on) & (getattr(self.plugin.target, "copies", "apart") != "keep")
+
+    @cached_property
+    def _own_splits(self) -> Splits:
+        """With the examples that `after` leaves out, since a task's provenance is the same for all weights."""
+        return self.load().splits
 
     @property
     def test_lengths(self) -> tuple[int, ...]:
@@ -123,7 +136,7 @@ class PythonTask(WholeSequences[Config]):
         """The examples are all that identifies what the code did, so where the targets stand counts too."""
         found, parts = super().provenance(split), []
         labels_steps = self.data.per_step and self.data.classes
-        if labels_steps and (gaps := self._at_steps(self.splits.members(split)) == UNSCORED).any():
+        if labels_steps and (gaps := self._at_steps(self._own_splits.members(split)) == UNSCORED).any():
             parts.append(fingerprint(gaps))
         if split == "test" and self.test_lengths:
             further = np.concatenate(list(self.splits.further.values()))
@@ -132,7 +145,8 @@ class PythonTask(WholeSequences[Config]):
         return found.model_copy(update={"fingerprint": "-".join([found.fingerprint, *parts])})
 
     def fitted(self) -> dict[str, Any]:
-        return {self.fits: self.plugin.name, **self._rules.model_dump()} | self.target_type.fitted()
+        """No scaler, since inputs are taken as they are."""
+        return FromDataset.fitted(self) | {self.fits: self.plugin.name, **self._rules.model_dump()}
 
     def protocol(self) -> dict[str, Any]:
         own = self.settings.model_dump(mode="json")
