@@ -13,8 +13,9 @@ import numpy as np
 
 from seqarena.core.units import MOST_UNITS, independent
 from seqarena.runs.folder import RunFolder
-from seqarena.runs.record import RunRecord, Spec
+from seqarena.runs.record import RunRecord
 from seqarena.runs.result import Result, Sampling, Validation
+from seqarena.runs.spec import Spec
 
 VALIDATIONS = 20
 

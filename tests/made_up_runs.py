@@ -9,8 +9,10 @@ from seqarena.analysis.analysis import analyse
 from seqarena.core.units import independent
 from seqarena.reporting.formats.json_document import verdicts_of
 from seqarena.runs.folder import RunFolder
-from seqarena.runs.record import Influence, RunRecord, Setup, Spec, SweepPoint, Trial, Tuning
+from seqarena.runs.record import Influence, RunRecord
 from seqarena.runs.result import Sampling
+from seqarena.runs.setup import Setup, SweepPoint, Trial, Tuning
+from seqarena.runs.spec import Spec
 
 
 def result(value, metric="accuracy", baseline=0.5, higher=True, count=1000):

@@ -9,7 +9,7 @@ from made_up_runs import around, runs
 
 from seqarena.core.overrides import merge
 from seqarena.presets.library import preset_layers
-from seqarena.runs.record import Setup
+from seqarena.runs.setup import Setup
 
 ROOT = Path(__file__).parents[1]
 RECORDS = {path: json.loads(path.read_bytes()) for path in sorted(ROOT.glob("benchmarks/records/*/*/*/record.json"))}

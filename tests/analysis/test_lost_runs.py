@@ -18,7 +18,7 @@ from seqarena.reporting.detail_tables import set_tables
 from seqarena.reporting.formats.csv_files import csv_files
 from seqarena.reporting.formats.json_document import document
 from seqarena.reporting.paper_tables import models_by_task, overview_table
-from seqarena.runs.record import Setup, SweepPoint, Trial, Tuning
+from seqarena.runs.setup import Setup, SweepPoint, Trial, Tuning
 
 NAN, TEXT = ["diverged"] * 5, {"task": "ptb-char", "metric": "nll", "baseline": 4.35}
 

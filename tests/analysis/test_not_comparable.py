@@ -14,7 +14,7 @@ from seqarena.analysis.analysis import analyse
 from seqarena.analysis.fairness import audit
 from seqarena.analysis.results_table import summarise
 from seqarena.analysis.verdicts.pair_wording import unasked_advantages
-from seqarena.runs.record import Setup
+from seqarena.runs.setup import Setup
 
 STACK = {"blocks": 2, "feedforward": 2, "norm": "layer", "prenorm": True, "channel_dropout": False, "short_conv": 0}
 SEARCHED = rate_search((1e-2, 0.9, 1.0), (3e-3, 0.8, 1.0))

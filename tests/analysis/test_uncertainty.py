@@ -21,8 +21,8 @@ from seqarena.reporting.detail_tables import set_tables
 from seqarena.reporting.formats.json_document import document
 from seqarena.reporting.score_table import score_notes
 from seqarena.runs.folder import find_runs
-from seqarena.runs.record import Setup
 from seqarena.runs.result import Validation
+from seqarena.runs.setup import Setup
 
 SAME = "no detectable difference"
 RANDOM = np.random.default_rng(0)

@@ -10,7 +10,7 @@ from seqarena.reporting.detail_tables import set_tables
 from seqarena.reporting.formats.json_document import document
 from seqarena.reporting.paper_tables import models_by_value
 from seqarena.reporting.score_table import score_notes, score_table
-from seqarena.runs.record import Setup
+from seqarena.runs.setup import Setup
 
 UNTOLD, SAME = "too few seeds to tell", "no detectable difference"
 

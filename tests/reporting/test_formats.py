@@ -21,7 +21,7 @@ from seqarena.reporting.blocks import Commands, Item, Items, Paragraph, TextTabl
 from seqarena.reporting.formats.html import comparison_page
 from seqarena.reporting.formats.latex import latex
 from seqarena.reporting.formats.markdown import markdown
-from seqarena.runs.record import Setup
+from seqarena.runs.setup import Setup
 
 HOSTILE = ['<b>a_1 & "x"%', "=1+1", r"_$\frac$[red]|{~^#`"]
 COMMAND = shlex.join(["seqarena", "compare", "jsb", "--models", ",".join(f"{name}=tcn" for name in HOSTILE)])

@@ -17,7 +17,7 @@ from seqarena.reporting import figures
 from seqarena.reporting.formats.json_document import verdicts_of
 from seqarena.reporting.formats.latex import latex_table
 from seqarena.reporting.paper_tables import models_by_task, paper_tables
-from seqarena.runs.record import Setup
+from seqarena.runs.setup import Setup
 
 
 @pytest.fixture(autouse=True)

@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 import seqarena
-from seqarena.runs.record import Setup, SweepPoint
+from seqarena.runs.setup import Setup, SweepPoint
 
 TINY = {"model.width": 8, "task.length": 12, "task.eval_size": 4, "task.test_lengths": [24], "train.validations": 1}
 CONVOLUTION = 3 * 8  # the last three inputs

@@ -7,7 +7,7 @@ from typing import Any
 from seqarena.analysis.results_table import ResultsTable, Row
 from seqarena.metrics.sampling_error import Estimate
 from seqarena.runs.outcome import number
-from seqarena.runs.record import SweepPoint
+from seqarena.runs.setup import SweepPoint
 
 MISSING = "–"
 DIVERGED_MARK, UNFINISHED_MARK = "†", "‡"

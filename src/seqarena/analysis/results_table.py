@@ -17,8 +17,9 @@ from seqarena.metrics.sampling_error import Deviations, Estimate, estimate
 from seqarena.runs.alignment import aligned
 from seqarena.runs.folder import slug
 from seqarena.runs.outcome import failure_of, number
-from seqarena.runs.record import RunRecord, Setup, Status, SweepPoint, Tuning
+from seqarena.runs.record import RunRecord, Status
 from seqarena.runs.result import Result
+from seqarena.runs.setup import Setup, SweepPoint, Tuning
 from seqarena.utils.hashing import fingerprint
 
 Metrics = Mapping[str, float]

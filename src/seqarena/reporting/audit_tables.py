@@ -8,7 +8,7 @@ from seqarena.analysis.formatting import MISSING, format_number, format_value, p
 from seqarena.analysis.results_table import ResultsTable, Row
 from seqarena.reporting.blocks import TextTable
 from seqarena.runs.outcome import number
-from seqarena.runs.record import Trial, Tuning
+from seqarena.runs.setup import Trial, Tuning
 from seqarena.utils.console import duration
 
 RATE = "train.lr"

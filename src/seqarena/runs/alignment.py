@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from seqarena.core.train_config import RUNTIME_FIELDS
-from seqarena.runs.record import RunRecord, Spec
+from seqarena.runs.record import RunRecord
+from seqarena.runs.spec import Spec
 
 _Owner = tuple[str, str, str]
 

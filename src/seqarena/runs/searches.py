@@ -8,7 +8,8 @@ from seqarena.runs.alignment import aligned
 from seqarena.runs.folder import StoredRun, open_run
 from seqarena.runs.outcome import failure_of, has_failed
 from seqarena.runs.paths import output_folder
-from seqarena.runs.record import RunRecord, Setup, Trial
+from seqarena.runs.record import RunRecord
+from seqarena.runs.setup import Setup, Trial
 from seqarena.utils.errors import InputError
 
 

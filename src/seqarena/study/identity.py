@@ -7,7 +7,7 @@ from seqarena.core.model import ModelSpec
 from seqarena.examine.measures.fingerprint import TOLERANCES, Probe
 from seqarena.examine.measures.length_fingerprint import LengthProbe, Span
 from seqarena.models.blueprint import Blueprint
-from seqarena.runs.record import Code, Fingerprint
+from seqarena.runs.code import Code, Fingerprint
 from seqarena.training.runtime.devices import is_out_of_memory
 from seqarena.utils.console import note
 from seqarena.utils.watchdog import WATCHDOG, Stalled

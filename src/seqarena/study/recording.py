@@ -9,8 +9,11 @@ from seqarena.core.neutral import at_neutral
 from seqarena.core.signature import Images
 from seqarena.examine.measures.fingerprint import SHORT
 from seqarena.examine.measures.length_fingerprint import Span
+from seqarena.runs.code import Code
 from seqarena.runs.folder import StoredRun
-from seqarena.runs.record import Code, Component, RunRecord, Scoring, Setup, Spec
+from seqarena.runs.record import RunRecord, Scoring
+from seqarena.runs.setup import Setup
+from seqarena.runs.spec import Component, Spec
 from seqarena.runs.tensors import hash_tensors
 from seqarena.study.identity import code_of, files_of
 from seqarena.study.planning.measurements import measured

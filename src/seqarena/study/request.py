@@ -15,7 +15,7 @@ from seqarena.core.overrides import Flat, merge, read_lists, read_overrides, use
 from seqarena.core.registry import SPLITS, TASKS
 from seqarena.models.lineup import Lineup, Model, parse_models, plain
 from seqarena.presets.library import DEFAULT_PRESET, suites
-from seqarena.runs.record import Form, Setup
+from seqarena.runs.setup import Form, Setup
 from seqarena.study.executors.base import ExecutorConfig
 from seqarena.study.options import CompareOptions, Location, RunOptions, StudyOptions
 from seqarena.study.study_file import is_study_file, with_study_file

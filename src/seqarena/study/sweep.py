@@ -5,7 +5,7 @@ from itertools import product
 from typing import Any
 
 from seqarena.core.overrides import SECTIONS, Flat, Overrides, parse_size, read_lists, written
-from seqarena.runs.record import SweepPoint
+from seqarena.runs.setup import SweepPoint
 from seqarena.utils.errors import InputError
 
 MAX_SWEEP_POINTS = 100

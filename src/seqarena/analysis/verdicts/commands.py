@@ -15,7 +15,8 @@ from seqarena.core.overrides import written
 from seqarena.core.registry import SUITES, TASKS
 from seqarena.runs.folder import StoredRun, slug
 from seqarena.runs.paths import output_folder
-from seqarena.runs.record import RunRecord, Setup
+from seqarena.runs.record import RunRecord
+from seqarena.runs.setup import Setup
 
 _FLAGS = ("split", "limit", "form", "trials", "seconds", "flops", "seed", "seeds")  # any other choice is a field
 

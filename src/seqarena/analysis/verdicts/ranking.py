@@ -17,7 +17,8 @@ from seqarena.analysis.verdicts.commands import scoring_flags
 from seqarena.analysis.verdicts.decision import DECIDED, MIN_SEEDS, PairwiseTest, compare_pairs, family_size
 from seqarena.analysis.verdicts.pair_wording import Agreement, Pair, unasked_advantages
 from seqarena.analysis.verdicts.standings import Standing, baseline_is_top, standings
-from seqarena.runs.record import Form, RunRecord
+from seqarena.runs.record import RunRecord
+from seqarena.runs.setup import Form
 
 MAX_ENTRANTS = 30  # past it, only the leader's pairs are judged
 MANY_ENTRANTS = 5  # from here on, the pairs are too many to read

@@ -7,7 +7,7 @@ from typing import Any
 
 from seqarena.analysis.results_table import failure
 from seqarena.reporting.formats.json_document import Data
-from seqarena.runs.record import SweepPoint
+from seqarena.runs.setup import SweepPoint
 
 _PLACE = ("table", "task", "sweep_field", "sweep_value", "set")
 _GRID = "sweep_others"

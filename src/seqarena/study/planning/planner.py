@@ -25,7 +25,7 @@ from seqarena.models.resolve import find_architecture
 from seqarena.models.stack_spec import StackSpec
 from seqarena.presets.library import preset_layers
 from seqarena.runs.folder import open_run
-from seqarena.runs.record import Setup
+from seqarena.runs.setup import Setup
 from seqarena.study.planning import validation
 from seqarena.study.planning.flop_budget import steps_within
 from seqarena.study.planning.measurements import measured

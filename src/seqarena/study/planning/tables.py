@@ -9,7 +9,7 @@ from seqarena.core.overrides import SIZE_FIELDS, Flat, overrides_for, section
 from seqarena.core.registry import LAYERS
 from seqarena.models.lineup import Model, labelled
 from seqarena.models.stack_spec import StackSpec
-from seqarena.runs.record import Form, Setup, SweepPoint
+from seqarena.runs.setup import Form, Setup, SweepPoint
 from seqarena.study.planning.planner import resolve
 from seqarena.study.request import Entrant, Request
 from seqarena.study.sweep import sweep_points

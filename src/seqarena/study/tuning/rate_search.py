@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from seqarena.core.budget import Budget
-from seqarena.runs.record import RunRecord, Tuning
+from seqarena.runs.record import RunRecord
+from seqarena.runs.setup import Tuning
 from seqarena.study.planning.planner import Plan
 from seqarena.study.request import Request
 from seqarena.study.tuning.rate_ladder import BUDGET, QUARTERS, Reading, climb, rate_at

@@ -11,7 +11,8 @@ from typing import ClassVar, Literal
 from seqarena.core.overrides import Flat
 from seqarena.runs.folder import StoredRun
 from seqarena.runs.outcome import failure_of, has_failed
-from seqarena.runs.record import RunRecord, Trial, Tuning
+from seqarena.runs.record import RunRecord
+from seqarena.runs.setup import Trial, Tuning
 from seqarena.study.planning.planner import Plan
 
 Round = tuple[dict[int, Flat], float]

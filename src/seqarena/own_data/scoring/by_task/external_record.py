@@ -21,8 +21,9 @@ from seqarena.own_data.scoring.prediction_file import PredictionFile
 from seqarena.own_data.scoring.summary import Grouping, summarise
 from seqarena.presets.library import DEFAULT_PRESET
 from seqarena.runs.folder import OUT_FIX, RunFolder, StoredRun, placed
-from seqarena.runs.record import Component, RunRecord, Scoring, Spec
+from seqarena.runs.record import RunRecord, Scoring
 from seqarena.runs.result import Result
+from seqarena.runs.spec import Component, Spec
 from seqarena.tasks.resolve import FoundTask, TaskName, data_path
 from seqarena.utils.console import warn
 from seqarena.utils.errors import InputError
