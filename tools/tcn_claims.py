@@ -7,7 +7,6 @@ from kept_records import Entry, kept
 from markdown_tables import Claim, outcome
 
 from seqarena.analysis.formatting import join_names
-from seqarena.analysis.results_table import sign
 
 SOLVED = 1e-3
 """A loss on adding or copy memory that is far below chance."""
@@ -24,7 +23,7 @@ def _solves(entry: Entry) -> list[bool]:
 
 
 def _is_ahead(entry: Entry, of: float) -> bool:
-    return sign(entry.first) * (mean(entry.scores) - of) > 0
+    return entry.first.scoring.sign * (mean(entry.scores) - of) > 0
 
 
 def tcn_wins_in_equal_time(entry: Entry) -> Finding:

@@ -136,13 +136,13 @@ class Row:
     def merit(self) -> float:
         """Its mean, signed so that higher is better. The least of all if no run finished."""
         found = self.estimate()
-        return sign(self.first) * found.mean if found and self.results else -math.inf
+        return self.first.scoring.sign * found.mean if found and self.results else -math.inf
 
     @cached_property
     def sample(self) -> Sample:
-        signed = {seed: sign(self.first) * score for seed, score in self.scores().items()}
+        signed = {seed: self.first.scoring.sign * score for seed, score in self.scores().items()}
         at_chance = (seed for seed, result in self.results.items() if result.at_chance)
-        deviations = self.deviations(self.metric, sign(self.first))
+        deviations = self.deviations(self.metric, self.first.scoring.sign)
         if self.diverged and not self.results:  # constants alone, which leave the rival's error to count
             deviations = Deviations(None, dict.fromkeys(self.diverged, np.zeros(MOST_UNITS)))
         if self.failed_search:
@@ -252,11 +252,6 @@ def failure(cause: str) -> Status:
     return "diverged" if cause.startswith("diverged") else "failed"
 
 
-def sign(record: RunRecord) -> int:
-    """What makes a higher score the better one."""
-    return 1 if record.scoring.higher_is_better else -1
-
-
 def settings_of(record: RunRecord) -> dict[str, Any]:
     """Everything that tells one entrant from another."""
     spec, start = record.spec, record.training.started_from
@@ -321,7 +316,7 @@ def _ranked(entrants: Sequence[tuple[str, Sequence[RunRecord]]], set_name: str, 
     # A diverged run must not beat the trivial baseline, nor any run that finished.
     finished = (result for own in results for result in own.values())
     outcomes = [scores for result in finished for scores in (result.metrics, result.chance or result.baseline)]
-    outcomes.sort(key=lambda scores: -sign(first) * scores.get(metric, sign(first) * float("inf")))
+    outcomes.sort(key=lambda scores: -first.scoring.sign * scores.get(metric, first.scoring.sign * float("inf")))
     worst = {name: value for scores in outcomes for name, value in scores.items()}
     rows = [Row(label, index, own, results[index], worst, set_name) for index, (label, own) in enumerate(entrants)]
     return ResultsTable(sorted(rows[:shown], key=_place), set_name, sorted(rows[shown:], key=_place))
@@ -329,7 +324,7 @@ def _ranked(entrants: Sequence[tuple[str, Sequence[RunRecord]]], set_name: str, 
 
 def _place(row: Row) -> tuple[bool, float]:
     found = row.estimate()
-    return not row.results, 0.0 if found is None else -sign(row.first) * found.mean
+    return not row.results, 0.0 if found is None else -row.first.scoring.sign * found.mean
 
 
 def _results(records: Sequence[RunRecord], set_name: str) -> dict[int, Result]:

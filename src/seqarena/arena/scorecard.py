@@ -12,7 +12,7 @@ import numpy as np
 from seqarena.analysis.analysis import Analysis
 from seqarena.analysis.fairness import audit
 from seqarena.analysis.formatting import MISSING, about_marks, format_score, join_names, marks, no_score
-from seqarena.analysis.results_table import ResultsTable, Row, sign
+from seqarena.analysis.results_table import ResultsTable, Row
 from seqarena.analysis.verdicts.ranking import Ranking
 from seqarena.analysis.verdicts.standings import Standing
 from seqarena.arena.tasks import ARENA_TASKS, CONTROL, ArenaTask
@@ -63,7 +63,7 @@ class Column:
 
     def places(self, labels: Sequence[str]) -> list[float]:
         """By their means, however small the gap. Only noise orders those that do not learn a probe, so they tie."""
-        scores = {label: -sign(self.table.first) * mean for label, mean in self.means.items()}
+        scores = {label: -self.table.first.scoring.sign * mean for label, mean in self.means.items()}
         if unlearnt := [label for label in scores if self.task.is_probe and self.level(label) == "not learnt"]:
             scores |= dict.fromkeys(unlearnt, fmean(scores[label] for label in unlearnt))
         return list(average_ranks(np.array([scores.get(label, np.inf) for label in labels])))
@@ -73,7 +73,7 @@ class Column:
         if self.task.is_probe:
             low, high = self.table.results[0].baseline[self.table.metric], 1.0
         else:
-            low, *_, high = sorted([*self.means.values()] * 2, key=lambda mean: sign(self.table.first) * mean)
+            low, *_, high = sorted([*self.means.values()] * 2, key=lambda mean: self.table.first.scoring.sign * mean)
         return float(np.clip((self.means[label] - low) / (high - low), 0, 1)) if high != low else 0.0
 
     def cell(self, label: str) -> str:

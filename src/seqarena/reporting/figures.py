@@ -14,7 +14,7 @@ from seqarena.analysis.analysis import Analysis
 from seqarena.analysis.eval_sets import baselines, graded_sets
 from seqarena.analysis.fairness.facts import state_size
 from seqarena.analysis.formatting import format_value, join_names
-from seqarena.analysis.results_table import ResultsTable, Row, sign
+from seqarena.analysis.results_table import ResultsTable, Row
 from seqarena.analysis.sweeps import Sweep
 from seqarena.reporting.audit_tables import RATE, by_rate
 from seqarena.reporting.blocks import RenderedFigure
@@ -227,7 +227,7 @@ def _tuning_curves(table: ResultsTable, rows: Sequence[Row]) -> Iterator[Series]
     known += [own[table.metric] for result in firsts if table.metric in (own := result.chance or result.baseline)]
     for row in rows:
         if row.tuning and row.tuning.kind == "wide" and row.tuning.chosen and not row.failed_search:
-            worst = min(known, key=lambda score: sign(table.first) * score)
+            worst = min(known, key=lambda score: table.first.scoring.sign * score)
             scores = [worst if trial.score is None else trial.score for trial in row.tuning.trials]
             yield Series(row.label, [dict(enumerate(expected_best(scores, table.first.scoring.higher_is_better), 1))])
 

@@ -39,6 +39,11 @@ class Scoring(RecordPart):
         ranking = {"metric": metric.name, "higher_is_better": metric.higher_is_better}
         return cls(baseline=baseline, protocol=task.protocol(), reach=task.reach, **ranking | fields)
 
+    @property
+    def sign(self) -> int:
+        """What makes a higher score the better one."""
+        return 1 if self.higher_is_better else -1
+
 
 class Trace(RecordPart):
     """A few channels of a model's state over its steps, on one test example."""

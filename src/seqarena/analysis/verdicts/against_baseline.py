@@ -1,7 +1,7 @@
 """Whether any model beats the best of the baselines that cost nothing. Only a user's own data has those."""
 
 from seqarena.analysis.formatting import join_names
-from seqarena.analysis.results_table import ResultsTable, Row, sign
+from seqarena.analysis.results_table import ResultsTable, Row
 from seqarena.analysis.verdicts.decision import MIN_SEEDS, Sample
 from seqarena.metrics.sampling_error import ALPHA, Deviations
 from seqarena.runs.outcome import number
@@ -15,7 +15,7 @@ def unbeaten_baseline(table: ResultsTable) -> str | None:
     if result is None or not rows:
         return None
     value, name = result.baseline[table.metric], next(iter(result.baselines))
-    baseline, signed = f"the baseline ({name}: {table.metric} {number(value)})", sign(table.first) * value
+    baseline, signed = f"the baseline ({name}: {table.metric} {number(value)})", table.first.scoring.sign * value
     ahead = [row for row in rows if row.merit > signed]
     networks = "No network" + " with a score" * (len(rows) < len(table.rows))
     if not ahead:
@@ -30,5 +30,7 @@ def _p_value(row: Row, result: Result, score: float) -> float:
     """The baseline has no seeds, so it scores the same beside each."""
     sampling, seeds, deviations = result.baseline_sampling, row.sample.scores, None
     if sampling and (own := sampling.deviations(row.metric)) is not None:
-        deviations = Deviations((sampling.kind, sampling.size, len(own)), dict.fromkeys(seeds, sign(row.first) * own))
+        deviations = Deviations(
+            (sampling.kind, sampling.size, len(own)), dict.fromkeys(seeds, row.first.scoring.sign * own)
+        )
     return row.sample.minus(Sample(dict.fromkeys(seeds, score), deviations=deviations)).p_value

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import accumulate
 from statistics import fmean
 
-from seqarena.analysis.results_table import Row, sign
+from seqarena.analysis.results_table import Row
 from seqarena.analysis.verdicts.decision import MIN_SEEDS
 from seqarena.metrics.sampling_error import ALPHA, difference
 from seqarena.runs.record import RunRecord
@@ -25,7 +25,7 @@ class _Curve:
     def of(cls, record: RunRecord) -> "_Curve":
         history, metric = record.history, record.scoring.metric
         shares = [entry.step / (record.steps or 1) if entry.progress is None else entry.progress for entry in history]
-        scores = ((sign(record) * entry.result.metrics[metric], entry.result.at_chance) for entry in history)
+        scores = ((record.scoring.sign * entry.result.metrics[metric], entry.result.at_chance) for entry in history)
         return cls(shares, list(accumulate(scores, max)))
 
     def at(self, share: float) -> tuple[float, bool] | None:

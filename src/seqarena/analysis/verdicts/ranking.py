@@ -10,7 +10,7 @@ from seqarena.analysis import published
 from seqarena.analysis.fairness import audit
 from seqarena.analysis.fairness.confounds import confounds, requested_differences
 from seqarena.analysis.formatting import join_names, not_shown
-from seqarena.analysis.results_table import ResultsTable, Row, sign
+from seqarena.analysis.results_table import ResultsTable, Row
 from seqarena.analysis.verdicts import crossings
 from seqarena.analysis.verdicts.against_baseline import unbeaten_baseline
 from seqarena.analysis.verdicts.commands import scoring_flags
@@ -123,7 +123,7 @@ class Ranking:
         ranked = [pair for pair in self.pairs if pair.agreement]
         if not ranked:
             return None
-        paper_scores, direction = published.scores(self.table), sign(self.table.first)
+        paper_scores, direction = published.scores(self.table), self.table.first.scoring.sign
 
         def best_first(*labels: str) -> list[str]:
             return sorted(labels, key=lambda label: -direction * paper_scores[label].value)
@@ -184,7 +184,7 @@ def ranking_of(table: ResultsTable) -> Ranking:
         test_result = replace(tested, verdict="not comparable") if unfair else tested
         changed = None if tested.reason == "crashed" else crossings.last_lead(curves[ahead], curves[behind], decided)
         first, second = (paper_scores.get(rows[index].label) for index in (a, b))
-        gap = sign(table.first) * (first.value - second.value) if first and second else 0.0
+        gap = table.first.scoring.sign * (first.value - second.value) if first and second else 0.0
         pairs.append(Pair(rows[a], rows[b], test_result, family, _agreement(gap, test_result), changed))
     return Ranking(table, pairs, frozenset(unbeaten))
 

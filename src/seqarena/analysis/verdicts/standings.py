@@ -7,7 +7,7 @@ What is bold, in every table and format, is decided here.
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from seqarena.analysis.results_table import ResultsTable, Row, sign
+from seqarena.analysis.results_table import ResultsTable, Row
 from seqarena.analysis.verdicts.decision import MIN_SEEDS, UNDECIDED
 from seqarena.analysis.verdicts.pair_wording import Pair
 
@@ -76,7 +76,7 @@ def baseline_is_top(table: ResultsTable, places: Sequence[Standing]) -> bool:
 def _baseline(table: ResultsTable) -> float | None:
     """Signed so that higher is better, as a row's merit is."""
     score = (table.baseline or {}).get(table.metric)
-    return None if score is None else sign(table.first) * score
+    return None if score is None else table.first.scoring.sign * score
 
 
 def _floor(table: ResultsTable) -> float:

@@ -8,7 +8,7 @@ from seqarena.runs.setup import Tuning
 from seqarena.study.planning.planner import Plan
 from seqarena.study.request import Request
 from seqarena.study.tuning.rate_ladder import BUDGET, QUARTERS, Reading, climb, rate_at
-from seqarena.study.tuning.search import Round, Search, sign_of
+from seqarena.study.tuning.search import Round, Search
 
 _CENTRE_FOR_SGD = 1.0
 
@@ -29,7 +29,7 @@ class RateSearch(Search):
 
     def score(self, record: RunRecord, share: float) -> float | None:
         reading = _read(record, share)
-        return None if reading is None else sign_of(record) * reading.score
+        return None if reading is None else -record.scoring.sign * reading.score
 
     def name(self, number: int) -> str:
         return f"rate {rate_at(number, self._centre):g}"
@@ -54,7 +54,7 @@ def _read(record: RunRecord, share: float) -> Reading | None:
     end = next((count for count, entry in enumerate(record.history, 1) if (entry.progress or 0) >= share), None)
     if end is None:
         return None
-    metric, sign = record.scoring.metric, sign_of(record)
+    metric, sign = record.scoring.metric, -record.scoring.sign  # lower is better in a search
     best = min((entry.result for entry in record.history[:end]), key=lambda r: (sign * r.metrics[metric], r.loss))
     # Where the metric ties on a plateau, the training loss is the first to move.
     loss = record.history[end - 1].train_loss if best.at_chance else None

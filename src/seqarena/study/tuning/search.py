@@ -80,8 +80,3 @@ class Search(ABC):
         numbers = sorted(self.trials)
         best = None if self.best is None else numbers.index(self.best)
         return Tuning(space=self.space, trials=[self.trials[n] for n in numbers], best=best, kind=self.kind)
-
-
-def sign_of(record: RunRecord) -> int:
-    """Makes lower scores the better ones."""
-    return -1 if record.scoring.higher_is_better else 1

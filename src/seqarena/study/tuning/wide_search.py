@@ -10,7 +10,7 @@ import optuna
 from seqarena.core.overrides import Flat, written
 from seqarena.runs.record import RunRecord
 from seqarena.study.planning.planner import Plan
-from seqarena.study.tuning.search import Round, Search, sign_of
+from seqarena.study.tuning.search import Round, Search
 from seqarena.study.tuning.search_space import search_space
 
 _SAMPLER_SEED = 0
@@ -41,7 +41,7 @@ class WideSearch(Search):
             for number, trial in asked.items():
                 record, ranks[number] = self.runs[number].record, (math.inf, math.inf)
                 if result := record.result:
-                    ranks[number] = sign_of(record) * result.metrics[record.scoring.metric], result.loss
+                    ranks[number] = -record.scoring.sign * result.metrics[record.scoring.metric], result.loss
                 with _quietly():
                     study.tell(trial, ranks[number][0])
         best = min(ranks, key=ranks.__getitem__)
