@@ -40,7 +40,7 @@ def _same_targets(again: Result | None, first: Result | None, metric: str) -> bo
 
 def _completed(run: RunRecord, evaluation: RunRecord) -> RunRecord:
     results = {
-        name: result.model_copy(update={"sampling": evaluation.results[name].sampling})
+        name: result.updated(sampling=evaluation.results[name].sampling)
         for name, result in run.results.items()
         if _same_targets(evaluation.results.get(name), result, run.scoring.metric)
     }

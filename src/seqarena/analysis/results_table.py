@@ -72,7 +72,7 @@ class Row:
     @cached_property
     def failed_search(self) -> str | None:
         """The cause. Its runs may have scores, but at settings that an accident chose."""
-        return next(filter(None, (r.setup.tuning.failure for r in self.records if r.setup.tuning)), None)
+        return next(filter(None, (record.setup.failed_search for record in self.records)), None)
 
     @property
     def crashed(self) -> bool:

@@ -28,7 +28,7 @@ def ship(task: str, records: Sequence[RunRecord]) -> Path:
     """Without their times and memory, so that no report can set them beside those of another machine."""
     untimed = {"train_seconds": 0.0, "eval_seconds": 0.0, "process_peak_bytes": None}
     lines = (
-        record.updated(cost=record.cost.model_copy(update=untimed)).model_dump_json(exclude={"setup": {"placement"}})
+        record.updated(cost=record.cost.updated(**untimed)).model_dump_json(exclude={"setup": {"placement"}})
         for record in records
     )
     write_text(path := RECORDS / f"{task}.jsonl", "".join(f"{line}\n" for line in lines))

@@ -238,7 +238,7 @@ class Entrant:
     """A number of parameters, near the one asked for, that all can come close to."""
 
     def amended(self, overrides: Flat, **setup: Any) -> "Entrant":
-        return replace(self, overrides=merge([self.overrides, overrides]), setup=self.setup.model_copy(update=setup))
+        return replace(self, overrides=merge([self.overrides, overrides]), setup=self.setup.updated(**setup))
 
 
 def parse_request(given: RunOptions | CompareOptions) -> Request:

@@ -29,7 +29,7 @@ def sweep_points(sweep: Flat) -> list[tuple[SweepPoint | None, Flat]]:
     for cell in product(*axes):
         first, *others = (point for point, _ in cell)
         values = {point.field: value for point, value in cell}
-        points.append((first.model_copy(update={"others": tuple(others)}), values))
+        points.append((first.updated(others=tuple(others)), values))
     return points
 
 

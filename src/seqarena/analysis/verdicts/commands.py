@@ -31,7 +31,7 @@ def in_study(record: RunRecord, out: Path) -> RunRecord:
     def placed(setup: Setup) -> Setup:
         flags = [(flag, value) for flag, value in setup.placement if flag != "--data-dir" or Path(value).is_dir()]
         flags += [("--out", str(out))] * (out.absolute() != Path("runs").absolute())
-        return setup.model_copy(update={"placement": flags})
+        return setup.updated(placement=flags)
 
     return record.updated(setup=placed(record.setup), other_setups=list(map(placed, record.other_setups)))
 
