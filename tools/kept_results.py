@@ -9,7 +9,8 @@ from markdown_tables import names, table
 
 import seqarena
 from seqarena.analysis.formatting import MISSING, format_score, join_names, pluralise
-from seqarena.analysis.results_table import Row, group_by
+from seqarena.analysis.results_table import group_by
+from seqarena.analysis.row import Row
 from seqarena.core.overrides import merge, written
 from seqarena.core.train_config import TrainConfig
 from seqarena.presets.library import preset_layers

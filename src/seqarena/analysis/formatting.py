@@ -4,7 +4,8 @@ import math
 from collections.abc import Collection, Iterable
 from typing import Any
 
-from seqarena.analysis.results_table import ResultsTable, Row
+from seqarena.analysis.results_table import ResultsTable
+from seqarena.analysis.row import Row
 from seqarena.metrics.sampling_error import Estimate
 from seqarena.runs.outcome import number
 from seqarena.runs.setup import SweepPoint

@@ -6,7 +6,8 @@ from typing import Any
 
 from seqarena.analysis.fairness import facts
 from seqarena.analysis.formatting import format_value, join_names
-from seqarena.analysis.results_table import ResultsTable, Row, group_by, settings_of
+from seqarena.analysis.results_table import ResultsTable, group_by, settings_of
+from seqarena.analysis.row import Row
 from seqarena.core.overrides import merge
 from seqarena.presets import library
 

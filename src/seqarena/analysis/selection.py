@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from seqarena.analysis.formatting import join_names
-from seqarena.analysis.results_table import ResultsTable, Row
+from seqarena.analysis.results_table import ResultsTable
+from seqarena.analysis.row import Row
 from seqarena.utils.errors import InputError, unknown_name
 
 Selection = str | Sequence[str] | Mapping[str, str]

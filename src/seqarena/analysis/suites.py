@@ -8,7 +8,8 @@ from statistics import fmean
 import numpy as np
 
 from seqarena.analysis.formatting import DIVERGED_MARK, join_names
-from seqarena.analysis.results_table import ResultsTable, Row, group_by
+from seqarena.analysis.results_table import ResultsTable, group_by
+from seqarena.analysis.row import Row
 from seqarena.metrics.ranks import average_ranks
 from seqarena.metrics.sampling_error import Estimate, estimate
 from seqarena.presets.library import Average, Term, suites

@@ -12,7 +12,8 @@ import numpy as np
 from seqarena.analysis.analysis import Analysis
 from seqarena.analysis.fairness import audit
 from seqarena.analysis.formatting import MISSING, about_marks, format_score, join_names, marks, no_score
-from seqarena.analysis.results_table import ResultsTable, Row
+from seqarena.analysis.results_table import ResultsTable
+from seqarena.analysis.row import Row
 from seqarena.analysis.verdicts.ranking import Ranking
 from seqarena.analysis.verdicts.standings import Standing
 from seqarena.arena.tasks import ARENA_TASKS, CONTROL, ArenaTask

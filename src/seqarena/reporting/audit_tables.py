@@ -5,7 +5,8 @@ from collections.abc import Callable
 
 from seqarena.analysis.fairness import facts
 from seqarena.analysis.formatting import MISSING, format_number, format_value, pluralise
-from seqarena.analysis.results_table import ResultsTable, Row
+from seqarena.analysis.results_table import ResultsTable
+from seqarena.analysis.row import Row
 from seqarena.reporting.blocks import TextTable
 from seqarena.runs.outcome import number
 from seqarena.runs.setup import Trial, Tuning

@@ -6,7 +6,8 @@ from statistics import fmean
 from seqarena.analysis.eval_sets import baselines, graded_sets, set_names
 from seqarena.analysis.fairness.facts import state_size
 from seqarena.analysis.formatting import MISSING, about_marks, format_number, format_score, marks
-from seqarena.analysis.results_table import ResultsTable, Row, status_on
+from seqarena.analysis.results_table import ResultsTable
+from seqarena.analysis.row import Row, status_on
 from seqarena.metrics.classification import FULLY_CORRECT
 from seqarena.reporting.blocks import TextTable
 from seqarena.runs.outcome import number, outcome

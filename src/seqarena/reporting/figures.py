@@ -14,7 +14,8 @@ from seqarena.analysis.analysis import Analysis
 from seqarena.analysis.eval_sets import baselines, graded_sets
 from seqarena.analysis.fairness.facts import state_size
 from seqarena.analysis.formatting import format_value, join_names
-from seqarena.analysis.results_table import ResultsTable, Row
+from seqarena.analysis.results_table import ResultsTable
+from seqarena.analysis.row import Row
 from seqarena.analysis.sweeps import Sweep
 from seqarena.reporting.audit_tables import RATE, by_rate
 from seqarena.reporting.blocks import RenderedFigure

@@ -18,7 +18,8 @@ from seqarena.analysis.formatting import (
     pluralise,
     ranking_metric,
 )
-from seqarena.analysis.results_table import ResultsTable, Row
+from seqarena.analysis.results_table import ResultsTable
+from seqarena.analysis.row import Row
 from seqarena.analysis.verdicts.against_baseline import unbeaten_baseline
 from seqarena.reporting.blocks import TextTable
 from seqarena.runs.outcome import number, outcome

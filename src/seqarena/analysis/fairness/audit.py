@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from seqarena.analysis.fairness import facts, settings_diff
 from seqarena.analysis.formatting import format_value, join_names, pluralise
-from seqarena.analysis.results_table import Row, group_by
+from seqarena.analysis.results_table import group_by
+from seqarena.analysis.row import Row
 from seqarena.core.equal_cost import about_equal
 from seqarena.utils.console import duration
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from seqarena.analysis.fairness import audit, facts, settings_diff
 from seqarena.analysis.formatting import format_value, join_names
-from seqarena.analysis.results_table import Row
+from seqarena.analysis.row import Row
 from seqarena.core.equal_cost import about_equal
 
 _DEPTH = ("model.blocks", "model.layers", "model.levels")

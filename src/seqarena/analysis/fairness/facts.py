@@ -4,7 +4,7 @@ from statistics import fmean
 from typing import Any
 
 from seqarena.analysis.formatting import pluralise
-from seqarena.analysis.results_table import Row
+from seqarena.analysis.row import Row
 from seqarena.core.overrides import parse_assignments, parse_size
 
 _ADJUSTABLE_REACH = ("tcn", "transformer-xl")  # that of any other layer is its nature

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from seqarena.analysis.results_table import Row
+from seqarena.analysis.row import Row
 from seqarena.core.registry import LAYERS
 from seqarena.core.train_config import RUNTIME_FIELDS, TrainConfig
 

@@ -1,7 +1,8 @@
 """Whether any model beats the best of the baselines that cost nothing. Only a user's own data has those."""
 
 from seqarena.analysis.formatting import join_names
-from seqarena.analysis.results_table import ResultsTable, Row
+from seqarena.analysis.results_table import ResultsTable
+from seqarena.analysis.row import Row
 from seqarena.analysis.verdicts.decision import MIN_SEEDS, Sample
 from seqarena.metrics.sampling_error import ALPHA, Deviations
 from seqarena.runs.outcome import number

@@ -10,7 +10,8 @@ from typing import Any
 
 from seqarena.analysis.fairness import facts
 from seqarena.analysis.formatting import OLDER_VERSION
-from seqarena.analysis.results_table import ResultsTable, Row
+from seqarena.analysis.results_table import ResultsTable
+from seqarena.analysis.row import Row
 from seqarena.core.overrides import written
 from seqarena.core.registry import SUITES, TASKS
 from seqarena.runs.folder import StoredRun, slug

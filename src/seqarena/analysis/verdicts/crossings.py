@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import accumulate
 from statistics import fmean
 
-from seqarena.analysis.results_table import Row
+from seqarena.analysis.row import Row
 from seqarena.analysis.verdicts.decision import MIN_SEEDS
 from seqarena.metrics.sampling_error import ALPHA, difference
 from seqarena.runs.record import RunRecord

@@ -6,7 +6,8 @@ from typing import Any
 
 from seqarena.analysis.fairness import facts
 from seqarena.analysis.formatting import format_signed, join_names
-from seqarena.analysis.results_table import ResultsTable, Row
+from seqarena.analysis.results_table import ResultsTable
+from seqarena.analysis.row import Row
 from seqarena.analysis.verdicts.commands import compare_command, entered_with, same_command
 from seqarena.analysis.verdicts.pair_wording import Pair
 from seqarena.analysis.verdicts.power import Advice

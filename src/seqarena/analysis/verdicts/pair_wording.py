@@ -8,7 +8,7 @@ from typing import Literal
 
 from seqarena.analysis.fairness.confounds import Confound, confounds, requested_differences
 from seqarena.analysis.formatting import MISSING, format_range, format_signed, join_names, pluralise
-from seqarena.analysis.results_table import Row
+from seqarena.analysis.row import Row
 from seqarena.analysis.verdicts.decision import DECIDED, UNDECIDED, PairwiseTest, seeds_to_rule_out_luck
 from seqarena.analysis.verdicts.power import Advice, advise
 from seqarena.metrics.sampling_error import half_width

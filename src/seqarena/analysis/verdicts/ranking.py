@@ -10,7 +10,8 @@ from seqarena.analysis import published
 from seqarena.analysis.fairness import audit
 from seqarena.analysis.fairness.confounds import confounds, requested_differences
 from seqarena.analysis.formatting import join_names, not_shown
-from seqarena.analysis.results_table import ResultsTable, Row
+from seqarena.analysis.results_table import ResultsTable
+from seqarena.analysis.row import Row
 from seqarena.analysis.verdicts import crossings
 from seqarena.analysis.verdicts.against_baseline import unbeaten_baseline
 from seqarena.analysis.verdicts.commands import scoring_flags

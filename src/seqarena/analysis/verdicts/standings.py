@@ -7,7 +7,8 @@ What is bold, in every table and format, is decided here.
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from seqarena.analysis.results_table import ResultsTable, Row
+from seqarena.analysis.results_table import ResultsTable
+from seqarena.analysis.row import Row
 from seqarena.analysis.verdicts.decision import MIN_SEEDS, UNDECIDED
 from seqarena.analysis.verdicts.pair_wording import Pair
 

@@ -5,7 +5,7 @@ import io
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from seqarena.analysis.results_table import failure
+from seqarena.analysis.row import failure
 from seqarena.reporting.formats.json_document import Data
 from seqarena.runs.setup import SweepPoint
 

@@ -6,7 +6,8 @@ from typing import Any
 from seqarena.analysis import published
 from seqarena.analysis.analysis import Analysis
 from seqarena.analysis.fairness import audit, facts
-from seqarena.analysis.results_table import ResultsTable, Row, settings_of
+from seqarena.analysis.results_table import ResultsTable, settings_of
+from seqarena.analysis.row import Row
 from seqarena.analysis.suites import Overview
 from seqarena.analysis.verdicts.follow_up import follow_up
 from seqarena.analysis.verdicts.pair_wording import Pair
