@@ -1,7 +1,6 @@
 """The compiled loops of the GRU, the RNN and the narrow TCN against PyTorch's own, gradients included."""
 
 import time
-from contextlib import contextmanager
 from unittest.mock import patch
 
 import pytest
@@ -17,6 +16,7 @@ from seqarena.nn.kernels.fused import convolution, recurrence
 from seqarena.nn.kernels.fused.dispatch import at_any_size, unfused
 from seqarena.nn.kernels.fused.runtime import Kernel
 from seqarena.nn.kernels.recurrence import gru, rnn
+from seqarena.training.runtime.devices import using_threads
 from seqarena.utils.clock import working_seconds
 
 pytestmark = pytest.mark.slow  # whichever comes first compiles
@@ -42,16 +42,6 @@ def normals(*shapes):
 def eighths(*shapes):
     """Their sums are exact, so that no ReLU is switched by rounding."""
     return [(each.detach() * 8).round().div(8).requires_grad_() for each in normals(*shapes)]
-
-
-@contextmanager
-def threads(count):
-    before = torch.get_num_threads()
-    torch.set_num_threads(count)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)
 
 
 @given(
@@ -131,7 +121,7 @@ def test_the_way_in_which_threads_share_the_work_changes_no_bit(name):
     forward, inputs = forward_of(name)
     results = []
     for count in (1, 3):
-        with threads(1), patch("torch.get_num_threads", return_value=count):  # PyTorch's own sums stay on one
+        with using_threads(1), patch("torch.get_num_threads", return_value=count):  # PyTorch's own sums stay on one
             results.append(with_gradients(forward(), inputs))
     assert all(map(torch.equal, *results))
 
