@@ -6,6 +6,7 @@ Beside it are hosts with a layer in them, whose weights now have other names, an
 Format 2 holds a layer in the stack, with its search of the rate and the units of its test set.
 Beside it is a hybrid of two layers whose defaults have changed since, runs on a user's text, two on a user's table, of
 which one validated on the split's first examples, and a Neural GPU that was stopped at step 7 of 12.
+`format-2-plug-in` is a run of `WRAPS`, whose parts have another default now.
 `study-of-format-2` is the whole folder of a comparison, with the trials of its search of the rate.
 Format 3 holds a run of `ECHO`, with its fingerprints at the training length and at a test length.
 """
@@ -44,6 +45,15 @@ class build(nn.Linear):
         return super().forward(x + nn.functional.pad(x, (0, 0, int(os.environ["LAG"]), 0))[:, : x.shape[1]])
 """
 
+WRAPS = """from torch import nn
+from seqarena.nn import GLA, KDA, DeltaNet, GatedDeltaNet
+class build(nn.ModuleList):
+    def __init__(self, width):
+        super().__init__(layer(width) for layer in (GLA, DeltaNet, GatedDeltaNet, KDA))
+    def forward(self, x):
+        return sum(layer(x) for layer in self)
+"""
+
 SAMPLES = Path(__file__).parents[1] / "samples"
 RUNS = sorted(record.parent for record in SAMPLES.glob("format-*/**/record.json"))
 OWN_TABLE = {
@@ -67,6 +77,7 @@ def users_files(here, monkeypatch):
     Path("lib/helper.py").write_text("S=1\n")
     Path("mine.py").write_text(LAYER)
     Path("echo.py").write_text(ECHO)
+    Path("wraps.py").write_text(WRAPS)
     monkeypatch.setenv("LAG", "80")
     rows = (f"{'no' if row < 60 else 'yes'},{row * 7 % 13},{row * 5 % 17},{row}\n" for row in range(120))
     Path("a.csv").write_text("label,a,b,c\n" + "".join(rows))

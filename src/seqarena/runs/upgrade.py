@@ -20,6 +20,7 @@ from seqarena.utils.hashing import fingerprint
 
 T = TypeVar("T")
 Fields = dict[str, Any]
+NORM_EPS_OF_FORMAT_2 = 1e-5
 
 # How the runs of format 1 were made, in the fields that their records lack.
 _TRAIN_1 = {
@@ -75,7 +76,7 @@ def _layer_recipes_of_format_2(model: Fields, stack: Fields | None) -> Fields:
         if f"{prefix}both_ways" in model["settings"] or not model["settings"]:
             continue  # a user's layer or predictions, under the name of one of ours
         if name in ("gla", "deltanet", "gated-deltanet", "kda"):
-            found[f"{prefix}norm_eps"] = 1e-5
+            found[f"{prefix}norm_eps"] = NORM_EPS_OF_FORMAT_2
         elif name in ("mamba", "mamba2", "mamba3"):
             found[f"{prefix}n_residuals"] = 1 if beside_feedforward else None
         if name in ("deltanet", "gated-deltanet") and model["settings"].get(f"{prefix}heads", 0) is None:

@@ -113,7 +113,7 @@ def _refuse_idle(request: EvalRequest, task: Task[Any]) -> None:
 def _plan_from_run(run: StoredRun, request: EvalRequest, device: torch.device) -> Plan:
     record, spec, asked, scope = run.record, run.record.spec, request.asked, request.scope
     source, changes = LoadedRun(run, scope, request.model, request.task), section(asked, "task")
-    architecture, built_for, found = source.architecture, source.signature, source.found
+    architecture, built_for, found = source.as_trained, source.signature, source.found
     if request.task not in (None, source.stand_in):  # another file is read as the run's was
         found = find_task(request.task, (source.task_settings if found.path else {}) | changes, source.fitted)
         if found.path is None and found.reference is not None and found.reference == source.found.reference:

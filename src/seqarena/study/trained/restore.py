@@ -23,6 +23,7 @@ from seqarena.runs.tensors import hash_tensors, load_tensors
 from seqarena.runs.upgrade import upgraded_settings, upgraded_version
 from seqarena.study.identity import files_of, gives_other_outputs
 from seqarena.study.request import EvalConfig
+from seqarena.study.trained.as_trained import as_trained
 from seqarena.tasks.resolve import FoundTask, data_path, find_task
 from seqarena.utils.console import note, relayed, warn
 from seqarena.utils.errors import InputError
@@ -83,6 +84,8 @@ class LoadedRun:
                 self.stand_in = task
         self.signature = replace(self.task.signature, max_length=record.scoring.max_length)
         self.settings = self._model_settings()
+        self.as_trained = as_trained(self.architecture, record)
+        """For using the weights. A run that goes on from them trains with today's code, as its record says."""
         self._require_same_behaviour()
 
     def _build(self, found: FoundTask, scope: EvalConfig, model: Model | None) -> None:
@@ -171,7 +174,7 @@ class LoadedRun:
     def _require_same_behaviour(self) -> None:
         """How it would train no longer matters, and nor does the version of a package whose code is the same."""
         if (stored := self.run.record.code) is not None:
-            differs = gives_other_outputs(stored, Blueprint(self.architecture, self.settings, self.signature))
+            differs = gives_other_outputs(stored, Blueprint(self.as_trained, self.settings, self.signature))
             self.require_same_files()
             if differs:
                 raise self._other_code(" (it gives other outputs)")
