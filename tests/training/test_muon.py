@@ -2,23 +2,30 @@
 
 import copy
 
+import pytest
 import torch
 from support import CPU, make_model, make_task
 from torch import nn
 from torch.testing import assert_close
 
 from seqarena.core.train_config import TrainConfig
+from seqarena.training import muon
 from seqarena.training.evaluator import Evaluator
 from seqarena.training.optimizer import build_optimizer, set_rate
 from seqarena.training.trainer import Trainer
 
 
-def test_hidden_matrices_and_convolutions_get_muon_and_the_rest_adamw():
+@pytest.mark.parametrize("precision", [torch.bfloat16, torch.float32])
+def test_hidden_matrices_and_convolutions_get_muon_and_the_rest_adamw(monkeypatch, precision):
+    """The first two matrices share a batch. PyTorch's Muon always rounds to bf16."""
+    monkeypatch.setattr(muon, "_precision", lambda _: precision)
     torch.manual_seed(0)
-    model = nn.Sequential(nn.Embedding(5, 4), nn.Linear(4, 6), nn.Conv1d(6, 6, 3), nn.Conv1d(6, 6, 3, groups=6))
+    model = nn.Sequential(
+        nn.Linear(4, 12), nn.Linear(12, 4), nn.Conv1d(6, 6, 3), nn.Conv1d(6, 6, 3, groups=6), nn.Embedding(5, 4)
+    )
     twins = {name: nn.Parameter(weight.detach().clone()) for name, weight in model.named_parameters()}
     twins["2.weight"] = nn.Parameter(twins["2.weight"].detach().flatten(1))
-    hidden = ("1.weight", "2.weight")
+    hidden = ("0.weight", "1.weight", "2.weight")
     plain = (
         torch.optim.Muon([twins[name] for name in hidden], 0.01, 0.1, adjust_lr_fn="match_rms_adamw"),
         torch.optim.AdamW([twin for name, twin in twins.items() if name not in hidden], 0.01, weight_decay=0.1),
@@ -31,7 +38,17 @@ def test_hidden_matrices_and_convolutions_get_muon_and_the_rest_adamw():
             twins[name].grad = weight.grad.clone().view_as(twins[name])
         for optimizer in (ours, *plain):
             optimizer.step()
-    assert_close({name: weight.view_as(twins[name]) for name, weight in model.named_parameters()}, twins)
+    for name, weight in model.named_parameters():  # each has moved by about 5e-3
+        assert_close(weight.view_as(twins[name]), twins[name], rtol=0, atol=4e-4 if name in hidden else 1e-6)
+
+
+def test_in_float32_each_singular_value_goes_through_the_polynomial():
+    matrices = torch.randn(3, 5, 9, generator=torch.Generator().manual_seed(0))
+    left, values, right = torch.linalg.svd(matrices.double(), full_matrices=False)
+    values = values / values.norm(dim=1, keepdim=True)
+    for _ in range(5):
+        values = 3.4445 * values - 4.7750 * values**3 + 2.0315 * values**5
+    assert_close(muon.orthogonalised(matrices), (left * values[:, None] @ right).float(), rtol=0, atol=1e-5)
 
 
 def test_a_resumed_run_equals_an_undisturbed_one():

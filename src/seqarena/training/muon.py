@@ -1,13 +1,20 @@
 """Muon (Jordan et al. 2024) for the hidden matrices, and AdamW for all else, behind one optimiser's interface."""
 
+import math
+from collections import defaultdict
 from collections.abc import Collection
 from typing import Any
 
 import torch
-from torch import nn, optim
+from jaxtyping import Float
+from torch import Tensor, nn, optim
 
 from seqarena.core.model import Head
 from seqarena.nn.parameter_settings import parameter_settings
+
+_MOMENTUM = 0.95
+_MOST_AT_ONCE = 2**22  # values in one batch of matrices
+_HAS_BF16, _FEWEST_ROWS_IN_BF16 = torch.cpu._is_avx512_bf16_supported(), 64
 
 
 def hidden_matrices(model: nn.Module) -> set[nn.Parameter]:
@@ -24,37 +31,57 @@ def hidden_matrices(model: nn.Module) -> set[nn.Parameter]:
     }
 
 
+def orthogonalised(matrices: Float[Tensor, "matrix rows columns"]) -> Float[Tensor, "matrix rows columns"]:
+    """Newton–Schulz steps that take all singular values near 1. No matrix may be higher than it is wide."""
+    x = matrices.to(_precision(matrices))
+    x = x / torch.linalg.vector_norm(x, dim=(1, 2), keepdim=True).clamp(min=1e-7)
+    for _ in range(5):
+        gram = x @ x.mT
+        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=-4.7750, alpha=2.0315), x, beta=3.4445)
+    return x
+
+
+def _precision(matrices: Tensor) -> torch.dtype:
+    """bf16 is enough, but most CPUs emulate it, and the rest gain from it only on large matrices."""
+    is_faster = not matrices.is_cpu or (_HAS_BF16 and matrices.shape[1] >= _FEWEST_ROWS_IN_BF16)
+    return torch.bfloat16 if is_faster else torch.float32
+
+
 class MuonWithAdamW(optim.Optimizer):
     """Muon's updates are scaled to the size of AdamW's (Liu et al. 2025), so that one rate serves both."""
 
     def __init__(
         self, groups: list[dict[str, Any]], matrices: Collection[nn.Parameter], lr: float, betas: tuple[float, float],
-        eps: float, weight_decay: float,
+        eps: float, weight_decay: float, fused: bool | None,
     ) -> None:  # fmt: skip
         super().__init__(groups, {"lr": lr, "weight_decay": weight_decay})
-        # torch's Muon takes two dimensions only, so it works on flat views.
-        self._flat = {p: p.detach().flatten(1) for group in self.param_groups for p in group["params"] if p in matrices}
-        self._parts: list[tuple[int, optim.Optimizer]] = []
-        for place, group in enumerate(self.param_groups):
-            decay = group["weight_decay"]
-            if flat := [self._flat[p] for p in group["params"] if p in self._flat]:
-                self._parts.append((place, optim.Muon(flat, lr, decay, adjust_lr_fn="match_rms_adamw")))
-            if others := [p for p in group["params"] if p not in self._flat]:
-                self._parts.append((place, optim.AdamW(others, lr, betas, eps, decay)))
+        self._matrices = matrices
+        others = [group | {"params": [p for p in group["params"] if p not in matrices]} for group in self.param_groups]
+        self._adamw = optim.AdamW(others, lr, betas, eps, weight_decay, fused=fused)
 
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
-        for weight, flat in self._flat.items():
-            flat.data = weight.flatten(1)
-            flat.grad = None if weight.grad is None else weight.grad.flatten(1)
-        own = {flat: weight for weight, flat in self._flat.items()}
-        for place, part in self._parts:
-            (group,) = part.param_groups
-            group["lr"] = self.param_groups[place]["lr"]
-            # The state is held here, where a checkpoint saves and replaces it.
-            part.state.update({p: self.state[own.get(p, p)] for p in group["params"] if p.grad is not None})
-            part.step()
-        for weight, flat in self._flat.items():
-            flat.grad = None
-            if not weight.is_contiguous():  # then it was a copy
-                weight.copy_(flat.view(weight.shape))
+        for group, others in zip(self.param_groups, self._adamw.param_groups, strict=True):
+            others["lr"], alike = group["lr"], defaultdict(list)
+            for weight in group["params"]:
+                if weight in self._matrices and weight.grad is not None:
+                    alike[*sorted([len(weight), weight.numel() // len(weight)]), weight.dtype].append(weight)
+            for (rows, columns, _), weights in alike.items():
+                at_once = max(1, _MOST_AT_ONCE // (rows * columns))
+                for first in range(0, len(weights), at_once):
+                    self._update(weights[first : first + at_once], group["lr"], group["weight_decay"])
+        self._adamw.state = self.state  # it is held here, where a checkpoint saves and replaces it
+        self._adamw.step()
+
+    def _update(self, weights: list[Any], rate: float, decay: float) -> None:
+        directions = []
+        for weight in weights:
+            grad, state = weight.grad.flatten(1), self.state[weight]
+            if "momentum_buffer" not in state:
+                state["momentum_buffer"] = torch.zeros_like(grad)
+            ahead = grad.lerp(state["momentum_buffer"].lerp_(grad, 1 - _MOMENTUM), _MOMENTUM)  # Nesterov's
+            directions.append(ahead.T if len(ahead) > ahead.shape[1] else ahead)
+        updates = orthogonalised(torch.stack(directions))
+        for weight, update in zip(weights, updates, strict=True):
+            shaped = (update if len(update) == len(weight) else update.T).reshape(weight.shape)
+            weight.mul_(1 - rate * decay).add_(shaped, alpha=-0.2 * rate * math.sqrt(updates.shape[2]))

@@ -16,14 +16,14 @@ from seqarena.training.muon import MuonWithAdamW, hidden_matrices
 def build_optimizer(model: nn.Module, recipe: TrainConfig) -> optim.Optimizer:
     groups = [each | {"share": each.get("lr", recipe.lr) / recipe.lr} for each in parameter_groups(model, recipe.lr)]
     rate, decay, betas, eps = recipe.lr, recipe.weight_decay, (0.9, recipe.beta2), recipe.eps
+    fused = all(p.is_floating_point() and (p.is_cpu or p.is_cuda) for p in model.parameters()) or None
     match recipe.optimizer:
         case "adamw":
-            fused = all(p.is_floating_point() and (p.is_cpu or p.is_cuda) for p in model.parameters())
-            return optim.AdamW(groups, rate, betas, eps, decay, fused=fused or None)
+            return optim.AdamW(groups, rate, betas, eps, decay, fused=fused)
         case "adamax":
             return optim.Adamax(groups, rate, betas, eps, decay)
         case "muon":
-            return MuonWithAdamW(groups, hidden_matrices(model), rate, betas, eps, decay)
+            return MuonWithAdamW(groups, hidden_matrices(model), rate, betas, eps, decay, fused)
         case "rmsprop":
             return optim.RMSprop(groups, rate, eps=eps, weight_decay=decay)
         case "sgd":
