@@ -3,7 +3,6 @@
 import torch
 from support import make_model
 from torch import nn
-from torch.nn import functional
 from torch.testing import assert_close
 
 from seqarena.core.signature import Signature, Tokens
@@ -30,9 +29,7 @@ def test_adaptive_softmax_is_pytorchs():
 
 def test_adaptive_softmax_never_builds_the_full_logits(monkeypatch):
     shapes = []
-    monkeypatch.setattr(
-        softmax, "linear", lambda x, w, b: shapes.append((len(x), len(w))) or functional.linear(x, w, b)
-    )
+    monkeypatch.setattr(softmax, "linear_cross_entropy", lambda x, w, *_: shapes.append((len(x), len(w))) or x[:, 0])
     TokenHead(4, 50_000, (100, 1000), None).loss(torch.randn(64, 4), torch.tensor([0] * 60 + [500] * 3 + [40_000]))
     assert sorted(shapes) == [(1, 49_000), (3, 900), (64, 102)]
 

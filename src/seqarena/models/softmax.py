@@ -11,22 +11,14 @@ from itertools import pairwise
 import torch
 from jaxtyping import Float, Int64
 from torch import Tensor, nn
-from torch.nn import functional
 
 from seqarena.core.model import Head
+from seqarena.nn.kernels.cross_entropy import MOST_LOGITS, linear_cross_entropy
 from seqarena.nn.kernels.linear import linear
 from seqarena.utils.transfer import on_host, to_device
 
 Hidden = Float[Tensor, "target width"]
-Layer = tuple[Float[Tensor, "size width"], Float[Tensor, " size"] | None]
-
-MOST_LOGITS = 2**24  # at one time
-
-
-def cross_entropy(hidden: Hidden, layer: Layer, targets: Int64[Tensor, " target"]) -> Float[Tensor, " target"]:
-    rows = max(1, MOST_LOGITS // len(layer[0]))
-    chunks = zip(hidden.split(rows), targets.split(rows), strict=True)
-    return torch.cat([functional.cross_entropy(linear(h, *layer), t, reduction="none") for h, t in chunks])
+Layer = tuple[Float[Tensor, "size width"], Float[Tensor, " size"]]
 
 
 class TokenHead(Head):
@@ -58,13 +50,16 @@ class TokenHead(Head):
     def loss(self, hidden: Hidden, targets: Int64[Tensor, " target"]) -> Float[Tensor, " target"]:
         hidden = self.projection(hidden)
         first, *tails = self._layers()
+        if not tails:
+            return linear_cross_entropy(hidden, *first, targets)
         choices, loss = targets, hidden.new_zeros(len(targets), dtype=self.weight.dtype)
-        known = on_host(targets) if tails else targets
+        known = on_host(targets)
         for cluster, (layer, (start, end)) in enumerate(zip(tails, self.bounds[1:], strict=True)):
             rows = to_device(((known >= start) & (known < end)).nonzero()[:, 0].numpy(), targets.device)
             choices = choices.index_fill(0, rows, self.bounds[0][1] + cluster)
-            loss = loss.index_add(0, rows, cross_entropy(hidden.index_select(0, rows), layer, targets[rows] - start))
-        return loss + cross_entropy(hidden, first, choices)
+            within = linear_cross_entropy(hidden.index_select(0, rows), *layer, targets[rows] - start)
+            loss = loss.index_add(0, rows, within)
+        return loss + linear_cross_entropy(hidden, *first, choices)
 
     def answer(self, hidden: Hidden) -> Int64[Tensor, " target"]:
         rows = max(1, MOST_LOGITS // len(self.weight))

@@ -113,7 +113,14 @@ def batch_norm(draw):
     return [rows, shares, draw("c"), draw("c"), 0.1, lambda part: 2 * part.detach()]
 
 
+def cross_entropy(draw):
+    draw.sizes |= {"r": draw.pick([1, 33, 600]), "v": draw.pick([2, 19, 130]), "c": draw.pick([3, 32, 50])}
+    hidden, weight, bias = draw("r c", lambda x: x * draw.pick([0.1, 1, 10])), draw("v c"), draw("v")
+    return [hidden, weight, bias, draw("r", lambda x: torch.randint(len(bias), x.shape), grad=False)]
+
+
 CASES = {
+    "linear_cross_entropy": cross_entropy,
     "linear_attention": attention,
     "selective_scan": selective_scan,
     "linear_scan": linear_scan,
@@ -154,7 +161,7 @@ def in_float64(arguments):
     def widened(x):
         return x.detach().to(torch.promote_types(x.dtype, torch.float64)).requires_grad_(x.requires_grad)
 
-    return [widened(each) if isinstance(each, torch.Tensor) else each for each in arguments]
+    return [widened(each) if torch.is_tensor(each) and each.dtype != torch.int64 else each for each in arguments]
 
 
 def several(outputs):
@@ -214,7 +221,11 @@ def test_no_pass_is_given_a_wrong_shape_type_or_device(name):
         places = [place for place, each in enumerate(arguments) if isinstance(each, torch.Tensor)]
         for place, axes in zip(places, draw.axes, strict=True):
             right = arguments[place].detach()
-            wrong = [right.real.long(), right.to("meta"), right.tolist()]
+            wrong = [
+                right.float() if right.dtype == torch.int64 else right.real.long(),
+                right.to("meta"),
+                right.tolist(),
+            ]
             wrong += [] if axes == ["b", "t", "c"] and name == "rms_norm" else [right[None], right[0]]
             for index, (axis, size) in enumerate(zip(axes, right.shape, strict=True)):
                 may_be_one = name == "linear_attention" and (place, index) == (3, 3)
@@ -251,6 +262,17 @@ def test_an_argument_that_is_made_from_another_is_counted_once():
 
     arguments = attention(Draw(3))
     assert_near(derivatives(tied, arguments, 2), unfused()(derivatives)(tied, arguments, 2))
+
+
+def test_the_gradients_of_a_mean_loss_come_from_the_forward_pass():
+    operation, arguments = OPERATIONS["linear_cross_entropy"], cross_entropy(Draw(0))
+    wide = in_float64(arguments)
+    loss, wanted = operation(*arguments).mean(), torch.autograd.grad(operation.twin(*wide).mean(), wide[:3])
+    with patch.object(operation.passes, "_run", None):
+        assert_near(torch.autograd.grad(loss, arguments[:3]), wanted, floor=0, tolerance=1e-4)
+    for target in (-1, len(arguments[1])):
+        with pytest.raises(IndexError, match="tokens"):
+            operation(*arguments[:3], torch.full_like(arguments[3], target))
 
 
 def test_second_derivatives_are_right_after_kernels_of_another_library(monkeypatch):

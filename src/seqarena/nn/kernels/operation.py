@@ -57,7 +57,10 @@ class Operation(Generic[Arguments, Outputs]):
 
     def can_serve(self, *arguments: Any) -> bool:
         if isinstance(self._passes, str):
-            return can_fuse(*[each for each in arguments if isinstance(each, Tensor)])
+            indices = self.shapes.indices
+            return can_fuse(
+                *[each for i, each in enumerate(arguments) if isinstance(each, Tensor) and i not in indices]
+            )
         return may_replace_autograd()
 
     def _run(self, *arguments: Any) -> Any:

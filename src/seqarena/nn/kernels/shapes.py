@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any, NamedTuple, get_args
 
+import torch
 from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves  # torch 2.6 has no public pytree
 
@@ -37,6 +38,7 @@ class Argument(NamedTuple):
     is_open: bool
     """Whether any number of axes may come before `axes`."""
     may_be_complex: bool
+    is_index: bool
 
 
 class Shapes:
@@ -49,21 +51,24 @@ class Shapes:
                 if hasattr(kind, "dim_str"):
                     axes = tuple(map(Axis.parse, kind.dim_str.removeprefix("...").split()))
                     is_open, is_complex = kind.dim_str.startswith("..."), "complex64" in kind.dtypes
-                    self.arguments.append(Argument(place, parameter.name, axes, is_open, is_complex))
+                    is_index = kind.dtypes == ("int64",)
+                    self.arguments.append(Argument(place, parameter.name, axes, is_open, is_complex, is_index))
+        self.indices = {each.place for each in self.arguments if each.is_index}
         # A size is set by the first argument that has it plainly, so those that only refer to sizes come last.
         self.arguments.sort(key=lambda each: any(axis.may_be_one or axis.multiple > 1 for axis in each.axes))
 
     def check(self, *given: Any) -> None:
         """The function's arguments, in order. None stands for a tensor that is left out."""
         sizes, device = {"": 1}, None
-        for place, name, axes, is_open, may_be_complex in self.arguments:
+        for place, name, axes, is_open, may_be_complex, is_index in self.arguments:
             if (tensor := given[place]) is None:
                 continue
-            if not (
-                isinstance(tensor, Tensor) and (tensor.is_floating_point() or (may_be_complex and tensor.is_complex()))
+            found = tensor.dtype if isinstance(tensor, Tensor) else type(tensor).__name__
+            if isinstance(found, str) or not (
+                found == torch.int64 if is_index else found.is_floating_point or (may_be_complex and found.is_complex)
             ):
-                found = tensor.dtype if isinstance(tensor, Tensor) else type(tensor).__name__
-                raise ShapeError(f"{self.name}: {name} must be a tensor of floating-point numbers, not {found}")
+                numbers = "int64" if is_index else "floating-point numbers"
+                raise ShapeError(f"{self.name}: {name} must be a tensor of {numbers}, not {found}")
             if tensor.device != (device := device or tensor.device):
                 raise ShapeError(f"{self.name}: {name} is on {tensor.device}, and the rest on {device}. Move it there")
             shape = tensor.shape[-len(axes) :] if is_open else tensor.shape

@@ -198,6 +198,17 @@ def where_positive(_: Any, signs: Any, values: Any) -> Any:
     return _emit(1, (signs, values), build)
 
 
+@intrinsic
+def maximum(_: Any, first: Any, second: Any) -> Any:
+    """Of two vectors, lane by lane. A NaN in the second is passed over."""
+
+    def build(context: Any, builder: Any, *given: Any) -> list[Any]:
+        (left,), (right,) = (_parts(context, builder, *side, 1) for side in zip((first, second), given, strict=True))
+        return [builder.select(builder.fcmp_ordered(">", right, left), right, left)]
+
+    return _emit(1, (first, second), build)
+
+
 def _all(number: float) -> Any:
     return _VECTOR([number] * LANES)
 
