@@ -10,6 +10,7 @@ from seqarena.core.wing import load
 
 _OTHERS = (
     "nn.kernels.fused.dispatch:unfused",
+    "nn.kernels.scan.function:scan",
     "nn.layers.tcn:TCN",
     "nn.networks.dngpu:DNGPU",
     "nn.networks.neural_gpu:NeuralGPU",
@@ -20,6 +21,7 @@ _LOCATIONS = {location.partition(":")[2]: location for location in (*LAYERS.valu
 
 if TYPE_CHECKING:  # for editors and type checkers, which do not run the code below
     from seqarena.nn.kernels.fused.dispatch import unfused as unfused
+    from seqarena.nn.kernels.scan.function import scan as scan
     from seqarena.nn.layers.attention import Attention as Attention
     from seqarena.nn.layers.hyena import Hyena as Hyena
     from seqarena.nn.layers.identity import Identity as Identity
