@@ -53,6 +53,7 @@ def tiny_data(tmp_path_factory):
     official_files.write_ptb(folder)
     official_files.write_wikitext(folder, packed=True)
     official_files.write_text8(folder)
+    official_files.write_enwik8(folder, packed=True)
     official_files.write_lambada(folder, packed=True)
     long_range_files.write_imdb(folder, packed=True)
     long_range_files.write_listops(folder)

@@ -144,6 +144,14 @@ def write_text8(data_dir, length=8000, packed=False):
     return {"train": text[: -2 * held_out], "valid": text[-2 * held_out : -held_out], "test": text[-held_out:]}
 
 
+def write_enwik8(data_dir, packed=False):
+    """Returns the whole text, which has characters of one, two and three bytes."""
+    text = "".join(f"<page>\n  <text>{line} é 語</text>\n</page>\n" for line in sentences(200, 0))
+    name, content = ("enwik8.zip", zip_bytes({"enwik8": text})) if packed else ("enwik8", text)
+    write(data_dir / "enwik8" / name, content)
+    return text
+
+
 def write_lambada(data_dir, packed=False, word_list=WORDS):
     """Returns lists of lines by split: the novels' sentences in order, and the passages. Writes OpenAI's file too."""
     novels = {

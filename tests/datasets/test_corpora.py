@@ -11,7 +11,7 @@ import pytest
 from official_files import parquet_bytes, spaced, tar_bytes, write
 
 from seqarena.datasets.store import DataStore
-from seqarena.datasets.text import corpora, corpus_files
+from seqarena.datasets.text import corpus_files, token_cache
 from seqarena.datasets.text.corpora import load_text, load_tokens, load_vocabulary
 from seqarena.datasets.text.vocabulary import Vocabulary
 from seqarena.papers.tcn.readers import lambada, text8
@@ -81,7 +81,7 @@ def test_ptb_characters_come_from_either_file(tmp_path, characters):
 @pytest.mark.parametrize("packed", [False, True])
 def test_wikitext_gives_blank_lines_an_eos_across_blocks(tmp_path, monkeypatch, packed):
     monkeypatch.setattr(corpus_files, "BLOCK_BYTES", 100)
-    monkeypatch.setattr(corpora, "BLOCK_BYTES", 10)
+    monkeypatch.setattr(token_cache, "BLOCK_BYTES", 10)
     lines = files.write_wikitext(tmp_path, packed=packed)
     for split in lines:
         assert decoded(tmp_path, "wikitext-103", split) == words_of(lines[split])

@@ -30,7 +30,7 @@ def test_status_covers_everything_and_writes_nothing(tmp_path):
     files.write_ptb(tmp_path)
     files.write_wikitext(tmp_path, {"test": ["a"]})
     rows = {row["name"]: row for row in json.loads(json.dumps(data("status", data_dir=tmp_path)))}
-    assert len(rows) == 14
+    assert len(rows) == 15
     assert all(row["ok"] and row["licence"] and row["citation"] and "\n" not in row["detail"] for row in rows.values())
     assert [rows[name]["state"] for name in ("ptb", "wikitext-103", "mnist")] == ["present", "partial", "absent"]
     assert rows["wikitext-103"]["detail"] == "train, valid absent (download: 190 MB)"

@@ -6,6 +6,7 @@ TASKS = {
     "adding": Entry("tasks.adding:Adding", "Add the two marked numbers of a long sequence (generated)"),
     "ptb-char": Entry("tasks.text.language_modelling:PtbChar", "Predict the next character of the Penn Treebank"),
     "wikitext-103": Entry("tasks.text.language_modelling:WikiText103", "Predict the next word of Wikipedia articles"),
+    "enwik8": Entry("tasks.text.language_modelling:Enwik8", "Predict the next subword of 100 MB of Wikipedia"),
     "mqar": Entry("tasks.probes.recall:Mqar", "Recall the value of each of many keys (generated)"),
     "selective-copy": Entry("tasks.probes.recall:SelectiveCopy", "Copy tokens that lie among blanks (generated)"),
     "induction": Entry("tasks.probes.recall:Induction", "Recall the token that followed a trigger (generated)"),
@@ -56,6 +57,6 @@ HUB_ADAPTERS = {
     "causal-lm": Entry("models.hub.language:HubLanguageModel", "a causal language model"),
 }
 LAYERS = {name: entry.layer for name, entry in MODELS.items() if entry.layer}
-DATA_SETS = ("datasets.text.catalog:PTB", "datasets.text.catalog:WIKITEXT_103")
+DATA_SETS = ("datasets.text.catalog:PTB", "datasets.text.catalog:WIKITEXT_103", "datasets.text.catalog:ENWIK8")
 
 HOUSE = Wing(tasks=TASKS, models=MODELS, data_sets=DATA_SETS, hub_adapters=HUB_ADAPTERS)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Protocol, Self
 
-from jaxtyping import Float32, Float64, Int64, UInt8
+from jaxtyping import Float32, Float64, Int, Int64, UInt8
 from numpy import ndarray
 
 from seqarena.core.batch import Batch, Scored
@@ -27,13 +27,21 @@ Scorer = Callable[[str, Batch], Scored]
 
 
 class Tokenizer(Protocol):
-    """A pretrained model's own way of cutting text."""
+    """A way of cutting any text into bytes or subwords."""
 
     size: int
     start: int
     """Leads a stream, so that its first token is a target too."""
+    end: int
+    """Follows each document."""
     prefix: Sequence[int]
     """What the tokeniser itself puts before a text; often nothing."""
+
+    @property
+    def fingerprint(self) -> str: ...
+
+    def ids_of(self, texts: Sequence[str]) -> Sequence[Int[ndarray, " _token"]]:
+        """As `encode`, for many texts at once and without offsets."""
 
     def encode(self, text: str) -> tuple[Int64[ndarray, " token"], Int64[ndarray, " token"]]:
         """The ids, with no special token added, and the offset in `text` at which each ends."""

@@ -40,10 +40,13 @@ def writing(cache: Path, target: Path) -> Iterator[None]:
         lock.release()
 
 
-def prepare(cache: Path, label: str, sources: Sequence[Path], build: Callable[[Path], None]) -> Path:
+def prepare(
+    cache: Path, label: str, sources: Sequence[Path], build: Callable[[Path], None], resumes: bool = False
+) -> Path:
     """The folder that `build` filled from `sources`. It is built again if they change or it is damaged.
 
     `label` is `data set/what`, and must name everything besides the sources that the result depends on.
+    A `build` that `resumes` is given what an interrupted one has left of the same sources.
     """
     entry = cache / "prepared" / f"{label}-{fingerprint(*(bytes(source.resolve()) for source in sources))}"
     stamp = _stamp(sources)
@@ -53,16 +56,21 @@ def prepare(cache: Path, label: str, sources: Sequence[Path], build: Callable[[P
         if _is_intact(entry, stamp):
             return entry
         unfinished = entry.with_name(f".{entry.name}")
-        for leftover in (entry, unfinished):
-            shutil.rmtree(leftover, ignore_errors=True)
+        shutil.rmtree(entry, ignore_errors=True)
+        if not (resumes and (unfinished / stamp).exists()):
+            shutil.rmtree(unfinished, ignore_errors=True)
         try:
-            unfinished.mkdir()
+            unfinished.mkdir(exist_ok=True)
+            if resumes:
+                (unfinished / stamp).touch()
             build(unfinished)
+            (unfinished / stamp).unlink(missing_ok=True)
             files = {file.name: [*_size_and_time(file), checksum_of(file)] for file in unfinished.iterdir()}
             write_json(unfinished / _MANIFEST, {"stamp": stamp, "files": files})
             unfinished.rename(entry)
         finally:
-            shutil.rmtree(unfinished, ignore_errors=True)
+            if not resumes:
+                shutil.rmtree(unfinished, ignore_errors=True)
     return entry
 
 

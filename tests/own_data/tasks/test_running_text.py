@@ -25,7 +25,7 @@ from seqarena.datasets.text import copies
 from seqarena.datasets.text.corpora import CorpusText
 from seqarena.datasets.text.vocabulary import Vocabulary
 from seqarena.runs.folder import open_run
-from seqarena.tasks.text.tokenizers import PretrainedLexicon, TrainingLexicon
+from seqarena.tasks.text.tokenizers import SubwordLexicon, TrainingLexicon
 
 pytestmark = pytest.mark.usefixtures("here")
 SMALL = {"task.window": 16, "task.context_probes": 0, "model.width": 4, "model.embedding": 4, "train.validations": 1}
@@ -117,7 +117,7 @@ def spelling_of(lexicon, text):
     [
         TrainingLexicon(Vocabulary.from_counts({"a": 1, "\ufffd": 0}, "character", "\n")),
         TrainingLexicon(Vocabulary.from_counts({"a": 1}, "word", "<eos>")),
-        PretrainedLexicon(Careless(), "character"),
+        SubwordLexicon(Careless(), "character"),
     ],
     ids=["characters", "words", "pretrained"],
 )
@@ -133,7 +133,7 @@ def test_texts_with_the_same_tokens_share_their_probability(lexicon):
 
 
 def test_a_tokeniser_pays_for_what_it_does_not_give_back_and_for_nothing_else():
-    lexicon = PretrainedLexicon(Careless(), "word")
+    lexicon = SubwordLexicon(Careless(), "word")
     assert spelling_of(lexicon, "aa a")[1] == 0
     bits = [8, 1 + 16, math.log2(3), 2, math.log2(5) + 24 + 8]  # as spelt, A, as spelt, A, é and the tab
     assert spelling_of(lexicon, "aA Aé\t")[1] / math.log(2) == pytest.approx(sum(bits))

@@ -92,3 +92,30 @@ WIKITEXT_103 = DataSet(
         ),
     ),
 )
+
+ENWIK8 = DataSet(
+    name="enwik8",
+    folder="enwik8",
+    licence="Wikipedia's text: GFDL and CC BY-SA",
+    citation="Matt Mahoney, Large text compression benchmark; text by Wikipedia's contributors",
+    tasks={"enwik8": ""},
+    reader="datasets.text.enwik8:open_enwik8",
+    corpora={"enwik8": "datasets.text.enwik8:ENWIK8"},
+    parts={
+        split: DataSetPart((("enwik8|enwik8.gz|enwik8.txt",),), count, "bytes", fingerprint)
+        for split, count, fingerprint in (
+            ("train", 90_000_000, "f8978bd9ca51fbea"),
+            ("valid", 5_000_000, "16b8b889f05ebeb5"),
+            ("test", 5_000_000, "86f62c0adeb6c277"),
+        )
+    },
+    downloads=(
+        Download(
+            "enwik8.zip",
+            ("https://mattmahoney.net/dc/enwik8.zip",),
+            "547994d9980ebed1288380d652999f38a14fe291a6247c157c3d33d4932534bc",
+            36_445_475,
+            holds=("enwik8",),
+        ),
+    ),
+)

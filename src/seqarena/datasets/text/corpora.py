@@ -14,10 +14,12 @@ from jaxtyping import Int, Int64, UInt
 from seqarena.core.provenance import Provenance
 from seqarena.core.wing import load
 from seqarena.datasets.catalog import look_up
-from seqarena.datasets.io.reading import BLOCK_BYTES, DataError
+from seqarena.datasets.io.reading import DataError
 from seqarena.datasets.prepared import prepare, read_json, write_json
 from seqarena.datasets.store import DataStore
 from seqarena.datasets.text.corpus_files import Corpus
+from seqarena.datasets.text.stored_text import Text
+from seqarena.datasets.text.token_cache import read_blocks
 from seqarena.datasets.text.vocabulary import END_OF_LINE, UNKNOWN, Vocabulary
 from seqarena.utils.console import progress
 from seqarena.utils.errors import InputError, unknown_name
@@ -39,7 +41,7 @@ class CorpusIndex:
     """The fingerprint, and the count that is compared with the official one."""
 
     def numbers(self) -> Iterator[UInt[np.ndarray, " block"]]:
-        return _read_blocks(self.file, self.dtype)
+        return read_blocks(self.file, self.dtype)
 
 
 class CorpusSplit:
@@ -53,6 +55,15 @@ class CorpusSplit:
     @property
     def provenance(self) -> Provenance:
         return self.files.provenance(*self.read(len))
+
+    def text(self) -> tuple[Text, Provenance]:
+        def build(folder: Path) -> None:
+            with (folder / "text.bin").open("wb") as file:
+                write_json(folder / "content.json", self.read(lambda block: file.write(block.encode())))
+
+        folder = prepare(self.cache, f"{self.label}-text", self.files.paths, build)
+        text = Text(folder / "text.bin", 0, (folder / "text.bin").stat().st_size, self.label)
+        return text, self.files.provenance(*read_json(folder / "content.json"))
 
     def index(self) -> CorpusIndex:
         dtype = "<u4" if self.corpus.unit == "word" else "<u2"
@@ -68,7 +79,7 @@ class CorpusSplit:
 
                 content = self.read(number)
             counts = np.zeros(len(numbering), np.int64)
-            for numbers in _read_blocks(folder / "numbers.bin", dtype):
+            for numbers in read_blocks(folder / "numbers.bin", dtype):
                 counts += np.bincount(numbers, minlength=len(counts))
             write_json(folder / "index.json", [list(numbering), counts.tolist(), content])
 
@@ -82,9 +93,9 @@ class CorpusSplit:
         with progress(f"Reading {self.name} {self.split}", self.files.official.count) as bar:
             for block in self.corpus.read(self.files.paths, self.split):
                 consume(block)
-                digest.update(block.encode())
+                digest.update(encoded := block.encode())
                 length = block.count(" ") if self.corpus.unit == "word" else len(block)  # one space leads each word
-                step = 1 if self.files.official.unit == "novels" else length
+                step = {"novels": 1, "bytes": len(encoded)}.get(self.files.official.unit, length)
                 count, symbols = count + step, symbols + length
                 bar.advance(step)
         if not symbols:
@@ -98,12 +109,6 @@ def open_ptb(store: DataStore, part: str) -> CorpusSplit:
 
 def open_wikitext(store: DataStore, split: str) -> CorpusSplit:
     return CorpusSplit(store, "wikitext-103", split)
-
-
-def _read_blocks(path: Path, dtype: str) -> Iterator[UInt[np.ndarray, " block"]]:
-    with path.open("rb") as file:
-        while block := file.read(4 * BLOCK_BYTES):
-            yield np.frombuffer(block, dtype)
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,9 @@ from seqarena.datasets.io.parquet import is_parquet, read_strings
 from seqarena.datasets.io.reading import BLOCK_BYTES, DataError, as_text, open_bytes, read_text, reading
 from seqarena.datasets.text.vocabulary import END_OF_LINE, Unit
 
+PERCENTS = {"train": (0, 90), "valid": (90, 95), "test": (95, 100)}
+"""Of a corpus that is one file."""
+
 
 @dataclass(frozen=True)
 class Corpus:

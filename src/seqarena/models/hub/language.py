@@ -1,46 +1,19 @@
 """A pretrained causal language model."""
 
-from collections.abc import Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
-import numpy as np
 import torch
-from jaxtyping import Int64
 
 from seqarena.core.config import Config
 from seqarena.core.model import ModelInput, Predictor
 from seqarena.core.signature import Signature
+from seqarena.datasets.text.subwords import Subwords
 from seqarena.models.hub.source import HubSpec
 from seqarena.utils.errors import InputError
 
 _DEFAULT_WINDOW = 1024  # unless the model's own is shorter; a longer one has to be asked for
 _DEFAULT_PROBES = 64
-
-
-class HubTokenizer:
-    def __init__(self, tokenizer: Any, size: int, name: str) -> None:
-        self._tokenizer = tokenizer
-        self.size = size
-        start = tokenizer.bos_token_id if tokenizer.bos_token_id is not None else tokenizer.eos_token_id
-        if start is None:
-            raise InputError(f"{name} has no start or end token, so it is no causal language model. Choose another.")
-        self.start: int = start
-        plain, special = (tokenizer("a", add_special_tokens=added)["input_ids"] for added in (False, True))
-        self.prefix: Sequence[int] = special[: special.index(plain[0])]
-
-    def encode(self, text: str) -> tuple[Int64[np.ndarray, " token"], Int64[np.ndarray, " token"]]:
-        # The corpora spell "<unk>" out, and it must stay text even where the tokeniser has such a token.
-        encoding = self._tokenizer(
-            text, add_special_tokens=False, split_special_tokens=True, return_offsets_mapping=True, verbose=False
-        )
-        ends = [end for _, end in encoding["offset_mapping"]]
-        return np.array(encoding["input_ids"], dtype=np.int64), np.array(ends, dtype=np.int64)
-
-    def decode(self, ids: Sequence[int]) -> str:
-        # Alone, a first token may lose its leading space.
-        lead, decode = self.encode("a")[0].tolist(), partial(self._tokenizer.decode, clean_up_tokenization_spaces=False)
-        return decode([*lead, *ids]).removeprefix(decode(lead))
 
 
 class HubLanguageModel(HubSpec):
@@ -51,8 +24,16 @@ class HubLanguageModel(HubSpec):
         return self._tokenizer.backend_tokenizer.to_str()
 
     @cached_property
-    def tokenizer(self) -> HubTokenizer:
-        return HubTokenizer(self._tokenizer, self.loaded.vocabulary, self.name)
+    def tokenizer(self) -> Subwords:
+        own = self._tokenizer
+        start = own.bos_token_id if own.bos_token_id is not None else own.eos_token_id
+        if start is None:
+            raise InputError(
+                f"{self.name} has no start or end token, so it is no causal language model. Choose another."
+            )
+        plain, special = (own("a", add_special_tokens=added)["input_ids"] for added in (False, True))
+        prefix = special[: special.index(plain[0])]
+        return Subwords(self.preparation, start, own.eos_token_id, self.loaded.vocabulary, prefix)
 
     @property
     def _longest(self) -> int | None:

@@ -1,4 +1,4 @@
-"""Language modelling on a stream of words or characters."""
+"""Language modelling on a stream of words, subwords or characters."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 from jaxtyping import Float, Int64
 from numpy import ndarray
-from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
+from pydantic import Field, NonNegativeInt, PositiveInt, field_validator, model_validator
 
 from seqarena.core.batch import Batch, Scored
 from seqarena.core.config import Config
@@ -18,12 +18,13 @@ from seqarena.core.signature import Signature, Tokens
 from seqarena.core.task import BatchRequest, Resources
 from seqarena.core.units import Units, stretches
 from seqarena.datasets.store import DataStore
-from seqarena.datasets.text.corpora import corpus_named, load_text, load_vocabulary
+from seqarena.datasets.text.corpora import CorpusSplit, corpus_named, load_text, load_vocabulary
+from seqarena.datasets.text.subwords import learnt_size
 from seqarena.datasets.text.vocabulary import Unit, Vocabulary
 from seqarena.metrics import language
 from seqarena.tasks.base import Sampled, in_order, shuffled
 from seqarena.tasks.labels import likeliest
-from seqarena.tasks.text.tokenizers import Lexicon, PretrainedLexicon, Stream, TrainingLexicon
+from seqarena.tasks.text.tokenizers import Lexicon, Stream, SubwordLexicon, TrainingLexicon
 from seqarena.tasks.text.windows import Cut, Lanes, Stretches, Windows, probe, starts_afresh
 from seqarena.utils.caching import cached_method
 from seqarena.utils.errors import InputError
@@ -57,6 +58,17 @@ class LanguageConfig(WindowConfig):
     """The most targets that are scored again at each length of context; 0 for none."""
 
 
+class SubwordConfig(LanguageConfig):
+    tokenizer: str = "bpe:2048"
+    """bytes; bpe:N, which is learnt from the training split; hf:NAME; or the path of a tokenizer.json."""
+
+    @field_validator("tokenizer")
+    @classmethod
+    def _has_a_size(cls, name: str) -> str:
+        learnt_size(name)
+        return name
+
+
 class LanguageModelling(Sampled[WindowConfig], Continuable):
     """Every symbol of a split is a target exactly once, whatever the window, stride, batch size or model."""
 
@@ -78,8 +90,16 @@ class LanguageModelling(Sampled[WindowConfig], Continuable):
             raise InputError("task.history=carried needs a model with state, such as lstm. Use windows or auto.")
         if resources.tokenizer is not None:
             self.baseline = "every token equally likely"
+        if self.reads_subwords:
             self.metrics = self.metrics_for_tokenizer()
         self._streams: dict[str, Stream] = {}
+
+    @property
+    def reads_subwords(self) -> bool:
+        """Or bytes. Weights bring their own symbols."""
+        if self.resources.tokenizer is not None or self.resources.fitted:
+            return self.resources.tokenizer is not None or "tokenizer" in (self.resources.fitted or {})
+        return isinstance(self.settings, SubwordConfig)
 
     def metrics_for_tokenizer(self) -> Sequence[Metric]:
         """Perplexity per token depends on the tokeniser, so it must not be what ranks."""
@@ -93,9 +113,14 @@ class LanguageModelling(Sampled[WindowConfig], Continuable):
     @cached_property
     def lexicon(self) -> Lexicon:
         if self.resources.tokenizer is not None:
-            return PretrainedLexicon(self.resources.tokenizer, self.unit)
+            return SubwordLexicon(self.resources.tokenizer, self.unit)
+        if self.resources.fitted and self.reads_subwords:
+            return SubwordLexicon.from_json(self.resources.fitted["tokenizer"], self.unit)
         if self.resources.fitted:
             return TrainingLexicon(Vocabulary.from_json(self.resources.fitted["vocabulary"]))
+        if isinstance(self.settings, SubwordConfig):
+            training, _ = CorpusSplit(self.store, self.corpus, "train").text()
+            return SubwordLexicon.fit(self.settings.tokenizer, self.store.cache, training, self.unit)
         return TrainingLexicon(load_vocabulary(self.store, self.corpus))
 
     @property
@@ -119,6 +144,10 @@ class LanguageModelling(Sampled[WindowConfig], Continuable):
             return [self._batch(stream, lanes.cut(request.step % len(lanes), afresh))]
         windows = Windows(len(stream.ids), self.settings.window, self.stride)
         return [self._batch(stream, windows.cut(shuffled(request, len(windows))))]
+
+    def passes(self, steps: int, batch_size: int) -> float:
+        """How often so much training goes through the training split."""
+        return steps * batch_size * self.stride / len(self.stream("train").ids)
 
     def eval_sets(self, split: str, limit: int | None) -> Sequence[str]:
         if limit is not None or not len(self._probes(split)):
@@ -160,7 +189,7 @@ class LanguageModelling(Sampled[WindowConfig], Continuable):
     def units(self, name: str, limit: int | None) -> Units:
         split = name.partition("/context=")[0]
         tokens = self.scored_size(split, limit)
-        if self.resources.tokenizer is None:
+        if not self.reads_subwords:
             return stretches(tokens)
         # By characters, so that models with different tokenisers are compared on the same stretches.
         sizes = self.stream(split).facts(np.arange(tokens))["characters"]
@@ -205,7 +234,9 @@ class LanguageModelling(Sampled[WindowConfig], Continuable):
         return Scored(batch, *self.lexicon.baseline_scores(batch.targets))
 
     def inactive(self) -> dict[str, str]:
-        return {} if self.carried else {"lanes": "a model that carries state"}
+        brought = self.resources.tokenizer is not None or self.resources.fitted
+        idle = {"tokenizer": "a model that starts from scratch"} if brought else {}
+        return idle | ({} if self.carried else {"lanes": "a model that carries state"})
 
     def warnings(self, split: str) -> list[str]:
         replaced, fate = self.stream(split).replaced, "outside its vocabulary and scored as <unk>, which is easier"
@@ -215,11 +246,19 @@ class LanguageModelling(Sampled[WindowConfig], Continuable):
         return {"vocabulary": self.lexicon.description}
 
     def context(self) -> dict[str, Any]:
+        own = {"tokeniser": self._own_subwords.name} if self._own_subwords else {}
         if self.carried:
-            return {"history": "carried", "lanes": self._lanes}
-        return {"history": "windows", "window": self.settings.window, "stride": self.stride}
+            return {"history": "carried", "lanes": self._lanes} | own
+        return {"history": "windows", "window": self.settings.window, "stride": self.stride} | own
+
+    @property
+    def _own_subwords(self) -> SubwordLexicon | None:
+        is_own = self.reads_subwords and self.resources.tokenizer is None
+        return self.lexicon if is_own and isinstance(self.lexicon, SubwordLexicon) else None
 
     def fitted(self) -> dict[str, Any]:
+        if self._own_subwords:
+            return {"tokenizer": self._own_subwords.to_json()}
         return {"vocabulary": self.lexicon.vocabulary.to_json()} if isinstance(self.lexicon, TrainingLexicon) else {}
 
     def prompt(self, text: str) -> Prompt:
@@ -259,6 +298,19 @@ class CharacterModelling(LanguageModelling):
 
 class WikiText103(WordModelling):
     corpus = "wikitext-103"
+
+
+class Enwik8(LanguageModelling):
+    config_class = SubwordConfig
+    corpus = "enwik8"
+    unit = "character"
+    metrics = (language.BITS_PER_BYTE, language.PERPLEXITY, language.NLL)
+
+    def metrics_for_tokenizer(self) -> Sequence[Metric]:
+        return self.metrics
+
+    def protocol(self) -> dict[str, Any]:
+        return {}
 
 
 class PtbChar(CharacterModelling):

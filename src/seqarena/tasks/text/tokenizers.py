@@ -1,11 +1,13 @@
-"""How text becomes ids: by the training split's vocabulary, or by a pretrained model's tokeniser."""
+"""How text becomes ids: by the training split's vocabulary, or by a tokeniser of bytes or subwords."""
 
 import math
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 from jaxtyping import Float64, Int, Int64, Shaped
@@ -15,15 +17,20 @@ from seqarena.core.provenance import Provenance
 from seqarena.core.task import Tokenizer
 from seqarena.datasets.store import DataStore
 from seqarena.datasets.text.characters import Codes, are_blank, code_points, utf8_sizes
-from seqarena.datasets.text.corpora import CorpusText, load_text, load_tokens
+from seqarena.datasets.text.corpora import CorpusSplit, CorpusText, load_tokens
+from seqarena.datasets.text.stored_text import Piece, Text, joined
+from seqarena.datasets.text.subwords import Subwords, learn, learnt_size, open_tokenizer
+from seqarena.datasets.text.token_cache import Tokens, stored_arrays, tokenised
 from seqarena.datasets.text.vocabulary import END_OF_LINE, OTHER_CHARACTER, UNKNOWN, Unit, Vocabulary
 from seqarena.tasks.text import spelling
 from seqarena.utils.errors import InputError
 
 Ids = Int64[ndarray, " token"]
+Counts = Int64[ndarray, " size"]
 Facts = dict[str, Shaped[ndarray, " token"]]
 
 _PIECE = 1 << 20  # characters
+_MEASURED_AT_ONCE = 6_000_000  # bytes
 _BREAK = re.compile(r"[ \n]")
 
 
@@ -38,6 +45,8 @@ class Stream:
     """
     replaced: int = 0
     """How many targets are the unknown symbol in place of something else."""
+    documents: Int64[ndarray, " document"] | None = None
+    """Where each ends, after its end-of-text token. None for running text."""
 
 
 class Lexicon(ABC):
@@ -97,7 +106,7 @@ def _sizes(text: str, ends: Int64[ndarray, " token"], spaced_as: Unit | None = N
     return {"characters": np.diff(bounds)} | {name: np.diff(total[bounds]) for name, total in totals.items()}
 
 
-def _when_scored(work_out: Callable[[], Facts]) -> Callable[[Int64[ndarray, " place"]], Facts]:
+def _when_scored(work_out: Callable[[], Mapping[str, ndarray]]) -> Callable[[Int64[ndarray, " place"]], Facts]:
     """The training split, which is by far the longest, seldom needs its facts."""
     facts = cache(work_out)
     return lambda places: {name: each[places] for name, each in facts().items()}
@@ -119,8 +128,7 @@ class TrainingLexicon(Lexicon):
 
     @cached_property
     def _surprise(self) -> Float64[ndarray, " size"]:
-        counts = np.maximum(self.vocabulary.counts, 1)  # a symbol that training lacks must not cost infinity
-        return -np.log(counts / counts.sum())
+        return _surprise(self.vocabulary.counts)
 
     def stream(self, store: DataStore, corpus: str, split: str) -> Stream:
         tokens = load_tokens(store, corpus, split, self.vocabulary)
@@ -173,16 +181,45 @@ class TrainingLexicon(Lexicon):
         return self._surprise[targets], np.zeros_like(targets)
 
 
-class PretrainedLexicon(Lexicon):
+class SubwordLexicon(Lexicon):
+    """A pretrained model's tokeniser has no `counts` of the training split."""
+
     description = "the model's own"
 
-    def __init__(self, tokenizer: Tokenizer, unit: Unit) -> None:
-        self.tokenizer = tokenizer
-        self.unit = unit
+    def __init__(self, tokenizer: Tokenizer, unit: Unit | None, counts: Counts | None = None, name: str = "") -> None:
+        self.tokenizer, self.unit, self.counts, self.name = tokenizer, unit, counts, name
         self.size, self.start = tokenizer.size, tokenizer.start
 
+    @classmethod
+    def fit(cls, name: str, cache: Path, training: Text, unit: Unit | None) -> "SubwordLexicon":
+        size = learnt_size(name)
+        tokenizer = learn(cache, training, size) if size else open_tokenizer(name)
+        return cls(tokenizer, unit, _tokens(tokenizer, cache, training).counts, name)
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any], unit: Unit | None) -> "SubwordLexicon":
+        return cls(Subwords.from_json(stored), unit, np.array(stored["counts"], np.int64), stored["name"])
+
+    def to_json(self) -> dict[str, Any]:
+        assert isinstance(self.tokenizer, Subwords)
+        assert self.counts is not None
+        return self.tokenizer.to_json() | {"name": self.name, "counts": self.counts.tolist()}
+
     def stream(self, store: DataStore, corpus: str, split: str) -> Stream:
-        return self.stream_of(load_text(store, corpus, split), self.unit)
+        text, provenance = CorpusSplit(store, corpus, split).text()
+
+        def facts() -> Mapping[str, ndarray]:
+            name = f"facts-{self.tokenizer.fingerprint}-{self.unit}"
+            return stored_arrays(store.cache, text, name, lambda: map(self._facts, text.blocks(_MEASURED_AT_ONCE)))
+
+        return Stream(_tokens(self.tokenizer, store.cache, text).ids, provenance, _when_scored(facts))
+
+    def _facts(self, pieces: Sequence[Piece]) -> Facts:
+        ids, ends = zip(*(self.tokenizer.encode(piece.text) for piece in pieces), strict=True)
+        starts = np.cumsum([0, *(len(piece.text) for piece in pieces[:-1])])
+        text, offsets = joined(pieces), np.concatenate([each + start for each, start in zip(ends, starts, strict=True)])
+        corrections = spelling.of_corrections(text, np.concatenate(ids), offsets, self.decode)
+        return _sizes(text, offsets, self.unit) | {"spelling": corrections}
 
     def stream_of(self, source: CorpusText, spaced_as: Unit | None = None) -> Stream:
         text, (ids, ends) = source.text, self.tokenizer.encode(source.text)
@@ -201,4 +238,15 @@ class PretrainedLexicon(Lexicon):
         return self.tokenizer.decode(ids)
 
     def baseline_scores(self, targets: Ids) -> tuple[Float64[ndarray, " token"], Ids]:
-        return np.full(len(targets), math.log(self.size)), np.full_like(targets, -1)
+        if self.counts is None:
+            return np.full(len(targets), math.log(self.size)), np.full_like(targets, -1)
+        return _surprise(self.counts)[targets], np.full_like(targets, self.counts.argmax())
+
+
+def _tokens(tokenizer: Tokenizer, cache: Path, text: Text) -> Tokens:
+    return tokenised(cache, text, tokenizer.fingerprint, tokenizer.ids_of, tokenizer.size, tokenizer.end)
+
+
+def _surprise(counts: Counts) -> Float64[ndarray, " size"]:
+    counts = np.maximum(counts, 1)  # a symbol that training lacks must not cost infinity
+    return -np.log(counts / counts.sum())

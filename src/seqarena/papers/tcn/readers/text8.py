@@ -8,10 +8,9 @@ from seqarena.datasets.io.parquet import is_parquet, read_strings
 from seqarena.datasets.io.reading import BLOCK_BYTES, DataError, read_text
 from seqarena.datasets.store import DataStore
 from seqarena.datasets.text.corpora import CorpusSplit
-from seqarena.datasets.text.corpus_files import Corpus
+from seqarena.datasets.text.corpus_files import PERCENTS, Corpus
 
 _ALPHABET = " abcdefghijklmnopqrstuvwxyz"
-_PERCENTS = {"train": (0, 90), "valid": (90, 95), "test": (95, 100)}
 
 
 def _read(paths: Sequence[Path], split: str) -> Iterator[str]:
@@ -20,7 +19,7 @@ def _read(paths: Sequence[Path], split: str) -> Iterator[str]:
         start, stop = 0, len(text)
     else:
         text = re.sub(r"\n\s*\Z", "", read_text(paths[0]))  # editors add line ends; the corpus has none
-        start, stop = (len(text) * percent // 100 for percent in _PERCENTS[split])
+        start, stop = (len(text) * percent // 100 for percent in PERCENTS[split])
     if stray := re.search(f"[^{_ALPHABET}]", text):
         cause = f"character {stray.end():,} is {stray.group()!r}, and text8 has only spaces and the letters a to z"
         raise DataError(paths[0], cause)

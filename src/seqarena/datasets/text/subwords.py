@@ -1,0 +1,202 @@
+"""Tokenisers of bytes and subwords: learnt from a text, or taken from the hub or a file."""
+
+import json
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tokenizers
+from jaxtyping import Int, Int64
+from numpy import ndarray
+from tokenizers import decoders, models, pre_tokenizers, trainers
+
+from seqarena.core.registry import PRETRAINED_PREFIX
+from seqarena.datasets.io.reading import read_text
+from seqarena.datasets.prepared import prepare
+from seqarena.datasets.text.characters import code_points, utf8_sizes
+from seqarena.datasets.text.stored_text import Text
+from seqarena.utils.console import progress
+from seqarena.utils.errors import InputError, describe
+from seqarena.utils.hashing import fingerprint
+
+END_OF_TEXT = "<|endoftext|>"
+FORMS = "bytes, bpe:2048, hf:NAME or the path of a tokenizer.json"
+FEWEST_TOKENS, MOST_TOKENS = 257, 262_144
+
+_FORMAT = 1
+_USUAL_ENDS = (END_OF_TEXT, "<|end_of_text|>", "</s>", "<eos>", "[EOS]", "[SEP]")
+_SAMPLE_BYTES, _BYTES_A_TOKEN, _LARGEST_SAMPLE = 10_000_000, 1000, 64_000_000
+_LONGEST_RUN = 256  # characters without a blank; the time to learn from one grows with its square
+_PRINTED = [byte for byte in range(256) if 32 < byte < 127 or (byte > 160 and byte != 173)]
+_LETTERS = {byte: chr(byte) for byte in _PRINTED} | {
+    byte: chr(256 + number) for number, byte in enumerate(sorted({*range(256)} - {*_PRINTED}))
+}
+"""The letter that stands for each byte in a byte-level vocabulary."""
+
+
+class Subwords:
+    """`document` is the content of a tokenizer.json. Special tokens that a text spells out stay text."""
+
+    def __init__(
+        self, document: str, start: int, end: int | None = None, size: int | None = None, prefix: Sequence[int] = ()
+    ) -> None:
+        self.backend = tokenizers.Tokenizer.from_str(document)
+        self.backend.no_truncation()
+        self.backend.no_padding()
+        self.backend.encode_special_tokens = True
+        if isinstance(self.backend.model, models.BPE):
+            self.backend.model.dropout = None
+        self.document, self.start, self.end, self.prefix = document, start, start if end is None else end, prefix
+        self.size: int = size or 1 + max(self.backend.get_vocab().values())
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Of what decides the ids, however the file is laid out."""
+        parts = json.loads(self.backend.to_str())
+        deciding = [parts[name] for name in ("normalizer", "pre_tokenizer", "added_tokens", "decoder")]
+        return fingerprint(json.dumps([*deciding, *map(parts["model"].get, ("vocab", "merges")), self.end, self.size]))
+
+    def ids_of(self, texts: Sequence[str]) -> Sequence[Int[ndarray, " _token"]]:
+        """On all cores."""
+        encodings = self.backend.encode_batch_fast(texts, add_special_tokens=False)
+        return [np.array(each.ids, np.int32) for each in encodings]
+
+    def encode(self, text: str) -> tuple[Int64[ndarray, " token"], Int64[ndarray, " token"]]:
+        encoding = self.backend.encode(text, add_special_tokens=False)
+        offsets = np.fromiter(chain.from_iterable(encoding.offsets), np.int64)
+        return np.array(encoding.ids, np.int64), offsets[1::2]
+
+    @cached_property
+    def _lead(self) -> tuple[list[int], str]:
+        ids = self.encode("a")[0].tolist()
+        return ids, self.backend.decode(ids, skip_special_tokens=False)
+
+    def decode(self, ids: Sequence[int]) -> str:
+        lead, spelt = self._lead  # alone, a first token may lose its leading space
+        return self.backend.decode([*lead, *ids], skip_special_tokens=False).removeprefix(spelt)
+
+    def to_json(self) -> dict[str, Any]:
+        return {"format": _FORMAT, "tokenizer.json": self.document, "end_of_text": self.end}
+
+    @staticmethod
+    def from_json(stored: Mapping[str, Any]) -> "Subwords":
+        if stored.get("format") != _FORMAT:
+            raise InputError(
+                f"The saved tokeniser has format {stored.get('format')}, and this seqarena reads {_FORMAT}. "
+                "Use the version of seqarena that wrote it."
+            )
+        try:
+            found, plain = Subwords(stored["tokenizer.json"], stored["end_of_text"]), Bytes()
+        except Exception as error:  # tokenizers raises nothing narrower
+            raise InputError(f"The saved tokeniser is damaged ({describe(error)}). Train the run again.") from error
+        return plain if found.size == plain.size and found.fingerprint == plain.fingerprint else found
+
+
+class Bytes(Subwords):
+    """Each byte is its own id, and 256 ends a text."""
+
+    def __init__(self) -> None:
+        backend = _byte_level(models.BPE({letter: byte for byte, letter in _LETTERS.items()}, []))
+        backend.add_special_tokens([END_OF_TEXT])
+        super().__init__(backend.to_str(), 256)
+
+    def ids_of(self, texts: Sequence[str]) -> Sequence[Int[ndarray, " _token"]]:
+        return [np.frombuffer(text.encode(), np.uint8) for text in texts]
+
+    def encode(self, text: str) -> tuple[Int64[ndarray, " token"], Int64[ndarray, " token"]]:
+        ends = np.repeat(np.arange(1, len(text) + 1), utf8_sizes(code_points(text)))
+        return self.ids_of([text])[0].astype(np.int64), ends
+
+
+def learnt_size(name: str) -> int | None:
+    """The N of bpe:N."""
+    if not name.startswith("bpe:") and name != "bpe":
+        return None
+    if not (found := re.fullmatch(r"bpe:(\d{1,9})", name)) or not FEWEST_TOKENS <= int(found[1]) <= MOST_TOKENS:
+        raise ValueError(f"bpe: takes the number of tokens, from {FEWEST_TOKENS} to {MOST_TOKENS}, as in bpe:2048")
+    return int(found[1])
+
+
+def learn(cache: Path, text: Text, size: int) -> Subwords:
+    """A byte-level BPE as GPT-2's, of at most `size` tokens with the end of a text."""
+
+    def build(folder: Path) -> None:
+        backend, alphabet = _byte_level(models.BPE()), list(_LETTERS.values())
+        trainer = trainers.BpeTrainer(
+            vocab_size=size, special_tokens=[END_OF_TEXT], initial_alphabet=alphabet, show_progress=False
+        )
+        sample = text.sample(min(max(_SAMPLE_BYTES, size * _BYTES_A_TOKEN), _LARGEST_SAMPLE))
+        with progress(f"Learning {size:,} subwords", None):
+            backend.train_from_iterator(_in_short_runs(sample), trainer)
+        (folder / "tokenizer.json").write_text(backend.to_str(), encoding="utf-8")
+
+    folder = prepare(cache, f"{text.label}-{text.start}-{text.stop}-bpe-{size}", [text.file], build)
+    return Subwords((folder / "tokenizer.json").read_text(encoding="utf-8"), 0)
+
+
+def _in_short_runs(texts: Iterable[str]) -> Iterable[str]:
+    run = re.compile(rf"(?<!\S)\S{{{_LONGEST_RUN + 1},}}")
+    for text in texts:
+        start = 0
+        for found in run.finditer(text):
+            for cut in range(found.start() + _LONGEST_RUN, found.end(), _LONGEST_RUN):
+                yield text[start:cut]
+                start = cut
+        yield text[start:]
+
+
+def _byte_level(model: models.BPE) -> tokenizers.Tokenizer:
+    backend = tokenizers.Tokenizer(model)
+    backend.pre_tokenizer, backend.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
+    return backend
+
+
+def open_tokenizer(name: str) -> Subwords:
+    """Any that is not learnt."""
+    if name == "bytes":
+        return Bytes()
+    path = Path(name.removeprefix(PRETRAINED_PREFIX)).expanduser()
+    if name.startswith(PRETRAINED_PREFIX) and not path.is_dir():
+        path = _from_hub(name.removeprefix(PRETRAINED_PREFIX))
+    file = path / "tokenizer.json" if path.is_dir() else path
+    if not file.is_file():
+        raise InputError(f"There is no file {file}. task.tokenizer takes {FORMS}.")
+    try:
+        backend = tokenizers.Tokenizer.from_str(read_text(file))
+    except Exception as error:  # tokenizers raises nothing narrower
+        raise InputError(
+            f"{file} is no tokenizer.json of the library tokenizers. Convert it with transformers' AutoTokenizer and "
+            "save_pretrained."
+        ) from error
+    special = [token.content for token in backend.get_added_tokens_decoder().values() if token.special]
+    end = next((token for token in (_declared_end(file), *_USUAL_ENDS) if token in special), END_OF_TEXT)
+    backend.add_special_tokens([] if end in special else [end])
+    return Subwords(backend.to_str(), backend.get_vocab()[end])
+
+
+def _declared_end(file: Path) -> str | None:
+    try:
+        token = json.loads(read_text(file.with_name("tokenizer_config.json")))["eos_token"]
+        return token["content"] if isinstance(token, dict) else token
+    except (InputError, ValueError, KeyError, TypeError):
+        return None
+
+
+def _from_hub(repository: str) -> Path:
+    from huggingface_hub import errors, hf_hub_download
+
+    try:
+        file = hf_hub_download(repository, "tokenizer.json")
+        with suppress(errors.EntryNotFoundError):
+            hf_hub_download(repository, "tokenizer_config.json")
+    except Exception as error:  # the hub's client raises many kinds
+        raise InputError(
+            f"The tokenizer.json of {PRETRAINED_PREFIX}{repository} could not be loaded ({describe(error)[:200]}). "
+            "Check the name and the network."
+        ) from None
+    return Path(file)
