@@ -77,5 +77,5 @@ $(VENV)/.core: pyproject.toml requirements.lock
 	@touch $@
 
 $(VENV)/.extras: $(VENV)/.core
-	$(PIP) --editable ".[hf,ray,slurm,tensorboard,bench,dev,docs]"
+	$(PIP) --editable ".[hf,lm-eval,ray,slurm,tensorboard,bench,dev,docs]"
 	touch $@

@@ -1,7 +1,8 @@
 """Which sequence model is better on this task, at equal cost?
 
-The names here and in `seqarena.nn` are public; every other module is private. Each function that has a command
-returns what that prints under `--json`. A function is imported on first use, so that `seqarena.nn` stands alone.
+The names here, those in `seqarena.nn`, and `seqarena.lm_eval.SeqarenaLM` are public; all else is private. Each function
+that has a command returns what that prints under `--json`. A function is imported on first use, so that `seqarena.nn`
+stands alone.
 """
 
 from typing import TYPE_CHECKING, Any
@@ -21,6 +22,7 @@ _FUNCTIONS = {
     "eval": "api.studies:evaluate",
     "info": "api.catalog:info",
     "list": "api.catalog:list_names",
+    "load": "api.prediction:load",
     "predict": "api.prediction:predict",
     "profile": "api.profiling:profile",
     "report": "api.reports:report",
@@ -40,6 +42,7 @@ __all__ = [
     "data",
     "export",
     "info",
+    "load",
     "predict",
     "profile",
     "report",
@@ -54,7 +57,7 @@ if TYPE_CHECKING:
     from seqarena.api.catalog import info, list_names
     from seqarena.api.checks import check
     from seqarena.api.data import data
-    from seqarena.api.prediction import predict
+    from seqarena.api.prediction import load, predict
     from seqarena.api.profiling import profile
     from seqarena.api.reports import report
     from seqarena.api.studies import compare, evaluate, run

@@ -1,8 +1,9 @@
-"""`predict`."""
+"""`predict` and `load`."""
 
 import math
 import os
-from typing import Annotated
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, Annotated
 
 from seqarena.api.documents import Document
 from seqarena.core.registry import PRETRAINED_PREFIX
@@ -12,6 +13,10 @@ from seqarena.study import options
 from seqarena.study.options import Flag, Location, positional
 from seqarena.study.request import MAX_SEED, EvalRequest
 from seqarena.utils.errors import InputError, require_range
+
+if TYPE_CHECKING:
+    from seqarena.study.trained.evaluation import Trained
+    from seqarena.study.trained.language_model import LanguageModel, Tokenizer
 
 MAX_CONTINUATION = 100_000
 MAX_INPUT_CHARACTERS = 1_000_000
@@ -43,10 +48,33 @@ def predict(
         raise InputError(f"The input has {len(input):,} characters, and the limit is {MAX_INPUT_CHARACTERS:,}.")
 
     from seqarena.study.trained import prediction
+
+    with _opened(run, model, task, device) as trained:
+        return prediction.predict(trained, input, continue_, 1.0 if temperature is None else temperature, seed)
+
+
+@imports_restored()
+def load(
+    run: Location, *, model: options.OwnModel = None, task: options.Task | None = None, device: options.Device = None
+) -> "tuple[LanguageModel, Tokenizer]":
+    """Load a run on running text as a PyTorch module in evaluation mode, and its tokeniser.
+
+    The module maps token ids of shape (batch, length) to logits of shape (batch, length, vocabulary), and its `window`
+    is the length at which it was trained. The tokeniser has `encode`, `decode`, `vocab_size`, `bos_token_id` and
+    `eos_token_id`. `model` and `task` are as for `predict`.
+    """
+    from seqarena.study.trained.language_model import language_model
+
+    with _opened(run, model, task, device) as trained:
+        return language_model(trained)
+
+
+def _opened(
+    run: Location, model: options.OwnModel, task: options.Task | None, device: options.Device
+) -> "AbstractContextManager[Trained]":
     from seqarena.study.trained.evaluation import open_trained
 
     name = os.fspath(run)
     if name.startswith(PRETRAINED_PREFIX):
         task = task or "lambada-openai"  # any text task reads and spells alike
-    with open_trained(name, EvalRequest(plain(task), model=model, device=device), may_take_mps=False) as trained:
-        return prediction.predict(trained, input, continue_, 1.0 if temperature is None else temperature, seed)
+    return open_trained(name, EvalRequest(plain(task), model=model, device=device), may_take_mps=False)

@@ -29,6 +29,14 @@ class Batch:
     ids: Int64[ndarray, " target"] | None = None
     """Each target's example, by its number in the set. None numbers them as they come, whatever the batch size."""
 
+    @classmethod
+    def of_endings(cls, rows: Sequence[Int64[ndarray, " _length"]], counts: Sequence[int]) -> "Batch":
+        """The last `counts` tokens of each row are targets, each predicted from all that comes before it."""
+        inputs, lengths = pad_rows([row[:-1] for row in rows])
+        targets = np.concatenate([row[-count:] for row, count in zip(rows, counts, strict=True)])
+        from_end = lengths[:, None] - np.arange(inputs.shape[1])
+        return cls(inputs, targets, (from_end > 0) & (from_end <= np.array(counts)[:, None]), lengths)
+
     def numbered(self, examples: Int64[ndarray, " example"]) -> "Batch":
         """With the ids of its rows, or of its pairs of rows."""
         return replace(self, ids=examples if self.scored is None else np.repeat(examples, self.scored.sum(axis=1)))

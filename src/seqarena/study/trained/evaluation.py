@@ -121,6 +121,8 @@ def _plan_from_run(run: StoredRun, request: EvalRequest, device: torch.device) -
     same_kind = found.kind is source.found.kind or found == source.found
     stored = as_it_ran(found.kind.config_class, source.task_settings)
     values = stored if same_kind else section(preset_values(found, record.preset, architecture), "task")
+    if "tokenizer" in (source.fitted or {}):  # it reads any text, and a preset's window may be one that it never met
+        values = values | {name: stored[name] for name in ("window", "stride")}
     if not source.shares_symbols_with(found):
         raise _mismatch(run, found)
     task = make_task(found, values | found.kind.implied(changes) | changes, architecture, scope, source.fitted)

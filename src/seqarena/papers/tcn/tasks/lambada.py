@@ -1,11 +1,12 @@
 """LAMBADA (Paperno et al. 2016, arXiv:1606.06031): the last word of a passage, given all the rest."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
 
-from seqarena.core.batch import Batch, pad_rows
+from seqarena.core.batch import Batch
 from seqarena.core.metric import Metric
 from seqarena.core.provenance import Provenance
 from seqarena.core.units import Units, independent
@@ -49,9 +50,6 @@ class Lambada(LanguageModelling):
     def provenance(self, split: str) -> Provenance:
         return super().provenance(split) if split == "train" else self.passages(split).provenance
 
-    def eval_sets(self, split: str, limit: int | None) -> Sequence[str]:
-        return (split,)
-
     def size(self, name: str) -> int:
         return len(self.passages(name).texts)
 
@@ -72,13 +70,8 @@ class Lambada(LanguageModelling):
         encoded = [self._encode(texts[number]) for number in numbers.tolist()]
         order = np.argsort([len(ids) for ids, _ in encoded], kind="stable")
         for places in in_order(len(encoded), batch_size, None):
-            rows = [encoded[index] for index in order[places]]
-            inputs, lengths = pad_rows([ids[:-1] for ids, _ in rows])
-            targets = np.concatenate([ids[-pieces:] for ids, pieces in rows])
-            starts, positions = lengths - [pieces for _, pieces in rows], np.arange(inputs.shape[1])
-            scored = (positions >= starts[:, None]) & (positions < lengths[:, None])
-            batch = Batch(inputs, targets, scored, lengths, facts={"unknown": self.unknown(targets)})
-            yield batch.numbered(numbers[order[places]])
+            batch = Batch.of_endings(*zip(*(encoded[index] for index in order[places]), strict=True))
+            yield replace(batch, facts={"unknown": self.unknown(batch.targets)}).numbered(numbers[order[places]])
 
     def units(self, name: str, limit: int | None) -> Units:
         return independent(self.scored_size(name, limit))
