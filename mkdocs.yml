@@ -42,6 +42,8 @@ nav:
       - Tasks: reference/tasks.md
       - Probe tasks: reference/probes.md
       - Language modelling: reference/language-modelling.md
+      - Where the loss comes from: reference/loss-breakdown.md
+      - Zero-shot suites: reference/zero-shot.md
       - Data sets: reference/data.md
       - A fair comparison: reference/fair-comparison.md
       - Verdicts: reference/verdicts.md

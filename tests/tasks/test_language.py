@@ -87,15 +87,6 @@ def test_training_lanes_continue_and_start_again_each_epoch(tiny_data):
     assert sum(len(batch.targets) for batch in batches[:-1]) == task.size("train")
 
 
-def test_loss_by_context_stops_changing_at_the_receptive_field(tiny_data):
-    task = make_task("ptb-char", tiny_data, window=24)
-    model = make_model("tcn", task.signature, levels=1, kernel_size=3).double()  # sees 5 positions
-    results = {name: score(task, model, name) for name in task.eval_sets("test", None)[1:]}
-    assert list(results) == [f"test/context={context}" for context in (1, 2, 4, 8, 16, 24)]
-    assert len({round(result.baseline["nll"], 10) for result in results.values()}) == 1  # the same targets
-    assert len({round(result.loss, 10) for result in results.values()}) == 4
-
-
 def test_a_limit_scores_the_first_targets_and_is_marked(tiny_data):
     task = make_task("ptb-word", tiny_data, window=4, stride=2)
     result = score(task, unigram(task), limit=10)

@@ -10,7 +10,7 @@ import seqarena
 from seqarena.training.trainer import Trainer
 
 PLAIN = {"train.optimizer": "sgd", "train.lr": 0.05, "train.batch_size": 5, "train.validations": 2, "model.width": 6}
-LANGUAGE = {"task.window": 7, "task.context_probes": 0, "model.embedding": 6, "model.cutoffs": [4, 8]}
+LANGUAGE = {"task.window": 7, "model.embedding": 6, "model.cutoffs": [4, 8]}
 CASES = {
     "generated": ("adding", "tcn", SHORT_ADDING | {"task.eval_size": 23}),
     "padded": ("jsb", "gru", {"model.dropout": 0}),

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from seqarena.analysis.breakdown import on_recall_tokens
 from seqarena.analysis.eval_sets import beyond_training
 from seqarena.analysis.formatting import join_names
 from seqarena.analysis.results_table import ResultsTable, summarise
@@ -17,7 +18,7 @@ from seqarena.runs.record import RunRecord
 class Analysis:
     tables: list[ResultsTable]
     rankings: list[Ranking]
-    """For each table of several entrants, and again for its longest set beyond the training range."""
+    """For each table of several entrants, and again on its longest set beyond the training range, or recall tokens."""
     sweeps: list[Sweep]
     overviews: list[Overview]
     commands: list[str]
@@ -50,7 +51,10 @@ def analyse(records: Sequence[RunRecord], models: Selection | None = None, left_
     tables = [table for table in tables if table.point is None]
     tables += [table for sweep in swept for table in sweep.points.values()]
     rankings = [
-        ranking_of(view) for table in tables if len(table.rows) > 1 for view in (table, *beyond_training(table))
+        ranking_of(view)
+        for table in tables
+        if len(table.rows) > 1
+        for view in (table, *beyond_training(table), *on_recall_tokens(table))
     ]
     commands = dict.fromkeys(r.setup.command for r in records if r.setup.command and not r.setup.is_trial)
     return Analysis(tables, rankings, swept, overviews(tables), list(commands), labels, left_out)

@@ -150,6 +150,11 @@ class ModelSpec(ABC):
         return [plugin.dependencies for plugin in self.plugins]
 
     @property
+    def longest(self) -> int | None:
+        """The most positions that pretrained weights take."""
+        return None
+
+    @property
     def tokenizer(self) -> Tokenizer | None:
         return None
 

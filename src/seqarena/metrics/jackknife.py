@@ -59,13 +59,16 @@ class Jackknife:
 
 
 def _deviations(metric: Metric, totals: Sequence[Totals]) -> Float64[ndarray, " unit"]:
-    """A lone zero where the metric hangs on one unit, so that its sampling error cannot be known."""
     if len(totals) < 2:
         return np.zeros(1)
     before = list(accumulate(totals[:-1], lambda merged, part: metric.merge([merged, part])))
     after = list(accumulate(totals[:0:-1], lambda merged, part: metric.merge([part, merged])))[::-1]
     without = [after[0], *map(metric.merge, zip(before, after[1:], strict=False)), before[-1]]
-    values = np.array([math.nan if (value := metric.value(rest)) is None else value for rest in without])
+    return pseudo_values(np.array([math.nan if (value := metric.value(rest)) is None else value for rest in without]))
+
+
+def pseudo_values(values: Float64[ndarray, " unit"]) -> Float64[ndarray, " _unit"]:
+    """From the values without each unit. A lone zero where the metric hangs on one, so that its error is unknown."""
     if not np.isfinite(values).all():
         return np.zeros(1)
     if np.ptp(values) <= _ROUNDING * np.abs(values).max() / len(values):

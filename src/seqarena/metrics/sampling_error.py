@@ -66,6 +66,11 @@ def estimate(values: Sequence[float], sets: Sequence[Float64[ndarray, " _unit"]]
     return Estimate(fmean(values), half_width(total_error(_standard_error(values), unit_error)))
 
 
+def interval_on_set(value: float, deviations: Float64[ndarray, " unit"]) -> tuple[float, float] | None:
+    """For one run's score, from the test set's error alone."""
+    return Estimate(value, half_width(_standard_error(deviations.tolist())) if len(deviations) > 1 else None).interval
+
+
 def difference(
     first: Mapping[int, float], second: Mapping[int, float], deviations: tuple[Deviations, Deviations] | None = None
 ) -> Difference:

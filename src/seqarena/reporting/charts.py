@@ -121,6 +121,10 @@ def _draw_curve(axes: Axes, curve: Series, place: int) -> Artist:
     style: dict[str, Any] = _style(place) | {"mew": 0}
     if curve.dots:
         axes.plot(*zip(*curve.dots, strict=True), ls="", ms=3.5, alpha=0.4, **style)
+    if curve.band:
+        axes.fill_between(
+            list(curve.band), *np.transpose([*curve.band.values()]), color=style["color"], alpha=0.15, lw=0
+        )
     # One artist for all seeds, with a gap after each: drawing time goes by the number of artists.
     points = [point for line in curve.lines for point in (*line.items(), (math.nan, math.nan))]
     every = -(-max(map(len, curve.lines)) // _MAX_MARKERS) or 1

@@ -10,6 +10,8 @@ from seqarena.analysis.results_table import ResultsTable
 from seqarena.analysis.row import Row, status_on
 from seqarena.metrics.classification import FULLY_CORRECT
 from seqarena.reporting.blocks import TextTable
+from seqarena.reporting.breakdown_tables import breakdown_tables
+from seqarena.runs.breakdown import is_breakdown
 from seqarena.runs.outcome import number, outcome
 from seqarena.runs.record import RunRecord
 from seqarena.runs.result import Result
@@ -69,7 +71,8 @@ def set_tables(table: ResultsTable) -> Iterator[TextTable]:
         trivial = {} if table.metric == FULLY_CORRECT.name else baselines(table, key)
         footer = ["baseline", *(format_number(trivial.get(value)) for value in names)] if trivial else None
         yield _by_set(caption, table, {f"{value:,}": name for value, name in names.items()}, _mean, footer)
-    taken = {name for names in graded.values() for name in names.values()}
+    yield from breakdown_tables(table)
+    taken = {name for names in graded.values() for name in names.values()} | {*filter(is_breakdown, set_names(table))}
     if others := [name for name in set_names(table) if name.count("/") == 1 and name not in taken]:
         yield _by_set(f"{table.metric} on other sets", table, {name: name for name in others}, format_score)
 
@@ -104,7 +107,8 @@ def every_run(table: ResultsTable) -> Iterator[TextTable]:
 
 def every_set(records: Sequence[RunRecord]) -> TextTable:
     """Each metric of each set, with the intervals that follow from the number of examples."""
-    metrics = list(dict.fromkeys(name for r in records for result in r.results.values() for name in result.metrics))
+    found = [(r, name, result) for r in records for name, result in r.results.items() if not is_breakdown(name)]
+    metrics = list(dict.fromkeys(name for *_, result in found for name in result.metrics))
     several = len(records) > 1
     rows = [
         [
@@ -112,10 +116,9 @@ def every_set(records: Sequence[RunRecord]) -> TextTable:
             f"{result.count:,}",
             *(_with_interval(result, metric) for metric in metrics),
         ]
-        for record in records
-        for name, result in record.results.items()
+        for record, name, result in found
     ]
-    bracketed = any(result.intervals for record in records for result in record.results.values())
+    bracketed = any(result.intervals for *_, result in found)
     caption = "Every set" + ", with Wilson's 95% intervals" * bracketed
     return TextTable(caption, ["set", "count", *metrics], rows, collapsed=True, html_only=True)
 

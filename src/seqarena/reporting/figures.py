@@ -19,6 +19,7 @@ from seqarena.analysis.row import Row
 from seqarena.analysis.sweeps import Sweep
 from seqarena.reporting.audit_tables import RATE, by_rate
 from seqarena.reporting.blocks import RenderedFigure
+from seqarena.reporting.breakdown_tables import position_curves, trained_up_to
 from seqarena.reporting.detail_tables import baseline_on, part_names
 from seqarena.reporting.line_chart import LineChart, Points, Search, Series
 from seqarena.runs.folder import slug
@@ -103,6 +104,14 @@ def _of_table(table: ResultsTable, all_labels: Sequence[str]) -> Iterator[Figure
                 trained_up_to=trained,
             )
             yield FigureSpec("by", f"By {key}, one line for each seed{cut}", content, f"{key} {index or ''}")
+    if (curves := list(position_curves(table, rows))) and len(
+        ends := sorted({x for c in curves for x in c.lines[0]})
+    ) > 1:
+        content = chart(curves, x_name="position", x_axis="logarithmic", ticks=ends, trained_up_to=trained_up_to(table))
+        caption = (
+            f"By position in the window, with 95% intervals. A point covers the positions since the one before{cut}"
+        )
+        yield FigureSpec("by", caption, content, "position")
     if steps := {int(step): f"step={step}" for step in part_names(table, "step")}:
         trivial = {step: baseline_on(table, name, metric) or math.nan for step, name in steps.items()}
         content = chart(by_seed(partial(_on_parts, names=steps)), x_name="steps ahead", baseline=trivial)

@@ -23,6 +23,8 @@ class Series:
     lines: Sequence[Points]
     dots: Sequence[tuple[float, float]] = ()
     search: Search | None = None
+    band: Mapping[Any, tuple[float, float]] | None = None
+    """The interval around its one line."""
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,7 @@ from seqarena.reporting.blocks import (
     notes,
 )
 from seqarena.reporting.detail_tables import every_run, hard_set_tables, own_data_tables, set_tables, state_tables
+from seqarena.runs.breakdown import RECALL
 from seqarena.utils.version import __version__
 
 _MAX_RANKINGS = 3  # with more, they are folded, below the table of models by task
@@ -149,7 +150,9 @@ def _cautions_across(points: Sequence[Ranking]) -> Iterator[Paragraph]:
 def _verdict_on(ranking: Ranking, with_pairs: bool, folded: bool) -> Iterator[Block]:
     table = ranking.table
     name = f"{table.task} beyond its training range, at {table.further_set}" if table.further_set else title(table)
-    yield Heading(name, 3, link=table.id)
+    yield Heading(
+        f"{table.task}, on the tokens that need recall" if table.further_set == RECALL else name, 3, link=table.id
+    )
     yield Paragraph(subtitle(table), "quiet")
     yield Paragraph(ranking.headline, "lead")
     if form := ranking.compared_as:

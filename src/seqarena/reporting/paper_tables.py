@@ -32,6 +32,7 @@ from seqarena.analysis.verdicts.standings import Standing
 from seqarena.reporting.blocks import TextTable
 from seqarena.reporting.detail_tables import set_tables, state_tables
 from seqarena.reporting.score_table import score_notes, score_table
+from seqarena.runs.breakdown import RECALL
 from seqarena.runs.folder import slug
 
 _MAX_METRICS = 3  # in a task's table; "Every set" has them all
@@ -75,16 +76,20 @@ def paper_tables(analysis: Analysis) -> dict[str, TextTable]:
 
 
 def models_by_task(analysis: Analysis) -> TextTable | None:
-    """A column for each table outside a sweep, and one for each verdict beyond its training range."""
+    """A column for each table outside a sweep, and one for each verdict on a further set."""
     columns: dict[str, ResultsTable] = {}
     for tables in group_by((each.task, each) for each in analysis.tables if each.point is None).values():
         for table, name in zip(tables, _column_names(tables), strict=True):
             columns[name] = table
             views = (ranking.table for ranking in analysis.rankings if ranking.table.id == table.id)
-            columns |= {f"{name}, at {view.further_set}": view for view in views if view.further_set}
+            columns |= {f"{name}, {_where(view)}": view for view in views if view.further_set}
     if not columns:
         return None
     return replace(_by_model(analysis, columns), subheader=["", *map(ranking_metric, columns.values())])
+
+
+def _where(view: ResultsTable) -> str:
+    return "recall tokens" if view.further_set == RECALL else f"at {view.further_set}"
 
 
 def models_by_value(analysis: Analysis, sweep: Sweep) -> TextTable:

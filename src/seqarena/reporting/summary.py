@@ -9,6 +9,7 @@ from seqarena.analysis.formatting import subtitle, title
 from seqarena.analysis.results_table import ResultsTable, table_of_run
 from seqarena.reporting.audit_tables import tuning_line
 from seqarena.reporting.blocks import Block, Heading, Paragraph, TextTable
+from seqarena.reporting.breakdown_tables import breakdown_tables
 from seqarena.reporting.detail_tables import every_set, own_data_tables, set_tables, state_tables
 from seqarena.reporting.outline import across_tasks, verdict
 from seqarena.reporting.paper_tables import models_by_task, models_by_value, task_table
@@ -40,6 +41,7 @@ def run_blocks(run: StoredRun) -> Iterator[Block]:
     yield from _table_blocks(table, replace(score_table(table, _MOST_METRICS), notes=list(score_notes(table))))
     if run.record.results:
         yield replace(every_set([run.record]), collapsed=False, html_only=False)
+        yield from breakdown_tables(table)
     yield Paragraph(f"Run: {run.folder.path}", "quiet")
 
 

@@ -73,7 +73,7 @@ class Result(RecordPart):
     count: int
     metrics: dict[str, float]
     intervals: dict[str, tuple[float, float]]
-    """Wilson's 95% intervals, for shares of whole examples."""
+    """Wilson's 95% intervals, for shares of whole examples; on a part of running text, the jackknife's."""
     loss: float
     baseline: dict[str, float]
     """The metrics of the baseline to beat, on the same targets."""

@@ -11,6 +11,7 @@ from seqarena.examine.measures.decoding import state_after, state_bytes
 from seqarena.examine.measures.trace import take_trace
 from seqarena.plugins.loading import describe_plugin_error
 from seqarena.runs.record import RunRecord
+from seqarena.study.breakdown import BreakingDown
 from seqarena.study.planning.planner import Plan
 from seqarena.training.evaluator import Diverged, Evaluator
 from seqarena.training.runtime import devices
@@ -18,6 +19,8 @@ from seqarena.utils.console import warn
 from seqarena.utils.errors import CheckFailed, SeqarenaError
 from seqarena.utils.transfer import to_device
 from seqarena.utils.watchdog import Stalled
+
+_NOT_FINITE = "diverged: the score is not finite"
 
 
 def scored(record: RunRecord, plan: Plan, evaluator: Evaluator, title: str) -> RunRecord:
@@ -29,7 +32,8 @@ def scored(record: RunRecord, plan: Plan, evaluator: Evaluator, title: str) -> R
         raise CheckFailed(f"{plan.label} cannot carry its state: {fault}. Correct it, or set task.history=windows.")
     devices.reseed(device, record.spec.seed, 0)  # for a layer that draws numbers even in evaluation
     main, *further = plan.task.eval_sets(scope.split, scope.limit)
-    results, failed = {main: evaluator.score(main, scope.limit)}, {}
+    breaking_down = BreakingDown.of(evaluator, record, plan)
+    results, failed = {main: (breaking_down or evaluator).score(main, scope.limit)}, {}
     for name in further:
         try:
             results[name] = evaluator.score(name, scope.limit)
@@ -37,12 +41,17 @@ def scored(record: RunRecord, plan: Plan, evaluator: Evaluator, title: str) -> R
             failed[name] = _cause_on_further_set(error, plan, evaluator.dist.world_size)
             warn(f"{title}: {name} has no score ({failed[name]}). Its other sets stand.")
     trace = take_trace(predictor, plan.task, scope.split, device)
+    state_size = _state_size(predictor, plan, device)
+    # Last, since a layer may keep something of windows longer than it was built for.
+    parts = breaking_down.parts(results[main], plan, title) if breaking_down else {}
+    results |= {name: result for name, result in parts.items() if result}
+    failed |= {name: _NOT_FINITE for name, result in parts.items() if not result}
     return record.updated(
         results=record.results | results,
         failed_sets=failed,
         trace=trace,
         cost=record.cost.updated(eval_seconds=record.cost.eval_seconds + time.perf_counter() - started),
-        state_bytes=_state_size(predictor, plan, device),
+        state_bytes=state_size,
         embedding_parameters=predictor.count_embedding_parameters(),
     )
 
@@ -50,7 +59,7 @@ def scored(record: RunRecord, plan: Plan, evaluator: Evaluator, title: str) -> R
 def _cause_on_further_set(error: Exception, plan: Plan, processes: int) -> str:
     """Raises what is no fault of that set alone."""
     if isinstance(error, Diverged):
-        return "diverged: the score is not finite"
+        return _NOT_FINITE
     # A hang would be waited for on every set of every seed, and other processes would wait for this one.
     if processes > 1 or isinstance(error, Stalled | SeqarenaError):
         raise error

@@ -36,12 +36,12 @@ class HubLanguageModel(HubSpec):
         return Subwords(self.preparation, start, own.eos_token_id, self.loaded.vocabulary, prefix)
 
     @property
-    def _longest(self) -> int | None:
+    def longest(self) -> int | None:
         longest = getattr(self.loaded.model.config, "max_position_embeddings", None)
         return longest if longest and longest > 0 else None
 
     def defaults(self, task_fields: type[Config]) -> dict[str, Any]:
-        window = min(self._longest or _DEFAULT_WINDOW, _DEFAULT_WINDOW)
+        window = min(self.longest or _DEFAULT_WINDOW, _DEFAULT_WINDOW)
         wanted = {"window": window, "stride": None, "context_probes": _DEFAULT_PROBES}
         return {f"task.{name}": value for name, value in wanted.items() if name in task_fields.model_fields}
 
@@ -52,6 +52,6 @@ class HubLanguageModel(HubSpec):
         return {"input_ids": batch.inputs, "attention_mask": mask, "use_cache": False, **options}
 
     def build(self, settings: Config, signature: Signature) -> Predictor:
-        if self._longest is not None and signature.max_length > self._longest:
-            raise InputError(f"{self.name} takes at most {self._longest:,} tokens. Lower task.window to that.")
+        if self.longest is not None and signature.max_length > self.longest:
+            raise InputError(f"{self.name} takes at most {self.longest:,} tokens. Lower task.window to that.")
         return super().build(settings, signature)

@@ -25,7 +25,7 @@ from seqarena.metrics import language
 from seqarena.tasks.base import Sampled, in_order, shuffled
 from seqarena.tasks.labels import likeliest
 from seqarena.tasks.text.tokenizers import Lexicon, Stream, SubwordLexicon, TrainingLexicon
-from seqarena.tasks.text.windows import Cut, Lanes, Stretches, Windows, probe, starts_afresh
+from seqarena.tasks.text.windows import Cut, Lanes, Stretches, Windows, starts_afresh
 from seqarena.utils.caching import cached_method
 from seqarena.utils.errors import InputError
 
@@ -55,7 +55,7 @@ class LanguageConfig(WindowConfig):
     lanes: int = Field(10, ge=1, le=4096)
     """With carried state, the number of contiguous parts that a split is scored in, each from an empty state."""
     context_probes: NonNegativeInt = 1000
-    """The most targets that are scored again at each length of context; 0 for none."""
+    """The most windows that are read for the loss at positions past the training length; 0 for none."""
 
 
 class SubwordConfig(LanguageConfig):
@@ -149,32 +149,13 @@ class LanguageModelling(Sampled[WindowConfig], Continuable):
         """How often so much training goes through the training split."""
         return steps * batch_size * self.stride / len(self.stream("train").ids)
 
-    def eval_sets(self, split: str, limit: int | None) -> Sequence[str]:
-        if limit is not None or not len(self._probes(split)):
-            return (split,)
-        window = self.settings.window
-        contexts = sorted({window, *(2**power for power in range(window.bit_length()))})
-        return (split, *(f"{split}/context={context}" for context in contexts))
-
-    def _probes(self, split: str) -> Int64[ndarray, " probe"]:
-        """The same targets for every length of context, so that differences between lengths are not noise."""
-        assert isinstance(self.settings, LanguageConfig)
-        first, end = self.settings.window - 1, len(self.stream(split).ids)
-        count = min(self.settings.context_probes, end // self.settings.window)
-        return first + np.arange(count) * (end - first) // max(count, 1)
-
     def size(self, name: str) -> int:
-        split, _, context = name.partition("/context=")
-        return len(self._probes(split) if context else self.stream(split).ids)
+        return len(self.stream(name).ids)
 
     def eval_batches(self, name: str, batch_size: int, limit: int | None) -> Iterator[Batch]:
-        split, _, context = name.partition("/context=")
-        stream, targets = self.stream(split), self.scored_size(name, limit)
+        targets = self.scored_size(name, limit)
         cuts: Iterator[Cut]
-        if context:
-            probes, rows = self._probes(split), min(64, batch_size * self.settings.window // int(context))
-            cuts = (probe(probes[indices], int(context)) for indices in in_order(targets, rows, None))
-        elif self.spreads:
+        if self.spreads:
             sample = Stretches(self.size(name), targets, max(self._lanes, _FEWEST_STRETCHES))
             window = self.settings.window
             cuts = sample.in_lanes(self.stride) if self.carried else sample.in_windows(window, self.stride, batch_size)
@@ -184,15 +165,17 @@ class LanguageModelling(Sampled[WindowConfig], Continuable):
         else:
             windows = Windows(targets, self.settings.window, self.stride)
             cuts = (windows.cut(indices) for indices in in_order(len(windows), batch_size, None))
-        return (self._batch(stream, cut, with_facts=True) for cut in cuts)
+        return (self.scored_batch(name, cut) for cut in cuts)
+
+    def scored_batch(self, split: str, cut: Cut) -> Batch:
+        return self._batch(self.stream(split), cut, with_facts=True)
 
     def units(self, name: str, limit: int | None) -> Units:
-        split = name.partition("/context=")[0]
-        tokens = self.scored_size(split, limit)
+        tokens = self.scored_size(name, limit)
         if not self.reads_subwords:
             return stretches(tokens)
         # By characters, so that models with different tokenisers are compared on the same stretches.
-        sizes = self.stream(split).facts(np.arange(tokens))["characters"]
+        sizes = self.stream(name).facts(np.arange(tokens))["characters"]
         length = max(1, int(sizes.sum()))
         starts = np.minimum(np.cumsum(sizes) - sizes, length - 1)
         return Units("stretches", length, stretches(length).of(starts).take)
@@ -215,8 +198,12 @@ class LanguageModelling(Sampled[WindowConfig], Continuable):
     @cached_method
     def text_at_hand(self, split: str) -> str:
         """Empty if it would have to be downloaded."""
-        is_here = split in corpus_named(self.corpus).splits and self.store.locate_here(self.corpus, split)
-        return load_text(self.store, self.corpus, split).text if is_here else ""
+        return load_text(self.store, self.corpus, split).text if self.is_at_hand(split) else ""
+
+    def is_at_hand(self, split: str) -> bool:
+        if self.resources.path is not None:
+            return True
+        return split in corpus_named(self.corpus).splits and bool(self.store.locate_here(self.corpus, split))
 
     def tokens_spell_out(self, split: str) -> bool:
         """Whether the tokens' losses are the whole cost of the text."""

@@ -97,9 +97,3 @@ class Stretches:
             windows = Windows(size, window, stride)
             for cut in map(windows.cut, in_order(len(windows), batch_size, None)):
                 yield replace(cut, places=cut.places + start)
-
-
-def probe(targets: Int64[ndarray, " batch"], context: int) -> Cut:
-    """Each of `targets` with exactly `context` symbols before it."""
-    places = targets[:, None] + np.arange(1 - context, 1)
-    return Cut(places, places == targets[:, None])
