@@ -14,6 +14,7 @@ from seqarena.core.registry import MODELS
 from seqarena.core.signature import Classes, Signature, Tokens
 from seqarena.core.task import Resources
 from seqarena.models.resolve import find_architecture
+from seqarena.nn import RWKV7
 from seqarena.runs.folder import open_run
 from seqarena.runs.tensors import load_tensors
 from seqarena.tasks.resolve import find_task
@@ -58,7 +59,15 @@ def make_model(name, signature, seed=0, **fields):
     architecture = find_architecture(name.removesuffix(IN_STACK), as_layer=name.endswith(IN_STACK))
     fields = {"short_conv": 3} | fields if name.endswith(IN_STACK) else fields
     architecture.require_suited_to(signature)
-    return architecture.build(architecture.fields(signature)(**{"width": 12} | fields), signature)
+    return opened(architecture.build(architecture.fields(signature)(**{"width": 12} | fields), signature))
+
+
+def opened(model):
+    """RWKV-7 starts with matrices of zeros, behind which no test would see anything."""
+    for layer in (each for each in model.modules() if isinstance(each, RWKV7)):
+        for weight in (each for each in layer.parameters() if not each.any()):
+            torch.nn.init.normal_(weight, std=0.1)
+    return model
 
 
 def score(task, predictor, name="test", batch_size=4, limit=None):

@@ -25,7 +25,7 @@ DOCS = ROOT / "docs"
 PAGES_IN_ROOT = {"index.md": ROOT / "README.md", "changelog.md": ROOT / "CHANGELOG.md"}
 LINK = re.compile(r"(?<=\]\()(?!https?:)[^)#\s]+")
 REFERENCE = "<!-- reference -->"
-METHODS = ("forward", "step", "with_penalty")
+METHODS = ("advance", "forward", "step", "with_penalty")
 LONGEST_LINE = 100
 
 
@@ -62,7 +62,8 @@ def in_site(path: Path) -> str:
 def reference() -> Iterator[str]:
     """From the live objects, since some signatures and names exist only at run time."""
     # `eval` and `list` are public, but are kept out of `__all__`.
-    for module, names in ((seqarena, [*seqarena.__all__, "eval", "list"]), (seqarena.nn, seqarena.nn.__all__)):
+    for module in (seqarena, seqarena.nn, seqarena.nn.functional):
+        names = [*module.__all__, *(("eval", "list") if module is seqarena else ())]
         yield f"## {module.__name__}"
         members = {name: member for name in names if callable(member := getattr(module, name))}
         for name in sorted(members, key=lambda name: (inspect.isclass(members[name]), name.lower())):
@@ -79,7 +80,7 @@ def described(name: str, member: Any) -> Iterator[str]:
     if inspect.isfunction(member):
         yield arguments(member)
     for method in METHODS if inspect.isclass(member) else ():
-        if function := getattr(member, method, None):
+        if (function := getattr(member, method, None)) and (method != "advance" or inspect.isabstract(member)):
             yield signature(f"{member.__name__}.{method}", function)
             yield inspect.cleandoc(function.__doc__ or "")
 

@@ -71,6 +71,10 @@ else:
     def __getattr__(name: str) -> Any:
         if name in _FUNCTIONS:
             return _load(_FUNCTIONS[name])
+        if name == "nn":
+            from importlib import import_module
+
+            return import_module("seqarena.nn")
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         from seqarena.core.registry import COMMANDS, absent_wings

@@ -89,7 +89,7 @@ def test_no_layer_loses_its_compiled_loop_over_time(name, monkeypatch):
     with monkeypatch.context() as patch, torch.no_grad():
         patch.setattr(Kernel, "__call__", noted)
         each.build().eval()(cost.ModelInput.of(each.example(), CPU))
-    over_time = loops - {"convolution", "depthwise", "rms_norm"} or name == "lstm"
+    over_time = loops - {"convolution", "depthwise", "rms_norm"} or name in ("lstm", "rwkv7", "slstm")
     assert device_for([each], None, CPU) == (CPU if over_time else GPU)
 
 

@@ -171,6 +171,19 @@ def negative_deltanet(layer, x):
     return layer.out_proj(torch.stack(outputs, dim=1))
 
 
+def gated_deltaproduct(layer, x):
+    q, *written = silu(looking_back(layer.qkv_proj(x), layer.conv1d)).view(2, -1, 7, 2, 16, 1).unbind(2)
+    beta, S, outputs = 2 * layer.beta_proj(x).sigmoid().view(2, -1, 3, 2, 1, 1), torch.zeros(2, 2, 16, 16), []
+    decay = (-layer.A_log.exp() * softplus(layer.dt_proj(x) + layer.dt_bias)).exp()[..., None, None]
+    for t in range(x.shape[1]):
+        S = decay[:, t] * S
+        for j in range(3):
+            k, v = normalize(written[j][:, t], dim=2), written[3 + j][:, t]
+            S = (torch.eye(16) - beta[:, t, j] * k @ k.mT) @ S + beta[:, t, j] * k @ v.mT
+        outputs.append(rms((S.mT @ normalize(q[:, t], dim=2))[..., 0] / 4, layer.norm.weight, 1e-6).flatten(1))
+    return layer.out_proj(torch.stack(outputs, dim=1))
+
+
 def mamba3(layer, u):
     z, x, B, C, step, rate, share, theta = layer.in_proj(u).split([64, 64, 16, 16, 2, 2, 2, 4], dim=2)
     delta, x = softplus(step + layer.dt_bias)[..., None], x.view(2, -1, 2, 32)
@@ -224,6 +237,7 @@ def hyena(layer, x):
     [
         ("GLA", {}, gla),
         ("DeltaNet", {"negative_eigenvalues": True}, negative_deltanet),
+        ("DeltaProduct", {"householders": 3, "forget_gate": True}, gated_deltaproduct),
         ("Mamba3", {}, mamba3),
         ("MinGRU", {}, mingru),
         ("LRU", {}, lru),

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from support import CPU, IN_STACK, make_model
+from support import CPU, IN_STACK, make_model, opened
 from torch.nn import functional
 from torch.testing import assert_close
 from torch.utils._pytree import tree_leaves
@@ -30,6 +30,7 @@ from seqarena.training.optimizer import build_optimizer
 MODERN = ["attention", *(name for name, location in LAYERS.items() if issubclass(load(location), OneWayLayer))]
 VARIANTS = [(name, {}) for name in MODERN] + [
     ("attention", {"window": 5, "heads": 4, "kv_heads": 2}),
+    ("deltaproduct", {"householders": 3, "forget_gate": True}),
     *((name, {"negative_eigenvalues": True}) for name in ("mamba", "gated-deltanet")),
 ]
 NEXT_STEP = Signature(Tokens(11), Tokens(11), 40, next_step=True)
@@ -37,7 +38,7 @@ NEXT_STEP = Signature(Tokens(11), Tokens(11), 40, next_step=True)
 
 def build(name, width=32, **options):
     torch.manual_seed(0)
-    return load(LAYERS[name])(width, **options)
+    return opened(load(LAYERS[name])(width, **options))
 
 
 def stepped(layer, x, sizes):
@@ -100,6 +101,9 @@ def test_a_wider_layer_is_never_smaller(name):
         ("deltanet", {}, 64**2 // 2 + 3 * 192),
         ("gated-deltanet", {}, 2 * 24 * 48 + 3 * 192),
         ("mlstm", {}, 64**2 // 4 + 32),
+        ("deltaproduct", {}, 64**2 // 2 + 3 * 320),
+        ("rwkv7", {}, 64**2 // 2 + 64),
+        ("slstm", {}, 4 * 64 + 3 * 64),
         ("mingru", {}, 96),
         ("lru", {}, 64),
     ],
@@ -120,6 +124,7 @@ def test_the_state_has_its_published_size_at_any_length(name, options, numbers):
         ("kda", {"A_log", "dt_bias"}),
         ("mlstm", {"gate_proj.bias", "gain"}),
         ("lru", {"nu_log", "theta_log", "gamma_log", "B.weight"}),
+        ("slstm", {"conv1d.bias", "bias", "gain"}),  # and its recurrent weights, which start at zero
         ("mingru", set()),
     ],
 )
@@ -187,7 +192,7 @@ def test_it_trains_in_every_host_and_beside_another_layer(name):
         model(ModelInput.of(Batch(inputs, np.empty(0)), CPU)).hidden.sin().sum().backward()
         layer = next(each for each in model.modules() if isinstance(each, load(LAYERS[name])))
         assert all(each.grad.isfinite().all() for each in layer.parameters())
-        assert layer.out_proj.weight.grad.any()
+        assert (layer.gain if name == "slstm" else layer.out_proj.weight).grad.any()
 
 
 def test_hyenas_weights_are_the_same_function_in_a_layer_built_for_another_length():

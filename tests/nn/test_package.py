@@ -17,7 +17,7 @@ import torch
 import seqarena.nn as nn
 
 sizes = {"TCN": (6, [6]), "Transformer": (6, 6), "SGConv": (6, 8)}
-for name in (name for name in nn.__all__ if name[0].isupper()):
+for name in (name for name in nn.__all__ if name[0].isupper() and name != "OneWayLayer"):
     layer = getattr(nn, name)(*sizes.get(name, (6,)))
     with nn.unfused():
         layer(torch.randn(2, 5, 6, requires_grad=True)).sum().backward()
@@ -39,6 +39,7 @@ def test_editors_are_shown_every_public_name_where_it_lies():
     tree = ast.parse(Path(seqarena.nn.__file__).read_text(encoding="utf-8"))
     imports = (node for node in ast.walk(tree) if isinstance(node, ast.ImportFrom))
     shown = {each.asname: node.module for node in imports for each in node.names if each.asname}
+    assert shown.pop("functional") == "seqarena.nn"
     assert shown == {name: getattr(seqarena.nn, name).__module__ for name in seqarena.nn.__all__}
 
 

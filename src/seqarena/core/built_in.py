@@ -47,6 +47,11 @@ MODELS = {
         "nn.layers.linear_rnn.gated_deltanet:GatedDeltaNet",
     ),
     "kda": Entry(None, "Kimi Delta Attention (Kimi Team 2025)", "nn.layers.linear_rnn.kda:KDA"),
+    "deltaproduct": Entry(
+        None, "Several delta steps a token (Siems et al. 2025)", "nn.layers.linear_rnn.deltaproduct:DeltaProduct"
+    ),
+    "rwkv7": Entry(None, "The time mixing of RWKV-7 (Peng et al. 2025)", "nn.layers.linear_rnn.rwkv7:RWKV7"),
+    "slstm": Entry(None, "The scalar LSTM of xLSTM (Beck et al. 2024)", "nn.layers.slstm:SLSTM"),
     "mlstm": Entry(None, "The matrix LSTM of xLSTM (Beck et al. 2025)", "nn.layers.linear_rnn.mlstm:MLSTM"),
     "mingru": Entry(None, "Minimal GRU (Feng et al. 2024)", "nn.layers.linear_rnn.mingru:MinGRU"),
     "lru": Entry(None, "Linear recurrent unit (Orvieto et al. 2023)", "nn.layers.linear_rnn.lru:LRU"),

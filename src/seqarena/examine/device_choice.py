@@ -26,7 +26,7 @@ APPLE_GPU = torch.device("mps")
 
 # What the forward pass of a batch must have to repay the GPU: in all, and for each of its operations.
 _FEWEST_FLOPS, _FEWEST_FLOPS_A_CALL = 1e10, 1e7
-_COMPILED_LOOPS = ("seqarena.nn.layers.linear_rnn.", "seqarena.nn.layers.recurrent")
+_COMPILED_LOOPS = ("seqarena.nn.layers.linear_rnn.", "seqarena.nn.layers.recurrent", "seqarena.nn.layers.slstm")
 
 
 @dataclass(frozen=True)

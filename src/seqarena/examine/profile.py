@@ -19,6 +19,7 @@ from seqarena.examine.checks.harness.warmed_model import as_model
 from seqarena.examine.checks.stepping import check_stepping
 from seqarena.examine.device_choice import Workload, device_for, require_precision_on
 from seqarena.examine.measures import cost
+from seqarena.examine.measures.carried_state import UnseenState, carried_bytes
 from seqarena.examine.measures.decoding import measure_decoding
 from seqarena.examine.measures.memory import OVER_THE_LIMIT
 from seqarena.examine.precision import autocast_fields
@@ -175,7 +176,10 @@ def _measure(subject: _Profiled, length: int, conditions: ProfileConfig, threads
             model = subject.at(length)
             predictor = model.build().to(device)
             point = cost.measure(predictor, conditions.batch_size, length, device, conditions.memory, precision)
-            return point.model_copy(update=_decoding(predictor, model, device, deadline, precision))
+            decoding = _decoding(predictor, model, device, deadline, precision)
+            if "not_decoded" in decoding and model.architecture.is_plugin:
+                decoding = {**decoding, **_carried(predictor, length, device)}
+            return point.model_copy(update=decoding)
     except Exception as error:
         if devices.is_out_of_memory(error):
             return Point(length=length, status="out_of_memory")
@@ -204,6 +208,16 @@ def _decoding(predictor: Predictor, model: Blueprint, device: torch.device, dead
         fault = "ran out of memory" if devices.is_out_of_memory(error) else f"fails ({_described(error)})"
         return {"not_decoded": f"its step {fault}"}
     return {"token_seconds": seconds, "state_bytes": size}
+
+
+def _carried(predictor: Predictor, length: int, device: torch.device) -> Flat:
+    """A layer on `scan` or our kernels shows the size of its state without a `step`."""
+    try:
+        size = carried_bytes(predictor, length, device)
+    except UnseenState as error:
+        return {"not_decoded": str(error)}
+    untimed = "it has no step(x, state) that could be timed, and its state's size is that of what its scans carry"
+    return {} if size is None else {"state_bytes": size, "not_decoded": untimed}
 
 
 def _described(error: Exception) -> str:

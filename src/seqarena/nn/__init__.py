@@ -3,6 +3,7 @@
 Each is imported when it is first used. The package needs nothing of seqarena's tasks, models or training.
 """
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from seqarena.core.built_in import LAYERS
@@ -11,6 +12,7 @@ from seqarena.core.wing import load
 _OTHERS = (
     "nn.kernels.fused.dispatch:unfused",
     "nn.kernels.scan.function:scan",
+    "nn.layers.one_way:OneWayLayer",
     "nn.layers.tcn:TCN",
     "nn.networks.dngpu:DNGPU",
     "nn.networks.neural_gpu:NeuralGPU",
@@ -20,12 +22,14 @@ _OTHERS = (
 _LOCATIONS = {location.partition(":")[2]: location for location in (*LAYERS.values(), *_OTHERS)}
 
 if TYPE_CHECKING:  # for editors and type checkers, which do not run the code below
+    from seqarena.nn import functional as functional
     from seqarena.nn.kernels.fused.dispatch import unfused as unfused
     from seqarena.nn.kernels.scan.function import scan as scan
     from seqarena.nn.layers.attention import Attention as Attention
     from seqarena.nn.layers.hyena import Hyena as Hyena
     from seqarena.nn.layers.identity import Identity as Identity
     from seqarena.nn.layers.linear_rnn.deltanet import DeltaNet as DeltaNet
+    from seqarena.nn.layers.linear_rnn.deltaproduct import DeltaProduct as DeltaProduct
     from seqarena.nn.layers.linear_rnn.gated_deltanet import GatedDeltaNet as GatedDeltaNet
     from seqarena.nn.layers.linear_rnn.gla import GLA as GLA
     from seqarena.nn.layers.linear_rnn.kda import KDA as KDA
@@ -35,6 +39,8 @@ if TYPE_CHECKING:  # for editors and type checkers, which do not run the code be
     from seqarena.nn.layers.linear_rnn.mamba3 import Mamba3 as Mamba3
     from seqarena.nn.layers.linear_rnn.mingru import MinGRU as MinGRU
     from seqarena.nn.layers.linear_rnn.mlstm import MLSTM as MLSTM
+    from seqarena.nn.layers.linear_rnn.rwkv7 import RWKV7 as RWKV7
+    from seqarena.nn.layers.one_way import OneWayLayer as OneWayLayer
     from seqarena.nn.layers.recurrent import GRU as GRU
     from seqarena.nn.layers.recurrent import LSTM as LSTM
     from seqarena.nn.layers.recurrent import RNN as RNN
@@ -42,6 +48,7 @@ if TYPE_CHECKING:  # for editors and type checkers, which do not run the code be
     from seqarena.nn.layers.s4d import S4D as S4D
     from seqarena.nn.layers.self_attention import SelfAttention as SelfAttention
     from seqarena.nn.layers.sgconv import SGConv as SGConv
+    from seqarena.nn.layers.slstm import SLSTM as SLSTM
     from seqarena.nn.layers.tcn import TCN as TCN
     from seqarena.nn.layers.tcn import TCNLayer as TCNLayer
     from seqarena.nn.networks.dngpu import DNGPU as DNGPU
@@ -52,9 +59,11 @@ else:
     __all__ = sorted(_LOCATIONS)
 
     def __getattr__(name: str) -> Any:
+        if name == "functional":
+            return import_module("seqarena.nn.functional")
         if name not in _LOCATIONS:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         return load(_LOCATIONS[name])
 
     def __dir__() -> list[str]:
-        return __all__
+        return sorted([*__all__, "functional"])

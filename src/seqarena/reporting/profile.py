@@ -47,10 +47,10 @@ def _tables(profile: Profile) -> Iterator[TextTable]:
     header = ["model", "length", "parameters", *_headings(_OF_A_BATCH)]
     yield TextTable(f"Cost of a batch of {profile.batch_size}", header, points)
     decoded = [
-        [curve.model, f"{p.length:,}", _rounded(p.token_seconds * 1e3), f"{p.state_bytes:,}"]
+        [curve.model, f"{p.length:,}", _rounded(p.token_seconds * 1e3) if p.token_seconds else "–", f"{size:,}"]
         for curve in profile.models
         for p in curve.points
-        if p.token_seconds is not None
+        if (size := p.state_bytes) is not None
     ]
     if decoded:
         yield TextTable("Decoding one sequence", ["model", "length", *_headings(DECODING)], decoded)

@@ -30,7 +30,7 @@ class Point(RecordPart):
     state_bytes: int | None = None
     """What the model remembers of that sequence."""
     not_decoded: str = ""
-    """Why a point that is done has neither."""
+    """Why a point that is done has neither, or only the second."""
 
 
 class Curve(RecordPart):

@@ -110,7 +110,7 @@ class RunRecord(RecordPart):
     embedding_parameters: int | None = None
     receptive_field: int | None
     state_bytes: int | None = None
-    """On a task of recall: of all that `step` keeps after one example of the split. None without a sound `step`."""
+    """On a task of recall: of all that `step` keeps, or else its scans carry, after one example of the split."""
     stack: dict[str, Any] | None = None
     """What stands around a layer; None for a network of its own."""
     declared: dict[str, Any] = {}

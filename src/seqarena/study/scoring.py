@@ -7,6 +7,7 @@ import torch
 from seqarena.core.model import Predictor
 from seqarena.examine.checks.carrying import stepping_fault
 from seqarena.examine.checks.preflight import check_after_training
+from seqarena.examine.measures.carried_state import UnseenState, carried_bytes
 from seqarena.examine.measures.decoding import state_after, state_bytes
 from seqarena.examine.measures.trace import take_trace
 from seqarena.plugins.loading import describe_plugin_error
@@ -72,17 +73,23 @@ def _cause_on_further_set(error: Exception, plan: Plan, processes: int) -> str:
 
 def _state_size(predictor: Predictor, plan: Plan, device: torch.device) -> int | None:
     """In bytes, on a task of recall. A user's `step` counts only if it equals `forward`, which earned the score."""
-    if not (plan.task.tests_recall and predictor.steps):
+    if not plan.task.tests_recall:
         return None
-    example = to_device(next(plan.task.eval_batches(plan.scope.split, 1, 1)).inputs, device)
+    example, fault = to_device(next(plan.task.eval_batches(plan.scope.split, 1, 1)).inputs, device), None
     if not plan.architecture.is_plugin:
-        return state_bytes(state_after(predictor.eval(), example))
+        return state_bytes(state_after(predictor.eval(), example)) if predictor.steps else None
     try:
-        if not (fault := stepping_fault(predictor.eval(), plan.signature, device)):
+        if predictor.steps and not (fault := stepping_fault(predictor.eval(), plan.signature, device)):
             return state_bytes(state_after(predictor.eval(), example))
     except Stalled:
         raise
     except Exception as error:
         fault = f"its step fails ({describe_plugin_error(error)})"
-    warn(f"{plan.title}: the size of its state is not measured, since {fault}.")
+    try:
+        if (size := carried_bytes(predictor, example.shape[1], device)) is not None:
+            return size
+    except UnseenState as error:
+        fault = fault or str(error)
+    if fault:
+        warn(f"{plan.title}: the size of its state is not measured, since {fault}.")
     return None

@@ -4,6 +4,7 @@ from contextlib import nullcontext
 
 import pytest
 import torch
+from support import opened
 from torch.testing import assert_close
 from torch.utils._pytree import tree_leaves
 
@@ -17,7 +18,7 @@ STEPPING = [name for name in MIXERS if hasattr(load(LAYERS[name]), "step")]
 
 def build(name, width=32):
     torch.manual_seed(0)
-    return load(LAYERS[name])(width, **({"max_length": 16} if name == "sgconv" else {}))
+    return opened(load(LAYERS[name])(width, **({"max_length": 16} if name == "sgconv" else {})))
 
 
 @pytest.mark.parametrize("name", MIXERS)

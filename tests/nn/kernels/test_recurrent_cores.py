@@ -16,6 +16,7 @@ from seqarena.nn.kernels.linear_attention import linear_attention
 from seqarena.nn.kernels.linear_scan import linear_scan
 from seqarena.nn.kernels.normalisation import rms_norm
 from seqarena.nn.kernels.selective_scan import selective_scan
+from seqarena.nn.layers.linear_rnn.deltaproduct import delta_product
 from seqarena.nn.layers.linear_rnn.mamba3 import trapezoidal_scan
 from seqarena.nn.layers.linear_rnn.mlstm import normalised_attention
 
@@ -47,7 +48,12 @@ def mamba3(x, delta, g, lam, theta, B, C, B_bias, C_bias):
     return y, state.S
 
 
+def product(q, k, v, beta, S0, g=None):
+    return delta_product(q, *(each.unflatten(1, (q.shape[1], -1)) for each in (k, v, beta)), g, S0)
+
+
 CORES = {"ssd": ssd, "selective_scan": mamba, "mamba3": mamba3, "mlstm": normalised_attention}
+CORES |= {"delta_product": product, "gated_delta_product": product}
 
 
 def assert_near(got, wanted, tolerance, name=""):

@@ -1,10 +1,10 @@
 """Convolution with a kernel as long as the sequence, by FFT, in tiles that fit a CPU's cache."""
 
 from collections.abc import Iterator
+from itertools import product
 
 import torch
 from jaxtyping import Complex, Float
-from scipy.fft import next_fast_len
 from torch import Tensor
 from torch.fft import irfft, rfft
 
@@ -19,6 +19,7 @@ _TILE = 2**19  # values
 _CACHE_LINE = 16  # channels; a narrower tile would read each line of the input several times
 _LARGEST_TILE = 2**23
 _TILE_ON_A_GPU = 2**27
+_SIZES = sorted(n for a, b, c in product(range(32), range(21), range(14)) if (n := 2 * 2**a * 3**b * 5**c) <= 2**32)
 
 
 def fft_convolution(x: Sequences, kernel: Kernel) -> Sequences:
@@ -42,7 +43,10 @@ def _plain(x: Sequences, kernel: Kernel) -> Sequences:
 
 def fft_size(length: int, taps: int) -> int:
     """Even, a product of 2, 3 and 5, and long enough that nothing wraps round."""
-    return 2 * next_fast_len((length + taps + 1) // 2, real=True)
+    for size in _SIZES:  # not SciPy's `next_fast_len`, which `torch.compile` cannot follow
+        if size >= length + taps:
+            break
+    return size
 
 
 class _Tiling:

@@ -21,7 +21,7 @@ from seqarena.nn.kernels.linear import Linear
 from seqarena.nn.kernels.padding import Sequences
 from seqarena.nn.kernels.precision import exact, full_precision
 from seqarena.nn.layers.base import about
-from seqarena.nn.layers.one_way import OneWayLayer, both_ways
+from seqarena.nn.layers.one_way import OneWayLayer
 from seqarena.nn.layers.parts import CausalConvolution, Recent, unpack
 
 _BAND = 1e-4  # turns over the whole length
@@ -54,7 +54,6 @@ class ImplicitFilter(nn.Module):
 class Hyena(OneWayLayer):
     """The arguments are the fields of `seqarena info hyena`. `max_length` is the scale of the filter's time."""
 
-    @both_ways
     def __init__(
         self,
         width: int,

@@ -9,7 +9,8 @@ A step has the eigenvalue 1 − β. Doubling β lets it be negative (Grazzi et a
 
 from typing import Annotated
 
-from torch import nn
+from jaxtyping import Float
+from torch import Tensor, nn
 
 from seqarena.nn.kernels.fla import LARGEST_KEY
 from seqarena.nn.kernels.linear_attention import LogDecay, Memory, Values, linear_attention
@@ -17,7 +18,7 @@ from seqarena.nn.kernels.normalisation import RMSNorm, rms_norm
 from seqarena.nn.kernels.padding import Sequences
 from seqarena.nn.kernels.precision import exact
 from seqarena.nn.layers.base import about
-from seqarena.nn.layers.one_way import OneWayLayer, both_ways
+from seqarena.nn.layers.one_way import OneWayLayer
 from seqarena.nn.layers.parts import (
     FLA_EPS,
     FLA_STD,
@@ -42,6 +43,12 @@ def enough_heads(heads: int, key_channels: float) -> int:
     return max(heads, int(key_channels // (LARGEST_KEY + 1)) + 1)
 
 
+def with_length(x: Float[Tensor, "... key"], length: float) -> Float[Tensor, "... key"]:
+    """length · x / √(‖x‖² + 1e-6), in float32 or better: a key that rounds past 1 could make the state grow."""
+    x, keys = exact(x), x.shape[-1]
+    return rms_norm(x, x.new_full((keys,), length * keys**-0.5), 1e-6 / keys)
+
+
 class DeltaRule(nn.Module):
     """All of DeltaNet but its last projection. Its successors add a decay and a gate."""
 
@@ -60,20 +67,14 @@ class DeltaRule(nn.Module):
         recent, S = unpack(state, 2)
         qkv, recent = self.conv1d(self.qkv_proj(x), recent)
         q, k, v = (by_head(each, self.heads) for each in qkv.split(self.sizes, dim=2))
-        q, k = self._with_length(q, self.keys**-0.5), self._with_length(k, 1.0)
+        q, k = with_length(q, self.keys**-0.5), with_length(k, 1.0)
         y, S = linear_attention(q, k, v, log_decay, self.largest_beta * exact(self.beta_proj(x)).sigmoid(), S)
         return self.norm(y), (recent, S)
-
-    def _with_length(self, x: Values, length: float) -> Values:
-        """length · x / √(‖x‖² + 1e-6), in float32 or better: a key that rounds past 1 could make the state grow."""
-        x = exact(x)
-        return rms_norm(x, x.new_full((self.keys,), length * self.keys**-0.5), 1e-6 / self.keys)
 
 
 class DeltaNet(OneWayLayer):
     """The arguments are the fields of `seqarena info deltanet`."""
 
-    @both_ways
     def __init__(
         self,
         width: int,

@@ -15,7 +15,7 @@ from seqarena.nn.kernels.padding import Sequences
 from seqarena.nn.kernels.precision import exact
 from seqarena.nn.layers.base import about
 from seqarena.nn.layers.linear_rnn.deltanet import DeltaRule, DeltaState, Negative, enough_heads
-from seqarena.nn.layers.one_way import OneWayLayer, both_ways
+from seqarena.nn.layers.one_way import OneWayLayer
 from seqarena.nn.layers.parts import FLA_EPS, Heads, NormEps, head_size, log_rates, projection, step_bias
 
 
@@ -24,7 +24,6 @@ class GatedDeltaNet(OneWayLayer):
 
     no_weight_decay = ("A_log", "dt_bias")
 
-    @both_ways
     def __init__(
         self,
         width: int,

@@ -13,7 +13,7 @@ from seqarena.nn.kernels.linear_attention import Memory, linear_attention
 from seqarena.nn.kernels.normalisation import RMSNorm
 from seqarena.nn.kernels.padding import Sequences
 from seqarena.nn.kernels.precision import exact
-from seqarena.nn.layers.one_way import OneWayLayer, both_ways
+from seqarena.nn.layers.one_way import OneWayLayer
 from seqarena.nn.layers.parts import FLA_EPS, FourHeads, NormEps, by_head, count_heads, head_size, projection
 
 _RANK = 16
@@ -23,7 +23,6 @@ _TEMPERATURE = 16
 class GLA(OneWayLayer):
     """The arguments are the fields of `seqarena info gla`."""
 
-    @both_ways
     def __init__(
         self, width: int, causal: bool = True, *, heads: FourHeads = None, norm_eps: NormEps = FLA_EPS
     ) -> None:

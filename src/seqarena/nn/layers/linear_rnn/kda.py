@@ -16,7 +16,7 @@ from seqarena.nn.kernels.padding import Sequences
 from seqarena.nn.kernels.precision import exact
 from seqarena.nn.layers.base import about
 from seqarena.nn.layers.linear_rnn.deltanet import DeltaRule, DeltaState, Negative
-from seqarena.nn.layers.one_way import OneWayLayer, both_ways
+from seqarena.nn.layers.one_way import OneWayLayer
 from seqarena.nn.layers.parts import (
     FLA_EPS,
     Heads,
@@ -35,7 +35,6 @@ class KDA(OneWayLayer):
 
     no_weight_decay = ("A_log", "dt_bias")
 
-    @both_ways
     def __init__(
         self,
         width: int,

@@ -19,7 +19,7 @@ from seqarena.nn.kernels.linear import Linear
 from seqarena.nn.kernels.linear_scan import linear_scan
 from seqarena.nn.kernels.padding import Sequences
 from seqarena.nn.kernels.precision import exact
-from seqarena.nn.layers.one_way import OneWayLayer, both_ways
+from seqarena.nn.layers.one_way import OneWayLayer
 from seqarena.nn.layers.parts import projection
 
 Modes = Complex[Tensor, "batch mode"]
@@ -52,7 +52,6 @@ class LRU(OneWayLayer):
 
     config_class = LruConfig
 
-    @both_ways
     def __init__(
         self,
         width: int,

@@ -19,7 +19,7 @@ from seqarena.nn.kernels.padding import Sequences
 from seqarena.nn.kernels.precision import exact
 from seqarena.nn.kernels.selective_scan import Memory, selective_scan
 from seqarena.nn.layers.base import about
-from seqarena.nn.layers.one_way import OneWayLayer, both_ways
+from seqarena.nn.layers.one_way import OneWayLayer
 from seqarena.nn.layers.parts import CausalConvolution, Recent, step_bias, unpack
 
 Expand = Annotated[int, about("Channels inside the layer, in multiples of the width.", ge=1, le=16)]
@@ -41,7 +41,6 @@ class Mamba(OneWayLayer):
 
     no_weight_decay = ("A_log", "dt_proj.bias", "D")
 
-    @both_ways
     def __init__(
         self,
         width: int,

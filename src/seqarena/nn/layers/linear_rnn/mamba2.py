@@ -20,7 +20,7 @@ from seqarena.nn.kernels.padding import Sequences
 from seqarena.nn.kernels.precision import exact
 from seqarena.nn.layers.base import about
 from seqarena.nn.layers.linear_rnn.mamba import Expand, Residuals, output_projection
-from seqarena.nn.layers.one_way import OneWayLayer, both_ways
+from seqarena.nn.layers.one_way import OneWayLayer
 from seqarena.nn.layers.parts import (
     CausalConvolution,
     Heads,
@@ -48,7 +48,6 @@ class Mamba2(OneWayLayer):
 
     no_weight_decay = ("A_log", "dt_bias", "D")
 
-    @both_ways
     def __init__(
         self,
         width: int,

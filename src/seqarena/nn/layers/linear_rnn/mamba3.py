@@ -24,7 +24,7 @@ from seqarena.nn.kernels.padding import Sequences
 from seqarena.nn.kernels.precision import exact
 from seqarena.nn.layers.linear_rnn.mamba import Expand, Residuals, output_projection
 from seqarena.nn.layers.linear_rnn.mamba2 import MambaHeads, States, count_states
-from seqarena.nn.layers.one_way import OneWayLayer, both_ways
+from seqarena.nn.layers.one_way import OneWayLayer
 from seqarena.nn.layers.parts import by_head, count_heads, head_size, step_bias
 
 Angles = Float[Tensor, "batch length #head pair"]
@@ -73,7 +73,6 @@ class Mamba3(OneWayLayer):
 
     no_weight_decay = ("dt_bias", "D")
 
-    @both_ways
     def __init__(
         self,
         width: int,

@@ -16,7 +16,7 @@ from seqarena.nn.kernels.linear_scan import linear_scan
 from seqarena.nn.kernels.padding import Sequences
 from seqarena.nn.kernels.precision import exact
 from seqarena.nn.layers.base import about
-from seqarena.nn.layers.one_way import OneWayLayer, both_ways
+from seqarena.nn.layers.one_way import OneWayLayer
 
 Hidden = Float[Tensor, "batch inner"]
 Expand = Annotated[float, about("The state's size, in multiples of the width.", gt=0, le=16)]
@@ -25,7 +25,6 @@ Expand = Annotated[float, about("The state's size, in multiples of the width.", 
 class MinGRU(OneWayLayer):
     """The arguments are the fields of `seqarena info mingru`."""
 
-    @both_ways
     def __init__(self, width: int, causal: bool = True, *, expand: Expand = 1.5) -> None:
         super().__init__()
         inner = max(1, int(expand * width))

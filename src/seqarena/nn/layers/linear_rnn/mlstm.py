@@ -17,7 +17,7 @@ from torch.nn import functional
 from seqarena.nn.kernels.linear_attention import Keys, Memory, PerHead, Values, linear_attention
 from seqarena.nn.kernels.padding import Sequences
 from seqarena.nn.kernels.precision import exact
-from seqarena.nn.layers.one_way import OneWayLayer, both_ways
+from seqarena.nn.layers.one_way import OneWayLayer
 from seqarena.nn.layers.parts import FourHeads, by_head, count_heads, head_size, projection
 
 _CAP = 15
@@ -39,7 +39,6 @@ class MLSTM(OneWayLayer):
 
     no_weight_decay = ("gate_proj.bias", "gain")
 
-    @both_ways
     def __init__(self, width: int, causal: bool = True, *, heads: FourHeads = None, n_layers: int = 1) -> None:
         super().__init__()
         self.heads = heads = heads or count_heads(width, 64, most=4)
