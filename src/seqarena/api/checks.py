@@ -2,16 +2,23 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from seqarena.api.documents import Displayed, Document
-from seqarena.core.overrides import Overrides, read_overrides
-from seqarena.core.registry import PRETRAINED_PREFIX
+from seqarena.core.overrides import Flat, Overrides, read_overrides
+from seqarena.core.registry import LAYERS, MODELS, PRETRAINED_PREFIX
 from seqarena.models.lineup import Model
 from seqarena.plugins.dependencies import imports_restored
+from seqarena.plugins.loading import hybrid_parts
 from seqarena.study import options
 from seqarena.study.options import Flag, positional
 from seqarena.utils.errors import CheckFailed, InputError, require_range, unknown_name
+
+if TYPE_CHECKING:
+    import torch
+
+    from seqarena.examine.checks.result import CheckResult
+    from seqarena.examine.checks.suite import CheckSuite
 
 CHECKS = (
     "causality",
@@ -24,6 +31,7 @@ CHECKS = (
     "mixed_precision",
     "copying",
     "save_load",
+    "loop_over_time",
 )
 _SHORTEST, _LONGEST = 8, 16_384
 
@@ -32,6 +40,7 @@ _SHORTEST, _LONGEST = 8, 16_384
 def check(
     model: Annotated[Model, positional("A built-in, or a layer such as my.py:build.")],
     *,
+    against: Annotated[Model | None, Flag("LAYER", "A slower form, whose outputs and gradients it must have.")] = None,
     set: Annotated[Overrides | None, Flag("FIELD=VALUE", "Under model., or train.precision.", list)] = None,
     length: Annotated[int | None, Flag("N", "The longest input. Default: 256, or 32 without a causal form.")] = None,
     skip: Annotated[str | Sequence[str], Flag("A,B", "Checks to leave out, such as copying.", list)] = (),
@@ -45,11 +54,12 @@ def check(
     `cause` and the `evidence`. With `strict`, any failure raises `CheckFailed`, so that a test can be one line:
 
         def test_my_layer():
-            seqarena.check(build, strict=True)
+            seqarena.check(FastLayer, against=SlowLayer, strict=True)
     """
     __tracebackhide__ = True  # pytest then shows the findings, and not this function
     asked, skipped = read_overrides(set), _parse_skip(skip)
     _require_checkable(model, asked, length)
+    pair = None if against is None else (_as_users_layer(model), _as_users_layer(against))
 
     from seqarena.examine.checks.result import CheckResult
     from seqarena.examine.checks.suite import CheckSuite
@@ -62,11 +72,13 @@ def check(
         with devices.computing_on(chosen):
             suite = CheckSuite(find_architecture(model), asked, length, chosen)
             made = suite.run([name for name in CHECKS if name not in skipped])
+            compared = {} if pair is None else {"equivalence": _compared(suite, *pair, asked, chosen)}
     except Exception as error:
         if devices.is_out_of_memory(error):
             raise InputError("The checks ran out of memory. Lower --length or model.width.") from None
         raise
     name, findings = suite.architecture.name, {key: made.get(key, CheckResult(None, "was skipped")) for key in CHECKS}
+    findings |= compared
     document = {
         "model": name,
         "passed": not any(finding.failed for finding in findings.values()),
@@ -79,6 +91,31 @@ def check(
     if strict and not document["passed"]:
         raise CheckFailed("\n".join(f"{key}: {each.about(name)}" for key, each in findings.items() if each.failed))
     return result
+
+
+def _as_users_layer(model: Model) -> Model:
+    """A built-in is named by its class, so that both forms are built and called alike."""
+    if not isinstance(model, str):
+        return model
+    if model in LAYERS:
+        return f"seqarena.nn:{LAYERS[model].partition(':')[2]}"
+    if model in MODELS or model.startswith(PRETRAINED_PREFIX) or len(hybrid_parts(model)) > 1:
+        raise InputError(f"--against compares two single layers, and {model} is none. Name one, as in slow.py:Layer.")
+    return model
+
+
+def _compared(suite: "CheckSuite", model: Model, trusted: Model, asked: Flat, device: "torch.device") -> "CheckResult":
+    """A field that only the first has, such as the size of its chunks, is set for it alone."""
+    from seqarena.examine.checks.suite import CheckSuite
+    from seqarena.models.resolve import find_architecture
+
+    def suite_of(layer: Model) -> CheckSuite:
+        architecture = find_architecture(layer)
+        known = (*architecture.fields(suite.forms[0].signature).model_fields, "train.precision")
+        fields = {key: value for key, value in asked.items() if key.removeprefix("model.") in known}
+        return CheckSuite(architecture, fields, suite.length, device)
+
+    return (suite if suite.architecture.is_plugin else suite_of(model)).held_to(suite_of(trusted))
 
 
 def _parse_skip(skip: str | Sequence[str]) -> list[str]:

@@ -87,6 +87,8 @@ class FigureGroup:
 @dataclass(frozen=True)
 class Commands:
     lines: Sequence[str]
+    indented: bool = True
+    """Whether the terminal sets them in, which would spoil lines of Python."""
 
 
 Block = Heading | Paragraph | Items | TextTable | FigureGroup | Commands

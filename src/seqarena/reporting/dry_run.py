@@ -20,6 +20,12 @@ def estimate_blocks(document: Mapping[str, Any]) -> Iterator[Block]:
             f"One step of {row['model']} on {row['task']} would take about {duration(row['step_seconds'])}. That is "
             "projected from short rows, so it is rough, and neither its memory nor its layer has been checked."
         )
+    for model, places in {row["model"]: row["loops_over_time"] for row in rows if row["loops_over_time"]}.items():
+        yield Paragraph(
+            f"{model} loops over time in Python, at {' and '.join(places)}, which is slow. Run seqarena check on the "
+            "layer to see what that costs, and how seqarena.nn.scan would replace the loop.",
+            "caution",
+        )
     untimed = " Further test sets, such as other lengths, are not counted." * any(r["sets_not_timed"] for r in rows)
     at_once = f" {workers} runs will train at once." if (workers := document["workers"] or 1) > 1 else ""
     yield Paragraph(

@@ -1,5 +1,7 @@
 """Whether it runs at awkward shapes and in mixed precision."""
 
+import warnings
+
 import torch
 
 from seqarena.examine.checks.harness.target import CheckTarget
@@ -37,7 +39,9 @@ def check_mixed_precision(target: CheckTarget) -> CheckResult:
     kinds = {"bfloat16": torch.bfloat16} | ({"float16": torch.float16} if target.device.type == "cuda" else {})
     for name, kind in kinds.items():
         try:
-            with without_onednn():  # on many processors its LSTM has no bfloat16 kernel, no fault of the layer
+            # On many processors oneDNN's LSTM has no bfloat16 kernel, no fault of the layer.
+            with without_onednn(), warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "Mismatch dtype")  # nn.RMSNorm's, about its speed
                 fault = _fault_under_autocast(target, x, kind)
         except Exception as error:
             fault = describe_fault(error)

@@ -14,18 +14,21 @@ from seqarena.core.signature import Classes, Images, Signature, Tokens, Vectors
 from seqarena.examine.checks import preflight
 from seqarena.examine.checks.batching import check_independence, check_padding
 from seqarena.examine.checks.causality import check_causality
+from seqarena.examine.checks.equivalence import check_equivalence
 from seqarena.examine.checks.harness.dependence import RANDOM
 from seqarena.examine.checks.harness.target import CheckTarget
-from seqarena.examine.checks.harness.warmed_model import SEED, WarmedModel
+from seqarena.examine.checks.harness.warmed_model import SEED, WarmedModel, distinct, users_layers
 from seqarena.examine.checks.receptive_field import measure_receptive_field
 from seqarena.examine.checks.result import CheckResult
 from seqarena.examine.checks.robustness import check_lengths, check_mixed_precision
 from seqarena.examine.checks.stepping import check_stepping
 from seqarena.examine.checks.weights import check_copying, check_parameters, check_save_load
 from seqarena.examine.faults import describe_fault, succeeds
+from seqarena.examine.loops.advice import check_loops
 from seqarena.examine.precision import all_in_bf16, autocast_fields
 from seqarena.examine.sizing import allowed_parameters
 from seqarena.models.blueprint import Blueprint
+from seqarena.models.stack_spec import StackSpec
 from seqarena.utils.console import progress
 from seqarena.utils.errors import InputError
 
@@ -112,6 +115,7 @@ class CheckSuite:
             "save_load": partial(check_save_load, seed=SEED + 1),
         }
         checks = {"causality": self._causality, "receptive_field": self._receptive_field, "stepping": self._stepping}
+        checks["loop_over_time"] = self._loop_over_time
         checks |= {name: partial(self._in_every_form, check) for name, check in of_each_part.items()}
         of_lengths = {"padding", "receptive_field"} | (set() if self.architecture.is_plugin else {"odd_lengths"})
         findings = {}
@@ -171,6 +175,34 @@ class CheckSuite:
             return CheckResult(False, f"{detail}, but declares {declared:,}", "Its formula is wrong.", evidence)
         # Fewer can be right: the weights of a narrow model may cut every path to the edge.
         return CheckResult(True, f"{detail}, and declares {declared:,}", evidence=evidence)
+
+    def _loop_over_time(self) -> CheckResult:
+        if not self.architecture.is_plugin:
+            return CheckResult(None, "is built in")
+        try:
+            return check_loops(layer for form in self.forms for layer in form.warmed.layers)
+        except Exception as error:  # which is another check's to report
+            return CheckResult(None, f"could not be followed: {describe_fault(error)}")
+
+    def held_to(self, trusted: "CheckSuite") -> CheckResult:
+        """Each block's layer against the same block's of another user's layer, in the forms that both have."""
+        name, findings = trusted.architecture.name, []
+        forms = self.forms if self._takes_causal and trusted._takes_causal else self.forms[:1]
+        for form, other in zip(forms, trusted.forms, strict=False):
+            ours, theirs = (users_layers(each.warmed.model.module, self._device) for each in (form, other))
+            for layer in distinct(ours):
+                try:
+                    findings.append(finding := check_equivalence(layer, theirs[ours.index(layer)], name))
+                except Exception as error:
+                    return CheckResult(False, f"fails while it is compared with {name}: {describe_fault(error)}")
+                if finding.failed:
+                    where = " (in its bidirectional form)" * (form is not self.forms[0])
+                    return replace(finding, detail=finding.detail + where)
+        return findings[0]
+
+    @property
+    def _takes_causal(self) -> bool:
+        return isinstance(self.architecture, StackSpec) and self.architecture.layers[0].takes("causal")
 
     def _stepping(self) -> CheckResult:
         if self._causal is None:

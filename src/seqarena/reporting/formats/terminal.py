@@ -30,7 +30,7 @@ def print_blocks(blocks: Iterable[Block]) -> None:
                 for item in block.items:
                     console.print(f"{'  ' * (not block.quiet)}{item.claim} {item.detail}".rstrip())
             case Commands():
-                console.print("\n".join(f"  {line}" for line in block.lines))
+                console.print("\n".join("  " * block.indented + line for line in block.lines))
             case TextTable():
                 _print_table(console, block)
 

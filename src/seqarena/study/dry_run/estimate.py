@@ -6,6 +6,9 @@ from typing import Any
 import torch
 
 from seqarena.core.budget import Budget
+from seqarena.examine.checks.harness.warmed_model import distinct, users_layers
+from seqarena.examine.faults import ignoring_faults
+from seqarena.examine.loops.finding import loops_over_time
 from seqarena.study.driver import plan_all, training_device
 from seqarena.study.dry_run.step_time import StepTime, measure_step_time, slow_step_seconds
 from seqarena.study.executors.automatic import automatic_executor
@@ -80,4 +83,13 @@ def _row(plan: Plan, request: Request, device: torch.device, slow_step: float | 
         "memory_bytes": pace and pace.memory_bytes,
         "sets_not_timed": len(task.eval_sets(scope.split, scope.limit)) - 1,
         "search": search.space if search else {},
+        "loops_over_time": _loops(plan, device) if plan.architecture.is_plugin else [],
     }
+
+
+def _loops(plan: Plan, device: torch.device) -> list[str]:
+    """Where a user's layer has them."""
+    with ignoring_faults():
+        layers = distinct(users_layers(plan.build().to(device), device))
+        return list({loop.place: None for layer in layers for loop in loops_over_time(layer)})
+    return []
