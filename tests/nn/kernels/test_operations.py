@@ -144,13 +144,16 @@ def test_no_pass_and_no_loop_escapes_these_cases():
                 functions.add(node.name)
             if isinstance(node, ast.Import | ast.ImportFrom):
                 imported = [f"{getattr(node, 'module', '')}.{each.name}".lstrip(".") for each in node.names]
-                if any(re.match(r"numba|seqarena.nn.kernels.fused.(?!dispatch)", each) for each in imported):
+                if any(
+                    re.match(r"numba|seqarena.nn.kernels.fused.(?!dispatch|elementary|sealed)", each)
+                    for each in imported
+                ):
                     importers.add(name.rpartition(".")[0])
         loops |= {name} if "\n@Kernel" in text and "\ndef forward" in text else set()
     assert functions == {"_Differentiable", "_SumAcross"}  # the second is a part of the twin of `batch_norm`
     assert importers == {"seqarena.nn.kernels.fused"}
     assert loops <= {each._passes for each in OPERATIONS.values()}
-    assert set(OPERATIONS) == {*CASES, "flash_linear_attention"}  # which has a test of its own
+    assert set(OPERATIONS) == {*CASES, "flash_linear_attention", "scan"}  # which have tests of their own
 
 
 def tensors_of(arguments):

@@ -6,6 +6,8 @@ OpenMP's, which spin for a while after each operation, and would not share their
 
 import ctypes
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -42,3 +44,20 @@ def on_every_thread(action: Callable[[], object]) -> None:
     _parallel_region()(_Work(work), None, ctypes.c_uint(torch.get_num_threads()), ctypes.c_uint(0))
     if errors:
         raise errors[0]
+
+
+def share_out(function: Callable[..., None], shares: list[tuple[Any, ...]]) -> None:
+    """Calls the function, which must release the GIL, with each share of the work as its arguments."""
+
+    def take_shares() -> None:
+        with suppress(IndexError):  # another thread took the last one
+            while True:
+                function(*shares.pop())
+
+    if len(shares) == 1:
+        function(*shares[0])
+    elif reaches_torch_threads():
+        on_every_thread(take_shares)
+    else:
+        with ThreadPoolExecutor(len(shares)) as pool:
+            list(pool.map(lambda share: function(*share), shares))

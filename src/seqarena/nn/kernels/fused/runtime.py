@@ -5,7 +5,6 @@ separate places, and leave sums across items to PyTorch. A result then does not 
 """
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
 
@@ -13,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from seqarena.nn.kernels.threads import on_every_thread, reaches_torch_threads
+from seqarena.nn.kernels.threads import share_out
 from seqarena.utils.clock import off_the_clock
 
 with off_the_clock():
@@ -49,7 +48,7 @@ class Kernel:
             for thread in range(threads)
         ]
         if shares:
-            _run(self._compile(shares[0]), shares)
+            share_out(self._compile(shares[0]), shares)
 
     def _compile(self, values: tuple[Any, ...]) -> Callable[..., None]:
         """For any strides, so that a view is neither copied nor compiled for again."""
@@ -65,21 +64,6 @@ class Kernel:
 def subroutine(function: Callable[..., Any]) -> Callable[..., Any]:
     """For a function that only kernels call. It allocates nothing, so its views need no counts of references."""
     return numba.njit(function, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False)
-
-
-def _run(function: Callable[..., None], shares: list[tuple[Any, ...]]) -> None:
-    def take_shares() -> None:
-        with suppress(IndexError):  # another thread took the last one
-            while True:
-                function(*shares.pop())
-
-    if len(shares) == 1:
-        function(*shares[0])
-    elif reaches_torch_threads():
-        on_every_thread(take_shares)
-    else:
-        with ThreadPoolExecutor(len(shares)) as pool:
-            list(pool.map(lambda share: function(*share), shares))
 
 
 def _array(tensor: Tensor) -> Floats:

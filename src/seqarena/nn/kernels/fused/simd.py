@@ -5,24 +5,25 @@ vectors. A *vector* has `LANES` numbers. A *block* is `ROWS` vectors side by sid
 other. Blocks, vectors and plain numbers mix in `+`, `-`, `*` and `/`, and the smaller one is repeated.
 """
 
-import math
 import operator
 from collections.abc import Callable
 from typing import Any
 
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-LANES = 16 if binding.get_host_cpu_features().get("avx512f") else 8
+from seqarena.nn.kernels.fused import elementary
+from seqarena.nn.kernels.fused.elementary import FUSING, Lanes
+
+LANES = elementary.LANES
 REGISTERS = 2 * LANES
 """How many vectors the processor holds."""
 ROWS = 4
 
 _FLOAT, _INT = ir.FloatType(), ir.IntType(32)
 _VECTOR, _INTS = ir.VectorType(_FLOAT, LANES), ir.VectorType(_INT, LANES)
-_FUSING = ("contract",)  # a product and a sum may become one instruction, but nothing is reordered
 
 
 class Vectors(types.Type):
@@ -213,42 +214,19 @@ def _all(number: float) -> Any:
     return _VECTOR([number] * LANES)
 
 
-def _exponential(builder: Any, x: Any) -> Any:
-    """2ⁿ · exp(r), where r = x − n ln 2 is small enough for seven terms of the series. NaN stays NaN."""
-
-    def product_plus(first: Any, second: Any, third: Any) -> Any:
-        return builder.fadd(builder.fmul(first, second, flags=_FUSING), third, flags=_FUSING)
-
-    x = builder.select(builder.fcmp_ordered(">", _all(-87.0), x), _all(-87.0), x)
-    x = builder.select(builder.fcmp_ordered("<", _all(88.0), x), _all(88.0), x)
-    offset = 1.5 * 2**23 + 127  # adding it rounds, and leaves the exponent of 2ⁿ in the lowest bits
-    shifted = product_plus(x, _all(1 / math.log(2)), _all(offset))
-    n = builder.fsub(shifted, _all(offset))
-    coarse = 355 / 512  # the part of ln 2 that n multiplies without rounding
-    r = product_plus(n, _all(coarse - math.log(2)), product_plus(n, _all(-coarse), x))
-    series = _all(1 / math.factorial(6))
-    for power in range(5, -1, -1):
-        series = product_plus(series, r, _all(1 / math.factorial(power)))
-    power_of_two = builder.shl(builder.bitcast(shifted, _INTS), _INTS([23] * LANES))
-    return builder.fmul(series, builder.bitcast(power_of_two, _VECTOR))
-
-
-def _logistic(builder: Any, x: Any) -> Any:
-    return builder.fdiv(_all(1.0), builder.fadd(_all(1.0), _exponential(builder, builder.fneg(x))))
-
-
-def _by_lane(function: Callable[[Any, Any], Any]) -> Any:
+def _by_lane(function: Callable[..., Lanes]) -> Any:
     @intrinsic
     def apply(_: Any, values: Any) -> Any:
         def build(context: Any, builder: Any, value: Any) -> list[Any]:
-            return [function(builder, part) for part in _parts(context, builder, values, value, values.count)]
+            parts = _parts(context, builder, values, value, values.count)
+            return [function(Lanes(builder, part), saturating=True).value for part in parts]
 
         return _emit(values.count, (values,), build)
 
     return apply
 
 
-exp, sigmoid = _by_lane(_exponential), _by_lane(_logistic)
+exp, sigmoid = _by_lane(elementary.exp), _by_lane(elementary.sigmoid)
 
 
 def _define(instruction: str, *operators: Any) -> None:
@@ -262,7 +240,7 @@ def _define(instruction: str, *operators: Any) -> None:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         count = signature.return_type.count
         sides = (_parts(context, builder, *side, count) for side in zip(signature.args, values, strict=True))
-        parts = [getattr(builder, instruction)(*pair, flags=_FUSING) for pair in zip(*sides, strict=True)]
+        parts = [getattr(builder, instruction)(*pair, flags=FUSING) for pair in zip(*sides, strict=True)]
         return cgutils.pack_array(builder, parts)
 
     for each in operators:

@@ -12,7 +12,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from seqarena.nn.kernels.fused.simd import _FUSING, _VECTOR, LANES, _lane_sum, _masked, _repeated, _vector_at
+from seqarena.nn.kernels.fused.elementary import FUSING
+from seqarena.nn.kernels.fused.simd import _VECTOR, LANES, _lane_sum, _masked, _repeated, _vector_at
 
 Grid = list[list[Any]]
 
@@ -60,8 +61,8 @@ class _Writer:
             lefts, rights = factors(loop.index)
             for left, row in zip(lefts, sums, strict=True):
                 for right, cell in zip(rights, row, strict=True):
-                    term = builder.fmul(left, right, flags=_FUSING)
-                    builder.store(builder.fadd(builder.load(cell), term, flags=_FUSING), cell)
+                    term = builder.fmul(left, right, flags=FUSING)
+                    builder.store(builder.fadd(builder.load(cell), term, flags=FUSING), cell)
         return [[builder.load(cell) for cell in row] for row in sums]
 
 

@@ -1,0 +1,321 @@
+"""One statement as an LLVM function: loops over blocks, each of which is held in vector registers."""
+
+import math
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import product
+from typing import Any
+
+from llvmlite import ir
+
+from seqarena.nn.kernels.fused import elementary
+from seqarena.nn.kernels.fused.elementary import FLOAT, INT32, LANES, Lanes
+from seqarena.nn.kernels.scan.statements import Access, Statement
+
+INT, POINTER = ir.IntType(64), FLOAT.as_pointer()
+
+Block = dict[int, tuple[Any, int]]
+"""For some loop axes, where a block starts and how long it is."""
+Point = tuple[int, ...]
+"""Offsets within a block, on every axis."""
+
+_SUMS = 24 if LANES > 8 else 12  # vector registers, less a few for the operands
+_SHORT: dict[str, Callable[..., Lanes]] = {
+    "add": operator.add, "sub": operator.sub, "mul": operator.mul, "div": operator.truediv, "neg": operator.neg,
+    "detach": lambda x: x,
+    "where": lambda condition, a, b: condition.choose("!=", 0, a, b),
+    "max": lambda a, b: a.choose("!=", a, a, a.choose(">", b, a, b)),
+    "sign": lambda x: x.choose(">", 0, 1, x.choose("<", 0, -1, 0)),
+    "abs": lambda x: x.intrinsic("fabs"),
+    **{name: lambda x, name=name: x.intrinsic(name) for name in ("sqrt", "floor", "ceil", "trunc", "rint")},
+    **{name: lambda a, b, sign=sign: a.choose(sign, b, 1, 0)
+       for name, sign in {"lt": "<", "le": "<=", "eq": "==", "ne": "!="}.items()},
+}  # fmt: skip
+_BY_LIBRARY = ("sin", "cos", "pow", "atan2")
+
+
+@contextmanager
+def loop(builder: Any, count: Any) -> Iterator[Any]:
+    """`for index in range(count)`, for a count of at least one."""
+    before, body = builder.block, builder.append_basic_block()
+    builder.branch(body)
+    builder.position_at_end(body)
+    index = builder.phi(INT)
+    index.add_incoming(INT(0), before)
+    yield index
+    following, after = builder.add(index, INT(1)), builder.append_basic_block()
+    index.add_incoming(following, builder.block)
+    builder.cbranch(builder.icmp_signed("<", following, count), body, after)
+    builder.position_at_end(after)
+
+
+def _internal(module: Any, name: str, result: Any, arguments: Sequence[Any], inlined: bool = True) -> Any:
+    function = ir.Function(module, ir.FunctionType(result, arguments), name)
+    function.linkage = "internal"
+    function.attributes.add("alwaysinline" if inlined else "noinline")
+    return function
+
+
+def emit_statement(module: Any, statement: Statement, pointers: int) -> Any:
+    """Its arguments are, for each pointer, itself and its strides by example and by step; and the chunk's length."""
+    function = _internal(
+        module, module.get_unique_name("statement"), ir.VoidType(), [POINTER, INT, INT] * pointers + [INT]
+    )
+    for each in function.args[:-1:3]:
+        each.add_attribute("noalias")
+    _Loops(function, statement).emit()
+    return function
+
+
+class _Loops:
+    def __init__(self, function: Any, statement: Statement) -> None:
+        self.statement, self.arguments = statement, function.args
+        self.entry, self.builder = (ir.IRBuilder(function.append_basic_block()) for _ in range(2))
+        self.along = len(statement.sizes) - 1
+        self.kept = [axis for axis, size in enumerate(statement.sizes) if statement.out.moves_with(axis) or size == 1]
+        self.summed = [axis for axis in range(self.along + 1) if axis not in self.kept]
+        self.width = _width(min(LANES, statement.sizes[-1]))
+        self.moving: list[set[int]] = []
+        for op, *operands in statement.instructions:
+            own = (
+                {axis for axis in range(self.along + 1) if operands[0].moves_with(axis)}
+                if op in ("load", "position")
+                else set()
+            )
+            self.moving.append(
+                own if op in ("load", "position", "number") else set().union(*(self.moving[each] for each in operands))
+            )
+        self.across: int | None = None
+        self.steps = self._block_sizes()
+
+    def _block_sizes(self) -> list[int]:
+        """Enough independent work to keep the processor busy, and as few loads for it as can be."""
+        statement, sizes, along = self.statement, self.statement.sizes, self.along
+        steps, vectors = [1] * len(sizes), math.ceil(sizes[along] / LANES)
+        length = sum(1 if op in _SHORT or op in ("load", "number") else 12 for op, *_ in statement.instructions)
+        room = max(2, min(_SUMS, 200 // length))
+        loads = [each[1] for each in statement.instructions if each[0] == "load"]
+        if along in self.summed:
+            self.across = min(self.kept, key=lambda axis: (statement.out.strides[axis] != 1, -axis), default=None)
+            rows = (
+                min(self.width, sizes[self.across], 2 ** int(math.log2(room * 4 // 3)))
+                if self.across is not None
+                else 1
+            )
+            vectors = min(vectors, max(1, min(room, 8) // rows), 4)
+        elif self.summed or statement.over_chunk:
+            sharing = [
+                axis
+                for axis in self.kept[:-1]
+                if any(each.moves_with(along) and not each.moves_with(axis) for each in loads)
+            ]
+            self.across = max(sharing or self.kept[:-1], key=sizes.__getitem__, default=None)
+            rows = 1 if self.across is None else sizes[self.across]
+            rows = min(rows, 8 if rows == 8 and room >= 16 else max(4, min(8, room // vectors)), room)
+            vectors = min(vectors, 4, max(1, room // rows))
+        else:
+            rows, vectors = 1, min(vectors, 4, max(1, room // 2))
+        vectors = next(
+            each
+            for each in range(vectors, 0, -1)
+            if 2 * each <= vectors + 1 or math.ceil(sizes[along] / LANES) % each == 0
+        )
+        steps[along] = vectors * LANES
+        if self.across is not None:
+            steps[self.across] = rows
+        if others := [axis for axis in self.summed if axis != along]:
+            ways = max(1, min(8, room) // (rows * vectors))
+            steps[others[-1]] = max(each for each in range(1, min(ways, 4) + 1) if sizes[others[-1]] % each == 0)
+        return steps
+
+    def emit(self) -> None:
+        start, statement = self.builder.block, self.statement
+        outer = self.kept[::-1] if self.across is not None and self.along in self.kept else self.kept
+        for block in self._blocks(outer, {}):
+            if self.summed or statement.over_chunk:
+                results = self._sums(block)
+            else:
+                evaluate = self._evaluator(block, None)
+                results = {point: evaluate(point, count, _width(count)) for point, count in self._points(block)}
+            self._store(block, results)
+        self.builder.ret_void()
+        self.entry.branch(start)
+
+    def _blocks(self, axes: Sequence[int], block: Block) -> Iterator[Block]:
+        """Whatever is emitted for a block that it yields stands inside its loops."""
+        if not axes:
+            yield block
+            return
+        axis, step = axes[0], self.steps[axes[0]]
+        whole, rest = divmod(self.statement.sizes[axis], step)
+        if whole == 1:
+            yield from self._blocks(axes[1:], block | {axis: (None, step)})
+        elif whole:
+            with loop(self.builder, INT(whole)) as index:
+                yield from self._blocks(axes[1:], block | {axis: (self.builder.mul(index, INT(step)), step)})
+        if rest:
+            yield from self._blocks(axes[1:], block | {axis: (INT(whole * step), rest)})
+
+    def _points(self, block: Block) -> Iterator[tuple[Point, int]]:
+        """Each with the number of lanes that it fills."""
+        lengths = [block[axis][1] if axis in block else 1 for axis in range(self.along + 1)]
+        for point in product(*map(range, lengths[:-1]), range(0, lengths[-1], LANES)):
+            yield point, min(LANES, lengths[-1] - point[-1])
+
+    def _sums(self, outer: Block) -> dict[Point, Lanes]:
+        builder, statement = self.builder, self.statement
+        nothing, combine = 0.0 if statement.combine == "add" else -math.inf, _SHORT[statement.combine]
+        largest = outer | {axis: (None, min(self.steps[axis], statement.sizes[axis])) for axis in self.summed}
+        cells: dict[Point, Any] = {}
+        for point, count in self._points(largest):
+            kind = ir.VectorType(FLOAT, self.width if self.along in self.summed else _width(count))
+            builder.store(kind([nothing] * kind.count), cells.setdefault(point, self.entry.alloca(kind)))
+        with loop(builder, self.arguments[-1] if statement.over_chunk else INT(1)) as time:
+            for block in self._blocks(self.summed, outer):
+                evaluate = self._evaluator(block, time if statement.over_chunk else None)
+                for point, count in self._points(block):
+                    before = Lanes(builder, builder.load(cells[point]))
+                    value = evaluate(point, count, width := before.value.type.count)
+                    if count < width and self.along in self.summed:
+                        value = self._shuffled(
+                            value, value.like(nothing), [i if i < count else width + i for i in range(width)]
+                        )
+                    builder.store(combine(before, value).value, cells[point])
+        results: dict[Point, Lanes] = {}
+        for point, cell in cells.items():
+            own, value = (
+                tuple(at * (axis in self.kept) for axis, at in enumerate(point)),
+                Lanes(builder, builder.load(cell)),
+            )
+            results[own] = combine(results[own], value) if own in results else value
+        return results
+
+    def _store(self, block: Block, results: dict[Point, Lanes]) -> None:
+        out, base = self.statement.out, self._base(self.statement.out, block, None)
+        parts: list[tuple[Point, int | None, int, Lanes]]
+        if self.along in self.kept:
+            parts = [(point, self.along, count, results[point]) for point, count in self._points(block)]
+        else:
+            parts = [(min(results), self.across, len(results), self._totals(list(results.values())))]
+        for point, axis, count, value in parts:
+            if self.statement.adds:
+                value = value + self._load(out, base, point, axis, count, value.value.type.count)
+            if count > 1 and self._is_contiguous(out, axis):
+                part = self._shuffled(value, value, range(count)).value
+                self.builder.store(
+                    part, self.builder.bitcast(self._address(out, base, point), part.type.as_pointer()), align=4
+                )
+                continue
+            for lane in range(count):
+                number = self.builder.extract_element(value.value, INT32(lane))
+                self.builder.store(number, self._address(out, base, _moved(point, axis, lane)))
+
+    def _totals(self, vectors: list[Lanes]) -> Lanes:
+        """Lane i is the total of vector i. Neighbours are paired within groups of four lanes, then the groups."""
+        width, combine = self.width, _SHORT[self.statement.combine]
+        in_groups = [side + group + i for group in range(0, width, 4) for side in (0, width) for i in (0, 2)]
+        of_groups = [group + i for group in range(0, 2 * width, 8) for i in range(4)]
+        for level in range(int(math.log2(width))):
+            even, shift = (in_groups, 1) if level < 2 else (of_groups, 4)
+            pairs, odd = zip(vectors[::2], [*vectors[1::2], vectors[-1]], strict=False), [i + shift for i in even]
+            vectors = [combine(self._shuffled(a, b, even), self._shuffled(a, b, odd)) for a, b in pairs]
+        return vectors[0]
+
+    def _evaluator(self, block: Block, time: Any) -> Callable[[Point, int, int], Lanes]:
+        """What the points of a block share is emitted once."""
+        instructions, known, bases = self.statement.instructions, dict[Any, Lanes](), dict[int, Any]()
+
+        def evaluate(point: Point, count: int, width: int) -> Lanes:
+            values: list[Lanes] = []
+            for place, (op, *operands) in enumerate(instructions):
+                if (key := (place, width, *(point[axis] for axis in self.moving[place]))) in known:
+                    pass
+                elif op == "number":
+                    known[key] = Lanes(self.builder, ir.VectorType(FLOAT, width)([operands[0]] * width))
+                elif op == "position":
+                    known[key] = self._position(operands[0], block, point, width)
+                elif op == "load":
+                    bases[place] = bases.get(place) or self._base(operands[0], block, time)
+                    known[key] = self._load(operands[0], bases[place], point, self.along, count, width)
+                else:
+                    known[key] = self._function(op, [values[each] for each in operands])
+                values.append(known[key])
+            return values[-1]
+
+        return evaluate
+
+    def _function(self, op: str, operands: list[Lanes]) -> Lanes:
+        if op in _SHORT:
+            return _SHORT[op](*operands)
+        module, kind = self.builder.module, operands[0].value.type
+        if (name := f"{op}.{kind.count}") not in module.globals:
+            function = _internal(module, name, kind, [kind] * len(operands), op not in _BY_LIBRARY)
+            builder = ir.IRBuilder(function.append_basic_block())
+            x, *others = (Lanes(builder, each) for each in function.args)
+            builder.ret((x.by_library(f"{op}f", *others) if op in _BY_LIBRARY else getattr(elementary, op)(x)).value)
+        return operands[0].like(self.builder.call(module.globals[name], [each.value for each in operands]))
+
+    def _offset(self, access: Access, block: Block) -> Any:
+        offset = INT(access.offset)
+        for axis, (start, _) in block.items():
+            if start is not None and access.moves_with(axis):
+                stride = (
+                    self.arguments[3 * access.pointer + 1] if axis == access.row_axis else INT(access.strides[axis])
+                )
+                offset = self.builder.add(offset, self.builder.mul(start, stride))
+        return offset
+
+    def _base(self, access: Access, block: Block, time: Any) -> Any:
+        pointer, _, by_step = self.arguments[3 * access.pointer :][:3]
+        pointer = pointer if time is None else self.builder.gep(pointer, [self.builder.mul(time, by_step)])
+        return self.builder.gep(pointer, [self._offset(access, block)])
+
+    def _address(self, access: Access, base: Any, point: Point) -> Any:
+        if access.row_axis is not None and point[access.row_axis]:
+            base = self.builder.gep(
+                base, [self.builder.mul(INT(point[access.row_axis]), self.arguments[3 * access.pointer + 1])]
+            )
+        offset = sum(map(operator.mul, point, access.strides))
+        return self.builder.gep(base, [INT(offset)]) if offset else base
+
+    def _position(self, access: Access, block: Block, point: Point, width: int) -> Lanes:
+        first = self._repeated(self.builder.sitofp(self._offset(access, block), FLOAT), width)
+        offset = sum(map(operator.mul, point, access.strides))
+        return first + first.value.type([float(offset + lane * access.strides[-1]) for lane in range(width)])
+
+    def _is_contiguous(self, access: Access, axis: int | None) -> bool:
+        return axis is not None and access.strides[axis] == 1
+
+    def _load(self, access: Access, base: Any, point: Point, axis: int | None, count: int, width: int) -> Lanes:
+        """`count` numbers along an axis. The other lanes hold no more than copies."""
+        builder = self.builder
+        if count > 1 and self._is_contiguous(access, axis):
+            address = builder.bitcast(self._address(access, base, point), ir.VectorType(FLOAT, count).as_pointer())
+            part = Lanes(builder, builder.load(address, align=4))
+            return self._shuffled(part, part, [lane if lane < count else None for lane in range(width)])
+        vector = self._repeated(builder.load(self._address(access, base, point)), width)
+        for lane in range(1, count if axis is not None and access.moves_with(axis) else 1):
+            number = builder.load(self._address(access, base, _moved(point, axis, lane)))
+            vector = vector.like(builder.insert_element(vector.value, number, INT32(lane)))
+        return vector
+
+    def _repeated(self, number: Any, width: int) -> Lanes:
+        empty = ir.VectorType(FLOAT, width)(ir.Undefined)
+        first = self.builder.insert_element(empty, number, INT32(0))
+        return Lanes(self.builder, self.builder.shuffle_vector(first, empty, ir.VectorType(INT32, width)(None)))
+
+    def _shuffled(self, first: Lanes, second: Lanes, lanes: Sequence[int | None]) -> Lanes:
+        if list(lanes) == list(range(first.value.type.count)):
+            return first
+        mask = ir.VectorType(INT32, len(lanes))([each or 0 for each in lanes])
+        return first.like(self.builder.shuffle_vector(first.value, second.value, mask))
+
+
+def _width(count: int) -> int:
+    """Of the narrowest vector that has so many lanes."""
+    return max(4, 1 << (count - 1).bit_length())
+
+
+def _moved(point: Point, axis: int | None, by: int) -> Point:
+    return tuple(at + by * (each == axis) for each, at in enumerate(point))

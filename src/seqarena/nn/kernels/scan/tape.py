@@ -1,0 +1,184 @@
+"""A record of the PyTorch calls of one step, which is made on every call of `scan` and is the key to its kernels.
+
+Calls that depend on neither the state nor the inputs are left out: their results, like weights, are the *constants*.
+So whatever a step computes from its weights alone is computed once, by PyTorch.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+
+from seqarena.nn.kernels.scan.refusal import CannotCompile, Line, current_line
+
+_PLAIN = (
+    int,
+    bool,
+    str,
+    type(None),
+    type(...),
+    torch.dtype,
+    torch.device,
+    torch.memory_format,
+    torch.layout,
+    np.generic,
+)
+_QUESTIONS = {
+    "shape", "size", "dim", "ndim", "ndimension", "numel", "__len__", "dtype", "device", "layout", "is_cpu", "is_cuda",
+    "is_floating_point", "is_complex", "is_nested", "is_sparse", "result_type", "__hash__",
+}  # fmt: skip
+_FACTORIES = {"zeros", "ones", "empty", "full"}  # recorded, as a step may go on to write into them
+_ARITHMETIC = {"add", "sub", "mul", "div", "__rsub__", "__rdiv__"}
+_HIDDEN_EFFECTS = {"as_strided", "requires_grad_", "detach_", "grad", "set_", "__set__"}
+
+
+class Step(NamedTuple):
+    """Tensors are numbered as they appear: from 0 up the state, inputs and results; from −1 down the constants."""
+
+    calls: tuple[tuple[Callable[..., Any], Any, tuple[int, ...]], ...]
+    """Each function, its arguments with holes for tensors, and the tensors' numbers."""
+    results: tuple[int, ...]
+    """The outputs, and then the next state."""
+
+    def replay(
+        self, given: Sequence[Tensor], constants: Sequence[Tensor], before: Callable[[int], None] = lambda place: None
+    ) -> list[Tensor]:
+        values = list(given)
+
+        def tensors(numbers: tuple[int, ...]) -> Iterator[Tensor]:
+            return iter([values[number] if number >= 0 else constants[~number] for number in numbers])
+
+        for place, (function, frozen, numbers) in enumerate(self.calls):
+            before(place)
+            arguments, keywords = _thawed(frozen, tensors(numbers))
+            values += _tensors_in(function(*arguments, **dict(keywords)))
+        return list(tensors(self.results))
+
+
+class Tape(TorchFunctionMode):
+    """The step runs as it would without it. `known` has the ids of the tensors that were there before."""
+
+    def __init__(self, given: Sequence[Tensor], known: set[int]) -> None:
+        super().__init__()
+        self.constants: list[Tensor] = []
+        self.lines: list[Line] = []
+        self._calls: list[Any] = []
+        self._numbers = {id(each): number for number, each in enumerate(given)}
+        self._constant_numbers: dict[int, int] = {}
+        self._values, self._known, self._made = list(given), known, list[Tensor]()  # held, so that no id comes twice
+        self._has_gradients = torch.is_grad_enabled()
+        self._refusal: CannotCompile | None = None
+
+    def finish(self, results: Sequence[Tensor]) -> Step:
+        if self._refusal:
+            raise self._refusal
+        return Step(tuple(self._calls), tuple(map(self._number, results)))
+
+    def __torch_function__(self, function: Any, types: Any, arguments: Any = (), keywords: Any = None) -> Any:
+        keywords = keywords or {}
+        name = function.__name__ if function.__name__ != "__get__" else function.__self__.__name__
+        if self._refusal or name in _QUESTIONS:
+            return function(*arguments, **keywords)
+        tensors: list[Tensor] = []
+        try:
+            frozen = _frozen((_lifted(arguments, self._made_here) if name in _ARITHMETIC else arguments,
+                              tuple(keywords.items())), tensors)  # fmt: skip
+        except CannotCompile as refusal:
+            self._refusal = CannotCompile(refusal.reason, current_line())
+            return function(*arguments, **keywords)
+        varies = name in _FACTORIES or not self._numbers.keys().isdisjoint(map(id, tensors))
+        generator = None if varies else torch.get_rng_state()
+        result = function(*arguments, **keywords)
+        try:
+            if generator is None:
+                self._record(function, name, frozen, tensors, result)
+            elif not torch.equal(generator, torch.get_rng_state()):
+                raise CannotCompile("draws random numbers")
+            else:
+                self._leave_out(name, keywords, tensors, result)
+        except CannotCompile as refusal:
+            self._refusal = CannotCompile(refusal.reason, current_line())
+        return result
+
+    def _record(self, function: Any, name: str, frozen: Any, tensors: list[Tensor], result: Any) -> None:
+        results = _tensors_in(result)
+        if name in _HIDDEN_EFFECTS:
+            raise CannotCompile(f"uses {name}")
+        if not results and name != "__setitem__":
+            raise CannotCompile(f"hands a tensor's values to Python ({name}). For a branch, use torch.where")
+        if torch.is_grad_enabled() != self._has_gradients:
+            raise CannotCompile("switches gradients off or on, as an autograd.Function does. Use detach()")
+        if torch.is_autocast_enabled("cpu"):
+            raise CannotCompile("runs under autocast")
+        self._calls.append((function, frozen, tuple(map(self._number, tensors))))
+        self.lines.append(current_line())
+        for each in results:
+            self._numbers[id(each)] = len(self._values)
+            self._values.append(each)
+
+    def _leave_out(self, name: str, keywords: dict[str, Any], tensors: list[Tensor], result: Any) -> None:
+        in_place = (name.endswith("_") and not name.endswith("__")) or name.startswith("__i") or keywords.get("inplace")
+        if tensors and (result is None or "out" in keywords or (in_place and result is tensors[0])):
+            raise CannotCompile("changes a tensor from outside it")
+        for each in tensors:
+            self._require_known(each)
+        for each in _tensors_in(result):
+            self._made_here(each)
+
+    def _made_here(self, tensor: Tensor) -> Tensor:
+        self._known.add(id(tensor))
+        self._made.append(tensor)
+        return tensor
+
+    def _number(self, tensor: Tensor) -> int:
+        if (number := self._numbers.get(id(tensor), self._constant_numbers.get(id(tensor)))) is None:
+            self._require_known(tensor)
+            number = self._constant_numbers[id(tensor)] = ~len(self.constants)
+            self.constants.append(tensor)
+        return number
+
+    def _require_known(self, tensor: Tensor) -> None:
+        if id(tensor) not in self._known:
+            raise CannotCompile("uses a tensor that comes from outside PyTorch's own functions, as from TorchScript")
+
+
+def _lifted(arguments: tuple[Any, ...], made_here: Callable[[Tensor], Tensor]) -> tuple[Any, ...]:
+    """A factor or a term becomes a constant, so that one which follows a schedule needs no further compiling."""
+    if len(arguments) == 2 and type(arguments[1]) is float and getattr(arguments[0], "dtype", None) is torch.float32:
+        return arguments[0], made_here(torch.scalar_tensor(arguments[1], dtype=torch.float32, device="cpu"))
+    return arguments
+
+
+def _tensors_in(result: Any) -> Sequence[Tensor]:
+    if isinstance(result, Tensor):
+        return (result,)
+    return result if isinstance(result, tuple | list) and all(isinstance(each, Tensor) for each in result) else ()
+
+
+def _frozen(value: Any, tensors: list[Tensor]) -> Any:
+    """Hashable, and equal only for the same types and values. Tensors leave a hole, and go into the list."""
+    if isinstance(value, Tensor):
+        return tensors.append(value)
+    if isinstance(value, tuple | list):
+        return list if isinstance(value, list) else tuple, *[_frozen(each, tensors) for each in value]
+    if isinstance(value, float):
+        return float, value.hex()
+    if isinstance(value, _PLAIN):
+        return type(value), value
+    if isinstance(value, slice):
+        return slice, *[_frozen(each, tensors) for each in (value.start, value.stop, value.step)]
+    raise CannotCompile("draws random numbers" if isinstance(value, torch.Generator) else
+                        f"passes PyTorch a value of type {type(value).__name__}")  # fmt: skip
+
+
+def _thawed(frozen: Any, tensors: Iterator[Tensor]) -> Any:
+    if frozen is None:
+        return next(tensors)
+    kind, *parts = frozen
+    if kind in (tuple, list, slice):
+        items = [_thawed(each, tensors) for each in parts]
+        return slice(*items) if kind is slice else kind(items)
+    return float.fromhex(parts[0]) if kind is float else parts[0]
