@@ -5,6 +5,7 @@ import copy
 import pytest
 import torch
 from torch import nn
+from torch._dynamo.testing import CompileCounterWithBackend
 from torch.testing import assert_close
 
 import seqarena.nn
@@ -70,6 +71,20 @@ def test_it_equals_its_loop_also_as_one_compiled_graph(name, compiled):
     kernel, loop, arguments = case(name)
     kernel = torch.compile(kernel, fullgraph=True, backend="aot_eager") if compiled else kernel
     assert_close(with_gradients(kernel, arguments), with_gradients(loop, arguments), atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", functional.__all__)
+def test_one_compiled_graph_serves_any_length(name):
+    (kernel, _, arguments), counter = case(name), CompileCounterWithBackend("aot_eager")
+    compiled = torch.compile(lambda *given: kernel(*given), fullgraph=True, backend=counter)
+    torch.compiler.reset()
+    for length in (7, 6, 70, 33):
+        given = [
+            torch.rand(BATCH, length, *each.shape[2:]) * each.mean() if each.ndim > 2 else each for each in arguments
+        ]
+        assert_close(with_gradients(compiled, given), with_gradients(kernel, given), atol=1e-4, rtol=1e-4)
+    assert counter.frame_count == 2  # the second has the length as a variable
 
 
 @pytest.mark.parametrize("name", functional.__all__)

@@ -215,9 +215,10 @@ def _carried(predictor: Predictor, length: int, device: torch.device) -> Flat:
     try:
         size = carried_bytes(predictor, length, device)
     except UnseenState as error:
-        return {"not_decoded": str(error)}
-    untimed = "it has no step(x, state) that could be timed, and its state's size is that of what its scans carry"
-    return {} if size is None else {"state_bytes": size, "not_decoded": untimed}
+        return {} if predictor.steps else {"not_decoded": str(error)}
+    if size is None or predictor.steps:  # whose fault is then still the reason
+        return {"state_bytes": size}
+    return {"state_bytes": size, "not_decoded": "it has no step(x, state) to time; its state is what its scans carry"}
 
 
 def _described(error: Exception) -> str:

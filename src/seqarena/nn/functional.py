@@ -15,12 +15,15 @@ from seqarena.nn.kernels import fft_convolution as _fft_convolution
 from seqarena.nn.kernels import linear_attention as _linear_attention
 from seqarena.nn.kernels import linear_scan as _linear_scan
 from seqarena.nn.kernels import selective_scan as _selective_scan
+from seqarena.nn.kernels.opaque import can_be_opaque, opaque, should_be_opaque
+from seqarena.nn.kernels.precision import exact
 from seqarena.nn.kernels.shapes import ShapeError, Shapes
 from seqarena.nn.kernels.watching import Recurrence, state_watcher
 
 __all__ = ["fft_convolution", "linear_attention", "linear_scan", "selective_scan"]
 
 
+@can_be_opaque
 def linear_attention(
     q: Float[Tensor, "batch length #head key"],
     k: Float[Tensor, "batch length #head key"],
@@ -41,6 +44,9 @@ def linear_attention(
     if isinstance(log_decay, Tensor) and isinstance(v, Tensor) and log_decay.shape == v.shape[:3]:
         log_decay = log_decay[..., None]
     _SHAPES["linear_attention"].check(q, k, v, log_decay, beta, state)
+    if should_be_opaque():
+        state = exact(v.new_zeros(v.shape[0], v.shape[2], k.shape[3], v.shape[3]) if state is None else state)
+        return opaque("linear_attention", ("v", "state"), q=q, k=k, v=v, log_decay=log_decay, beta=beta, state=state)
 
     def recurrence(state: Any, q: Tensor, k: Tensor, v: Tensor, log_decay: Any, beta: Any) -> tuple[Tensor, Tensor]:
         return _linear_attention.linear_attention(q, k, v, log_decay, beta, state)
@@ -48,6 +54,7 @@ def linear_attention(
     return _run("linear_attention", recurrence, state, q, k, v, log_decay, beta)
 
 
+@can_be_opaque
 def linear_scan(
     a: Inexact[Tensor, "#batch #length #channel"],
     x: Inexact[Tensor, "batch length channel"],
@@ -62,6 +69,9 @@ def linear_scan(
     _SHAPES["linear_scan"].check(a, x, state)
     given = [each.dtype for each in (a, x, state) if each is not None]
     dtype = reduce(torch.promote_types, given, torch.float32)
+    if should_be_opaque():
+        state = (torch.zeros_like(x[:, 0]) if state is None else state).to(dtype)
+        return opaque("linear_scan", ("x", "state"), a=a, x=x.to(dtype) if dtype.is_complex else x, state=state)
 
     def recurrence(state: Tensor | None, a: Tensor, x: Tensor) -> tuple[Tensor, Tensor]:
         h = _linear_scan.linear_scan(a.to(dtype), x.to(dtype), None if state is None else state.to(dtype))
@@ -70,6 +80,7 @@ def linear_scan(
     return _run("linear_scan", recurrence, state, a.expand(x.shape), x)
 
 
+@can_be_opaque
 def selective_scan(
     x: Float[Tensor, "batch length channel"],
     delta: Float[Tensor, "batch length channel"],
@@ -88,6 +99,12 @@ def selective_scan(
     `negative_eigenvalues` the decay is 2 · exp(delta · A) − 1.
     """
     _SHAPES["selective_scan"].check(x, delta, A, B, C, state)
+    if should_be_opaque():
+        state = exact(A.new_zeros(x.shape[0], *A.shape) if state is None else state)
+        return opaque(
+            "selective_scan", ("x", "state"), x=x, delta=delta, A=A, B=B, C=C, state=state,
+            negative_eigenvalues=bool(negative_eigenvalues),
+        )  # fmt: skip
 
     def recurrence(state: Tensor | None, x: Tensor, delta: Tensor, B: Tensor, C: Tensor) -> tuple[Tensor, Tensor]:
         return _selective_scan.selective_scan(x, delta, A, B, C, state, negative_eigenvalues)
@@ -95,6 +112,7 @@ def selective_scan(
     return _run("selective_scan", recurrence, state, x, delta, B, C)
 
 
+@can_be_opaque
 def fft_convolution(
     x: Float[Tensor, "batch length width"], kernel: Float[Tensor, "... width tap"]
 ) -> Float[Tensor, "batch length width"]:
@@ -104,6 +122,8 @@ def fft_convolution(
     """
     _SHAPES["fft_convolution"].check(x, kernel)
     _require_positions("fft_convolution", x)
+    if should_be_opaque():
+        return opaque("fft_convolution", ("x",), x=x, kernel=kernel)[0]
     kernel = kernel[None] if kernel.ndim == 2 else kernel
     if len(kernel) != 1 or not (watcher := state_watcher()):
         return _fft_convolution.fft_convolution(x, kernel)

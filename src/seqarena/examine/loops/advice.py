@@ -24,6 +24,8 @@ from seqarena.nn.layers.linear_rnn.gated_deltanet import GatedDeltaNet
 _ROWS, _LONGEST, _SHORT = 8, 256, 5
 _FEWEST_PASSES, _SECONDS = 2, 0.2  # a timing takes at least both
 _NARROWEST_YARDSTICK = 4
+_GAIN = "On a CPU, seqarena.nn.scan compiles such a loop."
+_NO_GAIN = "So seqarena.nn.scan gains little here. It compiles only on a CPU, and says so if a line prevents that."
 
 
 def check_loops(layers: Iterable[LayerTarget]) -> CheckResult:
@@ -43,7 +45,7 @@ def check_loops(layers: Iterable[LayerTarget]) -> CheckResult:
     elif x.shape[2] >= _NARROWEST_YARDSTICK:
         evidence["built_in_seconds"] = built_in = _seconds(GatedDeltaNet(x.shape[2]).to(x.device), x)
         detail += f", where the built-in gated-deltanet takes {_ms(built_in)}"
-    return CheckResult(None, detail, "On a CPU, seqarena.nn.scan compiles such a loop.", evidence)
+    return CheckResult(None, detail, _NO_GAIN if times and min(times) > 0.8 * seconds else _GAIN, evidence)
 
 
 def _proposal(layer: LayerTarget, loop: Loop, x: Tensor) -> dict[str, Any]:
