@@ -17,6 +17,7 @@ from support import CAUSAL_MODELS, cli, flags, make_model, make_task, record_of
 
 import seqarena
 from seqarena.core.model import ModelInput
+from seqarena.runs.folder import open_run
 from seqarena.tasks.text import recall
 from seqarena.tasks.text.breakdown import Breakdown
 
@@ -223,3 +224,16 @@ def test_a_comparison_gives_a_verdict_on_recall_tokens(text, here):
 
     train(text, "gru", {"task.window": 9}, out="runs")  # with other recall tokens
     assert {each["set"] for each in seqarena.report("runs")["verdicts"]} == {"test"}
+
+
+def test_eval_adds_the_parts_to_the_report_of_a_run_that_was_stored_without(text, here):
+    run = train(text, "gru")
+    stored = open_run(run["path"])
+    stored.folder.write(stored.record.updated(results={"test": stored.record.result}))
+
+    def page():
+        return Path(seqarena.report("runs", formats="json")["report"]).read_text()
+
+    assert "need recall" not in page()
+    seqarena.eval(run["path"], data_dir=text[0])
+    assert "need recall" in page()

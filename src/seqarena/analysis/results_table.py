@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from seqarena.analysis.evaluations import merge_evaluations
 from seqarena.analysis.row import Row
 from seqarena.runs.alignment import aligned
+from seqarena.runs.breakdown import is_breakdown
 from seqarena.runs.folder import slug
 from seqarena.runs.outcome import number
 from seqarena.runs.record import RunRecord
@@ -161,6 +162,11 @@ def _one_for_each_seed(records: Sequence[RunRecord]) -> list[RunRecord]:
     for record in ranked:
         if record.influence:
             chosen[record.spec.seed] = chosen[record.spec.seed].updated(influence=record.influence)
+        own = chosen[record.spec.seed]
+        if parts := {name: each for name, each in record.results.items() if is_breakdown(name)}:
+            chosen[record.spec.seed] = own.updated(
+                results=own.results | parts | own.results
+            )  # if it was stored without
     return [chosen[seed] for seed in sorted(chosen)]
 
 

@@ -97,7 +97,7 @@ def _draw_lines(chart: LineChart) -> Figure:
     _set_x_axis(axes, chart)
     if (trained := chart.trained_up_to) is not None:
         left = min(trained, chart.ticks[0]) / 2
-        extras["training range"] = axes.axvspan(left, trained, color="0.88", lw=0)
+        extras["training range"] = axes.axvspan(left, trained, color="0.92", lw=0, zorder=0)
         axes.set(xlim=(left, None))
     if chart.y_axis == "logarithmic":
         _logarithmic_values(axes)
