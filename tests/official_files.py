@@ -1,6 +1,7 @@
 """Writers of tiny data sets in their official formats and layouts.
 
 Each `write_NAME(data_dir, ...)` writes into the data set's folder under `data_dir` and returns what it wrote, by split.
+`load_text` and `load_tokens` read a corpus back.
 """
 
 import gzip
@@ -10,8 +11,12 @@ import random
 import struct
 import tarfile
 import zipfile
+from types import SimpleNamespace
 
 import numpy as np
+
+from seqarena.datasets.text.corpora import CorpusSplit
+from seqarena.tasks.text.tokenizers import TrainingLexicon
 
 SPLITS = ("train", "valid", "test")
 WORDS = "the cat dog bird sees likes chases a small big red <unk> N quick jumps over lazy fox".split()  # noqa: SIM905
@@ -64,6 +69,15 @@ def parquet_bytes(**columns):
 
 def idx_bytes(array):
     return struct.pack(f">HBB{array.ndim}I", 0, 8, array.ndim, *array.shape) + array.astype(np.uint8).tobytes()
+
+
+def load_text(store, name, split):
+    source = CorpusSplit(store, name, split)
+    return SimpleNamespace(text="".join(source.text.strings()), provenance=source.provenance)
+
+
+def load_tokens(store, name, split, vocabulary):
+    return TrainingLexicon(vocabulary).stream(CorpusSplit(store, name, split))
 
 
 def write_mnist(data_dir, train=100, test=20):

@@ -8,11 +8,11 @@ from collections import Counter
 import numpy as np
 import official_files as files
 import pytest
-from official_files import parquet_bytes, spaced, tar_bytes, write
+from official_files import load_text, load_tokens, parquet_bytes, spaced, tar_bytes, write
 
 from seqarena.datasets.store import DataStore
 from seqarena.datasets.text import corpus_files, token_cache
-from seqarena.datasets.text.corpora import load_text, load_tokens, load_vocabulary
+from seqarena.datasets.text.corpora import load_vocabulary
 from seqarena.datasets.text.vocabulary import Vocabulary
 from seqarena.papers.tcn.readers import lambada, text8
 from seqarena.utils.errors import InputError
@@ -36,7 +36,7 @@ def test_a_worked_example(tmp_path):
     assert vocabulary.counts.tolist() == [3, 2, 1, 1, 0]
     assert (vocabulary.start, vocabulary.unknown, vocabulary.unit, len(vocabulary)) == (1, 4, "word", 5)
     tokens = load_tokens(store, "ptb-word", "test", vocabulary)
-    assert isinstance(tokens.ids, np.memmap)
+    assert isinstance(tokens.ids.base, np.memmap)
     assert (tokens.ids.tolist(), tokens.replaced) == ([2, 4, 0, 4, 1], 1)
     assert (tokens.provenance.origin, tokens.provenance.note) == ("subset", "5 tokens; officially 82,430")
     text = load_text(store, "ptb-word", "test")

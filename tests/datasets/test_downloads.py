@@ -9,14 +9,13 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 from types import SimpleNamespace
 
 import pytest
-from official_files import parquet_bytes, write, zip_bytes
+from official_files import load_text, parquet_bytes, write, zip_bytes
 
 from seqarena.api.data import data
 from seqarena.datasets import download
 from seqarena.datasets.catalog import CATALOGUE
 from seqarena.datasets.entry import Download, on_hub
 from seqarena.datasets.store import DataStore
-from seqarena.datasets.text.corpora import load_text
 from seqarena.utils.errors import InputError
 
 TEXT = "".join(f" line {number} \n" for number in range(100))

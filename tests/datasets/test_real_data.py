@@ -6,10 +6,11 @@ import shutil
 
 import numpy as np
 import pytest
+from official_files import load_text, load_tokens
 
 from seqarena.datasets.catalog import CATALOGUE
 from seqarena.datasets.store import DataStore
-from seqarena.datasets.text.corpora import load_text, load_tokens, load_vocabulary
+from seqarena.datasets.text.corpora import load_vocabulary
 from seqarena.papers.tcn.readers.lambada import load_passages
 from seqarena.papers.tcn.readers.mnist import load_mnist
 from seqarena.papers.tcn.tasks.music import load_jsb, load_nottingham

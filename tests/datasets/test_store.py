@@ -8,11 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import official_files as files
 import pytest
-from official_files import tar_bytes, write
+from official_files import load_text, load_tokens, tar_bytes, write
 
 from seqarena.datasets import prepared
 from seqarena.datasets.store import DataStore
-from seqarena.datasets.text.corpora import load_text, load_tokens, load_vocabulary
+from seqarena.datasets.text.corpora import load_vocabulary
 from seqarena.utils.errors import InputError
 
 
@@ -121,7 +121,7 @@ def test_reopening_neither_reads_nor_hashes_large_files(tmp_path, monkeypatch):
     first = load_tokens(store, "wikitext-103", "train", load_vocabulary(store, "wikitext-103"))
     monkeypatch.setattr(prepared, "checksum_of", lambda path: pytest.fail(f"{path} was hashed"))
     second = load_tokens(store, "wikitext-103", "train", load_vocabulary(store, "wikitext-103"))
-    assert second.ids.filename == first.ids.filename
+    assert second.ids.base.filename == first.ids.base.filename
 
 
 def test_simultaneous_users_prepare_once(tmp_path):

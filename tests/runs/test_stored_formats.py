@@ -225,6 +225,8 @@ def test_the_upgrade_gives_own_data_every_field(data, here):
         "corpus": lambda: "a.txt",
     }[data]()
     stored = open_run(seqarena.run(path, "gru", preset="quick", steps=1, set={"model.width": 4})["path"])
+    for name in ("text", "goal", "separator", "held_out", "tokenizer") * (data == "corpus"):
+        del stored.record.spec.task.settings[name]  # they are neutral, so no upgrade names them
     today = dict(stored.record.spec.task.settings)
     later = {"copies", "rules", "spellings", "extremes", "channels", "standardise", *["unit"] * (data == "texts")}
     later |= {"missing", "baselines", "standard", "forecast", "scaling"}

@@ -107,7 +107,7 @@ def test_the_real_penn_treebank(real_data, stateful, fields):
 class Letters:
     """A tokeniser with a piece for each letter."""
 
-    size, start, prefix = 128, 0, ()
+    size, start, end, prefix, fingerprint = 128, 0, 0, (), ""
 
     def encode(self, text):
         return np.array([ord(letter) for letter in text]), np.arange(1, len(text) + 1)

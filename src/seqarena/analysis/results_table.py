@@ -141,6 +141,8 @@ def varied_keys(mappings: Sequence[Mapping[str, Any]]) -> list[str]:
 def _protocol(record: RunRecord) -> Any:
     spec, point = record.spec, record.setup.sweep
     scored = [spec.data[spec.split].fingerprint, spec.split, spec.limit, record.scoring.metric]
+    if spec.limit and "history" in record.scoring.context:  # so many tokens are another text for each tokeniser
+        scored.append(record.scoring.context.get("tokeniser"))
     return [spec.task.name, spec.task.version, record.scoring.protocol, *scored, point and point.model_dump()]
 
 

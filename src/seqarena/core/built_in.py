@@ -4,9 +4,9 @@ from seqarena.core.wing import Entry, Wing
 
 TASKS = {
     "adding": Entry("tasks.adding:Adding", "Add the two marked numbers of a long sequence (generated)"),
-    "ptb-char": Entry("tasks.text.language_modelling:PtbChar", "Predict the next character of the Penn Treebank"),
-    "wikitext-103": Entry("tasks.text.language_modelling:WikiText103", "Predict the next word of Wikipedia articles"),
-    "enwik8": Entry("tasks.text.language_modelling:Enwik8", "Predict the next subword of 100 MB of Wikipedia"),
+    "ptb-char": Entry("tasks.text.corpora:PtbChar", "Predict the next character of the Penn Treebank"),
+    "wikitext-103": Entry("tasks.text.corpora:WikiText103", "Predict the next word of Wikipedia articles"),
+    "enwik8": Entry("tasks.text.corpora:Enwik8", "Predict the next subword of 100 MB of Wikipedia"),
     "mqar": Entry("tasks.probes.recall:Mqar", "Recall the value of each of many keys (generated)"),
     "selective-copy": Entry("tasks.probes.recall:SelectiveCopy", "Copy tokens that lie among blanks (generated)"),
     "induction": Entry("tasks.probes.recall:Induction", "Recall the token that followed a trigger (generated)"),

@@ -48,6 +48,8 @@ class Tokenizer(Protocol):
 
     def decode(self, ids: Sequence[int]) -> str: ...
 
+    def byte_sizes(self) -> Int64[ndarray, " size"]: ...
+
 
 class PairTokenizer(Protocol):
     """Cuts one text, or two, into one row for an encoder."""
@@ -256,6 +258,14 @@ class Task(ABC, Generic[S]):
     def training_range(self) -> dict[str, int]:
         """For sets named `split/key=value`: the highest value of each key that training has seen."""
         return {}
+
+    def borrowed(self) -> str | None:
+        """A hash of what its settings only name, such as a tokeniser's file."""
+        return None
+
+    def passes_after(self, targets: int) -> float | None:
+        """On text: how often training that has scored so many has gone through its split."""
+        return None
 
     def selection(self) -> str:
         """A sentence for the report, where validation is not simply more of what is tested."""

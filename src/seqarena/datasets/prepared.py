@@ -41,14 +41,15 @@ def writing(cache: Path, target: Path) -> Iterator[None]:
 
 
 def prepare(
-    cache: Path, label: str, sources: Sequence[Path], build: Callable[[Path], None], resumes: bool = False
+    cache: Path, label: str | Path, sources: Sequence[Path], build: Callable[[Path], None], resumes: bool = False
 ) -> Path:
     """The folder that `build` filled from `sources`. It is built again if they change or it is damaged.
 
     `label` is `data set/what`, and must name everything besides the sources that the result depends on.
     A `build` that `resumes` is given what an interrupted one has left of the same sources.
     """
-    entry = cache / "prepared" / f"{label}-{fingerprint(*(bytes(source.resolve()) for source in sources))}"
+    place = f"-{fingerprint(*(bytes(source.resolve()) for source in sources))}" if sources else ""
+    entry = cache / "prepared" / f"{label}{place}"
     stamp = _stamp(sources)
     if _is_intact(entry, stamp):
         return entry
@@ -77,8 +78,8 @@ def prepare(
 def drop_damaged(cache: Path, data_set: str) -> int:
     """Hash every prepared entry of a data set in full, and delete those that have changed."""
     dropped = 0
-    for entry in (cache / "prepared" / data_set).glob("[!.]*"):
-        if not _is_intact(entry, stamp=None):
+    for entry in sorted((cache / "prepared" / data_set).rglob("[!.]*")):  # one may hold what was made from it
+        if entry.is_dir() and not _is_intact(entry, stamp=None):
             with writing(cache, entry):
                 shutil.rmtree(entry, ignore_errors=True)
             dropped += 1
@@ -121,7 +122,9 @@ def _is_intact(entry: Path, stamp: str | None) -> bool:
         if stamp not in (None, manifest["stamp"]):
             return False
         for name, (size, time, checksum) in manifest["files"].items():
-            untouched = stamp is not None and size > _SMALL_BYTES and _size_and_time(entry / name) == (size, time)
+            untouched = (
+                stamp is not None and not 0 < size <= _SMALL_BYTES and _size_and_time(entry / name) == (size, time)
+            )
             if not untouched and checksum_of(entry / name) != checksum:
                 return False
     except (OSError, ValueError, KeyError, TypeError, AttributeError):

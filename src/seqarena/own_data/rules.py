@@ -5,7 +5,8 @@ A run stores the number of its rules. Nothing but this file reads that number; t
 1. Formats, and the roles of columns, are told by their names alone. A missing value is an error, and nothing is
    searched for copies, marks of missing values, misspelt labels or inputs that give the target away.
 2. Has all of that (`by_content`), but tidies running text, takes one file a split, and goes on where 3 stops.
-3. Today's (`strict`): it reads text as it stands, and refuses to pass data over or to score on too little.
+3. Today's (`strict`): it reads text as it stands, knows documents and token ids, and refuses to pass data over or to
+   score on too little.
 """
 
 import unicodedata
@@ -17,6 +18,7 @@ from numpy import ndarray
 
 from seqarena.core.config import STORED_ONLY, Config
 from seqarena.datasets.text.copies import SHORTEST_LINE, Copies
+from seqarena.datasets.text.stored_text import Text
 from seqarena.own_data.tables.cells.numbers import is_number
 from seqarena.own_data.tables.table import Table
 
@@ -50,10 +52,10 @@ def tidied(text: str) -> str:
     return "".join(f"{line}\n" for line in map(str.rstrip, unicodedata.normalize("NFC", text).split("\n")) if line)
 
 
-def repeated_lines(text: str, others: Sequence[str]) -> Copies:
+def repeated_lines(stored: Text, others: Sequence[Text]) -> Copies:
     """All that counts as a copy in tidied text."""
-    seen = {hash(line) for other in others for line in other.split("\n") if len(line) >= SHORTEST_LINE}
-    lines = text.split("\n")
+    lines, *others_lines = ("".join(text.strings()).split("\n") for text in (stored, *others))
+    seen = {hash(line) for other in others_lines for line in other if len(line) >= SHORTEST_LINE}
     spans = pairwise(accumulate((len(line) + 1 for line in lines), initial=0))
     return Copies([span for line, span in zip(lines, spans, strict=True) if hash(line) in seen], by_nature=True)
 

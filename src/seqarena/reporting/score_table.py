@@ -58,12 +58,24 @@ def score_notes(table: ResultsTable) -> Iterator[str]:
     yield from dict.fromkeys(record.scoring.selection for record in records if record.scoring.selection)
     marked = ((split, data) for r in records for split, data in (r.training.data | r.spec.data).items() if data.note)
     yield from dict.fromkeys(f"The {split} data is marked {data.origin}: {data.note}." for split, data in marked)
+    yield from _passes(table)
     for row in table.rows:
         yield from _row_notes(row, table.metric)
     if reaches := [f"{row.label} {span}" for row in table.rows if (span := _influence_span(row))]:
         spans = "; ".join(reaches)
         yield f"Furthest input with {_MIN_SHARE:.0%} of the strongest influence, in positions back: {spans}."
     yield from published.citation(table)
+
+
+def _passes(table: ResultsTable) -> Iterator[str]:
+    each = {row.label: [r.cost.passes for r in row.records if r.cost.passes] for row in table.rows}
+    spelt = {label: f"{float(f'{fmean(own):.2g}'):,g}" for label, own in each.items() if own}
+    if spelt:
+        is_shared = len(spelt) == len(each) and len({*spelt.values()}) == 1
+        counts = (
+            next(iter(spelt.values())) if is_shared else "; ".join(f"{label} {count}" for label, count in spelt.items())
+        )
+        yield f"Passes over the training text: {counts}."
 
 
 def _about_intervals(table: ResultsTable) -> str:

@@ -60,6 +60,8 @@ class Cost(RecordPart):
     """Those taken. Under a budget in seconds, the recipe does not say."""
     train_targets: int = 0
     """How many targets training has scored: a budget that batch sizes and strides cannot disguise."""
+    passes: float | None = None
+    """How often that went through the training split of a text."""
     train_seconds: float = 0.0
     """In training steps alone, over all resumptions."""
     eval_seconds: float = 0.0

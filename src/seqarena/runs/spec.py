@@ -37,6 +37,8 @@ class Spec(RecordPart):
     """Theirs, since a run that is trained again on another machine keeps its id."""
     started_from: str | None = None
     """A hash of the weights of the run that training went on from."""
+    borrowed: str | None = None
+    """A hash of what the task's settings only name, such as a tokeniser's file."""
     revision: int = 1
     """Tells apart the runs of one output folder that would have the same id: those of other code, above all."""
     neutral: list[str] = []
@@ -51,7 +53,9 @@ class Spec(RecordPart):
         marks = {"neutral": at_neutral(settings), "inactive": [*task.inactive(), *stored_only(kind)]}
         fields |= {mark: [*(f"task.{own}" for own in names), *fields.get(mark, ())] for mark, names in marks.items()}
         own = Component(name=name, version=version, settings=settings.model_dump(mode="json"))
-        return cls(task=own, data={split: task.provenance(split) for split in splits}, **fields)
+        return cls(
+            task=own, data={split: task.provenance(split) for split in splits}, borrowed=task.borrowed(), **fields
+        )
 
     @property
     def sections(self) -> dict[str, dict[str, Any]]:
@@ -67,6 +71,7 @@ class Spec(RecordPart):
     def frame(self) -> str:
         """All that must be the same besides the settings."""
         apart: dict[str, Any] = dict.fromkeys(("train", "revision", "neutral", "inactive"), True)
+        apart |= {} if self.borrowed else {"borrowed": True}
         return json.dumps(
             self.model_dump(exclude=apart | {"task": {"settings"}, "model": {"settings"}}), sort_keys=True
         )

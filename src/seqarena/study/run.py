@@ -177,6 +177,7 @@ class Run:
             cost = Cost(
                 steps=log.step,
                 train_targets=log.targets,
+                passes=self.plan.task.passes_after(log.targets),
                 train_seconds=log.train_seconds,
                 eval_seconds=log.eval_seconds,
             )

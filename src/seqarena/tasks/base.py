@@ -17,8 +17,11 @@ from seqarena.core.provenance import Provenance
 from seqarena.core.registry import SPLITS
 from seqarena.core.task import BatchRequest, Task
 from seqarena.utils.hashing import fingerprint
+from seqarena.utils.rolling_hash import ODD
 
 Indices = Int64[ndarray, " batch"]
+
+_FEISTEL_ROUNDS = 4
 
 
 @lru_cache(maxsize=4)
@@ -30,6 +33,21 @@ def shuffled(request: BatchRequest, size: int) -> Indices:
     """A step's share of an endless run of shuffled epochs. A batch may span the end of one."""
     epochs, offsets = np.divmod(request.step * request.size + np.arange(request.size), size)
     return np.concatenate([epoch_order(request.seed, int(e), size)[offsets[epochs == e]] for e in np.unique(epochs)])
+
+
+def shuffled_without_memory(request: BatchRequest, size: int) -> Indices:
+    """The same for more than is worth listing: a Feistel network, repeated until its result is in range."""
+    epochs, places = np.divmod(request.step * request.size + np.arange(request.size, dtype=np.uint64), np.uint64(size))
+    half, keys = np.uint64((size.bit_length() + 1) // 2), (epochs + np.uint64(1)) * ODD ^ np.uint64(request.seed)
+    waiting = np.ones(request.size, bool)
+    while waiting.any():
+        left, right = np.divmod(places, np.uint64(1) << half)
+        for turn in range(_FEISTEL_ROUNDS):
+            mixed = (right ^ keys * ODD + np.uint64(turn)) * ODD
+            left, right = right, left ^ (mixed ^ mixed >> np.uint64(32)) * ODD >> np.uint64(64) - half
+        places = np.where(waiting, left << half | right, places)
+        waiting &= places >= size
+    return places.astype(np.int64)
 
 
 def in_order(size: int, batch_size: int, limit: int | None) -> Iterator[Indices]:

@@ -1,15 +1,18 @@
 """Notes, warnings and progress. All go to standard error, so that standard output can be JSON."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sized
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
 from seqarena.utils import torchrun
 from seqarena.utils.watchdog import WATCHDOG
+
+Block = TypeVar("Block", bound=Sized)
 
 _SECONDS_BETWEEN_LOG_LINES = 30.0
 _WARNING = "Warning: "
@@ -99,6 +102,12 @@ class Bar:
         elif (now := time.monotonic()) - self._logged >= _SECONDS_BETWEEN_LOG_LINES:
             self._logged = now
             note(f"{self.description}: {self._position(now - self._started)}  {self.status}".rstrip())
+
+    def through(self, blocks: Iterable[Block]) -> Iterator[Block]:
+        """Advance by each one's length."""
+        for block in blocks:
+            yield block
+            self.advance(len(block))
 
     def _position(self, elapsed: float) -> str:
         if not self.total or not self._advanced:

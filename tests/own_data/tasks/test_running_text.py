@@ -20,9 +20,8 @@ from support import Lookup, cli, score
 import seqarena
 from seqarena import InputError
 from seqarena.analysis.miscounts import MISCOUNTED
-from seqarena.core.provenance import Provenance
-from seqarena.datasets.text import copies
-from seqarena.datasets.text.corpora import CorpusText
+from seqarena.datasets.text import copies, copy_hashes
+from seqarena.datasets.text.stored_text import Piece
 from seqarena.datasets.text.vocabulary import Vocabulary
 from seqarena.runs.folder import open_run
 from seqarena.tasks.text.tokenizers import SubwordLexicon, TrainingLexicon
@@ -95,21 +94,23 @@ def test_words_pay_for_their_blanks_and_unknown_ones_for_their_letters():
 class Careless:
     """A tokeniser that folds case, drops tabs, and has one token for all that is not a or a space."""
 
-    size, start, prefix = 3, 0, ()
+    size, start, end, prefix, fingerprint = 3, 0, 0, (), ""
 
     def encode(self, text):
         kept = [(place, letter.lower()) for place, letter in enumerate(text) if letter != "\t"]
         return np.array(["a ".find(letter) % 3 for _, letter in kept]), np.array([place + 1 for place, _ in kept])
+
+    def ids_of(self, texts):
+        return [self.encode(text)[0] for text in texts]
 
     def decode(self, ids):
         return "".join("a ?"[index] for index in ids)
 
 
 def spelling_of(lexicon, text):
-    stream = lexicon.stream_of(CorpusText(text, Provenance(origin="own", fingerprint="")))
-    facts = stream.facts(np.arange(len(stream.ids)))
+    facts = lexicon.facts_of([Piece(text)])
     assert facts["bytes"].sum() == len(text.encode())
-    return tuple(stream.ids), sum(facts[name].sum() for name in ("escape", "spelling") if name in facts)
+    return tuple(lexicon.ids_of([text])[0]), sum(facts[name].sum() for name in ("escape", "spelling") if name in facts)
 
 
 @pytest.mark.parametrize(
@@ -133,7 +134,7 @@ def test_texts_with_the_same_tokens_share_their_probability(lexicon):
 
 
 def test_a_tokeniser_pays_for_what_it_does_not_give_back_and_for_nothing_else():
-    lexicon = SubwordLexicon(Careless(), "word")
+    lexicon = SubwordLexicon(Careless(), None)
     assert spelling_of(lexicon, "aa a")[1] == 0
     bits = [8, 1 + 16, math.log2(3), 2, math.log2(5) + 24 + 8]  # as spelt, A, as spelt, A, é and the tab
     assert spelling_of(lexicon, "aA Aé\t")[1] / math.log(2) == pytest.approx(sum(bits))
@@ -190,8 +191,8 @@ def test_training_text_is_left_out_of_the_test_however_it_is_wrapped(wrapping):
 def test_a_copy_without_spaces_is_found_exactly_if_it_is_long_enough(start, length, piece):
     source = "".join(np.random.default_rng(0).choice(list("天地人山川"), 600))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(copies, "_PIECE", piece)
-        found = copies.find_copies(f"ab\nx {source[start : start + length]} y", ["short", source])
+        patch.setattr(copy_hashes, "_PIECE", piece)
+        found = copies.find_copies(f"ab\nx {source[start : start + length]} y", [["short"], [source[:99], source[99:]]])
     assert list(found.spans) == [(5, 5 + length + 1)] * (length >= 50)
 
 

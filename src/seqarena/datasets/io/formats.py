@@ -36,7 +36,6 @@ _BY_MAGIC = {
     b"OggS\0": "an Ogg recording",
     b"BZh91AY": "a bzip2 archive",
     b"\xfd7zXZ": "an xz archive",
-    b"\x28\xb5\x2f\xfd": "a Zstandard archive",
     b"7z\xbc\xaf": "a 7z archive",
     b"Rar!\x1a": "a RAR archive",
     b"$FL2": "an SPSS file",
@@ -78,8 +77,12 @@ _MOSTLY = 0.9
 _FEWEST_SENTENCES, _LONGEST_SENTENCE, _LONGEST_WORD = 3, 100, 12  # the last two on average
 
 
+def unpacked_name(name: str) -> str:
+    return re.sub(r"(?i)(?<=.)\.(gz|zstd?)$", "", name)
+
+
 def suffix_of(path: Path) -> str:
-    return Path(path.name.lower().removesuffix(".gz")).suffix
+    return Path(unpacked_name(path.name.lower())).suffix
 
 
 def _binary_format(path: Path, head: bytes) -> str | None:

@@ -26,6 +26,8 @@ class Corpus:
     start: str
     alphabet: str = ""
     """Characters that belong to the vocabulary even if a short training split lacks them."""
+    is_spaced: bool = True
+    """Whether single spaces part its words."""
     splits: tuple[str, ...] = SPLITS
     words: Callable[[Counter[str], Sequence[Path]], list[str]] | None = None
     """Where the vocabulary is not all of training's: picks it, by the counts or the files of the part `vocabulary`."""

@@ -33,7 +33,7 @@ def _between_characters(block: bytes, place: int) -> int:
     return place
 
 
-ENWIK8 = Corpus(_read, "character", "\n")
+ENWIK8 = Corpus(_read, "character", "\n", is_spaced=False)
 
 
 def open_enwik8(store: DataStore, split: str) -> CorpusSplit:

@@ -1,36 +1,68 @@
 """A corpus of any size and form, as one file of UTF-8 in the cache, which is read a piece at a time."""
 
+import hashlib
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, UInt8
+from numpy import ndarray
+
+from seqarena.datasets.io.reading import BLOCK_BYTES
+from seqarena.datasets.prepared import prepare, read_json, write_json
+from seqarena.utils.hashing import fingerprint
 
 END = b"\xff"
 """Follows each document. UTF-8 never uses this byte."""
+END_IN_STRINGS = END.decode(errors="surrogateescape")
 
 _SHORTEST_PIECE, _LONGEST_PIECE = 1 << 14, 1 << 15  # bytes; tokenisers slow down on longer strings
-# Tokens do not span the first two kinds of place, so a cut there changes none.
-_CUTS = tuple(map(re.compile, (rb"(?<=\S)(?= \S)", rb"(?<=\S\n)(?=\S)", rb"(?<=\n)", rb"(?<!\r)(?=[^\x80-\xbf])", b"")))
+_CUTS = (
+    re.compile(rb"(?<=\S)(?= \S)"),  # no token spans the first two kinds of place, so a cut there changes none
+    re.compile(rb"(?<=\S\n)(?=\S)"),
+    re.compile(rb"(?<=\n)"),
+    re.compile(rb"(?<=\S)(?=\s)"),
+    re.compile(rb"(?=[^\x80-\xbf])"),
+)
+
+Mark = Callable[[UInt8[ndarray, " byte"]], Bool[ndarray, " byte"]]
+
+
+def begins_character(data: UInt8[ndarray, " byte"]) -> Bool[ndarray, " byte"]:
+    return (data & 0xC0 != 0x80) & (data != END[0])
 
 
 class Piece(NamedTuple):
     text: str
-    closes: bool
+    closes: bool = False
     """Whether a document ends with it."""
-    stop: int
+    stop: int = 0
     """Where the next begins, in bytes from the start of the text."""
+
+
+class About(NamedTuple):
+    fingerprint: str
+    characters: int
+    documents: int
+    is_blank: bool
 
 
 @dataclass(frozen=True)
 class Text:
-    """The bytes of `file` from `start` to `stop`."""
+    """The bytes of `file` from `start` to `stop`. What is prepared from them lies beside it, and goes with it."""
 
+    cache: Path
     file: Path
     start: int
     stop: int
-    label: str
-    """As `data set/what`. It names what is prepared from this text."""
+
+    @classmethod
+    def whole(cls, cache: Path, file: Path) -> "Text":
+        return cls(cache, file, 0, file.stat().st_size)
 
     def __len__(self) -> int:
         return self.stop - self.start
@@ -38,15 +70,51 @@ class Text:
     def part(self, start: int, stop: int) -> "Text":
         return replace(self, start=self.start + start, stop=min(self.start + stop, self.stop))
 
+    def prepared(self, what: str, key: object, build: Callable[[Path], None], resumes: bool = False) -> Path:
+        """`key` is all else that the result depends on."""
+        name = f"{what}-{fingerprint(repr((self.file.name, self.start, self.stop, key)))}"
+        return prepare(self.cache, (self.file.parent / name).relative_to(self.cache / "prepared"), (), build, resumes)
+
+    def remembered(self, what: str, key: object, work_out: Callable[[], Any]) -> Any:
+        """The same for a result in JSON."""
+        return read_json(
+            self.prepared(what, key, lambda folder: write_json(folder / "it.json", work_out())) / "it.json"
+        )
+
     def read(self, start: int, size: int) -> bytes:
         with self.file.open("rb") as file:
             file.seek(self.start + start)
             return file.read(max(0, min(size, len(self) - start)))
 
-    def blocks(self, size: int, start: int = 0) -> Iterator[list[Piece]]:
+    def chunks(self) -> Iterator[bytes]:
+        return (self.read(start, BLOCK_BYTES) for start in range(0, len(self), BLOCK_BYTES))
+
+    @cached_property
+    def about(self) -> About:
+        def work_out() -> About:
+            digest, characters, documents, is_blank = hashlib.sha256(f"{len(self)}:".encode()), 0, 0, True
+            for chunk in self.chunks():
+                digest.update(chunk)
+                characters += int(np.count_nonzero(begins_character(np.frombuffer(chunk, np.uint8))))
+                documents += chunk.count(END)
+                is_blank = is_blank and not chunk.decode(errors="ignore").strip()
+            return About(digest.hexdigest()[:16], characters, documents, is_blank)
+
+        return About(*self.remembered("about", None, work_out))
+
+    def place_of(self, mark: Mark, number: int) -> int:
+        """Of the marked byte that has `number` such bytes before it; or the text's end."""
+        for index, chunk in enumerate(self.chunks()):
+            marked = mark(np.frombuffer(chunk, np.uint8))
+            if number < (count := int(np.count_nonzero(marked))):
+                return index * BLOCK_BYTES + int(np.flatnonzero(marked)[number])
+            number -= count
+        return len(self)
+
+    def blocks(self, size: int = BLOCK_BYTES, start: int = 0) -> Iterator[list[Piece]]:
         """Of about `size` bytes. The pieces are the same whatever that is, and from whichever of them one starts."""
         while start < len(self):
-            data, place, pieces = self.read(start, size + _LONGEST_PIECE + 1), 0, []
+            data, place, pieces = self.read(start, size + _LONGEST_PIECE + 4), 0, []
             while place < min(size, len(data)):
                 stop, closes = _end_of_piece(data, place)
                 pieces.append(Piece(data[place:stop].decode(), closes, start + stop + closes))
@@ -54,19 +122,18 @@ class Text:
             yield pieces
             start += place
 
+    def strings(self) -> Iterator[str]:
+        return ("".join(piece.text + END_IN_STRINGS * piece.closes for piece in block) for block in self.blocks())
+
     def sample(self, size: int) -> Iterator[str]:
         """About `size` bytes, from all parts alike."""
         if len(self) <= size:
-            yield from (piece.text for block in self.blocks(size) for piece in block)
+            yield from (piece.text for block in self.blocks() for piece in block)
             return
         count = size // _SHORTEST_PIECE
         for number in range(count):
             parts = self.read(number * len(self) // count, _SHORTEST_PIECE).split(END)
             yield from (part.decode(errors="ignore") for part in parts)  # the ends may lie within a character
-
-
-def joined(pieces: Iterable[Piece]) -> str:
-    return "".join(piece.text for piece in pieces)
 
 
 def _end_of_piece(data: bytes, start: int) -> tuple[int, bool]:

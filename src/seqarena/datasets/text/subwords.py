@@ -17,14 +17,13 @@ from tokenizers import decoders, models, pre_tokenizers, trainers
 
 from seqarena.core.registry import PRETRAINED_PREFIX
 from seqarena.datasets.io.reading import read_text
-from seqarena.datasets.prepared import prepare
 from seqarena.datasets.text.characters import code_points, utf8_sizes
 from seqarena.datasets.text.stored_text import Text
+from seqarena.datasets.text.vocabulary import END_OF_TEXT
 from seqarena.utils.console import progress
 from seqarena.utils.errors import InputError, describe
 from seqarena.utils.hashing import fingerprint
 
-END_OF_TEXT = "<|endoftext|>"
 FORMS = "bytes, bpe:2048, hf:NAME or the path of a tokenizer.json"
 FEWEST_TOKENS, MOST_TOKENS = 257, 262_144
 
@@ -80,6 +79,17 @@ class Subwords:
         lead, spelt = self._lead  # alone, a first token may lose its leading space
         return self.backend.decode([*lead, *ids], skip_special_tokens=False).removeprefix(spelt)
 
+    def byte_sizes(self) -> Int64[ndarray, " size"]:
+        """Of the text that each id stands for. A special token stands for none."""
+        sizes, added = np.zeros(self.size, np.int64), self.backend.get_added_tokens_decoder()
+        for token, number in self.backend.get_vocab().items():
+            if number < self.size and not (number in added and added[number].special):
+                text = self.decode([number])
+                # A part of a character is written with a letter for each byte, or as <0xE2>.
+                is_part = "\ufffd" in text and "\ufffd" not in token
+                sizes[number] = (1 if token.startswith("<0x") else len(token)) if is_part else len(text.encode())
+        return sizes
+
     def to_json(self) -> dict[str, Any]:
         return {"format": _FORMAT, "tokenizer.json": self.document, "end_of_text": self.end}
 
@@ -122,7 +132,23 @@ def learnt_size(name: str) -> int | None:
     return int(found[1])
 
 
-def learn(cache: Path, text: Text, size: int) -> Subwords:
+def is_our_own(name: str) -> bool:
+    """Whether the name and the training text say all about it."""
+    return name == "bytes" or learnt_size(name) is not None
+
+
+def settled_name(name: str) -> str:
+    """A path is made absolute, for workers and later commands."""
+    if is_our_own(name):
+        return name
+    location = name.removeprefix(PRETRAINED_PREFIX)
+    if not location.strip():
+        raise ValueError(f"it should be {FORMS}")
+    is_on_hub = location != name and not location.startswith((".", "/", "~")) and not Path(location).is_dir()
+    return name if is_on_hub else str(Path(location).expanduser().absolute())
+
+
+def learn(text: Text, size: int) -> Subwords:
     """A byte-level BPE as GPT-2's, of at most `size` tokens with the end of a text."""
 
     def build(folder: Path) -> None:
@@ -135,7 +161,7 @@ def learn(cache: Path, text: Text, size: int) -> Subwords:
             backend.train_from_iterator(_in_short_runs(sample), trainer)
         (folder / "tokenizer.json").write_text(backend.to_str(), encoding="utf-8")
 
-    folder = prepare(cache, f"{text.label}-{text.start}-{text.stop}-bpe-{size}", [text.file], build)
+    folder = text.prepared("bpe", size, build)
     return Subwords((folder / "tokenizer.json").read_text(encoding="utf-8"), 0)
 
 
@@ -160,9 +186,7 @@ def open_tokenizer(name: str) -> Subwords:
     """Any that is not learnt."""
     if name == "bytes":
         return Bytes()
-    path = Path(name.removeprefix(PRETRAINED_PREFIX)).expanduser()
-    if name.startswith(PRETRAINED_PREFIX) and not path.is_dir():
-        path = _from_hub(name.removeprefix(PRETRAINED_PREFIX))
+    path = _from_hub(name.removeprefix(PRETRAINED_PREFIX)) if name.startswith(PRETRAINED_PREFIX) else Path(name)
     file = path / "tokenizer.json" if path.is_dir() else path
     if not file.is_file():
         raise InputError(f"There is no file {file}. task.tokenizer takes {FORMS}.")

@@ -1,7 +1,7 @@
 """A text's tokens, made once and memory-mapped. Memory holds one block, and a killed process loses no more."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +12,7 @@ from jaxtyping import Int, Int64
 from numpy import ndarray
 
 from seqarena.datasets.io.reading import BLOCK_BYTES
-from seqarena.datasets.prepared import prepare, read_json, write_json
+from seqarena.datasets.prepared import read_json, write_json
 from seqarena.datasets.text.stored_text import Piece, Text
 from seqarena.utils.console import progress
 
@@ -31,8 +31,8 @@ class Tokens:
     counts: Int64[ndarray, " size"]
 
 
-def tokenised(cache: Path, text: Text, name: str, encode: Encode, size: int, end: int) -> Tokens:
-    """`name` stands for `encode`, whose ids are below `size`. `end` follows each document."""
+def tokenised(text: Text, key: object, encode: Encode, size: int, end: int) -> Tokens:
+    """`key` stands for `encode`, whose ids are below `size`. `end` follows each document."""
     dtype = "<u2" if size <= 1 << 16 else "<u4"
 
     def build(folder: Path) -> None:
@@ -43,7 +43,7 @@ def tokenised(cache: Path, text: Text, name: str, encode: Encode, size: int, end
             (folder / "documents.bin").open("ab") as documents,
         ):
             for pieces in text.blocks(_BLOCK_BYTES * min(os.cpu_count() or 1, 8), done):
-                block, ends = with_ends(pieces, encode([piece.text for piece in pieces]), end)
+                block, ends = _with_ends(pieces, encode([piece.text for piece in pieces]), end)
                 ids.write(block.astype(dtype).data)
                 documents.write((tokens + ends).astype("<i8").data)
                 ids.flush()
@@ -52,11 +52,11 @@ def tokenised(cache: Path, text: Text, name: str, encode: Encode, size: int, end
                 done, tokens = pieces[-1].stop, tokens + len(block)
                 write_json(folder / f"{_PLACE}.new", [done, tokens, documents.tell()])
                 (folder / f"{_PLACE}.new").replace(folder / _PLACE)
-        count(read_blocks(folder / "ids.bin", dtype), size).tofile(folder / "counts.bin")
+        _counts(folder / "ids.bin", dtype, size).tofile(folder / "counts.bin")
 
-    folder = prepare(cache, f"{text.label}-{text.start}-{text.stop}-ids-{name}", [text.file], build, resumes=True)
+    folder = text.prepared("tokens", key, build, resumes=True)
     names = {"ids": dtype, "documents": "<i8", "counts": "<i8"}
-    return Tokens(*(mapped(folder / f"{name}.bin", kind) for name, kind in names.items()))
+    return Tokens(*(_mapped(folder / f"{name}.bin", kind) for name, kind in names.items()))
 
 
 def _resumed(folder: Path, itemsize: int) -> tuple[int, int]:
@@ -73,7 +73,7 @@ def _resumed(folder: Path, itemsize: int) -> tuple[int, int]:
     return done * is_whole, tokens * is_whole
 
 
-def with_ends(
+def _with_ends(
     pieces: Sequence[Piece], ids: Sequence[Int[ndarray, " _token"]], end: int
 ) -> tuple[Int64[ndarray, " token"], Int64[ndarray, " document"]]:
     """The pieces' ids with `end` after each document, and the places after those."""
@@ -81,33 +81,30 @@ def with_ends(
     return np.insert(np.concatenate(ids, dtype=np.int64), ends, end), ends + np.arange(1, len(ends) + 1)
 
 
-def count(blocks: Iterable[Int[ndarray, " _token"]], size: int) -> Int64[ndarray, " size"]:
-    return sum((np.bincount(block, minlength=size) for block in blocks), np.zeros(size, "<i8"))
+def _counts(file: Path, dtype: str, size: int) -> Int64[ndarray, " size"]:
+    counts = np.zeros(size, "<i8")
+    with file.open("rb") as opened:  # pages that are mapped would count as the process's memory
+        while block := opened.read(4 * BLOCK_BYTES):
+            counts += np.bincount(np.frombuffer(block, dtype), minlength=size)
+    return counts
 
 
-def stored_arrays(cache: Path, text: Text, name: str, blocks: Callable[[], Iterable[Arrays]]) -> Arrays:
-    """Each array of `blocks`, joined. They are made from `text`, in the way that `name` stands for."""
+def stored_arrays(text: Text, key: object, blocks: Callable[[], Iterable[Arrays]]) -> Arrays:
+    """Each array of `blocks`, joined. They are made from `text`, in the way that `key` stands for."""
 
     def build(folder: Path) -> None:
         with ExitStack() as stack:
             files: dict[str, Any] = {}
-            for key, array in (item for block in blocks() for item in block.items()):
+            for name, array in (item for block in blocks() for item in block.items()):
                 dtype = "f8" if array.dtype.kind == "f" else "i4"
-                if key not in files:
-                    files[key] = stack.enter_context((folder / f"{key}.{dtype}").open("wb"))
-                files[key].write(array.astype(f"<{dtype}").data)
+                if name not in files:
+                    files[name] = stack.enter_context((folder / f"{name}.{dtype}").open("wb"))
+                files[name].write(array.astype(f"<{dtype}").data)
 
-    folder = prepare(cache, f"{text.label}-{text.start}-{text.stop}-{name}", [text.file], build)
-    return {file.stem: mapped(file, f"<{file.suffix[1:]}") for file in sorted(folder.glob("*.[fi][48]"))}
+    folder = text.prepared("facts", key, build)
+    return {file.stem: _mapped(file, f"<{file.suffix[1:]}") for file in sorted(folder.glob("*.[fi][48]"))}
 
 
-def mapped(file: Path, dtype: str) -> ndarray:
+def _mapped(file: Path, dtype: str) -> ndarray:
     """As a plain array, which is quicker to index."""
     return np.asarray(np.memmap(file, dtype, mode="r")) if file.stat().st_size else np.zeros(0, dtype)
-
-
-def read_blocks(file: Path, dtype: str) -> Iterator[Int[ndarray, " _token"]]:
-    """Pages that are mapped would count as the process's memory."""
-    with file.open("rb") as opened:
-        while block := opened.read(4 * BLOCK_BYTES):
-            yield np.frombuffer(block, dtype)

@@ -1,22 +1,48 @@
 """The symbols of a corpus, numbered the same way in every process."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import repeat
+from itertools import chain, repeat
 from typing import Any, Literal
 
 import numpy as np
 from jaxtyping import Int64
 
+from seqarena.datasets.text.characters import code_points
+from seqarena.datasets.text.stored_text import Text
+from seqarena.utils.console import progress
 from seqarena.utils.errors import InputError, describe
 from seqarena.utils.hashing import fingerprint
 
 Unit = Literal["word", "character"]
 END_OF_LINE = "<eos>"
+END_OF_TEXT = "<|endoftext|>"
 UNKNOWN = "<unk>"
 OTHER_CHARACTER = "\ufffd"
 _FORMAT = 1
+
+
+def words_in(text: str) -> list[str]:
+    """A line end is one too."""
+    return text.replace("\r\n", "\n").replace("\r", "\n").replace("\n", f" {END_OF_LINE} ").split()
+
+
+def count_symbols(text: Text, unit: Unit) -> Counter[str]:
+    def count() -> Counter[str]:
+        counts: Counter[str] = Counter()
+        with progress(f"Counting {unit}s", len(text)) as bar:
+            for pieces in text.blocks():
+                if unit == "word":
+                    counts.update(chain.from_iterable(words_in(piece.text) for piece in pieces))
+                else:
+                    each = np.bincount(code_points("".join(piece.text for piece in pieces)))
+                    counts.update({chr(code): int(each[code]) for code in np.flatnonzero(each)})
+                bar.advance(pieces[-1].stop - bar.done)
+        return counts
+
+    return Counter(text.remembered("symbols", unit, count))
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,12 +80,49 @@ class Vocabulary:
     def _ids(self) -> dict[str, int]:
         return {token: number for number, token in enumerate(self.tokens)}
 
-    def encode(self, symbols: Sequence[str]) -> Int64[np.ndarray, " length"]:
-        """Unknown words become <unk>; an unknown character is an error."""
-        ids = np.fromiter(map(self._ids.get, symbols, repeat(-1)), np.int64, len(symbols))
+    @cached_property
+    def end(self) -> int:
+        """The symbol that follows a document."""
+        return self._ids.get(END_OF_TEXT, self.start)
+
+    @cached_property
+    def other(self) -> int:
+        """The symbol for a character that training lacks, or -1."""
+        return self._ids.get(OTHER_CHARACTER, -1) if self.unit == "character" else -1
+
+    @cached_property
+    def _by_code(self) -> Int64[np.ndarray, " code"]:
+        known = {ord(token): number for token, number in self._ids.items() if len(token) == 1}
+        table = np.full(max(known, default=0) + 2, -1)
+        table[list(known)] = list(known.values())
+        return table
+
+    def ids_of(self, texts: Sequence[str]) -> list[Int64[np.ndarray, " _length"]]:
+        """As `encode`, but with `other` for an unknown character where the vocabulary has it."""
+        return [self.encode(self.symbols_in(text), self.other) for text in texts]
+
+    def symbols_in(self, text: str) -> Sequence[str]:
+        return words_in(text) if self.unit == "word" else text
+
+    def replaced_in(self, text: Text) -> int:
+        """How many of its symbols are outside the vocabulary."""
+
+        def count() -> int:
+            return sum(count for symbol, count in count_symbols(text, self.unit).items() if symbol not in self)
+
+        return int(text.remembered("replaced", self.fingerprint, count))
+
+    def encode(self, symbols: Sequence[str], other: int = -1) -> Int64[np.ndarray, " length"]:
+        """Unknown words become <unk>. An unknown character is an error, unless it is to become `other`."""
+        if self.unit == "character":
+            ids = self._by_code.take(
+                code_points(symbols if isinstance(symbols, str) else "".join(symbols)), mode="clip"
+            )
+        else:
+            ids = np.fromiter(map(self._ids.get, symbols, repeat(-1)), np.int64, len(symbols))
         outside = np.flatnonzero(ids < 0)
-        if self.unknown is not None:
-            ids[outside] = self.unknown
+        if self.unknown is not None or other >= 0:
+            ids[outside] = other if self.unknown is None else self.unknown
         elif len(outside):
             raise InputError(
                 f"The character {symbols[outside[0]]!r} is not in the training text, so the model cannot read it. "

@@ -64,6 +64,8 @@ class EvalSplit:
         """Part of every id, so that predictions for other data or other settings cannot be scored by mistake."""
         # Renaming a task's class would change the ids in users' files.
         protocol = json.dumps(self.task.protocol(), sort_keys=True)
+        if isinstance(self.task, LanguageModelling) and self.task.reads_subwords and not self.task.resources.tokenizer:
+            protocol += repr(self.task.lexicon.key)
         return fingerprint(type(self.task).__name__, self.task.provenance(self.split).fingerprint, protocol)[:6]
 
     def ids(self, name: str, indices: Int64[ndarray, " example"]) -> list[str]:

@@ -46,7 +46,7 @@ def _stream(eval_split: EvalSplit) -> Iterator[Columns]:
     spellings = np.array([task.lexicon.decode([index]) for index in range(task.lexicon.size)], dtype=object)
     for positions in in_order(len(stream.ids), _TOKENS_AT_ONCE, eval_split.limit):
         targets = stream.ids[positions].astype(np.int64)
-        inputs = np.where(positions > 0, stream.ids[positions - 1].astype(np.int64), task.lexicon.start)
+        inputs = task.inputs_at(stream, positions)
         yield {
             "id": eval_split.ids(eval_split.split, positions),
             "input": inputs,

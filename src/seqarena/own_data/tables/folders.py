@@ -6,7 +6,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from seqarena.core.registry import SPLITS
-from seqarena.datasets.io.formats import suffix_of
+from seqarena.datasets.io.formats import suffix_of, unpacked_name
 from seqarena.datasets.io.text_file import wrap_read_errors
 from seqarena.own_data.tables.column_names import SPLIT_NAMES
 from seqarena.own_data.tables.table import listed
@@ -62,7 +62,7 @@ def is_data(file: Path, suffixes: Collection[str] = ()) -> bool:
 def named_by_split(folder: Path, suffixes: Collection[str], strict: bool) -> SplitFiles:
     """Such as train.csv and test.csv. Empty unless training and another split have some."""
     found: dict[str, list[Path]] = {}
-    for file in sorted(visible(folder), key=_in_order_of_numbers):
+    for file in sorted(visible(folder), key=lambda file: in_order_of_numbers(Path(file.name))):
         is_read = suffix_of(file) in suffixes and (not strict or (not file.is_dir() and is_data(file, suffixes)))
         if is_read and (split := split_of(file.name, strict)):
             found.setdefault(split, []).append(file)
@@ -84,7 +84,7 @@ def split_files(folder: Path, suffixes: Collection[str], strict: bool, twins: Co
 
 def require_parts(folder: Path, split: str, names: Sequence[str]) -> None:
     """Parts differ in a number or a letter. train and train_clean may as well be two versions of one."""
-    unpacked = {name.lower().removesuffix(".gz") for name in names}
+    unpacked = {unpacked_name(name.lower()) for name in names}
     if len(unpacked) < len(names) or len({_PART_MARKS.sub("", name) for name in unpacked}) > 1:
         raise InputError(
             f"In {folder}, any of {listed(names)} could be the {split} split. Keep one there, or if they are its "
@@ -96,7 +96,7 @@ def require_all_read(
     folder: Path, read: Collection[Path], strict: bool, fix: str, besides: Collection[Path] = ()
 ) -> None:
     known, suffixes = {*read, *besides}, set(map(suffix_of, read))
-    unread = [file for file in _data_files(folder, suffixes) if file not in known]
+    unread = [file for file in data_files(folder, suffixes) if file not in known]
     refuse_unread(folder, [file.relative_to(folder).as_posix() for file in unread], strict, fix)
 
 
@@ -111,12 +111,12 @@ def refuse_unread(path: Path, names: Sequence[str], strict: bool, fix: str) -> N
 _warn_once = lru_cache(maxsize=4)(warn)
 
 
-def _data_files(folder: Path, suffixes: Collection[str]) -> Iterator[Path]:
+def data_files(folder: Path, suffixes: Collection[str]) -> Iterator[Path]:
     for entry in visible(folder):
         if not entry.is_dir():
             yield from [entry] * is_data(entry, suffixes)
         elif not (is_of_a_tool(entry) or folder.resolve().is_relative_to(entry.resolve())):  # a link may lead back
-            yield from _data_files(entry, suffixes)
+            yield from data_files(entry, suffixes)
 
 
 def is_of_a_tool(folder: Path) -> bool:
@@ -124,9 +124,10 @@ def is_of_a_tool(folder: Path) -> bool:
     return folder.name == "runs" or any(any(folder.glob(mark)) for mark in _MARKS_OF_TOOLS)
 
 
-def _in_order_of_numbers(file: Path) -> str:
+def in_order_of_numbers(file: Path) -> str:
     """train, train2, train10."""
-    return re.sub(r"\d+", lambda number: number[0].zfill(20), Path(file.name.lower().removesuffix(".gz")).stem)
+    stem = Path(unpacked_name(file.as_posix().lower())).with_suffix("").as_posix()
+    return re.sub(r"\d+", lambda number: number[0].zfill(20), stem)
 
 
 def stamp_of(files: Iterable[Path]) -> Stamp:

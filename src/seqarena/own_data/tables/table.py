@@ -53,8 +53,8 @@ def keys_in(names: Iterable[str | None]) -> set[str]:
     return {key_of(part) for name in names if name for part in (name, *name.split(","))}
 
 
-def whole_text(path: Path, keep_line_ends: bool = False) -> str:
-    return TextFile(path, keep_line_ends=keep_line_ends).whole(MAX_CHARACTERS, "Give a part of it.")
+def whole_text(path: Path) -> str:
+    return TextFile(path).whole(MAX_CHARACTERS, "Give a part of it.")
 
 
 class Unusable(ValueError):

@@ -1,35 +1,39 @@
-"""Language modelling on a user's text."""
+"""Language modelling on a user's corpus."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
-from functools import cached_property, lru_cache
-from pathlib import Path
-from typing import Any, ClassVar, Self
+from functools import cached_property
+from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field
 
 from seqarena.core.config import Config
+from seqarena.core.metric import Metric
 from seqarena.core.provenance import Provenance
 from seqarena.core.registry import SPLITS
 from seqarena.core.task import Resources, Task
-from seqarena.datasets.text.copies import Copies, Span, find_copies, without
-from seqarena.datasets.text.corpora import CorpusText
-from seqarena.datasets.text.vocabulary import END_OF_LINE, OTHER_CHARACTER, UNKNOWN, Vocabulary
-from seqarena.metrics.language import BITS_PER_BYTE
-from seqarena.own_data.examples.corpus import CuttingConfig, corpus_files, holds_fasta, load_corpus
-from seqarena.own_data.rules import RULES, repeated_lines
-from seqarena.own_data.splits.splitting import COPIES_LEFT_OUT, WITH_COPIES, marked
-from seqarena.own_data.tables.folders import SplitFiles
-from seqarena.tasks.text.language_modelling import CharacterModelling, LanguageConfig, LanguageModelling, WordModelling
-from seqarena.tasks.text.tokenizers import Lexicon, Stream, TrainingLexicon, symbols_in
+from seqarena.datasets.io.formats import FASTA, known_format
+from seqarena.datasets.text.corpora import keep_only
+from seqarena.datasets.text.stored_text import Text
+from seqarena.datasets.text.subwords import learnt_size
+from seqarena.datasets.text.vocabulary import END_OF_LINE, END_OF_TEXT, OTHER_CHARACTER, Vocabulary, count_symbols
+from seqarena.metrics.language import BITS_PER_BYTE, BITS_PER_CHARACTER, NLL, PERPLEXITY, PERPLEXITY_PER_WORD
+from seqarena.own_data.examples.corpus.fields import CuttingConfig
+from seqarena.own_data.examples.corpus.files import CorpusFiles, corpus_files
+from seqarena.own_data.examples.corpus.loading import Corpus, describe, load_corpus
+from seqarena.own_data.examples.corpus.recognising import holds_ids
+from seqarena.own_data.rules import RULES
+from seqarena.own_data.splits.splitting import WITH_COPIES, marked
+from seqarena.own_data.splits.text_copies import TextCopies
+from seqarena.tasks.text.corpora import CharacterModelling, WordModelling
+from seqarena.tasks.text.language_modelling import LanguageConfig, LanguageModelling, SubwordConfig
+from seqarena.tasks.text.token_ids import BareIds, TokenizerIds
+from seqarena.tasks.text.tokenizers import Lexicon, Stream, SubwordLexicon, TrainingLexicon
 from seqarena.utils.errors import InputError
-from seqarena.utils.hashing import fingerprint
 
-_ENOUGH_LEFT = 1000  # characters
-_FEWEST_LEFT = 50
-
-_find_copies = lru_cache(maxsize=4)(find_copies)  # every model and seed of a comparison asks
+_SHORT_TEXT = 500_000  # characters
+_OF_SCORING_TOO = {"copies", "held_out", "text", "goal", "separator", "unit"}
 
 
 class CorpusConfig(LanguageConfig, CuttingConfig):
@@ -37,29 +41,42 @@ class CorpusConfig(LanguageConfig, CuttingConfig):
     """The most words that are kept, of those that training has at least twice. The others become <unk>."""
 
 
+class IdsConfig(CorpusConfig):
+    unit: Literal["token"] = "token"
+
+
+class TokensConfig(SubwordConfig, IdsConfig):
+    unit: Literal["token"] = "token"
+
+
 class OwnCorpus(LanguageModelling):
     config_class: ClassVar[type[Config]] = CorpusConfig
     version = 2
     settings: CorpusConfig
 
-    def __init__(self, settings: CorpusConfig, resources: Resources, files: SplitFiles | None = None) -> None:
+    def __init__(self, settings: CorpusConfig, resources: Resources, files: CorpusFiles | None = None) -> None:
         super().__init__(settings, resources)
-        self._files = files or corpus_files(self._path, settings)
+        assert resources.path is not None
+        if (files := files or corpus_files(resources.path, settings)) is None:
+            raise InputError(f"The folder {resources.path} holds no corpus. Name one file in it.")
+        self._files = files
         self._earlier: LanguageModelling | None = None
         self._met: dict[str, Sequence[str]] = {}
         """For splits of this text: those of the earlier one that they must not repeat."""
-        if not settings.strict or holds_fasta(self._files, settings):  # not the file's bytes
-            self.metrics = [metric for metric in self.metrics if metric is not BITS_PER_BYTE]
+        if not settings.strict or files.form == "fasta":  # not the file's bytes
+            first = BITS_PER_CHARACTER if self.metrics[0] is BITS_PER_BYTE else self.metrics[0]
+            self.metrics = [first, *(metric for metric in self.metrics if metric not in (first, BITS_PER_BYTE))]
 
     def after(self, earlier: Task[Any], scored: str | None, *, as_stored: bool = True) -> Self:
         """The text is scored as it stands, however it was read for the weights, less what they have met."""
         if not isinstance(earlier, LanguageModelling):
             return self
-        is_same = earlier.resources.path == self._path
-        settings = self.settings.changed(rules=RULES)
-        if holds_fasta(self._files, settings) != holds_fasta(self._files, self.settings):
-            settings = self.settings  # the weights read a FASTA file's headers too
-        task = type(self)(settings, self.resources, self._files if is_same else None)
+        is_same, settings = earlier.resources.path == self.resources.path, self.settings
+        read_headers = self._files.form != "fasta" and known_format(self._files.all[0]) == FASTA
+        if not (settings.strict or read_headers):
+            settings = settings.changed(rules=RULES, **{"separator": None, "held_out": None} if is_same else {})
+        files = self._files.as_split(self.settings.strict) if is_same else None
+        task = type(self)(settings, self.resources, files)
         task._earlier = earlier
         task._met = {"valid": SPLITS[:1], "test": SPLITS[:2]} | ({scored: SPLITS[:2]} if scored and not is_same else {})
         return task
@@ -67,135 +84,102 @@ class OwnCorpus(LanguageModelling):
     def overlap(self, earlier: Task[Any], split: str) -> list[str]:
         return []  # it is among the task's own warnings
 
-    def text_at_hand(self, split: str) -> str:
-        return self._texts[split]
+    def text_at_hand(self, split: str) -> Text:
+        return self._corpus.texts[split]
+
+    @cached_property
+    def _corpus(self) -> Corpus:
+        corpus = load_corpus(self._files, CuttingConfig.among(dict(self.settings)), self._end_among_ids)
+        describe(corpus, self._modelled)
+        return corpus
 
     @property
-    def _path(self) -> Path:
-        assert self.resources.path is not None
-        return self.resources.path
+    def _end_among_ids(self) -> int | None:
+        return None
 
-    @cached_property
-    def _texts(self) -> dict[str, str]:
-        return load_corpus(self._path, CuttingConfig.among(dict(self.settings)), self._files)
-
-    @cached_property
-    def _fingerprints(self) -> dict[str, str]:
-        return {split: fingerprint(text) for split, text in self._texts.items()}
-
-    @cached_property
-    def _seen_elsewhere(self) -> dict[str, Copies]:
-        """By a split's fingerprint: what the weights have met in other texts. It is stored with them."""
-        found = {key: Copies(**stored) for key, stored in (self.resources.fitted or {}).get("seen", {}).items()}
-        learnt = {split: self._earlier.text_at_hand(split) for split in SPLITS[:2]} if self._earlier else {}
-        if any(text != self._texts[split] for split, text in learnt.items()):
-            for split, earlier in self._met.items():
-                if (copies := _find_copies(self._texts[split], tuple(learnt[name] for name in earlier))).spans:
-                    found[self._fingerprints[split]] = copies | found.get(self._fingerprints[split], Copies())
-        return found
-
-    @cached_property
-    def _copies(self) -> dict[str, Copies]:
-        """For each split: the passages that an earlier one has too, or that the weights have met."""
-        found = {}
-        for number, split in enumerate(SPLITS):
-            text, earlier = self._texts[split], tuple(self._texts[name] for name in SPLITS[:number])
-            search = _find_copies if self.settings.strict else repeated_lines
-            own = search(text, earlier) if earlier else Copies()
-            found[split] = own | self._seen_elsewhere.get(self._fingerprints[split], Copies())
-        return found
-
-    def _copied(self, split: str) -> int:
-        return sum(end - start for start, end in self._copies[split].spans)
-
-    def _leaves(self, split: str, enough: int) -> bool:
-        size = len(self._texts[split])
-        return size - self._copied(split) >= min(enough, size / 2)
-
-    @cached_property
-    def _left_out(self) -> dict[str, Sequence[Span]]:
-        """A text that says the same over and over has no new part to be scored on, and stays whole."""
-        return {
-            split: copies.spans
-            for split, copies in (self._copies if self.settings.parts_copies else {}).items()
-            if copies.spans and (not copies.by_nature or self._leaves(split, _ENOUGH_LEFT))
-        }
-
-    def _text(self, name: str) -> str:
-        if name not in self._left_out:
-            return self._texts[name.removesuffix(WITH_COPIES)]
-        text = without(self._texts[name], self._left_out[name])
-        if not (self._leaves(name, _FEWEST_LEFT) and text.strip()):
-            raise InputError(
-                f"{self._copied(name):,} of the {len(self._texts[name]):,} characters of the {name} split of "
-                f"{self._path.name} are copies of text that the model learns from, which leaves too little to score. "
-                "Give text that it has not seen, or score what it remembers with --set task.copies=keep."
-            )
-        return text
-
-    @cached_property
-    def lexicon(self) -> Lexicon:
+    @property
+    def _modelled(self) -> str:
         if self.resources.tokenizer is not None or self.resources.fitted:
-            return super().lexicon
-        counts: Counter[str] = Counter()
-        for symbols in symbols_in(self._texts["train"], self.unit):
-            counts.update(symbols)
+            return "read in the model's own symbols"
+        if self.reads_subwords:
+            return f"modelled in tokens of {self.settings.tokenizer} (or --set task.tokenizer=NAME)"
+        other = "word" if self.unit == "character" else "character"
+        return f"modelled by {self.unit} (or --set task.unit={other}, or task.tokenizer=bpe:2048)"
+
+    @cached_property
+    def _copies(self) -> TextCopies:
+        earlier, stored = self._earlier, (self.resources.fitted or {}).get("seen", {})
+        learnt = {split: text for split in SPLITS[:2] if earlier and (text := earlier.text_at_hand(split))}
+        symbols = "tokens" if self.reads_ids else "characters"
+        return TextCopies(self._files.path, self._corpus.texts, symbols, self.settings, stored, learnt, self._met)
+
+    def learnt_vocabulary(self) -> Vocabulary:
+        training = self._corpus.texts["train"]
+        counts, documents = count_symbols(training, self.unit), self._corpus.has_documents
         if self.unit == "character":
-            return TrainingLexicon(Vocabulary.from_counts({OTHER_CHARACTER: 0, **counts}, self.unit, "\n"))
-        ranked = sorted((word for word in counts if counts[word] > 1), key=lambda word: (-counts[word], word))
-        kept = Counter({word: counts[word] for word in (*ranked[: self.settings.vocabulary], END_OF_LINE)})
-        kept[UNKNOWN] += counts.total() - kept.total()
-        return TrainingLexicon(Vocabulary.from_counts(kept, self.unit, END_OF_LINE))
+            counts = Counter({OTHER_CHARACTER: 0, **counts})
+        else:
+            ranked = sorted((word for word in counts if counts[word] > 1), key=lambda word: (-counts[word], word))
+            counts = keep_only(counts, ranked[: self.settings.vocabulary])
+        if documents:
+            counts[END_OF_TEXT] = training.about.documents
+        line_end = "\n" if self.unit == "character" else END_OF_LINE
+        return Vocabulary.from_counts(counts, self.unit, END_OF_TEXT if documents else line_end)
+
+    @property
+    def spaced_as(self) -> None:
+        return None
+
+    def training_text(self) -> Text:
+        return self._corpus.texts["train"]
 
     def provenance(self, split: str) -> Provenance:
-        whole = Provenance(origin="own", fingerprint=self._fingerprints[split.removesuffix(WITH_COPIES)])
-        return marked(whole, self._copied(split) if split in self._left_out else 0)
+        text = self._corpus.texts[split.removesuffix(WITH_COPIES)]
+        return marked(Provenance(origin="own", fingerprint=text.about.fingerprint), self._copies.left_out_of(split))
 
-    def stream(self, split: str) -> Stream:
-        if isinstance(self.lexicon, TrainingLexicon) and (unit := self.lexicon.vocabulary.unit) != self.unit:
+    def open_stream(self, split: str) -> Stream:
+        if isinstance(self.lexicon, TrainingLexicon) and (unit := self.lexicon.vocabulary.unit) != self.settings.unit:
             raise InputError(f"The model reads by {unit}. Add --set task.unit={unit}.")
-        if split not in self._streams:
-            self._streams[split] = self.lexicon.stream_of(CorpusText(self._text(split), self.provenance(split)))
-        return self._streams[split]
+        return self.lexicon.stream_of(self._copies.text(split), self.provenance(split))
 
     def eval_sets(self, split: str, limit: int | None) -> Sequence[str]:
-        return (*super().eval_sets(split, limit), *[split + WITH_COPIES] * (split in self._left_out))
+        return (*super().eval_sets(split, limit), *[split + WITH_COPIES] * bool(self._copies.left_out_of(split)))
 
     def protocol(self) -> dict[str, Any]:
-        if not self._left_out:
-            return super().protocol()
-        # Weights from different texts have met different passages, and are then not scored on the same.
-        passages = {"passages": fingerprint(repr(self._left_out))[:6]} if self.settings.strict else {}
-        return super().protocol() | COPIES_LEFT_OUT | passages
+        return super().protocol() | self._copies.protocol()
 
     def fitted(self) -> dict[str, Any]:
-        seen = {key: asdict(copies) for key, copies in self._seen_elsewhere.items()}
+        seen = {key: asdict(copies) for key, copies in self._copies.seen_elsewhere.items()}
         return super().fitted() | ({"seen": seen} if seen else {})
 
     def warnings(self, split: str) -> list[str]:
-        own, size = [], len(self._texts[split])
+        own, earlier = [], self._earlier
+        if whole := self._corpus.shortened.get(split):
+            share = len(self._corpus.texts[split]) / whole
+            own.append(f"only the first {share:.1%} of the {split} split is scored; task.held_out=none scores all")
         if replaced := self.stream(split).replaced:
             cost = "its spelling, which perplexity leaves out" if self.unit == "word" else "its bytes"
             own.append(
                 f"{replaced:,} {self.unit}s of the {split} split are outside the vocabulary. Each costs the unknown "
                 f"symbol and {cost}"
             )
-        if self._earlier and not self._earlier.text_at_hand("train"):
-            own.append(f"{self._earlier.corpus}, which the run was trained on, is not here to search for copies")
-        if not (copied := self._copied(split)):
-            return own
-        share = f"{copied:,} of the {size:,} {split} characters ({copied / size:.1%})"
-        fate = "are left out of the score" if split in self._left_out else "are scored, which flatters the score"
-        return [*own, f"{share} are duplicates of text that the model learns from, and {fate}"]
+        if earlier and earlier.text_at_hand("train") is None:
+            own.append(f"{earlier.corpus}, which the run was trained on, is not here to search for copies")
+        elif earlier and earlier.reads_ids != self.reads_ids:
+            own.append("token ids are not searched for copies of a text, so the run may have learnt from this split")
+        return [*own, *self._copies.warnings(split)]
 
     def inactive(self) -> dict[str, str]:
-        unused = dict.fromkeys(("test_share", "valid_share")[: len(self._files) - 1], "a text without such a file")
-        learnt = self.unit == "word" and self.resources.tokenizer is None
+        given = self._corpus.given
+        unused = dict.fromkeys(("test_share", "valid_share")[: given - 1], "a text without such a file")
+        unused |= {} if self._files.form == "rows" else {"text": "a table"}
+        learnt = self.settings.unit == "word" and self.resources.tokenizer is None
         unused |= {} if learnt else {"vocabulary": "task.unit=word, and no pretrained model"}
         return super().inactive() | unused
 
     def training_only(self, split: str) -> Sequence[str]:
-        return () if self.resources.tokenizer else (*CuttingConfig.model_fields.keys() - {"copies"}, "vocabulary")
+        fields = CuttingConfig.model_fields.keys() - _OF_SCORING_TOO
+        return () if self.resources.tokenizer else (*fields, "vocabulary")
 
 
 class OwnCharacters(OwnCorpus, CharacterModelling):
@@ -204,3 +188,80 @@ class OwnCharacters(OwnCorpus, CharacterModelling):
 
 class OwnWords(OwnCorpus, WordModelling):
     pass
+
+
+class OwnTokens(OwnCorpus):
+    config_class = TokensConfig
+    unit = "character"
+    metrics = (BITS_PER_BYTE, PERPLEXITY, BITS_PER_CHARACTER, PERPLEXITY_PER_WORD, NLL)
+    metrics_compare = True
+
+
+class OwnIds(OwnCorpus):
+    config_class = IdsConfig
+    unit = "character"
+    metrics = (NLL, PERPLEXITY)
+    metrics_compare = reads_ids = True
+    input_form = "token ids, as in 17 4 93; or any text, if the run has a tokeniser"
+
+    def metrics_for_tokenizer(self) -> Sequence[Metric]:
+        return BITS_PER_BYTE, NLL, PERPLEXITY
+
+    @cached_property
+    def _known(self) -> Lexicon | None:
+        """The lexicon that weights bring, or that the user names."""
+        name, found = self.settings.tokenizer, self.brought_lexicon()
+        if found is None and name is not None and not learnt_size(name):
+            return SubwordLexicon.named(name, self.training_text, None)
+        is_learnt = isinstance(found, SubwordLexicon) and learnt_size(found.name)
+        if isinstance(found, TrainingLexicon) or is_learnt or (found is None and name):
+            raise InputError(
+                f"{self._files.path.name} holds token ids, which are not those of symbols that seqarena learns from a "
+                "text. Give the text, or train with the tokeniser that made them, as in task.tokenizer=hf:NAME."
+            )
+        return found
+
+    @property
+    def _end_among_ids(self) -> int | None:
+        return self._known.end if isinstance(self._known, SubwordLexicon) else None
+
+    @property
+    def _modelled(self) -> str:
+        if self.reads_subwords:
+            return "read as those of " + (self.settings.tokenizer or "the model's tokeniser")
+        return "scored per token (for bits per byte, name their tokeniser: --set task.tokenizer=hf:NAME)"
+
+    @cached_property
+    def lexicon(self) -> Lexicon:
+        known, found = self._known, self._corpus.found
+        assert found.highest_id is not None
+        highest = max(found.highest_id, found.separator or 0)
+        if known is not None and highest >= known.size:
+            raise InputError(
+                f"{self._files.path.name} has the token id {highest:,}, and the model or its tokeniser has only "
+                f"{known.size:,} tokens. Give the ids of that tokeniser, or name the one that made these."
+            )
+        end = highest + 1 if found.separator is None else found.separator
+        lexicon = TokenizerIds(known, found.separator) if isinstance(known, SubwordLexicon) else known
+        lexicon = lexicon or BareIds(max(highest, end) + 1, end)
+        is_brought = self.resources.tokenizer is not None or self.resources.fitted
+        return lexicon if is_brought else lexicon.counted(self.training_text())
+
+    def tokens_spell_out(self, split: str) -> bool:
+        return False
+
+
+def task_for_corpus(files: CorpusFiles, fields: Mapping[str, Any]) -> tuple[type[OwnCorpus], str]:
+    """With its presets."""
+    cutting, tokenizer = CuttingConfig.among({**fields, "unit": fields.get("unit") or "token"}), fields.get("tokenizer")
+    if holds_ids(files, cutting.text):
+        return OwnIds, "own-subwords"
+    if (unit := fields.get("unit")) in ("character", "word") and tokenizer is not None:
+        raise InputError(f"task.unit={unit} and task.tokenizer both choose the symbols. Set one.")
+    if unit == "token" or tokenizer is not None:
+        return OwnTokens, "own-subwords"
+    corpus = load_corpus(files, cutting)
+    if unit is None and corpus.has_documents and "tokenizer" not in fields:
+        return OwnTokens, "own-subwords"
+    size = "short-" * (corpus.texts["train"].about.characters < _SHORT_TEXT)
+    return (OwnWords, f"own-{size}words") if unit == "word" else (OwnCharacters, f"own-{size}characters")

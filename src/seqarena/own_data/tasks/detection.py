@@ -9,7 +9,8 @@ from seqarena.core.task import Resources, Task
 from seqarena.datasets.io import formats
 from seqarena.datasets.io.formats import FASTA, FASTA_SUFFIXES, MATLAB, TAGGED_WORDS, known_format, suffix_of
 from seqarena.own_data.config import Choices, LengthConfig, RecordingConfig, ShareConfig
-from seqarena.own_data.examples.corpus import TEXT_SUFFIXES, CuttingConfig, load_corpus
+from seqarena.own_data.examples.corpus.files import TEXT_SUFFIXES, corpus_files
+from seqarena.own_data.examples.corpus.recognising import is_corpus, names_columns
 from seqarena.own_data.examples.dataset import LabelledTexts, Sequences
 from seqarena.own_data.examples.from_table.loading import load_table, table_suffixes
 from seqarena.own_data.examples.from_table.roles import known_names
@@ -19,7 +20,7 @@ from seqarena.own_data.rules import Rules
 from seqarena.own_data.tables.folders import is_data, named_by_split, splits_in, visible
 from seqarena.own_data.tables.open_table import READ_FORMATS, TABLE_SUFFIXES
 from seqarena.own_data.tables.prose import is_prose
-from seqarena.own_data.tasks.corpus import OwnCharacters, OwnWords
+from seqarena.own_data.tasks.corpus import task_for_corpus
 from seqarena.own_data.tasks.music import OwnMusic, holds_piano_rolls
 from seqarena.own_data.tasks.per_step import Stepwise
 from seqarena.own_data.tasks.python_task import task_from
@@ -33,7 +34,6 @@ Suited = tuple[type[Task[Any]], str]
 _LONG = 512  # steps
 _MANY = 50_000  # training examples
 _FEW_TEXTS = 2000
-_SHORT_TEXT = 500_000  # characters
 _MOST_FILES = 20
 _NEVER_TEXT = TABLE_SUFFIXES | {".xlsx", ".zip", ".pt", ".pth", ".pkl"}
 
@@ -45,20 +45,23 @@ def task_for_data(path: Path, fields: Mapping[str, Any]) -> Suited:
         settings = parse_config(RecordingConfig, fields, "task")
         return Recordings, _presets(load_recordings(path, settings), settings.length)
     named, rules = None, ShareConfig.among(fields)
-    if rules.by_content and (fields.get("unit") is None or _names_columns(fields)):
+    files = corpus_files(path, rules)
+    if files and rules.strict and is_corpus(files, fields):
+        return task_for_corpus(files, fields)
+    if rules.by_content and (fields.get("unit") is None or names_columns(fields)):
         named = _format_of(path, rules)
     elif rules.strict and fields.get("unit") == "word" and TAGGED_WORDS in map(known_format, _files(path, rules)):
         _format_of(path, rules)  # it refuses them: the tags would be modelled as words
     if named == MATLAB and path.is_file() and holds_piano_rolls(path):
         return OwnMusic, "own-music"
-    if (named == FASTA and not _names_columns(fields)) or (not named and _is_running_text(path, fields, rules)):
-        cutting = CuttingConfig.among(fields)
-        size = "short-" * (len(load_corpus(path, cutting)["train"]) < _SHORT_TEXT)
-        return (OwnWords, f"own-{size}words") if cutting.unit == "word" else (OwnCharacters, f"own-{size}characters")
+    if (named == FASTA and not names_columns(fields)) or (not named and _is_running_text(path, fields, rules)):
+        if files is None:
+            raise InputError(f"The folder {path} has no files such as train.txt and test.txt. Name one file in it.")
+        return task_for_corpus(files, fields)
     try:
         data = load_table(path, Choices.among(fields))
     except InputError as error:
-        if named or path.is_dir() or suffix_of(path) in _NEVER_TEXT or _names_columns(fields):
+        if named or path.is_dir() or suffix_of(path) in _NEVER_TEXT or names_columns(fields):
             raise
         raise InputError(f"{error} If it is running text and no table, add --set task.unit=character.") from None
     if isinstance(data, LabelledTexts):
@@ -101,16 +104,12 @@ def _format_of(path: Path, rules: Rules) -> str | None:
     return name if files and (name := known_format(files[0])) not in tolerated else None
 
 
-def _names_columns(fields: Mapping[str, Any]) -> bool:
-    of_tables = Choices.model_fields.keys() - CuttingConfig.model_fields.keys()
-    return any(fields.get(name) is not None for name in of_tables)
-
-
 def _is_running_text(path: Path, fields: Mapping[str, Any], rules: Rules) -> bool:
     """A .txt file may also be a table, or a column of numbers."""
     if path.is_dir():
         files = named_by_split(path, TEXT_SUFFIXES, rules.strict)
         return bool(files) and _is_running_text(files["train"][0], fields, rules)
-    if suffix_of(path) in _NEVER_TEXT or _names_columns(fields):
+    if suffix_of(path) in _NEVER_TEXT or names_columns(fields):
         return False
-    return fields.get("unit") is not None or is_prose(path, known_names(Choices()).__contains__, rules.by_content)
+    is_said = fields.get("unit") is not None or fields.get("tokenizer") is not None
+    return is_said or is_prose(path, known_names(Choices()).__contains__, rules.by_content)

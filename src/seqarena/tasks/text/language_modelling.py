@@ -18,19 +18,22 @@ from seqarena.core.signature import Signature, Tokens
 from seqarena.core.task import BatchRequest, Resources
 from seqarena.core.units import Units, stretches
 from seqarena.datasets.store import DataStore
-from seqarena.datasets.text.corpora import CorpusSplit, corpus_named, load_text, load_vocabulary
-from seqarena.datasets.text.subwords import learnt_size
+from seqarena.datasets.text.corpora import CorpusSplit, corpus_named, load_vocabulary
+from seqarena.datasets.text.stored_text import Text
+from seqarena.datasets.text.subwords import is_our_own, settled_name
 from seqarena.datasets.text.vocabulary import Unit, Vocabulary
 from seqarena.metrics import language
-from seqarena.tasks.base import Sampled, in_order, shuffled
+from seqarena.tasks.base import Sampled, in_order, shuffled, shuffled_without_memory
 from seqarena.tasks.labels import likeliest
+from seqarena.tasks.text.token_ids import BareIds
 from seqarena.tasks.text.tokenizers import Lexicon, Stream, SubwordLexicon, TrainingLexicon
-from seqarena.tasks.text.windows import Cut, Lanes, Stretches, Windows, starts_afresh
+from seqarena.tasks.text.windows import Cut, Documents, Lanes, Stretches, Windows, starts_afresh
 from seqarena.utils.caching import cached_method
 from seqarena.utils.errors import InputError
 
 _ALTERNATIVES = 5
 _FEWEST_STRETCHES = 10  # of a sample
+_MOST_LISTED = 1 << 23  # windows
 
 
 class WindowConfig(Config):
@@ -56,17 +59,18 @@ class LanguageConfig(WindowConfig):
     """With carried state, the number of contiguous parts that a split is scored in, each from an empty state."""
     context_probes: NonNegativeInt = 1000
     """The most windows that are read for the loss at positions past the training length; 0 for none."""
+    tokenizer: str | None = None
+    """bytes; bpe:N, which is learnt from the training split; hf:NAME; or the path of a tokenizer.json."""
+
+    @field_validator("tokenizer")
+    @classmethod
+    def _settled(cls, name: str | None) -> str | None:
+        return None if name is None else settled_name(name)
 
 
 class SubwordConfig(LanguageConfig):
     tokenizer: str = "bpe:2048"
     """bytes; bpe:N, which is learnt from the training split; hf:NAME; or the path of a tokenizer.json."""
-
-    @field_validator("tokenizer")
-    @classmethod
-    def _has_a_size(cls, name: str) -> str:
-        learnt_size(name)
-        return name
 
 
 class LanguageModelling(Sampled[WindowConfig], Continuable):
@@ -80,6 +84,10 @@ class LanguageModelling(Sampled[WindowConfig], Continuable):
     fits = "vocabulary"
     corpus: ClassVar[str]
     unit: ClassVar[Unit]
+    metrics_compare: ClassVar[bool] = False
+    """Whether its first metric holds for every tokeniser, so that all share a table."""
+    reads_ids: ClassVar[bool] = False
+    """Whether its corpus came as token ids."""
 
     def __init__(self, settings: WindowConfig, resources: Resources) -> None:
         super().__init__(settings, resources)
@@ -99,11 +107,16 @@ class LanguageModelling(Sampled[WindowConfig], Continuable):
         """Or bytes. Weights bring their own symbols."""
         if self.resources.tokenizer is not None or self.resources.fitted:
             return self.resources.tokenizer is not None or "tokenizer" in (self.resources.fitted or {})
-        return isinstance(self.settings, SubwordConfig)
+        return self._tokenizer_name is not None
+
+    @property
+    def _tokenizer_name(self) -> str | None:
+        return self.settings.tokenizer if isinstance(self.settings, LanguageConfig) else None
 
     def metrics_for_tokenizer(self) -> Sequence[Metric]:
         """Perplexity per token depends on the tokeniser, so it must not be what ranks."""
         first = language.PERPLEXITY_PER_WORD if self.unit == "word" else language.BITS_PER_CHARACTER
+        first = language.BITS_PER_BYTE if self.metrics_compare or self.resources.tokenizer is None else first
         return tuple(dict.fromkeys([first, *(m for m in self.metrics if m is not language.UNKNOWN_RATE)]))
 
     @classmethod
@@ -112,16 +125,38 @@ class LanguageModelling(Sampled[WindowConfig], Continuable):
 
     @cached_property
     def lexicon(self) -> Lexicon:
+        if isinstance(brought := self.brought_lexicon(), BareIds):
+            raise InputError(
+                "The model was trained on token ids of no known tokeniser, so it cannot read text. Give it ids, or "
+                "train with --set task.tokenizer=hf:NAME."
+            )
+        if brought is not None:
+            return brought
+        if (name := self._tokenizer_name) is not None:
+            return SubwordLexicon.named(name, self.training_text, self.spaced_as).counted(self.training_text())
+        return TrainingLexicon(self.learnt_vocabulary())
+
+    def brought_lexicon(self) -> Lexicon | None:
+        """A pretrained model's, or a run's."""
         if self.resources.tokenizer is not None:
-            return SubwordLexicon(self.resources.tokenizer, self.unit)
-        if self.resources.fitted and self.reads_subwords:
-            return SubwordLexicon.from_json(self.resources.fitted["tokenizer"], self.unit)
-        if self.resources.fitted:
-            return TrainingLexicon(Vocabulary.from_json(self.resources.fitted["vocabulary"]))
-        if isinstance(self.settings, SubwordConfig):
-            training, _ = CorpusSplit(self.store, self.corpus, "train").text()
-            return SubwordLexicon.fit(self.settings.tokenizer, self.store.cache, training, self.unit)
-        return TrainingLexicon(load_vocabulary(self.store, self.corpus))
+            return SubwordLexicon(self.resources.tokenizer, self.spaced_as)
+        if not (fitted := self.resources.fitted):
+            return None
+        if "tokenizer" in fitted:
+            return SubwordLexicon.from_json(fitted["tokenizer"], self.spaced_as)
+        if "ids" in fitted:
+            return BareIds.from_json(fitted["ids"])
+        return TrainingLexicon(Vocabulary.from_json(fitted["vocabulary"]))
+
+    def learnt_vocabulary(self) -> Vocabulary:
+        return load_vocabulary(self.store, self.corpus)
+
+    def training_text(self) -> Text:
+        return CorpusSplit(self.store, self.corpus, "train").text
+
+    @property
+    def spaced_as(self) -> Unit | None:
+        return self.unit if corpus_named(self.corpus).is_spaced else None
 
     @property
     def signature(self) -> Signature:
@@ -130,8 +165,11 @@ class LanguageModelling(Sampled[WindowConfig], Continuable):
 
     def stream(self, split: str) -> Stream:
         if split not in self._streams:
-            self._streams[split] = self.lexicon.stream(self.store, self.corpus, split)
+            self._streams[split] = self.open_stream(split)
         return self._streams[split]
+
+    def open_stream(self, split: str) -> Stream:
+        return self.lexicon.stream(CorpusSplit(self.store, self.corpus, split))
 
     def provenance(self, split: str) -> Provenance:
         return self.stream(split).provenance
@@ -143,11 +181,11 @@ class LanguageModelling(Sampled[WindowConfig], Continuable):
             afresh = self.resources.may_never_forget and starts_afresh(request.step)
             return [self._batch(stream, lanes.cut(request.step % len(lanes), afresh))]
         windows = Windows(len(stream.ids), self.settings.window, self.stride)
-        return [self._batch(stream, windows.cut(shuffled(request, len(windows))))]
+        order = shuffled if len(windows) <= _MOST_LISTED else shuffled_without_memory
+        return [self._batch(stream, windows.cut(order(request, len(windows))))]
 
-    def passes(self, steps: int, batch_size: int) -> float:
-        """How often so much training goes through the training split."""
-        return steps * batch_size * self.stride / len(self.stream("train").ids)
+    def passes_after(self, targets: int) -> float:
+        return targets / len(self.stream("train").ids)
 
     def size(self, name: str) -> int:
         return len(self.stream(name).ids)
@@ -155,7 +193,9 @@ class LanguageModelling(Sampled[WindowConfig], Continuable):
     def eval_batches(self, name: str, batch_size: int, limit: int | None) -> Iterator[Batch]:
         targets = self.scored_size(name, limit)
         cuts: Iterator[Cut]
-        if self.spreads:
+        if (ends := self.stream(name).documents) is not None:
+            cuts = self._by_document(ends, name, targets, batch_size)
+        elif self.spreads:
             sample = Stretches(self.size(name), targets, max(self._lanes, _FEWEST_STRETCHES))
             window = self.settings.window
             cuts = sample.in_lanes(self.stride) if self.carried else sample.in_windows(window, self.stride, batch_size)
@@ -169,6 +209,13 @@ class LanguageModelling(Sampled[WindowConfig], Continuable):
 
     def scored_batch(self, split: str, cut: Cut) -> Batch:
         return self._batch(self.stream(split), cut, with_facts=True)
+
+    def _by_document(self, ends: Int64[ndarray, " end"], name: str, targets: int, batch_size: int) -> Iterator[Cut]:
+        spans = Stretches(self.size(name), targets, _FEWEST_STRETCHES).spans() if self.spreads else [(0, targets)]
+        documents = Documents.within(ends, spans)
+        if self.carried:
+            return documents.in_lanes(self._lanes, self.stride)
+        return documents.in_windows(self.settings.window, self.stride, batch_size)
 
     def units(self, name: str, limit: int | None) -> Units:
         tokens = self.scored_size(name, limit)
@@ -184,8 +231,13 @@ class LanguageModelling(Sampled[WindowConfig], Continuable):
     def _lanes(self) -> int:
         return self.settings.lanes if isinstance(self.settings, LanguageConfig) else 1
 
+    def inputs_at(self, stream: Stream, places: Int64[ndarray, " *place"]) -> Int64[ndarray, " *place"]:
+        before = stream.ids[places - 1].astype(np.int64)
+        follows = places > 0 if stream.documents is None else (places > 0) & (before != self.lexicon.end)
+        return np.where(follows, before, self.lexicon.start)
+
     def _batch(self, stream: Stream, cut: Cut, with_facts: bool = False) -> Batch:
-        inputs = np.where(cut.places > 0, stream.ids[cut.places - 1].astype(np.int64), self.lexicon.start)
+        inputs = self.inputs_at(stream, cut.places)
         places = cut.places[cut.scored]
         targets = stream.ids[places].astype(np.int64)
         facts = stream.facts(places) | {"unknown": self.unknown(targets)} if with_facts else {}
@@ -196,9 +248,9 @@ class LanguageModelling(Sampled[WindowConfig], Continuable):
         return ()
 
     @cached_method
-    def text_at_hand(self, split: str) -> str:
-        """Empty if it would have to be downloaded."""
-        return load_text(self.store, self.corpus, split).text if self.is_at_hand(split) else ""
+    def text_at_hand(self, split: str) -> Text | None:
+        """None if it would have to be downloaded."""
+        return CorpusSplit(self.store, self.corpus, split).text if self.is_at_hand(split) else None
 
     def is_at_hand(self, split: str) -> bool:
         if self.resources.path is not None:
@@ -230,7 +282,7 @@ class LanguageModelling(Sampled[WindowConfig], Continuable):
         return [f"{replaced:,} words of the {split} split are {fate}"] if replaced else []
 
     def protocol(self) -> dict[str, Any]:
-        return {"vocabulary": self.lexicon.description}
+        return {} if self.metrics_compare else {"vocabulary": self.lexicon.description}
 
     def context(self) -> dict[str, Any]:
         own = {"tokeniser": self._own_subwords.name} if self._own_subwords else {}
@@ -243,10 +295,12 @@ class LanguageModelling(Sampled[WindowConfig], Continuable):
         is_own = self.reads_subwords and self.resources.tokenizer is None
         return self.lexicon if is_own and isinstance(self.lexicon, SubwordLexicon) else None
 
+    def borrowed(self) -> str | None:
+        own = self._own_subwords
+        return own.tokenizer.fingerprint if own and not is_our_own(own.name) else None
+
     def fitted(self) -> dict[str, Any]:
-        if self._own_subwords:
-            return {"tokenizer": self._own_subwords.to_json()}
-        return {"vocabulary": self.lexicon.vocabulary.to_json()} if isinstance(self.lexicon, TrainingLexicon) else {}
+        return self.lexicon.fitted()
 
     def prompt(self, text: str) -> Prompt:
         ids = self.lexicon.encode(text)
@@ -262,43 +316,3 @@ class LanguageModelling(Sampled[WindowConfig], Continuable):
 
     def spell(self, elements: Int64[ndarray, " length"]) -> str:
         return self.lexicon.decode(elements.tolist())
-
-
-class WordModelling(LanguageModelling):
-    unit = "word"
-    metrics = (
-        language.PERPLEXITY, language.BITS_PER_BYTE, language.PERPLEXITY_PER_WORD, language.BITS_PER_CHARACTER,
-        language.NLL, language.UNKNOWN_RATE,
-    )  # fmt: skip
-
-
-class CharacterModelling(LanguageModelling):
-    unit = "character"
-    metrics = (
-        language.BITS_PER_CHARACTER,
-        language.PERPLEXITY_PER_WORD,
-        language.PERPLEXITY,
-        language.BITS_PER_BYTE,
-        language.NLL,
-    )
-
-
-class WikiText103(WordModelling):
-    corpus = "wikitext-103"
-
-
-class Enwik8(LanguageModelling):
-    config_class = SubwordConfig
-    corpus = "enwik8"
-    unit = "character"
-    metrics = (language.BITS_PER_BYTE, language.PERPLEXITY, language.NLL)
-
-    def metrics_for_tokenizer(self) -> Sequence[Metric]:
-        return self.metrics
-
-    def protocol(self) -> dict[str, Any]:
-        return {}
-
-
-class PtbChar(CharacterModelling):
-    corpus = "ptb-char"

@@ -7,11 +7,12 @@ from which the text can be rebuilt byte for byte.
 import math
 import re
 from collections import Counter
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Float64, Int, Int64
+from jaxtyping import Float64, Int, Int64
 from numpy import ndarray
 
 from seqarena.datasets.text.vocabulary import END_OF_LINE, UNKNOWN
@@ -20,10 +21,19 @@ BYTE = math.log(256)
 LINE_ENDS = ("\n", "\r\n", "\r")
 
 Nats = Float64[ndarray, " token"]
+Decode = Callable[[Sequence[int]], str]
 
 _BLANKS_AND_WORD = re.compile(r"([^\S\r\n]*+)(\r\n?|\n|\S+)")
 _MARKS = frozenset({*LINE_ENDS, END_OF_LINE, UNKNOWN})
 _LONGEST_GROUP = 8  # tokens that end within a character
+
+
+class Encoded(NamedTuple):
+    """A document, or a stretch of running text. Its nats have one entry more, for what follows its last token."""
+
+    text: str
+    ids: Int[ndarray, " token"]
+    ends: Int64[ndarray, " token"]
 
 
 def _in_full(text: str) -> float:
@@ -46,34 +56,41 @@ class _AdaptiveCode:
         return math.log(self._totals[context] / max(count, 1)) + (0 if count else _in_full(value or ""))
 
 
-def of_words(text: str, unknown: Bool[ndarray, " token"]) -> Nats:
+def of_words(texts: Sequence[Encoded], unknown: int | None) -> Iterator[Nats]:
     """For a token to each word and line end: the blanks before it, the kind of line end, an unknown word's letters."""
-    code, nats, opens_line, end = _AdaptiveCode(), np.zeros(len(unknown)), True, 0
-    for place in range(len(unknown)):
-        match = _BLANKS_AND_WORD.match(text, end)
-        assert match is not None
-        (blanks, word), end = match.groups(), match.end()
-        ends_line, is_mark = word in LINE_ENDS or word == END_OF_LINE, word in _MARKS
-        nats[place] = code.nats(blanks + word * is_mark, (opens_line, ends_line))
-        if unknown[place] and not is_mark:
-            nats[place] += _in_full(word)
-        opens_line = ends_line
-    nats[-1] += BYTE * len(text[end:].encode())
-    return nats
+    code = _AdaptiveCode()
+    for text, ids, _ in texts:
+        nats, opens_line, end = np.zeros(len(ids) + 1), True, 0
+        for place, token in enumerate(ids.tolist()):
+            match = _BLANKS_AND_WORD.match(text, end)
+            assert match is not None
+            (blanks, word), end = match.groups(), match.end()
+            ends_line, is_mark = word in LINE_ENDS or word == END_OF_LINE, word in _MARKS
+            nats[place] = code.nats(blanks + word * is_mark, (opens_line, ends_line))
+            if token == unknown and not is_mark:
+                nats[place] += _in_full(word)
+            opens_line = ends_line
+        nats[-1] = BYTE * len(text[end:].encode())
+        yield nats
 
 
 def word_ends(text: str, count: int) -> Int64[ndarray, " token"]:
     return np.fromiter((match.end() for match in _BLANKS_AND_WORD.finditer(text)), np.int64, count)
 
 
-def of_corrections(
-    text: str, ids: Int[ndarray, " token"], ends: Int64[ndarray, " token"], decode: Callable[[Sequence[int]], str]
-) -> Nats:
+def of_corrections(texts: Sequence[Encoded], decode: Decode) -> Iterator[Nats]:
     """For a tokeniser that normalises or drops text, or has an unknown token: what stands where its tokens do not."""
-    nats, whole = np.zeros(len(ids)), decode(ids.tolist())
-    if text in (whole, whole.removeprefix(" ")):  # SentencePiece puts a space before every text
-        return nats
-    code, spell, done = _AdaptiveCode(), cache(decode), 0
+    decoded = ((each.text, decode(each.ids.tolist())) for each in texts)
+    if all(text in (whole, whole.removeprefix(" ")) for text, whole in decoded):  # SentencePiece puts a space first
+        return (np.zeros(len(each.ids) + 1) for each in texts)
+    code, spell = _AdaptiveCode(), cache(decode)
+    return (_corrections(*each, code, spell) for each in texts)
+
+
+def _corrections(
+    text: str, ids: Int[ndarray, " token"], ends: Int64[ndarray, " token"], code: _AdaptiveCode, spell: Decode
+) -> Nats:
+    nats, done = np.zeros(len(ids) + 1), 0
     group: tuple[int, ...] = ()
     for place, (token, end) in enumerate(zip(ids.tolist(), ends.tolist(), strict=True)):
         spelt = spell(group := (*group, token))
@@ -82,5 +99,5 @@ def of_corrections(
         correction = None if text.startswith(spelt, done) else text[done:end]
         nats[place] = code.nats(correction)
         done, group = done + len(spelt if correction is None else correction), ()
-    nats[-1] += BYTE * len(text[done:].encode())
+    nats[-1] = BYTE * len(text[done:].encode())
     return nats

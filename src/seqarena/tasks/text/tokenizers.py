@@ -1,42 +1,41 @@
 """How text becomes ids: by the training split's vocabulary, or by a tokeniser of bytes or subwords."""
 
 import math
-import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from jaxtyping import Float64, Int, Int64, Shaped
 from numpy import ndarray
 
 from seqarena.core.provenance import Provenance
+from seqarena.core.registry import PRETRAINED_PREFIX
 from seqarena.core.task import Tokenizer
-from seqarena.datasets.store import DataStore
 from seqarena.datasets.text.characters import Codes, are_blank, code_points, utf8_sizes
-from seqarena.datasets.text.corpora import CorpusSplit, CorpusText, load_tokens
-from seqarena.datasets.text.stored_text import Piece, Text, joined
-from seqarena.datasets.text.subwords import Subwords, learn, learnt_size, open_tokenizer
+from seqarena.datasets.text.corpora import CorpusSplit
+from seqarena.datasets.text.stored_text import Piece, Text
+from seqarena.datasets.text.subwords import Subwords, is_our_own, learn, learnt_size, open_tokenizer
 from seqarena.datasets.text.token_cache import Tokens, stored_arrays, tokenised
-from seqarena.datasets.text.vocabulary import END_OF_LINE, OTHER_CHARACTER, UNKNOWN, Unit, Vocabulary
+from seqarena.datasets.text.vocabulary import END_OF_LINE, Unit, Vocabulary
 from seqarena.tasks.text import spelling
+from seqarena.tasks.text.spelling import Encoded
 from seqarena.utils.errors import InputError
 
 Ids = Int64[ndarray, " token"]
 Counts = Int64[ndarray, " size"]
 Facts = dict[str, Shaped[ndarray, " token"]]
 
-_PIECE = 1 << 20  # characters
 _MEASURED_AT_ONCE = 6_000_000  # bytes
-_BREAK = re.compile(r"[ \n]")
 
 
 @dataclass(frozen=True)
 class Stream:
     ids: Int[ndarray, " target"]
+    """Read-only, and on disk."""
     provenance: Provenance
     facts: Callable[[Int64[ndarray, " place"]], Facts]
     """The words, characters and bytes that the targets at some places stand for.
@@ -52,16 +51,22 @@ class Stream:
 class Lexicon(ABC):
     size: int
     start: int
-    """The unscored symbol that leads a split."""
+    """The unscored symbol that leads a split, and each document."""
+    end: int
+    """The scored symbol that follows each document."""
+    counts: Counts | None
+    """In the training split. A pretrained model's are not known."""
     unknown: int | None = None
     description: str
+    key: object
+    """Stands for its ids, in the cache."""
 
     @abstractmethod
-    def stream(self, store: DataStore, corpus: str, split: str) -> Stream: ...
+    def ids_of(self, texts: Sequence[str]) -> Sequence[Int[ndarray, " _token"]]: ...
 
     @abstractmethod
-    def stream_of(self, source: CorpusText) -> Stream:
-        """Of any text as it stands. Its facts account for every byte."""
+    def facts_of(self, pieces: Sequence[Piece]) -> Facts:
+        """For their tokens and the ends of their documents. They account for every byte."""
 
     @abstractmethod
     def encode(self, text: str) -> Ids:
@@ -71,20 +76,47 @@ class Lexicon(ABC):
     def decode(self, ids: Sequence[int]) -> str: ...
 
     @abstractmethod
+    def fitted(self) -> dict[str, Any]: ...
+
+    def tokens(self, text: Text) -> Tokens:
+        return tokenised(text, self.key, self.ids_of, self.size, self.end)
+
+    def counted(self, training: Text) -> Self:
+        self.counts = self.tokens(training).counts
+        return self
+
+    def stream(self, split: CorpusSplit) -> Stream:
+        """Of one of our corpora."""
+        return self.stream_of(split.text, split.provenance)
+
+    def stream_of(self, text: Text, provenance: Provenance) -> Stream:
+        """Of any text as it stands."""
+        if not len((tokens := self.tokens(text)).ids):
+            raise InputError(f"The tokeniser makes no token of '{next(text.strings())[:40]}…'. Choose another.")
+
+        @cache
+        def facts() -> Mapping[str, ndarray]:
+            """The training split, which is by far the longest, seldom needs them."""
+            return stored_arrays(text, self._key_of_facts, lambda: map(self.facts_of, text.blocks(_MEASURED_AT_ONCE)))
+
+        documents = tokens.documents if len(tokens.documents) else None
+        return Stream(tokens.ids, provenance, lambda places: {k: v[places] for k, v in facts().items()}, 0, documents)
+
+    @property
+    def _key_of_facts(self) -> object:
+        return self.key
+
+    @cached_property
+    def _surprise(self) -> Float64[ndarray, " size"]:
+        assert self.counts is not None
+        counts = np.maximum(self.counts, 1)  # a symbol that training lacks must not cost infinity
+        return -np.log(counts / counts.sum())
+
     def baseline_scores(self, targets: Ids) -> tuple[Float64[ndarray, " token"], Ids]:
         """The trivial baseline's losses and answers."""
-
-
-def symbols_in(text: str, unit: Unit) -> Iterator[Sequence[str]]:
-    """A piece at a time, since a list of all words would take ten times the text's memory."""
-    start = 0
-    while start < len(text):
-        end = found.end() if (found := _BREAK.search(text, start + _PIECE)) else len(text)
-        piece, start = text[start:end], end
-        if unit == "character":
-            yield piece
-        else:
-            yield piece.replace("\r\n", "\n").replace("\r", "\n").replace("\n", f" {END_OF_LINE} ").split()
+        if self.counts is None:
+            return np.full(len(targets), math.log(self.size)), np.full_like(targets, -1)
+        return self._surprise[targets], np.full_like(targets, self.counts.argmax())
 
 
 def _words(codes: Codes, spaced_as: Unit | None) -> Int64[ndarray, " character"]:
@@ -106,17 +138,39 @@ def _sizes(text: str, ends: Int64[ndarray, " token"], spaced_as: Unit | None = N
     return {"characters": np.diff(bounds)} | {name: np.diff(total[bounds]) for name, total in totals.items()}
 
 
-def _when_scored(work_out: Callable[[], Mapping[str, ndarray]]) -> Callable[[Int64[ndarray, " place"]], Facts]:
-    """The training split, which is by far the longest, seldom needs its facts."""
-    facts = cache(work_out)
-    return lambda places: {name: each[places] for name, each in facts().items()}
+def _documents(pieces: Sequence[Piece], encode: Callable[[str], tuple[Ids, Ids]]) -> list[Encoded]:
+    """`encode` gives a text's ids, and where each ends."""
+    found, first = [], 0
+    for stop in [number for number, piece in enumerate(pieces, 1) if piece.closes or number == len(pieces)]:
+        texts, first = [piece.text for piece in pieces[first:stop]], stop
+        ids, ends = zip(*map(encode, texts), strict=True)
+        shifted = [each + start for each, start in zip(ends, np.cumsum([0, *map(len, texts)]), strict=False)]
+        found.append(Encoded("".join(texts), np.concatenate(ids), np.concatenate(shifted)))
+    return found
+
+
+def _joined(parts: Iterable[Facts], closes: bool) -> Facts:
+    """Each has a last entry for what follows its last token. Where no end of a document does, that token takes it."""
+    listed = list(parts)
+    facts = {name: np.concatenate([part[name] for part in listed]) for name in listed[0]}
+    for each in () if closes else facts.values():
+        each[-2:-1] += each[-1]
+    return {name: each[: len(each) - (not closes)] for name, each in facts.items()}
+
+
+def _sizes_in(document: Encoded, spaced_as: Unit | None = None) -> Facts:
+    return _sizes(document.text, np.r_[document.ends, len(document.text)], spaced_as)
 
 
 class TrainingLexicon(Lexicon):
     def __init__(self, vocabulary: Vocabulary) -> None:
-        self.vocabulary = vocabulary
-        self.size, self.start, self.unknown = len(vocabulary), vocabulary.start, vocabulary.unknown
+        self.vocabulary, self.key, self.counts = vocabulary, vocabulary.fingerprint, vocabulary.counts
+        self.size, self.unknown = len(vocabulary), vocabulary.unknown
+        self.start, self.end = vocabulary.start, vocabulary.end
         self.description = f"{self.size:,} {vocabulary.unit}s [{vocabulary.fingerprint[:6]}]"
+
+    def fitted(self) -> dict[str, Any]:
+        return {"vocabulary": self.vocabulary.to_json()}
 
     def _spell(self, token: str) -> str:
         return token if self.vocabulary.unit == "character" else " \n" if token == END_OF_LINE else f" {token}"
@@ -126,127 +180,91 @@ class TrainingLexicon(Lexicon):
         spellings = [self._spell(token) for token in self.vocabulary.tokens]
         return _sizes("".join(spellings), np.cumsum([len(s) for s in spellings]), self.vocabulary.unit)
 
-    @cached_property
-    def _surprise(self) -> Float64[ndarray, " size"]:
-        return _surprise(self.vocabulary.counts)
-
-    def stream(self, store: DataStore, corpus: str, split: str) -> Stream:
-        tokens = load_tokens(store, corpus, split, self.vocabulary)
+    def stream(self, split: CorpusSplit) -> Stream:
+        if (unit := split.corpus.unit) != self.vocabulary.unit:
+            raise InputError(
+                f"{split.name} is read by {unit}, but the model reads by {self.vocabulary.unit}. Choose another task."
+            )
+        stream = super().stream(split)
+        if unit == "character" and (stream.replaced or not split.corpus.is_spaced):
+            return stream
 
         def facts(places: Int64[ndarray, " place"]) -> Facts:
             # A replaced word's letters were never predicted, so figures per character or byte are withheld.
-            ids = tokens.ids[places]
-            return {k: v[ids] * (k == "words" or not tokens.replaced) for k, v in self._token_sizes.items()}
+            ids = stream.ids[places]
+            return {k: v[ids] * (k == "words" or not stream.replaced) for k, v in self._token_sizes.items()}
 
-        return Stream(tokens.ids, tokens.provenance, facts, tokens.replaced)
+        return replace(stream, facts=facts)
 
-    def stream_of(self, source: CorpusText) -> Stream:
-        return self._of_words(source) if self.vocabulary.unit == "word" else self._of_characters(source)
+    def stream_of(self, text: Text, provenance: Provenance) -> Stream:
+        return replace(super().stream_of(text, provenance), replaced=self.vocabulary.replaced_in(text))
 
-    def _ids(self, text: str) -> Int[ndarray, " token"]:
-        pieces = symbols_in(text, self.vocabulary.unit)
-        return np.concatenate([self.vocabulary.encode(piece).astype(np.int32) for piece in pieces])
+    def ids_of(self, texts: Sequence[str]) -> Sequence[Ids]:
+        return self.vocabulary.ids_of(texts)
 
-    def _of_words(self, source: CorpusText) -> Stream:
-        text, ids = source.text, self._ids(source.text)
-        unknown = ids == self.unknown
+    def _with_ends(self, text: str) -> tuple[Ids, Ids]:
+        (ids,) = self.ids_of([text])
+        return ids, spelling.word_ends(text, len(ids)) if self.vocabulary.unit == "word" else np.arange(len(ids)) + 1
 
-        def facts() -> Facts:
-            return _sizes(text, spelling.word_ends(text, len(ids))) | {"spelling": spelling.of_words(text, unknown)}
-
-        return Stream(ids, source.provenance, _when_scored(facts), max(0, int(unknown.sum()) - text.count(UNKNOWN)))
-
-    def _of_characters(self, source: CorpusText) -> Stream:
-        text, other = source.text, -1
-        if OTHER_CHARACTER in self.vocabulary:
-            other = self.vocabulary.tokens.index(OTHER_CHARACTER)
-            if unseen := set(text) - set(self.vocabulary.tokens):
-                text = re.sub(f"[{re.escape(''.join(unseen))}]", OTHER_CHARACTER, text)
-        ids = self._ids(text)
-
-        def facts() -> Facts:
-            sizes = _sizes(source.text, np.arange(1, len(ids) + 1))
-            return sizes | {"escape": spelling.BYTE * sizes["bytes"] * (ids == other)}
-
-        replaced = int((ids == other).sum()) - source.text.count(OTHER_CHARACTER)
-        return Stream(ids, source.provenance, _when_scored(facts), replaced)
+    def facts_of(self, pieces: Sequence[Piece]) -> Facts:
+        documents = _documents(pieces, self._with_ends)
+        parts = [_sizes_in(each) for each in documents]
+        if self.vocabulary.unit == "word":
+            for part, nats in zip(parts, spelling.of_words(documents, self.unknown), strict=True):
+                part["spelling"] = nats
+        else:
+            for part, document in zip(parts, documents, strict=True):
+                part["escape"] = spelling.BYTE * part["bytes"] * np.r_[document.ids == self.vocabulary.other, False]
+        return _joined(parts, pieces[-1].closes)
 
     def encode(self, text: str) -> Ids:
-        return np.concatenate([[self.start], *map(self.vocabulary.encode, symbols_in(text, self.vocabulary.unit))])
+        return np.concatenate([[self.start], self.vocabulary.encode(self.vocabulary.symbols_in(text))])
 
     def decode(self, ids: Sequence[int]) -> str:
         return "".join(self._spell(self.vocabulary.tokens[index]) for index in ids)
 
-    def baseline_scores(self, targets: Ids) -> tuple[Float64[ndarray, " token"], Ids]:
-        return self._surprise[targets], np.zeros_like(targets)
-
 
 class SubwordLexicon(Lexicon):
-    """A pretrained model's tokeniser has no `counts` of the training split."""
+    """`unit` is that of our corpus whose way of spacing words the text has, if it has one."""
 
     description = "the model's own"
 
     def __init__(self, tokenizer: Tokenizer, unit: Unit | None, counts: Counts | None = None, name: str = "") -> None:
         self.tokenizer, self.unit, self.counts, self.name = tokenizer, unit, counts, name
-        self.size, self.start = tokenizer.size, tokenizer.start
+        self.size, self.start, self.end = tokenizer.size, tokenizer.start, tokenizer.end
+        self.key = tokenizer.fingerprint
 
     @classmethod
-    def fit(cls, name: str, cache: Path, training: Text, unit: Unit | None) -> "SubwordLexicon":
-        size = learnt_size(name)
-        tokenizer = learn(cache, training, size) if size else open_tokenizer(name)
-        return cls(tokenizer, unit, _tokens(tokenizer, cache, training).counts, name)
+    def named(cls, name: str, training: Callable[[], Text], unit: Unit | None) -> "SubwordLexicon":
+        """`name` is a value of `task.tokenizer`."""
+        tokenizer = learn(training(), size) if (size := learnt_size(name)) else open_tokenizer(name)
+        if not is_our_own(name):
+            name = f"{name if name.startswith(PRETRAINED_PREFIX) else Path(name).name} [{tokenizer.fingerprint[:6]}]"
+        return cls(tokenizer, unit, None, name)
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any], unit: Unit | None) -> "SubwordLexicon":
         return cls(Subwords.from_json(stored), unit, np.array(stored["counts"], np.int64), stored["name"])
 
-    def to_json(self) -> dict[str, Any]:
-        assert isinstance(self.tokenizer, Subwords)
-        assert self.counts is not None
-        return self.tokenizer.to_json() | {"name": self.name, "counts": self.counts.tolist()}
+    def fitted(self) -> dict[str, Any]:
+        if self.counts is None or not isinstance(self.tokenizer, Subwords):
+            return {}
+        return {"tokenizer": self.tokenizer.to_json() | {"name": self.name, "counts": self.counts.tolist()}}
 
-    def stream(self, store: DataStore, corpus: str, split: str) -> Stream:
-        text, provenance = CorpusSplit(store, corpus, split).text()
+    def ids_of(self, texts: Sequence[str]) -> Sequence[Int[ndarray, " _token"]]:
+        return self.tokenizer.ids_of(texts)
 
-        def facts() -> Mapping[str, ndarray]:
-            name = f"facts-{self.tokenizer.fingerprint}-{self.unit}"
-            return stored_arrays(store.cache, text, name, lambda: map(self._facts, text.blocks(_MEASURED_AT_ONCE)))
+    @property
+    def _key_of_facts(self) -> object:
+        return self.key, self.unit
 
-        return Stream(_tokens(self.tokenizer, store.cache, text).ids, provenance, _when_scored(facts))
-
-    def _facts(self, pieces: Sequence[Piece]) -> Facts:
-        ids, ends = zip(*(self.tokenizer.encode(piece.text) for piece in pieces), strict=True)
-        starts = np.cumsum([0, *(len(piece.text) for piece in pieces[:-1])])
-        text, offsets = joined(pieces), np.concatenate([each + start for each, start in zip(ends, starts, strict=True)])
-        corrections = spelling.of_corrections(text, np.concatenate(ids), offsets, self.decode)
-        return _sizes(text, offsets, self.unit) | {"spelling": corrections}
-
-    def stream_of(self, source: CorpusText, spaced_as: Unit | None = None) -> Stream:
-        text, (ids, ends) = source.text, self.tokenizer.encode(source.text)
-        if not len(ids):
-            raise InputError(f"The model's tokeniser makes no token of '{text[:40]}…'. Choose another model.")
-
-        def facts() -> Facts:
-            return _sizes(text, ends, spaced_as) | {"spelling": spelling.of_corrections(text, ids, ends, self.decode)}
-
-        return Stream(ids, source.provenance, _when_scored(facts))
+    def facts_of(self, pieces: Sequence[Piece]) -> Facts:
+        documents = _documents(pieces, self.tokenizer.encode)
+        corrected = zip(documents, spelling.of_corrections(documents, self.decode), strict=True)
+        return _joined((_sizes_in(each, self.unit) | {"spelling": nats} for each, nats in corrected), pieces[-1].closes)
 
     def encode(self, text: str) -> Ids:
         return np.concatenate([np.array(self.tokenizer.prefix, dtype=np.int64), self.tokenizer.encode(text)[0]])
 
     def decode(self, ids: Sequence[int]) -> str:
         return self.tokenizer.decode(ids)
-
-    def baseline_scores(self, targets: Ids) -> tuple[Float64[ndarray, " token"], Ids]:
-        if self.counts is None:
-            return np.full(len(targets), math.log(self.size)), np.full_like(targets, -1)
-        return _surprise(self.counts)[targets], np.full_like(targets, self.counts.argmax())
-
-
-def _tokens(tokenizer: Tokenizer, cache: Path, text: Text) -> Tokens:
-    return tokenised(cache, text, tokenizer.fingerprint, tokenizer.ids_of, tokenizer.size, tokenizer.end)
-
-
-def _surprise(counts: Counts) -> Float64[ndarray, " size"]:
-    counts = np.maximum(counts, 1)  # a symbol that training lacks must not cost infinity
-    return -np.log(counts / counts.sum())

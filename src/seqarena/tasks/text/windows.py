@@ -1,6 +1,6 @@
-"""Two ways to cut a stream of targets into batches. Each scores every target exactly once."""
+"""The ways to cut a stream of targets into batches. Each scores every target exactly once."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -56,11 +56,50 @@ class Lanes:
         lanes = min(self.lanes, self.targets)
         bounds = np.arange(lanes + 1) * self.targets // lanes
         starts = bounds[:-1] + index * self.stride
-        lengths = np.clip(bounds[1:] - starts, 0, self.stride)
-        offsets = np.arange(lengths.max())
-        scored = offsets < lengths[:, None]
-        places = np.where(scored, starts[:, None] + offsets, 0)
-        return Cut(places, scored, None if scored.all() else lengths, np.full(lanes, index > 0 and not afresh))
+        cut = _padded(starts, np.clip(bounds[1:] - starts, 0, self.stride))
+        return replace(cut, continues=np.full(lanes, index > 0 and not afresh))
+
+
+@dataclass(frozen=True)
+class Documents:
+    """Stretches of a stream that are each read alone, and batched with others of about their length."""
+
+    starts: Int64[ndarray, " document"]
+    stops: Int64[ndarray, " document"]
+
+    @classmethod
+    def within(cls, ends: Int64[ndarray, " end"], spans: Iterable[tuple[int, int]]) -> "Documents":
+        """What `spans` hold of the documents that have these `ends`."""
+        edges = [np.r_[start, ends[(start < ends) & (ends < stop)], stop] for start, stop in spans]
+        starts, stops = np.concatenate([each[:-1] for each in edges]), np.concatenate([each[1:] for each in edges])
+        order = np.argsort(starts - stops, kind="stable")
+        return cls(starts[order], stops[order])
+
+    def in_windows(self, window: int, stride: int, batch_size: int) -> Iterator[Cut]:
+        """Those of each document are as `Windows` has them."""
+        sizes = self.stops - self.starts
+        counts = 1 + np.maximum(0, -(-(sizes - window) // stride))
+        firsts = np.cumsum(counts) - counts
+        for rows in in_order(int(counts.sum()), batch_size, None):
+            owners = np.searchsorted(firsts, rows, "right") - 1
+            ends, lengths = window + (rows - firsts[owners]) * stride, np.minimum(window, sizes[owners])
+            stops, fresh = np.minimum(ends, sizes[owners]), np.where(ends > window, ends - stride, 0)
+            cut = _padded(self.starts[owners] + stops - lengths, lengths)
+            yield replace(cut, scored=cut.scored & (cut.places >= (self.starts[owners] + fresh)[:, None]))
+
+    def in_lanes(self, lanes: int, stride: int) -> Iterator[Cut]:
+        """All lanes start afresh together, since a state that is emptied in one row need not be an empty one."""
+        for rows in in_order(len(self.starts), lanes, None):
+            starts, stops = self.starts[rows], self.stops[rows]
+            for done in range(0, int((stops - starts).max()), stride):
+                cut = _padded(starts + done, np.clip(stops - starts - done, 0, stride))
+                yield replace(cut, continues=np.full(len(rows), done > 0))
+
+
+def _padded(starts: Int64[ndarray, " batch"], lengths: Int64[ndarray, " batch"]) -> Cut:
+    offsets = np.arange(lengths.max())
+    scored = offsets < lengths[:, None]
+    return Cut(np.where(scored, starts[:, None] + offsets, 0), scored, None if scored.all() else lengths)
 
 
 def starts_afresh(step: int) -> bool:
@@ -91,9 +130,12 @@ class Stretches:
         for cut in map(lanes.cut, range(len(lanes))):
             yield replace(cut, places=cut.places + gaps[:, None])
 
-    def in_windows(self, window: int, stride: int, batch_size: int) -> Iterator[Cut]:
+    def spans(self) -> list[tuple[int, int]]:
         bounds, gaps = self._layout()
-        for start, size in zip(bounds[:-1] + gaps, np.diff(bounds).tolist(), strict=True):
-            windows = Windows(size, window, stride)
+        return list(zip((bounds[:-1] + gaps).tolist(), (bounds[1:] + gaps).tolist(), strict=True))
+
+    def in_windows(self, window: int, stride: int, batch_size: int) -> Iterator[Cut]:
+        for start, stop in self.spans():
+            windows = Windows(stop - start, window, stride)
             for cut in map(windows.cut, in_order(len(windows), batch_size, None)):
                 yield replace(cut, places=cut.places + start)

@@ -53,14 +53,14 @@ def _require_one_spelling(table: Table, roles: Roles, classes: Sequence[str], ch
 def table_suffixes(folder: Path, rules: Rules) -> Collection[str]:
     """Those of its tables by split. An archive may hold the same data in several formats: the first says most."""
     kinds = [{".ts"}, {".arff"}] * rules.by_content + [{*TABLE_SUFFIXES, ".txt"}, {*WORKBOOK_SUFFIXES, ".mat"}]
-    arrays = rules.strict and _has_array_names(folder)
+    arrays = rules.strict and has_array_names(named_by_split(folder, {".npy"}, strict=True).get("train", ()))
     return next((kind for kind in kinds if not arrays and named_by_split(folder, kind, rules.strict)), ())
 
 
-def _has_array_names(folder: Path) -> bool:
+def has_array_names(files: Sequence[Path]) -> bool:
     """As x_train.npy and y_train.npy, which are columns of one split and not its parts."""
-    found = named_by_split(folder, {".npy"}, strict=True).get("train", ())
-    return len({re.sub(r"[\W\d_]", "", file.stem) for file in found}) > 1
+    kept = (file for file in files if folders.split_of(file.name) in (None, "train"))
+    return len({re.sub(r"[\W\d_]", "", file.stem) for file in kept}) > 1
 
 
 def _twins(folder: Path, suffixes: Collection[str]) -> list[Path]:
@@ -96,8 +96,9 @@ def _open(path: Path, choices: Choices) -> Table:
     entries = [entry.name + "/" * entry.is_dir() for entry in visible(path)]
     raise InputError(
         f"The folder {path} holds no data that seqarena knows{f' ({listed(entries, 6)})' * bool(entries)}. Name one "
-        "file in it, or give it a folder of WAV files for each class, files such as train.csv and test.csv, or arrays "
-        "such as x.npy and y.npy. Texts with labels go into a table with the columns text and label."
+        "file in it, or give it a folder of WAV files for each class, texts or shards of a corpus, files such as "
+        "train.csv and test.csv, or arrays such as x.npy and y.npy. "
+        "Texts with labels go into a table with the columns text and label."
     )
 
 

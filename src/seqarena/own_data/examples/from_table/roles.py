@@ -136,7 +136,7 @@ def _share_out_the_rest(table: Table, choices: Choices, roles: Roles) -> None:
         if not roles.target:
             raise InputError(
                 f"{table.path} has texts, but which column is to be predicted is unclear: {listed(table.columns)}. "
-                "Name it with --set task.target=COLUMN."
+                "Name it with --set task.target=COLUMN, or train a language model with --set task.unit=token."
             )
         return
     roles.inputs = roles.inputs or numeric

@@ -26,7 +26,7 @@ _UNSPACED_SCRIPTS = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\
 
 def read_texts(table: Table, roles: Roles, choices: Choices) -> LabelledTexts:
     if choices.goal == "next-step":
-        raise InputError("task.goal=next-step needs numbers. For language modelling, save the texts as a .txt file.")
+        raise InputError("task.goal=next-step needs numbers. To model texts, add --set task.unit=token.")
     if set(roles.target) & set(roles.texts):
         raise InputError("task.text includes the target, which gives it away. Name another column.")
     cautions = []

@@ -11,7 +11,7 @@ import numpy as np
 from numpy import ndarray
 
 from seqarena.datasets.io.formats import IN_PYTHON
-from seqarena.datasets.io.reading import DataError
+from seqarena.datasets.io.reading import BLOCK_BYTES, DataError
 from seqarena.datasets.io.text_file import wrap_read_errors
 from seqarena.own_data.tables.column_names import SPLIT_NAMES
 from seqarena.own_data.tables.folders import is_data
@@ -23,6 +23,7 @@ from seqarena.utils.errors import describe
 TARGET_LENGTH = "target_length"
 """An array of this name says how much of each row of the others is not padding."""
 _ROWS, _VALUES = 65_536, 1 << 22
+_PARQUET_BYTES = 16 << 20
 _MAX_COLUMNS = 2000
 _ABOUT_ARRAYS = re.compile(r"classes|columns|vocab(ulary)?|.*names|mean|std", re.IGNORECASE)
 
@@ -158,7 +159,8 @@ class Parquet(Table):
     @contextmanager
     def _opened(self) -> Iterator[Any]:
         try:
-            with wrap_read_errors(self.path), self._arrow.parquet.ParquetFile(self.path) as file:
+            opened = partial(self._arrow.parquet.ParquetFile, buffer_size=BLOCK_BYTES, pre_buffer=False)
+            with wrap_read_errors(self.path), opened(self.path) as file:
                 yield file
         except self._arrow.ArrowException as error:
             raise DataError(self.path, f"it is cut off or damaged ({describe(error)})", "Write it again.") from None
@@ -166,7 +168,10 @@ class Parquet(Table):
     def chunks(self, columns: Sequence[str]) -> Iterator[Chunk]:
         names, start = {column: self.names_in_file[column] for column in columns}, 1
         with self._opened() as file:
-            for batch in filter(len, file.iter_batches(_ROWS // 8, columns=list(names.values()))):
+            groups = map(file.metadata.row_group, range(file.num_row_groups))
+            widest = max((group.total_byte_size // max(group.num_rows, 1) for group in groups), default=0)
+            rows = max(1, min(_ROWS // 8, _PARQUET_BYTES // (widest + 1)))  # a row may be a book
+            for batch in filter(len, file.iter_batches(rows, columns=list(names.values()))):
                 cells = {column: self._cells(batch.column(name)) for column, name in names.items()}
                 yield Chunk(self, range(start, start + len(batch)), cells)
                 start += len(batch)

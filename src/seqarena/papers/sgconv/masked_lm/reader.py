@@ -5,6 +5,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -17,11 +18,12 @@ from seqarena.datasets.io.text_file import TextFile
 from seqarena.datasets.prepared import prepare, read_json, write_json
 from seqarena.datasets.store import DataStore
 from seqarena.datasets.text.corpora import CorpusSplit
+from seqarena.datasets.text.corpus_files import PERCENTS
+from seqarena.datasets.text.vocabulary import END_OF_LINE
 from seqarena.papers.sgconv.lra.readers.imdb import load_reviews
 from seqarena.utils.hashing import fingerprint
 
 NAMED_CORPORA = ("wikitext-103", "ptb-word", "imdb")
-_PERCENTS = {"train": (0, 90), "valid": (90, 95), "test": (95, 100)}  # of a text that has no splits of its own
 
 
 @dataclass(frozen=True)
@@ -45,14 +47,29 @@ def load_words(store: DataStore, corpus: str, split: str) -> Words:
         own = Provenance(origin="own", fingerprint="")
         return _part(store, "own/composed-words", [Path(corpus)], lambda: _lines(Path(corpus)), own, split)
     source = CorpusSplit(store, corpus, split)
-    index = source.index()
-    vocabulary = ["" if symbol == "<eos>" else symbol for symbol in index.symbols]
-    return Words(vocabulary, np.memmap(index.file, index.dtype, mode="r"), source.files.provenance(*index.content))
+    texts = (block.replace("\n", END_OF_LINE) for block in source.text.strings())
+    vocabulary, numbers, _ = _numbered(source.text.prepared("words", None, partial(_number, lambda: texts)))
+    return Words(["" if word == END_OF_LINE else word for word in vocabulary], numbers, source.provenance)
 
 
 def _lines(path: Path) -> Iterator[str]:
     with TextFile(path).open() as file:
         yield from (unicodedata.normalize("NFC", line) for line in file)
+
+
+def _number(read: Callable[[], Iterable[str]], folder: Path) -> None:
+    numbering: defaultdict[str, int] = defaultdict(itertools.count().__next__)
+    with (folder / "numbers.bin").open("wb") as file:
+        file.write(bytes(4))  # an empty file could not be mapped
+        for text in read():
+            file.write(np.fromiter(map(numbering.__getitem__, text.split()), "<u4").data)
+    content = fingerprint(" ".join(numbering), np.memmap(folder / "numbers.bin", "<u4", mode="r"))
+    write_json(folder / "index.json", [list(numbering), content])
+
+
+def _numbered(folder: Path) -> tuple[list[str], UInt32[ndarray, " word"], str]:
+    vocabulary, content = read_json(folder / "index.json")
+    return vocabulary, np.memmap(folder / "numbers.bin", "<u4", "r")[1:], content
 
 
 def _part(
@@ -63,16 +80,6 @@ def _part(
     whole: Provenance,
     split: str,
 ) -> Words:
-    def build(folder: Path) -> None:
-        numbering: defaultdict[str, int] = defaultdict(itertools.count().__next__)
-        with (folder / "numbers.bin").open("wb") as file:
-            file.write(bytes(4))  # an empty file could not be mapped
-            for text in read():
-                file.write(np.fromiter(map(numbering.__getitem__, text.split()), "<u4").data)
-        content = fingerprint(" ".join(numbering), np.memmap(folder / "numbers.bin", "<u4", mode="r"))
-        write_json(folder / "index.json", [list(numbering), content])
-
-    folder = prepare(store.cache, label, paths, build)
-    (vocabulary, content), numbers = read_json(folder / "index.json"), np.memmap(folder / "numbers.bin", "<u4", "r")[1:]
-    start, end = (len(numbers) * percent // 100 for percent in _PERCENTS[split])
+    vocabulary, numbers, content = _numbered(prepare(store.cache, label, paths, partial(_number, read)))
+    start, end = (len(numbers) * percent // 100 for percent in PERCENTS[split])
     return Words(vocabulary, numbers[start:end], whole.model_copy(update={"fingerprint": fingerprint(content, split)}))

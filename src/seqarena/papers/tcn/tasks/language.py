@@ -1,6 +1,6 @@
 """The corpora of running text that only this paper uses."""
 
-from seqarena.tasks.text.language_modelling import CharacterModelling, WordModelling
+from seqarena.tasks.text.corpora import CharacterModelling, WordModelling
 
 
 class PtbWord(WordModelling):
