@@ -2,6 +2,7 @@
 
 import runpy
 import shutil
+from contextlib import nullcontext
 from pathlib import Path
 from textwrap import indent
 
@@ -90,10 +91,10 @@ def pasted(file, rewrite, into):
 
 
 @pytest.fixture(autouse=True)
-def _quick(here, monkeypatch):
-    """What is tested here is the source, so nothing waits for a compiler or a clock."""
+def _quick(here, monkeypatch, request):
+    """What most tests here are about is the source, so they wait for no compiler and no clock."""
     monkeypatch.setattr(advice, "_SECONDS", 0)
-    with seqarena.nn.unfused():
+    with nullcontext() if request.node.get_closest_marker("slow") else seqarena.nn.unfused():
         yield
 
 
@@ -126,6 +127,21 @@ def test_other_loops_raise_no_alarm(kind):
     assert only("loop_over_time", written(WITHOUT[kind]), length=64)["passed"]
 
 
+@pytest.mark.slow
+def test_a_step_that_scan_refuses_is_advice_and_one_that_it_compiles_gives_no_warning(recwarn):
+    noisy = " + self.training * torch.rand_like(x)"
+    finding = only("loop_over_time", written(ON_SCAN.replace("h + x", "h + x" + noisy)))
+    assert finding["passed"] is None
+    assert "draws random numbers" in finding["evidence"]["not_compiled"]["reason"]
+    (loop,) = only("loop_over_time", written(PLAIN.replace("  # ½", noisy + ".mean(1)  #")))["evidence"]["loops"]
+    assert "scan would not compile" in loop["obstacle"]
+    recwarn.clear()
+    checks = seqarena.check(written(ON_SCAN), against=written(PLAIN, "slow.py"), length=17, set={"model.width": 4})
+    assert [checks["checks"][name]["passed"] for name in ("loop_over_time", "equivalence")] == [True, True]
+    assert [str(each.message) for each in recwarn if "scan" in str(each.message)] == []
+
+
+@pytest.mark.slow
 def test_the_manual_s_example_goes_from_its_loop_to_scan_and_equals_the_built_in():
     shutil.copy(EXAMPLE, "slow.py")
     result = cli("check", "slow.py:DeltaProduct", "--length", "17", "--set", "model.width=8")

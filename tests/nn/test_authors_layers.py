@@ -50,6 +50,7 @@ def as_weights(name, values):
     return values | {"gain": values["gain"] + 1} if name == "slstm" else values
 
 
+@pytest.mark.filterwarnings("error:scan runs", "ignore:scan runs .* float64")
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 5e-5), (torch.float64, 1e-10)])
 @pytest.mark.parametrize("name", LAYERS)
 def test_with_their_weights_it_has_their_outputs_and_gradients(name, dtype, tolerance):

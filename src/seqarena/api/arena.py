@@ -67,7 +67,7 @@ def _checked(challenge: "Challenge") -> list[str]:
         warn(remark)
     if not failed:
         note(f"{challenge.label} passed every check that applies")
-    if "loops" in (slow := checks["loop_over_time"])["evidence"]:
+    if (slow := checks["loop_over_time"])["evidence"].get("loops"):
         warn(f"{challenge.label} {slow['detail']}. Run seqarena check on it for the way to seqarena.nn.scan.")
     return remarks
 

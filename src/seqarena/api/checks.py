@@ -68,6 +68,8 @@ def check(
     from seqarena.training.runtime import devices
 
     chosen = devices.choose_device(device)
+    if pair is not None:
+        find_architecture(pair[1])  # a wrong name is refused before the checks, not after
     try:
         with devices.computing_on(chosen):
             suite = CheckSuite(find_architecture(model), asked, length, chosen)

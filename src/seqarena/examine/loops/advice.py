@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
 from types import CodeType, FunctionType
 from typing import Any
 
@@ -19,21 +20,34 @@ from seqarena.examine.faults import describe_fault
 from seqarena.examine.loops.finding import Loop, loops_over_time
 from seqarena.examine.loops.rewriting import rewritten
 from seqarena.examine.loops.source import NotRewritten
+from seqarena.nn.kernels.watching import hearing_refusals
 from seqarena.nn.layers.linear_rnn.gated_deltanet import GatedDeltaNet
 
 _ROWS, _LONGEST, _SHORT = 8, 256, 5
 _FEWEST_PASSES, _SECONDS = 2, 0.2  # a timing takes at least both
 _NARROWEST_YARDSTICK = 4
-_GAIN = "On a CPU, seqarena.nn.scan compiles such a loop."
-_NO_GAIN = "So seqarena.nn.scan gains little here. It compiles only on a CPU, and says so if a line prevents that."
 
 
 def check_loops(layers: Iterable[LayerTarget]) -> CheckResult:
     """Advice, so it never fails."""
-    layer, loops = next(((layer, loops) for layer in layers if (loops := loops_over_time(layer))), (None, []))
-    if layer is None:
-        return CheckResult(True, "has no Python loop over time")
-    x = layer.random_inputs(_ROWS, layer.usable_length(_LONGEST))
+    for layer in layers:
+        loops, x = loops_over_time(layer), layer.random_inputs(_ROWS, layer.usable_length(_LONGEST))
+        if loops:
+            return _about_loops(layer, loops, x)
+        with hearing_refusals() as refusals:
+            layer(x[:2, : layer.usable_length(_SHORT)], training=True)
+        if refusals:
+            file, line, reason = refusals[0]
+            return CheckResult(
+                None,
+                f"calls scan, which runs as a slow loop because at {Path(file).name} line {line} its step {reason}",
+                "Move that out of the step if you can, and pass what it gives as an input.",
+                {"loops": [], "not_compiled": {"file": file, "line": line, "reason": reason}},
+            )
+    return CheckResult(True, "has no Python loop over time")
+
+
+def _about_loops(layer: LayerTarget, loops: list[Loop], x: Tensor) -> CheckResult:
     seconds, found = _seconds(layer.module, x), [_proposal(layer, loop, x) for loop in loops]
     evidence = {"loops": found, "rows": _ROWS, "length": x.shape[1], "width": x.shape[2], "seconds": seconds}
     detail = (
@@ -45,11 +59,11 @@ def check_loops(layers: Iterable[LayerTarget]) -> CheckResult:
     elif x.shape[2] >= _NARROWEST_YARDSTICK:
         evidence["built_in_seconds"] = built_in = _seconds(GatedDeltaNet(x.shape[2]).to(x.device), x)
         detail += f", where the built-in gated-deltanet takes {_ms(built_in)}"
-    return CheckResult(None, detail, _NO_GAIN if times and min(times) > 0.8 * seconds else _GAIN, evidence)
+    return CheckResult(None, detail, "On a CPU, seqarena.nn.scan compiles such a loop.", evidence)
 
 
 def _proposal(layer: LayerTarget, loop: Loop, x: Tensor) -> dict[str, Any]:
-    """A rewrite is shown only if it gives the loop's outputs and gradients."""
+    """A rewrite is shown only if it gives the loop's outputs and gradients, and `scan` does not refuse it."""
     proposal = {"file": loop.file, "line": loop.node.lineno, "rewrite": None, "seconds": None, "obstacle": None}
     try:
         source = rewritten(loop.source, loop.node.lineno)
@@ -57,8 +71,11 @@ def _proposal(layer: LayerTarget, loop: Loop, x: Tensor) -> dict[str, Any]:
         weights = {name: name for name, _ in layer.module.layer.named_parameters()}
         if difference := first_difference(layer, layer, weights, [layer.usable_length(_SHORT), x.shape[1]], changed):
             raise NotRewritten(f"the obvious rewrite computes something else: {difference}")
-        with changed():
-            return proposal | {"rewrite": _changed_lines(loop.source, source), "seconds": _seconds(layer.module, x)}
+        with changed(), hearing_refusals() as refusals:
+            seconds = _seconds(layer.module, x)
+        if refusals:
+            raise NotRewritten(f"scan would not compile its body, which {refusals[0][2]}")
+        return proposal | {"rewrite": _changed_lines(loop.source, source), "seconds": seconds}
     except NotRewritten as error:
         return proposal | {"obstacle": str(error)}
     except Exception as error:

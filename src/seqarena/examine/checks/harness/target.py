@@ -19,6 +19,7 @@ from seqarena.examine.checks.harness.float64 import float64_copy, in_float64
 from seqarena.examine.faults import ignoring_faults, succeeds
 from seqarena.examine.measures.offsets import position_shape, run_with_offset, token_table
 from seqarena.models.user_layers.plugin_adapters import PluginLayer
+from seqarena.nn.kernels.watching import hearing_refusals
 from seqarena.training.runtime.devices import reseed
 
 T = TypeVar("T")
@@ -109,7 +110,8 @@ class CheckTarget(ABC):
     def _prepared(self, training: bool, seed: int) -> Iterator[None]:
         self.module.train(training)
         reseed(self.device, seed)
-        with in_float64() if self.original else nullcontext():
+        # That `scan` does not compile in a precision that a check has chosen is nothing to warn of.
+        with in_float64() if self.original else nullcontext(), hearing_refusals():
             yield
 
     def _own(self, x: Inputs) -> Inputs:

@@ -17,7 +17,7 @@ from seqarena.nn.kernels.scan.refusal import CannotCompile, Line, current_line
 from seqarena.nn.kernels.scan.surroundings import Surroundings
 from seqarena.nn.kernels.scan.tape import Step, Tape
 from seqarena.nn.kernels.shapes import ShapeError
-from seqarena.nn.kernels.watching import state_watcher
+from seqarena.nn.kernels.watching import refusal_is_heard, state_watcher
 from seqarena.utils.clock import off_the_clock
 
 if TYPE_CHECKING:
@@ -194,7 +194,7 @@ def _compiled_for(step: Step, tape: Tape, leaves: Sequence[Tensor], states: int,
 def _say(refusal: CannotCompile, step: StepFunction) -> None:
     code = getattr(step, "__code__", None)
     line = refusal.line or ((code.co_filename, code.co_firstlineno) if code else current_line())
-    if (line, refusal.reason) not in _said:
+    if not refusal_is_heard((*line, refusal.reason)) and (line, refusal.reason) not in _said:
         _said.add((line, refusal.reason))
         warnings.warn_explicit(
             f"scan runs as a plain loop, which is slow, because its step {refusal.reason}.", ScanWarning, *line
