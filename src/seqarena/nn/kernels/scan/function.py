@@ -194,7 +194,7 @@ def _compiled_for(step: Step, tape: Tape, leaves: Sequence[Tensor], states: int,
 def _say(refusal: CannotCompile, step: StepFunction) -> None:
     code = getattr(step, "__code__", None)
     line = refusal.line or ((code.co_filename, code.co_firstlineno) if code else current_line())
-    if not refusal_is_heard((*line, refusal.reason)) and (line, refusal.reason) not in _said:
+    if not refusal_is_heard((line[0], line[1], refusal.reason)) and (line, refusal.reason) not in _said:
         _said.add((line, refusal.reason))
         warnings.warn_explicit(
             f"scan runs as a plain loop, which is slow, because its step {refusal.reason}.", ScanWarning, *line
