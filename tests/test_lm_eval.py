@@ -9,6 +9,7 @@ from importlib import import_module
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import official_files
 import pytest
 import torch
@@ -58,7 +59,8 @@ def next_logits(model, ids):
 
 def test_the_module_gives_the_score_of_its_run(run, loaded, folder):
     model, tokenizer = loaded
-    text = make_task("enwik8", folder).text_at_hand("test")
+    held_out = make_task("enwik8", folder).text_at_hand("test")
+    text = held_out.file.read_bytes()[held_out.start : held_out.stop].decode()
     ids = torch.tensor([tokenizer.bos_token_id, *tokenizer.encode(text)][: 3 * WINDOW + 1])
     logits = model(ids[:-1].view(3, WINDOW))
     assert (logits.shape, model.window, model.training) == ((3, WINDOW, tokenizer.vocab_size), WINDOW, False)
@@ -86,6 +88,32 @@ def test_a_users_layer_finds_its_neighbour_after_loading(tiny_data, here):
     model, tokenizer = seqarena.load(run["path"])
     assert model(torch.tensor([tokenizer.encode("the")])).shape == (1, 4, tokenizer.vocab_size)
     assert "neighbour" not in sys.modules
+
+
+def test_a_run_on_subwords_needs_its_corpus_only_to_be_scored_on_it(tiny_data, here):
+    Path("mine.txt").write_text("\n".join(official_files.sentences(300, 0)))
+    fields = SMALL | {"task.tokenizer": "bytes"}
+    run = seqarena.run("mine.txt", "lstm", preset="quick", steps=2, set=fields)["path"]
+    options = {"task": "lambada-openai", "data_dir": tiny_data}
+    expected = seqarena.predict(run, "the", task="mine.txt")
+    Path("mine.txt").unlink()
+    model, tokenizer = seqarena.load(run)
+    assert tokenizer.decode([next_logits(model, tokenizer.encode("the")).argmax()]) == expected["answer"]
+    assert seqarena.predict(run, "the") == expected
+    assert seqarena.eval(run, **options)["context"]["window"] == WINDOW
+    with pytest.raises(InputError, match="cannot be read"):
+        seqarena.eval(run)
+
+
+def test_a_run_on_bare_ids_has_no_tokeniser(adapter, here):
+    for split in ("train", "val", "test"):
+        official_files.write(
+            here / f"ids/{split}.bin", np.random.default_rng(len(split)).integers(50, size=2000, dtype="<u2").tobytes()
+        )
+    run = seqarena.run("ids", "gru", preset="quick", steps=2, set=SMALL)["path"]
+    assert seqarena.load(run)[1] is None
+    with pytest.raises(InputError, match="no known tokeniser"):
+        adapter(run)
 
 
 def test_only_a_language_model_loads(here):

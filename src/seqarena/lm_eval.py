@@ -60,7 +60,13 @@ class SeqarenaLM(LM):  # type: ignore[misc]
             batch_size = min(_BATCH_SIZE, max_batch_size or _BATCH_SIZE)
         self.batch_size = _positive("--batch_size", batch_size)
         device = None if device == _DEFAULT_DEVICE and not torch.cuda.is_available() else device
-        self.model, self.tokenizer = load(str(run), model=model, task=task, device=device)
+        self.model, tokenizer = load(str(run), model=model, task=task, device=device)
+        if tokenizer is None:
+            raise InputError(
+                "This run was trained on token ids of no known tokeniser, so it cannot read text. Name theirs when you "
+                "train, as in --set task.tokenizer=hf:openai-community/gpt2."
+            )
+        self.tokenizer = tokenizer
         if self.tokenizer.lexicon.unknown is not None:
             raise InputError(
                 "This run reads words, and gives all that it lacks the probability of <unk>, which would flatter its "

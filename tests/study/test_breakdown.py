@@ -19,7 +19,6 @@ import seqarena
 from seqarena.core.model import ModelInput
 from seqarena.runs.folder import open_run
 from seqarena.tasks.text import recall
-from seqarena.tasks.text.breakdown import Breakdown
 
 WINDOW, STRIDE = 12, 8
 SMALL = {"task.window": WINDOW, "task.stride": STRIDE, "model.width": 8, "model.embedding": 8, "train.validations": 1}
@@ -140,13 +139,30 @@ def test_a_long_text_is_sampled_from_end_to_end_at_the_same_rate(monkeypatch):
     assert recall.common_pairs(ids, 3).tolist() == [0, 8]
 
 
-def test_no_long_window_spans_two_documents(text):
-    task = make_task("ptb-word", text[0], window=4)
-    ends = np.array([5, 40, 41, 57, 160, task.size("test")])
-    object.__setattr__(task.stream("test"), "documents", ends)
-    groups = Breakdown(task, "test", 200, 4, math.inf, with_recall=False).long_windows(8)
-    starts = [start - 4 for group in groups for batch in group for start in batch.ids[::12].tolist()]
-    assert starts == [5, 21, 41, *range(57, 153, 16), 160, 176]
+def test_each_document_is_broken_down_alone(here):
+    generator = np.random.default_rng(0)
+    sizes = {"train": [60] * 20, "valid": [30] * 3, "test": [3, 50, 7, 100, 20, 47, 46, 150, 11, 99, 30, 30]}
+    texts = {name: ["".join(generator.choice(list("abcdefghij"), n)) for n in own] for name, own in sizes.items()}
+    for split, own in texts.items():
+        official_files.write(here / f"corpus/{split}.jsonl", "".join(f"{json.dumps({'text': t})}\n" for t in own))
+    run = seqarena.run("corpus", "attention", preset="quick", steps=10, set=SMALL | {"task.tokenizer": "bytes"})
+    model, _ = seqarena.load(run["path"])
+
+    def losses(ids):
+        return (-model(torch.tensor([ids[:-1]]))[0, range(len(ids) - 1), ids[1:]]).tolist()
+
+    usual, last, gains = [], [], []
+    for ids in ([256, *text.encode(), 256] for text in texts["test"]):
+        own = {}
+        for start in [*range(0, len(ids) - 1 - WINDOW, STRIDE), max(0, len(ids) - 1 - WINDOW)]:
+            window = losses(ids[start : start + WINDOW + 1])
+            own, last = dict(enumerate(window, start)) | own, last + window[8:]
+        usual += own.values()
+        for start in range(0, len(ids) - 48, 48):
+            gains += [loss - own[place] for place, loss in enumerate(losses(ids[start : start + 49]), start)][24:]
+    near, far = (run["results"][f"test/positions={span}"] for span in ("9-12", "25-48"))
+    assert (near["count"], far["count"]) == (len(last), len(gains))
+    assert (near["loss"], far["loss"]) == pytest.approx((np.mean(last), np.mean(usual) + np.mean(gains)), rel=1e-5)
 
 
 @pytest.mark.parametrize("name", CAUSAL_MODELS)

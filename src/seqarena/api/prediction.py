@@ -38,7 +38,8 @@ def predict(
 
     For text and music, `continue_` more elements are generated one at a time as the `continuation`: sampled from
     the model at `temperature` 1, the default, and the likeliest each time at 0. `model` and `task` name the
-    run's own layer and task, if they have moved or you have not run them before. A built-in task needs no data.
+    run's own layer and task, if they have moved or you have not run them before. A built-in task needs no data, and
+    nor does a run on subwords.
     """
     require_range("--continue", continue_, 0, MAX_CONTINUATION)
     require_range("--seed", seed, 0, MAX_SEED)
@@ -56,12 +57,12 @@ def predict(
 @imports_restored()
 def load(
     run: Location, *, model: options.OwnModel = None, task: options.Task | None = None, device: options.Device = None
-) -> "tuple[LanguageModel, Tokenizer]":
+) -> "tuple[LanguageModel, Tokenizer | None]":
     """Load a run on running text as a PyTorch module in evaluation mode, and its tokeniser.
 
     The module maps token ids of shape (batch, length) to logits of shape (batch, length, vocabulary), and its `window`
     is the length at which it was trained. The tokeniser has `encode`, `decode`, `vocab_size`, `bos_token_id` and
-    `eos_token_id`. `model` and `task` are as for `predict`.
+    `eos_token_id`, and is None for a run on ids of no known tokeniser. `model` and `task` are as for `predict`.
     """
     from seqarena.study.trained.language_model import language_model
 
@@ -77,4 +78,4 @@ def _opened(
     name = os.fspath(run)
     if name.startswith(PRETRAINED_PREFIX):
         task = task or "lambada-openai"  # any text task reads and spells alike
-    return open_trained(name, EvalRequest(plain(task), model=model, device=device), may_take_mps=False)
+    return open_trained(name, EvalRequest(plain(task), model=model, device=device), may_take_mps=False, scores=False)

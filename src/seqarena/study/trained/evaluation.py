@@ -14,7 +14,7 @@ from seqarena.core.config import parse_config
 from seqarena.core.model import Predictor
 from seqarena.core.neutral import as_it_ran
 from seqarena.core.overrides import refuse_idle, section
-from seqarena.core.registry import PRETRAINED_PREFIX
+from seqarena.core.registry import PRETRAINED_PREFIX, TASKS
 from seqarena.core.task import Task
 from seqarena.core.train_config import recipe_class
 from seqarena.examine.checks import preflight
@@ -56,10 +56,11 @@ class Trained:
 
 
 @contextmanager
-def open_trained(name: str, request: EvalRequest, may_take_mps: bool = True) -> Iterator[Trained]:
+def open_trained(name: str, request: EvalRequest, may_take_mps: bool = True, scores: bool = True) -> Iterator[Trained]:
     """`name` is a run's folder or "hf:NAME". Inside the block the machine is set up for computing.
 
-    With `may_take_mps`, the device is the one that suits the scoring of a whole split.
+    With `may_take_mps`, the device is the one that suits the scoring of a whole split. Without `scores`, the run's
+    own data need not be there.
     """
     device, from_hub = choose_device(request.device), name.startswith(PRETRAINED_PREFIX)
     for key in request.asked:
@@ -69,7 +70,7 @@ def open_trained(name: str, request: EvalRequest, may_take_mps: bool = True) -> 
             )
     with computing_on(device):
         run = None if from_hub else open_run(name)
-        plan = _plan_from_run(run, request, device) if run else _plan_pretrained(name, request, device)
+        plan = _plan_from_run(run, request, device, scores) if run else _plan_pretrained(name, request, device)
         yield Trained(plan, run, device_for([scoring(plan)], request.device, device) if may_take_mps else device)
 
 
@@ -110,9 +111,10 @@ def _refuse_idle(request: EvalRequest, task: Task[Any]) -> None:
     refuse_idle(request.asked, task.inactive() | of_training, "task.")
 
 
-def _plan_from_run(run: StoredRun, request: EvalRequest, device: torch.device) -> Plan:
+def _plan_from_run(run: StoredRun, request: EvalRequest, device: torch.device, scores: bool) -> Plan:
     record, spec, asked, scope = run.record, run.record.spec, request.asked, request.scope
-    source, changes = LoadedRun(run, scope, request.model, request.task), section(asked, "task")
+    needs_data = scores if request.task is None else request.task not in tuple(TASKS)
+    source, changes = LoadedRun(run, scope, request.model, request.task, needs_data), section(asked, "task")
     architecture, built_for, found = source.as_trained, source.signature, source.found
     if request.task not in (None, source.stand_in):  # another file is read as the run's was
         found = find_task(request.task, (source.task_settings if found.path else {}) | changes, source.fitted)
@@ -121,7 +123,7 @@ def _plan_from_run(run: StoredRun, request: EvalRequest, device: torch.device) -
     same_kind = found.kind is source.found.kind or found == source.found
     stored = as_it_ran(found.kind.config_class, source.task_settings)
     values = stored if same_kind else section(preset_values(found, record.preset, architecture), "task")
-    if "tokenizer" in (source.fitted or {}):  # it reads any text, and a preset's window may be one that it never met
+    if source.reads_any_text:  # a preset's window may be one that it never met
         values = values | {name: stored[name] for name in ("window", "stride")}
     if not source.shares_symbols_with(found):
         raise _mismatch(run, found)
@@ -138,7 +140,8 @@ def _plan_from_run(run: StoredRun, request: EvalRequest, device: torch.device) -
     with preflight.wrap_plugin_errors(architecture, task.signature):
         receptive_field = preflight.check_before_training(Blueprint(architecture, settings, built_for), task, device)
     source.require_same_files()
-    warnings = preflight.reach_warnings(receptive_field, task, architecture) + source.overlap(task, scope.split)
+    warnings = preflight.reach_warnings(receptive_field, task, architecture)
+    warnings += source.overlap(task, scope.split) if needs_data else []
     return Plan(
         architecture, settings, built_for, found=found, task=task, recipe=recipe, parameters=record.parameters,
         entrant=Entrant(found.name, spec.model.name, record.label, record.preset, asked, scope, trains=False),

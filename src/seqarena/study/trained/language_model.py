@@ -13,6 +13,7 @@ from seqarena.plugins.dependencies import imports_restored
 from seqarena.plugins.loading import Plugin
 from seqarena.study.trained.evaluation import Trained
 from seqarena.tasks.text.language_modelling import LanguageModelling
+from seqarena.tasks.text.token_ids import BareIds
 from seqarena.tasks.text.tokenizers import Lexicon, SubwordLexicon
 from seqarena.utils.errors import InputError
 
@@ -76,7 +77,7 @@ def _imports_of(plugins: Sequence[Plugin]) -> Callable[[], AbstractContextManage
     return own_imports if plugins else nullcontext
 
 
-def language_model(trained: Trained) -> tuple[LanguageModel, Tokenizer]:
+def language_model(trained: Trained) -> tuple[LanguageModel, Tokenizer | None]:
     plan = trained.plan
     if not isinstance(plan.task, LanguageModelling):
         raise InputError(
@@ -86,4 +87,4 @@ def language_model(trained: Trained) -> tuple[LanguageModel, Tokenizer]:
     predictor = trained.predictor()
     check_after_training(predictor, plan.architecture, plan.task, trained.device)
     model = LanguageModel(predictor, plan.task.settings.window, plan.architecture.plugins)
-    return model.eval(), Tokenizer(plan.task.lexicon)
+    return model.eval(), None if isinstance(plan.task.lexicon, BareIds) else Tokenizer(plan.task.lexicon)

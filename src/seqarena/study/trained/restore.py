@@ -25,11 +25,13 @@ from seqarena.study.identity import files_of, gives_other_outputs
 from seqarena.study.request import EvalConfig
 from seqarena.study.trained.as_trained import as_trained
 from seqarena.tasks.resolve import FoundTask, data_path, find_task
+from seqarena.tasks.text.language_modelling import WindowConfig
 from seqarena.utils.console import note, relayed, warn
 from seqarena.utils.errors import InputError
 
 # The endings of fields that shape no weight.
 _FREE_AFTERWARDS = ("dropout", "lr", "pooling", "labels", "drop_path", "unpadded", "mask_marks", "autocast")
+_ANY_TEXT = "enwik8"  # a task that reads with the tokeniser that it is given
 _OTHER_DATA = "This is not the data that the run was trained on. If the two overlap, the score is too good."
 
 
@@ -58,9 +60,14 @@ def _unasked(error: Untrusted, option: str, reference: str) -> InputError:
 
 
 class LoadedRun:
-    """`model` says where the run's plug-in lies now, and `task` where a user's own task or data may."""
+    """`model` says where the run's plug-in lies now, and `task` where a user's own task or data may.
 
-    def __init__(self, run: StoredRun, scope: EvalConfig, model: Model | None = None, task: Any = None) -> None:
+    Without `needs_data`, a run on subwords opens although its corpus is elsewhere, since it keeps its tokeniser.
+    """
+
+    def __init__(
+        self, run: StoredRun, scope: EvalConfig, model: Model | None = None, task: Any = None, needs_data: bool = True
+    ) -> None:
         record, spec = run.record, run.record.spec
         if record.selected_step is None or not run.folder.weights.exists():
             unfinished = f"did not finish ({record.status.replace('_', ' ')})"
@@ -75,6 +82,9 @@ class LoadedRun:
         """The fields under which the task gives the data that the run was trained on."""
         if spec.task.name in TASKS:
             self._build(find_task(spec.task.name), scope, model)
+        elif self.reads_any_text and not needs_data:
+            self.task_settings = {name: spec.task.settings[name] for name in WindowConfig.model_fields}
+            self._build(replace(find_task(_ANY_TEXT), version=spec.task.version), scope, model)
         else:
             with only_trusted():
                 fault = self._open_own(record.task_reference, scope, model)
@@ -87,6 +97,10 @@ class LoadedRun:
         self.as_trained = as_trained(self.architecture, record)
         """For using the weights. A run that goes on from them trains with today's code, as its record says."""
         self._require_same_behaviour()
+
+    @property
+    def reads_any_text(self) -> bool:
+        return "tokenizer" in (self.fitted or {})
 
     def _build(self, found: FoundTask, scope: EvalConfig, model: Model | None) -> None:
         if found.name in TASKS and found.version != self.run.record.spec.task.version:
