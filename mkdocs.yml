@@ -44,6 +44,7 @@ nav:
       - Language modelling: reference/language-modelling.md
       - Where the loss comes from: reference/loss-breakdown.md
       - Zero-shot suites: reference/zero-shot.md
+      - Pretraining and scaling: reference/scaling.md
       - Data sets: reference/data.md
       - A fair comparison: reference/fair-comparison.md
       - Verdicts: reference/verdicts.md

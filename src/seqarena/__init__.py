@@ -27,6 +27,7 @@ _FUNCTIONS = {
     "profile": "api.profiling:profile",
     "report": "api.reports:report",
     "run": "api.studies:run",
+    "scaling": "api.studies:scaling",
 }
 
 # `eval` and `list` are public too, but a star import must not hide the built-ins of these names.
@@ -47,6 +48,7 @@ __all__ = [
     "profile",
     "report",
     "run",
+    "scaling",
     "score",
     "submission",
 ]
@@ -60,7 +62,7 @@ if TYPE_CHECKING:
     from seqarena.api.prediction import load, predict
     from seqarena.api.profiling import profile
     from seqarena.api.reports import report
-    from seqarena.api.studies import compare, evaluate, run
+    from seqarena.api.studies import compare, evaluate, run, scaling
     from seqarena.own_data.commands import export, score
     from seqarena.papers.sgconv.glue.command import submission
 

@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from seqarena.analysis.breakdown import on_recall_tokens
 from seqarena.analysis.eval_sets import beyond_training
 from seqarena.analysis.formatting import join_names
 from seqarena.analysis.results_table import ResultsTable, summarise
+from seqarena.analysis.scaling.study import ScalingStudy, scaling_studies
 from seqarena.analysis.selection import Selection, about_hidden, select
 from seqarena.analysis.suites import Overview, overviews
 from seqarena.analysis.sweeps import Sweep, sweeps
@@ -26,6 +28,13 @@ class Analysis:
     """Of all entrants, as they were named or selected."""
     left_out: str | None = None
     """A sentence or two on the runs that it does not show."""
+
+    @cached_property
+    def scalings(self) -> list[ScalingStudy]:
+        return scaling_studies(self.sweeps)
+
+    def scaling(self, sweep: Sweep) -> ScalingStudy | None:
+        return next((study for study in self.scalings if study.sweep is sweep), None)
 
     @property
     def title(self) -> str:

@@ -52,6 +52,11 @@ class Row:
     def tuning(self) -> Tuning | None:
         return next((record.setup.tuning for record in self.records if record.setup.tuning), None)
 
+    @property
+    def carries_rate(self) -> bool:
+        """Whether its rate was searched at the small sizes of a scaling study."""
+        return bool(self.first.setup.scaling and self.first.setup.scaling.searches)
+
     @cached_property
     def diverged(self) -> list[int]:
         """The seeds that did so in training, or on this set alone."""

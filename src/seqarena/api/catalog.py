@@ -10,6 +10,7 @@ from seqarena.plugins.dependencies import imports_restored
 from seqarena.plugins.loading import advertised
 from seqarena.presets import library
 from seqarena.study.options import positional
+from seqarena.study.planning.dial import as_dialled
 from seqarena.utils.errors import unknown_name
 
 if TYPE_CHECKING:
@@ -63,7 +64,7 @@ def _task(name: str) -> Document:
         "baseline": scored.baseline,
         "input": getattr(scored, "input_form", None),
         "fields": _fields(kind.config_class, "task") | _fields(recipe_class(kind), "train"),
-        "presets": {preset: merge(library.preset_layers(presets, preset, "")[0]) for preset in library.PRESETS},
+        "presets": {name: as_dialled(merge(library.preset_layers(presets, name, "")[0])) for name in library.PRESETS},
         "published": library.published(presets),
     }
 

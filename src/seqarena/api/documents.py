@@ -46,6 +46,7 @@ def run_result(run: "StoredRun") -> Displayed:
 
 def comparison_result(runs: Iterable["StoredRun"], analysis: "Analysis", page: Path, **more: Any) -> Displayed:
     from seqarena.reporting.formats.json_document import verdicts_of
+    from seqarena.reporting.scaling import scaling_documents
     from seqarena.reporting.summary import analysis_blocks
 
     unscored = [Paragraph(f"{path} was not scored: {why}", "caution") for path, why in more.get("unscored", {}).items()]
@@ -56,6 +57,8 @@ def comparison_result(runs: Iterable["StoredRun"], analysis: "Analysis", page: P
         "verdicts": verdicts_of(analysis),
         "report": str(page.absolute()),
     }
+    if analysis.scalings:
+        more["scaling"] = scaling_documents(analysis.scalings)
     return Displayed(document | more, lambda: [*analysis_blocks(analysis), *closing])
 
 
@@ -71,6 +74,7 @@ def run_document(run: "StoredRun") -> Document:
         "architecture": record.spec.model.name,
         "seed": record.spec.seed,
         "parameters": record.parameters,
+        "non_embedding_parameters": record.non_embedding_parameters,
         "form": record.form,
         "width": record.width,
         "layers": record.layers,

@@ -1,4 +1,4 @@
-"""`run`, `compare` and `eval`. What needs torch is imported on the first call."""
+"""`run`, `compare`, `scaling` and `eval`. What needs torch is imported on the first call."""
 
 import os
 from collections.abc import Callable
@@ -13,8 +13,19 @@ from seqarena.core.registry import hook
 from seqarena.models.lineup import plain
 from seqarena.plugins.dependencies import imports_restored
 from seqarena.study import options
-from seqarena.study.options import CompareOptions, Flag, Location, RunOptions, Task, positional, switch
+from seqarena.study.options import (
+    CompareOptions,
+    Flag,
+    Location,
+    RunOptions,
+    ScalingOptions,
+    StudyOptions,
+    Task,
+    positional,
+    switch,
+)
 from seqarena.study.request import EvalConfig, EvalRequest, Request, parse_request
+from seqarena.study.scaling import scaling_request
 from seqarena.utils import torchrun
 from seqarena.utils.errors import InputError
 
@@ -72,7 +83,21 @@ def compare(given: CompareOptions) -> Document:
     all for each value of a field, as in `{"task.length": [100, 200]}`, and several fields make a grid. The rest are as
     for `run`.
     """
-    request = parse_request(given)
+    return _compared(parse_request(given), given)
+
+
+@takes(ScalingOptions)
+def scaling(given: ScalingOptions) -> Document:
+    """Pretrain layers at a series of sizes, fit loss against compute, and say how much compute each one saves.
+
+    `sizes` are parameters without embeddings, as "30k,100k,300k" or a list. Each size brings its depth, batch and share
+    of tokens, so `params`, `steps`, `seconds`, `flops` and `search` are refused. The rate is searched at the two
+    smallest and carried up; `check_rate` tests that at the largest. It returns what `compare` does, and `scaling`.
+    """
+    return _compared(scaling_request(given), given)
+
+
+def _compared(request: Request, given: StudyOptions) -> Document:
     if given.dry_run:
         return _dry_run(request, given.show)
     from seqarena.analysis.analysis import analyse

@@ -109,6 +109,10 @@ class Predictor(nn.Module, ABC):
         """Those in tables of tokens, segments and positions."""
         return sum(table.numel() for table in {m.weight for m in self.modules() if isinstance(m, nn.Embedding)})
 
+    def count_non_embedding_parameters(self) -> int:
+        """Those that do not grow with the vocabulary."""
+        return self.count_parameters() - self.count_embedding_parameters()
+
 
 class ModelSpec(ABC):
     """Something that a user can name as a model, before it has settings or a task."""

@@ -28,6 +28,8 @@ class TrainConfig(Config):
     """Optimiser steps."""
     seconds: PositiveFloat | None = None
     """Train for this long instead, with a schedule that follows the clock; --seconds sets it."""
+    tokens_per_parameter: float | None = Field(None, gt=0, le=1e6)
+    """On running text: the size, counted without embeddings, gets so many tokens and decides the recipe."""
     batch_size: int = Field(32, ge=1, le=65_536)
     """Examples in a step."""
     optimizer: Literal["adamw", "adamax", "muon", "rmsprop", "sgd"] = "adamw"

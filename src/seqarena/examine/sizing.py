@@ -24,9 +24,10 @@ _ROUND = 8  # what tensor cores and most fused kernels want
 
 
 def fit_size(
-    model: Blueprint, size: int | str | None, device: torch.device | None = None, rounded: bool = True
-) -> Blueprint:
-    """At the width nearest to `size`, if one is given.
+    model: Blueprint, size: int | str | None, device: torch.device | None = None, rounded: bool = True,
+    embeddings: bool = True,
+) -> Blueprint:  # fmt: skip
+    """At the width nearest to `size`, if one is given. `embeddings` says whether they count towards it.
 
     With `rounded`, a multiple of 8 within the tolerance comes first. On `device`, a user's layer is tried at that
     width, since it may build at one that it cannot run at.
@@ -36,7 +37,7 @@ def fit_size(
     if "width" not in type(model.settings).model_fields:
         raise InputError(f"The size of {model.architecture.name} is fixed. Leave --params out.")
     _require_within_limit(target := parse_size(size), model.architecture.name)
-    count = cache(lambda width: count_parameters(model.changed(width=width)))
+    count = cache(lambda width: count_parameters(model.changed(width=width), embeddings))
     nearest = nearest_width(count, target)
     rounder = _by_distance(_multiples_around(nearest, _ROUND), count, target) if rounded else []
     widths = chain((each for each in rounder if is_near(count(each), target)), _nearest_first(nearest, count, target))
@@ -88,12 +89,16 @@ class _NoNormalDraws(TorchFunctionMode):
         return function(*args, **(kwargs or {}))
 
 
-def count_parameters(model: Blueprint) -> int:
+def count_parameters(model: Blueprint, embeddings: bool = True) -> int:
+    def count() -> int:
+        built = model.build()
+        return built.count_parameters() if embeddings else built.count_non_embedding_parameters()
+
     try:
         with torch.device("meta"), _NoNormalDraws():  # shapes only, so that no size can exhaust the memory
-            return model.build().count_parameters()
+            return count()
     except (RuntimeError, NotImplementedError, TypeError):  # it may compute with its weights while it builds them
-        return model.build().count_parameters()
+        return count()
 
 
 def _require_within_limit(parameters: int, name: str) -> None:

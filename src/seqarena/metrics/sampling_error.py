@@ -62,13 +62,13 @@ def estimate(values: Sequence[float], sets: Sequence[Float64[ndarray, " _unit"]]
     """Student's t interval for a mean over seeds. `sets` has its deviations on each test set that it draws on."""
     if len(values) == 1 or any(len(each) == 1 for each in sets):
         return Estimate(fmean(values), None)
-    unit_error = combine_errors([_standard_error(each.tolist()) for each in sets]) if sets else None
-    return Estimate(fmean(values), half_width(total_error(_standard_error(values), unit_error)))
+    unit_error = combine_errors([standard_error(each.tolist()) for each in sets]) if sets else None
+    return Estimate(fmean(values), half_width(total_error(standard_error(values), unit_error)))
 
 
 def interval_on_set(value: float, deviations: Float64[ndarray, " unit"]) -> tuple[float, float] | None:
     """For one run's score, from the test set's error alone."""
-    return Estimate(value, half_width(_standard_error(deviations.tolist())) if len(deviations) > 1 else None).interval
+    return Estimate(value, half_width(standard_error(deviations.tolist())) if len(deviations) > 1 else None).interval
 
 
 def difference(
@@ -85,10 +85,10 @@ def difference(
     units = min(map(len, means), default=None)
     if units == 1:
         return Difference(mean, None, 1.0, paired, units)
-    unit_error = combine_errors([_standard_error(each.tolist()) for each in means]) if means else None
+    unit_error = combine_errors([standard_error(each.tolist()) for each in means]) if means else None
     if min(len(a), len(b)) == 1:
         return Difference(mean, None, 1.0, paired, units, test_set_error=unit_error)
-    seed_error = list(map(_standard_error, [[first[seed] - second[seed] for seed in first]] if paired else [a, b]))
+    seed_error = list(map(standard_error, [[first[seed] - second[seed] for seed in first]] if paired else [a, b]))
     error = total_error(combine_errors(seed_error), unit_error)
     if error.size <= rounding:
         return Difference(mean, 0.0, float(mean == 0), paired, units)
@@ -153,7 +153,7 @@ def _subtract_in_quadrature(whole: float, part: float) -> float:
     return whole * math.sqrt(1 - (part / whole) ** 2) if part < whole else 0.0
 
 
-def _standard_error(values: Sequence[float]) -> StandardError:
+def standard_error(values: Sequence[float]) -> StandardError:
     """Of their mean."""
     mean, count = fmean(values), len(values)
     if min(values) == max(values):

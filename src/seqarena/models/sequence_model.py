@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import torch
 from jaxtyping import Float
-from pydantic import Field, PositiveInt, field_validator
+from pydantic import Field, PositiveFloat, PositiveInt, field_validator
 from torch import Tensor, nn
 
 from seqarena.core.config import Config, Probability, derived_config
@@ -31,6 +31,8 @@ _POOLS = {"mean": mean_over_positions, "ends": mean_of_ends, "first": lambda x, 
 class TokenInputConfig(Config):
     embedding: int | None = Field(128, ge=1, le=MAX_WIDTH)
     """The embedding's width, which --params leaves alone; none for the model's own width, whatever that comes to."""
+    embedding_std: PositiveFloat | None = None
+    """The size of its first values; none for 1, or 0.05 where it is tied."""
     embedding_dropout: Probability = 0.0
     """Dropout on the embedded input."""
 
@@ -124,6 +126,11 @@ class SequenceModel(Predictor):
     def trace(self, batch: ModelInput) -> Float[Tensor, "step length width"] | None:
         return self.backbone.trace(self.encoder(batch.inputs[:1]))
 
+    def count_non_embedding_parameters(self) -> int:
+        """A table inside a layer counts, or a layer could grow by it for nothing."""
+        softmax = (self.head.weight, self.head.bias) if isinstance(self.head, TokenHead) else ()
+        return self.count_parameters() - sum(each.numel() for each in {*self.encoder.parameters(), *softmax})
+
 
 class SequenceModelSpec(ModelSpec):
     """A backbone as a model for any task."""
@@ -177,8 +184,9 @@ def _encoder(settings: Config, signature: Signature) -> tuple[nn.Module, int, nn
     embedding = nn.Embedding(signature.inputs.size, width)
     assert isinstance(embedding.weight, nn.Parameter)
     # A word that training hardly meets stays where it started, so it must start near zero.
-    if signature.segmented or (isinstance(settings, TokenTargetConfig) and settings.tied):
-        nn.init.normal_(embedding.weight, std=_EMBEDDING_STD)  # as softmax weights, N(0, 1) would be far too sharp
+    is_small = signature.segmented or (isinstance(settings, TokenTargetConfig) and settings.tied)
+    if std := settings.embedding_std or _EMBEDDING_STD * is_small:  # as softmax weights, N(0, 1) would be far too sharp
+        nn.init.normal_(embedding.weight, std=std)
     return nn.Sequential(embedding, Dropout(settings.embedding_dropout)), width, embedding.weight
 
 

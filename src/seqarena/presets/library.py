@@ -23,6 +23,8 @@ from seqarena.utils.errors import InputError, unknown_name
 
 PRESETS = ("quick", "cpu", "paper")
 DEFAULT_PRESET = "cpu"
+PRETRAINING = "pretraining"
+"""The file of the one recipe for text."""
 
 
 class Term(TypedDict):
@@ -117,6 +119,12 @@ def preset_layers(
 def published(task: str) -> dict[str, Any] | None:
     """A paper's figures: `source`, `metric`, `setting`, `values` by model, and perhaps `caveat` and `conditions`."""
     return _read(task).get("published") if task in _files() else None
+
+
+def scaling_sizes(preset: str) -> list[str]:
+    if preset not in PRESETS:
+        raise unknown_name("preset", preset, PRESETS)
+    return _read(PRETRAINING)["sizes"][preset]
 
 
 def suites() -> dict[str, Suite]:

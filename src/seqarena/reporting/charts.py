@@ -120,14 +120,14 @@ def _draw_curve(axes: Axes, curve: Series, place: int) -> Artist:
     dash = _DASHES[place // len(_COLOURS) % len(_DASHES)]
     style: dict[str, Any] = _style(place) | {"mew": 0}
     if curve.dots:
-        axes.plot(*zip(*curve.dots, strict=True), ls="", ms=3.5, alpha=0.4, **style)
+        axes.plot(*zip(*curve.dots, strict=True), ls="", ms=3.5, alpha=0.8 if curve.is_fit else 0.4, **style)
     if curve.band:
         axes.fill_between(
             list(curve.band), *np.transpose([*curve.band.values()]), color=style["color"], alpha=0.15, lw=0
         )
     # One artist for all seeds, with a gap after each: drawing time goes by the number of artists.
     points = [point for line in curve.lines for point in (*line.items(), (math.nan, math.nan))]
-    every = -(-max(map(len, curve.lines)) // _MAX_MARKERS) or 1
+    every: Any = [] if curve.is_fit else -(-max(map(len, curve.lines)) // _MAX_MARKERS) or 1
     return axes.plot(*zip(*points, strict=True), ls=dash, lw=1.2, ms=4.5, alpha=0.85, markevery=every, **style)[0]
 
 
@@ -164,6 +164,14 @@ def _set_x_axis(axes: Axes, chart: LineChart) -> None:
             powers = [0, *(10**power for power in range(len(str(int(most)))))]
             axes.set_xticks(powers, map(_tick_label, powers))
             axes.set_xlim(-0.2, 1.2 * most)
+        case "costs":
+            axes.set(xscale="log", xlim=(least / _MARGIN**0.5, most * _MARGIN**0.5))
+            _tick_decades(axes.xaxis, *axes.get_xlim())
+            axes.xaxis.set_major_formatter(_tick_label if most < 1e9 else _power_label)
+            # A band that is all doubt must not flatten the curves.
+            losses = [y for curve in chart.curves for _, y in curve.dots]
+            margin = 0.06 * (max(losses) - min(losses)) or 0.01
+            axes.set_ylim(min(losses) - margin, max(losses) + margin)
         case "bytes":
             axes.set(xscale="log", xlim=(least / _MARGIN, most * _MARGIN))
             _tick_decades(axes.xaxis, *axes.get_xlim())
@@ -201,6 +209,10 @@ def _tick_label(value: float, _position: object = None) -> str:
         if size <= abs(value) < 1e10 and abs(value) >= 1e4:
             return f"{value / size:.4g}{suffix}"
     return f"{value:,.7g}"
+
+
+def _power_label(value: float, _position: object = None) -> str:
+    return f"{value:.0e}".replace("+", "")
 
 
 def _add_legend(figure: Figure, axes: Axes, entries: Sequence[tuple[str, Artist]]) -> None:

@@ -1,18 +1,21 @@
 """What `--dry-run` found."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from seqarena.analysis.formatting import pluralise
+from seqarena.analysis.formatting import MISSING, pluralise
 from seqarena.reporting.blocks import Block, Paragraph, TextTable
 from seqarena.utils.console import duration
 
-_COUNTS = ("parameters", "steps", "trials", "seeds")
+_WITHOUT = "non_embedding_parameters"
+_COUNTS = {"parameters": "parameters", _WITHOUT: "without embeddings"} | {n: n for n in ("steps", "trials", "seeds")}
 
 
 def estimate_blocks(document: Mapping[str, Any]) -> Iterator[Block]:
     rows, runs = document["plan"], document["run_count"]
-    yield TextTable("", ["task", "model", *_COUNTS, "time", "memory"], list(map(_cells, rows)), text_columns=(1,))
+    counts = {name: heading for name, heading in _COUNTS.items() if any(row[name] is not None for row in rows)}
+    header = ["task", "model", *counts.values(), "time", "memory"]
+    yield TextTable("", header, [_cells(row, counts) for row in rows], text_columns=(1,))
     spaces = {"; ".join(f"{name} {values}" for name, values in row["search"].items()): None for row in rows}
     yield from (Paragraph(f"Tuned: {space}") for space in spaces if space)
     for row in (row for row in rows if row["projected"]):
@@ -35,11 +38,11 @@ def estimate_blocks(document: Mapping[str, Any]) -> Iterator[Block]:
     )
 
 
-def _cells(row: Mapping[str, Any]) -> list[str]:
+def _cells(row: Mapping[str, Any], counts: Iterable[str]) -> list[str]:
     memory = "unknown" if row["projected"] else _size(row["memory_bytes"] or 0)
     cost = ("", "too much") if row["seconds"] is None else (duration(row["seconds"]), memory)
     task = row["task"] + f", {row['sweep']}" * bool(row["sweep"])
-    return [task, row["model"], *(f"{row[name]:,}" for name in _COUNTS), *cost]
+    return [task, row["model"], *(MISSING if row[name] is None else f"{row[name]:,}" for name in counts), *cost]
 
 
 def _size(count: int) -> str:

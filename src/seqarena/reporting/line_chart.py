@@ -25,6 +25,8 @@ class Series:
     search: Search | None = None
     band: Mapping[Any, tuple[float, float]] | None = None
     """The interval around its one line."""
+    is_fit: bool = False
+    """Then only its dots were measured, and its line has no markers."""
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,7 @@ class LineChart:
     """Colours, markers and dashes follow their order."""
     x_name: str
     y_name: str
-    x_axis: Literal["counts", "logarithmic", "named", "rates", "distances", "bytes"] = "counts"
+    x_axis: Literal["counts", "logarithmic", "named", "rates", "distances", "bytes", "costs"] = "counts"
     ticks: Sequence[float] = ()
     """In rising order, for a logarithmic or named axis and for rates."""
     tick_names: Sequence[str] = ()

@@ -26,6 +26,7 @@ from seqarena.reporting.blocks import (
     notes,
 )
 from seqarena.reporting.detail_tables import every_run, hard_set_tables, own_data_tables, set_tables, state_tables
+from seqarena.reporting.scaling import scaling_tables, scaling_title, scaling_verdict
 from seqarena.runs.breakdown import RECALL
 from seqarena.utils.version import __version__
 
@@ -38,6 +39,10 @@ _METHOD = (
     "Intervals and tests count the seeds, which change the initial weights, the data order and dropout, and the "
     "sampling error of the test set. They leave out the choice of training data and the luck of the tuning.",
     "“No detectable difference” does not mean equal: the interval shows how large a difference may remain.",
+)
+_SCALING = (
+    "A scaling curve is a least-squares fit of log loss on log cost: straight, or from five sizes on a parabola. Its "
+    "intervals also count how far the sizes scatter about it. FLOPs count three forward passes, softmax included."
 )
 
 
@@ -54,9 +59,12 @@ def outline(analysis: Analysis, figures: Mapping[str, Sequence[RenderedFigure]],
         yield from (*verdict(analysis, few), *_by_task(analysis, level=2))
     yield from across_tasks(analysis)
     for sweep in analysis.sweeps:
-        yield Heading(sweep.title, anchor=sweep.id)
-        yield paper_tables.models_by_value(analysis, sweep)
-        yield FigureGroup(figures.get(sweep.id, []))
+        drawn = FigureGroup(figures.get(sweep.id, []))
+        if study := analysis.scaling(sweep):
+            yield from (Heading(scaling_title(study), anchor=sweep.id), drawn)
+            yield from reversed(scaling_tables(study).values())
+        else:
+            yield from (Heading(sweep.title, anchor=sweep.id), paper_tables.models_by_value(analysis, sweep), drawn)
     for table in analysis.tables:
         yield from _section(table, analysis, figures.get(table.id, []), few)
     yield Heading("How to reproduce it")
@@ -68,7 +76,8 @@ def outline(analysis: Analysis, figures: Mapping[str, Sequence[RenderedFigure]],
     yield Heading("Method")
     omission = f"{pluralise(omitted, 'figure')} did not fit. A report on one task's folder draws that task's."
     environments = [r.environment | (r.code.packages if r.code else {}) for r in analysis.records]
-    yield from notes([*_METHOD, *[omission] * bool(omitted), *provenance(environments)])
+    method = [*_METHOD, *[_SCALING] * bool(analysis.scalings)]
+    yield from notes([*method, *[omission] * bool(omitted), *provenance(environments)])
 
 
 def _by_task(analysis: Analysis, level: Literal[2, 3]) -> Iterator[Block]:
@@ -86,13 +95,15 @@ def across_tasks(analysis: Analysis) -> Iterator[Block]:
 
 
 def verdict(analysis: Analysis, with_pairs: bool) -> Iterator[Block]:
-    if not analysis.rankings:
+    if not (analysis.rankings or analysis.scalings):
         yield Paragraph("There is nothing to compare: no two models were scored in the same way.")
     for ranking in (unswept := _unswept(analysis)):
         yield from _verdict_on(ranking, with_pairs and not ranking.has_many_entrants, len(unswept) > _MAX_RANKINGS)
     for sweep in analysis.sweeps:
         ids = {table.id for table in sweep.points.values()}
-        if points := [ranking for ranking in analysis.rankings if ranking.table.id in ids]:
+        if study := analysis.scaling(sweep):
+            yield from scaling_verdict(study)
+        elif points := [ranking for ranking in analysis.rankings if ranking.table.id in ids]:
             yield Heading(sweep.title, 3, link=sweep.id)
             yield Items([Item(f"At {_sweep_label(ranking.table)}:", ranking.headline, "firm") for ranking in points])
             yield from map(Paragraph, dict.fromkeys(filter(None, (ranking.compared_as for ranking in points))))

@@ -31,6 +31,7 @@ from seqarena.analysis.verdicts.ranking import Ranking
 from seqarena.analysis.verdicts.standings import Standing
 from seqarena.reporting.blocks import TextTable
 from seqarena.reporting.detail_tables import set_tables, state_tables
+from seqarena.reporting.scaling import scaling_tables
 from seqarena.reporting.score_table import score_notes, score_table
 from seqarena.runs.breakdown import RECALL
 from seqarena.runs.folder import slug
@@ -58,6 +59,8 @@ def paper_tables(analysis: Analysis) -> dict[str, TextTable]:
         if overview.mean_ranks:
             remarks = [*overview.notes, *_on_hidden(overview.tables)]
             found[f"across-{overview.suite or 'all-tasks'}"] = replace(overview_table(overview), notes=remarks)
+    for study in analysis.scalings:
+        found |= {f"{study.sweep.id}-{name}": table for name, table in scaling_tables(study).items()}
     for sweep in analysis.sweeps:
         cells = models_by_value(analysis, sweep)
         found[sweep.id] = replace(cells, notes=[f"{sweep.title}: {cells.caption}.", *cells.notes])

@@ -30,9 +30,11 @@ _MIN_SHARE = 0.01  # of the strongest influence
 
 def score_table(table: ResultsTable, most_metrics: int, bold_rows: Sequence[int] = ()) -> TextTable:
     metrics, paper_scores = table.metrics[:most_metrics], published.scores(table)
-    header = ["model", "parameters", "width", "depth", ranking_metric(table), *metrics[1:], "above chance", "training"]
+    both = any(row.first.non_embedding_parameters for row in table.rows)
+    sizes = ["parameters", *["without embeddings"] * both, "width", "depth"]
+    header = ["model", *sizes, ranking_metric(table), *metrics[1:], "above chance", "training"]
     rows = [
-        [row.label, *_sizes(row), *(format_score(row, m) for m in metrics), _seeds(row), _time(row)]
+        [row.label, *_sizes(row, both), *(format_score(row, m) for m in metrics), _seeds(row), _time(row)]
         for row in table.rows
     ]
     if paper_scores:
@@ -41,7 +43,7 @@ def score_table(table: ResultsTable, most_metrics: int, bold_rows: Sequence[int]
             cells.append(str(paper_scores.get(row.label, MISSING)))
     footer = None
     if baseline := table.baseline:
-        footer = ["baseline", "", "", "", *(format_number(baseline.get(m)) for m in metrics)]
+        footer = ["baseline", *[""] * len(sizes), *(format_number(baseline.get(m)) for m in metrics)]
         footer += [""] * (len(header) - len(footer))
     column = header.index(ranking_metric(table))
     return TextTable("", header, rows, footer, bold=frozenset((index, column) for index in bold_rows))
@@ -86,8 +88,9 @@ def _about_intervals(table: ResultsTable) -> str:
     return f"Mean ± 95% interval, of the seeds and the test set's sampling error together.{but}"
 
 
-def _sizes(row: Row) -> list[str]:
-    sizes = (row.first.parameters, row.first.width, row.first.layers)
+def _sizes(row: Row, both: bool) -> list[str]:
+    without = [facts.parameters_without_embeddings(row)] * both
+    sizes = (row.first.parameters, *without, row.first.width, row.first.layers)
     return [MISSING if size is None or row.first.external else format_value(size) for size in sizes]
 
 

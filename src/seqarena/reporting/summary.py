@@ -13,6 +13,7 @@ from seqarena.reporting.breakdown_tables import breakdown_tables
 from seqarena.reporting.detail_tables import every_set, own_data_tables, set_tables, state_tables
 from seqarena.reporting.outline import across_tasks, verdict
 from seqarena.reporting.paper_tables import models_by_task, models_by_value, task_table
+from seqarena.reporting.scaling import scaling_tables, scaling_title
 from seqarena.reporting.score_table import score_notes, score_table
 from seqarena.runs.folder import StoredRun
 
@@ -21,18 +22,23 @@ _MOST_METRICS = 2  # in a main table; the page has them all
 
 def analysis_blocks(analysis: Analysis) -> Iterator[Block]:
     """The verdict comes last, where a terminal leaves it in view."""
-    for table in analysis.tables:
+    of_curves = {table.id for study in analysis.scalings for table in study.sweep.points.values()}
+    for table in (each for each in analysis.tables if each.id not in of_curves):
         yield from _table_blocks(table, task_table(analysis.ranking(table), _MOST_METRICS))
         yield from set_tables(table)
         yield from state_tables(table)
     if (results := models_by_task(analysis)) and len(results.header) > 2:
         yield replace(results, caption="Models by task", html_only=True)  # too wide for a terminal
     for sweep in analysis.sweeps:
-        yield from (Heading(sweep.title), models_by_value(analysis, sweep))
+        if study := analysis.scaling(sweep):
+            yield Heading(scaling_title(study))
+            yield from scaling_tables(study).values()
+        else:
+            yield from (Heading(sweep.title), models_by_value(analysis, sweep))
     yield from across_tasks(analysis)
     if analysis.left_out:
         yield Paragraph(analysis.left_out, "caution")
-    if analysis.rankings:
+    if analysis.rankings or analysis.scalings:
         yield from _verdict(analysis)
 
 

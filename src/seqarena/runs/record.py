@@ -110,6 +110,8 @@ class RunRecord(RecordPart):
     """For the other tables that hold this run: at other points of sweeps, or outside any."""
     parameters: int
     embedding_parameters: int | None = None
+    non_embedding_parameters: int | None = None
+    """Those outside the embedding and the softmax; only where they are what its size was counted by."""
     receptive_field: int | None
     state_bytes: int | None = None
     """On a task of recall: of all that `step` keeps, or else its scans carry, after one example of the split."""
@@ -140,6 +142,11 @@ class RunRecord(RecordPart):
     def training(self) -> Spec:
         """How the weights came about."""
         return self.trained_as or self.spec
+
+    @property
+    def counted_parameters(self) -> int:
+        """As --params counted them."""
+        return self.non_embedding_parameters or self.parameters
 
     @property
     def form(self) -> Form:

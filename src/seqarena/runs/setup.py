@@ -56,6 +56,19 @@ class Tuning(RecordPart):
         return f"{trial.name} {trial.failure or 'diverged or failed, and its record is missing'}" if trial else None
 
 
+class Scaling(RecordPart):
+    """A run's place in a scaling study. Its size is its point of the sweep."""
+
+    flops: float | None = None
+    """Of its training, as --flops counts them. None for a layer whose work cannot be counted."""
+    searches: dict[int, Tuning] = {}
+    """Those of the rate, by their sizes."""
+    factor: float = 1.0
+    """What they made of the recipe's rate, at every size."""
+    check: Tuning | None = None
+    """At the largest size, a search around the rate that was carried there. It changes no run."""
+
+
 class SweepPoint(RecordPart):
     field: str
     """`params`, or a dotted name such as `task.length`."""
@@ -91,6 +104,7 @@ class Setup(RecordPart):
     budget_seconds: float | None = None
     budget_flops: float | None = None
     sweep: SweepPoint | None = None
+    scaling: Scaling | None = None
     form: Form | None = None
     """What the command compared. Among `networks`, a model that exists only as a layer still stands in the stack."""
     asked: dict[str, Any] = {}
@@ -98,4 +112,5 @@ class Setup(RecordPart):
 
     @property
     def failed_search(self) -> str | None:
-        return self.tuning.failure if self.tuning else None
+        searches = (self.tuning, *((*self.scaling.searches.values(), self.scaling.check) if self.scaling else ()))
+        return next((search.failure for search in searches if search and search.failure), None)

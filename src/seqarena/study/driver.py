@@ -21,6 +21,7 @@ from seqarena.study.planning.tables import tables_of
 from seqarena.study.planning.workload import require_room, training
 from seqarena.study.request import Request
 from seqarena.study.runner import Runner
+from seqarena.study.tuning.carried_rate import carry_rates
 from seqarena.study.tuning.tune import tune
 from seqarena.training.activation_checkpointing import residual_blocks
 from seqarena.training.runtime.devices import choose_device, computing_on, device_type
@@ -46,13 +47,14 @@ def run_study(request: Request, is_stored: Callable[[Plan], bool] = lambda _: Fa
             require_room(plan, device, dist.world_size)
         dist.on_main(lambda: require_writable(request.out, OUT_FIX))
         for plan in plans:
-            note(f"{plan.title}: {plan.parameters:,} parameters, {Budget.of(plan.recipe)}")
+            without = f" ({plan.counted_parameters:,} without embeddings)" * bool(plan.non_embedding_parameters)
+            note(f"{plan.title}: {plan.parameters:,} parameters{without}, {Budget.of(plan.recipe)}")
             for warning in (*plan.warnings, *plan.task.warnings(request.scope.split)):
                 warn(f"{plan.title}: {warning}.")
         if not workers and (executor := automatic_executor(request, plans, device)):
             workers = held.enter_context(closing(Workers(request, executor)))
         runner = Runner(request, device, dist, workers, len(plans) * request.runs_of_each)
-        plans = tune(plans, runner)
+        plans = carry_rates(plans, runner) if request.sizes else tune(plans, runner)
         # Seeds go outermost, so that a comparison that is cut short has something for every entrant.
         runs = runner.run_all(runner.placed(plan, s, f"seed {s}") for s in request.seeds for plan in plans)
         dist.on_main(lambda: make_newest(runs, request.out))

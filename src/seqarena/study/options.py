@@ -146,6 +146,26 @@ class CompareOptions(StudyOptions):
     ] = None
 
 
+@dataclass(frozen=True)
+class ScalingOptions(StudyOptions):
+    task: Annotated[Task, positional("A running text: enwik8, another of ours, or the path of your corpus.")]
+    models: Annotated[Models | None, Flag("A,B", "Such as attention,mamba2,my.py:build.", ",".join)] = None
+    _: KW_ONLY
+    sizes: Annotated[
+        str | Sequence[int | str] | None,
+        Flag("A,B,C", "Parameters without embeddings, as in 30k,100k,300k. Default: the preset's.", ",".join),
+    ] = None
+    seeds: Annotated[int | None, Flag("N", "Runs of each model at each size. Default: 3.")] = None
+    check_rate: Annotated[bool, switch("Test the carried rate by a search at the largest size: 3 more runs.")] = False
+    trials: Annotated[int | None, Flag("0", "No search: the recipe's rates as they are.")] = None
+    # The sizes decide these, so they have no flags.
+    params: int | str | None = None
+    steps: int | None = None
+    seconds: float | None = None
+    flops: float | None = None
+    search: Overrides | None = None
+
+
 def flag_of(annotation: Any) -> Flag | None:
     """None for an argument that exists only in Python."""
     return next((each for each in getattr(annotation, "__metadata__", ()) if isinstance(each, Flag)), None)

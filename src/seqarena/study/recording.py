@@ -92,6 +92,7 @@ def _record(plan: Plan, seed: int, splits: list[str], device: torch.device) -> R
         pretrained=plan.start.origin if plan.start else architecture.origin,
         setup=plan.setup,
         parameters=plan.parameters,
+        non_embedding_parameters=plan.non_embedding_parameters,
         receptive_field=plan.receptive_field,
         stack=architecture.stack(settings),
         declared=plan.declared,

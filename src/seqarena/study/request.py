@@ -29,8 +29,7 @@ MAX_SEEDS = 1000
 MAX_TRIALS = 1000
 MAX_RUNS = 10_000
 TRIAL_SEED = MAX_SEED + 1  # so that no final run has it
-
-_DEFAULT_SEEDS = 3
+DEFAULT_SEEDS = 3
 
 
 @dataclass(frozen=True)
@@ -81,6 +80,9 @@ class Request:
     overrides: Flat = field(default_factory=dict)
     """The user's fields, such as train.lr. Those under `models.LABEL.` are one entrant's."""
     sweep: Flat = field(default_factory=dict)
+    sizes: Sequence[int] = ()
+    """Those of a scaling study, rising. They are its sweep too."""
+    checks_rate: bool = False
     search: Flat = field(default_factory=dict)
     trials: int | None = None
     seconds: float | None = None
@@ -181,6 +183,7 @@ class Request:
         models = ",".join(f"{label}={model}" if label else str(model) for label, model in lineup)
         flags = [
             ("models", models if self.compares and models else None),
+            ("sizes", ",".join(map(str, self.sizes)) or None),
             *((name, getattr(self, name)) for name in ("preset", "form", "seconds", "flops")),
             ("limit", self.scope.limit),
             ("seeds", len(self.seeds) if self.compares else None),
@@ -190,12 +193,13 @@ class Request:
             *(("set", f"{name}={written(value)}") for name, value in self.overrides.items()),
             *(
                 (flag, f"{name}={written(values) if isinstance(values, list) else values or 'none'}")
-                for flag, lists in (("search", self.search), ("sweep", self.sweep))
+                for flag, lists in (("search", self.search), ("sweep", {} if self.sizes else self.sweep))
                 for name, values in lists.items()
             ),
         ]
-        words = ["compare", *self.tasks] if self.compares else ["run", *self.tasks, models]
-        return shlex.join(["seqarena", *words, *(part for pair in _given(flags) for part in pair)])
+        words = ["scaling" if self.sizes else "compare", *self.tasks] if self.compares else ["run", *self.tasks, models]
+        words += [*(part for pair in _given(flags) for part in pair), *["--check-rate"] * self.checks_rate]
+        return shlex.join(["seqarena", *words])
 
     @property
     def placement(self) -> list[tuple[str, str]]:
@@ -227,6 +231,8 @@ class Entrant:
     hint: str = ""
     """Joins the error for a field that this model lacks."""
     trains: bool = True
+    flops: float | None = None
+    """The budget, or what its seconds are nominally worth. On text, the size follows it."""
 
     # What a comparison decides for all the entrants of one table.
     as_layer: bool = False
@@ -252,7 +258,7 @@ def parse_request(given: RunOptions | CompareOptions) -> Request:
             raise InputError("A study file names its own tasks. Give it alone, as in: seqarena compare study.toml")
         name, given = Path(tasks[0]).stem, with_study_file(given, tasks[0])
     models = None if given.models is None else parse_models(given.models)
-    request = Request.of(given, _listed(given.tasks), models, _DEFAULT_SEEDS if given.seeds is None else given.seeds)
+    request = Request.of(given, _listed(given.tasks), models, DEFAULT_SEEDS if given.seeds is None else given.seeds)
     named = [] if models else [suite for each in _names(request.tasks) if (suite := suites().get(each))]
     of_suites = {name: value for suite in named for name, value in suite.fields.items()}
     return replace(request, name=name, sweep=read_sweep(given.sweep), overrides=of_suites | request.overrides)

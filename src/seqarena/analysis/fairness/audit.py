@@ -51,12 +51,12 @@ def _fields(varied: settings_diff.Varied) -> str:
 
 
 def _sizes(rows: Sequence[Row]) -> Iterator[_Outcome]:
-    sizes = [row.first.parameters for row in rows]
+    sizes, unit = facts.sizes(rows)
     span = f"{min(sizes):,}" + f" to {max(sizes):,}" * (len(set(sizes)) > 1)
     if about_equal(*sizes):
-        yield True, f"Sizes are equal: {span} parameters."
+        yield True, f"Sizes are equal: {span} {unit}."
     else:
-        yield False, f"Sizes are not equal: {span} parameters. --params makes them so."
+        yield False, f"Sizes are not equal: {span} {unit}. --params makes them so."
 
 
 def _budgets(rows: Sequence[Row]) -> Iterator[_Outcome]:
@@ -123,7 +123,7 @@ def _tuning(rows: Sequence[Row]) -> Iterator[_Outcome]:
     searches = {row.label: facts.search(row) for row in rows}
     if len(set(searches.values())) > 1:
         yield False, f"Tuning is not equal. {_by_value(searches)}."
-    elif rows[0].tuning:
+    elif rows[0].tuning or rows[0].carries_rate:
         yield True, f"Tuning is equal: {facts.search(rows[0])} each, on validation."
     else:
         advice = "A close result can turn on the learning rate, which compare searches for each by default"

@@ -12,7 +12,7 @@ from seqarena.core.equal_cost import about_equal
 
 _DEPTH = ("model.blocks", "model.layers", "model.levels")
 _REACH = (*_DEPTH, "model.kernel_size", "model.memory")
-_BUDGET = ("train.steps", "train.batch_size", "train.seconds", "seconds", "flops")
+_BUDGET = ("train.steps", "train.batch_size", "train.seconds", "train.tokens_per_parameter", "seconds", "flops")
 _PAPER = "the settings that the preset paper gives each"
 _MAX_FIELDS = 3
 
@@ -77,8 +77,9 @@ class _PairAudit:
         ours, theirs = (row.first for row in self.rows)
         by_width = ours.width is not None and ours.width == theirs.width and "params" not in self.ours | self.theirs
         asked = by_width or self.pretrained or self.chosen("params", "model.width")
-        phrase = f"{_format_ratio(ours.parameters, theirs.parameters)} the parameters{' at the same width' * by_width}"
-        yield Confound("size", self._greater(ours.parameters, theirs.parameters), asked, phrase)
+        sizes, unit = facts.sizes(self.rows)
+        phrase = f"{_format_ratio(*sizes)} the {unit}{' at the same width' * by_width}"
+        yield Confound("size", self._greater(*sizes), asked, phrase)
 
     def _budget(self) -> Iterator[Confound]:
         steps, targets, seconds = (

@@ -1,5 +1,6 @@
 """What a row's records say of its cost and its conditions."""
 
+from collections.abc import Sequence
 from statistics import fmean
 from typing import Any
 
@@ -12,7 +13,14 @@ _ADJUSTABLE_REACH = ("tcn", "transformer-xl")  # that of any other layer is its 
 
 def parameters_without_embeddings(row: Row) -> int | None:
     embeddings = row.first.embedding_parameters
-    return None if embeddings is None else row.first.parameters - embeddings
+    return row.first.non_embedding_parameters or (None if embeddings is None else row.first.parameters - embeddings)
+
+
+def sizes(rows: Sequence[Row]) -> tuple[list[int], str]:
+    """Each one's, and what they count: embeddings are left out only if all were sized without them."""
+    if all(row.first.non_embedding_parameters for row in rows):
+        return [row.first.counted_parameters for row in rows], "parameters without embeddings"
+    return [row.first.parameters for row in rows], "parameters"
 
 
 def state_size(row: Row) -> int | None:
@@ -49,7 +57,7 @@ def trials(row: Row) -> int:
 def search(row: Row) -> str:
     """Equal for equal searches. That of the rate takes as many trials as the scores call for."""
     if row.tuning is None:
-        return "no search"
+        return "a search of the learning rate at the smallest sizes" if row.carries_rate else "no search"
     return "a search of the learning rate" if row.tuning.kind == "rate" else pluralise(trials(row), "trial")
 
 

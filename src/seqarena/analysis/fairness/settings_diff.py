@@ -54,7 +54,7 @@ def _stack(row: Row) -> dict[str, Any]:
 
 def _without_exempt(row: Row, fields: Mapping[str, Any]) -> dict[str, Any]:
     """Less what a search chose, and what the method needs in order to be itself."""
-    exempt = {*row.first.declared, *(row.tuning.space if row.tuning else ())}
+    exempt = {*row.first.declared, *(row.tuning.space if row.tuning else ()), *["train.lr"] * row.carries_rate}
     return {name: value for name, value in fields.items() if name not in exempt}
 
 

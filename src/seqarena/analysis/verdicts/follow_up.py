@@ -99,7 +99,7 @@ def _on_equal_terms(table: ResultsTable, pair: Pair) -> FollowUp:
     form = {"form": "layers"} if "stack" in topics else {}
     fields: dict[str, Any] = {}
     if "size" in topics:
-        fields["params"] = max(record.parameters for record in records)
+        fields["params"] = max(record.counted_parameters for record in records)
     if "budget" in topics and not any(record.setup.budget_seconds or record.setup.budget_flops for record in records):
         fields["train.steps"] = max(map(facts.steps, pair.rows))
     if "context" in topics and any(record.scoring.context.get("history") == "carried" for record in records):

@@ -19,6 +19,9 @@ _TEST = ("verdict", "difference", "low", "high", "p_value", "paired")
 _TERMS = ("counts_test_set", "form", "unequal", "unasked", "order_changed_after", "published_order")
 _PAIRS = (*_PLACE, "metric", "model", "rival", *_TEST, *_TERMS, "sentence", "remark", "lacking", "advice", "command")
 _RUNS = (*_PLACE, "model", "seed", "run", "status", "count", "at_chance", "metric", "value")
+_SPENT = ("non_embedding_parameters", "parameters", "width", "layers", "tokens", "rate", "flops", "seconds", "seeds")
+_POINTS = (*_PLACE, "model", *_SPENT, "metric", "loss", "low", "high", "partial", "mishap")
+_SAVINGS = (*_PLACE, "model", "rival", "cost", "verdict", "value", "low", "high", "p_value", "trend", "sentence")
 _FORMULA = ("=", "+", "-", "@", "\t", "\r", "\n")
 
 
@@ -31,7 +34,22 @@ def csv_files(report: Data) -> dict[str, str]:
         ),
         "pairs.csv": _csv((*_PAIRS, _GRID), pairs),
         "runs.csv": _csv((*_RUNS, _GRID), (line for table in report["tables"] for line in _runs(table))),
-    }
+    } | (_scaling(report["scaling"]) if "scaling" in report else {})
+
+
+def _scaling(studies: Sequence[Data]) -> dict[str, str]:
+    points = (
+        _flat(study | model | point | {"sweep": {"field": "params", "value": point["size"]}})
+        for study in studies
+        for model in study["models"]
+        for point in model["points"]
+    )
+    savings = (
+        _flat(study | each | (each["factor"] or {}) | {"sweep": {"field": "params"}})
+        for study in studies
+        for each in study["savings"]
+    )
+    return {"scaling.csv": _csv(_POINTS, points), "savings.csv": _csv(_SAVINGS, savings)}
 
 
 def _flat(entry: Data) -> Data:

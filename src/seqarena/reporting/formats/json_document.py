@@ -14,6 +14,7 @@ from seqarena.analysis.verdicts.pair_wording import Pair
 from seqarena.analysis.verdicts.ranking import form_of
 from seqarena.analysis.verdicts.standings import Standing
 from seqarena.metrics.sampling_error import Estimate
+from seqarena.reporting.scaling import scaling_documents
 from seqarena.reporting.score_table import score_notes
 from seqarena.utils.version import __version__
 
@@ -42,7 +43,7 @@ def document(analysis: Analysis) -> Data:
         "verdicts": verdicts_of(analysis),
         "tables": [_table(table) for table in analysis.tables],
         "suites": [_overview(overview) for overview in analysis.overviews],
-    }
+    } | ({"scaling": scaling_documents(analysis.scalings)} if analysis.scalings else {})
 
 
 def _whereabouts(table: ResultsTable) -> Data:

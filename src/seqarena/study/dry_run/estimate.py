@@ -73,6 +73,7 @@ def _row(plan: Plan, request: Request, device: torch.device, slow_step: float | 
         "sweep": plan.setup.sweep and str(plan.setup.sweep),
         "form": plan.setup.form,
         "parameters": plan.parameters,
+        "non_embedding_parameters": plan.non_embedding_parameters,
         "width": getattr(plan.settings, "width", None),
         "steps": steps,
         "trials": trials,

@@ -15,8 +15,9 @@ from seqarena.examine.checks.carrying import obstacle_to_carrying
 from seqarena.examine.precision import runs
 from seqarena.examine.sizing import count_parameters
 from seqarena.models.stack_spec import StackSpec
+from seqarena.study.planning.defaults import preset_values
 from seqarena.study.planning.measurements import measured
-from seqarena.study.planning.planner import Plan, draft_plan, preset_values, without_dropout
+from seqarena.study.planning.planner import Plan, draft_plan, without_dropout
 from seqarena.utils.console import note
 from seqarena.utils.errors import InputError
 
@@ -137,8 +138,8 @@ def _least_size(plan: Plan, device: torch.device) -> int:
     for width in range(_narrowest(plan), _narrowest(plan) + 128):
         with suppress(Exception):  # a width that it rejects
             if runs(wider := plan.changed(width=width), device):
-                return count_parameters(wider)
-    return 2 * plan.parameters
+                return count_parameters(wider, plan.non_embedding_parameters is None)
+    return 2 * plan.counted_parameters
 
 
 def _same_size(plans: list[Plan], device: torch.device) -> list[Plan]:
@@ -146,7 +147,7 @@ def _same_size(plans: list[Plan], device: torch.device) -> list[Plan]:
     sized = [plan for plan in plans if plan.size]
 
     def are_equal(some: Sequence[Plan]) -> bool:
-        return about_equal(*(plan.parameters for plan in some if plan.size))
+        return about_equal(*(plan.counted_parameters for plan in some if plan.size))
 
     if len({plan.size for plan in sized}) != 1 or not sized[0].entrant.shared_recipe or are_equal(sized):
         return plans

@@ -5,10 +5,10 @@ from typing import Any
 import torch
 
 from seqarena.core.budget import Budget
-from seqarena.core.model import ModelInput
+from seqarena.core.model import ModelInput, Predictor
 from seqarena.core.task import BatchRequest, Task
 from seqarena.core.train_config import TrainConfig
-from seqarena.examine.measures.work import PASSES_OF_A_STEP, count_work, on_the_cpu
+from seqarena.examine.measures.work import PASSES_OF_A_STEP, Work, count_work, on_the_cpu
 from seqarena.models.blueprint import Blueprint
 from seqarena.training.runtime.devices import reseed
 from seqarena.training.sharding import shard
@@ -23,17 +23,8 @@ def steps_within(
 ) -> int:
     reseed(device, 0)
     predictor, counts = model.build().train(), list[int]()
-
-    def forward(where: torch.device) -> None:
-        reseed(where, 0, step := len(counts))
-        for batch in task.train_batches(BatchRequest(0, step, recipe.batch_size, recipe.last_stage)):
-            for part in (shard(batch, index, recipe.accumulate) for index in range(recipe.accumulate)):
-                if part.real:
-                    targets = to_device(part.batch.targets, where)
-                    predictor.head.loss(predictor(ModelInput.of(part.batch, where, targets)).hidden, targets)
-
     while len(counts) < (_MOST_STEPS if len(set(counts)) > 1 else _FEWEST_STEPS):
-        work = on_the_cpu(lambda where: count_work(lambda: forward(where)), predictor, device)
+        work = _forward_work(predictor, task, recipe, len(counts), device)
         if work.unknown:
             raise InputError(
                 f"--flops cannot count the work of {label}: it uses {', '.join(sorted(work.unknown))}. "
@@ -44,3 +35,25 @@ def steps_within(
     if flops < each:
         raise InputError(f"One step of {label} takes {each:.2g} FLOPs, more than --flops {flops:g}. Raise that.")
     return Budget(flops, "flops").steps(each)
+
+
+def training_flops(model: Blueprint, task: Task[Any], recipe: TrainConfig, device: torch.device) -> float | None:
+    """On running text, whose rows all cost the same: a whole batch may be too much for a CPU. None if uncountable."""
+    reseed(device, 0)
+    predictor = model.build().train()
+    one, two = (_forward_work(predictor, task, recipe.changed(batch_size=n, accumulate=1), 0, device) for n in (1, 2))
+    of_a_row = two.flops - one.flops
+    step = recipe.batch_size * of_a_row + min(recipe.accumulate, recipe.batch_size) * (one.flops - of_a_row)
+    return None if two.unknown else float(PASSES_OF_A_STEP * recipe.steps * step)
+
+
+def _forward_work(predictor: Predictor, task: Task[Any], recipe: TrainConfig, step: int, device: torch.device) -> Work:
+    def forward(where: torch.device) -> None:
+        reseed(where, 0, step)
+        for batch in task.train_batches(BatchRequest(0, step, recipe.batch_size, recipe.last_stage)):
+            for part in (shard(batch, index, recipe.accumulate) for index in range(recipe.accumulate)):
+                if part.real:
+                    targets = to_device(part.batch.targets, where)
+                    predictor.head.loss(predictor(ModelInput.of(part.batch, where, targets)).hidden, targets)
+
+    return on_the_cpu(lambda where: count_work(lambda: forward(where)), predictor, device)

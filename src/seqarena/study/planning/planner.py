@@ -1,7 +1,6 @@
 """Makes a Plan, which is ready to train, from an Entrant. All bad input is found here, before any training."""
 
-import math
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -23,18 +22,17 @@ from seqarena.models.blueprint import Blueprint
 from seqarena.models.lineup import Model
 from seqarena.models.resolve import find_architecture
 from seqarena.models.stack_spec import StackSpec
-from seqarena.presets.library import preset_layers
 from seqarena.runs.folder import open_run
 from seqarena.runs.setup import Setup
 from seqarena.study.planning import validation
-from seqarena.study.planning.flop_budget import steps_within
+from seqarena.study.planning.defaults import by_size, preset_values
+from seqarena.study.planning.dial import SHARE
+from seqarena.study.planning.flop_budget import steps_within, training_flops
 from seqarena.study.planning.measurements import measured
 from seqarena.study.request import Entrant, EvalConfig
 from seqarena.study.trained.restore import InitFrom, make_task
 from seqarena.tasks.resolve import FoundTask, find_task
 from seqarena.utils.watchdog import WATCHDOG
-
-_TRAINING_OF_A_MODEL = ("model.width", "model.dropout", "model.embedding_dropout")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,6 +45,8 @@ class Plan(Blueprint):
     recipe: TrainConfig
     parameters: int
     warnings: Sequence[str]
+    non_embedding_parameters: int | None = None
+    """Only where they are what its size is counted by."""
     receptive_field: int | None = None
     start: InitFrom | None = None
     size: int | None = None
@@ -56,6 +56,10 @@ class Plan(Blueprint):
     needs_bf16: bool = False
     one_way: bool = False
     """Whether it only looks back, on a task that reads both ways."""
+
+    @property
+    def counted_parameters(self) -> int:
+        return self.non_embedding_parameters or self.parameters
 
     @property
     def label(self) -> str:
@@ -93,7 +97,9 @@ class Plan(Blueprint):
     def as_trial(self, values: Flat, device: torch.device) -> "Plan":
         """It sees nothing but validation."""
         plan = self.varied(values, device, is_trial=True)
-        return replace(plan, entrant=replace(plan.entrant, scope=EvalConfig(self.scope.data_dir, "valid")))
+        # Scoring a corpus's whole split may take longer than training a small model.
+        limit = self.recipe.valid_limit if self.recipe.tokens_per_parameter else None
+        return replace(plan, entrant=replace(plan.entrant, scope=EvalConfig(self.scope.data_dir, "valid", limit)))
 
     @property
     def beyond_preset(self) -> list[str]:
@@ -138,14 +144,15 @@ def draft_plan(entrant: Entrant, device: torch.device, like: Plan | None = None)
         if like
         else resolve(entrant.model, found.kind.hub_role, scope, entrant.as_layer, entrant.trains)
     )
-    values = preset_values(found, preset, architecture, entrant.shared_recipe)
+    pretrains = entrant.overrides.get(SHARE) is not None
+    values = preset_values(found, preset, architecture, entrant.shared_recipe, pretrains)
     ignored = ("model.",) if architecture.pretrained else architecture.ignores  # the hub's shape is not ours to choose
     values = {key: value for key, value in values.items() if not key.startswith(ignored)}
     values |= {f"model.{name}": value for name, value in architecture.regularisation.items()}
     if architecture.pretrained or start:
         values.pop("params", None)
     asked = _depth_as_blocks(entrant.overrides, architecture)
-    preset_fields, values = frozenset(values), merge([values, entrant.imposed, asked])
+    of_preset, values = values, merge([values, entrant.imposed, asked])
     validation.require_sections(asked, found.kind.config_class)
     recipe = parse_recipe(section(values, "train"), found.kind, architecture.penalties)
 
@@ -163,6 +170,11 @@ def draft_plan(entrant: Entrant, device: torch.device, like: Plan | None = None)
     architecture.require_suited_to(signature)
 
     fields = architecture.fields(signature)
+    if recipe.tokens_per_parameter:
+        width = start.run.record.width if start else None
+        of_preset = by_size(entrant, of_preset, recipe.tokens_per_parameter, task, architecture, width)
+        values = merge([of_preset, entrant.imposed, asked])
+        recipe = parse_recipe(section(values, "train"), found.kind, architecture.penalties)
     fixed = architecture.shape(signature) | (start.shape(fields) if start else {})
     validation.require_free(asked, fixed, start.origin if start else architecture.origin)
     settings = parse_config(fields, section(values, "model") | fixed, "model", entrant.hint)
@@ -178,13 +190,17 @@ def draft_plan(entrant: Entrant, device: torch.device, like: Plan | None = None)
         # A whole network keeps the width at which its preset was tuned.
         rounded = "params" in asked or architecture.stack(settings) is not None
         model = Blueprint(architecture, settings, signature)
-        fit = partial(_fit, model, size, rounded, chosen, bool(start), entrant.label, device)
-        question = ("fit", without_dropout(settings), signature, size, rounded, sorted(chosen - {"dropout"}))
-        fitted_fields, parameters, one_way = measured(entrant, architecture, question, fit)
+        embeddings = not recipe.tokens_per_parameter
+        resize = partial(sizing.fit_size, size=size, device=device, rounded=rounded, embeddings=embeddings)
+        fit = partial(_fit, model, resize, chosen, bool(start), entrant.label, device)
+        aim = (size, rounded, embeddings)
+        question = ("fit", without_dropout(settings), signature, *aim, sorted(chosen - {"dropout"}))
+        fitted_fields, parameters, non_embedding, one_way = measured(entrant, architecture, question, fit)
     return Plan(
         architecture, settings.changed(**fitted_fields), signature, entrant=entrant, found=found, task=task,
-        recipe=recipe, parameters=parameters, start=start, size=size, preset_fields=preset_fields, one_way=one_way,
-        warnings=sizing.size_warnings(parameters, size and asked.get("params", size)),
+        recipe=recipe, parameters=parameters, start=start, size=size, preset_fields=frozenset(of_preset),
+        one_way=one_way, non_embedding_parameters=None if embeddings else non_embedding,
+        warnings=sizing.size_warnings(parameters if embeddings else non_embedding, size and asked.get("params", size)),
         needs_bf16=any(name.endswith("autocast") for name in fitted_fields),
     )  # fmt: skip
 
@@ -195,18 +211,22 @@ def without_dropout(settings: Config) -> Flat:
 
 
 def _fit(
-    model: Blueprint, size: int | None, rounded: bool, chosen: Collection[str], has_weights: bool, label: str,
+    model: Blueprint, resize: Callable[[Blueprint], Blueprint], chosen: Collection[str], has_weights: bool, label: str,
     device: torch.device,
-) -> tuple[Flat, int, bool]:  # fmt: skip
-    """The measured fields, the number of parameters, and `one_way`. A layer that runs both ways is sized again."""
-    model = sizing.fit_size(model, size, device, rounded)
+) -> tuple[Flat, int, int, bool]:  # fmt: skip
+    """The measured fields, the parameters with and without embeddings, and `one_way`.
+
+    A layer that runs both ways is sized again.
+    """
+    model = resize(model)
     parameters = sizing.allowed_parameters(model, label)
     model = model.changed(**(precision := autocast_fields(model, device, chosen)))
     found, one_way = direction_and_padding(model, chosen, has_weights, device)
     if found:
-        model = sizing.fit_size(model.changed(**found), size, device, rounded)
+        model = resize(model.changed(**found))
         parameters = sizing.allowed_parameters(model, label)
-    return precision | found | model.settings.model_dump(include={"width"} if size else set()), parameters, one_way
+    fields = precision | found | model.settings.model_dump(include={"width"})
+    return fields, parameters, sizing.count_parameters(model, embeddings=False), one_way
 
 
 def checked(plan: Plan, device: torch.device) -> Plan:
@@ -218,9 +238,13 @@ def checked(plan: Plan, device: torch.device) -> Plan:
         reach = measured(plan.entrant, architecture, ("checks", without_dropout(plan.settings), *on_task), check)
         if flops := plan.setup.budget_flops:
             step = (plan.settings, recipe.batch_size, recipe.accumulate, recipe.last_stage)
-            question = ("steps", flops, *step, *on_task)
+            question: object = ("steps", flops, *step, *on_task)
             count = partial(steps_within, flops, plan, task, recipe, plan.label, device)
             recipe = recipe.changed(steps=measured(plan.entrant, architecture, question, count))
+        if (scaling := plan.setup.scaling) and scaling.flops is None:
+            question = ("flops", plan.settings, recipe.steps, recipe.batch_size, recipe.accumulate, *on_task)
+            flops = measured(plan.entrant, architecture, question, partial(training_flops, plan, task, recipe, device))
+            plan = replace(plan, entrant=plan.entrant.amended({}, scaling=scaling.updated(flops=flops)))
     warnings = preflight.reach_warnings(reach, task, architecture)
     warnings += plan.start.overlap(task, plan.scope.split) if plan.start else []
     return replace(plan, recipe=recipe, receptive_field=reach, warnings=[*plan.warnings, *warnings])
@@ -242,18 +266,3 @@ def _depth_as_blocks(overrides: Flat, architecture: ModelSpec) -> Flat:
     if isinstance(architecture, StackSpec) and not architecture.layers[0].is_plugin:
         return {"model.blocks" if key == "model.layers" else key: value for key, value in overrides.items()}
     return overrides
-
-
-def preset_values(found: FoundTask, preset: str, architecture: ModelSpec, shared_recipe: bool = False) -> Flat:
-    def keeps(key: str) -> bool:
-        shapes_the_model = key.startswith("model.") and key not in _TRAINING_OF_A_MODEL
-        return not shared_recipe or shapes_the_model or key in architecture.needs
-
-    defaults, needs = preset_layers(found.presets, preset, architecture.family, architecture.kinds, keeps)
-    values = merge([*defaults, architecture.defaults(found.kind.config_class), *needs])
-    if shared_recipe and isinstance(architecture, StackSpec):
-        values.setdefault("model.dropout", 0.0)  # or the default of a layer's argument would serve its whole stack
-    if shared_recipe and architecture.pretrained:  # it takes everyone's batch in parts as small as its own
-        own = preset_values(found, preset, architecture)["train.batch_size"]
-        values["train.accumulate"] = math.ceil(values.get("train.batch_size", own) / own)
-    return values

@@ -1,20 +1,26 @@
 """From a request to the entrants of each of its tables."""
 
 import json
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from seqarena.core.model import ModelSpec
-from seqarena.core.overrides import SIZE_FIELDS, Flat, overrides_for, section
+from seqarena.core.overrides import SIZE_FIELDS, Flat, merge, overrides_for, section
 from seqarena.core.registry import LAYERS
 from seqarena.models.lineup import Model, labelled
 from seqarena.models.stack_spec import StackSpec
-from seqarena.runs.setup import Form, Setup, SweepPoint
+from seqarena.presets.library import PRETRAINING, preset_layers
+from seqarena.runs.setup import Form, Scaling, Setup, SweepPoint
+from seqarena.study.planning.dial import SHARE, flops_in
 from seqarena.study.planning.planner import resolve
 from seqarena.study.request import Entrant, Request
 from seqarena.study.sweep import sweep_points
 from seqarena.study.trained.restore import InitFrom
-from seqarena.tasks.resolve import find_task
+from seqarena.tasks.resolve import FoundTask, find_task
+from seqarena.tasks.text.language_modelling import LanguageModelling
+from seqarena.training.runtime.devices import device_type
+from seqarena.utils import torchrun
 from seqarena.utils.errors import InputError
 
 _FLAGS = ("form", "trials", "seconds", "flops")
@@ -46,8 +52,11 @@ def tables_of(request: Request) -> list[list[Entrant]]:
     """The entrants of each task, at each point of the sweep."""
     lineups = {}
     for (task, preset), lineup in request.lineups.items():
-        hub_role = find_task(task, section(request.overrides, "task")).kind.hub_role
+        found = find_task(task, section(request.overrides, "task"))
+        hub_role = found.kind.hub_role
         named = [(label, _Named(model, *resolve(model, hub_role, request.scope))) for label, model in lineup]
+        if request.sizes:
+            _require_scalable(found, [each for _, each in named])
         lineups[task, preset] = labelled(named, lambda each: each.name)
     labels = list(dict.fromkeys(label for models in lineups.values() for label in models))
     return [
@@ -64,24 +73,45 @@ def _table(
     """`labels` are those of all tables."""
     asked = {label: _with_swept(label, request.overrides, swept, labels) for label in models}
     forms = {label: each.forms(asked[label]) for label, each in models.items()}
-    form = _choose_form(forms, request.form, preset)
+    all_layers = request.sizes and all("layers" in each for each in forms.values())  # only a stack grows deeper
+    form = _choose_form(forms, request.form or ("layers" if all_layers else None), preset)
+    if request.sizes:  # the recipe for pretraining, on any text
+        share = merge(preset_layers(PRETRAINING, preset, "")[0])[SHARE]
+        asked = {label: own | {SHARE: own.get(SHARE) or share} for label, own in asked.items()}
     # Pretrained models are one family, so its recipe is the same for all.
     all_pretrained = all(each.architecture.pretrained for each in models.values())
     flags = {name: value for name in _FLAGS if (value := getattr(request, name)) is not None}
+    flags |= {"form": form} if request.sizes else {}
     budget = {} if request.seconds is None else {"train.seconds": request.seconds}
     for label, (model, _, _) in models.items():
         as_layer = form == "layers" or forms[label] == {"layers"}
         setup = Setup(
             command=request.command, placement=request.placement, sweep=point, form=form,
-            budget_seconds=request.seconds, budget_flops=request.flops,
+            budget_seconds=request.seconds, budget_flops=request.flops, scaling=Scaling() if request.sizes else None,
             asked=json.loads(json.dumps(asked[label] | flags, default=str)),
         )  # fmt: skip
         yield Entrant(
             task, model, label, preset, asked[label] | budget, request.scope,
             search=overrides_for(label, request.search, labels), setup=setup, as_layer=as_layer,
+            flops=request.flops or _nominal_flops((asked[label] | budget).get("train.seconds"), request.device),
             hint=f"{_HINT.format(label) * (len(labels) > 1)} {_AS_LAYER * (as_layer and model in LAYERS)}".strip(),
-            shared_recipe=request.compares and preset != "paper" and not all_pretrained,
+            shared_recipe=request.compares and (preset != "paper" or bool(request.sizes)) and not all_pretrained,
         )  # fmt: skip
+
+
+def _require_scalable(task: FoundTask, models: Sequence[_Named]) -> None:
+    if not issubclass(task.kind, LanguageModelling):
+        raise InputError(
+            f"scaling needs running text, such as enwik8, and {task.name} is none. To compare sizes on it, use "
+            "compare with --sweep params=30k,100k,300k."
+        )
+    if trained := [each.name for each in models if each.start or each.architecture.pretrained]:
+        raise InputError(f"The weights of {trained[0]} fix its size. Name a layer, which scaling trains from scratch.")
+
+
+def _nominal_flops(seconds: Any, device: str | None) -> float | None:
+    is_valid = isinstance(seconds, int | float) and 0 < seconds < math.inf  # the recipe refuses any other
+    return flops_in(seconds, device_type(device), torchrun.processes()) if is_valid else None
 
 
 def _with_swept(label: str, overrides: Flat, swept: Flat, labels: Sequence[str]) -> Flat:

@@ -25,7 +25,8 @@ from seqarena.nn.kernels.precision import set_tf32
 from seqarena.presets.library import DEFAULT_PRESET
 from seqarena.runs.folder import RunFolder, StoredRun, open_run, placed
 from seqarena.runs.tensors import load_tensors
-from seqarena.study.planning.planner import Plan, make_plan, preset_values
+from seqarena.study.planning.defaults import preset_values
+from seqarena.study.planning.planner import Plan, make_plan
 from seqarena.study.planning.workload import scoring
 from seqarena.study.recording import evaluation_record, vouches_for
 from seqarena.study.request import Entrant, EvalRequest
@@ -145,7 +146,7 @@ def _plan_from_run(run: StoredRun, request: EvalRequest, device: torch.device, s
     return Plan(
         architecture, settings, built_for, found=found, task=task, recipe=recipe, parameters=record.parameters,
         entrant=Entrant(found.name, spec.model.name, record.label, record.preset, asked, scope, trains=False),
-        warnings=warnings, receptive_field=receptive_field,
+        warnings=warnings, receptive_field=receptive_field, non_embedding_parameters=record.non_embedding_parameters,
     )  # fmt: skip
 
 

@@ -11,6 +11,7 @@ from seqarena.study.tuning.rate_ladder import BUDGET, QUARTERS, Reading, climb, 
 from seqarena.study.tuning.search import Round, Search
 
 _CENTRE_FOR_SGD = 1.0
+_SMALL_SIZES = 2  # of a scaling study
 
 
 class RateSearch(Search):
@@ -32,11 +33,19 @@ class RateSearch(Search):
         return None if reading is None else -record.scoring.sign * reading.score
 
     def name(self, number: int) -> str:
-        return f"rate {rate_at(number, self._centre):g}"
+        return f"rate {self.rate(number):g}"
+
+    def rate(self, rung: int) -> float:
+        return rate_at(rung, self._centre)
 
 
 def is_searched(plan: Plan, request: Request) -> bool:
-    by_default = request.compares and request.trials is None and plan.entrant.preset != "paper"
+    if request.sizes:
+        sizes = [*request.sizes[:_SMALL_SIZES], *[request.sizes[-1]] * request.checks_rate]
+        is_due = plan.setup.sweep is not None and plan.setup.sweep.value in sizes
+    else:
+        is_due = request.compares and plan.entrant.preset != "paper"
+    by_default = is_due and request.trials is None
     return bool(by_default and Budget.of(plan.recipe).amount and "train.lr" not in plan.entrant.overrides)
 
 

@@ -28,7 +28,12 @@ def search_of(plan: Plan, request: Request) -> Search | None:
 def tune(plans: Sequence[Plan], runner: Runner) -> list[Plan]:
     """The plans with the values that their searches chose."""
     of_each = [search_of(plan, runner.request) for plan in plans]
-    searches, is_wide = list(filter(None, of_each)), bool(runner.request.trials)
+    carry_out(list(filter(None, of_each)), runner)
+    return [_tuned(search, runner.device) if search else plan for search, plan in zip(of_each, plans, strict=True)]
+
+
+def carry_out(searches: Sequence[Search], runner: Runner) -> None:
+    is_wide = bool(runner.request.trials)
 
     def trial(search: Search, number: int, values: Flat, share: float) -> Run:
         plan = search.plan.as_trial(values | search.fixed, runner.device)
@@ -48,7 +53,6 @@ def tune(plans: Sequence[Plan], runner: Runner) -> list[Plan]:
     for run in (run for search in searches if not search.failed for run in search.runs.values()):
         if runner.dist.is_main:
             run.folder.drop_checkpoints()
-    return [_tuned(search, runner.device) if search else plan for search, plan in zip(of_each, plans, strict=True)]
 
 
 def _tuned(search: Search, device: torch.device) -> Plan:

@@ -39,14 +39,14 @@ _MOST_LISTED = 1 << 23  # windows
 class WindowConfig(Config):
     window: int = Field(128, ge=1, le=1_000_000)
     """How many symbols a model without carried state is given at once."""
-    stride: PositiveInt | None = None
-    """New targets in each window, or in each piece of a lane; none means three quarters of the window."""
+    stride: PositiveInt | Literal["window"] | None = None
+    """New targets in each window, or piece of a lane: a number, window for all, or none for three quarters."""
     history: Literal["auto", "windows", "carried"] = "auto"
     """windows, carried, or auto: carried state for the models that have it."""
 
     @model_validator(mode="after")
     def _stride_fits(self) -> Self:
-        if self.stride is not None and self.stride > self.window:
+        if isinstance(self.stride, int) and self.stride > self.window:
             raise ValueError(
                 f"task.stride ({self.stride}) is longer than task.window ({self.window}), which would skip targets. "
                 "Set both"
@@ -92,7 +92,8 @@ class LanguageModelling(Sampled[WindowConfig], Continuable):
     def __init__(self, settings: WindowConfig, resources: Resources) -> None:
         super().__init__(settings, resources)
         self.store = DataStore(resources.data_dir)
-        self.stride = settings.stride or max(1, settings.window * 3 // 4)
+        stride = settings.window if settings.stride == "window" else settings.stride
+        self.stride = stride or max(1, settings.window * 3 // 4)
         self.carried = settings.history == "carried" or (settings.history == "auto" and resources.stateful)
         if self.carried and not resources.stateful:
             raise InputError("task.history=carried needs a model with state, such as lstm. Use windows or auto.")

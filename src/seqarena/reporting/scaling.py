@@ -1,0 +1,171 @@
+"""A scaling study's part of a report: its claims, its tables and its data."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from typing import Any
+
+from seqarena.analysis.fairness import facts
+from seqarena.analysis.formatting import MISSING, format_estimate, format_score, format_value, subtitle
+from seqarena.analysis.row import Row
+from seqarena.analysis.scaling import wording
+from seqarena.analysis.scaling.curves import Curve
+from seqarena.analysis.scaling.study import COSTS, Contest, ScalingStudy, Series, scaling_of
+from seqarena.metrics.sampling_error import ALPHA
+from seqarena.reporting.blocks import Block, Heading, Item, Items, Paragraph, TextTable
+from seqarena.runs.outcome import number
+from seqarena.utils.console import duration
+
+COST_NAMES = {"flops": "training FLOPs", "parameters": "parameters without embeddings", "seconds": "training seconds"}
+
+
+def scaling_title(study: ScalingStudy) -> str:
+    return f"Scaling on {study.sweep.first.task}"
+
+
+def headline_contests(study: ScalingStudy) -> list[Contest]:
+    """Against the reference: in FLOPs, or where those cannot be counted in seconds, or else in parameters."""
+    found = [each for each in study.contests if each.rival is study.reference]
+    ranked = sorted(found, key=lambda each: ("flops", "seconds", "parameters").index(each.cost))
+    firsts = (next((each for each in ranked if each.model is series), None) for series in study.series)
+    return list(filter(None, firsts))
+
+
+def scaling_verdict(study: ScalingStudy) -> Iterator[Block]:
+    yield Heading(f"{study.sweep.first.task} across sizes", 3, link=study.sweep.id)
+    yield Paragraph(subtitle(study.sweep.first), "quiet")
+    if contests := headline_contests(study):
+        yield Items(list(map(_item, contests)))
+    if fit := wording.about_fit(study):
+        yield Paragraph(fit[0], "plain" if fit[1] else "caution")
+    if any(series.scored for series in study.series):
+        yield from map(Paragraph, (wording.about_rates(study), wording.about_range(study)))
+    yield from (Paragraph(text, "caution") for text in wording.cautions(study))
+
+
+def _item(contest: Contest) -> Item:
+    is_decided = wording.verdict(contest) in ("better", "worse")
+    return Item(wording.claim(contest), wording.about_trend(contest), "firm" if is_decided else "plain")
+
+
+def scaling_tables(study: ScalingStudy) -> dict[str, TextTable]:
+    """By the names of their files. Those without a row are left out."""
+    tables = {"points": points_table(study), "fits": fits_table(study), "savings": savings_table(study)}
+    return {name: table for name, table in tables.items() if table.rows}
+
+
+def points_table(study: ScalingStudy) -> TextTable:
+    def cells(series: Series, row: Row) -> list[str]:
+        record, flops, seconds = row.first, scaling_of(row).flops, row.results and COSTS["seconds"](row)
+        counts = (record.counted_parameters, record.parameters, record.width, record.layers, facts.targets(row))
+        return [
+            series.label, *(MISSING if count is None else format_value(count) for count in counts),
+            f"{record.training.train['lr']:g}", f"{flops:.2e}" if flops else MISSING,
+            duration(seconds) if seconds else MISSING, str(len(row.results)), format_score(row, study.metric),
+        ]  # fmt: skip
+
+    header = ["model", "without embeddings", "parameters", "width", "depth", "tokens", "rate", "FLOPs", "training"]
+    rows = [cells(series, row) for series in study.series for row in series.rows.values()]
+    note = "Mean ± 95% interval. It includes the test set's sampling error, most of which cancels between models."
+    notes = [note] * any("±" in row[-1] for row in rows)
+    return TextTable("Every size", [*header, "seeds", f"{study.metric} ↓"], rows, notes=notes)
+
+
+def fits_table(study: ScalingStudy) -> TextTable:
+    def cells(series: Series, curve: Curve) -> list[str]:
+        losses = number(curve.predicted), number(curve.points[-1].loss), f"{wording.miss(curve):+.1%}"
+        return [series.label, format_estimate(curve.exponent), *losses]
+
+    rows = [cells(series, series.curves["flops"]) for series in study.series if "flops" in series.curves]
+    note = "Over the range, the loss falls as FLOPs^−exponent. The prediction is from the other sizes alone."
+    header = ["model", "exponent", "largest, predicted", "measured", "miss"]
+    return TextTable("Loss against FLOPs", header, rows, notes=[note])
+
+
+def savings_table(study: ScalingStudy) -> TextTable:
+    by_pair: dict[tuple[str, str], dict[str, Contest]] = {}
+    for each in sorted(study.contests, key=lambda each: each.rival is not study.reference):
+        by_pair.setdefault((each.model.label, each.rival.label), {})[each.cost] = each
+
+    def cell(contest: Contest | None) -> str:
+        if contest is None or contest.saving is None:
+            return MISSING
+        if (found := wording.verdict(contest)) == "not comparable":
+            return found
+        mean = contest.saving.mean
+        return f"{wording.times(mean.value)} ({wording.bounds(mean)}){'*' * (contest.p_value <= ALPHA)}"
+
+    def cells(own: dict[str, Contest]) -> list[str]:
+        trend = wording.trend(own["flops"]) if "flops" in own else None
+        return [*(cell(own.get(cost)) for cost in study.costs), trend or MISSING]
+
+    rows = [[*pair, *cells(own)] for pair, own in by_pair.items()]
+    header = ["model", "against", *(cost.replace("flops", "FLOPs") for cost in study.costs), "gap in FLOPs, with size"]
+    note = (
+        "Above 1, the model needs less. Each factor is the mean over the losses that both reached, with its own 95% "
+        "interval. * marks those that differ from 1 after the correction for all pairs."
+    )
+    caption = "How many times less a model needs for the same loss"
+    return TextTable(caption, header, rows, text_columns=(1,), notes=[note])
+
+
+def scaling_documents(studies: Sequence[ScalingStudy]) -> list[dict[str, Any]]:
+    return [
+        {
+            "table": study.sweep.id,
+            "task": study.sweep.first.task,
+            "set": study.sweep.first.set_name,
+            "metric": study.metric,
+            "partial": study.sweep.first.is_partial,
+            "reference": study.reference.label,
+            "models": [_series(series, study.costs) for series in study.series],
+            "savings": list(map(_contest, study.contests)),
+            "cautions": list(wording.cautions(study)),
+        }
+        for study in studies
+    ]
+
+
+def _series(series: Series, costs: Sequence[str]) -> dict[str, Any]:
+    def point(size: int, row: Row) -> dict[str, Any]:
+        record, found = row.first, row.estimate(series.metric) if size in series.scored else None
+        return {
+            "size": size, "parameters": record.parameters, "non_embedding_parameters": record.counted_parameters,
+            "width": record.width, "layers": record.layers, "tokens": facts.targets(row),
+            "rate": record.training.train["lr"], "flops": scaling_of(row).flops,
+            "seconds": COSTS["seconds"](row) if row.results else None, "seeds": len(row.results),
+            "loss": found and found.mean, "interval": found and found.interval and list(found.interval),
+            "mishap": row.mishap,
+        }  # fmt: skip
+
+    def fit(curve: Curve) -> dict[str, Any]:
+        return {
+            "range": [min(each.cost for each in curve.points), max(each.cost for each in curve.points)],
+            "exponent": curve.exponent.mean, "interval": list(curve.exponent.interval or ()), "bends": curve.degree > 1,
+            "predicted": curve.predicted, "miss": wording.miss(curve),
+            "predicts": abs(wording.miss(curve)) <= wording.TOLERANCE,
+        }  # fmt: skip
+
+    return {
+        "model": series.label,
+        "points": [point(*each) for each in series.rows.items()],
+        "fits": {cost: fit(curve) for cost, curve in series.curves.items() if cost in costs},
+        "rate_factor": scaling_of(series.rows[min(series.rows)]).factor,
+        "rate_check": series.check and asdict(series.check),
+    }
+
+
+def _contest(contest: Contest) -> dict[str, Any]:
+    found, parts = contest.saving, {"factor": "mean", "small_end": "first", "large_end": "last", "growth": "growth"}
+    factors = {name: found and getattr(found, part) for name, part in parts.items()}
+    return {
+        "model": contest.model.label,
+        "rival": contest.rival.label,
+        "cost": contest.cost,
+        "verdict": wording.verdict(contest),
+        "trend": wording.trend(contest),
+        "losses": found and list(found.losses),
+        **{name: own and {"value": own.value, "interval": [own.low, own.high]} for name, own in factors.items()},
+        "p_value": found and contest.p_value,
+        "growth_p_value": factors["growth"] and contest.growth_p_value,
+        "sentence": f"{wording.claim(contest)} {wording.about_trend(contest)}".strip(),
+    }
