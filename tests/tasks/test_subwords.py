@@ -10,14 +10,14 @@ import numpy as np
 import official_files
 import pytest
 import tokenizers
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import Lookup, score
 
 from seqarena import InputError
 from seqarena.core.task import BatchRequest
 from seqarena.datasets.store import DataStore
-from seqarena.datasets.text import stored_text, token_cache
+from seqarena.datasets.text import stored_text, subwords, token_cache
 from seqarena.datasets.text.stored_text import END, Text
 from seqarena.datasets.text.subwords import Bytes, Subwords, learn, open_tokenizer
 from seqarena.study.open_task import open_task
@@ -25,6 +25,7 @@ from seqarena.tasks.base import shuffled_without_memory
 from seqarena.tasks.text.windows import Documents, Windows
 
 PROSE = "\n".join(official_files.sentences(3000, 0)).encode()
+ODD_TEXT = "as'1.é語   \n\n\r\t\x1c\x85\xa0\u200b"
 BYTES = Bytes()
 STORED = Subwords(BYTES.document, 256)
 
@@ -92,8 +93,25 @@ def test_the_learnt_tokeniser_does_not_depend_on_the_threads(tmp_path):
 
 @given(st.text())
 def test_bytes_are_what_their_stored_tokeniser_gives(text):
-    ids = STORED.encode(text + "<|endoftext|>")[0].tolist()
+    ids = STORED.backend.encode(text + "<|endoftext|>").ids
     assert ids == BYTES.encode(text + "<|endoftext|>")[0].tolist() == list(text.encode() + b"<|endoftext|>")
+
+
+@pytest.fixture(scope="module")
+def merging(tmp_path_factory):
+    """It has tokens for all that GPT-2's rule lets stand together."""
+    text = "".join(np.random.default_rng(0).choice(list(ODD_TEXT), 20_000)).encode()
+    return learn(stored(tmp_path_factory.mktemp("cache"), text), 900)
+
+
+@settings(max_examples=150)
+@given(st.text(ODD_TEXT, max_size=30))
+def test_words_that_are_tokenised_once_give_the_library_s_tokens_and_offsets(merging, text):
+    plain = tokenizers.Tokenizer.from_str(merging.document).encode(text)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(subwords, "_WORTH_CACHING", 0)
+        assert [each.tolist() for each in merging.encode(text)] == [plain.ids, [end for _, end in plain.offsets]]
+    assert [each.tolist() for each in merging.ids_of([text, "", text])] == [plain.ids, [], plain.ids]
 
 
 def test_a_tokeniser_s_file_names_its_end_or_gets_one(tmp_path):

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from jaxtyping import Bool, Int64, UInt32
+from jaxtyping import Bool, Int32, UInt32
 from numpy import ndarray
 
 from seqarena.datasets.text.characters import are_blank, code_points
@@ -70,15 +70,15 @@ class _Tally:
     """How often each of some hashes comes among others."""
 
     def __init__(self, own: Hashes) -> None:
-        self._own, self._ordered, self._counts = own, np.sort(own), np.zeros(len(own), np.int64)
+        self._own, self._ordered, self._counts = own, np.sort(own), np.zeros(len(own), np.int32)
 
     def add(self, hashes: Hashes) -> None:
         if len(self._own):
             hashes = np.sort(hashes)
             places = np.searchsorted(self._ordered, hashes)
-            np.add.at(self._counts, places[self._ordered.take(places, mode="clip") == hashes], 1)
+            np.add.at(self._counts, places[self._ordered.take(places, mode="clip") == hashes], np.int32(1))
 
-    def counts(self) -> Int64[ndarray, " own"]:
+    def counts(self) -> Int32[ndarray, " own"]:
         if not len(met := np.flatnonzero(self._counts)):
             return self._counts
         places = np.searchsorted(hashes := self._ordered[met], self._own).clip(max=len(met) - 1)

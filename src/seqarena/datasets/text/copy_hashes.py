@@ -15,7 +15,7 @@ from seqarena.utils.rolling_hash import ODD, Hashes
 _PIECE = 1 << 18
 _BITS = 27  # of a hash, in a table of 16 MB
 _END = ord(END_IN_STRINGS)
-_RING = 64  # more than a passage has
+_RING = 64  # a power of two, and more than a passage has
 
 
 class Found(NamedTuple):
@@ -76,11 +76,11 @@ def _scan(
             seen, in_document = seen + 1, 0
             of_passage, ring[0] = np.uint64(0), 0
         if code != _END and (code >= len(is_blank) or not is_blank[code]):
-            value, now, before = np.uint64(code), seen % _RING, (seen - 1) % _RING
-            of_passage = of_passage * ODD + value - ring[0, (seen - passage) % _RING] * oldest
+            value, now, before = np.uint64(code), seen & _RING - 1, (seen - 1) & _RING - 1
+            of_passage = of_passage * ODD + value - ring[0, (seen - passage) & _RING - 1] * oldest
             ring[0, now], ring[1, now] = value, ring[1, before] + np.uint64(ring[0, before] != value)
             seen, in_document = seen + 1, in_document + 1
-            if in_document >= passage and 4 * np.int64(ring[1, now] - ring[1, (seen - passage) % _RING]) > passage:
+            if in_document >= passage and 4 * np.int64(ring[1, now] - ring[1, (seen - passage) & _RING - 1]) > passage:
                 passages[found], starts[found] = of_passage * ODD, seen - passage
                 found += 1
             of_line = (of_line ^ value ^ of_line >> np.uint64(32)) * ODD

@@ -17,9 +17,9 @@ from tokenizers import decoders, models, pre_tokenizers, trainers
 
 from seqarena.core.registry import PRETRAINED_PREFIX
 from seqarena.datasets.io.reading import read_text
-from seqarena.datasets.text.characters import code_points, utf8_sizes
-from seqarena.datasets.text.stored_text import Text
+from seqarena.datasets.text.stored_text import Text, begins_character
 from seqarena.datasets.text.vocabulary import END_OF_TEXT
+from seqarena.datasets.text.word_cache import WordCache, cuts_at_blanks
 from seqarena.utils.console import progress
 from seqarena.utils.errors import InputError, describe
 from seqarena.utils.hashing import fingerprint
@@ -30,6 +30,7 @@ FEWEST_TOKENS, MOST_TOKENS = 257, 262_144
 _FORMAT = 1
 _USUAL_ENDS = (END_OF_TEXT, "<|end_of_text|>", "</s>", "<eos>", "[EOS]", "[SEP]")
 _SAMPLE_BYTES, _BYTES_A_TOKEN, _LARGEST_SAMPLE = 10_000_000, 1000, 64_000_000
+_WORTH_CACHING = 4096  # characters
 _LONGEST_RUN = 256  # characters without a blank; the time to learn from one grows with its square
 _PRINTED = [byte for byte in range(256) if 32 < byte < 127 or (byte > 160 and byte != 173)]
 _LETTERS = {byte: chr(byte) for byte in _PRINTED} | {
@@ -60,12 +61,31 @@ class Subwords:
         deciding = [parts[name] for name in ("normalizer", "pre_tokenizer", "added_tokens", "decoder")]
         return fingerprint(json.dumps([*deciding, *map(parts["model"].get, ("vocab", "merges")), self.end, self.size]))
 
+    @cached_property
+    def _words(self) -> WordCache | None:
+        return WordCache(self.backend) if cuts_at_blanks(self.backend) else None
+
+    @cached_property
+    def _token_bytes(self) -> Int64[ndarray, " size"]:
+        """Of a byte-level vocabulary, which has a letter for each."""
+        vocabulary = self.backend.get_vocab()
+        sizes = np.zeros(1 + max(vocabulary.values()), np.int64)
+        sizes[list(vocabulary.values())] = list(map(len, vocabulary))
+        return sizes
+
     def ids_of(self, texts: Sequence[str]) -> Sequence[Int[ndarray, " _token"]]:
-        """On all cores."""
+        """The library works on all cores."""
+        if self._words is not None:
+            return self._words.ids_of(texts)
         encodings = self.backend.encode_batch_fast(texts, add_special_tokens=False)
         return [np.array(each.ids, np.int32) for each in encodings]
 
     def encode(self, text: str) -> tuple[Int64[ndarray, " token"], Int64[ndarray, " token"]]:
+        if len(text) >= _WORTH_CACHING and self._words is not None:
+            ids = self.ids_of([text])[0].astype(np.int64)
+            ends, characters = self._token_bytes[ids].cumsum(), begins_character(np.frombuffer(text.encode(), np.uint8))
+            if ends[-1:].sum() == len(characters):  # a vocabulary may lack a byte
+                return ids, characters.cumsum()[ends - 1]
         encoding = self.backend.encode(text, add_special_tokens=False)
         offsets = np.fromiter(chain.from_iterable(encoding.offsets), np.int64)
         return np.array(encoding.ids, np.int64), offsets[1::2]
@@ -117,10 +137,6 @@ class Bytes(Subwords):
 
     def ids_of(self, texts: Sequence[str]) -> Sequence[Int[ndarray, " _token"]]:
         return [np.frombuffer(text.encode(), np.uint8) for text in texts]
-
-    def encode(self, text: str) -> tuple[Int64[ndarray, " token"], Int64[ndarray, " token"]]:
-        ends = np.repeat(np.arange(1, len(text) + 1), utf8_sizes(code_points(text)))
-        return self.ids_of([text])[0].astype(np.int64), ends
 
 
 def learnt_size(name: str) -> int | None:

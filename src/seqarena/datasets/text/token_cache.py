@@ -1,6 +1,5 @@
 """A text's tokens, made once and memory-mapped. Memory holds one block, and a killed process loses no more."""
 
-import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -16,7 +15,7 @@ from seqarena.datasets.prepared import read_json, write_json
 from seqarena.datasets.text.stored_text import Piece, Text
 from seqarena.utils.console import progress
 
-_BLOCK_BYTES = 1 << 19  # for each core, up to 8
+_BLOCK_BYTES = 1 << 22
 _PLACE = "place.json"
 
 Encode = Callable[[Sequence[str]], Sequence[Int[ndarray, " _token"]]]
@@ -42,7 +41,7 @@ def tokenised(text: Text, key: object, encode: Encode, size: int, end: int) -> T
             (folder / "ids.bin").open("ab") as ids,
             (folder / "documents.bin").open("ab") as documents,
         ):
-            for pieces in text.blocks(_BLOCK_BYTES * min(os.cpu_count() or 1, 8), done):
+            for pieces in text.blocks(_BLOCK_BYTES, done):
                 block, ends = _with_ends(pieces, encode([piece.text for piece in pieces]), end)
                 ids.write(block.astype(dtype).data)
                 documents.write((tokens + ends).astype("<i8").data)
