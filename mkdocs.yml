@@ -31,6 +31,7 @@ nav:
       - Neural GPU: papers/neural-gpu.md
   - Your own data:
       - As a task: own-data/tasks.md
+      - A corpus: own-data/corpora.md
       - Predictions made elsewhere: own-data/predictions.md
   - Reference:
       - Commands: reference/commands.md

@@ -15,7 +15,8 @@ from seqarena.runs.record import RunRecord
 from seqarena.runs.result import Result
 from seqarena.study.planning.planner import Plan
 from seqarena.tasks.text.breakdown import Breakdown
-from seqarena.tasks.text.language_modelling import LanguageConfig, LanguageModelling
+from seqarena.tasks.text.fields import LanguageConfig
+from seqarena.tasks.text.language_modelling import LanguageModelling
 from seqarena.training.evaluator import Evaluator
 from seqarena.training.runtime.devices import is_out_of_memory
 from seqarena.utils.console import note, progress

@@ -26,7 +26,7 @@ SMALL = {"task.window": 16, "task.context_probes": 0, "model.width": 8, "train.v
 
 def documents(count=20, seed=0):
     """Of 100 bytes each."""
-    letters = np.random.default_rng(seed).choice(list("abcdefgh  "), (count, 92))
+    letters = np.random.default_rng(seed).choice(list("abcdefg,  "), (count, 92))
     return [f"{''.join(row[:50])}\n\n{''.join(row[50:])}é語." for row in letters]
 
 
@@ -189,6 +189,8 @@ ID_FORMS = {
     "packed": lambda: saved(
         {"a.parquet": parquet_bytes(**dict.fromkeys(["input_ids", "labels"], IDS.reshape(-1, 20).tolist()))}
     ),
+    "floats": lambda: saved({"a.parquet": parquet_bytes(input_ids=IDS.astype(float).tolist())}),
+    "CSV": lambda: saved({"a.csv": "input_ids\n" + "".join(f'"{row}"\n' for row in IDS.tolist())}),
     "padded": lambda: saved(
         {"a.parquet": parquet_bytes(input_ids=np.c_[IDS, IDS].tolist(), attention_mask=[[1] * 32 + [0] * 32] * 40)}
     ),

@@ -1,7 +1,7 @@
 """Language modelling on a user's corpus."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict
 from functools import cached_property
 from typing import Any, ClassVar, Literal, Self
@@ -9,30 +9,26 @@ from typing import Any, ClassVar, Literal, Self
 from pydantic import Field
 
 from seqarena.core.config import Config
-from seqarena.core.metric import Metric
 from seqarena.core.provenance import Provenance
 from seqarena.core.registry import SPLITS
 from seqarena.core.task import Resources, Task
 from seqarena.datasets.io.formats import FASTA, known_format
 from seqarena.datasets.text.corpora import keep_only
 from seqarena.datasets.text.stored_text import Text
-from seqarena.datasets.text.subwords import learnt_size
 from seqarena.datasets.text.vocabulary import END_OF_LINE, END_OF_TEXT, OTHER_CHARACTER, Vocabulary, count_symbols
 from seqarena.metrics.language import BITS_PER_BYTE, BITS_PER_CHARACTER, NLL, PERPLEXITY, PERPLEXITY_PER_WORD
 from seqarena.own_data.examples.corpus.fields import CuttingConfig
 from seqarena.own_data.examples.corpus.files import CorpusFiles, corpus_files
 from seqarena.own_data.examples.corpus.loading import Corpus, describe, load_corpus
-from seqarena.own_data.examples.corpus.recognising import holds_ids
 from seqarena.own_data.rules import RULES
 from seqarena.own_data.splits.splitting import WITH_COPIES, marked
 from seqarena.own_data.splits.text_copies import TextCopies
 from seqarena.tasks.text.corpora import CharacterModelling, WordModelling
-from seqarena.tasks.text.language_modelling import LanguageConfig, LanguageModelling, SubwordConfig
-from seqarena.tasks.text.token_ids import BareIds, TokenizerIds
-from seqarena.tasks.text.tokenizers import Lexicon, Stream, SubwordLexicon, TrainingLexicon
+from seqarena.tasks.text.fields import LanguageConfig, SubwordConfig
+from seqarena.tasks.text.language_modelling import LanguageModelling
+from seqarena.tasks.text.tokenizers import Stream, TrainingLexicon
 from seqarena.utils.errors import InputError
 
-_SHORT_TEXT = 500_000  # characters
 _OF_SCORING_TOO = {"copies", "held_out", "text", "goal", "separator", "unit"}
 
 
@@ -195,73 +191,3 @@ class OwnTokens(OwnCorpus):
     unit = "character"
     metrics = (BITS_PER_BYTE, PERPLEXITY, BITS_PER_CHARACTER, PERPLEXITY_PER_WORD, NLL)
     metrics_compare = True
-
-
-class OwnIds(OwnCorpus):
-    config_class = IdsConfig
-    unit = "character"
-    metrics = (NLL, PERPLEXITY)
-    metrics_compare = reads_ids = True
-    input_form = "token ids, as in 17 4 93; or any text, if the run has a tokeniser"
-
-    def metrics_for_tokenizer(self) -> Sequence[Metric]:
-        return BITS_PER_BYTE, NLL, PERPLEXITY
-
-    @cached_property
-    def _known(self) -> Lexicon | None:
-        """The lexicon that weights bring, or that the user names."""
-        name, found = self.settings.tokenizer, self.brought_lexicon()
-        if found is None and name is not None and not learnt_size(name):
-            return SubwordLexicon.named(name, self.training_text, None)
-        is_learnt = isinstance(found, SubwordLexicon) and learnt_size(found.name)
-        if isinstance(found, TrainingLexicon) or is_learnt or (found is None and name):
-            raise InputError(
-                f"{self._files.path.name} holds token ids, which are not those of symbols that seqarena learns from a "
-                "text. Give the text, or train with the tokeniser that made them, as in task.tokenizer=hf:NAME."
-            )
-        return found
-
-    @property
-    def _end_among_ids(self) -> int | None:
-        return self._known.end if isinstance(self._known, SubwordLexicon) else None
-
-    @property
-    def _modelled(self) -> str:
-        if self.reads_subwords:
-            return "read as those of " + (self.settings.tokenizer or "the model's tokeniser")
-        return "scored per token (for bits per byte, name their tokeniser: --set task.tokenizer=hf:NAME)"
-
-    @cached_property
-    def lexicon(self) -> Lexicon:
-        known, found = self._known, self._corpus.found
-        assert found.highest_id is not None
-        highest = max(found.highest_id, found.separator or 0)
-        if known is not None and highest >= known.size:
-            raise InputError(
-                f"{self._files.path.name} has the token id {highest:,}, and the model or its tokeniser has only "
-                f"{known.size:,} tokens. Give the ids of that tokeniser, or name the one that made these."
-            )
-        end = highest + 1 if found.separator is None else found.separator
-        lexicon = TokenizerIds(known, found.separator) if isinstance(known, SubwordLexicon) else known
-        lexicon = lexicon or BareIds(max(highest, end) + 1, end)
-        is_brought = self.resources.tokenizer is not None or self.resources.fitted
-        return lexicon if is_brought else lexicon.counted(self.training_text())
-
-    def tokens_spell_out(self, split: str) -> bool:
-        return False
-
-
-def task_for_corpus(files: CorpusFiles, fields: Mapping[str, Any]) -> tuple[type[OwnCorpus], str]:
-    """With its presets."""
-    cutting, tokenizer = CuttingConfig.among({**fields, "unit": fields.get("unit") or "token"}), fields.get("tokenizer")
-    if holds_ids(files, cutting.text):
-        return OwnIds, "own-subwords"
-    if (unit := fields.get("unit")) in ("character", "word") and tokenizer is not None:
-        raise InputError(f"task.unit={unit} and task.tokenizer both choose the symbols. Set one.")
-    if unit == "token" or tokenizer is not None:
-        return OwnTokens, "own-subwords"
-    corpus = load_corpus(files, cutting)
-    if unit is None and corpus.has_documents and "tokenizer" not in fields:
-        return OwnTokens, "own-subwords"
-    size = "short-" * (corpus.texts["train"].about.characters < _SHORT_TEXT)
-    return (OwnWords, f"own-{size}words") if unit == "word" else (OwnCharacters, f"own-{size}characters")

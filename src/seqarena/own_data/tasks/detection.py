@@ -9,8 +9,10 @@ from seqarena.core.task import Resources, Task
 from seqarena.datasets.io import formats
 from seqarena.datasets.io.formats import FASTA, FASTA_SUFFIXES, MATLAB, TAGGED_WORDS, known_format, suffix_of
 from seqarena.own_data.config import Choices, LengthConfig, RecordingConfig, ShareConfig
-from seqarena.own_data.examples.corpus.files import TEXT_SUFFIXES, corpus_files
-from seqarena.own_data.examples.corpus.recognising import is_corpus, names_columns
+from seqarena.own_data.examples.corpus.fields import CuttingConfig
+from seqarena.own_data.examples.corpus.files import TEXT_SUFFIXES, CorpusFiles, corpus_files
+from seqarena.own_data.examples.corpus.loading import load_corpus
+from seqarena.own_data.examples.corpus.recognising import holds_ids, is_corpus, names_columns
 from seqarena.own_data.examples.dataset import LabelledTexts, Sequences
 from seqarena.own_data.examples.from_table.loading import load_table, table_suffixes
 from seqarena.own_data.examples.from_table.roles import known_names
@@ -20,12 +22,13 @@ from seqarena.own_data.rules import Rules
 from seqarena.own_data.tables.folders import is_data, named_by_split, splits_in, visible
 from seqarena.own_data.tables.open_table import READ_FORMATS, TABLE_SUFFIXES
 from seqarena.own_data.tables.prose import is_prose
-from seqarena.own_data.tasks.corpus import task_for_corpus
+from seqarena.own_data.tasks.corpus import OwnCharacters, OwnTokens, OwnWords
 from seqarena.own_data.tasks.music import OwnMusic, holds_piano_rolls
 from seqarena.own_data.tasks.per_step import Stepwise
 from seqarena.own_data.tasks.python_task import task_from
 from seqarena.own_data.tasks.sequence_labels import LabelledSequences, Recordings
 from seqarena.own_data.tasks.texts import OwnTexts
+from seqarena.own_data.tasks.token_ids import OwnIds
 from seqarena.plugins.loading import Plugin
 from seqarena.utils.errors import InputError
 
@@ -34,6 +37,7 @@ Suited = tuple[type[Task[Any]], str]
 _LONG = 512  # steps
 _MANY = 50_000  # training examples
 _FEW_TEXTS = 2000
+_SHORT_TEXT = 500_000  # characters
 _MOST_FILES = 20
 _NEVER_TEXT = TABLE_SUFFIXES | {".xlsx", ".zip", ".pt", ".pth", ".pkl"}
 
@@ -47,7 +51,7 @@ def task_for_data(path: Path, fields: Mapping[str, Any]) -> Suited:
     named, rules = None, ShareConfig.among(fields)
     files = corpus_files(path, rules)
     if files and rules.strict and is_corpus(files, fields):
-        return task_for_corpus(files, fields)
+        return _corpus_task(files, fields)
     if rules.by_content and (fields.get("unit") is None or names_columns(fields)):
         named = _format_of(path, rules)
     elif rules.strict and fields.get("unit") == "word" and TAGGED_WORDS in map(known_format, _files(path, rules)):
@@ -57,7 +61,7 @@ def task_for_data(path: Path, fields: Mapping[str, Any]) -> Suited:
     if (named == FASTA and not names_columns(fields)) or (not named and _is_running_text(path, fields, rules)):
         if files is None:
             raise InputError(f"The folder {path} has no files such as train.txt and test.txt. Name one file in it.")
-        return task_for_corpus(files, fields)
+        return _corpus_task(files, fields)
     try:
         data = load_table(path, Choices.among(fields))
     except InputError as error:
@@ -77,6 +81,21 @@ def task_for_code(plugin: Plugin, fields: Mapping[str, Any], fitted: Mapping[str
     kind = task_from(plugin)
     data = kind(parse_config(kind.config_class, fields, "task"), Resources(fitted=fitted)).data
     return kind, "own-tokens" if data.values.ndim == 1 else _presets(data, data.longest_in_splits)
+
+
+def _corpus_task(files: CorpusFiles, fields: Mapping[str, Any]) -> Suited:
+    cutting, tokenizer = CuttingConfig.among({**fields, "unit": fields.get("unit") or "token"}), fields.get("tokenizer")
+    if holds_ids(files, cutting.text):
+        return OwnIds, "own-subwords"
+    if (unit := fields.get("unit")) in ("character", "word") and tokenizer is not None:
+        raise InputError(f"task.unit={unit} and task.tokenizer both choose the symbols. Set one.")
+    if unit == "token" or tokenizer is not None:
+        return OwnTokens, "own-subwords"
+    corpus = load_corpus(files, cutting)
+    if unit is None and corpus.has_documents and "tokenizer" not in fields:
+        return OwnTokens, "own-subwords"
+    size = "short-" * (corpus.texts["train"].about.characters < _SHORT_TEXT)
+    return (OwnWords, f"own-{size}words") if unit == "word" else (OwnCharacters, f"own-{size}characters")
 
 
 def _presets(data: Sequences, length: int) -> str:

@@ -25,7 +25,7 @@ from seqarena.study.identity import files_of, gives_other_outputs
 from seqarena.study.request import EvalConfig
 from seqarena.study.trained.as_trained import as_trained
 from seqarena.tasks.resolve import FoundTask, data_path, find_task
-from seqarena.tasks.text.language_modelling import WindowConfig
+from seqarena.tasks.text.fields import WindowConfig
 from seqarena.utils.console import note, relayed, warn
 from seqarena.utils.errors import InputError
 

@@ -23,7 +23,8 @@ from seqarena.metrics.sampling_error import interval_on_set
 from seqarena.runs.breakdown import OTHER, RECALL, positions_set
 from seqarena.runs.result import Result, Sampling
 from seqarena.tasks.base import in_order, spread_over
-from seqarena.tasks.text.language_modelling import LanguageConfig, LanguageModelling
+from seqarena.tasks.text.fields import LanguageConfig
+from seqarena.tasks.text.language_modelling import LanguageModelling
 from seqarena.tasks.text.recall import common_pairs, need_recall
 from seqarena.tasks.text.windows import Cut
 

@@ -1,7 +1,8 @@
 """The house's corpora as tasks, and the bases of those that are read by word or by character."""
 
 from seqarena.metrics import language
-from seqarena.tasks.text.language_modelling import LanguageModelling, SubwordConfig
+from seqarena.tasks.text.fields import SubwordConfig
+from seqarena.tasks.text.language_modelling import LanguageModelling
 
 
 class WordModelling(LanguageModelling):

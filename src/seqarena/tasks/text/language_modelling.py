@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar
 
 import numpy as np
 from jaxtyping import Float, Int64
 from numpy import ndarray
-from pydantic import Field, NonNegativeInt, PositiveInt, field_validator, model_validator
 
 from seqarena.core.batch import Batch, Scored
 from seqarena.core.config import Config
@@ -20,11 +19,12 @@ from seqarena.core.units import Units, stretches
 from seqarena.datasets.store import DataStore
 from seqarena.datasets.text.corpora import CorpusSplit, corpus_named, load_vocabulary
 from seqarena.datasets.text.stored_text import Text
-from seqarena.datasets.text.subwords import is_our_own, settled_name
+from seqarena.datasets.text.subwords import is_our_own
 from seqarena.datasets.text.vocabulary import Unit, Vocabulary
 from seqarena.metrics import language
 from seqarena.tasks.base import Sampled, in_order, shuffled, shuffled_without_memory
 from seqarena.tasks.labels import likeliest
+from seqarena.tasks.text.fields import LanguageConfig, WindowConfig
 from seqarena.tasks.text.token_ids import BareIds
 from seqarena.tasks.text.tokenizers import Lexicon, Stream, SubwordLexicon, TrainingLexicon
 from seqarena.tasks.text.windows import Cut, Documents, Lanes, Stretches, Windows, starts_afresh
@@ -34,43 +34,6 @@ from seqarena.utils.errors import InputError
 _ALTERNATIVES = 5
 _FEWEST_STRETCHES = 10  # of a sample
 _MOST_LISTED = 1 << 23  # windows
-
-
-class WindowConfig(Config):
-    window: int = Field(128, ge=1, le=1_000_000)
-    """How many symbols a model without carried state is given at once."""
-    stride: PositiveInt | Literal["window"] | None = None
-    """New targets in each window, or piece of a lane: a number, window for all, or none for three quarters."""
-    history: Literal["auto", "windows", "carried"] = "auto"
-    """windows, carried, or auto: carried state for the models that have it."""
-
-    @model_validator(mode="after")
-    def _stride_fits(self) -> Self:
-        if isinstance(self.stride, int) and self.stride > self.window:
-            raise ValueError(
-                f"task.stride ({self.stride}) is longer than task.window ({self.window}), which would skip targets. "
-                "Set both"
-            )
-        return self
-
-
-class LanguageConfig(WindowConfig):
-    lanes: int = Field(10, ge=1, le=4096)
-    """With carried state, the number of contiguous parts that a split is scored in, each from an empty state."""
-    context_probes: NonNegativeInt = 1000
-    """The most windows that are read for the loss at positions past the training length; 0 for none."""
-    tokenizer: str | None = None
-    """bytes; bpe:N, which is learnt from the training split; hf:NAME; or the path of a tokenizer.json."""
-
-    @field_validator("tokenizer")
-    @classmethod
-    def _settled(cls, name: str | None) -> str | None:
-        return None if name is None else settled_name(name)
-
-
-class SubwordConfig(LanguageConfig):
-    tokenizer: str = "bpe:2048"
-    """bytes; bpe:N, which is learnt from the training split; hf:NAME; or the path of a tokenizer.json."""
 
 
 class LanguageModelling(Sampled[WindowConfig], Continuable):

@@ -10,7 +10,8 @@ from numpy import ndarray
 
 from seqarena.datasets.text.characters import ids_in
 from seqarena.datasets.text.stored_text import Piece
-from seqarena.tasks.text.tokenizers import Counts, Facts, Ids, Lexicon, SubwordLexicon
+from seqarena.tasks.text.text_sizes import Facts, Ids
+from seqarena.tasks.text.tokenizers import Counts, Lexicon, SubwordLexicon
 from seqarena.utils.errors import InputError
 
 

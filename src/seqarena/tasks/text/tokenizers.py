@@ -2,32 +2,29 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from jaxtyping import Float64, Int, Int64, Shaped
+from jaxtyping import Float64, Int, Int64
 from numpy import ndarray
 
 from seqarena.core.provenance import Provenance
 from seqarena.core.registry import PRETRAINED_PREFIX
 from seqarena.core.task import Tokenizer
-from seqarena.datasets.text.characters import Codes, are_blank, code_points, utf8_sizes
 from seqarena.datasets.text.corpora import CorpusSplit
 from seqarena.datasets.text.stored_text import Piece, Text
 from seqarena.datasets.text.subwords import Subwords, is_our_own, learn, learnt_size, open_tokenizer
 from seqarena.datasets.text.token_cache import Tokens, stored_arrays, tokenised
 from seqarena.datasets.text.vocabulary import END_OF_LINE, Unit, Vocabulary
 from seqarena.tasks.text import spelling
-from seqarena.tasks.text.spelling import Encoded
+from seqarena.tasks.text.text_sizes import Facts, Ids, by_document, document_sizes, joined, sizes_of
 from seqarena.utils.errors import InputError
 
-Ids = Int64[ndarray, " token"]
 Counts = Int64[ndarray, " size"]
-Facts = dict[str, Shaped[ndarray, " token"]]
 
 _MEASURED_AT_ONCE = 6_000_000  # bytes
 
@@ -119,49 +116,6 @@ class Lexicon(ABC):
         return self._surprise[targets], np.full_like(targets, self.counts.argmax())
 
 
-def _words(codes: Codes, spaced_as: Unit | None) -> Int64[ndarray, " character"]:
-    """How many words each character counts for. A line end counts as one, as `<eos>` does."""
-    line_ends = codes == ord("\n")
-    if spaced_as is not None:
-        # Our word corpora put a space before each word and each line end; character corpora only between words.
-        return (codes == ord(" ")) + 2 * (line_ends & (spaced_as == "character"))
-    blank, line_ends = are_blank(codes), line_ends | ((codes == ord("\r")) & ~np.r_[line_ends[1:], False])
-    return (line_ends | (~blank & np.r_[True, blank[:-1]])).astype(np.int64)
-
-
-def _sizes(text: str, ends: Int64[ndarray, " token"], spaced_as: Unit | None = None) -> Facts:
-    """Share all of `text` out between tokens that end at `ends`."""
-    codes = code_points(text)
-    amounts = {"words": _words(codes, spaced_as), "bytes": utf8_sizes(codes)}
-    bounds = np.concatenate([[0], np.maximum.accumulate(ends[:-1]), [len(text)]])
-    totals = {name: np.concatenate([[0], np.cumsum(each)]) for name, each in amounts.items()}
-    return {"characters": np.diff(bounds)} | {name: np.diff(total[bounds]) for name, total in totals.items()}
-
-
-def _documents(pieces: Sequence[Piece], encode: Callable[[str], tuple[Ids, Ids]]) -> list[Encoded]:
-    """`encode` gives a text's ids, and where each ends."""
-    found, first = [], 0
-    for stop in [number for number, piece in enumerate(pieces, 1) if piece.closes or number == len(pieces)]:
-        texts, first = [piece.text for piece in pieces[first:stop]], stop
-        ids, ends = zip(*map(encode, texts), strict=True)
-        shifted = [each + start for each, start in zip(ends, np.cumsum([0, *map(len, texts)]), strict=False)]
-        found.append(Encoded("".join(texts), np.concatenate(ids), np.concatenate(shifted)))
-    return found
-
-
-def _joined(parts: Iterable[Facts], closes: bool) -> Facts:
-    """Each has a last entry for what follows its last token. Where no end of a document does, that token takes it."""
-    listed = list(parts)
-    facts = {name: np.concatenate([part[name] for part in listed]) for name in listed[0]}
-    for each in () if closes else facts.values():
-        each[-2:-1] += each[-1]
-    return {name: each[: len(each) - (not closes)] for name, each in facts.items()}
-
-
-def _sizes_in(document: Encoded, spaced_as: Unit | None = None) -> Facts:
-    return _sizes(document.text, np.r_[document.ends, len(document.text)], spaced_as)
-
-
 class TrainingLexicon(Lexicon):
     def __init__(self, vocabulary: Vocabulary) -> None:
         self.vocabulary, self.key, self.counts = vocabulary, vocabulary.fingerprint, vocabulary.counts
@@ -178,7 +132,7 @@ class TrainingLexicon(Lexicon):
     @cached_property
     def _token_sizes(self) -> Facts:
         spellings = [self._spell(token) for token in self.vocabulary.tokens]
-        return _sizes("".join(spellings), np.cumsum([len(s) for s in spellings]), self.vocabulary.unit)
+        return sizes_of("".join(spellings), np.cumsum([len(s) for s in spellings]), self.vocabulary.unit)
 
     def stream(self, split: CorpusSplit) -> Stream:
         if (unit := split.corpus.unit) != self.vocabulary.unit:
@@ -207,15 +161,15 @@ class TrainingLexicon(Lexicon):
         return ids, spelling.word_ends(text, len(ids)) if self.vocabulary.unit == "word" else np.arange(len(ids)) + 1
 
     def facts_of(self, pieces: Sequence[Piece]) -> Facts:
-        documents = _documents(pieces, self._with_ends)
-        parts = [_sizes_in(each) for each in documents]
+        documents = by_document(pieces, self._with_ends)
+        parts = [document_sizes(each) for each in documents]
         if self.vocabulary.unit == "word":
             for part, nats in zip(parts, spelling.of_words(documents, self.unknown), strict=True):
                 part["spelling"] = nats
         else:
             for part, document in zip(parts, documents, strict=True):
                 part["escape"] = spelling.BYTE * part["bytes"] * np.r_[document.ids == self.vocabulary.other, False]
-        return _joined(parts, pieces[-1].closes)
+        return joined(parts, pieces[-1].closes)
 
     def encode(self, text: str) -> Ids:
         return np.concatenate([[self.start], self.vocabulary.encode(self.vocabulary.symbols_in(text))])
@@ -259,9 +213,11 @@ class SubwordLexicon(Lexicon):
         return self.key, self.unit
 
     def facts_of(self, pieces: Sequence[Piece]) -> Facts:
-        documents = _documents(pieces, self.tokenizer.encode)
+        documents = by_document(pieces, self.tokenizer.encode)
         corrected = zip(documents, spelling.of_corrections(documents, self.decode), strict=True)
-        return _joined((_sizes_in(each, self.unit) | {"spelling": nats} for each, nats in corrected), pieces[-1].closes)
+        return joined(
+            (document_sizes(each, self.unit) | {"spelling": nats} for each, nats in corrected), pieces[-1].closes
+        )
 
     def encode(self, text: str) -> Ids:
         return np.concatenate([np.array(self.tokenizer.prefix, dtype=np.int64), self.tokenizer.encode(text)[0]])

@@ -25,6 +25,7 @@ _NEVER_LABELS = {
 }  # fmt: skip
 _ORIGINS = {"source", "subset", "dataset", "meta", "metadata", "pile_set_name", "license", "licence", "repo_name"}
 _OFTEN_CONSTANT = {*_ORIGINS, "language", "lang", "domain"}
+_MASKED = -100
 _SENTENCE, _DOCUMENT, _LONG_DOCUMENT = 30, 200, 1000  # characters, on average
 
 
@@ -90,16 +91,20 @@ def _length(table: Table, column: str) -> float:
 
 
 def _holds_ids(table: Table, column: str) -> bool:
-    cells = _filled(table, column)
-    return bool(cells) and isinstance(cells[0], list) and type(cells[0][0]) is int
+    """Under their usual names, however they are written."""
+    if not (cells := _filled(table, column)):
+        return False
+    return table.keys[column] in _IDS[:2] or (isinstance(cells[0], list) and type(cells[0][0]) is int)
 
 
 def _repeats(table: Table, column: str, ids: str) -> bool:
-    """As the labels of a language model do, shifted or not. A negative one is masked."""
+    """As the labels of a language model do, shifted or not."""
     if not (_holds_ids(table, column) and _holds_ids(table, ids)):
         return False
     labels, row = _filled(table, column)[0], _filled(table, ids)[0]
-    return any(all(a == b or a < 0 for a, b in zip(labels, row[shift:], strict=False)) for shift in (0, 1))
+    if not isinstance(labels, list) or not isinstance(row, list):
+        return False
+    return any(all(a in (b, _MASKED) for a, b in zip(labels, row[shift:], strict=False)) for shift in (0, 1))
 
 
 def _could_be_target(table: Table, column: str) -> bool:

@@ -1,8 +1,9 @@
 """Reads a corpus of any form once, a block at a time, into a file for each split."""
 
+import json
 import re
 from collections import Counter
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import asdict, dataclass, field
 from itertools import chain
 from pathlib import Path
@@ -214,11 +215,11 @@ class _Reader:
 
 
 def _array(cell: Any) -> Ids:
-    try:
-        if (array := np.array(cell) if cell else np.zeros(0, np.int64)).ndim == 1:
-            return array
-    except ValueError:
-        pass
+    """A CSV file has the list as text, and pandas may have made its numbers floats."""
+    with suppress(ValueError, TypeError):
+        array = np.array((json.loads(cell) if isinstance(cell, str) and cell else cell) or [])
+        if array.ndim == 1 and (array.dtype.kind in "iub" or not ((array := array.astype(float)) % 1).any()):
+            return array.astype(np.int64)
     raise Unusable("is no list of token ids", "Write one, or delete the row.")
 
 

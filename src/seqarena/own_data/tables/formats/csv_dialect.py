@@ -57,6 +57,8 @@ def find_dialect(lines: Sequence[str], known: IsKnownName) -> Dialect | None:
         rows = _rows(lines, separator)[bool(declared) :]
         if rows and (dialect := _candidate(rows, separator, known)):
             found.append(dialect)
+    if not found and (rows := _rows(lines, ",")) and all(len(cells) == 1 for _, cells in rows):
+        return _candidate(rows, ONE_COLUMN, known, are_quoted=True)
     return max(found, key=lambda dialect: dialect.score, default=None)
 
 
@@ -74,7 +76,7 @@ def _rows(lines: Sequence[str], separator: str) -> Rows:
     return rows
 
 
-def _candidate(rows: Rows, separator: str, known: IsKnownName) -> Dialect | None:
+def _candidate(rows: Rows, separator: str, known: IsKnownName, are_quoted: bool = False) -> Dialect | None:
     def filled(cells: list[str]) -> int:
         return sum(map(bool, cells))
 
@@ -104,7 +106,8 @@ def _candidate(rows: Rows, separator: str, known: IsKnownName) -> Dialect | None
     # Later rows first, so that a tie between a title's shape and the data's goes to the data.
     usual = Counter(filled(cells) for _, cells in reversed(rows)).most_common(1)[0][0]
     top = [cells for _, cells in rows[:_TITLE_ROWS]]
-    if separator == ONE_COLUMN and any(re.search(r"[\t;,|]", cell) and not is_numeric(cell) for (cell, *_) in top[1:]):
+    is_whole = separator != ONE_COLUMN or are_quoted
+    if not is_whole and any(re.search(r"[\t;,|]", cell) and not is_numeric(cell) for (cell, *_) in top[1:]):
         return None
     # A row of nothing but numbers is data, so no header lies below it.
     data = next((i for i, cells in enumerate(top) if all(map(is_numeric, filter(None, cells)))), len(top))
