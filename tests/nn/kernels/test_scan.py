@@ -169,6 +169,7 @@ def test_states_outputs_and_inputs_of_every_form():
     assert_as_the_loop(lambda h, x, t: (h, torch.where((t < lengths)[:, None], h + x, h)), h, x, times)
     assert_as_the_loop(lambda s, x: (s[0] / s[1], (s[0] + x, s[1] + 1)), (h, torch.ones(3, 1)), x)
     assert_as_the_loop(lambda h, x: (h, torch.zeros_like(h)), h, x)
+    assert_as_the_loop(lambda h, x: (h.mT.T, h + x + (x.round() - x).data), h, x)
     assert_as_the_loop(leaky, h, wide.mT[..., ::2], weights=[wide])
     assert_as_the_loop(leaky, draw(1, 4), x)  # it has its full shape from the second step on
     assert_as_the_loop(lambda h, x: (x, x) if h is None else leaky(h, x), None, x)
@@ -184,6 +185,7 @@ def test_products_in_each_of_their_spellings():
         S = erase @ S + torch.baddbmm(S.flatten(0, 1), k.reshape(-1, 5, 1), v.reshape(-1, 1, 5), beta=-0.5).view_as(S)
         y = torch.zeros(len(S), 3, 5)
         y += S.tril().diagonal(dim1=2, dim2=3) + torch.einsum("...ij,...j", S.triu(1) + torch.diag_embed(v), k)
+        y[:, 2, 0], y[:, 0, 1:] = 0.5, y.new_tensor(2.0)
         y[:, 1] = bilinear(y[:, 0].tanh(), k[:, 2]) + torch.tensordot(k, W, 2) + F.glu(torch.cat([k, v], 2))[:, 0]
         return y + S.flatten(2).unfold(2, 5, 2).std(2), S.tanh()
 
@@ -216,6 +218,7 @@ def test_gradients_at_kinks_and_ties_are_pytorchs():
         lambda x: x.std(1), lambda x: x.masked_fill(x > 2, -math.inf).softmax(1), lambda x: x.abs(),
         lambda x: torch.logaddexp(x, x.flip(1)),
         lambda x: x.abs() ** x.clamp(1, 2), lambda x: x + (x.round() - x).detach(), lambda x: x.max(1).indices,
+        lambda x: x * x.data, lambda x: x * x.long(),
     ]  # fmt: skip
     assert_as_the_loop(lambda _, x: ([each(x) for each in functions], None), None, x)
 
@@ -246,9 +249,14 @@ def hooked(seen):
     return lambda h, x: linear(h) * len(seen[:3])
 
 
-def traced():
+def unseen_halved(x):
+    with torch._C.DisableTorchFunction():  # as in an extension
+        return x.mul_(0.5)
+
+
+def traced(function):
     with warnings.catch_warnings(action="ignore"):
-        return torch.jit.trace(lambda x: x.tanh() * 2, torch.zeros(3, 4))
+        return torch.jit.trace(function, torch.zeros(3, 4))
 
 
 # Each makes a new function of the state and the input, and whatever that changes. The line is named where it is known.
@@ -262,11 +270,15 @@ UNCOMPILED = {
     "random": lambda: lambda h, x: F.dropout(h + x),
     "random numbers": lambda: lambda h, x: h + x * torch.randn(4),
     "draws": lambda: (lambda own: lambda h, x: h + x * torch.rand(4, generator=own))(torch.Generator()),
+    "uses index": lambda: lambda h, x: (h + x)[:, [1, 0, 3, 2]],
+    "scalar": lambda: (lambda place: lambda h, x: x + h[:, place, None])(torch.tensor(2)),
+    "_scalar": lambda: (lambda rate: lambda h, x: torch.add(x, h, alpha=rate))(torch.tensor(0.5)),
+    "unseen": lambda: lambda h, x: unseen_halved(h + x),
     "Python": lambda: lambda h, x: h + x if x[0, 0] > 0 else h,
     "float64": lambda: lambda h, x: (h.double() + x).float(),
     "gradients off": lambda: lambda h, x: Spike.apply(h + x),
     "autograd.Function": lambda: lambda h, x: Reversed.apply(h + x).tanh(),
-    "TorchScript": lambda: (lambda f: lambda h, x: f(h + x).sin())(traced()),
+    "TorchScript": lambda: (lambda f: lambda h, x: f(h + x).sin())(traced(torch.tanh)),
     "a tensor from outside": lambda: (lambda t: lambda h, x: h + x + t.add_(1))(torch.zeros(1)),
     "in place": lambda: (lambda total: lambda h, x: h + total.add_(x.detach()))(torch.zeros(3, 4)),
     "counter": lambda: (lambda count: lambda h, x: h + x if count() < 5 else -h)(counted()),
@@ -293,7 +305,7 @@ def test_what_cannot_be_compiled_runs_as_the_loop_and_says_why_once(reason):
     assert (warning.category, warning.filename) == (ScanWarning, __file__)
     assert reason in str(warning.message)
     line = Path(__file__).read_text(encoding="utf-8").splitlines()[warning.lineno - 1]
-    assert f'"{reason}"' in line or "something outside" in str(warning.message) or "(x > 0)" in line
+    assert f'"{reason}"' in line or "something outside" in str(warning.message) or reason == "unseen" or "(x > 0)" in line
 
 
 def test_other_types_and_growing_states_run_as_the_loop():

@@ -1,5 +1,6 @@
 """A recorded step, for tensors of certain shapes, with its kernels."""
 
+import math
 from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
@@ -13,10 +14,15 @@ from seqarena.nn.kernels.scan.lowering import lower
 from seqarena.nn.kernels.scan.refusal import Line
 from seqarena.nn.kernels.scan.schedule import Kernel, Schedule
 from seqarena.nn.kernels.scan.statements import Argument
+from seqarena.nn.kernels.scan.storage import LINE
 from seqarena.nn.kernels.scan.tape import Step
 from seqarena.nn.kernels.scan.tiling import cut_into_tiles
+from seqarena.nn.kernels.scan.views import strides_of
 from seqarena.nn.kernels.shapes import ShapeError
 from seqarena.utils.clock import off_the_clock
+
+
+_STATES_IN_CACHE = 2**17  # numbers; a chunk's states should stay in the second cache
 
 
 class Leaf(NamedTuple):
@@ -27,10 +33,31 @@ class Leaf(NamedTuple):
     needs_grad: bool
 
 
+class Packing(NamedTuple):
+    """How a constant, or its gradient, lies in memory for a kernel."""
+
+    number: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    row_dim: int | None
+    """Of the examples, if each has its own."""
+    size: int
+    offset: int
+
+    @property
+    def by_row(self) -> int:
+        return 0 if self.row_dim is None else self.strides[self.row_dim]
+
+
 class Loaded:
-    def __init__(self, kernel: Kernel) -> None:
-        self.kernel, self.function = kernel, machine_code.load(kernel)
-        self.arguments: list[Argument] = machine_code.arguments_of(kernel)
+    def __init__(self, kernel: Kernel, compiled: "Compiled") -> None:
+        self.kernel, self.function, arguments = kernel, machine_code.load(kernel), machine_code.arguments_of(kernel)
+        self.keys = [each if each.role.endswith("constant") else each[:2] for each in arguments]
+        self.constants = {each: compiled.packing(each, 0) for each in arguments if each.role == "constant"}
+        self.totals, self.total_size = dict[Argument, Packing](), 0
+        for each in (each for each in arguments if each.role == "d_constant"):
+            self.totals[each] = compiled.packing(each, self.total_size)
+            self.total_size += math.ceil(self.totals[each].size / LINE) * LINE
 
 
 class Compiled:
@@ -46,15 +73,29 @@ class Compiled:
         kinds = [(each.shape, each.dtype) for each in leaves]
         self.graph, self.outputs = lower(step, lines, kinds[self.states], kinds[self.inputs], kinds[self.constants])
         self.rows, self.heads = cut_into_tiles(self.graph, self.batch)
+        self.spare_rows = -self.batch % self.rows.size
         self.schedule = Schedule(self.graph, self.rows, self.heads, [each.needs_grad for each in leaves])
+        state = sum(each.size for each in self.graph.states)
+        self.shortest_chunk = min(32, max(8, _STATES_IN_CACHE // max(1, state)))
         self.has_gradient = [each in self.schedule.active for each in self.graph.results]
         self.work = sum(term.work for node in in_order(self.graph.results) for term in node.terms)
-        self.forward = Loaded(self.schedule.forward())
+        self.forward = Loaded(self.schedule.forward(), self)
 
     @cached_property
     def backward(self) -> Loaded:
         with off_the_clock():
-            return Loaded(self.schedule.backward())
+            return Loaded(self.schedule.backward(), self)
+
+    def packing(self, argument: Argument, offset: int) -> Packing:
+        shape = self.leaves[self.constants][argument.number].shape
+        row_axis = self.rows.axes.get(self.graph.constants[argument.number])
+        dims = [dim for dim, size in enumerate(shape) if size != 1]
+        row_dim, order = None if row_axis is None else dims[row_axis], [dims[axis] for axis in argument.order]
+        sizes = [
+            shape[dim] + self.spare_rows * (dim == row_dim) + argument.padding * (dim == order[-1]) for dim in order
+        ]
+        strides = dict(enumerate(strides_of(shape))) | dict(zip(order, strides_of(sizes), strict=True))
+        return Packing(argument.number, shape, tuple(strides.values()), row_dim, math.prod(sizes), offset)
 
     def check(self, tensors: Sequence[Tensor]) -> None:
         wanted = [each.shape for each in self.leaves]

@@ -107,19 +107,20 @@ class _Recorded:
     """The first step that remains, which really runs. If no kernel can repeat it, the loop goes on from there."""
 
     def __init__(self, step: StepFunction, state: Any, inputs: Sequence[Tensor]) -> None:
-        self._inputs, (self._parts, self._structure) = inputs, tree_flatten(state)
-        # Each gets a name of its own, as in later steps, even if it is given twice or the step closes over it.
-        parts = [each.view_as(each) if isinstance(each, Tensor) else each for each in self._parts]
-        at_t = [each.select(1, 0) for each in inputs]
-        self._surroundings = Surroundings(step, *(each for each in parts if not isinstance(each, Tensor)))
+        self._inputs, (self._parts, self._structure) = inputs, _flattened(state)
+        self._surroundings = Surroundings(step, *[each for each in self._parts if not isinstance(each, Tensor)])
+        at_t, parts, taken = [each.select(1, 0) for each in inputs], [], set(self._surroundings.tensors)
+        for each in self._parts:  # one that is given twice, or that the step closes over, is another in later steps
+            parts.append(each.view_as(each) if isinstance(each, Tensor) and id(each) in taken else each)
+            taken.add(id(each))
         self._given = [*(each for each in parts if isinstance(each, Tensor)), *at_t]
         self._tape = Tape(self._given, self._surroundings.tensors)
         with unfused(), self._tape:
-            self.output, self.next_state = _called(step, tree_unflatten(parts, self._structure), at_t)
+            self.output, self.next_state = _called(step, _unflattened(parts, self._structure), at_t)
 
     def repeat(self) -> tuple[Any, Any]:
         """All outputs, with that of this step, and the last state."""
-        (outputs, structure), (ends, end_structure) = tree_flatten(self.output), tree_flatten(self.next_state)
+        (outputs, structure), (ends, end_structure) = _flattened(self.output), _flattened(self.next_state)
         states, results = _tensors(self._parts), _tensors([*outputs, *ends])
         step, batch = self._tape.finish(results), len(self._inputs[0])
         if self._surroundings.have_changed():
@@ -143,7 +144,22 @@ class _Recorded:
             for each, like, has_gradient in zip(_scan(compiled, *tensors), results, compiled.has_gradient, strict=True)
         )
         outputs, ends = ([next(found) if isinstance(each, Tensor) else each for each in own] for own in (outputs, ends))
-        return tree_unflatten(outputs, structure), tree_unflatten(ends, end_structure)
+        return _unflattened(outputs, structure), _unflattened(ends, end_structure)
+
+
+def _flattened(tree: Any) -> tuple[list[Any], Any]:
+    """The two usual forms skip PyTorch's function, which would take a tenth of a small call."""
+    if isinstance(tree, Tensor):
+        return [tree], Tensor
+    if type(tree) is tuple and all(isinstance(each, Tensor) for each in tree):
+        return list(tree), len(tree)
+    return tree_flatten(tree)
+
+
+def _unflattened(parts: list[Any], structure: Any) -> Any:
+    if structure is Tensor:
+        return parts[0]
+    return tuple(parts) if isinstance(structure, int) else tree_unflatten(parts, structure)
 
 
 def _tensors(parts: Sequence[Any]) -> list[Tensor]:
@@ -180,6 +196,7 @@ def _compiled_for(step: Step, tape: Tape, leaves: Sequence[Tensor], states: int,
 
             try:
                 compiled = Compiled(step, tape.lines, [Leaf(*each) for each in kinds], states, inputs)
+                tape.require_complete(step)
             except CannotCompile as refusal:
                 compiled = CannotCompile(refusal.reason, refusal.line)
         if len(_compiled) >= _MOST_REMEMBERED:

@@ -7,8 +7,12 @@ from seqarena.nn.kernels.scan.graph import Node
 
 # In cycles for a vector, roughly. Every other function is a polynomial.
 _COSTS = {"add": 0.5, "sub": 0.5, "mul": 0.5, "neg": 0.25, "div": 5, "sqrt": 8, "detach": 0, "number": 0, "read": 0}
-_COSTS |= dict.fromkeys(("where", "lt", "le", "eq", "ne", "abs", "sign", "max", "position"), 1)
+_COSTS |= dict.fromkeys(("where", "lt", "le", "eq", "ne", "abs", "sign", "max", "position", "load"), 1)
 _OF_POLYNOMIAL, _OF_STORING, _LARGEST = 15, 3, 120
+
+
+def is_polynomial(op: str) -> bool:
+    return op not in _COSTS
 
 
 def inlined_among(nodes: Sequence[Node], stored: Collection[Node]) -> set[Node]:

@@ -11,7 +11,8 @@ from llvmlite import ir
 
 from seqarena.nn.kernels.fused import elementary
 from seqarena.nn.kernels.fused.elementary import FLOAT, INT32, LANES, Lanes
-from seqarena.nn.kernels.scan.statements import Access, Statement
+from seqarena.nn.kernels.scan.blocking import blocking, width_of
+from seqarena.nn.kernels.scan.statements import Access, Result, Statement
 
 INT, POINTER = ir.IntType(64), FLOAT.as_pointer()
 
@@ -20,7 +21,7 @@ Block = dict[int, tuple[Any, int]]
 Point = tuple[int, ...]
 """Offsets within a block, on every axis."""
 
-_SUMS = 24 if LANES > 8 else 12  # vector registers, less a few for the operands
+_NOTHING = {"add": 0.0, "max": -math.inf}
 _SHORT: dict[str, Callable[..., Lanes]] = {
     "add": operator.add, "sub": operator.sub, "mul": operator.mul, "div": operator.truediv, "neg": operator.neg,
     "detach": lambda x: x,
@@ -72,75 +73,63 @@ class _Loops:
     def __init__(self, function: Any, statement: Statement) -> None:
         self.statement, self.arguments = statement, function.args
         self.entry, self.builder = (ir.IRBuilder(function.append_basic_block()) for _ in range(2))
-        self.along = len(statement.sizes) - 1
-        self.kept = [axis for axis, size in enumerate(statement.sizes) if statement.out.moves_with(axis) or size == 1]
-        self.summed = [axis for axis in range(self.along + 1) if axis not in self.kept]
-        self.width = _width(min(LANES, statement.sizes[-1]))
+        self.along, self.width = len(statement.sizes) - 1, width_of(statement.sizes[-1])
+        self.outer, self.inner, self.steps, self.ways = blocking(statement)
         self.moving: list[set[int]] = []
         for op, *operands in statement.instructions:
-            own = (
-                {axis for axis in range(self.along + 1) if operands[0].moves_with(axis)}
-                if op in ("load", "position")
-                else set()
-            )
-            self.moving.append(
-                own if op in ("load", "position", "number") else set().union(*(self.moving[each] for each in operands))
-            )
-        self.across: int | None = None
-        self.steps = self._block_sizes()
-
-    def _block_sizes(self) -> list[int]:
-        """Enough independent work to keep the processor busy, and as few loads for it as can be."""
-        statement, sizes, along = self.statement, self.statement.sizes, self.along
-        steps, vectors = [1] * len(sizes), math.ceil(sizes[along] / LANES)
-        length = sum(1 if op in _SHORT or op in ("load", "number") else 12 for op, *_ in statement.instructions)
-        room = max(2, min(_SUMS, 200 // length))
-        loads = [each[1] for each in statement.instructions if each[0] == "load"]
-        if along in self.summed:
-            self.across = min(self.kept, key=lambda axis: (statement.out.strides[axis] != 1, -axis), default=None)
-            rows = (
-                min(self.width, sizes[self.across], 2 ** int(math.log2(room * 4 // 3)))
-                if self.across is not None
-                else 1
-            )
-            vectors = min(vectors, max(1, min(room, 8) // rows), 4)
-        elif self.summed or statement.over_chunk:
-            sharing = [
-                axis
-                for axis in self.kept[:-1]
-                if any(each.moves_with(along) and not each.moves_with(axis) for each in loads)
-            ]
-            self.across = max(sharing or self.kept[:-1], key=sizes.__getitem__, default=None)
-            rows = 1 if self.across is None else sizes[self.across]
-            rows = min(rows, 8 if rows == 8 and room >= 16 else max(4, min(8, room // vectors)), room)
-            vectors = min(vectors, 4, max(1, room // rows))
-        else:
-            rows, vectors = 1, min(vectors, 4, max(1, room // 2))
-        vectors = next(
-            each
-            for each in range(vectors, 0, -1)
-            if 2 * each <= vectors + 1 or math.ceil(sizes[along] / LANES) % each == 0
-        )
-        steps[along] = vectors * LANES
-        if self.across is not None:
-            steps[self.across] = rows
-        if others := [axis for axis in self.summed if axis != along]:
-            ways = max(1, min(8, room) // (rows * vectors))
-            steps[others[-1]] = max(each for each in range(1, min(ways, 4) + 1) if sizes[others[-1]] % each == 0)
-        return steps
+            if op in ("load", "position"):
+                self.moving.append(set(filter(operands[0].moves_with, range(self.along + 1))))
+            else:
+                self.moving.append(set[int]().union(*(self.moving[each] for each in operands if op != "number")))
 
     def emit(self) -> None:
-        start, statement = self.builder.block, self.statement
-        outer = self.kept[::-1] if self.across is not None and self.along in self.kept else self.kept
-        for block in self._blocks(outer, {}):
-            if self.summed or statement.over_chunk:
-                results = self._sums(block)
-            else:
-                evaluate = self._evaluator(block, None)
-                results = {point: evaluate(point, count, _width(count)) for point, count in self._points(block)}
-            self._store(block, results)
-        self.builder.ret_void()
+        builder, statement, start = self.builder, self.statement, self.builder.block
+        held = [
+            each for each in statement.results if statement.over_chunk or not all(map(each.out.moves_with, self.inner))
+        ]
+        for outer in self._blocks(self.outer, {}):
+            cells = {each: self._cleared_sums(each, outer) for each in held}
+            with loop(builder, self.arguments[-1] if statement.over_chunk else INT(1)) as time:
+                for block in self._blocks(self.inner, outer):
+                    evaluate = self._evaluator(block, time if statement.over_chunk else None)
+                    values = {point: (evaluate(point, count), count) for point, count in self._points(block)}
+                    for result in statement.results:
+                        own = {
+                            point: self._filled(result, each[result.value], count)
+                            for point, (each, count) in values.items()
+                        }
+                        if result not in cells:
+                            self._store(result, block, own)
+                        for point, value in own.items() if result in cells else ():
+                            cell = cells[result][self._cell(result, point)]
+                            builder.store(_SHORT[result.combine](value.like(builder.load(cell)), value).value, cell)
+            for result, sums in cells.items():
+                self._store(result, outer, {point: Lanes(builder, builder.load(cell)) for point, cell in sums.items()})
+        builder.ret_void()
         self.entry.branch(start)
+
+    def _sums_lanes(self, result: Result) -> bool:
+        return not result.out.moves_with(self.along) and self.statement.sizes[-1] > 1
+
+    def _cell(self, result: Result, point: Point) -> Point:
+        rows = (at if result.out.moves_with(axis) else at % self.ways for axis, at in enumerate(point[:-1]))
+        return *rows, point[-1]
+
+    def _cleared_sums(self, result: Result, outer: Block) -> dict[Point, Any]:
+        largest = outer | {axis: (None, min(self.steps[axis], self.statement.sizes[axis])) for axis in self.inner}
+        cells = {}
+        for point, count in {self._cell(result, point): count for point, count in self._points(largest)}.items():
+            kind = ir.VectorType(FLOAT, self.width if self._sums_lanes(result) else width_of(count))
+            cells[point] = self.entry.alloca(kind)
+            self.builder.store(kind([_NOTHING[result.combine]] * kind.count), cells[point])
+        return cells
+
+    def _filled(self, result: Result, value: Lanes, count: int) -> Lanes:
+        """Where lanes are summed, those past the end of a row must count for nothing."""
+        if count == self.width or not self._sums_lanes(result):
+            return value
+        lanes = [lane if lane < count else value.value.type.count for lane in range(self.width)]
+        return self._shuffled(value, value.like(_NOTHING[result.combine]), lanes)
 
     def _blocks(self, axes: Sequence[int], block: Block) -> Iterator[Block]:
         """Whatever is emitted for a block that it yields stands inside its loops."""
@@ -163,43 +152,21 @@ class _Loops:
         for point in product(*map(range, lengths[:-1]), range(0, lengths[-1], LANES)):
             yield point, min(LANES, lengths[-1] - point[-1])
 
-    def _sums(self, outer: Block) -> dict[Point, Lanes]:
-        builder, statement = self.builder, self.statement
-        nothing, combine = 0.0 if statement.combine == "add" else -math.inf, _SHORT[statement.combine]
-        largest = outer | {axis: (None, min(self.steps[axis], statement.sizes[axis])) for axis in self.summed}
-        cells: dict[Point, Any] = {}
-        for point, count in self._points(largest):
-            kind = ir.VectorType(FLOAT, self.width if self.along in self.summed else _width(count))
-            builder.store(kind([nothing] * kind.count), cells.setdefault(point, self.entry.alloca(kind)))
-        with loop(builder, self.arguments[-1] if statement.over_chunk else INT(1)) as time:
-            for block in self._blocks(self.summed, outer):
-                evaluate = self._evaluator(block, time if statement.over_chunk else None)
-                for point, count in self._points(block):
-                    before = Lanes(builder, builder.load(cells[point]))
-                    value = evaluate(point, count, width := before.value.type.count)
-                    if count < width and self.along in self.summed:
-                        value = self._shuffled(
-                            value, value.like(nothing), [i if i < count else width + i for i in range(width)]
-                        )
-                    builder.store(combine(before, value).value, cells[point])
-        results: dict[Point, Lanes] = {}
-        for point, cell in cells.items():
-            own, value = (
-                tuple(at * (axis in self.kept) for axis, at in enumerate(point)),
-                Lanes(builder, builder.load(cell)),
-            )
-            results[own] = combine(results[own], value) if own in results else value
-        return results
-
-    def _store(self, block: Block, results: dict[Point, Lanes]) -> None:
-        out, base = self.statement.out, self._base(self.statement.out, block, None)
+    def _store(self, result: Result, block: Block, values: dict[Point, Lanes]) -> None:
+        out, base, combine = result.out, self._base(result.out, block, None), _SHORT[result.combine]
+        sums: dict[Point, Lanes] = {}
+        for point, value in values.items():
+            own = tuple(at * out.moves_with(axis) for axis, at in enumerate(point))
+            sums[own] = combine(sums[own], value) if own in sums else value
         parts: list[tuple[Point, int | None, int, Lanes]]
-        if self.along in self.kept:
-            parts = [(point, self.along, count, results[point]) for point, count in self._points(block)]
+        if self._sums_lanes(result):
+            across = next((axis for axis, at in enumerate(max(sums)) if at), None)
+            parts = [(min(sums), across, len(sums), self._totals(list(sums.values()), combine))]
         else:
-            parts = [(min(results), self.across, len(results), self._totals(list(results.values())))]
+            counts = dict(self._points(block))
+            parts = [(point, self.along, counts[point], value) for point, value in sums.items()]
         for point, axis, count, value in parts:
-            if self.statement.adds:
+            if result.adds:
                 value = value + self._load(out, base, point, axis, count, value.value.type.count)
             if count > 1 and self._is_contiguous(out, axis):
                 part = self._shuffled(value, value, range(count)).value
@@ -211,9 +178,9 @@ class _Loops:
                 number = self.builder.extract_element(value.value, INT32(lane))
                 self.builder.store(number, self._address(out, base, _moved(point, axis, lane)))
 
-    def _totals(self, vectors: list[Lanes]) -> Lanes:
+    def _totals(self, vectors: list[Lanes], combine: Callable[..., Lanes]) -> Lanes:
         """Lane i is the total of vector i. Neighbours are paired within groups of four lanes, then the groups."""
-        width, combine = self.width, _SHORT[self.statement.combine]
+        width = self.width
         in_groups = [side + group + i for group in range(0, width, 4) for side in (0, width) for i in (0, 2)]
         of_groups = [group + i for group in range(0, 2 * width, 8) for i in range(4)]
         for level in range(int(math.log2(width))):
@@ -222,11 +189,12 @@ class _Loops:
             vectors = [combine(self._shuffled(a, b, even), self._shuffled(a, b, odd)) for a, b in pairs]
         return vectors[0]
 
-    def _evaluator(self, block: Block, time: Any) -> Callable[[Point, int, int], Lanes]:
+    def _evaluator(self, block: Block, time: Any) -> Callable[[Point, int], list[Lanes]]:
         """What the points of a block share is emitted once."""
         instructions, known, bases = self.statement.instructions, dict[Any, Lanes](), dict[int, Any]()
 
-        def evaluate(point: Point, count: int, width: int) -> Lanes:
+        def evaluate(point: Point, count: int) -> list[Lanes]:
+            width = width_of(count)
             values: list[Lanes] = []
             for place, (op, *operands) in enumerate(instructions):
                 if (key := (place, width, *(point[axis] for axis in self.moving[place]))) in known:
@@ -241,7 +209,7 @@ class _Loops:
                 else:
                     known[key] = self._function(op, [values[each] for each in operands])
                 values.append(known[key])
-            return values[-1]
+            return values
 
         return evaluate
 
@@ -310,11 +278,6 @@ class _Loops:
             return first
         mask = ir.VectorType(INT32, len(lanes))([each or 0 for each in lanes])
         return first.like(self.builder.shuffle_vector(first.value, second.value, mask))
-
-
-def _width(count: int) -> int:
-    """Of the narrowest vector that has so many lanes."""
-    return max(4, 1 << (count - 1).bit_length())
 
 
 def _moved(point: Point, axis: int | None, by: int) -> Point:

@@ -25,7 +25,7 @@ _FILLS = {"zeros": 0, "empty": 0, "ones": 1, "full": None, "scalar_tensor": None
 _COPIES = {"clone", "cat", "detach", "flip"}
 _VIEWS = {
     "alias", "diagonal", "expand", "permute", "select", "slice", "split", "split_with_sizes", "squeeze", "t",
-    "transpose", "unbind", "unfold", "unsqueeze", "unsafe_split", "unsafe_split_with_sizes", "_reshape_alias",
+    "transpose", "unbind", "unfold", "unsqueeze", "unsafe_split", "unsafe_split_with_sizes", "_reshape_alias", "lift_fresh",
 }  # fmt: skip
 
 
@@ -102,6 +102,10 @@ class _Lowering(TorchDispatchMode):
             *arguments,
             *(keywords.get(each.name, each.default_value) for each in op._schema.arguments[len(arguments) :]),
         ]
+        if name == "detach_" and self.node_of(arguments[0]) is self._just_filled:  # as `torch.tensor` does by itself
+            return arguments[0]
+        if name == "lift_fresh" and not arguments[0].ndim:  # a Python number
+            return self._lowered("scalar_tensor", arguments[0], [arguments[0].item()])
         if name in _VIEWS:
             return op(*arguments, **keywords)
         if rewrite := REWRITES.get(op.__name__) or REWRITES.get(name):

@@ -4,6 +4,7 @@ import ctypes
 from collections.abc import Callable, Sequence
 from functools import cache
 from hashlib import sha256
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +12,9 @@ import llvmlite
 from llvmlite import binding, ir
 
 from seqarena.nn.kernels.fused import elementary
+from seqarena.nn.kernels.fused.elementary import INT32
 from seqarena.nn.kernels.fused.sealed_files import SealedFiles
-from seqarena.nn.kernels.scan import loops
+from seqarena.nn.kernels.scan import blocking, inlining, loops
 from seqarena.nn.kernels.scan.loops import INT, POINTER, emit_statement, loop
 from seqarena.nn.kernels.scan.schedule import Kernel
 from seqarena.nn.kernels.scan.statements import Argument, Call, Pointer, Statement
@@ -25,7 +27,10 @@ ENTRY = ("address", "row", "step", "tile", "group")
 
 _SIGNATURE = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64, ctypes.c_void_p)
 _PROCESSOR = binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten()
-_SOURCES = b"".join(Path(str(each)).read_bytes() for each in (__file__, loops.__file__, elementary.__file__))
+_SOURCES = b"".join(
+    Path(str(each)).read_bytes()
+    for each in (__file__, blocking.__file__, inlining.__file__, loops.__file__, elementary.__file__)
+)
 _VERSION = f"{llvmlite.__version__} {binding.get_process_triple()} {_PROCESSOR} {sha256(_SOURCES).hexdigest()}"
 _loaded: dict[str, tuple[Any, Callable[[int, int, int, int], None]]] = {}
 
@@ -100,6 +105,9 @@ class _Driver:
                 steps = builder.select(builder.icmp_signed("<", left, chunk), left, chunk)
                 self._emit(kernel.chunk_start, number, start, INT(0), steps)
                 with loop(builder, steps) as step:
+                    self._prefetch(
+                        (builder.sub if kernel.is_backward else builder.add)(builder.add(start, step), chunk)
+                    )
                     self._emit(kernel.up, number, start, step, steps)
                 with loop(builder, steps) as step:
                     self._emit(kernel.down, number, start, builder.sub(builder.sub(steps, INT(1)), step), steps)
@@ -112,6 +120,17 @@ class _Driver:
         for name, index in at.items():
             pointer = self._builder.gep(pointer, [self._builder.mul(index, entry[name])])
         return pointer
+
+    def _prefetch(self, time: Any) -> None:
+        """Into the second cache. An address past the end does no harm."""
+        builder, kind = self._builder, ir.FunctionType(ir.VoidType(), [POINTER, INT32, INT32, INT32])
+        prefetch = ir.Function(self.module, kind, "llvm.prefetch.p0")
+        for pointer, lines, rows in self.kernel.streams:
+            if pointer.argument in self._entries:
+                base, by_row, _ = self._located(pointer, time)
+                for row, line in product(range(rows), lines):
+                    address = builder.gep(base, [builder.add(builder.mul(INT(row), by_row), INT(line))])
+                    builder.call(prefetch, [address, INT32(0), INT32(2), INT32(1)])
 
     def _emit(self, calls: Sequence[Call], chunk: Any, start: Any, step: Any, steps: Any) -> None:
         builder = self._builder

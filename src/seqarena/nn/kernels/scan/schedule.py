@@ -6,17 +6,27 @@ a few inputs. The backward pass takes the chunks from the last. It runs one agai
 """
 
 from collections.abc import Iterable, Sequence
+from itertools import product
 from typing import NamedTuple
 
 from seqarena.nn.kernels.scan.gradients import differentiate, varying
 from seqarena.nn.kernels.scan.graph import Graph, Node, in_order
 from seqarena.nn.kernels.scan.inlining import inlined_among
 from seqarena.nn.kernels.scan.statements import Argument, Buffer, Call, Pointer
-from seqarena.nn.kernels.scan.storage import LINE, Region, Storage, copies
+from seqarena.nn.kernels.scan.storage import LINE, Region, Storage, copies, padding
 from seqarena.nn.kernels.scan.tiling import Cut
 from seqarena.nn.kernels.scan.views import strides_of
 
+_LARGEST_FETCHED = 256  # numbers; the processor sees longer runs coming by itself
 _SAVED_FOR_EACH_STREAMED = 4
+
+
+class Stream(NamedTuple):
+    """What a step reads or writes of an input or an output. It is fetched into the cache a chunk ahead."""
+
+    pointer: Pointer
+    lines: tuple[int, ...]
+    rows: int
 
 
 class Kernel(NamedTuple):
@@ -29,6 +39,7 @@ class Kernel(NamedTuple):
     down: list[Call]
     chunk_end: list[Call]
     end: list[Call]
+    streams: list[Stream]
     rows: int
     head_tiles: int
     scratch: int
@@ -50,7 +61,7 @@ class Schedule:
     def _worth_saving(self) -> Iterable[Node]:
         graph, needed = self.graph, set(in_order([*self.gradients.values(), *self.graph.next_states]))
         room = _SAVED_FOR_EACH_STREAMED * sum(each.size for each in (*graph.inputs, *graph.outputs))
-        largest = max(sum(each.size for each in (*graph.inputs, *graph.outputs)) * 2, 0)
+        largest = room // 2
         sums = [each for each in in_order(graph.results) if each in needed and each not in graph.results]
         for node in sorted(sums, key=lambda each: -_work(each) / each.size) if self.gradients else ():
             if _work(node) > 2 * node.size and node.size <= min(room, largest):
@@ -66,7 +77,9 @@ class Schedule:
         up = step.statements(nodes, scratch, dict(zip(graph.next_states, graph.states, strict=True)))
         start = copies(self._streams("state", graph.states), homes)
         end, keep = copies(homes, self._streams("last", graph.states)), copies(homes, self._checkpoints)
-        return Kernel(False, start, keep, up, [], [], end, self.rows.size, self.heads.tiles, scratch.size, 0)
+        return Kernel(
+            False, start, keep, up, [], [], end, self._fetched(step), self.rows.size, self.heads.tiles, scratch.size, 0
+        )
 
     def backward(self) -> Kernel:
         graph, scratch, slot = self.graph, Region("scratch"), Region("slots", "this")
@@ -98,10 +111,34 @@ class Schedule:
         down = step.statements(back, scratch, {earlier[state]: carried[state] for state in states}, totals)
         start = copies(self._streams("d_last", graph.states), homes)
         end, restore = copies(homes, self._streams("d_state", graph.states)), copies(self._checkpoints, first_slot)
-        size = slot.size + LINE * (slot.size % 128 == 0)  # or all slots would compete for the same sets of the cache
+        size = slot.size + padding(slot.size)
         return Kernel(
-            True, start, restore, up, down, chunk_end, end, self.rows.size, self.heads.tiles, scratch.size, size
+            True,
+            start,
+            restore,
+            up,
+            down,
+            chunk_end,
+            end,
+            self._fetched(step),
+            self.rows.size,
+            self.heads.tiles,
+            scratch.size,
+            size,
         )
+
+    def _fetched(self, step: Storage) -> list[Stream]:
+        streams = []
+        for node, (pointer, strides, row_axis) in step.buffers.items():
+            if pointer.clock == "step" and node.size <= _LARGEST_FETCHED:
+                axes = [
+                    range(0, size * stride, stride)
+                    for axis, (size, stride) in enumerate(zip(node.shape, strides, strict=True))
+                    if axis != row_axis
+                ]
+                lines = sorted({sum(each) // LINE * LINE for each in product(*axes)})
+                streams.append(Stream(pointer, tuple(lines), 1 if row_axis is None else self.rows.size))
+        return streams
 
     def _streams(self, role: str, nodes: Sequence[Node], clock: str = "") -> dict[Node, Buffer]:
         return {node: self._laid_out(node, Argument(role, number), range(len(node.shape)), clock)
@@ -110,12 +147,10 @@ class Schedule:
     def constant(self, node: Node, last: int | None, role: str = "constant") -> Buffer:
         rank, row_axis = len(node.shape), self.rows.axes.get(node)
         order = tuple(sorted(range(rank), key=lambda axis: (axis != row_axis, axis == last)))
-        is_wide_matrix = (
-            rank > 1 and order[-1] not in (row_axis, self.heads.axes.get(node)) and not node.shape[order[-1]] % 128
-        )
-        return self._laid_out(
-            node, Argument(role, self.graph.constants.index(node), order, LINE * is_wide_matrix), order, ""
-        )
+        is_matrix = rank > 1 and order[-1] not in (row_axis, self.heads.axes.get(node))
+        spare = padding(node.shape[order[-1]]) if is_matrix else 0
+        argument = Argument(role, self.graph.constants.index(node), order, spare)
+        return self._laid_out(node, argument, order, "")
 
     def _laid_out(self, node: Node, argument: Argument, order: Sequence[int], clock: str) -> Buffer:
         head_axis = self.heads.axes.get(node)

@@ -49,15 +49,22 @@ class Access(NamedTuple):
         return bool(self.strides[axis]) or axis == self.row_axis
 
 
-class Statement(NamedTuple):
-    sizes: tuple[int, ...]
-    """Vectors lie along the last loop axis. Those that `out` does not move with are summed over."""
+class Result(NamedTuple):
     out: Access
-    instructions: tuple[tuple[Any, ...], ...]
-    """`number` and its value, `load` or `position` and an access, or a function and its operands' places here."""
+    """The loop axes that it does not move with are summed over."""
+    value: int
+    """A place among the instructions."""
     combine: str
     adds: bool
     """To what `out` holds."""
+
+
+class Statement(NamedTuple):
+    sizes: tuple[int, ...]
+    """Vectors lie along the last loop axis."""
+    instructions: tuple[tuple[Any, ...], ...]
+    """`number` and its value, `load` or `position` and an access, or a function and its operands' places here."""
+    results: tuple[Result, ...]
     over_chunk: bool
     """Whether it also sums over the steps of a chunk."""
 
@@ -78,8 +85,7 @@ class Expanded:
         self.term, self._inlined = term, inlined
         self._places: dict[Any, int] = {}
         self.instructions: list[tuple[Any, ...]] = []
-        if (last := self._add(term.value)) != len(self.instructions) - 1:
-            self.instructions.append(("detach", last))
+        self._value = self._add(term.value)
         self.reads: list[tuple[Node, Place]] = [each[1:] for each in self.instructions if each[0] == "read"]
 
     def _add(self, value: Value) -> int:
@@ -124,10 +130,8 @@ class Expanded:
             return (op, access(operands[0])) if op == "position" else (op, *operands)
 
         instructions = tuple(located_instruction(*each) for each in self.instructions)
-        statement = Statement(
-            tuple(sizes[axis] for axis in axes), access(None), instructions, combine, adds, over_chunk
-        )
-        return Call(statement, tuple(pointers))
+        results = (Result(access(None), self._value, combine, adds),)
+        return Call(Statement(tuple(sizes[axis] for axis in axes), instructions, results, over_chunk), tuple(pointers))
 
     def _cost(self, axis: int, out: Buffer, locate: Locate) -> float:
         """Roughly, in instructions, with vectors along that axis."""
@@ -137,10 +141,8 @@ class Expanded:
             crosses_rows = buffer.row_axis is not None and place[buffer.row_axis].axis == axis
             return crosses_rows or dict(_flat(buffer, place).steps).get(axis, 0) not in (0, 1)
 
-        cost = float(len(self.instructions))
-        for node, place in self.reads:
-            buffer = locate(node, _axis_indexed_by(axis, place))
-            cost += 2 * min(size, LANES) * is_scattered(buffer, place) + 0.1 * (buffer != locate(node, None))
+        gathers = sum(is_scattered(locate(node, _axis_indexed_by(axis, place)), place) for node, place in self.reads)
+        cost = len(self.instructions) + 2 * min(size, LANES) * gathers
         kept = {each for index in self.term.target for each, _ in index.steps}
         by_element = 3 * (axis not in kept or is_scattered(out, self.term.target))
         results = math.prod(self.term.sizes[each] for each in kept)

@@ -6,12 +6,18 @@ from functools import reduce
 
 import numpy as np
 
+from seqarena.nn.kernels.scan.fusion import fused
 from seqarena.nn.kernels.scan.graph import Index, Node, Term, read
 from seqarena.nn.kernels.scan.statements import Argument, Buffer, Call, Expanded, Locate, Pointer
 from seqarena.nn.kernels.scan.views import strides_of
 
 LINE = 16
 """Numbers in a line of the cache."""
+
+
+def padding(size: int) -> int:
+    """Without it, long rows would all compete for the same few sets of the cache."""
+    return 0 if size % 256 else LINE
 
 
 class Region:
@@ -22,8 +28,9 @@ class Region:
 
     def take(self, node: Node) -> Buffer:
         pointer = Pointer(Argument(self.role), self.size, self.clock)
-        self.size += math.ceil(node.size / LINE) * LINE
-        return Buffer(pointer, tuple(strides_of(node.shape)))
+        shape = [*node.shape[:-1], node.shape[-1] + padding(node.shape[-1])] if len(node.shape) > 1 else node.shape
+        self.size += math.ceil(math.prod(shape) / LINE) * LINE
+        return Buffer(pointer, tuple(strides_of(shape)))
 
 
 class Storage:
@@ -68,7 +75,9 @@ class Storage:
                 calls.append(Expanded(Node.of(node.shape, 0).terms[0], ()).call(out, self._locate))
             for term, own in zip(terms, adds or [True] * len(terms), strict=True):
                 calls.append(term.call(out, self._locate, node.combine, own))
-        return calls + copies({node: self.buffers[node] for node in homes if self.buffers[node] != homes[node]}, homes)
+        return fused(calls) + copies(
+            {node: self.buffers[node] for node in homes if self.buffers[node] != homes[node]}, homes
+        )
 
     def _place(self, nodes: list[Node], scratch: Region, follows: dict[Node, Node], homes: dict[Node, Buffer]) -> None:
         """Where it can, a node overwrites one that is no longer needed, so that a large state stays in the cache."""

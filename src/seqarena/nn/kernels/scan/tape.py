@@ -14,18 +14,7 @@ from torch.overrides import TorchFunctionMode
 
 from seqarena.nn.kernels.scan.refusal import CannotCompile, Line, current_line
 
-_PLAIN = (
-    int,
-    bool,
-    str,
-    type(None),
-    type(...),
-    torch.dtype,
-    torch.device,
-    torch.memory_format,
-    torch.layout,
-    np.generic,
-)
+_PLAIN = {int, bool, str, type(None), type(...), torch.dtype, torch.device, torch.memory_format, torch.layout, np.bool_}
 _QUESTIONS = {
     "shape", "size", "dim", "ndim", "ndimension", "numel", "__len__", "dtype", "device", "layout", "is_cpu", "is_cuda",
     "is_floating_point", "is_complex", "is_nested", "is_sparse", "result_type", "__hash__",
@@ -53,7 +42,8 @@ class Step(NamedTuple):
 
         for place, (function, frozen, numbers) in enumerate(self.calls):
             before(place)
-            arguments, keywords = _thawed(frozen, tensors(numbers))
+            own = tensors(numbers)
+            arguments, keywords = (_thawed(each, own) for each in frozen)
             values += _tensors_in(function(*arguments, **dict(keywords)))
         return list(tensors(self.results))
 
@@ -69,7 +59,7 @@ class Tape(TorchFunctionMode):
         self._numbers = {id(each): number for number, each in enumerate(given)}
         self._constant_numbers: dict[int, int] = {}
         self._values, self._known, self._made = list(given), known, list[Tensor]()  # held, so that no id comes twice
-        self._has_gradients = torch.is_grad_enabled()
+        self._given, self._has_gradients = len(given), torch.is_grad_enabled()
         self._refusal: CannotCompile | None = None
 
     def finish(self, results: Sequence[Tensor]) -> Step:
@@ -77,15 +67,22 @@ class Tape(TorchFunctionMode):
             raise self._refusal
         return Step(tuple(self._calls), tuple(map(self._number, results)))
 
+    def require_complete(self, step: Step) -> None:
+        """TorchScript or an extension may change a tensor in place, and leave no trace in the record."""
+        with torch.no_grad():
+            again = step.replay(self._values[: self._given], self.constants)
+        for each, number in zip(again, step.results, strict=True):
+            if number >= 0 and not torch.allclose(each, self._values[number], rtol=1e-3, atol=1e-4, equal_nan=True):
+                raise CannotCompile("changes a tensor unseen by PyTorch's own functions, as TorchScript can")
+
     def __torch_function__(self, function: Any, types: Any, arguments: Any = (), keywords: Any = None) -> Any:
-        keywords = keywords or {}
-        name = function.__name__ if function.__name__ != "__get__" else function.__self__.__name__
-        if self._refusal or name in _QUESTIONS:
+        keywords, name = keywords or {}, function.__name__
+        if self._refusal or (name := function.__self__.__name__ if name == "__get__" else name) in _QUESTIONS:
             return function(*arguments, **keywords)
         tensors: list[Tensor] = []
         try:
-            frozen = _frozen((_lifted(arguments, self._made_here) if name in _ARITHMETIC else arguments,
-                              tuple(keywords.items())), tensors)  # fmt: skip
+            own = self._lifted(*arguments) if name in _ARITHMETIC and len(arguments) == 2 else arguments
+            frozen = _frozen(own, tensors), _frozen(tuple(keywords.items()), tensors) if keywords else (tuple,)
         except CannotCompile as refusal:
             self._refusal = CannotCompile(refusal.reason, current_line())
             return function(*arguments, **keywords)
@@ -103,10 +100,16 @@ class Tape(TorchFunctionMode):
             self._refusal = CannotCompile(refusal.reason, current_line())
         return result
 
+    def _lifted(self, x: Any, y: Any) -> tuple[Any, Any]:
+        """A factor or a term becomes a constant, so that one which follows a schedule needs no further compiling."""
+        if type(y) is float and getattr(x, "dtype", None) is torch.float32:
+            return x, self._made_here(torch.scalar_tensor(y, dtype=torch.float32, device="cpu"))
+        return x, y
+
     def _record(self, function: Any, name: str, frozen: Any, tensors: list[Tensor], result: Any) -> None:
         results = _tensors_in(result)
         if name in _HIDDEN_EFFECTS:
-            raise CannotCompile(f"uses {name}")
+            raise CannotCompile("sets an attribute of a tensor" if name == "__set__" else f"uses {name}")
         if not results and name != "__setitem__":
             raise CannotCompile(f"hands a tensor's values to Python ({name}). For a branch, use torch.where")
         if torch.is_grad_enabled() != self._has_gradients:
@@ -134,7 +137,7 @@ class Tape(TorchFunctionMode):
         return tensor
 
     def _number(self, tensor: Tensor) -> int:
-        if (number := self._numbers.get(id(tensor), self._constant_numbers.get(id(tensor)))) is None:
+        if (number := self._numbers.get(id(tensor))) is None and not (number := self._constant_numbers.get(id(tensor))):
             self._require_known(tensor)
             number = self._constant_numbers[id(tensor)] = ~len(self.constants)
             self.constants.append(tensor)
@@ -145,40 +148,40 @@ class Tape(TorchFunctionMode):
             raise CannotCompile("uses a tensor that comes from outside PyTorch's own functions, as from TorchScript")
 
 
-def _lifted(arguments: tuple[Any, ...], made_here: Callable[[Tensor], Tensor]) -> tuple[Any, ...]:
-    """A factor or a term becomes a constant, so that one which follows a schedule needs no further compiling."""
-    if len(arguments) == 2 and type(arguments[1]) is float and getattr(arguments[0], "dtype", None) is torch.float32:
-        return arguments[0], made_here(torch.scalar_tensor(arguments[1], dtype=torch.float32, device="cpu"))
-    return arguments
-
-
 def _tensors_in(result: Any) -> Sequence[Tensor]:
     if isinstance(result, Tensor):
         return (result,)
     return result if isinstance(result, tuple | list) and all(isinstance(each, Tensor) for each in result) else ()
 
 
-def _frozen(value: Any, tensors: list[Tensor]) -> Any:
+def _frozen(items: Sequence[Any], tensors: list[Tensor]) -> tuple[Any, ...]:
     """Hashable, and equal only for the same types and values. Tensors leave a hole, and go into the list."""
-    if isinstance(value, Tensor):
-        return tensors.append(value)
-    if isinstance(value, tuple | list):
-        return list if isinstance(value, list) else tuple, *[_frozen(each, tensors) for each in value]
-    if isinstance(value, float):
-        return float, value.hex()
-    if isinstance(value, _PLAIN):
-        return type(value), value
-    if isinstance(value, slice):
-        return slice, *[_frozen(each, tensors) for each in (value.start, value.stop, value.step)]
-    raise CannotCompile("draws random numbers" if isinstance(value, torch.Generator) else
-                        f"passes PyTorch a value of type {type(value).__name__}")  # fmt: skip
+    frozen: list[Any] = [list if isinstance(items, list) else tuple]
+    for each in items:
+        if (kind := type(each)) in _PLAIN:
+            frozen.append((kind, each))
+        elif isinstance(each, Tensor):
+            frozen.append(None)
+            tensors.append(each)
+        elif isinstance(each, tuple | list):
+            frozen.append(_frozen(each, tensors))
+        elif kind is slice:
+            frozen.append((slice, _frozen((each.start, each.stop, each.step), tensors)))
+        elif isinstance(each, float | int | np.number):
+            frozen.append((float, float(each).hex()) if isinstance(each, float | np.floating) else (kind, each))
+        else:
+            raise CannotCompile(
+                "draws random numbers" if kind is torch.Generator else f"passes PyTorch a {kind.__name__}"
+            )
+    return tuple(frozen)
 
 
 def _thawed(frozen: Any, tensors: Iterator[Tensor]) -> Any:
     if frozen is None:
         return next(tensors)
     kind, *parts = frozen
-    if kind in (tuple, list, slice):
-        items = [_thawed(each, tensors) for each in parts]
-        return slice(*items) if kind is slice else kind(items)
-    return float.fromhex(parts[0]) if kind is float else parts[0]
+    if kind in (tuple, list):
+        return kind(_thawed(each, tensors) for each in parts)
+    return (
+        slice(*_thawed(parts[0], tensors)) if kind is slice else float.fromhex(parts[0]) if kind is float else parts[0]
+    )

@@ -24,8 +24,8 @@ def cut_into_tiles(graph: Graph, batch: int) -> tuple[Cut, Cut]:
     nodes, first = in_order(graph.results), (graph.states or graph.inputs)[0]
     streams = [*graph.states, *graph.inputs, *graph.results]
     rows = Cut(_independent(graph, nodes, dict.fromkeys(streams, 0)) if batch > 1 else {})
-    if batch > 1 and (weights := _multiplied_weights(graph, nodes, rows)):  # each is then loaded once for several rows
-        rows.size = 8 if weights > _WEIGHTS_IN_CACHE and LANES > 8 else 4
+    if weights := _multiplied_weights(graph, nodes, rows):
+        rows.size = _rows_in_tile(batch, weights)
     _resize(graph, nodes, rows)
     if len(first.shape) <= (axis := int(batch > 1)):
         return rows, Cut({})
@@ -41,6 +41,13 @@ def cut_into_tiles(graph: Graph, batch: int) -> tuple[Cut, Cut]:
     heads.tiles = count // heads.size
     _resize(graph, nodes, heads)
     return rows, heads
+
+
+def _rows_in_tile(batch: int, weights: int) -> int:
+    """The rows of a tile share each load of a weight. Two threads should have work, and few rows be wasted."""
+    sizes = (8, 4) if weights > _WEIGHTS_IN_CACHE and LANES > 8 else (4,)
+    fitting = (size for size in sizes if batch >= 2 * size and 8 * (-batch % size) <= batch)
+    return next(fitting, 2 if batch > 3 else batch)
 
 
 def _multiplied_weights(graph: Graph, nodes: list[Node], rows: Cut) -> int:
