@@ -93,10 +93,14 @@ def row(name: str, size: str, rounds: int, clock: Callable[[], float], has_jax: 
     error = max(((a - b).abs().max() / b.abs().max()).item() for a, b in zip(found, wanted, strict=True))
     for recompute in (False, True) if has_jax else ():
         runs.append(by_jax(case, incoming, recompute))
-        torch.testing.assert_close(torch.tensor(runs[-1]()[0].__array__()).transpose(0, 1), wanted[0], atol=1e-3, rtol=0)
+        torch.testing.assert_close(
+            torch.tensor(runs[-1]()[0].__array__()).transpose(0, 1), wanted[0], atol=1e-3, rtol=0
+        )
     ours, loop, *of_jax = medians(runs, rounds, clock)
     against_jax = f"{min(of_jax) / ours:.1f}" if has_jax else "not installed"
-    return f"| {name} | {size} | {1e3 * ours:.1f} | {loop / ours:.1f} | {against_jax} | {first_call:.1f} | {error:.0e} |"
+    return (
+        f"| {name} | {size} | {1e3 * ours:.1f} | {loop / ours:.1f} | {against_jax} | {first_call:.1f} | {error:.0e} |"
+    )
 
 
 def main() -> None:

@@ -251,8 +251,8 @@ def test_kernels_compile_once_even_where_the_package_cannot_be_written_to(tmp_pa
     script = (
         "import torch; from seqarena.nn.kernels.linear_scan import linear_scan\n"
         "from seqarena.nn.kernels.fused.linear_scan import _forward\n"
-        "h = linear_scan(torch.tensor(0.5), torch.ones(1, 3, 1), None)\n"
-        "print(h[0, -1].item(), len(_forward._dispatcher.stats.cache_misses))"
+        "h = linear_scan(torch.tensor(0.5 + 0j), torch.ones(1, 3, 1) + 0j, None)\n"
+        "print(h[0, -1].real.item(), len(_forward._dispatcher.stats.cache_misses))"
     )
 
     def run(home):

@@ -12,7 +12,7 @@ from torch.nn import functional
 
 from seqarena.nn import GRU, RNN, TCN
 from seqarena.nn.kernels.convolution import centred_convolution, rectified_convolution
-from seqarena.nn.kernels.fused import convolution, recurrence
+from seqarena.nn.kernels.fused import convolution
 from seqarena.nn.kernels.fused.dispatch import at_any_size, unfused
 from seqarena.nn.kernels.fused.runtime import Kernel
 from seqarena.nn.kernels.recurrence import gru, rnn
@@ -44,16 +44,14 @@ def eighths(*shapes):
     return [(each.detach() * 8).round().div(8).requires_grad_() for each in normals(*shapes)]
 
 
-@given(
-    st.sampled_from([nn.GRU, nn.RNN]), st.integers(1, 9), st.sampled_from([1, 3, 5, 13, 70]),
-    st.sampled_from([1, 2, 35, 260]), st.sampled_from([1, 5, 16, 37, 90]), st.sampled_from([1, 500, 2**18]),
-)  # fmt: skip
-def test_recurrences_equal_pytorchs(kind, length, size, inputs, width, block):
+@pytest.mark.parametrize("kind", [nn.GRU, nn.RNN])
+@pytest.mark.parametrize("sizes", [(1, 1, 1, 1), (9, 13, 2, 37), (40, 70, 260, 90)])
+def test_recurrences_equal_pytorchs(kind, sizes):
+    length, size, inputs, width = sizes
     x, start = normals((length, size, inputs), (size, width))
     plain = kind(inputs, width)
-    with patch.object(recurrence, "_STATE_VALUES_IN_BLOCK", block):
-        ours = CORES[kind](x, start, *plain.parameters())
-        assert_twins(ours, plain(x, start[None])[0], [x, start, *plain.parameters()])
+    ours = CORES[kind](x, start, *plain.parameters())
+    assert_twins(ours, plain(x, start[None])[0], [x, start, *plain.parameters()])
 
 
 @pytest.mark.parametrize("kind", [nn.GRU, nn.RNN])

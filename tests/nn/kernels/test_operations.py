@@ -70,8 +70,8 @@ def selective_scan(draw):
     return [x, delta, rates, draw("b t n"), draw("b t n"), draw("b n c"), draw.pick([False, True])]
 
 
-def linear_scan(draw):
-    dtype, gain = draw.pick([torch.float32, torch.complex64]), draw.pick([0, 1, 1e3])
+def linear_scan(draw, dtype=torch.float32):
+    gain = draw.pick([0, 1, 1e3])
     gates = draw("b t c", lambda x: gain * x / (gain * x).abs().clamp(min=1), dtype)
     return [gates, draw("b t c", dtype=dtype), draw("b c", dtype=dtype)]
 
@@ -124,6 +124,7 @@ CASES = {
     "linear_attention": attention,
     "selective_scan": selective_scan,
     "linear_scan": linear_scan,
+    "complex_linear_scan": lambda draw: linear_scan(draw, torch.complex64),
     "gru": lambda draw: recurrence(draw, 3),
     "rnn": lambda draw: recurrence(draw, 1),
     "depthwise_convolution": depthwise,

@@ -16,7 +16,7 @@ from torch.nn import functional as F
 from torch.utils._pytree import tree_leaves, tree_map
 
 from seqarena.nn import scan, unfused
-from seqarena.nn.kernels.scan import function, machine_code, passes
+from seqarena.nn.kernels.scan import function, kernel_cache, machine_code, passes
 from seqarena.nn.kernels.scan.function import ScanWarning
 from seqarena.nn.kernels.shapes import ShapeError
 
@@ -79,7 +79,7 @@ def seeded_and_forgetful(monkeypatch):
 @pytest.fixture
 def compilations(monkeypatch):
     """As in a new process."""
-    monkeypatch.setattr(function, "_compiled", {})
+    monkeypatch.setattr(kernel_cache, "remembered", {})
     with (
         patch.dict(machine_code._loaded, clear=True),
         patch.object(machine_code, "_compile", wraps=machine_code._compile) as spy,
@@ -103,7 +103,7 @@ def test_any_batch_and_length_share_one_compilation_that_is_kept_on_disk(compila
     for damaged, count in [(0, 2), (1, 3)]:
         for path in sorted(tmp_path.glob("scan/*"))[:damaged]:
             path.write_bytes(path.read_bytes()[:-9])
-        function._compiled.clear(), machine_code._loaded.clear()
+        kernel_cache.remembered.clear(), machine_code._loaded.clear()
         assert_as_the_loop(delta_rule, *delta_inputs(2, 5))
         assert compilations.call_count == count
 
@@ -149,7 +149,7 @@ def test_changed_numbers_branches_weights_and_code_are_followed(compilations):
 
 
 def test_a_number_that_never_stays_is_not_compiled_for_ever(monkeypatch):
-    monkeypatch.setattr(function, "_MOST_VARIANTS", 1)
+    monkeypatch.setattr(kernel_cache, "_MOST_VARIANTS", 1)
 
     def run(limit):
         return scan(lambda h, x: ((h + x).clamp(max=limit),) * 2, torch.zeros(1), torch.ones(1, 5))[0].tolist()
@@ -348,10 +348,15 @@ def test_other_ways_to_differentiate_agree_even_if_the_step_has_since_changed():
 
 
 @pytest.mark.slow
-def test_torch_compile_takes_it_whole():
+@pytest.mark.parametrize("fullgraph", [True, False])
+def test_torch_compile_leaves_it_to_the_kernel_unless_it_must_take_it_whole(fullgraph):
     h, x = draw(2, 3), draw(2, 5, 3)
-    compiled = torch.compile(lambda h, x: scan(leaky, h, x), fullgraph=True, backend="eager")
-    torch.testing.assert_close(compiled(h, x), loop(leaky, h, x))
+    torch.compiler.reset()
+    compiled = torch.compile(lambda h, x: scan(leaky, h, 2 * x)[0].sin(), fullgraph=fullgraph, backend="aot_eager")
+    with patch.object(passes, "forward", wraps=passes.forward) as kernel:
+        found = with_gradients(compiled(h, x), [h, x])
+    assert kernel.called != fullgraph
+    torch.testing.assert_close(found, with_gradients(loop(leaky, h, 2 * x)[0].sin(), [h, x]))
 
 
 def test_what_is_kept_for_the_backward_pass_does_not_grow_as_length_times_state():
@@ -388,4 +393,4 @@ def test_bad_arguments_are_named():
         scan(leaky, h, x)
     compiled = kernel.call_args.args[1]
     with pytest.raises(ShapeError, match="compiled for"):
-        function._scan(compiled, h[:1], x)
+        kernel_cache.run_compiled(compiled, h[:1], x)

@@ -7,6 +7,7 @@ from jaxtyping import Inexact
 from torch import Tensor
 
 from seqarena.nn.kernels.operation import Operation
+from seqarena.nn.kernels.scan.own_steps import ScannedOperation, scan_own
 
 Terms = Inexact[Tensor, "batch length channel"]
 Carry = Inexact[Tensor, "batch channel"]
@@ -14,7 +15,8 @@ Carry = Inexact[Tensor, "batch channel"]
 
 def linear_scan(a: Inexact[Tensor, "#batch #length channel"], w: Terms, first: Carry | None) -> Terms:
     """Every h. `first` is the one before the start."""
-    return _scan(a.expand(w.shape), w, torch.zeros_like(w[:, 0]) if first is None else first)
+    operation = _complex if w.is_complex() else _real
+    return operation(a.expand(w.shape), w, torch.zeros_like(w[:, 0]) if first is None else first)
 
 
 def chunked_form(a: Terms, w: Terms, first: Carry) -> Terms:
@@ -40,4 +42,10 @@ def chunked_form(a: Terms, w: Terms, first: Carry) -> Terms:
     return h.flatten(1, 2)[:, :length]
 
 
-_scan = Operation("linear_scan", chunked_form, "seqarena.nn.kernels.fused.linear_scan")
+def _step(h: Carry, a: Carry, w: Carry) -> tuple[Carry, Carry]:
+    h = a * h + w
+    return h, h
+
+
+_real = ScannedOperation("linear_scan", chunked_form, lambda a, w, first: scan_own(_step, [first], [a, w])[0])
+_complex = Operation("complex_linear_scan", chunked_form, "seqarena.nn.kernels.fused.linear_scan")

@@ -1,10 +1,13 @@
 """Every state of a GRU or of a plain RNN, with the weights of `torch.nn.GRU` and `torch.nn.RNN`, in their order."""
 
+from collections.abc import Callable
+from functools import partial
+
 import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from seqarena.nn.kernels.operation import Operation
+from seqarena.nn.kernels.scan.own_steps import ScannedOperation, scan_own
 
 Inputs = Float[Tensor, "length batch inputs"]
 States = Float[Tensor, "length batch width"]
@@ -30,5 +33,15 @@ def _plain_rnn(
     return torch.rnn_tanh(x, start[None], [weight_ih, weight_hh, bias_ih, bias_hh], *torch_options())[0]
 
 
-gru = Operation("gru", _plain_gru, "seqarena.nn.kernels.fused.recurrence")
-rnn = Operation("rnn", _plain_rnn, "seqarena.nn.kernels.fused.recurrence")
+def _step(cell: Callable[..., Start], *tensors: Tensor) -> tuple[Start, Start]:
+    *weights, h, x = tensors
+    h = cell(x, h, *weights)
+    return h, h
+
+
+def _by_steps(cell: Callable[..., Start], x: Inputs, start: Start, *weights: Tensor) -> States:
+    return scan_own(_step, [start], [x.transpose(0, 1)], weights, (cell,))[0].transpose(0, 1)
+
+
+gru = ScannedOperation("gru", _plain_gru, partial(_by_steps, torch.gru_cell))
+rnn = ScannedOperation("rnn", _plain_rnn, partial(_by_steps, torch.rnn_tanh_cell))

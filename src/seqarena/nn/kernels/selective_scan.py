@@ -8,12 +8,13 @@ With negative eigenvalues the decay is 2 · exp(ΔA) − 1 (Grazzi et al. 2024, 
 
 from functools import partial
 
+import torch
 from jaxtyping import Float
 from torch import Tensor
 
 from seqarena.nn.kernels import linear_scan
-from seqarena.nn.kernels.operation import Operation
 from seqarena.nn.kernels.precision import exact, full_precision
+from seqarena.nn.kernels.scan.own_steps import ScannedOperation, scan_own
 from seqarena.nn.kernels.segments import in_segments
 
 Channels = Float[Tensor, "batch length channel"]
@@ -45,7 +46,20 @@ def _plain(
     return in_segments(partial(chunked_form, A, negative), [x, delta, B, C], state, 4 * state.numel())
 
 
-_scan = Operation("selective_scan", _plain, "seqarena.nn.kernels.fused.selective_scan")
+def _step(negative: bool, A: Rates, h: Memory, x: Tensor, delta: Tensor, B: Tensor, C: Tensor) -> tuple[Tensor, Memory]:
+    decay = (delta[:, None] * A).exp()
+    h = (2 * decay - 1 if negative else decay) * h + B[..., None] * (delta * x)[:, None]
+    return torch.einsum("bn,bnc->bc", C, h), h
+
+
+def _by_steps(
+    x: Channels, delta: Channels, A: Rates, B: Projections, C: Projections, state: Memory, negative: bool
+) -> tuple[Channels, Memory]:
+    y, state = scan_own(_step, [state], [x, delta, B, C], [A], (negative,))
+    return y, state
+
+
+_scan = ScannedOperation("selective_scan", _plain, _by_steps)
 
 
 def chunked_form(

@@ -1,4 +1,4 @@
-"""kernels/linear_scan.py as a loop over time."""
+"""kernels/linear_scan.py as a loop over time, for complex numbers, which `scan` would first have to take apart."""
 
 from torch import Tensor
 

@@ -21,7 +21,6 @@ from seqarena.nn.kernels.scan.views import strides_of
 from seqarena.nn.kernels.shapes import ShapeError
 from seqarena.utils.clock import off_the_clock
 
-
 _STATES_IN_CACHE = 2**17  # numbers; a chunk's states should stay in the second cache
 
 

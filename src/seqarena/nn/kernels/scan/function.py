@@ -1,10 +1,9 @@
 """`seqarena.nn.scan`: a loop over time, as a kernel wherever that is sure to give what the loop gives."""
 
 import warnings
-from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from jaxtyping import Shaped
@@ -12,24 +11,17 @@ from torch import Tensor
 from torch.utils._pytree import tree_flatten, tree_map, tree_unflatten  # torch 2.9 has no public pytree
 
 from seqarena.nn.kernels.fused.dispatch import can_fuse, may_leave_torch, unfused
-from seqarena.nn.kernels.operation import Operation
+from seqarena.nn.kernels.scan.kernel_cache import compiled_for, kinds_of, run_compiled
 from seqarena.nn.kernels.scan.refusal import CannotCompile, Line, current_line
 from seqarena.nn.kernels.scan.surroundings import Surroundings
-from seqarena.nn.kernels.scan.tape import Step, Tape
+from seqarena.nn.kernels.scan.tape import Tape
 from seqarena.nn.kernels.shapes import ShapeError
 from seqarena.nn.kernels.watching import refusal_is_heard, state_watcher
-from seqarena.utils.clock import off_the_clock
-
-if TYPE_CHECKING:
-    from seqarena.nn.kernels.scan.compiled import Compiled
 
 StepFunction = Callable[..., tuple[Any, Any]]
 Inputs = Shaped[Tensor, "batch length ..."]
 
 _SHORTEST = 4  # steps; recording one costs about as much as running two
-_MOST_REMEMBERED, _MOST_VARIANTS = 512, 64
-_compiled: dict[Any, "Compiled | CannotCompile"] = {}
-_variants: Counter[Any] = Counter()
 _said: set[tuple[Line, str]] = set()
 
 
@@ -51,6 +43,8 @@ def scan(step: StepFunction, state: Any, *inputs: Inputs) -> tuple[Any, Any]:
     if watcher := state_watcher():
         return watcher(partial(scan, step), state, *inputs)
     length = _length(inputs)
+    if torch.compiler.is_dynamo_compiling() and inputs[0].is_cpu and _may_break_the_graph():
+        return _outside_the_graph(step, state, *inputs)
     outputs: list[Any] = []
     if not length:
         output = _called(step, state, [each.new_zeros(len(each), *each.shape[2:]) for each in inputs])[0]
@@ -72,6 +66,20 @@ def scan(step: StepFunction, state: Any, *inputs: Inputs) -> tuple[Any, Any]:
         output, state = _called(step, state, at_t)
         outputs.append(output)
     return _stacked(*outputs) if isinstance(outputs[0], Tensor) else tree_map(_stacked, *outputs), state
+
+
+_outside_the_graph = torch._disable_dynamo(scan)  # unlike `torch.compiler.disable`, it imports nothing yet
+
+
+def _may_break_the_graph() -> bool:
+    """`torch.compile` would otherwise unroll the loop, which takes minutes and runs more slowly than our kernel."""
+    from torch._dynamo.symbolic_convert import InstructionTranslator
+
+    translator = InstructionTranslator.current_tx()
+    return not (translator.one_graph or translator.export)
+
+
+vars(_may_break_the_graph)["_dynamo_marked_constant"] = True  # as by `assume_constant_result`, again without the import
 
 
 def _length(inputs: Sequence[Any]) -> int:
@@ -133,15 +141,16 @@ class _Recorded:
             raise CannotCompile("has a state, an input or an output without the batch as its first axis")
         if not all(isinstance(each, Tensor | None) for each in outputs):
             raise CannotCompile("has an output that is no tensor")
-        tensors = list(map(_as_float32, (*states, *self._inputs, *self._tape.constants)))
+        leaves, counts = [*states, *self._inputs, *self._tape.constants], (len(states), len(self._inputs))
+        tensors = list(map(_as_float32, leaves))
         if not can_fuse(*tensors):
             raise CannotCompile("has a tensor that is empty, of a subclass, or not on the CPU")
-        compiled = _compiled_for(
-            step, self._tape, [*self._given, *self._tape.constants], len(states), len(self._inputs)
-        )
+        compiled = compiled_for(step, self._tape, kinds_of(leaves, *counts), *counts)
         found = (
             each.to(like.dtype) if like.dtype != torch.float32 else each if has_gradient else each.detach()
-            for each, like, has_gradient in zip(_scan(compiled, *tensors), results, compiled.has_gradient, strict=True)
+            for each, like, has_gradient in zip(
+                run_compiled(compiled, *tensors), results, compiled.has_gradient, strict=True
+            )
         )
         outputs, ends = ([next(found) if isinstance(each, Tensor) else each for each in own] for own in (outputs, ends))
         return _unflattened(outputs, structure), _unflattened(ends, end_structure)
@@ -183,31 +192,6 @@ def _as_float32(tensor: Tensor) -> Tensor:
     return converted
 
 
-def _compiled_for(step: Step, tape: Tape, leaves: Sequence[Tensor], states: int, inputs: int) -> "Compiled":
-    has_gradients = torch.is_grad_enabled()
-    kinds = tuple([(each.shape, each.dtype, has_gradients and each.requires_grad) for each in leaves])
-    key = step, kinds, states, inputs, torch.get_default_dtype()
-    if (compiled := _compiled.get(key)) is None:
-        _variants[family := (tuple(tape.lines), kinds)] += 1
-        if _variants[family] > _MOST_VARIANTS:
-            raise CannotCompile(f"has been compiled for {_MOST_VARIANTS} values of a number. Give that as a tensor")
-        with off_the_clock():
-            from seqarena.nn.kernels.scan.compiled import Compiled, Leaf  # LLVM takes a while to import
-
-            try:
-                compiled = Compiled(step, tape.lines, [Leaf(*each) for each in kinds], states, inputs)
-                tape.require_complete(step)
-            except CannotCompile as refusal:
-                compiled = CannotCompile(refusal.reason, refusal.line)
-        if len(_compiled) >= _MOST_REMEMBERED:
-            _compiled.clear()
-            _variants.clear()
-        _compiled[key] = compiled
-    if isinstance(compiled, CannotCompile):
-        raise CannotCompile(compiled.reason, compiled.line)
-    return compiled
-
-
 def _say(refusal: CannotCompile, step: StepFunction) -> None:
     code = getattr(step, "__code__", None)
     line = refusal.line or ((code.co_filename, code.co_firstlineno) if code else current_line())
@@ -216,10 +200,3 @@ def _say(refusal: CannotCompile, step: StepFunction) -> None:
         warnings.warn_explicit(
             f"scan runs as a plain loop, which is slow, because its step {refusal.reason}.", ScanWarning, *line
         )
-
-
-def _loop(compiled: "Compiled", *tensors: Tensor) -> tuple[Tensor, ...]:
-    return compiled.loop(*tensors)
-
-
-_scan = Operation("scan", _loop, "seqarena.nn.kernels.scan.passes")

@@ -21,6 +21,7 @@ Block = dict[int, tuple[Any, int]]
 Point = tuple[int, ...]
 """Offsets within a block, on every axis."""
 
+_IN_CACHE = 2**17
 _NOTHING = {"add": 0.0, "max": -math.inf}
 _SHORT: dict[str, Callable[..., Lanes]] = {
     "add": operator.add, "sub": operator.sub, "mul": operator.mul, "div": operator.truediv, "neg": operator.neg,
@@ -49,6 +50,13 @@ def loop(builder: Any, count: Any) -> Iterator[Any]:
     index.add_incoming(following, builder.block)
     builder.cbranch(builder.icmp_signed("<", following, count), body, after)
     builder.position_at_end(after)
+
+
+def prefetch(builder: Any, address: Any) -> None:
+    """Into the second cache. An address past the end does no harm."""
+    kind, name = ir.FunctionType(ir.VoidType(), [POINTER, INT32, INT32, INT32]), "llvm.prefetch.p0"
+    function = builder.module.globals.get(name) or ir.Function(builder.module, kind, name)
+    builder.call(function, [address, INT32(0), INT32(2), INT32(1)])
 
 
 def _internal(module: Any, name: str, result: Any, arguments: Sequence[Any], inlined: bool = True) -> Any:
@@ -206,12 +214,20 @@ class _Loops:
                 elif op == "load":
                     bases[place] = bases.get(place) or self._base(operands[0], block, time)
                     known[key] = self._load(operands[0], bases[place], point, self.along, count, width)
+                    if self._is_far(operands[0]):
+                        ahead = _moved(point, self.along, self.steps[-1])
+                        prefetch(self.builder, self._address(operands[0], bases[place], ahead))
                 else:
                     known[key] = self._function(op, [values[each] for each in operands])
                 values.append(known[key])
             return values
 
         return evaluate
+
+    def _is_far(self, access: Access) -> bool:
+        """Whether these are strips of a large matrix. The processor does not see the next one coming."""
+        spans = (self.statement.sizes[axis] * access.strides[axis] for axis in self.inner)
+        return self.along in self.outer and access.strides[-1] == 1 and max(spans, default=0) > _IN_CACHE
 
     def _function(self, op: str, operands: list[Lanes]) -> Lanes:
         if op in _SHORT:

@@ -25,7 +25,8 @@ _FILLS = {"zeros": 0, "empty": 0, "ones": 1, "full": None, "scalar_tensor": None
 _COPIES = {"clone", "cat", "detach", "flip"}
 _VIEWS = {
     "alias", "diagonal", "expand", "permute", "select", "slice", "split", "split_with_sizes", "squeeze", "t",
-    "transpose", "unbind", "unfold", "unsqueeze", "unsafe_split", "unsafe_split_with_sizes", "_reshape_alias", "lift_fresh",
+    "transpose", "unbind", "unfold", "unsqueeze", "unsafe_split", "unsafe_split_with_sizes", "_reshape_alias",
+    "lift_fresh",
 }  # fmt: skip
 
 

@@ -12,10 +12,9 @@ import llvmlite
 from llvmlite import binding, ir
 
 from seqarena.nn.kernels.fused import elementary
-from seqarena.nn.kernels.fused.elementary import INT32
 from seqarena.nn.kernels.fused.sealed_files import SealedFiles
 from seqarena.nn.kernels.scan import blocking, inlining, loops
-from seqarena.nn.kernels.scan.loops import INT, POINTER, emit_statement, loop
+from seqarena.nn.kernels.scan.loops import INT, POINTER, emit_statement, loop, prefetch
 from seqarena.nn.kernels.scan.schedule import Kernel
 from seqarena.nn.kernels.scan.statements import Argument, Call, Pointer, Statement
 from seqarena.utils.files import cache_folder
@@ -122,15 +121,13 @@ class _Driver:
         return pointer
 
     def _prefetch(self, time: Any) -> None:
-        """Into the second cache. An address past the end does no harm."""
-        builder, kind = self._builder, ir.FunctionType(ir.VoidType(), [POINTER, INT32, INT32, INT32])
-        prefetch = ir.Function(self.module, kind, "llvm.prefetch.p0")
+        builder = self._builder
         for pointer, lines, rows in self.kernel.streams:
             if pointer.argument in self._entries:
                 base, by_row, _ = self._located(pointer, time)
                 for row, line in product(range(rows), lines):
                     address = builder.gep(base, [builder.add(builder.mul(INT(row), by_row), INT(line))])
-                    builder.call(prefetch, [address, INT32(0), INT32(2), INT32(1)])
+                    prefetch(builder, address)
 
     def _emit(self, calls: Sequence[Call], chunk: Any, start: Any, step: Any, steps: Any) -> None:
         builder = self._builder

@@ -144,6 +144,7 @@ class Expanded:
         gathers = sum(is_scattered(locate(node, _axis_indexed_by(axis, place)), place) for node, place in self.reads)
         cost = len(self.instructions) + 2 * min(size, LANES) * gathers
         kept = {each for index in self.term.target for each, _ in index.steps}
+        cost *= 1 if axis in kept else 2  # sums across lanes share fewer loads
         by_element = 3 * (axis not in kept or is_scattered(out, self.term.target))
         results = math.prod(self.term.sizes[each] for each in kept)
         return cost * self.term.work / size * math.ceil(size / LANES) + by_element * results

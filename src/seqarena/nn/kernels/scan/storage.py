@@ -16,8 +16,9 @@ LINE = 16
 
 
 def padding(size: int) -> int:
-    """Without it, long rows would all compete for the same few sets of the cache."""
-    return 0 if size % 256 else LINE
+    """Long rows start on a line of the cache, and do not all compete for the same few of its sets."""
+    spare = -size % LINE if size > 3 * LINE else 0
+    return spare if (size + spare) % 256 else spare + LINE
 
 
 class Region:

@@ -51,13 +51,13 @@ class Step(NamedTuple):
 class Tape(TorchFunctionMode):
     """The step runs as it would without it. `known` has the ids of the tensors that were there before."""
 
-    def __init__(self, given: Sequence[Tensor], known: set[int]) -> None:
+    def __init__(self, given: Sequence[Tensor], known: set[int], constants: Sequence[Tensor] = ()) -> None:
         super().__init__()
-        self.constants: list[Tensor] = []
+        self.constants = list(constants)
         self.lines: list[Line] = []
         self._calls: list[Any] = []
         self._numbers = {id(each): number for number, each in enumerate(given)}
-        self._constant_numbers: dict[int, int] = {}
+        self._constant_numbers = {id(each): ~place for place, each in enumerate(constants)}
         self._values, self._known, self._made = list(given), known, list[Tensor]()  # held, so that no id comes twice
         self._given, self._has_gradients = len(given), torch.is_grad_enabled()
         self._refusal: CannotCompile | None = None
