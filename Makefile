@@ -33,6 +33,8 @@ bench: $(VENV)/.extras
 	$(BIN)/python benchmarks/training_step.py
 	$(BIN)/python benchmarks/modern_layers.py
 	$(BIN)/python benchmarks/modern_lengths.py
+	$(BIN)/python benchmarks/scan.py
+	$(BIN)/python benchmarks/scan_or_kernel.py
 	$(BIN)/python benchmarks/overhead.py
 	$(BIN)/python benchmarks/long_convolution.py
 	$(BIN)/python benchmarks/scoring.py

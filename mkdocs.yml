@@ -38,6 +38,7 @@ nav:
       - Python: reference/python.md
       - The arena: reference/arena.md
       - The contract of a layer: reference/layer-contract.md
+      - scan: reference/scan.md
       - Checks: reference/checks.md
       - Models: reference/models.md
       - Tasks: reference/tasks.md

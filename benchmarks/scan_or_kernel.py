@@ -13,69 +13,66 @@ from typing import Any
 
 import torch
 from scan import medians
-from scan_steps import TORCH, delta_rule, matrix_state
 from timing import machine
 from torch import Tensor
 
 from seqarena.nn import functional as kernels
 from seqarena.nn import scan
-from seqarena.nn.kernels import recurrence
 from seqarena.nn.kernels.denormals import flushed_denormals
 from seqarena.utils.allocator import keep_large_blocks
 
 Pair = tuple[Callable[[], Tensor], Callable[[], Tensor], list[Tensor]]
-SIZES = [(12, 64, 32), (32, 600, 32), (8, 256, 128), (32, 128, 256)]
+SIZES = [(12, 64, 32), (8, 256, 128), (2, 256, 256)]
 
 
 def draw(*shape: int, scale: float = 1.0) -> Tensor:
     return (scale * torch.rand(shape)).requires_grad_()
 
 
-def of_linear_scan(batch: int, length: int, width: int) -> Pair:
-    a, w, first = draw(batch, length, width), draw(batch, length, width), torch.zeros(batch, width)
-    return lambda: kernels.linear_scan(a, w)[0], lambda: scan(lambda h, a, w: (a * h + w,) * 2, first, a, w)[0], [a, w]
+def of_complex_scan(batch: int, length: int, width: int) -> Pair:
+    a, w = draw(width, 2, scale=0.7), draw(batch, length, width, 2)
 
+    def step(h: Any, real: Tensor, imaginary: Tensor) -> Any:
+        h = a[:, 0] * h[0] - a[:, 1] * h[1] + real, a[:, 0] * h[1] + a[:, 1] * h[0] + imaginary
+        return h, h
 
-def of_delta_rule(batch: int, length: int, width: int) -> Pair:
-    heads = max(2, width // 64)
-    _, _, first, inputs = matrix_state(delta_rule, batch, length, heads, width // heads)
     return (
-        lambda: kernels.linear_attention(*inputs[:3], None, inputs[3])[0],
-        lambda: scan(partial(delta_rule, TORCH, None), first, *inputs)[0],
-        inputs,
+        lambda: torch.view_as_real(kernels.linear_scan(*map(torch.view_as_complex, (a, w)))[0]),
+        lambda: torch.stack(scan(step, (torch.zeros(batch, width),) * 2, *w.unbind(3))[0], dim=3),
+        [a, w],
     )
 
 
-def of_mamba2(batch: int, length: int, width: int) -> Pair:
-    heads, states = max(2, width // 32), max(16, width // 2)
-    B, C = draw(batch, length, 1, states), draw(batch, length, 1, states)
-    x, g = draw(batch, length, heads, 2 * width // heads), draw(batch, length, heads, 1, scale=-1)
-
-    def step(S: Tensor, q: Tensor, k: Tensor, v: Tensor, decay: Tensor) -> Any:
-        S = decay[..., None] * S + k[..., None] * v[..., None, :]
-        return torch.einsum("bhk,bhkv->bhv", q, S), S
-
-    def by_scan() -> Tensor:
-        q, k = (each.expand(-1, -1, heads, -1) for each in (C, B))
-        return scan(step, torch.zeros(batch, heads, states, x.shape[3]), q, k, x, g.exp())[0]
-
-    return lambda: kernels.linear_attention(C, B, x, g)[0], by_scan, [B, C, x, g]
+def attention_step(S: Tensor, q: Tensor, k: Tensor, v: Tensor, decay: Tensor, beta: Tensor | None = None) -> Any:
+    S = decay[..., None] * S
+    if beta is not None:
+        v = beta[..., None] * (v - torch.einsum("bhk,bhkv->bhv", k, S))
+    S = S + k[..., None] * v[..., None, :]
+    return torch.einsum("bhk,bhkv->bhv", q, S), S
 
 
-def of_cell(name: str, batch: int, length: int, width: int) -> Pair:
-    cell = (torch.nn.GRUCell if name == "gru" else torch.nn.RNNCell)(width, width)
-    x, first, weights = draw(length, batch, width), torch.zeros(batch, width), list(cell.parameters())
+def of_attention(layer: str, batch: int, length: int, width: int) -> Pair:
+    """With the heads that the layer has at this width."""
+    heads = max(2, width // 32) if layer == "mamba2" else 2
+    keys, values = {
+        "mamba2": (width // 2, 2 * width // heads), "gated-deltanet": (3 * width // 8, 3 * width // 4),
+        "kda": (width // 2, width // 2),
+    }[layer]  # fmt: skip
+    q, k, v = (draw(batch, length, heads, size, scale=keys**-0.5) for size in (keys, keys, values))
+    g, first = (
+        draw(batch, length, heads, keys if layer == "kda" else 1, scale=-1),
+        torch.zeros(batch, heads, keys, values),
+    )
+    beta = [] if layer == "mamba2" else [draw(batch, length, heads)]
     return (
-        lambda: getattr(recurrence, name)(x, first, *weights).transpose(0, 1),
-        lambda: scan(lambda h, x: (cell(x, h),) * 2, first, x.transpose(0, 1))[0],
-        [x, *weights],
+        lambda: kernels.linear_attention(q, k, v, g, *beta)[0],
+        lambda: scan(attention_step, first, q, k, v, g.exp(), *beta)[0],
+        [q, k, v, g, *beta],
     )
 
 
-PAIRS = {
-    "linear_scan": of_linear_scan, "selective_scan": of_selective_scan, "linear_attention, delta rule": of_delta_rule,
-    "linear_attention, Mamba-2": of_mamba2, "rnn": partial(of_cell, "rnn"), "gru": partial(of_cell, "gru"),
-}  # fmt: skip
+PAIRS = {f"linear_attention, in {layer}": partial(of_attention, layer) for layer in ("mamba2", "gated-deltanet", "kda")}
+PAIRS |= {"linear_scan, complex": partial(of_complex_scan)}
 
 
 def ratio(pair: Pair, clock: Callable[[], float]) -> str:

@@ -12,6 +12,7 @@ from seqarena.examine.device_choice import Workload, device_for
 from seqarena.examine.measures import cost
 from seqarena.models.resolve import find_architecture
 from seqarena.nn.kernels.fused.runtime import Kernel
+from seqarena.nn.kernels.scan import passes
 from seqarena.runs.profile import Point
 from seqarena.study import driver
 from seqarena.study.executors import automatic, base
@@ -88,8 +89,9 @@ def test_no_layer_loses_its_compiled_loop_over_time(name, monkeypatch):
 
     with monkeypatch.context() as patch, torch.no_grad():
         patch.setattr(Kernel, "__call__", noted)
+        patch.setattr(passes, "share_out", lambda *_: loops.add("scan"))
         each.build().eval()(cost.ModelInput.of(each.example(), CPU))
-    over_time = loops - {"convolution", "depthwise", "rms_norm"} or name in ("lstm", "rwkv7", "slstm")
+    over_time = loops - {"convolution", "depthwise", "rms_norm"} or name == "lstm"
     assert device_for([each], None, CPU) == (CPU if over_time else GPU)
 
 

@@ -106,7 +106,8 @@ def forward_of(name):
 @pytest.mark.parametrize("name", MODELS)
 def test_a_layer_takes_the_fused_path_and_equals_its_plain_form(name):
     forward, inputs = forward_of(name)
-    with patch.object(Kernel, "_compile", autospec=True, side_effect=Kernel._compile) as kernels:
+    passes = convolution if "tcn" in name else gru.passes
+    with patch.object(passes, "forward", wraps=passes.forward) as kernels:
         plain = unfused()(forward)()
         assert not kernels.called
         ours = forward()

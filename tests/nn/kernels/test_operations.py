@@ -152,7 +152,7 @@ def test_no_pass_and_no_loop_escapes_these_cases():
                     importers.add(name.rpartition(".")[0])
         loops |= {name} if "\n@Kernel" in text and "\ndef forward" in text else set()
     assert functions == {"_Differentiable", "_SumAcross"}  # the second is a part of the twin of `batch_norm`
-    assert importers == {"seqarena.nn.kernels.fused"}
+    assert importers == {"seqarena.nn.kernels.fused", "seqarena.datasets.text"}  # the second hashes text
     assert loops <= {each._passes for each in OPERATIONS.values()}
     assert set(OPERATIONS) == {*CASES, "flash_linear_attention", "scan"}  # which have tests of their own
 

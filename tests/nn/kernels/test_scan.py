@@ -305,7 +305,8 @@ def test_what_cannot_be_compiled_runs_as_the_loop_and_says_why_once(reason):
     assert (warning.category, warning.filename) == (ScanWarning, __file__)
     assert reason in str(warning.message)
     line = Path(__file__).read_text(encoding="utf-8").splitlines()[warning.lineno - 1]
-    assert f'"{reason}"' in line or "something outside" in str(warning.message) or reason == "unseen" or "(x > 0)" in line
+    has_no_line = "something outside" in str(warning.message) or reason == "unseen"
+    assert f'"{reason}"' in line or "(x > 0)" in line or has_no_line
 
 
 def test_other_types_and_growing_states_run_as_the_loop():

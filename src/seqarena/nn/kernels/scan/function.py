@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from jaxtyping import Shaped
 from torch import Tensor
+from torch._compile import _disable_dynamo
 from torch.utils._pytree import tree_flatten, tree_map, tree_unflatten  # torch 2.9 has no public pytree
 
 from seqarena.nn.kernels.fused.dispatch import can_fuse, may_leave_torch, unfused
@@ -68,7 +69,7 @@ def scan(step: StepFunction, state: Any, *inputs: Inputs) -> tuple[Any, Any]:
     return _stacked(*outputs) if isinstance(outputs[0], Tensor) else tree_map(_stacked, *outputs), state
 
 
-_outside_the_graph = torch._disable_dynamo(scan)  # unlike `torch.compiler.disable`, it imports nothing yet
+_outside_the_graph = _disable_dynamo(scan)  # unlike `torch.compiler.disable`, it imports nothing yet
 
 
 def _may_break_the_graph() -> bool:

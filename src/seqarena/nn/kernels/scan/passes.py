@@ -107,8 +107,8 @@ class _Table:
         for key, packing in loaded.totals.items():
             entries[key] = totals.data_ptr() + 4 * packing.offset, packing.by_row, 0, 0, loaded.total_size
         table = array("q", [self.length, self.chunk, tiles, groups])
-        for key in loaded.keys:
-            table.extend(entries[key])
+        for name in loaded.keys:
+            table.extend(entries[name])
         room = kernel.scratch + (self.chunk + 1) * kernel.slot
         scratch, address = self._like.new_empty(threads * room), table.buffer_info()[0]
         bounds = [math.ceil(groups * thread // threads * tiles / groups) for thread in range(threads + 1)]
