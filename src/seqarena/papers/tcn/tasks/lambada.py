@@ -15,7 +15,8 @@ from seqarena.papers.tcn.readers.lambada import Passages, load_passages
 from seqarena.tasks.base import in_order
 from seqarena.tasks.text.fields import WindowConfig
 from seqarena.tasks.text.language_modelling import LanguageModelling
-from seqarena.tasks.text.tokenizers import Ids, TrainingLexicon
+from seqarena.tasks.text.text_sizes import Ids
+from seqarena.tasks.text.tokenizers import TrainingLexicon
 from seqarena.utils.caching import cached_method
 from seqarena.utils.errors import InputError, NeedsOtherCommand
 
