@@ -3,6 +3,7 @@
 import gzip
 import json
 import math
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +17,10 @@ import seqarena
 from seqarena import InputError
 from seqarena.datasets.text.subwords import Bytes
 from seqarena.own_data.examples.corpus import gathering
+from seqarena.own_data.examples.corpus.id_files import read_ids
 from seqarena.runs.folder import open_run
+from seqarena.tasks.text.token_ids import BareIds
+from seqarena.tasks.text.tokenizers import SubwordLexicon
 
 pytestmark = pytest.mark.usefixtures("here")
 SPLITS = ("train", "valid", "test")
@@ -137,6 +141,9 @@ def test_labelled_texts_and_measured_counts_stay_what_they_were():
         ({"a.jsonl": lines([*D, 7])}, "line 21: 'text' is '7', and no text"),
         ({"a.jsonl.zst": zstandard(lines(D))[:-9]}, "cut off"),
         ({"a.bin": bytes(range(256)) * 9 + b"\0"}, "ends within a token id"),
+        ({"a.bin": np.random.default_rng(0).normal(size=999).astype("<f4").tobytes()}, "floats"),
+        ({"a.bin": np.random.default_rng(0).integers(-99, 99, 2000, "<i2").tobytes()}, "signed"),
+        ({"a.bin": np.random.default_rng(0).integers(30, size=4000, dtype="u1").tobytes()}, "single bytes"),
         ({"a.bin": b"PK\x03\x04" + bytes(900)}, "PyTorch"),
         ({"a.bin": np.r_[20240520, 1, 900, [0] * 253, 1:300].astype("<i4").tobytes()}, "promises 900 token ids"),
         ({"a.jsonl": '{"input_ids": [1, 2]}\n{"input_ids": [1, -100]}\n'}, "line 2: it holds other values"),
@@ -205,6 +212,29 @@ def test_token_ids_stay_as_they_are_and_are_scored_per_token(form):
     ]
     assert task.stream("test").documents.tolist() == list(range(32, 193, 32))
     assert ([metric.name for metric in task.metrics], task.lexicon.size) == (["nll", "perplexity"], 50257)
+
+
+@pytest.mark.parametrize("dtype", ["<u2", "<u4", "<i8"])
+@pytest.mark.parametrize("size", [2, 4, 65, 2048, 65_000])
+def test_the_width_of_ids_without_a_header_is_found_for_any_vocabulary(size, dtype):
+    for ids in (
+        np.random.default_rng(0).integers(size, size=3000),
+        (np.random.default_rng(0).zipf(1.3, 3000) - 1) % size,
+    ):
+        ids.astype(dtype).tofile("a.bin")
+        assert next(read_ids(Path("a.bin"))).tolist() == ids.tolist()
+
+
+@pytest.mark.parametrize(
+    ("kind", "text", "ids"), [("tokenizer", "the cat", [259, 221, 67, 257]), ("ids", "1 0", [2, 1, 0])]
+)
+def test_stored_symbols_read_as_they_did(kind, text, ids):
+    stored = json.loads((Path(__file__).parents[2] / "samples/symbols-1.json").read_text())[kind]
+    read = BareIds.from_json if kind == "ids" else partial(SubwordLexicon.from_json, unit=None)
+    assert (read(stored).encode(text).tolist(), read(stored).fitted()) == (ids, {kind: stored})
+    for change, message in {"format": "has format", "counts": "is damaged"}.items():
+        with pytest.raises(InputError, match=message):
+            read(stored | {change: 2})
 
 
 def test_rows_of_ids_that_differ_in_length_are_documents():

@@ -18,7 +18,7 @@ from tokenizers import decoders, models, pre_tokenizers, trainers
 from seqarena.core.registry import PRETRAINED_PREFIX
 from seqarena.datasets.io.reading import read_text
 from seqarena.datasets.text.stored_text import Text, begins_character
-from seqarena.datasets.text.vocabulary import END_OF_TEXT
+from seqarena.datasets.text.vocabulary import END_OF_TEXT, FORMAT, reading_stored
 from seqarena.datasets.text.word_cache import WordCache, cuts_at_blanks
 from seqarena.utils.console import progress
 from seqarena.utils.errors import InputError, describe
@@ -27,7 +27,6 @@ from seqarena.utils.hashing import fingerprint
 FORMS = "bytes, bpe:2048, hf:NAME or the path of a tokenizer.json"
 FEWEST_TOKENS, MOST_TOKENS = 257, 262_144
 
-_FORMAT = 1
 _USUAL_ENDS = (END_OF_TEXT, "<|end_of_text|>", "</s>", "<eos>", "[EOS]", "[SEP]")
 _SAMPLE_BYTES, _BYTES_A_TOKEN, _LARGEST_SAMPLE = 10_000_000, 1000, 64_000_000
 _WORTH_CACHING = 4096  # characters
@@ -111,19 +110,12 @@ class Subwords:
         return sizes
 
     def to_json(self) -> dict[str, Any]:
-        return {"format": _FORMAT, "tokenizer.json": self.document, "end_of_text": self.end}
+        return {"format": FORMAT, "tokenizer.json": self.document, "end_of_text": self.end}
 
     @staticmethod
     def from_json(stored: Mapping[str, Any]) -> "Subwords":
-        if stored.get("format") != _FORMAT:
-            raise InputError(
-                f"The saved tokeniser has format {stored.get('format')}, and this seqarena reads {_FORMAT}. "
-                "Use the version of seqarena that wrote it."
-            )
-        try:
+        with reading_stored(stored, "tokeniser"):
             found, plain = Subwords(stored["tokenizer.json"], stored["end_of_text"]), Bytes()
-        except Exception as error:  # tokenizers raises nothing narrower
-            raise InputError(f"The saved tokeniser is damaged ({describe(error)}). Train the run again.") from error
         return plain if found.size == plain.size and found.fingerprint == plain.fingerprint else found
 
 

@@ -1,7 +1,8 @@
 """The symbols of a corpus, numbered the same way in every process."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain, repeat
@@ -21,7 +22,23 @@ END_OF_LINE = "<eos>"
 END_OF_TEXT = "<|endoftext|>"
 UNKNOWN = "<unk>"
 OTHER_CHARACTER = "\ufffd"
-_FORMAT = 1
+FORMAT = 1
+"""Of all kinds of stored symbols."""
+
+
+@contextmanager
+def reading_stored(document: Mapping[str, Any], what: str) -> Iterator[None]:
+    try:
+        if document["format"] != FORMAT:
+            raise InputError(
+                f"The saved {what} has format {document['format']}, and this seqarena reads {FORMAT}. "
+                "Use the version of seqarena that wrote it."
+            )
+        yield
+    except InputError:
+        raise
+    except Exception as error:  # tokenizers raises nothing narrower
+        raise InputError(f"The saved {what} is damaged ({describe(error)}). Train the run again.") from error
 
 
 def words_in(text: str) -> list[str]:
@@ -132,7 +149,7 @@ class Vocabulary:
 
     def to_json(self) -> dict[str, Any]:
         return {
-            "format": _FORMAT,
+            "format": FORMAT,
             "unit": self.unit,
             "start": self.start,
             "tokens": list(self.tokens),
@@ -141,18 +158,11 @@ class Vocabulary:
 
     @classmethod
     def from_json(cls, document: Mapping[str, Any]) -> "Vocabulary":
-        try:
-            if document["format"] != _FORMAT:
-                raise InputError(
-                    f"The saved vocabulary has format {document['format']}, and this seqarena reads {_FORMAT}. "
-                    "Use the version of seqarena that wrote it."
-                )
+        with reading_stored(document, "vocabulary"):
             tokens, counts = tuple(document["tokens"]), np.array(document["counts"], np.int64)
             unit, start = document["unit"], document["start"]
             if counts.shape != (len(tokens),) or start not in range(len(tokens)):
                 raise ValueError("its tokens, counts and start symbol do not agree")
             if not (unit == "character" or (unit == "word" and UNKNOWN in tokens)):
                 raise ValueError(f"it holds neither characters nor words with {UNKNOWN}")
-        except (KeyError, TypeError, ValueError) as error:
-            raise InputError(f"The saved vocabulary is damaged ({describe(error)}). Train the run again.") from error
         return cls(tokens, counts, unit, start)

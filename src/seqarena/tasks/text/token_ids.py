@@ -10,6 +10,7 @@ from numpy import ndarray
 
 from seqarena.datasets.text.characters import ids_in
 from seqarena.datasets.text.stored_text import Piece
+from seqarena.datasets.text.vocabulary import FORMAT, reading_stored
 from seqarena.tasks.text.text_sizes import Facts, Ids
 from seqarena.tasks.text.tokenizers import Counts, Lexicon, SubwordLexicon
 from seqarena.utils.errors import InputError
@@ -24,11 +25,12 @@ class BareIds(Lexicon):
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "BareIds":
-        return cls(len(stored["counts"]), stored["end"], np.array(stored["counts"], np.int64))
+        with reading_stored(stored, "vocabulary"):
+            return cls(len(stored["counts"]), stored["end"], np.array(stored["counts"], np.int64))
 
     def fitted(self) -> dict[str, Any]:
         assert self.counts is not None
-        return {"ids": {"end": self.end, "counts": self.counts.tolist()}}
+        return {"ids": {"format": FORMAT, "end": self.end, "counts": self.counts.tolist()}}
 
     def ids_of(self, texts: Sequence[str]) -> Sequence[Int[ndarray, " _token"]]:
         return [ids_in(text) for text in texts]

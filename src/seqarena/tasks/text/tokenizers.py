@@ -19,7 +19,7 @@ from seqarena.datasets.text.corpora import CorpusSplit
 from seqarena.datasets.text.stored_text import Piece, Text
 from seqarena.datasets.text.subwords import Subwords, is_our_own, learn, learnt_size, open_tokenizer
 from seqarena.datasets.text.token_cache import Tokens, stored_arrays, tokenised
-from seqarena.datasets.text.vocabulary import END_OF_LINE, Unit, Vocabulary
+from seqarena.datasets.text.vocabulary import END_OF_LINE, Unit, Vocabulary, reading_stored
 from seqarena.tasks.text import spelling
 from seqarena.tasks.text.text_sizes import Facts, Ids, by_document, document_sizes, joined, sizes_of
 from seqarena.utils.errors import InputError
@@ -198,7 +198,9 @@ class SubwordLexicon(Lexicon):
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any], unit: Unit | None) -> "SubwordLexicon":
-        return cls(Subwords.from_json(stored), unit, np.array(stored["counts"], np.int64), stored["name"])
+        with reading_stored(stored, "tokeniser"):
+            tokenizer = Subwords.from_json(stored)
+            return cls(tokenizer, unit, np.array(stored["counts"], np.int64).reshape(tokenizer.size), stored["name"])
 
     def fitted(self) -> dict[str, Any]:
         if self.counts is None or not isinstance(self.tokenizer, Subwords):

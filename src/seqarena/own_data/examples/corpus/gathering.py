@@ -71,9 +71,8 @@ def gathered(files: SplitFiles, form: Form, fields: CuttingConfig, end: int | No
     how = form, fields.strict, fields.text, fields.separator, end, {split: len(own) for split, own in files.items()}
     folder = prepare(cache, f"own/corpus-{fingerprint(repr(how))[:6]}", paths, build)
     texts = {split: Text.whole(cache, folder / f"{split}.bin") for split in SPLITS}
-    return {split: text for split, text in texts.items() if text or split in files}, Found(
-        **read_json(folder / "found.json")
-    )
+    found = Found(**read_json(folder / "found.json"))
+    return {split: text for split, text in texts.items() if text or split in files}, found
 
 
 def _size(files: list[Path]) -> int | None:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from jaxtyping import Int, Shaped
+from jaxtyping import Int, Shaped, UInt32
 from numpy import ndarray
 
 from seqarena.datasets.io.reading import BLOCK_BYTES, DataError, open_bytes
@@ -21,6 +21,7 @@ USUAL_ENDS = {50256: "GPT-2", 100257: "GPT-4", 128000: "Llama 3", 199999: "GPT-4
 _HEADER_BYTES = 1024
 _LLMC = {(20240520, 1): "<u2", (20240801, 7): "<u4"}
 _SAVE = "Save the ids as uint16 or uint32, with numpy's tofile or save."
+_AS_NPY = "Save it with numpy.save, which records the type."
 _FEWEST, _FEWEST_KINDS, _SMOOTH = 500, 16, 0.3
 
 
@@ -70,9 +71,21 @@ def _layout(path: Path, head: bytes) -> tuple[np.dtype, int, int | None]:
     if len(words) and words.max() < MOST_IDS:  # as uint16, every other id would be below 16
         if not words[1::2].any():
             return np.dtype("<u8"), 0, None
-        if np.median(words >> 16) < 2 and np.count_nonzero(words & 0xFFF0):
+        if words.max() < 1 << 16 or (np.median(words >> 16) < 2 and (words & 0xFFF0).any()):
             return np.dtype("<u4"), 0, None
+    if len(words) >= _FEWEST and (other := _other_numbers(words)):
+        raise DataError(path, f"it has no header, and seems to hold {other}, not uint16", _AS_NPY)
     return np.dtype("<u2"), 0, None
+
+
+def _other_numbers(words: UInt32[ndarray, " word"]) -> str | None:
+    exponents = words >> 23 & 0xFF
+    if np.mean((exponents > 100) & (exponents < 150)) > 0.9:
+        return "floats"
+    low, high = (np.bincount(words.view(np.uint8)[start::2], minlength=256) / len(words) / 2 for start in (0, 1))
+    if high[0xF0:].sum() > 0.25:
+        return "signed numbers"
+    return "single bytes" if np.abs(low - high).sum() < 0.3 and 0.02 < high.max() < 0.9 else None
 
 
 def _npy_layout(path: Path, head: bytes) -> tuple[np.dtype, int, int]:
