@@ -16,6 +16,8 @@ from seqarena.core.model import ModelInput
 from seqarena.core.overrides import merge
 from seqarena.core.task import BatchRequest
 from seqarena.presets.library import PRESETS, preset_layers, suites
+from seqarena.tasks.probes.base import Probe
+from seqarena.tasks.probes.draws import Draws
 
 RECALL = [*suites()["recall"].tasks, *suites()["mad"].tasks]
 PROBES = [*RECALL, *suites()["state-tracking"].tasks]
@@ -340,3 +342,25 @@ def test_a_solver_s_answers_to_an_export_score_perfectly(name, here):
     (here / "answers.jsonl").write_text("\n".join(map(json.dumps, answers)))
     results = seqarena.score("answers.jsonl", task=name, **given)["results"]
     assert {name: result["metrics"]["accuracy"] for name, result in results.items()} == {"test": 1, "test/length=40": 1}
+
+
+@pytest.mark.parametrize(("length", "vocabulary"), [(4, 4), (6, 5), (32, 16), (200, 2000)])
+def test_recall_made_from_arrays_is_recall_made_row_by_row(length, vocabulary):
+    for dense in (False, True):
+        task = make_task("mad-recall", length=length, vocabulary=vocabulary, dense_targets=dense, test_lengths=[8])
+        for split in ("train", "valid", "test/length=8"):
+            indices = np.random.default_rng(0).integers(2**62 if dense else 99, size=50)
+            ours, plain = task.batch(split, indices), Probe.batch(task, split, indices)
+            np.testing.assert_equal(vars(ours), vars(plain))
+
+
+def test_an_examples_generator_is_that_of_its_split_and_index():
+    indices = [0, 1, 2**32 - 1, 2**32, 2**61 + 5]
+    found = make_task("parity").generators("valid", np.array(indices))
+    assert [each.random() for each in found] == [np.random.default_rng([1, index]).random() for index in indices]
+
+
+def test_a_word_that_numpy_rejects_is_noticed():
+    for limit, is_rare in [(1000, True), (2**30 + 1, False)]:
+        draws, wanted = Draws([np.random.default_rng(0)], 40), np.random.default_rng(0).integers(limit, size=40)
+        assert (draws.below(limit, np.arange(40)) == wanted).all() == is_rare != draws.may_differ

@@ -128,7 +128,9 @@ class GeneratedTask(IndexedTask[S]):
 
     def generators(self, name: str, indices: Indices) -> Iterator[np.random.Generator]:
         stream = SPLITS.index(name.partition("/")[0])
-        return (np.random.default_rng([stream, index]) for index in indices.tolist())
+        # The words into which NumPy would cut [stream, index], which takes it longer than all the rest.
+        words = np.stack([np.full(len(indices), stream), indices & 0xFFFFFFFF, indices >> 32], axis=1).astype(np.uint32)
+        return (np.random.Generator(np.random.PCG64(each)) for each in words)
 
     def provenance(self, split: str) -> Provenance:
         # A few examples are enough to notice a NumPy whose generators have changed.

@@ -61,10 +61,10 @@ class Probe(GradedTask[P], Answerable):
 
     def batch(self, split: str, indices: Indices) -> Batch:
         rows, answers = zip(*self.examples(split, indices), strict=True)
-        inputs, lengths = pad_rows(rows)
-        scored, _ = pad_rows([each != UNSCORED for each in answers])
-        targets = np.concatenate(answers)
-        return Batch(inputs, targets[targets != UNSCORED], scored, lengths if np.ptp(lengths) else None)
+        (inputs, lengths), targets = pad_rows(rows), np.concatenate(answers)
+        scored = np.arange(inputs.shape[1]) < lengths[:, None]
+        scored[scored.copy()] = is_due = targets != UNSCORED
+        return Batch(inputs, targets[is_due], scored, lengths if lengths.min() < lengths.max() else None)
 
     def size(self, name: str) -> int:
         return super().size(name) or _ENDLESS

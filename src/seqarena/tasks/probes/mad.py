@@ -1,5 +1,6 @@
 """The six tasks of mechanistic architecture design, MAD (Poli et al. 2024, arXiv:2403.17844)."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self, TypeVar
@@ -15,10 +16,12 @@ from seqarena.core.prompting import Prompt
 from seqarena.core.signature import Signature
 from seqarena.tasks.base import Indices, epoch_order, fixed_permutation
 from seqarena.tasks.probes.base import UNSCORED, Example, Ids, unscored
+from seqarena.tasks.probes.draws import Draws
 from seqarena.tasks.probes.recall import MOST_TOKENS, SelectiveCopy, TokenConfig, TokenProbe
 from seqarena.utils.errors import InputError
 
 _LONGEST_MOTIF = 3
+_MOST_KEYS_AT_ONCE = 1024
 
 
 class RecallConfig(TokenConfig):
@@ -53,14 +56,22 @@ class NextTokenRecall(TokenProbe[R]):
         targets[due - 1] = inputs[due]
         return inputs, targets
 
-    def pairs(self, generator: Generator, count: int, real: Ids, end: int, training: bool) -> Example:
+    def pairs(self, generator: Generator, count: int, real: Sequence[int], end: int, training: bool) -> Example:
         """`count` pairs, of which those at `real` are a key and its value, and the others noise from `end` on."""
-        keys = generator.integers(self.keys, size=len(real))
-        keys[-1] = generator.choice(np.unique(keys[:-1]))
-        distinct, first, which = np.unique(keys, return_index=True, return_inverse=True)
-        rows = generator.integers(min(end, self.settings.vocabulary - 1), self.settings.vocabulary, size=(count, 2))
-        rows[real] = np.stack([keys, generator.integers(self.keys, end, size=len(distinct))[which]], axis=1)
-        return self.shifted(rows.ravel(), 2 * np.delete(real, first) + 1, training)
+        lowest, size = self.keys, self.settings.vocabulary
+        keys = generator.integers(lowest, size=len(real)).tolist()
+        distinct = sorted(set(keys[:-1]))
+        keys[-1] = distinct[generator.integers(len(distinct))]
+        # A draw from one token takes nothing from the generator.
+        tokens = generator.integers(end, size, size=2 * count).tolist() if end < size else [size - 1] * 2 * count
+        values = dict(zip(distinct, generator.integers(lowest, end, size=len(distinct)).tolist(), strict=True))
+        recalled, seen = [], set()
+        for pair, key in zip(real, keys, strict=True):
+            tokens[2 * pair], tokens[2 * pair + 1] = key, values[key]
+            if key in seen:
+                recalled.append(2 * pair + 1)
+            seen.add(key)
+        return self.shifted(np.array(tokens), np.array(recalled), training)
 
     def trivial_answers(self, batch: Batch) -> int:
         return self.keys
@@ -72,7 +83,28 @@ class Recall(NextTokenRecall[RecallConfig]):
     config_class = RecallConfig
 
     def example(self, generator: Generator, length: int, training: bool) -> Example:
-        return self.pairs(generator, length // 2, np.arange(length // 2), self.settings.vocabulary, training)
+        return self.pairs(generator, length // 2, range(length // 2), self.settings.vocabulary, training)
+
+    def batch(self, split: str, indices: Indices) -> Batch:
+        """The same examples in half the time, from arrays of their generators' raw words."""
+        count, rows = self.length_of(split) // 2, np.arange(len(indices))[:, None]
+        if type(self) is not Recall or self.keys > _MOST_KEYS_AT_ONCE:
+            return super().batch(split, indices)
+        draws = Draws(self.generators(split, indices), 2 * count + 1)
+        keys, first = draws.below(self.keys, np.arange(count)), np.full((len(rows), self.keys), count)
+        np.minimum.at(first, (rows, keys[:, :-1]), np.arange(count - 1))
+        ranks = (first < count).cumsum(axis=1) - 1
+        distinct = ranks[:, -1:] + 1
+        keys[:, -1] = (ranks == draws.below(distinct, np.array([count]))).argmax(axis=1)
+        values = self.keys + draws.below(
+            self.settings.vocabulary - self.keys, count + (distinct > 1) + ranks[rows, keys]
+        )
+        if draws.may_differ:
+            return super().batch(split, indices)
+        inputs, scored = np.empty((len(rows), 2 * count), np.int64), np.zeros((len(rows), 2 * count), bool)
+        inputs[:, ::2], inputs[:, 1::2], scored[:, ::2] = keys, values, first[rows, keys] < np.arange(count)
+        scored[:, :-1] |= split == "train" and self.settings.dense_targets
+        return Batch(inputs, inputs[:, 1:][scored[:, :-1]], scored)
 
 
 class NoisyConfig(RecallConfig):
@@ -105,7 +137,8 @@ class NoisyRecall(NextTokenRecall[NoisyConfig]):
         settings, count = self.settings, length // 2
         real = generator.random(count) >= settings.noise
         real[[int(generator.integers(count - 1)), -1]] = True
-        return self.pairs(generator, count, np.flatnonzero(real), settings.vocabulary - settings.noise_tokens, training)
+        end = settings.vocabulary - settings.noise_tokens
+        return self.pairs(generator, count, np.flatnonzero(real).tolist(), end, training)
 
 
 class FuzzyConfig(RecallConfig):

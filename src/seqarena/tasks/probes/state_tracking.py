@@ -213,7 +213,7 @@ class WordProblem(Tracking[WordConfig]):
         return length + 1
 
     def example(self, generator: Generator, length: int, training: bool) -> Example:
-        return self._multiplied(generator.choice(self.drawn, length).tolist())
+        return self._multiplied(self.drawn[generator.integers(len(self.drawn), size=length)].tolist())
 
     def _multiplied(self, word: list[int]) -> Example:
         products = accumulate(word, lambda product, element: self.products[product][element])
