@@ -10,6 +10,7 @@ from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from seqarena.core.train_config import TrainConfig
 from seqarena.nn.parameter_settings import parameter_groups
+from seqarena.training.flat_adamw import FlatAdamW, are_small
 from seqarena.training.muon import MuonWithAdamW, hidden_matrices
 
 
@@ -19,7 +20,8 @@ def build_optimizer(model: nn.Module, recipe: TrainConfig) -> optim.Optimizer:
     fused = all(p.is_floating_point() and (p.is_cpu or p.is_cuda) for p in model.parameters()) or None
     match recipe.optimizer:
         case "adamw":
-            return optim.AdamW(groups, rate, betas, eps, decay, fused=fused)
+            kind = FlatAdamW if are_small([each for group in groups for each in group["params"]]) else optim.AdamW
+            return kind(groups, rate, betas, eps, decay, fused=fused)
         case "adamax":
             return optim.Adamax(groups, rate, betas, eps, decay)
         case "muon":

@@ -14,6 +14,7 @@ from seqarena.core.train_config import TrainConfig
 from seqarena.runs.result import Validation
 from seqarena.training.bn_recalibration import CALIBRATION_STEPS, recalibrate_batch_norm
 from seqarena.training.evaluator import Diverged, Evaluator
+from seqarena.training.flat_adamw import clip_gradients
 from seqarena.training.gradients import Gradients
 from seqarena.training.optimizer import build_optimizer, learning_rate, set_rate
 from seqarena.training.runtime.devices import reseed
@@ -111,13 +112,14 @@ class Trainer:
         if self.dist.world_size > 1 and state.hook.draws:
             reseed(self.device, self.seed, log.step + 1, self.dist.world_size)
         if recipe.clip is not None:
-            torch.nn.utils.clip_grad_norm_(state.parameters, recipe.clip)
+            clip_gradients(state.parameters, recipe.clip)
         state.hook.before_update(state.parameters, log.step)
         steps = self.budget.expected_steps(log.step, self.spent)
         rate = learning_rate(recipe, log.step, [entry.result.loss for entry in log.history], steps)
         set_rate(state.optimizer, rate)
         state.optimizer.step()
-        state.optimizer.zero_grad()
+        for parameter in state.parameters:  # `zero_grad` takes several times as long
+            parameter.grad = None
         state.average.update(log.step)
         log.step += 1
         state.hook.after_step(log.step, rate)

@@ -1,5 +1,6 @@
 """The clock by which training is timed."""
 
+import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -15,7 +16,11 @@ def working_seconds() -> float:
     So other processes delay a run, but take nothing from its budget.
     """
     with suppress(OSError, IndexError, ValueError):
-        return time.perf_counter() - int(_SCHEDULER.read_bytes().split()[1]) / 1e9 - _excused
+        now, file = time.perf_counter(), os.open(_SCHEDULER, os.O_RDONLY)  # `open` would take 1% of a small step
+        try:
+            return now - int(os.read(file, 256).split()[1]) / 1e9 - _excused
+        finally:
+            os.close(file)
     return time.perf_counter() - _excused
 
 

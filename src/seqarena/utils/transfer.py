@@ -7,7 +7,7 @@ from torch import Tensor
 
 def to_device(array: np.ndarray, device: torch.device) -> Tensor:
     if device.type == "cpu":
-        return torch.tensor(array)
+        return torch.from_numpy(array.copy(order="K"))
     host = torch.tensor(array)
     moved = host.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else host.to(device)
     if not host.is_floating_point():
