@@ -91,7 +91,8 @@ def test_no_layer_loses_its_compiled_loop_over_time(name, monkeypatch):
         patch.setattr(Kernel, "__call__", noted)
         patch.setattr(passes, "share_out", lambda *_: loops.add("scan"))
         each.build().eval()(cost.ModelInput.of(each.example(), CPU))
-    over_time = loops - {"convolution", "depthwise", "rms_norm"} or name == "lstm"
+    others = {"attention", "convolution", "depthwise", "feedforward", "norm_convolution", "rms_norm"}
+    over_time = loops - others or name == "lstm"
     assert device_for([each], None, CPU) == (CPU if over_time else GPU)
 
 

@@ -122,7 +122,8 @@ def test_a_compiled_model_trains_alike(here, monkeypatch):
         for on in (False, True)
     )
     assert (plain["id"], bool(graphs)) == (compiled["id"], True)
-    assert_close(weights_of(compiled), weights_of(plain))
+    # Only the plain run is fused, and Adam magnifies the rounding of gradients that are nearly zero.
+    assert_close(weights_of(compiled), weights_of(plain), rtol=0, atol=2e-4)
 
 
 def test_prefetching_gives_what_was_asked_for_and_makes_it_once():

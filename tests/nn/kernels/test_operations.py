@@ -119,7 +119,60 @@ def cross_entropy(draw):
     return [hidden, weight, bias, draw("r", lambda x: torch.randint(len(bias), x.shape), grad=False)]
 
 
+def norm(draw):
+    return [draw("c"), draw("c") if draw.seed % 3 else None]
+
+
+def norm_convolution(draw):
+    draw.sizes |= {"o": 1, "t": draw.pick([1, 2, 34, 66, 130]), "j": draw.pick([1, 2, 3, 4])}
+    return [draw("b t c"), *norm(draw), draw("c o j"), draw("c"), 0.1]
+
+
+def feedforward(draw):
+    draw.sizes |= {"t": draw.pick([1, 9, 130]), "i": draw.pick([1, 21, 64])}
+    rows, gated = [draw("b t c"), draw("b t c"), *norm(draw)], draw.seed in (2, 3)
+    if gated:
+        draw.sizes["u"] = 2 * draw.size("i")
+        return [*rows, draw("u c"), None, draw("c i"), None, 0.1]
+    draw.sizes["u"] = draw.size("i")
+    return [*rows, draw("u c"), draw("u"), draw("c i"), draw("c"), 0.1]
+
+
+def whole_attention(draw):
+    heads, size = draw.size("h"), [1, 5, 16, 40, 12, 64][draw.seed]
+    draw.sizes |= {"i": heads * size, "t": draw.pick([1, 20, 32, 70])}
+    return [draw("b t w"), draw("3i w", lambda x: x / draw.pick([2, 8])), draw("w i"), heads, draw.seed % 3 > 0]
+
+
+def conv1d(draw):
+    draw.sizes |= {"o": 1, "j": draw.pick([1, 3, 4, 33]), "t": draw.pick([33, 70, 700])}
+    return [draw("b c t"), draw("c o j"), draw("c") if draw.seed % 3 else None, draw.pick([0, 2, 40])]
+
+
+def mamba2(draw):
+    heads, size, states = draw.size("h"), [3, 16, 19, 64, 32, 5][draw.seed], [4, 16, 20, 64, 16, 8][draw.seed]
+    inner, channels = heads * size, heads * size + 2 * states
+    draw.sizes |= {"i": inner, "c": channels, "p": inner + channels + heads, "o": 1}
+    draw.sizes["t"] = draw.pick([1, 2, 33, 70])
+    matrices = [draw("b t w"), draw("p w", lambda x: x / 4), draw("w i"), draw("c o j"), draw("c")]
+    return [*matrices, draw("h", lambda x: 9 * x), draw("h"), draw("h"), draw("i"), 0.1]
+
+
+def gated_deltanet(draw):
+    heads, keys, values = draw.size("h"), [3, 12, 19, 16, 9, 4][draw.seed], [5, 24, 16, 33, 18, 1][draw.seed]
+    channels = heads * (2 * keys + values)
+    draw.sizes |= {"v": values, "c": channels, "i": heads * values, "o": 1, "t": draw.pick([1, 2, 33, 70])}
+    x, matrices = draw("b t w"), [draw(axes, lambda x: x / 4) for axes in ("c w", "i w", "h w", "h w", "w i")]
+    return [x, *matrices, draw("c o j"), draw("h"), draw("h"), draw("v"), draw.pick([1, 2]), 0.1]
+
+
 CASES = {
+    "norm_convolution": norm_convolution,
+    "residual_feedforward": feedforward,
+    "attention": whole_attention,
+    "depthwise_conv1d": conv1d,
+    "mamba2": mamba2,
+    "gated_deltanet": gated_deltanet,
     "linear_cross_entropy": cross_entropy,
     "linear_attention": attention,
     "selective_scan": selective_scan,

@@ -46,7 +46,8 @@ class ForwardCall:
         self, layer: nn.Module, x: Sequences, lengths: Lengths, spacing: int, marks: Marks, causal: bool
     ) -> list[Any]:
         """The parts of its answer, the outputs first."""
-        (rows, length), given = x.shape[:2], dict[str, Any]()
+        rows, length = x.shape[:2]
+        given: dict[str, Any] = {}
         if lengths is None and (self.takes_lengths or self.needs_mask):
             lengths = torch.full((rows,), length, device=x.device)
         if self._mask and lengths is not None and (marks != "none" or self.needs_mask):

@@ -12,6 +12,7 @@ from seqarena.core.aux_loss import AuxLossSource
 from seqarena.core.config import Config
 from seqarena.models.backbone import BuildContext
 from seqarena.models.user_layers.calling import ForwardCall, Marks, declares_our_step, is_aux_loss, step_signature
+from seqarena.models.user_layers.plugin_convolutions import route_convolutions
 from seqarena.models.user_layers.plugin_precision import in_bf16, keep_rnns_out_of_autocast, widen_weights
 from seqarena.nn.kernels.linear import Linear
 from seqarena.nn.kernels.padding import Lengths, Sequences, both_directions, each_length, zero_padding
@@ -60,6 +61,7 @@ class PluginLayer(AuxLossSource):
             raise InputError(f"model.{fields['mask_marks']} needs a forward that takes a mask. Leave it out.")
         self._widened = widen_weights(layer) if self.autocast else []
         keep_rnns_out_of_autocast(layer)
+        route_convolutions(layer)
 
     def forward(self, x: Sequences, lengths: Lengths) -> Sequences:
         if self.max_length is not None and x.shape[1] > self.max_length:

@@ -19,7 +19,7 @@ from typing import Any, Generic, ParamSpec, TypeVar
 import torch
 from torch import Tensor
 
-from seqarena.nn.kernels.fused.dispatch import can_fuse, may_replace_autograd
+from seqarena.nn.kernels.fused.dispatch import can_fuse, may_leave_torch, may_replace_autograd
 from seqarena.nn.kernels.precision import full_precision
 from seqarena.nn.kernels.shapes import Shapes
 
@@ -27,6 +27,7 @@ Arguments = ParamSpec("Arguments")
 Outputs = TypeVar("Outputs")
 
 OPERATIONS: dict[str, "Operation[..., Any]"] = {}
+_TENSORS, _MOST_REMEMBERED = (Tensor, torch.nn.Parameter), 64
 
 
 @dataclass
@@ -39,8 +40,16 @@ class Call:
 class Operation(Generic[Arguments, Outputs]):
     """Call it as its twin, with every argument by position. A string for `passes` names a module of compiled loops."""
 
-    def __init__(self, name: str, twin: Callable[Arguments, Outputs], passes: str | type) -> None:
-        self.twin, self.shapes, self._passes = twin, Shapes(name, twin), passes
+    def __init__(
+        self,
+        name: str,
+        twin: Callable[Arguments, Outputs],
+        passes: str | type,
+        takes: Callable[..., bool] | None = None,
+    ) -> None:
+        """`takes` is shown the arguments, and says whether the passes suit what their annotations leave open."""
+        self.twin, self.shapes, self._passes, self._takes = twin, Shapes(name, twin), passes, takes
+        self._served: set[tuple[Any, ...]] = set()
         OPERATIONS[name] = self
 
     @cached_property
@@ -49,9 +58,13 @@ class Operation(Generic[Arguments, Outputs]):
         return import_module(self._passes) if isinstance(self._passes, str) else self._passes
 
     def __call__(self, *arguments: Arguments.args, **keywords: Arguments.kwargs) -> Outputs:
-        self.shapes.check(*arguments, **keywords)
-        if not self.can_serve(*arguments):
-            return self.twin(*arguments, **keywords)
+        kinds = _kinds_of(arguments) if isinstance(self._passes, str) and may_leave_torch() else None
+        if kinds is None or kinds not in self._served:
+            self.shapes.check(*arguments, **keywords)
+            if not self.can_serve(*arguments) or (self._takes and not self._takes(*arguments)):
+                return self.twin(*arguments, **keywords)
+            if kinds is not None:
+                self._served = {kinds, *self._served} if len(self._served) < _MOST_REMEMBERED else {kinds}
         aligned = getattr(self.passes, "aligned", None)
         return aligned(self._run, *arguments) if aligned else self._run(*arguments)
 
@@ -64,9 +77,18 @@ class Operation(Generic[Arguments, Outputs]):
         return may_replace_autograd()
 
     def _run(self, *arguments: Any) -> Any:
+        """`Function.apply` itself only adds what `torch.func` needs, which never gets here."""
         if torch.is_grad_enabled() and any(isinstance(each, Tensor) and each.requires_grad for each in arguments):
-            return _Differentiable.apply(self, *arguments)
+            return super(torch.autograd.Function, _Differentiable).apply(self, *arguments)
         return self.passes.forward(Call(arguments, [False] * len(arguments)), *arguments)
+
+
+def _kinds_of(arguments: Sequence[Any]) -> tuple[Any, ...]:
+    """All that decides whether compiled loops serve a call. It is found faster than that is decided."""
+    return tuple([
+        (each.shape, each.dtype, each.is_cpu) if (kind := type(each)) in _TENSORS else each if kind is int else kind
+        for each in arguments
+    ])  # fmt: skip
 
 
 class _Differentiable(torch.autograd.Function):
@@ -91,7 +113,8 @@ class _Differentiable(torch.autograd.Function):
         arguments = [option if each is None else each for each, option in zip(saved, ctx.options, strict=False)]
         call = Call(arguments, ctx.needs_input_grad[1:], saved[count:])
         is_batched = any(map(torch._C._functorch.is_legacy_batchedtensor, incoming))  # as by `is_grads_batched`
-        if torch.is_grad_enabled() or is_batched or not operation.can_serve(*arguments, *incoming):
+        new = incoming if isinstance(operation._passes, str) else (*arguments, *incoming)
+        if torch.is_grad_enabled() or is_batched or not operation.can_serve(*new):
             return None, *_gradients_by_twin(operation.twin, call, incoming)
         if any(each._version for each in ctx.watched):
             operation.passes.forward(call, *arguments)

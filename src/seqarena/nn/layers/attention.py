@@ -11,12 +11,13 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
+from seqarena.nn.kernels import whole_layers
 from seqarena.nn.kernels.padding import Lengths, Sequences
 from seqarena.nn.kernels.rotary import rotate
 from seqarena.nn.kernels.shapes import check_input, check_step
 from seqarena.nn.kernels.windowed_attention import HeadSequences, windowed_attention
 from seqarena.nn.layers.base import Layer, about
-from seqarena.nn.layers.parts import Heads, by_head, count_heads, head_size, projection
+from seqarena.nn.layers.parts import Heads, by_head, count_heads, head_size, projection, runs_whole
 
 Cache = tuple[Float[Tensor, "batch kv_head past size"], Float[Tensor, "batch kv_head past size"]]
 Window = Annotated[int | None, about("Attend only to positions less than this far away; none for all.", ge=1)]
@@ -51,6 +52,10 @@ class Attention(Layer):
 
     def forward(self, x: Sequences, lengths: Lengths = None) -> Sequences:
         check_input(self, x, self.in_proj.in_features)
+        inward, outward = self.in_proj, self.out_proj
+        sees_all = (self.window or x.shape[1]) >= x.shape[1] and (self.causal or lengths is None)
+        if sees_all and self.heads[0] == self.heads[1] and runs_whole(self, Attention, x, [inward, outward]):
+            return whole_layers.attention(x, inward.weight, outward.weight, self.heads[0], self.causal)
         q, k, v = self._project(x)
         return self._attend(rotate(q), rotate(k), v, lengths)
 

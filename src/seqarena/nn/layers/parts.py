@@ -1,6 +1,7 @@
 """What several of today's layers are built from."""
 
 import math
+from collections.abc import Sequence
 from typing import Annotated, Any
 
 import torch
@@ -10,8 +11,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from seqarena.nn.kernels.depthwise import depthwise_convolution
+from seqarena.nn.kernels.fused.dispatch import may_stand_in
 from seqarena.nn.kernels.linear import Linear
+from seqarena.nn.kernels.normalisation import RMSNorm
 from seqarena.nn.kernels.padding import Sequences
+from seqarena.nn.kernels.whole_layers import is_small
 from seqarena.nn.layers.base import about
 
 Heads = Annotated[int | None, Field(ge=1, le=256)]
@@ -36,6 +40,17 @@ class CausalConvolution(nn.Conv1d):
     def forward(self, x: Sequences, recent: Recent | None = None) -> tuple[Sequences, Recent]:  # type: ignore[override]
         seen = functional.pad(x, (0, 0, self.kernel_size[0] - 1, 0)) if recent is None else torch.cat([recent, x], 1)
         return depthwise_convolution(seen, self.weight, self.bias, self.silu), seen[:, x.shape[1] :].clone()
+
+
+def runs_whole(
+    layer: nn.Module, kind: type, x: Sequences, projections: Sequence[Any], conv: Any = None, norm: Any = None
+) -> bool:
+    """Whether an operation of `whole_layers` may stand in for a small layer: it is of just that kind, and as built."""
+    parts: list[tuple[nn.Module, type]] = [(each, Linear) for each in projections]
+    parts += [] if conv is None else [(conv, CausalConvolution), (norm, RMSNorm)]
+    if type(layer) is not kind or not may_stand_in(x, *parts) or not is_small(x):
+        return False
+    return (conv is None or conv.silu) and all(each.bias is None for each in projections)
 
 
 def projection(inputs: int, outputs: int, std: float = FLA_STD, bias: bool = False) -> Linear:

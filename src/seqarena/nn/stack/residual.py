@@ -7,10 +7,12 @@ from jaxtyping import Float
 from torch import Tensor, nn
 from torch.nn import functional
 
+from seqarena.nn.kernels.around_a_layer import MOST_WEIGHTS, norm_convolution, residual_feedforward
 from seqarena.nn.kernels.dropout import Dropout
+from seqarena.nn.kernels.fused.dispatch import may_stand_in
 from seqarena.nn.kernels.linear import Linear
 from seqarena.nn.kernels.normalisation import BatchNorm, LayerNorm, RMSNorm
-from seqarena.nn.kernels.padding import Lengths, Sequences
+from seqarena.nn.kernels.padding import Lengths, Sequences, zero_padding
 from seqarena.nn.stack.short_convolution import ShortConvolution
 
 Norm = type[LayerNorm] | type[RMSNorm] | type[BatchNorm]
@@ -33,6 +35,15 @@ def feedforward_layer(width: int, multiple: int, norm: Norm, swiglu: bool) -> nn
     return nn.Sequential(first, Linear(width, 2 * inner, bias=False), SwiGLU(), Linear(inner, width, bias=False))
 
 
+def _as_norm(norm: nn.Module, centred: type[nn.LayerNorm]) -> tuple[nn.Module, type]:
+    """With the type that it must have, to be the norm that `_affine` describes."""
+    return norm, RMSNorm if getattr(norm, "bias", None) is None else centred
+
+
+def _affine(norm: Any) -> tuple[Tensor, Tensor | None]:
+    return norm.weight, None if type(norm) is RMSNorm else norm.bias
+
+
 class ResidualBlock(nn.Module):
     """x + mixer(norm(x)), or norm(x + mixer(x)); then perhaps x + feed-forward(norm(x)).
 
@@ -52,8 +63,7 @@ class ResidualBlock(nn.Module):
 
     def forward(self, x: Sequences, lengths: Lengths, keep: int | None = None) -> Float[Tensor, "batch tail width"]:
         """With `keep`, the work on all but the last `keep` positions is skipped where that is possible."""
-        y = self.norm(x, lengths) if self.prenorm else x
-        mixed = self.mixer(y if self.short_conv is None else self.short_conv(y, lengths), lengths)
+        mixed = self.mixer(self._begin(x, lengths), lengths)
         if keep and self.prenorm and keep < x.shape[1]:
             return self._finish(x[:, -keep:], mixed[:, -keep:], None)
         return self._finish(x, mixed, lengths)
@@ -67,11 +77,32 @@ class ResidualBlock(nn.Module):
         mixed, after = mixer.step(y, None if state is None else state[1])
         return self._finish(x, mixed, None), (recent, after)
 
+    def _begin(self, x: Sequences, lengths: Lengths) -> Sequences:
+        norm, conv = self.norm, self.short_conv
+        if conv is not None and conv.taps and self.prenorm and not conv.ahead:
+            taps = cast(Any, conv.convolution)
+            if may_stand_in(x, _as_norm(norm, LayerNorm), (conv, ShortConvolution), (taps, nn.Conv1d)):
+                return zero_padding(norm_convolution(x, *_affine(norm), taps.weight, taps.bias, norm.eps), lengths)
+        y = norm(x, lengths) if self.prenorm else x
+        return y if conv is None else conv(y, lengths)
+
     def _finish(self, x: Sequences, mixed: Sequences, lengths: Lengths) -> Sequences:
+        if self.feedforward is not None and self._finishes_at_once(x, mixed):
+            norm, up, _, down = cast(Any, self.feedforward)
+            return residual_feedforward(x, mixed, *_affine(norm), up.weight, up.bias, down.weight, down.bias, norm.eps)
         x = x + self.dropout(mixed)
         if not self.prenorm:
             x = self.norm(x, lengths)
         return x if self.feedforward is None else x + self.dropout(self.feedforward(x))
+
+    def _finishes_at_once(self, x: Sequences, mixed: Sequences) -> bool:
+        layers, dropout = cast(Any, self.feedforward), self.dropout
+        if not (self.prenorm and may_stand_in(mixed, (layers, nn.Sequential), (dropout, Dropout)) and len(layers) == 4):
+            return False
+        norm, up, activation, down = layers
+        kind = nn.GELU if getattr(activation, "approximate", None) == "none" else SwiGLU
+        is_as_built = may_stand_in(x, _as_norm(norm, nn.LayerNorm), (up, Linear), (activation, kind), (down, Linear))
+        return is_as_built and not (dropout.training and dropout.rate) and down.weight.numel() <= MOST_WEIGHTS
 
 
 class ResidualStack(nn.Module):

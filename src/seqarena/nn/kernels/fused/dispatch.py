@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.autograd import forward_ad
+from torch.nn.modules.module import _has_any_global_hook
 from torch.utils._python_dispatch import is_in_torch_dispatch_mode  # exported nowhere else
 
 _allowed = ContextVar("fused", default=True)
@@ -31,6 +33,21 @@ def can_fuse(*tensors: Tensor | None) -> bool:
         return False
     types = {each.dtype if _is_readable(each) else None for each in tensors if each is not None}
     return types in ({torch.float32}, {torch.complex64})
+
+
+def may_stand_in(x: Tensor, *parts: tuple[nn.Module | None, type]) -> bool:
+    """Whether an operation may do the work of modules that would be called on `x`, and nobody could tell.
+
+    Each must be of just the type beside it, and have no hook.
+    """
+    if not can_fuse(x) or torch.is_autocast_enabled("cpu") or torch._C._len_torch_function_stack():
+        return False
+    return not _has_any_global_hook() and all(type(part) is kind and _is_bare(part) for part, kind in parts)
+
+
+def _is_bare(module: Any) -> bool:
+    hooks = module._forward_hooks or module._forward_pre_hooks or module._backward_hooks or module._backward_pre_hooks
+    return not hooks and "forward" not in vars(module)
 
 
 def is_worth_it(pays: bool) -> bool:

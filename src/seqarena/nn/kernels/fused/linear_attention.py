@@ -1,4 +1,4 @@
-"""The core of kernels/linear_attention.py as loops over time, which keep a strip of the state in the first cache.
+"""The core of kernels/linear_attention.py on the loops of one_head.py, which keep a strip of the state in the cache.
 
 No state is stored for the backward pass. Its gradient D obeys a recurrence of the same kind, backwards:
 
@@ -19,21 +19,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from seqarena.nn.kernels.fused.one_head import advance, replay_keys, retreat_keys, retreat_values
+from seqarena.nn.kernels.fused.rows import copy_rows
 from seqarena.nn.kernels.fused.runtime import Floats, Kernel
 from seqarena.nn.kernels.fused.scalar_decay import KEY_SEGMENT, SEGMENT, STRIP, along_keys, along_values
-from seqarena.nn.kernels.fused.simd import (
-    LANES,
-    ROWS,
-    block,
-    fold,
-    load,
-    load_block,
-    spread,
-    store,
-    store_block,
-    total,
-    vector,
-)
+from seqarena.nn.kernels.fused.simd import LANES, ROWS
 from seqarena.nn.kernels.operation import Call
 
 
@@ -93,8 +83,8 @@ def backward(call: Call, dy: Tensor, d_last: Tensor) -> Any:
         items = batch * heads * keys // STRIP
         along_keys(items, q, k, errors, decay, dy, first.mT, d_last.mT, dq, dk, dg, scratch=scratch)
     else:
-        dg = q.new_empty(*q.shape[:3], keys if decay.shape[3] > 1 else _strips(keys))
-        scratch = [(values, LANES), (-(-length // SEGMENT), values, LANES)]
+        dg = q.new_zeros(*q.shape[:3], keys if decay.shape[3] > 1 else _strips(keys))
+        scratch = [(values, LANES), (-(-length // SEGMENT) * values, LANES)]
         items = batch * heads * _strips(keys)
         _backward_keys(items, *shared, errors, du, first.mT, d_last.mT, dq, dk, dg, scratch=scratch)
     d_beta = torch.linalg.vecdot(du, errors) if delta else None
@@ -106,33 +96,13 @@ def _forward(
     start: int, stop: int, q: Floats, k: Floats, v: Floats, decay: Floats, beta: Floats, delta: bool, first: Floats,
     y: Floats, errors: Floats, last: Floats, state: Floats,
 ) -> None:  # fmt: skip
-    _, heads, keys, values = first.shape
-    strips, by_channel = -(-values // LANES), decay.shape[3] > 1
+    heads, strips = first.shape[1], -(-first.shape[3] // LANES)
     for item in range(start, stop):
         b, h, j = item // strips // heads, item // strips % heads, item % strips * LANES
-        for i in range(keys):
-            store(state, (i, 0), load(first, (b, h, i, j)))
-        for t in range(q.shape[1]):
-            u, fade = load(v, (b, t, h, j)), block(decay[b, t, h, 0])
-            if delta:
-                recalled = block(0.0)
-                for i in range(0, keys, ROWS):
-                    if by_channel:
-                        fade = spread(decay, (b, t, h, i))
-                    recalled += spread(k, (b, t, h, i)) * (fade * load_block(state, (i, 0)))
-                u -= fold(recalled)
-                store(errors, (b, t, h, j), u)
-                u *= beta[b, t, h, 0]
-            read = block(0.0)
-            for i in range(0, keys, ROWS):
-                if by_channel:
-                    fade = spread(decay, (b, t, h, i))
-                s = fade * load_block(state, (i, 0)) + spread(k, (b, t, h, i)) * u
-                store_block(state, (i, 0), s)
-                read += spread(q, (b, t, h, i)) * s
-            store(y, (b, t, h, j), fold(read))
-        for i in range(keys):
-            store(last, (b, h, i, j), load(state, (i, 0)))
+        copy_rows(first[b, h, :, j : j + LANES], state)
+        fade, strength = decay[b, :, h], beta[b, :, h]
+        advance(q[b, :, h], k[b, :, h], v[b, :, h], fade, strength, delta, j, y[b, :, h], errors[b, :, h], state)
+        copy_rows(state, last[b, h, :, j:])
 
 
 @Kernel
@@ -140,29 +110,12 @@ def _backward_values(
     start: int, stop: int, q: Floats, k: Floats, decay: Floats, beta: Floats, delta: bool, dy: Floats, d_last: Floats,
     du: Floats, d_first: Floats, state: Floats,
 ) -> None:  # fmt: skip
-    _, heads, keys, values = d_last.shape
-    strips, by_channel = -(-values // LANES), decay.shape[3] > 1
+    heads, strips = d_last.shape[1], -(-d_last.shape[3] // LANES)
     for item in range(start, stop):
         b, h, j = item // strips // heads, item // strips % heads, item % strips * LANES
-        for i in range(keys):
-            store(state, (i, 0), load(d_last, (b, h, i, j)))
-        for t in range(q.shape[1] - 1, -1, -1):
-            wanted, fade, written = load(dy, (b, t, h, j)), block(decay[b, t, h, 0]), block(0.0)
-            for i in range(0, keys, ROWS):
-                d = load_block(state, (i, 0)) + spread(q, (b, t, h, i)) * wanted
-                written += spread(k, (b, t, h, i)) * d
-                if not delta:
-                    d *= spread(decay, (b, t, h, i)) if by_channel else fade
-                store_block(state, (i, 0), d)
-            store(du, (b, t, h, j), fold(written))
-            if delta:
-                dv = fold(written) * beta[b, t, h, 0]
-                for i in range(0, keys, ROWS):
-                    if by_channel:
-                        fade = spread(decay, (b, t, h, i))
-                    store_block(state, (i, 0), fade * (load_block(state, (i, 0)) - spread(k, (b, t, h, i)) * dv))
-        for i in range(keys):
-            store(d_first, (b, h, i, j), load(state, (i, 0)))
+        copy_rows(d_last[b, h, :, j : j + LANES], state)
+        retreat_values(q[b, :, h], k[b, :, h], decay[b, :, h], beta[b, :, h], delta, j, dy[b, :, h], du[b, :, h], state)
+        copy_rows(state, d_first[b, h, :, j:])
 
 
 @Kernel
@@ -171,54 +124,13 @@ def _backward_keys(
     du: Floats, first: Floats, d_last: Floats, dq: Floats, dk: Floats, dg: Floats, state: Floats, anchors: Floats,
 ) -> None:  # fmt: skip
     """The states are transposed here: a row is a value channel."""
-    _, heads, values, keys = first.shape
-    strips, by_channel, length = -(-keys // LANES), decay.shape[3] > 1, q.shape[1]
+    heads, strips = first.shape[1], -(-first.shape[3] // LANES)
     for item in range(start, stop):
         b, h, i = item // strips // heads, item // strips % heads, item % strips * LANES
-        for j in range(values):
-            store(state, (j, 0), load(first, (b, h, j, i)))
-        for t in range(length):
-            fade = load(decay, (b, t, h, i)) if by_channel else vector(decay[b, t, h, 0])
-            key, read, erased = load(k, (b, t, h, i)) * beta[b, t, h, 0], block(0.0), block(0.0)
-            if (t + 1) % SEGMENT == 0 or t + 1 == length:
-                for j in range(0, values, ROWS):
-                    store_block(anchors, (t // SEGMENT, j, 0), fade * load_block(state, (j, 0)))
-            for j in range(0, values, ROWS):
-                s = fade * load_block(state, (j, 0))
-                if delta:
-                    erased += spread(du, (b, t, h, j)) * s
-                read += spread(dy, (b, t, h, j)) * s
-                store_block(state, (j, 0), s + spread(errors, (b, t, h, j)) * key)
-            store(dq, (b, t, h, i), fold(read))
-            if delta:
-                store(dk, (b, t, h, i), fold(erased))
-        for j in range(values):
-            store(state, (j, 0), load(d_last, (b, h, j, i)))
-        d_decay = vector(0.0)
-        for t in range(length - 1, -1, -1):
-            is_anchor = (t + 1) % SEGMENT == 0 or t + 1 == length
-            if is_anchor:
-                d_decay = vector(0.0)
-                for j in range(0, values, ROWS):
-                    d_decay += fold(load_block(anchors, (t // SEGMENT, j, 0)) * load_block(state, (j, 0)))
-            fade = load(decay, (b, t, h, i)) if by_channel else vector(decay[b, t, h, 0])
-            query, key, written = load(q, (b, t, h, i)), load(k, (b, t, h, i)) * beta[b, t, h, 0], block(0.0)
-            products = vector(0.0)
-            for j in range(0, values, LANES):
-                products += load(errors, (b, t, h, j)) * load(dy, (b, t, h, j))
-            for j in range(0, values, ROWS):
-                d = load_block(state, (j, 0))
-                written += spread(errors, (b, t, h, j)) * d
-                d += spread(dy, (b, t, h, j)) * query
-                if delta:
-                    d -= spread(du, (b, t, h, j)) * key
-                store_block(state, (j, 0), fade * d)
-            by_writing, by_erasing = fold(written), load(dk, (b, t, h, i)) if delta else vector(0.0)
-            by_reading, own = load(dq, (b, t, h, i)), total(products)
-            d_decay += query * by_reading - key * (by_erasing if is_anchor else by_writing + by_erasing)
-            store(dq, (b, t, h, i), by_reading + own * key)
-            store(dk, (b, t, h, i), (by_writing + own * query - by_erasing) * beta[b, t, h, 0])
-            if by_channel:
-                store(dg, (b, t, h, i), d_decay)
-            else:
-                dg[b, t, h, i // LANES] = total(d_decay)
+        key, fade, strength, wanted, error = k[b, :, h], decay[b, :, h], beta[b, :, h], dy[b, :, h], errors[b, :, h]
+        d_u, d_q, d_k = du[b, :, h], dq[b, :, h], dk[b, :, h]
+        d_g = dg[b, :, h, 0 if decay.shape[3] > 1 else i // LANES :]
+        copy_rows(first[b, h, :, i : i + LANES], state)
+        replay_keys(key, fade, strength, delta, i, wanted, error, d_u, d_q, d_k, state, anchors)
+        copy_rows(d_last[b, h, :, i : i + LANES], state)
+        retreat_keys(q[b, :, h], key, fade, strength, delta, i, wanted, error, d_u, d_q, d_k, d_g, state, anchors)

@@ -1,4 +1,4 @@
-"""Matrix products for loops over time. The right matrix comes in *panels*, which are strips of `PANEL` columns."""
+"""Matrix products for kernels. The right matrix comes in *panels*, which are strips of `PANEL` columns."""
 
 from jaxtyping import Float
 from torch import Tensor
@@ -39,17 +39,30 @@ def multiply(out: Floats, start: Floats, left: Floats, right: Floats) -> None:
     """The same inside a kernel."""
     for panel in range(len(right)):
         j = slice(panel * PANEL, (panel + 1) * PANEL)
-        strip, before, factor, i = out[:, j], start[:, j], right[panel], 0
-        while i < len(out):
-            if strip.shape[1] <= LANES:
-                _narrow_tile(strip, before, left, factor, None, i)
-                i += 8
-            elif REGISTERS > 16 and len(out) - i > 4:
-                _large_tile(strip, before, left, factor, None, i)
-                i += 8
-            else:
-                _low_tile(strip, before, left, factor, None, i)
-                i += 4
+        _multiply_strip(out[:, j], start[:, j], left, right[panel])
+
+
+@subroutine
+def multiply_plain(out: Floats, start: Floats, left: Floats, right: Floats) -> None:
+    """The same for a right matrix that is not in panels. Its rows must end in whole vectors."""
+    for first in range(0, out.shape[1], PANEL):
+        j = slice(first, first + PANEL)
+        _multiply_strip(out[:, j], start[:, j], left, right[:, j])
+
+
+@subroutine
+def _multiply_strip(out: Floats, start: Floats, left: Floats, right: Floats) -> None:
+    i = 0
+    while i < len(out):
+        if out.shape[1] <= LANES:
+            _narrow_tile(out, start, left, right, None, i)
+            i += 8
+        elif REGISTERS > 16 and len(out) - i > 4:
+            _large_tile(out, start, left, right, None, i)
+            i += 8
+        else:
+            _low_tile(out, start, left, right, None, i)
+            i += 4
 
 
 @Kernel

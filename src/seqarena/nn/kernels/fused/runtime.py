@@ -17,6 +17,7 @@ from seqarena.utils.clock import off_the_clock
 
 with off_the_clock():
     import numba
+    from numba.core.registry import CPUDispatcher
 
     from seqarena.nn.kernels.fused.cache import KernelCache
 
@@ -36,19 +37,19 @@ class Kernel:
         self._compiled: dict[tuple[Any, ...], Callable[..., None]] = {}
 
     def __call__(
-        self, items: int, *arguments: Tensor | Floats | float, scratch: Sequence[tuple[int, ...]] = ()
+        self, items: int, *arguments: Tensor | Floats | float | tuple[int, ...], scratch: Sequence[tuple[int, ...]] = ()
     ) -> None:
         """Each thread is also given its own uninitialised arrays of the shapes in `scratch`, after the arguments."""
-        values = [_array(each) if isinstance(each, Tensor) else each for each in arguments]
-        threads = min(items, torch.get_num_threads())
-        if threads > 1 and all(each.size < _SMALLEST_SHARED for each in values if isinstance(each, np.ndarray)):
-            threads = 1
+        values, threads = [*map(_array, arguments)], min(items, torch.get_num_threads())
+        if threads < 2 or all(each.size < _SMALLEST_SHARED for each in values if type(each) is np.ndarray):
+            whole = (0, items, *values, *map(_aligned, scratch))
+            self._compile(whole)(*whole)
+            return
         shares = [
             (items * thread // threads, items * (thread + 1) // threads, *values, *map(_aligned, scratch))
             for thread in range(threads)
         ]
-        if shares:
-            share_out(self._compile(shares[0]), shares)
+        share_out(self._compile(shares[0]), shares)
 
     def _compile(self, values: tuple[Any, ...]) -> Callable[..., None]:
         """For any strides, so that a view is neither copied nor compiled for again."""
@@ -61,16 +62,31 @@ class Kernel:
         return self._compiled[key]
 
 
-def subroutine(function: Callable[..., Any]) -> Callable[..., Any]:
-    """For a function that only kernels call. It allocates nothing, so its views need no counts of references."""
-    return numba.njit(function, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False)
+class _Callee(CPUDispatcher):  # type: ignore[misc]
+    """Numba would compile it again for every constant that it is called with."""
+
+    def get_call_template(self, kinds: Any, keywords: Any) -> Any:
+        return super().get_call_template([*map(numba.types.unliteral, kinds)], keywords)
 
 
-def _array(tensor: Tensor) -> Floats:
-    """An output must have a contiguous last axis already, or a copy would be written to."""
-    array = tensor.numpy(force=True)
+def subroutine(function: Callable[..., Any], allocates: bool = False) -> Callable[..., Any]:
+    """For a function that only kernels call. If it allocates nothing, its views need no counts of references."""
+    options = {"nopython": True, "error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return _Callee(function, targetoptions=options | {"_nrt": allocates})
+
+
+def allocating(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A subroutine that makes or returns arrays."""
+    return subroutine(function, allocates=True)
+
+
+def _array(argument: Any) -> Any:
+    """Of a tensor. An output must have a contiguous last axis already, or a copy would be written to."""
+    if not isinstance(argument, Tensor):
+        return argument
+    array = argument.numpy(force=True)
     if array.ndim and array.strides[-1] != array.itemsize and array.shape[-1] > 1:
-        return tensor.contiguous().numpy(force=True)
+        return argument.contiguous().numpy(force=True)
     return array
 
 

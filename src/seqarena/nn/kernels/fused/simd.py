@@ -76,9 +76,12 @@ def _vector_at(builder: Any, address: Any, row: int = 0) -> Any:
     return builder.gep(builder.bitcast(address, _VECTOR.as_pointer()), [_INT(row)])
 
 
+def _below(builder: Any, count: Any) -> Any:
+    return builder.icmp_signed("<", _INTS(list(range(LANES))), _repeated(builder, builder.trunc(count, _INT)))
+
+
 def _masked(builder: Any, action: str, room: Any, before: list[Any], after: list[Any]) -> Any:
-    mask = builder.icmp_signed("<", _INTS(list(range(LANES))), _repeated(builder, builder.trunc(room, _INT)))
-    arguments = [*before, _INT(4), mask, *after]
+    arguments = [*before, _INT(4), _below(builder, room), *after]
     kind = ir.FunctionType(_VECTOR if after else ir.VoidType(), [each.type for each in arguments])
     name = f"llvm.masked.{action}.v{LANES}f32.p0"
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
@@ -115,6 +118,26 @@ def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
                 _masked(builder, "store", room, [value, pointer], [])
 
     return _emit(None, (array, index, vector), build)
+
+
+@intrinsic
+def load_whole(_: Any, array: Any, index: Any) -> Any:
+    """Faster than `load`, where the vector is known to lie within the last axis."""
+
+    def build(context: Any, builder: Any, *values: Any) -> list[Any]:
+        return [builder.load(_vector_at(builder, _address(context, builder, (array, index), *values)[0]), align=4)]
+
+    return _emit(1, (array, index), build)
+
+
+@intrinsic
+def first_lanes(_: Any, count: Any) -> Any:
+    """Ones in so many lanes, and zeros in the rest."""
+
+    def build(context: Any, builder: Any, value: Any) -> list[Any]:
+        return [builder.select(_below(builder, value), _all(1.0), _all(0.0))]
+
+    return _emit(1, (types.intp,), build)
 
 
 @intrinsic
@@ -227,6 +250,7 @@ def _by_lane(function: Callable[..., Lanes]) -> Any:
 
 
 exp, sigmoid = _by_lane(elementary.exp), _by_lane(elementary.sigmoid)
+softplus = _by_lane(lambda x, saturating: elementary.softplus(x))
 
 
 def _define(instruction: str, *operators: Any) -> None:

@@ -13,11 +13,13 @@ import torch
 from torch import nn
 from torch.nn import functional
 
+from seqarena.nn.kernels import whole_layers
 from seqarena.nn.kernels.linear import Linear
 from seqarena.nn.kernels.linear_attention import Memory, linear_attention
 from seqarena.nn.kernels.normalisation import RMSNorm
-from seqarena.nn.kernels.padding import Sequences
+from seqarena.nn.kernels.padding import Lengths, Sequences
 from seqarena.nn.kernels.precision import exact
+from seqarena.nn.kernels.shapes import check_input
 from seqarena.nn.layers.base import about
 from seqarena.nn.layers.linear_rnn.mamba import Expand, Residuals, output_projection
 from seqarena.nn.layers.one_way import OneWayLayer
@@ -29,6 +31,7 @@ from seqarena.nn.layers.parts import (
     count_heads,
     head_size,
     log_rates,
+    runs_whole,
     step_bias,
     unpack,
 )
@@ -69,6 +72,14 @@ class Mamba2(OneWayLayer):
         self.D = nn.Parameter(torch.ones(self.heads))
         self.norm = RMSNorm(inner)
         self.out_proj = output_projection(inner, width, n_layers * (n_residuals or 1))
+
+    def forward(self, x: Sequences, lengths: Lengths = None) -> Sequences:
+        inward, outward, conv, norm = self.in_proj, self.out_proj, self.conv1d, self.norm
+        if self.backwards is not None or not runs_whole(self, Mamba2, x, [inward, outward], conv, norm):
+            return super().forward(x, lengths)
+        check_input(self, x, inward.in_features)
+        weights = inward.weight, outward.weight, conv.weight, conv.bias, self.dt_bias, self.A_log, self.D, norm.weight
+        return whole_layers.mamba2(x, *weights, norm.eps)
 
     def advance(self, u: Sequences, state: tuple[Recent, Memory] | None) -> tuple[Sequences, tuple[Recent, Memory]]:
         recent, S = unpack(state, 2)

@@ -1,0 +1,121 @@
+"""Operations that do the work of several modules give what those would, and give way to whoever could tell."""
+
+import copy
+from contextlib import contextmanager
+from functools import partial
+from unittest.mock import patch
+
+import pytest
+import torch
+from torch import nn
+from torch.testing import assert_close
+
+from seqarena.models.user_layers.plugin_convolutions import route_convolutions
+from seqarena.nn import Attention, GatedDeltaNet, Mamba2
+from seqarena.nn.kernels.dropout import Dropout
+from seqarena.nn.kernels.fused.dispatch import unfused
+from seqarena.nn.kernels.normalisation import LayerNorm, RMSNorm
+from seqarena.nn.kernels.operation import Operation
+from seqarena.nn.stack.residual import ResidualStack
+from seqarena.nn.stack.short_convolution import ShortConvolution
+
+pytestmark = pytest.mark.slow
+LAYERS = {"attention": Attention, "mamba2": Mamba2, "gated_deltanet": partial(GatedDeltaNet, negative_eigenvalues=True)}
+
+
+@contextmanager
+def operations_that_run():
+    names, run = set(), Operation._run
+    with patch.object(Operation, "_run", lambda self, *given: names.add(self.shapes.name) or run(self, *given)):
+        yield names
+
+
+def stack(name, width=22, norm=LayerNorm, swiglu=False, dropout=0.0):
+    torch.manual_seed(0)
+    convolution = partial(ShortConvolution, width, 3, True)
+    model = ResidualStack(
+        5, width, lambda _: LAYERS[name](width), 1, 2, Dropout(dropout), norm, True, convolution, swiglu
+    )
+    for each in model.parameters():
+        each.data += 0.2 * torch.randn_like(each)
+    return model
+
+
+def results(model, *inputs):
+    torch.manual_seed(1)
+    y = model(*inputs)
+    return [y, *torch.autograd.grad((y * torch.randn_like(y)).sum(), list(model.parameters()), materialize_grads=True)]
+
+
+def assert_as_unfused(model, *inputs):
+    with operations_that_run() as names:
+        found = results(model, *inputs)
+    for ours, plain in zip(found, unfused()(results)(model, *inputs), strict=True):
+        assert_close(ours, plain, rtol=0, atol=2e-4 * max(1, plain.abs().max().item()))
+    return names
+
+
+@pytest.mark.parametrize("name", LAYERS)
+@pytest.mark.parametrize(("width", "norm", "swiglu"), [(22, LayerNorm, False), (32, RMSNorm, True)])
+def test_a_block_of_three_operations_is_its_modules(name, width, norm, swiglu):
+    model, x = stack(name, width, norm, swiglu), torch.randn(9, 45, 5)
+    for lengths, keep in [(None, None), (torch.arange(9) * 5 + 5, None), (None, 2)]:
+        assert {"norm_convolution", name, "residual_feedforward"} <= assert_as_unfused(model, x, lengths, keep)
+
+
+@pytest.mark.parametrize("name", LAYERS)
+def test_no_hook_and_no_replaced_forward_is_passed_over(name):
+    model, x = stack(name), torch.randn(2, 6, 5)
+    for place, module in model.named_modules():
+        calls = []
+        with module.register_forward_hook(lambda *_, calls=calls: calls.append(1)):
+            unfused()(model)(x)
+            wanted = len(calls)
+            model(x)
+        with patch.object(module, "forward", wraps=module.forward) as forward:
+            model(x)
+        assert len(calls) == 2 * wanted == 2 * forward.call_count, place
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda block: setattr(block.feedforward[2], "approximate", "tanh"),
+        lambda block: block.feedforward.__setitem__(2, nn.ReLU()),
+        lambda block: block.feedforward.__setitem__(0, nn.LayerNorm(22, bias=False)),
+        lambda block: setattr(block.dropout, "rate", 0.5),
+        lambda block: setattr(block.mixer, "in_proj", nn.Sequential(block.mixer.in_proj, nn.Tanh())),
+        lambda block: nn.utils.parametrizations.weight_norm(block.mixer.out_proj),
+        lambda block: setattr(block.mixer.conv1d, "silu", False),
+        lambda block: setattr(block.short_conv.convolution, "bias", None),
+    ],
+)
+def test_a_block_that_was_changed_is_run_as_it_is(change):
+    change((model := stack("mamba2")).blocks[0])
+    assert_as_unfused(model, torch.randn(2, 6, 5))
+
+
+@pytest.mark.parametrize("name", LAYERS)
+def test_the_future_has_no_effect_at_all(name):
+    model, x = stack(name), torch.randn(1, 40, 5, requires_grad=True)
+    for cut in (1, 17, 33):
+        assert not torch.autograd.grad(model(x)[:, :cut].square().sum(), x)[0][:, cut:].any()
+        assert torch.equal(model(torch.cat([x[:, :cut], 9 * x[:, cut:].flip(1)], 1))[:, :cut], model(x)[:, :cut])
+
+
+@pytest.mark.parametrize(
+    ("options", "is_routed"),
+    [({}, True), ({"padding": 4, "bias": False}, True), ({"stride": 2}, False), ({"dilation": 2}, False),
+     ({"padding": "same"}, False), ({"padding": 2, "padding_mode": "circular"}, False), ({"groups": 3}, False)],
+)  # fmt: skip
+def test_a_users_depthwise_convolution_is_pytorchs(options, is_routed):
+    plain, x = nn.Conv1d(6, 6, 5, **{"groups": 6} | options), torch.randn(3, 20, 6).mT
+    route_convolutions(routed := copy.deepcopy(plain))
+    routed = copy.deepcopy(routed)
+    with operations_that_run() as names:
+        found = results(routed, x)
+    assert names == ({"depthwise_conv1d"} if is_routed else set())
+    assert_close(found, results(plain, x), check_stride=True)
+    assert_close(routed(x[0]), plain(x[0]))
+    with pytest.raises(RuntimeError, match="expected input"):
+        routed(x[:, :5])
