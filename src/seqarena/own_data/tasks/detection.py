@@ -30,6 +30,7 @@ from seqarena.own_data.tasks.sequence_labels import LabelledSequences, Recording
 from seqarena.own_data.tasks.texts import OwnTexts
 from seqarena.own_data.tasks.token_ids import OwnIds
 from seqarena.plugins.loading import Plugin
+from seqarena.presets.library import PRETRAINING
 from seqarena.utils.errors import InputError
 
 Suited = tuple[type[Task[Any]], str]
@@ -86,16 +87,16 @@ def task_for_code(plugin: Plugin, fields: Mapping[str, Any], fitted: Mapping[str
 def _corpus_task(files: CorpusFiles, fields: Mapping[str, Any]) -> Suited:
     cutting, tokenizer = CuttingConfig.among({**fields, "unit": fields.get("unit") or "token"}), fields.get("tokenizer")
     if holds_ids(files, cutting.text):
-        return OwnIds, "own-subwords"
+        return OwnIds, PRETRAINING
     if (unit := fields.get("unit")) in ("character", "word") and tokenizer is not None:
         raise InputError(f"task.unit={unit} and task.tokenizer both choose the symbols. Set one.")
     if unit == "token" or tokenizer is not None:
-        return OwnTokens, "own-subwords"
+        return OwnTokens, PRETRAINING
     corpus = load_corpus(files, cutting)
     if unit is None and corpus.has_documents and "tokenizer" not in fields:
-        return OwnTokens, "own-subwords"
+        return OwnTokens, PRETRAINING
     size = "short-" * (corpus.texts["train"].about.characters < _SHORT_TEXT)
-    return (OwnWords, f"own-{size}words") if unit == "word" else (OwnCharacters, f"own-{size}characters")
+    return (OwnWords, f"own-{size}words") if unit == "word" else (OwnCharacters, PRETRAINING)
 
 
 def _presets(data: Sequences, length: int) -> str:

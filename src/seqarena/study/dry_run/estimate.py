@@ -65,7 +65,9 @@ def _row(plan: Plan, request: Request, device: torch.device, slow_step: float | 
         steps = budget.steps(pace.step_seconds)
         validated = min(recipe.validations, max(steps, 1)) * task.scored_size("valid", recipe.valid_limit)
         training = steps * pace.step_seconds + validated * pace.example_seconds
-        scoring = trials * task.size("valid") + len(request.seeds) * task.scored_size(scope.split, scope.limit)
+        scoring = trials * task.scored_size("valid", plan.trial_limit) + len(request.seeds) * task.scored_size(
+            scope.split, scope.limit
+        )
         seconds = (trials + len(request.seeds)) * training + scoring * pace.example_seconds
     return {
         "task": plan.task_name,

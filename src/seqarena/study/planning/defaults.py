@@ -23,8 +23,8 @@ def preset_values(
 ) -> Flat:
     """With `pretrains`, a text that has a recipe of its own gets that for pretraining instead."""
     values = _values_in(found.presets, found, preset, architecture, shared_recipe)
-    if pretrains and SHARE not in values:
-        _require_text(found.kind, architecture)
+    if pretrains and not values.get(SHARE):
+        _require_text(found.kind)
         own = {key: value for key, value in values.items() if key.startswith("task.") or key == "model.cutoffs"}
         return own | _values_in(PRETRAINING, found, preset, architecture, shared_recipe)
     return values
@@ -49,21 +49,24 @@ def _values_in(file: str, found: FoundTask, preset: str, architecture: ModelSpec
 
 
 def by_size(
-    entrant: Entrant, of_preset: Flat, share: float, task: Task[Any], architecture: ModelSpec, width: int | None
+    entrant: Entrant, usual_size: str | None, share: float, task: Task[Any], architecture: ModelSpec, width: int | None
 ) -> Flat:
-    """The preset's values with those of the dial. `width` is that of weights that training goes on from."""
-    _require_text(type(task), architecture)
+    """The dial's values, where this model has such fields. `width` is that of weights that training goes on from."""
+    _require_text(type(task))
     assert isinstance(task, LanguageModelling)
     signature, asked = task.signature, entrant.overrides
     if entrant.flops and (width or asked.keys() & SIZE_FIELDS):
         refuse_idle(asked, {SHARE: "the size or the budget to be left open"})
     text = Text(task.size("train"), signature.targets.size, signature.max_length, task.stride)
-    found = dialled(of_preset.get("params"), asked, share, text, entrant.flops, width)
+    found = dialled(usual_size, asked, share, text, entrant.flops, width)
+    if architecture.pretrained:  # beside others: it gets as many tokens, a row at a time, and keeps its own rate
+        found = {key: value for key, value in found.items() if key.startswith("train.") and key != "train.lr"}
+        return found | {"train.accumulate": found["train.batch_size"]}
     fields = architecture.fields(signature).model_fields
     lacking = {"model.blocks": not isinstance(architecture, StackSpec), "model.dropout": "dropout" not in fields}
-    return merge([of_preset, {key: value for key, value in found.items() if not lacking.get(key)}])
+    return {key: value for key, value in found.items() if not lacking.get(key)}
 
 
-def _require_text(kind: type[Task[Any]], architecture: ModelSpec) -> None:
-    if architecture.pretrained or not issubclass(kind, LanguageModelling):
-        raise InputError(f"{SHARE} would have no effect: it needs running text, and no hub model. Leave it out.")
+def _require_text(kind: type[Task[Any]]) -> None:
+    if not issubclass(kind, LanguageModelling):
+        raise InputError(f"{SHARE} would have no effect: it needs running text. Leave it out.")

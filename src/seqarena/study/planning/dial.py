@@ -20,6 +20,7 @@ _RATE, _RATE_AT = 0.02, 100_000
 _RATE_EXPONENT = 0.25
 _BATCH = 1.5  # tokens, times the root of all
 _MOST_ACTIVATIONS = 2**26  # tokens × width × blocks at once, or about 8 GB
+_BRIEF, _SHORT_WINDOW = 1e12, 64
 _MOST_PASSES = 16
 _DROPOUT = {8: 0.2, 4: 0.1}  # beyond so many passes
 # Nominal, of a process. Only the first was measured.
@@ -37,6 +38,12 @@ class Text:
 
 def flops_in(seconds: float, device_type: str, processes: int) -> float:
     return seconds * processes * _FLOPS_A_SECOND.get(device_type, _FLOPS_A_SECOND["cuda"])
+
+
+def window_within(flops: float | None, asked: Flat) -> Flat:
+    """A brief run gains more from the variety of many short windows than from a longer context."""
+    is_brief = flops and flops < _BRIEF and not asked.keys() & {"task.window", "task.stride"}
+    return {"task.window": _SHORT_WINDOW} if is_brief else {}
 
 
 def dialled(

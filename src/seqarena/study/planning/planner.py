@@ -26,7 +26,7 @@ from seqarena.runs.folder import open_run
 from seqarena.runs.setup import Setup
 from seqarena.study.planning import validation
 from seqarena.study.planning.defaults import by_size, preset_values
-from seqarena.study.planning.dial import SHARE
+from seqarena.study.planning.dial import SHARE, window_within
 from seqarena.study.planning.flop_budget import steps_within, training_flops
 from seqarena.study.planning.measurements import measured
 from seqarena.study.request import Entrant, EvalConfig
@@ -97,9 +97,13 @@ class Plan(Blueprint):
     def as_trial(self, values: Flat, device: torch.device) -> "Plan":
         """It sees nothing but validation."""
         plan = self.varied(values, device, is_trial=True)
-        # Scoring a corpus's whole split may take longer than training a small model.
-        limit = self.recipe.valid_limit if self.recipe.tokens_per_parameter else None
-        return replace(plan, entrant=replace(plan.entrant, scope=EvalConfig(self.scope.data_dir, "valid", limit)))
+        scope = EvalConfig(self.scope.data_dir, "valid", self.trial_limit)
+        return replace(plan, entrant=replace(plan.entrant, scope=scope))
+
+    @property
+    def trial_limit(self) -> int | None:
+        """Scoring a corpus's whole split may take longer than training a small model."""
+        return self.recipe.valid_limit if self.recipe.tokens_per_parameter else None
 
     @property
     def beyond_preset(self) -> list[str]:
@@ -149,9 +153,10 @@ def draft_plan(entrant: Entrant, device: torch.device, like: Plan | None = None)
     ignored = ("model.",) if architecture.pretrained else architecture.ignores  # the hub's shape is not ours to choose
     values = {key: value for key, value in values.items() if not key.startswith(ignored)}
     values |= {f"model.{name}": value for name, value in architecture.regularisation.items()}
-    if architecture.pretrained or start:
-        values.pop("params", None)
+    usual_size = values.pop("params", None) if architecture.pretrained or start else values.get("params")
     asked = _depth_as_blocks(entrant.overrides, architecture)
+    if (values | asked).get(SHARE):
+        values |= window_within(entrant.flops, asked)
     of_preset, values = values, merge([values, entrant.imposed, asked])
     validation.require_sections(asked, found.kind.config_class)
     recipe = parse_recipe(section(values, "train"), found.kind, architecture.penalties)
@@ -172,7 +177,7 @@ def draft_plan(entrant: Entrant, device: torch.device, like: Plan | None = None)
     fields = architecture.fields(signature)
     if recipe.tokens_per_parameter:
         width = start.run.record.width if start else None
-        of_preset = by_size(entrant, of_preset, recipe.tokens_per_parameter, task, architecture, width)
+        of_preset = of_preset | by_size(entrant, usual_size, recipe.tokens_per_parameter, task, architecture, width)
         values = merge([of_preset, entrant.imposed, asked])
         recipe = parse_recipe(section(values, "train"), found.kind, architecture.penalties)
     fixed = architecture.shape(signature) | (start.shape(fields) if start else {})
@@ -200,7 +205,8 @@ def draft_plan(entrant: Entrant, device: torch.device, like: Plan | None = None)
         architecture, settings.changed(**fitted_fields), signature, entrant=entrant, found=found, task=task,
         recipe=recipe, parameters=parameters, start=start, size=size, preset_fields=frozenset(of_preset),
         one_way=one_way, non_embedding_parameters=None if embeddings else non_embedding,
-        warnings=sizing.size_warnings(parameters if embeddings else non_embedding, size and asked.get("params", size)),
+        warnings=sizing.size_warnings(parameters if embeddings else non_embedding, size and asked.get("params", size))
+        * (not entrant.setup.scaling),  # a curve goes through the sizes as they are
         needs_bf16=any(name.endswith("autocast") for name in fitted_fields),
     )  # fmt: skip
 
