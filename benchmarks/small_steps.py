@@ -20,17 +20,21 @@ ROOT = Path(__file__).parents[1]
 MODELS = ["attention", "mamba2", "gated-deltanet", f"{ROOT}/examples/gated_convolution.py:build"]
 TURN = 0.04  # seconds
 
-# The arena's recipe for mad-recall, which has four blocks and no feed-forward layers, with these changes.
-CASES: dict[str, tuple[int, int, int, dict[str, Any]]] = {
-    "arena": (32, 24, 32, {}),
-    "feedforward": (32, 24, 32, {"model.feedforward": 2, "model.blocks": 2, "model.short_conv": 3}),
-    "12x64": (32, 12, 64, {}),
-    "3x256": (32, 3, 256, {}),
-    "width24": (24, 24, 32, {}),
-    "width48": (48, 24, 32, {}),
-    "width64": (64, 12, 64, {"model.feedforward": 2}),
-    "width128": (128, 12, 64, {"model.feedforward": 2}),
-    "large": (256, 4, 1024, {"model.feedforward": 4, "model.blocks": 2}),
+# A task, whose recipe in the arena has four blocks and no feed-forward layers; width, rows, length and further changes.
+FEEDFORWARD = {"model.feedforward": 2}
+CASES: dict[str, tuple[str, int, int, int, dict[str, Any]]] = {
+    "arena": ("mad-recall", 32, 24, 32, {}),
+    "feedforward": ("mad-recall", 32, 24, 32, FEEDFORWARD | {"model.blocks": 2, "model.short_conv": 3}),
+    "12x64": ("mad-recall", 32, 12, 64, {}),
+    "3x256": ("mad-recall", 32, 3, 256, {}),
+    "copy": ("selective-copy", 32, 32, 24, {}),
+    "parity": ("parity", 32, 24, 32, {}),
+    "width24": ("mad-recall", 24, 24, 32, {}),
+    "width48": ("mad-recall", 48, 24, 32, {}),
+    "width64": ("mad-recall", 64, 12, 64, FEEDFORWARD),
+    "width128": ("mad-recall", 128, 12, 64, FEEDFORWARD),
+    "long": ("mad-recall", 128, 8, 512, FEEDFORWARD | {"model.blocks": 1}),
+    "large": ("mad-recall", 256, 4, 1024, {"model.feedforward": 4, "model.blocks": 1}),
 }
 
 
@@ -46,9 +50,9 @@ def trainer_for(model: str, case: str) -> Any:
     except ModuleNotFoundError:  # the second release
         planner = request = import_module("seqarena.experiment.planning.planner")
         entrant = request.RunSpec
-    (width, rows, length, fields), cpu = CASES[case], torch.device("cpu")
+    (task, width, rows, length, fields), cpu = CASES[case], torch.device("cpu")
     fields = fields | {"model.width": width, "train.batch_size": rows, "task.length": length, "train.steps": 10**5}
-    asked = entrant("mad-recall", model, "timed", "arena", fields, request.EvalConfig(), as_layer=True)
+    asked = entrant(task, model, "timed", "arena", fields, request.EvalConfig(), as_layer=True)
     plan = planner.draft_plan(asked, cpu)
     predictor = plan.architecture.build(plan.settings, plan.task.signature)
     return Trainer(Evaluator(plan.task, predictor, cpu, rows), plan.recipe, 0, None)
@@ -97,16 +101,16 @@ def main() -> None:
     options = parser.parse_args()
     if not (options.other / "seqarena").is_dir():
         parser.error(f"{options.other} holds no folder seqarena. Give a tree's src.")
-    print(f"| Width | Batch | Other fields | {' | '.join(Path(each).stem for each in options.models)} |")
+    print(f"| Task | Width | Batch | Other fields | {' | '.join(Path(each).stem for each in options.models)} |")
     with start(ROOT / "src", options.threads) as ours, start(options.other.resolve(), options.threads) as theirs:
         for case in options.cases:
-            (width, rows, length, fields), cells = CASES[case], []
+            (task, width, rows, length, fields), cells = CASES[case], []
             for model in options.models:
                 times = [[turn(side, model, case) for side in (ours, theirs)] for _ in range(options.rounds + 1)][1:]
                 own, ratio = statistics.median(a for a, _ in times), statistics.median(b / a for a, b in times)
                 cells.append(f"{own * 1e3:,.1f} ms, {ratio:.2f}")
             changes = ", ".join(f"`{name.removeprefix('model.')}` {value}" for name, value in fields.items())
-            print(f"| {width} | {rows} × {length:,} | {changes} | {' | '.join(cells)} |", flush=True)
+            print(f"| `{task}` | {width} | {rows} × {length:,} | {changes} | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":
