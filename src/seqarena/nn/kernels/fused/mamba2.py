@@ -1,12 +1,12 @@
-"""Mamba-2 of kernels/whole_layers.py."""
+"""Mamba-2 of kernels/whole_layers.py. The backward pass runs each sequence again, which is faster than to fetch it."""
 
 from typing import Any
 
 from torch import Tensor
 
-from seqarena.nn.kernels.fused.flat import scratch, take, whole_vectors
+from seqarena.nn.kernels.fused.flat import scratch, take
 from seqarena.nn.kernels.fused.four_taps import ROWS_OF_TAPS, convolve, convolve_back, taps_of, write_gradients
-from seqarena.nn.kernels.fused.one_head import head_backward, head_forward, head_memory
+from seqarena.nn.kernels.fused.one_head import Memory, head_backward, head_forward, head_memory
 from seqarena.nn.kernels.fused.products import multiply_plain
 from seqarena.nn.kernels.fused.projections import (
     nothing,
@@ -18,7 +18,7 @@ from seqarena.nn.kernels.fused.projections import (
     turned,
 )
 from seqarena.nn.kernels.fused.rows import add, clear, copy_rows, gate, gate_back, normalise, normalise_back
-from seqarena.nn.kernels.fused.runtime import Floats, Kernel, allocating
+from seqarena.nn.kernels.fused.runtime import Floats, Kernel, allocating, subroutine
 from seqarena.nn.kernels.fused.simd import LANES, load, store, total, vector
 from seqarena.nn.kernels.fused.step_sizes import DECAY, DELTA, NOTES, step_sizes, step_sizes_back
 from seqarena.nn.kernels.operation import Call
@@ -28,16 +28,11 @@ Sizes = tuple[int, int, int, int]
 
 
 def forward(call: Call, x: Tensor, *arguments: Any) -> Tensor:
-    *weights, eps = arguments
-    heads, size, states, _ = sizes = _sizes(weights)
-    channels = heads * size + 2 * states
-    columns = (heads * size + channels + heads, channels, heads * size, heads * size, NOTES * heads + 2)
-    kept = sum(map(whole_vectors, columns)) + 2 * heads * whole_vectors(size)
-    return run_forward(call, _forward, x, weights, kept, sizes, eps)
+    return run_forward(call, _forward, x, weights := arguments[:-1], 0, _sizes(weights), arguments[-1])
 
 
 def backward(call: Call, dy: Tensor) -> list[Any]:
-    return run_backward(call, _backward, dy, weights := call.arguments[1:-1], _sizes(weights))
+    return run_backward(call, _backward, dy, weights := call.arguments[1:-1], _sizes(weights), call.arguments[-1])
 
 
 def _sizes(weights: Any) -> Sizes:
@@ -58,55 +53,62 @@ def _weights(flat: Floats, width: int, sizes: Sizes) -> tuple[Floats, ...]:
 
 
 @allocating
-def _kept(flat: Floats, length: int, sizes: Sizes) -> tuple[Floats, ...]:
-    """The heads of `written` (Δx) and of `read` (SᵀC + Dx) lie one below the other."""
+def _room(length: int, sizes: Sizes) -> tuple[Floats, ...]:
+    """For one sequence. The heads of `written` (Δx), `read` (SᵀC + Dx) and `steps` lie one below the other."""
     heads, inner, channels = sizes[0], sizes[0] * sizes[1], sizes[0] * sizes[1] + 2 * sizes[2]
-    projected, at = take(flat, 0, length, whole_vectors(inner + channels + heads))
-    mixed, at = take(flat, at, length, whole_vectors(channels))
-    written, at = take(flat, at, heads * length, whole_vectors(sizes[1]))
-    read, at = take(flat, at, heads * length, whole_vectors(sizes[1]))
-    gated, at = take(flat, at, length, whole_vectors(inner))
-    normal, at = take(flat, at, length, whole_vectors(inner))
-    steps, at = take(flat, at, NOTES, heads * length)
-    return projected, mixed, written, read, gated, normal, steps.T, take(flat, at, length, 2)[0]
+    projected, mixed = scratch(length, inner + channels + heads), scratch(length, channels)
+    written, read = scratch(heads * length, sizes[1]), scratch(heads * length, sizes[1])
+    gated, normal, steps = scratch(length, inner), scratch(length, inner), scratch(NOTES, heads * length).T
+    return projected, mixed, written, read, gated, normal, steps, scratch(2, length).T
+
+
+@subroutine
+def _fill(
+    room: tuple[Floats, ...], u: Floats, inward: Floats, taps: Floats, by_head: Floats, gain: Floats, sizes: Sizes,
+    eps: float, zeros: Floats, memory: Memory,
+) -> None:  # fmt: skip
+    """All but the last projection."""
+    (projected, mixed, written, read, gated, normal, steps, moments), (heads, size, states, _) = room, sizes
+    length, inner, end = len(u), heads * size, 2 * heads * size + 2 * states
+    multiply_plain(projected, zeros, u, inward)
+    convolve(projected[:, inner:end], taps, True, mixed)
+    B, C = mixed[:, inner : inner + states], mixed[:, inner + states : inner + 2 * states]
+    for h in range(heads):
+        own, rows = slice(h * size, (h + 1) * size), slice(h * length, (h + 1) * length)
+        x, v, out, step = mixed[:, own], written[rows], read[rows], steps[rows]
+        step_sizes(projected[:, end + h], by_head[0, h], by_head[1, h], step)
+        for t in range(length):
+            for c in range(0, size, LANES):
+                store(v, (t, c), step[t, DELTA] * load(x, (t, c)))
+        head_forward(C, B, v, step[:, DECAY : DECAY + 1], zeros, False, out, v, memory)
+        for t in range(length):
+            for c in range(0, size, LANES):
+                store(out, (t, c), load(out, (t, c)) + by_head[2, h] * load(x, (t, c)))
+        gate(out, projected[:, own], gated[:, own])
+    normalise(gated[:, :inner], gain[0], zeros[0], False, eps, normal, moments)
 
 
 @Kernel
-def _forward(start: int, stop: int, u: Floats, flat: Floats, kept: Floats, y: Floats, sizes: Sizes, eps: float) -> None:
-    (_, length, width), (heads, size, states, _) = u.shape, sizes
-    inner, end = heads * size, 2 * heads * size + 2 * states
+def _forward(start: int, stop: int, u: Floats, flat: Floats, _: Floats, y: Floats, sizes: Sizes, eps: float) -> None:
+    (length, width), (heads, size, states) = u.shape[1:], sizes[:3]
     inward, outward, kernel, bias, by_head, gain = _weights(flat, width, sizes)
-    inward, outward, taps = turned(inward), turned(outward), taps_of(kernel, bias)
-    zeros, memory = nothing(max(length, width, end + heads)), head_memory(length, states, size)
+    zeros, memory = nothing(max(length, width, len(inward))), head_memory(length, states, size)
+    inward, outward, taps, room = turned(inward), turned(outward), taps_of(kernel, bias), _room(length, sizes)
     for b in range(start, stop):
-        projected, mixed, written, read, gated, normal, steps, moments = _kept(kept[b], length, sizes)
-        multiply_plain(projected, zeros, u[b], inward)
-        convolve(projected[:, inner:end], taps, True, mixed)
-        B, C = mixed[:, inner : inner + states], mixed[:, inner + states : inner + 2 * states]
-        for h in range(heads):
-            own, rows = slice(h * size, (h + 1) * size), slice(h * length, (h + 1) * length)
-            x, v, out, step = mixed[:, own], written[rows], read[rows], steps[rows]
-            step_sizes(projected[:, end + h], by_head[0, h], by_head[1, h], step)
-            for t in range(length):
-                for c in range(0, size, LANES):
-                    store(v, (t, c), step[t, DELTA] * load(x, (t, c)))
-            head_forward(C, B, v, step[:, DECAY : DECAY + 1], zeros, False, out, v, memory)
-            for t in range(length):
-                for c in range(0, size, LANES):
-                    store(out, (t, c), load(out, (t, c)) + by_head[2, h] * load(x, (t, c)))
-            gate(out, projected[:, own], gated[:, own])
-        normalise(gated[:, :inner], gain[0], zeros[0], False, eps, normal, moments)
-        multiply_plain(y[b], zeros, normal[:, :inner], outward)
+        _fill(room, u[b], inward, taps, by_head, gain, sizes, eps, zeros, memory)
+        multiply_plain(y[b], zeros, room[5][:, : heads * size], outward)
 
 
 @Kernel
 def _backward(
-    start: int, stop: int, u: Floats, flat: Floats, kept: Floats, dy: Floats, du: Floats, sums: Floats, sizes: Sizes
-) -> None:
-    (_, length, width), (heads, size, states, _) = u.shape, sizes
+    start: int, stop: int, u: Floats, flat: Floats, _: Floats, dy: Floats, du: Floats, sums: Floats, sizes: Sizes,
+    eps: float,
+) -> None:  # fmt: skip
+    (length, width), (heads, size, states) = u.shape[1:], sizes[:3]
     inner, end = heads * size, 2 * heads * size + 2 * states
     inward, outward, kernel, bias, by_head, gain = _weights(flat, width, sizes)
-    inward, outward, taps = padded(inward), padded(outward), taps_of(kernel, bias)
+    forwards, inward, outward, taps = turned(inward), padded(inward), padded(outward), taps_of(kernel, bias)
+    projected, mixed, written, read, gated, normal, steps, moments = room = _room(length, sizes)
     zeros, memory = nothing(max(length, width, end + heads)), head_memory(length, states, size)
     inputs, d_projected, d_gated = scratch(length, width), scratch(length, end + heads), scratch(length, inner)
     d_mixed, d_read, dv = scratch(length, end - inner), scratch(length, size), scratch(length, size)
@@ -116,7 +118,7 @@ def _backward(
         d_inward, d_outward, d_kernel, d_bias, d_by_head, d_gain = _weights(sums[item], width, sizes)
         d_taps = scratch(ROWS_OF_TAPS, end - inner)
         for b in share(item, len(sums), len(u)):
-            projected, mixed, written, read, gated, normal, steps, moments = _kept(kept[b], length, sizes)
+            _fill(room, u[b], forwards, taps, by_head, gain, sizes, eps, zeros, memory)
             project_back(normal, outward, zeros, dy[b], d_gated, d_outward)
             normalise_back(gated[:, :inner], gain[0], False, moments, d_gated, d_gated, d_gain)
             B, C = mixed[:, inner : inner + states], mixed[:, inner + states : inner + 2 * states]
