@@ -2,10 +2,13 @@
 
 from functools import partial
 
+import torch
 from torch import Tensor, nn
 
 from seqarena.nn.kernels.depthwise import depthwise_conv1d
 from seqarena.nn.kernels.fused.dispatch import can_fuse, may_stand_in
+
+_MOST_TAPS_FORWARDS = 64  # with more, only the backward pass gains
 
 
 def route_convolutions(layer: nn.Module) -> None:
@@ -20,6 +23,7 @@ def _convolve(module: nn.Conv1d, x: Tensor, weight: Tensor, bias: Tensor | None)
     padding, width = module.padding, module.groups
     is_usual = may_stand_in(x) and module.stride == module.dilation == (1,) and module.padding_mode == "zeros"
     fits = x.shape[1:-1] == (width,) and weight.shape[:-1] == (width, 1) and (bias is None or bias.shape == (width,))
-    if is_usual and fits and type(padding) is tuple and can_fuse(x, weight, bias):
+    pays = torch.is_grad_enabled() or weight.shape[-1] <= _MOST_TAPS_FORWARDS
+    if is_usual and fits and pays and type(padding) is tuple and can_fuse(x, weight, bias):
         return depthwise_conv1d(x, weight, bias, int(padding[0]))
     return nn.Conv1d._conv_forward(module, x, weight, bias)

@@ -7,12 +7,18 @@ from torch import Tensor
 from torch.nn import functional
 
 from seqarena.nn.kernels.depthwise import Taps, causal_convolution
+from seqarena.nn.kernels.fused.dispatch import is_worth_it
 from seqarena.nn.kernels.normalisation import Channels
 from seqarena.nn.kernels.operation import Operation
 from seqarena.nn.kernels.padding import Sequences
 
-MOST_WEIGHTS = 2**16
-"""In a matrix of the feed-forward layer. Its loops read them all for each few rows, so they must stay in a cache."""
+_FEW_WEIGHTS, _MOST_WEIGHTS, _WEIGHTS_FOR_A_ROW = 2**12, 2**16, 256
+
+
+def feedforward_pays(x: Sequences, weights: int) -> bool:
+    """The loops lay a matrix of so many weights out at every call, and then need it to stay in a cache."""
+    enough_rows = weights <= max(_FEW_WEIGHTS, _WEIGHTS_FOR_A_ROW * x.shape[0] * x.shape[1])
+    return weights <= _MOST_WEIGHTS and is_worth_it(enough_rows)
 
 
 def _norm(x: Sequences, gain: Channels, shift: Channels | None, eps: float) -> Sequences:

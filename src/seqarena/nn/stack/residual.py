@@ -7,7 +7,7 @@ from jaxtyping import Float
 from torch import Tensor, nn
 from torch.nn import functional
 
-from seqarena.nn.kernels.around_a_layer import MOST_WEIGHTS, norm_convolution, residual_feedforward
+from seqarena.nn.kernels.around_a_layer import feedforward_pays, norm_convolution, residual_feedforward
 from seqarena.nn.kernels.dropout import Dropout
 from seqarena.nn.kernels.fused.dispatch import may_stand_in
 from seqarena.nn.kernels.linear import Linear
@@ -102,7 +102,7 @@ class ResidualBlock(nn.Module):
         norm, up, activation, down = layers
         kind = nn.GELU if getattr(activation, "approximate", None) == "none" else SwiGLU
         is_as_built = may_stand_in(x, _as_norm(norm, nn.LayerNorm), (up, Linear), (activation, kind), (down, Linear))
-        return is_as_built and not (dropout.training and dropout.rate) and down.weight.numel() <= MOST_WEIGHTS
+        return is_as_built and not (dropout.training and dropout.rate) and feedforward_pays(x, down.weight.numel())
 
 
 class ResidualStack(nn.Module):
