@@ -133,7 +133,7 @@ def main() -> None:
         **{f"preparation_{name}": round(first[name], 2) for name in ("seconds", "cpu_seconds", "gigabytes")},
         **{f"tokenisers_own_{name}": round(each * size, 2) for name, each in own.items()},
         **{f"share_of_its_speed_by_{name}": round(each * size / first[name], 3) for name, each in own.items()},
-        "reopening_seconds": round(second["seconds"], 3),
+        **{f"reopening_{name}": round(second[name], 3) for name in ("seconds", "cpu_seconds")},
         "reopening_seconds_with_starting_python": round(second["process_seconds"], 3),
         "cache_bytes": cached,
         "targets": TARGETS,
