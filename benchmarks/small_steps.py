@@ -98,6 +98,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=11)
     parser.add_argument("--cases", nargs="+", choices=CASES, default=CASES)
     parser.add_argument("--models", nargs="+", default=MODELS)
+    parser.add_argument("--against", metavar="MODEL", help="what the other tree trains, which may then be src itself")
     options = parser.parse_args()
     if not (options.other / "seqarena").is_dir():
         parser.error(f"{options.other} holds no folder seqarena. Give a tree's src.")
@@ -106,7 +107,8 @@ def main() -> None:
         for case in options.cases:
             (task, width, rows, length, fields), cells = CASES[case], []
             for model in options.models:
-                times = [[turn(side, model, case) for side in (ours, theirs)] for _ in range(options.rounds + 1)][1:]
+                sides = (ours, model), (theirs, options.against or model)
+                times = [[turn(*side, case) for side in sides] for _ in range(options.rounds + 1)][1:]
                 own, ratio = statistics.median(a for a, _ in times), statistics.median(b / a for a, b in times)
                 cells.append(f"{own * 1e3:,.1f} ms, {ratio:.2f}")
             changes = ", ".join(f"`{name.removeprefix('model.')}` {value}" for name, value in fields.items())
