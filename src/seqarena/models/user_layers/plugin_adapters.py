@@ -12,7 +12,7 @@ from seqarena.core.aux_loss import AuxLossSource
 from seqarena.core.config import Config
 from seqarena.models.backbone import BuildContext
 from seqarena.models.user_layers.calling import ForwardCall, Marks, declares_our_step, is_aux_loss, step_signature
-from seqarena.models.user_layers.plugin_convolutions import route_convolutions
+from seqarena.models.user_layers.plugin_convolutions import ConvolutionLayout, route_convolutions
 from seqarena.models.user_layers.plugin_precision import in_bf16, keep_rnns_out_of_autocast, widen_weights
 from seqarena.nn.kernels.linear import Linear
 from seqarena.nn.kernels.padding import Lengths, Sequences, both_directions, each_length, zero_padding
@@ -62,6 +62,7 @@ class PluginLayer(AuxLossSource):
         self._widened = widen_weights(layer) if self.autocast else []
         keep_rnns_out_of_autocast(layer)
         route_convolutions(layer)
+        self._layout = ConvolutionLayout(layer)
 
     def forward(self, x: Sequences, lengths: Lengths) -> Sequences:
         if self.max_length is not None and x.shape[1] > self.max_length:
@@ -79,8 +80,10 @@ class PluginLayer(AuxLossSource):
         return self._call(zero_padding(x, lengths), lengths, len(x))
 
     def _call(self, x: Sequences, lengths: Lengths, rows: int) -> Sequences:
+        settings = lengths, self.spacing, self.mask_marks, self._hides_future
         with self._precision(x):
-            y, *rest = self.call(self.layer, self._cast(x), lengths, self.spacing, self.mask_marks, self._hides_future)
+            self._layout.choose(self.layer, lambda layer, x: self.call(layer, x, *settings)[0], x)
+            y, *rest = self.call(self.layer, self._cast(x), *settings)
         for loss in filter(is_aux_loss, rest):
             self.add_aux_loss(loss, len(x) / rows)
         return self._shaped_like(x, y, "forward")
