@@ -1,5 +1,7 @@
 """`scan` gives what the loop gives, whether or not it can compile the step."""
 
+import argparse
+import functools
 import itertools
 import math
 import random
@@ -223,6 +225,76 @@ def test_gradients_at_kinks_and_ties_are_pytorchs():
     assert_as_the_loop(lambda _, x: ([each(x) for each in functions], None), None, x)
 
 
+def test_what_the_loss_ignores_gives_no_gradient_and_no_nan():
+    def step(state, x):
+        p = (200 * x).softmax(1)
+        return (state[0] + x, (p * p.log() * W).sum(1)), (state[0] + x, (0 * state[1] * x).sqrt())
+
+    W, state, x = draw(4), (draw(2, 4), draw(2, 4)), draw(2, 6, 4)
+    found, wanted = (
+        torch.autograd.grad(run(step, state, x)[0][0].sum(), [x, W, *state], allow_unused=True) for run in (scan, loop)
+    )
+    assert (wanted[1], wanted[3]) == (None, None)
+    torch.testing.assert_close(found, wanted)
+
+
+def test_a_value_that_is_computed_twice_equals_itself():
+    def step(state, x):
+        p, z = state[0][:, :, None] * x[:, None], state[0] * x + 1
+        largest = (p + 1).amax(1) + (p - 2).amax(1) + torch.where(z == z.amax(1, keepdim=True), x, 0)
+        return (largest, (x.detach() * 1e10).softmax(1), (state[1] - state[0] * state[0]).detach().sqrt()), (x, x * x)
+
+    assert_as_the_loop(step, (torch.zeros(2, 4), torch.zeros(2, 4)), draw(2, 6, 4))
+
+
+def test_rarer_operations():
+    W, norm = draw(4, 4), nn.BatchNorm1d(4).eval()
+
+    def step(state, x):
+        (h, t), M = state, x[:, :, None] * W
+        v, skew = h + x, W - W.T
+        skew *= 0.5
+        spikes = (v.detach() > 1).float()
+        v -= spikes * v.softmax(1)
+        v[v < -1] = 0
+        outputs = [
+            x[:, :, None].expand(-1, -1, 16).sum((1, 2)), F.cosine_similarity(x / 100, h, eps=0.1), (x > 0).sum(1),
+            F.scaled_dot_product_attention(M, M, M, M > 0), F.scaled_dot_product_attention(M, M, M, is_causal=True),
+            x @ (skew * torch.ones(4, 4).tril()).matrix_exp(), norm(x), x.argmax(1), (x > 1).any(1), (x > -1).all(1),
+            x.cumprod(1), M.prod(1), M.flatten(1)[:, 3:].cumsum(1), torch.var_mean(x, 1), x % 0.7, x.sinh() + x.cosh(),
+            (M > 0).triu(1), torch.where(t % 3 == 0, x, h), F.softshrink(x), F.threshold(x, 0.1, 2), x.nan_to_num(),
+        ]  # fmt: skip
+        return outputs, (v, t + 1)
+
+    state = draw(3, 4), torch.zeros(3, 1, dtype=torch.int64)
+    assert_as_the_loop(step, state, draw(3, 6, 4), weights=[W, *norm.parameters()])
+
+
+def test_a_cached_tensor_may_be_the_state_and_a_buffer_may_be_overwritten():
+    first, x = functools.cache(lambda: torch.ones(2, 4)), draw(2, 6, 4)
+    assert_as_the_loop(lambda h, x: (h, 0.5 * h + first() * x), first(), x)
+    y, last = scan(leaky, first(), x)
+    first().copy_(last.detach())
+    y.sum().backward()
+    torch.testing.assert_close(x.grad[:, -1], 1 - x[:, -1].tanh() ** 2)
+
+
+def written_through_a_view(x):
+    A = x[:, :, None] * x[:, None]
+    torch.einsum("bii->bi", A).add_(1)
+    return A.sum(1).tanh()
+
+
+def written_into_a_copy(x):
+    y = x.view(3, 2, 2).mT * 2
+    return (y.contiguous().add_(1) + y).flatten(1).tanh()
+
+
+def next_of(holder):
+    holder.t += 1
+    return holder.t
+
+
 class Spike(torch.autograd.Function):
     forward = staticmethod(lambda ctx, x: (x > 0).float())
     backward = staticmethod(lambda ctx, d: d)
@@ -284,6 +356,14 @@ UNCOMPILED = {
     "counter": lambda: (lambda count: lambda h, x: h + x if count() < 5 else -h)(counted()),
     "a counter": lambda: (lambda count: lambda h, x: h + x if next(count) < 5 else -h)(itertools.count()),
     "as a counter": lambda: (lambda signs: lambda h, x: h + x * next(signs))(each < 5 for each in range(9)),
+    "share its memory": lambda: lambda h, x: written_through_a_view(h + x),
+    "its memory": lambda: lambda h, x: written_into_a_copy(h + x),
+    "torch.func": lambda: lambda h, x: h + torch.func.grad(lambda x: x.sin().sum())(x),
+    "int64": lambda: lambda h, x: h + x.argmax(1, keepdim=True) * 3,
+    "such as": lambda: (lambda args: lambda h, x: h + x if next_of(args) < 5 else -h)(argparse.Namespace(t=0)),
+    "outside it,": lambda: (lambda draw: lambda h, x: h + x * draw())(random.Random(0).random),
+    "something": lambda: (lambda module: lambda h, x: h + x * module.rand())(np.random),
+    "list or": lambda: (lambda big: lambda h, x: h + x * (big.append(big.pop(0)) or big[0]))(list(range(3000))),
     "a list": lambda: hooked([]),
     "generator": lambda: lambda h, x: h + x if random.random() < 0.7 else -h,
     "random generator": lambda: lambda h, x: h + x if np.random.rand() < 0.7 else -h,
@@ -305,7 +385,7 @@ def test_what_cannot_be_compiled_runs_as_the_loop_and_says_why_once(reason):
     assert (warning.category, warning.filename) == (ScanWarning, __file__)
     assert reason in str(warning.message)
     line = Path(__file__).read_text(encoding="utf-8").splitlines()[warning.lineno - 1]
-    has_no_line = "something outside" in str(warning.message) or reason == "unseen"
+    has_no_line = "something outside" in str(warning.message) or reason in ("unseen", "share its memory", "its memory")
     assert f'"{reason}"' in line or "(x > 0)" in line or has_no_line
 
 
@@ -316,7 +396,7 @@ def test_other_types_and_growing_states_run_as_the_loop():
         ("another form", lambda s, x: (s[0], (s[0] + x / (1 + s[1]), s[1] + 1)), (h, 0), x),
         ("another form", lambda s, x: (s.mean(1), torch.cat([s, x], 1)), h, x),
         ("first axis", lambda s, x: (s[0], (s[0] + x * s[1], s[1] + 1)), (h, torch.zeros(())), x),
-        ("2²⁴", lambda s, x: (s + (x == 2**24 + 1),) * 2, h, torch.full((3, 9, 4), 2**24)),
+        ("2²³", lambda s, x: (s + (x == 2**24 + 1),) * 2, h, torch.full((3, 9, 4), 2**24)),
     ]
     for reason, *arguments in cases:
         with pytest.warns(ScanWarning, match=reason):

@@ -10,7 +10,7 @@ import torch
 from torch import nn
 from torch.testing import assert_close
 
-from seqarena.models.user_layers.plugin_convolutions import route_convolutions
+from seqarena.models.user_layers.plugin_convolutions import ConvolutionLayout, route_convolutions
 from seqarena.nn import Attention, GatedDeltaNet, Mamba2
 from seqarena.nn.kernels.dropout import Dropout
 from seqarena.nn.kernels.fused.dispatch import unfused
@@ -119,3 +119,32 @@ def test_a_users_depthwise_convolution_is_pytorchs(options, is_routed):
     assert_close(routed(x[0]), plain(x[0]))
     with pytest.raises(RuntimeError, match="expected input"):
         routed(x[:, :5])
+
+
+class Convolving(nn.Module):
+    def __init__(self, then):
+        super().__init__()
+        self.conv, self.then, self.gain = nn.Conv1d(6, 6, 4, groups=6, padding=3), then, nn.Parameter(torch.zeros(1))
+
+    def forward(self, x):
+        return self.gain * self.then(self.conv(x.mT))[..., : x.shape[1]].mT.contiguous()
+
+
+@pytest.mark.parametrize(
+    ("then", "is_unnoticed"),
+    [(torch.tanh, True), (lambda y: y.view(-1, 23).view_as(y), False),
+     (lambda y: y.as_strided(y.shape, (138, 23, 1)), False)],
+)  # fmt: skip
+def test_a_users_convolution_keeps_its_channels_last_only_if_the_layer_cannot_tell(then, is_unnoticed):
+    plain, x = Convolving(then), torch.randn(3, 20, 6)
+    route_convolutions(routed := copy.deepcopy(plain))
+    generator = torch.get_rng_state()
+    ConvolutionLayout(routed).choose(routed, lambda layer, x: layer(x), x)
+    assert torch.equal(generator, torch.get_rng_state())
+    assert not routed.gain.any()
+    for each in (plain, routed):
+        nn.init.ones_(each.gain)
+    with operations_that_run() as names:
+        found = results(routed, x)
+    assert names == {"depthwise_convolution" if is_unnoticed else "depthwise_conv1d"}
+    assert_close(found, results(plain, x))

@@ -51,7 +51,8 @@ def _tried(layer: nn.Module, run: Callable[[nn.Module, Tensor], Tensor], x: Tens
 
 
 def _short_convolutions(layer: nn.Module) -> list[nn.Module]:
-    return [each for each in layer.modules() if "_conv_forward" in vars(each) and each.kernel_size[0] <= _MOST_TAPS_CHANNELS_LAST]
+    routed = (each for each in layer.modules() if isinstance(each, nn.Conv1d) and "_conv_forward" in vars(each))
+    return [each for each in routed if each.kernel_size[0] <= _MOST_TAPS_CHANNELS_LAST]
 
 
 def _keep_channels_last(convolutions: list[nn.Module], on: bool) -> None:

@@ -6,6 +6,7 @@ a faster way to the same outputs and first derivatives: a module or class with
     forward(call, *arguments) -> outputs      it leaves what else `backward` needs in `call.kept`
     backward(call, *d_outputs) -> gradients   in the order of the arguments; those left off have none
     aligned(run, *arguments) -> outputs       optional; pads the arguments of `run` to sizes that the passes can take
+    SKIPS_UNUSED_OUTPUTS = True               optional; `backward` is then given None for those, and not zeros
 
 They are given checked arguments only. Higher derivatives, and whatever else they cannot serve, go to the twin.
 """
@@ -96,6 +97,7 @@ class _Differentiable(torch.autograd.Function):
     def forward(ctx: Any, operation: Operation[..., Any], *arguments: Any) -> Any:
         call = Call(arguments, ctx.needs_input_grad[1:])
         results = operation.passes.forward(call, *arguments)
+        ctx.set_materialize_grads(not getattr(operation.passes, "SKIPS_UNUSED_OUTPUTS", False))
         ctx.operation, ctx.options = operation, [None if isinstance(each, Tensor) else each for each in arguments]
         ctx.save_for_backward(*[each if isinstance(each, Tensor) else None for each in arguments], *call.kept)
         # `data` shares a tensor's memory, but is no view and counts its own changes. So it may be changed in place
@@ -112,8 +114,10 @@ class _Differentiable(torch.autograd.Function):
         operation, saved, count = ctx.operation, ctx.saved_tensors, len(ctx.options)
         arguments = [option if each is None else each for each, option in zip(saved, ctx.options, strict=False)]
         call = Call(arguments, ctx.needs_input_grad[1:], saved[count:])
-        is_batched = any(map(torch._C._functorch.is_legacy_batchedtensor, incoming))  # as by `is_grads_batched`
-        new = incoming if isinstance(operation._passes, str) else (*arguments, *incoming)
+        if not (arrived := [each for each in incoming if each is not None]):
+            return (None,) * (1 + count)
+        is_batched = any(map(torch._C._functorch.is_legacy_batchedtensor, arrived))  # as by `is_grads_batched`
+        new = arrived if isinstance(operation._passes, str) else (*arguments, *arrived)
         if torch.is_grad_enabled() or is_batched or not operation.can_serve(*new):
             return None, *_gradients_by_twin(operation.twin, call, incoming)
         if any(each._version for each in ctx.watched):
@@ -125,11 +129,11 @@ class _Differentiable(torch.autograd.Function):
 def _gradients_by_twin(twin: Callable[..., Any], call: Call, incoming: Sequence[Tensor]) -> list[Tensor | None]:
     """If this backward pass is being recorded, then so are they."""
     is_recorded = torch.is_grad_enabled()
-    with torch.enable_grad(), full_precision(incoming[0]):
+    with torch.enable_grad(), full_precision(next(each for each in incoming if each is not None)):
         # Each gets a node of its own, or an argument that was computed from another would be counted twice.
         own = {i: call.arguments[i].view_as(call.arguments[i]) for i, needed in enumerate(call.needs_grad) if needed}
         outputs = _several(twin(*[own.get(i, each) for i, each in enumerate(call.arguments)]))
-    reached = [i for i, output in enumerate(outputs) if output.requires_grad]
+    reached = [i for i, output in enumerate(outputs) if output.requires_grad and incoming[i] is not None]
     found = torch.autograd.grad(
         [outputs[i] for i in reached], list(own.values()), [incoming[i] for i in reached],
         create_graph=is_recorded, allow_unused=True,

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from functools import cached_property
+from itertools import compress
 from typing import NamedTuple
 
 import torch
@@ -11,14 +11,14 @@ from torch import Tensor
 from seqarena.nn.kernels.scan import machine_code
 from seqarena.nn.kernels.scan.graph import in_order
 from seqarena.nn.kernels.scan.lowering import lower
-from seqarena.nn.kernels.scan.refusal import Line
 from seqarena.nn.kernels.scan.schedule import Kernel, Schedule
 from seqarena.nn.kernels.scan.statements import Argument
 from seqarena.nn.kernels.scan.storage import LINE
-from seqarena.nn.kernels.scan.tape import Step
+from seqarena.nn.kernels.scan.tape import Step, Tape
 from seqarena.nn.kernels.scan.tiling import cut_into_tiles
 from seqarena.nn.kernels.scan.views import strides_of
 from seqarena.nn.kernels.shapes import ShapeError
+from seqarena.utils.caching import cached_method
 from seqarena.utils.clock import off_the_clock
 
 _STATES_IN_CACHE = 2**17  # numbers; a chunk's states should stay in the second cache
@@ -62,15 +62,12 @@ class Loaded:
 class Compiled:
     """Its tensors are the states, the inputs and the constants, in this order and all as float32."""
 
-    def __init__(self, step: Step, lines: Sequence[Line], leaves: Sequence[Leaf], states: int, inputs: int) -> None:
+    def __init__(self, step: Step, tape: Tape, leaves: Sequence[Leaf], states: int, inputs: int) -> None:
         self.step, self.leaves, self.batch = step, leaves, leaves[states].shape[0]
-        self.states, self.inputs, self.constants = (
-            slice(states),
-            slice(states, states + inputs),
-            slice(states + inputs, None),
-        )
-        kinds = [(each.shape, each.dtype) for each in leaves]
-        self.graph, self.outputs = lower(step, lines, kinds[self.states], kinds[self.inputs], kinds[self.constants])
+        self.states, self.inputs = slice(states), slice(states, states + inputs)
+        self.constants, kinds = slice(states + inputs, None), [(each.shape, each.dtype) for each in leaves]
+        self.graph, self.outputs = lower(step, tape, kinds[self.states], kinds[self.inputs], kinds[self.constants])
+        tape.require_complete(step)
         self.rows, self.heads = cut_into_tiles(self.graph, self.batch)
         self.spare_rows = -self.batch % self.rows.size
         self.schedule = Schedule(self.graph, self.rows, self.heads, [each.needs_grad for each in leaves])
@@ -80,10 +77,10 @@ class Compiled:
         self.work = sum(term.work for node in in_order(self.graph.results) for term in node.terms)
         self.forward = Loaded(self.schedule.forward(), self)
 
-    @cached_property
-    def backward(self) -> Loaded:
+    @cached_method
+    def backward(self, is_used: tuple[bool, ...]) -> Loaded:
         with off_the_clock():
-            return Loaded(self.schedule.backward(), self)
+            return Loaded(self.schedule.backward(compress(self.graph.results, is_used)), self)
 
     def packing(self, argument: Argument, offset: int) -> Packing:
         shape = self.leaves[self.constants][argument.number].shape

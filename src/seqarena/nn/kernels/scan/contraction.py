@@ -30,7 +30,7 @@ def contract(factors: Sequence[Value], sizes: dict[int, int], kept: Sequence[int
         gone = (axes & left).difference(*map(_axes_of, others))
         staying = [each for each in (*sorted(left), *kept) if each in axes - gone]
         node = summed([each for each in factors if axis in _axes_of(each)], axes, staying)
-        if not others and staying == list(kept):
+        if not others and left == gone and staying == list(kept):
             return node
         factors, left = [*others, read(node, tuple(map(Index.of, staying)))], left - gone
     return summed(factors, set(kept), kept)

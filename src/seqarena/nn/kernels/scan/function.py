@@ -118,10 +118,9 @@ class _Recorded:
     def __init__(self, step: StepFunction, state: Any, inputs: Sequence[Tensor]) -> None:
         self._inputs, (self._parts, self._structure) = inputs, _flattened(state)
         self._surroundings = Surroundings(step, *[each for each in self._parts if not isinstance(each, Tensor)])
-        at_t, parts, taken = [each.select(1, 0) for each in inputs], [], set(self._surroundings.tensors)
-        for each in self._parts:  # one that is given twice, or that the step closes over, is another in later steps
-            parts.append(each.view_as(each) if isinstance(each, Tensor) and id(each) in taken else each)
-            taken.add(id(each))
+        # Each gets a name of its own, as in later steps, even if it is given twice or the step closes over it.
+        parts = [each.view_as(each) if isinstance(each, Tensor) else each for each in self._parts]
+        at_t = [each.select(1, 0) for each in inputs]
         self._given = [*(each for each in parts if isinstance(each, Tensor)), *at_t]
         self._tape = Tape(self._given, self._surroundings.tensors)
         with unfused(), self._tape:
@@ -136,7 +135,7 @@ class _Recorded:
             raise _MaySettle("changes something outside it, such as a counter, a list or a random generator")
         if end_structure != self._structure or not all(map(_are_alike, self._parts, ends)):
             raise _MaySettle(
-                "returns a state of another form than it was given. Only tensors of fixed shapes may change"
+                "returns a state of another form than it was given. Keep shapes fixed, and a counter in a tensor"
             )
         if any(each.shape[:1] != (batch,) for each in (*self._given, *results)) or not results:
             raise CannotCompile("has a state, an input or an output without the batch as its first axis")
@@ -147,12 +146,9 @@ class _Recorded:
         if not can_fuse(*tensors):
             raise CannotCompile("has a tensor that is empty, of a subclass, or not on the CPU")
         compiled = compiled_for(step, self._tape, kinds_of(leaves, *counts), *counts)
-        found = (
-            each.to(like.dtype) if like.dtype != torch.float32 else each if has_gradient else each.detach()
-            for each, like, has_gradient in zip(
-                run_compiled(compiled, *tensors), results, compiled.has_gradient, strict=True
-            )
-        )
+        # A buffer of states may be overwritten before the backward pass, which needs only their shapes.
+        tensors[: len(states)] = [each if each.requires_grad else each.clone() for each in tensors[: len(states)]]
+        found = iter(map(_restored, run_compiled(compiled, *tensors), results, compiled.has_gradient))
         outputs, ends = ([next(found) if isinstance(each, Tensor) else each for each in own] for own in (outputs, ends))
         return _unflattened(outputs, structure), _unflattened(ends, end_structure)
 
@@ -176,6 +172,12 @@ def _tensors(parts: Sequence[Any]) -> list[Tensor]:
     return [each for each in parts if isinstance(each, Tensor)]
 
 
+def _restored(result: Tensor, like: Tensor, has_gradient: bool) -> Tensor:
+    if like.dtype != torch.float32:
+        return result.to(like.dtype)
+    return result if has_gradient else result.detach()
+
+
 def _are_alike(before: Any, after: Any) -> bool:
     if isinstance(before, Tensor) and isinstance(after, Tensor):
         return before.shape == after.shape and before.dtype == after.dtype
@@ -185,11 +187,11 @@ def _are_alike(before: Any, after: Any) -> bool:
 def _as_float32(tensor: Tensor) -> Tensor:
     """Truth values, and whole numbers where that is exact."""
     if tensor.dtype == torch.float32:
-        return tensor
+        return tensor.clone() if tensor.is_inference() and torch.is_grad_enabled() else tensor
     if tensor.is_floating_point() or tensor.is_complex():
         raise CannotCompile(f"computes in {str(tensor.dtype).removeprefix('torch.')}, and only float32 is compiled")
-    if (converted := tensor.float()).numel() and tensor.dtype != torch.bool and converted.abs().max() >= 2**24:
-        raise CannotCompile("has whole numbers of 2²⁴ or more")
+    if (converted := tensor.float()).numel() and tensor.dtype != torch.bool and converted.abs().max() >= 2**23:
+        raise CannotCompile("has whole numbers of 2²³ or more")
     return converted
 
 

@@ -101,7 +101,8 @@ def _joined(group: Call, call: Call) -> Call:
             continue
         if op not in ("number", "position"):
             operands = [moved(operands[0])] if op == "load" else [places[each] for each in operands]
-        instructions += [(op, *operands)] * ((op, *operands) not in instructions)
+        if (op, *operands) not in instructions:
+            instructions.append((op, *operands))
         places.append(instructions.index((op, *operands)))
     (result,) = call.statement.results
     result = result._replace(out=moved(result.out), value=places[result.value])

@@ -1,8 +1,8 @@
 """The backward pass of one step, as more nodes of its graph."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 from seqarena.nn.kernels.scan.graph import Graph, Node, Place, Term, Value, apply, in_order, number, read, where
 
@@ -39,6 +39,7 @@ _RULES: dict[str, Callable[..., Sequence[Any]]] = {
     "atan2": lambda d, y, a, b: [where(a * a + b * b > 0, d * each / (a * a + b * b), 0) for each in (b, -a)],
     **dict.fromkeys(("sign", "floor", "ceil", "trunc", "rint"), lambda d, y, x: [number(0)]),
     "pow": _of_power,
+    "fmod": lambda d, y, a, b: (d, -d * apply("trunc", a / b)),
     "max": _of_larger,
     "where": lambda d, y, condition, a, b: (None, where(condition, d, 0), where(condition, 0, d)),
 }
@@ -57,8 +58,23 @@ def varying(graph: Graph, wanted: Sequence[bool]) -> set[Node]:
         active |= reached
 
 
-def differentiate(graph: Graph, active: set[Node], incoming: dict[Node, Node]) -> dict[Node, Node]:
-    """From the gradients of the results to those of the leaves that are reached."""
+class Gradients(NamedTuple):
+    of_results: dict[Node, Node]
+    of_leaves: dict[Node, Node]
+
+
+def differentiate(graph: Graph, active: set[Node], used: Iterable[Node]) -> Gradients:
+    """What leads to no result that is `used` is left out. Zeros would not do, since zero times infinity is NaN."""
+    incoming = {node: Node(node.shape) for node in used if node in active}
+    while True:
+        found = _of_leaves(graph, active, incoming)
+        needed = (after for state, after in zip(graph.states, graph.next_states, strict=True) if state in found)
+        if not (further := [each for each in needed if each in active and each not in incoming]):
+            return Gradients(incoming, found)
+        incoming |= {node: Node(node.shape) for node in further}
+
+
+def _of_leaves(graph: Graph, active: set[Node], incoming: dict[Node, Node]) -> dict[Node, Node]:
     terms = {node: Node.of(node.shape, read(gradient)).terms for node, gradient in incoming.items()}
     for node in reversed(in_order(incoming)):
         if node not in active or node not in terms:
@@ -79,7 +95,8 @@ def differentiate(graph: Graph, active: set[Node], incoming: dict[Node, Node]) -
 
 def _pulled_back(value: Value, result: Value, d: Value, active: set[Node]) -> Iterator[tuple[Any, Value]]:
     if value.op == "read":
-        yield from [(value.arguments, d)] * (value.arguments[0] in active)
+        if value.arguments[0] in active:
+            yield value.arguments, d
     elif value.op in _RULES:
         for operand, part in zip(value.operands, _RULES[value.op](d, result, *value.operands), strict=True):
             yield from () if part is None else _pulled_back(operand, operand, part, active)

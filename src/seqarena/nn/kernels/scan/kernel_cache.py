@@ -42,16 +42,17 @@ def compiled_for(step: Step, tape: Tape, kinds: Kinds, states: int, inputs: int)
             from seqarena.nn.kernels.scan.compiled import Compiled, Leaf  # LLVM takes a while to import
 
             try:
-                compiled = Compiled(step, tape.lines, [Leaf(*each) for each in kinds], states, inputs)
-                tape.require_complete(step)
+                compiled = Compiled(step, tape, [Leaf(*each) for each in kinds], states, inputs)
             except CannotCompile as refusal:
-                compiled = CannotCompile(refusal.reason, refusal.line)
+                # The same operations may stand on other lines too.
+                compiled = refusal.reason, tape.lines.index(refusal.line) if refusal.line in tape.lines else None
         if len(remembered) >= _MOST_REMEMBERED:
             remembered.clear()
             _variants.clear()
         remembered[key] = compiled
-    if isinstance(compiled, CannotCompile):
-        raise CannotCompile(compiled.reason, compiled.line)
+    if isinstance(compiled, tuple):
+        reason, call = compiled
+        raise CannotCompile(reason, None if call is None else tape.lines[call])
     return compiled
 
 

@@ -23,8 +23,11 @@ Point = tuple[int, ...]
 
 _IN_CACHE = 2**17
 _NOTHING = {"add": 0.0, "max": -math.inf}
+# Each is rounded by itself, as in PyTorch, so that a value that is computed twice equals itself.
 _SHORT: dict[str, Callable[..., Lanes]] = {
-    "add": operator.add, "sub": operator.sub, "mul": operator.mul, "div": operator.truediv, "neg": operator.neg,
+    **{name: lambda a, b, name=name: a.like(getattr(a.builder, f"f{name}")(a.value, b.value))
+       for name in ("add", "sub", "mul", "div")},
+    "neg": operator.neg,
     "detach": lambda x: x,
     "where": lambda condition, a, b: condition.choose("!=", 0, a, b),
     "max": lambda a, b: a.choose("!=", a, a, a.choose(">", b, a, b)),
@@ -34,7 +37,9 @@ _SHORT: dict[str, Callable[..., Lanes]] = {
     **{name: lambda a, b, sign=sign: a.choose(sign, b, 1, 0)
        for name, sign in {"lt": "<", "le": "<=", "eq": "==", "ne": "!="}.items()},
 }  # fmt: skip
-_BY_LIBRARY = ("sin", "cos", "pow", "atan2")
+_COMBINE: dict[str, Callable[..., Lanes]] = {"add": operator.add, "max": _SHORT["max"]}
+"""Only in a sum may a product go unrounded."""
+_BY_LIBRARY = ("sin", "cos", "pow", "atan2", "fmod")
 
 
 @contextmanager
@@ -83,6 +88,7 @@ class _Loops:
         self.entry, self.builder = (ir.IRBuilder(function.append_basic_block()) for _ in range(2))
         self.along, self.width = len(statement.sizes) - 1, width_of(statement.sizes[-1])
         self.outer, self.inner, self.steps, self.ways = blocking(statement)
+        self.summands = {each.value for each in statement.results if each.combine == "add"}
         self.moving: list[set[int]] = []
         for op, *operands in statement.instructions:
             if op in ("load", "position"):
@@ -110,7 +116,7 @@ class _Loops:
                             self._store(result, block, own)
                         for point, value in own.items() if result in cells else ():
                             cell = cells[result][self._cell(result, point)]
-                            builder.store(_SHORT[result.combine](value.like(builder.load(cell)), value).value, cell)
+                            builder.store(_COMBINE[result.combine](value.like(builder.load(cell)), value).value, cell)
             for result, sums in cells.items():
                 self._store(result, outer, {point: Lanes(builder, builder.load(cell)) for point, cell in sums.items()})
         builder.ret_void()
@@ -161,7 +167,7 @@ class _Loops:
             yield point, min(LANES, lengths[-1] - point[-1])
 
     def _store(self, result: Result, block: Block, values: dict[Point, Lanes]) -> None:
-        out, base, combine = result.out, self._base(result.out, block, None), _SHORT[result.combine]
+        out, base, combine = result.out, self._base(result.out, block, None), _COMBINE[result.combine]
         sums: dict[Point, Lanes] = {}
         for point, value in values.items():
             own = tuple(at * out.moves_with(axis) for axis, at in enumerate(point))
@@ -217,6 +223,8 @@ class _Loops:
                     if self._is_far(operands[0]):
                         ahead = _moved(point, self.along, self.steps[-1])
                         prefetch(self.builder, self._address(operands[0], bases[place], ahead))
+                elif op == "mul" and place in self.summands:
+                    known[key] = values[operands[0]] * values[operands[1]]
                 else:
                     known[key] = self._function(op, [values[each] for each in operands])
                 values.append(known[key])

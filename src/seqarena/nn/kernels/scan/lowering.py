@@ -13,7 +13,7 @@ from seqarena.nn.kernels.scan.graph import Graph, Index, Node, Term, Value, appl
 from seqarena.nn.kernels.scan.pointwise import POINTWISE
 from seqarena.nn.kernels.scan.refusal import CannotCompile, Line
 from seqarena.nn.kernels.scan.rewrites import REWRITES
-from seqarena.nn.kernels.scan.tape import Step
+from seqarena.nn.kernels.scan.tape import Step, Tape, storage_of
 from seqarena.nn.kernels.scan.views import Aligned, View, align, merged
 from seqarena.utils.errors import describe
 
@@ -22,7 +22,7 @@ Labelled = tuple[Tensor, Sequence[Hashable]]
 
 _MOST_OPERATIONS = 2000
 _FILLS = {"zeros": 0, "empty": 0, "ones": 1, "full": None, "scalar_tensor": None}
-_COPIES = {"clone", "cat", "detach", "flip"}
+_SELECTIONS = {"clone", "cat", "detach", "flip", "where", "masked_fill", "clamp", "remainder", "amax", *_FILLS}
 _VIEWS = {
     "alias", "diagonal", "expand", "permute", "select", "slice", "split", "split_with_sizes", "squeeze", "t",
     "transpose", "unbind", "unfold", "unsqueeze", "unsafe_split", "unsafe_split_with_sizes", "_reshape_alias",
@@ -31,15 +31,16 @@ _VIEWS = {
 
 
 def lower(
-    step: Step, lines: Sequence[Line], states: Sequence[Kind], inputs: Sequence[Kind], constants: Sequence[Kind]
+    step: Step, tape: Tape, states: Sequence[Kind], inputs: Sequence[Kind], constants: Sequence[Kind]
 ) -> tuple[Graph, list[Kind]]:
     """The graph, and what kind of tensor each output is."""
-    lowering = _Lowering()
+    lowering = _Lowering(step, tape)
     try:
-        with torch.inference_mode(), torch.device("cpu"):  # the first keeps `einsum` and `matmul` whole
+        # The first keeps `einsum` and `matmul` whole. The second shows where PyTorch itself switches gradients off.
+        with torch.inference_mode(), torch.enable_grad(), torch.device("cpu"):
             leaves = [[lowering.leaf(*kind) for kind in kinds] for kinds in (states, inputs, constants)]
             with lowering:
-                results = step.replay(leaves[0] + leaves[1], leaves[2], lambda place: lowering.enter(lines[place]))
+                results = step.replay(leaves[0] + leaves[1], leaves[2], lowering.enter)
             outputs, ends = results[: len(results) - len(states)], results[len(results) - len(states) :]
             next_states = [lowering.result(*pair) for pair in zip(ends, leaves[0], strict=True)]
             given = [list(map(lowering.node_of, tensors)) for tensors in leaves]
@@ -54,8 +55,9 @@ def lower(
 class _Lowering(TorchDispatchMode):
     """Every result is a new contiguous tensor, whose storage stands for a node."""
 
-    def __init__(self) -> None:
+    def __init__(self, step: Step, tape: Tape) -> None:
         super().__init__()
+        self._step, self._tape, self._call, self._values = step, tape, 0, list[Tensor]()
         self.line: Line | None = None
         self._stored: dict[int, tuple[Tensor, Node]] = {}
         self._read_only: set[int] = set()
@@ -67,20 +69,20 @@ class _Lowering(TorchDispatchMode):
         """Or it would be imported, which takes longer than all that is done here."""
         return False
 
-    def enter(self, line: Line) -> None:
-        self.line, self._just_filled = line, None
+    def enter(self, call: int, values: list[Tensor]) -> None:
+        self.line, self._just_filled, self._call, self._values = self._tape.lines[call], None, call, values
         if len(self._stored) > _MOST_OPERATIONS:
             raise CannotCompile(f"has more than {_MOST_OPERATIONS:,} operations")
 
     def leaf(self, shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
         tensor = self._new(torch.empty(shape, dtype=dtype), Node(_squeezed(shape)))
-        self._read_only.add(_storage(tensor))
+        self._read_only.add(storage_of(tensor))
         return tensor
 
     def node_of(self, tensor: Tensor) -> Node:
-        if _storage(tensor) not in self._stored:
+        if storage_of(tensor) not in self._stored:
             raise CannotCompile("uses an empty tensor" if not tensor.numel() else "makes a tensor in an unknown way")
-        return self._stored[_storage(tensor)][1]
+        return self._stored[storage_of(tensor)][1]
 
     def result(self, tensor: Tensor, state: Tensor | None = None) -> Node:
         """A node that no other result has, with the axes of the state that it follows."""
@@ -130,8 +132,12 @@ class _Lowering(TorchDispatchMode):
     def _lowered(self, name: str, result: Tensor, given: list[Any]) -> Any:
         if name == "_to_copy" and result.dtype == torch.int64:
             return self._new(result, self._pointwise(lambda x: apply("detach", apply("trunc", x)), given[:1], result))
-        if result.dtype not in (torch.float32, torch.bool) and not (name in _COPIES and result.dtype == torch.int64):
+        if result.dtype not in (torch.float32, torch.bool) and not (
+            result.dtype == torch.int64 and _stays_small(name, given)
+        ):
             raise CannotCompile(f"computes in {str(result.dtype).removeprefix('torch.')}")
+        if name.endswith("_") and not torch.is_grad_enabled():
+            raise CannotCompile("uses a function that changes a tensor without its gradient")
         if not result.is_cpu:
             raise CannotCompile(f"computes on the device {result.device}")
         if not result.numel():
@@ -148,7 +154,7 @@ class _Lowering(TorchDispatchMode):
 
     def _new(self, like: Tensor, node: Node) -> Tensor:
         tensor = torch.zeros(like.shape, dtype=like.dtype)
-        self._stored[_storage(tensor)], node.line = (tensor, node), self.line
+        self._stored[storage_of(tensor)], node.line = (tensor, node), self.line
         return tensor
 
     def _aligned(self, operands: Sequence[Labelled], target: View | None = None) -> tuple[Aligned, list[Value]]:
@@ -179,9 +185,7 @@ class _Lowering(TorchDispatchMode):
     def _aten_detach(self, result: Tensor, x: Tensor) -> Tensor:
         if self.node_of(x) is self._just_filled:  # as `torch.zeros` does by itself
             return x
-        detached = self._new(result, self._pointwise(lambda value: apply("detach", value), [x], result))
-        self._read_only |= {_storage(x), _storage(detached)}  # they should share their memory
-        return detached
+        return self._new(result, self._pointwise(lambda value: apply("detach", value), [x], result))
 
     def _aten_arange(self, result: Tensor, *given: Any) -> Node:
         if result.tolist() != list(range(len(result))):
@@ -208,21 +212,37 @@ class _Lowering(TorchDispatchMode):
         return Node(frame.shape, [self._written(frame, *pair) for pair in zip(targets, pieces, strict=True)])
 
     def _aten_copy_(self, result: Tensor, target: Tensor, source: Tensor, *_: Any) -> Tensor:
-        if _storage(target) in self._read_only:
-            raise CannotCompile(
-                "changes its state, an input or a tensor from outside in place. Write a = a + b for a += b"
-            )
-        (base, old), source = (
-            self._stored[_storage(target)],
-            self._new(target, self._pointwise(lambda x: x, [source], target)),
-        )
+        self._require_writable(storage_of(target))
+        base, old = self._stored[storage_of(target)]
+        source = self._new(target, self._pointwise(lambda x: x, [source], target))  # in the target's type
         term = self._written(old, target, source)
         new = Node(old.shape, [term], line=self.line)
         if target.numel() < base.numel():
             mask = Node(old.shape, [term._replace(value=number(1))], line=self.line)
             new = Node.of(old.shape, where(read(mask), read(new), read(old)), self.line)
-        self._stored[_storage(target)] = base, new
+        self._stored[storage_of(target)] = base, new
         return target
+
+    def _require_writable(self, storage: int) -> None:
+        """PyTorch may have made a view where this replay made a copy, or the reverse. Then a write must go unseen."""
+        real, step = list(map(storage_of, self._tape.values)), self._step
+        own = {number for number, each in enumerate(self._values) if storage_of(each) == storage}
+        written, given = (
+            {real[number] for number in own},
+            [*real[: self._tape.given], *map(storage_of, self._tape.constants)],
+        )
+        if storage in self._read_only or not written.isdisjoint(given):
+            raise CannotCompile(
+                "changes its state, an input or a tensor from outside in place. Write a = a + b for a += b"
+            )
+        later = {*step.results, *(number for *_, numbers in step.calls[self._call + 1 :] for number in numbers)}
+        if (
+            any(real[each] in written and each not in own for each in later if 0 <= each < len(self._values))
+            or len(written) > 1
+        ):
+            raise CannotCompile(
+                "changes a tensor in place that may share its memory with another. Write a = a + b for a += b"
+            )
 
     def _reduced(self, x: Tensor, dims: Any) -> tuple[dict[int, int], list[int], Value]:
         found, (value,) = self._aligned([(x, range(x.ndim))])
@@ -251,6 +271,15 @@ class _Lowering(TorchDispatchMode):
         return contract(values, found.sizes, kept, self.line)
 
 
+def _stays_small(name: str, given: Sequence[Any]) -> bool:
+    """Whole numbers are held as float32, so they may be counted and chosen from, and may not grow faster."""
+    if name in ("add", "sub", "rsub"):
+        return all(isinstance(each, int) and abs(each) <= 1 for each in given[1:])
+    if name == "sum":
+        return bool(given[0].dtype == torch.bool)
+    return _filled(name) in _SELECTIONS and all(abs(each) < 2**23 for each in given if isinstance(each, int | float))
+
+
 def _filled(name: str) -> str:
     return name.removeprefix("new_").removesuffix("_like")
 
@@ -262,10 +291,6 @@ def _labels(text: str, count: int) -> list[Hashable]:
 
 def _view(node: Node | None, tensor: Tensor, labels: Sequence[Hashable]) -> View:
     return View(node, int(tensor.storage_offset()), list(zip(labels, tensor.shape, tensor.stride(), strict=True)))
-
-
-def _storage(tensor: Tensor) -> int:
-    return tensor.untyped_storage()._cdata
 
 
 def _squeezed(shape: Sequence[int]) -> tuple[int, ...]:

@@ -12,6 +12,7 @@ from seqarena.nn.kernels.operation import Call
 from seqarena.nn.kernels.scan.compiled import Compiled, Loaded, Packing
 from seqarena.nn.kernels.threads import share_out
 
+SKIPS_UNUSED_OUTPUTS = True
 # Each group of tiles adds up its own gradients of the weights. So up to this many threads, all give the same result.
 _GROUPS = 8
 _LEAST_SHARED = 2**20  # operations; below this, waking a thread costs more than it saves
@@ -34,21 +35,21 @@ def forward(call: Call, compiled: Compiled, *tensors: Tensor) -> tuple[Tensor, .
     return tuple(results)
 
 
-def backward(call: Call, *incoming: Tensor) -> list[Tensor | None]:
+def backward(call: Call, *incoming: Tensor | None) -> list[Tensor | None]:
     compiled, *tensors = call.arguments
-    graph, schedule = compiled.graph, compiled.schedule
-    if not schedule.gradients:
-        return []
+    loaded, outputs = compiled.backward(tuple([each is not None for each in incoming])), len(compiled.outputs)
     table, gradients = _Table(compiled, tensors), list[Tensor | None]()
-    for i, each in enumerate(incoming[: len(graph.outputs)]):
-        table.give("d_output", i, each)
-    for i, (node, each) in enumerate(zip(graph.states, incoming[len(graph.outputs) :], strict=True)):
-        table.give("d_last", i, each)
-        gradients.append(table.new("d_state", i, *each.shape[1:]) if node in schedule.active else None)
-    for i, (node, each) in enumerate(zip(graph.inputs, tensors[compiled.inputs], strict=True)):
-        gradients.append(table.new("d_input", i, *each.shape[1:]) if node in schedule.gradients else None)
-    totals = table.run(compiled.backward, call.kept[0])
-    return [None, *gradients, *map(totals.get, range(len(graph.constants)))]
+    for i, given in enumerate(incoming[:outputs]):
+        if given is not None:
+            table.give("d_output", i, given)
+    for i, (given, state) in enumerate(zip(incoming[outputs:], tensors[compiled.states], strict=True)):
+        if ("d_last", i) in loaded.keys:
+            table.give("d_last", i, torch.zeros_like(state) if given is None else given)
+    for role, part in (("d_state", compiled.states), ("d_input", compiled.inputs)):
+        for i, each in enumerate(tensors[part]):
+            gradients.append(table.new(role, i, *each.shape[1:]) if (role, i) in loaded.keys else None)
+    totals = table.run(loaded, call.kept[0])
+    return [None, *gradients, *map(totals.get, range(len(compiled.graph.constants)))]
 
 
 class _Table:

@@ -8,7 +8,8 @@ from typing import Any
 from seqarena.nn.kernels.scan.graph import Value, apply, number, where
 from seqarena.nn.kernels.scan.refusal import CannotCompile
 
-_OWN = "abs ceil cos erf exp expm1 floor log log1p neg sigmoid sign sin sqrt tanh trunc atan2 eq ne lt le".split()  # noqa: SIM905
+_OWN = "abs ceil cos erf exp expm1 floor log log1p neg sigmoid sign sin sqrt tanh trunc atan2 fmod eq ne lt le".split()  # noqa: SIM905
+_LARGEST = (2 - 2**-23) * 2**127
 
 
 def _clamp(x: Value, low: Any = None, high: Any = None) -> Value:
@@ -23,9 +24,8 @@ def _hardtanh(x: Value, low: float, high: float) -> Value:
 def _power(x: Any, exponent: Any) -> Value:
     if isinstance(exponent, Value) or not (exponent in (0.5, -0.5) or exponent in range(-4, 9)):
         return apply("pow", x, exponent)
-    size = abs(exponent)
-    positive = apply("sqrt", x) if size == 0.5 else reduce(Value.__mul__, [x] * int(size), number(1))
-    return positive if exponent >= 0 else 1 / positive
+    base = apply("sqrt", x) if abs(exponent) == 0.5 else x
+    return reduce(Value.__mul__, [base if exponent > 0 else 1 / base] * math.ceil(abs(exponent)), number(1))
 
 
 def _divide(x: Value, y: Any, rounding: str | None = None) -> Value:
@@ -64,6 +64,16 @@ def _logaddexp(x: Value, y: Value) -> Value:
     return larger + apply("softplus", where(apply("eq", x, y) * (apply("abs", x) >= math.inf), 0, smaller - larger))
 
 
+def _remainder(x: Any, y: Any) -> Value:
+    rest = apply("fmod", x, y)
+    return where(rest * y < 0, rest + y, rest)
+
+
+def _nan_to_num(x: Value, nan: float | None, high: float | None, low: float | None) -> Value:
+    high, low = _LARGEST if high is None else high, -_LARGEST if low is None else low
+    return where(apply("ne", x, x), nan or 0, where(x >= math.inf, high, where(x <= -math.inf, low, x)))
+
+
 def _true(x: Any) -> Value:
     return apply("ne", x, 0)
 
@@ -81,6 +91,12 @@ POINTWISE: dict[str, Callable[..., Value]] = {name: partial(apply, name) for nam
     "log2": lambda x: apply("log", x) / math.log(2),
     "tan": lambda x: apply("sin", x) / apply("cos", x),
     "atan": lambda x: apply("atan2", x, 1),
+    "sinh": lambda x: (apply("expm1", x) - apply("expm1", -x)) / 2,
+    "cosh": lambda x: (apply("exp", x) + apply("exp", -x)) / 2,
+    "remainder": _remainder,
+    "nan_to_num": _nan_to_num,
+    "threshold": lambda x, limit, value: where(x <= limit, value, x),
+    "softshrink": lambda x, size: x - _clamp(x, -size, size),
     "round": _round,
     "sgn": partial(apply, "sign"),
     "addcmul": lambda x, y, z, value: x + value * y * z,

@@ -1,16 +1,10 @@
 """Why a step is not compiled."""
 
-import os
 import sys
-from pathlib import Path
 from types import FrameType
-
-import torch
 
 Line = tuple[str, int]
 """A file and a line number."""
-
-_NOT_THE_USERS = (f"{Path(torch.__file__).parent}{os.sep}", f"{Path(__file__).parents[1]}{os.sep}")
 
 
 class CannotCompile(Exception):
@@ -21,9 +15,13 @@ class CannotCompile(Exception):
         self.reason, self.line = reason, line
 
 
+def _is_a_librarys(module: object) -> bool:
+    return f"{module}.".startswith(("torch.", "einops.", "seqarena.nn.kernels."))
+
+
 def current_line() -> Line:
-    """The innermost that is in neither PyTorch nor our kernels."""
+    """The innermost that is in none of PyTorch, einops and our kernels."""
     frame: FrameType = sys._getframe(2)
-    while frame.f_code.co_filename.startswith(_NOT_THE_USERS) and frame.f_back:
+    while _is_a_librarys(frame.f_globals.get("__name__")) and frame.f_back:
         frame = frame.f_back
     return frame.f_code.co_filename, frame.f_lineno

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -113,9 +114,53 @@ def _min(x: Tensor, dim: Any = None, keepdim: bool = False) -> Any:
     return -found if isinstance(found, Tensor) else (-found[0], found[1])
 
 
-def _cumsum(x: Tensor, dim: int, dtype: Any) -> Tensor:
-    x = x.to(dtype or x.dtype).movedim(dim, -1)
-    return torch.where(_positions(x, -1)[:, None] <= _positions(x, -1), x[..., None], 0).sum(-2).movedim(-1, dim)
+def _running(combine: Callable[..., Tensor], nothing: float, x: Tensor, dim: int, dtype: Any) -> Tensor:
+    """Each round doubles the stretch that an element covers."""
+    x = x.to(dtype or (x.dtype if x.is_floating_point() else torch.int64)).movedim(dim, -1).clone()
+    for shift in (2**power for power in range((x.shape[-1] - 1).bit_length())):
+        x = combine(x, functional.pad(x, (shift, -shift), value=nothing))
+    return x.movedim(-1, dim)
+
+
+def _product(x: Tensor, dim: int, keepdim: bool, dtype: Any) -> Tensor:
+    last = x.cumprod(dim, dtype=dtype).narrow(dim, -1, 1)
+    return last if keepdim else last.squeeze(dim)
+
+
+def _attention(
+    q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, dropout: float, causal: bool, scale: float | None, *more: bool
+) -> Tensor:
+    if dropout or any(more):
+        raise CannotCompile("draws random numbers" if dropout else "uses enable_gqa")
+    scores = q @ k.mT * (q.shape[-1] ** -0.5 if scale is None else scale)
+    if causal:
+        mask = _positions(scores, -1) <= _positions(scores, -2)
+    if mask is None:
+        return scores.softmax(-1) @ v
+    scores = torch.where(mask, scores, -math.inf) if mask.dtype == torch.bool else scores + mask
+    sees_nothing = scores.detach().amax(-1, keepdim=True) == -math.inf
+    return scores.masked_fill(sees_nothing, 0).softmax(-1).masked_fill(sees_nothing, 0) @ v
+
+
+def _cosine_similarity(x: Tensor, y: Tensor, dim: int, eps: float) -> Tensor:
+    """PyTorch raises a norm to `eps` without changing its gradient."""
+    pairs = [(each, _norm(each, 2, [dim], True, None)) for each in torch.broadcast_tensors(x, y)]
+    x, y = (each / (norm + (norm.clamp_min(eps) - norm).detach()) for each, norm in pairs)
+    return (x * y).sum(dim)
+
+
+def _batch_norm(
+    x: Tensor, weight: Any, bias: Any, mean: Any, variance: Any, training: bool, _: float, eps: float, *more: Any
+) -> Tensor:
+    if training:
+        raise CannotCompile("mixes the examples of a batch")
+    return _affine((x.movedim(1, -1) - mean) * (variance + eps).rsqrt(), weight, bias).movedim(-1, 1)
+
+
+def _assign_where(x: Tensor, indices: Sequence[Any], value: Tensor, accumulate: bool) -> Tensor:
+    if accumulate or value.ndim or [getattr(each, "dtype", None) for each in indices] != [torch.bool]:
+        raise CannotCompile("indexes by a tensor")
+    return x.masked_fill_(indices[0][(..., *[None] * (x.ndim - indices[0].ndim))], value)
 
 
 def _roll(x: Tensor, shifts: Sequence[int], dims: Sequence[int]) -> Tensor:
@@ -185,13 +230,24 @@ REWRITES: dict[str, Callable[..., Any]] = {
     "amin": lambda x, dims, keepdim: -(-x).amax(dims, keepdim),
     "max": _max,
     "min": _min,
-    "cumsum": _cumsum,
+    "argmax": lambda x, dim, keepdim: _max(x, int(dim), keepdim)[1],
+    "argmin": lambda x, dim, keepdim: _min(x, int(dim), keepdim)[1],
+    "any.dim": lambda x, dim, keepdim: x.bool().amax(dim, keepdim),
+    "all.dim": lambda x, dim, keepdim: ~(~x.bool()).amax(dim, keepdim),
+    "cumsum": partial(_running, torch.add, 0),
+    "cumprod": partial(_running, torch.mul, 1),
+    "prod.dim_int": _product,
+    "var_mean.correction": lambda x, dims, less, keep: (_variance(x, dims, less, keep), _mean(x, dims, keep)),
+    "scaled_dot_product_attention": _attention,
+    "cosine_similarity": _cosine_similarity,
+    "batch_norm": _batch_norm,
+    "index_put_": _assign_where,
     "roll": _roll,
     "repeat": _repeat,
     "stack": lambda pieces, dim: torch.cat([each.unsqueeze(dim) for each in pieces], dim),
     "constant_pad_nd": _pad,
-    "tril": lambda x, offset: torch.where(_positions(x, -1) - _positions(x, -2) <= offset, x, 0),
-    "triu": lambda x, offset: torch.where(_positions(x, -1) - _positions(x, -2) >= offset, x, 0),
+    "tril": lambda x, offset: x.masked_fill(_positions(x, -1) - _positions(x, -2) > offset, 0),
+    "triu": lambda x, offset: x.masked_fill(_positions(x, -1) - _positions(x, -2) < offset, 0),
     "diag_embed": _diagonal_matrix,
     "lstm_cell": _lstm_cell,
     "gru_cell": _gru_cell,

@@ -32,18 +32,18 @@ class Stream(NamedTuple):
 class Kernel(NamedTuple):
     """For each tile: `start`; for each chunk `chunk_start`, its steps `up` and then `down`, and `chunk_end`; `end`."""
 
-    is_backward: bool
-    start: list[Call]
-    chunk_start: list[Call]
-    up: list[Call]
-    down: list[Call]
-    chunk_end: list[Call]
-    end: list[Call]
-    streams: list[Stream]
     rows: int
     head_tiles: int
     scratch: int
-    slot: int
+    streams: list[Stream]
+    start: list[Call]
+    chunk_start: list[Call]
+    up: list[Call]
+    end: list[Call]
+    is_backward: bool = False
+    down: Sequence[Call] = ()
+    chunk_end: Sequence[Call] = ()
+    slot: int = 0
 
 
 class Schedule:
@@ -51,81 +51,74 @@ class Schedule:
         """`wanted` says which leaves need a gradient."""
         self.graph, self.rows, self.heads = graph, rows, heads
         self.active = varying(graph, wanted)
-        self.incoming = {node: Node(node.shape) for node in graph.results if node in self.active}
-        self.gradients = differentiate(graph, self.active, self.incoming)
         self.saved, self.checkpoint = Region("saved", "step"), Region("checkpoints", "chunk")
-        self._given = self._streams("input", graph.inputs, "step")
-        self._given |= {node: self.saved.take(node) for node in self._worth_saving()}
-        self._checkpoints = {node: self.checkpoint.take(node) for node in graph.states if self.gradients}
+        self._given, self._checkpoints = self._streams("input", graph.inputs, "step"), {}
+        if gradients := differentiate(graph, self.active, graph.results).of_leaves:
+            self._given |= {node: self.saved.take(node) for node in self._worth_saving(gradients.values())}
+            self._checkpoints = {node: self.checkpoint.take(node) for node in graph.states}
 
-    def _worth_saving(self) -> Iterable[Node]:
-        graph, needed = self.graph, set(in_order([*self.gradients.values(), *self.graph.next_states]))
+    def _worth_saving(self, gradients: Iterable[Node]) -> Iterable[Node]:
+        graph, needed = self.graph, set(in_order([*gradients, *self.graph.next_states]))
         room = _SAVED_FOR_EACH_STREAMED * sum(each.size for each in (*graph.inputs, *graph.outputs))
-        largest = room // 2
         sums = [each for each in in_order(graph.results) if each in needed and each not in graph.results]
-        for node in sorted(sums, key=lambda each: -_work(each) / each.size) if self.gradients else ():
-            if _work(node) > 2 * node.size and node.size <= min(room, largest):
+        sums = [
+            each for each in sums if each.combine == "add" and _work(each) > 2 * each.size and 2 * each.size <= room
+        ]
+        for node in sorted(sums, key=lambda each: -_work(each) / each.size):
+            if node.size <= room:
                 room -= node.size
                 yield node
 
     def forward(self) -> Kernel:
         graph, scratch = self.graph, Region("scratch")
-        homes = {node: scratch.take(node) for node in graph.states}
-        nodes = in_order(graph.results)
-        step = Storage(self.constant, inlined_among(nodes, graph.results), self._given | homes)
-        step.buffers |= self._streams("output", graph.outputs, "step")
+        homes, nodes = {node: scratch.take(node) for node in graph.states}, in_order(graph.results)
+        buffers = self._given | homes | self._streams("output", graph.outputs, "step")
+        step = Storage(self.constant, inlined_among(nodes, graph.results), buffers)
         up = step.statements(nodes, scratch, dict(zip(graph.next_states, graph.states, strict=True)))
-        start = copies(self._streams("state", graph.states), homes)
-        end, keep = copies(homes, self._streams("last", graph.states)), copies(homes, self._checkpoints)
         return Kernel(
-            False, start, keep, up, [], [], end, self._fetched(step), self.rows.size, self.heads.tiles, scratch.size, 0
-        )
+            self.rows.size, self.heads.tiles, scratch.size, self._fetched(step),
+            start=copies(self._streams("state", graph.states), homes), chunk_start=copies(homes, self._checkpoints),
+            up=up, end=copies(homes, self._streams("last", graph.states)),
+        )  # fmt: skip
 
-    def backward(self) -> Kernel:
+    def backward(self, used: Iterable[Node]) -> Kernel:
+        """For a loss that depends on these results."""
         graph, scratch, slot = self.graph, Region("scratch"), Region("slots", "this")
-        carried = {state: self.incoming[after] for state, after in zip(graph.states, graph.next_states, strict=True)
-                   if after in self.incoming}  # fmt: skip
-        states = [each for each in graph.states if each in self.active]
-        carried |= {state: Node(state.shape) for state in states if state not in carried}
-        earlier = {state: self.gradients.get(state) or Node.of(state.shape, 0) for state in states}
-        homes = {state: scratch.take(state) for state in states}
+        incoming, gradients = differentiate(graph, self.active, used)
         first_slot = {state: slot.take(state) for state in graph.states}
-        buffers = self._given | first_slot | {carried[state]: homes[state] for state in states}
+        buffers, homes, follows = self._given | first_slot, {}, {}
         for state, after in zip(graph.states, graph.next_states, strict=True):
             buffers[after] = first_slot[state]._replace(pointer=first_slot[state].pointer._replace(clock="next"))
-        for source, of, role in ((graph.outputs, self.incoming, "d_output"), (graph.inputs, self.gradients, "d_input")):
+            if state in gradients or after in incoming:
+                carried = incoming.get(after) or Node(state.shape)
+                buffers[carried] = homes[state] = scratch.take(state)
+                follows[gradients.get(state) or Node.of(state.shape, 0)] = carried
+        for source, of, role in ((graph.outputs, incoming, "d_output"), (graph.inputs, gradients, "d_input")):
             buffers |= {of[node]: buffer for node, buffer in self._streams(role, source, "step").items() if node in of}
-        totals = {self.gradients[node]: self.constant(node, None, "d_constant")
-                  for node in graph.constants if node in self.gradients}  # fmt: skip
-        buffers |= totals
-        roots = [*(self.gradients[each] for each in graph.inputs if each in self.gradients), *totals, *earlier.values()]
-        nodes = in_order([*graph.next_states, *roots], self._given)
-        step = Storage(self.constant, inlined_among(nodes, {*graph.next_states, *roots}), buffers)
-        chunk_end = step.defer(totals, {*carried.values(), *earlier.values()}, slot)
-        ahead = set(in_order(graph.results))
+        totals = {
+            gradients[each]: self.constant(each, None, "d_constant") for each in graph.constants if each in gradients
+        }
+        roots = [
+            *graph.next_states,
+            *(gradients[each] for each in graph.inputs if each in gradients),
+            *totals,
+            *follows,
+        ]
+        nodes, ahead = in_order(roots, self._given), set(in_order(graph.results))
+        step = Storage(self.constant, inlined_among(nodes, roots), buffers | totals)
+        chunk_end = step.defer(totals, {*follows, *follows.values()}, slot)
         again, back = [each for each in nodes if each in ahead], [each for each in nodes if each not in ahead]
-        for node in step.read_by(back):
-            if node in ahead and node not in step.buffers:
-                step.buffers[node] = slot.take(node)
-        up = step.statements(again, scratch, {})
-        down = step.statements(back, scratch, {earlier[state]: carried[state] for state in states}, totals)
-        start = copies(self._streams("d_last", graph.states), homes)
-        end, restore = copies(homes, self._streams("d_state", graph.states)), copies(self._checkpoints, first_slot)
-        size = slot.size + padding(slot.size)
+        step.buffers |= {
+            each: slot.take(each) for each in step.read_by(back) if each in ahead and each not in step.buffers
+        }
+        up, down = step.statements(again, scratch, {}), step.statements(back, scratch, follows, totals)
+        reached = {state: home for state, home in homes.items() if state in gradients}
         return Kernel(
-            True,
-            start,
-            restore,
-            up,
-            down,
-            chunk_end,
-            end,
-            self._fetched(step),
-            self.rows.size,
-            self.heads.tiles,
-            scratch.size,
-            size,
-        )
+            self.rows.size, self.heads.tiles, scratch.size, self._fetched(step), is_backward=True,
+            start=copies(self._streams("d_last", graph.states), homes), up=up, down=down, chunk_end=chunk_end,
+            chunk_start=copies(self._checkpoints, first_slot),
+            end=copies(reached, self._streams("d_state", graph.states)), slot=slot.size + padding(slot.size),
+        )  # fmt: skip
 
     def _fetched(self, step: Storage) -> list[Stream]:
         streams = []

@@ -11,7 +11,7 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterator
 from functools import cache, lru_cache, partial
-from types import CellType, CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from types import BuiltinMethodType, CellType, CodeType, FunctionType, MethodType, MethodWrapperType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -19,14 +19,19 @@ from torch import Tensor, nn
 
 _MOST_OBJECTS, _MOST_ITEMS = 50_000, 2_000
 _CONTAINERS = (dict, list, tuple, set, deque)
-_HOLDERS = (nn.Module, partial, MethodType, CellType, SimpleNamespace, staticmethod, classmethod, property)
+_HOLDERS = (nn.Module, partial, MethodType, CellType, staticmethod, classmethod, property)
 _LIBRARIES = {*sys.stdlib_module_names, "numpy", "torch", "seqarena", "einops", "numba", "pydantic"} - {"__main__"}
+# Those behind the modules' own functions.
+_GENERATORS: dict[str, Any] = {"random": random._inst} | dict.fromkeys(
+    ("numpy", "numpy.random"), np.random.mtrand._rand
+)
 # What `gc` cannot see into is watched by a value that changes with it.
 _MARKS: dict[type, Callable[[Any], object]] = {
     random.Random: random.Random.getstate,
     np.random.Generator: lambda generator: repr(generator.bit_generator.state),
     np.random.RandomState: lambda generator: _legacy_state(generator),
     np.ndarray: lambda array: array.flat[:_MOST_ITEMS].tobytes(),
+    bytearray: bytes,
     Iterator: lambda iterator: (operator.length_hint(iterator), repr(iterator)),
 }
 
@@ -61,33 +66,41 @@ class Surroundings:
                 continue
             seen[id(each)] = each
             if kind == "container" and len(each) > _MOST_ITEMS:
-                self._marked.append((len, each))
+                self._marked.append((_identities, each))
             elif kind in ("container", "holder") or (kind == "class" and _is_the_users(each.__module__)):
                 holders.append(each)
             elif kind == "tensor":
                 self.tensors.add(id(each))
             elif kind == "function":
-                further += (each.__closure__, each.__defaults__, each.__kwdefaults__, each.__dict__)
-                further += self._globals_of(each) if _is_the_users(each.__globals__.get("__name__")) else ()
+                further += self._inside(each)
+            elif kind == "method":
+                further.append(each.__self__)
+            elif kind == "module":
+                further.append(_GENERATORS.get(each.__name__))
             elif not isinstance(kind, str):
                 self._marked.append((kind, each))
-                holders += [each] * isinstance(each, Iterator)
+                if isinstance(each, Iterator):
+                    holders.append(each)
         self._holders += holders
         return further + gc.get_referents(*holders)
 
-    def _globals_of(self, function: FunctionType) -> list[Any]:
-        names = _names_in(function.__code__)
-        found = list(map(function.__globals__.get, names))
-        self._names.append((function.__globals__, names))
-        for module in [each for each in found if type(each) is ModuleType and _is_the_users(each.__name__)]:
-            found += map(vars(module).get, names)
-            self._names.append((vars(module), names))
-        if not _DRAWS.isdisjoint(names) or any(getattr(each, "__module__", "") == "numpy.random" for each in found):
-            found += (random._inst, np.random.mtrand._rand)  # behind the two modules' own functions
+    def _inside(self, function: FunctionType) -> list[Any]:
+        """Of its globals, and of the user's modules, only the names that its code has."""
+        found: list[Any] = [function.__closure__, function.__defaults__, function.__kwdefaults__, function.__dict__]
+        if _is_the_users(function.__globals__.get("__name__")):
+            names = _names_in(function.__code__)
+            found += map(function.__globals__.get, names)
+            self._names.append((function.__globals__, names))
+            found += (sys.modules[name] for name in _GENERATORS.keys() & names)  # it may import them itself
+            near = [*found, *gc.get_referents(*function.__closure__ or ())]
+            for module in [each for each in near if type(each) is ModuleType and _is_the_users(each.__name__)]:
+                found += map(vars(module).get, names)
+                self._names.append((vars(module), names))
         return found
 
 
-_DRAWS = {"random", *random.__all__}
+def _identities(container: Any) -> object:
+    return len(container) if len(container) > _MOST_OBJECTS else list(map(id, gc.get_referents(container)))
 
 
 def _legacy_state(generator: np.random.RandomState) -> object:
@@ -107,9 +120,18 @@ def _names_in(code: CodeType) -> tuple[str, ...]:
 
 @cache
 def _kind(kind: type) -> str | Callable[[Any], object] | None:
-    named = {"tensor": Tensor, "container": _CONTAINERS, "holder": _HOLDERS, "function": FunctionType, "class": type}
+    named = {
+        "tensor": Tensor, "container": _CONTAINERS, "holder": _HOLDERS, "function": FunctionType, "class": type,
+        "method": (BuiltinMethodType, MethodWrapperType), "module": ModuleType,
+    }  # fmt: skip
     for name, bases in named.items():
         if issubclass(kind, bases):  # type: ignore[arg-type]
             return name
     marks = [mark for base, mark in _MARKS.items() if issubclass(kind, base)]
-    return marks[0] if marks else "holder" if _is_the_users(kind.__module__) else None
+    if marks:
+        return marks[0]
+    package = kind.__module__.partition(".")[0]
+    is_standard = (
+        package in sys.stdlib_module_names and package != "logging" and kind.__dictoffset__
+    )  # a Namespace, say
+    return "holder" if is_standard or _is_the_users(package) else None

@@ -19,8 +19,8 @@ _QUESTIONS = {
     "shape", "size", "dim", "ndim", "ndimension", "numel", "__len__", "dtype", "device", "layout", "is_cpu", "is_cuda",
     "is_floating_point", "is_complex", "is_nested", "is_sparse", "result_type", "__hash__",
 }  # fmt: skip
-_FACTORIES = {"zeros", "ones", "empty", "full"}  # recorded, as a step may go on to write into them
-_ARITHMETIC = {"add", "sub", "mul", "div", "__rsub__", "__rdiv__"}
+_FACTORIES = {"zeros", "ones", "empty", "full"}  # recorded if the batch comes first, as a step may write into those
+_ARITHMETIC = {"add", "sub", "mul", "div", "add_", "sub_", "mul_", "div_", "__rsub__", "__rdiv__"}
 _HIDDEN_EFFECTS = {"as_strided", "requires_grad_", "detach_", "grad", "set_", "__set__"}
 
 
@@ -33,7 +33,10 @@ class Step(NamedTuple):
     """The outputs, and then the next state."""
 
     def replay(
-        self, given: Sequence[Tensor], constants: Sequence[Tensor], before: Callable[[int], None] = lambda place: None
+        self,
+        given: Sequence[Tensor],
+        constants: Sequence[Tensor],
+        before: Callable[[int, list[Tensor]], None] | None = None,
     ) -> list[Tensor]:
         values = list(given)
 
@@ -41,7 +44,8 @@ class Step(NamedTuple):
             return iter([values[number] if number >= 0 else constants[~number] for number in numbers])
 
         for place, (function, frozen, numbers) in enumerate(self.calls):
-            before(place)
+            if before:
+                before(place, values)
             own = tensors(numbers)
             arguments, keywords = (_thawed(each, own) for each in frozen)
             values += _tensors_in(function(*arguments, **dict(keywords)))
@@ -58,8 +62,9 @@ class Tape(TorchFunctionMode):
         self._calls: list[Any] = []
         self._numbers = {id(each): number for number, each in enumerate(given)}
         self._constant_numbers = {id(each): ~place for place, each in enumerate(constants)}
-        self._values, self._known, self._made = list(given), known, list[Tensor]()  # held, so that no id comes twice
-        self._given, self._has_gradients = len(given), torch.is_grad_enabled()
+        self.values, self._known, self._made = list(given), known, list[Tensor]()  # held, so that no id comes twice
+        self.given, self._has_gradients = len(given), torch.is_grad_enabled()
+        self._outer: list[Tensor] = []
         self._refusal: CannotCompile | None = None
 
     def finish(self, results: Sequence[Tensor]) -> Step:
@@ -70,14 +75,18 @@ class Tape(TorchFunctionMode):
     def require_complete(self, step: Step) -> None:
         """TorchScript or an extension may change a tensor in place, and leave no trace in the record."""
         with torch.no_grad():
-            again = step.replay(self._values[: self._given], self.constants)
+            again = step.replay(self.values[: self.given], self.constants)
         for each, number in zip(again, step.results, strict=True):
-            if number >= 0 and not torch.allclose(each, self._values[number], rtol=1e-3, atol=1e-4, equal_nan=True):
+            if number >= 0 and not torch.allclose(each, self.values[number], rtol=1e-3, atol=1e-4, equal_nan=True):
                 raise CannotCompile("changes a tensor unseen by PyTorch's own functions, as TorchScript can")
 
     def __torch_function__(self, function: Any, types: Any, arguments: Any = (), keywords: Any = None) -> Any:
         keywords, name = keywords or {}, function.__name__
-        if self._refusal or (name := function.__self__.__name__ if name == "__get__" else name) in _QUESTIONS:
+        if name == "__get__":
+            name = function.__self__.__name__
+        if not self._refusal and torch._C._are_functorch_transforms_active():
+            self._refusal = CannotCompile("uses torch.func. Write the gradient out, or broadcast", current_line())
+        if self._refusal or name in _QUESTIONS:
             return function(*arguments, **keywords)
         tensors: list[Tensor] = []
         try:
@@ -86,11 +95,11 @@ class Tape(TorchFunctionMode):
         except CannotCompile as refusal:
             self._refusal = CannotCompile(refusal.reason, current_line())
             return function(*arguments, **keywords)
-        varies = name in _FACTORIES or not self._numbers.keys().isdisjoint(map(id, tensors))
+        varies = not self._numbers.keys().isdisjoint(map(id, tensors))
         generator = None if varies else torch.get_rng_state()
         result = function(*arguments, **keywords)
         try:
-            if generator is None:
+            if generator is None or (name in _FACTORIES and result.shape[:1] == self.values[0].shape[:1]):
                 self._record(function, name, frozen, tensors, result)
             elif not torch.equal(generator, torch.get_rng_state()):
                 raise CannotCompile("draws random numbers")
@@ -102,7 +111,7 @@ class Tape(TorchFunctionMode):
 
     def _lifted(self, x: Any, y: Any) -> tuple[Any, Any]:
         """A factor or a term becomes a constant, so that one which follows a schedule needs no further compiling."""
-        if type(y) is float and getattr(x, "dtype", None) is torch.float32:
+        if isinstance(y, float) and getattr(x, "dtype", None) is torch.float32:
             return x, self._made_here(torch.scalar_tensor(y, dtype=torch.float32, device="cpu"))
         return x, y
 
@@ -119,15 +128,19 @@ class Tape(TorchFunctionMode):
         self._calls.append((function, frozen, tuple(map(self._number, tensors))))
         self.lines.append(current_line())
         for each in results:
-            self._numbers[id(each)] = len(self._values)
-            self._values.append(each)
+            self._numbers[id(each)] = len(self.values)
+            self.values.append(each)
 
     def _leave_out(self, name: str, keywords: dict[str, Any], tensors: list[Tensor], result: Any) -> None:
         in_place = (name.endswith("_") and not name.endswith("__")) or name.startswith("__i") or keywords.get("inplace")
-        if tensors and (result is None or "out" in keywords or (in_place and result is tensors[0])):
-            raise CannotCompile("changes a tensor from outside it")
         for each in tensors:
             self._require_known(each)
+        self._outer += (each for each in tensors if not any(each is made for made in self._made))
+        if tensors and ("out" in keywords or (result is None and name != "__setitem__")):
+            raise CannotCompile(f"changes a tensor from outside it ({name})")
+        is_changed = tensors and (name == "__setitem__" or (in_place and result is tensors[0]))
+        if is_changed and storage_of(tensors[0]) in map(storage_of, self._outer + self.constants):
+            raise CannotCompile("changes a tensor from outside it")
         for each in _tensors_in(result):
             self._made_here(each)
 
@@ -137,7 +150,8 @@ class Tape(TorchFunctionMode):
         return tensor
 
     def _number(self, tensor: Tensor) -> int:
-        if (number := self._numbers.get(id(tensor))) is None and not (number := self._constant_numbers.get(id(tensor))):
+        number = self._numbers.get(id(tensor), self._constant_numbers.get(id(tensor)))
+        if number is None:
             self._require_known(tensor)
             number = self._constant_numbers[id(tensor)] = ~len(self.constants)
             self.constants.append(tensor)
@@ -145,7 +159,11 @@ class Tape(TorchFunctionMode):
 
     def _require_known(self, tensor: Tensor) -> None:
         if id(tensor) not in self._known:
-            raise CannotCompile("uses a tensor that comes from outside PyTorch's own functions, as from TorchScript")
+            raise CannotCompile("uses a tensor that was made unseen, as by TorchScript, an extension or torch.func")
+
+
+def storage_of(tensor: Tensor) -> int:
+    return tensor.untyped_storage()._cdata
 
 
 def _tensors_in(result: Any) -> Sequence[Tensor]:
