@@ -35,6 +35,8 @@ bench: $(VENV)/.extras
 	$(BIN)/python benchmarks/modern_lengths.py
 	$(BIN)/python benchmarks/scan.py
 	$(BIN)/python benchmarks/scan_or_kernel.py
+	mkdir -p build/release && git archive 81b09d6 src | tar -x -C build/release
+	$(BIN)/python benchmarks/small_steps.py build/release/src
 	$(BIN)/python benchmarks/overhead.py
 	$(BIN)/python benchmarks/long_convolution.py
 	$(BIN)/python benchmarks/scoring.py

@@ -3,6 +3,7 @@
     git archive COMMIT src | tar -x -C build && python benchmarks/small_steps.py build/src
 
 Each tree has a process of its own, set up as the command line's. They take turns, and the median turn counts.
+One thread is timed by its CPU time. Several are timed by the clock, and need an idle machine.
 """
 
 import argparse
