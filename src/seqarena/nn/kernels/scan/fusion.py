@@ -1,4 +1,4 @@
-"""Joins statements that sweep over the same matrix, so that it is loaded once for them all."""
+"""Joins statements that sweep over matrices of one shape, so that each is loaded once for them all."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from seqarena.nn.kernels.fused.elementary import LANES
 from seqarena.nn.kernels.scan.statements import Access, Call, Pointer
 
-WIDEST = 4 * LANES
+WIDEST = 8 * LANES
 """A whole row is held in registers."""
 _MOST_RESULTS, _MOST_INSTRUCTIONS = 6, 48
 
@@ -30,7 +30,7 @@ def fused(calls: Sequence[Call]) -> list[Call]:
             ties = list(_ties(touches, own))
             if any(True for _, others in later for _ in _ties(others, own)):
                 later.append((call, own))
-            elif _may_join(group, call, ties) and _share_a_matrix(touches, own):
+            elif _may_join(group, call, ties):
                 group, touches = _joined(group, call), touches + own
             elif ties or _is_a_sweep(call):
                 later.append((call, own))
@@ -80,14 +80,8 @@ def _may_join(group: Call, call: Call, ties: list[tuple[_Touch, _Touch]]) -> boo
     )
 
 
-def _share_a_matrix(earlier: list[_Touch], later: list[_Touch]) -> bool:
-    return any(
-        a.elements is not None and (a.pointer, a.elements) == (b.pointer, b.elements) for a in earlier for b in later
-    )
-
-
 def _joined(group: Call, call: Call) -> Call:
-    """What the group writes is handed on in registers. All loads of a block come before its stores."""
+    """What the group writes is handed on in registers. The loads of an element come before its stores."""
     pointers, instructions = list(dict.fromkeys(group.pointers + call.pointers)), list(group.statement.instructions)
     written = {each.out: each.value for each in group.statement.results}
 

@@ -105,22 +105,36 @@ class _Loops:
             cells = {each: self._cleared_sums(each, outer) for each in held}
             with loop(builder, self.arguments[-1] if statement.over_chunk else INT(1)) as time:
                 for block in self._blocks(self.inner, outer):
-                    evaluate = self._evaluator(block, time if statement.over_chunk else None)
-                    values = {point: (evaluate(point, count), count) for point, count in self._points(block)}
-                    for result in statement.results:
-                        own = {
-                            point: self._filled(result, each[result.value], count)
-                            for point, (each, count) in values.items()
-                        }
-                        if result not in cells:
-                            self._store(result, block, own)
-                        for point, value in own.items() if result in cells else ():
-                            cell = cells[result][self._cell(result, point)]
-                            builder.store(_COMBINE[result.combine](value.like(builder.load(cell)), value).value, cell)
-            for result, sums in cells.items():
-                self._store(result, outer, {point: Lanes(builder, builder.load(cell)) for point, cell in sums.items()})
+                    self._emit_block(block, time if statement.over_chunk else None, cells)
+            for result, own in cells.items():
+                sums: dict[Point, Lanes] = {}
+                for point, cell in own.items():
+                    self._add(result, sums, point, Lanes(builder, builder.load(cell)))
+                self._store(result, outer, sums)
         builder.ret_void()
         self.entry.branch(start)
+
+    def _emit_block(self, block: Block, time: Any, cells: dict[Result, dict[Point, Any]]) -> None:
+        """Each vector is finished before the next, or the registers would not hold them."""
+        builder, evaluate = self.builder, self._evaluator(block, time)
+        totals: dict[Result, dict[Point, Lanes]] = {}
+        for point, count in self._points(block):
+            values = evaluate(point, count)
+            for result in self.statement.results:
+                value = self._filled(result, values[result.value], count)
+                if result in cells:
+                    cell = cells[result][self._cell(result, point)]
+                    builder.store(_COMBINE[result.combine](value.like(builder.load(cell)), value).value, cell)
+                elif self._sums_lanes(result):
+                    self._add(result, totals.setdefault(result, {}), point, value)
+                else:
+                    self._store(result, block, {point: value})
+        for result, sums in totals.items():
+            self._store(result, block, sums)
+
+    def _add(self, result: Result, sums: dict[Point, Lanes], point: Point, value: Lanes) -> None:
+        own = tuple(at * result.out.moves_with(axis) for axis, at in enumerate(point))
+        sums[own] = _COMBINE[result.combine](sums[own], value) if own in sums else value
 
     def _sums_lanes(self, result: Result) -> bool:
         return not result.out.moves_with(self.along) and self.statement.sizes[-1] > 1
@@ -166,19 +180,17 @@ class _Loops:
         for point in product(*map(range, lengths[:-1]), range(0, lengths[-1], LANES)):
             yield point, min(LANES, lengths[-1] - point[-1])
 
-    def _store(self, result: Result, block: Block, values: dict[Point, Lanes]) -> None:
+    def _store(self, result: Result, block: Block, sums: dict[Point, Lanes]) -> None:
         out, base, combine = result.out, self._base(result.out, block, None), _COMBINE[result.combine]
-        sums: dict[Point, Lanes] = {}
-        for point, value in values.items():
-            own = tuple(at * out.moves_with(axis) for axis, at in enumerate(point))
-            sums[own] = combine(sums[own], value) if own in sums else value
         parts: list[tuple[Point, int | None, int, Lanes]]
         if self._sums_lanes(result):
             across = next((axis for axis, at in enumerate(max(sums)) if at), None)
             parts = [(min(sums), across, len(sums), self._totals(list(sums.values()), combine))]
         else:
-            counts = dict(self._points(block))
-            parts = [(point, self.along, counts[point], value) for point, value in sums.items()]
+            parts = [
+                (point, self.along, min(LANES, block[self.along][1] - point[-1]), value)
+                for point, value in sums.items()
+            ]
         for point, axis, count, value in parts:
             if result.adds:
                 value = value + self._load(out, base, point, axis, count, value.value.type.count)
