@@ -22,7 +22,7 @@ _MOST_METRICS = 2  # in a main table; the page has them all
 
 def analysis_blocks(analysis: Analysis) -> Iterator[Block]:
     """The verdict comes last, where a terminal leaves it in view."""
-    of_curves = {table.id for study in analysis.scalings for table in study.sweep.points.values()}
+    of_curves = {table.id for study in analysis.scalings if not study.others for table in study.sweep.points.values()}
     for table in (each for each in analysis.tables if each.id not in of_curves):
         yield from _table_blocks(table, task_table(analysis.ranking(table), _MOST_METRICS))
         yield from set_tables(table)

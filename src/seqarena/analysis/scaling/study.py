@@ -139,6 +139,11 @@ class ScalingStudy:
         return [row for each in self.series for row in each.rows.values()]
 
     @property
+    def others(self) -> list[Row]:
+        """What `compare --sweep` ran at the same sizes."""
+        return [row for table in self.sweep.points.values() for row in table.rows if not row.first.setup.scaling]
+
+    @property
     def reference(self) -> Series:
         """Attention, or else the first."""
         by_model = (each for each in self.series if each.rows[max(each.rows)].first.spec.model.name == REFERENCE)

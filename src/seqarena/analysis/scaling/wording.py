@@ -171,6 +171,10 @@ def about_range(study: ScalingStudy) -> str:
 def cautions(study: ScalingStudy) -> Iterator[str]:
     for series in study.series:
         yield from _cautions_of(series)
+    if others := join_names(dict.fromkeys(row.label for row in study.others)):
+        yield f"The runs of {others} that another command made are on no curve. The table of each size has them."
+    if (passes := max((record.cost.passes or 0 for row in study.rows for record in row.records), default=0)) > 1:
+        yield f"The largest runs make {passes:.1f} passes through the text. Repeated text teaches less than new text."
     if "seconds" not in study.costs and any(each.scored for each in study.series):
         yield "The runs had different processors, devices or threads, so their times are not compared."
     noted = ((text, each.label) for each in study.series for row in each.rows.values() for text in row.first.warnings)

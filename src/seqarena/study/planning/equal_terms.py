@@ -128,9 +128,10 @@ def _wide_enough(plans: list[Plan], device: torch.device) -> list[Plan]:
             return others
     enough = max(_least_size(plan, device) for plan in narrow)
     step = 10 ** max(0, len(str(enough)) - 2)
+    fix = "Start --sizes at" if first.setup.scaling else "Ask for a larger size: --params"
     raise InputError(
         f"At {first.size:,} parameters {first.label} would be {getattr(first.settings, 'width', 0)} wide on "
-        f"{first.task_name}, too narrow to be itself. Ask for a larger size: --params {-(-enough // step) * step}"
+        f"{first.task_name}, too narrow to be itself. {fix} {-(-enough // step) * step}"
     )
 
 
