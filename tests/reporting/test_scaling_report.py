@@ -51,17 +51,22 @@ def against_attention(*arguments, **options):
 @pytest.mark.parametrize(
     ("saves", "verdict", "trend", "words"),
     [
-        ((1.4, 1.4), "better", "no detectable change", "mine needs 1.4 times less compute than attention for the same"),
-        ((0.5, 0.5), "worse", "no detectable change", "mine needs 2.0 times more compute than attention"),
+        (
+            (1.4, 1.4),
+            "better",
+            "no detectable change",
+            "mine needs 1.40 times less compute than attention for the same",
+        ),
+        ((0.5, 0.5), "worse", "no detectable change", "mine needs 2.00 times more compute than attention"),
         ((1, 1), "no detectable difference", "no detectable change", "No detectable difference between mine and"),
         (
             (1.2, 2),
             "better",
             "grows",
-            "The gap grows with size: from 1.2 times less at the small end to 1.9 times less",
+            "The gap grows with size: from 1.19 times less at the small end to 1.8",
         ),
         ((2, 1.2), "better", "shrinks", "The gap shrinks"),
-        ((0.8, 0.4), "worse", "grows", "to 2.5 times more at the large"),
+        ((0.8, 0.4), "worse", "grows", "to 2.50 times more at the large"),
         ((0.5, 2), "no detectable difference", "reverses", "the order reverses"),
         ((1e4, 1e4), "no common loss", None, "even the largest attention does not reach the loss of the smallest mine"),
     ],
@@ -112,7 +117,7 @@ def test_each_its_own_rate_is_fair_and_another_recipe_is_not():
 def test_a_layer_whose_flops_cannot_be_counted_is_compared_by_time():
     assert against_attention((2, 2), counted=False)["cost"] != "flops"
     whole = found(study("attention"), study("mine", (2, 2), counted=False))
-    assert any("2.0 times less training time" in each["sentence"] for each in whole["savings"])
+    assert any("2.00 times less training time" in each["sentence"] for each in whole["savings"])
 
 
 def test_times_of_different_machines_are_not_compared():
@@ -136,9 +141,14 @@ def test_leaving_a_model_out_changes_no_test():
 
 
 def test_no_line_is_drawn_beyond_the_runs():
-    _, axes = figure_on("training FLOPs", study("attention") + study("mine", (2, 2)))
+    _, axes = figure_on("Against training FLOPs", study("attention") + study("mine", (2, 2)))
     ends = [(min(line.get_xdata()), max(line.get_xdata())) for line in axes.lines]
     assert ends == [pytest.approx((1.2e10, 3.072e12))] * 4
+
+
+def test_the_figure_of_gaps_shows_the_loss_at_equal_flops():
+    _, axes = figure_on("at equal FLOPs", study("attention") + study("mine", (2, 2)))
+    assert axes.lines[-1].get_ydata()[:-1] == pytest.approx(100 * (2**-0.08 - 1), abs=0.1)
 
 
 @pytest.mark.slow
@@ -147,7 +157,7 @@ def test_every_format_has_the_study(here):
     seqarena.report(formats="md,tex,csv,json")
     files = Path("runs/report-files")
     page = Path("runs/report.html").read_text(encoding="utf-8")
-    assert ("m&lt;b&gt;&amp; needs 1.4 times less" in page, "m<b>" in page) == (True, False)
+    assert ("m&lt;b&gt;&amp; needs 1.40 times less" in page, "m<b>" in page) == (True, False)
     assert all(
         "times less compute" in (files / name).read_text(encoding="utf-8") for name in ("report.md", "report.tex")
     )

@@ -169,7 +169,7 @@ def _set_x_axis(axes: Axes, chart: LineChart) -> None:
             _tick_decades(axes.xaxis, *axes.get_xlim())
             axes.xaxis.set_major_formatter(_tick_label if most < 1e9 else _power_label)
             # A band that is all doubt must not flatten the curves.
-            losses = [y for curve in chart.curves for _, y in curve.dots]
+            losses = [y for curve in chart.curves for _, y in (*curve.dots, *curve.lines[0].items())]
             margin = 0.06 * (max(losses) - min(losses)) or 0.01
             axes.set_ylim(min(losses) - margin, max(losses) + margin)
         case "bytes":

@@ -16,15 +16,13 @@ from seqarena.analysis.fairness.facts import state_size
 from seqarena.analysis.formatting import format_value, join_names
 from seqarena.analysis.results_table import ResultsTable
 from seqarena.analysis.row import Row
-from seqarena.analysis.scaling.curves import Curve
-from seqarena.analysis.scaling.study import ScalingStudy
 from seqarena.analysis.sweeps import Sweep
 from seqarena.reporting.audit_tables import RATE, by_rate
 from seqarena.reporting.blocks import RenderedFigure
 from seqarena.reporting.breakdown_tables import position_curves, trained_up_to
 from seqarena.reporting.detail_tables import baseline_on, part_names
 from seqarena.reporting.line_chart import LineChart, Points, Search, Series
-from seqarena.reporting.scaling import COST_NAMES
+from seqarena.reporting.scaling_charts import scaling_charts
 from seqarena.runs.folder import slug
 from seqarena.runs.record import RunRecord, Trace
 from seqarena.utils.hashing import fingerprint
@@ -35,7 +33,6 @@ _MANY_RUNS, _FIGURES_OF_MANY_RUNS = 500, 20
 _MAX_CURVES = 14
 _STYLES = 28  # seven colours, each with four dashes
 _MIN_INFLUENCE = 1e-6
-_PIECES = 20  # of a fitted curve
 # The last are the first to be left out.
 _KINDS = ("scaling", "sweep", "recall", "by", "rate", "tuning", "influence", "validation", "loss", "state")
 
@@ -71,7 +68,11 @@ def render_figures(
     analysis: Analysis, with_pdf: bool = False, earlier_page: str = ""
 ) -> tuple[dict[str, list[RenderedFigure]], int]:
     """By the id of their table or sweep; and how many were left out."""
-    specs = [(study.sweep.id, spec) for study in analysis.scalings for spec in scaling_figures(study)]
+    specs = [
+        (study.sweep.id, FigureSpec("scaling", *chart))
+        for study in analysis.scalings
+        for chart in scaling_charts(study, _MAX_CURVES)
+    ]
     sweeps = (sweep for sweep in analysis.sweeps if not analysis.scaling(sweep))
     specs += [(sweep.id, spec) for sweep in sweeps for spec in _of_sweep(sweep, analysis.labels)]
     specs += [(table.id, spec) for table in analysis.tables for spec in _of_table(table, analysis.labels)]
@@ -176,24 +177,6 @@ def _of_sweep(sweep: Sweep, all_labels: Sequence[str]) -> Iterator[FigureSpec]:
         yield FigureSpec("sweep", caption + _undrawn(tables), content)
     if not sweep.field.startswith("task."):
         yield from _recall(tables, all_labels)
-
-
-def scaling_figures(study: ScalingStudy) -> Iterator[FigureSpec]:
-    shown = study.series[:_MAX_CURVES]
-    for cost in study.costs:
-        if curves := [_fitted(each.label, each.curves[cost]) for each in shown if cost in each.curves]:
-            content = LineChart(curves, [each.label for each in shown], COST_NAMES[cost], study.metric, "costs")
-            cut = f" (the first {_MAX_CURVES} models)" * (len(study.series) > _MAX_CURVES)
-            caption = f"Against {COST_NAMES[cost]}: a dot for each run, and the fit with its 95% band on this test set"
-            yield FigureSpec("scaling", caption + cut, content, cost)
-
-
-def _fitted(label: str, curve: Curve) -> Series:
-    low, high = curve.span
-    xs = {math.exp(x): x for x in (low + (high - low) * step / _PIECES for step in range(_PIECES + 1))}
-    dots = [(point.cost, loss) for point in curve.points for loss in point.losses.values()]
-    line = {cost: math.exp(curve.at(x)) for cost, x in xs.items()}
-    return Series(label, [line], dots, band={cost: curve.band(x) for cost, x in xs.items()}, is_fit=True)
 
 
 def _recall(tables: Sequence[ResultsTable], all_labels: Sequence[str]) -> Iterator[FigureSpec]:

@@ -15,8 +15,6 @@ from seqarena.reporting.blocks import Block, Heading, Item, Items, Paragraph, Te
 from seqarena.runs.outcome import number
 from seqarena.utils.console import duration
 
-COST_NAMES = {"flops": "training FLOPs", "parameters": "parameters without embeddings", "seconds": "training seconds"}
-
 
 def scaling_title(study: ScalingStudy) -> str:
     return f"Scaling on {study.sweep.first.task}"
@@ -92,20 +90,21 @@ def savings_table(study: ScalingStudy) -> TextTable:
         if (found := wording.verdict(contest)) == "not comparable":
             return found
         mean = contest.saving.mean
-        return f"{wording.times(mean.value)} ({wording.bounds(mean)}){'*' * (contest.p_value <= ALPHA)}"
+        return f"{wording.times(mean)} ({wording.bounds(mean)}){'*' * (contest.p_value <= ALPHA)}"
 
     def cells(own: dict[str, Contest]) -> list[str]:
         trend = wording.trend(own["flops"]) if "flops" in own else None
         return [*(cell(own.get(cost)) for cost in study.costs), trend or MISSING]
 
     rows = [[*pair, *cells(own)] for pair, own in by_pair.items()]
-    header = ["model", "against", *(cost.replace("flops", "FLOPs") for cost in study.costs), "gap in FLOPs, with size"]
+    header = ["model", "against", *(cost.replace("flops", "FLOPs") for cost in study.costs), "gap in FLOPs"]
     note = (
         "Above 1, the model needs less. Each factor is the mean over the losses that both reached, with its own 95% "
-        "interval. * marks those that differ from 1 after the correction for all pairs."
+        "interval. * marks those that differ from 1 after the correction for all pairs. The last column "
+        "is the change with size."
     )
     caption = "How many times less a model needs for the same loss"
-    return TextTable(caption, header, rows, text_columns=(1,), notes=[note])
+    return TextTable(caption, header, rows, notes=[note])
 
 
 def scaling_documents(studies: Sequence[ScalingStudy]) -> list[dict[str, Any]]:

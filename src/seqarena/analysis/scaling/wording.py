@@ -61,14 +61,14 @@ def claim(contest: Contest) -> str:
         case "not comparable":
             return f"{model} and {rival} are not comparable, since {_obstacle(contest)}."
         case "no detectable difference":
-            alone = " That interval is for this pair alone, and the verdict for all." * (not mean.low <= 1 <= mean.high)
+            alone = " The verdict is corrected for all pairs; this interval is not." * (not mean.low <= 1 <= mean.high)
             return (
                 f"No detectable difference between {model} and {rival}{terms}: for the same loss, {model} needs "
                 f"{bounds(_inverse(mean))} times the {noun}.{alone}"
             )
     less = "fewer" if contest.cost == "parameters" else "less"
     how, shown = (less, mean) if mean.value > 1 else ("more", _inverse(mean))
-    amount = f"{times(shown.value)} times {how} {noun}"
+    amount = f"{times(shown)} times {how} {noun}"
     return f"{model} needs {amount} than {rival} for the same loss ({bounds(shown)}){terms}."
 
 
@@ -100,22 +100,26 @@ def about_trend(contest: Contest) -> str:
 
 
 def _relative(factor: Factor) -> str:
-    return f"{times(factor.value)} times less" if factor.value >= 1 else f"{times(1 / factor.value)} times more"
+    return f"{times(factor)} times less" if factor.value >= 1 else f"{times(_inverse(factor))} times more"
 
 
 def _inverse(factor: Factor) -> Factor:
     return Factor(1 / factor.value, 1 / factor.high, 1 / factor.low, factor.p_value)
 
 
-def times(value: float) -> str:
-    """Near 1, a second decimal says on which side."""
-    if not 1 / _ENDLESS < value < _ENDLESS:
-        return "0" if value < 1 else f"over {_ENDLESS:,}"
-    return f"{value:.0f}" if value >= 10 else f"{value:.1f}" if value >= 1.15 else f"{value:.2f}"
+def times(factor: Factor) -> str:
+    return _number(factor.value, factor)
 
 
 def bounds(factor: Factor) -> str:
-    return f"{times(factor.low)} to {times(factor.high)}"
+    return f"{_number(factor.low, factor)} to {_number(factor.high, factor)}"
+
+
+def _number(value: float, of: Factor) -> str:
+    """A second decimal shows a narrow interval, and on which side of 1 one ends."""
+    if not 1 / _ENDLESS < value < _ENDLESS:
+        return "0" if value < 1 else f"over {_ENDLESS:,}"
+    return f"{value:.{0 if value >= 10 else 2 if of.low < 1.15 or of.high - of.low < 0.3 else 1}f}"
 
 
 def miss(curve: Curve) -> float:
