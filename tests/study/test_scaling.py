@@ -1,5 +1,6 @@
 """`scaling`, from its flags to its runs."""
 
+import json
 import shlex
 from statistics import geometric_mean
 
@@ -9,6 +10,22 @@ from support import cli, cli_json, flags, record_of
 import seqarena
 
 TINY = {"task.tokenizer": "bytes", "task.window": 16, "train.tokens_per_parameter": 0.1, "train.valid_limit": 64}
+
+FRAIL = """
+import sys
+from torch import nn
+
+class Frail(nn.Module):
+    def __init__(self, width):
+        super().__init__()
+        self.linear = nn.Linear(width, width)
+
+    def forward(self, x):
+        frame = sys._getframe()
+        while frame := frame.f_back:
+            assert frame.f_code.co_name != "_validate", "it crashes only in a run"
+        return self.linear(x)
+"""
 
 
 def command(data_dir, *more, models="attention"):
@@ -44,6 +61,15 @@ def test_a_study_carries_its_rate_counts_its_flops_and_resumes(tiny_data, here):
     assert (again.exit_code, again.stderr.count("finished earlier")) == (0, 3)
     assert "Nothing is claimed beyond that" in again.stdout
     assert seqarena.report(formats="html")["scaling"] == document["scaling"]
+
+
+@pytest.mark.slow
+def test_a_layer_whose_search_fails_runs_at_no_size(tiny_data, here):
+    (here / "frail.py").write_text(FRAIL)
+    result = cli(*command(tiny_data, "--seeds", 1, "--json", models="frail.py:Frail"))
+    document = json.loads(result.stdout)
+    assert (result.exit_code, {run["status"] for run in document["runs"]}) == (1, {"failed"})
+    assert "has no fair score" in document["scaling"][0]["cautions"][0]
 
 
 @pytest.mark.slow

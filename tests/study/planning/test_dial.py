@@ -3,12 +3,15 @@
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from made_up_runs import around, runs, verdicts
 from support import CPU
 
 import seqarena
+from seqarena.core.overrides import section
+from seqarena.runs.setup import Setup
 from seqarena.study.driver import plan_all
 from seqarena.study.options import CompareOptions
-from seqarena.study.planning.dial import Text, dialled
+from seqarena.study.planning.dial import DIALLED, Text, dialled
 from seqarena.study.request import parse_request
 
 ENDLESS = Text(tokens=10**12, vocabulary=2048, window=128, stride=128)
@@ -47,6 +50,34 @@ def test_a_short_text_gets_a_small_model_with_dropout_whatever_the_budget():
     found = fields(flops=1e15, text=Text(50_000, 2048, 128, 128))
     assert (found["params"], found["model.dropout"], found["train.validations"]) == (40_000, 0.2, 20)
     assert fields(flops=1e15)["model.dropout"] == 0
+
+
+def test_a_large_model_on_a_short_text_stops_after_16_passes_unless_its_share_is_set():
+    short, asked = Text(50_000, 2048, 128, 128), {"params": "1M"}
+    assert tokens(fields(asked, text=short)) == pytest.approx(8e5, rel=0.01)
+    assert tokens(fields(asked | {"train.tokens_per_parameter": 20}, text=short)) == pytest.approx(2e7, rel=0.01)
+
+
+def test_the_audit_knows_every_field_of_the_dial():
+    assert fields().keys() == {"params", *DIALLED}
+
+
+@pytest.mark.parametrize(
+    ("asked", "verdict"),
+    [
+        ({"params": "1M"}, "better"),
+        ({"flops": 1e15}, "better"),
+        ({"task.tokenizer": "bytes"}, "better"),
+        ({}, "not comparable"),
+    ],
+)
+def test_the_recipe_that_follows_from_a_choice_is_part_of_that_choice(asked, verdict):
+    def entrant(label, score, size, asked, **more):
+        train = section(fields({"params": size}), "train")
+        return runs(label, around(score, **more), train=train, non_embedding_parameters=size, setup=Setup(asked=asked))
+
+    (found,) = verdicts(entrant("large", 0.9, 10**6, asked) + entrant("small", 0.7, 10**5, {}, turn=1))
+    assert found["verdict"] == verdict
 
 
 def test_a_batch_that_is_set_leaves_the_tokens_as_they_are():

@@ -9,6 +9,8 @@ from seqarena.analysis.fairness import audit, facts, settings_diff
 from seqarena.analysis.formatting import format_value, join_names
 from seqarena.analysis.row import Row
 from seqarena.core.equal_cost import about_equal
+from seqarena.core.overrides import SIZE_FIELDS
+from seqarena.study.planning.dial import DIALLED
 
 _DEPTH = ("model.blocks", "model.layers", "model.levels")
 _REACH = (*_DEPTH, "model.kernel_size", "model.memory")
@@ -48,6 +50,9 @@ class _PairAudit:
         self.pretrained = any(map(facts.initial_weights, self.rows))
         self.only_scored = not all(map(facts.steps, self.rows))
         self.task_chosen = self.chosen(*(name for name in self.ours | self.theirs if name.startswith("task.")))
+        # In pretraining, whoever chooses a size, a budget or a tokeniser asks for the recipe that follows from it.
+        is_dialled = all(row.first.non_embedding_parameters for row in self.rows)
+        self.follows = DIALLED if is_dialled and (self.task_chosen or self.chosen(*SIZE_FIELDS, *_BUDGET)) else set()
         # Whoever enters a model with a memory asks for that memory.
         self.remembers = any("task.history" in row.first.declared for row in self.rows)
 
@@ -76,7 +81,8 @@ class _PairAudit:
     def _size(self) -> Iterator[Confound]:
         ours, theirs = (row.first for row in self.rows)
         by_width = ours.width is not None and ours.width == theirs.width and "params" not in self.ours | self.theirs
-        asked = by_width or self.pretrained or self.chosen("params", "model.width")
+        by_budget = bool(self.follows) and not SIZE_FIELDS & (self.ours | self.theirs).keys()
+        asked = by_width or by_budget or self.pretrained or self.chosen(*SIZE_FIELDS)
         sizes, unit = facts.sizes(self.rows)
         phrase = f"{_format_ratio(*sizes)} the {unit}{' at the same width' * by_width}"
         yield Confound("size", self._greater(*sizes), asked, phrase)
@@ -85,7 +91,7 @@ class _PairAudit:
         steps, targets, seconds = (
             [fact(row) or 0 for row in self.rows] for fact in (facts.steps, facts.targets, facts.training_seconds)
         )
-        asked = self.only_scored or self.chosen(*_BUDGET)
+        asked = self.only_scored or self.chosen(*_BUDGET) or bool(self.follows)
         if self.only_scored:
             yield Confound("budget", self._greater(*steps), asked, f"{steps[0]:,} training steps against {steps[1]:,}")
         elif all(row.first.setup.budget_seconds for row in self.rows) and not about_equal(*seconds):
@@ -117,6 +123,7 @@ class _PairAudit:
         yield from self._fields("recipe", varied, chosen)
 
     def _fields(self, topic: str, varied: settings_diff.Varied, chosen: set[str]) -> Iterator[Confound]:
+        chosen |= self.follows
         for asked in (False, True):
             names = [name for name in varied if (name in chosen) == asked]
             if each := [f"{name} {' against '.join(map(format_value, varied[name].values()))}" for name in names]:

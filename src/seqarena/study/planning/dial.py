@@ -13,6 +13,12 @@ from seqarena.core.overrides import Flat, parse_size
 SHARE = "train.tokens_per_parameter"
 """The field that switches these rules on."""
 
+DIALLED = {
+    "model.blocks", "model.dropout", "train.steps", "train.batch_size", "train.accumulate", "train.lr",
+    "train.validations", "train.valid_limit",
+}  # fmt: skip
+"""The fields that they decide, besides the size."""
+
 _SIZES = [int(float(f"{10 ** (step / 20):.2g}")) for step in range(72, 187)]  # 4,000 to 2 billion
 _MATRICES = 8  # width × width, in a block of attention
 _WIDTH_OF_A_BLOCK, _FEWEST_BLOCKS = 64, 2
@@ -63,7 +69,8 @@ def dialled(
         size = _size_within(flops, share, text) if flops else parse_size(usual_size)
         size = min(size, _nearest_size(_MOST_PASSES * text.tokens / share))
         fields = {"params": size}
-    tokens = flops / _flops_a_token(size, text) if flops else share * size
+    most = math.inf if SHARE in asked else _MOST_PASSES * text.tokens
+    tokens = flops / _flops_a_token(size, text) if flops else min(share * size, most)
     rows = asked.get("train.batch_size") or _rows(tokens, text)
     steps = asked.get("train.steps", max(1, round(tokens / (rows * text.stride))))
     tokens = tokens if flops else steps * rows * text.stride

@@ -10,6 +10,7 @@ from statistics import geometric_mean
 from seqarena.runs.setup import Scaling, Tuning
 from seqarena.study.planning.planner import Plan
 from seqarena.study.runner import Runner
+from seqarena.study.tuning.rate_ladder import rate_at
 from seqarena.study.tuning.rate_search import RateSearch, is_searched
 from seqarena.study.tuning.search import Round
 from seqarena.study.tuning.tune import carry_out
@@ -20,6 +21,9 @@ _FURTHEST_RUNG = 3
 
 class RateCheck(RateSearch):
     """Of a carried rate. No trial is dropped early, so it tells how much a better rate would have gained."""
+
+    def rate(self, rung: int) -> float:
+        return rate_at(rung, self.plan.recipe.lr)
 
     def rounds(self) -> Iterator[Round]:
         rungs = [-1, 0, 1]
