@@ -18,6 +18,7 @@ from seqarena.nn.kernels.normalisation import LayerNorm, RMSNorm
 from seqarena.nn.kernels.operation import Operation
 from seqarena.nn.stack.residual import ResidualStack
 from seqarena.nn.stack.short_convolution import ShortConvolution
+from seqarena.training.runtime.devices import using_threads
 
 pytestmark = pytest.mark.slow
 LAYERS = {"attention": Attention, "mamba2": Mamba2, "gated_deltanet": partial(GatedDeltaNet, negative_eigenvalues=True)}
@@ -61,6 +62,15 @@ def test_a_block_of_three_operations_is_its_modules(name, width, norm, swiglu):
     model, x = stack(name, width, norm, swiglu), torch.randn(9, 45, 5)
     for lengths, keep in [(None, None), (torch.arange(9) * 5 + 5, None), (None, 2)]:
         assert {"norm_convolution", name, "residual_feedforward"} <= assert_as_unfused(model, x, lengths, keep)
+
+
+@pytest.mark.parametrize("name", LAYERS)
+def test_the_number_of_threads_changes_no_bit(name):
+    block, x, found = stack(name).blocks[0], torch.randn(19, 45, 22), []
+    for count in (1, 3):
+        with using_threads(1), patch("torch.get_num_threads", return_value=count):  # PyTorch's own sums stay on one
+            found.append(results(block, x, None))
+    assert all(map(torch.equal, *found))
 
 
 @pytest.mark.parametrize("name", LAYERS)
