@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from seqarena.nn.kernels.fused.flat import scratch, take, whole_vectors
-from seqarena.nn.kernels.fused.products import PANEL, multiply_plain
+from seqarena.nn.kernels.fused.products import PANEL, multiply
 from seqarena.nn.kernels.fused.projections import (
     nothing,
     padded,
@@ -81,7 +81,7 @@ def _turn(qkv: Floats, heads: int, size: int, turns: Floats, way: float) -> None
 @subroutine
 def _softmax(q: Floats, k: Floats, seen: int, zeros: Floats, columns: Floats, notes: Floats, weights: Floats) -> None:
     copy(q.T, columns)
-    multiply_plain(weights, zeros, k, columns)
+    multiply(weights, zeros, k, columns)
     exponentials(weights, zeros[:, 0], seen, notes[0], notes[1])
     for c in range(0, PANEL, LANES):
         part = 1 / load(notes, (1, c))
@@ -100,7 +100,7 @@ def _forward(
     columns, notes, scores = scratch(size, PANEL), scratch(2, PANEL), scratch(length, PANEL)
     for b in range(start, stop):
         qkv, read = _kept(kept[b], length, inner)
-        multiply_plain(qkv, zeros, x[b], inward)
+        multiply(qkv, zeros, x[b], inward)
         _turn(qkv, heads, size, turns, 1.0)
         for at in range(0, inner, size):
             q, k, v = qkv[:, at : at + size], qkv[:, inner + at : inner + at + size], qkv[:, 2 * inner + at :]
@@ -108,8 +108,8 @@ def _forward(
                 end = min(first + PANEL, length)
                 weights = scores[: end if causal else length]
                 _softmax(q[first:end], k, first if causal else length, zeros, columns, notes, weights)
-                multiply_plain(read[first:end, at : at + size], zeros, weights.T, v)
-        multiply_plain(y[b], zeros, read[:, :inner], outward)
+                multiply(read[first:end, at : at + size], zeros, weights.T, v)
+        multiply(y[b], zeros, read[:, :inner], outward)
 
 
 @Kernel
@@ -139,16 +139,16 @@ def _backward(
                     weights, d = scores[:seen], d_scores[:seen]
                     _softmax(queries, qkv[:, k], first if causal else length, zeros, columns, notes, weights)
                     copy(d_out.T, columns)
-                    multiply_plain(d, zeros, qkv[:, v], columns)
+                    multiply(d, zeros, qkv[:, v], columns)
                     for c in range(0, PANEL, LANES):
                         mean = vector(0.0)
                         for j in range(seen):
                             mean += load_whole(weights, (j, c)) * load_whole(d, (j, c))
                         for j in range(seen):
                             store(d, (j, c), load_whole(weights, (j, c)) * (load_whole(d, (j, c)) - mean))
-                    multiply_plain(d_qkv[first:end, q], zeros, d.T, qkv[:, k])
-                    multiply_plain(d_qkv[:seen, k], d_qkv[:, k], d[:, : end - first], queries)
-                    multiply_plain(d_qkv[:seen, v], d_qkv[:, v], weights[:, : end - first], d_out)
+                    multiply(d_qkv[first:end, q], zeros, d.T, qkv[:, k])
+                    multiply(d_qkv[:seen, k], d_qkv[:, k], d[:, : end - first], queries)
+                    multiply(d_qkv[:seen, v], d_qkv[:, v], weights[:, : end - first], d_out)
             _turn(d_qkv, heads, size, turns, -1.0)
             copy_rows(x[b], inputs)
             project_back(inputs, inward, zeros, d_qkv[:, : 3 * inner], dx[b], d_inward)

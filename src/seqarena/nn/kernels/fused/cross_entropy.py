@@ -11,7 +11,7 @@ import numpy as np
 from torch import Tensor
 
 from seqarena.nn.kernels.fused.flat import gradients, items_for, scratch, take
-from seqarena.nn.kernels.fused.products import PANEL, multiply_plain
+from seqarena.nn.kernels.fused.products import PANEL, multiply
 from seqarena.nn.kernels.fused.projections import nothing, share
 from seqarena.nn.kernels.fused.rows import clear, copy, copy_rows
 from seqarena.nn.kernels.fused.runtime import Floats, Kernel
@@ -69,7 +69,7 @@ def _losses(
                 clear(columns)
                 clear(notes)
             copy(hidden[first : first + real].T, columns)
-            multiply_plain(logits, zeros, weight, columns)
+            multiply(logits, zeros, weight, columns)
             for r in range(real):
                 losses[first + r] = logits[targets[first + r], r] + bias[targets[first + r]]
             exponentials(logits, bias, len(logits), peaks, sums)
@@ -89,6 +89,6 @@ def _losses(
                     store(logits, (v, 0), left)
                     store(logits, (v, LANES), right)
                     d_bias[v] += total(left + right)
-                multiply_plain(columns, columns if low else zeros, weight[some].T, logits[some])
-                multiply_plain(d_weight[some], d_weight[some], logits[some, :real], rows)
+                multiply(columns, columns if low else zeros, weight[some].T, logits[some])
+                multiply(d_weight[some], d_weight[some], logits[some, :real], rows)
             copy(columns[:, :real].T, d_hidden[first : first + real])

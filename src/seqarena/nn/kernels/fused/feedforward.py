@@ -6,7 +6,7 @@ from typing import Any
 from torch import Tensor
 
 from seqarena.nn.kernels.fused.flat import flattened, gradients, items_for, repeated, scratch, take, whole_vectors
-from seqarena.nn.kernels.fused.products import multiply_plain
+from seqarena.nn.kernels.fused.products import multiply
 from seqarena.nn.kernels.fused.projections import nothing, padded, project_back, share, turned
 from seqarena.nn.kernels.fused.rows import add, add_up, gate, gate_back, normalise, normalise_back, rescale
 from seqarena.nn.kernels.fused.runtime import Floats, Kernel, allocating, subroutine
@@ -80,7 +80,7 @@ def _forward(
         summed, z, moments = _kept(kept[tile], len(out), width, units)
         add(x[own], mixed[own], summed)
         normalise(summed[:, :width], affine[0], affine[1] if centred else zeros[0], centred > 0, eps, normal, moments)
-        multiply_plain(z[:, :units], up_bias, normal[:, :width], up)
+        multiply(z[:, :units], up_bias, normal[:, :width], up)
         if units > inner:
             gate(z[:, inner:units], z[:, :inner], active)
         else:
@@ -88,7 +88,7 @@ def _forward(
                 for c in range(0, inner, LANES):
                     value = load_whole(z, (t, c))
                     store(active, (t, c), value * _normal_distribution(value)[0])
-        multiply_plain(out, down_bias, active[:, :inner], down)
+        multiply(out, down_bias, active[:, :inner], down)
         add(out, summed, out)
 
 
@@ -107,7 +107,7 @@ def _backward(
             d_out = dy[own]
             summed, z, moments = _kept(kept[tile], len(d_out), width, units)
             dz, d_summed = d_raw[: len(z), :units], d_normal[: len(z)]
-            multiply_plain(dz[:, :inner], zeros, d_out, down)
+            multiply(dz[:, :inner], zeros, d_out, down)
             if units > inner:
                 gate(z[:, inner:units], z[:, :inner], active)
                 gate_back(z[:, inner:units], z[:, :inner], dz[:, :inner], dz[:, inner:], dz[:, :inner])
@@ -118,7 +118,7 @@ def _backward(
                         below, density = _normal_distribution(value)
                         store(active, (t, c), value * below)
                         store(d_raw, (t, c), load_whole(d_raw, (t, c)) * (below + value * density))
-            multiply_plain(d_down, d_down, d_out.T, active)
+            multiply(d_down, d_down, d_out.T, active)
             if biased:
                 add_up(d_out, d_down_bias)
                 add_up(dz, d_up_bias)

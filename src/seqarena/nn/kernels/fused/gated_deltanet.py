@@ -11,7 +11,7 @@ from torch import Tensor
 from seqarena.nn.kernels.fused.flat import scratch, take
 from seqarena.nn.kernels.fused.four_taps import ROWS_OF_TAPS, convolve, convolve_back, taps_of, write_gradients
 from seqarena.nn.kernels.fused.one_head import Memory, head_backward, head_forward, head_memory
-from seqarena.nn.kernels.fused.products import multiply_plain
+from seqarena.nn.kernels.fused.products import multiply
 from seqarena.nn.kernels.fused.projections import (
     nothing,
     padded,
@@ -81,7 +81,7 @@ def _fill(
     projected, mixed, gated, queries, unit_keys, errors, read, normal, steps, gains = room
     length, (heads, keys, values, _) = len(x), sizes
     channels, end = heads * (2 * keys + values), 2 * heads * (keys + values)
-    multiply_plain(projected, zeros, x, inward)
+    multiply(projected, zeros, x, inward)
     convolve(projected[:, :channels], taps, True, mixed)
     for h in range(heads):
         own, rows = slice(h * values, (h + 1) * values), slice(h * length, (h + 1) * length)
@@ -109,7 +109,7 @@ def _forward(
     inward, outward, taps, room = turned(inward), turned(outward), taps_of(kernel, zeros), _room(length, sizes)
     for b in range(start, stop):
         _fill(room, x[b], inward, taps, by_head, gain, sizes, largest_beta, eps, zeros, memory)
-        multiply_plain(y[b], zeros, room[2][:, : heads * values], outward)
+        multiply(y[b], zeros, room[2][:, : heads * values], outward)
 
 
 @Kernel

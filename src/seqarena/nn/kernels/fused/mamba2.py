@@ -7,7 +7,7 @@ from torch import Tensor
 from seqarena.nn.kernels.fused.flat import scratch, take
 from seqarena.nn.kernels.fused.four_taps import ROWS_OF_TAPS, convolve, convolve_back, taps_of, write_gradients
 from seqarena.nn.kernels.fused.one_head import Memory, head_backward, head_forward, head_memory
-from seqarena.nn.kernels.fused.products import multiply_plain
+from seqarena.nn.kernels.fused.products import multiply
 from seqarena.nn.kernels.fused.projections import (
     nothing,
     padded,
@@ -70,7 +70,7 @@ def _fill(
     """All but the last projection."""
     (projected, mixed, written, read, gated, normal, steps, moments), (heads, size, states, _) = room, sizes
     length, inner, end = len(u), heads * size, 2 * heads * size + 2 * states
-    multiply_plain(projected, zeros, u, inward)
+    multiply(projected, zeros, u, inward)
     convolve(projected[:, inner:end], taps, True, mixed)
     B, C = mixed[:, inner : inner + states], mixed[:, inner + states : inner + 2 * states]
     for h in range(heads):
@@ -96,7 +96,7 @@ def _forward(start: int, stop: int, u: Floats, flat: Floats, _: Floats, y: Float
     inward, outward, taps, room = turned(inward), turned(outward), taps_of(kernel, bias), _room(length, sizes)
     for b in range(start, stop):
         _fill(room, u[b], inward, taps, by_head, gain, sizes, eps, zeros, memory)
-        multiply_plain(y[b], zeros, room[5][:, : heads * size], outward)
+        multiply(y[b], zeros, room[5][:, : heads * size], outward)
 
 
 @Kernel

@@ -6,7 +6,7 @@ from typing import Any
 from torch import Tensor
 
 from seqarena.nn.kernels.fused.flat import flattened, gradients, items_for, repeated, scratch
-from seqarena.nn.kernels.fused.products import multiply_plain
+from seqarena.nn.kernels.fused.products import multiply
 from seqarena.nn.kernels.fused.rows import copy, copy_rows
 from seqarena.nn.kernels.fused.runtime import Floats, Kernel, allocating, subroutine
 from seqarena.nn.kernels.operation import Call
@@ -40,7 +40,7 @@ def share(item: int, items: int, count: int) -> range:
 
 @allocating
 def turned(weight: Floats) -> Floats:
-    """As `multiply_plain` needs it in a forward pass."""
+    """As `multiply` needs it in a forward pass."""
     matrix = scratch(weight.shape[1], weight.shape[0])
     copy(weight.T, matrix)
     return matrix
@@ -63,5 +63,5 @@ def nothing(size: int) -> Floats:
 @subroutine
 def project_back(x: Floats, weight: Floats, zeros: Floats, dy: Floats, dx: Floats, d_weight: Floats) -> None:
     """The rows of x must end in whole vectors."""
-    multiply_plain(d_weight, d_weight, dy.T, x)
-    multiply_plain(dx, zeros, dy, weight)
+    multiply(d_weight, d_weight, dy.T, x)
+    multiply(dx, zeros, dy, weight)
