@@ -11,6 +11,7 @@ from torch import nn
 from torch.nn import functional
 
 from seqarena.nn import GRU, RNN, TCN
+from seqarena.nn.kernels import operation
 from seqarena.nn.kernels.convolution import centred_convolution, rectified_convolution
 from seqarena.nn.kernels.fused import convolution
 from seqarena.nn.kernels.fused.dispatch import at_any_size, unfused
@@ -134,4 +135,12 @@ def test_compiling_is_not_charged_to_a_budget_of_time():
         started = working_seconds()
         nothing(1, torch.zeros(1))
     assert slow.compile.called
+    assert working_seconds() - started < 0.25
+
+
+def test_nor_is_importing_numba(monkeypatch):
+    monkeypatch.setattr(operation, "import_module", lambda _: time.sleep(0.3) or "loops")
+    monkeypatch.setattr(operation, "OPERATIONS", {})
+    started = working_seconds()
+    assert operation.Operation("nothing", lambda: None, "nowhere").passes == "loops"
     assert working_seconds() - started < 0.25

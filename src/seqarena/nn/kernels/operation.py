@@ -23,12 +23,13 @@ from torch import Tensor
 from seqarena.nn.kernels.fused.dispatch import can_fuse, may_leave_torch, may_replace_autograd
 from seqarena.nn.kernels.precision import full_precision
 from seqarena.nn.kernels.shapes import Shapes
+from seqarena.utils.clock import off_the_clock
 
 Arguments = ParamSpec("Arguments")
 Outputs = TypeVar("Outputs")
 
 OPERATIONS: dict[str, "Operation[..., Any]"] = {}
-_TENSORS, _MOST_REMEMBERED = (Tensor, torch.nn.Parameter), 64
+_MOST_REMEMBERED = 64
 
 
 @dataclass
@@ -56,7 +57,8 @@ class Operation(Generic[Arguments, Outputs]):
     @cached_property
     def passes(self) -> Any:
         """Numba takes long to import, so it waits until a loop is needed."""
-        return import_module(self._passes) if isinstance(self._passes, str) else self._passes
+        with off_the_clock():
+            return import_module(self._passes) if isinstance(self._passes, str) else self._passes
 
     def __call__(self, *arguments: Arguments.args, **keywords: Arguments.kwargs) -> Outputs:
         kinds = _kinds_of(arguments) if isinstance(self._passes, str) and may_leave_torch() else None
@@ -87,7 +89,8 @@ class Operation(Generic[Arguments, Outputs]):
 def _kinds_of(arguments: Sequence[Any]) -> tuple[Any, ...]:
     """All that decides whether compiled loops serve a call. It is found faster than that is decided."""
     return tuple([
-        (each.shape, each.dtype, each.is_cpu) if (kind := type(each)) in _TENSORS else each if kind is int else kind
+        (type(each), each.shape, each.dtype, each.is_cpu) if isinstance(each, Tensor)
+        else each if type(each) is int else type(each)
         for each in arguments
     ])  # fmt: skip
 

@@ -8,18 +8,15 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
+import numba
 import numpy as np
 import torch
+from numba.core.registry import CPUDispatcher
 from torch import Tensor
 
+from seqarena.nn.kernels.fused.cache import KernelCache
 from seqarena.nn.kernels.threads import share_out
 from seqarena.utils.clock import off_the_clock
-
-with off_the_clock():
-    import numba
-    from numba.core.registry import CPUDispatcher
-
-    from seqarena.nn.kernels.fused.cache import KernelCache
 
 Floats = np.ndarray[Any, np.dtype[Any]]
 """A tensor as a kernel sees it. Its last axis is contiguous, and the others may have any stride."""
