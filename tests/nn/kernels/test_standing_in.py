@@ -1,10 +1,12 @@
 """Operations that do the work of several modules give what those would, and give way to whoever could tell."""
 
 import copy
+import random
 from contextlib import contextmanager
 from functools import partial
 from unittest.mock import patch
 
+import numpy as np
 import pytest
 import torch
 from torch import nn
@@ -158,3 +160,14 @@ def test_a_users_convolution_keeps_its_channels_last_only_if_the_layer_cannot_te
         found = results(routed, x)
     assert names == {"depthwise_convolution" if is_unnoticed else "depthwise_conv1d"}
     assert_close(found, results(plain, x))
+
+
+def test_trying_the_layout_keeps_no_activation_and_draws_nothing_from_the_runs_generators():
+    """Checkpointing counts what is saved, and a resumed run tries the layout at another step."""
+    route_convolutions(layer := Convolving(lambda y: y.tanh() + 0 * random.random() * np.random.rand()))
+    saved, before = [], (random.getstate(), np.random.get_state()[1].tolist(), np.random.get_state()[2])
+    with torch.autograd.graph.saved_tensors_hooks(lambda each: saved.append(each.shape) or each, lambda each: each):
+        ConvolutionLayout(layer).choose(layer, lambda layer, x: layer(x), torch.randn(3, 20, 6))
+    assert layer.conv._channels_last
+    assert saved == []
+    assert before == (random.getstate(), np.random.get_state()[1].tolist(), np.random.get_state()[2])

@@ -13,6 +13,7 @@ from typing import Any
 import torch
 
 from seqarena.examine.checks.harness.target import LayerTarget
+from seqarena.models.user_layers import plugin_convolutions
 from seqarena.plugins.dependencies import PLATFORM
 
 Comprehension = ast.ListComp | ast.GeneratorExp | ast.DictComp | ast.SetComp
@@ -20,6 +21,7 @@ LoopNode = ast.For | ast.While | Comprehension
 
 _LONGEST = 256
 _TURNS_A_POSITION = 0.5  # a form in chunks has far fewer
+_OWN_RUNS = ("seqarena.nn.kernels.", plugin_convolutions.__name__)  # of a scan's step, or of a copy that is on trial
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +83,7 @@ class _Follower:
     def _on_call(self, frame: FrameType, event: str, _: Any) -> Callable[..., Any] | None:
         if _module(frame).partition(".")[0] in PLATFORM:
             return None
-        if any(_module(caller).startswith("seqarena.nn.kernels.") for caller in _frames(frame)):
+        if any(_module(caller).startswith(_OWN_RUNS) for caller in _frames(frame)):
             return None
         if (file := frame.f_code.co_filename) not in self._files:
             self._files[file] = _read(file)

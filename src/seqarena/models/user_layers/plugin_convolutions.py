@@ -1,10 +1,12 @@
 """Sends a user's depthwise `nn.Conv1d` to compiled loops. On a CPU, PyTorch's backward pass of one is slow."""
 
 import copy
-from collections.abc import Callable
-from contextlib import suppress
+import random
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -42,12 +44,24 @@ class ConvolutionLayout:
 def _tried(layer: nn.Module, run: Callable[[nn.Module, Tensor], Tensor], x: Tensor, channels_last: bool) -> Tensor:
     """Weights that are zero are drawn, as they would hide any difference."""
     _keep_channels_last(_short_convolutions(layer := copy.deepcopy(layer)), channels_last)
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(0)
+    with _leaving_no_trace():
         for weight in layer.parameters():
             if weight.is_floating_point() and not weight.any():
                 nn.init.normal_(weight, std=0.1)
-        return run(layer, torch.randn_like(x).requires_grad_() * 1)
+        return run(layer, torch.randn_like(x).requires_grad_() * 1).detach()
+
+
+@contextmanager
+def _leaving_no_trace() -> Iterator[None]:
+    """Nothing is saved for a backward pass: it would count as the step's memory, and upset checkpointing."""
+    python, numpy = random.getstate(), np.random.get_state()
+    try:
+        with torch.random.fork_rng(devices=[]), torch.autograd.graph.saved_tensors_hooks(lambda _: None, torch.clone):
+            torch.default_generator.manual_seed(0)
+            yield
+    finally:
+        random.setstate(python)
+        np.random.set_state(numpy)
 
 
 def _short_convolutions(layer: nn.Module) -> list[nn.Module]:
