@@ -181,6 +181,55 @@ def test_a_fast_form_is_held_to_a_slow_one(body, name, words):
     assert (words or "has the outputs and gradients of layer.py:Layer") in finding["detail"]
 
 
+class Varied(torch.nn.Module):
+    def __init__(self, width, decay=0.9, frozen=1.0, dropout=0.0, penalty=None, gain=1.0):
+        super().__init__()
+        self.linear, self.norm = torch.nn.Linear(width, width, bias=False), torch.nn.RMSNorm(width)
+        self.register_buffer("decay", torch.tensor(decay))
+        self.register_buffer("features", torch.randn(width))
+        self.frozen = torch.nn.Parameter(torch.tensor(frozen), requires_grad=False)
+        self.dropout, self.penalty, self.gain = torch.nn.Dropout(dropout), penalty, gain
+
+    def forward(self, x):
+        y = self.norm(1e-3 * self.linear(x + self.features))  # so small that the norm's eps, set by the type, matters
+        y = self.dropout(y * self.decay * self.frozen * self.gain)
+        return y if self.penalty is None else (y, self.penalty * y.square().mean())
+
+
+@pytest.mark.parametrize(
+    ("fast", "slow", "passed", "words"),
+    [
+        ({"penalty": 1.0}, {"penalty": 1.0}, True, "has the outputs and gradients"),
+        ({"dropout": 0.2}, {"dropout": 0.2}, True, "in evaluation mode alone"),
+        ({"decay": 0.8}, {}, False, "in the outputs"),
+        ({"frozen": 2.0}, {}, False, "in the outputs"),
+        ({"gain": 1.03}, {}, False, "in the outputs"),
+        ({}, {"dropout": 0.2}, False, "draws random numbers in training"),
+        ({}, {"penalty": 1.0}, False, "in the auxiliary loss"),
+    ],
+)
+def test_constants_dropout_and_auxiliary_losses_are_compared_too(fast, slow, passed, words):
+    def build_fast(width):
+        torch.rand(1)  # so its random buffer is another
+        return Varied(width, **fast)
+
+    def build_slow(width):
+        return Varied(width, **slow)
+
+    finding = only("equivalence", build_fast, against=build_slow)
+    assert (finding["passed"], words in finding["detail"]) == (passed, True)
+
+
+def test_a_rewrite_must_hold_in_the_bidirectional_form_too():
+    body = "y = torch.zeros_like(x) if self.causal else x.flip(1) * 1\n"
+    body += "for t in range(length if self.causal else length // 2):\n    h = a[:, t] * h + x[:, t]\n    y[:, t] = h\n"
+    written(body + "return y")
+    source = Path("layer.py").read_text(encoding="utf-8").replace("self, width)", "self, width, causal)")
+    Path("layer.py").write_text(source.replace("__init__()", "__init__(); self.causal = causal"), encoding="utf-8")
+    (loop,) = only("loop_over_time", "layer.py:Layer")["evidence"]["loops"]
+    assert "computes something else" in loop["obstacle"]
+
+
 def test_weights_that_do_not_correspond_are_listed():
     def wider(width):
         return torch.nn.Sequential(torch.nn.Linear(width, width), torch.nn.PReLU())

@@ -5,11 +5,13 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
+from seqarena.core.aux_loss import aux_loss_sources, collecting_aux_losses
 from seqarena.examine.checks.harness.dependence import RANDOM
 from seqarena.examine.checks.harness.float64 import float64_copy
 from seqarena.examine.checks.harness.target import COARSE, LayerTarget, gap
+from seqarena.examine.checks.harness.warmed_model import SEED
 from seqarena.examine.checks.result import CheckResult
 from seqarena.examine.faults import ignoring_faults
 from seqarena.nn.kernels.precision import without_cudnn
@@ -17,12 +19,17 @@ from seqarena.nn.kernels.precision import without_cudnn
 Results = dict[str, Tensor]
 """The outputs and the gradients, each under what a message calls it."""
 
-_OUTPUTS = "the outputs"
+_OUTPUTS, _AUX_LOSS = "the outputs", "the auxiliary loss"
 _CLOSE, _CLOSE_WITHOUT_FLOAT64 = 1e-4, 1e-3  # of a tensor's largest value
 _TIMES_ROUNDING = 16
-_NOISE = 1e-6  # of the largest gradient of all, for one that should be zero
+_NOISE = 1e-6  # for a loss that should be zero, and as a share of the largest gradient for one of those
 _ROWS = 3
 _LISTED = 4
+_CAUSES = {
+    _OUTPUTS: "Look at what is carried to that position, at the borders of chunks, and at constants.",
+    _AUX_LOSS: "The outputs agree, so look at the loss that forward returns with them.",
+}
+_CAUSE_IN_GRADIENTS = "The outputs agree, so look for a detach, a no_grad or a fault in a backward pass of your own."
 
 
 @dataclass(frozen=True)
@@ -53,25 +60,41 @@ def check_equivalence(layer: LayerTarget, other: LayerTarget, name: str) -> Chec
             "Give both forms parameters of the same names and shapes.",
             {"paired": pairs},
         )
-    with torch.no_grad():
-        for own, partner in pairs.items():
-            theirs[partner].copy_(ours[own])
-        buffers, saved = dict(other.module.named_buffers()), layer.module.state_dict()
-        for key in buffers.keys() & saved.keys():
-            if buffers[key].shape == saved[key].shape:
-                buffers[key].copy_(saved[key])
+    _share_weights(layer, other, pairs)
     if other.varies(seed=1):
         return replace(RANDOM, detail=f"is held to {name}, which {RANDOM.detail}")
+    if (is_random := _draws_in_training(other)) != _draws_in_training(layer):
+        detail = f"differs from {name}: only {name if is_random else 'this form'} draws random numbers in training"
+        return CheckResult(False, detail, "Give both forms the same dropout.", {"paired": pairs})
     guessed = ", ".join(f"{own} with {partner}" for own, partner in pairs.items() if own != partner)
     if found := first_difference(layer, other, pairs, layer.lengths):
-        if found.what == _OUTPUTS:
-            cause = "Look at what is carried to that position, and at the borders of chunks."
-        else:
-            cause = "The outputs agree, so look for a detach, a no_grad or a fault in a backward pass of your own."
+        cause = _CAUSES.get(found.what, _CAUSE_IN_GRADIENTS)
         cause += f" Weights of other names were paired by shape and order: {guessed}." * bool(guessed)
         return CheckResult(False, f"differs from {name}: {found}", cause, vars(found) | {"paired": pairs})
     detail = f"has the outputs and gradients of {name} with the same weights, at lengths up to {layer.longest:,}"
+    detail += ". That is in evaluation mode alone, since both draw random numbers in training" * is_random
     return CheckResult(True, detail, evidence={"paired": pairs})
+
+
+@torch.no_grad()
+def _share_weights(layer: LayerTarget, other: LayerTarget, pairs: Mapping[str, str]) -> None:
+    """Buffers and frozen weights too, but no constant, which is a part of the equations.
+
+    A constant is what neither training nor the seed has changed.
+    """
+    assert layer.rebuild is not None
+    ours, fresh = (each.module.layer.state_dict(keep_vars=True) for each in (layer, layer.rebuild(SEED + 1)))
+    theirs = dict(other.module.layer.named_parameters()) | dict(other.module.layer.named_buffers())
+    for own, partner in ({name: name for name, _ in other.module.layer.named_buffers()} | dict(pairs)).items():
+        if own in ours and ours[own].shape == theirs[partner].shape:
+            is_made = own in fresh and not nn.parameter.is_lazy(fresh[own])
+            if ours[own].requires_grad or not (is_made and ours[own].equal(fresh[own])):
+                theirs[partner].copy_(ours[own])
+
+
+def _draws_in_training(layer: LayerTarget) -> bool:
+    x = layer.random_inputs(2, layer.usable_length(8))
+    return gap(layer(x, training=True), layer(x, training=True, seed=1)) > COARSE
 
 
 def _paired(ours: Mapping[str, Tensor], theirs: Mapping[str, Tensor]) -> dict[str, str]:
@@ -107,13 +130,16 @@ def first_difference(
         wanted = _results(trusted, x, training, pairs)
         with changed():
             found = _results(layer, x, training, {name: name for name in pairs})
-        if next(_differing(found, wanted, wanted, _CLOSE), None) is None:
+        if next(_differing(found, wanted, wanted, _CLOSE, _CLOSE), None) is None:
             continue
         precise, close = wanted, _CLOSE_WITHOUT_FLOAT64
         with ignoring_faults():
             twin = replace(trusted, module=float64_copy(trusted.module), original=trusted)
             precise, close = _results(twin, x, training, pairs), _CLOSE
-        for what, wrong in _differing(found, wanted, precise, max(close, trusted.rounding * trusted.module.autocast)):
+        close = max(close, trusted.rounding * trusted.module.autocast)
+        # A layer may be another function in float64, as nn.RMSNorm is, whose eps follows the type.
+        most = max(_CLOSE_WITHOUT_FLOAT64, _TIMES_ROUNDING * trusted.rounding)
+        for what, wrong in _differing(found, wanted, precise, close, most):
             position = int(wrong.any(dim=2).any(dim=0).int().argmax()) if what == _OUTPUTS else None
             share = (found[what] - wanted[what]).abs().max() / max(found[what].abs().max(), wanted[what].abs().max())
             return Difference(what, share.nan_to_num(1).item(), length, training, position)
@@ -121,9 +147,7 @@ def first_difference(
 
 
 def _cases(trusted: LayerTarget, lengths: list[int]) -> Iterator[tuple[int, bool]]:
-    x = trusted.random_inputs(2, trusted.usable_length(8))
-    is_random = gap(trusted(x, training=True), trusted(x, training=True, seed=1)) > COARSE
-    for training in (False,) if is_random else (False, True):
+    for training in (False,) if _draws_in_training(trusted) else (False, True):
         yield from ((length, training) for length in lengths if trusted.takes(length, _ROWS, training))
 
 
@@ -132,19 +156,25 @@ def _results(target: LayerTarget, x: Tensor, training: bool, names: Mapping[str,
     sources = {"the gradient of the input": (x := x.clone().requires_grad_())} | weights
     trained = [what for what, each in sources.items() if each.requires_grad]
     with torch.enable_grad(), without_cudnn():  # whose RNNs have no gradients in evaluation mode
-        y = target.track(x, training=training)
-        direction = target.random_inputs(len(x), x.shape[1], seed=2).to(y.dtype)
-        found = torch.autograd.grad(y, [sources[what] for what in trained], direction, materialize_grads=True)
-    results = {_OUTPUTS: y.detach().clone()} | {what: torch.zeros_like(each) for what, each in sources.items()}
+        with collecting_aux_losses(aux_loss_sources(target.module)) as aux_losses:
+            y = target.track(x, training=training)
+        aux_loss = sum(aux_losses, x.new_zeros(())).sum()
+        loss = (y * target.random_inputs(len(x), x.shape[1], seed=2)).sum() + aux_loss
+        found = torch.autograd.grad(loss, [sources[what] for what in trained], materialize_grads=True)
+    results = {_OUTPUTS: y.detach().clone(), _AUX_LOSS: aux_loss.detach()}
+    results |= {what: torch.zeros_like(each) for what, each in sources.items()}
     return results | {what: each.to_dense() for what, each in zip(trained, found, strict=True)}
 
 
-def _differing(found: Results, wanted: Results, precise: Results, close: float) -> Iterator[tuple[str, Tensor]]:
-    """Each with its elements that are off. One that is not finite always is."""
+def _differing(
+    found: Results, wanted: Results, precise: Results, close: float, most: float
+) -> Iterator[tuple[str, Tensor]]:
+    """Each with its elements that are off. One that is not finite always is. Rounding excuses a share up to `most`."""
     largest = {what: each.abs().max().item() for what, each in wanted.items() if each.numel()}
-    noise = _NOISE * max(size for what, size in largest.items() if what != _OUTPUTS)
+    steepest = max(size for what, size in largest.items() if what not in (_OUTPUTS, _AUX_LOSS))
     for what, size in largest.items():
+        noise = 0 if what == _OUTPUTS else _NOISE * (1 if what == _AUX_LOSS else steepest)
         rounding = (wanted[what].to(precise[what].dtype) - precise[what]).abs().max().item()
-        allowed = max(close * size, _TIMES_ROUNDING * rounding, 0 if what == _OUTPUTS else noise)
+        allowed = max(close * size, noise, min(_TIMES_ROUNDING * rounding, most * size + _TIMES_ROUNDING * noise))
         if (wrong := ~((found[what] - wanted[what]).abs() <= allowed)).any():
             yield what, wrong

@@ -17,7 +17,7 @@ from seqarena.examine.checks.causality import check_causality
 from seqarena.examine.checks.equivalence import check_equivalence
 from seqarena.examine.checks.harness.dependence import RANDOM
 from seqarena.examine.checks.harness.target import CheckTarget
-from seqarena.examine.checks.harness.warmed_model import SEED, WarmedModel, distinct, users_layers
+from seqarena.examine.checks.harness.warmed_model import SEED, WarmedModel, users_layers
 from seqarena.examine.checks.receptive_field import measure_receptive_field
 from seqarena.examine.checks.result import CheckResult
 from seqarena.examine.checks.robustness import check_lengths, check_mixed_precision
@@ -180,7 +180,7 @@ class CheckSuite:
         if not self.architecture.is_plugin:
             return CheckResult(None, "is built in")
         try:
-            return check_loops(layer for form in self.forms for layer in form.warmed.layers)
+            return check_loops([layer for form in self.forms for layer in form.warmed.layers])
         except Exception as error:  # which is another check's to report
             return CheckResult(None, f"could not be followed: {describe_fault(error)}")
 
@@ -190,9 +190,10 @@ class CheckSuite:
         forms = self.forms if self._takes_causal and trusted._takes_causal else self.forms[:1]
         for form, other in zip(forms, trusted.forms, strict=False):
             ours, theirs = (users_layers(each.warmed.model.module, self._device) for each in (form, other))
-            for layer in distinct(ours):
+            partners = {each.module: partner for each, partner in zip(ours, theirs, strict=False)}
+            for layer in form.warmed.layers:
                 try:
-                    findings.append(finding := check_equivalence(layer, theirs[ours.index(layer)], name))
+                    findings.append(finding := check_equivalence(layer, partners[layer.module], name))
                 except Exception as error:
                     return CheckResult(False, f"fails while it is compared with {name}: {describe_fault(error)}")
                 if finding.failed:

@@ -3,7 +3,7 @@
 import difflib
 import gc
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -28,12 +28,12 @@ _FEWEST_PASSES, _SECONDS = 2, 0.2  # a timing takes at least both
 _NARROWEST_YARDSTICK = 4
 
 
-def check_loops(layers: Iterable[LayerTarget]) -> CheckResult:
+def check_loops(layers: Sequence[LayerTarget]) -> CheckResult:
     """Advice, so it never fails."""
     for layer in layers:
         loops, x = loops_over_time(layer), layer.random_inputs(_ROWS, layer.usable_length(_LONGEST))
         if loops:
-            return _about_loops(layer, loops, x)
+            return _about_loops(layer, layers, loops, x)
         with hearing_refusals() as refusals:
             layer(x[:2, : layer.usable_length(_SHORT)], training=True)
         if refusals:
@@ -47,8 +47,8 @@ def check_loops(layers: Iterable[LayerTarget]) -> CheckResult:
     return CheckResult(True, "has no Python loop over time")
 
 
-def _about_loops(layer: LayerTarget, loops: list[Loop], x: Tensor) -> CheckResult:
-    seconds, found = _seconds(layer.module, x), [_proposal(layer, loop, x) for loop in loops]
+def _about_loops(layer: LayerTarget, forms: Sequence[LayerTarget], loops: list[Loop], x: Tensor) -> CheckResult:
+    seconds, found = _seconds(layer.module, x), [_proposal(layer, forms, loop, x) for loop in loops]
     evidence = {"loops": found, "rows": _ROWS, "length": x.shape[1], "width": x.shape[2], "seconds": seconds}
     detail = (
         f"loops over time in Python, at {' and '.join(loop.place for loop in loops)}. Forward and backward, "
@@ -62,15 +62,17 @@ def _about_loops(layer: LayerTarget, loops: list[Loop], x: Tensor) -> CheckResul
     return CheckResult(None, detail, "On a CPU, seqarena.nn.scan compiles such a loop.", evidence)
 
 
-def _proposal(layer: LayerTarget, loop: Loop, x: Tensor) -> dict[str, Any]:
-    """A rewrite is shown only if it gives the loop's outputs and gradients, and `scan` does not refuse it."""
+def _proposal(layer: LayerTarget, forms: Sequence[LayerTarget], loop: Loop, x: Tensor) -> dict[str, Any]:
+    """A rewrite is shown only if it gives the loop's outputs and gradients in all `forms`, and `scan` takes it."""
     proposal = {"file": loop.file, "line": loop.node.lineno, "rewrite": None, "seconds": None, "obstacle": None}
     try:
         source = rewritten(loop.source, loop.node.lineno)
         changed = partial(_running, loop.code, _counterpart(loop.code, compile(source, loop.file, "exec")))
-        weights = {name: name for name, _ in layer.module.layer.named_parameters()}
-        if difference := first_difference(layer, layer, weights, [layer.usable_length(_SHORT), x.shape[1]], changed):
-            raise NotRewritten(f"the obvious rewrite computes something else: {difference}")
+        for form in forms:
+            weights = {name: name for name, _ in form.module.layer.named_parameters()}
+            lengths = [form.usable_length(_SHORT), *[x.shape[1]] * (form is layer)]
+            if difference := first_difference(form, form, weights, lengths, changed):
+                raise NotRewritten(f"the obvious rewrite computes something else: {difference}")
         with changed(), hearing_refusals() as refusals:
             seconds = _seconds(layer.module, x)
         if refusals:
