@@ -63,3 +63,11 @@ def test_a_resumed_run_equals_an_undisturbed_one():
     for each in (whole, resumed, whole, resumed):
         each.step()
     assert_close(resumed.predictor.state_dict(), whole.predictor.state_dict(), rtol=0, atol=0)
+
+
+def test_a_checkpoint_s_step_counts_go_to_the_device_where_the_fused_adamw_needs_them():
+    weight = nn.Parameter(torch.zeros(3, device="meta"))
+    optimizer = muon.MuonWithAdamW([{"params": [weight]}], set(), 1e-3, (0.9, 0.95), 1e-8, 0.0, fused=True)
+    stored = {"step": torch.tensor(5.0), "exp_avg": torch.zeros(3), "exp_avg_sq": torch.zeros(3)}
+    optimizer.load_state_dict(optimizer.state_dict() | {"state": {0: stored}})
+    assert {each.device.type for each in optimizer.state[weight].values()} == {"meta"}

@@ -54,7 +54,8 @@ class MuonWithAdamW(optim.Optimizer):
         self, groups: list[dict[str, Any]], matrices: Collection[nn.Parameter], lr: float, betas: tuple[float, float],
         eps: float, weight_decay: float, fused: bool | None,
     ) -> None:  # fmt: skip
-        super().__init__(groups, {"lr": lr, "weight_decay": weight_decay})
+        # By `fused`, loading a checkpoint knows to put AdamW's counts of steps on the weights' device.
+        super().__init__(groups, {"lr": lr, "weight_decay": weight_decay, "fused": fused})
         self._matrices = matrices
         others = [group | {"params": [p for p in group["params"] if p not in matrices]} for group in self.param_groups]
         self._adamw = optim.AdamW(others, lr, betas, eps, weight_decay, fused=fused)
