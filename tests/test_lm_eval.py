@@ -3,6 +3,7 @@
 import copy
 import json
 import os
+import re
 import subprocess
 import sys
 from importlib import import_module
@@ -202,14 +203,22 @@ def test_bad_arguments_and_closed_vocabularies_are_refused(adapter, run, tiny_da
 
 
 @pytest.mark.slow
-def test_the_harness_and_eval_agree_on_lambada(adapter, run, here):
+@pytest.mark.parametrize("program", ["seqarena.lm_eval", "lm_eval"])
+def test_the_harness_and_eval_agree_on_lambada(adapter, run, here, program):
+    """The harness's own command finds the model through our task's file, and then has it for other tasks too."""
     passages = [*official_files.sentences(8, 7), f"{TEXT} zebra", "one\ntwo  three", f"{TEXT} é 語", "the cat é 語"]
     official_files.write(here / "lambada/lambada_test.jsonl", "".join(f"{json.dumps({'text': p})}\n" for p in passages))
     ours = seqarena.eval(run["path"], task="lambada-openai", data_dir=here)["results"]["test"]["metrics"]
     task = Path(__file__).parents[1] / "examples/lambada_local.yaml"
-    arguments = ["--model", "seqarena", "--model_args", f"run={run['path']}", "--tasks", task, "--output_path", here]
+    arguments = ["--model", "seqarena", "--model_args", f"run={run['path']}", "--output_path", here]
+    if program == "lm_eval":
+        other = re.sub("metadata.*\n", "", task.read_text()).replace("lambada_local", "other")
+        arguments += ["--include_path", official_files.write(here / "tasks/other.yaml", other).parent]
+        task = f"other,{task}"
     offline = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HOME": str(here / "hub")}
-    subprocess.run([sys.executable, "-m", "seqarena.lm_eval", *arguments], cwd="lambada", env=offline, check=True)
-    theirs = json.loads(next(here.rglob("results_*.json")).read_text())["results"]["lambada_local"]
-    assert 0 < theirs["acc,none"] == pytest.approx(ours["accuracy"])
-    assert theirs["perplexity,none"] == pytest.approx(ours["perplexity"], rel=1e-5)
+    subprocess.run([sys.executable, "-m", program, *arguments, "--tasks", task], cwd="lambada", env=offline, check=True)
+    results = json.loads(next(here.rglob("results_*.json")).read_text())["results"]
+    assert len(results) == 1 + (program == "lm_eval")
+    for theirs in results.values():
+        assert 0 < theirs["acc,none"] == pytest.approx(ours["accuracy"])
+        assert theirs["perplexity,none"] == pytest.approx(ours["perplexity"], rel=1e-5)

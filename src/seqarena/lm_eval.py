@@ -1,7 +1,7 @@
 """A trained run as the model `seqarena` of lm-evaluation-harness.
 
-Up to 0.4.13 the harness knows only the models that were registered in its own process. So this module, run as a
-program, is the harness's command line with ours among them. Its development branch also reads our entry point.
+Up to 0.4.13 the harness knows only the models that were registered in its own process. So a task's file imports this
+module, or it is run as a program, and is then the harness's command line. Its development branch reads our entry point.
 """
 
 import json
@@ -153,4 +153,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
+    sys.modules["seqarena.lm_eval"] = sys.modules[__name__]  # a task's file must not register the model again
     main()
