@@ -22,6 +22,8 @@ from seqarena.datasets.text.stored_text import END, Text
 from seqarena.datasets.text.subwords import Bytes, Subwords, learn, open_tokenizer
 from seqarena.study.open_task import open_task
 from seqarena.tasks.base import shuffled_without_memory
+from seqarena.tasks.text import spelling
+from seqarena.tasks.text.tokenizers import SubwordLexicon
 from seqarena.tasks.text.windows import Documents, Windows
 
 PROSE = "\n".join(official_files.sentences(3000, 0)).encode()
@@ -112,6 +114,63 @@ def test_words_that_are_tokenised_once_give_the_library_s_tokens_and_offsets(mer
         patch.setattr(subwords, "_WORTH_CACHING", 0)
         assert [each.tolist() for each in merging.encode(text)] == [plain.ids, [end for _, end in plain.offsets]]
     assert [each.tolist() for each in merging.ids_of([text, "", text])] == [plain.ids, [], plain.ids]
+
+
+def saved_tokeniser(folder, **parts):
+    backend = tokenizers.Tokenizer(tokenizers.models.BPE())
+    for name, part in parts.items():
+        setattr(backend, name, part)
+    trainer = tokenizers.trainers.BpeTrainer(vocab_size=90, show_progress=False)
+    backend.train_from_iterator(PROSE[:5000].decode().splitlines(keepends=True), trainer)
+    backend.save(str(folder / "tokenizer.json"))
+    return backend, SubwordLexicon(open_tokenizer(str(folder)), None)
+
+
+LLAMA = [tokenizers.normalizers.Prepend("▁"), tokenizers.normalizers.Replace(" ", "▁")]
+
+
+@pytest.mark.parametrize("blank", [b" ", b"\n"])
+@pytest.mark.parametrize("kind", ["Llama 2", "Metaspace", "ByteLevel"])
+def test_a_tokeniser_that_puts_a_space_first_does_so_once_a_document(tmp_path, monkeypatch, kind, blank):
+    """Its file has no decoder, as is common with one's own."""
+    monkeypatch.setattr(stored_text, "_SHORTEST_PIECE", 20)
+    monkeypatch.setattr(stored_text, "_LONGEST_PIECE", 60)
+    rules = {"ByteLevel": tokenizers.pre_tokenizers.ByteLevel()}
+    parts = {"pre_tokenizer": rules.get(kind, tokenizers.pre_tokenizers.Metaspace())}
+    plain, lexicon = saved_tokeniser(tmp_path, **parts)
+    if kind == "Llama 2":
+        plain.normalizer, plain.pre_tokenizer = tokenizers.normalizers.Sequence(LLAMA), None
+        plain.save(str(tmp_path / "tokenizer.json"))
+        lexicon = SubwordLexicon(open_tokenizer(str(tmp_path)), None)
+    documents = [blank.join(PROSE.split()[start : start + 60]) for start in (0, 60)]
+    stream = lexicon.stream_of(stored(tmp_path, END.join([*documents, b""])), None)
+    assert stream.ids.tolist() == [
+        each for text in documents for each in (*plain.encode(text.decode()).ids, lexicon.end)
+    ]
+    facts = stream.facts(np.arange(len(stream.ids)))
+    assert (facts["bytes"].sum(), facts["spelling"].sum()) == (sum(map(len, documents)), 0)
+
+
+def test_a_space_between_the_parts_of_a_word_is_taken_back_without_spelling_them():
+    """Each of the two marks takes a byte when it is new."""
+    text = spelling.Encoded("abb", np.array([0, 1, 1]), np.array([1, 2, 3]))
+    (nats,) = spelling.of_corrections([text], lambda ids: "".join(f" {'ab'[each]}" for each in ids))
+    assert (nats / math.log(2)).tolist() == pytest.approx([8, 1 + 8, math.log2(3), 0])
+
+
+def test_what_a_tokeniser_loses_is_said_and_what_it_cannot_read_is_refused(tmp_path):
+    official_files.write_enwik8(tmp_path)
+    saved_tokeniser(tmp_path, pre_tokenizer=tokenizers.pre_tokenizers.Whitespace())
+    assert "does not give the test split back" in enwik8(tmp_path, tokenizer=str(tmp_path)).warnings("test")[0]
+    tokenizers.Tokenizer(tokenizers.models.WordLevel({"A": 0}, "?")).save(str(tmp_path / "tokenizer.json"))
+    with pytest.raises(InputError, match="cannot read this text"):
+        enwik8(tmp_path, tokenizer=str(tmp_path)).size("test")
+
+
+@pytest.mark.parametrize("option", [{"ignore_merges": True}, {"byte_fallback": True}, {"unk_token": "a"}])
+def test_a_tokeniser_with_other_options_has_other_tokens_in_the_cache(option):
+    document = json.loads(BYTES.document)
+    assert Subwords(json.dumps(document | {"model": document["model"] | option}), 256).fingerprint != BYTES.fingerprint
 
 
 def test_a_tokeniser_s_file_names_its_end_or_gets_one(tmp_path):

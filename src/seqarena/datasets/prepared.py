@@ -86,6 +86,14 @@ def drop_damaged(cache: Path, data_set: str) -> int:
     return dropped
 
 
+def recorded_checksum(file: Path) -> str | None:
+    """Of a prepared file, without reading it. None once it is deleted."""
+    try:
+        return str(read_json(file.with_name(_MANIFEST))["files"][file.name][-1])
+    except (OSError, ValueError, KeyError):
+        return None
+
+
 def write_json(path: Path, document: Any) -> None:
     path.write_text(json.dumps(document), encoding="utf-8")
 

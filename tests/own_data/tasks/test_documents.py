@@ -3,12 +3,14 @@
 import gzip
 import json
 import math
+import shutil
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pyarrow
 import pytest
+import tokenizers
 from official_files import parquet_bytes, write
 from own_files import identity, opened, warned
 from support import Lookup, score
@@ -62,6 +64,7 @@ FORMS = {
     "FineWeb": {"a.jsonl": lines(D, id=str, dump=lambda n: "CC", language=lambda n: "en", token_count=int)},
     "gaps": {"a.jsonl": lines([None, *D[:3], "", *D[3:]])},
     "shards": {f"a/shard_{n}.parquet": parquet_bytes(text=D[2 * n - 2 : 2 * n]) for n in range(1, 11)},
+    "unmarked strings": {"a.parquet": parquet_bytes(text=[text.encode() for text in D])},
     "files": {f"a/{n}.txt": text for n, text in enumerate(D)} | {"a/README.md": "About.", "a/.hidden.txt": "No."},
     "titles": {f"a/{n:02} {'A train' if n == 3 else 'The test' if n == 5 else 'B'}.txt": t for n, t in enumerate(D)},
     "marks": {"a.txt": MARK.join(D)},
@@ -136,8 +139,13 @@ def test_labelled_texts_and_measured_counts_stay_what_they_were():
     [
         ({"a/0.jsonl": lines(D), "a/0.jsonl.gz": gzip.compress(lines(D).encode())}, "may be the same text"),
         ({"a/0.jsonl": lines(D), "a/1.jsonl": lines(D), "a/more.txt": "More."}, "not be read: more.txt"),
+        ({"a/0.jsonl": lines(D), "a/input.txt": "More."}, "not be read: input.txt"),
+        ({"a/0.txt": D[0], "a/1.txt": D[1], "a/2.rst": D[2], "a/README.rst": D[3]}, "not be read: 2.rst. "),
+        ({"a.jsonl": lines(D, split=lambda n: "train" if n else "eval")}, "'split' is 'eval'"),
+        ({"a.txt": "é ".join(D * 600).encode()[:-2]}, "broken character at its end"),
         ({"a/0.jsonl": lines(D), "a/val.jsonl": lines(D)}, "the split of 0.jsonl is unclear"),
         ({"a/0.jsonl": lines(D), "a/1.jsonl": '{"other": 1}\n'}, "1.jsonl has no column of texts"),
+        ({"a.jsonl": lines(D, remark=lambda n: "seen")}, "on its texts, add --set task.unit=token"),
         ({"a.jsonl": lines([*D, 7])}, "line 21: 'text' is '7', and no text"),
         ({"a.jsonl.zst": zstandard(lines(D))[:-9]}, "cut off"),
         ({"a.bin": bytes(range(256)) * 9 + b"\0"}, "ends within a token id"),
@@ -152,6 +160,33 @@ def test_labelled_texts_and_measured_counts_stay_what_they_were():
 def test_what_would_be_lost_or_misread_is_refused(files, message):
     with pytest.raises(InputError, match=message):
         opened(saved(files)).size("test")
+
+
+def test_a_folder_of_documents_names_the_files_that_it_leaves_out(capsys):
+    opened(saved(FORMS["files"] | {"a/notice.txt": "A document.", "a/code/x.py": "pass"})).size("test")
+    assert "Files left out: README.md, code/x.py, notice.txt." in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("content", "fields", "message"),
+    [
+        (lines(D), {"unit": "token"}, "holds JSON Lines"),
+        ("\r\n\r\n".join(D), {"separator": "\n\n\n"}, "does not have"),
+    ],
+)
+def test_a_text_that_is_not_what_its_fields_say_is_refused(content, fields, message):
+    with pytest.raises(InputError, match=message):
+        opened(saved({"a.txt": content}), **fields).size("test")
+
+
+def test_a_corpus_that_changes_under_a_command_is_not_scored_on_the_new_bytes(here, monkeypatch):
+    monkeypatch.setenv("SEQARENA_CACHE", str(here / "own cache"))
+    opened(saved(FORMS["JSON Lines"]), tokenizer="bytes").size("test")
+    shutil.rmtree(here / "own cache")  # a notebook goes on after that
+    stream = opened("a.jsonl", tokenizer="bytes").stream("test")
+    opened(saved({"a.jsonl": lines(text.replace("a", "é") for text in D)}), tokenizer="bytes").size("test")
+    with pytest.raises(InputError, match="The corpus was changed"):
+        stream.facts(np.arange(3))
 
 
 def test_a_copied_document_is_left_out_and_the_others_stay_apart():
@@ -241,6 +276,24 @@ def test_rows_of_ids_that_differ_in_length_are_documents():
     rows = [row[: 20 + n % 3].tolist() for n, row in enumerate(IDS % 90)]
     task = opened(saved({"a.parquet": parquet_bytes(input_ids=rows)}))
     assert task.stream("test").ids.tolist() == [each for row in rows[34:] for each in (*row, 90)]
+
+
+@pytest.mark.parametrize("side", [1, -1])
+@pytest.mark.parametrize("name", ["a.npy", "a.parquet"])
+def test_padding_without_a_mask_is_not_scored(name, side):
+    rows = np.where(np.arange(32) < 20 + np.arange(40)[:, None] % 5, 1 + IDS % 90, 0)[:, ::side]
+    np.save(name, rows) if name == "a.npy" else saved({name: parquet_bytes(input_ids=rows.tolist())})
+    with pytest.raises(InputError, match=r"task\.separator=0"):
+        opened(name, unit="token").size("test")
+    task = opened(name, separator=0)
+    assert sum(map(task.size, SPLITS)) == np.count_nonzero(rows) + 40 - (side < 0)
+
+
+def test_gpt_2_s_ids_are_not_counted_in_another_tokeniser_s_bytes():
+    IDS.astype("<u2").tofile("a.bin")
+    tokenizers.Tokenizer(tokenizers.models.WordLevel({str(n): n for n in range(50_300)}, "0")).save("tokenizer.json")
+    with pytest.raises(InputError, match="in this one that is text"):
+        opened("a.bin", tokenizer="tokenizer.json").size("test")
 
 
 def test_ids_with_their_tokeniser_score_as_their_text_does():

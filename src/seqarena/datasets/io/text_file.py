@@ -21,6 +21,11 @@ def wrap_read_errors(path: Path) -> Iterator[None]:
     try:
         yield
     except UnicodeError as error:
+        if isinstance(error, UnicodeDecodeError) and error.encoding == "utf-8":  # its start was valid
+            before = error.object[max(0, error.start - 40) : error.start].decode(errors="ignore")
+            where = "at its end" if error.reason == "unexpected end of data" else f"after {before!r}"
+            cause = f"it is UTF-8, but has a broken character {where}"
+            raise DataError(path, cause, "Mend that, or drop all such with iconv -c -f UTF-8 -t UTF-8.") from error
         raise DataError(path, "it is not text in a known encoding", "Save it as UTF-8.") from error
     except (EOFError, zlib.error, zipfile.BadZipFile) as error:
         raise DataError(path, "it is cut off or damaged", "Write it again.") from error

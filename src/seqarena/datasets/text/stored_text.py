@@ -13,7 +13,8 @@ from jaxtyping import Bool, UInt8
 from numpy import ndarray
 
 from seqarena.datasets.io.reading import BLOCK_BYTES
-from seqarena.datasets.prepared import prepare, read_json, write_json
+from seqarena.datasets.prepared import prepare, read_json, recorded_checksum, write_json
+from seqarena.utils.errors import InputError
 from seqarena.utils.hashing import fingerprint
 
 END = b"\xff"
@@ -34,6 +35,10 @@ Mark = Callable[[UInt8[ndarray, " byte"]], Bool[ndarray, " byte"]]
 
 def begins_character(data: UInt8[ndarray, " byte"]) -> Bool[ndarray, " byte"]:
     return (data & 0xC0 != 0x80) & (data != END[0])
+
+
+class Continuation(str):
+    """Cut from within a document, so a tokeniser must not put before it what it puts before a text."""
 
 
 class Piece(NamedTuple):
@@ -59,10 +64,23 @@ class Text:
     file: Path
     start: int
     stop: int
+    checksum: str | None
+    """Of the file, which another command writes anew if its sources have changed."""
 
     @classmethod
     def whole(cls, cache: Path, file: Path) -> "Text":
-        return cls(cache, file, 0, file.stat().st_size)
+        return cls(cache, file, 0, file.stat().st_size, recorded_checksum(file))
+
+    @property
+    def is_current(self) -> bool:
+        return recorded_checksum(self.file) == self.checksum
+
+    def _require_current(self) -> None:
+        if not self.is_current:
+            raise InputError(
+                "The corpus was changed, or its cache deleted, while this command was using it. Repeat the command, "
+                "and leave both as they are until it ends."
+            )
 
     def __len__(self) -> int:
         return self.stop - self.start
@@ -72,6 +90,7 @@ class Text:
 
     def prepared(self, what: str, key: object, build: Callable[[Path], None], resumes: bool = False) -> Path:
         """`key` is all else that the result depends on."""
+        self._require_current()
         name = f"{what}-{fingerprint(repr((self.file.name, self.start, self.stop, key)))}"
         return prepare(self.cache, (self.file.parent / name).relative_to(self.cache / "prepared"), (), build, resumes)
 
@@ -82,6 +101,7 @@ class Text:
         )
 
     def read(self, start: int, size: int) -> bytes:
+        self._require_current()
         with self.file.open("rb") as file:
             file.seek(self.start + start)
             return file.read(max(0, min(size, len(self) - start)))
@@ -113,11 +133,13 @@ class Text:
 
     def blocks(self, size: int = BLOCK_BYTES, start: int = 0) -> Iterator[list[Piece]]:
         """Of about `size` bytes. The pieces are the same whatever that is, and from whichever of them one starts."""
+        closes = not start or self.read(start - 1, 1) == END
         while start < len(self):
             data, place, pieces = self.read(start, size + _LONGEST_PIECE + 4), 0, []
             while place < min(size, len(data)):
+                kind = str if closes else Continuation
                 stop, closes = _end_of_piece(data, place)
-                pieces.append(Piece(data[place:stop].decode(), closes, start + stop + closes))
+                pieces.append(Piece(kind(data[place:stop], "utf-8"), closes, start + stop + closes))
                 place = stop + closes
             yield pieces
             start += place

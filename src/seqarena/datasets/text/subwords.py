@@ -2,8 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
@@ -17,7 +17,7 @@ from tokenizers import decoders, models, pre_tokenizers, trainers
 
 from seqarena.core.registry import PRETRAINED_PREFIX
 from seqarena.datasets.io.reading import read_text
-from seqarena.datasets.text.stored_text import Text, begins_character
+from seqarena.datasets.text.stored_text import Continuation, Text, begins_character
 from seqarena.datasets.text.vocabulary import END_OF_TEXT, FORMAT, reading_stored
 from seqarena.datasets.text.word_cache import WordCache, cuts_at_blanks
 from seqarena.utils.console import progress
@@ -36,6 +36,16 @@ _LETTERS = {byte: chr(byte) for byte in _PRINTED} | {
     byte: chr(256 + number) for number, byte in enumerate(sorted({*range(256)} - {*_PRINTED}))
 }
 """The letter that stands for each byte in a byte-level vocabulary."""
+
+
+@contextmanager
+def _encoding() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # tokenizers raises nothing narrower
+        raise InputError(
+            f"The tokeniser cannot read this text ({describe(error)}). Choose one that reads any, such as bpe:2048."
+        ) from error
 
 
 class Subwords:
@@ -58,7 +68,9 @@ class Subwords:
         """Of what decides the ids, however the file is laid out."""
         parts = json.loads(self.backend.to_str())
         deciding = [parts[name] for name in ("normalizer", "pre_tokenizer", "added_tokens", "decoder")]
-        return fingerprint(json.dumps([*deciding, *map(parts["model"].get, ("vocab", "merges")), self.end, self.size]))
+        deciding += [parts["model"].pop(name, None) for name in ("vocab", "merges")]
+        options = sorted(item for item in parts["model"].items() if item[1] and item != ("type", "BPE"))
+        return fingerprint(json.dumps([*deciding, *options, self.end, self.size]))
 
     @cached_property
     def _words(self) -> WordCache | None:
@@ -76,8 +88,14 @@ class Subwords:
         """The library works on all cores."""
         if self._words is not None:
             return self._words.ids_of(texts)
-        encodings = self.backend.encode_batch_fast(texts, add_special_tokens=False)
-        return [np.array(each.ids, np.int32) for each in encodings]
+        leads = list(map(self._lead_of, texts))
+        with _encoding():
+            led = [lead + text for (lead, _), text in zip(leads, texts, strict=True)]
+            found = (each.ids for each in self.backend.encode_batch_fast(led, add_special_tokens=False))
+        return [
+            np.array(ids[len(own) :] if ids[: len(own)] == own else self._encoded(text)[0], np.int32)
+            for text, (_, own), ids in zip(texts, leads, found, strict=True)
+        ]
 
     def encode(self, text: str) -> tuple[Int64[ndarray, " token"], Int64[ndarray, " token"]]:
         if len(text) >= _WORTH_CACHING and self._words is not None:
@@ -85,24 +103,51 @@ class Subwords:
             ends, characters = self._token_bytes[ids].cumsum(), begins_character(np.frombuffer(text.encode(), np.uint8))
             if ends[-1:].sum() == len(characters):  # a vocabulary may lack a byte
                 return ids, characters.cumsum()[ends - 1]
-        encoding = self.backend.encode(text, add_special_tokens=False)
+        lead, own = self._lead_of(text)
+        ids, ends = self._encoded(lead + text)
+        if ids[: len(own)].tolist() != own:
+            return self._encoded(text)
+        return ids[len(own) :], ends[len(own) :] - len(lead)
+
+    def _encoded(self, text: str) -> tuple[Int64[ndarray, " token"], Int64[ndarray, " token"]]:
+        with _encoding():
+            encoding = self.backend.encode(text, add_special_tokens=False)
         offsets = np.fromiter(chain.from_iterable(encoding.offsets), np.int64)
         return np.array(encoding.ids, np.int64), offsets[1::2]
 
+    def _lead_of(self, text: str) -> tuple[str, list[int]]:
+        """What stands in for the text before it, and so takes the space that SentencePiece puts first; and its ids."""
+        if not isinstance(text, Continuation) or self._words is not None:
+            return "", []
+        return self._leads[not text[:1].isspace()]
+
     @cached_property
-    def _lead(self) -> tuple[list[int], str]:
-        ids = self.encode("a")[0].tolist()
-        return ids, self.backend.decode(ids, skip_special_tokens=False)
+    def _leads(self) -> list[tuple[str, list[int]]]:
+        try:
+            return [(lead, self._encoded(lead)[0].tolist()) for lead in ("a", "a\n")]
+        except InputError:  # as one for DNA, it has no token for them
+            return [("", [])] * 2
+
+    @cached_property
+    def _spelt_lead(self) -> str:
+        return self.backend.decode(self._leads[0][1], skip_special_tokens=False)
 
     def decode(self, ids: Sequence[int]) -> str:
-        lead, spelt = self._lead  # alone, a first token may lose its leading space
-        return self.backend.decode([*lead, *ids], skip_special_tokens=False).removeprefix(spelt)
+        """After a lead, since a first token may lose its leading space."""
+        return self.backend.decode([*self._leads[0][1], *ids], skip_special_tokens=False).removeprefix(self._spelt_lead)
+
+    @cached_property
+    def _special(self) -> set[int]:
+        return {self.end, *(number for number, each in self.backend.get_added_tokens_decoder().items() if each.special)}
+
+    def is_special(self, token: int) -> bool:
+        return token in self._special
 
     def byte_sizes(self) -> Int64[ndarray, " size"]:
         """Of the text that each id stands for. A special token stands for none."""
-        sizes, added = np.zeros(self.size, np.int64), self.backend.get_added_tokens_decoder()
+        sizes = np.zeros(self.size, np.int64)
         for token, number in self.backend.get_vocab().items():
-            if number < self.size and not (number in added and added[number].special):
+            if number < self.size and not self.is_special(number):
                 text = self.decode([number])
                 # A part of a character is written with a letter for each byte, or as <0xE2>.
                 is_part = "\ufffd" in text and "\ufffd" not in token
@@ -208,7 +253,19 @@ def open_tokenizer(name: str) -> Subwords:
     special = [token.content for token in backend.get_added_tokens_decoder().values() if token.special]
     end = next((token for token in (_declared_end(file), *_USUAL_ENDS) if token in special), END_OF_TEXT)
     backend.add_special_tokens([] if end in special else [end])
+    if backend.decoder is None and (decoder := _inverse_of(backend)) is not None:
+        backend.decoder = decoder
     return Subwords(backend.to_str(), backend.get_vocab()[end])
+
+
+def _inverse_of(backend: tokenizers.Tokenizer) -> decoders.Decoder | None:
+    """The decoder that a file lacks, told by what becomes of a space. Without one, tokens do not give the text back."""
+    text = backend.normalizer.normalize_str("a b") if backend.normalizer else "a b"
+    if backend.pre_tokenizer:
+        text = "".join(word for word, _ in backend.pre_tokenizer.pre_tokenize_str(text))
+    by_space = {_LETTERS[ord(" ")]: decoders.ByteLevel(), "▁": decoders.Metaspace(), " ": decoders.Fuse()}
+    marks_parts = isinstance(backend.model, models.WordPiece)
+    return decoders.WordPiece(cleanup=False) if marks_parts else by_space.get(text[-2:-1])
 
 
 def _declared_end(file: Path) -> str | None:

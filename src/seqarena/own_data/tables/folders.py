@@ -112,11 +112,15 @@ _warn_once = lru_cache(maxsize=4)(warn)
 
 
 def data_files(folder: Path, suffixes: Collection[str]) -> Iterator[Path]:
+    return (file for file in all_files(folder) if is_data(file, suffixes))
+
+
+def all_files(folder: Path) -> Iterator[Path]:
     for entry in visible(folder):
         if not entry.is_dir():
-            yield from [entry] * is_data(entry, suffixes)
+            yield entry
         elif not (is_of_a_tool(entry) or folder.resolve().is_relative_to(entry.resolve())):  # a link may lead back
-            yield from data_files(entry, suffixes)
+            yield from all_files(entry)
 
 
 def is_of_a_tool(folder: Path) -> bool:

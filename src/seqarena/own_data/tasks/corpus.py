@@ -163,7 +163,7 @@ class OwnCorpus(LanguageModelling):
             own.append(f"{earlier.corpus}, which the run was trained on, is not here to search for copies")
         elif earlier and earlier.reads_ids != self.reads_ids:
             own.append("token ids are not searched for copies of a text, so the run may have learnt from this split")
-        return [*own, *self._copies.warnings(split)]
+        return [*own, *self.lost_by_tokeniser(split), *self._copies.warnings(split)]
 
     def inactive(self) -> dict[str, str]:
         given = self._corpus.given

@@ -12,7 +12,14 @@ from seqarena.own_data.config import Choices, LengthConfig, RecordingConfig, Sha
 from seqarena.own_data.examples.corpus.fields import CuttingConfig
 from seqarena.own_data.examples.corpus.files import TEXT_SUFFIXES, CorpusFiles, corpus_files
 from seqarena.own_data.examples.corpus.loading import load_corpus
-from seqarena.own_data.examples.corpus.recognising import holds_ids, is_corpus, names_columns
+from seqarena.own_data.examples.corpus.recognising import (
+    AS_TOKENS,
+    has_texts,
+    holds_ids,
+    is_corpus,
+    names_columns,
+    refuse_json_lines,
+)
 from seqarena.own_data.examples.dataset import LabelledTexts, Sequences
 from seqarena.own_data.examples.from_table.loading import load_table, table_suffixes
 from seqarena.own_data.examples.from_table.roles import known_names
@@ -66,6 +73,8 @@ def task_for_data(path: Path, fields: Mapping[str, Any]) -> Suited:
     try:
         data = load_table(path, Choices.among(fields))
     except InputError as error:
+        if files and AS_TOKENS not in str(error) and not names_columns(fields) and has_texts(files):
+            raise InputError(f"{error} To train a language model on its texts, add {AS_TOKENS}.") from None
         if named or path.is_dir() or suffix_of(path) in _NEVER_TEXT or names_columns(fields):
             raise
         raise InputError(f"{error} If it is running text and no table, add --set task.unit=character.") from None
@@ -91,6 +100,8 @@ def _corpus_task(files: CorpusFiles, fields: Mapping[str, Any]) -> Suited:
     if (unit := fields.get("unit")) in ("character", "word") and tokenizer is not None:
         raise InputError(f"task.unit={unit} and task.tokenizer both choose the symbols. Set one.")
     if unit == "token" or tokenizer is not None:
+        if files.form in ("running", "files"):
+            refuse_json_lines(files.all[0])
         return OwnTokens, PRETRAINING
     corpus = load_corpus(files, cutting)
     if unit is None and corpus.has_documents and "tokenizer" not in fields:

@@ -6,6 +6,7 @@ from functools import cached_property
 from seqarena.core.metric import Metric
 from seqarena.datasets.text.subwords import learnt_size
 from seqarena.metrics.language import BITS_PER_BYTE, NLL, PERPLEXITY
+from seqarena.own_data.examples.corpus.id_files import USUAL_ENDS
 from seqarena.own_data.tasks.corpus import IdsConfig, OwnCorpus
 from seqarena.tasks.text.token_ids import BareIds, TokenizerIds
 from seqarena.tasks.text.tokenizers import Lexicon, SubwordLexicon, TrainingLexicon
@@ -55,6 +56,12 @@ class OwnIds(OwnCorpus):
             raise InputError(
                 f"{self._files.path.name} has the token id {highest:,}, and the model or its tokeniser has only "
                 f"{known.size:,} tokens. Give the ids of that tokeniser, or name the one that made these."
+            )
+        guessed = None if self.settings.marking_id is not None else USUAL_ENDS.get(found.separator or 0)
+        if guessed and isinstance(known, SubwordLexicon) and not known.tokenizer.is_special(found.separator or 0):
+            raise InputError(
+                f"{self._files.path.name} parts its documents with {found.separator}, as {guessed}'s tokeniser does, "
+                "and in this one that is text. Name the one that made these ids, or set task.separator=none."
             )
         end = highest + 1 if found.separator is None else found.separator
         lexicon = TokenizerIds(known, found.separator) if isinstance(known, SubwordLexicon) else known

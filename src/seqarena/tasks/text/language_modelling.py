@@ -34,6 +34,7 @@ from seqarena.utils.errors import InputError
 _ALTERNATIVES = 5
 _FEWEST_STRETCHES = 10  # of a sample
 _MOST_LISTED = 1 << 23  # windows
+_NOTICEABLE = 0.001  # bits a byte
 
 
 class LanguageModelling(Sampled[WindowConfig], Continuable):
@@ -243,7 +244,18 @@ class LanguageModelling(Sampled[WindowConfig], Continuable):
 
     def warnings(self, split: str) -> list[str]:
         replaced, fate = self.stream(split).replaced, "outside its vocabulary and scored as <unk>, which is easier"
-        return [f"{replaced:,} words of the {split} split are {fate}"] if replaced else []
+        return [f"{replaced:,} words of the {split} split are {fate}"] if replaced else self.lost_by_tokeniser(split)
+
+    def lost_by_tokeniser(self, split: str) -> list[str]:
+        """A warning, if part of the score is the tokeniser's and not the model's."""
+        if not isinstance(self.lexicon, SubwordLexicon) or is_our_own(self.lexicon.name) or self.reads_ids:
+            return []
+        nats = size = 0.0
+        for facts in map(self.stream(split).facts, in_order(len(self.stream(split).ids), 1 << 20, None)):
+            nats, size = nats + facts["spelling"].sum(), size + facts["bytes"].sum()
+        if (bits := nats / size / np.log(2)) < _NOTICEABLE:
+            return []
+        return [f"the tokeniser does not give the {split} split back, and spelling it out adds {bits:.3f} bits a byte"]
 
     def protocol(self) -> dict[str, Any]:
         return {} if self.metrics_compare else {"vocabulary": self.lexicon.description}

@@ -26,6 +26,7 @@ Decode = Callable[[Sequence[int]], str]
 _BLANKS_AND_WORD = re.compile(r"([^\S\r\n]*+)(\r\n?|\n|\S+)")
 _MARKS = frozenset({*LINE_ENDS, END_OF_LINE, UNKNOWN})
 _LONGEST_GROUP = 8  # tokens that end within a character
+_AS_SPELT, _WITHOUT_SPACE = range(2)
 
 
 class Encoded(NamedTuple):
@@ -46,14 +47,15 @@ class _AdaptiveCode:
 
     def __init__(self) -> None:
         self._totals: Counter[Hashable] = Counter()
-        self._counts: Counter[tuple[Hashable, str | None]] = Counter()
+        self._counts: Counter[tuple[Hashable, str | int]] = Counter()
 
-    def nats(self, value: str | None, context: Hashable = None) -> float:
-        """None is spelt as a single byte, another that UTF-8 never uses."""
+    def nats(self, value: str | int, context: Hashable = None) -> float:
+        """A number is spelt as a single byte, another that UTF-8 never uses."""
         count = self._counts[context, value]
         self._counts[context, value] += 1
         self._totals[context] += 1
-        return math.log(self._totals[context] / max(count, 1)) + (0 if count else _in_full(value or ""))
+        new = _in_full(value) if isinstance(value, str) else BYTE
+        return math.log(self._totals[context] / max(count, 1)) + (0 if count else new)
 
 
 def of_words(texts: Sequence[Encoded], unknown: int | None) -> Iterator[Nats]:
@@ -96,8 +98,14 @@ def _corrections(
         spelt = spell(group := (*group, token))
         if spelt.endswith("\ufffd") and len(group) < _LONGEST_GROUP and place + 1 < len(ids):
             continue
-        correction = None if text.startswith(spelt, done) else text[done:end]
-        nats[place] = code.nats(correction)
-        done, group = done + len(spelt if correction is None else correction), ()
+        value: str | int
+        if text.startswith(spelt, done):
+            value, true = _AS_SPELT, spelt
+        elif text.startswith(true := spelt.removeprefix(" "), done):
+            value = _WITHOUT_SPACE if done else _AS_SPELT  # SentencePiece puts a space first
+        else:
+            value = true = text[done:end]
+        nats[place] = code.nats(value)
+        done, group = done + len(true), ()
     nats[-1] = BYTE * len(text[done:].encode())
     return nats

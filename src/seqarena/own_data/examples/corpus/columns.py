@@ -52,7 +52,8 @@ def find_columns(table: Table, text: str | None) -> Columns | None:
     if not (holds_ids or _length(table, column)):
         return None
     split = table.find(column_names.SPLIT, "a name of its own")
-    split = split if split and str(table.sample(split)[0]).strip().lower() in column_names.SPLIT_NAMES else None
+    named = split and any(str(cell).strip().lower() in column_names.SPLIT_NAMES for cell in table.sample(split))
+    split = split if named else None
     others = [other for other in table.columns if other not in (column, split)]
     rivals = [other for other in others if _could_be_target(table, other) and not _repeats(table, other, column)]
     keys = {table.keys[other] for other in rivals}

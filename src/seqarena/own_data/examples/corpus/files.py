@@ -22,10 +22,12 @@ TEXT_SUFFIXES = {".txt", ".text", ".md", ".tokens", ".raw"}
 Form = Literal["running", "fasta", "files", "rows", "ids"]
 """One text; sequences; a document in each file; one in each row of a table; arrays of token ids."""
 
+_ID_SUFFIXES = {".bin", ".npy"}
 _ROW_SUFFIXES = TABLE_SUFFIXES - {".npy", ".npz"}
 _BESIDE = re.compile(
     r"meta\.pkl|(tokenizer|tokenizer_config|special_tokens_map|vocab|meta(data)?)\.json|merges\.txt|_SUCCESS"
 )
+_OTHER_DOCUMENTS = {".rst", ".tex", ".html", ".pdf", ".doc", ".docx"}
 _BY_CHANCE = 0.2  # the share of a folder's documents that may speak of trains and tests
 
 
@@ -39,6 +41,8 @@ class CorpusFiles:
     """Data in the same folder that is in another form."""
     splits: tuple[tuple[str, tuple[Path, ...]], ...] = ()
     """Where they are settled."""
+    passed_over: tuple[str, ...] = ()
+    """Among documents: the files that seem to be code, or to describe them."""
 
     def as_split(self, strict: bool) -> "CorpusFiles":
         """As these rules split them, whatever others would say."""
@@ -111,12 +115,22 @@ def corpus_files(path: Path, rules: Rules) -> CorpusFiles | None:
     everything.sort(key=lambda file: folders.in_order_of_numbers(file.relative_to(path)))
     for suffixes in ({".bin"}, {".npy"}, _ROW_SUFFIXES, TEXT_SUFFIXES) if rules.strict else ():
         chosen = tuple(file for file in everything if suffix_of(file) in suffixes)
-        # nanoGPT keeps the text beside its ids, and a folder of documents may have a list of them.
-        others = [file for file in everything if suffix_of(file) not in suffixes and file.name != "input.txt"]
-        if chosen and (len(chosen) >= len(others) or suffixes == TEXT_SUFFIXES):
-            form = "files" if suffixes == TEXT_SUFFIXES else _form_of(chosen[0], rules)
-            return CorpusFiles(path, form, chosen, tuple(others)) if form in ("files", "rows", "ids") else None
+        source = "input.txt" if suffixes <= _ID_SUFFIXES else None  # nanoGPT keeps the text beside its ids
+        others = [file for file in everything if suffix_of(file) not in suffixes and file.name != source]
+        if chosen and suffixes == TEXT_SUFFIXES:
+            return _documents(path, chosen, others)
+        if chosen and len(chosen) >= len(others):
+            form = _form_of(chosen[0], rules)
+            return CorpusFiles(path, form, chosen, tuple(others)) if form in ("rows", "ids") else None
     return None
+
+
+def _documents(path: Path, chosen: tuple[Path, ...], others: Sequence[Path]) -> CorpusFiles:
+    """Beside a table, a .rst or a .pdf describes the data. Here it may be more of it."""
+    rest = sorted({*folders.all_files(path)} - {*chosen, *others})
+    more = [file for file in rest if suffix_of(file) in _OTHER_DOCUMENTS and folders.is_data(file, _OTHER_DOCUMENTS)]
+    names = tuple(file.relative_to(path).as_posix() for file in rest)
+    return CorpusFiles(path, "files", chosen, (*others, *more), passed_over=names)
 
 
 def _are_named_by_split(files: Sequence[Path]) -> bool:

@@ -10,6 +10,8 @@ from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
+from jaxtyping import Int
+from numpy import ndarray
 
 from seqarena.core.registry import SPLITS
 from seqarena.datasets.io.reading import BLOCK_BYTES
@@ -21,7 +23,7 @@ from seqarena.datasets.text.vocabulary import END_OF_TEXT
 from seqarena.own_data.examples.corpus.columns import Columns, open_rows, require_columns
 from seqarena.own_data.examples.corpus.fields import CuttingConfig
 from seqarena.own_data.examples.corpus.files import Form
-from seqarena.own_data.examples.corpus.id_files import Ids, checked, read_ids, usual_end
+from seqarena.own_data.examples.corpus.id_files import Ids, checked, first_rows, padding_of, read_ids, usual_end
 from seqarena.own_data.rules import tidied
 from seqarena.own_data.tables.column_names import SPLIT_NAMES
 from seqarena.own_data.tables.folders import SplitFiles
@@ -155,6 +157,16 @@ class _Reader:
     def ids(self, file: Path, split: str) -> None:
         for block in read_ids(file):
             self._write(split, self._spelt(block))
+        if (rows := first_rows(file)) is not None:
+            self._refuse_padding(rows, file)
+
+    def _refuse_padding(self, rows: Int[ndarray, "row token"], file: Path) -> None:
+        """It is easy to predict, and would flatter the score."""
+        if self.fields.separator == END_OF_TEXT and (pad := padding_of(rows)) not in (None, self.found.separator):
+            raise InputError(
+                f"The rows of {file} seem to be padded with the id {pad}. To end a document at each run of it, add "
+                f"--set task.separator={pad}. To model it as any other token, add --set task.separator=none."
+            )
 
     def _spelt(self, ids: Ids) -> bytes:
         found = self.found
@@ -210,12 +222,14 @@ class _Reader:
         if self._rows_are_documents is None:
             self._rows_are_documents = len({len(row) for row in rows[:-1]}) > 1
             self._spelt(np.concatenate(rows))
+            if not (mask or self._rows_are_documents):
+                self._refuse_padding(np.stack([row for row in rows if len(row) == len(rows[0])]), chunk.table.path)
         return [self._spelt(row) + END * self._rows_are_documents for row in rows]
 
 
 def _array(cell: Any) -> Ids:
     """A CSV file has the list as text, and pandas may have made its numbers floats."""
-    with suppress(ValueError, TypeError):
+    with suppress(ValueError, TypeError), np.errstate(invalid="ignore"):
         array = np.array((json.loads(cell) if isinstance(cell, str) and cell else cell) or [])
         if array.ndim == 1 and (array.dtype.kind in "iub" or not ((array := array.astype(float)) % 1).any()):
             return array.astype(np.int64)

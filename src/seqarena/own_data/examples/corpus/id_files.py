@@ -18,6 +18,7 @@ Ids = Int[ndarray, " token"]
 USUAL_ENDS = {50256: "GPT-2", 100257: "GPT-4", 128000: "Llama 3", 199999: "GPT-4o"}
 """The id that parts documents, and is the highest that plain text gets."""
 
+_NPY = b"\x93NUMPY"
 _HEADER_BYTES = 1024
 _LLMC = {(20240520, 1): "<u2", (20240801, 7): "<u4"}
 _SAVE = "Save the ids as uint16 or uint32, with numpy's tofile or save."
@@ -55,8 +56,9 @@ def checked(ids: Shaped[ndarray, " token"], where: Path | str) -> Ids:
 
 def _layout(path: Path, head: bytes) -> tuple[np.dtype, int, int | None]:
     """The type, where the ids start, and how many there should be."""
-    if head.startswith(b"\x93NUMPY"):
-        return _npy_layout(path, head)
+    if head.startswith(_NPY):
+        dtype, start, shape = _npy_layout(path, head)
+        return dtype, start, math.prod(shape)
     if head.startswith((b"PK\x03\x04", b"\x80\x02\x8a\x0a", b"\x80\x04\x95", b"\x80\x05\x95")):
         raise DataError(path, "it is a PyTorch file, an archive or a pickle", _SAVE)
     words = np.frombuffer(head[: len(head) // 8 * 8], "<u4")
@@ -88,7 +90,7 @@ def _other_numbers(words: UInt32[ndarray, " word"]) -> str | None:
     return "single bytes" if np.abs(low - high).sum() < 0.3 and 0.02 < high.max() < 0.9 else None
 
 
-def _npy_layout(path: Path, head: bytes) -> tuple[np.dtype, int, int]:
+def _npy_layout(path: Path, head: bytes) -> tuple[np.dtype, int, tuple[int, ...]]:
     file, header = io.BytesIO(head), np.lib.format
     try:
         read = header.read_array_header_1_0 if header.read_magic(file) == (1, 0) else header.read_array_header_2_0
@@ -99,11 +101,31 @@ def _npy_layout(path: Path, head: bytes) -> tuple[np.dtype, int, int]:
         raise DataError(path, f"it holds {dtype} of shape {shape}, and no row or rows of token ids", _SAVE)
     if shape[1:] and 1 < shape[1] < _FEWEST_KINDS:
         raise DataError(path, f"its rows of {shape[1]} values are too short to be token ids", _SAVE)
-    return dtype, file.tell(), math.prod(shape)
+    return dtype, file.tell(), shape
 
 
 def usual_end(ids: Ids) -> int | None:
     return int(ids.max()) if len(ids) and ids.max() in USUAL_ENDS else None
+
+
+def first_rows(path: Path) -> Int[ndarray, "row token"] | None:
+    """Of a matrix."""
+    with wrap_read_errors(path), open_bytes(path) as file:
+        head = file.read(1 << 16)
+    if not head.startswith(_NPY) or len(shape := _npy_layout(path, head)[2]) < 2 or not all(shape):
+        return None
+    ids = next(read_ids(path))
+    return ids[: len(ids) // shape[1] * shape[1]].reshape(-1, shape[1])
+
+
+def padding_of(rows: Int[ndarray, "row token"]) -> int | None:
+    """The id, if any, that comes in runs at the rows' ends, or at their starts, and nowhere else."""
+    for each in (rows, rows[:, ::-1]) if len(rows) > 1 and rows.shape[1] > 2 else ():
+        if len(doubled := each[each[:, -1] == each[:, -2], -1]) > 1:
+            pads = each == (pad := int(np.bincount(doubled.astype(np.int64)).argmax()))
+            if not (pads[:, :-1] & ~pads[:, 1:]).any() and not pads.all():
+                return pad
+    return None
 
 
 def may_be_tokens(ids: Ids) -> bool:

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 
 from seqarena.core.registry import SPLITS
 from seqarena.datasets.text.stored_text import Text
+from seqarena.datasets.text.vocabulary import END_OF_TEXT
 from seqarena.own_data.examples.corpus.cutting import cut, ends_with_a_document, head
 from seqarena.own_data.examples.corpus.fields import CuttingConfig
 from seqarena.own_data.examples.corpus.files import CorpusFiles
@@ -50,13 +51,21 @@ class Corpus:
 def load_corpus(source: CorpusFiles, fields: CuttingConfig, end: int | None = None) -> Corpus:
     """`end` is the end-of-text token of the tokeniser that ids are said to be of."""
     reading = fields.model_copy(update={"unit": "character", "goal": None, "copies": "apart"})
-    return _load(source, reading, end, (cache_folder(), stamp_of(source.all)))
+    load = partial(_load, source, reading, end, (cache_folder(), stamp_of(source.all)))
+    if not load().texts["train"].is_current:  # a notebook outlives its commands
+        _load.cache_clear()
+    return load()
 
 
 @lru_cache(maxsize=4)
 def _load(source: CorpusFiles, fields: CuttingConfig, end: int | None, stamp: tuple[Path, Stamp]) -> Corpus:
     files = source.by_split(fields.strict)
     given, found = gathered(files, source.form, fields, end)
+    if source.form == "running" and fields.mark not in (None, END_OF_TEXT) and not found.marks:
+        raise InputError(
+            f"task.separator is {fields.mark!r}, which {source.path} does not have. Give the mark as the file has it, "
+            "with its kind of line end, or none."
+        )
     (train, *held), most, lines = given.values(), fields.most_held_out, found.sequences.get("train", 0)
     if len(held) == 1:
         parts = [*cut(train, [1 - fields.valid_share], most, lines), *held]
@@ -88,6 +97,7 @@ def describe(corpus: Corpus, modelled: str) -> None:
         f"Split {how}: {train} to train on, {valid} to validate and {test} to test.",
         *["The documents are too few or too unequal to stay whole."] * is_torn,
         *(f"Read one after another: {_names(parts)}." for parts in corpus.files.values() if len(parts) > 1),
+        *[f"Files left out: {listed(corpus.source.passed_over, 6)}."] * bool(corpus.source.passed_over),
         *[f"Columns left out: {listed(found.left_out)}."] * bool(found.left_out),
         *[f"Empty documents left out: {found.empty:,}."] * bool(found.empty),
         *[f"Halves of characters that became U+FFFD: {found.mended:,}."] * bool(found.mended),

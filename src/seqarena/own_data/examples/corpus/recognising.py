@@ -1,12 +1,15 @@
 """Whether a user's files are documents or token ids. Where they could as well be another task, it asks."""
 
+import re
 import shlex
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from seqarena.datasets.io.formats import known_format, suffix_of
+from seqarena.datasets.io.text_file import TextFile
 from seqarena.datasets.prepared import prepare, read_json, write_json
 from seqarena.own_data.config import Choices, ShareConfig, TextColumnConfig
 from seqarena.own_data.examples.corpus.columns import find_columns, open_rows
@@ -26,6 +29,7 @@ AS_TOKENS = "--set task.unit=token"
 
 _LARGE = 16 << 20  # bytes; finding the encoding of a file reads all of it
 _MOST_FILES = 20
+_ROW_WITH_TEXT = re.compile(r'\s*\{(".*,\s*)?"text"\s*:\s*"')
 _OF_TABLES = Choices.model_fields.keys() - ShareConfig.model_fields.keys() - {"unit"}
 
 
@@ -52,6 +56,23 @@ def holds_ids(files: CorpusFiles, text: str | None) -> bool:
     return files.form == "ids" or (
         files.form == "rows" and (_columns(files.all[0], text) or {}).get("holds_ids", False)
     )
+
+
+def has_texts(files: CorpusFiles) -> bool:
+    with suppress(InputError):
+        return files.form == "rows" and _columns(files.all[0], None) is not None
+    return False
+
+
+def refuse_json_lines(file: Path) -> None:
+    """Under a text's name, their braces and escapes would be modelled."""
+    with relayed(lambda message: None, lambda bar: None):
+        start = TextFile(file).start(1 << 16)
+    if _ROW_WITH_TEXT.match(start):
+        raise InputError(
+            f"{file} holds JSON Lines. To model the documents in it, let its name end in .jsonl. To model the file as "
+            "it stands, set task.unit=character and no tokeniser."
+        )
 
 
 def _are_documents(files: CorpusFiles, is_said: bool) -> bool:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -182,6 +182,9 @@ class Parquet(Table):
             return array.to_numpy()
         if types.is_timestamp(array.type) or types.is_date(array.type) or types.is_decimal(array.type):
             array = array.cast("string")
+        if types.is_binary(array.type) or types.is_large_binary(array.type):
+            with suppress(self._arrow.ArrowInvalid):  # some writers do not mark text as such
+                array = array.cast("large_string")
         return array.to_pylist()
 
 
