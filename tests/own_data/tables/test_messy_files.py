@@ -97,7 +97,7 @@ def test_the_first_accent_may_come_late(tmp_path, encoding, place):
 
 def test_two_encodings_in_one_file_are_refused_and_not_garbled(tmp_path):
     (tmp_path / "a.txt").write_bytes("é\n".encode() + b"plain words\n" * 200_000 + "é\n".encode("cp1252"))
-    with pytest.raises(InputError, match=r"a\.txt: it is not text in a known encoding\. Save it as UTF-8"):
+    with pytest.raises(InputError, match=r"a\.txt: it is UTF-8, but has a broken character after .*plain words"):
         list(TextFile(tmp_path / "a.txt").blocks())
 
 
