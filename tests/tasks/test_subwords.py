@@ -19,7 +19,8 @@ from seqarena.core.task import BatchRequest
 from seqarena.datasets.store import DataStore
 from seqarena.datasets.text import stored_text, subwords, token_cache
 from seqarena.datasets.text.stored_text import END, Text
-from seqarena.datasets.text.subwords import Bytes, Subwords, learn, open_tokenizer
+from seqarena.datasets.text.subwords import Bytes, Subwords, learn
+from seqarena.datasets.text.tokenizer_files import open_tokenizer
 from seqarena.study.open_task import open_task
 from seqarena.tasks.base import shuffled_without_memory
 from seqarena.tasks.text import spelling

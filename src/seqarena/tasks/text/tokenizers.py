@@ -17,8 +17,9 @@ from seqarena.core.registry import PRETRAINED_PREFIX
 from seqarena.core.task import Tokenizer
 from seqarena.datasets.text.corpora import CorpusSplit
 from seqarena.datasets.text.stored_text import Piece, Text
-from seqarena.datasets.text.subwords import Subwords, is_our_own, learn, learnt_size, open_tokenizer
+from seqarena.datasets.text.subwords import Subwords, is_our_own, learn, learnt_size
 from seqarena.datasets.text.token_cache import Tokens, stored_arrays, tokenised
+from seqarena.datasets.text.tokenizer_files import open_tokenizer
 from seqarena.datasets.text.vocabulary import END_OF_LINE, Unit, Vocabulary, reading_stored
 from seqarena.tasks.text import spelling
 from seqarena.tasks.text.text_sizes import Facts, Ids, by_document, document_sizes, joined, sizes_of
