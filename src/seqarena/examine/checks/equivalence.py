@@ -83,7 +83,8 @@ def _share_weights(layer: LayerTarget, other: LayerTarget, pairs: Mapping[str, s
     A constant is what neither training nor the seed has changed.
     """
     assert layer.rebuild is not None
-    ours, fresh = (each.module.layer.state_dict(keep_vars=True) for each in (layer, layer.rebuild(SEED + 1)))
+    modules = layer.module, layer.rebuild(SEED + 1).module
+    ours, fresh = (each.get_submodule("layer").state_dict(keep_vars=True) for each in modules)
     theirs = dict(other.module.layer.named_parameters()) | dict(other.module.layer.named_buffers())
     for own, partner in ({name: name for name, _ in other.module.layer.named_buffers()} | dict(pairs)).items():
         if own in ours and ours[own].shape == theirs[partner].shape:
