@@ -9,7 +9,7 @@ MAC = $(shell $(or $(wildcard $(BIN)/python),$(PYTHON),python3) -c 'import platf
 IS_OLD_MAC = $(filter arm64-11 arm64-12 arm64-13,$(MAC))
 PIP = $(BIN)/python -m pip install $(if $(IS_OLD_MAC),--prefer-binary,--constraint requirements.lock)
 
-.PHONY: demo quick test bench gpu mps lock docs
+.PHONY: demo quick test lint pytest bench gpu mps lock docs
 
 # The two generated tasks on which the example and every baseline but the control learn within the budget.
 demo: $(VENV)/.core
@@ -19,11 +19,17 @@ quick: $(VENV)/.extras
 	$(BIN)/ruff check .
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile -m "not slow"
 
+# Side by side, as the linters would leave all cores but one idle.
 test: $(VENV)/.extras
+	$(MAKE) --jobs 2 lint pytest
+
+lint: $(VENV)/.extras
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+pytest: $(VENV)/.extras
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 bench: $(VENV)/.extras

@@ -1,5 +1,6 @@
 """Intervals and verdicts that count the test set, and what an undecided one advises."""
 
+import itertools
 import json
 import shlex
 import shutil
@@ -115,9 +116,13 @@ def test_a_row_without_totals_makes_only_its_own_pairs_count_seeds_alone():
     assert "For old it counts seeds alone" in next(score_notes(standing.table))
 
 
-def as_of_the_first_format(folder):
+def as_of_the_first_format(folder, run):
+    """It has only the fields that its run has."""
     path = Path(folder) / "record.json"
     record = json.loads(path.read_text(encoding="utf-8")) | {"format_version": 1}
+    first = json.loads((run / "record.json").read_text(encoding="utf-8"))["spec"]
+    for spec, part in itertools.product((record["spec"], record["trained_as"]), ("task", "model")):
+        spec[part]["settings"] = {k: v for k, v in spec[part]["settings"].items() if k in first[part]["settings"]}
     for each in record["results"].values():
         del each["sampling"]
     path.write_text(json.dumps(record), encoding="utf-8")
@@ -127,7 +132,9 @@ def test_the_advised_eval_adds_the_test_set_to_records_of_the_first_format(tmp_p
     stored = shutil.copytree(Path(__file__).parents[1] / "samples" / "format-1" / "ptb-word", tmp_path / "runs")
     (run,) = stored.iterdir()
     for split in ("test", "valid"):
-        as_of_the_first_format(seqarena.eval(run, split=split, data_dir=tiny_data)["path"])
+        evaluation = seqarena.eval(run, split=split, data_dir=tiny_data)["path"]
+        assert all(len(table.rows) == 1 for table in summarise(each.record for each in find_runs(stored)))
+        as_of_the_first_format(evaluation, run)
 
     def counted():
         tables = summarise(each.record for each in find_runs(stored))

@@ -102,6 +102,8 @@ def test_bad_input_gets_one_message_before_anything_runs(here, arguments, messag
 def test_every_task_trains_and_scores_the_same_again(task, here, tiny_data):
     fields = SHORT_ALGORITHM if issubclass(TASKS[task].load(), Algorithmic) else {"train.validations": 1}
     fields = fields | {"task.eval_size": 4} if issubclass(TASKS[task].load(), Probe) else fields
+    if task in ("lra-listops", "lra-pathfinder", "lra-pathx"):  # their examples take long to generate
+        fields = fields | {"task.train_size": 32, "task.eval_size": 4}
     run = seqarena.run(task, "tcn", preset="quick", steps=2, set=fields | {"model.width": 6}, data_dir=tiny_data)
     assert run["status"] == "done"
     assert run["data"]["test"]["origin"] in ("generated", "subset")

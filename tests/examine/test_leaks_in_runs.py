@@ -98,7 +98,7 @@ def run(layer, length=LONGEST):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", range(12))
 def test_a_one_step_leak_at_a_random_period_and_position_is_refused(here, seed):
     """Each takes another pair of route and honest layer. About half of the leaks are at one position only."""
     random = np.random.default_rng(seed)

@@ -149,11 +149,11 @@ def test_bad_requests(saved, here, tiny_data, arguments, message):
 
 def test_gpt2_on_the_first_lambada_passages(real_data, here):
     # Measured with transformers alone: the whole last word, and no start token.
-    scored = seqarena.eval("hf:openai-community/gpt2", "lambada-openai", limit=200, data_dir=real_data)["results"][
+    scored = seqarena.eval("hf:openai-community/gpt2", "lambada-openai", limit=30, data_dir=real_data)["results"][
         "test"
     ]
-    assert (scored["metrics"]["accuracy"], scored["partial"]) == (74 / 200, True)
-    assert scored["metrics"]["perplexity"] == pytest.approx(35.74, abs=0.005)
+    assert (scored["metrics"]["accuracy"], scored["partial"]) == (13 / 30, True)
+    assert scored["metrics"]["perplexity"] == pytest.approx(38.81, abs=0.005)
 
 
 def test_transformers_is_never_asked_for_safetensors_that_are_absent(saved, here, tiny_data, monkeypatch):

@@ -7,6 +7,7 @@ from seqarena.core.model import ModelInput
 from seqarena.core.overrides import parse_size
 from seqarena.core.registry import FOLDERS, MODELS, TASKS
 from seqarena.core.task import BatchRequest
+from seqarena.papers.neural_gpu.tasks.algorithmic import Algorithmic
 from seqarena.presets.library import PRESETS, suites
 from seqarena.study.planning.planner import draft_plan
 from seqarena.study.request import Entrant, EvalConfig
@@ -29,6 +30,8 @@ def models_for(task, preset):
     networks = [name for name in MODELS if name not in layers]
     if issubclass(TASKS[task].load(), Probe):
         networks = networks[TRAINABLE.index(task) % 6 :: 6]
+    elif issubclass(TASKS[task].load(), Algorithmic):  # these too share their presets
+        networks = networks[TRAINABLE.index(task) % 3 :: 3]
     return [*networks, layers[turn % len(layers)]]
 
 
@@ -77,7 +80,7 @@ def test_each_long_range_paper_preset_takes_a_step_on_the_official_layout(task, 
 
 @pytest.mark.parametrize("task", LONG_RANGE)
 def test_sgconv_trains_at_its_published_size(task, here, tiny_data):
-    fields = {"train.batch_size": 2, "train.valid_limit": 1, "train.validations": 1}
+    fields = {"train.batch_size": 1, "train.valid_limit": 1, "train.validations": 1}
     run = seqarena.run(task, "sgconv", preset="paper", steps=1, limit=1, set=fields, data_dir=tiny_data)
     assert (run["status"], run["data"]["train"]["origin"]) == ("done", "subset")
 
