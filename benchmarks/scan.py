@@ -106,7 +106,7 @@ def row(name: str, size: str, rounds: int, clock: Callable[[], float], has_jax: 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--steps", default=",".join(CASES))
-    parser.add_argument("--sizes", default="16x64x2x16,8x256x4x32,4x512x4x64")
+    parser.add_argument("--sizes", default="16x64x2x16,8x256x4x32,16x128x4x64,7x300x3x40")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--cpu-time", action="store_true", help="for one core of a busy machine")
     options = parser.parse_args()
