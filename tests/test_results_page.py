@@ -7,9 +7,10 @@ from pathlib import Path
 import pytest
 from made_up_runs import around, runs
 
-from seqarena.core.overrides import merge
+from seqarena.core.overrides import flatten, merge
 from seqarena.presets.library import preset_layers
 from seqarena.runs.setup import Setup
+from seqarena.study.planning.dial import as_dialled
 
 ROOT = Path(__file__).parents[1]
 RECORDS = {path: json.loads(path.read_bytes()) for path in sorted(ROOT.glob("benchmarks/records/*/*/*/record.json"))}
@@ -25,6 +26,19 @@ def test_a_kept_record_has_todays_recipe(path):
     fields = [name for name in preset if name.startswith("train.") and name not in free]
     stored = {name: spec["train"][name.removeprefix("train.")] for name in fields}
     assert stored == {name: preset[name] for name in fields}, "run: python benchmarks/results.py"
+
+
+def test_the_scaling_study_has_what_todays_dial_gives_its_sizes():
+    records = [record for record in RECORDS.values() if record["setup"].get("scaling")]
+    assert len(records) == 6 * 6 * 3
+    for record in records:
+        spec, setup = record["spec"], record["setup"]
+        preset = merge(preset_layers("enwik8", record["preset"], "")[0])
+        today = as_dialled(preset | {"params": int(setup["sweep"]["value"])})
+        today["train.lr"] = float(f"{today['train.lr'] * setup['scaling']['factor']:.2g}")
+        sections = {"task": spec["task"]["settings"], "model": spec["model"]["settings"], "train": spec["train"]}
+        stored = flatten(sections) | {"params": setup["sweep"]["value"]}
+        assert {name: stored[name] for name in today} == today, "run: python benchmarks/results.py scaling"
 
 
 @pytest.fixture

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import kept_results
+import kept_scaling
 import neural_gpu_claims
 import sgconv_claims
 import tcn_claims
@@ -99,6 +100,7 @@ SECTIONS = {
     "arithmetic": partial(kept_results.by_length, "arithmetic", "bits"),
     "bit-strings": partial(kept_results.by_length, "bit-strings", "symbols"),
     "probes": kept_results.probes,
+    "scaling": kept_scaling.section,
 }
 
 
@@ -110,5 +112,6 @@ def regenerated(page: Path) -> str:
 
 
 if __name__ == "__main__":
+    kept_scaling.write_figures(DOCS / "papers")
     for each in DOCS.rglob("*.md"):
         each.write_text(regenerated(each), encoding="utf-8")

@@ -50,7 +50,7 @@ def kept(name: str) -> dict[str, Entry]:
         records = [run.record for run in runs]
         if not records:
             raise SystemExit(f"There is no record of {name}/{key}. Run: python benchmarks/results.py {name}/{key}")
-        words = command.replace(",", " ").split()
+        words = command.replace(",", " ").replace("=", " ").split()
         return Entry(command, sorted(records, key=lambda each: (words.index(each.label), each.spec.seed)))
 
     listed = tomllib.loads((BENCHMARKS / "results.toml").read_text(encoding="utf-8"))[name]

@@ -24,7 +24,7 @@ def _machine(record: RunRecord) -> str:
     return f"`{found['processor']}`, {pluralise(int(found['threads']), 'thread')}, torch {found['torch']}"
 
 
-def _processors(records: list[RunRecord]) -> str:
+def processors(records: list[RunRecord]) -> str:
     users = group_by((_machine(each), f"`{each.label}` on `{each.spec.task.name}`") for each in records)
     if len(users) == 1:
         return f"Measured with {next(iter(users))}.\n"
@@ -73,7 +73,7 @@ def equal_time() -> str:
         header = ["Model", "Parameters", "Chosen rate", "Steps", names([metric]), "Published"]
         verdict = " ".join(filter(None, [ranking.headline, ranking.against_the_paper, *ranking.cautions]))
         scores = table(header, (cells(row, metric) for row in ranking.table.rows))
-        return f"`{entry.command}`\n\n{scores}\n{verdict}\n\n{_processors(entry.records)}"
+        return f"`{entry.command}`\n\n{scores}\n{verdict}\n\n{processors(entry.records)}"
 
     return "\n".join(map(study, kept("equal-time").values()))
 
@@ -90,7 +90,7 @@ def own_recipes(name: str) -> str:
     entries = kept(name).values()
     header = ["Command", "Data", "Parameters", "Seeds", "Steps", "Training", "Test score", "Baseline", "Published"]
     records = [record for entry in entries for record in entry.records]
-    return f"{table(header, map(cells, entries))}\n{_processors(records)}"
+    return f"{table(header, map(cells, entries))}\n{processors(records)}"
 
 
 def by_length(name: str, unit: str) -> str:
@@ -105,7 +105,7 @@ def by_length(name: str, unit: str) -> str:
     lengths = list(sets_by_length(runs[0][1]))
     header = ["Command", "Seed", "Parameters", "Steps", "Training", *(f"{length:,} {unit}" for length in lengths)]
     scores = table([*header, f"Hard sets at {lengths[-1]:,}"], (cells(*run) for run in runs))
-    return f"{scores}\n{_processors([record for _, record in runs])}"
+    return f"{scores}\n{processors([record for _, record in runs])}"
 
 
 def probes() -> str:
@@ -116,7 +116,7 @@ def probes() -> str:
 
     entries = kept("probes").values()
     scores = table(["Command", "Seeds", "Accuracy at the training length", "At four times that"], map(cells, entries))
-    return f"{scores}\n{_processors([record for entry in entries for record in entry.records])}"
+    return f"{scores}\n{processors([record for entry in entries for record in entry.records])}"
 
 
 def departures() -> str:

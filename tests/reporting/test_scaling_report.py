@@ -125,6 +125,17 @@ def test_times_of_different_machines_are_not_compared():
     assert {each["cost"] for each in whole["savings"]} == {"flops", "parameters"}
 
 
+def test_a_seed_that_met_a_busy_machine_moves_no_time_and_is_reported():
+    def slowed(record):
+        return record.updated(
+            cost=record.cost.updated(train_seconds=record.cost.train_seconds * (1 + record.spec.seed))
+        )
+
+    calm, busy = found(study("mine")), found(list(map(slowed, study("mine"))))
+    assert (busy["models"], calm["cautions"]) == (calm["models"], [])
+    assert "took 200% longer" in busy["cautions"][0]
+
+
 def test_one_label_that_ran_in_two_ways_has_two_curves():
     other = study("mine", (2, 2), train={"weight_decay": 0.5}, asked={"train.weight_decay": 0.5})
     models = found(study("mine"), other)["models"]

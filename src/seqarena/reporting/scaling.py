@@ -53,7 +53,7 @@ def scaling_tables(study: ScalingStudy) -> dict[str, TextTable]:
 
 def points_table(study: ScalingStudy) -> TextTable:
     def cells(series: Series, row: Row) -> list[str]:
-        record, flops, seconds = row.first, scaling_of(row).flops, row.results and COSTS["seconds"](row)
+        record, flops, seconds = row.first, scaling_of(row).flops, COSTS["seconds"](row)
         counts = (record.counted_parameters, record.parameters, record.width, record.layers, facts.targets(row))
         return [
             series.label, *(MISSING if count is None else format_value(count) for count in counts),
@@ -131,7 +131,7 @@ def _series(series: Series, costs: Sequence[str]) -> dict[str, Any]:
             "size": size, "parameters": record.parameters, "non_embedding_parameters": record.counted_parameters,
             "width": record.width, "layers": record.layers, "tokens": facts.targets(row),
             "rate": record.training.train["lr"], "flops": scaling_of(row).flops,
-            "seconds": COSTS["seconds"](row) if row.results else None, "seeds": len(row.results),
+            "seconds": COSTS["seconds"](row), "seeds": len(row.results),
             "loss": found and found.mean, "interval": found and found.interval and list(found.interval),
             "mishap": row.mishap,
         }  # fmt: skip

@@ -26,15 +26,14 @@ def scaling_of(row: Row) -> Scaling:
     return row.first.setup.scaling or Scaling()
 
 
-def _seconds(row: Row) -> float | None:
-    """The median, since a busy machine only ever adds to them."""
-    return median(record.cost.train_seconds for record in row.records if record.result) or None
+def _times(row: Row) -> list[float]:
+    return [record.cost.train_seconds for record in row.records if record.result and record.cost.train_seconds]
 
 
 COSTS: dict[str, Callable[[Row], float | None]] = {
     "flops": lambda row: scaling_of(row).flops,
     "parameters": lambda row: row.first.counted_parameters,
-    "seconds": _seconds,
+    "seconds": lambda row: min(_times(row), default=None),  # a busy machine only ever adds to them
 }
 
 
@@ -155,6 +154,11 @@ class ScalingStudy:
         records = (record for row in self.rows for record in row.records if record.result)
         machines = {tuple(map(record.environment.get, _MACHINE)) for record in records}
         return [cost for cost in COSTS if cost != "seconds" or len(machines) == 1]
+
+    @property
+    def time_spread(self) -> float:
+        """The slowest seed's time over the fastest's, at a typical size. All seeds do the same work."""
+        return median([max(times) / min(times) for times in map(_times, self.rows) if len(times) > 1] or [1.0])
 
     @cached_property
     def contests(self) -> list[Contest]:

@@ -9,6 +9,7 @@ from seqarena.analysis.results_table import group_by
 from seqarena.analysis.scaling.curves import FEWEST_POINTS, Curve
 from seqarena.analysis.scaling.savings import Factor
 from seqarena.analysis.scaling.study import Contest, ScalingStudy, Series, scaling_of
+from seqarena.core.equal_cost import about_equal
 from seqarena.metrics.sampling_error import ALPHA
 
 Verdict = Literal["better", "worse", "no detectable difference", "not comparable", "no common loss"]
@@ -181,6 +182,11 @@ def cautions(study: ScalingStudy) -> Iterator[str]:
         yield f"The largest runs make {passes:.1f} passes through the text. Repeated text teaches less than new text."
     if "seconds" not in study.costs and any(each.scored for each in study.series):
         yield "The runs had different processors, devices or threads, so their times are not compared."
+    elif not about_equal(1, study.time_spread):
+        yield (
+            f"The machine's speed varied: a size's slowest seed typically took {study.time_spread - 1:.0%} longer than "
+            "its fastest. The seconds are the fastest's, and are rough."
+        )
     noted = ((text, each.label) for each in study.series for row in each.rows.values() for text in row.first.warnings)
     for text, labels in group_by(noted).items():
         yield f"{join_names(dict.fromkeys(labels))}: {text}."
