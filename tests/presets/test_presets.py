@@ -30,7 +30,7 @@ def models_for(task, preset):
     networks = [name for name in MODELS if name not in layers]
     if issubclass(TASKS[task].load(), Probe):
         networks = networks[TRAINABLE.index(task) % 6 :: 6]
-    elif issubclass(TASKS[task].load(), Algorithmic):  # these too share their presets
+    elif issubclass(TASKS[task].load(), Algorithmic) or task.startswith("glue-"):  # these too share their presets
         networks = networks[TRAINABLE.index(task) % 3 :: 3]
     return [*networks, layers[turn % len(layers)]]
 
