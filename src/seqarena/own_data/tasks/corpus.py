@@ -95,7 +95,7 @@ class OwnCorpus(LanguageModelling):
 
     @property
     def _modelled(self) -> str:
-        if self.resources.tokenizer is not None or self.resources.fitted:
+        if self.weights_bring_symbols:
             return "read in the model's own symbols"
         if self.reads_subwords:
             return f"modelled in tokens of {self.settings.tokenizer} (or --set task.tokenizer=NAME)"

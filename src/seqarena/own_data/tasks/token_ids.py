@@ -66,8 +66,7 @@ class OwnIds(OwnCorpus):
         end = highest + 1 if found.separator is None else found.separator
         lexicon = TokenizerIds(known, found.separator) if isinstance(known, SubwordLexicon) else known
         lexicon = lexicon or BareIds(max(highest, end) + 1, end)
-        is_brought = self.resources.tokenizer is not None or self.resources.fitted
-        return lexicon if is_brought else lexicon.counted(self.training_text())
+        return lexicon if self.weights_bring_symbols else lexicon.counted(self.training_text())
 
     def tokens_spell_out(self, split: str) -> bool:
         return False

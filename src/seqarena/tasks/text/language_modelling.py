@@ -68,9 +68,13 @@ class LanguageModelling(Sampled[WindowConfig], Continuable):
         self._streams: dict[str, Stream] = {}
 
     @property
+    def weights_bring_symbols(self) -> bool:
+        return self.resources.tokenizer is not None or bool(self.resources.fitted)
+
+    @property
     def reads_subwords(self) -> bool:
-        """Or bytes. Weights bring their own symbols."""
-        if self.resources.tokenizer is not None or self.resources.fitted:
+        """Or bytes."""
+        if self.weights_bring_symbols:
             return self.resources.tokenizer is not None or "tokenizer" in (self.resources.fitted or {})
         return self._tokenizer_name is not None
 
@@ -238,8 +242,7 @@ class LanguageModelling(Sampled[WindowConfig], Continuable):
         return Scored(batch, *self.lexicon.baseline_scores(batch.targets))
 
     def inactive(self) -> dict[str, str]:
-        brought = self.resources.tokenizer is not None or self.resources.fitted
-        idle = {"tokenizer": "a model that starts from scratch"} if brought else {}
+        idle = {"tokenizer": "a model that starts from scratch"} if self.weights_bring_symbols else {}
         return idle | ({} if self.carried else {"lanes": "a model that carries state"})
 
     def warnings(self, split: str) -> list[str]:

@@ -25,11 +25,18 @@ _LIBRARIES = {*sys.stdlib_module_names, "numpy", "torch", "seqarena", "einops", 
 _GENERATORS: dict[str, Any] = {"random": random._inst} | dict.fromkeys(
     ("numpy", "numpy.random"), np.random.mtrand._rand
 )
+
+
+def _twister_state(generator: np.random.RandomState) -> object:
+    _, key, *place = generator.get_state()
+    return np.asarray(key).tobytes(), place
+
+
 # What `gc` cannot see into is watched by a value that changes with it.
 _MARKS: dict[type, Callable[[Any], object]] = {
     random.Random: random.Random.getstate,
     np.random.Generator: lambda generator: repr(generator.bit_generator.state),
-    np.random.RandomState: lambda generator: _legacy_state(generator),
+    np.random.RandomState: _twister_state,
     np.ndarray: lambda array: array.flat[:_MOST_ITEMS].tobytes(),
     bytearray: bytes,
     Iterator: lambda iterator: (operator.length_hint(iterator), repr(iterator)),
@@ -101,11 +108,6 @@ class Surroundings:
 
 def _identities(container: Any) -> object:
     return len(container) if len(container) > _MOST_OBJECTS else list(map(id, gc.get_referents(container)))
-
-
-def _legacy_state(generator: np.random.RandomState) -> object:
-    _, key, *place = generator.get_state()
-    return np.asarray(key).tobytes(), place
 
 
 def _is_the_users(module: object) -> bool:

@@ -3,7 +3,7 @@
 import re
 import shlex
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -66,7 +66,7 @@ def has_texts(files: CorpusFiles) -> bool:
 
 def refuse_json_lines(file: Path) -> None:
     """Under a text's name, their braces and escapes would be modelled."""
-    with relayed(lambda message: None, lambda bar: None):
+    with _silenced():
         start = TextFile(file).start(1 << 16)
     if _ROW_WITH_TEXT.match(start):
         raise InputError(
@@ -75,13 +75,17 @@ def refuse_json_lines(file: Path) -> None:
         )
 
 
+def _silenced() -> AbstractContextManager[None]:
+    return relayed(lambda message: None, lambda bar: None)
+
+
 def _are_documents(files: CorpusFiles, is_said: bool) -> bool:
     sample = files.all[:: -(-len(files.all) // _MOST_FILES)]
     if 2 * sum(known_format(file) is not None for file in sample) > len(sample):
         return False
     if is_said:
         return True
-    with relayed(lambda message: None, lambda bar: None):
+    with _silenced():
         prose = sum(is_prose(file, known_names(Choices()).__contains__, True) for file in sample)
     if 2 * prose <= len(sample):
         return False
@@ -133,7 +137,7 @@ def _holds_documents(files: CorpusFiles, text: str | None, is_said: bool) -> boo
 
 def _columns(file: Path, text: str | None) -> dict[str, Any] | None:
     def look() -> dict[str, Any] | None:
-        with relayed(lambda message: None, lambda bar: None):  # whoever reads it says that
+        with _silenced():  # whoever reads it says that
             columns = find_columns(open_rows(file, text), text)
         return asdict(columns) if columns else None
 
