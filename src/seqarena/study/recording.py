@@ -108,9 +108,13 @@ def _record(plan: Plan, seed: int, splits: list[str], device: torch.device) -> R
 
 
 def _validation(plan: Plan) -> dict[str, Any]:
-    """How the task has checkpoints chosen. Nobody sets it, but stored runs have gone without it."""
+    """How the task has checkpoints and trials chosen. Nobody sets it, but stored runs have gone without it."""
     is_sampled = plan.task.sampled("valid", plan.recipe.valid_limit) is not plan.task
-    facts = {"valid_sample": is_sampled and "spread", "latest_at_chance": plan.task.validates_beyond_training}
+    facts = {
+        "valid_sample": is_sampled and "spread",
+        "trial_sample": is_sampled and plan.setup.is_trial and plan.trial_limit and "spread",
+        "latest_at_chance": plan.task.validates_beyond_training,
+    }
     return {name: value for name, value in facts.items() if value}
 
 

@@ -1,6 +1,7 @@
 """Scores a trained model on its task's sets, once it has passed the checks that need its weights."""
 
 import time
+from dataclasses import replace
 
 import torch
 
@@ -34,7 +35,9 @@ def scored(record: RunRecord, plan: Plan, evaluator: Evaluator, title: str) -> R
     devices.reseed(device, record.spec.seed, 0)  # for a layer that draws numbers even in evaluation
     main, *further = plan.task.eval_sets(scope.split, scope.limit)
     if record.setup.is_trial:  # a search reads nothing else
-        return record.updated(results=record.results | {main: evaluator.score(main, scope.limit)})
+        on_sample = replace(evaluator, task=plan.task.sampled(main, scope.limit))
+        result = on_sample.score(main, scope.limit, with_sampling=on_sample.task is plan.task)
+        return record.updated(results=record.results | {main: result})
     breaking_down = BreakingDown.of(evaluator, record, plan)
     results, failed = {main: (breaking_down or evaluator).score(main, scope.limit)}, {}
     for name in further:

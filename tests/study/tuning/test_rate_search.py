@@ -130,3 +130,15 @@ def test_the_wide_search_has_room_around_the_rates_that_the_arenas_baselines_oft
     chosen = [record.spec.train["lr"] for task in ARENA_TASKS for record in shipped_records(task)]
     assert statistics.quantiles(chosen, n=10)[-1] < high / 2
     assert statistics.quantiles(chosen, n=10)[0] > low * 2
+
+
+def test_a_trial_on_text_is_scored_on_a_sample_of_the_whole_validation_split(here):
+    for split, text in {"train": "abcd " * 400, "valid": "zzzz " * 20 + "abcd " * 180, "test": "dcba " * 40}.items():
+        (here / f"{split}.txt").write_text(text)
+    fields = {"task.tokenizer": "bytes", "task.window": 8, "task.copies": "keep", "train.valid_limit": 100}
+    fields |= {"train.validations": 1, "train.tokens_per_parameter": None, "model.width": 8}
+    seqarena.compare(".", "gru", preset="quick", steps=20, seeds=1, set=fields, out=here / ".runs")
+    trials = [run.record for run in find_runs(here / ".runs/trials")]
+    assert len(trials) >= 3
+    for trial in trials:
+        assert trial.result.metrics == pytest.approx(trial.history[0].result.metrics)
