@@ -5,6 +5,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
+import torch
 from support import cli, make_task, record_of
 
 import seqarena
@@ -140,3 +141,25 @@ def test_a_ladder_that_cannot_be_climbed_gets_one_message(words, message, here):
     task, *flags = words.split()
     result = cli("run", task, "gru", "--preset", "quick", *flags)
     assert (result.exit_code, message in result.stderr) == (2, True), result.stderr
+
+
+class Overflowing(torch.nn.Linear):
+    """Once it has trained, it overflows past 12 positions."""
+
+    def forward(self, x):
+        return super().forward(x) * (torch.inf if x.shape[1] > 12 and self.bias.any() else 1)
+
+
+def overflowing(width):
+    layer = Overflowing(width, width)
+    torch.nn.init.zeros_(layer.bias)
+    return layer
+
+
+@pytest.mark.parametrize("name", ["adding", "parity"])
+def test_an_overflow_beyond_training_costs_only_that_rung(name, here):
+    run = seqarena.run(name, overflowing, set=FIELDS, **SMALL)
+    assert (run["status"], list(run["failed_sets"])) == ("done", ["test/length=16"])
+    scores = [run["results"][f"test/length={rung}"]["metrics"]["accuracy"] for rung in (4, 8)]
+    trivial = seqarena.run(name, "gru", set=FIELDS, **SMALL)["results"]["test/length=16"]["baseline"]["accuracy"]
+    assert run["results"]["test"]["metrics"]["accuracy"] == pytest.approx(np.mean([*scores, trivial]))

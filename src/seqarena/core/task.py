@@ -229,6 +229,10 @@ class Task(ABC, Generic[S]):
     def baseline_scores(self, batch: Batch) -> Scored:
         """The trivial baseline's losses and answers."""
 
+    def as_counted(self, name: str, scored: Scored) -> Scored:
+        """A model's losses and answers, as they enter the score of that set."""
+        return scored
+
     def baselines(self) -> Mapping[str, Scorer]:
         """Where there are more than the trivial one: all, by what they are in words, the best on validation first."""
         return {}

@@ -13,7 +13,7 @@ from numpy import ndarray
 from numpy.random import Generator
 from pydantic import model_validator
 
-from seqarena.core.batch import Batch
+from seqarena.core.batch import Batch, Scored
 from seqarena.core.metric import Metric
 from seqarena.core.task import BatchRequest, Resources, Task
 from seqarena.tasks.base import Indices, in_order
@@ -137,6 +137,13 @@ class LadderTask(GradedTask[L]):
             own = examples[place :: len(rungs)]
             rows = max(1, _WITHOUT_GRADIENTS * batch_size * self.settings.rungs[-1] // rung)
             yield from (self.batch(name, own[some]).numbered(own[some]) for some in in_order(len(own), rows, None))
+
+    def as_counted(self, name: str, scored: Scored) -> Scored:
+        """An overflow on an untrained rung must not cost a layer the others. That rung's own set still says so."""
+        if not self.settings.rungs or "=" in name or np.isfinite(scored.loss).all():
+            return scored
+        is_trained = scored.batch.ids_after(0)[0] % len(self._rungs_of(name)) < len(self.settings.rungs)
+        return scored if is_trained else self.baseline_scores(scored.batch)
 
     def example_for_state(self, split: str) -> Shaped[ndarray, "1 length ..."]:
         """Of the highest rung that is trained."""

@@ -50,6 +50,7 @@ class Evaluator:
                 seen += whole.examples
                 if (batch := self._own_part(whole, number)) is not None:
                     scored, state = self.judge(batch, state)
+                    scored = task.as_counted(name, scored)
                     tally.add(scored, batch.ids_after(0))
                     loss.add(scored)
                 bar.advance(task.examples_in(whole))
