@@ -11,6 +11,7 @@ from support import SHORT_ADDING
 
 import seqarena
 from seqarena.analysis.analysis import analyse
+from seqarena.arena.shipped_records import shipped_records
 from seqarena.core.built_in import HOUSE
 from seqarena.reporting import figures
 from seqarena.reporting.blocks import FigureGroup, TextTable
@@ -115,6 +116,18 @@ def test_the_method_says_what_differs_between_tasks_and_models():
     assert "10,000 parameters on one, and 5 parameters on two" in text
     assert "AdamW for a, and SGD for b" in text
     assert "t-test" not in text
+
+
+def test_the_method_says_how_the_arenas_tasks_differ_from_the_published_ones():
+    tasks, labels = ("word-problem", "adding", "enwik8"), ("gated-deltanet-neg", "hybrid", "identity")
+    text = method_of(analyse([r for task in tasks for r in shipped_records(task) if r.label in labels])).text
+    expected = (
+        "gated-deltanet with model.negative_eigenvalues=true", "By hybrid we mean attention+gated-deltanet.",
+        "identity, mixes no positions", "On adding, training had a target at every position", "right within 0.08",
+        "the group was S3", "bpe:1024, and a window had 256", "a token needs recall if", "first 200,000 tokens",
+        "of 9 results, the runs were still improving",
+    )  # fmt: skip
+    assert [words for words in expected if words not in text] == []
 
 
 def test_each_layer_and_task_cites_the_paper_that_its_source_names():

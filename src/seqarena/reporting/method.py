@@ -14,6 +14,7 @@ from seqarena.analysis.verdicts.families import families
 from seqarena.analysis.verdicts.ranking import Ranking
 from seqarena.reporting.audit_tables import RATE
 from seqarena.reporting.blocks import Block, Paragraph, TextTable
+from seqarena.reporting.method_terms import ALL, about_entrants, about_tasks
 from seqarena.reporting.names import name_of
 from seqarena.reporting.references import OURS, Reference, of_model, of_task, references
 from seqarena.runs.setup import Tuning
@@ -27,7 +28,6 @@ _SCHEDULES = {
     "constant": "a constant rate", "cosine": "cosine decay", "linear": "linear decay", "step": "one drop of the rate",
     "plateau": "a drop of the rate at each plateau",
 }  # fmt: skip
-_ALL = 1000  # names: a method leaves none out
 
 
 @dataclass(frozen=True)
@@ -59,8 +59,9 @@ def method_of(analysis: Analysis, rankings: Sequence[Ranking] | None = None) -> 
     ours = [row for row in rows if not row.first.external]
     trained = [row for row in ours if facts.steps(row) or row.first.training.train.get("seconds")]
     sentences = [
-        *_data(analysis, rows), *_models(rows, ours), *_training(trained), *_searches(trained),
-        *_scoring(rows, trained), *_tests(analysis.rankings if rankings is None else rankings), *_caveats(analysis),
+        *about_entrants(ours), *_data(analysis, rows), *_models(rows, ours), *_training(trained), *_searches(trained),
+        *about_tasks(rows), *_scoring(rows, trained), *_tests(analysis.rankings if rankings is None else rankings),
+        *_caveats(analysis),
     ]  # fmt: skip
     return Method([*_opening(analysis, rows), *(f" {sentence}" for sentence in sentences)])
 
@@ -93,7 +94,7 @@ def _stated(rows: Sequence[Row], fact: Callable[[Row], str]) -> str:
     for word, key in (("on", _task), ("for", lambda row: row.label)):
         places = {value: dict.fromkeys(map(key, own)) for value, own in values.items()}
         if sum(map(len, places.values())) == len(set(map(key, rows))):
-            return _in_turn([f"{value} {word} {join_names(own, _ALL)}" for value, own in places.items()])
+            return _in_turn([f"{value} {word} {join_names(own, ALL)}" for value, own in places.items()])
     return f"{join_names(values, 4, 'or')}, depending on the run"
 
 
@@ -117,9 +118,9 @@ def _whom(some: Sequence[Row], rows: Sequence[Row], everyone: str) -> str:
         return everyone
     labels, tasks = dict.fromkeys(row.label for row in some), dict.fromkeys(map(_task, some))
     if sum(_task(row) in tasks for row in rows) == len(some):
-        return f"{everyone} on {join_names(tasks, _ALL)}"
+        return f"{everyone} on {join_names(tasks, ALL)}"
     everywhere = sum(row.label in labels for row in rows) == len(some)
-    return join_names(labels, _ALL) + " (in some tables)" * (not everywhere)
+    return join_names(labels, ALL) + " (in some tables)" * (not everywhere)
 
 
 def _data(analysis: Analysis, rows: Sequence[Row]) -> Iterator[str]:
@@ -127,9 +128,9 @@ def _data(analysis: Analysis, rows: Sequence[Row]) -> Iterator[str]:
     for origin, tasks in origins.items():
         if origin != "official":
             words = "is generated" if origin == "generated" else f"is marked “{origin}”"
-            yield f"The data of {join_names(dict.fromkeys(tasks), _ALL)} {words}."
+            yield f"The data of {join_names(dict.fromkeys(tasks), ALL)} {words}."
     for field, values in group_by((s.field, v) for s in analysis.sweeps for v in s.points).items():
-        yield f"Models were trained anew at {field} = {join_names(dict.fromkeys(map(format_value, values)), _ALL)}."
+        yield f"Models were trained anew at {field} = {join_names(dict.fromkeys(map(format_value, values)), ALL)}."
 
 
 def _models(rows: Sequence[Row], ours: Sequence[Row]) -> Iterator[str]:
@@ -209,7 +210,7 @@ def _searches(rows: Sequence[Row]) -> Iterator[str]:
         if kind == "rate":
             yield f"The learning rate of {whom} was chosen on validation, from {_rates(tunings)}."
         elif kind == "wide":
-            fields = join_names(dict.fromkeys(name for tuning in tunings for name in tuning.space), _ALL)
+            fields = join_names(dict.fromkeys(name for tuning in tunings for name in tuning.space), ALL)
             trials = _span(len(tuning.trials) for tuning in tunings)
             yield f"For {whom}, a search of {trials} whole runs chose {fields} on validation."
         elif kind == "carried":
@@ -239,7 +240,7 @@ def _scoring(rows: Sequence[Row], trained: Sequence[Row]) -> Iterator[str]:
     sentences = group_by((row.first.scoring.selection, row) for row in rows)
     for sentence, some in sentences.items():
         if sentence:
-            tasks = join_names(dict.fromkeys(map(_task, some)), _ALL)
+            tasks = join_names(dict.fromkeys(map(_task, some)), ALL)
             yield sentence if len(sentences) == 1 else f"On {tasks}: {sentence}"
     if not (scored := [row for row in rows if row.results]):
         return
@@ -276,13 +277,14 @@ def _caveats(analysis: Analysis) -> Iterator[str]:
     tables = analysis.tables
     if analysis.scalings:
         yield "Across sizes, models are compared by least-squares fits of log loss on log cost."
-    unequal = group_by((join_names(audit.unequal(table.rows), _ALL), table.task) for table in tables)
+    unequal = group_by((join_names(audit.unequal(table.rows), ALL), table.task) for table in tables)
     for topics, tasks in unequal.items():
         if topics:
-            yield f"On {join_names(dict.fromkeys(tasks), _ALL)}, the models differ in {topics}."
-    if partial := dict.fromkeys(table.task for table in tables if table.is_partial):
-        yield f"On {join_names(partial, _ALL)}, only the first examples were scored."
+            yield f"On {join_names(dict.fromkeys(tasks), ALL)}, the models differ in {topics}."
+    rows = [row for table in tables for row in table.rows if row.results]
+    if improving := sum(row.trend == "improving" for row in rows):
+        yield f"In {improving} of {pluralise(len(rows), 'result')}, the runs were still improving when they ended."
     if crashed := dict.fromkeys(row.label for table in tables for row in table.rows if row.crashed):
-        yield f"Runs or trials of {join_names(crashed, _ALL)} failed, and have no score."
+        yield f"Runs or trials of {join_names(crashed, ALL)} failed, and have no score."
     if hidden := dict.fromkeys(row.label for table in tables for row in table.hidden):
-        yield f"Also run, but not shown: {join_names(hidden, _ALL)}."
+        yield f"Also run, but not shown: {join_names(hidden, ALL)}."

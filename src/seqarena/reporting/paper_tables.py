@@ -40,8 +40,8 @@ _MAX_METRICS = 3  # in a task's table; "Every set" has them all
 _MAX_LISTED = 8  # models in a ranking whose ties are all named; more would not fit on a page
 _UNEQUAL_MARK = "*"
 BOLD = (
-    "Bold: the best mean, even if that is the baseline's, and the next ones for as long as they lie close to it and no "
-    "model was shown to beat them. That is not equality."
+    "Bold: the best mean, even if that is the trivial baseline's, and the next ones for as long as they lie close to "
+    "it and no model was shown to beat them. That is not equality."
 )
 _NEVER_BOLD = (
     f"Never bold: a model that stayed at chance, has failed runs or fewer than {MIN_SEEDS} seeds, or met another on "

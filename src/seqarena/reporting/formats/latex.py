@@ -70,7 +70,7 @@ def latex_table(table: TextTable) -> str:
 
 def latex_figure(figure: RenderedFigure, figure_dir: str) -> str:
     r"""A float with its caption, for `\input` from the folder above `figure_dir`."""
-    picture = rf"\includegraphics[width=0.8\linewidth]{{{figure_dir}/{figure.name}.pdf}}"
+    picture = rf"\includegraphics[width=\linewidth]{{{figure_dir}/{figure.name}.pdf}}"
     caption = rf"\caption{{{escaped(figure.caption.rstrip('.'))}.}}\label{{fig:{figure.name}}}"
     return "\n".join([made_by(["graphicx"]), r"\begin{figure}\centering", picture, caption, "\\end{figure}\n"])
 
