@@ -12,6 +12,7 @@ from seqarena.arena.columns import columns_of
 from seqarena.arena.rank_agreement import agreement_with_text, spearman
 from seqarena.arena.scorecard import Scorecard
 from seqarena.arena.scorecard_output import scorecard_blocks, scorecard_document
+from seqarena.arena.scorecard_tables import capacity_table, ranked_table
 from seqarena.reporting.formats.html import html
 from seqarena.runs.setup import Setup
 
@@ -69,10 +70,32 @@ def test_a_capacity_is_that_of_most_seeds_and_says_how_many():
         sets = {f"test/pairs={rung}": scores for rung in (4, 8)}
         records = runs("mine", scores, "mqar", sets=sets, baseline=0.1, scoring={"training_range": {"pairs": 8}})
         card = Scorecard(analyse(records + runs("lstm", around(0.1), "mqar", baseline=0.1)), "mine")
-        return card.sentences[0]
+        return card.sentences[0], capacity_table(card).rows[0][-1]
 
-    assert sentence([1, 1, 0.1, 1, 0.1]) == "mine recalls at least 8 pairs on 3 of 5 seeds."
-    assert sentence([1, 1, 0.1, 0.1]) == "mine solves recall on some seeds only."
+    assert sentence([1, 1, 0.1, 1, 0.1]) == ("mine recalls at least 8 pairs on 3 of 5 seeds.", "≥8*")
+    assert sentence([1, 1, 0.1, 0.1])[0] == "mine solves recall on some seeds only."
+
+
+def test_a_state_is_not_passed_off_as_that_of_another_rung():
+    others = ladder("attention", [0.99, 0.99, 0.99], setup=STORED, state_bytes=2000)
+    at_8, at_16 = (
+        Scorecard(analyse(ladder("mine", [0.99, 0.99, top], state_bytes=5000) + others), "mine").sentences[0]
+        for top in (0.5, 0.99)
+    )
+    assert at_8 == "mine recalls 8 pairs with a state of 5.0 kB, as attention does with 2.0 kB."
+    assert "16 pairs with a state of 5.0 kB (measured after 8)" in at_16
+
+
+@pytest.mark.parametrize(("taps", "capacity"), [(2, 4), (3, 0)])
+def test_a_length_that_the_stack_covers_by_itself_is_no_capacity(taps, capacity):
+    sets = {"test/length=4": around(0.99), "test/length=8": around(0.5)}
+    more = {"stack": {"blocks": 2, "short_conv": taps}, "scoring": {"training_range": {"length": 8}}}
+    records = [record for label in LABELS[:2] for record in runs(label, around(0.75), "parity", sets=sets, **more)]
+    assert columns_of(analyse(records))[0].capacity("mine").rung == capacity
+
+
+def test_the_table_for_a_paper_has_the_ranks():
+    assert ranked_table(recall_card(0.99, 0.92, 0.5)).rows[1] == ["mine", "80% (2)"]
 
 
 def test_a_run_that_was_still_improving_has_a_least_capacity_and_is_advised_more_steps():

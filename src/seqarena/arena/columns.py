@@ -12,6 +12,7 @@ import numpy as np
 
 from seqarena.analysis.analysis import Analysis
 from seqarena.analysis.eval_sets import graded_sets
+from seqarena.analysis.fairness.facts import state_size
 from seqarena.analysis.formatting import MISSING, marks, no_score
 from seqarena.analysis.results_table import ResultsTable
 from seqarena.analysis.row import Row
@@ -37,11 +38,12 @@ class Capacity:
     """The highest that most seeds solve, along with all below it; 0 for none."""
     seeds: int
     """How many do."""
+    of_seeds: int
     at_least: bool
     """Whether more training, or a longer ladder, might show a higher one."""
 
     def __str__(self) -> str:
-        return "≥" * self.at_least + f"{self.rung:,}"
+        return "≥" * self.at_least + f"{self.rung:,}" + "*" * (self.seeds < self.of_seeds)
 
 
 @dataclass(frozen=True)
@@ -104,10 +106,26 @@ class Column:
         scores, row = {rung: own.scores() for rung, own in rungs.items()}, self.row(label)
 
         def reach(seed: int) -> int:
-            return max(takewhile(lambda rung: scores[rung].get(seed, 0) >= SOLVED, rungs), default=0)
+            solved = takewhile(lambda rung: scores[rung].get(seed, 0) >= SOLVED, rungs)
+            return max((rung for rung in solved if rung > self._seen_by_the_stack), default=0)
 
         rung = median_low(reaches := list(map(reach, row.scores())))
-        return Capacity(rung, sum(each >= rung for each in reaches), row.still_improving or rung == max(rungs))
+        at_least = label != CONTROL and (row.still_improving or rung == max(rungs))
+        return Capacity(rung, sum(each >= rung for each in reaches), len(reaches), at_least)
+
+    @cached_property
+    def _seen_by_the_stack(self) -> int:
+        """The length that its short convolutions cover. There a layer that mixes nothing could solve a task."""
+        stack = self.table.first.stack
+        return 1 + stack["blocks"] * max(stack.get("short_conv", 0) - 1, 0) if stack and self.unit == "length" else 0
+
+    @cached_property
+    def state_sizes(self) -> dict[str, int]:
+        """In bytes, after an example of the highest trained rung, where they are known."""
+        return {row.label: size for row in self.table.rows if (size := state_size(row))}
+
+    def still_improving(self, label: str) -> bool:
+        return label in self.means and self.row(label).still_improving
 
     def is_bold(self, label: str) -> bool:
         return label in self.standings and self.standings[label].top

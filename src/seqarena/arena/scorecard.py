@@ -7,7 +7,7 @@ from statistics import fmean
 
 from seqarena.analysis.analysis import Analysis
 from seqarena.analysis.digits import BYTES, in_one_unit
-from seqarena.analysis.fairness import audit, facts
+from seqarena.analysis.fairness import audit
 from seqarena.analysis.formatting import about_marks, format_score, join_names, no_score
 from seqarena.analysis.verdicts.budget import budget_of, longer
 from seqarena.analysis.verdicts.commands import compare_command
@@ -16,7 +16,7 @@ from seqarena.arena.tasks import CONTROL, RECALL_TASK
 
 _WITHOUT_A_CAPACITY: dict[Level, str] = {
     "solved on some seeds": "solves {} on some seeds only",
-    "partly learnt": "learns {} in part, and solves no rung",
+    "partly learnt": "learns {} only in part",
     "not learnt yet": "has yet to learn {}",
     "not learnt": "does not learn {} in this budget",
     "diverged": "diverged on {}",
@@ -90,20 +90,19 @@ class Scorecard:
         if not capacity or not capacity.rung or column.level(self.label).startswith("not learnt"):
             return None
         words = column.task.feat.format("at least " * capacity.at_least + f"{capacity.rung:,}")
-        if capacity.seeds < (seeds := len(column.row(self.label).scores())):
-            words += f" on {capacity.seeds} of {seeds} seeds"
+        words += f" on {capacity.seeds} of {capacity.of_seeds} seeds" * (capacity.seeds < capacity.of_seeds)
         return words + self._on_state(column, capacity.rung) * (column.task.name == RECALL_TASK)
 
     def _on_state(self, column: Column, rung: int) -> str:
-        """Beside the baseline that needs the least for as much."""
-        sizes = {row.label: size for row in column.table.rows if (size := facts.state_size(row))}
-        if self.label not in sizes:
+        """Beside the baseline that needs the least for as much. A state may grow, so its size holds for one rung."""
+        if self.label not in (sizes := column.state_sizes):
             return ""
         rivals = (label for label in sizes if label not in (*self.own_labels, CONTROL))
-        alike = [label for label in rivals if (found := column.capacity(label)) and found.rung == rung]
+        alike = [label for label in rivals if (found := column.capacity(label)) and found.rung >= rung]
         beside = sorted(alike, key=sizes.__getitem__)[:1]
         own, *theirs = in_one_unit([sizes[label] for label in (self.label, *beside)], BYTES)
-        return f" with a state of {own}" + "".join(f", as {beside[0]} does with {size}" for size in theirs)
+        where = f" (measured after {column.trained_up_to:,})" * (rung != column.trained_up_to)
+        return f" with a state of {own}{where}" + "".join(f", as {beside[0]} does with {size}" for size in theirs)
 
     def _on_text(self) -> str | None:
         if not (columns := [column for column in self.shown if not column.task.is_probe]):
@@ -152,6 +151,7 @@ class Scorecard:
         if self.label not in column.means:
             return f"{heading}: {no_score(row)}.", f"It {row.mishap or 'did not finish'}."
         closing = [pair.best_first for pair in column.ranking.pairs if pair.closing_gap]
+        closing = [(ahead, behind) for ahead, behind in closing if behind.label != CONTROL]
         verdicts = {
             "Worse than {}.": place.worse_than,
             "It was still closing the gap to {}.": [ahead.label for ahead, behind in closing if behind is row],
@@ -169,7 +169,7 @@ class Scorecard:
 
     def longer_training(self, column: Column) -> str | None:
         """If it was still improving: the command that gives it, and the baselines just ahead of it, more steps."""
-        if self.label not in column.means or not column.row(self.label).still_improving:
+        if not column.still_improving(self.label):
             return None
         order = [label for label in column.means if label == self.label or label not in self.own_labels]
         first = max(0, (place := order.index(self.label)) - _RIVALS_TO_GO_ON_WITH)
@@ -182,6 +182,8 @@ class Scorecard:
         for column in self.columns:
             unequal = (each.text for each in audit.findings(column.table.rows) if not each.fair)
             found += [f"On {column.task.name}: {text}" for text in unequal]
+            for label in self.own_labels:
+                found += [f"On {column.task.name}, {label}: {text}." for text in column.row(label).first.warnings]
             for row in (row for row in column.table.rows_as_entered if row.mishap):
                 diverged = (record for record in row.records if record.status == "diverged" and record.message)
                 advice = next((f" Seed {record.spec.seed}: {record.message}." for record in diverged), "")

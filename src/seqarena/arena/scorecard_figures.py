@@ -10,7 +10,6 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, NullLocator, PercentFormatter
 
-from seqarena.analysis.fairness.facts import state_size
 from seqarena.arena.columns import SOLVED, Column
 from seqarena.arena.scorecard import Scorecard
 from seqarena.arena.scorecard_tables import names
@@ -64,8 +63,8 @@ def _draw_ladder(axes: Axes, card: Scorecard, column: Column) -> None:
 
 def sized_capacities(column: Column) -> dict[str, tuple[int, int, bool]]:
     """Of the models whose state is known: its bytes, the capacity, and whether that may be higher."""
-    found = ((row.label, state_size(row), column.capacity(row.label)) for row in column.table.rows)
-    return {label: (size, each.rung, each.at_least) for label, size, each in found if size and each}
+    found = ((label, size, column.capacity(label)) for label, size in column.state_sizes.items())
+    return {label: (size, each.rung, each.at_least) for label, size, each in found if each}
 
 
 def capacity_against_state(card: Scorecard, column: Column) -> Figure | None:

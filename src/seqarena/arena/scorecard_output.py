@@ -13,7 +13,7 @@ from seqarena.arena.columns import Column
 from seqarena.arena.scorecard import Scorecard
 from seqarena.arena.scorecard_figures import capacity_against_state, ladders, sized_capacities
 from seqarena.arena.scorecard_picture import picture
-from seqarena.arena.scorecard_tables import CAPACITY, about_scores, capacity_table, score_table
+from seqarena.arena.scorecard_tables import CAPACITY, RANKS, about_scores, capacity_table, ranked_table, score_table
 from seqarena.arena.tasks import RECALL_TASK
 from seqarena.reporting import charts
 from seqarena.reporting.blocks import (
@@ -30,8 +30,6 @@ from seqarena.reporting.blocks import (
 from seqarena.reporting.formats.terminal import print_blocks
 from seqarena.reporting.paper_tables import BOLD
 
-_RANKS = "A rank is the range of places that the verdicts leave open. Undecided does not mean equal."
-
 
 def scorecard_blocks(cards: Sequence[Scorecard]) -> Iterator[Block]:
     """Their tables and figures are the same, and have all the layers."""
@@ -42,9 +40,9 @@ def scorecard_blocks(cards: Sequence[Scorecard]) -> Iterator[Block]:
         yield from (FigureGroup([figure], wide=figure.name != "capacity") for figure in _figures(card))
     yield from (Paragraph(text, "caution") for text in card.cautions)
     yield Items([Item(*each.on_task(column)) for column in card.shown for each in cards])
-    yield from notes([_RANKS, *filter(None, [card.columns[0].ranking.correction])])
+    yield from notes([RANKS, *filter(None, [card.columns[0].ranking.correction])])
     yield from _advice(cards)
-    yield from (replace(table, collapsed=True) for table in (score_table(card), capacity_table(card)) if table)
+    yield from (replace(table, collapsed=True) for table in (ranked_table(card), capacity_table(card)) if table)
 
 
 def _figures(card: Scorecard) -> Iterator[RenderedFigure]:
@@ -61,6 +59,7 @@ def _figures(card: Scorecard) -> Iterator[RenderedFigure]:
             caption = (
                 f"Capacity on generated recall against the size of the state after {column.trained_up_to} pairs, which "
                 "for attention and long convolutions grows with the length. An arrow marks one that may be higher."
+                " A capacity is that of most seeds."
             )
             caption += f" Without a known state or a score: {absent}." * bool(absent)
             yield charts.render("capacity", caption, drawn, with_pdf=True)
@@ -69,7 +68,7 @@ def _figures(card: Scorecard) -> Iterator[RenderedFigure]:
 def _advice(cards: Sequence[Scorecard], most: int | None = None) -> Iterator[Block]:
     """On text every run is still improving, so the probes come first."""
     for card in cards:
-        if rising := [c for c in card.columns if card.label in c.means and c.row(card.label).still_improving]:
+        if rising := [c for c in card.columns if c.still_improving(card.label)]:
             commands = [*filter(None, map(card.longer_training, rising))]
             others = f" This does it for {rising[0].task.ability}, and the page has the others:"
             yield Paragraph(
@@ -129,6 +128,7 @@ def _on_task(card: Scorecard, column: Column) -> dict[str, Any]:
         "unit": column.unit or None,
         "rungs": [{"rung": at, "trained": at <= column.trained_up_to, **_score(own)} for at, own in rungs.items()],
         "capacity": capacity and capacity.rung,
+        "capacity_seeds": capacity and capacity.seeds,
         "capacity_is_lower_bound": capacity and capacity.at_least,
         "still_improving": row.still_improving,
         "longer_training": card.longer_training(column),

@@ -1,6 +1,7 @@
 """The scorecard as tables: the scores, and the capacities beside the sizes."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from seqarena.analysis.formatting import MISSING, about_marks, join_names
 from seqarena.arena.columns import SOLVED, Column
@@ -13,8 +14,9 @@ from seqarena.reporting.score_table import state_column
 
 CAPACITY = (
     f"A capacity is the highest rung up to which most seeds get {SOLVED:.0%} or more. ≥ marks one that may be "
-    "higher: the runs were still improving, or the ladder ends there."
+    "higher: the runs were still improving, or the ladder ends there. * marks one that some seeds miss."
 )
+RANKS = "A rank is the range of places that the verdicts leave open. Undecided does not mean equal."
 
 
 def names(card: Scorecard) -> dict[str, str]:
@@ -43,6 +45,24 @@ def score_table(card: Scorecard) -> TextTable:
     return TextTable.of_columns("Scores", cells, bold=frozenset(tops), notes=notes, name="scorecard")
 
 
+def ranked_table(card: Scorecard) -> TextTable:
+    """For a paper, where a mean must not stand without what the verdicts make of it."""
+
+    def ranked(cell: str, column: Column, label: str) -> str:
+        place = column.standings.get(label)
+        return f"{cell} ({place.rank})" if place and place.ranks else cell
+
+    table = score_table(card)
+    rows = [
+        [name, *(ranked(cell, column, label) for cell, column in zip(cells, card.shown, strict=True))]
+        for label, (name, *cells) in zip(card.labels, table.rows, strict=True)
+    ]
+    rising = [c.heading for c in card.columns if any(map(c.still_improving, card.labels))]
+    notes = [f"Ranks are in brackets. {RANKS}", *["Rows are in the order of their mean rank."] * bool(card.mean_ranks)]
+    notes += [f"Some runs were still improving on {join_names(rising, len(rising))}."] * bool(rising)
+    return replace(table, rows=rows, notes=[*table.notes, *notes])
+
+
 def capacity_table(card: Scorecard) -> TextTable | None:
     if not (probes := [column for column in card.columns if column.rung_sets]):
         return None
@@ -55,6 +75,8 @@ def capacity_table(card: Scorecard) -> TextTable | None:
         f"Training went up to {trained}.",
         f"Sizes are those on {sized.heading}. The state is measured after an example of its highest trained rung.",
     ]
+    if unknown := [label for label in card.labels if label not in sized.state_sizes]:
+        notes.append(f"The state of {join_names(unknown)} could not be measured.")
     return TextTable.of_columns(
         "Capacities", {"model": [*names(card).values()]} | sizes | cells, notes=notes, name="capacities",
         subheader=[*[""] * (1 + len(sizes)), *(column.unit for column in probes)],
