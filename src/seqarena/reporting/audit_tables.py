@@ -82,7 +82,7 @@ def _chosen(tuning: Tuning) -> str:
 def _searched(tuning: Tuning) -> str:
     if tuning.kind == "wide":
         return "; ".join(f"{name}: {span}" for name, span in tuning.space.items())
-    return "; ".join(f"{trial.values[RATE]:.3g}: {_outcome(trial)}" for trial in by_rate(tuning))
+    return "; ".join(f"{t.values[RATE]:.3g}{' again' * t.is_repeat}: {_outcome(t)}" for t in by_rate(tuning))
 
 
 def _outcome(trial: Trial) -> str:

@@ -249,7 +249,7 @@ def _rate_curves(rows: Sequence[Row]) -> Iterator[Series]:
     """A solid line joins only scores that were read after as much training as the chosen rate's."""
     for row in rows:
         if (tuning := row.tuning) and tuning.kind == "rate" and (chosen := tuning.chosen) and not tuning.failure:
-            trials = {trial.values[RATE]: trial for trial in by_rate(tuning)}
+            trials = {trial.values[RATE]: trial for trial in by_rate(tuning) if not trial.is_repeat}
             scores = {rate: trial.score for rate, trial in trials.items() if trial.score is not None}
             longest = {rate: score for rate, score in scores.items() if trials[rate].share >= chosen.share}
             search = Search(scores, chosen.values[RATE], [rate for rate in trials if rate not in scores])

@@ -221,7 +221,7 @@ def _searches(rows: Sequence[Row]) -> Iterator[str]:
 
 
 def _rates(tunings: Sequence[Tuning]) -> str:
-    tried = [sorted(trial.values[RATE] for trial in tuning.trials) for tuning in tunings]
+    tried = [sorted({trial.values[RATE] for trial in tuning.trials}) for tuning in tunings]
     factors = [high / low for rates in tried for low, high in pairwise(rates)]
     words = f"{_span(map(len, tried))} rates"
     if factors:
@@ -230,7 +230,9 @@ def _rates(tunings: Sequence[Tuning]) -> str:
         trial.share for tuning in tunings for trial in tuning.trials if trial.score is not None and trial.share < 1
     ]:
         return f"{words}, some of which were dropped after {_span(cut, '{:.0%}'.format)} of a run"
-    return f"whole runs at {words}" + ", added while the best lay at an edge" * any(len(each) > 3 for each in tried)
+    words += ", added while the best lay at an edge" * any(len(each) > 3 for each in tried)
+    repeats = any(trial.is_repeat for tuning in tunings for trial in tuning.trials)
+    return f"whole runs at {words}" + ", with a second seed to confirm a high rate" * repeats
 
 
 def _scoring(rows: Sequence[Row], trained: Sequence[Row]) -> Iterator[str]:

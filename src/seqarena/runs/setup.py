@@ -19,6 +19,8 @@ class Trial(RecordPart):
     diverged: bool = False
     failure: str = ""
     """Why it has no score, if it did not diverge. Before format 3, only the trial's own record said either."""
+    is_repeat: bool = False
+    """Whether it tried another trial's values on a second seed."""
 
     @property
     def failed(self) -> bool:

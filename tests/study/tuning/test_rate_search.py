@@ -13,7 +13,7 @@ from seqarena.arena.shipped_records import shipped_records
 from seqarena.arena.tasks import ARENA_TASKS
 from seqarena.runs.folder import find_runs
 from seqarena.study.dry_run import step_time
-from seqarena.study.tuning.rate_search import Reading, bracket, rate_at
+from seqarena.study.tuning.rate_search import AGAIN, Reading, bracket, rate_at
 from seqarena.tasks.adding import Adding
 from seqarena.training.trainer import Trainer
 
@@ -51,10 +51,19 @@ def test_a_lead_that_is_slight_or_at_chance_is_taken_but_not_followed():
 
 def test_an_accuracy_takes_a_rate_above_the_presets_only_for_a_real_lead():
     def chosen(*accuracies):
-        return searched(lambda rung: Reading(False, -accuracies[rung + 1], -rung, -0.1, saturates=True))[0]
+        return searched(lambda rung: Reading(False, -accuracies[(rung + 1) % AGAIN], -rung, -0.1, saturates=True))[0]
 
     assert (chosen(0.996, 1.0, 1.0), chosen(0.9, 0.96, 0.965), chosen(0.965, 0.96, 0.9)) == (0, 0, -1)
     assert (chosen(0.8, 0.9, 1.0, 0.1), chosen(0.8, 0.9, 1.0, 1.0)) == (1, 1)
+
+
+@pytest.mark.parametrize(
+    ("second_seeds", "chosen"), [({2: 0.99}, 2), ({2: 0.06, 1: 0.9}, 1), ({2: None, 1: 0.9}, 1), ({2: 0.06, 1: 0.8}, 0)]
+)
+def test_a_rate_above_the_presets_must_keep_its_lead_with_a_second_seed(second_seeds, chosen):
+    accuracies = {-1: 0.67, 0: 0.86, 1: 0.88, 2: 1.0, 3: 0.07} | {AGAIN + k: v for k, v in second_seeds.items()}
+    found, tried = searched(lambda n: accuracies[n] and Reading(False, -accuracies[n], 1.0, -0.06, saturates=True))
+    assert (found, tried) == (chosen, list(accuracies))
 
 
 def test_a_rate_that_learns_beats_a_lucky_one_at_chance():

@@ -3,7 +3,7 @@
 No trial is cut short. The rate that leads early is often not the one that ends best, least of all for a slow starter.
 """
 
-from collections.abc import Callable, Generator, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator
 from typing import NamedTuple
 
 from seqarena.core.budget import Budget
@@ -14,6 +14,7 @@ from seqarena.study.request import Request
 from seqarena.study.tuning.search import Round, Search
 
 _FIRST_RUNGS, _FURTHEST_RUNG = (-1, 0, 1), 6
+AGAIN = 100  # added to a rung, for its trial with a second seed
 _LEAST_LEAD = 0.01  # of a trial's gain over the trivial baseline
 _CENTRE_FOR_SGD = 1.0
 _SMALL_SIZES = 2  # of a scaling study
@@ -36,7 +37,7 @@ def rate_at(rung: int, centre: float) -> float:
 
 
 def bracket(read: Callable[[int], Reading | None]) -> Generator[list[int], None, int | None]:
-    """Yields the rungs to try, and returns the best. `read` gives None for one that diverged."""
+    """Yields the trials to run, and returns the best rung. `read` gives None for one that diverged."""
     readings: dict[int, Reading | None] = {}
     due = list(_FIRST_RUNGS)
     while True:
@@ -49,7 +50,7 @@ def bracket(read: Callable[[int], Reading | None]) -> Generator[list[int], None,
             found, _, best = ranked[0]
             side = (best == max(readings)) - (best == min(readings))
             if not side or not _leads(found, readings[best - side]):
-                return _steadiest(best, readings)
+                return (yield from _steadiest(best, read))
             further = best + side
         if abs(further) > _FURTHEST_RUNG:
             return best
@@ -63,16 +64,24 @@ def _leads(edge: Reading, neighbour: Reading | None) -> bool:
     return not edge.at_chance and neighbour.score - edge.score > _LEAST_LEAD * (edge.trivial - edge.score)
 
 
-def _steadiest(best: int, readings: Mapping[int, Reading | None]) -> int:
-    """A rate above the preset's may lose seeds that its one trial did not, so a slight lead does not earn it."""
-    top = readings[best]
-    while best > 0 and top and top.saturates and not top.at_chance and not _leads(top, readings[best - 1]):
-        best -= 1
-    return best
+def _steadiest(best: int, read: Callable[[int], Reading | None]) -> Generator[list[int], None, int]:
+    """A rate above the preset's may lose seeds that its trial did not. So it must lead, and still with a second."""
+    top = read(best)
+    if top is None or not top.saturates or top.at_chance:
+        return best
+    for rung in range(best, 0, -1):
+        own, below = read(rung), read(rung - 1)
+        if own is None or not _leads(own, below):
+            continue
+        yield [rung + AGAIN]
+        second = read(rung + AGAIN)
+        if _leads(own._replace(score=(own.score + (second.score if second else own.trivial)) / 2), below):
+            return rung
+    return min(best, 0)
 
 
 class RateSearch(Search):
-    """Its trials are numbered by their rungs."""
+    """Its trials are numbered by their rungs, plus `AGAIN` for a second seed."""
 
     kind = "rate"
 
@@ -85,15 +94,18 @@ class RateSearch(Search):
         rounds = bracket(lambda rung: _read(self.runs[rung].record))
         try:
             while True:
-                yield {rung: {"train.lr": self.rate(rung)} for rung in next(rounds)}
+                yield {number: {"train.lr": self.rate(number)} for number in next(rounds)}
         except StopIteration as end:
             self.best = end.value
 
     def name(self, number: int) -> str:
-        return f"rate {self.rate(number):g}"
+        return f"rate {self.rate(number):g}" + " again" * self.is_repeat(number)
 
-    def rate(self, rung: int) -> float:
-        return rate_at(rung, self._centre)
+    def is_repeat(self, number: int) -> bool:
+        return number > _FURTHEST_RUNG
+
+    def rate(self, number: int) -> float:
+        return rate_at(number - AGAIN * self.is_repeat(number), self._centre)
 
 
 def is_searched(plan: Plan, request: Request) -> bool:

@@ -41,6 +41,10 @@ class Search(ABC):
     def name(self, number: int) -> str:
         """Of a trial, in messages."""
 
+    def is_repeat(self, number: int) -> bool:
+        """Whether a trial has the values of an earlier one, and a second seed."""
+        return False
+
     def warnings(self, chosen: Flat) -> list[str]:
         return []
 
@@ -63,7 +67,10 @@ class Search(ABC):
         failure = failure_of(record) if has_failed(record) else ""
         score = record.result.metrics[record.scoring.metric] if record.result else None
         diverged = score is None and not failure
-        self.trials[number] = Trial(values=values, score=score, run=record.id, diverged=diverged, failure=failure)
+        self.trials[number] = Trial(
+            values=values, score=score, run=record.id, diverged=diverged, failure=failure,
+            is_repeat=self.is_repeat(number),
+        )  # fmt: skip
 
     def outcome(self) -> Tuning:
         numbers = sorted(self.trials)

@@ -37,7 +37,7 @@ def carry_out(searches: Sequence[Search], runner: Runner) -> None:
 
     def trial(search: Search, number: int, values: Flat) -> Run:
         plan = search.plan.as_trial(values, runner.device)
-        return runner.placed(plan, TRIAL_SEED, search.name(number), is_numbered=is_wide)
+        return runner.placed(plan, TRIAL_SEED + search.is_repeat(number), search.name(number), is_numbered=is_wide)
 
     for rounds in zip_longest(*(search.due() for search in searches), fillvalue=Round()):
         asked = [(search, *each) for search, due in zip(searches, rounds, strict=True) for each in due.items()]
