@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import Field
 from torch import nn
 
-from seqarena.core.config import Config, TaskNeeds, derived_config
+from seqarena.core.config import Config, derived_config
 from seqarena.models.backbone import Backbone, BuildContext
 from seqarena.models.layer_factory import PATTERN, LayerFactory, takes_mixer
 from seqarena.models.sequence_model import AROUND_A_BACKBONE, SequenceModelSpec
@@ -48,11 +48,6 @@ class StackSpec(SequenceModelSpec):
         class Rules(Config, use_attribute_docstrings=False):
             def inactive(self) -> dict[str, str]:
                 return super().inactive() | stacked._inactive(self)
-
-            def adapted(self, needs: TaskNeeds) -> dict[str, Any]:
-                """Each block needs to cover only its share of the reach."""
-                copies = max(1, stacked._own(self).blocks // len(stacked.layers))
-                return super().adapted(replace(needs, reach=needs.reach and 1 + -(-(needs.reach - 1) // copies)))
 
         return derived_config(Rules, fields)
 

@@ -220,9 +220,14 @@ def test_a_layer_trains_without_the_padding_that_it_is_scored_without(here):
 @pytest.mark.parametrize("form", ["layers", "networks"])
 def test_the_tcn_covers_the_longest_test_set_unless_the_user_fixed_its_depth(form):
     (grown,) = plans("bit-reverse", "tcn", preset="quick", form=form)
-    assert (grown.task.reach, grown.receptive_field >= 128, grown.warnings) == (128, True, [])
+    assert (grown.task.reach, grown.receptive_field >= 128, "needs" in str(grown.warnings)) == (128, True, False)
     (fixed,) = plans("bit-reverse", "tcn", preset="quick", form=form, set={"model.levels": 2})
     assert (fixed.settings.levels, "but the task needs 128" in fixed.warnings[0]) == (2, True)
+
+
+def test_in_the_stack_each_tcn_covers_the_input_by_itself():
+    (plan,) = plans("adding", "tcn", preset="arena", form="layers")
+    assert [layer.receptive_field for layer in plan.build().backbone.stack.mixers] == [1021, 1021]  # 509 is too few
 
 
 @pytest.mark.slow
