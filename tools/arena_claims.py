@@ -95,8 +95,8 @@ def findings(columns: Mapping[str, Column]) -> Iterator[tuple[str, str, Finding]
     )
     yield (
         "On induction, Mamba's kin reach further beyond training than rotary attention (Mamba)",
-        "The Mambas and `gated-deltanet` at 2,048",
-        beats(at("induction", 2048), ["mamba2", "mamba3", "gated-deltanet"], ["attention"]),
+        "The Mambas and `gated-deltanet` at 1,024, which is 16 times the training length",
+        beats(at("induction", 1024), ["mamba2", "mamba3", "gated-deltanet"], ["attention"]),
     )
     yield (
         "Parity needs negative eigenvalues, a rotation or a nonlinear recurrence (Grazzi et al., 2411.12537)",
