@@ -113,7 +113,8 @@ class Bar:
         if not self.total or not self._advanced:
             return f"{self.done:,.0f} so far"
         done = min(self.done, self.total)  # under a budget in seconds, the last step overshoots
-        return f"{done / self.total:.0%}, {duration((self.total - done) * elapsed / self._advanced)} left"
+        left = f", {duration((self.total - done) * elapsed / self._advanced)} left"
+        return f"{done / self.total:.0%}" + left * (self._advanced >= self.total / 100)  # the start is mostly set-up
 
 
 @contextmanager
