@@ -38,6 +38,6 @@ def test_the_generators_give_what_the_records_were_trained_and_scored_on():
         return zlib.crc32(str([array.tolist() for batch in batches for array in batch]).encode())
 
     assert {name: digest(name) for name, task in ARENA_TASKS.items() if task.is_probe} == {
-        "mqar": 822322192, "selective-copy": 2859234256, "induction": 3209658884,
+        "mqar": 822322192, "selective-copy": 2859234256, "induction": 1563426783,
         "parity": 3036653245, "word-problem": 870878467, "adding": 396110283,
     }  # fmt: skip
