@@ -14,6 +14,7 @@ from seqarena.runs.setup import Setup
 from seqarena.study.planning.dial import as_dialled
 
 ROOT = Path(__file__).parents[1]
+UNSETTLED = "Not shown to have stopped improving:"
 RECORDS = {path: json.loads(path.read_bytes()) for path in sorted(ROOT.glob("benchmarks/records/*/*/*/record.json"))}
 
 
@@ -54,13 +55,8 @@ def from_tools(monkeypatch):
         (0.5, 10_000, 0, "Held", "better than `lstm` and `rnn`"),
         (0.8, 10_000, 0, "Undecided", "better than `rnn`; not detectably different from `lstm`"),
         (0.9, 10_000, 0, "Did not hold", "better than `rnn`; worse than `lstm`"),
-        (
-            0.9,
-            10_000,
-            0.05,
-            "Undecided",
-            "better than `rnn`; worse than `lstm`. It was not shown to have stopped improving",
-        ),
+        (0.9, 10_000, 0.05, "Undecided", f"better than `rnn`; worse than `lstm`. {UNSETTLED} `rnn` and `tcn`"),
+        (0.5, 10_000, 0.05, "Undecided", f"better than `lstm` and `rnn`. {UNSETTLED} `lstm` and `rnn`"),
         (0.5, 1_000, 0, "Undecided", "better than `rnn`; not comparable with `lstm`"),
     ],
 )

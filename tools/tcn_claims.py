@@ -30,7 +30,8 @@ def tcn_wins_in_equal_time(entry: Entry) -> Finding:
     rivals: dict[str, list[str]] = {
         "better than": [], "worse than": [], "not detectably different from": [], "not comparable with": []
     }  # fmt: skip
-    (better, worse, undecided, unfair), is_refuted = rivals.values(), False
+    better, worse, undecided, unfair = rivals.values()
+    is_refuted, unsettled = False, set[str]()
     for pair in entry.ranking.pairs:
         ahead, behind = (row.label for row in pair.best_first)
         if "tcn" not in (ahead, behind):
@@ -39,13 +40,14 @@ def tcn_wins_in_equal_time(entry: Entry) -> Finding:
         if pair.decided:
             (better if ahead == "tcn" else worse).append(rival)
             is_refuted |= behind == "tcn" and pair.conclusive
+            unsettled |= set() if pair.conclusive else {f"`{behind}`"}
         elif pair.test_result.verdict == "not comparable":
             unfair.append(rival)
         else:
             undecided.append(rival)
     found = "; ".join(f"{kind} {join_names(own)}" for kind, own in rivals.items() if own)
-    found += ". It was not shown to have stopped improving" * bool(worse and not is_refuted)
-    said = "Did not hold" if is_refuted else "Undecided" if worse or undecided or unfair else "Held"
+    found += f". Not shown to have stopped improving: {join_names(sorted(unsettled))}" if unsettled else ""
+    said = "Did not hold" if is_refuted else "Undecided" if unsettled or undecided or unfair else "Held"
     return said, f"In equal time, it is {found}"
 
 
