@@ -1,6 +1,6 @@
 """The published results that a valid arena must reproduce, judged by the shipped records.
 
-What each asks for was fixed before the records were made. A result needs all of its pairs, so each is tested alone.
+A result needs all of its pairs, so each is tested alone. The manual says what was changed after records had been read.
 """
 
 from collections.abc import Iterator, Mapping, Sequence

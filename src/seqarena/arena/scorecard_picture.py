@@ -13,7 +13,7 @@ from seqarena.arena.scorecard import Scorecard
 from seqarena.arena.scorecard_tables import names
 from seqarena.reporting import charts
 
-_ROW, _COLUMN, _HEADER, _LETTER = 0.27, 0.86, 0.62, 0.075  # inches
+_ROW, _COLUMN, _HEADER, _LETTER = 0.27, 0.94, 0.62, 0.075  # inches
 _LONGEST_NAME = 44
 HIGHLIGHT = "#D55E00"
 
@@ -49,7 +49,7 @@ def _draw_cell(axes: Axes, x: int, y: int, column: Column, label: str) -> None:
     ink: dict[str, Any] = {"color": "white" if share > 0.7 else "black", "va": "center"}
     weight, score = "bold" if column.is_bold(label) else "normal", column.cell(label)
     if capacity := column.capacity(label):
-        axes.text(x + 0.38, y + 0.53, score.replace("%", ""), ha="right", weight=weight, size=9.5, **ink)
+        axes.text(x + 0.35, y + 0.53, score.replace("%", ""), ha="right", weight=weight, size=9.5, **ink)
         axes.text(x + 0.95, y + 0.53, str(capacity), ha="right", size=8, **ink)
     else:  # a word takes more room
         axes.text(
