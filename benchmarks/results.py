@@ -25,14 +25,17 @@ def entries() -> dict[str, dict[str, Any]]:
     return {f"{table}/{name}": entry for table, own in tables.items() for name, entry in own.items()}
 
 
+def printed(command: str, out: Path) -> dict[str, Any]:
+    words = [sys.executable, "-m", "seqarena", *shlex.split(command), "--json", "--out", str(out)]
+    done = subprocess.run(words, stdout=subprocess.PIPE, env=os.environ | {"OMP_NUM_THREADS": "1"})
+    if not done.stdout:  # a run that diverged still has a record, and belongs on the page
+        sys.exit(done.returncode)
+    return json.loads(done.stdout)
+
+
 def run_folders(entry: dict[str, Any], out: Path) -> Iterator[Path]:
     for seed in entry.get("seeds", [None]):
-        flags = ["--json", "--out", str(out), *["--seed", str(seed)] * (seed is not None)]
-        command = [sys.executable, "-m", "seqarena", *shlex.split(entry["command"]), *flags]
-        done = subprocess.run(command, stdout=subprocess.PIPE, env=os.environ | {"OMP_NUM_THREADS": "1"})
-        if not done.stdout:  # a run that diverged still has a record, and belongs on the page
-            sys.exit(done.returncode)
-        document = json.loads(done.stdout)
+        document = printed(entry["command"] + f" --seed {seed}" * (seed is not None), out)
         yield from (Path(run["path"]) for run in document.get("runs", [document]))
 
 
@@ -42,6 +45,12 @@ def keep(runs: list[Path], folder: Path) -> None:
     for run in runs:
         (folder / run.name).mkdir(parents=True)
         shutil.copy(run / "record.json", folder / run.name)
+
+
+def keep_profile(command: str, out: Path, file: Path) -> None:
+    document = {name: value for name, value in printed(command, out).items() if name != "report"}
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_text(json.dumps(document, indent=1) + "\n", encoding="utf-8")
 
 
 def main() -> None:
@@ -54,7 +63,10 @@ def main() -> None:
         parser.error(f"results.toml has no table or entry {unknown[0]}")
     for keys in chosen.values():
         for key in keys:
-            keep(list(run_folders(known[key], asked.out)), RECORDS / key)
+            if known[key]["command"].startswith("profile"):
+                keep_profile(known[key]["command"], asked.out, RECORDS / f"{key}.json")
+            else:
+                keep(list(run_folders(known[key], asked.out)), RECORDS / key)
 
 
 if __name__ == "__main__":

@@ -101,3 +101,14 @@ def test_a_published_result_of_the_arena_needs_every_pair(second, rise, outcome,
         for record in along(label, curves, baseline=0.1)
     ]
     assert from_tools("arena_claims").beats(summarise(records)[0], ["first", "second"], ["rival"])[0] == outcome
+
+
+@pytest.mark.parametrize(
+    ("end", "rise", "outcome"),
+    [(0.995, 0, "Held"), (0.995, 0.05, "Held"), (0.9, 0, "Did not hold"), (0.9, 0.05, "Undecided")],
+)
+def test_a_score_short_of_the_papers_refutes_it_only_once_it_has_stopped(end, rise, outcome, from_tools, monkeypatch):
+    claims = from_tools("tcn_claims")
+    monkeypatch.setattr(claims.Entry, "published", 0.99)
+    records = along("tcn", [[end - rise * left for left in range(5, -1, -1)]], baseline=0.1)
+    assert claims.reaches_its_figure(claims.Entry("run", records))[0] == outcome

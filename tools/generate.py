@@ -13,12 +13,17 @@ import kept_scaling
 import neural_gpu_claims
 import sgconv_claims
 import tcn_claims
-from markdown_tables import claims_table, names, table
+from markdown_tables import claims_table, names, overview, table
 
 import seqarena
 from seqarena.presets.library import suites
 
 DOCS = Path(__file__).parents[1] / "docs"
+PAPERS = {
+    "[TCN](tcn.md#results)": tcn_claims.claims,
+    "[SGConv](sgconv.md#results)": sgconv_claims.claims,
+    "[Neural GPU](neural-gpu.md#results)": neural_gpu_claims.claims,
+}
 
 
 def tasks() -> str:
@@ -45,12 +50,15 @@ SECTIONS = {
     "tasks": tasks,
     "suites": suite_list,
     "models": models,
+    "claims": partial(overview, PAPERS),
     "tcn-claims": partial(claims_table, tcn_claims.claims),
     "equal-time": kept_results.equal_time,
     "tcn-paper": partial(kept_results.own_recipes, "tcn-paper"),
+    "language": partial(kept_results.own_recipes, "language"),
     "departures": kept_results.departures,
     "sgconv-claims": partial(claims_table, sgconv_claims.claims),
     "sgconv-paper": partial(kept_results.own_recipes, "sgconv-paper"),
+    "sgconv-speed": kept_results.speed,
     "neural-gpu-claims": partial(claims_table, neural_gpu_claims.claims),
     "arithmetic": partial(kept_results.by_length, "arithmetic", "bits"),
     "bit-strings": partial(kept_results.by_length, "bit-strings", "symbols"),

@@ -1,9 +1,11 @@
 """The commands in benchmarks/results.toml, each with the records that are kept of it."""
 
+import json
 import tomllib
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from seqarena.analysis.analysis import analyse
 from seqarena.analysis.verdicts.ranking import Ranking
@@ -53,8 +55,17 @@ def kept(name: str) -> dict[str, Entry]:
         words = command.replace(",", " ").replace("=", " ").split()
         return Entry(command, sorted(records, key=lambda each: (words.index(each.label), each.spec.seed)))
 
+    return {key: entry(key, command) for key, command in commands(name).items()}
+
+
+def commands(name: str) -> dict[str, str]:
     listed = tomllib.loads((BENCHMARKS / "results.toml").read_text(encoding="utf-8"))[name]
-    return {key: entry(key, about["command"]) for key, about in listed.items()}
+    return {key: about["command"] for key, about in listed.items()}
+
+
+def kept_profile(key: str) -> dict[str, Any]:
+    """What the command printed."""
+    return json.loads((BENCHMARKS / "records" / "speed" / f"{key}.json").read_bytes())
 
 
 def published_score(record: RunRecord) -> float | None:

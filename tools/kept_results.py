@@ -1,10 +1,10 @@
 """The tables of the manual's page of results."""
 
 import statistics
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-from kept_records import Entry, hard_sets, kept, published_score, right_of, sets_by_length
+from kept_records import Entry, commands, hard_sets, kept, kept_profile, published_score, right_of, sets_by_length
 from markdown_tables import names, table
 
 import seqarena
@@ -19,13 +19,12 @@ from seqarena.runs.record import RunRecord
 from seqarena.utils.console import duration
 
 
-def _machine(record: RunRecord) -> str:
-    found = record.environment
+def _machine(found: Mapping[str, str]) -> str:
     return f"`{found['processor']}`, {pluralise(int(found['threads']), 'thread')}, torch {found['torch']}"
 
 
 def processors(records: list[RunRecord]) -> str:
-    users = group_by((_machine(each), f"`{each.label}` on `{each.spec.task.name}`") for each in records)
+    users = group_by((_machine(each.environment), f"`{each.label}` on `{each.spec.task.name}`") for each in records)
     if len(users) == 1:
         return f"Measured with {next(iter(users))}.\n"
     lines = (f"- Measured with {machine}: {join_names(dict.fromkeys(own), 20)}.\n" for machine, own in users.items())
@@ -106,6 +105,18 @@ def by_length(name: str, unit: str) -> str:
     header = ["Command", "Seed", "Parameters", "Steps", "Training", *(f"{length:,} {unit}" for length in lengths)]
     scores = table([*header, f"Hard sets at {lengths[-1]:,}"], (cells(*run) for run in runs))
     return f"{scores}\n{processors([record for _, record in runs])}"
+
+
+def speed() -> str:
+    def cells(model: dict[str, Any]) -> list[Any]:
+        points = model["points"]
+        times = (f"{each['forward_seconds']:.3f}, {each['train_seconds']:.3f}" for each in points)
+        return [names([model["model"]]), model["settings"]["width"], *times]
+
+    profile = kept_profile("sgconv")
+    header = ["Model", "Width", *(f"{each['length']:,}" for each in profile["models"][0]["points"])]
+    times = table(header, map(cells, profile["models"]))
+    return f"`{commands('speed')['sgconv']}`\n\n{times}\nMeasured with {_machine(profile['environment'])}.\n"
 
 
 def probes() -> str:

@@ -1,10 +1,20 @@
 """The pieces of Markdown that the generated parts of the manual share."""
 
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
-Claim = tuple[str, str, str]
-"""What a paper says, the outcome here, and what that rests on."""
+OUTCOMES = "Held", "Held in part", "Did not hold", "Undecided", "Not tried", "Could not be tried"
+
+
+class Claim(NamedTuple):
+    topic: str
+    """A few words that tell it from the paper's other claims."""
+    statement: str
+    outcome: str
+    evidence: str
+
+
+Claims = Callable[[], Iterable[Claim]]
 
 
 def table(header: list[str], rows: Iterable[Iterable[Any]]) -> str:
@@ -19,5 +29,12 @@ def outcome(each_holds: list[bool]) -> str:
     return "Held" if all(each_holds) else "Held in part" if any(each_holds) else "Did not hold"
 
 
-def claims_table(claims: Callable[[], Iterable[Claim]]) -> str:
-    return table(["Claim", "Outcome", "Why"], claims())
+def claims_table(claims: Claims) -> str:
+    return table(["Claim", "Outcome", "Why"], (claim[1:] for claim in claims()))
+
+
+def overview(papers: dict[str, Claims]) -> str:
+    """Every paper's claims, by their outcome."""
+    found = [list(claims()) for claims in papers.values()]
+    rows = {said: ["; ".join(each.topic for each in own if each.outcome == said) for own in found] for said in OUTCOMES}
+    return table(["", *papers], ([f"**{said}**", *cells] for said, cells in rows.items() if any(cells)))

@@ -30,16 +30,24 @@ def claims() -> Iterator[Claim]:
     runs = kept("arithmetic")
     for verb, entry in (("adds", runs["add-dngpu"]), ("multiplies", runs["mul-dngpu"])):
         claim = f"Trained on 20 bits, a Neural GPU {verb} 2,000 bits without an error"
-        yield claim, outcome([is_faultless(entry, 2000)]), f"`dngpu` gets {_scores(entry, 200, 2000)}"
+        found = f"`dngpu` gets {_scores(entry, 200, 2000)}"
+        yield Claim(f"it {verb} 2,000 bits", claim, outcome([is_faultless(entry, 2000)]), found)
     solved = {f"`{entry.task}`": is_faultless(entry, 4001) for entry in kept("bit-strings").values()}
     found = "`dngpu` gets {} of {}".format(*_right_at(kept("bit-strings").values(), 4001))
     if missed := [task for task, is_solved in solved.items() if not is_solved]:
         found += f"; it makes errors on {join_names(missed)}, there or on the hard sets"
-    yield "It copies, reverses, duplicates and sorts 4,001 symbols", outcome(list(solved.values())), found
+    claim = "It copies, reverses, duplicates and sorts 4,001 symbols"
+    yield Claim("it copies, reverses, duplicates and sorts", claim, outcome(list(solved.values())), found)
     entry = runs["add-lstm-attention"]
     short, long = (right / count for right, count in (_right_at([entry], 20), _right_at([entry], 100)))
     found = f"It gets {_scores(entry, 20, 25, 100)}"
     verdict = outcome([long < 1 - LEARNT]) if short >= LEARNT else "Undecided"
-    yield "An LSTM with attention learns to add 20 bits, and fails on longer sums", verdict, found
-    yield "A stack-augmented RNN adds up to about 100 bits", "Not tried", "`stack-rnn` has not been tuned"
-    yield "The original Neural GPU does all this", "Could not be tried", "The paper's search of 729 runs needs GPUs"
+    claim = "An LSTM with attention learns to add 20 bits, and fails on longer sums"
+    yield Claim("an LSTM fails on longer sums", claim, verdict, found)
+    entry = runs["add-stack-rnn"]
+    rights = [right_of(each, sets_by_length(each)[100]) for each in entry.records]
+    found = f"Its seeds get {join_names(str(right) for right, _ in rights)} of {rights[0][1]} at 100 bits"
+    verdict = "Held" if max(right / count for right, count in rights) >= LEARNT else "Undecided"
+    yield Claim("a stack RNN adds 100 bits", "A stack-augmented RNN can add 100 bits", verdict, found)
+    claim, why = "The original Neural GPU does all this", "The paper's search of 729 runs needs GPUs"
+    yield Claim("the original model's results", claim, "Could not be tried", why)

@@ -3,28 +3,43 @@
 from collections.abc import Iterator
 from statistics import mean
 
-from kept_records import kept
+from kept_records import kept, kept_profile
 from markdown_tables import Claim, outcome
 
+from seqarena.analysis.formatting import join_names
 from seqarena.presets.library import published
+
+
+def _speed() -> tuple[str, str]:
+    points = {each["model"]: each["points"] for each in kept_profile("sgconv")["models"]}
+    pairs = zip(points["sgconv"], points["s4"], strict=True)
+    ratios = {own["length"]: s4["train_seconds"] / own["train_seconds"] for own, s4 in pairs}
+    each = join_names(f"{ratio:.1f} at {length:,}" for length, ratio in ratios.items())
+    found = f"On a CPU and at equal parameters, S4's training step takes so many times as long, by length: {each}"
+    return outcome([ratio > 1 for ratio in ratios.values()]), found
 
 
 def claims() -> Iterator[Claim]:
     text, paper = kept("sgconv-paper")["text"], published("lra-text")["values"]
     score = mean(text.scores)
     found = f"It gets {score:.2%}, against a published {paper['transformer']:.2%}. No Transformer was trained beside it"
-    yield "SGConv passes the Transformer's score on LRA Text", outcome([score > paper["transformer"]]), found
+    statement = "SGConv passes the Transformer's score on LRA Text"
+    yield Claim("it passes the Transformer's score on Text", statement, outcome([score > paper["transformer"]]), found)
     found = f"It gets {score:.2%} with {text.first.parameters:,} parameters; the `paper` preset has 900,000"
-    yield f"SGConv gets {paper['sgconv']:.2%} on LRA Text", "Held" if score >= paper["sgconv"] else "Not reached", found
-    yield (
+    said = "Held" if score >= paper["sgconv"] else "Undecided"
+    yield Claim("its score on Text", f"SGConv gets {paper['sgconv']:.2%} on LRA Text", said, found)
+    yield Claim("it is faster than S4", "SGConv is faster than S4", *_speed())
+    yield Claim(
+        "a lead on Long Range Arena",
         "SGConv beats S4 on Long Range Arena's average, and solves Path-X",
         "Could not be tried",
         "Of the official data, only Text was at hand in full, and the paper's budgets need a GPU",
     )
-    yield "SGConv matches S4 on Speech Commands", "Could not be tried", "Only a subset of the clips was at hand"
-    yield (
+    statement = "SGConv matches S4 on Speech Commands"
+    yield Claim("speech", statement, "Could not be tried", "Only a subset of the clips was at hand")
+    yield Claim(
+        "its place in three hosts",
         "SGConv can stand in for attention in Transformer-XL and BERT, and for the convolutions of ConvNeXt",
         "Could not be tried",
         "That needs WikiText-103, BERT's corpus and ImageNet, and days on GPUs",
     )
-    yield "SGConv is faster than S4", "Not tried", "`seqarena profile --models sgconv,s4` measures it on your machine"

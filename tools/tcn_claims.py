@@ -7,6 +7,8 @@ from kept_records import Entry, kept
 from markdown_tables import Claim, outcome
 
 from seqarena.analysis.formatting import join_names
+from seqarena.runs.learning_curve import still_improving
+from seqarena.runs.outcome import number
 
 SOLVED = 1e-3
 """A loss on adding or copy memory that is far below chance."""
@@ -51,33 +53,67 @@ def tcn_wins_in_equal_time(entry: Entry) -> Finding:
     return said, f"In equal time, it is {found}"
 
 
+def reaches_its_figure(entry: Entry) -> Finding:
+    """A run that is short of it refutes nothing while it is still improving."""
+    is_reached, improving = _is_ahead(entry, entry.published), any(map(still_improving, entry.records))
+    found = f"It gets {number(mean(entry.scores))}" + ", and was still improving" * (improving and not is_reached)
+    return "Held" if is_reached else "Undecided" if improving else "Did not hold", found
+
+
+def fails_copy_memory(entry: Entry) -> Finding:
+    solved, improving = _solves(entry), any(map(still_improving, entry.records))
+    recalled = join_names(f"{each.result.metrics['recall_accuracy']:.0%}" for each in entry.records if each.result)
+    found = f"It recalls {recalled} of the digits, where guessing gives 12.5%"
+    if any(solved):
+        return "Did not hold", found
+    return ("Undecided", f"{found}, and was still improving") if improving else ("Held", found)
+
+
+def _language() -> Iterator[Claim]:
+    runs = kept("language")
+    for model, entry in ((each.first.label.upper(), each) for each in runs.values()):
+        statement = f"The {model} gets a perplexity of {entry.published:g} on word PTB, with 13M parameters"
+        said, found = reaches_its_figure(entry)
+        found += f". It has {entry.first.parameters / 1e6:.0f}M"
+        yield Claim(f"the {model}'s score on word PTB", statement, said.replace("Did not hold", "Undecided"), found)
+    order = join_names(f"`{each.first.label}`" for each in sorted(runs.values(), key=lambda each: mean(each.scores)))
+    found = f"The order is {order}, but from one seed each, which decides nothing"
+    yield Claim("the order on word PTB", "On word PTB, the TCN beats the GRU and trails the LSTM", "Undecided", found)
+    yield Claim("a lead on character PTB", "The TCN leads on character PTB", "Not tried", "It has no record")
+    yield Claim(
+        "a lead on WikiText-103, LAMBADA and text8",
+        "The TCN leads on WikiText-103, LAMBADA and text8",
+        "Could not be tried",
+        "Their training data was not at hand, and the paper's sizes need a GPU",
+    )
+
+
 def claims() -> Iterator[Claim]:
     runs = kept("tcn-paper")
     for entry in kept("equal-time").values():
-        yield f"The TCN beats the LSTM, the GRU and the RNN on {TASKS[entry.task]}", *tcn_wins_in_equal_time(entry)
+        statement = f"The TCN beats the LSTM, the GRU and the RNN on {TASKS[entry.task]}"
+        yield Claim(f"a lead on {TASKS[entry.task]}", statement, *tcn_wins_in_equal_time(entry))
     scores = [f"{mean(runs[f'smnist-{model}'].scores):.2%}" for model in ("tcn", "lstm", "gru")]
+    statement = "The TCN beats the LSTM and the GRU on sequential MNIST"
     found = f"They get {join_names(scores)}, but in unequal times"
-    yield "The TCN beats the LSTM and the GRU on sequential MNIST", "Undecided", found
+    yield Claim("a lead on sequential MNIST", statement, "Undecided", found)
     for task in ("smnist", "pmnist"):
         entry = runs[f"{task}-lstm"]
-        beaten = _is_ahead(entry, entry.published)
-        found = f"With another recipe it gets {mean(entry.scores):.1%}"
-        yield f"An LSTM of that size gets only {entry.published:.1%} on {TASKS[task]}", outcome([not beaten]), found
+        statement = f"An LSTM of that size gets only {entry.published:.1%} on {TASKS[task]}"
+        said, found = outcome([not _is_ahead(entry, entry.published)]), f"{mean(entry.scores):.1%}"
+        yield Claim(f"a weak LSTM on {TASKS[task]}", statement, said, f"With another recipe it gets {found}")
     solved = _solves(runs["adding-lstm"])
     found = f"Its error is below {SOLVED:g} in {sum(solved)} of {len(solved)} seeds"
-    yield "An LSTM stays at chance on adding at length 600", outcome([not each for each in solved]), found
+    statement = "An LSTM stays at chance on adding at length 600"
+    yield Claim("the LSTM fails adding", statement, outcome([not each for each in solved]), found)
     solved = [each for key in ("adding-tcn", "adding-gru", "copy-memory-tcn") for each in _solves(runs[key])]
     found = f"The loss is below {SOLVED:g} in {sum(solved)} of {len(solved)} runs"
-    yield "The TCN and the GRU solve adding, and the TCN solves copy memory", outcome(solved), found
-    reached = {TASKS[e.task]: _is_ahead(e, e.published) for e in runs.values() if e.first.label == "tcn"}
-    short = [task for task, is_reached in reached.items() if not is_reached]
-    found = f"Short on {join_names(short)}, and better on the rest" if short else "It does better on each"
-    yield f"The TCN's own scores on {join_names(reached)}", outcome(list(reached.values())), found
-    rest = join_names(task for task in TASKS.values() if task not in reached)
-    yield f"The TCN's own scores on {rest}", "Not tried", "On these, only its runs in equal time have a record"
-    yield "The recurrent models fail copy memory at length 1,000", "Not tried", "They have not been tuned or run there"
-    yield (
-        "The TCN leads on WikiText-103, LAMBADA, text8 and character PTB, and trails the LSTM on word PTB",
-        "Could not be tried",
-        "The training data of the first three was not at hand, and the paper's sizes need a GPU",
-    )
+    statement = "The TCN and the GRU solve adding, and the TCN solves copy memory"
+    yield Claim("the TCN solves adding and copy memory", statement, outcome(solved), found)
+    for model in ("LSTM", "GRU"):
+        finding = fails_copy_memory(runs[f"copy-memory-{model.lower()}"])
+        yield Claim(f"the {model} fails copy memory", f"The {model} fails copy memory at length 1,000", *finding)
+    for entry in (each for each in runs.values() if each.first.label == "tcn"):
+        statement = f"The TCN gets {entry.published:g} on {TASKS[entry.task]}"
+        yield Claim(f"its score on {TASKS[entry.task]}", statement, *reaches_its_figure(entry))
+    yield from _language()
