@@ -217,10 +217,13 @@ def test_a_layer_trains_without_the_padding_that_it_is_scored_without(here):
     assert unaware == pytest.approx(aware, rel=1e-3)
 
 
-@pytest.mark.parametrize("form", ["layers", "networks"])
-def test_the_tcn_covers_the_longest_test_set_unless_the_user_fixed_its_depth(form):
+@pytest.mark.parametrize(
+    ("form", "warnings"),
+    [("layers", ["the nearest size is 5,491 parameters, -8% from the 6,000 asked for"]), ("networks", [])],
+)
+def test_the_tcn_covers_the_longest_test_set_unless_the_user_fixed_its_depth(form, warnings):
     (grown,) = plans("bit-reverse", "tcn", preset="quick", form=form)
-    assert (grown.task.reach, grown.receptive_field >= 128, "needs" in str(grown.warnings)) == (128, True, False)
+    assert (grown.task.reach, grown.receptive_field >= 128, grown.warnings) == (128, True, warnings)
     (fixed,) = plans("bit-reverse", "tcn", preset="quick", form=form, set={"model.levels": 2})
     assert (fixed.settings.levels, "but the task needs 128" in fixed.warnings[0]) == (2, True)
 
