@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from seqarena.analysis.analysis import analyse
+from seqarena.analysis.results_table import summarise
 from seqarena.analysis.verdicts.ranking import Ranking
 from seqarena.presets.library import published
 from seqarena.runs.folder import find_runs
@@ -39,6 +40,12 @@ class Entry:
     @property
     def published(self) -> float | None:
         return published_score(self.first)
+
+    @property
+    def still_improving(self) -> bool:
+        """As a verdict would judge its seeds. It must have one model."""
+        (row,) = summarise(self.records)[0].rows
+        return row.still_improving
 
     @property
     def ranking(self) -> Ranking:

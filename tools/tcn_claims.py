@@ -7,7 +7,6 @@ from kept_records import Entry, kept
 from markdown_tables import Claim, outcome
 
 from seqarena.analysis.formatting import join_names
-from seqarena.runs.learning_curve import still_improving
 from seqarena.runs.outcome import number
 
 SOLVED = 1e-3
@@ -42,7 +41,8 @@ def tcn_wins_in_equal_time(entry: Entry) -> Finding:
         if pair.decided:
             (better if ahead == "tcn" else worse).append(rival)
             is_refuted |= behind == "tcn" and pair.conclusive
-            unsettled |= set() if pair.conclusive else {f"`{behind}`"}
+            if not pair.conclusive:
+                unsettled.add(f"`{behind}`")
         elif pair.test_result.verdict == "not comparable":
             unfair.append(rival)
         else:
@@ -55,18 +55,17 @@ def tcn_wins_in_equal_time(entry: Entry) -> Finding:
 
 def reaches_its_figure(entry: Entry) -> Finding:
     """A run that is short of it refutes nothing while it is still improving."""
-    is_reached, improving = _is_ahead(entry, entry.published), any(map(still_improving, entry.records))
+    is_reached, improving = _is_ahead(entry, entry.published), entry.still_improving
     found = f"It gets {number(mean(entry.scores))}" + ", and was still improving" * (improving and not is_reached)
     return "Held" if is_reached else "Undecided" if improving else "Did not hold", found
 
 
 def fails_copy_memory(entry: Entry) -> Finding:
-    solved, improving = _solves(entry), any(map(still_improving, entry.records))
     recalled = join_names(f"{each.result.metrics['recall_accuracy']:.0%}" for each in entry.records if each.result)
     found = f"It recalls {recalled} of the digits, where guessing gives 12.5%"
-    if any(solved):
+    if any(_solves(entry)):
         return "Did not hold", found
-    return ("Undecided", f"{found}, and was still improving") if improving else ("Held", found)
+    return ("Undecided", f"{found}, and was still improving") if entry.still_improving else ("Held", found)
 
 
 def _language() -> Iterator[Claim]:
@@ -74,8 +73,9 @@ def _language() -> Iterator[Claim]:
     for model, entry in ((each.first.label.upper(), each) for each in runs.values()):
         statement = f"The {model} gets a perplexity of {entry.published:g} on word PTB, with 13M parameters"
         said, found = reaches_its_figure(entry)
+        said = said if said == "Held" else "Undecided"  # a smaller model refutes nothing
         found += f". It has {entry.first.parameters / 1e6:.0f}M"
-        yield Claim(f"the {model}'s score on word PTB", statement, said.replace("Did not hold", "Undecided"), found)
+        yield Claim(f"the {model}'s score on word PTB", statement, said, found)
     order = join_names(f"`{each.first.label}`" for each in sorted(runs.values(), key=lambda each: mean(each.scores)))
     found = f"The order is {order}, but from one seed each, which decides nothing"
     yield Claim("the order on word PTB", "On word PTB, the TCN beats the GRU and trails the LSTM", "Undecided", found)
