@@ -91,7 +91,7 @@ def _other_protocol(table: ResultsTable, row: Row, conditions: library.Condition
     if any(result.partial for result in row.results.values()):
         yield "only part of the split was scored"
     for name, value in conditions.get("settings", {}).items():
-        if (own := record.spec.task.settings.get(name)) != value:
+        if (own := record.spec.task.settings.get(name, value)) != value:  # a stored run may predate the field
             yield f"task.{name} is {format_value(own)}, not {format_value(value)}"
     origins = {data.origin for data in row.data.values()}
     if unexpected := sorted(origins - {conditions.get("origin", "official")}):

@@ -115,6 +115,8 @@ class BatchRequest:
     size: int
     stage: int | None = None
     """How far a curriculum has come, if there is one."""
+    progress: float = 1.0
+    """For a task that `eases_in`: the share of the budget that is gone."""
 
 
 class Task(ABC, Generic[S]):
@@ -184,6 +186,11 @@ class Task(ABC, Generic[S]):
     @abstractmethod
     def train_batches(self, request: BatchRequest) -> Sequence[Batch]:
         """The micro-batches of one step."""
+
+    @property
+    def eases_in(self) -> bool:
+        """Whether training's examples grow harder as the budget is spent."""
+        return False
 
     @property
     def cycle(self) -> int:

@@ -59,7 +59,10 @@ class BucketedTask(StoredTask[S, E]):
         """Near enough for batching, and the same for every model."""
 
     def train_batches(self, request: BatchRequest) -> Sequence[Batch]:
-        return [self.batch("train", bucketed(request, self.size("train"), partial(self.lengths, "train")))]
+        return [self.batch("train", self.train_indices(request))]
+
+    def train_indices(self, request: BatchRequest) -> Indices:
+        return bucketed(request, self.size("train"), partial(self.lengths, "train"))
 
     def eval_batches(self, name: str, batch_size: int, limit: int | None) -> Iterator[Batch]:
         batches = longest_first(self.within(name, limit), batch_size, partial(self.lengths, name))

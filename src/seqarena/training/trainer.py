@@ -36,7 +36,7 @@ class Trainer:
         self.evaluator, self.dist = evaluator, evaluator.dist
         self.task, self.predictor, self.device = evaluator.task, evaluator.predictor, evaluator.device
         self.recipe, self.budget = recipe, Budget.of(recipe)
-        self.seed, self._checkpoint = seed, checkpoint
+        self.seed, self._checkpoint, self.eases_in = seed, checkpoint, self.task.eases_in
         optimizer = build_optimizer(self.predictor, recipe)
         self.state = TrainingState(self.predictor, optimizer, recipe, self.device, self.dist)
         if checkpoint and (content := self.dist.on_main(partial(read_checkpoint, checkpoint))):
@@ -133,7 +133,9 @@ class Trainer:
         return seconds
 
     def _request(self, step: int) -> BatchRequest:
-        return BatchRequest(self.seed, step, self.recipe.batch_size, self.state.hook.stage)
+        # Rounded, so that the next request can mostly be guessed and its batches made ahead.
+        progress = round(self.spent, 2) if self.eases_in else 1.0
+        return BatchRequest(self.seed, step, self.recipe.batch_size, self.state.hook.stage, progress)
 
     def _validate(self, stop_if_asked: Callable[[], None]) -> str:
         started = time.perf_counter()

@@ -74,7 +74,8 @@ def _measured(plan: Plan, device: torch.device, seconds: float, growth: Callable
     evaluator = Evaluator(plan.task, predictor, device, plan.recipe.rows(1))
     # Its weights hardly move, so that it cannot diverge.
     trainer = Trainer(evaluator, plan.recipe.model_copy(update={"lr": 1e-12, "steps": 2**31, "seconds": None}), 0, None)
-    trainer.state.hook.stage = plan.recipe.last_stage  # a curriculum's first examples are its cheapest
+    # A curriculum's first examples are its cheapest.
+    trainer.state.hook.stage, trainer.eases_in = plan.recipe.last_stage, False
     cycle, rungs = plan.task.cycle, len(ladder_of(plan.task))
     for _ in range(max(_WARM_UP_STEPS, cycle)):
         started = time.perf_counter()

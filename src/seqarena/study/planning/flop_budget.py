@@ -25,7 +25,7 @@ def steps_within(
     predictor, counts = model.build().train(), list[int]()
     fewest, most = (task.cycle, task.cycle) if task.cycle > 1 else (_FEWEST_STEPS, _MOST_STEPS)
     while len(counts) < (most if len(set(counts)) > 1 else fewest):
-        work = _forward_work(predictor, task, recipe, len(counts), device)
+        work = _forward_work(predictor, task, recipe, len(counts), device, (len(counts) + 0.5) / most)
         if work.unknown:
             raise InputError(
                 f"--flops cannot count the work of {label}: it uses {', '.join(sorted(work.unknown))}. "
@@ -48,10 +48,12 @@ def training_flops(model: Blueprint, task: Task[Any], recipe: TrainConfig, devic
     return None if two.unknown else float(PASSES_OF_A_STEP * recipe.steps * step)
 
 
-def _forward_work(predictor: Predictor, task: Task[Any], recipe: TrainConfig, step: int, device: torch.device) -> Work:
+def _forward_work(
+    predictor: Predictor, task: Task[Any], recipe: TrainConfig, step: int, device: torch.device, progress: float = 1.0
+) -> Work:
     def forward(where: torch.device) -> None:
         reseed(where, 0, step)
-        for batch in task.train_batches(BatchRequest(0, step, recipe.batch_size, recipe.last_stage)):
+        for batch in task.train_batches(BatchRequest(0, step, recipe.batch_size, recipe.last_stage, progress)):
             for part in (shard(batch, index, recipe.accumulate) for index in range(recipe.accumulate)):
                 if part.real:
                     targets = to_device(part.batch.targets, where)

@@ -8,6 +8,8 @@ from support import make_model, make_task, record_of, same_weights, score
 
 import seqarena
 from seqarena.core.task import BatchRequest
+from seqarena.papers.sgconv.lra.readers.listops import SYMBOLS, encode, evaluate, subexpressions
+from seqarena.papers.sgconv.lra.tasks.listops import ListOps
 
 SMALL = {"model.width": 6, "train.validations": 1}
 
@@ -140,3 +142,59 @@ def test_chance_on_generated_curves_is_what_the_distance_between_the_discs_gives
     right = np.concatenate([each.answers == each.batch.targets for each in scored])
     assert right.mean() == pytest.approx(accuracy, abs=0.04)
     assert np.mean([each.loss for each in scored]) < np.log(2)
+
+
+def test_training_crops_a_review_anywhere_and_hides_whole_words_but_scoring_does_neither(tmp_path):
+    files.write_imdb(tmp_path, count=20)
+    review = " ".join(f"w{number:03}" for number in range(200)).encode()
+    for index, path in enumerate((tmp_path / "imdb/aclImdb/train").glob("*/*.txt")):
+        path.write_bytes(review + b"!" * index)
+
+    def seen(**aids):
+        task = make_task("lra-text", tmp_path, length=len(review), **aids)
+        assert {text for batch in task.eval_batches("valid", 4, None) for text in texts(batch)} == {review}
+        assert task.protocol() == {"length": len(review)}
+        return [text for step in range(20) for text in texts(task.train_batches(BatchRequest(0, step, 6))[0])]
+
+    assert set(seen()) == {review}
+    starts = [review.index(text) for text in seen(crop=100) if len(text) == 100]
+    assert len(starts) == len(seen())
+    assert min(starts) < 100 < 800 < max(starts)
+    words = [pair for text in seen(masked_words=0.25) for pair in zip(text.split(), review.split(), strict=True)]
+    assert all(word in (true, b"\xff" * 4) for word, true in words)
+    assert np.mean([word != true for word, true in words]) == pytest.approx(0.25, abs=0.02)
+
+
+def test_the_lists_within_an_expression_are_found_by_their_length():
+    def within(shortest, longest):
+        ids = np.frombuffer(encode("[MAX 1 [MIN 5 [SM 2 3 ] ] [MED 7 8 9 ] ]"), np.uint8)
+        return {" ".join(SYMBOLS[each] for each in part) for part in subexpressions(ids, shortest, longest)}
+
+    assert within(0, 4) == {"[SM 2 3 ]"}
+    assert within(4, 7) == {"[MED 7 8 9 ]", "[MIN 5 [SM 2 3 ] ]"}
+    assert within(7, 15) == {"[MAX 1 [MIN 5 [SM 2 3 ] ] [MED 7 8 9 ] ]"}
+
+
+def test_listops_eases_in_on_parts_of_its_own_training_examples():
+    sizes = {"source": "generated", "train_size": 64}
+    plain, eased = make_task("lra-listops", **sizes), make_task("lra-listops", subexpressions=0.5, **sizes)
+    (whole,) = plain.train_batches(BatchRequest(0, 1, 16, progress=0))
+    for progress, longest in ((0, 16), (0.25, 192)):
+        (batch,) = eased.train_batches(BatchRequest(0, 1, 16, progress=progress))
+        assert longest / 2 < batch.lengths.min() < batch.lengths.max() <= longest
+        assert all(any(part in text for text in texts(whole)) for part in texts(batch))
+        assert batch.targets.tolist() == list(map(evaluate, texts(batch)))
+    assert texts(*eased.train_batches(BatchRequest(0, 1, 16, progress=0.5))) == texts(whole)
+    assert (eased.protocol(), eased.warnings("test")) == (plain.protocol(), [])
+
+
+def test_easing_in_follows_the_budget(here, monkeypatch):
+    asked, make = {}, ListOps.train_batches
+
+    def watched(self, request):
+        asked[request.step] = request.progress
+        return make(self, request)
+
+    monkeypatch.setattr(ListOps, "train_batches", watched)
+    train("lra-listops", None, steps=10, **{"task.subexpressions": 0.5, "task.eval_size": 4})
+    assert asked == {step: step / 10 for step in range(10)}

@@ -16,7 +16,7 @@ from seqarena.core.signature import Classes, Signature, Tokens
 from seqarena.datasets.store import MissingData
 from seqarena.metrics.classification import ACCURACY
 from seqarena.metrics.language import NLL
-from seqarena.papers.sgconv.common.examples import Examples, ExampleSource
+from seqarena.papers.sgconv.common.examples import Examples, ExampleSource, Row
 from seqarena.tasks.base import Indices, hold_out
 from seqarena.tasks.buckets import padded_length
 from seqarena.tasks.labels import guessing, likeliest
@@ -30,6 +30,8 @@ class Classification(StoredTask[S, ExampleSource]):
     classes: ClassVar[Sequence[str]]
     commonest: ClassVar[int] = 0
     """What the trivial baseline answers."""
+    aids: ClassVar[tuple[str, ...]] = ()
+    """The fields that change how training shows its examples, and nothing that is scored."""
 
     def examples_in(self, batch: Batch) -> int:
         return len(batch.targets)
@@ -38,7 +40,10 @@ class Classification(StoredTask[S, ExampleSource]):
         return guessing(batch, len(self.classes), self.commonest)
 
     def protocol(self) -> dict[str, Any]:
-        return self.settings.model_dump(mode="json", exclude=set(self.settings.inactive()))
+        return self.settings.model_dump(mode="json", exclude={*self.settings.inactive(), *self.aids})
+
+    def training_only(self, split: str) -> Sequence[str]:
+        return self.aids
 
     def reply(self, outputs: Float[ndarray, "1 classes"]) -> dict[str, Any]:
         return likeliest(outputs, self.classes.__getitem__)
@@ -71,7 +76,9 @@ class TokenClassification(Classification[S], BucketedTask[S, ExampleSource]):
         return Signature(inputs, targets, self.max_length, causal=False, pooled=True, paired=self.paired)
 
     def batch(self, split: str, indices: Indices) -> Batch:
-        rows, labels = self.examples(split).take(indices)
+        return self.padded(*self.examples(split).take(indices))
+
+    def padded(self, rows: Sequence[Row], labels: Int64[ndarray, " example"]) -> Batch:
         lengths = np.array([min(len(row), self.max_length) for row in rows], np.int64)
         inputs = np.zeros((len(rows), min(padded_length(int(lengths.max())), self.max_length)), np.int64)
         for padded, row, length in zip(inputs, rows, lengths, strict=True):
@@ -148,10 +155,10 @@ class TwoSources(Classification[G]):
             raise InputError(f"{error} Or train on generated examples, with --set task.source=generated.") from None
 
     def training_only(self, split: str) -> Sequence[str]:
-        return () if split == "train" else ("train_size",)
+        return self.aids if split == "train" else (*self.aids, "train_size")
 
     def warnings(self, split: str) -> list[str]:
-        departures = self.settings.departures()
+        departures = {name: pair for name, pair in self.settings.departures().items() if name not in self.aids}
         changed = ", ".join(f"{name}={own} instead of {published}" for name, (own, published) in departures.items())
         easier = all(own < published for own, published in departures.values())
         kind = "an easier task than" if easier else "not the same task as"

@@ -3,9 +3,11 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
+
 from seqarena.datasets.io.reading import DataError
 from seqarena.datasets.store import DataStore
-from seqarena.papers.sgconv.common.examples import Example, Examples, prepare_examples
+from seqarena.papers.sgconv.common.examples import Example, Examples, Row, prepare_examples
 from seqarena.papers.sgconv.common.tsv import read_label, read_rows
 
 SYMBOLS = (*"0123456789", "[MIN", "[MAX", "[MED", "[SM", "]")
@@ -45,6 +47,16 @@ def evaluate(ids: bytes) -> int:
     if len(stack) != 1 or len(stack[0]) != 1:
         raise ValueError("no whole expression")
     return stack[0][0]
+
+
+def subexpressions(expression: Row, shortest: int, longest: int) -> list[Row]:
+    """The lists in it, itself included, that have more than `shortest` symbols and at most `longest`."""
+    brackets = np.flatnonzero(expression >= MIN)
+    closes = expression[brackets] == CLOSE
+    depths = np.where(closes, -1, 1).cumsum() + closes
+    # At one depth, opening and closing brackets take turns.
+    pairs = brackets[np.argsort(depths, kind="stable")].reshape(-1, 2).tolist()
+    return [expression[first : last + 1] for first, last in pairs if shortest <= last - first < longest]
 
 
 def load_listops(store: DataStore, split: str) -> Examples:
