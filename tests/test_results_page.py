@@ -49,6 +49,16 @@ def from_tools(monkeypatch):
     return importlib.import_module
 
 
+def three_rivals(lstm, lstm_size=10_000, rise=0):
+    rows = {"tcn": (0.8, 10_000), "lstm": (lstm, lstm_size), "rnn": (0.3, 10_000)}
+    return [
+        record
+        for turn, (label, (mean, size)) in enumerate(rows.items())
+        for curves in [[[end - rise * left for left in range(5, -1, -1)] for end in around(mean, turn=turn)]]
+        for record in along(label, curves, parameters=size, setup=Setup())
+    ]
+
+
 @pytest.mark.parametrize(
     ("lstm", "lstm_size", "rise", "outcome", "evidence"),
     [
@@ -61,16 +71,18 @@ def from_tools(monkeypatch):
     ],
 )
 def test_the_tcns_claim_holds_only_if_it_beats_every_rival(lstm, lstm_size, rise, outcome, evidence, from_tools):
-    claims = from_tools("tcn_claims")
-    rows = {"tcn": (0.8, 10_000), "lstm": (lstm, lstm_size), "rnn": (0.3, 10_000)}
-    records = [
-        record
-        for turn, (label, (mean, size)) in enumerate(rows.items())
-        for curves in [[[end - rise * left for left in range(5, -1, -1)] for end in around(mean, turn=turn)]]
-        for record in along(label, curves, parameters=size, setup=Setup())
-    ]
-    found = claims.tcn_wins_in_equal_time(claims.Entry("compare", records))
+    claims = from_tools("leads")
+    found = claims.leads(claims.Entry("compare", three_rivals(lstm, lstm_size, rise)), "tcn", "In equal time")
     assert found == (outcome, f"In equal time, it is {evidence}")
+
+
+@pytest.mark.parametrize(
+    ("lstm", "seeds", "outcome"), [(0.9, 3, "Held"), (0.5, 3, "Did not hold"), (0.9, 1, "Undecided")]
+)
+def test_a_claim_may_put_one_rival_ahead(lstm, seeds, outcome, from_tools):
+    claims = from_tools("leads")
+    records = [record for record in three_rivals(lstm) if record.spec.seed < seeds]
+    assert claims.leads(claims.Entry("compare", records), "tcn", "", but_for=["lstm"])[0] == outcome
 
 
 @pytest.mark.parametrize(

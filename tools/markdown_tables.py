@@ -3,7 +3,9 @@
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
-OUTCOMES = "Held", "Held in part", "Did not hold", "Undecided", "Not tried", "Could not be tried"
+OUTCOMES = "Held", "Held in part", "Did not hold", "Undecided", "Could not be tried"
+Finding = tuple[str, str]
+"""The outcome, and what it rests on."""
 
 
 class Claim(NamedTuple):

@@ -29,9 +29,10 @@ def is_faultless(entry: Entry, length: int) -> bool:
 def claims() -> Iterator[Claim]:
     runs = kept("arithmetic")
     for verb, entry in (("adds", runs["add-dngpu"]), ("multiplies", runs["mul-dngpu"])):
-        claim = f"Trained on 20 bits, a Neural GPU {verb} 2,000 bits without an error"
+        claim = f"Trained on 20 bits, a Neural GPU {verb} up to 2,000 bits without an error"
         found = f"`dngpu` gets {_scores(entry, 200, 2000)}"
-        yield Claim(f"it {verb} 2,000 bits", claim, outcome([is_faultless(entry, 2000)]), found)
+        faultless = [is_faultless(entry, length) for length in sets_by_length(entry.first)]
+        yield Claim(f"it {verb} 2,000 bits", claim, outcome(faultless) if faultless[-1] else "Did not hold", found)
     solved = {f"`{entry.task}`": is_faultless(entry, 4001) for entry in kept("bit-strings").values()}
     found = "`dngpu` gets {} of {}".format(*_right_at(kept("bit-strings").values(), 4001))
     if missed := [task for task, is_solved in solved.items() if not is_solved]:

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from statistics import mean
 
 from kept_records import Entry, kept
-from markdown_tables import Claim, outcome
+from leads import leads
+from markdown_tables import Claim, Finding, outcome
 
 from seqarena.analysis.formatting import join_names
 from seqarena.runs.outcome import number
@@ -15,8 +16,6 @@ TASKS = {
     "adding": "adding", "copy-memory": "copy memory", "smnist": "sequential MNIST", "pmnist": "permuted MNIST",
     "jsb": "JSB Chorales", "nottingham": "Nottingham",
 }  # fmt: skip
-Finding = tuple[str, str]
-"""The outcome, and what it rests on."""
 
 
 def _solves(entry: Entry) -> list[bool]:
@@ -25,32 +24,6 @@ def _solves(entry: Entry) -> list[bool]:
 
 def _is_ahead(entry: Entry, of: float) -> bool:
     return entry.first.scoring.sign * (mean(entry.scores) - of) > 0
-
-
-def tcn_wins_in_equal_time(entry: Entry) -> Finding:
-    rivals: dict[str, list[str]] = {
-        "better than": [], "worse than": [], "not detectably different from": [], "not comparable with": []
-    }  # fmt: skip
-    better, worse, undecided, unfair = rivals.values()
-    is_refuted, unsettled = False, set[str]()
-    for pair in entry.ranking.pairs:
-        ahead, behind = (row.label for row in pair.best_first)
-        if "tcn" not in (ahead, behind):
-            continue
-        rival = f"`{behind if ahead == 'tcn' else ahead}`"
-        if pair.decided:
-            (better if ahead == "tcn" else worse).append(rival)
-            is_refuted |= behind == "tcn" and pair.conclusive
-            if not pair.conclusive:
-                unsettled.add(f"`{behind}`")
-        elif pair.test_result.verdict == "not comparable":
-            unfair.append(rival)
-        else:
-            undecided.append(rival)
-    found = "; ".join(f"{kind} {join_names(own)}" for kind, own in rivals.items() if own)
-    found += f". Not shown to have stopped improving: {join_names(sorted(unsettled))}" if unsettled else ""
-    said = "Did not hold" if is_refuted else "Undecided" if unsettled or undecided or unfair else "Held"
-    return said, f"In equal time, it is {found}"
 
 
 def reaches_its_figure(entry: Entry) -> Finding:
@@ -68,18 +41,27 @@ def fails_copy_memory(entry: Entry) -> Finding:
     return ("Undecided", f"{found}, and was still improving") if entry.still_improving else ("Held", found)
 
 
-def _language() -> Iterator[Claim]:
-    runs = kept("language")
-    for model, entry in ((each.first.label.upper(), each) for each in runs.values()):
-        statement = f"The {model} gets a perplexity of {entry.published:g} on word PTB, with 13M parameters"
-        said, found = reaches_its_figure(entry)
+def _penn_treebank(unit: str, prefix: str, score: str, size: str) -> tuple[list[Claim], Entry]:
+    """The claims of each model's score, and all their runs together."""
+    runs, found = [entry for key, entry in kept("language").items() if key.startswith(prefix)], []
+    for model, entry in ((each.first.label.upper(), each) for each in runs):
+        statement = f"The {model} gets {score.format(entry.published)} on {unit} PTB, with {size} parameters"
+        said, why = reaches_its_figure(entry)
         said = said if said == "Held" else "Undecided"  # a smaller model refutes nothing
-        found += f". It has {entry.first.parameters / 1e6:.0f}M"
-        yield Claim(f"the {model}'s score on word PTB", statement, said, found)
-    order = join_names(f"`{each.first.label}`" for each in sorted(runs.values(), key=lambda each: mean(each.scores)))
-    found = f"The order is {order}, but from one seed each, which decides nothing"
-    yield Claim("the order on word PTB", "On word PTB, the TCN beats the GRU and trails the LSTM", "Undecided", found)
-    yield Claim("a lead on character PTB", "The TCN leads on character PTB", "Not tried", "It has no record")
+        why += f". It has {entry.first.parameters / 1e6:.2g}M"
+        found.append(Claim(f"the {model}'s score on {unit} PTB", statement, said, why))
+    return found, Entry("", [record for entry in runs for record in entry.records])
+
+
+def _language() -> Iterator[Claim]:
+    scores, runs = _penn_treebank("word", "word", "a perplexity of {:g}", "13M")
+    yield from scores
+    statement = "On word PTB, the TCN beats the GRU and trails the LSTM"
+    yield Claim("the order on word PTB", statement, *leads(runs, "tcn", "In equal steps", but_for=["lstm"]))
+    scores, runs = _penn_treebank("character", "char", "{:g} bits", "3M")
+    yield from scores
+    statement = "The TCN beats the LSTM and the GRU on character PTB"
+    yield Claim("a lead on character PTB", statement, *leads(runs, "tcn", "In equal steps"))
     yield Claim(
         "a lead on WikiText-103, LAMBADA and text8",
         "The TCN leads on WikiText-103, LAMBADA and text8",
@@ -92,7 +74,7 @@ def claims() -> Iterator[Claim]:
     runs = kept("tcn-paper")
     for entry in kept("equal-time").values():
         statement = f"The TCN beats the LSTM, the GRU and the RNN on {TASKS[entry.task]}"
-        yield Claim(f"a lead on {TASKS[entry.task]}", statement, *tcn_wins_in_equal_time(entry))
+        yield Claim(f"a lead on {TASKS[entry.task]}", statement, *leads(entry, "tcn", "In equal time"))
     scores = [f"{mean(runs[f'smnist-{model}'].scores):.2%}" for model in ("tcn", "lstm", "gru")]
     statement = "The TCN beats the LSTM and the GRU on sequential MNIST"
     found = f"They get {join_names(scores)}, but in unequal times"
