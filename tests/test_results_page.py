@@ -77,7 +77,7 @@ def test_the_tcns_claim_holds_only_if_it_beats_every_rival(lstm, lstm_size, rise
 
 
 @pytest.mark.parametrize(
-    ("lstm", "seeds", "outcome"), [(0.9, 3, "Held"), (0.5, 3, "Did not hold"), (0.9, 1, "Undecided")]
+    ("lstm", "seeds", "outcome"), [(0.9, 5, "Held"), (0.5, 5, "Did not hold"), (0.9, 1, "Undecided")]
 )
 def test_a_claim_may_put_one_rival_ahead(lstm, seeds, outcome, from_tools):
     claims = from_tools("leads")

@@ -9,7 +9,7 @@ from seqarena.analysis.formatting import join_names
 
 _OPEN = {
     "no detectable difference": "not detectably different from",
-    "too few seeds to tell": "not run with enough seeds to tell it from",
+    "too few seeds to tell": "run with too few seeds to tell it from",
     "not comparable": "not comparable with",
 }
 
