@@ -24,7 +24,7 @@ def steps_within(
     reseed(device, 0)
     predictor, counts = model.build().train(), list[int]()
     fewest, most = (task.cycle, task.cycle) if task.cycle > 1 else (_FEWEST_STEPS, _MOST_STEPS)
-    while len(counts) < (most if len(set(counts)) > 1 else fewest):
+    while len(counts) < (most if task.eases_in or len(set(counts)) > 1 else fewest):
         work = _forward_work(predictor, task, recipe, len(counts), device, (len(counts) + 0.5) / most)
         if work.unknown:
             raise InputError(

@@ -198,3 +198,23 @@ def test_easing_in_follows_the_budget(here, monkeypatch):
     monkeypatch.setattr(ListOps, "train_batches", watched)
     train("lra-listops", None, steps=10, **{"task.subexpressions": 0.5, "task.eval_size": 4})
     assert asked == {step: step / 10 for step in range(10)}
+
+
+def test_a_comparison_trains_on_whole_reviews_and_sgconv_alone_on_crops(here, tiny_data):
+    options = {"steps": 1, "set": {"train.validations": 1}, "params": "10k", "data_dir": tiny_data}
+    compared = seqarena.compare("lra-text", ["sgconv", "s4d"], seeds=1, trials=0, **options)["runs"]
+    runs = [*compared, seqarena.run("lra-text", "sgconv", **options)]
+    assert [record_of(run).spec.task.settings["crop"] for run in runs] == [None, None, 512]
+
+
+def test_a_budget_in_flops_is_counted_over_all_of_the_easing(here, monkeypatch):
+    asked, make = [], ListOps.train_batches
+
+    def all_alike(self, request):
+        asked.append(request.progress)
+        return make(self, BatchRequest(0, 0, 2))
+
+    monkeypatch.setattr(ListOps, "train_batches", all_alike)
+    fields = SMALL | {"task.subexpressions": 0.5, "task.eval_size": 4}
+    seqarena.run("lra-listops", "tcn", preset="quick", flops=1e7, set=fields)
+    assert {1 / 64, 63 / 64} <= set(asked)
