@@ -6,7 +6,7 @@ A result needs all of its pairs, so each is tested alone. The manual says what w
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import product
 
-from markdown_tables import names, table
+from markdown_tables import Finding, names, table
 
 from seqarena.analysis.fairness.facts import state_size
 from seqarena.analysis.results_table import ResultsTable
@@ -21,9 +21,6 @@ CONVOLUTIONS = ["tcn", "sgconv"]
 OTHERS = [*MATRICES, "lstm", *CONVOLUTIONS]
 WITHOUT_A_FLIP = [*ATTENDING, "mamba2", "gla", "gated-deltanet", *CONVOLUTIONS]
 HOLDS = "Holds"
-
-Finding = tuple[str, str]
-"""The outcome, and what it rests on."""
 
 
 def beats(scores: ResultsTable, winners: Sequence[str], losers: Sequence[str]) -> Finding:

@@ -17,20 +17,19 @@ _OPEN = {
 def leads(entry: Entry, model: str, terms: str, but_for: Collection[str] = ()) -> Finding:
     """The rivals in `but_for` should beat it. A gap counts only once its loser has stopped improving."""
     rivals: dict[str, list[str]] = {kind: [] for kind in ("better than", "worse than", *_OPEN.values())}
-    is_refuted, is_open, unsettled = False, False, set[str]()
-    for pair in entry.ranking.pairs:
+    pairs = [pair for pair in entry.ranking.pairs if model in (pair.model.label, pair.rival.label)]
+    if not pairs:
+        raise SystemExit(f"{model} shares no table with its rivals on {entry.task}.")
+    is_refuted, unsettled = False, set[str]()
+    for pair in pairs:
         ahead, behind = (row.label for row in pair.best_first)
-        if model not in (ahead, behind):
-            continue
         rival = behind if ahead == model else ahead
         order = "better than" if ahead == model else "worse than"
         rivals[order if pair.decided else _OPEN[pair.test_result.verdict]].append(f"`{rival}`")
         is_refuted |= pair.conclusive and (ahead == model) == (rival in but_for)
-        is_open |= not pair.conclusive
         if pair.decided and not pair.conclusive:
             unsettled.add(f"`{behind}`")
-    if not any(rivals.values()):
-        raise SystemExit(f"{model} shares no table with its rivals on {entry.task}.")
     found = "; ".join(f"{kind} {join_names(own)}" for kind, own in rivals.items() if own)
     found += f". Not shown to have stopped improving: {join_names(sorted(unsettled))}" if unsettled else ""
-    return "Did not hold" if is_refuted else "Undecided" if is_open else "Held", f"{terms}, it is {found}"
+    said = "Did not hold" if is_refuted else "Held" if all(pair.conclusive for pair in pairs) else "Undecided"
+    return said, f"{terms}, it is {found}"
