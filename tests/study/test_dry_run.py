@@ -1,6 +1,8 @@
 """What a dry run measures, and how it adds that up."""
 
 import json
+from itertools import count
+from types import SimpleNamespace
 
 import pytest
 from support import SHORT_ADDING, SHORT_ALGORITHM, cli
@@ -9,6 +11,7 @@ from torch.nn import functional
 import seqarena
 from seqarena.nn import SelfAttention
 from seqarena.study.dry_run import step_time
+from seqarena.tasks.base import IndexedTask
 from seqarena.training.gradients import Gradients
 
 SMALL = {"preset": "quick", "params": 500, "set": SHORT_ADDING}
@@ -27,6 +30,20 @@ def test_a_curriculum_is_timed_at_its_last_stage(here, monkeypatch):
     timed, lengths[:] = lengths[:5], []
     seqarena.run("bit-copy", "dngpu", preset="quick", set=fields, steps=5)
     assert sum(timed) > 1.5 * sum(lengths[-5:])
+
+
+def test_drawing_the_validation_split_is_not_charged_to_each_of_its_examples(here, monkeypatch):
+    clock, eval_batches = count(), IndexedTask.eval_batches  # each reading of the clock takes a second
+
+    def drawn_in_an_hour(*arguments):
+        nonlocal clock
+        clock = count(next(clock) + 3600)
+        yield from eval_batches(*arguments)
+
+    monkeypatch.setattr(step_time, "time", SimpleNamespace(perf_counter=lambda: next(clock)))
+    usual = seqarena.run("adding", "gru", steps=10, dry_run=True, **SMALL)["seconds"]
+    monkeypatch.setattr(IndexedTask, "eval_batches", drawn_in_an_hour)
+    assert seqarena.run("adding", "gru", steps=10, dry_run=True, **SMALL)["seconds"] == usual > 0
 
 
 @pytest.mark.slow

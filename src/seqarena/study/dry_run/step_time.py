@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 import torch
@@ -76,7 +77,7 @@ def _measured(plan: Plan, device: torch.device, seconds: float, growth: Callable
     trainer = Trainer(evaluator, plan.recipe.model_copy(update={"lr": 1e-12, "steps": 2**31, "seconds": None}), 0, None)
     # A curriculum's first examples are its cheapest.
     trainer.state.hook.stage, trainer.eases_in = plan.recipe.last_stage, False
-    cycle, rungs = plan.task.cycle, len(ladder_of(plan.task))
+    cycle = plan.task.cycle
     for _ in range(max(_WARM_UP_STEPS, cycle)):
         started = time.perf_counter()
         trainer.step()
@@ -88,16 +89,23 @@ def _measured(plan: Plan, device: torch.device, seconds: float, growth: Callable
         WATCHDOG.beat()
         steps += 1
     trainer.state.loss_sum.item()  # waits for the device
-    trained, examples = time.perf_counter(), 0
-    predictor.eval()
-    with torch.no_grad():
-        # A ladder's batches begin with its cheapest rung, so a few examples of each are timed.
-        for batch in plan.task.eval_batches("valid", evaluator.batch_size, rungs * _EXAMPLES_OF_A_RUNG or None):
-            evaluator.judge(batch, None)
-            examples += plan.task.examples_in(batch)
-            if not rungs and time.perf_counter() - trained > seconds / 4:
-                break
-    return StepTime((trained - started) / steps, (time.perf_counter() - trained) / examples, growth())
+    return StepTime((time.perf_counter() - started) / steps, _example_seconds(evaluator, seconds / 4), growth())
+
+
+@torch.no_grad()
+def _example_seconds(evaluator: Evaluator, seconds: float) -> float:
+    task, rungs = evaluator.task, len(ladder_of(evaluator.task))
+    # A ladder's batches begin with its cheapest rung, so a few examples of each are timed.
+    batches = iter(task.eval_batches("valid", evaluator.batch_size, rungs * _EXAMPLES_OF_A_RUNG or None))
+    evaluator.predictor.eval()
+    evaluator.judge(first := next(batches), None)  # off the clock: a split is read or drawn only once
+    started, examples = time.perf_counter(), 0
+    for batch in chain([first], batches):
+        evaluator.judge(batch, None)
+        examples += task.examples_in(batch)
+        if not rungs and time.perf_counter() - started > seconds:
+            break
+    return (time.perf_counter() - started) / examples
 
 
 def slow_step_seconds(plan: Plan, device: torch.device) -> float | None:
