@@ -33,12 +33,13 @@ from seqarena.training.runtime import devices
 from seqarena.utils.allocator import keep_large_blocks
 from seqarena.utils.console import progress
 from seqarena.utils.errors import InputError, SeqarenaError
-from seqarena.utils.isolation import in_fresh_process
+from seqarena.utils.isolation import InFreshProcess, fresh_processes
 
 _SIZE, _EMBEDDING = "100k", 32
 _KILLED = -9
 _CHECKED_LENGTH = 48
 _SHARE_OF_TIMEOUT = 0.9  # decoding gives up here, so that the point keeps its other figures
+_IMPORTS = __name__, "torch._dynamo", "numba"  # every optimiser loads the second. They take longer than most points
 
 
 @dataclass(frozen=True)
@@ -70,12 +71,21 @@ class _Profiled:
 def profile_all(
     lineup: Lineup, lengths: Sequence[int], overrides: Flat, causal: bool, conditions: ProfileConfig
 ) -> Profile:
+    with fresh_processes(_IMPORTS) as apart:
+        return _profile(lineup, lengths, overrides, causal, conditions, apart)
+
+
+def _profile(
+    lineup: Lineup, lengths: Sequence[int], overrides: Flat, causal: bool, conditions: ProfileConfig,
+    apart: InFreshProcess,
+) -> Profile:  # fmt: skip
     device = devices.choose_device(conditions.device)
     models = labelled(lineup, lambda model: find_architecture(model).name)
     with devices.computing_on(device):
         prepared = [
-            _prepare(label, model, overrides_for(label, overrides, list(models)), lengths[-1], causal, conditions)
+            _prepare(label, model, asked, lengths[-1], causal, conditions, apart)
             for label, model in models.items()
+            for asked in [overrides_for(label, overrides, list(models))]
         ]
         # A user's layer is run in other processes only, so nothing here can tell whether MPS suits it.
         if not any(sized.architecture.is_plugin for _, sized, _ in prepared):
@@ -93,7 +103,7 @@ def profile_all(
                 if points and points[-1].status in ("out_of_memory", "timed_out", "skipped"):
                     points.append(Point(length=length, status="skipped", message="a shorter length was too much"))
                 else:
-                    points.append(_isolated(subject, length, conditions, threads))
+                    points.append(_isolated(subject, length, conditions, threads, apart))
                 bar.status = f"{subject.label} at {length:,}: {points[-1].status.replace('_', ' ')}"
                 bar.advance()
             settings = sized.settings.model_dump(mode="json")
@@ -115,7 +125,7 @@ def _precision(overrides: Flat, bound: Sequence[str], device: torch.device) -> s
 
 
 def _prepare(
-    label: str, model: Model, asked: Flat, longest: int, causal: bool, conditions: ProfileConfig
+    label: str, model: Model, asked: Flat, longest: int, causal: bool, conditions: ProfileConfig, apart: InFreshProcess
 ) -> tuple[_Profiled, Blueprint, bool]:
     """At its size; and whether it runs only in bf16."""
     architecture, values = find_architecture(model), merge([{"params": _SIZE}, asked])
@@ -133,7 +143,7 @@ def _prepare(
     if architecture.is_plugin:  # it may end its process or hang, which its points will then show
         trial = partial(_tried, _Profiled(label, model, signature.causal, given), longest, values.get("params"))
         with suppress(subprocess.SubprocessError):
-            found = json.loads(in_fresh_process(partial(trial, conditions.device), conditions.seconds))
+            found = json.loads(apart(partial(trial, conditions.device), conditions.seconds))
     sized = sized.changed(**found)
     causal = signature.causal and not getattr(sized.settings, "bidirectional", False)
     subject = _Profiled(label, model, causal, sized.settings.model_dump(exclude_unset=True))
@@ -147,10 +157,10 @@ def _tried(subject: _Profiled, length: int, size: int | str | None, device_name:
         return json.dumps(sized.settings.model_dump(include={"width"}) | autocast_fields(sized, device, subject.fields))
 
 
-def _isolated(subject: _Profiled, length: int, conditions: ProfileConfig, threads: int) -> Point:
+def _isolated(subject: _Profiled, length: int, conditions: ProfileConfig, threads: int, apart: InFreshProcess) -> Point:
     deadline = time.time() + _SHARE_OF_TIMEOUT * conditions.seconds
     try:
-        answer = in_fresh_process(
+        answer = apart(
             lambda: _measure(subject, length, conditions, threads, deadline).model_dump_json(), conditions.seconds
         )
     except subprocess.TimeoutExpired:

@@ -1,5 +1,7 @@
 """Layers that run only in bf16 or round coarsely, and what every model is computed in."""
 
+from contextlib import nullcontext
+
 import pytest
 import stand_ins
 import torch
@@ -30,7 +32,7 @@ OTHER_CHECKS = [name for name in CHECKS if name not in ("causality", "padding", 
 @pytest.fixture
 def profiled_here(monkeypatch):
     """Without the fresh processes, which take seconds, and their limits."""
-    monkeypatch.setattr(profile, "in_fresh_process", lambda work, seconds: work())
+    monkeypatch.setattr(profile, "fresh_processes", lambda imports: nullcontext(lambda work, seconds: work()))
     monkeypatch.setattr(profile, "keep_large_blocks", lambda: None)
     monkeypatch.setattr(cost, "limit_growth", lambda memory: None)
     monkeypatch.setattr(cost, "_SECONDS", 0)
