@@ -46,7 +46,7 @@ def _mean(scores: ResultsTable, label: str) -> float:
 def _larger_state(recall: Column) -> Finding:
     smallest, *_, largest = sorted(MATRICES, key=lambda label: state_size(recall.row(label)) or 0)
     outcome, evidence = beats(recall.table, [largest], [smallest])
-    return outcome, f"{evidence} They are `{largest}` and `{smallest}`."
+    return outcome, f"They are `{largest}` and `{smallest}`. {evidence}"
 
 
 def _parity(scores: ResultsTable) -> Finding:

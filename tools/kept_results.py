@@ -59,12 +59,13 @@ def _figure(value: float | None) -> str:
     return MISSING if value is None else f"{value:g}"
 
 
-def equal_time() -> str:
+def comparisons(name: str) -> str:
     def cells(row: Row, metric: str) -> list[str]:
         steps = [each.steps or 0 for each in row.records]
         return [
             names([row.label]), f"{row.first.parameters:,}", f"{row.first.spec.train['lr']:g}",
-            f"{min(steps):,} to {max(steps):,}", format_score(row, metric), _figure(published_score(row.first)),
+            " to ".join(f"{count:,}" for count in sorted({min(steps), max(steps)})),
+            format_score(row, metric), _figure(published_score(row.first)),
         ]  # fmt: skip
 
     def study(entry: Entry) -> str:
@@ -74,7 +75,7 @@ def equal_time() -> str:
         scores = table(header, (cells(row, metric) for row in ranking.table.rows))
         return f"`{entry.command}`\n\n{scores}\n{verdict}\n\n{processors(entry.records)}"
 
-    return "\n".join(map(study, kept("equal-time").values()))
+    return "\n".join(map(study, kept(name).values()))
 
 
 def own_recipes(name: str) -> str:

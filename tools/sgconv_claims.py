@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from statistics import mean
 
 from kept_records import kept, kept_profile
+from leads import leads
 from markdown_tables import Claim, outcome
 
 from seqarena.analysis.formatting import join_names
@@ -19,6 +20,15 @@ def _speed() -> tuple[str, str]:
     return outcome([ratio > 1 for ratio in ratios.values()]), found
 
 
+def _at_a_small_size() -> Iterator[Claim]:
+    for key, task in (("text", "shortened Text"),):
+        statement = f"At a small size, SGConv beats S4 and attention on {task}"
+        yield Claim(f"a lead on {task}", statement, *leads(kept("small")[key], "sgconv", "In equal steps"))
+    statement = "At a small size and on enwik8, Transformer-XL does no worse with SGConv in it"
+    finding = leads(kept("small")["enwik8"], "sgconv-xl", "In equal steps")
+    yield Claim("its place in a small Transformer-XL", statement, *finding)
+
+
 def claims() -> Iterator[Claim]:
     text, paper = kept("sgconv-paper")["text"], published("lra-text")["values"]
     score = mean(text.scores)
@@ -29,8 +39,9 @@ def claims() -> Iterator[Claim]:
     said = "Held" if score >= paper["sgconv"] else "Undecided"
     yield Claim("its score on Text", f"SGConv gets {paper['sgconv']:.2%} on LRA Text", said, found)
     yield Claim("it is faster than S4", "SGConv is faster than S4", *_speed())
+    yield from _at_a_small_size()
     yield Claim(
-        "a lead on Long Range Arena",
+        "a lead on all of Long Range Arena",
         "SGConv beats S4 on Long Range Arena's average, and solves Path-X",
         "Could not be tried",
         "Of the official data, only Text was at hand in full, and the paper's budgets need a GPU",
@@ -38,8 +49,8 @@ def claims() -> Iterator[Claim]:
     statement = "SGConv matches S4 on Speech Commands"
     yield Claim("speech", statement, "Could not be tried", "Only a subset of the clips was at hand")
     yield Claim(
-        "its place in three hosts",
-        "SGConv can stand in for attention in Transformer-XL and BERT, and for the convolutions of ConvNeXt",
+        "its place in three hosts at full size",
+        "At full size, SGConv can replace attention in Transformer-XL and BERT, and ConvNeXt's convolutions",
         "Could not be tried",
         "That needs WikiText-103, BERT's corpus and ImageNet, and days on GPUs",
     )

@@ -72,13 +72,13 @@ def _language() -> Iterator[Claim]:
 
 def claims() -> Iterator[Claim]:
     runs = kept("tcn-paper")
-    for entry in kept("equal-time").values():
+    for entry in kept("equal-terms").values():
         statement = f"The TCN beats the LSTM, the GRU and the RNN on {TASKS[entry.task]}"
-        yield Claim(f"a lead on {TASKS[entry.task]}", statement, *leads(entry, "tcn", "In equal time"))
-    scores = [f"{mean(runs[f'smnist-{model}'].scores):.2%}" for model in ("tcn", "lstm", "gru")]
+        terms = "In equal time" if entry.first.spec.train["seconds"] else "In equal steps"
+        yield Claim(f"a lead on {TASKS[entry.task]}", statement, *leads(entry, "tcn", terms))
     statement = "The TCN beats the LSTM and the GRU on sequential MNIST"
-    found = f"They get {join_names(scores)}, but in unequal times"
-    yield Claim("a lead on sequential MNIST", statement, "Undecided", found)
+    entry = Entry("", [record for each in runs.values() if each.task == "smnist" for record in each.records])
+    yield Claim("a lead on sequential MNIST", statement, *leads(entry, "tcn", "With a recipe for each"))
     for task in ("smnist", "pmnist"):
         entry = runs[f"{task}-lstm"]
         statement = f"An LSTM of that size gets only {entry.published:.1%} on {TASKS[task]}"
