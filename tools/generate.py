@@ -62,6 +62,7 @@ SECTIONS = {
     "sgconv-speed": kept_results.speed,
     "neural-gpu-claims": partial(claims_table, neural_gpu_claims.claims),
     "arithmetic": partial(kept_results.by_length, "arithmetic", "bits"),
+    "original": partial(kept_results.by_length, "original", "bits"),
     "bit-strings": partial(kept_results.by_length, "bit-strings", "symbols"),
     "probes": kept_results.probes,
     "scaling": kept_scaling.section,

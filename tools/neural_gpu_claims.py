@@ -26,6 +26,17 @@ def is_faultless(entry: Entry, length: int) -> bool:
     return all(right == count for right, count in counts)
 
 
+def _original_model(entry: Entry) -> Iterator[Claim]:
+    """The paper reports its best run, so one seed can confirm it, and a few cannot refute it."""
+    seeds = [Entry(entry.command, [record]) for record in entry.records]
+    said = "Held" if any(is_faultless(each, 200) for each in seeds) else "Undecided"
+    found = "; ".join(f"seed {each.first.spec.seed} gets {_scores(each, 20, 200)}" for each in seeds)
+    claim = "The original Neural GPU adds 200 bits without an error"
+    yield Claim("the original model adds 200 bits", claim, said, f"Of `neural-gpu`, {found}")
+    claim, why = "The best of 729 runs of the original model is faultless at 2,000 bits", "That search needs GPUs"
+    yield Claim("the original model's best of 729 runs", claim, "Could not be tried", why)
+
+
 def claims() -> Iterator[Claim]:
     runs = kept("arithmetic")
     for verb, entry in (("adds", runs["add-dngpu"]), ("multiplies", runs["mul-dngpu"])):
@@ -50,5 +61,4 @@ def claims() -> Iterator[Claim]:
     found = f"Its seeds get {join_names(str(right) for right, _ in rights)} of {rights[0][1]} at 100 bits"
     verdict = "Held" if max(right / count for right, count in rights) >= LEARNT else "Undecided"
     yield Claim("a stack RNN adds 100 bits", "A stack-augmented RNN can add 100 bits", verdict, found)
-    claim, why = "The original Neural GPU does all this", "The paper's search of 729 runs needs GPUs"
-    yield Claim("the original model's results", claim, "Could not be tried", why)
+    yield from _original_model(kept("original")["add"])
