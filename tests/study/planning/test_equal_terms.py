@@ -302,3 +302,9 @@ def test_a_layer_trains_alike_in_a_run_and_in_a_comparison_with_that_recipe(here
     alone = seqarena.run("adding", "identity", preset="quick", steps=3, set=SHORT_ADDING, out="alone")
     together = seqarena.compare("adding", "identity,gru", steps=3, set=SHORT_ADDING, **ONCE)["runs"][0]
     assert (same_weights(alone, together), record_of(alone).stack) == (True, record_of(together).stack)
+
+
+def test_the_original_neural_gpu_does_not_bring_its_tuned_optimiser_to_a_comparison():
+    found = plans("binary-add", ["neural-gpu", "dngpu", "tcn"], params="190k")
+    assert [plan.recipe.optimizer for plan in found] == ["adamw", "adamax", "adamw"]
+    assert plan_of_run("binary-add", "neural-gpu").recipe.optimizer == "muon"

@@ -1,5 +1,7 @@
 """The Neural GPU and the DNGPU as backbones. Their equations are in nn/networks, for `seqarena.nn` has them too."""
 
+from typing import ClassVar
+
 import torch
 from jaxtyping import Float
 from torch import Tensor
@@ -15,8 +17,8 @@ from seqarena.nn.networks.neural_gpu import NeuralGpuCell, NeuralGpuConfig
 class CellularBackbone(Cellular, Backbone):
     has_causal_form = causal = False
     mixes_precision = False
-    needs = (
-        "train.optimizer", "train.beta2", "train.eps", "train.curriculum", "train.gradient_noise", "train.saturation",
+    needs: ClassVar[tuple[str, ...]] = (
+        "train.beta2", "train.eps", "train.curriculum", "train.gradient_noise", "train.saturation",
         "train.feedback_steps", "model.dropout", "task.test_lengths", "task.valid_size",
     )  # fmt: skip
 
@@ -45,6 +47,7 @@ class NeuralGpu(NeuralGpuCell, CellularBackbone):
 class Dngpu(DngpuCell, CellularBackbone):
     config_class = DngpuConfig
     penalties = ("saturation",)
+    needs = (*CellularBackbone.needs, "train.optimizer")  # its authors' Adamax; the original has everyone's Adam
 
     def __init__(self, settings: DngpuConfig, context: BuildContext) -> None:
         super().__init__(settings, context.input_width)
