@@ -129,7 +129,7 @@ def test_a_run_and_its_evaluation_take_the_chosen_device(named, chosen, all_is_l
 def test_a_profile_has_one_device_for_all_models(models, chosen, all_is_large, here, monkeypatch):
     devices = set()
 
-    def measure(subject, length, conditions, threads, apart):
+    def measure(subject, length, conditions, apart):
         devices.add(conditions.device)
         return Point(length=length, status="skipped")
 

@@ -71,43 +71,36 @@ class _Profiled:
 def profile_all(
     lineup: Lineup, lengths: Sequence[int], overrides: Flat, causal: bool, conditions: ProfileConfig
 ) -> Profile:
-    with fresh_processes(_IMPORTS) as apart:
-        return _profile(lineup, lengths, overrides, causal, conditions, apart)
-
-
-def _profile(
-    lineup: Lineup, lengths: Sequence[int], overrides: Flat, causal: bool, conditions: ProfileConfig,
-    apart: InFreshProcess,
-) -> Profile:  # fmt: skip
     device = devices.choose_device(conditions.device)
     models = labelled(lineup, lambda model: find_architecture(model).name)
-    with devices.computing_on(device):
-        prepared = [
-            _prepare(label, model, asked, lengths[-1], causal, conditions, apart)
-            for label, model in models.items()
-            for asked in [overrides_for(label, overrides, list(models))]
-        ]
-        # A user's layer is run in other processes only, so nothing here can tell whether MPS suits it.
-        if not any(sized.architecture.is_plugin for _, sized, _ in prepared):
-            example = partial(cost.batch_of, 1, lengths[-1])
-            workloads = [Workload(sized.build, example, conditions.batch_size) for _, sized, _ in prepared]
-            if (faster := device_for(workloads, conditions.device, device)) != device:
-                device, conditions = faster, replace(conditions, device=str(faster))
-    bound = [subject.label for subject, _, needs_bf16 in prepared if needs_bf16]
-    conditions = replace(conditions, precision=_precision(overrides, bound, device))
-    curves, threads = [], torch.get_num_threads()
-    with progress("profiling", len(prepared) * len(lengths)) as bar:
-        for subject, sized, _ in prepared:
-            points: list[Point] = []
-            for length in lengths:
-                if points and points[-1].status in ("out_of_memory", "timed_out", "skipped"):
-                    points.append(Point(length=length, status="skipped", message="a shorter length was too much"))
-                else:
-                    points.append(_isolated(subject, length, conditions, threads, apart))
-                bar.status = f"{subject.label} at {length:,}: {points[-1].status.replace('_', ' ')}"
-                bar.advance()
-            settings = sized.settings.model_dump(mode="json")
-            curves.append(Curve(model=subject.label, causal=subject.causal, settings=settings, points=points))
+    with fresh_processes(_IMPORTS) as apart:
+        with devices.computing_on(device):
+            prepared = [
+                _prepare(label, model, asked, lengths[-1], causal, conditions, apart)
+                for label, model in models.items()
+                for asked in [overrides_for(label, overrides, list(models))]
+            ]
+            # A user's layer is run in other processes only, so nothing here can tell whether MPS suits it.
+            if not any(sized.architecture.is_plugin for _, sized, _ in prepared):
+                example = partial(cost.batch_of, 1, lengths[-1])
+                workloads = [Workload(sized.build, example, conditions.batch_size) for _, sized, _ in prepared]
+                if (faster := device_for(workloads, conditions.device, device)) != device:
+                    device, conditions = faster, replace(conditions, device=str(faster))
+        bound = [subject.label for subject, _, needs_bf16 in prepared if needs_bf16]
+        conditions = replace(conditions, precision=_precision(overrides, bound, device))
+        curves = []
+        with progress("profiling", len(prepared) * len(lengths)) as bar:
+            for subject, sized, _ in prepared:
+                points: list[Point] = []
+                for length in lengths:
+                    if points and points[-1].status in ("out_of_memory", "timed_out", "skipped"):
+                        points.append(Point(length=length, status="skipped", message="a shorter length was too much"))
+                    else:
+                        points.append(_isolated(subject, length, conditions, apart))
+                    bar.status = f"{subject.label} at {length:,}: {points[-1].status.replace('_', ' ')}"
+                    bar.advance()
+                settings = sized.settings.model_dump(mode="json")
+                curves.append(Curve(model=subject.label, causal=subject.causal, settings=settings, points=points))
     environment = devices.environment(device, conditions.precision == "tf32") | {"precision": conditions.precision}
     return Profile(batch_size=conditions.batch_size, environment=environment, models=curves)
 
@@ -157,8 +150,8 @@ def _tried(subject: _Profiled, length: int, size: int | str | None, device_name:
         return json.dumps(sized.settings.model_dump(include={"width"}) | autocast_fields(sized, device, subject.fields))
 
 
-def _isolated(subject: _Profiled, length: int, conditions: ProfileConfig, threads: int, apart: InFreshProcess) -> Point:
-    deadline = time.time() + _SHARE_OF_TIMEOUT * conditions.seconds
+def _isolated(subject: _Profiled, length: int, conditions: ProfileConfig, apart: InFreshProcess) -> Point:
+    threads, deadline = torch.get_num_threads(), time.time() + _SHARE_OF_TIMEOUT * conditions.seconds
     try:
         answer = apart(
             lambda: _measure(subject, length, conditions, threads, deadline).model_dump_json(), conditions.seconds
