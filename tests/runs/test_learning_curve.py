@@ -11,6 +11,7 @@ RISING = [0.55, 0.6, 0.65, 0.7, 0.74, 0.77, 0.79, 0.81]
 LEVEL = [0.6, 0.75, 0.8, 0.8, 0.8, 0.8, 0.8, 0.8]
 NLL = {"metric": "nll", "baseline": 4.0}
 CREEPING = [4.21, 4.2, 4.19, 4.18, 4.16, 4.14]
+FALLING = [0.46, 0.27, 0.22, 0.2, 0.17, 0.16, 0.14]
 SLOWING = [1.3, 1.2, 1.14, 1.1, 1.08, 1.065, 1.055, 1.045]
 
 
@@ -28,6 +29,12 @@ SLOWING = [1.3, 1.2, 1.14, 1.1, 1.08, 1.065, 1.055, 1.045]
         ([0.52] * 6, {"losses": CREEPING, "count": 100}, "stopped"),
         ([0.8] * 6, {"losses": CREEPING, "count": 2000}, "stopped"),
         ([0.7] * 6, {"losses": [1.7, 1.6, 1.58, 1.55, 1.5, 1.4]}, "improving"),
+        (
+            [0.9] * 10,
+            {"losses": [*FALLING, 0.16, 0.18, 0.2], "train": {"schedule": "cosine"}},
+            "stopped",
+        ),  # it overfits
+        ([0.9] * 10, {"losses": [*FALLING, 0.13, 0.18, 0.2], "train": {"schedule": "cosine"}}, "improving"),
         ([0.7, 0.7, 0.76], {"count": 100}, "stopped"),
         ([0.6, 0.65, 0.68, 0.7, 0.73, 0.76], {"count": 100}, "improving"),
         ([0.6, 0.65, 0.68, 0.7, 0.66, 0.76], {"count": 100}, "stopped"),

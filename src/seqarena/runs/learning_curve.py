@@ -46,10 +46,11 @@ def trend(record: RunRecord) -> Trend:
     gain = _late_gain(record, scores)
     if not record.scoring.higher_is_better:  # the score is itself a loss, which moves smoothly
         return "improving" if gain >= material else "stopped"
-    fall = _late_gain(record, (-entry.result.loss for entry in history)) / (abs(history[0].result.loss) or math.inf)
+    losses = [entry.result.loss / (abs(history[0].result.loss) or math.inf) for entry in history]
+    fall, given_back = _late_gain(record, (-loss for loss in losses)), min(losses[-_STEADY:]) - min(losses)
     steady = len(scores) > _STEADY and all(scores[at] > max(scores[:at]) for at in range(-_STEADY, 0))
     luck = (1 if steady or fall >= _CONFIRMING else _STANDARD_ERRORS) * _noise(max(scores), best.count)
-    will_rise = fall >= _foretelling_fall(record, best)
+    will_rise = fall - given_back >= _foretelling_fall(record, best)  # overfitting takes a fall back
     advanced = _late_gain(record, (entry.stage or 0 for entry in history)) > 0
     return "improving" if gain >= max(material, luck) or will_rise or advanced else "stopped"
 
