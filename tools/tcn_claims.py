@@ -41,6 +41,12 @@ def fails_copy_memory(entry: Entry) -> Finding:
     return ("Undecided", f"{found}, and was still improving") if entry.still_improving else ("Held", found)
 
 
+def _lead(entry: Entry, terms: str) -> Claim:
+    rivals = dict.fromkeys(f"the {each.label.upper()}" for each in entry.records if each.label != "tcn")
+    statement = f"The TCN beats {join_names(rivals)} on {TASKS[entry.task]}"
+    return Claim(f"a lead on {TASKS[entry.task]}", statement, *leads(entry, "tcn", terms))
+
+
 def _penn_treebank(unit: str, prefix: str, score: str, size: str) -> tuple[list[Claim], Entry]:
     """The claims of each model's score, and all their runs together."""
     runs, found = [entry for key, entry in kept("language").items() if key.startswith(prefix)], []
@@ -73,12 +79,9 @@ def _language() -> Iterator[Claim]:
 def claims() -> Iterator[Claim]:
     runs = kept("tcn-paper")
     for entry in kept("equal-terms").values():
-        statement = f"The TCN beats the LSTM, the GRU and the RNN on {TASKS[entry.task]}"
-        terms = "In equal time" if entry.first.spec.train["seconds"] else "In equal steps"
-        yield Claim(f"a lead on {TASKS[entry.task]}", statement, *leads(entry, "tcn", terms))
-    statement = "The TCN beats the LSTM and the GRU on sequential MNIST"
+        yield _lead(entry, "In equal time" if entry.first.spec.train["seconds"] else "In equal steps")
     entry = Entry("", [record for each in runs.values() if each.task == "smnist" for record in each.records])
-    yield Claim("a lead on sequential MNIST", statement, *leads(entry, "tcn", "With a recipe for each"))
+    yield _lead(entry, "With a recipe for each")
     for task in ("smnist", "pmnist"):
         entry = runs[f"{task}-lstm"]
         statement = f"An LSTM of that size gets only {entry.published:.1%} on {TASKS[task]}"
