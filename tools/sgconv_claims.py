@@ -21,8 +21,9 @@ def _speed() -> tuple[str, str]:
 
 
 def _at_a_small_size() -> Iterator[Claim]:
-    statement = "At a small size, SGConv beats S4 and attention on shortened Text"
-    yield Claim("a lead on shortened Text", statement, *leads(kept("small")["text"], "sgconv", "In equal steps"))
+    for key, task in {"text": "shortened Text", "listops": "shortened ListOps"}.items():
+        statement = f"At a small size, SGConv beats S4 and attention on {task}"
+        yield Claim(f"a lead on {task}", statement, *leads(kept("small")[key], "sgconv", "In equal steps"))
     statement = "At a small size and on enwik8, Transformer-XL does no worse with SGConv in it"
     finding = leads(kept("small")["enwik8"], "sgconv-xl", "In equal steps")
     yield Claim("its place in a small Transformer-XL", statement, *finding)
