@@ -42,9 +42,11 @@ def fails_copy_memory(entry: Entry) -> Finding:
 
 
 def _lead(entry: Entry, terms: str) -> Claim:
-    rivals = dict.fromkeys(f"the {each.label.upper()}" for each in entry.records if each.label != "tcn")
-    statement = f"The TCN beats {join_names(rivals)} on {TASKS[entry.task]}"
-    return Claim(f"a lead on {TASKS[entry.task]}", statement, *leads(entry, "tcn", terms))
+    labels = {each.label for each in entry.records}
+    rivals = [f"the {model.upper()}" for model in ("lstm", "gru", "rnn") if model in labels]
+    task, over = TASKS[entry.task], f" over {rivals[0]}" * (len(rivals) == 1)
+    statement = f"The TCN beats {join_names(rivals)} on {task}"
+    return Claim(f"a lead{over} on {task}", statement, *leads(entry, "tcn", terms))
 
 
 def _penn_treebank(unit: str, prefix: str, score: str, size: str) -> tuple[list[Claim], Entry]:
